@@ -1,0 +1,54 @@
+//! What was already resolved, kept so that an experiment opens quickly, and without its binaries.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::symbolizer::Detail;
+use super::{Binary, SourceFrame};
+
+/// Raise this when the layout or the spelling of names changes.
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Cache {
+    #[serde(skip)]
+    path: PathBuf,
+    version: u32,
+    build_id: Vec<u8>,
+    /// What the frames were resolved from.
+    pub detail: Detail,
+    pub frames: BTreeMap<u64, Vec<SourceFrame>>,
+}
+
+impl Cache {
+    /// Empty where the file is missing, damaged, of another version or about another build.
+    pub fn load(binary: &Binary, directory: &Path) -> Self {
+        let path = directory.join(format!("{}.json", binary.key));
+        let stored = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        let (detail, frames) = stored
+            .filter(|stored| stored.version == VERSION && stored.build_id == binary.build_id)
+            .filter(|stored| stored.frames.values().all(|frames| !frames.is_empty()))
+            .map_or((Detail::Nothing, BTreeMap::new()), |stored| (stored.detail, stored.frames));
+        Self { path, version: VERSION, build_id: binary.build_id.clone(), detail, frames }
+    }
+
+    /// Best effort: a read-only experiment must still open.
+    pub fn store(&self) {
+        let _ = self.replace_file();
+    }
+
+    fn replace_file(&self) -> io::Result<()> {
+        let directory = self.path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        fs::create_dir_all(directory)?;
+        // Temporary files are private by default; the umask decides, as for the rest of the experiment.
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.persist(&self.path)?;
+        Ok(())
+    }
+}

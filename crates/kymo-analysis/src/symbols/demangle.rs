@@ -1,0 +1,74 @@
+//! From a linker symbol to the name that a person wrote.
+
+use cpp_demangle::DemangleOptions;
+
+use super::fortran::{self, Dialect};
+use super::{SourceFrame, openmp, shorten};
+
+/// The function that `symbol` is, or is a part of; without a file or line.
+pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
+    let host = openmp::host(symbol);
+    let symbol = without_suffixes(host.unwrap_or(symbol));
+    let function = match host {
+        Some("") => openmp::UNKNOWN_HOST.to_owned(),
+        _ => rust(symbol)
+            .or_else(|| cpp(symbol))
+            .or_else(|| fortran::demangle(symbol, dialect))
+            .unwrap_or_else(|| symbol.strip_prefix("__GI_").unwrap_or(symbol).to_owned()),
+    };
+    let is_fortran_program = function == fortran::MAIN_PROGRAM;
+    SourceFrame { function, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+}
+
+/// Drops the symbol version and the marks of a compiler's clones. Other dots belong to Rust paths and to Fortran
+/// submodules, so the marks are listed.
+pub fn without_suffixes(symbol: &str) -> &str {
+    const CLONES: &[&str] = &[
+        "cold",
+        "constprop",
+        "isra",
+        "llvm",
+        "localalias",
+        "lto_priv",
+        "part",
+        "specialized",
+        "clone",
+        "__part",
+        "__uniq",
+    ];
+    let mut symbol = symbol.split_once('@').map_or(symbol, |(name, _)| name);
+    while let Some((stem, suffix)) = symbol.rsplit_once('.')
+        && !stem.is_empty()
+        && (CLONES.contains(&suffix) || suffix.bytes().all(|byte| byte.is_ascii_digit()))
+    {
+        symbol = stem;
+    }
+    symbol
+}
+
+fn rust(symbol: &str) -> Option<String> {
+    // The older mangling is C++'s, told apart by its last component: `17h`, 16 digits of hash, `E`.
+    let has_hash =
+        || symbol.len().checked_sub(20).and_then(|at| symbol.get(at..)).is_some_and(|s| s.starts_with("17h"));
+    if !(symbol.starts_with("_R") || symbol.starts_with("_ZN") && has_hash()) {
+        return None;
+    }
+    Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?))
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+    // Whatever follows a dot marks a clone, such as one for a kind of CPU.
+    let mangled = symbol.split_once('.').map_or(symbol, |(mangled, _)| mangled);
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
+    Some(shorten::without_parameters(&without_abi_tags(&name)))
+}
+
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    let first = parts.next().unwrap_or_default();
+    parts.fold(first.to_owned(), |name, part| name + part.split_once(']').map_or(part, |(_, rest)| rest))
+}

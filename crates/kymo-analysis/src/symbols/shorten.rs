@@ -1,0 +1,107 @@
+//! Cuts demangled names down, minding their brackets.
+
+/// A name for a narrow column: the last scope and the function, without template arguments.
+pub fn shorten(name: &str) -> String {
+    if name.starts_with('[') {
+        return name.to_owned();
+    }
+    if let Some(target) = name.strip_suffix("@plt") {
+        return shorten(target) + "@plt";
+    }
+    let mut path: Vec<String> = Vec::new();
+    for (index, component) in components(name).into_iter().enumerate() {
+        match component.strip_prefix('<').and_then(|inner| inner.strip_suffix('>')) {
+            _ if component == "(anonymous namespace)" => {}
+            _ if is_lambda(component) => path.push("{lambda}".to_owned()),
+            _ if component.starts_with("{closure") || component == "{{closure}}" => path.push("{closure}".to_owned()),
+            // Rust's `<Type as Trait>` and `<impl Trait for Type>`, else the arguments of `function::<T>`.
+            Some(inner) if index == 0 || inner.starts_with("impl ") => path.push(implementing_type(inner)),
+            Some(_) => {}
+            None => path.push(without_arguments(component)),
+        }
+    }
+    if path.len() > 1 && path[path.len() - 2] == "{lambda}" && path[path.len() - 1] == "operator()" {
+        path.pop();
+    }
+    // A lambda is known by the function that it is written in.
+    let anonymous = path.iter().rev().take_while(|component| component.starts_with('{')).count();
+    let short = path[path.len().saturating_sub(2 + anonymous)..].join("::");
+    if short.is_empty() { name.to_owned() } else { short }
+}
+
+/// Drops what the demangler leaves of signatures in a local name: `f(int)::Local::g const` reads `f::Local::g`.
+pub fn without_parameters(name: &str) -> String {
+    let bare = components(name).into_iter().map(|component| {
+        let start = operator_length(component).max(1);
+        let parameters = outside_brackets(component).find(|&at| at >= start && component[at..].starts_with('('));
+        let component = &component[..parameters.unwrap_or(component.len())];
+        [" &&", " &", " volatile", " const"].iter().fold(component, |rest, word| rest.trim_end_matches(word))
+    });
+    bare.collect::<Vec<_>>().join("::")
+}
+
+fn is_lambda(component: &str) -> bool {
+    ["{lambda", "<lambda", "$_"].iter().any(|prefix| component.starts_with(prefix))
+}
+
+fn implementing_type(inner: &str) -> String {
+    let find = |word: &str| outside_brackets(inner).find(|&at| inner[at..].starts_with(word));
+    let name = match (find(" as "), find(" for ")) {
+        (Some(end), _) => &inner[..end],
+        (None, Some(at)) => &inner[at + " for ".len()..],
+        (None, None) => inner.strip_prefix("impl ").unwrap_or(inner),
+    };
+    without_arguments(components(name).last().unwrap_or(&name))
+}
+
+fn without_arguments(component: &str) -> String {
+    let start = operator_length(component).max(1);
+    let arguments = outside_brackets(component).find(|&at| at >= start && component[at..].starts_with(['<', '(']));
+    component[..arguments.unwrap_or(component.len())].trim_end().to_owned()
+}
+
+/// Splits at each `::` outside brackets. The type of a conversion operator stays whole.
+fn components(name: &str) -> Vec<&str> {
+    let mut components = Vec::new();
+    let mut start = 0;
+    for at in outside_brackets(name) {
+        let is_conversion = name[start..].starts_with("operator ") && at > start && !name[..at].ends_with(')');
+        if at >= start && name[at..].starts_with("::") && !is_conversion {
+            components.push(&name[start..at]);
+            start = at + 2;
+        }
+    }
+    components.push(&name[start..]);
+    components
+}
+
+/// The offsets of the characters that no bracket encloses, outermost opening brackets included.
+fn outside_brackets(name: &str) -> impl Iterator<Item = usize> {
+    let mut open = Vec::new();
+    let mut operator_end = 0;
+    let mut previous = ' ';
+    name.char_indices().filter_map(move |(at, character)| {
+        let is_outside = open.is_empty();
+        if character == 'o' && !previous.is_alphanumeric() && previous != '_' {
+            operator_end = at + operator_length(&name[at..]);
+        }
+        match character {
+            _ if at < operator_end => {}
+            '(' | '[' | '{' => open.push(character),
+            // Within other brackets these may be comparisons, and need no matching.
+            '<' if open.last().is_none_or(|&bracket| bracket == '<') => open.push(character),
+            '>' if open.last() == Some(&'<') && previous != '-' => drop(open.pop()),
+            ')' | ']' | '}' => drop(open.pop()),
+            _ => {}
+        }
+        previous = character;
+        is_outside.then_some(at)
+    })
+}
+
+/// The length of a leading operator that is spelt with brackets, else 0.
+fn operator_length(text: &str) -> usize {
+    const LONGEST_FIRST: &[&str] = &["<=>", "<<=", ">>=", "->*", "()", "[]", "<<", ">>", "<=", ">=", "->", "<", ">"];
+    let Some(rest) = text.strip_prefix("operator") else { return 0 };
+    LONGEST_FIRST.iter().find(|symbol| rest.starts_with(*symbol)).map_or(0, |symbol| "operator".len() + symbol.len())
+}
