@@ -1,0 +1,282 @@
+//! Facts: what is true of a whole image, and too rare to be worth packing. Safe in a signal handler.
+//!
+//! A fact is a tag byte, the length of its body, and the body: its fields in the order declared here. A reader skips
+//! unknown tags and extra fields, and takes missing fields as 0 or empty.
+
+use crate::live::Losses;
+use crate::wire::{Malformed, Reader, Writer};
+
+trait Field<'a>: Sized + Default {
+    fn write(&self, writer: &mut Writer);
+    fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed>;
+}
+
+impl Field<'_> for u64 {
+    fn write(&self, writer: &mut Writer) {
+        writer.number(*self);
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        reader.number()
+    }
+}
+
+impl Field<'_> for u32 {
+    fn write(&self, writer: &mut Writer) {
+        writer.number(u64::from(*self));
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        reader.number()?.try_into().map_err(|_| Malformed)
+    }
+}
+
+impl Field<'_> for bool {
+    fn write(&self, writer: &mut Writer) {
+        writer.byte(u8::from(*self));
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        Ok(reader.number()? != 0)
+    }
+}
+
+/// 0 for none, else the value plus one.
+impl Field<'_> for Option<u32> {
+    fn write(&self, writer: &mut Writer) {
+        writer.number(self.map_or(0, |value| u64::from(value) + 1));
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        reader.number()?.checked_sub(1).map(|value| value.try_into().map_err(|_| Malformed)).transpose()
+    }
+}
+
+impl<'a> Field<'a> for &'a [u8] {
+    fn write(&self, writer: &mut Writer) {
+        writer.bytes(self);
+    }
+    fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+        reader.bytes()
+    }
+}
+
+/// The struct's own bytes, as a byte string.
+impl Field<'_> for Losses {
+    fn write(&self, writer: &mut Writer) {
+        writer.bytes(zerocopy::IntoBytes::as_bytes(self));
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        zerocopy::FromBytes::read_from_prefix(reader.bytes()?).map(|(losses, _)| losses).map_err(|_| Malformed)
+    }
+}
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $tag:literal => $name:ident $(<$life:lifetime>)? {
+        $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
+    })*) => {
+        $(
+            $(#[$doc])*
+            #[doc = concat!("\n\nTag ", $tag, ".")]
+            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+            pub struct $name $(<$life>)? { $($(#[$field_doc])* pub $field: $type,)* }
+
+            impl<'a> From<$name $(<$life>)?> for Fact<'a> {
+                fn from(fact: $name $(<$life>)?) -> Self {
+                    Self::$name(fact)
+                }
+            }
+        )*
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Fact<'a> { $($name($name $(<$life>)?),)* }
+
+        impl<'a> Fact<'a> {
+            fn tag(&self) -> u8 {
+                match self { $(Self::$name(_) => $tag,)* }
+            }
+
+            fn write_body(&self, writer: &mut Writer) {
+                match self { $(Self::$name(fact) => { $(fact.$field.write(writer);)* })* }
+            }
+
+            fn read_body(tag: u8, mut body: Reader<'a>) -> Result<Option<Self>, Malformed> {
+                Ok(match tag {
+                    $($tag => Some(Self::$name($name {
+                        $($field: if body.is_empty() { Default::default() } else { Field::read(&mut body)? },)*
+                    })),)*
+                    _ => None,
+                })
+            }
+        }
+    };
+}
+
+facts! {
+    /// The first fact of a stream.
+    1 => Start<'a> {
+        pid: u32,
+        parent_pid: u32,
+        /// When the kernel made the process, in its own units: with the pid, this survives exec and is never reused.
+        birth: u64,
+        /// Whether the image began by fork, and not by exec.
+        forked: bool,
+        rank: Option<u32>,
+        ranks: Option<u32>,
+        host: &'a [u8],
+        /// The arguments, each ended by a NUL.
+        command: &'a [u8],
+        /// The timer component's name.
+        clock: &'a [u8],
+        /// What one sampling interruption is taken to cost on this machine, beside the handler's measured time.
+        interruption_ns: u64,
+    }
+
+    /// One moment on three clocks. Between two pairs, ticks convert linearly.
+    2 => ClockPair {
+        tick: u64,
+        monotonic_ns: u64,
+        realtime_ns: u64,
+    }
+
+    /// The process's totals so far, which include its earlier images.
+    3 => Usage {
+        tick: u64,
+        user_ns: u64,
+        system_ns: u64,
+        max_rss_bytes: u64,
+    }
+
+    /// A thread's totals since `first_tick`. The last one stands.
+    4 => ThreadUsage {
+        thread: u32,
+        first_tick: u64,
+        last_tick: u64,
+        cpu_ns: u64,
+        /// Time spent ready to run with no core to run on.
+        preempted_ns: u64,
+    }
+
+    /// Defines the id by which [`crate::sample::Frame`]s name a binary. An id is never reused, so a library that
+    /// takes another's address keeps its own samples.
+    5 => Module<'a> {
+        id: u32,
+        /// Whether this is kymo's preloaded library.
+        is_runtime: bool,
+        size: u64,
+        modified_ns: u64,
+        build_id: &'a [u8],
+        path: &'a [u8],
+    }
+
+    /// The image called `exit` or `_exit`.
+    6 => Exit {
+        tick: u64,
+        code: u32,
+    }
+
+    /// The image is about to exec or, with `failed`, goes on after all.
+    7 => Exec<'a> {
+        tick: u64,
+        failed: bool,
+        path: &'a [u8],
+    }
+
+    /// How a child ended, as its parent saw it: a process cannot record its own death by a signal.
+    8 => ChildEnd {
+        pid: u32,
+        realtime_ns: u64,
+        /// As `waitpid` gives it.
+        wait_status: u32,
+        /// The child's own times, or 0 where unknown.
+        user_ns: u64,
+        system_ns: u64,
+    }
+
+    /// A copy of the live file's counters. The largest values stand.
+    9 => Lost {
+        losses: Losses,
+    }
+
+    /// Something did not work as intended, with the system's error number or 0.
+    10 => Notice {
+        kind: u32,
+        errno: u32,
+    }
+}
+
+impl Notice {
+    /// Slots are in private memory and copied to the stream each second.
+    pub const MAPPING_REFUSED: u32 = 1;
+    /// The same, because reserving a slot took too long.
+    pub const MAPPING_SLOW: u32 = 2;
+    /// Sampling stays on the CPU-time timer.
+    pub const PERF_REFUSED: u32 = 3;
+    /// A thread has no sampling signal at all.
+    pub const TIMER_REFUSED: u32 = 4;
+    /// A thread's sampling stopped while it held one of the program's own SIGURGs blocked.
+    pub const SIGNAL_HELD: u32 = 5;
+}
+
+impl Fact<'_> {
+    pub fn write(&self, writer: &mut Writer) {
+        let mut measure = Writer::new(&mut []);
+        self.write_body(&mut measure);
+        writer.byte(self.tag());
+        writer.number(measure.wanted() as u64);
+        self.write_body(writer);
+    }
+}
+
+/// Calls `visit` with each fact of a chunk, up to the first malformed one.
+pub fn decode<'a>(records: &'a [u8], mut visit: impl FnMut(Fact<'a>)) -> Result<(), Malformed> {
+    let mut reader = Reader::new(records);
+    while !reader.is_empty() {
+        if let Some(fact) = Fact::read_body(reader.byte()?, Reader::new(reader.bytes()?))? {
+            visit(fact);
+        }
+    }
+    Ok(())
+}
+
+/// A whole chunk that holds `facts`.
+#[cfg(feature = "std")]
+pub fn to_chunk(facts: &[Fact]) -> Vec<u8> {
+    use crate::chunk::{Header, Kind};
+    let write_all = |buffer: &mut [u8]| {
+        let mut writer = Writer::new(buffer);
+        facts.iter().for_each(|fact| fact.write(&mut writer));
+        writer.wanted()
+    };
+    let mut records = vec![0; write_all(&mut [])];
+    write_all(&mut records);
+    [zerocopy::IntoBytes::as_bytes(&Header::new(Kind::FACTS, 0, 0, 0).sealed(&records, 0)), &records].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chunk::HEADER_BYTES;
+
+    fn decoded(records: &[u8]) -> Result<Vec<Fact<'_>>, Malformed> {
+        let mut facts = Vec::new();
+        decode(records, |fact| facts.push(fact)).map(|()| facts)
+    }
+
+    #[test]
+    fn facts_round_trip() {
+        let facts = [
+            Start { pid: 7, rank: Some(0), host: b"node", forked: true, ..Start::default() }.into(),
+            ClockPair { tick: u64::MAX, monotonic_ns: 1, realtime_ns: 2 }.into(),
+            Lost { losses: Losses { samples: 3, ..Losses::default() } }.into(),
+        ];
+        assert_eq!(decoded(&to_chunk(&facts)[HEADER_BYTES..]).unwrap(), facts);
+    }
+
+    #[test]
+    fn unknown_tags_and_extra_fields_are_skipped_and_missing_fields_are_zero() {
+        let records = [200, 2, 1, 1, 6, 3, 5, 9, 77, 6, 1, 4];
+        assert_eq!(decoded(&records).unwrap(), [Exit { tick: 5, code: 9 }.into(), Exit { tick: 4, code: 0 }.into()]);
+    }
+
+    #[test]
+    fn a_cut_fact_is_malformed() {
+        assert_eq!(decoded(&[6, 3, 5]), Err(Malformed));
+    }
+}

@@ -1,0 +1,53 @@
+//! The names in an experiment, and the environment that leads a process to it.
+
+use core::fmt;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const RUN_PREFIX: &str = "run-";
+pub const LAUNCH_PREFIX: &str = "launch-";
+pub const SETTINGS: &str = "settings";
+pub const END: &str = "end";
+pub const STREAM_EXTENSION: &str = "stream";
+pub const LIVE_EXTENSION: &str = "live";
+pub const BINARIES: &str = "binaries";
+/// After a key in [`BINARIES`]: a copy that is still being made.
+pub const PARTIAL_SUFFIX: &str = ".part";
+pub const SYMBOLS: &str = "symbols";
+/// The `path` of the kernel's own library, which is archived from memory.
+pub const VDSO: &str = "[vdso]";
+
+/// `PID:DIRECTORY`: the launching `kymo run`, and the absolute path of its launch directory.
+pub const RECORD_VARIABLE: &str = "KYMO_RECORD";
+
+/// The file name for one build of a binary: its build-id or, without one, what else tells builds apart.
+pub struct BinaryKey<'a> {
+    pub build_id: &'a [u8],
+    pub path: &'a [u8],
+    pub size: u64,
+    pub modified_ns: u64,
+}
+
+impl<'a> From<&crate::fact::Module<'a>> for BinaryKey<'a> {
+    fn from(module: &crate::fact::Module<'a>) -> Self {
+        Self { build_id: module.build_id, path: module.path, size: module.size, modified_ns: module.modified_ns }
+    }
+}
+
+impl fmt::Display for BinaryKey<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.build_id.is_empty() {
+            return write!(out, "{:08x}-{}-{}", crc32fast::hash(self.path), self.size, self.modified_ns);
+        }
+        self.build_id.iter().take(MAX_BUILD_ID_BYTES).try_for_each(|byte| write!(out, "{byte:02x}"))
+    }
+}
+
+pub const MAX_BUILD_ID_BYTES: usize = 64;
+
+/// Whether a binary may be rebuilt, and so is worth a copy. The system's packages are large and stay as they are.
+pub fn is_users_own(path: &[u8]) -> bool {
+    let under = |prefix: &str| path.starts_with(prefix.as_bytes());
+    under("/usr/local/")
+        || under("/usr/src/")
+        || under("/") && !["/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/"].into_iter().any(under)
+}

@@ -1,0 +1,55 @@
+//! The bytes of an experiment. These docs are the specification.
+//!
+//! ```text
+//! EXPERIMENT/
+//!   manifest.json              format version, job and the current run       `manifest`
+//!   run-ID/                    all of one job; `--force` replaces it whole
+//!     launch-RANK/             one `kymo run`; making it claims the rank
+//!       settings               what to record                                 `settings`
+//!       HOST.PID.TICK.stream   one process image: chunks, only ever appended  `chunk`
+//!       HOST.PID.TICK.live     its open chunks, mapped; gone after an exit    `live`
+//!       end                    one chunk: how the launched program ended
+//!     binaries/KEY             copies of the user's own binaries              `layout`
+//!     symbols/KEY.json         addresses resolved so far; only a cache
+//! ```
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | image | A process from its start, fork or exec to its exit or next exec. |
+//! | tick | A raw reading of the image's clock. [`fact::ClockPair`]s convert ticks afterwards. |
+//! | record | One fact or sample. It never spans chunks. |
+//! | chunk | A header and whole records of one kind. It decodes alone. |
+//! | lane | The chunks of one kind from one thread, numbered from 0. |
+//! | slot | The place in the live file where a lane's open chunk grows. |
+//!
+//! Numbers in headers are little-endian. Numbers in records are unsigned LEB128.
+//!
+//! # Why a kill loses nothing
+//!
+//! Only a lane's thread writes its slot. It writes a record, then raises the header's `length`. When the slot is
+//! full it appends the chunk to the stream, sets `length` to 0 and then raises `sequence`. Facts go straight to the
+//! stream, before anything that refers to them. So at every instant each record is in the stream, in a slot, or in
+//! both. A reader takes the slots first, then the stream, and of two chunks with the same kind, thread and sequence
+//! it keeps the longer.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod chunk;
+pub mod fact;
+pub mod layout;
+pub mod live;
+#[cfg(feature = "std")]
+pub mod manifest;
+pub mod rank;
+#[cfg(feature = "std")]
+pub mod read;
+pub mod sample;
+pub mod settings;
+#[cfg(feature = "std")]
+pub mod synthetic;
+pub mod wire;
+
+/// Raised by any change that an older reader would misread. New kinds of chunk or fact, and new fields at the end of
+/// a fact, are skipped by older readers and need no new version.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,137 @@
+//! Finding the files of an experiment.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::manifest::Manifest;
+use crate::settings::Settings;
+use crate::{VERSION, layout};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("{} does not exist; name a directory that `kymo run` made", .0.display())]
+    Missing(PathBuf),
+    #[error("{} is not a kymo experiment; name a directory that `kymo run` made", .0.display())]
+    NotAnExperiment(PathBuf),
+    #[error("{} has format version {}, and this kymo reads up to {VERSION}; use a newer kymo", .0.display(), .1)]
+    Newer(PathBuf, u32),
+    #[error("cannot read {}: {}; check its permissions", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
+}
+
+pub struct Experiment {
+    pub path: PathBuf,
+    pub run_directory: PathBuf,
+    pub launches: Vec<Launch>,
+    /// One sentence for each file that could not be used.
+    pub damage: Vec<String>,
+}
+
+/// What one `kymo run` recorded.
+pub struct Launch {
+    pub directory: PathBuf,
+    pub settings: Option<Settings>,
+    pub images: Vec<ImageFiles>,
+    /// Present once the launched program has ended. It reads like an image's stream.
+    pub end: Option<ImageFiles>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ImageFiles {
+    pub stream: PathBuf,
+    pub live: PathBuf,
+}
+
+impl ImageFiles {
+    /// The host and pid in the name, for when the stream no longer tells them.
+    pub fn host_and_pid(&self) -> Option<(String, u32)> {
+        let mut parts = self.stream.file_stem()?.to_str()?.rsplitn(3, '.').skip(1);
+        let pid = parts.next()?.parse().ok()?;
+        Some((parts.next()?.to_owned(), pid))
+    }
+}
+
+impl Experiment {
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let mut damage = Vec::new();
+        let run_directory = match Manifest::read(path) {
+            Ok(manifest) if manifest.kymo_format > VERSION => {
+                return Err(OpenError::Newer(path.into(), manifest.kymo_format));
+            }
+            Ok(manifest) if manifest.run_directory(path).is_dir() => manifest.run_directory(path),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(OpenError::Unreadable(path.into(), error));
+            }
+            _ if !path.exists() => return Err(OpenError::Missing(path.into())),
+            manifest => match (only_run(path), manifest) {
+                (Some(run), _) => {
+                    damage.push(format!("{} is missing or damaged.", path.join(layout::MANIFEST).display()));
+                    run
+                }
+                (None, Ok(manifest)) => {
+                    let run_directory = manifest.run_directory(path);
+                    damage.push(format!("{} is missing.", run_directory.display()));
+                    return Ok(Self { path: path.into(), run_directory, launches: Vec::new(), damage });
+                }
+                (None, Err(_)) => return Err(OpenError::NotAnExperiment(path.into())),
+            },
+        };
+        let directories = entries_named(&run_directory, layout::LAUNCH_PREFIX)
+            .map_err(|error| OpenError::Unreadable(run_directory.clone(), error))?;
+        let mut launches = Vec::new();
+        for directory in directories {
+            match Launch::open(&directory) {
+                Ok(launch) => {
+                    if launch.settings.is_none() && !launch.images.is_empty() {
+                        damage.push(format!("{} is missing or damaged.", directory.join(layout::SETTINGS).display()));
+                    }
+                    launches.push(launch);
+                }
+                Err(error) => damage.push(format!("{} cannot be read: {error}.", directory.display())),
+            }
+        }
+        Ok(Self { path: path.into(), run_directory, launches, damage })
+    }
+}
+
+impl Launch {
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        let files = |stream: PathBuf| ImageFiles { live: stream.with_extension(layout::LIVE_EXTENSION), stream };
+        let entries = entries_named(directory, "")?;
+        let is_image = |path: &&PathBuf| {
+            path.extension().is_some_and(|found| found == layout::STREAM_EXTENSION || found == layout::LIVE_EXTENSION)
+        };
+        let streams: BTreeSet<PathBuf> =
+            entries.iter().filter(is_image).map(|path| path.with_extension(layout::STREAM_EXTENSION)).collect();
+        Ok(Self {
+            directory: directory.into(),
+            settings: std::fs::read(directory.join(layout::SETTINGS)).ok().and_then(|file| Settings::from_file(&file)),
+            images: streams.into_iter().map(files).collect(),
+            end: entries.iter().find(|path| path.ends_with(layout::END)).cloned().map(files),
+        })
+    }
+
+    /// The rank of the `kymo run` itself, or 0 outside a parallel job.
+    pub fn number(&self) -> Option<u32> {
+        self.directory.file_name()?.to_str()?.strip_prefix(layout::LAUNCH_PREFIX)?.parse().ok()
+    }
+}
+
+fn only_run(experiment: &Path) -> Option<PathBuf> {
+    let has_launches = |run: &PathBuf| entries_named(run, layout::LAUNCH_PREFIX).is_ok_and(|found| !found.is_empty());
+    let runs: Vec<_> = entries_named(experiment, layout::RUN_PREFIX).ok()?.into_iter().filter(has_launches).collect();
+    <[PathBuf; 1]>::try_from(runs).ok().map(|[run]| run)
+}
+
+fn entries_named(directory: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(directory)? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,115 @@
+//! One image's stream and live file, joined into facts and lanes.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+
+use super::{ImageFiles, slots, stream};
+use crate::chunk::{Header, Kind};
+use crate::fact::{self, Fact};
+use crate::live::Losses;
+
+/// A chunk whose records are read on demand, so that no trace is ever whole in memory.
+pub struct Chunk {
+    pub header: Header,
+    place: Place,
+}
+
+enum Place {
+    Stream { offset: u64 },
+    Slot(Vec<u8>),
+}
+
+pub struct Image {
+    stream: Option<File>,
+    /// Sorted by kind, thread and sequence, with no repeats.
+    chunks: Vec<Chunk>,
+    pub losses: Losses,
+    /// Whether a live file was there, as it is until the image exits.
+    pub had_live_file: bool,
+    /// Whether the stream stops inside a chunk. That is no loss if the writer was killed or is still at it.
+    pub ends_inside_chunk: bool,
+    /// One sentence for each file that is damaged or missing.
+    pub damage: Vec<String>,
+}
+
+impl Image {
+    /// Checks every chunk, and calls `visit` with the facts in the order written. Damage is noted, never an error.
+    pub fn open(files: &ImageFiles, mut visit: impl FnMut(Fact)) -> Self {
+        let mut image = Self {
+            stream: None,
+            chunks: Vec::new(),
+            losses: Losses::default(),
+            had_live_file: false,
+            ends_inside_chunk: false,
+            damage: Vec::new(),
+        };
+        // Slots first: a chunk that leaves its slot after this is in the stream when that is read.
+        match image.read_slots(files) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                image.damage.push(format!("{} cannot be read: {error}.", files.live.display()));
+            }
+            _ => {}
+        }
+        if let Err(error) = image.read_stream(files, &mut visit) {
+            image.damage.push(format!("{} cannot be read: {error}.", files.stream.display()));
+        }
+        let lane_place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread, chunk.header.sequence);
+        let is_unchecked = |chunk: &Chunk| matches!(chunk.place, Place::Slot(_));
+        image.chunks.sort_by_key(|chunk| (lane_place(chunk), !chunk.header.length, is_unchecked(chunk)));
+        image.chunks.dedup_by_key(|chunk| lane_place(chunk));
+        image
+    }
+
+    fn read_slots(&mut self, files: &ImageFiles) -> io::Result<()> {
+        let slots = slots::read(&File::open(&files.live)?)?;
+        self.had_live_file = true;
+        self.losses = slots.losses;
+        if slots.is_damaged {
+            self.damage.push(format!("{} is damaged: the last records may be lost.", files.live.display()));
+        }
+        let open =
+            |(header, records)| Chunk { header: Header { last_tick: u64::MAX, ..header }, place: Place::Slot(records) };
+        self.chunks.extend(slots.chunks.into_iter().map(open));
+        Ok(())
+    }
+
+    fn read_stream(&mut self, files: &ImageFiles, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
+        let file = self.stream.insert(File::open(&files.stream)?);
+        let mut malformed_bytes = 0;
+        let scan = stream::scan(file, |header, offset, records| {
+            if header.kind != Kind::FACTS {
+                return self.chunks.push(Chunk { header: *header, place: Place::Stream { offset } });
+            }
+            let decoded = fact::decode(records, |fact| match fact {
+                Fact::Lost(lost) => self.losses = self.losses.max(lost.losses),
+                _ => visit(fact),
+            });
+            malformed_bytes += decoded.map_or(records.len() as u64, |()| 0);
+        })?;
+        self.ends_inside_chunk = scan.unfinished_bytes > 0;
+        let bytes = scan.damaged_bytes + malformed_bytes;
+        if bytes > 0 {
+            self.damage.push(format!("{} is damaged: {bytes} bytes were skipped.", files.stream.display()));
+        }
+        Ok(())
+    }
+
+    /// The lanes of one kind, by thread, each in order.
+    pub fn lanes(&self, kind: Kind) -> impl Iterator<Item = &[Chunk]> {
+        let same_lane = |a: &Chunk, b: &Chunk| (a.header.kind, a.header.thread) == (b.header.kind, b.header.thread);
+        self.chunks.chunk_by(same_lane).filter(move |lane| lane[0].header.kind == kind)
+    }
+
+    pub fn records<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
+        match (&chunk.place, &self.stream) {
+            (Place::Slot(records), _) => Ok(Cow::Borrowed(records)),
+            (Place::Stream { offset }, Some(file)) => {
+                let mut records = vec![0; chunk.header.length as usize];
+                file.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
+            }
+            (Place::Stream { .. }, None) => Err(ErrorKind::NotFound.into()),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Reading an experiment that may be unfinished, damaged or still growing.
+
+mod experiment;
+mod image;
+mod slots;
+mod stream;
+
+pub use experiment::{Experiment, ImageFiles, Launch, OpenError};
+pub use image::{Chunk, Image};

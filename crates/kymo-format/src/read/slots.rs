@@ -1,0 +1,53 @@
+//! Copying the open chunks out of a live file that its process may be changing.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use crate::chunk::Header;
+use crate::live::{Losses, SLOT_ALIGNMENT, SLOT_HEADER_BYTES, SLOT_MAGIC, SlotHeader};
+
+#[derive(Default)]
+pub struct Slots {
+    pub losses: Losses,
+    pub chunks: Vec<(Header, Vec<u8>)>,
+    pub is_damaged: bool,
+}
+
+pub fn read(file: &File) -> io::Result<Slots> {
+    let size = file.metadata()?.len();
+    let header_at = |offset| {
+        let mut slot = SlotHeader::new_zeroed();
+        file.read_exact_at(slot.as_mut_bytes(), offset).map(|()| slot)
+    };
+    let mut slots = Slots { is_damaged: !size.is_multiple_of(SLOT_ALIGNMENT as u64), ..Slots::default() };
+    let mut offset = 0;
+    while offset + SLOT_HEADER_BYTES as u64 <= size {
+        let slot = header_at(offset)?;
+        let bytes = slot.bytes as usize;
+        if slot.magic != SLOT_MAGIC || bytes == 0 || !bytes.is_multiple_of(SLOT_ALIGNMENT) {
+            slots.is_damaged |= slot.magic != [0; 4];
+            offset += SLOT_ALIGNMENT as u64;
+            continue;
+        }
+        let records_at = offset + SLOT_HEADER_BYTES as u64;
+        let length = if offset == 0 { size_of::<Losses>() } else { slot.chunk.length as usize };
+        let is_sound = (offset == 0 || slot.chunk.is_plausible()) && length <= bytes - SLOT_HEADER_BYTES;
+        slots.is_damaged |= offset + bytes as u64 > size || (length > 0 && !is_sound);
+        if length > 0 && is_sound {
+            let mut records = vec![0; length.min((size - records_at) as usize)];
+            file.read_exact_at(&mut records, records_at)?;
+            let after = header_at(offset)?.chunk;
+            if offset == 0 {
+                slots.losses = Losses::read_from_bytes(&records).unwrap_or_default();
+            } else if (after.thread, after.sequence) == (slot.chunk.thread, slot.chunk.sequence) {
+                // Otherwise the slot was reused meanwhile, and the chunk is in the stream by now.
+                slots.chunks.push((slot.chunk, records));
+            }
+        }
+        offset += bytes as u64;
+    }
+    Ok(slots)
+}

@@ -1,0 +1,125 @@
+//! Experiments made up from exact numbers, for testing what reads them. One tick is one nanosecond.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use zerocopy::IntoBytes;
+
+use crate::chunk::{Header, Kind};
+use crate::fact::{self, ClockPair, Exit, Fact, Module, Start, ThreadUsage, Usage};
+use crate::manifest::Manifest;
+use crate::sample::{self, Frame, Sample};
+use crate::settings::Settings;
+use crate::{VERSION, layout};
+
+/// The realtime of tick 0.
+pub const EPOCH_NS: u64 = 1_800_000_000_000_000_000;
+const SECOND: u64 = 1_000_000_000;
+
+pub struct SyntheticExperiment {
+    run_directory: PathBuf,
+}
+
+impl SyntheticExperiment {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let manifest = Manifest { kymo_format: VERSION, job: "synthetic".into(), run: 1 };
+        std::fs::create_dir_all(manifest.run_directory(path))?;
+        std::fs::write(path.join(layout::MANIFEST), manifest.to_file())?;
+        Ok(Self { run_directory: manifest.run_directory(path) })
+    }
+
+    pub fn run_directory(&self) -> &Path {
+        &self.run_directory
+    }
+
+    /// Stores the image, and returns the path of its stream.
+    pub fn add(&self, image: &SyntheticImage) -> io::Result<PathBuf> {
+        let launch = self.run_directory.join(format!("{}{}", layout::LAUNCH_PREFIX, image.launch));
+        std::fs::create_dir_all(&launch)?;
+        std::fs::write(launch.join(layout::SETTINGS), Settings::default().to_file())?;
+        let path = launch.join(&image.file_name);
+        std::fs::write(&path, &image.stream).map(|()| path)
+    }
+}
+
+pub struct SyntheticImage {
+    launch: u32,
+    file_name: String,
+    start_tick: u64,
+    stream: Vec<u8>,
+    sequences: BTreeMap<(Kind, u32), u32>,
+}
+
+impl SyntheticImage {
+    /// An image that starts at `tick`, on a host whose clocks agree with the ticks.
+    pub fn new(start: Start, tick: u64) -> Self {
+        let host = String::from_utf8_lossy(start.host);
+        let mut image = Self {
+            launch: start.rank.unwrap_or(0),
+            file_name: format!("{host}.{}.{tick:x}.{}", start.pid, layout::STREAM_EXTENSION),
+            start_tick: tick,
+            stream: Vec::new(),
+            sequences: BTreeMap::new(),
+        };
+        let pair = |tick| ClockPair { tick, monotonic_ns: tick, realtime_ns: EPOCH_NS + tick };
+        image.fact(start).fact(pair(tick)).fact(pair(tick + 1)).fact(Usage { tick, ..Usage::default() });
+        image
+    }
+
+    /// Rank `rank` of `ranks` of a program called `app`, starting at tick 0.
+    pub fn rank(rank: u32, ranks: u32) -> Self {
+        let (pid, rank, ranks) = (1000 + rank, Some(rank), Some(ranks));
+        Self::new(Start { pid, rank, ranks, host: b"node", command: b"app\0", ..Start::default() }, 0)
+    }
+
+    pub fn fact<'a>(&mut self, fact: impl Into<Fact<'a>>) -> &mut Self {
+        self.stream.extend(fact::to_chunk(&[fact.into()]));
+        self
+    }
+
+    pub fn module(&mut self, id: u16, path: &str) -> &mut Self {
+        self.fact(Module { id: id.into(), build_id: &id.to_le_bytes(), path: path.as_bytes(), ..Module::default() })
+    }
+
+    /// Adds the next chunk of a lane.
+    pub fn chunk(&mut self, kind: Kind, thread: u32, first_tick: u64, last_tick: u64, records: &[u8]) -> &mut Self {
+        let sequence = self.sequences.entry((kind, thread)).or_default();
+        self.stream.extend(Header::new(kind, thread, *sequence, first_tick).sealed(records, last_tick).as_bytes());
+        self.stream.extend(records);
+        *sequence += 1;
+        self
+    }
+
+    /// Adds a chunk of samples.
+    pub fn samples(&mut self, thread: u32, samples: &[Sample]) -> &mut Self {
+        let tick = |sample: Option<&Sample>| sample.map_or(0, |sample| sample.tick);
+        let (mut context, mut records) = (sample::Context::new(tick(samples.first())), Vec::new());
+        let mut buffer = [0; sample::MAX_BYTES];
+        for sample in samples {
+            let length = context.encode(sample, &mut buffer).expect("a stack is at most MAX_DEPTH deep");
+            records.extend(&buffer[..length]);
+        }
+        self.chunk(Kind::SAMPLES, thread, tick(samples.first()), tick(samples.last()), &records)
+    }
+
+    /// Samples `stack` once a millisecond, from one time to another in seconds.
+    pub fn busy(&mut self, thread: u32, from_s: f64, to_s: f64, stack: &[Frame]) -> &mut Self {
+        let period_ns = SECOND / 1000;
+        let at = |tick| Sample { tick, periods: 1, period_ns, reached_root: true, previous_cost_ticks: 0, stack };
+        let ticks = (ticks(from_s) + period_ns / 2..ticks(to_s)).step_by(period_ns as usize);
+        self.samples(thread, &ticks.map(at).collect::<Vec<_>>())
+    }
+
+    /// Ends the image with exit code 0, its one thread having run for `cpu_s` and waited for a core `preempted_s`.
+    pub fn exit(&mut self, at_s: f64, cpu_s: f64, preempted_s: f64) -> &mut Self {
+        let (tick, first_tick, cpu_ns) = (ticks(at_s), self.start_tick, ticks(cpu_s));
+        self.fact(Usage { tick, user_ns: cpu_ns, ..Usage::default() })
+            .fact(ThreadUsage { thread: 0, first_tick, last_tick: tick, cpu_ns, preempted_ns: ticks(preempted_s) })
+            .fact(Exit { tick, code: 0 })
+    }
+}
+
+pub fn ticks(seconds: f64) -> u64 {
+    (seconds * SECOND as f64).round() as u64
+}

@@ -1,0 +1,128 @@
+//! Numbers and byte strings inside records. Safe in a signal handler.
+
+/// The longest LEB128 form of a `u64`.
+pub const MAX_NUMBER_BYTES: usize = 10;
+
+/// A record that ends early or holds an impossible value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+/// Writes into a fixed buffer. Running out of room is reported once, by [`Writer::finish`].
+pub struct Writer<'a> {
+    buffer: &'a mut [u8],
+    length: usize,
+}
+
+impl<'a> Writer<'a> {
+    #[inline]
+    pub fn new(buffer: &'a mut [u8]) -> Self {
+        Self { buffer, length: 0 }
+    }
+
+    #[inline]
+    pub fn byte(&mut self, byte: u8) {
+        if let Some(place) = self.buffer.get_mut(self.length) {
+            *place = byte;
+        }
+        self.length += 1;
+    }
+
+    #[inline]
+    pub fn number(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+
+    /// A length, then the bytes.
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        if let Some(place) = self.buffer.get_mut(self.length..self.length + bytes.len()) {
+            place.copy_from_slice(bytes);
+        }
+        self.length += bytes.len();
+    }
+
+    /// The bytes asked for so far, whether or not they fitted.
+    #[inline]
+    pub fn wanted(&self) -> usize {
+        self.length
+    }
+
+    /// The bytes written, unless they did not fit.
+    #[inline]
+    pub fn finish(self) -> Option<usize> {
+        (self.length <= self.buffer.len()).then_some(self.length)
+    }
+}
+
+#[derive(Clone)]
+pub struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Result<u8, Malformed> {
+        let (&byte, rest) = self.rest.split_first().ok_or(Malformed)?;
+        self.rest = rest;
+        Ok(byte)
+    }
+
+    #[inline]
+    pub fn number(&mut self) -> Result<u64, Malformed> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Malformed)
+    }
+
+    pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.number()? as usize;
+        let (bytes, rest) = self.rest.split_at_checked(length).ok_or(Malformed)?;
+        self.rest = rest;
+        Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_width_round_trip() {
+        for value in (0..64).flat_map(|bit| [(1u64 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
+            let mut buffer = [0; MAX_NUMBER_BYTES];
+            let mut writer = Writer::new(&mut buffer);
+            writer.number(value);
+            let length = writer.finish().unwrap();
+            assert_eq!(Reader::new(&buffer[..length]).number(), Ok(value));
+            assert_eq!(Reader::new(&buffer[..length - 1]).number(), Err(Malformed));
+        }
+    }
+
+    #[test]
+    fn a_full_buffer_is_reported() {
+        let mut buffer = [0; 4];
+        let mut writer = Writer::new(&mut buffer);
+        writer.bytes(b"four");
+        assert_eq!(writer.finish(), None);
+    }
+}

@@ -1,0 +1,1 @@
+//! The parent of a recorded program.
