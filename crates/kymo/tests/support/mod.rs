@@ -1,0 +1,20 @@
+//! What the black-box tests share.
+//!
+//! ```ignore
+//! let scratch = Scratch::new();
+//! let program = scratch.compile("gcc", "burn.c", &["-O2", "-g"]);
+//! let profile = scratch.assert_unharmed(&[], &[&program, "0.3"]);
+//! assert!(profile.table("functions").with("function", "work").sum("total_s") > 0.2);
+//! ```
+
+#![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
+
+mod job;
+mod mpi;
+mod profile;
+mod scratch;
+
+pub use job::{Finished, Job, Run, wait_until};
+pub use mpi::Mpi;
+pub use profile::{Profile, Row, Table, assert_near};
+pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};

@@ -1,0 +1,126 @@
+//! An experiment, as `kymo report` shows it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde_json::{Map, Value};
+
+use super::{Finished, Run, Scratch};
+
+pub struct Profile<'a> {
+    pub(super) scratch: &'a Scratch,
+    pub path: PathBuf,
+}
+
+impl Profile<'_> {
+    /// `kymo report EXP OPTIONS`, which must succeed.
+    #[track_caller]
+    pub fn report(&self, options: &[&str]) -> Finished {
+        self.scratch.kymo().arg("report").arg(&self.path).args(options).succeed()
+    }
+
+    #[track_caller]
+    pub fn table(&self, name: &str) -> Table {
+        self.table_with(name, &[])
+    }
+
+    #[track_caller]
+    pub fn table_with(&self, name: &str, options: &[&str]) -> Table {
+        Table::parse(&self.report(&[&["--table", name, "--format", "json"], options].concat()))
+    }
+
+    /// The sampled seconds in a function and all that it calls.
+    #[track_caller]
+    pub fn total_s(&self, function: &str) -> f64 {
+        self.table("functions").with("function", function).sum("total_s")
+    }
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub rows: Vec<Row>,
+    /// What the report said on standard error.
+    pub warnings: String,
+}
+
+impl Table {
+    #[track_caller]
+    pub fn parse(report: &Finished) -> Self {
+        let rows: Vec<_> = serde_json::from_str(&report.stdout).unwrap_or_else(|error| panic!("{error}: {report}"));
+        Self { rows: rows.into_iter().map(Row).collect(), warnings: report.stderr.clone() }
+    }
+
+    pub fn filter(&self, keep: impl Fn(&Row) -> bool) -> Self {
+        Self { rows: self.rows.iter().filter(|row| keep(row)).cloned().collect(), warnings: self.warnings.clone() }
+    }
+
+    /// The rows whose column equals a text or an integer.
+    pub fn with(&self, column: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.filter(|row| *row.value(column) == value)
+    }
+
+    /// The rows whose text column contains `part`.
+    pub fn containing(&self, column: &str, part: &str) -> Self {
+        self.filter(|row| row.value(column).as_str().is_some_and(|text| text.contains(part)))
+    }
+
+    pub fn sum(&self, column: &str) -> f64 {
+        self.rows.iter().map(|row| row.number(column)).sum()
+    }
+
+    pub fn texts(&self, column: &str) -> Vec<&str> {
+        self.rows.iter().map(|row| row.text(column)).collect()
+    }
+
+    #[track_caller]
+    pub fn only(&self) -> &Row {
+        assert_eq!(self.rows.len(), 1, "{self}");
+        &self.rows[0]
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "{} rows", self.rows.len())?;
+        self.rows.iter().take(30).try_for_each(|row| writeln!(out, "{row:.600}"))?;
+        write!(out, "{}", self.warnings)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row(pub Map<String, Value>);
+
+impl Row {
+    #[track_caller]
+    pub fn value(&self, column: &str) -> &Value {
+        self.0.get(column).unwrap_or_else(|| panic!("no column {column} in {self}"))
+    }
+
+    #[track_caller]
+    pub fn number(&self, column: &str) -> f64 {
+        self.value(column).as_f64().unwrap_or_else(|| panic!("{column} is no number in {self}"))
+    }
+
+    #[track_caller]
+    pub fn text(&self, column: &str) -> &str {
+        self.value(column).as_str().unwrap_or_else(|| panic!("{column} is no text in {self}"))
+    }
+
+    pub fn is_null(&self, column: &str) -> bool {
+        self.value(column).is_null()
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(&Value::Object(self.0.clone()).to_string())
+    }
+}
+
+/// `tolerance` is a fraction of `expected`.
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64, context: impl fmt::Display) {
+    let is_near = (actual - expected).abs() <= expected * tolerance;
+    assert!(is_near, "{actual} is not within {}% of {expected}: {context}", tolerance * 100.0);
+}
