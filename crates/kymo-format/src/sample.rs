@@ -150,6 +150,18 @@ impl Context {
     }
 }
 
+/// How many samples a chunk holds, without the room that decoding them takes.
+pub fn count(records: &[u8]) -> u64 {
+    let mut reader = Reader::new(records);
+    let mut skip_sample = || {
+        let fields_before_added = if reader.number()? & 2 != 0 { 4 } else { 3 };
+        (0..fields_before_added).try_for_each(|_| reader.number().map(drop))?;
+        (0..reader.number()?)
+            .try_for_each(|_| if reader.number()? & 1 != 0 { reader.number().map(drop) } else { Ok(()) })
+    };
+    core::iter::from_fn(|| skip_sample().ok()).count() as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,6 +191,7 @@ mod tests {
         let mut read = Vec::new();
         Context::new(0).decode(100, &records, |sample, _| read.push(format!("{sample:?}"))).unwrap();
         assert_eq!(read, written);
+        assert_eq!(count(&records), 500);
     }
 
     #[test]

@@ -1,0 +1,147 @@
+//! x86-64, System V.
+
+use core::arch::{asm, naked_asm};
+use core::ffi::c_void;
+
+pub const PAGE_BYTES: usize = 4096;
+/// Bytes below the stack pointer that a function may use without moving it.
+pub const RED_ZONE_BYTES: u64 = 128;
+
+/// DWARF's register numbers.
+pub mod register {
+    pub const COUNT: usize = 17;
+    pub const FRAME_POINTER: u8 = 6;
+    pub const STACK_POINTER: u8 = 7;
+    pub const RETURN_ADDRESS: u8 = 16;
+    /// What a caller may rely on after a call, and so all that its unwind rules can name.
+    pub const RESTORED: [u8; 7] = [RETURN_ADDRESS, FRAME_POINTER, 3, 12, 13, 14, 15];
+}
+
+/// The interrupted registers, by DWARF number. The return address column holds the instruction pointer.
+pub fn interrupted_registers(context: &libc::ucontext_t) -> [u64; register::COUNT] {
+    use libc::*;
+    [
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9, REG_R10, REG_R11,
+        REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    ]
+    .map(|index| context.uc_mcontext.gregs.get(index as usize).map_or(0, |&value| value as u64))
+}
+
+/// Whether `code`, the eight bytes before an address, ends in a call instruction.
+pub fn ends_in_call(code: [u8; 8]) -> bool {
+    let [_, b7, b6, b5, b4, b3, b2, b1] = code;
+    let indirect = |opcode: u8, operand: u8| opcode == 0xff && operand & 0x38 == 0x10;
+    b5 == 0xe8 || indirect(b2, b1) || indirect(b3, b2) || indirect(b4, b3) || indirect(b6, b5) || indirect(b7, b6)
+}
+
+/// What the kernel takes to interrupt a thread and deliver a signal. A hypervisor multiplies it.
+pub fn interruption_ns() -> u64 {
+    const HYPERVISOR: u32 = 1 << 31;
+    if core::arch::x86_64::__cpuid(1).ecx & HYPERVISOR != 0 { 30_000 } else { 4_000 }
+}
+
+/// # Safety
+/// The arguments must suit the call.
+pub unsafe fn system_call(number: libc::c_long, arguments: [usize; 6]) -> isize {
+    let [a, b, c, d, e, f] = arguments;
+    let result;
+    // SAFETY: the caller's promise; the kernel changes only the registers named here.
+    unsafe {
+        asm!("syscall", inlateout("rax") number as isize => result, in("rdi") a, in("rsi") b, in("rdx") c,
+            in("r10") d, in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+/// # Safety
+/// `top` must be the 16-byte aligned end of an unused stack that is large enough for `function`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(argument: *mut c_void, function: unsafe extern "C" fn(*mut c_void), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// The body of a naked `f(first, ...)` that calls `$target(first, list)`, with its other arguments as one array.
+macro_rules! call_with_argument_list {
+    ($target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            // With the return address out of the way, the register arguments go right below those on the stack.
+            "pop r11",
+            ".cfi_adjust_cfa_offset -8",
+            ".cfi_register rip, r11",
+            "push r9; .cfi_adjust_cfa_offset 8",
+            "push r8; .cfi_adjust_cfa_offset 8",
+            "push rcx; .cfi_adjust_cfa_offset 8",
+            "push rdx; .cfi_adjust_cfa_offset 8",
+            "push rsi; .cfi_adjust_cfa_offset 8",
+            "mov rsi, rsp",
+            "push r11; .cfi_adjust_cfa_offset 8",
+            ".cfi_offset rip, -48",
+            "call {}",
+            "mov r11, [rsp]",
+            "mov [rsp + 40], r11",
+            "add rsp, 40",
+            ".cfi_def_cfa_offset 8",
+            ".cfi_offset rip, -8",
+            "ret",
+            ".cfi_endproc",
+            sym $target,
+        )
+    };
+}
+
+/// Declares a module with `get` and `set` for one thread-local reference, at first `None`.
+///
+/// `thread_local!` would go through `__tls_get_addr`, which can allocate. This is the initial-exec model.
+macro_rules! thread_slot {
+    ($name:ident: $type:ty = $symbol:literal) => {
+        mod $name {
+            #[allow(unused_imports)]
+            use super::*;
+
+            core::arch::global_asm!(
+                ".pushsection .tbss, \"awT\", @nobits",
+                ".balign 8",
+                concat!(".globl ", $symbol),
+                concat!(".hidden ", $symbol),
+                concat!(".type ", $symbol, ", @tls_object"),
+                concat!($symbol, ": .zero 8"),
+                ".popsection",
+            );
+
+            #[inline(always)]
+            pub fn get() -> Option<&'static $type> {
+                let value: *const $type;
+                // SAFETY: reads this thread's slot, which only `set` writes.
+                unsafe {
+                    core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov {0}, fs:[{0}]",
+                        out(reg) value, options(nostack, readonly, preserves_flags));
+                    value.as_ref()
+                }
+            }
+
+            #[inline(always)]
+            pub fn set(value: Option<&'static $type>) {
+                // SAFETY: writes this thread's slot and nothing else.
+                unsafe {
+                    core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov fs:[{0}], {1}",
+                        out(reg) _, in(reg) value.map_or(0, |value| core::ptr::from_ref(value) as usize),
+                        options(nostack, preserves_flags));
+                }
+            }
+        }
+    };
+}

@@ -1,0 +1,72 @@
+//! The end of an image.
+
+use core::ffi::{c_int, c_void};
+
+use kymo_format::fact::{Exit, Fact, Lost};
+use kymo_format::live::Losses;
+
+use crate::os;
+use crate::recorder::facts::{self, Batch};
+use crate::recorder::threads::{self, Report};
+use crate::recorder::{self, Image, lane};
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+next_functions! {
+    fn quick_exit(c_int);
+}
+
+/// Registered before `main` starts, so it runs after every other exit handler and every library's destructor.
+pub fn register() {
+    extern "C" fn after_everything(status: c_int, _: *mut c_void) {
+        finish(status);
+    }
+    // SAFETY: the handler stays loaded.
+    unsafe { on_exit(after_everything, core::ptr::null_mut()) };
+}
+
+/// Writes the totals so far and then `last`, as one chunk if they fit.
+pub fn write_totals(image: &Image, report: Report, last: Option<Fact>) {
+    let mut batch = Batch::<{ facts::SMALL }>::new(image);
+    threads::add_usage(image, batch.add_clock_pair().add_usage(), report);
+    let losses = image.live.losses();
+    if losses != Losses::default() {
+        batch.add(Lost { losses });
+    }
+    last.into_iter().for_each(|fact| _ = batch.add(fact));
+}
+
+fn finish(status: c_int) {
+    if let Some(image) = recorder::own_image().filter(|image| image.end()) {
+        let all_stored =
+            image.live.copy_all_slots(image, |header, records, cause| lane::count_lost(image, header, records, cause));
+        write_totals(image, Report::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
+        if all_stored {
+            image.live.remove();
+        }
+    }
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+extern "C" fn _exit(status: c_int) -> ! {
+    finish(status);
+    loop {
+        // SAFETY: ends the process, which is all that the C library's `_exit` does.
+        let _ = unsafe { os::call(libc::SYS_exit_group, [status as usize]) };
+    }
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[allow(non_snake_case)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+extern "C" fn quick_exit(status: c_int) -> ! {
+    finish(status);
+    call_next!(quick_exit(status) else ());
+    _exit(status)
+}

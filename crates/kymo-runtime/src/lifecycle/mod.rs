@@ -1,0 +1,12 @@
+//! Follows the process through its life, and tells the recorder and the sources.
+
+mod archive;
+mod children;
+mod credentials;
+mod environment;
+mod exec;
+mod exit;
+mod helper;
+mod start;
+mod thread_creation;
+mod threads;

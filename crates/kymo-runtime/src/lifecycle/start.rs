@@ -1,0 +1,132 @@
+//! The start of an image, by exec or by fork. None of this is safe in a signal handler, except after a fork.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use kymo_clock::{Clock, Component};
+use kymo_format::fact::Start;
+use kymo_format::layout;
+use kymo_format::rank::Placement;
+use kymo_format::settings::Settings;
+
+use super::environment::{self, Entries};
+use super::{children, exec, exit, helper, threads};
+use crate::os::published::Published;
+use crate::os::text::{self, PATH_BYTES, Text};
+use crate::os::{self, file, memory};
+use crate::recorder::facts::{self, Batch};
+use crate::recorder::{self, Image};
+use crate::unwind::modules;
+use crate::{arch, sources};
+
+const MAX_COMMAND_BYTES: usize = 4096;
+
+/// What a forked child shares with its parent.
+static PROGRAM: Published<Start<'static>> = Published::new();
+
+/// The library is linked to be initialised first, so that other libraries' constructors are sampled too.
+#[cfg(kymo_preload)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, Entries) = construct;
+
+/// The C library has not set `environ` yet, but passes it.
+unsafe extern "C" fn construct(_: c_int, _: *const *const c_char, entries: Entries) {
+    // SAFETY: the loader passes the process's environment, before there are other threads.
+    unsafe { start_once(entries) };
+}
+
+/// For a thread that is made before the constructor has run, as can happen where another library comes first.
+pub fn ensure_started() {
+    // SAFETY: it does nothing unless this is still the only thread.
+    unsafe { start_once(environment::current()) };
+}
+
+unsafe fn start_once(entries: Entries) {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if !entries.is_null() && !STARTED.swap(true, SeqCst) {
+        // SAFETY: the caller's promise.
+        os::keeping_errno(|| unsafe { start(entries) });
+    }
+}
+
+unsafe fn start(entries: Entries) -> Option<()> {
+    exec::look_up_next();
+    children::look_up_next();
+    // SAFETY: the caller's promise.
+    let (inherited, placement) = unsafe {
+        (environment::inherit(entries)?, Placement::from_environment(|name| environment::variable(entries, name)))
+    };
+    let settings = read_settings(inherited.launch_directory)?;
+    if settings.has(Settings::NO_FOLLOW) && parent_pid() != inherited.launcher_pid {
+        return None;
+    }
+    let forced = Component::from_name(settings.clock_name()).and_then(|component| Clock::new(component).ok());
+    let clock = memory::keep(forced.unwrap_or_else(Clock::best))?;
+    PROGRAM.set(memory::keep(Start {
+        rank: placement.map(|placement| placement.rank),
+        ranks: placement.and_then(|placement| placement.ranks),
+        host: memory::keep_bytes(rustix::system::uname().nodename().to_bytes())?,
+        command: memory::keep_bytes(file::read(c"/proc/self/cmdline", &mut [0; MAX_COMMAND_BYTES]))?,
+        clock: clock.component().name().as_bytes(),
+        interruption_ns: arch::interruption_ns(),
+        ..Start::default()
+    }));
+    threads::prepare();
+    begin_image(inherited.launch_directory, settings, clock, 0)?;
+    exit::register();
+    // SAFETY: the handler stays loaded, and does only what is safe after a fork.
+    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    Some(())
+}
+
+fn read_settings(launch_directory: &CStr) -> Option<Settings> {
+    let mut path = Text::<PATH_BYTES>::new();
+    path.push(launch_directory.to_bytes()).push(b"/").push(layout::SETTINGS.as_bytes());
+    Settings::from_file(file::read(path.as_c_str(), &mut [0; 1024]))
+}
+
+fn parent_pid() -> u32 {
+    rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
+}
+
+fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'static Clock, serial: u32) -> Option<()> {
+    const START_TIME_FIELD: usize = 22;
+    let program = PROGRAM.get()?;
+    let image = Image::create(launch_directory, settings, clock, program.host, serial)?;
+    let mut status = [0; 1024];
+    let birth = file::stat_field(file::read(c"/proc/self/stat", &mut status), START_TIME_FIELD);
+    let birth = birth.and_then(|field| text::number(field, 10)).unwrap_or(0);
+    let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
+    Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
+    image.live.create(image);
+    recorder::publish(Some(image));
+    sources::ALL.iter().for_each(|source| source.start_image(image));
+    helper::start(image);
+    // A second pair at once, so that the ticks of a process that is killed early can still be converted.
+    Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
+    threads::start_first(image);
+    Some(())
+}
+
+unsafe extern "C" fn in_forked_child() {
+    let Some(parent) = recorder::image() else { return };
+    os::keeping_errno(|| {
+        recorder::publish(None);
+        sources::ALL.iter().for_each(|source| source.leave_parent());
+        recorder::threads::forget_all();
+        parent.live.disown();
+        parent.stream.close();
+        modules::after_fork();
+        helper::forget();
+        if !parent.settings.has(Settings::NO_FOLLOW) && !parent.has_ended() {
+            begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
+        }
+    });
+}
+
+/// AddressSanitizer refuses to run behind a preloaded library unless told that this is all right.
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,0 +1,105 @@
+//! Wraps the calls that make threads, so that each starts by telling the sources.
+
+use core::cell::Cell;
+use core::ffi::{c_int, c_void};
+
+use libc::{pthread_attr_t, pthread_t};
+
+use super::{start, threads};
+use crate::os::pool::{Pool, Zeroed};
+use crate::sources::{self, NewThread};
+use crate::{os, recorder};
+
+/// A C11 routine returns an `int`, in the same register.
+type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+
+static ORDERS: Pool<Cell<Order>> = Pool::new();
+
+#[derive(Clone, Copy)]
+struct Order {
+    routine: Option<Routine>,
+    argument: *mut c_void,
+    number: u32,
+    stack_bytes: usize,
+}
+// SAFETY: every field is valid as zeros.
+unsafe impl Zeroed for Cell<Order> {}
+
+next_functions! {
+    fn pthread_create(*mut pthread_t, *const pthread_attr_t, Option<Routine>, *mut c_void) -> c_int;
+    fn thrd_create(*mut pthread_t, Option<Routine>, *mut c_void) -> c_int;
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn pthread_create(
+    thread: *mut pthread_t,
+    attributes: *const pthread_attr_t,
+    routine: Option<Routine>,
+    argument: *mut c_void,
+) -> c_int {
+    let next = |routine, argument| call_next!(pthread_create(thread, attributes, routine, argument) else libc::ENOSYS);
+    // SAFETY: the program passes null or valid attributes.
+    create(unsafe { attributes.as_ref() }, routine, argument, next)
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn thrd_create(thread: *mut pthread_t, routine: Option<Routine>, argument: *mut c_void) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    create(
+        None,
+        routine,
+        argument,
+        |routine, argument| call_next!(thrd_create(thread, routine, argument) else THRD_ERROR),
+    )
+}
+
+fn create(
+    attributes: Option<&pthread_attr_t>,
+    routine: Option<Routine>,
+    argument: *mut c_void,
+    next: impl FnOnce(Option<Routine>, *mut c_void) -> c_int,
+) -> c_int {
+    start::ensure_started();
+    let Some(order) = recorder::own_image().and_then(|_| ORDERS.take()) else { return next(routine, argument) };
+    order.set(Order {
+        routine,
+        argument,
+        number: recorder::threads::next_number(),
+        stack_bytes: stack_bytes(attributes),
+    });
+    let result = sources::handing_over(|| next(Some(run), core::ptr::from_ref(order).cast_mut().cast()));
+    if result != 0 {
+        // SAFETY: taken above, and no thread got it.
+        unsafe { ORDERS.give_back(order) };
+    }
+    result
+}
+
+fn stack_bytes(attributes: Option<&pthread_attr_t>) -> usize {
+    let mut bytes = 0;
+    // SAFETY: the attributes are initialised. Default ones hold nothing to destroy.
+    unsafe {
+        let mut defaults = core::mem::zeroed();
+        libc::pthread_attr_init(&mut defaults);
+        libc::pthread_attr_getstacksize(attributes.unwrap_or(&defaults), &mut bytes);
+    }
+    bytes
+}
+
+/// Holds nothing across the routine, so `pthread_exit` and cancellation can unwind through it.
+unsafe extern "C" fn run(order: *mut c_void) -> *mut c_void {
+    // SAFETY: `create` took the order for this thread alone.
+    let Order { routine, argument, number, stack_bytes } = unsafe {
+        let order = &*order.cast::<Cell<Order>>();
+        let copy = order.get();
+        ORDERS.give_back(order);
+        copy
+    };
+    if let Some(image) = recorder::image() {
+        os::keeping_errno(|| {
+            threads::start(image, &NewThread { number, stack: threads::own_stack(stack_bytes as u64) })
+        });
+    }
+    // SAFETY: the program's routine, with its argument.
+    routine.map_or(core::ptr::null_mut(), |routine| unsafe { routine(argument) })
+}

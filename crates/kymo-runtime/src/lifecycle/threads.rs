@@ -1,0 +1,78 @@
+//! The start and end of a thread. Not safe in a signal handler.
+
+use core::ffi::c_void;
+use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::os::{self, memory};
+use crate::recorder::{self, Image};
+use crate::sources::{self, NewThread};
+
+/// The C library calls destructors for at most this many rounds.
+const DESTRUCTOR_ROUNDS: usize = 4;
+/// Covers the thread descriptor, which lies at the top of a thread's stack.
+const STACK_MARGIN_BYTES: u64 = 8 << 10;
+/// With no limit on the first thread's stack, other mappings are still much further away than this.
+const MAX_FIRST_STACK_BYTES: u64 = 1 << 32;
+
+/// Its destructor runs however a thread ends: by return, `pthread_exit` or cancellation.
+static END_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
+// A child forked by another thread runs on that thread's stack, not on the first one's.
+thread_slot!(is_first_thread: () = "kymo_is_first_thread");
+
+unsafe extern "C" {
+    static __libc_stack_end: *const c_void;
+}
+
+pub fn prepare() {
+    let mut key = 0;
+    // SAFETY: `key` is valid for writing, and the destructor stays loaded.
+    if unsafe { libc::pthread_key_create(&mut key, Some(on_thread_end)) } == 0 {
+        END_KEY.store(key, Relaxed);
+    }
+    is_first_thread::set(Some(&()));
+}
+
+pub fn start_first(image: &'static Image) {
+    let stack = is_first_thread::get().map_or(0..0, |()| {
+        // SAFETY: the loader sets it before any constructor runs.
+        let top = unsafe { __libc_stack_end } as u64;
+        let bytes = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).min(MAX_FIRST_STACK_BYTES);
+        // The arguments and the environment, above `top`, count against the limit too.
+        top.saturating_sub(bytes / 4 * 3)..top
+    });
+    start(image, &NewThread { number: recorder::threads::next_number(), stack });
+}
+
+/// The calling thread's stack, given the size that it was made with.
+#[inline(always)]
+pub fn own_stack(bytes: u64) -> Range<u64> {
+    // SAFETY: no preconditions.
+    let descriptor = unsafe { libc::pthread_self() } as u64;
+    let (bottom, here) = ((descriptor + STACK_MARGIN_BYTES).saturating_sub(bytes), &raw const bytes as u64);
+    if (bottom..descriptor).contains(&here) && memory::is_readable(bottom) { bottom..descriptor } else { 0..0 }
+}
+
+pub fn start(image: &'static Image, thread: &NewThread) {
+    // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
+    let will_see_end =
+        unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::without_provenance(1)) } == 0;
+    if will_see_end && recorder::threads::start(image, thread.number).is_some() {
+        sources::ALL.iter().for_each(|source| source.start_thread(image, thread));
+    }
+}
+
+/// Waits for the last round, so that the program's own destructors are recorded.
+unsafe extern "C" fn on_thread_end(round: *mut c_void) {
+    if round.addr() < DESTRUCTOR_ROUNDS {
+        // SAFETY: the key is valid, since this is its destructor.
+        unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), round.wrapping_byte_add(1)) };
+    } else if let Some(image) = recorder::own_image() {
+        os::signal::with_all_blocked(|| {
+            sources::ALL.iter().for_each(|source| source.end_thread(image));
+            recorder::threads::end(image);
+        });
+    }
+}

@@ -1,0 +1,37 @@
+//! Small files, and the limit on large ones.
+
+use core::ffi::CStr;
+
+use rustix::fd::{BorrowedFd, OwnedFd};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+pub fn open(path: &CStr, flags: OFlags) -> Result<OwnedFd, Errno> {
+    rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::from_raw_mode(0o666))
+}
+
+/// The start of a file, or nothing if it cannot be read.
+pub fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
+    let length = open(path, OFlags::RDONLY).and_then(|file| rustix::io::read(file, &mut *buffer));
+    buffer.get(..length.unwrap_or(0)).unwrap_or_default()
+}
+
+/// Growing a file past `RLIMIT_FSIZE` raises a signal that kills the program, so every write asks first.
+pub fn check_size_limit(size: u64) -> Result<(), Errno> {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| size > limit) { Err(Errno::FBIG) } else { Ok(()) }
+}
+
+pub fn standard_error() -> BorrowedFd<'static> {
+    // SAFETY: writing to it when it is closed merely fails.
+    unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
+}
+
+/// Field `number` of a `/proc/PID/stat` line, as proc(5) counts them, from the state onwards.
+pub fn stat_field(line: &[u8], number: usize) -> Option<&[u8]> {
+    line.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(number.checked_sub(2)?)
+}
+
+pub fn size_and_modified_ns(status: &rustix::fs::Stat) -> (u64, u64) {
+    (status.st_size as u64, (status.st_mtime as u64).wrapping_mul(1_000_000_000).wrapping_add(status.st_mtime_nsec))
+}

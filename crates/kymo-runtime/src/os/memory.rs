@@ -1,0 +1,116 @@
+//! Memory of kymo's own, and careful looks at the program's.
+
+use core::cell::UnsafeCell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, MprotectFlags, ProtFlags};
+
+use crate::arch::PAGE_BYTES;
+
+pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+const CACHE_LINE_BYTES: usize = 64;
+const ARENA_BYTES: usize = 256 << 10;
+
+#[repr(align(64))]
+struct Arena(UnsafeCell<[u8; ARENA_BYTES]>);
+// SAFETY: `allocate` hands out each part once.
+unsafe impl Sync for Arena {}
+
+/// Zeroed pages, which cost nothing until they are touched.
+pub fn map(bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the kernel chooses a free address.
+    NonNull::new(
+        unsafe { rustix::mm::mmap_anonymous(core::ptr::null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()?.cast(),
+    )
+}
+
+/// # Safety
+/// The range must be a mapping of kymo's that nothing uses any more.
+pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { rustix::mm::munmap(start.as_ptr().cast(), bytes) };
+}
+
+/// The lowest address of a new stack, above a page that faults.
+pub fn map_stack(bytes: usize) -> Option<usize> {
+    let guard = map(PAGE_BYTES + bytes)?.as_ptr();
+    // SAFETY: the page was just mapped and holds nothing.
+    let _ = unsafe { rustix::mm::mprotect(guard.cast(), PAGE_BYTES, MprotectFlags::empty()) };
+    Some(guard as usize + PAGE_BYTES)
+}
+
+/// Zeroed memory on cache lines of its own. It is never freed: what comes and goes is reused through a `Pool`.
+pub fn allocate(bytes: usize) -> Option<NonNull<u8>> {
+    static ARENA: Arena = Arena(UnsafeCell::new([0; ARENA_BYTES]));
+    static USED: AtomicUsize = AtomicUsize::new(0);
+    let bytes = bytes.next_multiple_of(CACHE_LINE_BYTES);
+    if bytes < PAGE_BYTES {
+        let start = USED.fetch_add(bytes, Relaxed);
+        if start + bytes <= ARENA_BYTES {
+            return NonNull::new(ARENA.0.get().cast::<u8>().wrapping_add(start));
+        }
+    }
+    map(bytes)
+}
+
+pub fn keep<T>(value: T) -> Option<&'static T> {
+    let place = allocate(size_of::<T>())?.cast::<T>();
+    // SAFETY: the memory is new, large enough, aligned to a cache line, and never freed.
+    unsafe {
+        place.write(value);
+        Some(place.as_ref())
+    }
+}
+
+pub fn keep_bytes(bytes: &[u8]) -> Option<&'static [u8]> {
+    // SAFETY: the memory is new, large enough, and never freed.
+    let copy = unsafe { core::slice::from_raw_parts_mut(allocate(bytes.len())?.as_ptr(), bytes.len()) };
+    copy.copy_from_slice(bytes);
+    Some(copy)
+}
+
+pub fn keep_c_str(text: &core::ffi::CStr) -> Option<&'static core::ffi::CStr> {
+    core::ffi::CStr::from_bytes_with_nul(keep_bytes(text.to_bytes_with_nul())?).ok()
+}
+
+/// Has the kernel compare a word, which cannot fault even if another thread is unmapping it. A futex requeue of no
+/// waiters does just that, and unlike `process_vm_readv` no sandbox forbids it.
+fn compare(address: u64, expected: u32) -> Result<usize, Errno> {
+    let (address, operation) = (address as usize & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: with both counts 0 the call only reads, and it checks the address.
+    unsafe { super::call(libc::SYS_futex, [address, operation as usize, 0, 0, address, expected as usize]) }
+}
+
+pub fn holds_word(address: u64, expected: u32) -> bool {
+    compare(address, expected).is_ok()
+}
+
+pub fn is_readable(address: u64) -> bool {
+    matches!(compare(address, 0), Ok(_) | Err(Errno::AGAIN))
+}
+
+/// Copies a value from memory that may not be mapped.
+pub fn read<T: zerocopy::FromBytes>(address: u64) -> Option<T> {
+    let last = address.checked_add(size_of::<T>() as u64 - 1)?;
+    let readable =
+        is_readable(address) && (address / PAGE_BYTES as u64 == last / PAGE_BYTES as u64 || is_readable(last));
+    // SAFETY: both ends were just found readable, and any bytes are a valid `T`.
+    readable.then(|| unsafe { (address as *const T).read_unaligned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unreadable_memory_is_told_without_a_fault() {
+        let bottom = map_stack(PAGE_BYTES).unwrap() as u64;
+        assert_eq!(read::<u64>(bottom), Some(0));
+        assert_eq!(read::<u64>(bottom - 4), None);
+        assert_eq!(read::<u64>(0), None);
+        assert_eq!(read::<u64>(u64::MAX - 20), None);
+        assert!(holds_word(bottom, 0) && !holds_word(bottom, 1) && !holds_word(bottom - 4, 0));
+    }
+}

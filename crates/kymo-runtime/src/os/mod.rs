@@ -1,0 +1,52 @@
+//! The operating system, without the C library's locks, `errno` or `malloc`.
+
+#[macro_use]
+pub mod next;
+
+pub mod file;
+pub mod memory;
+pub mod pool;
+pub mod published;
+pub mod signal;
+pub mod text;
+
+use rustix::io::Errno;
+
+/// For the calls that rustix lacks.
+///
+/// # Safety
+/// The arguments must suit the call.
+pub unsafe fn call<const N: usize>(number: libc::c_long, arguments: [usize; N]) -> Result<usize, Errno> {
+    let padded = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    match unsafe { crate::arch::system_call(number, padded) } {
+        error @ -4095..0 => Err(Errno::from_raw_os_error(-error as i32)),
+        result => Ok(result as usize),
+    }
+}
+
+pub fn pid() -> u32 {
+    rustix::process::getpid().as_raw_pid() as u32
+}
+
+pub fn tid() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
+}
+
+/// Runs code that calls into the C library, and leaves the program's `errno` as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the location is this thread's, for as long as it lives.
+    unsafe {
+        let saved = *libc::__errno_location();
+        let result = work();
+        *libc::__errno_location() = saved;
+        result
+    }
+}
+
+/// Sets `errno` and returns -1, as a failing C function does.
+pub fn fail(errno: i32) -> i32 {
+    // SAFETY: the location is this thread's.
+    unsafe { *libc::__errno_location() = errno };
+    -1
+}

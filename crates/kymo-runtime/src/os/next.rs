@@ -1,0 +1,68 @@
+//! The functions that this library's wrappers stand in front of.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+pub struct Next {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Next {
+    pub const fn new(name_with_nul: &'static str) -> Self {
+        let name = match CStr::from_bytes_with_nul(name_with_nul.as_bytes()) {
+            Ok(name) => name,
+            Err(_) => c"",
+        };
+        Self { name, address: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    /// Null if no later library has it. The first call is not safe in a signal handler or after `vfork`, so the
+    /// functions that programs call there are looked up at the start.
+    #[inline]
+    pub fn address(&self) -> *mut c_void {
+        let known = self.address.load(Relaxed);
+        if known.is_null() { self.look_up() } else { known }
+    }
+
+    #[cold]
+    fn look_up(&self) -> *mut c_void {
+        // SAFETY: the name ends in a NUL.
+        let found = super::keeping_errno(|| unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) });
+        self.address.store(found, Relaxed);
+        found
+    }
+}
+
+/// Declares a module `next` with a function for each signature, which returns the next library's definition.
+macro_rules! next_functions {
+    ($(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        mod next {
+            #[allow(unused_imports)]
+            use super::*;
+            $(
+                #[inline]
+                #[allow(non_snake_case)]
+                pub fn $name() -> Option<unsafe extern "C" fn($($argument),*) $(-> $result)?> {
+                    static NEXT: $crate::os::next::Next = $crate::os::next::Next::new(concat!(stringify!($name), "\0"));
+                    // SAFETY: the symbol of this name has this signature, and null becomes `None`.
+                    unsafe { core::mem::transmute::<*mut core::ffi::c_void, Option<unsafe extern "C" fn($($argument),*) $(-> $result)?>>(NEXT.address()) }
+                }
+            )*
+        }
+    };
+}
+
+/// Calls the next definition with a wrapper's own arguments, or fails with `ENOSYS` where there is none.
+macro_rules! call_next {
+    ($name:ident($($argument:expr),*)) => {
+        call_next!($name($($argument),*) else $crate::os::fail(libc::ENOSYS))
+    };
+    ($name:ident($($argument:expr),*) else $absent:expr) => {
+        match next::$name() {
+            // SAFETY: the arguments are the program's own, or stand for them.
+            Some(function) => unsafe { function($($argument),*) },
+            None => $absent,
+        }
+    };
+}

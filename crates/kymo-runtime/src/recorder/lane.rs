@@ -1,0 +1,74 @@
+//! One thread's chunks of one kind. Only that thread uses it, and never from a handler that interrupted another use.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+use kymo_format::chunk::{Header, Kind};
+use kymo_format::sample;
+
+use super::Image;
+use super::slots::{Loss, SharedHeader};
+use super::stream::Cause;
+
+/// All zeros is a lane with no slot yet. The slot outlasts the thread, for the next one.
+pub struct Lane {
+    slot: Cell<Option<&'static SharedHeader>>,
+    thread: Cell<u32>,
+    next_sequence: Cell<u32>,
+    is_open: Cell<bool>,
+}
+
+impl Lane {
+    pub fn start(&self, thread: u32) {
+        self.thread.set(thread);
+        self.next_sequence.set(0);
+        self.is_open.set(false);
+    }
+
+    /// Stores the open chunk, if any, and opens the next. Fails only without memory for a slot.
+    pub fn next_chunk(&self, image: &Image, kind: Kind, slot_bytes: usize, tick: u64) -> Option<()> {
+        self.close(image);
+        let slot = self.slot.get().or_else(|| image.live.add_slot(image, slot_bytes))?;
+        self.slot.set(Some(slot));
+        slot.begin(&Header::new(kind, self.thread.get(), self.next_sequence.get(), tick));
+        self.next_sequence.set(self.next_sequence.get() + 1);
+        self.is_open.set(true);
+        Some(())
+    }
+
+    /// Lets `encode` write at the end of the open chunk, and commits the bytes that it says it used.
+    #[inline]
+    pub fn write(&self, encode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
+        let slot = self.slot.get().filter(|_| self.is_open.get())?;
+        let length = slot.length.load(Relaxed) as usize;
+        // SAFETY: the uncommitted rest of the slot, which no one else touches.
+        let room = unsafe {
+            core::slice::from_raw_parts_mut(slot.records().add(length), slot.capacity().checked_sub(length)?)
+        };
+        let used = encode(room)?;
+        slot.length.store((length + used) as u32, Release);
+        Some(())
+    }
+
+    /// Stores the open chunk, or counts what was in it.
+    pub fn close(&self, image: &Image) {
+        let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
+        let header = slot.header();
+        // SAFETY: the committed part of the slot, which only this thread changes.
+        let records = unsafe { core::slice::from_raw_parts(slot.records(), header.length as usize) };
+        if !records.is_empty()
+            && let Err(cause) =
+                image.stream.append(&header.sealed(records, image.now()), records, image.settings.max_size)
+        {
+            count_lost(image, &header, records, cause);
+        }
+        slot.length.store(0, Release);
+    }
+}
+
+pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) {
+    match header.kind {
+        Kind::SAMPLES => image.live.count_loss(Loss::Samples, sample::count(records), cause),
+        _ => image.live.count_loss(Loss::Events, 1, cause),
+    }
+}

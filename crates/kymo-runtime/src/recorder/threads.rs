@@ -1,0 +1,111 @@
+//! The image's threads: their numbers, and how the scheduler treated them.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use kymo_format::fact::ThreadUsage;
+
+use super::Image;
+use super::facts::Batch;
+use crate::os::pool::{Pool, Zeroed};
+use crate::os::text::{self, Text};
+use crate::os::{self, file};
+
+static THREADS: Pool<Thread> = Pool::new();
+static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+thread_slot!(this_thread: Thread = "kymo_thread");
+
+pub struct Thread {
+    /// 0 while the other fields are not valid.
+    tid: AtomicU32,
+    number: AtomicU32,
+    first_tick: AtomicU64,
+    /// What the thread had used in earlier images.
+    earlier_cpu_ns: AtomicU64,
+    earlier_preempted_ns: AtomicU64,
+    reported_cpu_ns: AtomicU64,
+}
+// SAFETY: atomics only.
+unsafe impl Zeroed for Thread {}
+
+/// Drawn by the creating thread, so that threads are numbered in the order that the program made them.
+pub fn next_number() -> u32 {
+    NEXT_NUMBER.fetch_add(1, Relaxed)
+}
+
+pub fn forget_all() {
+    THREADS.forget_all();
+    NEXT_NUMBER.store(0, Relaxed);
+    this_thread::set(None);
+}
+
+pub fn start(image: &Image, number: u32) -> Option<()> {
+    let (thread, tid) = (THREADS.take()?, os::tid());
+    let (cpu_ns, preempted_ns) = if number == 0 { (cpu_ns(tid).unwrap_or(0), preempted_ns(tid)) } else { (0, 0) };
+    thread.number.store(number, Relaxed);
+    thread.first_tick.store(image.now(), Relaxed);
+    thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
+    thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
+    thread.reported_cpu_ns.store(0, Relaxed);
+    thread.tid.store(tid, Release);
+    this_thread::set(Some(thread));
+    Some(())
+}
+
+pub fn end(image: &Image) {
+    let Some(thread) = this_thread::get() else { return };
+    this_thread::set(None);
+    let usage = thread.usage(image, Report::All);
+    thread.tid.store(0, Release);
+    // SAFETY: taken in `start`, and the slot is cleared.
+    unsafe { THREADS.give_back(thread) };
+    if let Some(usage) = usage {
+        image.write(usage);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Report {
+    All,
+    /// Leaves out sleeping threads, but for the first, whose sleep is the process's blocked time.
+    Changed,
+}
+
+pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut Batch<BYTES>, report: Report) {
+    for usage in THREADS.in_use().filter_map(|thread| thread.usage(image, report)) {
+        batch.add(usage);
+    }
+}
+
+impl Thread {
+    fn usage(&self, image: &Image, report: Report) -> Option<ThreadUsage> {
+        let tid = Some(self.tid.load(Acquire)).filter(|&tid| tid != 0)?;
+        let (thread, cpu_ns) = (self.number.load(Relaxed), cpu_ns(tid)?);
+        if self.reported_cpu_ns.swap(cpu_ns, Relaxed) == cpu_ns && report == Report::Changed && thread != 0 {
+            return None;
+        }
+        let usage = ThreadUsage {
+            thread,
+            first_tick: self.first_tick.load(Relaxed),
+            last_tick: image.now(),
+            cpu_ns: cpu_ns.saturating_sub(self.earlier_cpu_ns.load(Relaxed)),
+            preempted_ns: preempted_ns(tid).saturating_sub(self.earlier_preempted_ns.load(Relaxed)),
+        };
+        (self.tid.load(Acquire) == tid).then_some(usage)
+    }
+}
+
+fn cpu_ns(tid: u32) -> Option<u64> {
+    // The kernel's encoding of a thread's scheduler clock.
+    let clock = !(tid as i32) << 3 | 6;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    unsafe { os::call(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) }.ok()?;
+    Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+fn preempted_ns(tid: u32) -> u64 {
+    let (mut path, mut line) = (Text::<48>::new(), [0; 64]);
+    let line = file::read(path.format(format_args!("/proc/self/task/{tid}/schedstat")).as_c_str(), &mut line);
+    line.split(|&byte| byte == b' ').nth(1).and_then(|waited| text::number(waited, 10)).unwrap_or(0)
+}

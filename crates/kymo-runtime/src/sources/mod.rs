@@ -1,0 +1,46 @@
+//! What is recorded. A source is one folder, and one line in [`ALL`].
+
+mod sampler;
+
+use core::ops::Range;
+
+use crate::recorder::Image;
+
+pub const ALL: &[&dyn Source] = &[&sampler::Sampler];
+
+/// A thread, as it starts.
+pub struct NewThread {
+    pub number: u32,
+    /// Addresses that are known to be its stack.
+    pub stack: Range<u64>,
+}
+
+/// The moments of a process's life that a source can act on.
+pub trait Source: Sync {
+    /// Before any thread starts. In a forked child the source's state is still the parent's.
+    fn start_image(&self, _image: &'static Image) {}
+
+    /// In a forked child, first of all: forget the parent's threads and files.
+    fn leave_parent(&self) {}
+
+    fn start_thread(&self, _image: &'static Image, _thread: &NewThread) {}
+
+    /// With all signals blocked.
+    fn end_thread(&self, _image: &'static Image) {}
+
+    /// Before a call that makes a thread or runs a program: show it the state that the program believes in.
+    fn before_handover(&self) {}
+
+    fn after_handover(&self) {}
+
+    /// On the helper thread, whenever it wakes. It has no thread-local storage of its own.
+    fn do_chores(&self, _image: &'static Image) {}
+}
+
+/// Runs a call that makes a thread or runs a program.
+pub fn handing_over<T>(call: impl FnOnce() -> T) -> T {
+    ALL.iter().for_each(|source| source.before_handover());
+    let result = call();
+    ALL.iter().for_each(|source| source.after_handover());
+    result
+}

@@ -1,0 +1,159 @@
+//! Keeps kymo's handler installed, while the program sees, and gets, the action that it set.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+
+use libc::{SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t};
+
+use super::trigger::SIGNAL;
+use crate::os::signal::{bit, change_mask, mask_of};
+use crate::recorder;
+
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+static OUR_HANDLER: AtomicUsize = AtomicUsize::new(0);
+static PROGRAM_HANDLER: AtomicUsize = AtomicUsize::new(SIG_DFL);
+static PROGRAM_FLAGS: AtomicI32 = AtomicI32::new(0);
+static PROGRAM_MASK: AtomicU64 = AtomicU64::new(0);
+/// The signals whose handlers kymo has changed to block, or not to block, the sampling signal.
+static CHANGED_MASKS: AtomicU64 = AtomicU64::new(0);
+static HAS_SMALL_STACK: AtomicBool = AtomicBool::new(false);
+
+next_functions! {
+    fn sigaction(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    fn signal(c_int, sighandler_t) -> sighandler_t;
+    fn __sysv_signal(c_int, sighandler_t) -> sighandler_t;
+}
+
+fn action(handler: sighandler_t, flags: c_int, mask: u64) -> libc::sigaction {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let mut action = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..unsafe { core::mem::zeroed() } };
+    *mask_of(&mut action.sa_mask) = mask;
+    action
+}
+
+fn program_action() -> libc::sigaction {
+    action(PROGRAM_HANDLER.load(SeqCst), PROGRAM_FLAGS.load(SeqCst), PROGRAM_MASK.load(SeqCst))
+}
+
+fn set_program_action(mut wanted: libc::sigaction) {
+    PROGRAM_FLAGS.store(wanted.sa_flags, SeqCst);
+    PROGRAM_MASK.store(*mask_of(&mut wanted.sa_mask), SeqCst);
+    PROGRAM_HANDLER.store(wanted.sa_sigaction, SeqCst);
+    // Samples never interrupt a system call, so restarting is the program's choice.
+    let restart = if wanted.sa_sigaction > SIG_IGN { wanted.sa_flags & SA_RESTART } else { SA_RESTART };
+    let ours = action(OUR_HANDLER.load(Relaxed), SA_SIGINFO | SA_ONSTACK | restart, u64::MAX);
+    call_next!(sigaction(SIGNAL, &ours, core::ptr::null_mut()));
+}
+
+pub fn install(handler: Handler) {
+    if OUR_HANDLER.swap(handler as usize, Relaxed) == 0 {
+        let _ = (next::signal(), next::__sysv_signal());
+        let mut inherited = action(SIG_DFL, 0, 0);
+        call_next!(sigaction(SIGNAL, core::ptr::null(), &mut inherited));
+        set_program_action(inherited);
+    }
+}
+
+/// Runs the program's handler for one of its own signals, as the kernel would have.
+pub fn forward(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let mut wanted = program_action();
+    if wanted.sa_sigaction <= SIG_IGN {
+        return;
+    }
+    if wanted.sa_flags & libc::SA_RESETHAND != 0 {
+        PROGRAM_HANDLER.store(SIG_DFL, SeqCst);
+    }
+    let deferred = if wanted.sa_flags & libc::SA_NODEFER == 0 { bit(SIGNAL) } else { 0 };
+    change_mask(libc::SIG_SETMASK, *mask_of(&mut context.uc_sigmask) | *mask_of(&mut wanted.sa_mask) | deferred);
+    // SAFETY: the program installed it as a handler. One that takes only the number ignores the rest.
+    unsafe {
+        core::mem::transmute::<usize, Handler>(wanted.sa_sigaction)(SIGNAL, info, core::ptr::from_mut(context).cast())
+    };
+}
+
+/// From now on, no sample lands on top of a handler that runs on an alternate stack: both might not fit.
+pub fn protect_small_stacks() {
+    if HAS_SMALL_STACK.swap(true, Relaxed) {
+        return;
+    }
+    for number in (1..=64).filter(|&number| number != SIGNAL) {
+        let mut current = action(SIG_DFL, 0, 0);
+        // SAFETY: both pointers are valid. Setting an action again applies the new policy to it.
+        unsafe {
+            if sigaction(number, core::ptr::null(), &mut current) == 0 && current.sa_flags & SA_ONSTACK != 0 {
+                sigaction(number, &current, core::ptr::null_mut());
+            }
+        }
+    }
+}
+
+/// False in a child of `vfork`, which shares this state with its parent, but not the actions.
+fn is_in_charge() -> bool {
+    OUR_HANDLER.load(Relaxed) != 0 && recorder::image().is_none_or(|image| image.pid == crate::os::pid())
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+    if !(1..=64).contains(&number) || !is_in_charge() {
+        return call_next!(sigaction(number, new, old));
+    }
+    // SAFETY: the program passes null or a valid action.
+    let mut wanted = unsafe { new.as_ref() }.copied();
+    let mut previous = program_action();
+    if number == SIGNAL {
+        wanted.into_iter().for_each(set_program_action);
+    } else {
+        // A handler that blocks everything, as many do, would go unsampled.
+        let changes_mask = wanted.as_mut().map(|wanted| {
+            let must_block = wanted.sa_flags & SA_ONSTACK != 0 && HAS_SMALL_STACK.load(Relaxed);
+            let mask = mask_of(&mut wanted.sa_mask);
+            let asked = core::mem::replace(mask, if must_block { *mask | bit(SIGNAL) } else { *mask & !bit(SIGNAL) });
+            asked != *mask
+        });
+        if call_next!(sigaction(number, wanted.as_ref().map_or(core::ptr::null(), core::ptr::from_ref), &mut previous))
+            != 0
+        {
+            return -1;
+        }
+        let changed_before = match changes_mask {
+            Some(true) => CHANGED_MASKS.fetch_or(bit(number), Relaxed),
+            Some(false) => CHANGED_MASKS.fetch_and(!bit(number), Relaxed),
+            None => CHANGED_MASKS.load(Relaxed),
+        };
+        if changed_before & bit(number) != 0 {
+            *mask_of(&mut previous.sa_mask) ^= bit(SIGNAL);
+        }
+    }
+    // SAFETY: the program passes null or room for an action.
+    if let Some(old) = unsafe { old.as_mut() } {
+        *old = previous;
+    }
+    0
+}
+
+/// The older calls set an action without going through `sigaction`.
+macro_rules! wrap_signal {
+    ($($name:ident => $next:ident, $flags:expr;)*) => {$(
+        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
+            if number == SIGNAL && handler != SIG_ERR && is_in_charge() {
+                let previous = PROGRAM_HANDLER.load(SeqCst);
+                set_program_action(action(handler, $flags, 0));
+                return previous;
+            }
+            if (1..=64).contains(&number) && is_in_charge() {
+                CHANGED_MASKS.fetch_and(!bit(number), Relaxed);
+            }
+            call_next!($next(number, handler) else SIG_ERR)
+        }
+    )*};
+}
+
+wrap_signal! {
+    signal => signal, SA_RESTART;
+    bsd_signal => signal, SA_RESTART;
+    sysv_signal => __sysv_signal, libc::SA_RESETHAND | libc::SA_NODEFER;
+    __sysv_signal => __sysv_signal, libc::SA_RESETHAND | libc::SA_NODEFER;
+}

@@ -1,0 +1,90 @@
+//! The signal handler. It runs with every signal blocked, takes no lock and allocates nothing.
+
+use core::ffi::{c_int, c_void};
+
+use kymo_format::chunk::Kind;
+use kymo_format::sample::{self, Sample};
+use rustix::io::Errno;
+
+use super::thread::{self, Sampling, Thread};
+use super::{action, mask, trigger};
+use crate::arch;
+use crate::recorder::slots::Loss;
+use crate::recorder::{self, Image};
+
+const SLOT_BYTES: usize = 16 << 10;
+const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
+/// After a sample, the program runs at least this many times as long before the next: very deep stacks at a high
+/// rate would otherwise leave it no time at all.
+const PROGRAM_SHARE: u64 = 3;
+
+struct Interruption<'a> {
+    image: &'static Image,
+    thread: &'static Thread,
+    context: &'a libc::ucontext_t,
+    periods: u64,
+}
+
+pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes both, for the length of the handler.
+    let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
+    let Some(periods) = trigger::periods_of(info) else {
+        if !mask::hold_if_blocked(info, context) {
+            action::forward(info, context);
+        }
+        return;
+    };
+    if let (Some(image), Some(thread)) = (recorder::image().filter(|image| !image.has_ended()), thread::current()) {
+        let mut interruption = Interruption { image, thread, context, periods };
+        // SAFETY: the work stack is this thread's, and only this handler uses it. The stack that the signal came on
+        // may be a small one of the program's.
+        unsafe { arch::call_on_stack((&raw mut interruption).cast(), on_work_stack, thread.work_stack_top()) };
+    }
+}
+
+unsafe extern "C" fn on_work_stack(interruption: *mut c_void) {
+    // SAFETY: `on_signal` passes this, and nothing else uses `sampling` while the handler runs.
+    let (interruption, sampling) = unsafe {
+        let interruption = &*interruption.cast::<Interruption>();
+        (interruption, &mut *interruption.thread.sampling.get())
+    };
+    if let Some(period_ns) = interruption.image.settings.period_ns() {
+        take_sample(interruption, sampling, period_ns);
+        interruption.thread.trigger.after_signal(interruption.image, interruption.periods, period_ns);
+    }
+}
+
+fn take_sample(
+    &Interruption { image, thread, context, periods }: &Interruption,
+    sampling: &mut Sampling,
+    period_ns: u64,
+) {
+    let Sampling { pace, encoder, unwinder } = sampling;
+    let tick = image.now();
+    pace.carried_periods += periods;
+    if tick.wrapping_sub(pace.previous_end_tick) < pace.usual_cost_ticks * PROGRAM_SHARE {
+        return;
+    }
+    let (bottom, top) = thread.own_stack.get();
+    let stack = unwinder.walk(image, arch::interrupted_registers(context), bottom..top);
+    let sample = Sample {
+        tick,
+        periods: core::mem::take(&mut pace.carried_periods),
+        period_ns,
+        reached_root: stack.reached_root,
+        previous_cost_ticks: pace.previous_cost_ticks,
+        stack: stack.frames,
+    };
+    let stored = thread.lane.write(|room| encoder.encode(&sample, room)).or_else(|| {
+        thread.lane.next_chunk(image, Kind::SAMPLES, SLOT_BYTES, tick)?;
+        encoder.start_chunk(tick);
+        thread.lane.write(|room| encoder.encode(&sample, room))
+    });
+    if stored.is_none() {
+        image.live.count_loss(Loss::Samples, 1, Errno::NOMEM.into());
+    }
+    pace.previous_end_tick = image.now();
+    let cost_ticks = pace.previous_end_tick.saturating_sub(tick);
+    pace.usual_cost_ticks = cost_ticks.min(pace.previous_cost_ticks);
+    pace.previous_cost_ticks = cost_ticks;
+}

@@ -1,0 +1,59 @@
+//! Samples each thread's call stack as it uses CPU time.
+//!
+//! The signal is SIGURG, which is ignored by default: any other kills a program that resets its handlers or execs
+//! with one pending. The program still sees a SIGURG of its own, through `action`, `mask` and `alternate_stack`.
+
+mod action;
+mod alternate_stack;
+mod handler;
+mod mask;
+mod thread;
+mod trigger;
+
+use super::{NewThread, Source};
+use crate::recorder::Image;
+
+pub struct Sampler;
+
+impl Source for Sampler {
+    fn start_image(&self, _: &'static Image) {
+        action::install(handler::on_signal);
+        mask::look_up_next();
+    }
+
+    fn leave_parent(&self) {
+        trigger::leave_parent();
+        mask::make_real();
+        alternate_stack::remove();
+        thread::forget_all();
+    }
+
+    fn start_thread(&self, image: &'static Image, new: &NewThread) {
+        if let Some(thread) = thread::start(new) {
+            alternate_stack::install(thread);
+            thread.trigger.arm(image);
+            mask::make_virtual(thread);
+        }
+    }
+
+    fn end_thread(&self, image: &'static Image) {
+        if let Some(thread) = thread::current() {
+            thread.trigger.disarm();
+            thread.lane.close(image);
+            alternate_stack::remove();
+            thread::end();
+        }
+    }
+
+    fn before_handover(&self) {
+        mask::make_real();
+    }
+
+    fn after_handover(&self) {
+        mask::unblock_again();
+    }
+
+    fn do_chores(&self, image: &'static Image) {
+        trigger::prepare_perf(image);
+    }
+}

@@ -1,0 +1,223 @@
+//! What raises a thread's sampling signal: at first a CPU-time timer, then a perf event.
+//!
+//! Both count only time in user mode, so the signal never interrupts a system call, and sampled time plus system
+//! time is the whole. The timer is cheap to set up, but fires only on the kernel's tick. Perf events hold any rate,
+//! but a machine's first takes some 10 ms to open, so only a process that proves busy gets them.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+
+use kymo_format::fact::Notice;
+use kymo_format::settings::Settings;
+use rustix::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags};
+
+use crate::arch::PAGE_BYTES;
+use crate::os::{self, memory};
+use crate::recorder::{Image, chores};
+
+pub const SIGNAL: i32 = libc::SIGURG;
+const BUSY_AFTER_NS: u64 = 50_000_000;
+/// The kernel's encoding of the calling thread's user-time clock.
+const USER_TIME_CLOCK: i32 = -3;
+/// Tells this timer's signals from those of the program's timers.
+const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
+const POLL_IN: i32 = 1;
+const POLL_HUP: i32 = 6;
+
+static TIMER_SAMPLED_NS: AtomicU64 = AtomicU64::new(0);
+static PERF: AtomicU8 = AtomicU8::new(UNTRIED);
+const UNTRIED: u8 = 0;
+const READY: u8 = 1;
+const REFUSED: u8 = 2;
+
+/// The fields of `siginfo_t` that timers and descriptors fill in.
+#[repr(C)]
+struct SignalInfo {
+    _signal_and_errno: [i32; 2],
+    code: i32,
+    _padding: i32,
+    _timer: i32,
+    overruns: i32,
+    value: u64,
+}
+
+/// How many periods a signal stands for, or `None` if it is the program's own.
+pub fn periods_of(info: &libc::siginfo_t) -> Option<u64> {
+    // SAFETY: `SignalInfo` is a prefix of `siginfo_t`.
+    let info = unsafe { &*core::ptr::from_ref(info).cast::<SignalInfo>() };
+    match info.code {
+        libc::SI_TIMER if info.value == TIMER_MARK => Some(1 + info.overruns.max(0) as u64),
+        POLL_IN | POLL_HUP => Some(1),
+        _ => None,
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(u8)]
+enum State {
+    #[default]
+    Off = 0,
+    Timer {
+        id: i32,
+        may_switch: bool,
+    },
+    /// The mapping keeps the event alive, with no descriptor for the program to close or run short of.
+    Perf {
+        page: NonNull<u8>,
+        is_one_shot: bool,
+    },
+}
+
+/// All zeros is off.
+pub struct Trigger(Cell<State>);
+
+impl Trigger {
+    /// The first period is random: otherwise a thread shorter than a period would never be sampled.
+    pub fn arm(&self, image: &Image) {
+        let Some(period_ns) = image.settings.period_ns() else { return };
+        let first_ns = 1 + (image.now().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % period_ns;
+        // Blocked, so that the first signal finds the state set.
+        os::signal::with_all_blocked(|| {
+            let perf = (PERF.load(Relaxed) == READY).then(|| start_perf(first_ns, Shots::One).ok()).flatten();
+            self.0.set(perf.unwrap_or_else(|| start_timer(image, first_ns, period_ns, true)));
+        });
+    }
+
+    pub fn disarm(&self) {
+        match self.0.take() {
+            State::Off => {}
+            // SAFETY: the timer is this trigger's.
+            State::Timer { id, .. } => _ = unsafe { os::call(libc::SYS_timer_delete, [id as usize]) },
+            // SAFETY: the page is this trigger's.
+            State::Perf { page, .. } => unsafe { memory::unmap(page, PAGE_BYTES) },
+        }
+    }
+
+    /// Moves on to a periodic perf event when the time has come.
+    pub fn after_signal(&self, image: &Image, periods: u64, period_ns: u64) {
+        let is_due = match self.0.get() {
+            State::Timer { may_switch: true, .. } => {
+                let sampled_ns = TIMER_SAMPLED_NS.fetch_add(periods * period_ns, Relaxed) + periods * period_ns;
+                if sampled_ns >= BUSY_AFTER_NS && wants_perf(image) {
+                    chores::request();
+                }
+                PERF.load(Relaxed) == READY
+            }
+            State::Perf { is_one_shot, .. } => is_one_shot,
+            _ => false,
+        };
+        if is_due {
+            self.disarm();
+            self.0.set(start_perf(period_ns, Shots::Periodic).unwrap_or_else(|errno| {
+                image.notice(Notice::PERF_REFUSED, Some(errno));
+                start_timer(image, period_ns, period_ns, false)
+            }));
+        }
+    }
+}
+
+fn wants_perf(image: &Image) -> bool {
+    PERF.load(Relaxed) == UNTRIED && !image.settings.has(Settings::TIMER_ONLY)
+}
+
+/// Opens the slow first event on the helper thread, and keeps it open so that later ones stay quick.
+pub fn prepare_perf(image: &Image) {
+    if wants_perf(image) && TIMER_SAMPLED_NS.load(Relaxed) >= BUSY_AFTER_NS {
+        let opened = open_event(1_000_000_000).map(IntoRawFd::into_raw_fd);
+        if let Err(errno) = opened {
+            image.notice(Notice::PERF_REFUSED, Some(errno));
+        }
+        PERF.store(if opened.is_ok() { READY } else { REFUSED }, Relaxed);
+    }
+}
+
+/// A forked child inherits neither timers nor perf mappings, and has yet to prove busy.
+pub fn leave_parent() {
+    TIMER_SAMPLED_NS.store(0, Relaxed);
+    PERF.store(UNTRIED, Relaxed);
+}
+
+fn start_timer(image: &Image, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
+    let time = |ns: u64| libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ };
+    let times = libc::itimerspec { it_value: time(first_ns), it_interval: time(period_ns) };
+    let mut id = 0i32;
+    // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a live value of the type that the call takes.
+    let started = unsafe {
+        let mut event: libc::sigevent = core::mem::zeroed();
+        (event.sigev_signo, event.sigev_notify) = (SIGNAL, libc::SIGEV_THREAD_ID);
+        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (TIMER_MARK as *mut _, os::tid() as i32);
+        os::call(libc::SYS_timer_create, [USER_TIME_CLOCK as usize, &raw const event as usize, &raw mut id as usize])
+            .and_then(|_| os::call(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0]))
+    };
+    if let Err(errno) = started {
+        image.notice(Notice::TIMER_REFUSED, Some(errno));
+    }
+    started.map_or(State::Off, |_| State::Timer { id, may_switch })
+}
+
+#[derive(PartialEq)]
+enum Shots {
+    One,
+    Periodic,
+}
+
+fn start_perf(period_ns: u64, shots: Shots) -> Result<State, Errno> {
+    const F_SETSIG: usize = 10;
+    const F_SETOWN_EX: usize = 15;
+    const F_OWNER_TID: u32 = 0;
+    const IOC_ENABLE: usize = 0x2400;
+    const IOC_REFRESH: usize = 0x2402;
+    let event = open_event(period_ns)?;
+    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, os::tid()]);
+    let is_one_shot = shots == Shots::One;
+    // SAFETY: the descriptor is the event's, `owner` is an `f_owner_ex`, and the kernel chooses the page's address.
+    unsafe {
+        os::call(libc::SYS_fcntl, [descriptor, F_SETSIG, SIGNAL as usize])?;
+        os::call(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize])?;
+        os::call(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
+        let page = rustix::mm::mmap(core::ptr::null_mut(), PAGE_BYTES, ProtFlags::READ, MapFlags::SHARED, &event, 0)?;
+        let page = NonNull::new(page.cast()).ok_or(Errno::NOMEM)?;
+        os::call(libc::SYS_ioctl, if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] })
+            .inspect_err(|_| memory::unmap(page, PAGE_BYTES))?;
+        Ok(State::Perf { page, is_one_shot })
+    }
+}
+
+/// The first version of `perf_event_attr`, which every kernel takes.
+#[derive(Default)]
+#[repr(C)]
+struct EventAttributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    sample_period: u64,
+    _sample_type_and_read_format: [u64; 2],
+    flags: u64,
+    _wakeup_and_breakpoint: [u64; 2],
+}
+
+/// A disabled CPU clock for the calling thread.
+fn open_event(period_ns: u64) -> Result<OwnedFd, Errno> {
+    const SOFTWARE: u32 = 1;
+    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
+    const REMOVE_ON_EXEC: u64 = 1 << 36;
+    const CLOSE_ON_EXEC: usize = 8;
+    let open = |flags| {
+        let size = size_of::<EventAttributes>() as u32;
+        let attributes =
+            EventAttributes { kind: SOFTWARE, size, sample_period: period_ns, flags, ..Default::default() };
+        let arguments = [&raw const attributes as usize, 0, usize::MAX, usize::MAX, CLOSE_ON_EXEC];
+        // SAFETY: the attributes are as long as they say, and a result is a new descriptor.
+        unsafe {
+            os::call(libc::SYS_perf_event_open, arguments).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32))
+        }
+    };
+    // Kernels before 5.13 refuse the flag. There the event ends with its mapping, just after the exec.
+    match open(DISABLED_AND_USER_ONLY | REMOVE_ON_EXEC) {
+        Err(Errno::INVAL) => open(DISABLED_AND_USER_ONLY),
+        opened => opened,
+    }
+}

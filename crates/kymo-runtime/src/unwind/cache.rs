@@ -1,0 +1,66 @@
+//! One thread's rules by address, so that a usual walk parses nothing.
+
+use kymo_format::sample::Frame;
+
+use super::modules;
+use super::rule::Rule;
+use crate::recorder::Image;
+
+const SET_BITS: u32 = 8;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct Entry {
+    address: u64,
+    pub frame: Frame,
+    pub rule: Rule,
+}
+const _: () = assert!(size_of::<Entry>() == 64);
+
+/// Two ways a set: with one, half of all 25-frame stacks would evict their own entries. All zeros is empty.
+pub struct Cache {
+    sets: [[Entry; 2]; 1 << SET_BITS],
+    /// Holds what is not worth keeping.
+    uncached: Entry,
+    generation: Option<core::num::NonZeroU64>,
+    is_used: bool,
+}
+
+impl Cache {
+    /// After a library is unloaded, its addresses may mean something else.
+    pub fn forget_if_stale(&mut self) {
+        let generation = modules::generation();
+        if (generation.is_none() || generation != self.generation) && core::mem::take(&mut self.is_used) {
+            self.sets.as_flattened_mut().iter_mut().for_each(|entry| entry.address = 0);
+        }
+        self.generation = generation;
+    }
+
+    /// `None` if there is no code at `address`.
+    #[inline(always)]
+    pub fn entry(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
+        let index = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize;
+        match self.sets.get(index)?.iter().position(|entry| entry.address == address && address != 0) {
+            Some(way) => self.sets.get(index)?.get(way),
+            None => self.fill(image, index, address, is_leaf),
+        }
+    }
+
+    #[cold]
+    fn fill(&mut self, image: &Image, index: usize, address: u64, is_leaf: bool) -> Option<&Entry> {
+        let module = modules::find(image, address)?;
+        let [first, second] = self.sets.get_mut(index)?;
+        let place = if !module.is_file() {
+            &mut self.uncached
+        } else if is_leaf && first.address != 0 {
+            // Leaves are many and seldom repeat, so they never displace both callers.
+            second
+        } else {
+            *second = *first;
+            first
+        };
+        *place = Entry { address, frame: module.frame(address), rule: module.rule_at(address) };
+        self.is_used = true;
+        Some(place)
+    }
+}

@@ -1,0 +1,198 @@
+//! The binaries that addresses belong to, found when an address in one is first seen.
+//!
+//! `dlopen` is not wrapped, since RUNPATH and `$ORIGIN` depend on who calls it, and the C library unloads some
+//! libraries without `dlclose`. So a known module is trusted only while its build-id is still where it was.
+
+use core::ffi::{CStr, c_int, c_void};
+use core::num::NonZeroU64;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use kymo_format::fact;
+use kymo_format::layout::VDSO;
+use kymo_format::sample::Frame;
+
+use super::elf::{self, Layout};
+use super::maps::{self, Mapping};
+use super::rule::Rule;
+use crate::os::published::Published;
+use crate::os::text::{PATH_BYTES, Text};
+use crate::os::{file, memory};
+use crate::recorder::facts::{self, Batch};
+use crate::recorder::{Image, chores};
+
+/// Loads of a binary at a new address, in one image. Past this, frames in further ones end the stack.
+const MAX_MODULES: usize = 1 << 14;
+/// Generated code can be unmapped unseen, so its range is looked up again after this many uses.
+const GENERATED_CODE_USES: u64 = 1024;
+
+static MODULES: [Published<Module>; MAX_MODULES] = [const { Published::new() }; MAX_MODULES];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static GENERATION: AtomicU64 = AtomicU64::new(1);
+static UNLOADING: AtomicU32 = AtomicU32::new(0);
+
+pub struct Module {
+    id: u16,
+    layout: Layout,
+    inode: u64,
+    pub path: &'static CStr,
+    build_id: &'static [u8],
+    size: u64,
+    modified_ns: u64,
+    /// Without a build-id: the generation in which it was last found mapped. For generated code: uses left.
+    confirmed: AtomicU64,
+    /// One more than the serial of the image whose stream defines it.
+    defined_in: AtomicU32,
+}
+
+/// Changes whenever an address may have changed its meaning. `None` while that is happening.
+pub fn generation() -> Option<NonZeroU64> {
+    NonZeroU64::new(if UNLOADING.load(SeqCst) == 0 { GENERATION.load(SeqCst) } else { 0 })
+}
+
+/// In a forked child, no other thread is unloading, and every module is yet to be defined.
+pub fn after_fork() {
+    UNLOADING.store(0, SeqCst);
+    GENERATION.fetch_add(1, SeqCst);
+}
+
+/// All modules found so far, by id from 1. One that is still being added is `None`.
+pub fn all() -> impl DoubleEndedIterator<Item = Option<&'static Module>> {
+    MODULES.iter().take(COUNT.load(SeqCst)).map(Published::get)
+}
+
+/// The module with code at `address`, defined in the image's stream.
+pub fn find(image: &Image, address: u64) -> Option<&'static Module> {
+    let known = all().rev().flatten().find(|module| module.layout.code.contains(&address) && module.is_still_mapped());
+    let module = known.or_else(|| discover(address))?;
+    if module.is_file() && module.defined_in.load(SeqCst) != image.serial + 1 {
+        define(image, module);
+    }
+    Some(module)
+}
+
+#[inline(never)]
+fn define(image: &Image, module: &Module) {
+    Batch::<{ facts::LARGE }>::new(image).add(module.fact());
+    module.defined_in.store(image.serial + 1, SeqCst);
+    chores::request();
+}
+
+#[inline(never)]
+fn discover(address: u64) -> Option<&'static Module> {
+    let generation = generation().map_or(0, NonZeroU64::get);
+    memory::is_readable(address).then_some(())?;
+    maps::with_mapping(address, |mapping, file_starts| {
+        mapping.is_executable.then_some(())?;
+        let layout = match mapping.path == VDSO.as_bytes() {
+            true => Layout::read(mapping.range.start, mapping),
+            false => file_starts.iter().filter(|_| mapping.inode != 0).find_map(|&start| Layout::read(start, mapping)),
+        };
+        match layout.filter(|layout| layout.code.contains(&address)) {
+            Some(layout) => add_file(mapping, layout, generation),
+            None => add(Module::new(Layout::of_generated_code(mapping), GENERATED_CODE_USES), c"", &[]),
+        }
+    })
+}
+
+fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'static Module> {
+    let surviving_path = mapping.path.strip_suffix(b" (deleted)");
+    let (mut path, mut rest) = (Text::<PATH_BYTES>::new(), surviving_path.unwrap_or(mapping.path));
+    while let Some((&byte, after)) = rest.split_first() {
+        let after_newline = rest.strip_prefix(b"\\012");
+        path.push(&[if after_newline.is_some() { b'\n' } else { byte }]);
+        rest = after_newline.unwrap_or(after);
+    }
+    let (start, length) = (layout.build_id.start, layout.build_id.end - layout.build_id.start);
+    // SAFETY: the note lies in a loaded segment of a module whose code is on this thread's stack.
+    let build_id =
+        if length == 0 { &[] } else { unsafe { core::slice::from_raw_parts(start as *const u8, length as usize) } };
+    let mut module = Module { inode: mapping.inode, ..Module::new(layout, generation) };
+    if mapping.inode == 0 {
+        module.size = mapping.range.end - mapping.range.start;
+    } else if let (None, Ok(status)) = (surviving_path, rustix::fs::stat(path.as_c_str())) {
+        (module.size, module.modified_ns) = file::size_and_modified_ns(&status);
+    }
+    add(module, path.as_c_str(), build_id)
+}
+
+/// Takes back an equal module if there is one, so that loading and unloading in a loop adds nothing.
+fn add(mut module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> {
+    let file = |module: &Module| (module.inode, module.size, module.modified_ns);
+    let is_equal =
+        |known: &&Module| known.layout == module.layout && file(known) == file(&module) && known.build_id == build_id;
+    if let Some(known) = all().flatten().find(is_equal) {
+        known.confirmed.store(module.confirmed.into_inner(), Relaxed);
+        return Some(known);
+    }
+    let index = COUNT.fetch_update(SeqCst, SeqCst, |count| (count < MAX_MODULES).then_some(count + 1)).ok()?;
+    (module.path, module.build_id) = (memory::keep_c_str(path)?, memory::keep_bytes(build_id)?);
+    module.id = if module.is_file() { index as u16 + 1 } else { Frame::NO_MODULE };
+    let kept = memory::keep(module)?;
+    MODULES.get(index)?.set(Some(kept));
+    Some(kept)
+}
+
+impl Module {
+    fn new(layout: Layout, confirmed: u64) -> Self {
+        let (confirmed, defined_in) = (AtomicU64::new(confirmed), AtomicU32::new(0));
+        Self { id: 0, layout, inode: 0, path: c"", build_id: &[], size: 0, modified_ns: 0, confirmed, defined_in }
+    }
+
+    pub fn is_file(&self) -> bool {
+        !self.path.is_empty()
+    }
+
+    fn is_still_mapped(&self) -> bool {
+        match self.build_id.first_chunk() {
+            Some(&word) => memory::holds_word(self.layout.build_id.start, u32::from_ne_bytes(word)),
+            None if self.is_file() => {
+                generation() == NonZeroU64::new(self.confirmed.load(Relaxed))
+                    && generation().is_some()
+                    && memory::holds_word(self.layout.start, elf::MAGIC)
+            }
+            None => self.confirmed.fetch_update(Relaxed, Relaxed, |uses| uses.checked_sub(1)).is_ok(),
+        }
+    }
+
+    pub fn frame(&self, address: u64) -> Frame {
+        Frame::new(self.id, address.wrapping_sub(self.layout.bias))
+    }
+
+    /// Only for a module that [`find`] has just returned for code on this thread's stack.
+    pub(super) fn rule_at(&self, address: u64) -> Rule {
+        // SAFETY: the module was just found mapped, and code that a thread is running is not unloaded.
+        unsafe { super::eh_frame::rule_at(&self.layout, address) }
+    }
+
+    /// The kernel's library has no file: this is its image.
+    pub fn vdso_image(&self) -> Option<&'static [u8]> {
+        // SAFETY: `size` is that of its mapping, which stays for the life of the process.
+        let image = || unsafe { core::slice::from_raw_parts(self.layout.start as *const u8, self.size as usize) };
+        (self.path.to_bytes() == VDSO.as_bytes()).then(image)
+    }
+
+    pub fn fact(&self) -> fact::Module<'static> {
+        fact::Module {
+            id: self.id.into(),
+            is_runtime: self.layout.code.contains(&(generation as *const () as u64)),
+            size: self.size,
+            modified_ns: self.modified_ns,
+            build_id: self.build_id,
+            path: self.path.to_bytes(),
+        }
+    }
+}
+
+next_functions! {
+    fn dlclose(*mut c_void) -> c_int;
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    UNLOADING.fetch_add(1, SeqCst);
+    let result = call_next!(dlclose(library));
+    GENERATION.fetch_add(1, SeqCst);
+    let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+    result
+}
