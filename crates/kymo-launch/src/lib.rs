@@ -1,1 +1,26 @@
-//! The parent of a recorded program.
+//! The parent of a program that kymo records.
+//!
+//! [`record`] checks the program, unpacks the runtime, claims a rank in an experiment, starts the program, relays its
+//! signals, and ends as it did. The program dies with its parent, so once it runs the parent does nothing that can
+//! fail or block: copying and summarising happen in forked workers. This crate prints nothing.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod archive;
+mod cache;
+mod checks;
+mod directory;
+mod ending;
+mod environment;
+mod error;
+#[allow(unsafe_code)]
+mod ffi;
+mod job;
+mod process_stat;
+mod program;
+mod record;
+mod relay;
+
+pub use checks::{Check, Status, check_machine};
+pub use error::{Error, OWN_FAILURE};
+pub use record::{Message, Request, record};

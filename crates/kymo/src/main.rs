@@ -1,1 +1,88 @@
-fn main() {}
+//! The `kymo` command: one file a verb, parsing and printing only.
+
+#![forbid(unsafe_code)]
+
+mod doctor;
+mod render;
+mod report;
+mod run;
+mod units;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// How every verb but `run` fails.
+const FAILURE: u8 = 2;
+
+/// A profiler and tracer for parallel programs
+#[derive(Parser)]
+#[command(name = "kymo", version, arg_required_else_help = true)]
+struct Command {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Record a program, then print a summary on standard error
+    Run(run::Args),
+    /// Print an experiment's summary, or one of its tables
+    Report(report::Args),
+    /// Show what works on this machine, and how to mend what does not
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse().map(|command| command.verb) {
+        Err(error) => return refuse_usage(&error),
+        Ok(Verb::Run(args)) => return run::run(args),
+        Ok(Verb::Report(args)) => report::run(args),
+        Ok(Verb::Doctor(args)) => doctor::run(args),
+    };
+    match outcome {
+        Err(error) if !reader_left(&error) => {
+            complain(format_args!("{error:#}"));
+            ExitCode::from(FAILURE)
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// `kymo report | head` is no failure.
+fn reader_left(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn refuse_usage(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let is_boilerplate = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
+    let one_line = |part: &str| part.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    let parts = text.trim_start_matches("error: ").split("\n\n").filter(|part| !is_boilerplate(part));
+    let cause = parts.map(one_line).collect::<Vec<_>>().join("; ");
+    let verb = std::env::args_os().nth(1).and_then(|verb| verb.into_string().ok());
+    let verb = verb.filter(|verb| Verb::has_subcommand(verb));
+    let help = verb.as_ref().map_or("kymo --help".into(), |verb| format!("kymo {verb} --help"));
+    complain(format_args!("{cause}; see `{help}`"));
+    ExitCode::from(if verb.as_deref() == Some("run") { kymo_launch::OWN_FAILURE } else { FAILURE })
+}
+
+/// One line on standard error, in one write so that ranks do not interleave. A closed stream is no reason to panic.
+fn complain(message: impl Display) {
+    let mut line = String::from("kymo: ");
+    for character in message.to_string().chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line.push('\n');
+    let _ = io::stderr().write_all(line.as_bytes());
+}

@@ -1,0 +1,109 @@
+//! Unpacks the embedded files into a private directory that is named after their content.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::StatVfsMountFlags;
+use rustix::process::geteuid;
+
+use crate::Error;
+
+include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+const RUNTIME: &str = "libkymo_runtime.so";
+
+pub struct Cache {
+    pub directory: PathBuf,
+    /// What chose it: a variable's name, or "default".
+    pub origin: &'static str,
+    /// The better places that could not be used, each with its reason.
+    pub passed_over: Vec<String>,
+}
+
+impl Cache {
+    pub fn unpack() -> Result<Self, Error> {
+        let mut passed_over = Vec::new();
+        for (origin, root) in candidates() {
+            match unpack_under(&root) {
+                Ok(directory) => return Ok(Self { directory, origin, passed_over }),
+                Err(error) => passed_over.push(format!("{}: {error}", root.display())),
+            }
+        }
+        Err(Error::NoCache(passed_over.join(", ")))
+    }
+
+    pub fn runtime(&self) -> PathBuf {
+        self.directory.join(RUNTIME)
+    }
+}
+
+/// Whether an entry of `LD_PRELOAD` is the runtime of any version of kymo.
+pub fn is_runtime(library: &Path) -> bool {
+    library.ends_with(RUNTIME)
+}
+
+fn candidates() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let own = format!("kymo-{}", geteuid().as_raw());
+    let under = |variable: &'static str, name: &str| {
+        let root = std::path::absolute(std::env::var_os(variable)?).ok()?;
+        Some((variable, root.join(name).components().collect()))
+    };
+    let fixed = |root: &str| Some(("default", Path::new(root).join(&own)));
+    let places = [
+        under("KYMO_CACHE", ""),
+        under("XDG_CACHE_HOME", "kymo"),
+        under("HOME", ".cache/kymo"),
+        under("TMPDIR", &own),
+        fixed("/tmp"),
+        fixed("/dev/shm"),
+    ];
+    places.into_iter().flatten()
+}
+
+fn unpack_under(root: &Path) -> io::Result<PathBuf> {
+    // The loader splits at the first two and expands the third.
+    if root.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
+        return Err(io::Error::other("LD_PRELOAD cannot carry a space, colon or dollar sign"));
+    }
+    make_private_directory(root)?;
+    if rustix::fs::statvfs(root)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("its file system is mounted noexec"));
+    }
+    let directory = root.join(CONTENT_HASH);
+    make_private_directory(&directory)?;
+    FILES.iter().try_for_each(|(name, content)| unpack_file(&directory, name, content))?;
+    Ok(directory)
+}
+
+/// Whoever can write here can run code in every recorded program.
+fn make_private_directory(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(path)?;
+    let (link, target) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
+    let user = geteuid().as_raw();
+    if target.uid() != user || ![user, 0].contains(&link.uid()) {
+        Err(io::Error::other("another user owns it"))
+    } else if target.mode() & (libc::S_IWGRP | libc::S_IWOTH) != 0 {
+        Err(io::Error::other("others can write to it"))
+    } else {
+        Ok(())
+    }
+}
+
+fn unpack_file(directory: &Path, name: &str, content: &[u8]) -> io::Result<()> {
+    let path = directory.join(name);
+    let is_damaged = match fs::read(&path) {
+        Ok(found) if found == content => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        _ => true,
+    };
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(directory)?;
+    file.write_all(content)?;
+    // A sound file is never replaced: on a shared file system, that would pull it from under other hosts' ranks.
+    match if is_damaged { file.persist(&path) } else { file.persist_noclobber(&path) } {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}

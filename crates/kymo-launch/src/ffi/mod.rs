@@ -1,0 +1,7 @@
+//! The system calls that have no safe wrapper. All of this crate's `unsafe` is here.
+
+mod before_main;
+pub mod probe;
+pub mod process;
+pub mod signal;
+pub mod witness;

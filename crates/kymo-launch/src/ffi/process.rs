@@ -1,0 +1,123 @@
+//! Starting the program and workers, and ending as the program did.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
+
+use super::before_main;
+use super::signal::{self, Inherited};
+
+/// A shell's status for a command that a signal ended is this plus the signal's number.
+const SIGNALED: i32 = 128;
+
+/// Starts the program with all that this process inherited.
+pub fn spawn(
+    path: &Path,
+    command: &[OsString],
+    environment: &[(OsString, OsString)],
+    inherited: &Inherited,
+) -> io::Result<Child> {
+    let file = CString::new(path.as_os_str().as_bytes())?;
+    let arguments = StringArray::new(command.iter().cloned())?;
+    let assignment = |(name, value): &(OsString, OsString)| [name.as_os_str(), value].join(OsStr::new("="));
+    let environment = StringArray::new(environment.iter().map(assignment))?;
+    let (parent, inherited) = (process::getpid(), *inherited);
+    // `Command` forks and reports a failure, but its own exec would sort the environment.
+    let exec = move || {
+        die_with(parent);
+        for descriptor in before_main::closed_descriptors() {
+            // SAFETY: it is Rust's stand-in for a closed stream, and nothing uses it before the exec.
+            unsafe { libc::close(descriptor) };
+        }
+        inherited.restore();
+        // SAFETY: the arrays end with a null, and own their strings.
+        unsafe { libc::execvpe(file.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
+        Err(io::Error::last_os_error())
+    };
+    let mut command = Command::new(path);
+    // SAFETY: the closure neither allocates nor locks.
+    unsafe { command.pre_exec(exec) }.spawn()
+}
+
+/// C's `argv`.
+struct StringArray {
+    _strings: Vec<CString>,
+    addresses: Vec<usize>,
+}
+
+impl StringArray {
+    fn new(words: impl Iterator<Item = OsString>) -> io::Result<Self> {
+        let strings = words.map(|word| CString::new(word.into_encoded_bytes())).collect::<Result<Vec<_>, _>>()?;
+        let addresses = strings.iter().map(|string| string.as_ptr().expose_provenance()).chain([0]).collect();
+        Ok(Self { _strings: strings, addresses })
+    }
+
+    fn as_ptr(&self) -> *const *const libc::c_char {
+        self.addresses.as_ptr().cast()
+    }
+}
+
+/// So that the other end of a pipe sees it close when the program closes it.
+pub fn release_input_and_output() {
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = rustix::stdio::dup2_stdin(&null);
+        let _ = rustix::stdio::dup2_stdout(&null);
+    }
+}
+
+/// A forked copy of this process that runs one closure, with all signals blocked, and never outlives its parent.
+pub struct Worker {
+    pub(super) pid: Pid,
+}
+
+impl Worker {
+    pub fn start(work: impl FnOnce()) -> io::Result<Self> {
+        let parent = process::getpid();
+        // SAFETY: `record` requires a process of one thread, so the copy holds no other thread's lock.
+        let pid = unsafe { libc::fork() };
+        if pid < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        if let Some(pid) = Pid::from_raw(pid) {
+            return Ok(Self { pid });
+        }
+        die_with(parent);
+        exit_now(catch_unwind(AssertUnwindSafe(work)).is_err().into())
+    }
+
+    pub fn try_wait(&self) -> Option<ExitStatus> {
+        match process::waitpid(Some(self.pid), WaitOptions::NOHANG) {
+            Ok(ended) => ended.map(|(_, status)| ExitStatus::from_raw(status.as_raw())),
+            Err(_) => Some(ExitStatus::default()),
+        }
+    }
+}
+
+pub fn end_as(status: ExitStatus) -> ! {
+    let Some(number) = status.signal() else { exit_now(status.code().unwrap_or_default()) };
+    // A core of kymo would overwrite the program's.
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    signal::take_default_action(number);
+    // The first process of a container cannot signal itself.
+    exit_now(SIGNALED + number)
+}
+
+/// SIGKILL cannot be passed on, so the kernel is asked to do it.
+fn die_with(parent: Pid) {
+    let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+    if process::getppid() != Some(parent) {
+        exit_now(SIGNALED + libc::SIGKILL);
+    }
+}
+
+fn exit_now(code: i32) -> ! {
+    // SAFETY: always sound. Nothing is buffered, and a fork must not run its parent's exit handlers.
+    unsafe { libc::_exit(code) }
+}

@@ -1,0 +1,110 @@
+//! A tiny process in the program's group that tells whether a signal went to more than kymo alone.
+
+use std::collections::VecDeque;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+
+use super::before_main;
+use super::process::Worker;
+use super::signal::{Received, SignalSet};
+
+/// Without "kymo" in it: `pkill kymo` misses the program, so it must miss the witness.
+const NAME: &std::ffi::CStr = c"witness";
+/// How long a sender that signals each process in turn may take to reach the witness.
+const GRACE: Duration = Duration::from_millis(20);
+const ANSWER_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const MAX_UNMATCHED: usize = 1024;
+
+/// A signal's number, code and sender. All zeros is "none".
+type Sighting = [[u8; 4]; 3];
+
+pub struct Witness {
+    worker: Worker,
+    questions: PipeWriter,
+    answers: PipeReader,
+    /// What the witness got from other senders than the one asked about. kymo may yet take the same.
+    unmatched: VecDeque<Sighting>,
+}
+
+impl Witness {
+    /// Of the command line it keeps the last `command_words`, so that `pkill -f` finds it whenever it finds the program.
+    pub fn start(command_words: usize) -> io::Result<Self> {
+        let ((question_reader, questions), (answers, answer_writer)) = (io::pipe()?, io::pipe()?);
+        let worker = Worker::start(|| {
+            let _ = rustix::thread::set_name(NAME);
+            // Hides the path of its executable, by which `pidof` and `killall` also match.
+            let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+            // SAFETY: this copy has one thread, and from here on it uses only the two pipes and never returns.
+            unsafe {
+                before_main::retitle(NAME.to_bytes(), command_words);
+                close_all_but([question_reader.as_raw_fd(), answer_writer.as_raw_fd()]);
+            }
+            serve(&question_reader, &answer_writer);
+        })?;
+        Ok(Self { worker, questions, answers, unmatched: VecDeque::new() })
+    }
+
+    /// False, too, if the witness is gone: a signal twice does less harm than one that is lost.
+    pub fn also_got(&mut self, received: &Received) -> bool {
+        let wanted = sighting(received);
+        loop {
+            if let Some(index) = self.unmatched.iter().position(|seen| *seen == wanted) {
+                self.unmatched.remove(index);
+                return true;
+            }
+            let Some(seen) = self.ask(received.number) else { return false };
+            if self.unmatched.len() == MAX_UNMATCHED {
+                self.unmatched.pop_front();
+            }
+            self.unmatched.push_back(seen);
+        }
+    }
+
+    fn ask(&mut self, number: i32) -> Option<Sighting> {
+        self.questions.write_all(&[number as u8]).ok()?;
+        while poll(&mut [PollFd::new(&self.answers, PollFlags::IN)], Some(&ANSWER_PAUSE)) == Ok(0) {
+            // The group may have been stopped, and then kymo alone continued.
+            let is_stopped = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+            if let Ok(Some(_)) = process::waitid(WaitId::Pid(self.worker.pid), is_stopped) {
+                process::kill_process(self.worker.pid, Signal::CONT).ok()?;
+            }
+        }
+        let mut answer = Sighting::default();
+        self.answers.read_exact(answer.as_flattened_mut()).ok()?;
+        (answer != Sighting::default()).then_some(answer)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = process::kill_process(self.worker.pid, Signal::KILL);
+        let _ = process::waitpid(Some(self.worker.pid), WaitOptions::empty());
+    }
+}
+
+fn serve(mut questions: &PipeReader, mut answers: &PipeWriter) {
+    let mut number = [0];
+    while questions.read_exact(&mut number).is_ok() {
+        let seen = SignalSet::only(number[0].into()).take(Some(GRACE));
+        let _ = answers.write_all(seen.as_ref().map(sighting).unwrap_or_default().as_flattened());
+    }
+}
+
+fn sighting(received: &Received) -> Sighting {
+    [received.number, received.code, Pid::as_raw(received.sender)].map(i32::to_ne_bytes)
+}
+
+/// # Safety
+/// The owners of the other descriptors must never use or drop them again.
+unsafe fn close_all_but(kept: [RawFd; 2]) {
+    let names = crate::directory::names_in("/proc/self/fd".as_ref());
+    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
+        // SAFETY: the caller vouches for it.
+        unsafe { libc::close(descriptor) };
+    }
+}

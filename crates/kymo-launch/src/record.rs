@@ -1,0 +1,155 @@
+//! One `kymo run`, from start to end.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus};
+use std::time::SystemTime;
+
+use kymo_format::fact::ChildEnd;
+use kymo_format::layout;
+use kymo_format::read::Launch;
+use kymo_format::settings::Settings;
+
+use crate::cache::Cache;
+use crate::directory::Claim;
+use crate::ending::{self, Duty};
+use crate::ffi::process::{self, Worker};
+use crate::ffi::signal::{self, Inherited};
+use crate::job::Job;
+use crate::process_stat::ProcessStat;
+use crate::program::Program;
+use crate::relay::{self, Relay};
+use crate::{Error, OWN_FAILURE, archive, environment};
+
+pub struct Request {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    pub output: Option<PathBuf>,
+    pub force: bool,
+    /// Whether this rank stands for election to print the summary.
+    pub summary: bool,
+    pub settings: Settings,
+}
+
+/// What there is to print once the program has ended. The paths are the experiment's.
+pub enum Message<'a> {
+    Warning(String),
+    SummaryDue(&'a Path),
+    TooManyRanks(&'a Path),
+}
+
+/// Ends this process as the program ended, or returns why the program was not started.
+///
+/// The process must have no other thread, because it forks. `tell` runs in a worker process, so it may fail in any way.
+pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, Error> {
+    // From here on, a signal waits for the program.
+    let inherited = Inherited::block_all();
+    let name = request.command.first().map(OsString::as_os_str).unwrap_or_default();
+    let program = Program::find(name)?;
+    let cache = Cache::unpack()?;
+    let job = Job::current();
+    let claim = match &request.output {
+        Some(experiment) => Claim::named(experiment, &job, request.force)?,
+        None => Claim::numbered(name, &job)?,
+    };
+    let (child, relay) = match start(request, &program, &cache, &claim, &inherited) {
+        Ok(started) => started,
+        Err(error) => {
+            claim.abandon();
+            return Err(error);
+        }
+    };
+
+    process::release_input_and_output();
+    let early_worker = start_early_work(request, &program, &claim);
+    relay.until_end_of(&child);
+    let (status, end) = reap(child);
+    let end_written = ending::write_end(&claim.launch, end);
+
+    // What is still pending was meant for the program.
+    signal::discard_pending();
+    let finish = |worker| relay::wait_for_worker(worker, &inherited, status);
+    early_worker.map(finish);
+    let conclude = || conclude(request, &job, &claim, &end_written, &tell);
+    match Worker::start(conclude).map(finish) {
+        Ok(outcome) if outcome.success() => {}
+        Ok(outcome) => {
+            let path = claim.experiment.display();
+            let warning = format!("the work after the run failed ({outcome}); the recording is in {path}");
+            let _ = Worker::start(|| tell(Message::Warning(warning))).map(finish);
+        }
+        Err(_) => drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(conclude))),
+    }
+    process::end_as(status)
+}
+
+fn start(
+    request: &Request,
+    program: &Program,
+    cache: &Cache,
+    claim: &Claim,
+    inherited: &Inherited,
+) -> Result<(Child, Relay), Error> {
+    let unwritable = |cause| Error::Unwritable(claim.experiment.clone(), cause);
+    fs::write(claim.launch.join(layout::SETTINGS), request.settings.to_file()).map_err(unwritable)?;
+    let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
+    let environment = environment::for_recording(&cache.runtime(), &launch);
+    let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);
+    let relay = Relay::new(request.command.len()).map_err(cannot_start)?;
+    Ok((process::spawn(&program.path, &request.command, &environment, inherited).map_err(cannot_start)?, relay))
+}
+
+/// A copy that fails now is tried again at the end.
+fn start_early_work(request: &Request, program: &Program, claim: &Claim) -> Option<Worker> {
+    let to_keep = archive::worth_keeping(&program.binary).filter(|_| !request.settings.has(Settings::NO_ARCHIVE));
+    if to_keep.is_none() && claim.replaced_runs.is_empty() {
+        return None;
+    }
+    let work = || {
+        to_keep.iter().for_each(|binary| drop(archive::keep_program(&claim.run, binary)));
+        claim.replaced_runs.iter().for_each(|run| drop(fs::remove_dir_all(run)));
+    };
+    Worker::start(work).ok()
+}
+
+/// The zombie's own times are read first, because `wait4` would add its children's.
+fn reap(mut child: Child) -> (ExitStatus, ChildEnd) {
+    let realtime_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let (user_ns, system_ns) = ProcessStat::read(child.id()).map_or((0, 0), |stat| (stat.user_ns, stat.system_ns));
+    let status = child.wait().unwrap_or(ExitStatus::from_raw(i32::from(OWN_FAILURE) << 8));
+    (status, ChildEnd { pid: child.id(), realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })
+}
+
+fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Result<()>, tell: &impl Fn(Message)) {
+    let warn = |text| tell(Message::Warning(text));
+    let experiment = claim.experiment.display();
+    let launch = match Launch::open(&claim.launch) {
+        Ok(launch) => launch,
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return warn(format!("{experiment} was removed or replaced during the run, so the recording is lost"));
+        }
+        Err(error) => return warn(format!("cannot read {experiment}: {error}; check its permissions")),
+    };
+    if let Err(error) = end_written {
+        warn(format!("cannot write {experiment}: {error}; the recording is incomplete, so free some space or use -o"));
+    } else if launch.images.is_empty() {
+        warn(format!(
+            "no process was recorded in {experiment}: the program is static or privileged, ended before kymo's \
+             library loaded, or could not write there; see `kymo doctor`"
+        ));
+    }
+    if !request.settings.has(Settings::NO_ARCHIVE) {
+        for (binary, error) in archive::complete(&claim.run, &launch) {
+            warn(format!("cannot keep a copy of {}: {error}; run `kymo report` before a rebuild", binary.display()));
+        }
+    }
+    match request.summary.then(|| ending::elect(&claim.run, job)).flatten() {
+        Some(Duty::Summarise) => tell(Message::SummaryDue(&claim.experiment)),
+        Some(Duty::NameTheCommand) => tell(Message::TooManyRanks(&claim.experiment)),
+        None => {}
+    }
+}
