@@ -1,1 +1,33 @@
-//! Experiment in, tables out.
+//! Experiment in, tables out. Nothing here prints, and damage is reported, never fatal.
+//!
+//! | Step | Module | Does |
+//! |---|---|---|
+//! | map | `job` | Reads each image alone, in parallel, then joins them into processes on one clock. |
+//! | reduce | `profile` | Merges the sampled stacks, and has `code` name each address once. |
+//! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
+
+mod aggregate;
+mod analysis;
+mod code;
+mod findings;
+mod job;
+mod overview;
+mod path_tree;
+mod profile;
+mod ranks;
+mod selection;
+pub mod symbols;
+mod table;
+mod tables;
+mod views;
+
+pub use aggregate::By;
+pub use analysis::{Analysis, Options};
+pub use findings::Finding;
+pub use job::Ending;
+pub use overview::{Overview, RankSeconds};
+pub use ranks::Ranks;
+pub use selection::Selection;
+pub use table::{Table, Value};
+pub use tables::TableKind;
+pub use views::CallNode;

@@ -1,0 +1,79 @@
+//! Merges rows that share a key, the same way for every table.
+
+use rustc_hash::FxHashMap;
+
+use crate::job::Process;
+use crate::table::{Table, Value};
+
+/// What to keep apart, of what a table would sum over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum By {
+    #[default]
+    Job,
+    Rank,
+    Thread,
+}
+
+/// Where something happened, as finely as [`By`] asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Place {
+    pub rank: Option<u32>,
+    pid: u32,
+    thread: u32,
+}
+
+impl By {
+    pub(crate) fn place(self, process: &Process, thread: u32) -> Place {
+        match self {
+            Self::Job => Place::default(),
+            Self::Rank => Place { rank: process.rank, ..Place::default() },
+            Self::Thread => Place { rank: process.rank, pid: process.pid, thread },
+        }
+    }
+
+    fn columns(self) -> &'static [&'static str] {
+        match self {
+            Self::Job => &[],
+            Self::Rank => &["rank"],
+            Self::Thread => &["rank", "pid", "thread"],
+        }
+    }
+}
+
+pub struct Aggregator {
+    by: By,
+    table: Table,
+    measures: &'static [&'static str],
+    rows: FxHashMap<(Place, Vec<Value>), Vec<Value>>,
+}
+
+impl Aggregator {
+    /// Rows with equal `keys` merge, and their `measures` sum.
+    pub fn new(by: By, keys: &[&str], measures: &'static [&'static str]) -> Self {
+        Self { by, table: Table::new(&[by.columns(), keys, measures].concat()), measures, rows: FxHashMap::default() }
+    }
+
+    pub fn add(&mut self, place: Place, key: Vec<Value>, measures: &[Value]) {
+        let sums = self.rows.entry((place, key)).or_insert_with(|| vec![Value::Null; measures.len()]);
+        for (sum, measure) in sums.iter_mut().zip(measures) {
+            match (sum, measure) {
+                (Value::Integer(sum), Value::Integer(more)) => *sum = sum.saturating_add(*more),
+                (Value::Number(sum), Value::Number(more)) => *sum += more,
+                (sum @ Value::Null, first) => *sum = first.clone(),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Table {
+        for ((place, key), sums) in self.rows {
+            let place = [place.rank.into(), place.pid.into(), place.thread.into()];
+            let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
+                Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
+                other => other,
+            });
+            self.table.push(place.into_iter().take(self.by.columns().len()).chain(key).chain(sums).collect());
+        }
+        self.table.sorted()
+    }
+}

@@ -1,0 +1,42 @@
+//! Threads that had work to do and no core to do it on.
+
+use std::collections::BTreeMap;
+
+use super::Finding;
+use crate::{Analysis, Ranks};
+
+pub const KIND: &str = "busy_machine";
+const LEAST_SHARE: f64 = 0.1;
+const LEAST_PREEMPTED_S: f64 = 0.05;
+
+#[derive(Clone, Copy, Default)]
+struct Wait {
+    preempted_s: f64,
+    runnable_s: f64,
+}
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    // Rank by rank, since one that is held up holds up the others.
+    let mut waits: BTreeMap<Option<u32>, Wait> = BTreeMap::new();
+    for process in analysis.selected() {
+        let wait = waits.entry(process.rank).or_default();
+        for thread in process.working_threads() {
+            let preempted_s = thread.preempted_s.unwrap_or(0.0);
+            wait.preempted_s += preempted_s;
+            wait.runnable_s += preempted_s + thread.cpu_s;
+        }
+    }
+    waits.retain(|_, wait| wait.preempted_s > LEAST_PREEMPTED_S.max(wait.runnable_s * LEAST_SHARE));
+    if waits.is_empty() {
+        return Vec::new();
+    }
+    let sum = |part: fn(&Wait) -> f64| waits.values().map(part).sum::<f64>();
+    let percent = 100.0 * sum(|wait| wait.preempted_s) / sum(|wait| wait.runnable_s);
+    let ranks: Ranks = waits.keys().flatten().copied().collect();
+    let who = if ranks.count() == 0 { "the program".to_owned() } else { ranks.to_string() };
+    let text = format!(
+        "The machine was busy, so wall times are unreliable: {who} waited for a core {percent:.0}% of the time. \
+         Run on idle cores, with no more threads than cores."
+    );
+    vec![Finding { kind: KIND, text, gain_s: None }]
+}

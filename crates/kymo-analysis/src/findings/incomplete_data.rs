@@ -1,0 +1,159 @@
+//! Whatever was dropped, damaged or missing. Each cause gives one sentence, however many processes share it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use kymo_format::fact::Notice;
+use kymo_format::live::Losses;
+
+use super::{Finding, subject};
+use crate::Analysis;
+use crate::job::{Ending, Process};
+
+pub const KIND: &str = "incomplete_data";
+/// Of damaged files, of binaries without names, and of unrecorded programs.
+const MOST_NAMED: usize = 10;
+const MOST_INCOMPLETE_SHARE: f64 = 0.001;
+const LEAST_MISSED_SHARE: f64 = 0.1;
+const LEAST_MISSED_S: f64 = 0.1;
+/// At a low rate, so few samples are missed by chance.
+const LEAST_MISSED_PERIODS: f64 = 10.0;
+const UNRECORDABLE: &str = "a static or setuid program cannot be recorded";
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    let mut texts = Vec::from_iter(missing_processes(analysis));
+    texts.extend(unrecorded_programs(analysis));
+    texts.extend(first_few(analysis.job.damage.iter(), "files are damaged or missing"));
+    texts.extend(without_end(analysis));
+    texts.extend(losses(analysis));
+    texts.extend(notices(analysis));
+    texts.extend(missed_by_sampling(analysis));
+    texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));
+    texts.extend(incomplete_stacks(analysis));
+    texts.into_iter().map(|text| Finding { kind: KIND, text, gain_s: None }).collect()
+}
+
+fn first_few<'a>(sentences: impl ExactSizeIterator<Item = &'a String>, rest_are: &str) -> Vec<String> {
+    let rest = sentences.len().saturating_sub(MOST_NAMED);
+    sentences.take(MOST_NAMED).cloned().chain((rest > 0).then(|| format!("{rest} more {rest_are}."))).collect()
+}
+
+fn missing_processes(analysis: &Analysis) -> Option<String> {
+    let job = &analysis.job;
+    let seen = analysis.ranks();
+    let size = job.processes.iter().filter_map(|process| process.recorded.identity.ranks).max().unwrap_or(0);
+    let missing = seen.missing_of(size);
+    let remedy = match &job.launcher {
+        Some(launcher) => {
+            format!("To reach other hosts, put kymo after the launcher: `{launcher} ... kymo run PROGRAM`.")
+        }
+        None => "Start every rank under kymo: `mpirun ... kymo run PROGRAM`.".to_owned(),
+    };
+    match &job.launcher {
+        _ if missing.count() > 0 => {
+            Some(format!("The job has {size} ranks, and there is no record of {missing}. {remedy}"))
+        }
+        Some(launcher) if seen.count() == 0 => {
+            Some(format!("{launcher} was recorded, but none of its ranks. {remedy}"))
+        }
+        _ if job.processes.is_empty() => Some(format!(
+            "Nothing was recorded: the program has not started, or is one that kymo cannot enter; {UNRECORDABLE}."
+        )),
+        _ => None,
+    }
+}
+
+fn unrecorded_programs(analysis: &Analysis) -> Vec<String> {
+    let sentence = |path| format!("{path} was started and left no record: {UNRECORDABLE}.");
+    let sentences: BTreeSet<String> = analysis.job.unrecorded_programs.iter().map(sentence).collect();
+    first_few(sentences.iter(), "programs left no record")
+}
+
+fn without_end(analysis: &Analysis) -> Vec<String> {
+    let sentence = |ending, words: fn(String) -> String| {
+        let processes: Vec<&Process> = analysis.selected().filter(|process| process.ending == ending).collect();
+        (!processes.is_empty()).then(|| words(subject::of(&processes)))
+    };
+    let unseen = sentence(Ending::Unseen, |who| {
+        format!("No end was seen for {who}, as after a kill of the whole job: the figures run to the last record.")
+    });
+    let running = sentence(Ending::Running, |who| format!("Still running: {who}. The figures are those so far."));
+    unseen.into_iter().chain(running).collect()
+}
+
+fn system_error(number: u64) -> String {
+    io::Error::from_raw_os_error(number as i32).to_string()
+}
+
+fn losses(analysis: &Analysis) -> Vec<String> {
+    let count = |process: &Process| {
+        let Losses { samples, events, facts, .. } = process.recorded.losses;
+        u128::from(samples) + u128::from(events) + u128::from(facts)
+    };
+    let mut by_cause: BTreeMap<u64, Vec<&Process>> = BTreeMap::new();
+    for process in analysis.selected().filter(|process| count(process) > 0) {
+        by_cause.entry(process.recorded.losses.cause).or_default().push(process);
+    }
+    let sentence = |(cause, processes): (u64, Vec<&Process>)| {
+        let why = match cause {
+            0 => String::new(),
+            Losses::OVER_MAX_SIZE => ": the recording reached --max-size. Raise that, or lower --rate".to_owned(),
+            number => format!(": {}. Record to another place with -o", system_error(number)),
+        };
+        let records: u128 = processes.iter().copied().map(count).sum();
+        format!("{records} records of {} were dropped{why}.", subject::of(&processes))
+    };
+    by_cause.into_iter().map(sentence).collect()
+}
+
+fn notices(analysis: &Analysis) -> Vec<String> {
+    let mut by_notice: BTreeMap<(u32, u32), Vec<&Process>> = BTreeMap::new();
+    for process in analysis.selected() {
+        for notice in process.recorded.notices.iter().filter(|notice| notice.kind != Notice::PERF_REFUSED) {
+            by_notice.entry((notice.kind, notice.errno)).or_default().push(process);
+        }
+    }
+    let sentence = |((kind, errno), processes): ((u32, u32), Vec<&Process>)| {
+        let who = subject::of(&processes);
+        let why = if errno == 0 { String::new() } else { format!(": {}", system_error(errno.into())) };
+        let unmapped = "Records were written each second instead, so a kill loses the last second.";
+        match kind {
+            Notice::MAPPING_REFUSED => format!("The file system refused a shared mapping to {who}{why}. {unmapped}"),
+            Notice::MAPPING_SLOW => format!("The file system was slow to reserve space for {who}{why}. {unmapped}"),
+            Notice::TIMER_REFUSED => format!("Some threads of {who} got no timer, and were not sampled{why}."),
+            Notice::SIGNAL_HELD => {
+                format!("Sampling stopped in {who} while the program kept a SIGURG of its own blocked.")
+            }
+            _ => format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it."),
+        }
+    };
+    by_notice.into_iter().map(sentence).collect()
+}
+
+fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
+    let missed = |process: &Process| {
+        let period_s = analysis.job.period_s(process).filter(|_| process.recorded.losses.samples == 0)?;
+        let user_s = process.cpu.user_s - process.startup.user_s;
+        let missed_s = user_s - process.recorded.samples.totals().sampled_s();
+        let least_s = LEAST_MISSED_S.max(user_s * LEAST_MISSED_SHARE).max(period_s * LEAST_MISSED_PERIODS);
+        (missed_s > least_s && process.recorded.damage.is_empty()).then_some((missed_s, user_s))
+    };
+    let processes: Vec<&Process> = analysis.selected().filter(|process| missed(process).is_some()).collect();
+    let (missed_s, user_s) = processes.iter().copied().filter_map(missed).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+    Some(format!(
+        "Sampling missed {missed_s:.2} s of the {user_s:.2} s of user CPU time in {}: the program may block or take \
+         SIGURG, or start threads without pthread_create.",
+        subject::of(&processes)
+    ))
+}
+
+fn incomplete_stacks(analysis: &Analysis) -> Option<String> {
+    let totals = analysis.selected().map(|process| process.selected_samples().totals());
+    let (incomplete, all) = totals.fold((0, 0), |sum, it| (sum.0 + it.incomplete_stacks, sum.1 + it.samples));
+    (incomplete as f64 > all as f64 * MOST_INCOMPLETE_SHARE).then(|| {
+        format!(
+            "{incomplete} of {all} stacks did not reach their root, and start at [incomplete]: self times hold, \
+             and their callers' totals are too low."
+        )
+    })
+}

@@ -1,0 +1,29 @@
+//! Tells a process that is still running from one that died without a trace.
+
+use std::fs;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::recorded::Identity;
+use super::timeline::Timeline;
+
+/// A running image writes a clock pair each second.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+
+pub fn is_alive(identity: &Identity, timeline: &Timeline) -> bool {
+    if fs::read_to_string("/proc/sys/kernel/hostname").is_ok_and(|name| name.trim_end() == identity.host) {
+        return birth_of_living(identity.pid) == Some(identity.birth);
+    }
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    timeline.last_pair().is_some_and(|pair| now.abs_diff(Duration::from_nanos(pair.realtime_ns)) < LONGEST_SILENCE)
+}
+
+fn birth_of_living(pid: u32) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name before these fields may hold anything, brackets too.
+    let fields: Vec<&str> =
+        str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace().collect();
+    let (state, threads, start_time) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+    // The first thread is a zombie from its own exit on, while the others may go on working.
+    let is_dead = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
+    start_time.parse().ok().filter(|_| !is_dead)
+}

@@ -1,0 +1,115 @@
+//! Reads every image alone, then joins them into the processes of one job.
+
+mod alignment;
+mod binaries;
+mod launchers;
+mod lineage;
+mod liveness;
+mod process;
+mod recorded;
+mod samples;
+mod timeline;
+
+use std::sync::{Mutex, PoisonError};
+
+use kymo_format::fact::Fact;
+use kymo_format::read::{Experiment, Image, Launch};
+use rayon::prelude::*;
+
+pub use binaries::{Binaries, BinaryId, Instruction};
+use lineage::{Lineage, Links, SeenEnd};
+use process::Handover;
+pub use process::{Ending, Process, Thread};
+use recorded::Recorded;
+pub use samples::SampleTotals;
+use samples::Samples;
+
+use crate::selection::Selection;
+
+#[derive(Default)]
+pub struct Job {
+    pub launches: Vec<Launch>,
+    /// The program's images, in the order of their start.
+    pub processes: Vec<Process>,
+    pub binaries: Binaries,
+    /// The launcher that was recorded too, as by `kymo run mpirun`.
+    pub launcher: Option<String>,
+    /// Programs that were exec'd and left no record.
+    pub unrecorded_programs: Vec<String>,
+    /// One sentence for each file that is damaged or missing.
+    pub damage: Vec<String>,
+}
+
+impl Job {
+    pub fn read(experiment: Experiment, selection: &Selection) -> Self {
+        let Experiment { launches, damage, .. } = experiment;
+        let files: Vec<_> =
+            (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
+        let binaries = Mutex::default();
+        let mut images: Vec<Recorded> =
+            files.into_par_iter().map(|(launch, files)| Recorded::read(&launches, launch, files, &binaries)).collect();
+        let binaries = binaries.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut job = Self { launches, binaries, damage, ..Self::default() };
+
+        alignment::align(&mut images);
+        images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
+        let links = job.link(&images);
+        job.admit(images, links);
+        if selection.limits_time() {
+            // Only now is it known what time a tick is.
+            job.processes.par_iter_mut().filter(|process| selection.has_process(process)).for_each(|process| {
+                let Recorded { files, timeline, .. } = &process.recorded;
+                let is_wanted = |tick| selection.has_time(timeline.seconds(tick).max(process.start_s));
+                process.samples_in_range = Some(Samples::read(&Image::open(files, |_| {}), is_wanted));
+            });
+        }
+        job
+    }
+
+    /// The time between samples, unless sampling was off or the settings are lost.
+    pub fn period_s(&self, process: &Process) -> Option<f64> {
+        Some(self.launches[process.recorded.launch].settings?.period_ns()? as f64 / 1e9)
+    }
+
+    fn link(&mut self, images: &[Recorded]) -> Vec<Links> {
+        let mut lineage = Lineage::trace(images);
+        for (index, launch) in self.launches.iter().enumerate() {
+            let Some(files) = &launch.end else { continue };
+            let file = Image::open(files, |fact| {
+                if let Fact::ChildEnd(end) = fact
+                    && !lineage.note_end(index, None, SeenEnd { end, is_prompt: true })
+                    && !launch.images.is_empty()
+                {
+                    let directory = launch.directory.display();
+                    self.damage.push(format!("{directory} has no record of the launched program, pid {}.", end.pid));
+                }
+            });
+            self.damage.extend(file.damage);
+            self.damage.extend(file.ends_inside_chunk.then(|| format!("{} is cut short.", files.stream.display())));
+        }
+        lineage.links
+    }
+
+    /// Keeps the images that are the program's own, and starts the clock at the first.
+    fn admit(&mut self, images: Vec<Recorded>, links: Vec<Links>) {
+        let handovers: Vec<Handover> = images.iter().map(Handover::of).collect();
+        for (image, links) in images.into_iter().zip(links) {
+            self.damage.extend_from_slice(&image.damage);
+            if !links.has_successor && image.exit.is_none() {
+                self.unrecorded_programs.extend(image.exec.iter().map(|(_, path)| path.clone()));
+            }
+            if self.launcher.is_none() {
+                self.launcher = launchers::name(&image.identity.arguments).map(str::to_owned);
+            }
+            let process = Process::new(image, links, links.predecessor.map(|index| handovers[index]));
+            let Recorded { identity, samples, .. } = &process.recorded;
+            let only_spawned = identity.forked && process.ending == Ending::Replaced && samples.totals().samples == 0;
+            if !links.is_launchers && !only_spawned {
+                self.processes.push(process);
+            }
+        }
+        let has_clock = |process: &&mut Process| process.recorded.timeline.first_pair().is_some();
+        let origin_s = self.processes.iter_mut().filter(has_clock).map(|it| it.start_s).fold(f64::INFINITY, f64::min);
+        self.processes.iter_mut().filter(has_clock).for_each(|process| process.shift(-origin_s));
+    }
+}

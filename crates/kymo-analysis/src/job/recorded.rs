@@ -1,0 +1,151 @@
+//! The map step: what one image's own files say.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use kymo_format::fact::{ChildEnd, Exit, Fact, Notice, Start, ThreadUsage, Usage};
+use kymo_format::live::Losses;
+use kymo_format::read::{Image, ImageFiles, Launch};
+
+use super::binaries::{Binaries, Modules};
+use super::liveness;
+use super::samples::Samples;
+use super::timeline::Timeline;
+
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub host: String,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub birth: u64,
+    pub forked: bool,
+    pub rank: Option<u32>,
+    pub ranks: Option<u32>,
+    pub arguments: Vec<String>,
+    pub clock: String,
+    pub interruption_ns: u64,
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+impl Identity {
+    fn from_start(start: Start) -> Self {
+        let Start { pid, parent_pid, birth, forked, rank, ranks, interruption_ns, .. } = start;
+        let (host, clock) = (text(start.host), text(start.clock));
+        let arguments = text(start.command).split_terminator('\0').map(str::to_owned).collect();
+        Self { host, pid, parent_pid, birth, forked, rank, ranks, arguments, clock, interruption_ns }
+    }
+
+    fn from_file_name(files: &ImageFiles, rank: Option<u32>) -> Self {
+        let (host, pid) = files.host_and_pid().unwrap_or_default();
+        Self { host, pid, rank, ..Self::default() }
+    }
+}
+
+pub struct Recorded {
+    pub files: ImageFiles,
+    /// An index into the experiment's launches.
+    pub launch: usize,
+    pub identity: Identity,
+    pub timeline: Timeline,
+    pub modules: Modules,
+    /// In the order of time.
+    pub usages: Vec<Usage>,
+    pub threads: BTreeMap<u32, ThreadUsage>,
+    pub exit: Option<Exit>,
+    /// The tick, and the program's path.
+    pub exec: Option<(u64, String)>,
+    pub is_alive: bool,
+    pub child_ends: Vec<ChildEnd>,
+    pub notices: Vec<Notice>,
+    pub losses: Losses,
+    pub samples: Samples,
+    /// One sentence for each file that is damaged.
+    pub damage: Vec<String>,
+}
+
+impl Recorded {
+    pub fn read(launches: &[Launch], launch: usize, files: &ImageFiles, binaries: &Mutex<Binaries>) -> Self {
+        let (mut identity, mut exit, mut exec) = (None, None, None);
+        let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut modules, mut threads) = (Modules::default(), BTreeMap::new());
+        let image = Image::open(files, |fact| match fact {
+            Fact::Start(start) => identity = Some(Identity::from_start(start)),
+            Fact::ClockPair(pair) => pairs.push(pair),
+            Fact::Usage(usage) => usages.push(usage),
+            Fact::ThreadUsage(usage) => {
+                threads.insert(usage.thread, usage);
+            }
+            Fact::Module(module) => {
+                let add = || binaries.lock().unwrap_or_else(PoisonError::into_inner).add(&module);
+                modules.0.insert(module.id, (!module.is_runtime).then(add));
+            }
+            Fact::Exit(fact) => exit = Some(fact),
+            Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
+            Fact::ChildEnd(end) => child_ends.push(end),
+            Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
+            Fact::Notice(_) | Fact::Lost(_) => {}
+        });
+        usages.sort_by_key(|usage| usage.tick);
+        let timeline = Timeline::new(pairs);
+        // Asked before the slow part, so that a process that ends meanwhile is not taken for killed.
+        let is_alive =
+            exit.is_none() && identity.as_ref().is_some_and(|identity| liveness::is_alive(identity, &timeline));
+        let samples = Samples::read(&image, |_| true);
+        let mut damage = image.damage.clone();
+        if damage.is_empty() {
+            let fault = fault(&image, &samples, identity.is_some());
+            damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
+        }
+        let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1);
+        Self {
+            files: files.clone(),
+            launch,
+            identity: identity.unwrap_or_else(|| Identity::from_file_name(files, rank)),
+            timeline,
+            modules,
+            usages,
+            threads,
+            exit,
+            exec,
+            is_alive,
+            child_ends,
+            notices,
+            losses: image.losses,
+            samples,
+            damage,
+        }
+    }
+
+    pub fn first_s(&self) -> f64 {
+        let tick = self.usages.first().map(|usage| usage.tick).or(self.timeline.first_pair().map(|pair| pair.tick));
+        self.timeline.seconds(tick.unwrap_or(0))
+    }
+
+    /// The time of the latest record.
+    pub fn last_s(&self) -> f64 {
+        let ticks = [
+            self.timeline.last_pair().map(|pair| pair.tick),
+            self.usages.last().map(|usage| usage.tick),
+            self.threads.values().map(|thread| thread.last_tick).max(),
+            self.exit.map(|exit| exit.tick),
+            self.exec.as_ref().map(|exec| exec.0),
+            Some(self.samples.last_tick),
+        ];
+        self.timeline.seconds(ticks.into_iter().flatten().max().unwrap_or(0))
+    }
+}
+
+/// Damage that no checksum shows.
+fn fault(image: &Image, samples: &Samples, has_start: bool) -> Option<String> {
+    let lost_chunks = samples.unreadable_chunks + if image.losses.samples == 0 { samples.missing_chunks } else { 0 };
+    if !has_start {
+        Some("lacks its first record, so its process's command is unknown".to_owned())
+    } else if image.ends_inside_chunk && !image.had_live_file {
+        Some("is cut short: its last records are lost".to_owned())
+    } else {
+        (lost_chunks > 0).then(|| format!("is damaged: samples are missing from {lost_chunks} of its chunks"))
+    }
+}

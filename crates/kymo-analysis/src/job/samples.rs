@@ -1,0 +1,104 @@
+//! Sums one image's sample lanes into a tree of raw stacks.
+
+use std::collections::BTreeMap;
+
+use kymo_format::chunk::Kind;
+use kymo_format::read::Image;
+use kymo_format::sample::{Context, Frame};
+use rustc_hash::FxHashMap;
+
+use crate::path_tree::{Node, PathTree};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SampleTotals {
+    pub samples: u64,
+    pub incomplete_stacks: u64,
+    pub weight_ns: u64,
+    pub cost_ticks: u64,
+}
+
+impl SampleTotals {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            samples: self.samples + other.samples,
+            incomplete_stacks: self.incomplete_stacks + other.incomplete_stacks,
+            weight_ns: self.weight_ns.saturating_add(other.weight_ns),
+            cost_ticks: self.cost_ticks.saturating_add(other.cost_ticks),
+        }
+    }
+
+    pub fn sampled_s(&self) -> f64 {
+        self.weight_ns as f64 / 1e9
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Leaf {
+    pub thread: u32,
+    pub stack: Node,
+    pub reached_root: bool,
+}
+
+#[derive(Default)]
+pub struct RawStacks {
+    pub tree: PathTree<Frame>,
+    pub weights_ns: FxHashMap<Leaf, u64>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    pub stacks: RawStacks,
+    pub by_thread: BTreeMap<u32, SampleTotals>,
+    pub last_tick: u64,
+    /// Chunks that a lane's numbering skips.
+    pub missing_chunks: u64,
+    pub unreadable_chunks: u64,
+}
+
+impl Samples {
+    pub fn read(image: &Image, is_wanted: impl Fn(u64) -> bool) -> Self {
+        let mut all = Self::default();
+        let mut context = Context::new(0);
+        // The nodes of the previous sample's stack, so that only the frames that changed are looked up.
+        let mut path: Vec<Node> = Vec::new();
+        for lane in image.lanes(Kind::SAMPLES) {
+            let Some(last) = lane.last() else { continue };
+            all.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
+            let thread = last.header.thread;
+            let totals = all.by_thread.entry(thread).or_default();
+            for chunk in lane {
+                let Ok(records) = image.records(chunk) else {
+                    all.unreadable_chunks += 1;
+                    continue;
+                };
+                let decoded = context.decode(chunk.header.first_tick, &records, |sample, kept| {
+                    path.truncate(kept);
+                    if !is_wanted(sample.tick) {
+                        return;
+                    }
+                    let mut stack = path.last().copied().unwrap_or_default();
+                    for &frame in &sample.stack[path.len()..] {
+                        stack = all.stacks.tree.child(stack, frame);
+                        path.push(stack);
+                    }
+                    let leaf = Leaf { thread, stack, reached_root: sample.reached_root };
+                    let weight = all.stacks.weights_ns.entry(leaf).or_default();
+                    *weight = weight.saturating_add(sample.weight_ns());
+                    *totals = totals.plus(SampleTotals {
+                        samples: 1,
+                        incomplete_stacks: (!sample.reached_root).into(),
+                        weight_ns: sample.weight_ns(),
+                        cost_ticks: sample.previous_cost_ticks,
+                    });
+                    all.last_tick = all.last_tick.max(sample.tick);
+                });
+                all.unreadable_chunks += u64::from(decoded.is_err());
+            }
+        }
+        all
+    }
+
+    pub fn totals(&self) -> SampleTotals {
+        self.by_thread.values().copied().fold(SampleTotals::default(), SampleTotals::plus)
+    }
+}

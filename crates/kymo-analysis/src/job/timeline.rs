@@ -1,0 +1,105 @@
+//! Converts one image's ticks to the job's time.
+
+use kymo_format::fact::ClockPair;
+
+/// Linear between clock pairs, on monotonic time, so that a step of the system's clock bends nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// Rising in ticks and in monotonic time.
+    pairs: Vec<ClockPair>,
+    /// Over all the pairs; used beyond them.
+    seconds_per_tick: f64,
+    /// The job's time at the first pair.
+    first_s: f64,
+}
+
+fn difference(later: u64, earlier: u64) -> f64 {
+    later.wrapping_sub(earlier) as i64 as f64
+}
+
+fn slope(from: &ClockPair, to: &ClockPair) -> f64 {
+    (to.monotonic_ns - from.monotonic_ns) as f64 / 1e9 / (to.tick - from.tick) as f64
+}
+
+impl Timeline {
+    pub fn new(mut pairs: Vec<ClockPair>) -> Self {
+        pairs.sort_by_key(|pair| pair.monotonic_ns);
+        pairs.dedup_by(|next, kept| next.tick <= kept.tick);
+        let seconds_per_tick = if let [first, .., last] = &pairs[..] { slope(first, last) } else { 0.0 };
+        Self { pairs, seconds_per_tick, first_s: 0.0 }
+    }
+
+    pub fn first_pair(&self) -> Option<&ClockPair> {
+        self.pairs.first()
+    }
+
+    pub fn last_pair(&self) -> Option<&ClockPair> {
+        self.pairs.last()
+    }
+
+    pub fn has_rate(&self) -> bool {
+        self.seconds_per_tick > 0.0
+    }
+
+    /// For an image that died before its second pair.
+    pub fn borrow_rate(&mut self, seconds_per_tick: f64) {
+        self.seconds_per_tick = seconds_per_tick;
+    }
+
+    /// Moves every time later by `seconds`.
+    pub fn shift(&mut self, seconds: f64) {
+        self.first_s += seconds;
+    }
+
+    /// Seconds from the earliest process's start.
+    pub fn seconds(&self, tick: u64) -> f64 {
+        let Some(first) = self.pairs.first() else { return self.first_s };
+        let after = self.pairs.partition_point(|pair| pair.tick <= tick);
+        let from = &self.pairs[after.saturating_sub(1)];
+        let rate = self.pairs.get(after).filter(|_| after > 0).map_or(self.seconds_per_tick, |to| slope(from, to));
+        self.first_s + difference(from.monotonic_ns, first.monotonic_ns) / 1e9 + difference(tick, from.tick) * rate
+    }
+
+    /// For a moment near the image's end, which another process on its host noted.
+    pub fn seconds_at_realtime(&self, realtime_ns: u64) -> f64 {
+        let since = |last: &ClockPair| self.seconds(last.tick) + difference(realtime_ns, last.realtime_ns) / 1e9;
+        self.pairs.last().map_or(self.first_s, since)
+    }
+
+    /// The length of a number of ticks, wherever they lie.
+    pub fn duration_s(&self, ticks: u64) -> f64 {
+        ticks as f64 * self.seconds_per_tick
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair(tick: u64, monotonic_ns: u64) -> ClockPair {
+        ClockPair { tick, monotonic_ns, realtime_ns: 0 }
+    }
+
+    #[test]
+    fn an_odd_tick_rate_converts_within_5_ppm_despite_jitter() {
+        let tick = |seconds: f64| (1 << 60) + (seconds * 2_894_561_237.0) as u64;
+        let jittered =
+            |second: u64| pair(tick(second as f64), 77_000_000_000_000 + second * 1_000_000_000 + second % 3 * 90);
+        let timeline = Timeline::new((0..=10).map(jittered).collect());
+        for seconds in [0.5, 3.25, 10.0, 12.0, 3600.0] {
+            assert!((timeline.seconds(tick(seconds)) / seconds - 1.0).abs() < 5e-6, "{seconds}");
+        }
+    }
+
+    #[test]
+    fn drift_is_followed_between_pairs_and_averaged_beyond() {
+        let timeline = Timeline::new(vec![pair(100, 0), pair(200, 1_000_000_000), pair(300, 4_000_000_000)]);
+        assert_eq!([50, 150, 250, 400].map(|tick| timeline.seconds(tick)), [-1.0, 0.5, 2.5, 6.0]);
+    }
+
+    #[test]
+    fn a_counter_that_jumps_back_never_makes_time_run_backwards() {
+        let timeline = Timeline::new(vec![pair(100, 0), pair(200, 10), pair(150, 20), pair(200, 25), pair(300, 30)]);
+        assert!((0..400).all(|tick| timeline.seconds(tick) <= timeline.seconds(tick + 1)));
+    }
+}

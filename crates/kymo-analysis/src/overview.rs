@@ -1,0 +1,124 @@
+//! The figures of the summary.
+
+use std::collections::BTreeMap;
+
+use kymo_format::fact::Notice;
+use rustc_hash::FxHashMap;
+
+use crate::job::{Ending, Process};
+use crate::{Analysis, By};
+
+/// A binary with less of the sampled time is not worth a note.
+const NOTABLE_SHARE: f64 = 0.1;
+
+/// CPU seconds, one for each of [`Overview::ranks`].
+pub type RankSeconds = Vec<f64>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    /// The command that used the most CPU time.
+    pub command: Option<String>,
+    /// Ascending. `None` stands for the processes that have no rank.
+    pub ranks: Vec<Option<u32>>,
+    pub processes: usize,
+    /// The most working threads in a process.
+    pub threads: usize,
+    pub wall_s: f64,
+    /// The worst end among the processes that were launched.
+    pub ending: Option<Ending>,
+    /// Self time, the function with the most on any one rank first.
+    pub hottest: Vec<(String, RankSeconds)>,
+    /// All the other functions.
+    pub others: RankSeconds,
+    pub system: RankSeconds,
+    /// The busiest process's name, blocked time and wall time, if it works in its first thread only.
+    pub blocked: Option<(String, f64, f64)>,
+    /// Binaries with much of the time and no line table, hottest first.
+    pub without_lines: Vec<String>,
+    pub is_sampling_off: bool,
+    pub is_perf_refused: bool,
+    pub samples: u64,
+    pub cpu_s: f64,
+    pub overhead_s: f64,
+}
+
+impl Analysis {
+    pub fn overview(&self, most_functions: usize) -> Overview {
+        let mut overview = Overview::default();
+        let mut system: BTreeMap<Option<u32>, f64> = BTreeMap::new();
+        let mut pids = Vec::new();
+        let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
+        for process in self.selected() {
+            let (from_s, to_s) = self.selection.clip(process.start_s, process.end_s).unwrap_or_default();
+            let (cpu, totals) = (process.cpu_between(from_s, to_s), process.selected_samples().totals());
+            (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
+            *system.entry(process.rank).or_default() += cpu.system_s;
+            pids.push((&process.recorded.identity.host, process.pid, process.recorded.identity.birth));
+            overview.threads = overview.threads.max(process.working_threads().len());
+            overview.ending = overview.ending.max(Some(process.ending).filter(|_| process.is_top));
+            overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
+            overview.samples += totals.samples;
+            overview.cpu_s += cpu.total_s();
+            overview.overhead_s += process.overhead_s(&totals);
+        }
+        pids.sort_unstable();
+        pids.dedup();
+        overview.processes = pids.len();
+        overview.wall_s = (last_s - first_s).max(0.0);
+        (overview.ranks, overview.system) = system.into_iter().unzip();
+        overview.is_sampling_off = self.job.launches.iter().any(|it| it.settings.is_some_and(|it| it.rate_hz == 0));
+        if let Some(busiest) = self.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
+            overview.command = busiest.command();
+            overview.blocked = blocked(busiest).filter(|_| !self.selection.limits_time());
+        }
+        self.add_functions(&mut overview, most_functions);
+        overview
+    }
+
+    fn add_functions(&self, overview: &mut Overview, most: usize) {
+        // Sparse, since ten thousand ranks times every function is too much to hold.
+        let mut functions: FxHashMap<&str, BTreeMap<usize, f64>> = FxHashMap::default();
+        let mut modules: BTreeMap<&str, f64> = BTreeMap::new();
+        let mut sampled_s = 0.0;
+        for (place, stacks) in self.profile.by_place(&self.job.processes, By::Rank) {
+            let Ok(column) = overview.ranks.binary_search(&place.rank) else { continue };
+            for (leaf, nanoseconds) in stacks.leaves() {
+                let (function, seconds) = (self.code.function(leaf.function), nanoseconds as f64 / 1e9);
+                *functions.entry(&function.name).or_default().entry(column).or_default() += seconds;
+                sampled_s += seconds;
+                // Nobody wants the lines of MPI's insides.
+                if let Some(module) = function.module.as_deref().filter(|_| !function.name.starts_with("MPI_")) {
+                    *modules.entry(module).or_default() += seconds;
+                }
+            }
+        }
+
+        let peak =
+            |seconds: &BTreeMap<usize, f64>| (seconds.values().copied().fold(0.0, f64::max) * 1e9).round() as u64;
+        let mut functions = Vec::from_iter(functions);
+        functions.sort_by_cached_key(|(name, seconds)| (std::cmp::Reverse(peak(seconds)), *name));
+        let dense = |functions: &[(&str, BTreeMap<usize, f64>)]| {
+            let mut sums = vec![0.0; overview.ranks.len()];
+            functions.iter().flat_map(|(_, seconds)| seconds).for_each(|(&column, seconds)| sums[column] += seconds);
+            sums
+        };
+        let (hottest, others) = functions.split_at(most.min(functions.len()));
+        overview.hottest = hottest.chunks(1).map(|one| (one[0].0.to_owned(), dense(one))).collect();
+        overview.others = dense(others);
+
+        let mut modules = Vec::from_iter(modules);
+        modules
+            .retain(|&(name, seconds)| seconds >= sampled_s * NOTABLE_SHARE && self.code.without_lines.contains(name));
+        modules.sort_by(|a, b| b.1.total_cmp(&a.1));
+        overview.without_lines = modules.into_iter().map(|(name, _)| name.to_owned()).collect();
+    }
+}
+
+fn blocked(process: &Process) -> Option<(String, f64, f64)> {
+    match &process.working_threads()[..] {
+        [only] if only.number == 0 => {
+            Some((process.name().to_owned(), only.blocked_s?, process.end_s - process.start_s))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,57 @@
+//! Stores many paths, such as call stacks, with each shared prefix once.
+
+use std::hash::Hash;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+/// A path. The default is the empty one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Node(u32);
+
+pub struct PathTree<T> {
+    /// Node `n` is at `n - 1`, so parents come before their children.
+    nodes: IndexSet<(Node, T), FxBuildHasher>,
+}
+
+impl<T> Default for PathTree<T> {
+    fn default() -> Self {
+        Self { nodes: IndexSet::default() }
+    }
+}
+
+impl<T: Copy + Eq + Hash> PathTree<T> {
+    pub fn child(&mut self, parent: Node, step: T) -> Node {
+        Node(self.nodes.insert_full((parent, step)).0 as u32 + 1)
+    }
+
+    pub fn insert(&mut self, path: impl IntoIterator<Item = T>) -> Node {
+        path.into_iter().fold(Node::default(), |parent, step| self.child(parent, step))
+    }
+
+    /// The steps of a path, last first.
+    pub fn upwards(&self, mut node: Node) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || {
+            let &(parent, step) = self.nodes.get_index(node.0.checked_sub(1)? as usize)?;
+            node = parent;
+            Some(step)
+        })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = T> {
+        self.nodes.iter().map(|&(_, step)| step)
+    }
+
+    /// Adds every path of `other`, and returns what translates its nodes.
+    pub fn merge<U: Copy, F: Fn(U) -> T>(
+        &mut self,
+        other: &PathTree<U>,
+        convert: F,
+    ) -> impl Fn(Node) -> Node + use<T, U, F> {
+        let mut merged = vec![Node::default()];
+        for &(parent, step) in &other.nodes {
+            merged.push(self.child(merged[parent.0 as usize], convert(step)));
+        }
+        move |node| merged[node.0 as usize]
+    }
+}

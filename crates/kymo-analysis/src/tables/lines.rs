@@ -1,0 +1,15 @@
+//! Sampled time on each source line. A function without lines has one row, so that the sum is the whole.
+
+use crate::aggregate::Aggregator;
+use crate::{Analysis, By, Table, Value};
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let mut rows = Aggregator::new(by, &["file", "line", "function"], &["self_s", "count"]);
+    for (place, stacks) in analysis.profile.by_place(&analysis.job.processes, by) {
+        for (leaf, nanoseconds) in stacks.leaves() {
+            let key = vec![analysis.code.file(leaf).into(), leaf.line.into(), analysis.code.name(leaf).into()];
+            rows.add(place, key, &[Value::from_nanoseconds(nanoseconds), Value::Null]);
+        }
+    }
+    rows.finish()
+}

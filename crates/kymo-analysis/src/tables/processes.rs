@@ -1,0 +1,108 @@
+//! One row for each exec image, or for each of its threads. Rows never merge.
+
+use crate::job::{Ending, Process, SampleTotals, Thread};
+use crate::selection::Selection;
+use crate::{Analysis, By, Table, Value};
+
+const COLUMNS: [&str; 17] = [
+    "host",
+    "command",
+    "status",
+    "exit_code",
+    "signal",
+    "threads",
+    "wall_s",
+    "cpu_s",
+    "system_s",
+    "startup_s",
+    "blocked_s",
+    "preempted_s",
+    "sampled_s",
+    "samples",
+    "incomplete_stacks",
+    "dropped_events",
+    "overhead_s",
+];
+
+/// What differs between a process's row and a thread's.
+#[derive(Default)]
+struct Measures {
+    threads: u64,
+    wall_s: Option<f64>,
+    cpu_s: Option<f64>,
+    system_s: Option<f64>,
+    startup_s: Option<f64>,
+    blocked_s: Option<f64>,
+    preempted_s: Option<f64>,
+    samples: SampleTotals,
+    dropped_events: Option<u64>,
+}
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let place: &[&str] = if by == By::Thread { &["rank", "pid", "thread"] } else { &["rank", "pid"] };
+    let mut table = Table::new(&[place, &COLUMNS].concat());
+    for process in analysis.selected() {
+        if by == By::Thread {
+            for thread in process.threads() {
+                let measures = of_thread(process, &thread, &analysis.selection);
+                table.push(row(process, Some(thread.number), measures));
+            }
+        } else {
+            table.push(row(process, None, of_process(process, &analysis.selection)));
+        }
+    }
+    table.sorted()
+}
+
+fn of_process(process: &Process, selection: &Selection) -> Measures {
+    let span = selection.clip(process.start_s, process.end_s).unwrap_or_default();
+    let is_whole = span == (process.start_s, process.end_s);
+    let cpu = process.cpu_between(span.0, span.1);
+    let threads = process.threads();
+    let losses = process.recorded.losses;
+    Measures {
+        threads: threads.len() as u64,
+        wall_s: Some(span.1 - span.0),
+        cpu_s: Some(cpu.total_s()),
+        system_s: Some(cpu.system_s),
+        startup_s: Some(process.startup.user_s).filter(|_| is_whole),
+        blocked_s: threads.first().and_then(|first| first.blocked_s).filter(|_| is_whole),
+        preempted_s: threads.iter().filter_map(|thread| thread.preempted_s).reduce(|a, b| a + b).filter(|_| is_whole),
+        samples: process.selected_samples().totals(),
+        dropped_events: Some(losses.samples.saturating_add(losses.events)),
+    }
+}
+
+fn of_thread(process: &Process, thread: &Thread, selection: &Selection) -> Measures {
+    let span = thread.span_s.map(|(first_s, last_s)| selection.clip(first_s, last_s).unwrap_or_default());
+    let is_whole = span.is_some() && span == thread.span_s;
+    Measures {
+        threads: 1,
+        wall_s: span.map(|(from_s, to_s)| to_s - from_s),
+        cpu_s: Some(thread.cpu_s).filter(|_| is_whole),
+        blocked_s: thread.blocked_s.filter(|_| is_whole),
+        preempted_s: thread.preempted_s.filter(|_| is_whole),
+        samples: process.selected_samples().by_thread.get(&thread.number).copied().unwrap_or_default(),
+        ..Measures::default()
+    }
+}
+
+fn row(process: &Process, thread: Option<u32>, measures: Measures) -> Vec<Value> {
+    let (status, exit_code, signal) = match process.ending {
+        Ending::Exited(code) => ("exited", Some(code), None),
+        Ending::Replaced => ("exited", None, None),
+        Ending::Signaled(signal) => ("signaled", None, Some(signal)),
+        Ending::Running => ("running", None, None),
+        Ending::Unseen => ("incomplete", None, None),
+    };
+    let Measures { threads, wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s, samples, dropped_events } =
+        measures;
+    let mut row = vec![process.rank.into(), process.pid.into()];
+    row.extend(thread.map(Value::from));
+    row.extend([process.recorded.identity.host.as_str().into(), process.command().into()]);
+    row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
+    row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
+    row.extend([Value::from_nanoseconds(samples.weight_ns), samples.samples.into(), samples.incomplete_stacks.into()]);
+    row.extend([dropped_events.into(), Value::seconds(process.overhead_s(&samples))]);
+    row
+}

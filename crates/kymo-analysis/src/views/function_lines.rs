@@ -1,0 +1,30 @@
+//! Sampled time on each line of one function.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::profile::FunctionTime;
+use crate::{Analysis, By, Table, Value};
+
+impl Analysis {
+    /// `file`, `line`, `self_s` and `total_s`, in the order of the source. A line's total includes what it calls.
+    pub fn function_lines(&self, function: &str) -> Table {
+        let mut lines: BTreeMap<(Option<&str>, Option<u32>), FunctionTime> = BTreeMap::new();
+        for stacks in self.profile.by_place(&self.job.processes, By::Job).values() {
+            for (stack, nanoseconds) in stacks.iter() {
+                let mut counted = BTreeSet::new();
+                for (height, &location) in stack.iter().rev().enumerate() {
+                    let line = (self.code.file(location), location.line);
+                    if self.code.name(location) == function && counted.insert(line) {
+                        lines.entry(line).or_default().add(nanoseconds, height == 0);
+                    }
+                }
+            }
+        }
+        let mut table = Table::new(&["file", "line", "self_s", "total_s"]);
+        for ((file, line), time) in lines {
+            let [self_s, total_s] = [time.self_ns, time.total_ns].map(Value::from_nanoseconds);
+            table.push(vec![file.into(), line.into(), self_s, total_s]);
+        }
+        table
+    }
+}

@@ -1,0 +1,18 @@
+//! Ways to explore the sampled stacks. Here, functions of the same name count as one.
+
+mod call_tree;
+mod function_lines;
+mod neighbours;
+
+use std::collections::BTreeSet;
+
+pub use call_tree::CallNode;
+
+use crate::Analysis;
+
+impl Analysis {
+    /// Every function on a sampled stack.
+    pub fn function_names(&self) -> BTreeSet<&str> {
+        self.profile.locations().map(|location| self.code.name(location)).collect()
+    }
+}
