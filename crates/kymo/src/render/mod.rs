@@ -1,0 +1,12 @@
+//! Turns what the analysis found into text, JSON and CSV.
+
+mod columns;
+mod source;
+mod summary;
+mod table;
+mod tree;
+
+pub use source::{SourceMap, source};
+pub use summary::summary;
+pub use table::{Format, table};
+pub use tree::{tree, tree_table};

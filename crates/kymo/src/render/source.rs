@@ -1,0 +1,99 @@
+//! A function's source, with the time on each line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use kymo_analysis::{Table, Value};
+
+use super::columns::{Align, aligned, printable};
+
+/// Lines shown on each side of one that has time.
+const CONTEXT_LINES: u64 = 3;
+const MOST_SOURCE_BYTES: u64 = 64 << 20;
+
+/// Where a source directory has moved to.
+#[derive(Clone, Debug)]
+pub struct SourceMap {
+    old: PathBuf,
+    new: PathBuf,
+}
+
+impl FromStr for SourceMap {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (old, new) = text.split_once('=').ok_or("give two directories, as in /build/app=/home/me/app")?;
+        Ok(Self { old: old.trim().into(), new: new.trim().into() })
+    }
+}
+
+/// `lines` has the columns `file`, `line`, `self_s` and `total_s`.
+pub fn source(out: &mut dyn Write, function: &str, lines: &Table, maps: &[SourceMap]) -> io::Result<()> {
+    let mut files: BTreeMap<&str, BTreeMap<u64, [f64; 2]>> = BTreeMap::new();
+    let mut unplaced_s = 0.0;
+    for row in lines.rows() {
+        match &row[..] {
+            [Value::Text(file), Value::Integer(line), Value::Number(self_s), Value::Number(total_s)] => {
+                files.entry(file).or_default().insert(*line, [*self_s, *total_s]);
+            }
+            [.., Value::Number(total_s)] => unplaced_s += total_s,
+            _ => {}
+        }
+    }
+    let function = printable(function);
+    if files.is_empty() {
+        return writeln!(
+            out,
+            "{function} has no source lines: build it with -g, or name its debug file's --debug-dir."
+        );
+    }
+    for (file, times) in files {
+        let path = moved(Path::new(file), maps);
+        writeln!(out, "{function} in {}", printable(&path.to_string_lossy()))?;
+        let text = read(&path).or_else(|error| {
+            writeln!(out, "Cannot read that file: {error}. If it has moved, give --source-map OLD=NEW.")
+                .map(|()| String::new())
+        })?;
+        out.write_all(listing(&text, &times).as_bytes())?;
+    }
+    if unplaced_s > 0.0 {
+        writeln!(out, "{unplaced_s:.3} s more is in code that the compiler gave no line.")?;
+    }
+    Ok(())
+}
+
+fn moved(path: &Path, maps: &[SourceMap]) -> PathBuf {
+    let under =
+        |map: &SourceMap| Some(map.new.components().chain(path.strip_prefix(&map.old).ok()?.components()).collect());
+    maps.iter().find_map(under).unwrap_or_else(|| path.to_owned())
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    // Code compiled from a pipe names /dev/stdin, which would hang.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_SOURCE_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn listing(text: &str, times: &BTreeMap<u64, [f64; 2]>) -> String {
+    let lines: Vec<&str> = text.lines().collect();
+    let around =
+        |&line: &u64| line.saturating_sub(CONTEXT_LINES).max(1)..=(line + CONTEXT_LINES).min(lines.len() as u64);
+    let shown: BTreeSet<u64> = times.keys().flat_map(around).chain(times.keys().copied()).collect();
+    let mut rows = vec![["self_s", "total_s", "line", ""].map(String::from).to_vec()];
+    for &line in &shown {
+        if Some(&line) != shown.first() && !shown.contains(&(line - 1)) {
+            rows.push(["", "", "...", ""].map(String::from).to_vec());
+        }
+        let [self_s, total_s] = times.get(&line).map(|time| time.map(|it| format!("{it:.3}"))).unwrap_or_default();
+        let code = lines.get((line as usize).wrapping_sub(1)).unwrap_or(&"");
+        rows.push(vec![self_s, total_s, line.to_string(), code.replace('\t', "    ")]);
+    }
+    aligned(&rows, &[Align::Right, Align::Right, Align::Right, Align::Left])
+}

@@ -1,0 +1,169 @@
+//! The summary: one screen, whatever the size of the job.
+
+use std::path::Path;
+
+use kymo_analysis::{Analysis, Ending, Finding, Overview, symbols};
+
+use super::columns::{Align, aligned, printable};
+
+const WIDTH: usize = 100;
+const FUNCTIONS: usize = 10;
+const MOST_FINDINGS: usize = 4;
+/// With more ranks, the columns are their spread.
+const MOST_RANK_COLUMNS: usize = 4;
+const NAME_CHARACTERS: usize = 50;
+/// Less than this would print as 0.00.
+const LEAST_SHOWN_S: f64 = 0.005;
+const NOTABLE_BLOCKED_SHARE: f64 = 0.2;
+const NOTABLE_BLOCKED_S: f64 = 0.1;
+
+pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>) -> String {
+    let overview = analysis.overview(functions.unwrap_or(FUNCTIONS));
+    let path = printable(&experiment.to_string_lossy());
+    let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
+    let parts =
+        [header(&overview), findings(analysis.findings(), &report), hottest(&overview), notes(&overview, &report)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn cut(text: &str, most: usize) -> String {
+    if text.chars().count() <= most {
+        text.to_owned()
+    } else {
+        text.chars().take(most - 3).chain("...".chars()).collect()
+    }
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+fn header(overview: &Overview) -> String {
+    if overview.processes == 0 {
+        return "No processes.\n".to_owned();
+    }
+    let threads = counted(overview.threads, "thread", "threads");
+    let size = match (overview.ranks.iter().flatten().count(), overview.processes) {
+        (0, 1) => threads,
+        (0, processes) => {
+            format!("{processes} processes, {}{threads} each", if overview.threads > 1 { "up to " } else { "" })
+        }
+        (ranks, _) => format!("{} × {threads}", counted(ranks, "rank", "ranks")),
+    };
+    let ending = match overview.ending {
+        Some(Ending::Exited(code)) => format!("    exit {code}"),
+        Some(Ending::Signaled(signal)) => format!("    killed by signal {signal}"),
+        Some(Ending::Running) => "    still running".to_owned(),
+        Some(Ending::Unseen | Ending::Replaced) => "    end not seen".to_owned(),
+        None => String::new(),
+    };
+    let command = overview.command.as_deref().unwrap_or("[unknown]");
+    let program_starts = command.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
+    let command = if command.len() > NAME_CHARACTERS { &command[program_starts..] } else { command };
+    format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
+}
+
+fn findings(mut findings: Vec<Finding>, report: &str) -> String {
+    findings.sort_by_key(|finding| !finding.is_warning());
+    let paragraph = |finding: &Finding| {
+        let (first, rest) = if finding.is_warning() { ("! ", "  ") } else { ("", "") };
+        let layout = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
+        // Paths and flags stay whole, to be copied.
+        let layout = layout.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(&printable(&finding.text), layout) + "\n"
+    };
+    let mut text: String = findings.iter().take(MOST_FINDINGS).map(paragraph).collect();
+    if findings.len() > MOST_FINDINGS {
+        text += &format!("! And {} more: {report} --table findings\n", findings.len() - MOST_FINDINGS);
+    }
+    text
+}
+
+fn hottest(overview: &Overview) -> String {
+    let short: Vec<String> = overview.hottest.iter().map(|(name, _)| symbols::shorten(name)).collect();
+    let mut lines: Vec<(String, &[f64])> = Vec::new();
+    for ((name, seconds), short_name) in overview.hottest.iter().zip(&short) {
+        let is_ambiguous = short.iter().filter(|other| *other == short_name).count() > 1;
+        lines.push((cut(if is_ambiguous { name } else { short_name }, NAME_CHARACTERS), seconds));
+    }
+    let rest = [("[other functions]", &overview.others), ("[system]", &overview.system)];
+    lines.extend(rest.map(|(name, seconds)| (name.to_owned(), &seconds[..])));
+    let all_s: f64 = lines.iter().flat_map(|(_, seconds)| *seconds).sum();
+    let mut index = 0;
+    lines.retain(|(_, seconds)| {
+        index += 1;
+        index == 1 && !short.is_empty() || seconds.iter().any(|&seconds| seconds >= LEAST_SHOWN_S)
+    });
+
+    let row = |(name, seconds): &(String, &[f64])| (name.clone(), cells(&overview.ranks, seconds, all_s));
+    let rows: Vec<_> = lines.iter().map(row).collect();
+    let Some((_, first)) = rows.first() else { return String::new() };
+    let mut text =
+        vec![["CPU seconds".to_owned()].into_iter().chain(first.iter().map(|cell| cell.0.clone())).collect()];
+    let aligns = [vec![Align::Left], vec![Align::Right; first.len()]].concat();
+    text.extend(
+        rows.into_iter().map(|(name, cells)| [name].into_iter().chain(cells.into_iter().map(|it| it.1)).collect()),
+    );
+    aligned(&text, &aligns)
+}
+
+/// One function's figures, each with its column's heading.
+fn cells(ranks: &[Option<u32>], seconds: &[f64], all_s: f64) -> Vec<(String, String)> {
+    let cell = |heading: &str, seconds: f64| (heading.to_owned(), format!("{seconds:.2}"));
+    let by_rank = || ranks.iter().copied().zip(seconds.iter().copied());
+    if let [only] = seconds {
+        return vec![cell("self", *only), ("share".to_owned(), format!("{:.0}%", 100.0 * only / all_s))];
+    }
+    let ranked: Vec<(u32, f64)> = by_rank().filter_map(|(rank, seconds)| Some((rank?, seconds))).collect();
+    let mut cells: Vec<_> = match ranked.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
+        Some(&(rank, most_s)) if ranked.len() > MOST_RANK_COLUMNS => vec![
+            cell("min", ranked.iter().map(|it| it.1).fold(most_s, f64::min)),
+            cell("mean", ranked.iter().map(|it| it.1).sum::<f64>() / ranked.len() as f64),
+            cell("max", most_s),
+            ("on rank".to_owned(), rank.to_string()),
+        ],
+        _ => ranked.iter().map(|&(rank, seconds)| cell(&format!("rank {rank}"), seconds)).collect(),
+    };
+    cells.extend(by_rank().filter(|(rank, _)| rank.is_none()).map(|(_, seconds)| cell("no rank", seconds)));
+    cells
+}
+
+fn notes(overview: &Overview, report: &str) -> String {
+    if overview.processes == 0 {
+        return String::new();
+    }
+    let mut notes = Vec::new();
+    if let Some((name, blocked_s, wall_s)) = &overview.blocked
+        && *blocked_s > NOTABLE_BLOCKED_S.max(wall_s * NOTABLE_BLOCKED_SHARE)
+    {
+        notes.push(format!(
+            "{name} was blocked, asleep or in I/O, for {blocked_s:.2} s of {wall_s:.2} s. That raises no samples."
+        ));
+    }
+    match &overview.without_lines[..] {
+        [] => {}
+        [only] => notes.push(format!("No source lines: {only} has no debug information.")),
+        many => notes.push(format!("No source lines: {} have no debug information.", many.join(", "))),
+    }
+    if overview.is_perf_refused {
+        notes.push("Perf events were refused, so samples came from the coarser CPU-time timer.".to_owned());
+    }
+    notes.push(match overview.samples {
+        0 if overview.is_sampling_off => "No samples: --rate was 0.".to_owned(),
+        0 => format!("No samples in {:.3} s of CPU time.", overview.cpu_s),
+        samples => format!(
+            "Profiling cost about {:.3} s, {:.1}% of the CPU time, for {}.",
+            overview.overhead_s,
+            100.0 * overview.overhead_s / overview.cpu_s.max(overview.overhead_s).max(f64::MIN_POSITIVE),
+            counted(samples as usize, "sample", "samples"),
+        ),
+    });
+    match overview.hottest.first() {
+        Some(_) => notes.extend([
+            format!("Next: {report} --tree"),
+            "      or --table functions, --callers FUNCTION, --source FUNCTION".to_owned(),
+        ]),
+        None => notes.push(format!("Next: {report} --table processes")),
+    }
+    notes.iter().map(|note| printable(note) + "\n").collect()
+}

@@ -1,0 +1,233 @@
+//! `kymo report`: the summary, a table, or a view of the call stacks.
+
+use std::fs;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use kymo_analysis::{Analysis, By, Options, Ranks, Selection, Table, TableKind, symbols};
+use kymo_format::layout;
+use kymo_format::manifest::Manifest;
+
+use crate::render::{self, Format, SourceMap};
+use crate::{complain, units};
+
+/// Rows of a table in text, unless `--top` is given.
+const TEXT_ROWS: usize = 40;
+const MOST_SUGGESTIONS: usize = 3;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An experiment directory [default: the newest one here]
+    #[arg(value_name = "EXP")]
+    experiment: Option<PathBuf>,
+    #[arg(long, value_name = "NAME", group = "view", value_parser = table_kind, help = format!("Print one table: {}", table_names()))]
+    table: Option<TableKind>,
+    /// Print the call tree
+    #[arg(long, group = "view")]
+    tree: bool,
+    /// Print a function's time by its callers
+    #[arg(long, value_name = "FUNCTION", group = "view")]
+    callers: Option<String>,
+    /// Print a function's time by what it calls
+    #[arg(long, value_name = "FUNCTION", group = "view")]
+    callees: Option<String>,
+    /// Print a function's source, with the time on each line
+    #[arg(long, value_name = "FUNCTION", group = "view")]
+    source: Option<String>,
+    /// How to print rows; with no table named, JSON and CSV give the findings
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Keep ranks or threads apart in a table
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<Split>,
+    /// Only these ranks, as in 0,2-4
+    #[arg(long, value_name = "LIST")]
+    rank: Option<Ranks>,
+    /// Only from this time on, counted from the earliest process's start
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    from: Option<Duration>,
+    /// Only until this time
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    to: Option<Duration>,
+    /// Only the first N rows, or `all` [default: 40 in text, else all]
+    #[arg(long, value_name = "N", value_parser = row_limit)]
+    top: Option<usize>,
+    /// Also look here for separate debug files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Read source files that were under OLD from NEW; may be repeated
+    #[arg(long, value_name = "OLD=NEW")]
+    source_map: Vec<SourceMap>,
+    /// Show the frames beneath MPI calls
+    #[arg(long)]
+    internals: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Split {
+    #[value(alias = "ranks")]
+    Rank,
+    #[value(alias = "threads")]
+    Thread,
+}
+
+fn table_names() -> String {
+    TableKind::ALL.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ")
+}
+
+fn table_kind(name: &str) -> Result<TableKind, String> {
+    TableKind::named(name).ok_or_else(|| {
+        let nearest = nearest(name, TableKind::ALL.iter().map(|kind| kind.name));
+        format!("no such table; the nearest is {}, of {}", nearest[0], table_names())
+    })
+}
+
+fn row_limit(text: &str) -> Result<usize, &'static str> {
+    let rows = if text.trim().eq_ignore_ascii_case("all") { Ok(NonZeroUsize::MAX) } else { text.trim().parse() };
+    rows.map(NonZeroUsize::get).map_err(|_| "give a number from 1 up, or `all`")
+}
+
+/// The one-screen summary, gaps included.
+pub fn summary(experiment: &Path) -> anyhow::Result<String> {
+    Ok(render::summary(&Analysis::open(experiment, Options::default())?, experiment, None))
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.check()?;
+    let path = args.experiment.clone().map_or_else(newest_experiment, Ok)?;
+    let analysis = open(&path, &args)?;
+    let function = args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref());
+    let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
+
+    // On a terminal, the summary would show each gap twice.
+    if !(args.is_summary() && io::stdout().is_terminal()) {
+        analysis.gaps().iter().for_each(|gap| complain(&gap.text));
+    }
+    let mut out = BufWriter::new(io::stdout().lock());
+    let (by, is_text) = (args.by(), args.format == Format::Text);
+    match function {
+        Some(function) if args.callers.is_some() => args.print(&mut out, analysis.callers(function, by))?,
+        Some(function) if args.callees.is_some() => args.print(&mut out, analysis.callees(function, by))?,
+        Some(function) if is_text => {
+            render::source(&mut out, function, &analysis.function_lines(function), &args.source_map)?;
+        }
+        Some(function) => args.print(&mut out, analysis.function_lines(function))?,
+        None if args.tree && is_text => render::tree(&mut out, &analysis.call_tree(), args.top.unwrap_or(TEXT_ROWS))?,
+        None if args.tree => args.print(&mut out, render::tree_table(&analysis.call_tree()))?,
+        None if args.is_summary() => out.write_all(render::summary(&analysis, &path, args.top).as_bytes())?,
+        None => args.print(&mut out, analysis.table(args.table.unwrap_or(TableKind::FINDINGS), by))?,
+    }
+    Ok(out.flush()?)
+}
+
+impl Args {
+    fn by(&self) -> By {
+        match self.by {
+            None => By::Job,
+            Some(Split::Rank) => By::Rank,
+            Some(Split::Thread) => By::Thread,
+        }
+    }
+
+    fn is_summary(&self) -> bool {
+        let names_function = [&self.callers, &self.callees, &self.source].into_iter().any(Option::is_some);
+        self.format == Format::Text && self.table.is_none() && !self.tree && !names_function
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        if let (Some(from), Some(to)) = (self.from, self.to) {
+            ensure!(from < to, "--from {from:?} is not before --to {to:?}; give the earlier time first");
+        }
+        if self.by.is_some() && (self.tree || self.source.is_some()) {
+            bail!("--tree and --source sum over ranks and threads; leave out --by, and choose ranks with --rank");
+        }
+        if self.by() == By::Thread && self.is_summary() {
+            bail!("the summary does not split by thread; name a table, as in --table functions --by thread");
+        }
+        match self.debug_dir.iter().find(|directory| !directory.is_dir()) {
+            Some(path) => bail!("--debug-dir {} is not a directory; name one that holds debug files", path.display()),
+            None => Ok(()),
+        }
+    }
+
+    fn print(&self, out: &mut dyn Write, mut table: Table) -> io::Result<()> {
+        let is_text = self.format == Format::Text;
+        let most = self.top.unwrap_or(if is_text { TEXT_ROWS } else { usize::MAX });
+        let left_out = table.rows().len().saturating_sub(most);
+        table.truncate(most);
+        render::table(out, &table, self.format)?;
+        if left_out > 0 && self.top.is_none() {
+            writeln!(out, "... and {left_out} more; --top all shows every row.")?;
+        }
+        Ok(())
+    }
+}
+
+fn open(path: &Path, args: &Args) -> anyhow::Result<Analysis> {
+    let [from_s, to_s] = [args.from, args.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
+    let selection = Selection { ranks: args.rank.clone(), from_s, to_s };
+    let options = Options { selection, debug_dirs: args.debug_dir.clone(), internals: args.internals };
+    let analysis = Analysis::open(path, options)?;
+    if let Some(wanted) = &args.rank {
+        let recorded = analysis.ranks();
+        ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", path.display());
+        ensure!(wanted.overlaps(&recorded), "{} has no {wanted}; choose from {recorded}", path.display());
+    }
+    if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
+        complain(format_args!("--from is past the last record, at {:.3} s, so nothing is selected.", analysis.end_s()));
+    }
+    Ok(analysis)
+}
+
+fn newest_experiment() -> anyhow::Result<PathBuf> {
+    let entries = fs::read_dir(".").context("cannot list the current directory; name the experiment")?;
+    let dated = |path: PathBuf| {
+        Manifest::read(&path).ok()?;
+        Some((path.join(layout::MANIFEST).metadata().ok()?.modified().ok()?, path))
+    };
+    let newest = entries.flatten().filter_map(|entry| dated(entry.file_name().into())).max();
+    let newest = newest.or_else(|| dated(".".into())).map(|(_, path)| path);
+    newest.ok_or_else(|| {
+        anyhow!("the current directory holds no experiment; name one, or record with `kymo run PROGRAM`")
+    })
+}
+
+/// Takes a name as the tables have it, as the summary shortens it, or without its scope, in any letter case.
+fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a str> {
+    let (names, typed) = (analysis.function_names(), typed.trim());
+    let plain = |name: &str| name.to_lowercase().replace(' ', "");
+    let wanted = plain(typed.strip_suffix("()").unwrap_or(typed));
+    let scoped = format!("::{wanted}");
+    let is_short_for = |name: &str| {
+        [plain(name), plain(&symbols::shorten(name))].iter().any(|name| *name == wanted || name.ends_with(&scoped))
+    };
+    let tests: [&dyn Fn(&str) -> bool; 3] = [&|name| name == typed, &|name| plain(name) == wanted, &is_short_for];
+    for test in tests {
+        match names.iter().copied().filter(|name| test(name)).collect::<Vec<_>>()[..] {
+            [] => {}
+            [only] => return Ok(only),
+            ref many => {
+                let first = many[..many.len().min(MOST_SUGGESTIONS)].join(", ");
+                bail!("{} functions are called '{typed}'; give one's whole name, such as {first}", many.len());
+            }
+        }
+    }
+    ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
+    bail!("no sampled function is called '{typed}'; the nearest are {}", nearest(typed, names.into_iter()).join(", "))
+}
+
+fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let typed = typed.trim().to_lowercase();
+    let distance = |name: &str| {
+        let short = symbols::shorten(name).to_lowercase();
+        let spellings = [short.as_str(), short.rsplit("::").next().unwrap_or_default()];
+        (!name.to_lowercase().contains(&typed), spellings.map(|it| strsim::osa_distance(it, &typed)).into_iter().min())
+    };
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| distance(name));
+    names.truncate(MOST_SUGGESTIONS);
+    names
+}
