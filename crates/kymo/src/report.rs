@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kymo_analysis::{Analysis, By, Options, Ranks, Selection, Table, TableKind, symbols};
@@ -112,7 +112,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(function) if args.callers.is_some() => args.print(&mut out, analysis.callers(function, by))?,
         Some(function) if args.callees.is_some() => args.print(&mut out, analysis.callees(function, by))?,
         Some(function) if is_text => {
-            render::source(&mut out, function, &analysis.function_lines(function), &args.source_map)?;
+            render::source(
+                &mut out,
+                function,
+                &analysis.function_lines(function),
+                &args.source_map,
+                recorded_at(&path),
+            )?;
         }
         Some(function) => args.print(&mut out, analysis.function_lines(function))?,
         None if args.tree && is_text => render::tree(&mut out, &analysis.call_tree(), args.top.unwrap_or(TEXT_ROWS))?,
@@ -182,12 +188,15 @@ fn open(path: &Path, args: &Args) -> anyhow::Result<Analysis> {
     Ok(analysis)
 }
 
+/// When the run began, if this is an experiment.
+fn recorded_at(path: &Path) -> Option<SystemTime> {
+    Manifest::read(path).ok()?;
+    path.join(layout::MANIFEST).metadata().ok()?.modified().ok()
+}
+
 fn newest_experiment() -> anyhow::Result<PathBuf> {
     let entries = fs::read_dir(".").context("cannot list the current directory; name the experiment")?;
-    let dated = |path: PathBuf| {
-        Manifest::read(&path).ok()?;
-        Some((path.join(layout::MANIFEST).metadata().ok()?.modified().ok()?, path))
-    };
+    let dated = |path: PathBuf| Some((recorded_at(&path)?, path));
     let newest = entries.flatten().filter_map(|entry| dated(entry.file_name().into())).max();
     let newest = newest.or_else(|| dated(".".into())).map(|(_, path)| path);
     newest.ok_or_else(|| {

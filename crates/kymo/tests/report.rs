@@ -5,7 +5,7 @@ mod support;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use kymo_analysis::symbols;
 use kymo_format::fact::{Module, Start};
@@ -193,6 +193,11 @@ fn the_tree_callers_callees_and_source_agree_with_the_totals() {
     fs::create_dir(fixture.scratch.join("moved")).unwrap();
     fs::write(fixture.scratch.join("moved/named_functions.c"), b"\n\n\n\nmoved \x1b[2J \xff\n").unwrap();
     assert!(fixture.scratch.profile().report(&moved).stdout.contains("5  moved \\u{1b}[2J \u{fffd}\n"));
+    let edited = fs::File::open(fixture.scratch.join("moved/named_functions.c")).unwrap();
+    for (time, is_newer) in [(SystemTime::UNIX_EPOCH, false), (SystemTime::now() + Duration::from_secs(60), true)] {
+        edited.set_modified(time).unwrap();
+        assert_eq!(fixture.scratch.profile().report(&moved).stdout.contains("newer than the run"), is_newer);
+    }
 }
 
 #[test]

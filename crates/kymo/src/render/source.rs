@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use kymo_analysis::{Table, Value};
 
@@ -30,8 +31,14 @@ impl FromStr for SourceMap {
     }
 }
 
-/// `lines` has the columns `file`, `line`, `self_s` and `total_s`.
-pub fn source(out: &mut dyn Write, function: &str, lines: &Table, maps: &[SourceMap]) -> io::Result<()> {
+/// `lines` has the columns `file`, `line`, `self_s` and `total_s`. `recorded` is when the run began.
+pub fn source(
+    out: &mut dyn Write,
+    function: &str,
+    lines: &Table,
+    maps: &[SourceMap],
+    recorded: Option<SystemTime>,
+) -> io::Result<()> {
     let mut files: BTreeMap<&str, BTreeMap<u64, [f64; 2]>> = BTreeMap::new();
     let mut unplaced_s = 0.0;
     for row in lines.rows() {
@@ -45,10 +52,7 @@ pub fn source(out: &mut dyn Write, function: &str, lines: &Table, maps: &[Source
     }
     let function = printable(function);
     if files.is_empty() {
-        return writeln!(
-            out,
-            "{function} has no source lines: build it with -g, or name its debug file's --debug-dir."
-        );
+        return writeln!(out, "{function} has no source lines: build it with -g, or give --debug-dir.");
     }
     for (file, times) in files {
         let path = moved(Path::new(file), maps);
@@ -57,6 +61,10 @@ pub fn source(out: &mut dyn Write, function: &str, lines: &Table, maps: &[Source
             writeln!(out, "Cannot read that file: {error}. If it has moved, give --source-map OLD=NEW.")
                 .map(|()| String::new())
         })?;
+        if recorded.zip(fs::metadata(&path).and_then(|file| file.modified()).ok()).is_some_and(|(run, edit)| run < edit)
+        {
+            writeln!(out, "! That file is newer than the run, so its lines may have moved.")?;
+        }
         out.write_all(listing(&text, &times).as_bytes())?;
     }
     if unplaced_s > 0.0 {

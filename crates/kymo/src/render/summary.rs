@@ -145,6 +145,11 @@ fn notes(overview: &Overview, report: &str) -> String {
         [only] => notes.push(format!("No source lines: {only} has no debug information.")),
         many => notes.push(format!("No source lines: {} have no debug information.", many.join(", "))),
     }
+    if overview.hottest.iter().any(|(name, _)| name.starts_with('[') && name.contains("+0x")) {
+        notes.push(
+            "[FILE+0x...] is a function in a stripped file. Install its debug package, or give --debug-dir.".to_owned(),
+        );
+    }
     if overview.is_perf_refused {
         notes.push("Perf events were refused, so samples came from the coarser CPU-time timer.".to_owned());
     }
