@@ -35,7 +35,6 @@ impl Witness {
     pub fn start(command_words: usize) -> io::Result<Self> {
         let ((question_reader, questions), (answers, answer_writer)) = (io::pipe()?, io::pipe()?);
         let worker = Worker::start(|| {
-            let _ = rustix::thread::set_name(NAME);
             // Hides the path of its executable, by which `pidof` and `killall` also match.
             let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
             // SAFETY: this copy has one thread, and from here on it uses only the two pipes and never returns.
@@ -43,6 +42,7 @@ impl Witness {
                 before_main::retitle(NAME.to_bytes(), command_words);
                 close_all_but([question_reader.as_raw_fd(), answer_writer.as_raw_fd()]);
             }
+            let _ = rustix::thread::set_name(NAME);
             serve(&question_reader, &answer_writer);
         })?;
         Ok(Self { worker, questions, answers, unmatched: VecDeque::new() })
