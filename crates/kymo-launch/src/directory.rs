@@ -142,15 +142,22 @@ impl Claim {
         }
     }
 
-    /// `None` if the run is another job's, or has this rank already.
+    /// `None` if the run is another job's, has this rank already, or has just been replaced.
     fn join(experiment: &Path, manifest: &Manifest, job: &Job) -> io::Result<Option<Self>> {
         if manifest.job != job.key || manifest.kymo_format != VERSION {
             return Ok(None);
         }
         let run = manifest.run_directory(experiment);
         let launch = run.join(format!("{}{}", layout::LAUNCH_PREFIX, job.rank));
-        fs::create_dir_all(&run)?;
-        Ok(unless_taken(fs::create_dir(&launch))?.map(|()| Self {
+        let claimed = unless_taken(fs::create_dir(&run)).and_then(|_| unless_taken(fs::create_dir(&launch)));
+        // A rank may look free only because its run has been replaced, and removed, since the manifest was read.
+        if Manifest::read(experiment).is_ok_and(|current| current != *manifest) {
+            if matches!(claimed, Ok(Some(()))) {
+                remove_empty(&[launch, run]);
+            }
+            return Ok(None);
+        }
+        Ok(claimed?.map(|()| Self {
             experiment: experiment.into(),
             run,
             launch,
@@ -241,4 +248,23 @@ fn numbers_in_use(stem: &[u8]) -> Vec<u64> {
 
 pub fn names_in(directory: &Path) -> impl Iterator<Item = OsString> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rank_that_read_the_old_manifest_does_not_revive_a_replaced_run() {
+        let directory = tempfile::tempdir().unwrap();
+        let experiment = directory.path();
+        let rank = |rank| Job { key: "repeated".into(), launcher: None, rank, ranks: Some(2) };
+        let old = Claim::named(experiment, &rank(0), false).unwrap();
+        let stale = Manifest::read(experiment).unwrap();
+        let new = Claim::named(experiment, &rank(0), true).unwrap();
+        fs::remove_dir_all(&old.run).unwrap();
+
+        assert!(Claim::join(experiment, &stale, &rank(1)).unwrap().is_none());
+        assert_eq!(runs_in(experiment), [new.run]);
+    }
 }

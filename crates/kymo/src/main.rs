@@ -16,6 +16,8 @@ use clap::{Parser, Subcommand};
 
 /// How every verb but `run` fails.
 const FAILURE: u8 = 2;
+/// Where the part of a usage error that names its cause ends.
+const BOILERPLATE: [&str; 3] = ["tip: to pass", "Usage:", "For more information"];
 
 /// A profiler and tracer for parallel programs
 #[derive(Parser)]
@@ -62,10 +64,10 @@ fn refuse_usage(error: &clap::Error) -> ExitCode {
         error.exit();
     }
     let text = error.to_string();
-    let is_boilerplate = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more information");
-    let one_line = |part: &str| part.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-    let parts = text.trim_start_matches("error: ").split("\n\n").filter(|part| !is_boilerplate(part));
-    let cause = parts.map(one_line).collect::<Vec<_>>().join("; ");
+    let is_boilerplate = |line: &&str| BOILERPLATE.iter().any(|start| line.starts_with(start));
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    let words: Vec<_> = lines.take_while(|line| !is_boilerplate(line)).filter(|line| !line.is_empty()).collect();
+    let cause = words.join(" ").replace(" tip:", ";");
     let verb = std::env::args_os().nth(1).and_then(|verb| verb.into_string().ok());
     let verb = verb.filter(|verb| Verb::has_subcommand(verb));
     let help = verb.as_ref().map_or("kymo --help".into(), |verb| format!("kymo {verb} --help"));

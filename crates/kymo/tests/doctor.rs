@@ -97,7 +97,8 @@ fn a_noexec_or_read_only_cache_is_passed_over() {
     let scratch = Scratch::new();
     for (option, reason) in [("noexec", "noexec"), ("ro", "Read-only")] {
         let mount = format!("mkdir {option} && mount -t tmpfs -o {option},mode=700 none {option} && exec \"$@\"");
-        let mut kymo = scratch.command_line(&["unshare", "--map-root-user", "--mount", "sh", "-c", &mount, "sh", KYMO]);
+        let mut kymo = scratch.command_line(&["unshare", "--mount"]);
+        kymo.args((!support::is_root()).then_some("--map-root-user")).args(["sh", "-c", &mount, "sh", KYMO]);
         let row = check(kymo.env("KYMO_CACHE", option).env("XDG_CACHE_HOME", scratch.join("next")), "cache");
         assert!(row.text("detail").contains("next/kymo") && row.text("detail").contains(reason), "{row}");
     }
