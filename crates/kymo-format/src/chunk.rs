@@ -18,6 +18,10 @@ impl Kind {
     pub const FACTS: Self = Self(1);
     /// See [`crate::sample`].
     pub const SAMPLES: Self = Self(2);
+    /// See [`crate::calls`].
+    pub const CALLS: Self = Self(3);
+    /// See [`crate::counts`].
+    pub const COUNTS: Self = Self(4);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

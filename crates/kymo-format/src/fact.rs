@@ -4,6 +4,7 @@
 //! unknown tags and extra fields, and takes missing fields as 0 or empty.
 
 use crate::live::Losses;
+use crate::sample::Frame;
 use crate::wire::{Malformed, Reader, Writer};
 
 trait Field<'a>: Sized + Default {
@@ -54,6 +55,17 @@ impl<'a> Field<'a> for &'a [u8] {
     }
     fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         reader.bytes()
+    }
+}
+
+/// The module, then the address.
+impl Field<'_> for Frame {
+    fn write(&self, writer: &mut Writer) {
+        writer.number(self.module().into());
+        writer.number(self.address());
+    }
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        Ok(Frame::new(reader.number()?.try_into().map_err(|_| Malformed)?, reader.number()?))
     }
 }
 
@@ -199,6 +211,93 @@ facts! {
         kind: u32,
         errno: u32,
     }
+
+    /// Defines an id that events and counts refer to, from 1. Several ids may have the same meaning.
+    11 => Name<'a> {
+        id: u32,
+        /// One of the constants of this type, which say what the other fields hold.
+        kind: u32,
+        frame: Frame,
+        text: &'a [u8],
+        file: &'a [u8],
+        line: u32,
+    }
+
+    /// A labelled snapshot of the process's totals, which include its earlier images.
+    12 => Mark<'a> {
+        tick: u64,
+        kind: u32,
+        cpu_ns: u64,
+        max_rss_bytes: u64,
+        label: &'a [u8],
+    }
+
+    /// Recording pauses or goes on. An image records until told otherwise. Time while paused belongs to nothing.
+    13 => Pause {
+        tick: u64,
+        is_paused: bool,
+        /// Nothing is recorded ever after, but the image's totals and its end.
+        is_final: bool,
+    }
+
+    /// From `tick` on, `bytes` from `start` are a function that the program generated. With no `bytes`, the function
+    /// at `start` is gone.
+    14 => GeneratedCode<'a> {
+        tick: u64,
+        start: Frame,
+        bytes: u64,
+        name: &'a [u8],
+        file: &'a [u8],
+    }
+
+    /// Part of the line table of the last [`GeneratedCode`] at `start`: pairs of 32-bit words, an offset and the
+    /// line that begins there.
+    15 => GeneratedLines<'a> {
+        start: Frame,
+        table: &'a [u8],
+    }
+}
+
+impl Name<'_> {
+    /// Longer texts are cut.
+    pub const MAX_TEXT_BYTES: usize = 2048;
+
+    /// An instrumented function, which starts at `frame`.
+    pub const FUNCTION: u32 = 1;
+    /// A region of the program's own, called `text`.
+    pub const REGION: u32 = 2;
+    /// A Flang function called `text`, which starts at `line` of `file`.
+    pub const FORT_FUNCTION: u32 = 3;
+    /// `line` of `file`, in the Flang function called `text`.
+    pub const FORT_LINE: u32 = 4;
+    /// A basic block: `frame` is the last byte of its call to the coverage hook. Only counted.
+    pub const BLOCK: u32 = 5;
+
+    // What was repaired. These are only counted, and `text` is a region's name where there is one.
+
+    /// An end or exit that matched nothing open, and was ignored.
+    pub const UNMATCHED_END: u32 = 16;
+    /// A region that ended while a newer one was open. Both keep their own times.
+    pub const OVERLAP: u32 = 17;
+    /// A function that `longjmp` or an exception left without its exit hook, and that was closed when this was seen.
+    pub const MISSED_EXIT: u32 = 18;
+    /// A null or empty name, or a negative length, which was replaced.
+    pub const BAD_NAME: u32 = 19;
+    /// A name that was cut to [`Self::MAX_TEXT_BYTES`].
+    pub const LONG_NAME: u32 = 20;
+    /// A negative size, which counts as 0.
+    pub const BAD_SIZE: u32 = 21;
+    /// A Flang line entry outside any Flang function, which was ignored.
+    pub const LINE_OUTSIDE_FUNCTION: u32 = 22;
+}
+
+impl Mark<'_> {
+    /// The program asked for it, or a signal that the user named.
+    pub const USER: u32 = 0;
+    /// Recording was paused, resumed or stopped.
+    pub const CONTROL: u32 = 1;
+    /// Taken on a timer.
+    pub const PERIODIC: u32 = 2;
 }
 
 impl Notice {

@@ -6,10 +6,12 @@
 //!   run-ID/                    all of one job; `--force` replaces it whole
 //!     launch-RANK/             one `kymo run`; making it claims the rank
 //!       settings               what to record                                 `settings`
+//!       filters.json           what to leave out, if anything                 `filters`
 //!       HOST.PID.TICK.stream   one process image: chunks, only ever appended  `chunk`
 //!       HOST.PID.TICK.live     its open chunks, mapped; gone after an exit    `live`
 //!       end                    one chunk: how the launched program ended
 //!     binaries/KEY             copies of the user's own binaries              `layout`
+//!     excluded/KEY             functions that are not to be recorded          `filters`
 //!     symbols/KEY.json         addresses resolved so far; only a cache
 //! ```
 //!
@@ -17,7 +19,7 @@
 //! |---|---|
 //! | image | A process from its start, fork or exec to its exit or next exec. |
 //! | tick | A raw reading of the image's clock. [`fact::ClockPair`]s convert ticks afterwards. |
-//! | record | One fact or sample. It never spans chunks. |
+//! | record | One fact, sample or event. It never spans chunks. |
 //! | chunk | A header and whole records of one kind. It decodes alone. |
 //! | lane | The chunks of one kind from one thread, numbered from 0. |
 //! | slot | The place in the live file where a lane's open chunk grows. |
@@ -35,8 +37,12 @@
 #![cfg_attr(not(feature = "std"), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod calls;
 pub mod chunk;
+pub mod counts;
 pub mod fact;
+#[cfg(feature = "std")]
+pub mod filters;
 pub mod layout;
 pub mod live;
 #[cfg(feature = "std")]

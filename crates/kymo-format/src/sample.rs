@@ -19,7 +19,20 @@ pub const MAX_BYTES: usize = (6 + MAX_DEPTH) * MAX_NUMBER_BYTES;
 pub const COST_TICKS: u64 = 64;
 
 /// An instruction: the one interrupted, or a call, which is one byte before its return address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    zerocopy::FromBytes,
+    zerocopy::IntoBytes,
+    zerocopy::Immutable,
+)]
 #[repr(transparent)]
 pub struct Frame(u64);
 

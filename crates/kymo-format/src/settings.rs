@@ -11,6 +11,17 @@ pub const MAX_RATE_HZ: u32 = 10_000;
 pub struct Settings {
     /// Bytes of stream an image, past which samples and events are only counted.
     pub max_size: u64,
+    /// In nanoseconds of realtime, so that every process agrees: record only from the first to the second. 0 for no
+    /// bound.
+    pub window: [u64; 2],
+    /// Between marks taken on a timer; 0 for none.
+    pub mark_period_ns: u64,
+    /// The share of a thread's time, in millionths, above which its hot, short events are only counted.
+    pub budget_ppm: u32,
+    /// Pauses or resumes recording; 0 for none.
+    pub toggle_signal: u16,
+    /// Takes a mark; 0 for none.
+    pub mark_signal: u16,
     /// Samples a CPU-second a thread; 0 is off.
     pub rate_hz: u32,
     pub flags: u32,
@@ -21,7 +32,17 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         // The rate is prime, so that it does not keep step with a program's own period.
-        Self { max_size: 1 << 30, rate_hz: 499, flags: 0, clock: [0; 16] }
+        Self {
+            max_size: 1 << 30,
+            window: [0; 2],
+            mark_period_ns: 0,
+            budget_ppm: 50_000,
+            toggle_signal: 0,
+            mark_signal: 0,
+            rate_hz: 499,
+            flags: 0,
+            clock: [0; 16],
+        }
     }
 }
 
@@ -31,6 +52,12 @@ impl Settings {
     pub const NO_ARCHIVE: u32 = 1 << 1;
     /// Sample from the CPU-time timer even where perf events work.
     pub const TIMER_ONLY: u32 = 1 << 2;
+    pub const START_PAUSED: u32 = 1 << 3;
+    /// Lists of excluded functions may exist; see `filters`.
+    pub const HAS_FILTERS: u32 = 1 << 4;
+
+    /// The `budget_ppm` that throttles nothing.
+    pub const NO_BUDGET: u32 = u32::MAX;
 
     pub fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use zerocopy::IntoBytes;
 
-use crate::chunk::{Header, Kind};
+use crate::calls;
+use crate::chunk::{self, Header, Kind};
 use crate::fact::{self, ClockPair, Exit, Fact, Module, Start, ThreadUsage, Usage};
 use crate::manifest::Manifest;
 use crate::sample::{self, Frame, Sample};
 use crate::settings::Settings;
+use crate::wire::Writer;
 use crate::{VERSION, layout};
 
 /// The realtime of tick 0.
@@ -101,6 +103,24 @@ impl SyntheticImage {
             records.extend(&buffer[..length]);
         }
         self.chunk(Kind::SAMPLES, thread, tick(samples.first()), tick(samples.last()), &records)
+    }
+
+    /// Adds a chunk of calls, from ticks and events.
+    pub fn calls(&mut self, thread: u32, events: &[(u64, calls::Event<std::vec::IntoIter<u32>>)]) -> &mut Self {
+        let first_tick = events.first().map_or(0, |(tick, _)| *tick);
+        let mut last_tick = first_tick;
+        let mut records = vec![0; chunk::MAX_LENGTH as usize];
+        let mut writer = Writer::new(&mut records);
+        for (tick, event) in events {
+            event.write(tick - std::mem::replace(&mut last_tick, *tick), &mut writer);
+        }
+        let length = writer.finish().expect("the events fit in a chunk");
+        self.chunk(Kind::CALLS, thread, first_tick, last_tick, &records[..length])
+    }
+
+    /// Adds the next page of a thread's counts.
+    pub fn counts(&mut self, thread: u32, by_id: &[u64]) -> &mut Self {
+        self.chunk(Kind::COUNTS, thread, self.start_tick, self.start_tick, by_id.as_bytes())
     }
 
     /// Samples `stack` once a millisecond, from one time to another in seconds.

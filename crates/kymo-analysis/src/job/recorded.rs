@@ -86,7 +86,7 @@ impl Recorded {
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
             Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
-            Fact::Notice(_) | Fact::Lost(_) => {}
+            _ => {}
         });
         usages.sort_by_key(|usage| usage.tick);
         let timeline = Timeline::new(pairs);

@@ -56,8 +56,12 @@ impl Image {
             image.damage.push(format!("{} cannot be read: {error}.", files.stream.display()));
         }
         let lane_place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread, chunk.header.sequence);
-        let is_unchecked = |chunk: &Chunk| matches!(chunk.place, Place::Slot(_));
-        image.chunks.sort_by_key(|chunk| (lane_place(chunk), !chunk.header.length, is_unchecked(chunk)));
+        let worth = |chunk: &Chunk| match chunk.place {
+            Place::Stream { offset } => (chunk.header.length, offset),
+            // Counts change in place, so the slot is the newest copy. Other copies are equal, and the stream's is checked.
+            Place::Slot(_) => (chunk.header.length, if chunk.header.kind == Kind::COUNTS { u64::MAX } else { 0 }),
+        };
+        image.chunks.sort_by_key(|chunk| (lane_place(chunk), std::cmp::Reverse(worth(chunk))));
         image.chunks.dedup_by_key(|chunk| lane_place(chunk));
         image
     }

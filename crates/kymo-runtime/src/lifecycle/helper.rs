@@ -80,11 +80,12 @@ extern "C" fn run(image: *mut c_void) -> c_int {
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
     while !MUST_STOP.load(SeqCst) {
-        chores::wait(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000);
+        let mut sleep_ns = u64::MAX;
         if !image.has_ended() {
-            sources::ALL.iter().for_each(|source| source.do_chores(image));
+            sleep_ns = sources::ALL.iter().filter_map(|source| source.do_chores(image)).min().unwrap_or(sleep_ns);
             archive::copy_new_modules(image, &mut archived);
         }
+        chores::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));
         let now_us = image.clock.microseconds();
         if now_us >= due_us {
             if let Some(status) = status_if_left_alone() {

@@ -15,7 +15,7 @@ use crate::os::published::Published;
 use crate::os::text::{self, PATH_BYTES, Text};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{self, Image};
+use crate::recorder::{self, Image, counts, names, state};
 use crate::unwind::modules;
 use crate::{arch, sources};
 
@@ -100,6 +100,8 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
     Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
     image.live.create(image);
+    define_inherited_names(image);
+    state::write_if_paused(image);
     recorder::publish(Some(image));
     sources::ALL.iter().for_each(|source| source.start_image(image));
     helper::start(image);
@@ -109,17 +111,28 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     Some(())
 }
 
+/// A forked child goes on using its parent's ids.
+fn define_inherited_names(image: &Image) {
+    if names::all().next().is_some() {
+        let mut batch = Batch::<{ facts::LARGE }>::new(image);
+        modules::all().flatten().filter(|module| module.is_file()).for_each(|module| _ = batch.add(module.fact()));
+        names::all().for_each(|name| _ = batch.add(name.fact));
+    }
+}
+
 unsafe extern "C" fn in_forked_child() {
     let Some(parent) = recorder::image() else { return };
     os::keeping_errno(|| {
         recorder::publish(None);
         sources::ALL.iter().for_each(|source| source.leave_parent());
         recorder::threads::forget_all();
+        counts::forget_shared();
+        state::invalidate_caches();
         parent.live.disown();
         parent.stream.close();
         modules::after_fork();
         helper::forget();
-        if !parent.settings.has(Settings::NO_FOLLOW) && !parent.has_ended() {
+        if !parent.settings.has(Settings::NO_FOLLOW) && !parent.has_ended() && !state::current().is_stopped() {
             begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
         }
     });

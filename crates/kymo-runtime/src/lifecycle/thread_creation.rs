@@ -7,7 +7,8 @@ use libc::{pthread_attr_t, pthread_t};
 
 use super::{start, threads};
 use crate::os::pool::{Pool, Zeroed};
-use crate::sources::{self, NewThread};
+use crate::recorder::threads::Identity;
+use crate::sources;
 use crate::{os, recorder};
 
 /// A C11 routine returns an `int`, in the same register.
@@ -97,7 +98,7 @@ unsafe extern "C" fn run(order: *mut c_void) -> *mut c_void {
     };
     if let Some(image) = recorder::image() {
         os::keeping_errno(|| {
-            threads::start(image, &NewThread { number, stack: threads::own_stack(stack_bytes as u64) })
+            threads::start(image, &Identity { number, stack: threads::own_stack(stack_bytes as u64) })
         });
     }
     // SAFETY: the program's routine, with its argument.

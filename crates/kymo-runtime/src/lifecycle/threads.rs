@@ -7,8 +7,9 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use rustix::process::{Resource, getrlimit};
 
 use crate::os::{self, memory};
+use crate::recorder::threads::Identity;
 use crate::recorder::{self, Image};
-use crate::sources::{self, NewThread};
+use crate::sources;
 
 /// The C library calls destructors for at most this many rounds.
 const DESTRUCTOR_ROUNDS: usize = 4;
@@ -33,6 +34,9 @@ pub fn prepare() {
         END_KEY.store(key, Relaxed);
     }
     is_first_thread::set(Some(&()));
+    static ADOPT: fn(&'static Image) =
+        |image| start(image, &Identity { number: recorder::threads::next_number(), stack: 0..0 });
+    recorder::threads::set_adoption(&ADOPT);
 }
 
 pub fn start_first(image: &'static Image) {
@@ -43,7 +47,7 @@ pub fn start_first(image: &'static Image) {
         // The arguments and the environment, above `top`, count against the limit too.
         top.saturating_sub(bytes / 4 * 3)..top
     });
-    start(image, &NewThread { number: recorder::threads::next_number(), stack });
+    start(image, &Identity { number: recorder::threads::next_number(), stack });
 }
 
 /// The calling thread's stack, given the size that it was made with.
@@ -55,11 +59,11 @@ pub fn own_stack(bytes: u64) -> Range<u64> {
     if (bottom..descriptor).contains(&here) && memory::is_readable(bottom) { bottom..descriptor } else { 0..0 }
 }
 
-pub fn start(image: &'static Image, thread: &NewThread) {
+pub fn start(image: &'static Image, thread: &Identity) {
     // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
     let will_see_end =
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::without_provenance(1)) } == 0;
-    if will_see_end && recorder::threads::start(image, thread.number).is_some() {
+    if will_see_end && recorder::threads::start(image, thread).is_some() {
         sources::ALL.iter().for_each(|source| source.start_thread(image, thread));
     }
 }

@@ -1,6 +1,5 @@
 //! Memory of kymo's own, and careful looks at the program's.
 
-use core::cell::UnsafeCell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -11,12 +10,8 @@ use crate::arch::PAGE_BYTES;
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const CACHE_LINE_BYTES: usize = 64;
-const ARENA_BYTES: usize = 256 << 10;
-
-#[repr(align(64))]
-struct Arena(UnsafeCell<[u8; ARENA_BYTES]>);
-// SAFETY: `allocate` hands out each part once.
-unsafe impl Sync for Arena {}
+/// Small objects share blocks of this size.
+const BLOCK_BYTES: usize = 64 << 10;
 
 /// Zeroed pages, which cost nothing until they are touched.
 pub fn map(bytes: usize) -> Option<NonNull<u8>> {
@@ -43,16 +38,23 @@ pub fn map_stack(bytes: usize) -> Option<usize> {
 
 /// Zeroed memory on cache lines of its own. It is never freed: what comes and goes is reused through a `Pool`.
 pub fn allocate(bytes: usize) -> Option<NonNull<u8>> {
-    static ARENA: Arena = Arena(UnsafeCell::new([0; ARENA_BYTES]));
-    static USED: AtomicUsize = AtomicUsize::new(0);
-    let bytes = bytes.next_multiple_of(CACHE_LINE_BYTES);
-    if bytes < PAGE_BYTES {
-        let start = USED.fetch_add(bytes, Relaxed);
-        if start + bytes <= ARENA_BYTES {
-            return NonNull::new(ARENA.0.get().cast::<u8>().wrapping_add(start));
-        }
+    /// The free end of the current block: its address, with the cache lines left in the top bits.
+    static FREE: AtomicUsize = AtomicUsize::new(0);
+    const ADDRESS_BITS: usize = 52;
+    let lines = bytes.div_ceil(CACHE_LINE_BYTES).max(1);
+    if bytes >= PAGE_BYTES {
+        return map(bytes);
     }
-    map(bytes)
+    let after_taking = |free: usize| {
+        (free >> ADDRESS_BITS >= lines).then(|| free + lines * CACHE_LINE_BYTES - (lines << ADDRESS_BITS))
+    };
+    if let Ok(free) = FREE.fetch_update(Relaxed, Relaxed, after_taking) {
+        return NonNull::new((free & ((1 << ADDRESS_BITS) - 1)) as *mut u8);
+    }
+    // If two threads do this at once, the untouched rest of one block goes unused.
+    let block = map(BLOCK_BYTES)?;
+    FREE.store(after_taking(block.as_ptr() as usize | (BLOCK_BYTES / CACHE_LINE_BYTES) << ADDRESS_BITS)?, Relaxed);
+    Some(block)
 }
 
 pub fn keep<T>(value: T) -> Option<&'static T> {
@@ -65,6 +67,9 @@ pub fn keep<T>(value: T) -> Option<&'static T> {
 }
 
 pub fn keep_bytes(bytes: &[u8]) -> Option<&'static [u8]> {
+    if bytes.is_empty() {
+        return Some(&[]);
+    }
     // SAFETY: the memory is new, large enough, and never freed.
     let copy = unsafe { core::slice::from_raw_parts_mut(allocate(bytes.len())?.as_ptr(), bytes.len()) };
     copy.copy_from_slice(bytes);

@@ -4,10 +4,13 @@
 pub mod next;
 
 pub mod file;
+pub mod list;
+pub mod map;
 pub mod memory;
 pub mod pool;
 pub mod published;
 pub mod signal;
+pub mod stack;
 pub mod text;
 
 use rustix::io::Errno;

@@ -57,8 +57,7 @@ impl<'a, const BYTES: usize> Batch<'a, BYTES> {
     fn flush(&mut self) {
         let (length, facts) = (core::mem::take(&mut self.length), core::mem::take(&mut self.facts));
         if let Some(records @ [_, ..]) = self.records.get(..length)
-            && let Err(cause) =
-                self.image.stream.append(&Header::new(Kind::FACTS, 0, 0, 0).sealed(records, 0), records, 0)
+            && let Err(cause) = self.image.append(&Header::new(Kind::FACTS, 0, 0, 0), records)
         {
             self.image.live.count_loss(Loss::Facts, facts, cause);
         }

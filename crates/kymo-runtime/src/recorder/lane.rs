@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::{Header, Kind};
-use kymo_format::sample;
+use kymo_format::{calls, counts, sample};
 
 use super::Image;
 use super::slots::{Loss, SharedHeader};
@@ -50,25 +50,41 @@ impl Lane {
         Some(())
     }
 
-    /// Stores the open chunk, or counts what was in it.
+    /// The open chunk's slot, for a hot path that writes and commits by itself.
+    pub fn open_slot(&self) -> Option<&'static SharedHeader> {
+        self.slot.get().filter(|_| self.is_open.get())
+    }
+
+    /// Stores the open chunk, or counts what was in it as lost.
     pub fn close(&self, image: &Image) {
+        self.close_with(image, |header, records, stored| {
+            _ = stored.inspect_err(|&cause| count_lost(image, header, records, cause))
+        });
+    }
+
+    /// Stores the open chunk, and shows it to `after` with the outcome.
+    pub fn close_with(&self, image: &Image, after: impl FnOnce(&Header, &[u8], Result<(), Cause>)) {
         let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
         let header = slot.header();
         // SAFETY: the committed part of the slot, which only this thread changes.
         let records = unsafe { core::slice::from_raw_parts(slot.records(), header.length as usize) };
-        if !records.is_empty()
-            && let Err(cause) =
-                image.stream.append(&header.sealed(records, image.now()), records, image.settings.max_size)
-        {
-            count_lost(image, &header, records, cause);
-        }
+        let stored = if records.is_empty() { Ok(()) } else { image.append(&header, records) };
         slot.length.store(0, Release);
+        after(&header, records, stored);
+    }
+
+    /// For a forked child, where the slot is the parent's.
+    pub fn forget_slot(&self) {
+        self.slot.set(None);
+        self.is_open.set(false);
     }
 }
 
 pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) {
-    match header.kind {
-        Kind::SAMPLES => image.live.count_loss(Loss::Samples, sample::count(records), cause),
-        _ => image.live.count_loss(Loss::Events, 1, cause),
-    }
+    let (loss, count) = match header.kind {
+        Kind::SAMPLES => (Loss::Samples, sample::count(records)),
+        Kind::CALLS => (Loss::Events, calls::count(records)),
+        _ => (Loss::Events, counts::decode(0, records).map(|(_, count)| count).sum()),
+    };
+    image.live.count_loss(loss, count, cause);
 }

@@ -1,9 +1,12 @@
 //! The files of one process image, and what every source needs to write to them.
 
 pub mod chores;
+pub mod counts;
 pub mod facts;
 pub mod lane;
+pub mod names;
 pub mod slots;
+pub mod state;
 pub mod stream;
 pub mod threads;
 
@@ -11,8 +14,10 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use kymo_clock::Clock;
+use kymo_format::chunk::{Header, Kind};
 use kymo_format::fact::{Fact, Notice};
 use kymo_format::layout::{LIVE_EXTENSION, STREAM_EXTENSION};
+use kymo_format::live::Losses;
 use kymo_format::settings::Settings;
 use rustix::io::Errno;
 
@@ -21,7 +26,7 @@ use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{self, memory};
 use facts::Batch;
 use slots::LiveFile;
-use stream::Stream;
+use stream::{Cause, Stream};
 
 static IMAGE: Published<Image> = Published::new();
 
@@ -86,6 +91,19 @@ impl Image {
     #[inline(always)]
     pub fn now(&self) -> u64 {
         self.clock.cycles()
+    }
+
+    pub fn is_over_max_size(&self) -> bool {
+        self.stream.bytes() >= self.settings.max_size
+    }
+
+    /// Seals and stores a chunk. Samples stop at the size limit. Other sources look at the limit themselves, since
+    /// what they do past it is to count.
+    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
+        if header.kind == Kind::SAMPLES && self.is_over_max_size() {
+            return Err(Cause(Losses::OVER_MAX_SIZE));
+        }
+        self.stream.append(&header.sealed(records, self.now()), records)
     }
 
     /// Writes one small fact, at once.

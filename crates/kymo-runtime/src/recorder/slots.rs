@@ -237,7 +237,7 @@ fn copy_to_stream(image: &Image, slot: &Slot, shared: &SharedHeader) -> Result<(
     let header = shared.header();
     let state = u64::from(header.thread) << 44 ^ u64::from(header.sequence) << 20 ^ u64::from(header.length);
     let length = (header.length as usize).min(shared.capacity());
-    if length == 0 || slot.copied.load(Relaxed) == state {
+    if length == 0 || (slot.copied.load(Relaxed) == state && header.kind != Kind::COUNTS) {
         return Ok(());
     }
     let scratch = memory::map(length).ok_or(Errno::NOMEM)?;
@@ -249,7 +249,7 @@ fn copy_to_stream(image: &Image, slot: &Slot, shared: &SharedHeader) -> Result<(
     fence(Acquire);
     let after = shared.header();
     let result = match (after.thread, after.sequence) == (header.thread, header.sequence) {
-        true => image.stream.append(&header.sealed(records, image.now()), records, image.settings.max_size),
+        true => image.append(&header, records),
         false => Ok(()),
     };
     // SAFETY: mapped above, and no longer used.

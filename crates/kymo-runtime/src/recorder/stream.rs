@@ -2,10 +2,9 @@
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-use kymo_format::chunk::{HEADER_BYTES, Header, Kind};
-use kymo_format::live::Losses;
+use kymo_format::chunk::{HEADER_BYTES, Header};
 use rustix::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, IoSlice};
@@ -16,7 +15,7 @@ use crate::os::{self, file};
 
 const APPEND: OFlags = OFlags::WRONLY.union(OFlags::APPEND);
 
-/// Why a chunk was not stored, as [`Losses::cause`] has it.
+/// Why a chunk was not stored, as `Losses::cause` has it.
 #[derive(Clone, Copy)]
 pub struct Cause(pub u64);
 
@@ -34,7 +33,6 @@ pub struct Stream {
     /// The helper thread has a descriptor table of its own, and so its own descriptor.
     helper: (AtomicU32, AtomicI32),
     bytes: AtomicU64,
-    is_full: AtomicBool,
 }
 
 impl Stream {
@@ -47,7 +45,6 @@ impl Stream {
             descriptor: AtomicI32::new(file.into_raw_fd()),
             helper: (AtomicU32::new(0), AtomicI32::new(-1)),
             bytes: AtomicU64::new(0),
-            is_full: AtomicBool::new(false),
         })
     }
 
@@ -56,14 +53,14 @@ impl Stream {
         self.helper.1.store(-1, Relaxed);
     }
 
-    /// Facts are few, and the rest means nothing without them, so `max_size` does not stop them.
-    pub fn append(&self, header: &Header, records: &[u8], max_size: u64) -> Result<(), Cause> {
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
         let length = (HEADER_BYTES + records.len()) as u64;
-        let size = self.bytes.fetch_add(length, Relaxed) + length;
-        let allowed = match header.kind != Kind::FACTS && (size > max_size || self.is_full.load(Relaxed)) {
-            true => Err(Cause(Losses::OVER_MAX_SIZE)).inspect_err(|_| self.is_full.store(true, Relaxed)),
-            false => file::check_size_limit(size).and_then(|()| self.descriptor()).map_err(Cause::from),
-        };
+        let allowed =
+            file::check_size_limit(self.bytes.fetch_add(length, Relaxed) + length).and_then(|()| self.descriptor());
         let file = allowed.inspect_err(|_| _ = self.bytes.fetch_sub(length, Relaxed))?;
         // One call, so that chunks of different threads cannot interleave.
         let parts = [IoSlice::new(header.as_bytes()), IoSlice::new(records)];

@@ -1,5 +1,6 @@
 //! The image's threads: their numbers, and how the scheduler treated them.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -8,17 +9,28 @@ use kymo_format::fact::ThreadUsage;
 use super::Image;
 use super::facts::Batch;
 use crate::os::pool::{Pool, Zeroed};
+use crate::os::published::Published;
 use crate::os::text::{self, Text};
 use crate::os::{self, file};
 
 static THREADS: Pool<Thread> = Pool::new();
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+static ADOPT: Published<fn(&'static Image)> = Published::new();
 thread_slot!(this_thread: Thread = "kymo_thread");
+thread_slot!(has_ended: () = "kymo_thread_has_ended");
+
+/// A thread, as sources know it.
+pub struct Identity {
+    pub number: u32,
+    /// Addresses that are known to be its stack. May be empty.
+    pub stack: Range<u64>,
+}
 
 pub struct Thread {
     /// 0 while the other fields are not valid.
     tid: AtomicU32,
     number: AtomicU32,
+    stack: (AtomicU64, AtomicU64),
     first_tick: AtomicU64,
     /// What the thread had used in earlier images.
     earlier_cpu_ns: AtomicU64,
@@ -39,10 +51,27 @@ pub fn forget_all() {
     this_thread::set(None);
 }
 
-pub fn start(image: &Image, number: u32) -> Option<()> {
+/// Sets what starts a thread that no wrapper saw being made.
+pub fn set_adoption(adopt: &'static fn(&'static Image)) {
+    ADOPT.set(Some(adopt));
+}
+
+/// The calling thread, for a source that sets up its own state at a thread's first event. That source is then told of
+/// the thread's end. `None` after that end.
+pub fn identify(image: &'static Image) -> Option<Identity> {
+    if this_thread::get().is_none() && has_ended::get().is_none() {
+        os::keeping_errno(|| ADOPT.get().map(|adopt| adopt(image)));
+    }
+    let Thread { number, stack: (bottom, top), .. } = this_thread::get()?;
+    Some(Identity { number: number.load(Relaxed), stack: bottom.load(Relaxed)..top.load(Relaxed) })
+}
+
+pub fn start(image: &Image, &Identity { number, ref stack }: &Identity) -> Option<()> {
     let (thread, tid) = (THREADS.take()?, os::tid());
     let (cpu_ns, preempted_ns) = if number == 0 { (cpu_ns(tid).unwrap_or(0), preempted_ns(tid)) } else { (0, 0) };
     thread.number.store(number, Relaxed);
+    thread.stack.0.store(stack.start, Relaxed);
+    thread.stack.1.store(stack.end, Relaxed);
     thread.first_tick.store(image.now(), Relaxed);
     thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
     thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
@@ -55,6 +84,7 @@ pub fn start(image: &Image, number: u32) -> Option<()> {
 pub fn end(image: &Image) {
     let Some(thread) = this_thread::get() else { return };
     this_thread::set(None);
+    has_ended::set(Some(&()));
     let usage = thread.usage(image, Report::All);
     thread.tid.store(0, Release);
     // SAFETY: taken in `start`, and the slot is cleared.

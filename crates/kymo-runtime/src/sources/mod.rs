@@ -2,18 +2,10 @@
 
 mod sampler;
 
-use core::ops::Range;
-
 use crate::recorder::Image;
+use crate::recorder::threads::Identity;
 
 pub const ALL: &[&dyn Source] = &[&sampler::Sampler];
-
-/// A thread, as it starts.
-pub struct NewThread {
-    pub number: u32,
-    /// Addresses that are known to be its stack.
-    pub stack: Range<u64>,
-}
 
 /// The moments of a process's life that a source can act on.
 pub trait Source: Sync {
@@ -23,7 +15,7 @@ pub trait Source: Sync {
     /// In a forked child, first of all: forget the parent's threads and files.
     fn leave_parent(&self) {}
 
-    fn start_thread(&self, _image: &'static Image, _thread: &NewThread) {}
+    fn start_thread(&self, _image: &'static Image, _thread: &Identity) {}
 
     /// With all signals blocked.
     fn end_thread(&self, _image: &'static Image) {}
@@ -33,8 +25,11 @@ pub trait Source: Sync {
 
     fn after_handover(&self) {}
 
-    /// On the helper thread, whenever it wakes. It has no thread-local storage of its own.
-    fn do_chores(&self, _image: &'static Image) {}
+    /// On the helper thread, whenever it wakes. It has no thread-local storage of its own. Returns how many
+    /// nanoseconds from now it should wake again at the latest.
+    fn do_chores(&self, _image: &'static Image) -> Option<u64> {
+        None
+    }
 }
 
 /// Runs a call that makes a thread or runs a program.

@@ -19,7 +19,7 @@ use crate::os::published::Published;
 use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{Image, chores};
+use crate::recorder::{Image, chores, state};
 
 /// Loads of a binary at a new address, in one image. Past this, frames in further ones end the stack.
 const MAX_MODULES: usize = 1 << 14;
@@ -193,6 +193,7 @@ unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     UNLOADING.fetch_add(1, SeqCst);
     let result = call_next!(dlclose(library));
     GENERATION.fetch_add(1, SeqCst);
+    state::invalidate_caches();
     let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
     result
 }

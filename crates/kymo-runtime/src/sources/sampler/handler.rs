@@ -10,7 +10,7 @@ use super::thread::{self, Sampling, Thread};
 use super::{action, mask, trigger};
 use crate::arch;
 use crate::recorder::slots::Loss;
-use crate::recorder::{self, Image};
+use crate::recorder::{self, Image, state};
 
 const SLOT_BYTES: usize = 16 << 10;
 const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
@@ -48,8 +48,13 @@ unsafe extern "C" fn on_work_stack(interruption: *mut c_void) {
         let interruption = &*interruption.cast::<Interruption>();
         (interruption, &mut *interruption.thread.sampling.get())
     };
-    if let Some(period_ns) = interruption.image.settings.period_ns() {
-        take_sample(interruption, sampling, period_ns);
+    let state = state::current();
+    if state.is_stopped() {
+        interruption.thread.trigger.disarm();
+    } else if let Some(period_ns) = interruption.image.settings.period_ns() {
+        if state.is_recording() {
+            take_sample(interruption, sampling, period_ns);
+        }
         interruption.thread.trigger.after_signal(interruption.image, interruption.periods, period_ns);
     }
 }

@@ -10,8 +10,9 @@ mod mask;
 mod thread;
 mod trigger;
 
-use super::{NewThread, Source};
+use super::Source;
 use crate::recorder::Image;
+use crate::recorder::threads::Identity;
 
 pub struct Sampler;
 
@@ -28,7 +29,7 @@ impl Source for Sampler {
         thread::forget_all();
     }
 
-    fn start_thread(&self, image: &'static Image, new: &NewThread) {
+    fn start_thread(&self, image: &'static Image, new: &Identity) {
         if let Some(thread) = thread::start(new) {
             alternate_stack::install(thread);
             thread.trigger.arm(image);
@@ -53,7 +54,8 @@ impl Source for Sampler {
         mask::unblock_again();
     }
 
-    fn do_chores(&self, image: &'static Image) {
+    fn do_chores(&self, image: &'static Image) -> Option<u64> {
         trigger::prepare_perf(image);
+        None
     }
 }

@@ -8,7 +8,7 @@ use super::trigger::Trigger;
 use crate::os::memory;
 use crate::os::pool::{Pool, Zeroed};
 use crate::recorder::lane::Lane;
-use crate::sources::NewThread;
+use crate::recorder::threads::Identity;
 use crate::unwind::Unwinder;
 
 /// Also runs those of the program's handlers that ask for an alternate stack without having one.
@@ -65,7 +65,7 @@ pub fn current() -> Option<&'static Thread> {
     this_thread::get()
 }
 
-pub fn start(new: &NewThread) -> Option<&'static Thread> {
+pub fn start(new: &Identity) -> Option<&'static Thread> {
     let thread = THREADS.take()?;
     if thread.stacks.get() == 0 {
         thread.stacks.set(memory::map_stack(SIGNAL_STACK_BYTES + WORK_STACK_BYTES)?);

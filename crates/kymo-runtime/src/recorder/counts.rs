@@ -1,0 +1,102 @@
+//! Exact counts by name id, kept in the live file so that they survive a kill.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+
+use kymo_format::chunk::{Header, Kind};
+use kymo_format::counts::{ANY_THREAD, PAGE_BYTES, PAGE_IDS};
+use kymo_format::fact;
+use rustix::io::Errno;
+
+use super::slots::{Loss, SharedHeader};
+use super::{Image, names};
+
+const PAGES: usize = (names::MAX_NAMES as usize).div_ceil(PAGE_IDS);
+
+/// One thread's counters. All zeros is a valid value; the pages outlast the thread, for the next one.
+pub struct Counts {
+    thread: AtomicU32,
+    pages: [AtomicPtr<SharedHeader>; PAGES],
+}
+
+static SHARED: Counts =
+    Counts { thread: AtomicU32::new(ANY_THREAD), pages: [const { AtomicPtr::new(core::ptr::null_mut()) }; PAGES] };
+
+/// Adds to a counter that only this thread, and no handler that interrupts it, adds to.
+#[inline(always)]
+pub fn add(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+/// Counts from any thread at any moment. What cannot be counted by name is counted as lost.
+pub fn add_shared(image: &Image, name: fact::Name) {
+    match names::intern(image, name).and_then(|name| SHARED.counter(image, name.fact.id)) {
+        Some(counter) => _ = counter.fetch_add(1, Relaxed),
+        None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
+    }
+}
+
+/// For a forked child, whose pages are the parent's.
+pub fn forget_shared() {
+    SHARED.forget_pages();
+}
+
+impl Counts {
+    fn pages(&self) -> impl Iterator<Item = (u32, &'static SharedHeader)> {
+        // SAFETY: each pointer is null or a slot, which stays mapped.
+        (0..).zip(&self.pages).filter_map(|(number, page)| Some((number, unsafe { page.load(Acquire).as_ref() }?)))
+    }
+
+    pub fn forget_pages(&self) {
+        self.pages
+            .iter()
+            .filter(|page| !page.load(Relaxed).is_null())
+            .for_each(|page| page.store(core::ptr::null_mut(), Release));
+    }
+
+    pub fn start(&self, image: &Image, thread: u32) {
+        self.thread.store(thread, Relaxed);
+        for (number, page) in self.pages() {
+            let length = page.length.load(Relaxed);
+            page.begin(&Header::new(Kind::COUNTS, thread, number, image.now()));
+            // SAFETY: the page is this thread's now, and no reader takes it while its length is 0.
+            unsafe { page.records().write_bytes(0, length as usize) };
+            page.length.store(length, Release);
+        }
+    }
+
+    /// Stores the pages, since the next thread will empty them.
+    pub fn end(&self, image: &Image) {
+        for (_, page) in self.pages() {
+            let header = page.header();
+            // SAFETY: the used part of the page, which only this thread changes.
+            let records = unsafe { core::slice::from_raw_parts(page.records(), header.length as usize) };
+            if records.iter().any(|&byte| byte != 0) && image.append(&header, records).is_err() {
+                // The counts stay in the live file, under this thread's number.
+                return self.forget_pages();
+            }
+        }
+    }
+
+    /// The counter stays valid for as long as the image does.
+    pub fn counter(&self, image: &Image, id: u32) -> Option<&'static AtomicU64> {
+        let (number, index) = (id as usize / PAGE_IDS, id as usize % PAGE_IDS);
+        let place = self.pages.get(number)?;
+        if place.load(Acquire).is_null() {
+            let page = image.live.add_slot(image, PAGE_BYTES)?;
+            page.begin(&Header::new(Kind::COUNTS, self.thread.load(Relaxed), number as u32, image.now()));
+            // The loser of a race leaves an empty page, which readers skip.
+            let _ =
+                place.compare_exchange(core::ptr::null_mut(), core::ptr::from_ref(page).cast_mut(), AcqRel, Acquire);
+        }
+        // SAFETY: the page stays mapped, and has room for `PAGE_IDS` aligned counters.
+        unsafe {
+            let page = place.load(Acquire).as_ref()?;
+            let length = ((index + 1) * size_of::<u64>()) as u32;
+            if page.length.load(Relaxed) < length {
+                page.length.fetch_max(length, Release);
+            }
+            Some(&*page.records().cast::<AtomicU64>().add(index))
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The small ids that stand for functions, regions and sites, shared by all threads.
+//!
+//! An id is in the stream before anyone gets it. Two threads that meet a name at once may each get an id for it.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use kymo_format::fact;
+
+use super::Image;
+use super::facts::{self, Batch};
+use crate::os::{memory, stack};
+
+const BUCKETS: usize = 1 << 12;
+/// Bounds the memory of a program that makes up a new name for every call.
+pub const MAX_NAMES: u32 = 1 << 20;
+
+static HEADS: [AtomicPtr<Name>; BUCKETS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; BUCKETS];
+static LAST_ID: AtomicU32 = AtomicU32::new(0);
+
+pub struct Name {
+    pub fact: fact::Name<'static>,
+    /// Whether its events are only counted.
+    pub is_throttled: AtomicBool,
+    hash: u64,
+    next: AtomicPtr<Name>,
+}
+
+fn bucket(head: &AtomicPtr<Name>) -> impl Iterator<Item = &'static Name> {
+    // SAFETY: names are whole before they are linked, and never freed.
+    unsafe { core::iter::successors(head.load(Acquire).as_ref(), |name| name.next.load(Acquire).as_ref()) }
+}
+
+#[inline]
+fn hash(wanted: &fact::Name) -> u64 {
+    let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (words, tail) = wanted.text.as_chunks();
+    let start = mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line));
+    let hash = words.iter().fold(start, |hash, &word| mix(hash, u64::from_le_bytes(word)));
+    mix(hash, tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+}
+
+/// Finds or defines a name; the `id` given is ignored. `None` past [`MAX_NAMES`], or without memory.
+#[inline]
+pub fn intern(image: &Image, wanted: fact::Name) -> Option<&'static Name> {
+    let hash = hash(&wanted);
+    let head = HEADS.get((hash >> 40) as usize % BUCKETS)?;
+    let known = bucket(head).find(|name| name.hash == hash && name.fact == fact::Name { id: name.fact.id, ..wanted });
+    known.or_else(|| define(image, head, hash, &wanted))
+}
+
+#[cold]
+fn define(image: &Image, head: &AtomicPtr<Name>, hash: u64, wanted: &fact::Name) -> Option<&'static Name> {
+    let id = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < MAX_NAMES).then_some(last + 1)).ok()? + 1;
+    let fact =
+        fact::Name { id, text: memory::keep_bytes(wanted.text)?, file: memory::keep_bytes(wanted.file)?, ..*wanted };
+    let name = memory::keep(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;
+    stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(fact))?;
+    let _ = head.fetch_update(AcqRel, Acquire, |first| {
+        name.next.store(first, Relaxed);
+        Some(core::ptr::from_ref(name).cast_mut())
+    });
+    Some(name)
+}
+
+pub fn all() -> impl Iterator<Item = &'static Name> {
+    HEADS.iter().take(if LAST_ID.load(Relaxed) == 0 { 0 } else { BUCKETS }).flat_map(bucket)
+}

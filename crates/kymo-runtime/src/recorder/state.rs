@@ -1,0 +1,107 @@
+//! Whether the process is recording, as one word that every hook can afford to read.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use kymo_format::fact::{Mark, Name, Pause};
+use rustix::io::Errno;
+
+use super::Image;
+use super::facts::{self, Batch};
+use super::slots::Loss;
+use super::stream::Cause;
+
+const PAUSED: u64 = 1;
+const STOPPED: u64 = 2;
+const ONE_EPOCH: u64 = 4;
+
+/// On a cache line of its own, since every thread reads it all the time.
+#[repr(align(64))]
+struct Shared(AtomicU64);
+static STATE: Shared = Shared(AtomicU64::new(ONE_EPOCH));
+
+/// Never 0. It changes whenever anything does that a hook may have cached, so a hook can compare it with the one that
+/// it last saw, and do the rest of its checks only when they differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct State(u64);
+
+impl State {
+    /// Equal to no real state.
+    pub const UNSEEN: Self = Self(0);
+
+    #[inline(always)]
+    pub fn is_recording(self) -> bool {
+        self.0 & (PAUSED | STOPPED) == 0
+    }
+
+    pub fn is_stopped(self) -> bool {
+        self.0 & STOPPED != 0
+    }
+}
+
+#[inline(always)]
+pub fn current() -> State {
+    State(STATE.0.load(Relaxed))
+}
+
+/// Makes every hook check what it has cached.
+pub fn invalidate_caches() {
+    STATE.0.fetch_add(ONE_EPOCH, Relaxed);
+}
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Pause,
+    Resume,
+    Toggle,
+    /// For good.
+    Stop,
+}
+
+/// Pausing does not nest. Returns the new state, or `None` if recording had stopped already.
+pub fn change(image: &Image, change: Change) -> Option<State> {
+    let changed = |old: u64| match change {
+        Change::Pause => old | PAUSED,
+        Change::Resume => old & !PAUSED,
+        Change::Toggle => old ^ PAUSED,
+        Change::Stop => old | PAUSED | STOPPED,
+    };
+    let old = STATE.0.fetch_update(Relaxed, Relaxed, |old| (old & STOPPED == 0).then(|| changed(old))).ok()?;
+    if changed(old) != old {
+        // A pause and a resume that a hook missed still count as a change.
+        invalidate_caches();
+        write(image, State(changed(old)));
+    }
+    Some(State(changed(old)))
+}
+
+/// Tells a new image's stream of a pause that it starts in.
+pub fn write_if_paused(image: &Image) {
+    if !current().is_recording() {
+        write(image, current());
+    }
+}
+
+fn write(image: &Image, state: State) {
+    image.write(Pause { tick: image.now(), is_paused: !state.is_recording(), is_final: state.is_stopped() });
+}
+
+/// Marks are taken while paused too. A label of any length is cut to fit.
+pub fn mark(image: &Image, kind: u32, label: &[u8]) {
+    if kind != Mark::CONTROL && image.is_over_max_size() {
+        return image.live.count_loss(Loss::Events, 1, Cause(kymo_format::live::Losses::OVER_MAX_SIZE));
+    }
+    let usage = facts::usage(image);
+    let label = label.get(..Name::MAX_TEXT_BYTES).unwrap_or(label);
+    let mark = Mark {
+        tick: usage.tick,
+        kind,
+        cpu_ns: usage.user_ns + usage.system_ns,
+        max_rss_bytes: usage.max_rss_bytes,
+        label,
+    };
+    if label.len() < facts::SMALL / 2 {
+        image.write(mark);
+    } else if crate::os::stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(mark)).is_none() {
+        image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
+    }
+}
