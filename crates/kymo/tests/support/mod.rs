@@ -12,9 +12,13 @@
 mod job;
 mod mpi;
 mod profile;
+mod sampler;
 mod scratch;
+mod user;
 
 pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
 pub use profile::{Profile, Row, Table, assert_near};
+pub use sampler::with_each_sampler;
 pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};
+pub use user::is_root;

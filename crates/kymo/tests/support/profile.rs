@@ -34,6 +34,22 @@ impl Profile<'_> {
     pub fn total_s(&self, function: &str) -> f64 {
         self.table("functions").with("function", function).sum("total_s")
     }
+
+    /// Checks [`Self::total_s`] against what the function burned, with room for sampling's own error.
+    #[track_caller]
+    pub fn assert_burned(&self, function: &str, seconds: f64) {
+        let functions = self.table("functions");
+        let total_s = functions.with("function", function).sum("total_s");
+        assert_near(total_s, seconds, 0.2, format!("{function} in {functions}"));
+    }
+
+    #[track_caller]
+    pub fn assert_stacks_reach_their_root(&self) {
+        let processes = self.table("processes");
+        let (samples, incomplete) = (processes.sum("samples"), processes.sum("incomplete_stacks"));
+        let holds = samples > 0.0 && incomplete <= samples / 1000.0;
+        assert!(holds, "{incomplete} of {samples}: {}", self.table("stacks").containing("stack", "[incomplete]"));
+    }
 }
 
 #[derive(Clone)]

@@ -1,0 +1,242 @@
+//! What was recorded survives kills and failing disks, and every loss is reported.
+
+mod support;
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use support::{EXPERIMENT, Finished, Job, KYMO, Profile, Run, Scratch, is_root, program_source, wait_until};
+
+const FLAGS: &[&str] = &["-O2", "-g"];
+
+fn two_phases(scratch: &Scratch) -> String {
+    scratch.compile("gcc", "two_phases.c", FLAGS)
+}
+
+fn allow_second_phase(scratch: &Scratch) {
+    fs::write(scratch.join("go"), "").unwrap();
+}
+
+/// Kills kymo and two_phases at once, and waits until both are dead.
+fn kill_whole_job(scratch: &Scratch, job: Job) {
+    job.signal_group(Signal::KILL);
+    let pid = job.finish().stdout.split(' ').next().unwrap().to_owned();
+    let is_dead = || fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "));
+    wait_until("the program is dead", is_dead);
+    let _ = fs::remove_file(scratch.join("go"));
+}
+
+#[track_caller]
+fn assert_loss_is_reported(run: &Finished, profile: &Profile, cause: &str) {
+    assert!(run.status.success() && run.stdout.ends_with("done\n"), "{run}");
+    let processes = profile.table("processes");
+    assert!(processes.sum("dropped_events") > 0.0, "{processes}");
+    assert!(processes.warnings.to_lowercase().contains(cause), "{processes}");
+    assert!(!profile.table("findings").with("kind", "incomplete_data").rows.is_empty());
+    assert!(profile.total_s("first_phase") > 0.0, "{}", profile.table("functions"));
+}
+
+#[test]
+fn an_experiment_opens_while_it_is_written() {
+    let scratch = Scratch::new();
+    let job = scratch.kymo_run(&["-q"], &[&two_phases(&scratch), "0.3", "1"]).start();
+    job.wait_for_output("waits");
+    let profile = scratch.profile();
+    assert_eq!(profile.table("processes").only().text("status"), "running");
+    profile.assert_burned("first_phase", 0.3);
+
+    allow_second_phase(&scratch);
+    let mut seen = 0.0;
+    wait_until("the program ends", || {
+        let processes = profile.table("processes");
+        assert!(processes.sum("samples") >= seen && !processes.warnings.contains("damaged"), "{seen}: {processes}");
+        seen = processes.sum("samples");
+        job.stdout().contains("done")
+    });
+    assert!(job.finish().status.success());
+    profile.assert_burned("second_phase", 1.0);
+}
+
+#[test]
+fn killing_the_whole_job_at_any_moment_loses_nothing() {
+    let scratch = Scratch::new();
+    let program = two_phases(&scratch);
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..10 {
+        let job = scratch.kymo_run(&["-q", "--force", "--rate", "5000"], &[&program, "0.1", "100"]).start();
+        job.wait_for_output("waits");
+        let first_phase = scratch.profile().total_s("first_phase");
+        allow_second_phase(&scratch);
+        let samples = scratch.profile().table("processes").sum("samples");
+        std::thread::sleep(Duration::from_micros(random.u64(..100_000)));
+        kill_whole_job(&scratch, job);
+
+        let processes = scratch.profile().table("processes");
+        assert_eq!(processes.only().text("status"), "incomplete");
+        assert!(processes.sum("samples") >= samples && !processes.warnings.contains("damaged"), "{processes}");
+        assert!(first_phase > 0.05 && scratch.profile().total_s("first_phase") == first_phase, "{first_phase}");
+    }
+}
+
+#[test]
+fn a_fatal_signal_at_any_moment_even_in_shutdown_is_recorded_as_such() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "timed_signal.c", FLAGS);
+    let mut random = fastrand::Rng::with_seed(2);
+    for signal in [Signal::KILL, Signal::TERM, Signal::SEGV].map(Signal::as_raw) {
+        // Two signals come in the middle of work, and the rest around the time that main returns.
+        for (latest_ns, more_work) in [[(50_000_000, "100"); 2].as_slice(), &[(400_000, "0"); 6]].concat() {
+            let arguments = [&program, &signal.to_string(), &random.u32(1..latest_ns).to_string(), more_work];
+            let run = scratch.kymo_run_under(&["prlimit", "--core=0"], &["-q", "--force"], &arguments).finish();
+            let processes = scratch.profile().table("processes");
+            if run.status.success() {
+                assert_eq!(processes.only().text("status"), "exited", "{run}");
+            } else {
+                assert_eq!(run.status.signal(), Some(signal), "{run}");
+                assert_eq!(processes.only().text("status"), "signaled", "{run}");
+                assert!(!processes.only().is_null("signal"), "{processes}");
+            }
+            assert!(!processes.warnings.contains("damaged"), "{run}\n{processes}");
+            assert!(scratch.profile().total_s("before_timer") > 0.025, "{run}\n{processes}");
+        }
+    }
+}
+
+#[test]
+fn past_the_maximum_size_samples_are_only_counted() {
+    let scratch = Scratch::new();
+    allow_second_phase(&scratch);
+    let options = ["--max-size", "64KiB", "--rate", "2000"];
+    let run = scratch.kymo_run(&options, &[&two_phases(&scratch), "0.5", "1"]).finish();
+    assert_loss_is_reported(&run, &scratch.profile(), "--max-size");
+    let oversized = scratch.command_line(&["find", EXPERIMENT, "-name", "*.stream", "-size", "+72k"]).succeed();
+    assert_eq!(oversized.stdout, "");
+}
+
+#[test]
+fn a_file_size_limit_does_not_kill_the_program() {
+    let scratch = Scratch::new();
+    allow_second_phase(&scratch);
+    let program = ["prlimit", "--fsize=131072", &two_phases(&scratch), "0.5", "1.5"];
+    let run = scratch.kymo_run(&["--rate", "2000"], &program).finish();
+    assert_loss_is_reported(&run, &scratch.profile(), "large");
+}
+
+#[test]
+fn a_program_that_may_write_no_file_at_all_finishes() {
+    let scratch = Scratch::new();
+    let script = format!("prlimit --fsize=0 {} 0.2 | cat", scratch.compile("gcc", "burn.c", FLAGS));
+    let run = scratch.assert_ends_as_unprofiled(&[], &["sh", "-c", &script]);
+    assert_eq!(run.stdout, "done\n");
+    assert_ne!(scratch.profile().table("functions").warnings, "");
+}
+
+#[test]
+fn a_disk_that_fills_does_not_kill_the_program() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command_line(&["unshare", "--mount"]);
+    if !is_root() {
+        command.arg("--map-root-user");
+    }
+    let run = command.args(["sh", &program_source("full_disk.sh"), KYMO, &two_phases(&scratch), "0.2", "1"]).finish();
+    assert_loss_is_reported(&run, &scratch.profile(), "space");
+    scratch.profile().assert_burned("first_phase", 0.2);
+}
+
+#[test]
+fn removing_the_experiment_mid_run_does_not_kill_the_program() {
+    let scratch = Scratch::new();
+    let job = scratch.kymo_run(&["--rate", "2000"], &[&two_phases(&scratch), "0.1", "0.5"]).start();
+    job.wait_for_output("waits");
+    wait_until("the experiment is removed", || fs::remove_dir_all(scratch.join(EXPERIMENT)).is_ok());
+    allow_second_phase(&scratch);
+    let run = job.finish();
+    assert!(run.status.success() && run.stdout.ends_with("done\n") && run.stderr.contains(EXPERIMENT), "{run}");
+    assert!(!scratch.join(EXPERIMENT).exists());
+}
+
+#[track_caller]
+fn assert_falls_back_and_says_so(scratch: &Scratch, wrapper: &[&str]) {
+    allow_second_phase(scratch);
+    scratch.kymo_run_under(wrapper, &["-q"], &[&two_phases(scratch), "0.3", "0.3"]).succeed();
+    let profile = scratch.profile();
+    profile.assert_burned("first_phase", 0.3);
+    profile.assert_burned("second_phase", 0.3);
+    let processes = profile.table("processes");
+    assert!(processes.warnings.contains("map") && processes.sum("dropped_events") == 0.0, "{processes}");
+}
+
+#[test]
+fn refused_mapping_falls_back_and_says_so() {
+    let scratch = Scratch::new();
+    assert_falls_back_and_says_so(&scratch, &[&scratch.compile("gcc", "refuse.c", &[]), "shared_mmap"]);
+}
+
+#[test]
+fn refused_fallocate_falls_back_and_says_so() {
+    let scratch = Scratch::new();
+    assert_falls_back_and_says_so(&scratch, &[&scratch.compile("gcc", "refuse.c", &[]), "fallocate"]);
+}
+
+#[test]
+fn slow_fallocate_falls_back_and_says_so() {
+    let strace = "strace -f --seccomp-bpf -o calls -e trace=fallocate -e inject=fallocate:delay_enter=400ms";
+    assert_falls_back_and_says_so(&Scratch::new(), &strace.split(' ').collect::<Vec<_>>());
+}
+
+#[test]
+fn without_mapping_a_kill_loses_only_the_last_second() {
+    let scratch = Scratch::new();
+    let refuse = scratch.compile("gcc", "refuse.c", &[]);
+    let job = scratch.kymo_run_under(&[&refuse, "shared_mmap"], &["-q"], &[&two_phases(&scratch), "0.3", "0"]).start();
+    job.wait_for_output("waits");
+    wait_until("the samples are flushed", || scratch.profile().total_s("first_phase") > 0.26);
+    kill_whole_job(&scratch, job);
+    scratch.profile().assert_burned("first_phase", 0.3);
+}
+
+#[test]
+fn damage_to_any_file_is_named_and_the_rest_is_read() {
+    let scratch = Scratch::new();
+    // One process exits and one is killed, so that there is a file of every kind.
+    let (burn, two_phases) = (scratch.compile("gcc", "burn.c", FLAGS), two_phases(&scratch));
+    let script = format!("{burn} 0.2 >/dev/null; exec {two_phases} 0.2 0");
+    let job = scratch.kymo_run(&[], &["sh", "-c", &script]).start();
+    job.wait_for_output("waits");
+    job.signal(Signal::TERM);
+    job.finish();
+    let times = |profile: &Profile| {
+        let functions = profile.table("functions");
+        (["work", "first_phase"].map(|name| functions.with("function", name).sum("total_s")), functions)
+    };
+    let (whole, intact) = times(&scratch.profile());
+    assert!(whole.iter().all(|&seconds| seconds > 0.1), "{intact}");
+
+    type Damage = fn(&Path, Vec<u8>) -> std::io::Result<()>;
+    let damages: [(&str, Damage); 4] = [
+        ("removed", |path, _| fs::remove_file(path)),
+        ("emptied", |path, _| fs::write(path, "")),
+        ("halved", |path, bytes| fs::write(path, &bytes[..bytes.len() / 2])),
+        ("scrambled", |path, bytes| fs::write(path, bytes.iter().map(|byte| byte ^ 0x55).collect::<Vec<_>>())),
+    ];
+    let files = scratch.command_line(&["find", EXPERIMENT, "-type", "f", "-printf", "%P\n"]).succeed().stdout;
+    assert!(files.contains(".live") && files.contains(".stream"), "{files}");
+    let mut faults = Vec::new();
+    for (file, (how, damage)) in files.lines().flat_map(|file| damages.map(|damage| (file, damage))) {
+        scratch.command_line(&["cp", "-R", EXPERIMENT, "damaged"]).succeed();
+        let path = scratch.join("damaged").join(file);
+        damage(&path, fs::read(&path).unwrap()).unwrap();
+        let (left, functions) = times(&scratch.profile_at("damaged"));
+        if left[0] != whole[0] && left[1] != whole[1] || left[0] > whole[0] || left[1] > whole[1] {
+            faults.push(format!("{file} {how}: {left:?} is left of {whole:?}"));
+        }
+        if left != whole && functions.warnings.replace("/damaged/", "/exp/") == intact.warnings {
+            faults.push(format!("{file} {how}: the loss is not reported"));
+        }
+        fs::remove_dir_all(scratch.join("damaged")).unwrap();
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}

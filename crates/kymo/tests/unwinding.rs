@@ -1,0 +1,129 @@
+//! Stacks are whole and right, with no frame pointers.
+
+mod support;
+
+use std::collections::BTreeSet;
+
+use support::{Profile, Run, Scratch, with_each_sampler};
+
+const FLAGS: &[&str] = &["-O2", "-g", "-pthread", "-fomit-frame-pointer"];
+
+/// Nearly all time must be under stacks that begin with `root` and hold `part`.
+#[track_caller]
+fn assert_mostly_under(profile: &Profile, root: &str, part: &str) {
+    let stacks = profile.table("stacks");
+    let matching = stacks.containing("stack", part).filter(|row| row.text("stack").starts_with(root));
+    assert!(matching.sum("self_s") > 0.85 * stacks.sum("self_s"), "{root} … {part}: {stacks}");
+    profile.assert_stacks_reach_their_root();
+}
+
+fn record_hard_frames<'a>(scratch: &'a Scratch, scenario: &str) -> Profile<'a> {
+    scratch.record(&[], &[&scratch.compile("gcc", "hard_frames.c", FLAGS), scenario])
+}
+
+#[test]
+fn stacks_match_those_of_libgccs_unwinder() {
+    fn own_frames<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+        names.filter(|name| *name == "main" || name.starts_with("via_")).collect()
+    }
+    let builds: [(&str, &[&str]); 4] =
+        [("gcc", &["-O0"]), ("gcc", &["-O2"]), ("gcc", &["-O3", "-no-pie"]), ("clang", &["-O2", "-fuse-ld=lld"])];
+    for (compiler, flags) in builds {
+        let scratch = Scratch::new();
+        let program = scratch.compile(compiler, "stack_shapes.c", &[flags, &["-g", "-rdynamic"]].concat());
+        let run = scratch.kymo_run(&["-q"], &[&program]).succeed();
+        let expected: BTreeSet<_> = run.stdout.lines().map(|line| own_frames(line.rsplit(' '))).collect();
+        assert_eq!(expected.len(), 10);
+        let stacks = scratch.profile().table("stacks").containing("stack", "via_leaf");
+        let found: BTreeSet<_> = stacks.texts("stack").into_iter().map(|stack| own_frames(stack.split(';'))).collect();
+        assert_eq!(found, expected, "{compiler} {flags:?}");
+    }
+}
+
+#[test]
+fn samples_at_any_instruction_reach_the_root() {
+    for (compiler, linker) in [("g++", "-fuse-ld=bfd"), ("clang++", "-fuse-ld=lld")] {
+        with_each_sampler("5000", |scratch, options| {
+            let program = scratch.compile(compiler, "library_calls.cpp", &["-O2", linker]);
+            assert_mostly_under(&scratch.record(options, &[&program]), "main;churn", "");
+        });
+    }
+}
+
+#[test]
+fn a_frame_of_100_megabytes_is_crossed() {
+    assert_mostly_under(&record_hard_frames(&Scratch::new(), "huge_frame"), "huge_frame;work", "");
+}
+
+#[test]
+fn realigned_fortran_frames_appear_once() {
+    let scratch = Scratch::new();
+    let mut flags = vec!["-Ofast", "-g", "-fno-inline"];
+    if cfg!(target_arch = "x86_64") {
+        flags.push("-mavx2");
+    }
+    let profile = scratch.record(&[], &[&scratch.compile("gfortran", "automatic_arrays.f90", &flags)]);
+    assert_mostly_under(&profile, "automatic_arrays;smoothing::relax;smoothing::smooth", "");
+    let stacks = profile.table("stacks");
+    assert!(stacks.texts("stack").iter().all(|stack| stack.matches("smoothing::").count() <= 2), "{stacks}");
+}
+
+#[test]
+fn a_signal_handler_leads_back_to_what_it_interrupted() {
+    for scenario in ["signal", "signal_on_stack"] {
+        assert_mostly_under(&record_hard_frames(&Scratch::new(), scenario), "main;interrupted;", ";handler;work");
+    }
+}
+
+#[test]
+fn the_vdso_leads_back_to_its_caller() {
+    let scratch = Scratch::new();
+    let profile = record_hard_frames(&scratch, "vdso");
+    assert_mostly_under(&profile, "main;read_clock", "");
+    let functions = profile.table("functions");
+    assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
+}
+
+#[test]
+fn a_call_that_never_returns_belongs_to_its_caller() {
+    assert_mostly_under(&record_hard_frames(&Scratch::new(), "noreturn"), "main;ends_with_call;never_returns;work", "");
+}
+
+#[test]
+fn code_that_runs_after_main_keeps_its_own_root() {
+    let scratch = Scratch::new();
+    let profile = record_hard_frames(&scratch, "atexit");
+    assert_mostly_under(&profile, "", "work");
+    assert!(profile.total_s("main") < 0.05, "{}", profile.table("stacks"));
+}
+
+#[test]
+fn deep_recursion_keeps_both_ends_and_counts_once() {
+    let scratch = Scratch::new();
+    let profile = record_hard_frames(&scratch, "recursion");
+    assert_mostly_under(&profile, "main;recurse;", ";[elided];");
+    assert_mostly_under(&profile, "main;recurse;", ";recurse;work");
+    assert!(profile.total_s("recurse") <= profile.total_s("main"));
+}
+
+#[test]
+fn a_library_loaded_late_from_the_programs_runpath_is_unwound() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.join("lib")).unwrap();
+    scratch.compile_as("lib/late.so", "gcc", "plugin.c", &["-O2", "-shared", "-fPIC", "-DWORK=late_work"]);
+    let host = scratch.compile("gcc", "plugin_host.c", &["-O2", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/lib"]);
+    let profile = scratch.record(&[], &[&host, "late.so", "0.3"]);
+    let stacks = profile.table("stacks");
+    assert!(stacks.with("stack", "main;plugin_run;late_work").sum("self_s") > 0.24, "{stacks}");
+    assert_eq!(profile.table("functions").with("function", "late_work").only().text("module"), "late.so");
+}
+
+#[test]
+fn stacks_that_cannot_be_unwound_are_counted_and_marked() {
+    let scratch = Scratch::new();
+    let flags = ["-O2", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
+    let profile = scratch.record(&[], &[&scratch.compile("gcc", "burn.c", &flags), "0.3"]);
+    let (processes, stacks) = (profile.table("processes"), profile.table("stacks"));
+    assert!(processes.sum("incomplete_stacks") > 0.9 * processes.sum("samples"), "{processes}");
+    assert!(stacks.with("stack", "[incomplete];work").sum("self_s") > 0.24, "{stacks}");
+}
