@@ -27,6 +27,51 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [u64; register::COUN
     .map(|index| context.uc_mcontext.gregs.get(index as usize).map_or(0, |&value| value as u64))
 }
 
+/// The registers that unwinding needs, as they are at this point of the caller.
+#[inline(always)]
+pub fn current_registers() -> [u64; register::COUNT] {
+    let mut registers = [0; register::COUNT];
+    // SAFETY: stores only inside the array.
+    unsafe {
+        asm!(
+            "mov [{0} + 8 * 3], rbx", "mov [{0} + 8 * 6], rbp", "mov [{0} + 8 * 7], rsp", "mov [{0} + 8 * 12], r12",
+            "mov [{0} + 8 * 13], r13", "mov [{0} + 8 * 14], r14", "mov [{0} + 8 * 15], r15",
+            "lea rax, [rip - 1]", "mov [{0} + 8 * 16], rax",
+            in(reg) registers.as_mut_ptr(), out("rax") _, options(nostack, preserves_flags),
+        );
+    }
+    registers
+}
+
+/// The stack pointer that a `jmp_buf` restores. glibc stores it rotated and xored with the thread's pointer guard.
+///
+/// # Safety
+/// `buffer` must have been filled in by `setjmp`.
+pub unsafe fn jump_target_stack_pointer(buffer: *const c_void) -> u64 {
+    let guard: u64;
+    // SAFETY: the guard is at this place in glibc's thread descriptor, and the stack pointer is the seventh word.
+    unsafe {
+        asm!("mov {}, fs:[0x30]", out(reg) guard, options(nostack, readonly, preserves_flags));
+        buffer.cast::<u64>().add(6).read().rotate_right(17) ^ guard
+    }
+}
+
+/// The body of a naked `f(a, b)` that goes on as `$target(a, b, stack_pointer, frame_pointer, return_address)`, with
+/// the registers as its caller has them.
+macro_rules! jump_with_caller_registers {
+    ($target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "lea rdx, [rsp + 8]",
+            "mov rcx, rbp",
+            "mov r8, [rsp]",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $target,
+        )
+    };
+}
+
 /// Whether `code`, the eight bytes before an address, ends in a call instruction.
 pub fn ends_in_call(code: [u8; 8]) -> bool {
     let [_, b7, b6, b5, b4, b3, b2, b1] = code;

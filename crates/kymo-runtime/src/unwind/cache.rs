@@ -26,6 +26,11 @@ pub struct Cache {
     is_used: bool,
 }
 
+#[inline(always)]
+fn set_of(address: u64) -> usize {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize
+}
+
 impl Cache {
     /// After a library is unloaded, its addresses may mean something else.
     pub fn forget_if_stale(&mut self) {
@@ -36,20 +41,22 @@ impl Cache {
         self.generation = generation;
     }
 
+    #[inline(always)]
+    pub fn get(&self, address: u64) -> Option<&Entry> {
+        self.sets.get(set_of(address))?.iter().find(|entry| entry.address == address && address != 0)
+    }
+
     /// `None` if there is no code at `address`.
     #[inline(always)]
     pub fn entry(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
-        let index = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize;
-        match self.sets.get(index)?.iter().position(|entry| entry.address == address && address != 0) {
-            Some(way) => self.sets.get(index)?.get(way),
-            None => self.fill(image, index, address, is_leaf),
-        }
+        if self.get(address).is_some() { self.get(address) } else { self.fill(image, address, is_leaf) }
     }
 
+    /// Takes some 30 KiB of stack.
     #[cold]
-    fn fill(&mut self, image: &Image, index: usize, address: u64, is_leaf: bool) -> Option<&Entry> {
+    pub fn fill(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
         let module = modules::find(image, address)?;
-        let [first, second] = self.sets.get_mut(index)?;
+        let [first, second] = self.sets.get_mut(set_of(address))?;
         let place = if !module.is_file() {
             &mut self.uncached
         } else if is_leaf && first.address != 0 {

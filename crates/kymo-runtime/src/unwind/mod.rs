@@ -6,6 +6,7 @@ mod elf;
 mod maps;
 pub mod modules;
 mod rule;
+pub mod site;
 mod stack_memory;
 
 use core::ops::Range;

@@ -61,6 +61,11 @@ pub fn all() -> impl DoubleEndedIterator<Item = Option<&'static Module>> {
     MODULES.iter().take(COUNT.load(SeqCst)).map(Published::get)
 }
 
+#[inline]
+pub fn by_id(id: u16) -> Option<&'static Module> {
+    MODULES.get(usize::from(id).checked_sub(1)?)?.get()
+}
+
 /// The module with code at `address`, defined in the image's stream.
 pub fn find(image: &Image, address: u64) -> Option<&'static Module> {
     let known = all().rev().flatten().find(|module| module.layout.code.contains(&address) && module.is_still_mapped());
@@ -143,6 +148,11 @@ impl Module {
         !self.path.is_empty()
     }
 
+    #[inline]
+    pub fn is_runtime(&self) -> bool {
+        self.layout.code.contains(&(generation as *const () as u64))
+    }
+
     fn is_still_mapped(&self) -> bool {
         match self.build_id.first_chunk() {
             Some(&word) => memory::holds_word(self.layout.build_id.start, u32::from_ne_bytes(word)),
@@ -175,7 +185,7 @@ impl Module {
     pub fn fact(&self) -> fact::Module<'static> {
         fact::Module {
             id: self.id.into(),
-            is_runtime: self.layout.code.contains(&(generation as *const () as u64)),
+            is_runtime: self.is_runtime(),
             size: self.size,
             modified_ns: self.modified_ns,
             build_id: self.build_id,

@@ -1,0 +1,99 @@
+//! Walking the stack from a wrapper, to find the program's own call.
+
+use core::ops::{ControlFlow, Range};
+
+use kymo_format::sample::Frame;
+
+use super::cache::Cache;
+use super::modules::{self, Module};
+use super::rule::{self, Step};
+use super::stack_memory::StackMemory;
+use crate::arch::{self, register::RETURN_ADDRESS};
+use crate::os::stack;
+use crate::recorder::Image;
+
+/// One thread's unwinding state outside the signal handler. All zeros is a valid value.
+pub struct Sites {
+    cache: Cache,
+    own_stack: (u64, u64),
+}
+
+impl Sites {
+    /// Takes the thread's `Identity::stack`. Without it, each page that a walk reads costs a system call.
+    pub fn start(&mut self, own_stack: &Range<u64>) {
+        self.own_stack = (own_stack.start, own_stack.end);
+    }
+
+    /// The innermost frame that is neither kymo's nor in a module that `skip` names.
+    #[inline(always)]
+    pub fn callers(&mut self, image: &Image, skip: impl Fn(&Module) -> bool) -> Option<Frame> {
+        let mut site = None;
+        self.walk(image, |frame| match modules::by_id(frame.module()).is_some_and(|it| it.is_runtime() || skip(it)) {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(site = Some(frame)),
+        });
+        site
+    }
+
+    /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.
+    #[inline(always)]
+    pub fn walk(&mut self, image: &Image, mut visit: impl FnMut(Frame) -> ControlFlow<()>) -> bool {
+        let mut registers = arch::current_registers();
+        self.cache.forget_if_stale();
+        let mut memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers);
+        let mut was_interrupted = true;
+        for _ in 0..super::MAX_WALK {
+            let address = rule::get(&registers, RETURN_ADDRESS).wrapping_sub(u64::from(!was_interrupted));
+            let known = self.cache.get(address).copied();
+            let Some(entry) = known.or_else(|| stack::on_spare(|| self.cache.fill(image, address, false).copied())?)
+            else {
+                return false;
+            };
+            if visit(entry.frame).is_break() {
+                return false;
+            }
+            match entry.rule.step(&mut registers, &mut memory, was_interrupted) {
+                Step::Caller => was_interrupted = false,
+                Step::Interrupted => was_interrupted = true,
+                ending => return ending == Step::Root,
+            }
+        }
+        false
+    }
+}
+
+/// The frame of an address in the program's code, or the bare address where there is no such code.
+pub fn frame_of(image: &Image, address: u64) -> Frame {
+    let found = stack::on_spare(|| modules::find(image, address).map(|module| module.frame(address)));
+    found.flatten().unwrap_or(Frame::new(Frame::NO_MODULE, address))
+}
+
+/// What tells one call of a function from its callers and callees, wherever in the function the stack pointer is.
+#[derive(Clone, Copy, Default)]
+pub struct FrameBase {
+    offset: i32,
+    is_from_frame_pointer: bool,
+}
+
+impl FrameBase {
+    /// For the function that a call returns to. Without unwind information, the stack pointer has to do.
+    pub fn at(image: &Image, return_address: u64) -> Self {
+        let address = return_address.wrapping_sub(1);
+        let rule = stack::on_spare(|| modules::find(image, address).map(|module| module.rule_at(address)));
+        let rule::FrameAddress { register, offset, is_indirect, .. } = rule.flatten().unwrap_or_default().frame_address;
+        match register {
+            arch::register::FRAME_POINTER => {
+                Self { offset: if is_indirect { 16 } else { offset as i32 }, is_from_frame_pointer: true }
+            }
+            arch::register::STACK_POINTER if !is_indirect => {
+                Self { offset: offset.try_into().unwrap_or(0), is_from_frame_pointer: false }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn address(self, stack_pointer: u64, frame_pointer: u64) -> u64 {
+        if self.is_from_frame_pointer { frame_pointer } else { stack_pointer }.wrapping_add_signed(self.offset.into())
+    }
+}
