@@ -38,7 +38,8 @@ impl Analysis {
         };
         let mut job = Job::read(experiment, &options.selection);
         let stacks = MergedStacks::take_from(&mut job.processes, &options.selection);
-        let mut code = Code::resolve(&job.binaries, stacks.instructions(), &search);
+        let named = job.processes.iter().flat_map(|process| process.recorded.named_instructions());
+        let mut code = Code::resolve(&job.binaries, stacks.instructions().chain(named), &search);
         let profile = stacks.name(&mut code, options.internals);
         Ok(Self { selection: options.selection, job, code, profile })
     }

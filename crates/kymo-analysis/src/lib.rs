@@ -9,6 +9,7 @@
 mod aggregate;
 mod analysis;
 mod code;
+mod filters;
 mod findings;
 mod job;
 mod overview;
@@ -23,6 +24,7 @@ mod views;
 
 pub use aggregate::By;
 pub use analysis::{Analysis, Options};
+pub use filters::excluded_functions;
 pub use findings::Finding;
 pub use job::Ending;
 pub use overview::{Overview, RankSeconds};

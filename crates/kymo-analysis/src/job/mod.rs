@@ -5,6 +5,7 @@ mod binaries;
 mod launchers;
 mod lineage;
 mod liveness;
+mod names;
 mod process;
 mod recorded;
 mod samples;

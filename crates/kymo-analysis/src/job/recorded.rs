@@ -7,8 +7,9 @@ use kymo_format::fact::{ChildEnd, Exit, Fact, Notice, Start, ThreadUsage, Usage}
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
 
-use super::binaries::{Binaries, Modules};
+use super::binaries::{Binaries, Instruction, Modules};
 use super::liveness;
+use super::names::Names;
 use super::samples::Samples;
 use super::timeline::Timeline;
 
@@ -26,7 +27,7 @@ pub struct Identity {
     pub interruption_ns: u64,
 }
 
-fn text(bytes: &[u8]) -> String {
+pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -51,6 +52,7 @@ pub struct Recorded {
     pub identity: Identity,
     pub timeline: Timeline,
     pub modules: Modules,
+    pub names: Names,
     /// In the order of time.
     pub usages: Vec<Usage>,
     pub threads: BTreeMap<u32, ThreadUsage>,
@@ -70,7 +72,7 @@ impl Recorded {
     pub fn read(launches: &[Launch], launch: usize, files: &ImageFiles, binaries: &Mutex<Binaries>) -> Self {
         let (mut identity, mut exit, mut exec) = (None, None, None);
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut modules, mut threads) = (Modules::default(), BTreeMap::new());
+        let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
         let image = Image::open(files, |fact| match fact {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
             Fact::ClockPair(pair) => pairs.push(pair),
@@ -82,6 +84,7 @@ impl Recorded {
                 let add = || binaries.lock().unwrap_or_else(PoisonError::into_inner).add(&module);
                 modules.0.insert(module.id, (!module.is_runtime).then(add));
             }
+            Fact::Name(name) => names.define(name),
             Fact::Exit(fact) => exit = Some(fact),
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
@@ -95,6 +98,9 @@ impl Recorded {
             exit.is_none() && identity.as_ref().is_some_and(|identity| liveness::is_alive(identity, &timeline));
         let samples = Samples::read(&image, |_| true);
         let mut damage = image.damage.clone();
+        if names.read_counts(&image) > 0 {
+            damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream.display()));
+        }
         if damage.is_empty() {
             let fault = fault(&image, &samples, identity.is_some());
             damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
@@ -106,6 +112,7 @@ impl Recorded {
             identity: identity.unwrap_or_else(|| Identity::from_file_name(files, rank)),
             timeline,
             modules,
+            names,
             usages,
             threads,
             exit,
@@ -117,6 +124,11 @@ impl Recorded {
             samples,
             damage,
         }
+    }
+
+    /// Where the instrumented functions and the counted blocks are.
+    pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
+        self.names.by_id.values().filter(|name| name.has_frame()).map(|name| self.modules.instruction(name.frame))
     }
 
     pub fn first_s(&self) -> f64 {

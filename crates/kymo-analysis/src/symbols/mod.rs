@@ -127,10 +127,15 @@ fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) {
 
 /// Every function's entry address, ascending, with the name that [`resolve`] gives its outermost frame.
 pub fn functions(path: &Path, debug_dirs: &[PathBuf]) -> io::Result<Vec<(u64, String)>> {
+    Ok(entries(path, debug_dirs)?.into_iter().map(|(address, frame)| (address, frame.function)).collect())
+}
+
+/// The same, with the whole frame.
+pub(crate) fn entries(path: &Path, debug_dirs: &[PathBuf]) -> io::Result<Vec<(u64, SourceFrame)>> {
     let files = Files::of_path(path, debug_dirs)?;
     Ok(symbolizer::with(&files, &module_name(path), |symbolizer| {
         let entries = symbolizer.entries();
-        entries.into_iter().map(|address| (address, symbolizer.frames(address).swap_remove(0).function)).collect()
+        entries.into_iter().map(|address| (address, symbolizer.frames(address).swap_remove(0))).collect()
     }))
 }
 

@@ -1,0 +1,67 @@
+//! What one image's ids stand for, and how often each was counted.
+
+use std::collections::BTreeMap;
+
+use kymo_format::chunk::Kind;
+use kymo_format::read::Image;
+use kymo_format::sample::Frame;
+use kymo_format::{counts, fact};
+
+use super::recorded::text;
+
+/// A [`fact::Name`], whose constants say what the fields hold.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub kind: u32,
+    pub frame: Frame,
+    pub text: String,
+    pub file: String,
+    pub line: u32,
+}
+
+impl Name {
+    pub fn has_frame(&self) -> bool {
+        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    /// May be [`counts::ANY_THREAD`].
+    pub thread: u32,
+    pub id: u32,
+    /// Never 0.
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub struct Names {
+    pub by_id: BTreeMap<u32, Name>,
+    pub counts: Vec<Count>,
+}
+
+impl Names {
+    pub fn define(&mut self, name: fact::Name) {
+        let fact::Name { id, kind, frame, line, .. } = name;
+        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line });
+    }
+
+    /// Returns how many pages could not be read.
+    pub fn read_counts(&mut self, image: &Image) -> u64 {
+        let mut unreadable = 0;
+        for page in image.lanes(Kind::COUNTS).flatten() {
+            let Ok(records) = image.records(page) else {
+                unreadable += 1;
+                continue;
+            };
+            let count = |(id, count)| Count { thread: page.header.thread, id, count };
+            self.counts.extend(counts::decode(page.header.sequence, &records).map(count));
+        }
+        unreadable
+    }
+
+    /// Each count whose id is defined, with its name.
+    pub fn counted(&self) -> impl Iterator<Item = (Count, &Name)> {
+        self.counts.iter().filter_map(|count| Some((*count, self.by_id.get(&count.id)?)))
+    }
+}
