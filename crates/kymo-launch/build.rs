@@ -1,12 +1,25 @@
-//! Builds the preloaded library and lists the files that `kymo` embeds, since Cargo installs only binaries.
+//! Builds the preloaded library and the stubs, and lists the files that `kymo` embeds, since Cargo installs only binaries.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const RUNTIME_SOURCES: [&str; 5] =
-    ["Cargo.toml", "Cargo.lock", "crates/kymo-runtime", "crates/kymo-format", "crates/kymo-clock"];
+const SOURCES: [&str; 6] =
+    ["Cargo.toml", "Cargo.lock", "crates/kymo-runtime", "crates/kymo-format", "crates/kymo-clock", "crates/kymo-api"];
+
+const STUBS: [&str; 3] = ["stubs/regions.c", "stubs/collector.c", "stubs/blocks.c"];
+
+const API_FILES: [&str; 8] = [
+    "include/kymo.h",
+    "include/kymo.f90",
+    "include/collectorAPI.h",
+    "include/libcollector.h",
+    "include/libfcollector.h",
+    "packaging/kymo.pc",
+    "packaging/kymoConfig.cmake",
+    "packaging/kymoConfigVersion.cmake",
+];
 
 const LINKER_OPTIONS: [&str; 5] = [
     // Other libraries' constructors are recorded too.
@@ -22,24 +35,59 @@ const LINKER_OPTIONS: [&str; 5] = [
 fn main() {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
     let out = PathBuf::from(variable("OUT_DIR"));
-    for source in RUNTIME_SOURCES {
+    for source in SOURCES {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
-    let files = [("libkymo_runtime.so", build_runtime(&workspace, &out.join("runtime")))];
+    let api = workspace.join("crates/kymo-api");
+    let nested = out.join("runtime");
+    let built = [build_runtime(&workspace, &nested), build_stubs(&api, build_timer(&workspace, &nested), &out)];
+    let files: Vec<_> = built.into_iter().chain(API_FILES.map(|name| api.join(name))).collect();
     fs::write(out.join("embedded.rs"), embed(&files)).expect("OUT_DIR is writable");
 }
 
-/// The outer build's flags arrive by themselves, in `CARGO_ENCODED_RUSTFLAGS`.
 fn build_runtime(workspace: &Path, target_dir: &Path) -> PathBuf {
+    let mut options = ["--cfg=kymo_preload", "-Cforce-unwind-tables=yes"].map(String::from).to_vec();
+    options.extend(LINKER_OPTIONS.map(|option| format!("-Clink-arg=-Wl,{option}")));
+    build_nested(workspace, target_dir, "kymo-runtime", "cdylib", &options);
+    target_dir.join(variable("TARGET")).join("preload/libkymo_runtime.so")
+}
+
+/// Link-time optimisation leaves one object with only the C names global, so it links beside any other Rust code.
+fn build_timer(workspace: &Path, target_dir: &Path) -> PathBuf {
+    let object = target_dir.join("timer.o");
+    let options =
+        ["--cfg=kymo_stubs".into(), "-Cforce-unwind-tables=yes".into(), format!("--emit=obj={}", object.display())];
+    build_nested(workspace, target_dir, "kymo-api", "staticlib", &options);
+    object
+}
+
+/// Always optimised, since each stub should be a jump that leaves no frame of its own.
+fn build_stubs(api: &Path, timer: PathBuf, out: &Path) -> PathBuf {
+    cc::Build::new()
+        .files(STUBS.map(|name| api.join(name)))
+        .include(api.join("include"))
+        .object(timer)
+        .flags(["-std=gnu11", "-fno-lto", "-Wno-unused-parameter"])
+        .opt_level(2)
+        .debug(false)
+        .force_frame_pointer(false)
+        .pic(true)
+        .cargo_metadata(false)
+        .compile("kymo");
+    out.join("libkymo.a")
+}
+
+/// The outer build's flags arrive by themselves, in `CARGO_ENCODED_RUSTFLAGS`.
+fn build_nested(workspace: &Path, target_dir: &Path, package: &str, crate_type: &str, rustc_options: &[String]) {
     let target = variable("TARGET");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
         .current_dir(workspace)
-        .args(["rustc", "--locked", "-p", "kymo-runtime", "--lib", "--crate-type=cdylib", "--profile", "preload"])
+        .args(["rustc", "--locked", "-p", package, "--lib", "--crate-type", crate_type, "--profile", "preload"])
         .args(["--target", &target, "--target-dir"])
         .arg(target_dir)
-        .args(["--", "--cfg", "kymo_preload", "-C", "force-unwind-tables=yes"])
-        .args(LINKER_OPTIONS.map(|option| format!("-Clink-arg=-Wl,{option}")))
+        .arg("--")
+        .args(rustc_options)
         // The outer Cargo holds the lock of any build directory that the user configured.
         .env("CARGO_BUILD_BUILD_DIR", target_dir)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
@@ -47,14 +95,14 @@ fn build_runtime(workspace: &Path, target_dir: &Path) -> PathBuf {
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         cargo.env(format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace(['-', '.'], "_")), linker);
     }
-    assert!(cargo.status().expect("Cargo starts").success(), "kymo-runtime did not build");
-    target_dir.join(target).join("preload/libkymo_runtime.so")
+    assert!(cargo.status().expect("Cargo starts").success(), "{package} did not build");
 }
 
-fn embed(files: &[(&str, PathBuf)]) -> String {
+fn embed(files: &[PathBuf]) -> String {
     let mut hasher = DefaultHasher::new();
     let mut entries = String::new();
-    for (name, path) in files {
+    for path in files {
+        let name = path.file_name().expect("a file to embed has a name");
         (name, fs::read(path).expect("a file to embed is readable")).hash(&mut hasher);
         entries += &format!("({name:?}, include_bytes!({path:?})),");
     }

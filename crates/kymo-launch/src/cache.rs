@@ -40,6 +40,11 @@ impl Cache {
     }
 }
 
+/// The names and contents of all that is embedded but the runtime.
+pub fn api_files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    FILES.iter().copied().filter(|(name, _)| *name != RUNTIME)
+}
+
 /// Whether an entry of `LD_PRELOAD` is the runtime of any version of kymo.
 pub fn is_runtime(library: &Path) -> bool {
     library.ends_with(RUNTIME)

@@ -3,6 +3,8 @@
 //! [`record`] checks the program, unpacks the runtime, claims a rank in an experiment, starts the program, relays its
 //! signals, and ends as it did. The program dies with its parent, so once it runs the parent does nothing that can
 //! fail or block: copying and summarising happen in forked workers. This crate prints nothing.
+//!
+//! [`Kit`] hands out the other embedded files: what a program needs to call the API.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -16,6 +18,7 @@ mod error;
 #[allow(unsafe_code)]
 mod ffi;
 mod job;
+mod kit;
 mod process_stat;
 mod program;
 mod record;
@@ -23,4 +26,5 @@ mod relay;
 
 pub use checks::{Check, Status, check_machine};
 pub use error::{Error, OWN_FAILURE};
+pub use kit::{FortranCompiler, Kit, KitError};
 pub use record::{Message, Request, record};

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod config;
 mod doctor;
 mod render;
 mod report;
@@ -33,6 +34,8 @@ enum Verb {
     Run(run::Args),
     /// Print an experiment's summary, or one of its tables
     Report(report::Args),
+    /// Print the flags for programs that call the API, or install its files
+    Config(config::Args),
     /// Show what works on this machine, and how to mend what does not
     Doctor(doctor::Args),
 }
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(args),
         Ok(Verb::Report(args)) => report::run(args),
+        Ok(Verb::Config(args)) => config::run(args),
         Ok(Verb::Doctor(args)) => doctor::run(args),
     };
     match outcome {

@@ -1,0 +1,45 @@
+//! The functions of kymo's preloaded library, looked up on first use.
+
+use core::ffi::{CStr, c_char, c_long, c_void};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+type TakesName = unsafe extern "C" fn(name: *const c_char, length: c_long);
+
+pub static REGION_BEGIN: Entry = Entry::new(c"__kymo_region_begin");
+pub static REGION_END: Entry = Entry::new(c"__kymo_region_end");
+pub static MARK: Entry = Entry::new(c"__kymo_mark");
+
+pub struct Entry {
+    symbol: &'static CStr,
+    /// Null until looked up, then a [`TakesName`].
+    function: AtomicPtr<c_void>,
+}
+
+impl Entry {
+    const fn new(symbol: &'static CStr) -> Self {
+        Self { symbol, function: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    #[inline]
+    pub fn call(&self, name: &str) {
+        let known = self.function.load(Relaxed);
+        let function = if known.is_null() { self.look_up() } else { known };
+        // SAFETY: the pointer is a `TakesName`, which reads only the bytes that it is given.
+        unsafe { core::mem::transmute::<*mut c_void, TakesName>(function)(name.as_ptr().cast(), name.len() as c_long) }
+    }
+
+    #[cold]
+    fn look_up(&self) -> *mut c_void {
+        // SAFETY: the symbol's name ends in a NUL.
+        let mut function = unsafe { libc::dlsym(libc::RTLD_DEFAULT, self.symbol.as_ptr()) };
+        if function.is_null() {
+            // SAFETY: this only clears the error, which is not the program's.
+            unsafe { libc::dlerror() };
+            function = ignore as TakesName as *mut c_void;
+        }
+        self.function.store(function, Relaxed);
+        function
+    }
+}
+
+extern "C" fn ignore(_: *const c_char, _: c_long) {}
