@@ -166,7 +166,7 @@ fn assert_falls_back_and_says_so(scratch: &Scratch, wrapper: &[&str]) {
     profile.assert_burned("first_phase", 0.3);
     profile.assert_burned("second_phase", 0.3);
     let processes = profile.table("processes");
-    assert!(processes.warnings.contains("map") && processes.sum("dropped_events") == 0.0, "{processes}");
+    assert!(processes.warnings.contains("each second") && processes.sum("dropped_events") == 0.0, "{processes}");
 }
 
 #[test]

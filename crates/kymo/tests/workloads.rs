@@ -70,11 +70,11 @@ fn lammps_melts_as_it_does_alone_and_its_force_loop_is_named() {
 }
 
 #[test]
-fn quantum_espresso_converges_as_it_does_alone_and_its_transforms_are_named() {
+fn quantum_espresso_converges_as_it_does_alone_and_its_matrix_products_are_named() {
     let espresso = Workload {
         command: &["pw.x", "-in", &program_source("silicon_carbide.in")],
         is_result: |line| line.starts_with('!'),
-        hot_function: "fftw_execute",
+        hot_function: "zgemm_",
     };
     espresso.assert_profiled_both_ways();
 }
