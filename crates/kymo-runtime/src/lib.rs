@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `lifecycle` | Follows the process through start, threads, fork, exec and exit. |
 //! | `sources` | One folder for each thing that is recorded. They never call each other. |
+//! | `signal_actions` | Shares a signal between a source and the program. |
 //! | `unwind` | Call stacks, and the binaries that addresses belong to. |
 //! | `recorder` | The image's files. |
 //! | `os`, `arch` | System calls, memory, and the few things that need assembly. |
@@ -24,6 +25,7 @@ mod os;
 
 mod lifecycle;
 mod recorder;
+mod signal_actions;
 mod sources;
 mod unwind;
 

@@ -34,7 +34,9 @@ fn follows_children() -> bool {
 
 unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
     // SAFETY: the program passes a valid environment.
-    sources::handing_over(|| if follow { unsafe { environment::following(entries, next) } } else { next(entries) })
+    sources::handing_over(sources::Handover::Program, || {
+        if follow { unsafe { environment::following(entries, next) } } else { next(entries) }
+    })
 }
 
 /// The open chunks stay in the live file, where recording goes on if the exec fails.

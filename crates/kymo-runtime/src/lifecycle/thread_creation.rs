@@ -68,7 +68,9 @@ fn create(
         number: recorder::threads::next_number(),
         stack_bytes: stack_bytes(attributes),
     });
-    let result = sources::handing_over(|| next(Some(run), core::ptr::from_ref(order).cast_mut().cast()));
+    let result = sources::handing_over(sources::Handover::Thread, || {
+        next(Some(run), core::ptr::from_ref(order).cast_mut().cast())
+    });
     if result != 0 {
         // SAFETY: taken above, and no thread got it.
         unsafe { ORDERS.give_back(order) };

@@ -29,10 +29,16 @@ impl<T: Copy> List<T> {
         if self.is_full() {
             self.grow()?;
         }
-        // SAFETY: there is room, so the list has memory.
-        unsafe { self.start.unwrap_unchecked().add(self.length).write(value) };
-        self.length += 1;
-        Some(())
+        self.push_within_capacity(value)
+    }
+
+    #[inline(always)]
+    pub fn push_within_capacity(&mut self, value: T) -> Option<()> {
+        (!self.is_full()).then(|| {
+            // SAFETY: there is room, so the list has memory.
+            unsafe { self.start.unwrap_unchecked().add(self.length).write(value) };
+            self.length += 1;
+        })
     }
 
     #[inline(always)]

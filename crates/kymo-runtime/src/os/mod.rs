@@ -12,6 +12,7 @@ pub mod published;
 pub mod signal;
 pub mod stack;
 pub mod text;
+pub mod usage;
 
 use rustix::io::Errno;
 

@@ -36,6 +36,14 @@ pub fn add_shared(image: &Image, name: fact::Name) {
     }
 }
 
+/// Counts something that had to be put right; `kind` is one of the repairs of [`fact::Name`].
+#[cold]
+pub fn add_repair(image: &Image, kind: u32, text: &[u8]) {
+    if !super::state::current().is_stopped() {
+        add_shared(image, fact::Name { kind, text, ..fact::Name::default() });
+    }
+}
+
 /// For a forked child, whose pages are the parent's.
 pub fn forget_shared() {
     SHARED.forget_pages();
@@ -65,20 +73,22 @@ impl Counts {
         }
     }
 
-    /// Stores the pages, since the next thread will empty them.
-    pub fn end(&self, image: &Image) {
+    /// Stores the pages, since the next thread will empty them. False if that thread gets new ones instead.
+    pub fn end(&self, image: &Image) -> bool {
         for (_, page) in self.pages() {
             let header = page.header();
             // SAFETY: the used part of the page, which only this thread changes.
             let records = unsafe { core::slice::from_raw_parts(page.records(), header.length as usize) };
             if records.iter().any(|&byte| byte != 0) && image.append(&header, records).is_err() {
                 // The counts stay in the live file, under this thread's number.
-                return self.forget_pages();
+                self.forget_pages();
+                return false;
             }
         }
+        true
     }
 
-    /// The counter stays valid for as long as the image does.
+    /// The counter stays valid until [`Self::end`] says otherwise.
     pub fn counter(&self, image: &Image, id: u32) -> Option<&'static AtomicU64> {
         let (number, index) = (id as usize / PAGE_IDS, id as usize % PAGE_IDS);
         let place = self.pages.get(number)?;

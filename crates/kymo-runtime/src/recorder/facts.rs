@@ -71,17 +71,6 @@ impl<const BYTES: usize> Drop for Batch<'_, BYTES> {
 }
 
 pub fn usage(image: &Image) -> Usage {
-    // SAFETY: all zeros is a valid `rusage`, and the kernel fills one in.
-    let usage = unsafe {
-        let mut usage: libc::rusage = core::mem::zeroed();
-        let _ = os::call(libc::SYS_getrusage, [libc::RUSAGE_SELF as usize, &raw mut usage as usize]);
-        usage
-    };
-    let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
-    Usage {
-        tick: image.now(),
-        user_ns: nanoseconds(usage.ru_utime),
-        system_ns: nanoseconds(usage.ru_stime),
-        max_rss_bytes: usage.ru_maxrss as u64 * 1024,
-    }
+    let os::usage::Usage { user_ns, system_ns, max_rss_bytes } = os::usage::of(libc::RUSAGE_SELF);
+    Usage { tick: image.now(), user_ns, system_ns, max_rss_bytes }
 }

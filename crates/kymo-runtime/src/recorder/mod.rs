@@ -5,6 +5,7 @@ pub mod counts;
 pub mod facts;
 pub mod lane;
 pub mod names;
+pub mod program_text;
 pub mod slots;
 pub mod state;
 pub mod stream;

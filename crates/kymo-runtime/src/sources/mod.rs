@@ -1,11 +1,19 @@
 //! What is recorded. A source is one folder, and one line in [`ALL`].
 
+mod calls;
+mod control;
 mod sampler;
 
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
 
-pub const ALL: &[&dyn Source] = &[&sampler::Sampler];
+pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &calls::Calls];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handover {
+    Thread,
+    Program,
+}
 
 /// The moments of a process's life that a source can act on.
 pub trait Source: Sync {
@@ -21,7 +29,7 @@ pub trait Source: Sync {
     fn end_thread(&self, _image: &'static Image) {}
 
     /// Before a call that makes a thread or runs a program: show it the state that the program believes in.
-    fn before_handover(&self) {}
+    fn before_handover(&self, _to: Handover) {}
 
     fn after_handover(&self) {}
 
@@ -33,8 +41,8 @@ pub trait Source: Sync {
 }
 
 /// Runs a call that makes a thread or runs a program.
-pub fn handing_over<T>(call: impl FnOnce() -> T) -> T {
-    ALL.iter().for_each(|source| source.before_handover());
+pub fn handing_over<T>(to: Handover, call: impl FnOnce() -> T) -> T {
+    ALL.iter().for_each(|source| source.before_handover(to));
     let result = call();
     ALL.iter().for_each(|source| source.after_handover());
     result

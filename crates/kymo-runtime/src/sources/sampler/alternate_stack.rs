@@ -7,8 +7,8 @@ use core::ffi::c_int;
 use libc::{SS_DISABLE, stack_t};
 use rustix::io::Errno;
 
-use super::action;
 use super::thread::{self, SIGNAL_STACK_BYTES, Thread};
+use crate::signal_actions;
 use crate::{os, recorder};
 
 const NONE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
@@ -54,7 +54,7 @@ fn adopt(thread: &Thread, wanted: stack_t) -> Result<stack_t, Errno> {
         return exchange(Some(&ours(thread)));
     }
     if wanted.ss_size < 2 * signal_frame_bytes() + HANDLER_BYTES {
-        os::keeping_errno(action::protect_small_stacks);
+        os::keeping_errno(signal_actions::protect_small_stacks);
     }
     Ok(wanted)
 }

@@ -7,10 +7,10 @@ use kymo_format::sample::{self, Sample};
 use rustix::io::Errno;
 
 use super::thread::{self, Sampling, Thread};
-use super::{action, mask, trigger};
-use crate::arch;
+use super::{mask, trigger};
 use crate::recorder::slots::Loss;
 use crate::recorder::{self, Image, state};
+use crate::{arch, signal_actions};
 
 const SLOT_BYTES: usize = 16 << 10;
 const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
@@ -30,7 +30,7 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
     let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
     let Some(periods) = trigger::periods_of(info) else {
         if !mask::hold_if_blocked(info, context) {
-            action::forward(info, context);
+            signal_actions::forward(info, context);
         }
         return;
     };
@@ -45,14 +45,16 @@ pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context
 unsafe extern "C" fn on_work_stack(interruption: *mut c_void) {
     // SAFETY: `on_signal` passes this, and nothing else uses `sampling` while the handler runs.
     let (interruption, sampling) = unsafe {
-        let interruption = &*interruption.cast::<Interruption>();
-        (interruption, &mut *interruption.thread.sampling.get())
+        let interruption = &mut *interruption.cast::<Interruption>();
+        let sampling = &mut *interruption.thread.sampling.get();
+        (interruption, sampling)
     };
     let state = state::current();
     if state.is_stopped() {
         interruption.thread.trigger.disarm();
     } else if let Some(period_ns) = interruption.image.settings.period_ns() {
-        if state.is_recording() {
+        interruption.periods = interruption.thread.trigger.weigh(interruption.periods, period_ns);
+        if state.is_recording() && interruption.periods > 0 {
             take_sample(interruption, sampling, period_ns);
         }
         interruption.thread.trigger.after_signal(interruption.image, interruption.periods, period_ns);

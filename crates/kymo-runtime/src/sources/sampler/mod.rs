@@ -1,24 +1,24 @@
 //! Samples each thread's call stack as it uses CPU time.
 //!
 //! The signal is SIGURG, which is ignored by default: any other kills a program that resets its handlers or execs
-//! with one pending. The program still sees a SIGURG of its own, through `action`, `mask` and `alternate_stack`.
+//! with one pending. The program still sees a SIGURG of its own, through `signal_actions`, `mask` and `alternate_stack`.
 
-mod action;
 mod alternate_stack;
 mod handler;
 mod mask;
 mod thread;
 mod trigger;
 
-use super::Source;
+use super::{Handover, Source};
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
+use crate::signal_actions;
 
 pub struct Sampler;
 
 impl Source for Sampler {
     fn start_image(&self, _: &'static Image) {
-        action::install(handler::on_signal);
+        signal_actions::claim(trigger::SIGNAL, handler::on_signal);
         mask::look_up_next();
     }
 
@@ -46,7 +46,7 @@ impl Source for Sampler {
         }
     }
 
-    fn before_handover(&self) {
+    fn before_handover(&self, _: Handover) {
         mask::make_real();
     }
 

@@ -18,7 +18,7 @@ use crate::arch::PAGE_BYTES;
 use crate::os::{self, memory};
 use crate::recorder::{Image, chores};
 
-pub const SIGNAL: i32 = libc::SIGURG;
+pub const SIGNAL: i32 = crate::signal_actions::SAMPLING_SIGNAL;
 const BUSY_AFTER_NS: u64 = 50_000_000;
 /// The kernel's encoding of the calling thread's user-time clock.
 const USER_TIME_CLOCK: i32 = -3;
@@ -63,12 +63,21 @@ enum State {
     Timer {
         id: i32,
         may_switch: bool,
+        tally: Tally,
     },
     /// The mapping keeps the event alive, with no descriptor for the program to close or run short of.
     Perf {
         page: NonNull<u8>,
         is_one_shot: bool,
     },
+}
+
+/// A timer's account, in nanoseconds of the thread's user time.
+#[derive(Clone, Copy)]
+struct Tally {
+    at_start: u64,
+    signalled: u64,
+    sampled: u64,
 }
 
 /// All zeros is off.
@@ -94,6 +103,22 @@ impl Trigger {
             // SAFETY: the page is this trigger's.
             State::Perf { page, .. } => unsafe { memory::unmap(page, PAGE_BYTES) },
         }
+    }
+
+    /// The periods that a signal stands for, given those that it claims.
+    ///
+    /// The timer counts the ticks that find the thread running. That is unbiased even for a thread shorter than a tick,
+    /// but on a busy machine a thread can keep running between them. So it is held to the scheduler's exact count.
+    pub fn weigh(&self, periods: u64, period_ns: u64) -> u64 {
+        const LONGEST_TICK_NS: u64 = 10_000_000;
+        let State::Timer { id, may_switch, mut tally } = self.0.get() else { return periods };
+        let exact = thread_user_ns().saturating_sub(tally.at_start);
+        tally.signalled += periods * period_ns;
+        let due = tally.signalled.clamp(exact, exact + LONGEST_TICK_NS + period_ns);
+        let periods = due.saturating_sub(tally.sampled) / period_ns;
+        tally.sampled += periods * period_ns;
+        self.0.set(State::Timer { id, may_switch, tally });
+        periods
     }
 
     /// Moves on to a periodic perf event when the time has come.
@@ -155,7 +180,12 @@ fn start_timer(image: &Image, first_ns: u64, period_ns: u64, may_switch: bool) -
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
-    started.map_or(State::Off, |_| State::Timer { id, may_switch })
+    let tally = Tally { at_start: thread_user_ns(), signalled: 0, sampled: 0 };
+    started.map_or(State::Off, |_| State::Timer { id, may_switch, tally })
+}
+
+fn thread_user_ns() -> u64 {
+    os::usage::of(libc::RUSAGE_THREAD).user_ns
 }
 
 #[derive(PartialEq)]

@@ -1,4 +1,5 @@
-//! Keeps kymo's handler installed, while the program sees, and gets, the action that it set.
+//! Keeps kymo's handler installed for the signals that sources claim, while the program sees, and gets, the action
+//! that it set.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -6,16 +7,30 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
 use libc::{SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t};
 
-use super::trigger::SIGNAL;
 use crate::os::signal::{bit, change_mask, mask_of};
 use crate::recorder;
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-static OUR_HANDLER: AtomicUsize = AtomicUsize::new(0);
-static PROGRAM_HANDLER: AtomicUsize = AtomicUsize::new(SIG_DFL);
-static PROGRAM_FLAGS: AtomicI32 = AtomicI32::new(0);
-static PROGRAM_MASK: AtomicU64 = AtomicU64::new(0);
+pub const SAMPLING_SIGNAL: c_int = libc::SIGURG;
+
+/// A signal's two owners.
+struct Claim {
+    /// 0 if the signal is the program's alone.
+    our_handler: AtomicUsize,
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    mask: AtomicU64,
+}
+
+static CLAIMS: [Claim; 65] = [const {
+    Claim {
+        our_handler: AtomicUsize::new(0),
+        handler: AtomicUsize::new(SIG_DFL),
+        flags: AtomicI32::new(0),
+        mask: AtomicU64::new(0),
+    }
+}; 65];
 /// The signals whose handlers kymo has changed to block, or not to block, the sampling signal.
 static CHANGED_MASKS: AtomicU64 = AtomicU64::new(0);
 static HAS_SMALL_STACK: AtomicBool = AtomicBool::new(false);
@@ -33,43 +48,56 @@ fn action(handler: sighandler_t, flags: c_int, mask: u64) -> libc::sigaction {
     action
 }
 
-fn program_action() -> libc::sigaction {
-    action(PROGRAM_HANDLER.load(SeqCst), PROGRAM_FLAGS.load(SeqCst), PROGRAM_MASK.load(SeqCst))
+fn claim_on(number: c_int) -> Option<&'static Claim> {
+    CLAIMS.get(number as usize).filter(|claim| claim.our_handler.load(Relaxed) != 0)
 }
 
-fn set_program_action(mut wanted: libc::sigaction) {
-    PROGRAM_FLAGS.store(wanted.sa_flags, SeqCst);
-    PROGRAM_MASK.store(*mask_of(&mut wanted.sa_mask), SeqCst);
-    PROGRAM_HANDLER.store(wanted.sa_sigaction, SeqCst);
-    // Samples never interrupt a system call, so restarting is the program's choice.
-    let restart = if wanted.sa_sigaction > SIG_IGN { wanted.sa_flags & SA_RESTART } else { SA_RESTART };
-    let ours = action(OUR_HANDLER.load(Relaxed), SA_SIGINFO | SA_ONSTACK | restart, u64::MAX);
-    call_next!(sigaction(SIGNAL, &ours, core::ptr::null_mut()));
-}
+impl Claim {
+    fn program_action(&self) -> libc::sigaction {
+        action(self.handler.load(SeqCst), self.flags.load(SeqCst), self.mask.load(SeqCst))
+    }
 
-pub fn install(handler: Handler) {
-    if OUR_HANDLER.swap(handler as usize, Relaxed) == 0 {
-        let _ = (next::signal(), next::__sysv_signal());
-        let mut inherited = action(SIG_DFL, 0, 0);
-        call_next!(sigaction(SIGNAL, core::ptr::null(), &mut inherited));
-        set_program_action(inherited);
+    fn set_program_action(&self, number: c_int, mut wanted: libc::sigaction) {
+        self.flags.store(wanted.sa_flags, SeqCst);
+        self.mask.store(*mask_of(&mut wanted.sa_mask), SeqCst);
+        self.handler.store(wanted.sa_sigaction, SeqCst);
+        // Samples never interrupt a system call, so restarting is the program's choice.
+        let chosen =
+            if wanted.sa_sigaction > SIG_IGN { wanted.sa_flags & (SA_RESTART | SA_ONSTACK) } else { SA_RESTART };
+        let stack = if number == SAMPLING_SIGNAL { SA_ONSTACK } else { 0 };
+        let ours = action(self.our_handler.load(Relaxed), SA_SIGINFO | stack | chosen, u64::MAX);
+        call_next!(sigaction(number, &ours, core::ptr::null_mut()));
     }
 }
 
-/// Runs the program's handler for one of its own signals, as the kernel would have.
+/// From now on `handler` gets the signal, with all signals blocked. Not safe in a signal handler.
+pub fn claim(number: c_int, handler: Handler) {
+    if let Some(claim) =
+        CLAIMS.get(number as usize).filter(|claim| claim.our_handler.swap(handler as usize, Relaxed) == 0)
+    {
+        let _ = (next::signal(), next::__sysv_signal());
+        let mut inherited = action(SIG_DFL, 0, 0);
+        call_next!(sigaction(number, core::ptr::null(), &mut inherited));
+        claim.set_program_action(number, inherited);
+    }
+}
+
+/// Runs the program's handler, if it has one, as the kernel would have.
 pub fn forward(info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-    let mut wanted = program_action();
+    let number = info.si_signo;
+    let Some(claim) = claim_on(number) else { return };
+    let mut wanted = claim.program_action();
     if wanted.sa_sigaction <= SIG_IGN {
         return;
     }
     if wanted.sa_flags & libc::SA_RESETHAND != 0 {
-        PROGRAM_HANDLER.store(SIG_DFL, SeqCst);
+        claim.handler.store(SIG_DFL, SeqCst);
     }
-    let deferred = if wanted.sa_flags & libc::SA_NODEFER == 0 { bit(SIGNAL) } else { 0 };
+    let deferred = if wanted.sa_flags & libc::SA_NODEFER == 0 { bit(number) } else { 0 };
     change_mask(libc::SIG_SETMASK, *mask_of(&mut context.uc_sigmask) | *mask_of(&mut wanted.sa_mask) | deferred);
     // SAFETY: the program installed it as a handler. One that takes only the number ignores the rest.
     unsafe {
-        core::mem::transmute::<usize, Handler>(wanted.sa_sigaction)(SIGNAL, info, core::ptr::from_mut(context).cast())
+        core::mem::transmute::<usize, Handler>(wanted.sa_sigaction)(number, info, core::ptr::from_mut(context).cast())
     };
 }
 
@@ -78,7 +106,7 @@ pub fn protect_small_stacks() {
     if HAS_SMALL_STACK.swap(true, Relaxed) {
         return;
     }
-    for number in (1..=64).filter(|&number| number != SIGNAL) {
+    for number in (1..=64).filter(|&number| claim_on(number).is_none()) {
         let mut current = action(SIG_DFL, 0, 0);
         // SAFETY: both pointers are valid. Setting an action again applies the new policy to it.
         unsafe {
@@ -91,7 +119,7 @@ pub fn protect_small_stacks() {
 
 /// False in a child of `vfork`, which shares this state with its parent, but not the actions.
 fn is_in_charge() -> bool {
-    OUR_HANDLER.load(Relaxed) != 0 && recorder::image().is_none_or(|image| image.pid == crate::os::pid())
+    claim_on(SAMPLING_SIGNAL).is_some() && recorder::image().is_none_or(|image| image.pid == crate::os::pid())
 }
 
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
@@ -101,15 +129,19 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
     }
     // SAFETY: the program passes null or a valid action.
     let mut wanted = unsafe { new.as_ref() }.copied();
-    let mut previous = program_action();
-    if number == SIGNAL {
-        wanted.into_iter().for_each(set_program_action);
+    let mut previous = action(SIG_DFL, 0, 0);
+    if let Some(claim) = claim_on(number) {
+        previous = claim.program_action();
+        wanted.into_iter().for_each(|wanted| claim.set_program_action(number, wanted));
     } else {
         // A handler that blocks everything, as many do, would go unsampled.
         let changes_mask = wanted.as_mut().map(|wanted| {
             let must_block = wanted.sa_flags & SA_ONSTACK != 0 && HAS_SMALL_STACK.load(Relaxed);
             let mask = mask_of(&mut wanted.sa_mask);
-            let asked = core::mem::replace(mask, if must_block { *mask | bit(SIGNAL) } else { *mask & !bit(SIGNAL) });
+            let asked = core::mem::replace(
+                mask,
+                if must_block { *mask | bit(SAMPLING_SIGNAL) } else { *mask & !bit(SAMPLING_SIGNAL) },
+            );
             asked != *mask
         });
         if call_next!(sigaction(number, wanted.as_ref().map_or(core::ptr::null(), core::ptr::from_ref), &mut previous))
@@ -123,7 +155,7 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
             None => CHANGED_MASKS.load(Relaxed),
         };
         if changed_before & bit(number) != 0 {
-            *mask_of(&mut previous.sa_mask) ^= bit(SIGNAL);
+            *mask_of(&mut previous.sa_mask) ^= bit(SAMPLING_SIGNAL);
         }
     }
     // SAFETY: the program passes null or room for an action.
@@ -138,9 +170,9 @@ macro_rules! wrap_signal {
     ($($name:ident => $next:ident, $flags:expr;)*) => {$(
         #[cfg_attr(kymo_preload, unsafe(no_mangle))]
         unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
-            if number == SIGNAL && handler != SIG_ERR && is_in_charge() {
-                let previous = PROGRAM_HANDLER.load(SeqCst);
-                set_program_action(action(handler, $flags, 0));
+            if let Some(claim) = claim_on(number).filter(|_| handler != SIG_ERR && is_in_charge()) {
+                let previous = claim.handler.load(SeqCst);
+                claim.set_program_action(number, action(handler, $flags, 0));
                 return previous;
             }
             if (1..=64).contains(&number) && is_in_charge() {

@@ -1,0 +1,23 @@
+//! What the kernel has counted for the process or the calling thread.
+
+pub struct Usage {
+    pub user_ns: u64,
+    pub system_ns: u64,
+    pub max_rss_bytes: u64,
+}
+
+/// `who` is `RUSAGE_SELF` or `RUSAGE_THREAD`.
+pub fn of(who: i32) -> Usage {
+    // SAFETY: all zeros is a valid `rusage`, and the kernel fills one in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = core::mem::zeroed();
+        let _ = super::call(libc::SYS_getrusage, [who as usize, &raw mut usage as usize]);
+        usage
+    };
+    let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    Usage {
+        user_ns: nanoseconds(usage.ru_utime),
+        system_ns: nanoseconds(usage.ru_stime),
+        max_rss_bytes: usage.ru_maxrss as u64 * 1024,
+    }
+}

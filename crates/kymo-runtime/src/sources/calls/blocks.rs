@@ -1,0 +1,40 @@
+//! Counts the basic blocks of `-fsanitize-coverage=trace-pc`. The linked stub finds this function by name.
+
+use kymo_format::fact::Name;
+
+use super::open_calls::Treatment;
+use super::thread::{self, Hooks};
+use crate::recorder::{self, counts, names, state};
+use crate::unwind::site;
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+extern "C" fn __kymo_block(return_address: u64) {
+    let done = thread::if_ready(&raw const return_address as u64, |Hooks { blocks, calls, .. }| {
+        if calls.treatment != Treatment::Ignore {
+            counts::add(blocks.get(return_address)?, 1);
+        }
+        Some(())
+    });
+    if done.is_none() {
+        count_slowly(return_address);
+    }
+}
+
+#[inline(never)]
+extern "C" fn count_slowly(return_address: u64) {
+    let Some(image) = recorder::image() else { return };
+    let name =
+        || Name { kind: Name::BLOCK, frame: site::frame_of(image, return_address.wrapping_sub(1)), ..Name::default() };
+    let done = thread::with(image, |Hooks { blocks, calls, .. }| {
+        if calls.treatment != Treatment::Ignore {
+            let known = blocks.get(return_address).copied();
+            let counter = known.or_else(|| calls.counts.counter(image, names::intern(image, name())?.fact.id))?;
+            counts::add(counter, 1);
+            blocks.insert(return_address, counter);
+        }
+        Some(())
+    });
+    if done.flatten().is_none() && state::current().is_recording() {
+        counts::add_shared(image, name());
+    }
+}

@@ -1,0 +1,36 @@
+//! Closes the calls that a `longjmp` leaves, at the moment that it does.
+
+use core::ffi::{c_int, c_void};
+
+use super::thread;
+use crate::{arch, recorder};
+
+unsafe fn before_jump(buffer: *mut c_void) {
+    if let Some(image) = recorder::image().filter(|_| thread::has_state()) {
+        // SAFETY: the program passes a buffer that `setjmp` filled in.
+        let target = unsafe { arch::jump_target_stack_pointer(buffer) };
+        thread::abandon_hook_below(target);
+        thread::with(image, |hooks| hooks.calls.close_missed(image, target, |place| place.frame > target));
+    }
+}
+
+macro_rules! wrap_jumps {
+    ($($name:ident),*) => {
+        next_functions! { $(fn $name(*mut c_void, c_int);)* }
+
+        pub fn look_up_next() {
+            $(next::$name();)*
+        }
+
+        $(
+            #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+            unsafe extern "C" fn $name(buffer: *mut c_void, value: c_int) {
+                // SAFETY: the program's own argument.
+                unsafe { before_jump(buffer) };
+                call_next!($name(buffer, value) else ());
+            }
+        )*
+    };
+}
+
+wrap_jumps!(longjmp, _longjmp, siglongjmp, __longjmp_chk);

@@ -1,0 +1,111 @@
+//! Writing a thread's events into its open chunk.
+
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+use kymo_clock::Component;
+use kymo_format::calls::{self, Event};
+use kymo_format::chunk::Kind;
+use kymo_format::wire::Writer;
+use rustix::io::Errno;
+
+use crate::recorder::Image;
+use crate::recorder::lane::{self, Lane};
+use crate::recorder::slots::{Loss, SharedHeader};
+
+/// Stays in the processor's second-level cache, and makes the append a small part of a call's cost.
+const SLOT_BYTES: usize = 64 << 10;
+/// Holds the longest stack record, with room to spare.
+const MIN_CHUNK_BYTES: u64 = 8 << 10;
+
+pub type NoIds = core::iter::Empty<u32>;
+
+/// All zeros has no chunk open.
+#[repr(C)]
+pub struct Log {
+    /// Set only where [`Self::write_packed`] may be used.
+    packed_slot: Option<&'static SharedHeader>,
+    /// The chunk is full from this length on. 0 if none is open.
+    full_at: u32,
+    last_tick: u64,
+    lane: Lane,
+}
+
+impl Log {
+    pub fn start(&mut self, image: &Image, thread: u32) {
+        self.lane.start(thread);
+        self.abandon_chunk();
+        self.last_tick = image.now();
+    }
+
+    /// Makes the next event start a new chunk.
+    pub fn abandon_chunk(&mut self) {
+        (self.packed_slot, self.full_at) = (None, 0);
+    }
+
+    pub fn forget_slot(&mut self) {
+        self.abandon_chunk();
+        self.lane.forget_slot();
+    }
+
+    /// The hot path. Does nothing and returns `None` unless the event has a packed form and there is room.
+    #[inline(always)]
+    pub fn write_packed(&mut self, pack: impl FnOnce(u64) -> Option<(u32, usize)>) -> Option<()> {
+        let slot = self.packed_slot?;
+        let length = Some(slot.length.load(Relaxed)).filter(|&length| length < self.full_at)?;
+        let tick = Component::hardware_cycles();
+        let (word, bytes) = pack(tick.wrapping_sub(self.last_tick))?;
+        // SAFETY: any record fits after `full_at`, and that part of the slot is not committed yet.
+        unsafe { slot.records().add(length as usize).cast::<u32>().write_unaligned(word) };
+        slot.length.store(length + bytes as u32, Release);
+        self.last_tick = tick;
+        Some(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.lane.open_slot().is_none_or(|slot| slot.length.load(Relaxed) >= self.full_at)
+    }
+
+    pub fn write(&mut self, image: &Image, event: &Event<impl Iterator<Item = u32> + Clone>) {
+        // A counter that differs between cores must not make time run backwards.
+        let tick = image.now().max(self.last_tick);
+        self.write_after(image, tick - self.last_tick, event);
+    }
+
+    fn write_after(&mut self, image: &Image, delta: u64, event: &Event<impl Iterator<Item = u32> + Clone>) {
+        let written = self.lane.write(|room| {
+            let mut writer = Writer::new(room);
+            event.write(delta, &mut writer);
+            writer.finish()
+        });
+        match written {
+            Some(()) => self.last_tick += delta,
+            None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
+        }
+    }
+
+    /// Says which calls are open as of the previous record. There is always room, if the chunk is not full.
+    pub fn write_stack(&mut self, image: &Image, ids: impl Iterator<Item = u32> + Clone) {
+        self.write_after(image, 0, &Event::Stack { depth: ids.clone().count(), listed: ids });
+    }
+
+    /// Stores the open chunk, and shows its records to `review`.
+    pub fn close(&mut self, image: &Image, review: impl FnOnce(&[u8])) {
+        self.abandon_chunk();
+        self.lane.close_with(image, |header, records, stored| {
+            let _ = stored.inspect_err(|&cause| lane::count_lost(image, header, records, cause));
+            review(records);
+        });
+    }
+
+    pub fn open(&mut self, image: &Image, ids: impl Iterator<Item = u32> + Clone) {
+        const LONGEST_STACK_BYTES: usize = calls::MAX_RECORD_BYTES + 3 * calls::MAX_LISTED;
+        let _ = self.lane.next_chunk(image, Kind::CALLS, SLOT_BYTES, self.last_tick);
+        if let Some(slot) = self.lane.open_slot() {
+            self.write_stack(image, ids);
+            // Under a small size limit, small chunks let the budget act in time.
+            let wanted = (image.settings.max_size / 16).max(MIN_CHUNK_BYTES);
+            self.full_at = wanted.min((slot.capacity() - LONGEST_STACK_BYTES) as u64) as u32;
+            self.packed_slot = Some(slot).filter(|_| image.clock.component().is_hardware());
+        }
+    }
+}

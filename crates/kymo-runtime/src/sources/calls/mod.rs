@@ -1,0 +1,39 @@
+//! Calls that the program reports itself: instrumented functions, its own regions, Flang's hooks and basic blocks.
+//!
+//! They share one stack of open calls a thread. It is kept up even for calls that are not recorded, so that every exit
+//! finds its entry whatever was paused, throttled or excluded in between.
+
+mod blocks;
+mod budget;
+mod exclusions;
+mod fort;
+mod functions;
+mod jumps;
+mod log;
+mod open_calls;
+mod regions;
+mod thread;
+
+use super::Source;
+use crate::recorder::Image;
+use crate::recorder::threads::Identity;
+
+pub struct Calls;
+
+impl Source for Calls {
+    fn start_image(&self, _: &'static Image) {
+        jumps::look_up_next();
+    }
+
+    fn leave_parent(&self) {
+        thread::leave_parent();
+    }
+
+    fn start_thread(&self, image: &'static Image, identity: &Identity) {
+        thread::start_lanes(image, identity);
+    }
+
+    fn end_thread(&self, image: &'static Image) {
+        thread::end(image);
+    }
+}

@@ -1,0 +1,167 @@
+//! What this source keeps for each thread, and the guard that keeps a signal handler's hooks out of it.
+
+use core::cell::{Cell, UnsafeCell};
+use core::num::NonZeroU64;
+use core::sync::atomic::{AtomicU64, Ordering::SeqCst, compiler_fence};
+
+use super::exclusions::Exclusions;
+use super::open_calls::{OpenCalls, Treatment};
+use crate::os::map::Map;
+use crate::os::pool::{Pool, Zeroed};
+use crate::os::signal;
+use crate::recorder::Image;
+use crate::recorder::names::Name;
+use crate::recorder::state::{self, State};
+use crate::recorder::threads::{self, Identity};
+use crate::unwind::modules;
+use crate::unwind::site::FrameBase;
+
+static THREADS: Pool<Thread> = Pool::new();
+thread_slot!(this_thread: Thread = "kymo_calls_thread");
+
+#[repr(C)]
+struct Thread {
+    /// While a hook runs, an address on the stack that it runs on; else 0.
+    busy_at: Cell<u64>,
+    seen: Cell<State>,
+    hooks: UnsafeCell<Hooks>,
+}
+// SAFETY: every field is valid as zeros.
+unsafe impl Zeroed for Thread {}
+
+/// What is known of one call to the entry hook. An inlined function has several.
+#[derive(Clone, Copy)]
+pub struct HookSite {
+    pub function: u64,
+    pub base: FrameBase,
+    pub name: Option<&'static Name>,
+    /// Set once the function has been counted here.
+    pub counter: Option<&'static AtomicU64>,
+    pub id: u32,
+    pub treatment: Treatment,
+}
+
+#[repr(C)]
+pub struct Hooks {
+    /// By the hook's return address.
+    pub sites: Map<HookSite>,
+    pub calls: OpenCalls,
+    pub blocks: Map<&'static AtomicU64>,
+    pub exclusions: Exclusions,
+    generation: Option<NonZeroU64>,
+}
+
+impl Thread {
+    #[inline(always)]
+    fn guarded<T>(&self, stack_address: u64, work: impl FnOnce(&mut Hooks) -> T) -> T {
+        self.busy_at.set(stack_address);
+        compiler_fence(SeqCst);
+        // SAFETY: only this thread has the state, and a handler that interrupts it now finds it busy.
+        let result = work(unsafe { &mut *self.hooks.get() });
+        compiler_fence(SeqCst);
+        self.busy_at.set(0);
+        result
+    }
+}
+
+/// The hot path: runs `work` only if the thread's state is ready and nothing has changed.
+#[inline(always)]
+pub fn if_ready(stack_address: u64, work: impl FnOnce(&mut Hooks) -> Option<()>) -> Option<()> {
+    let thread =
+        this_thread::get().filter(|thread| thread.busy_at.get() == 0 && thread.seen.get() == state::current())?;
+    thread.guarded(stack_address, work)
+}
+
+/// Runs `work` on the thread's state, brought up to date. `None` in a signal handler that interrupted a hook, and
+/// after the thread's end.
+#[inline]
+pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Option<T> {
+    let thread = this_thread::get().or_else(|| start(image)).filter(|thread| thread.busy_at.get() == 0)?;
+    Some(thread.guarded(&raw const thread as u64, |hooks| {
+        let state = state::current();
+        if thread.seen.replace(state) != state {
+            hooks.refresh(image, state);
+        }
+        work(hooks)
+    }))
+}
+
+pub fn has_state() -> bool {
+    this_thread::get().is_some()
+}
+
+/// Frees the guard if a jump to `stack_pointer` leaves a hook for good, from a signal handler that interrupted it.
+pub fn abandon_hook_below(stack_pointer: u64) {
+    if let Some(thread) = this_thread::get().filter(|thread| (1..stack_pointer).contains(&thread.busy_at.get())) {
+        // SAFETY: the hook cannot run while its handler does.
+        let calls = unsafe { &mut (*thread.hooks.get()).calls };
+        if calls.is_own_stack(stack_pointer) {
+            // The new chunk's stack record makes up for a half-done event.
+            calls.log.abandon_chunk();
+            thread.seen.set(State::UNSEEN);
+            thread.busy_at.set(0);
+        }
+    }
+}
+
+impl Hooks {
+    #[cold]
+    fn refresh(&mut self, image: &Image, state: State) {
+        let generation = modules::generation();
+        if core::mem::replace(&mut self.generation, generation) != generation || generation.is_none() {
+            self.forget_addresses();
+        }
+        self.sites.entries().for_each(|(_, site)| site.treatment = Treatment::of(site.name));
+        self.calls.follow_state(image, state);
+    }
+
+    fn forget_addresses(&mut self) {
+        self.sites.clear();
+        self.blocks.clear();
+    }
+}
+
+#[cold]
+fn start(image: &'static Image) -> Option<&'static Thread> {
+    signal::with_all_blocked(|| {
+        // A handler may have come first.
+        if this_thread::get().is_none() {
+            let identity = threads::identify(image)?;
+            this_thread::set(Some(THREADS.take()?));
+            start_lanes(image, &identity);
+        }
+        this_thread::get()
+    })
+}
+
+/// Starts the thread's lanes, if it has state. After a fork it has, and its open calls go on.
+pub fn start_lanes(image: &Image, identity: &Identity) {
+    if let Some(thread) = this_thread::get() {
+        thread.seen.set(State::UNSEEN);
+        thread.guarded(1, |hooks| hooks.calls.start(image, identity));
+    }
+}
+
+pub fn leave_parent() {
+    THREADS.forget_all();
+    if let Some(thread) = this_thread::get() {
+        thread.guarded(1, |hooks| {
+            hooks.forget_addresses();
+            hooks.calls.log.forget_slot();
+            hooks.calls.counts.forget_pages();
+        });
+    }
+}
+
+pub fn end(image: &Image) {
+    if let Some(thread) = this_thread::get() {
+        thread.guarded(1, |hooks| {
+            if !hooks.calls.end(image) {
+                hooks.forget_addresses();
+            }
+        });
+        this_thread::set(None);
+        // SAFETY: taken in `start`, and the slot is cleared.
+        unsafe { THREADS.give_back(thread) };
+    }
+}

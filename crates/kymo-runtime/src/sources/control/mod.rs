@@ -1,0 +1,32 @@
+//! What pauses, resumes and marks the recording: gprofng's collector API, signals, and the clock.
+
+mod collector;
+mod generated_code;
+mod schedule;
+mod signals;
+
+use super::{Handover, Source};
+use crate::recorder::Image;
+
+pub struct Control;
+
+impl Source for Control {
+    fn start_image(&self, image: &'static Image) {
+        schedule::start(image);
+        signals::claim(image);
+    }
+
+    fn before_handover(&self, to: Handover) {
+        if to == Handover::Program {
+            signals::block();
+        }
+    }
+
+    fn after_handover(&self) {
+        signals::unblock();
+    }
+
+    fn do_chores(&self, image: &'static Image) -> Option<u64> {
+        schedule::do_what_is_due(image)
+    }
+}

@@ -1,0 +1,57 @@
+//! The signals that the user named to toggle recording and to take a mark.
+
+use core::ffi::{c_int, c_void};
+
+use kymo_format::fact::Mark;
+
+use super::schedule;
+use crate::os::signal::{bit, change_mask};
+use crate::recorder::state::{self, Change};
+use crate::recorder::{self, Image};
+use crate::signal_actions;
+
+thread_slot!(has_blocked: () = "kymo_control_has_blocked");
+
+fn signals(image: &Image) -> impl Iterator<Item = c_int> {
+    [image.settings.toggle_signal, image.settings.mark_signal]
+        .into_iter()
+        .map(c_int::from)
+        .filter(|number| (1..=64).contains(number))
+}
+
+fn mask() -> u64 {
+    recorder::image().map_or(0, |image| signals(image).fold(0, |mask, number| mask | bit(number)))
+}
+
+pub fn claim(image: &Image) {
+    signals(image).for_each(|number| signal_actions::claim(number, on_signal));
+    if image.serial == 0 && mask() != 0 {
+        change_mask(libc::SIG_UNBLOCK, mask());
+    }
+}
+
+/// A new program has no handler at first, and one of these signals would kill it.
+pub fn block() {
+    if mask() != 0 && change_mask(libc::SIG_BLOCK, mask()) & mask() == 0 && recorder::own_image().is_some() {
+        has_blocked::set(Some(&()));
+    }
+}
+
+pub fn unblock() {
+    if has_blocked::get().is_some() {
+        has_blocked::set(None);
+        change_mask(libc::SIG_UNBLOCK, mask());
+    }
+}
+
+unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    if let Some(image) = recorder::own_image() {
+        if number == image.settings.toggle_signal.into() {
+            schedule::change(image, Change::Toggle, |is_recording| if is_recording { "resume" } else { "pause" });
+        } else if !state::current().is_stopped() {
+            state::mark(image, Mark::USER, b"signal");
+        }
+    }
+    // SAFETY: the kernel passes both, for the length of the handler.
+    unsafe { signal_actions::forward(&mut *info, &mut *context.cast()) };
+}
