@@ -256,6 +256,38 @@ facts! {
         start: Frame,
         table: &'a [u8],
     }
+
+    /// `MPI_Init` returned. The rank and size are MPI's own, and are absent where its ABI is unknown.
+    20 => MpiStart {
+        tick: u64,
+        rank: Option<u32>,
+        ranks: Option<u32>,
+        /// Whether `MPI_Comm_spawn` made the process, so that its world is not the job's.
+        is_spawned: bool,
+    }
+
+    /// `MPI_Finalize` was entered.
+    21 => MpiFinalize {
+        tick: u64,
+    }
+
+    /// A group's members from index `first` on, as [`crate::mpi::members`] has them.
+    22 => MpiGroup<'a> {
+        number: u32,
+        first: u32,
+        runs: &'a [u8],
+    }
+
+    /// Defines the number by which [`crate::mpi`] events name a communicator, or the ranks that share a window or
+    /// file. Numbers start at 1 and are never reused.
+    23 => MpiCommunicator {
+        number: u32,
+        /// The same in every member: a hash of the parent's id, the creation's ordinal there, and the members.
+        id: u64,
+        group: u32,
+        /// The other side of an intercommunicator.
+        remote_group: Option<u32>,
+    }
 }
 
 impl Name<'_> {
@@ -289,6 +321,17 @@ impl Name<'_> {
     pub const BAD_SIZE: u32 = 21;
     /// A Flang line entry outside any Flang function, which was ignored.
     pub const LINE_OUTSIDE_FUNCTION: u32 = 22;
+
+    /// The MPI function whose C name is `text`, called at `frame`, which is all zeros where the caller is unknown.
+    pub const MPI_SITE: u32 = 32;
+
+    // These are only counted; see `mpi::Counter`.
+    pub const MPI_TICKS: u32 = 33;
+    pub const MPI_BYTES: u32 = 34;
+    pub const MPI_FAILED_POLLS: u32 = 35;
+    pub const MPI_FAILED_POLL_TICKS: u32 = 36;
+    pub const MPI_MESSAGES: u32 = 37;
+    pub const MPI_MESSAGE_BYTES: u32 = 38;
 }
 
 impl Mark<'_> {
@@ -311,6 +354,13 @@ impl Notice {
     pub const TIMER_REFUSED: u32 = 4;
     /// A thread's sampling stopped while it held one of the program's own SIGURGs blocked.
     pub const SIGNAL_HELD: u32 = 5;
+
+    /// The MPI library is of no known family, so its calls are only timed.
+    pub const MPI_UNKNOWN_ABI: u32 = 8;
+    /// A communicator was made in a way that kymo does not follow, so calls on it are only timed.
+    pub const MPI_UNKNOWN_COMMUNICATOR: u32 = 9;
+    /// Some messages have no ordinal: there were too many channels, or a wildcard receive was never completed.
+    pub const MPI_UNORDERED: u32 = 10;
 }
 
 impl Fact<'_> {

@@ -47,6 +47,7 @@ pub mod layout;
 pub mod live;
 #[cfg(feature = "std")]
 pub mod manifest;
+pub mod mpi;
 pub mod rank;
 #[cfg(feature = "std")]
 pub mod read;

@@ -84,6 +84,7 @@ pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) 
     let (loss, count) = match header.kind {
         Kind::SAMPLES => (Loss::Samples, sample::count(records)),
         Kind::CALLS => (Loss::Events, calls::count(records)),
+        Kind::MPI => (Loss::Events, kymo_format::mpi::count(records)),
         _ => (Loss::Events, counts::decode(0, records).map(|(_, count)| count).sum()),
     };
     image.live.count_loss(loss, count, cause);

@@ -1,0 +1,477 @@
+//! Events to bytes and back.
+
+use super::{Call, Collective, Envelope, Event, Message, Ordinal, Pattern, Posted, Target};
+use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
+
+/// Any event fits in this, with the record that repeats its call at the start of a chunk.
+pub const MAX_RECORD_BYTES: usize = 2 * (1 + FIELDS) * MAX_NUMBER_BYTES;
+
+const PLACES: usize = 128;
+const FIELDS: usize = 8;
+const ORDINAL: usize = 2;
+
+mod kind {
+    pub const ENTER: u64 = 0;
+    pub const EXIT: u64 = 1;
+    pub const AWAITS: u64 = 2;
+    pub const SENT: u64 = 3;
+    pub const RECEIVED: u64 = 4;
+    pub const SEND_DONE: u64 = 5;
+    pub const COLLECTIVE: u64 = 6;
+    /// The kinds from here on share the last form.
+    pub const CONTRIBUTED: u64 = 7;
+    pub const COLLECTED: u64 = 8;
+    pub const COLLECTIVE_DONE: u64 = 9;
+    pub const AWAITS_COLLECTIVE: u64 = 10;
+    pub const PROBED: u64 = 11;
+    pub const RESOLVED: u64 = 12;
+    pub const RECEIVE_CANCELLED: u64 = 13;
+    pub const SEND_CANCELLED: u64 = 14;
+    pub const ONE_SIDED: u64 = 15;
+    pub const FILE: u64 = 16;
+    pub const POLLING: u64 = 17;
+    pub const POLLED: u64 = 18;
+    pub const THROTTLED: u64 = 19;
+    /// Sets the call without being one: its site, its entry in the ordinal field and its length in the age field.
+    pub const SET_CALL: u64 = 20;
+}
+
+/// The low two bits of the flags: what the ordinal field holds.
+const KNOWN: u64 = 1;
+const LATER: u64 = 2;
+const PATTERNS: [Pattern; 6] = {
+    use Pattern::*;
+    [AllToAll, RootToAll, AllToRoot, Prefix, Neighbours, Loose]
+};
+
+#[derive(Clone, Copy, Default)]
+struct Fields {
+    bytes: u64,
+    peer: u64,
+    ordinal: u64,
+    tag: u64,
+    communicator: u64,
+    flags: u64,
+    site: u64,
+    age: u64,
+}
+
+impl Fields {
+    #[inline(always)]
+    fn to_array(self) -> [u64; FIELDS] {
+        [self.bytes, self.peer, self.ordinal, self.tag, self.communicator, self.flags, self.site, self.age]
+    }
+
+    #[inline(always)]
+    fn from_array([bytes, peer, ordinal, tag, communicator, flags, site, age]: [u64; FIELDS]) -> Self {
+        Self { bytes, peer, ordinal, tag, communicator, flags, site, age }
+    }
+
+    /// What the next record in this one's place is expected to hold.
+    #[inline(always)]
+    fn prediction(self) -> [u64; FIELDS] {
+        let mut next = self.to_array();
+        next[ORDINAL] = self.ordinal.wrapping_add(self.flags & KNOWN);
+        next
+    }
+
+    #[inline(always)]
+    fn of_envelope(Envelope { communicator, peer, tag }: Envelope) -> Self {
+        // Sign-extended, so that the wildcards are small numbers.
+        Self { communicator: communicator.into(), peer: peer as i32 as u64, tag: tag as u64, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn of_message(Message { envelope, ordinal, bytes }: Message) -> Self {
+        let (flags, ordinal) = match ordinal {
+            Ordinal::Known(ordinal) => (KNOWN, ordinal),
+            Ordinal::Later(token) => (LATER, token),
+            Ordinal::Unknown => (0, 0),
+        };
+        Self { bytes, ordinal, flags, ..Self::of_envelope(envelope) }
+    }
+
+    #[inline(always)]
+    fn of_collective(Collective { communicator, ordinal, pattern, root }: Collective) -> Self {
+        let peer = root.map_or(0, |root| u64::from(root) + 1);
+        Self { communicator: communicator.into(), ordinal, tag: pattern as u64, peer, flags: KNOWN, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn with_flags(self, first: bool, second: bool) -> Self {
+        Self { flags: self.flags | u64::from(first) << 2 | u64::from(second) << 3, ..self }
+    }
+
+    #[inline(always)]
+    fn with_posted(self, call: &Call, posted: Posted) -> Self {
+        Self { site: posted.site.into(), age: call.entered.wrapping_sub(posted.tick), ..self }
+    }
+
+    #[inline(always)]
+    fn of(call: &Call, event: &Event) -> (u64, Self) {
+        let none = Self::default();
+        match *event {
+            Event::Enter => (kind::ENTER, none),
+            Event::Exit => (kind::EXIT, none),
+            Event::Awaits { envelope, is_send } => {
+                (kind::AWAITS, Self::of_envelope(envelope).with_flags(is_send, false))
+            }
+            Event::AwaitsCollective { communicator, ordinal } => {
+                (kind::AWAITS_COLLECTIVE, Self { communicator: communicator.into(), ordinal, flags: KNOWN, ..none })
+            }
+            Event::Collective { collective, is_blocking } => {
+                (kind::COLLECTIVE, Self::of_collective(collective).with_flags(is_blocking, false))
+            }
+            Event::Sent { message, is_synchronous, is_blocking } => {
+                (kind::SENT, Self::of_message(message).with_flags(is_synchronous, is_blocking))
+            }
+            Event::SendDone { message, is_synchronous, posted } => {
+                (kind::SEND_DONE, Self::of_message(message).with_flags(is_synchronous, false).with_posted(call, posted))
+            }
+            Event::Received { message, posted: None } => (kind::RECEIVED, Self::of_message(message)),
+            Event::Received { message, posted: Some(posted) } => {
+                (kind::RECEIVED, Self::of_message(message).with_flags(true, false).with_posted(call, posted))
+            }
+            Event::Probed { message } => (kind::PROBED, Self::of_message(message)),
+            Event::Resolved { token, ordinal } => (kind::RESOLVED, Self { bytes: token, ordinal, ..none }),
+            Event::ReceiveCancelled { posted } => (kind::RECEIVE_CANCELLED, none.with_posted(call, posted)),
+            Event::SendCancelled { message, later, posted } => {
+                let fields = Self::of_message(message).with_posted(call, posted);
+                (kind::SEND_CANCELLED, Self { flags: fields.flags | later << 4, ..fields })
+            }
+            Event::Contributed { to, bytes } => {
+                let (tag, peer) = to.to_numbers();
+                (kind::CONTRIBUTED, Self { bytes, tag, peer: peer.into(), ..none })
+            }
+            Event::Collected { bytes } => (kind::COLLECTED, Self { bytes, ..none }),
+            Event::CollectiveDone { collective, posted } => {
+                (kind::COLLECTIVE_DONE, Self::of_collective(collective).with_posted(call, posted))
+            }
+            Event::OneSided { target, bytes, is_get } => {
+                (kind::ONE_SIDED, Self { bytes, peer: target.into(), ..none }.with_flags(is_get, false))
+            }
+            Event::File { bytes, is_write } => (kind::FILE, Self { bytes, ..none }.with_flags(is_write, false)),
+            Event::Polling => (kind::POLLING, none),
+            Event::Polled { polls, ticks } => (kind::POLLED, Self { bytes: ticks, peer: polls, ..none }),
+            Event::Throttled { is_on } => (kind::THROTTLED, none.with_flags(is_on, false)),
+        }
+    }
+
+    #[inline(always)]
+    fn event(self, kind: u64, call: &Call) -> Option<Event> {
+        let Self { bytes, ordinal, flags, .. } = self;
+        let (communicator, peer, first, second) =
+            (self.communicator as u32, self.peer as u32, flags & 4 != 0, flags & 8 != 0);
+        let envelope = Envelope { communicator, peer, tag: self.tag as i32 };
+        let place = match flags & 3 {
+            KNOWN => Ordinal::Known(ordinal),
+            LATER => Ordinal::Later(ordinal),
+            _ => Ordinal::Unknown,
+        };
+        let message = Message { envelope, ordinal: place, bytes };
+        let posted = Posted { site: self.site as u32, tick: call.entered.wrapping_sub(self.age) };
+        let collective = || {
+            let root = self.peer.checked_sub(1).map(|root| root as u32);
+            Some(Collective { communicator, ordinal, pattern: *PATTERNS.get(self.tag as usize)?, root })
+        };
+        Some(match kind {
+            kind::AWAITS => Event::Awaits { envelope, is_send: first },
+            kind::AWAITS_COLLECTIVE => Event::AwaitsCollective { communicator, ordinal },
+            kind::COLLECTIVE => Event::Collective { collective: collective()?, is_blocking: first },
+            kind::SENT => Event::Sent { message, is_synchronous: first, is_blocking: second },
+            kind::SEND_DONE => Event::SendDone { message, is_synchronous: first, posted },
+            kind::RECEIVED => Event::Received { message, posted: first.then_some(posted) },
+            kind::PROBED => Event::Probed { message },
+            kind::RESOLVED => Event::Resolved { token: bytes, ordinal },
+            kind::RECEIVE_CANCELLED => Event::ReceiveCancelled { posted },
+            kind::SEND_CANCELLED => Event::SendCancelled { message, later: flags >> 4, posted },
+            kind::CONTRIBUTED => Event::Contributed { to: Target::from_numbers(self.tag, peer)?, bytes },
+            kind::COLLECTED => Event::Collected { bytes },
+            kind::COLLECTIVE_DONE => Event::CollectiveDone { collective: collective()?, posted },
+            kind::ONE_SIDED => Event::OneSided { target: peer, bytes, is_get: first },
+            kind::FILE => Event::File { bytes, is_write: first },
+            kind::POLLING => Event::Polling,
+            kind::POLLED => Event::Polled { polls: self.peer, ticks: bytes },
+            kind::THROTTLED => Event::Throttled { is_on: first },
+            _ => return None,
+        })
+    }
+}
+
+impl Target {
+    pub(super) fn to_numbers(self) -> (u64, u32) {
+        match self {
+            Self::Rank(rank) => (0, rank),
+            Self::Others(group) => (1, group),
+            Self::Higher(group) => (2, group),
+        }
+    }
+
+    pub(super) fn from_numbers(which: u64, number: u32) -> Option<Self> {
+        [Self::Rank(number), Self::Others(number), Self::Higher(number)].get(which as usize).copied()
+    }
+}
+
+/// What a chunk's next record is coded against. All zeros is a valid value.
+pub struct Context {
+    call: Call,
+    place: usize,
+    predictions: [[u64; FIELDS]; PLACES],
+}
+
+impl Context {
+    pub fn new(first_tick: u64) -> Self {
+        let call = Call { site: 0, entered: first_tick, exited: first_tick };
+        Self { call, place: 0, predictions: [[0; FIELDS]; PLACES] }
+    }
+
+    pub fn start_chunk(&mut self, first_tick: u64) {
+        self.set_call(Call { site: 0, entered: first_tick, exited: first_tick });
+        self.predictions.fill([0; FIELDS]);
+    }
+
+    #[inline(always)]
+    fn set_call(&mut self, call: Call) {
+        (self.call, self.place) = (call, call.site as usize * 23);
+    }
+
+    #[inline(always)]
+    fn next_prediction(&mut self) -> &mut [u64; FIELDS] {
+        self.place += 1;
+        &mut self.predictions[(self.place - 1) % PLACES]
+    }
+
+    /// `writer` must have room for [`MAX_RECORD_BYTES`]. Safe in a signal handler.
+    #[inline(always)]
+    pub fn encode(&mut self, call: &Call, event: &Event, writer: &mut Writer) {
+        match Fields::of(call, event) {
+            (kind::ENTER, _) => {
+                writer.number(u64::from(call.site) << 3);
+                writer.number(call.entered.wrapping_sub(self.call.exited));
+                self.set_call(Call { exited: call.entered, ..*call });
+            }
+            (kind::EXIT, _) => {
+                if (call.site, call.entered) != (self.call.site, self.call.entered) {
+                    self.encode_call(Call { exited: call.entered, ..*call }, writer);
+                }
+                // A counter may step back where the thread changes cores.
+                let ticks = call.exited.saturating_sub(call.entered) & (u64::MAX >> 3);
+                writer.number(ticks << 3 | kind::EXIT);
+                self.call.exited = call.entered + ticks;
+            }
+            (kind, fields) => {
+                if *call != self.call {
+                    self.encode_call(*call, writer);
+                }
+                self.encode_fields(kind, fields, writer);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn encode_call(&mut self, call: Call, writer: &mut Writer) {
+        let (ordinal, age) = (call.entered.wrapping_sub(self.call.exited), call.exited.saturating_sub(call.entered));
+        write_fields(
+            kind::SET_CALL,
+            Fields { site: call.site.into(), ordinal, age, ..Fields::default() },
+            &[0; FIELDS],
+            writer,
+        );
+        self.set_call(Call { exited: call.entered + age, ..call });
+    }
+
+    #[inline(always)]
+    fn encode_fields(&mut self, kind: u64, fields: Fields, writer: &mut Writer) {
+        let predicted = self.next_prediction();
+        write_fields(kind, fields, predicted, writer);
+        *predicted = fields.prediction();
+    }
+}
+
+#[inline(always)]
+fn write_fields(kind: u64, fields: Fields, predicted: &[u64; FIELDS], writer: &mut Writer) {
+    let head = |mask: u64| match kind.checked_sub(kind::CONTRIBUTED) {
+        None => mask << 3 | kind,
+        Some(which) => mask << 7 | which << 3 | 7,
+    };
+    let values = fields.to_array();
+    let mask = (0..FIELDS).fold(0, |mask, index| mask | u64::from(values[index] != predicted[index]) << index);
+    writer.number(head(mask));
+    if mask != 0 {
+        write_differences(&values, predicted, writer);
+    }
+}
+
+#[inline(never)]
+fn write_differences(values: &[u64; FIELDS], predicted: &[u64; FIELDS], writer: &mut Writer) {
+    for difference in values.iter().zip(predicted).map(|(value, predicted)| value.wrapping_sub(*predicted) as i64) {
+        if difference != 0 {
+            writer.number((difference << 1 ^ difference >> 63) as u64);
+        }
+    }
+}
+
+#[inline(always)]
+fn read_fields(mask: u64, mut values: [u64; FIELDS], reader: &mut Reader) -> Result<Fields, Malformed> {
+    let mut mask = u8::try_from(mask).map_err(|_| Malformed)?;
+    while mask != 0 {
+        let (value, coded) = (&mut values[mask.trailing_zeros() as usize], reader.number()?);
+        *value = value.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg());
+        mask &= mask - 1;
+    }
+    Ok(Fields::from_array(values))
+}
+
+/// Calls `visit` with each event of a chunk and the call that it belongs to, up to the first malformed record.
+#[inline]
+pub fn decode(first_tick: u64, records: &[u8], mut visit: impl FnMut(&Call, Event)) -> Result<(), Malformed> {
+    let (mut context, mut reader) = (Context::new(first_tick), Reader::new(records));
+    while !reader.is_empty() {
+        let head = reader.number()?;
+        let (kind, rest) = match head & 7 {
+            7 => (kind::CONTRIBUTED + (head >> 3 & 15), head >> 7),
+            form => (form, head >> 3),
+        };
+        let event = match kind {
+            kind::ENTER => {
+                let entered = context.call.exited.wrapping_add(reader.number()?);
+                context.set_call(Call { site: rest.try_into().map_err(|_| Malformed)?, entered, exited: entered });
+                Event::Enter
+            }
+            kind::EXIT => {
+                context.call.exited = context.call.entered.saturating_add(rest);
+                Event::Exit
+            }
+            kind::SET_CALL => {
+                let Fields { site, ordinal, age, .. } = read_fields(rest, [0; FIELDS], &mut reader)?;
+                let entered = context.call.exited.wrapping_add(ordinal);
+                context.set_call(Call { site: site as u32, entered, exited: entered.saturating_add(age) });
+                continue;
+            }
+            _ => {
+                let predicted = context.next_prediction();
+                let fields = read_fields(rest, *predicted, &mut reader)?;
+                *predicted = fields.prediction();
+                fields.event(kind, &context.call).ok_or(Malformed)?
+            }
+        };
+        visit(&context.call, event);
+    }
+    Ok(())
+}
+
+/// How many calls begin in a chunk, without the room that decoding them takes.
+pub fn count(records: &[u8]) -> u64 {
+    let mut reader = Reader::new(records);
+    let mut skip_record = || {
+        let head = reader.number()?;
+        let numbers = match head & 7 {
+            kind::ENTER => 1,
+            kind::EXIT => 0,
+            7 => (head >> 7).count_ones(),
+            _ => (head >> 3).count_ones(),
+        };
+        (0..numbers).try_for_each(|_| reader.number().map(drop)).map(|()| u64::from(head & 7 == kind::ENTER))
+    };
+    core::iter::from_fn(|| skip_record().ok()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mpi::ANY_RANK;
+
+    fn random_event(random: &mut fastrand::Rng) -> Event {
+        let mut number = || random.u64(..) >> random.u32(..64);
+        let (a, b, bytes, tick) = (number(), number(), number(), number());
+        let (yes, also) = (random.bool(), random.bool());
+        let envelope = Envelope { communicator: a as u32, peer: if yes { ANY_RANK } else { b as u32 }, tag: b as i32 };
+        let ordinal = [Ordinal::Known(a), Ordinal::Later(b), Ordinal::Unknown][random.usize(..3)];
+        let (message, posted) = (Message { envelope, ordinal, bytes }, Posted { site: b as u32, tick });
+        let (pattern, root) = (PATTERNS[random.usize(..6)], also.then_some(b as u32));
+        let collective = Collective { communicator: a as u32, ordinal: b, pattern, root };
+        let events = [
+            Event::Awaits { envelope, is_send: also },
+            Event::AwaitsCollective { communicator: a as u32, ordinal: b },
+            Event::Collective { collective, is_blocking: yes },
+            Event::Sent { message, is_synchronous: yes, is_blocking: also },
+            Event::SendDone { message, is_synchronous: also, posted },
+            Event::Received { message, posted: also.then_some(posted) },
+            Event::Probed { message },
+            Event::Resolved { token: a, ordinal: b },
+            Event::ReceiveCancelled { posted },
+            Event::SendCancelled { message, later: a >> 4, posted },
+            Event::Contributed { to: Target::from_numbers(a % 3, b as u32).unwrap(), bytes },
+            Event::Collected { bytes },
+            Event::CollectiveDone { collective, posted },
+            Event::OneSided { target: a as u32, bytes, is_get: yes },
+            Event::File { bytes, is_write: yes },
+            Event::Polling,
+            Event::Polled { polls: a, ticks: b },
+            Event::Throttled { is_on: yes },
+        ];
+        events[random.usize(..events.len())]
+    }
+
+    fn encoded(first_tick: u64, events: &[(Call, Event)]) -> Vec<u8> {
+        let (mut context, mut records) = (Context::new(first_tick), Vec::new());
+        for (call, event) in events {
+            let mut buffer = [0; MAX_RECORD_BYTES];
+            let mut writer = Writer::new(&mut buffer);
+            context.encode(call, event, &mut writer);
+            let length = writer.finish().unwrap();
+            records.extend(&buffer[..length]);
+        }
+        records
+    }
+
+    #[test]
+    fn random_events_round_trip_wherever_chunks_are_cut() {
+        let (mut random, mut written) = (fastrand::Rng::with_seed(5), Vec::new());
+        for _ in 0..5000 {
+            let entered = random.u64(..1 << 50);
+            let mut call = Call { site: random.u32(1..300), entered, exited: entered };
+            written.extend([(call, Event::Enter), (call, random_event(&mut random))]);
+            call.exited += random.u64(..1 << 30);
+            written.push((call, Event::Exit));
+            written.extend((0..random.usize(..3)).map(|_| (call, random_event(&mut random))));
+        }
+        let (mut read, mut calls) = (Vec::new(), 0);
+        for chunk in written.chunks(97) {
+            let records = encoded(77, chunk);
+            decode(77, &records, |call, event| read.push((*call, event))).unwrap();
+            calls += count(&records);
+        }
+        assert_eq!(read, written);
+        assert_eq!(calls, 5000);
+    }
+
+    #[test]
+    fn a_repeated_blocking_send_takes_seven_bytes() {
+        let envelope = Envelope { communicator: 1, peer: 900, tag: 7 };
+        let send = |index: u64| {
+            let entry = Call { site: 3, entered: index * 2000, exited: index * 2000 };
+            let exit = Call { exited: entry.entered + 1000, ..entry };
+            let message = Message { envelope, ordinal: Ordinal::Known(index), bytes: 8 };
+            let sent = Event::Sent { message, is_synchronous: false, is_blocking: true };
+            [
+                (entry, Event::Enter),
+                (entry, Event::Awaits { envelope, is_send: true }),
+                (exit, Event::Exit),
+                (exit, sent),
+            ]
+        };
+        let bytes = |sends| encoded(0, &(0..sends).flat_map(send).collect::<Vec<_>>()).len();
+        assert_eq!(bytes(11) - bytes(1), 70);
+    }
+
+    #[test]
+    fn random_bytes_never_panic() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let is_malformed = |_: &u32| {
+            let records: Vec<_> = (0..40).map(|_| random.u8(..)).collect();
+            decode(u64::MAX, &records, |call, _| assert!(call.exited >= call.entered)).is_err()
+        };
+        assert!((0..2000).filter(is_malformed).count() > 1000);
+    }
+}
