@@ -257,6 +257,11 @@ facts! {
         table: &'a [u8],
     }
 
+    /// In a launch's `end`: how many images it had recorded by then, so that a lost stream is noticed.
+    16 => Inventory {
+        images: u64,
+    }
+
     /// `MPI_Init` returned. The rank and size are MPI's own, and are absent where its ABI is unknown.
     20 => MpiStart {
         tick: u64,

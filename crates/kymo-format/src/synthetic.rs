@@ -13,7 +13,7 @@ use crate::manifest::Manifest;
 use crate::sample::{self, Frame, Sample};
 use crate::settings::Settings;
 use crate::wire::Writer;
-use crate::{VERSION, layout};
+use crate::{VERSION, layout, live};
 
 /// The realtime of tick 0.
 pub const EPOCH_NS: u64 = 1_800_000_000_000_000_000;
@@ -41,6 +41,9 @@ impl SyntheticExperiment {
         std::fs::create_dir_all(&launch)?;
         std::fs::write(launch.join(layout::SETTINGS), Settings::default().to_file())?;
         let path = launch.join(&image.file_name);
+        if !image.has_exited {
+            std::fs::write(path.with_extension(layout::LIVE_EXTENSION), [0; live::SLOT_ALIGNMENT])?;
+        }
         std::fs::write(&path, &image.stream).map(|()| path)
     }
 }
@@ -50,6 +53,7 @@ pub struct SyntheticImage {
     file_name: String,
     start_tick: u64,
     stream: Vec<u8>,
+    has_exited: bool,
     sequences: BTreeMap<(Kind, u32), u32>,
 }
 
@@ -62,6 +66,7 @@ impl SyntheticImage {
             file_name: format!("{host}.{}.{tick:x}.{}", start.pid, layout::STREAM_EXTENSION),
             start_tick: tick,
             stream: Vec::new(),
+            has_exited: false,
             sequences: BTreeMap::new(),
         };
         let pair = |tick| ClockPair { tick, monotonic_ns: tick, realtime_ns: EPOCH_NS + tick };
@@ -76,7 +81,9 @@ impl SyntheticImage {
     }
 
     pub fn fact<'a>(&mut self, fact: impl Into<Fact<'a>>) -> &mut Self {
-        self.stream.extend(fact::to_chunk(&[fact.into()]));
+        let fact = fact.into();
+        self.has_exited |= matches!(fact, Fact::Exit(_));
+        self.stream.extend(fact::to_chunk(&[fact]));
         self
     }
 

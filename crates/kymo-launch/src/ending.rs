@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use kymo_format::fact::{self, ChildEnd};
+use kymo_format::fact::{self, ChildEnd, Inventory};
 use kymo_format::layout;
+use kymo_format::read::Launch;
 
 use crate::directory::{names_in, unless_taken};
 use crate::job::Job;
@@ -24,7 +25,8 @@ pub enum Duty {
 
 pub fn write_end(launch: &Path, end: ChildEnd) -> io::Result<()> {
     let partial = launch.join(format!("{}{}", layout::END, layout::PARTIAL_SUFFIX));
-    let written = fs::write(&partial, fact::to_chunk(&[end.into()]));
+    let images = Launch::open(launch).map_or(0, |launch| launch.images.len() as u64);
+    let written = fs::write(&partial, fact::to_chunk(&[end.into(), Inventory { images }.into()]));
     // On a full disk even an empty file tells the other ranks that this one has finished.
     written.and(fs::rename(&partial, launch.join(layout::END)))
 }

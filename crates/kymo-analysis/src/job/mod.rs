@@ -77,6 +77,12 @@ impl Job {
         for (index, launch) in self.launches.iter().enumerate() {
             let Some(files) = &launch.end else { continue };
             let file = Image::open(files, |fact| {
+                if let Fact::Inventory(inventory) = fact
+                    && inventory.images > launch.images.len() as u64
+                {
+                    let (directory, lost) = (launch.directory.display(), inventory.images - launch.images.len() as u64);
+                    self.damage.push(format!("{directory} is missing the records of {lost} of its processes."));
+                }
                 if let Fact::ChildEnd(end) = fact
                     && !lineage.note_end(index, None, SeenEnd { end, is_prompt: true })
                     && !launch.images.is_empty()

@@ -92,6 +92,7 @@ impl Recorded {
             _ => {}
         });
         usages.sort_by_key(|usage| usage.tick);
+        let pair_count = pairs.len();
         let timeline = Timeline::new(pairs);
         // Asked before the slow part, so that a process that ends meanwhile is not taken for killed.
         let is_alive =
@@ -104,6 +105,11 @@ impl Recorded {
         if damage.is_empty() {
             let fault = fault(&image, &samples, identity.is_some());
             damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
+        }
+        let has_no_slots = |notice: &Notice| notice.kind == Notice::MAPPING_REFUSED;
+        // The live file is made before the second clock pair is written, and removed only after the exit is.
+        if exit.is_none() && !is_alive && pair_count > 1 && !image.had_live_file && !notices.iter().any(has_no_slots) {
+            damage.push(format!("{} is missing or empty: the last records may be lost.", files.live.display()));
         }
         let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1);
         Self {

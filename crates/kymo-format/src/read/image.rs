@@ -67,8 +67,9 @@ impl Image {
     }
 
     fn read_slots(&mut self, files: &ImageFiles) -> io::Result<()> {
-        let slots = slots::read(&File::open(&files.live)?)?;
-        self.had_live_file = true;
+        let file = File::open(&files.live)?;
+        let slots = slots::read(&file)?;
+        self.had_live_file = file.metadata()?.len() > 0;
         self.losses = slots.losses;
         if slots.is_damaged {
             self.damage.push(format!("{} is damaged: the last records may be lost.", files.live.display()));
