@@ -37,8 +37,12 @@ pub fn worth_keeping(binary: &Path) -> Option<PathBuf> {
 
 /// At the start, while the file is surely the build that runs.
 pub fn keep_program(run: &Path, path: &Path) -> io::Result<()> {
-    let key = Binary::open(path)?.key(path);
-    keep(run, &key, path, IfClaimed::Leave)
+    keep(run, &key_of(path)?, path, IfClaimed::Leave)
+}
+
+/// The name by which an experiment knows the build at a canonical path.
+pub fn key_of(path: &Path) -> io::Result<String> {
+    Ok(Binary::open(path)?.key(path))
 }
 
 /// At the end: what the launch's processes named and the archive still lacks. Returns the copies that failed.

@@ -15,6 +15,7 @@ mod directory;
 mod ending;
 mod environment;
 mod error;
+mod exclusions;
 #[allow(unsafe_code)]
 mod ffi;
 mod job;
@@ -26,5 +27,6 @@ mod relay;
 
 pub use checks::{Check, Status, check_machine};
 pub use error::{Error, OWN_FAILURE};
+pub use exclusions::FindExcluded;
 pub use kit::{FortranCompiler, Kit, KitError};
 pub use record::{Message, Request, record};

@@ -10,6 +10,7 @@ use std::process::{Child, ExitStatus};
 use std::time::SystemTime;
 
 use kymo_format::fact::ChildEnd;
+use kymo_format::filters::Filters;
 use kymo_format::layout;
 use kymo_format::read::Launch;
 use kymo_format::settings::Settings;
@@ -17,6 +18,7 @@ use kymo_format::settings::Settings;
 use crate::cache::Cache;
 use crate::directory::Claim;
 use crate::ending::{self, Duty};
+use crate::exclusions::{self, FindExcluded};
 use crate::ffi::process::{self, Worker};
 use crate::ffi::signal::{self, Inherited};
 use crate::job::Job;
@@ -33,6 +35,9 @@ pub struct Request {
     /// Whether this rank stands for election to print the summary.
     pub summary: bool,
     pub settings: Settings,
+    pub filters: Filters,
+    /// Runs in a worker process.
+    pub find_excluded: FindExcluded,
 }
 
 /// What there is to print once the program has ended. The paths are the experiment's.
@@ -47,7 +52,8 @@ pub enum Message<'a> {
 /// The process must have no other thread, because it forks. `tell` runs in a worker process, so it may fail in any way.
 pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, Error> {
     // From here on, a signal waits for the program.
-    let inherited = Inherited::block_all();
+    let inherited =
+        Inherited::block_all().also_blocking([request.settings.toggle_signal, request.settings.mark_signal]);
     let name = request.command.first().map(OsString::as_os_str).unwrap_or_default();
     let program = Program::find(name)?;
     let cache = Cache::unpack()?;
@@ -95,7 +101,10 @@ fn start(
     inherited: &Inherited,
 ) -> Result<(Child, Relay), Error> {
     let unwritable = |cause| Error::Unwritable(claim.experiment.clone(), cause);
-    fs::write(claim.launch.join(layout::SETTINGS), request.settings.to_file()).map_err(unwritable)?;
+    let has_lists = exclusions::prepare(claim, &request.command, &request.filters, request.find_excluded);
+    let mut settings = request.settings;
+    settings.set(Settings::HAS_FILTERS, has_lists.map_err(unwritable)?);
+    fs::write(claim.launch.join(layout::SETTINGS), settings.to_file()).map_err(unwritable)?;
     let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
     let environment = environment::for_recording(&cache.runtime(), &launch);
     let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);

@@ -1,14 +1,20 @@
 //! `kymo run`: record a program.
 
+mod gprofng;
+mod signal;
+
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use kymo_clock::Component;
+use kymo_format::filters::Filters;
 use kymo_format::settings::Settings;
 use kymo_launch::{Message, Request};
 
+use crate::units::Window;
 use crate::{complain, report, units};
 
 #[derive(clap::Args)]
@@ -39,12 +45,32 @@ pub struct Args {
     /// Force a timer component; `kymo doctor` lists them [default: the best]
     #[arg(long, value_name = "NAME", value_parser = usable_clock)]
     clock: Option<Component>,
-    /// Bytes a process, past which samples are only counted [default: 1GiB]
+    /// Bytes a process, past which samples and events are only counted [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, allow_negative_numbers = true)]
     max_size: Option<u64>,
+    /// Start paused, until the program or a signal resumes the recording
+    #[arg(long)]
+    paused: bool,
+    /// A signal that pauses and resumes the recording, such as USR1
+    #[arg(long, value_name = "SIG", value_parser = signal::number, allow_negative_numbers = true)]
+    signal: Option<u16>,
+    /// Record only in this range of time after the launch, such as 10s-1m
+    #[arg(long, value_name = "[START-]END", value_parser = units::window, allow_hyphen_values = true)]
+    window: Option<Window>,
+    /// Overhead above which hot, short events are only counted; `off` records every one [default: 5]
+    #[arg(long, value_name = "PERCENT", value_parser = units::budget, allow_negative_numbers = true)]
+    budget: Option<u32>,
+    /// Record only the instrumented functions whose names match; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    include: Vec<String>,
+    /// Leave out the instrumented functions whose names match; may be repeated, and wins over --include
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    exclude: Vec<String>,
     /// The program to record, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    gprofng: gprofng::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -57,24 +83,56 @@ enum Sampler {
 
 /// Returns only if the program could not be started.
 pub fn run(args: Args) -> ExitCode {
-    let settings = args.settings();
-    let request =
-        Request { command: args.command, output: args.output, force: args.force, summary: !args.quiet, settings };
+    let request = args.into_request();
+    if request.settings.toggle_signal != 0 && request.settings.toggle_signal == request.settings.mark_signal {
+        complain("one signal cannot both pause the recording and take a mark; give -l another");
+        return ExitCode::from(kymo_launch::OWN_FAILURE);
+    }
     let Err(error) = kymo_launch::record(&request, print);
     complain(&error);
     ExitCode::from(error.exit_code())
 }
 
 impl Args {
+    fn into_request(mut self) -> Request {
+        self.window = self.window.or(self.gprofng.duration);
+        let mut request = Request {
+            settings: self.settings(),
+            command: self.command,
+            output: self.output,
+            force: self.force,
+            summary: !self.quiet,
+            filters: Filters { include: self.include, exclude: self.exclude, follow: None },
+            find_excluded: kymo_analysis::excluded_functions,
+        };
+        self.gprofng.apply_to(&mut request);
+        request
+    }
+
     fn settings(&self) -> Settings {
         let mut settings = Settings { rate_hz: self.rate, ..Settings::default() };
         settings.max_size = self.max_size.unwrap_or(settings.max_size);
+        settings.budget_ppm = self.budget.unwrap_or(settings.budget_ppm);
+        settings.toggle_signal = self.signal.unwrap_or_default();
+        settings.window = self.window.map(from_now).unwrap_or_default();
+        settings.set(Settings::START_PAUSED, self.paused);
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
         settings.set_clock_name(self.clock.map_or("", Component::name));
         settings
     }
+}
+
+/// The bounds in nanoseconds of realtime, and 0 for none.
+fn from_now(window: Window) -> [u64; 2] {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let realtime = |after| u64::try_from(now.saturating_add(after).as_nanos()).unwrap_or(u64::MAX);
+    [window.start, window.end].map(|bound| bound.map_or(0, realtime))
+}
+
+fn glob(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("write a function's name, in which * and ? are wild") } else { Ok(text.into()) }
 }
 
 fn usable_clock(name: &str) -> Result<Component, String> {

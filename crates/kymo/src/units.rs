@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kymo_format::settings::MAX_RATE_HZ;
+use kymo_format::settings::{MAX_RATE_HZ, Settings};
 
 /// A bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -48,8 +48,41 @@ pub fn rate(text: &str) -> Result<u32, String> {
     hertz.map(|hertz| hertz.round() as u32).ok_or_else(|| format!("write a whole number from 0 (off) to {MAX_RATE_HZ}"))
 }
 
+/// Times after the launch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Window {
+    pub start: Option<Duration>,
+    pub end: Option<Duration>,
+}
+
+/// `[START-]END`. An end that is 0, or left out after the dash, is no bound.
+pub fn window(text: &str) -> Result<Window, String> {
+    let end = |text: &str| if text.trim().is_empty() { Some(Duration::ZERO) } else { duration(text).ok() };
+    // A number such as 1e-3 has a dash too.
+    let mut splits = text.match_indices('-').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let range = splits.find_map(|(before, after)| duration(before).ok().zip(end(after)));
+    let range = range.or_else(|| Some((Duration::ZERO, duration(text).ok()?)));
+    let (start, end) = range.ok_or("write an end, or a start and an end, such as 30s or 10s-2m")?;
+    if !end.is_zero() && end <= start {
+        return Err("the end must come after the start, and each takes its own unit, as in 30s-2m".into());
+    }
+    let bound = |time: Duration| (!time.is_zero()).then_some(time);
+    Ok(Window { start: bound(start), end: bound(end) })
+}
+
+/// From a percentage to millionths.
+pub fn budget(text: &str) -> Result<u32, String> {
+    if text.trim().eq_ignore_ascii_case("off") {
+        return Ok(Settings::NO_BUDGET);
+    }
+    let text = text.trim();
+    let share = quantity(text.strip_suffix('%').unwrap_or(text), |unit| unit.is_empty().then_some(1e4));
+    let share = share.filter(|share| *share <= 1e6);
+    share.map(|share| share.round() as u32).ok_or_else(|| "write a percentage from 0 to 100, or off".into())
+}
+
 /// A number that is not negative, times what `scale` makes of the letters after it.
-fn quantity(text: &str, scale: impl Fn(&str) -> Option<f64>) -> Option<f64> {
+pub fn quantity(text: &str, scale: impl Fn(&str) -> Option<f64>) -> Option<f64> {
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
     let number: f64 = number.trim().parse().ok().filter(|number| *number >= 0.0)?;
@@ -77,6 +110,35 @@ mod tests {
         }
         for text in ["", "0", "-1k", "1 gallon", "1e30", "1é"] {
             assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn windows_have_an_end_and_may_have_a_start() {
+        let bound = |ms| (ms > 0).then(|| Duration::from_millis(ms));
+        let cases = [
+            ("3", 0, 3000),
+            ("10 s - 1M", 10_000, 60_000),
+            ("2-0", 2000, 0),
+            ("2-", 2000, 0),
+            ("1e-3-2e-3", 1, 2),
+            ("1e-3", 0, 1),
+        ];
+        for (text, start, end) in cases {
+            assert_eq!(window(text), Ok(Window { start: bound(start), end: bound(end) }), "{text}");
+        }
+        for text in ["", "-", "-5", "5-2", "2-2", "1-2-3", "soon"] {
+            assert!(window(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn budgets_are_percentages_or_off() {
+        for (text, ppm) in [("5", 50_000), (" 0.5 % ", 5000), ("100%", 1_000_000), ("OFF", Settings::NO_BUDGET)] {
+            assert_eq!(budget(text), Ok(ppm), "{text}");
+        }
+        for text in ["", "%", "-1", "101", "5s", "nan"] {
+            assert!(budget(text).is_err(), "{text}");
         }
     }
 

@@ -92,6 +92,10 @@ impl Worker {
         exit_now(catch_unwind(AssertUnwindSafe(work)).is_err().into())
     }
 
+    pub fn wait(self) {
+        let _ = process::waitpid(Some(self.pid), WaitOptions::empty());
+    }
+
     pub fn try_wait(&self) -> Option<ExitStatus> {
         match process::waitpid(Some(self.pid), WaitOptions::NOHANG) {
             Ok(ended) => ended.map(|(_, status)| ExitStatus::from_raw(status.as_raw())),

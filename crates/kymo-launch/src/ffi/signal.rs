@@ -121,6 +121,12 @@ impl Inherited {
         Self { mask, sigchld_ignored }
     }
 
+    /// A signal that is meant for the runtime must wait until that has a handler for it. 0 stands for none.
+    pub fn also_blocking(mut self, numbers: [u16; 2]) -> Self {
+        numbers.into_iter().filter(|number| *number != 0).for_each(|number| self.mask.insert(number.into()));
+        self
+    }
+
     /// Whether whoever started kymo meant a signal to have no effect, as `nohup` does.
     pub fn shuts_out(&self, number: i32) -> bool {
         self.mask.contains(number) || is_ignored(number)
