@@ -101,7 +101,7 @@ impl Image {
     /// Seals and stores a chunk. Samples stop at the size limit. Other sources look at the limit themselves, since
     /// what they do past it is to count.
     pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
-        if header.kind == Kind::SAMPLES && self.is_over_max_size() {
+        if header.kind == Kind::SAMPLES && self.stream.bytes() + records.len() as u64 > self.settings.max_size {
             return Err(Cause(Losses::OVER_MAX_SIZE));
         }
         self.stream.append(&header.sealed(records, self.now()), records)

@@ -28,7 +28,13 @@ static inline double seconds_on(clockid_t clock) {
 
 static inline double thread_seconds(void) { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
 
+/* Repeats a statement until the thread has used that much CPU time. It mostly watches the wall clock: each look at
+   the CPU clock lets a busy scheduler switch threads between ticks, and the kernel's user and system times rest on
+   those ticks. */
+#define for_cpu_seconds(seconds) \
+    for (double end = thread_seconds() + (seconds), left; (left = end - thread_seconds()) > 0;) \
+        for (double until = seconds_on(CLOCK_MONOTONIC) + left; seconds_on(CLOCK_MONOTONIC) < until;)
+
 /* A macro, so that the samples are the caller's and not an inlined function's. */
-#define burn(seconds) \
-    for (double end = thread_seconds() + (seconds); thread_seconds() < end;) \
-        for (unsigned step = 0; step < 200000; step++) __asm__ volatile("" : "+r"(step))
+#define burn(seconds) for_cpu_seconds(seconds) spin()
+#define spin() for (unsigned step = 0; step < 200000; step++) __asm__ volatile("" : "+r"(step))

@@ -33,7 +33,7 @@ void *realloc(void *old, size_t size) {
 }
 
 FRAME void *allocate(void *unused) {
-    for (double end = thread_seconds() + 0.3; thread_seconds() < end;) free(malloc(24));
+    for_cpu_seconds(0.3) free(malloc(24));
     return unused;
 }
 

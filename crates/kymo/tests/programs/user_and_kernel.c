@@ -9,7 +9,7 @@ FRAME void in_user_code(void) { burn(1.5); }
 FRAME void in_kernel(void) {
     static char buffer[1 << 20];
     int zeros = open("/dev/zero", O_RDONLY);
-    for (double end = thread_seconds() + 0.5; thread_seconds() < end;) CHECK(read(zeros, buffer, sizeof buffer) > 0);
+    for_cpu_seconds(0.5) CHECK(read(zeros, buffer, sizeof buffer) > 0);
 }
 
 int main(void) {

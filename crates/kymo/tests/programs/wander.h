@@ -5,7 +5,7 @@
 
 static FRAME void descend(int depth) {
     if (depth == 0) {
-        burn(0.0002);
+        spin();
     } else if (rand() % 2) {
         descend(depth - 1);
         __asm__ volatile("nop");
@@ -16,5 +16,5 @@ static FRAME void descend(int depth) {
 }
 
 static FRAME void wander(double seconds) {
-    for (double end = thread_seconds() + seconds; thread_seconds() < end;) descend(400);
+    for_cpu_seconds(seconds) descend(400);
 }

@@ -19,7 +19,7 @@ use crate::os::{self, memory};
 use crate::recorder::{Image, chores};
 
 pub const SIGNAL: i32 = crate::signal_actions::SAMPLING_SIGNAL;
-const BUSY_AFTER_NS: u64 = 50_000_000;
+const BUSY_AFTER_NS: u64 = 20_000_000;
 /// The kernel's encoding of the calling thread's user-time clock.
 const USER_TIME_CLOCK: i32 = -3;
 /// Tells this timer's signals from those of the program's timers.
