@@ -1,5 +1,6 @@
 //! Merges rows that share a key, the same way for every table.
 
+use kymo_format::counts::ANY_THREAD;
 use rustc_hash::FxHashMap;
 
 use crate::job::Process;
@@ -67,7 +68,8 @@ impl Aggregator {
 
     pub fn finish(mut self) -> Table {
         for ((place, key), sums) in self.rows {
-            let place = [place.rank.into(), place.pid.into(), place.thread.into()];
+            let thread = Some(place.thread).filter(|&thread| thread != ANY_THREAD);
+            let place = [place.rank.into(), place.pid.into(), thread.into()];
             let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,

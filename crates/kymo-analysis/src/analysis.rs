@@ -1,15 +1,19 @@
 //! An opened experiment.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
+use rayon::prelude::*;
 
+use crate::calls::{self, Catalog, Measured};
 use crate::code::Code;
 use crate::job::{Job, Process};
 use crate::profile::{MergedStacks, Profile};
 use crate::ranks::Ranks;
-use crate::selection::Selection;
+use crate::selection::{Selection, spelling};
 use crate::symbols::Search;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +30,9 @@ pub struct Analysis {
     pub(crate) job: Job,
     pub(crate) code: Code,
     pub(crate) profile: Profile,
+    pub(crate) catalog: Catalog,
+    /// For each process, once something has needed its calls.
+    pub(crate) measured: OnceLock<Vec<Vec<Measured>>>,
 }
 
 impl Analysis {
@@ -36,12 +43,33 @@ impl Analysis {
             cache: experiment.run_directory.join(layout::SYMBOLS),
             debug_dirs: options.debug_dirs,
         };
-        let mut job = Job::read(experiment, &options.selection);
-        let stacks = MergedStacks::take_from(&mut job.processes, &options.selection);
-        let named = job.processes.iter().flat_map(|process| process.recorded.named_instructions());
-        let mut code = Code::resolve(&job.binaries, stacks.instructions().chain(named), &search);
+        let (mut job, mut selection) = (Job::read(experiment), options.selection);
+        if selection.limits_time() {
+            job.select_time(&mut selection);
+        }
+        if selection.region.is_some() {
+            select_region(&mut job, &mut selection, &search);
+        }
+        let stacks = MergedStacks::take_from(&mut job.processes, &selection);
+        let mut code = Code::resolve(&job.binaries, stacks.instructions().chain(job.named_instructions()), &search);
         let profile = stacks.name(&mut code, options.internals);
-        Ok(Self { selection: options.selection, job, code, profile })
+        let catalog = Catalog::new(&job, &code, &selection);
+        Ok(Self { selection, job, code, profile, catalog, measured: OnceLock::new() })
+    }
+
+    /// As asked for, with labels and the region spelt as they were recorded where they are known.
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// The labels of the marks of all processes.
+    pub fn mark_labels(&self) -> BTreeSet<&str> {
+        self.job.mark_labels()
+    }
+
+    /// The names of the regions and instrumented functions of all processes.
+    pub fn region_names(&self) -> BTreeSet<&str> {
+        self.catalog.named().map(|region| region.name).collect()
     }
 
     /// Every rank that was recorded, selected or not.
@@ -57,4 +85,13 @@ impl Analysis {
     pub(crate) fn selected(&self) -> impl Iterator<Item = &Process> {
         self.job.processes.iter().filter(|process| self.selection.has_process(process))
     }
+}
+
+fn select_region(job: &mut Job, selection: &mut Selection, search: &Search) {
+    let catalog = Catalog::new(job, &Code::resolve(&job.binaries, job.named_instructions(), search), selection);
+    let typed = selection.region.take().unwrap_or_default();
+    let name = spelling(&typed, catalog.named().map(|region| region.name)).unwrap_or(&typed);
+    let selected = job.processes.par_iter_mut().filter(|process| selection.has_process(process));
+    selected.for_each(|process| calls::keep_samples_inside(process, &catalog, name));
+    selection.region = Some(name.to_owned());
 }

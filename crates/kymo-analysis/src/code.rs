@@ -5,10 +5,12 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::job::{Binaries, BinaryId, Instruction};
 use crate::symbols::{self, Search, SourceFrame};
+
+const GENERATED: &str = "[generated code]";
 
 /// Ids vary between readings, so no output may depend on their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,6 +41,7 @@ pub struct Code {
     files: IndexSet<String, FxBuildHasher>,
     locations: FxHashMap<Instruction, Vec<Location>>,
     fortran_programs: BTreeSet<FunctionId>,
+    outlined: FxHashSet<Instruction>,
     /// Base names of the binaries that were found, and have no line table.
     pub without_lines: BTreeSet<String>,
     /// One sentence for each binary whose names are missing.
@@ -53,15 +56,25 @@ impl Code {
     /// Reads each binary once, for all of its addresses.
     pub fn resolve(binaries: &Binaries, instructions: impl Iterator<Item = Instruction>, search: &Search) -> Self {
         let mut wanted: FxHashMap<BinaryId, BTreeSet<u64>> = FxHashMap::default();
+        let mut code = Self::default();
         for instruction in instructions {
-            if let Instruction::At(binary, address) = instruction {
-                wanted.entry(binary).or_default().insert(address);
+            match instruction {
+                Instruction::At(binary, address) => {
+                    wanted.entry(binary).or_default().insert(address);
+                }
+                Instruction::Named(function, line) => {
+                    let (name, file) = binaries.generated(function);
+                    let (function, file) = (name.to_owned(), file.map(str::to_owned));
+                    let frame = SourceFrame { function, function_file: file.clone(), file, line, ..<_>::default() };
+                    let location = code.add(frame, GENERATED);
+                    code.locations.insert(instruction, vec![location]);
+                }
+                _ => {}
             }
         }
         let resolve = |(id, addresses)| (id, symbols::resolve(binaries.get(id), &Vec::from_iter(addresses), search));
         let resolved: Vec<_> = wanted.into_par_iter().map(resolve).collect();
 
-        let mut code = Self::default();
         for (id, resolved) in resolved {
             let module = binaries.get(id).path.file_name().unwrap_or_default().to_string_lossy();
             if !resolved.has_lines && resolved.problem.is_none() {
@@ -69,12 +82,15 @@ impl Code {
             }
             code.problems.extend(resolved.problem);
             for (address, frames) in resolved.frames {
+                if frames.first().is_some_and(|frame| frame.is_outlined) {
+                    code.outlined.insert(Instruction::At(id, address));
+                }
                 let locations = frames.into_iter().map(|frame| code.add(frame, &module)).collect();
                 code.locations.insert(Instruction::At(id, address), locations);
             }
         }
         for (instruction, name) in [
-            (Instruction::Generated, "[generated code]"),
+            (Instruction::Generated, GENERATED),
             (Instruction::Elided, "[elided]"),
             (Instruction::Unknown, "[unknown]"),
         ] {
@@ -122,6 +138,11 @@ impl Code {
 
     pub fn is_fortran_program(&self, location: Location) -> bool {
         self.fortran_programs.contains(&location.function)
+    }
+
+    /// Whether it is in the body of an OpenMP or OpenACC construct, which goes by its source function's name.
+    pub fn is_outlined(&self, instruction: Instruction) -> bool {
+        self.outlined.contains(&instruction)
     }
 
     /// `function (file:line)`, or the function alone without debug information.

@@ -8,7 +8,7 @@ use kymo_format::filters::Filters;
 use crate::symbols;
 
 /// A function as the `regions` table shows it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shown<'a> {
     pub name: &'a str,
     /// Fortran has no letter case.
@@ -18,8 +18,11 @@ pub struct Shown<'a> {
 impl<'a> Shown<'a> {
     /// From the name that the symbols give, and the file that defines the function.
     pub fn function(name: &'a str, file: Option<&str>) -> Self {
-        let is_fortran = |file: &str| Path::new(file).extension().is_some_and(is_fortran_extension);
-        Self { name: name.strip_suffix("@plt").unwrap_or(name), may_be_fortran: file.is_none_or(is_fortran) }
+        Self { name: name.strip_suffix("@plt").unwrap_or(name), may_be_fortran: file.is_none_or(is_fortran_file) }
+    }
+
+    pub fn fortran(name: &'a str) -> Self {
+        Self { name, may_be_fortran: true }
     }
 
     pub fn matches(self, glob: &str) -> bool {
@@ -37,9 +40,9 @@ impl<'a> Shown<'a> {
     }
 }
 
-fn is_fortran_extension(extension: &std::ffi::OsStr) -> bool {
+pub fn is_fortran_file(path: &str) -> bool {
     const FORTRAN: [&str; 10] = ["f", "for", "ftn", "fpp", "f77", "f90", "f95", "f03", "f08", "f18"];
-    FORTRAN.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    Path::new(path).extension().is_some_and(|found| FORTRAN.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 /// The file addresses, ascending, of the functions of one binary that the filters leave out.

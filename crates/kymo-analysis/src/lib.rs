@@ -4,10 +4,12 @@
 //! |---|---|---|
 //! | map | `job` | Reads each image alone, in parallel, then joins them into processes on one clock. |
 //! | reduce | `profile` | Merges the sampled stacks, and has `code` name each address once. |
+//! | replay | `calls` | Sums the calls of instrumented code, the first time that a table needs them. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 
 mod aggregate;
 mod analysis;
+mod calls;
 mod code;
 mod filters;
 mod findings;
@@ -27,7 +29,7 @@ pub use analysis::{Analysis, Options};
 pub use filters::excluded_functions;
 pub use findings::Finding;
 pub use job::Ending;
-pub use overview::{Overview, RankSeconds};
+pub use overview::{Overview, Paused, RankSeconds};
 pub use ranks::Ranks;
 pub use selection::Selection;
 pub use table::{Table, Value};

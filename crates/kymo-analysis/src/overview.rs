@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::fact::Notice;
+use kymo_format::settings::Settings;
 use rustc_hash::FxHashMap;
 
 use crate::job::{Ending, Process};
@@ -37,9 +38,23 @@ pub struct Overview {
     pub without_lines: Vec<String>,
     pub is_sampling_off: bool,
     pub is_perf_refused: bool,
+    pub paused: Option<Paused>,
     pub samples: u64,
+    /// Hooks of instrumented code that ran, whether recorded or only counted.
+    pub events: u64,
     pub cpu_s: f64,
     pub overhead_s: f64,
+}
+
+/// Of the process in which recording was off for the longest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Paused {
+    pub paused_s: f64,
+    pub wall_s: f64,
+    /// Whether recording was ended for good.
+    pub is_stopped: bool,
+    /// Whether every process was paused from its start to its end.
+    pub is_never_resumed: bool,
 }
 
 impl Analysis {
@@ -49,7 +64,7 @@ impl Analysis {
         let mut pids = Vec::new();
         let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
         for process in self.selected() {
-            let (from_s, to_s) = self.selection.clip(process.start_s, process.end_s).unwrap_or_default();
+            let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
             let (cpu, totals) = (process.cpu_between(from_s, to_s), process.selected_samples().totals());
             (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
             *system.entry(process.rank).or_default() += cpu.system_s;
@@ -59,7 +74,9 @@ impl Analysis {
             overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
             overview.samples += totals.samples;
             overview.cpu_s += cpu.total_s();
-            overview.overhead_s += process.overhead_s(&totals);
+            let events = self.hook_events(process, None);
+            overview.events = overview.events.saturating_add(events.recorded).saturating_add(events.counted);
+            overview.overhead_s += process.overhead_s(&totals) + events.overhead_s();
         }
         pids.sort_unstable();
         pids.dedup();
@@ -71,8 +88,29 @@ impl Analysis {
             overview.command = busiest.command();
             overview.blocked = blocked(busiest).filter(|_| !self.selection.limits_time());
         }
+        overview.paused = self.paused();
         self.add_functions(&mut overview, most_functions);
         overview
+    }
+
+    fn paused(&self) -> Option<Paused> {
+        let times = self.selected().map(|process| (process, process.paused_s(process.range)));
+        let (process, paused_s) = times.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, paused_s)| paused_s > 0.0)?;
+        let (from_s, to_s) = process.range.clip(process.start_s, process.end_s)?;
+        let is_never_resumed = |process: &Process| {
+            let settings = self.job.launches[process.recorded.launch].settings;
+            settings.is_some_and(|settings| settings.has(Settings::START_PAUSED) || settings.window[0] > 0)
+                && matches!(&process.recorded.pauses.spans[..], [only] if only.end == u64::MAX)
+                && process.recorded.samples.totals().samples == 0
+                && process.recorded.calls.lanes.is_empty()
+        };
+        let is_stopped = process.recorded.pauses.is_stopped;
+        Some(Paused {
+            paused_s,
+            wall_s: to_s - from_s,
+            is_stopped,
+            is_never_resumed: self.selected().all(is_never_resumed),
+        })
     }
 
     fn add_functions(&self, overview: &mut Overview, most: usize) {

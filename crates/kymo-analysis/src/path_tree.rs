@@ -43,14 +43,10 @@ impl<T: Copy + Eq + Hash> PathTree<T> {
     }
 
     /// Adds every path of `other`, and returns what translates its nodes.
-    pub fn merge<U: Copy, F: Fn(U) -> T>(
-        &mut self,
-        other: &PathTree<U>,
-        convert: F,
-    ) -> impl Fn(Node) -> Node + use<T, U, F> {
+    pub fn merge(&mut self, other: &Self) -> impl Fn(Node) -> Node + use<T> {
         let mut merged = vec![Node::default()];
         for &(parent, step) in &other.nodes {
-            merged.push(self.child(merged[parent.0 as usize], convert(step)));
+            merged.push(self.child(merged[parent.0 as usize], step));
         }
         move |node| merged[node.0 as usize]
     }

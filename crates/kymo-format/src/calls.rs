@@ -204,6 +204,16 @@ pub fn decode<'a>(
     }
 }
 
+/// The tick and ids of a chunk's first record, if it lists every open call. Only such a chunk needs no earlier one.
+pub fn whole_stack(first_tick: u64, records: &[u8]) -> Option<(u64, Listed<'_>)> {
+    match decode_long(&mut Reader::new(records)) {
+        Ok((delta, Event::Stack { depth, listed })) if listed.left == depth => {
+            Some((first_tick.wrapping_add(delta), listed))
+        }
+        _ => None,
+    }
+}
+
 /// How many calls, lines and transfers a chunk holds.
 pub fn count(records: &[u8]) -> u64 {
     let mut count = 0;

@@ -17,6 +17,9 @@ use crate::{complain, units};
 /// Rows of a table in text, unless `--top` is given.
 const TEXT_ROWS: usize = 40;
 const MOST_SUGGESTIONS: usize = 3;
+const MOST_LABELS: usize = 20;
+/// The tables that `--region` narrows.
+const SAMPLED_TABLES: [&str; 3] = ["functions", "stacks", "lines"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +55,12 @@ pub struct Args {
     /// Only until this time
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     to: Option<Duration>,
+    /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
+    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
+    between: Vec<String>,
+    /// Only the samples taken while this region or instrumented function was open
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
     /// Only the first N rows, or `all` [default: 40 in text, else all]
     #[arg(long, value_name = "N", value_parser = row_limit)]
     top: Option<usize>,
@@ -102,12 +111,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let function = args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref());
     let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
 
+    let (by, is_text) = (args.by(), args.format == Format::Text);
+    // Built first, since what a table lacks is known only then.
+    let is_table = function.is_none() && !args.tree && !args.is_summary();
+    let table = is_table.then(|| analysis.table(args.table.unwrap_or(TableKind::FINDINGS), by));
+    let summary = args.is_summary().then(|| render::summary(&analysis, &path, args.top));
+
     // On a terminal, the summary would show each gap twice.
     if !(args.is_summary() && io::stdout().is_terminal()) {
         analysis.gaps().iter().for_each(|gap| complain(&gap.text));
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    let (by, is_text) = (args.by(), args.format == Format::Text);
     match function {
         Some(function) if args.callers.is_some() => args.print(&mut out, analysis.callers(function, by))?,
         Some(function) if args.callees.is_some() => args.print(&mut out, analysis.callees(function, by))?,
@@ -123,8 +137,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(function) => args.print(&mut out, analysis.function_lines(function))?,
         None if args.tree && is_text => render::tree(&mut out, &analysis.call_tree(), args.top.unwrap_or(TEXT_ROWS))?,
         None if args.tree => args.print(&mut out, render::tree_table(&analysis.call_tree()))?,
-        None if args.is_summary() => out.write_all(render::summary(&analysis, &path, args.top).as_bytes())?,
-        None => args.print(&mut out, analysis.table(args.table.unwrap_or(TableKind::FINDINGS), by))?,
+        None => match table {
+            Some(table) => args.print(&mut out, table)?,
+            None => out.write_all(summary.unwrap_or_default().as_bytes())?,
+        },
     }
     Ok(out.flush()?)
 }
@@ -153,6 +169,12 @@ impl Args {
         if self.by() == By::Thread && self.is_summary() {
             bail!("the summary does not split by thread; name a table, as in --table functions --by thread");
         }
+        if let Some(table) = self.table.filter(|table| self.region.is_some() && !SAMPLED_TABLES.contains(&table.name)) {
+            bail!(
+                "--region chooses samples, and the {} table is not made of them; leave it out, or use --between",
+                table.name
+            );
+        }
         match self.debug_dir.iter().find(|directory| !directory.is_dir()) {
             Some(path) => bail!("--debug-dir {} is not a directory; name one that holds debug files", path.display()),
             None => Ok(()),
@@ -174,7 +196,8 @@ impl Args {
 
 fn open(path: &Path, args: &Args) -> anyhow::Result<Analysis> {
     let [from_s, to_s] = [args.from, args.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
-    let selection = Selection { ranks: args.rank.clone(), from_s, to_s };
+    let (between, region) = (args.between.clone().try_into().ok(), args.region.clone());
+    let selection = Selection { ranks: args.rank.clone(), from_s, to_s, between, region };
     let options = Options { selection, debug_dirs: args.debug_dir.clone(), internals: args.internals };
     let analysis = Analysis::open(path, options)?;
     if let Some(wanted) = &args.rank {
@@ -185,7 +208,33 @@ fn open(path: &Path, args: &Args) -> anyhow::Result<Analysis> {
     if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
         complain(format_args!("--from is past the last record, at {:.3} s, so nothing is selected.", analysis.end_s()));
     }
+    check_labels(&analysis)?;
+    check_region(&analysis)?;
     Ok(analysis)
+}
+
+fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {
+    let Some(between) = &analysis.selection().between else { return Ok(()) };
+    let labels = analysis.mark_labels();
+    let Some(unknown) = between.iter().find(|label| !labels.contains(label.as_str())) else { return Ok(()) };
+    let listed: Vec<String> = labels.iter().take(MOST_LABELS).map(|label| format!("'{label}'")).collect();
+    let rest = if labels.len() > MOST_LABELS { ", and more that --table marks lists" } else { "" };
+    bail!("no mark is labelled '{unknown}'; choose from {}{rest}", listed.join(", "))
+}
+
+fn check_region(analysis: &Analysis) -> anyhow::Result<()> {
+    let Some(region) = analysis.selection().region.as_deref() else { return Ok(()) };
+    let names = analysis.region_names();
+    ensure!(
+        !names.is_empty(),
+        "no regions were recorded; call kymo_region_begin, or build with -finstrument-functions"
+    );
+    ensure!(
+        names.contains(region),
+        "no region is called '{region}'; the nearest are {}",
+        nearest(region, names.into_iter()).join(", ")
+    );
+    Ok(())
 }
 
 /// When the run began, if this is an experiment.

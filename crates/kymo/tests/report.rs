@@ -115,10 +115,10 @@ fn stacks_and_lines_split_by_rank_and_thread() {
     fixture.assert_csv(
         "--table LINES --by Thread --rank 0",
         &[
-            "rank,pid,thread,file,line,function,self_s,count",
-            "0,1000,0,named_functions.c,3,kernel,1.5,",
-            "0,1000,0,,,MPI_Send,0.4,",
-            "0,1000,0,named_functions.c,5,solve,0.1,",
+            "rank,pid,thread,file,line,function,self_s,count,time_s",
+            "0,1000,0,named_functions.c,3,kernel,1.5,,",
+            "0,1000,0,,,MPI_Send,0.4,,",
+            "0,1000,0,named_functions.c,5,solve,0.1,,",
         ],
     );
     let unfolded = fixture.report("--table stacks --internals --top 1 --format csv");

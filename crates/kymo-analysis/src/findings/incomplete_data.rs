@@ -6,9 +6,10 @@ use std::io;
 use kymo_format::fact::Notice;
 use kymo_format::live::Losses;
 
-use super::{Finding, subject};
+use super::{Finding, hooks, subject};
 use crate::Analysis;
 use crate::job::{Ending, Process};
+use crate::selection::TimeRange;
 
 pub const KIND: &str = "incomplete_data";
 /// Of damaged files, of binaries without names, and of unrecorded programs.
@@ -21,15 +22,24 @@ const LEAST_MISSED_PERIODS: f64 = 10.0;
 const UNRECORDABLE: &str = "a static or setuid program cannot be recorded";
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    gaps(analysis, true)
+}
+
+pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     let mut texts = Vec::from_iter(missing_processes(analysis));
     texts.extend(unrecorded_programs(analysis));
     texts.extend(first_few(analysis.job.damage.iter(), "files are damaged or missing"));
+    texts.extend(without_marks(analysis));
     texts.extend(without_end(analysis));
     texts.extend(losses(analysis));
     texts.extend(notices(analysis));
     texts.extend(missed_by_sampling(analysis));
     texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));
     texts.extend(incomplete_stacks(analysis));
+    texts.extend(hooks::from_facts(analysis));
+    if of_calls_too {
+        texts.extend(hooks::from_replay(analysis));
+    }
     texts.into_iter().map(|text| Finding { kind: KIND, text, gain_s: None }).collect()
 }
 
@@ -67,6 +77,15 @@ fn unrecorded_programs(analysis: &Analysis) -> Vec<String> {
     let sentence = |path| format!("{path} was started and left no record: {UNRECORDABLE}.");
     let sentences: BTreeSet<String> = analysis.job.unrecorded_programs.iter().map(sentence).collect();
     first_few(sentences.iter(), "programs left no record")
+}
+
+fn without_marks(analysis: &Analysis) -> Option<String> {
+    let [from, to] = analysis.selection.between.as_ref()?;
+    let lacks_them =
+        |process: &&Process| analysis.selection.has_rank_of(process) && process.between(from, to).is_none();
+    let processes: Vec<&Process> = analysis.job.processes.iter().filter(lacks_them).collect();
+    (!processes.is_empty())
+        .then(|| format!("Left out, for lack of a mark '{from}' and then a mark '{to}': {}.", subject::of(&processes)))
 }
 
 fn without_end(analysis: &Analysis) -> Vec<String> {
@@ -134,7 +153,9 @@ fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
     let missed = |process: &Process| {
         let period_s = analysis.job.period_s(process).filter(|_| process.recorded.losses.samples == 0)?;
         let user_s = process.cpu.user_s - process.startup.user_s;
-        let missed_s = user_s - process.recorded.samples.totals().sampled_s();
+        // The most that a pause can explain, since nothing tells how busy the threads were during it.
+        let paused_s = process.paused_s(TimeRange::ALL) * process.threads().len() as f64;
+        let missed_s = user_s - paused_s - process.recorded.samples.totals().sampled_s();
         let least_s = LEAST_MISSED_S.max(user_s * LEAST_MISSED_SHARE).max(period_s * LEAST_MISSED_PERIODS);
         (missed_s > least_s && process.recorded.damage.is_empty()).then_some((missed_s, user_s))
     };

@@ -1,6 +1,7 @@
 //! What the summary says in sentences. One module a kind, and a line in [`KINDS`].
 
 mod busy_machine;
+mod hooks;
 mod incomplete_data;
 mod subject;
 
@@ -39,8 +40,9 @@ impl Analysis {
         findings
     }
 
-    /// What every output must say beside its figures.
+    /// What every output must say beside its figures. Ask after building them: the gaps in measured time are among
+    /// these only once something has replayed the calls, which is too slow to do for nothing.
     pub fn gaps(&self) -> Vec<Finding> {
-        incomplete_data::find(self)
+        incomplete_data::gaps(self, self.measured.get().is_some())
     }
 }

@@ -2,9 +2,9 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use kymo_format::fact::Module;
 use kymo_format::layout::BinaryKey;
 use kymo_format::sample::Frame;
@@ -16,12 +16,20 @@ use crate::symbols::Binary;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BinaryId(u32);
 
+/// A function that the program generated and named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GeneratedId(u32);
+
 #[derive(Default)]
-pub struct Binaries(IndexMap<(String, PathBuf), Binary>);
+pub struct Binaries {
+    files: IndexMap<(String, PathBuf), Binary>,
+    /// Names and source files.
+    generated: IndexSet<(String, String)>,
+}
 
 impl Binaries {
     pub fn add(&mut self, module: &Module) -> BinaryId {
-        let entry = self.0.entry((BinaryKey::from(module).to_string(), OsStr::from_bytes(module.path).into()));
+        let entry = self.files.entry((BinaryKey::from(module).to_string(), OsStr::from_bytes(module.path).into()));
         let id = BinaryId(entry.index() as u32);
         entry.or_insert_with_key(|(key, path)| Binary {
             path: path.clone(),
@@ -34,7 +42,27 @@ impl Binaries {
     }
 
     pub fn get(&self, id: BinaryId) -> &Binary {
-        &self.0[id.0 as usize]
+        &self.files[id.0 as usize]
+    }
+
+    pub fn add_generated(&mut self, name: String, file: String) -> GeneratedId {
+        GeneratedId(self.generated.insert_full((name, file)).0 as u32)
+    }
+
+    /// Its name and source file.
+    pub fn generated(&self, id: GeneratedId) -> (&str, Option<&str>) {
+        let (name, file) = &self.generated[id.0 as usize];
+        (name, Some(file.as_str()).filter(|file| !file.is_empty()))
+    }
+
+    /// The functions that the launcher listed in `directory` as not to be recorded.
+    pub fn excluded(&self, directory: &Path) -> Vec<Instruction> {
+        let mut excluded = Vec::new();
+        for (id, binary) in (0..).map(BinaryId).zip(self.files.values()) {
+            let list = std::fs::read(directory.join(&binary.key)).unwrap_or_default();
+            excluded.extend(list.as_chunks().0.iter().map(|&word| Instruction::At(id, u64::from_le_bytes(word))));
+        }
+        excluded
     }
 }
 
@@ -45,6 +73,8 @@ pub enum Instruction {
     /// In kymo's preloaded library.
     Runtime,
     Generated,
+    /// In generated code that the program named, with the line.
+    Named(GeneratedId, Option<u32>),
     Elided,
     Unknown,
 }

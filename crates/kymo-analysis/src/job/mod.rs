@@ -2,34 +2,48 @@
 
 mod alignment;
 mod binaries;
+mod call_chunks;
+mod following;
+mod generated;
 mod launchers;
 mod lineage;
 mod liveness;
+mod marks;
 mod names;
+mod pauses;
 mod process;
 mod recorded;
 mod samples;
 mod timeline;
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use kymo_format::fact::Fact;
+use kymo_format::layout;
 use kymo_format::read::{Experiment, Image, Launch};
 use rayon::prelude::*;
 
 pub use binaries::{Binaries, BinaryId, Instruction};
+pub use call_chunks::LaneChunks;
+use following::LaunchFilters;
 use lineage::{Lineage, Links, SeenEnd};
+pub use names::{Count, Name};
 use process::Handover;
 pub use process::{Ending, Process, Thread};
 use recorded::Recorded;
 pub use samples::SampleTotals;
-use samples::Samples;
 
-use crate::selection::Selection;
+use crate::selection::{Selection, spelling};
 
 #[derive(Default)]
 pub struct Job {
     pub launches: Vec<Launch>,
+    /// One for each launch.
+    pub filters: Vec<LaunchFilters>,
+    /// The functions that `--exclude` kept from being recorded.
+    pub excluded: Vec<Instruction>,
     /// The program's images, in the order of their start.
     pub processes: Vec<Process>,
     pub binaries: Binaries,
@@ -42,8 +56,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn read(experiment: Experiment, selection: &Selection) -> Self {
-        let Experiment { launches, damage, .. } = experiment;
+    pub fn read(experiment: Experiment) -> Self {
+        let Experiment { launches, damage, run_directory, .. } = experiment;
         let files: Vec<_> =
             (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
         let binaries = Mutex::default();
@@ -51,20 +65,50 @@ impl Job {
             files.into_par_iter().map(|(launch, files)| Recorded::read(&launches, launch, files, &binaries)).collect();
         let binaries = binaries.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut job = Self { launches, binaries, damage, ..Self::default() };
+        job.read_filters(&run_directory);
 
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
         let links = job.link(&images);
         job.admit(images, links);
-        if selection.limits_time() {
-            // Only now is it known what time a tick is.
-            job.processes.par_iter_mut().filter(|process| selection.has_process(process)).for_each(|process| {
-                let Recorded { files, timeline, .. } = &process.recorded;
-                let is_wanted = |tick| selection.has_time(timeline.seconds(tick).max(process.start_s));
-                process.samples_in_range = Some(Samples::read(&Image::open(files, |_| {}), is_wanted));
-            });
-        }
         job
+    }
+
+    /// Gives each process its range, and the samples in it. Only now is it known what time a tick is.
+    pub fn select_time(&mut self, selection: &mut Selection) {
+        let labels = self.mark_labels();
+        for typed in selection.between.iter_mut().flatten() {
+            if let Some(label) = spelling(typed, labels.iter().copied()) {
+                *typed = label.to_owned();
+            }
+        }
+        self.processes.par_iter_mut().for_each(|process| {
+            process.range = selection.range_of(process);
+            if selection.has_process(process) && !process.is_whole() && selection.region.is_none() {
+                let image = Image::open(&process.recorded.files, |_| {});
+                process.samples_in_range =
+                    Some(process.recorded.read_samples(&image, |_, tick| process.has_tick(tick)));
+            }
+        });
+    }
+
+    pub fn mark_labels(&self) -> BTreeSet<&str> {
+        self.processes.iter().flat_map(|process| process.marks()).map(|mark| mark.label).collect()
+    }
+
+    /// The code that ids and filters refer to.
+    pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
+        self.processes.iter().flat_map(|process| process.recorded.named_instructions()).chain(self.excluded.clone())
+    }
+
+    fn read_filters(&mut self, run_directory: &Path) {
+        for launch in &self.launches {
+            self.filters
+                .push(LaunchFilters::read(launch).map_err(|damage| self.damage.push(damage)).unwrap_or_default());
+        }
+        if self.filters.iter().any(|launch| !launch.filters.exclude.is_empty()) {
+            self.excluded = self.binaries.excluded(&run_directory.join(layout::EXCLUDED));
+        }
     }
 
     /// The time between samples, unless sampling was off or the settings are lost.
@@ -102,16 +146,23 @@ impl Job {
         let handovers: Vec<Handover> = images.iter().map(Handover::of).collect();
         for (image, links) in images.into_iter().zip(links) {
             self.damage.extend_from_slice(&image.damage);
+            let filters = &self.filters[image.launch];
+            let is_followed = |program: &str| links.is_top || filters.follows(program);
             if !links.has_successor && image.exit.is_none() {
-                self.unrecorded_programs.extend(image.exec.iter().map(|(_, path)| path.clone()));
+                self.unrecorded_programs
+                    .extend(image.exec.iter().map(|(_, path)| path.clone()).filter(|it| is_followed(it)));
             }
             if self.launcher.is_none() {
                 self.launcher = launchers::name(&image.identity.arguments).map(str::to_owned);
             }
-            let process = Process::new(image, links, links.predecessor.map(|index| handovers[index]));
-            let Recorded { identity, samples, .. } = &process.recorded;
-            let only_spawned = identity.forked && process.ending == Ending::Replaced && samples.totals().samples == 0;
-            if !links.is_launchers && !only_spawned {
+            let process =
+                Process::new(self.processes.len(), image, links, links.predecessor.map(|index| handovers[index]));
+            let Recorded { identity, samples, calls, .. } = &process.recorded;
+            let only_spawned = identity.forked
+                && process.ending == Ending::Replaced
+                && samples.totals().samples == 0
+                && calls.lanes.is_empty();
+            if !links.is_launchers && !only_spawned && is_followed(process.name()) {
                 self.processes.push(process);
             }
         }

@@ -20,6 +20,11 @@ pub struct Name {
 }
 
 impl Name {
+    /// Whether it is entered and left.
+    pub fn is_region(&self) -> bool {
+        matches!(self.kind, fact::Name::FUNCTION | fact::Name::REGION | fact::Name::FORT_FUNCTION)
+    }
+
     pub fn has_frame(&self) -> bool {
         matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK)
     }

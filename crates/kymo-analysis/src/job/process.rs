@@ -1,12 +1,14 @@
 //! One image, with what its relatives add: its true start, its share of the CPU time, and its end.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use kymo_format::fact::Usage;
 
 use super::lineage::Links;
 use super::recorded::Recorded;
 use super::samples::{SampleTotals, Samples};
+use crate::selection::TimeRange;
 
 /// The worse, the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +82,8 @@ pub struct Thread {
 const WORKING_SHARE: f64 = 0.05;
 
 pub struct Process {
+    /// Its place among the job's processes.
+    pub index: usize,
     pub rank: Option<u32>,
     pub pid: u32,
     pub recorded: Recorded,
@@ -92,13 +96,15 @@ pub struct Process {
     /// The part of `cpu` spent in exec and the dynamic loader, before recording began.
     pub startup: CpuTime,
     /// Of the process's earlier images.
-    earlier: CpuTime,
-    /// Those of the selected time, where that is not the whole run.
+    pub(super) earlier: CpuTime,
+    /// The selected time.
+    pub range: TimeRange,
+    /// Those of the selected time and region, where that is not the whole run.
     pub samples_in_range: Option<Samples>,
 }
 
 impl Process {
-    pub fn new(recorded: Recorded, links: Links, handover: Option<Handover>) -> Self {
+    pub fn new(index: usize, recorded: Recorded, links: Links, handover: Option<Handover>) -> Self {
         let earlier = handover.map(|handover| handover.cpu).unwrap_or_default();
         let startup = recorded.usages.first().map(CpuTime::of).unwrap_or_default().since(earlier);
         let earliest_s = handover.map_or(f64::MIN, |handover| handover.end_s.min(recorded.first_s()));
@@ -128,7 +134,22 @@ impl Process {
             cpu.user_s = cpu.user_s.max(recorded.samples.totals().sampled_s());
         }
         let (rank, pid, is_top) = (recorded.identity.rank, recorded.identity.pid, links.is_top);
-        Self { rank, pid, recorded, is_top, ending, start_s, end_s, cpu, startup, earlier, samples_in_range: None }
+        let (range, samples_in_range) = (TimeRange::ALL, None);
+        Self {
+            index,
+            rank,
+            pid,
+            recorded,
+            is_top,
+            ending,
+            start_s,
+            end_s,
+            cpu,
+            startup,
+            earlier,
+            range,
+            samples_in_range,
+        }
     }
 
     pub fn shift(&mut self, seconds: f64) {
@@ -146,6 +167,29 @@ impl Process {
         self.recorded.identity.arguments.first().and_then(|path| path.rsplit('/').next()).unwrap_or("[unknown]")
     }
 
+    /// Whether all of its time is selected.
+    pub fn is_whole(&self) -> bool {
+        self.range.from_s <= self.start_s && self.end_s <= self.range.to_s
+    }
+
+    /// Whether a record's tick is in the selected time.
+    pub fn has_tick(&self, tick: u64) -> bool {
+        self.is_whole() || self.range.has_time(self.recorded.timeline.seconds(tick).max(self.start_s))
+    }
+
+    pub fn selected_ticks(&self) -> Range<u64> {
+        let (TimeRange { from_s, to_s }, timeline) = (self.range, &self.recorded.timeline);
+        let start = if from_s <= self.start_s { 0 } else { timeline.tick_at(from_s) };
+        start..if self.end_s <= to_s { u64::MAX } else { timeline.tick_at(to_s) }
+    }
+
+    /// The wall time within `range` during which recording was paused.
+    pub fn paused_s(&self, range: TimeRange) -> f64 {
+        let seconds = |tick| if tick == u64::MAX { self.end_s } else { self.recorded.timeline.seconds(tick) };
+        let spans = self.recorded.pauses.spans.iter();
+        spans.filter_map(|span| range.clip(seconds(span.start), seconds(span.end))).map(|(from, to)| to - from).sum()
+    }
+
     pub fn selected_samples(&self) -> &Samples {
         self.samples_in_range.as_ref().unwrap_or(&self.recorded.samples)
     }
@@ -155,7 +199,7 @@ impl Process {
         self.recorded.timeline.duration_s(totals.cost_ticks) + interruptions_s
     }
 
-    /// Exact for the whole life; for a part, interpolated between accounts.
+    /// Exact for the whole life, and in total between marks. Otherwise interpolated between accounts.
     pub fn cpu_between(&self, from_s: f64, to_s: f64) -> CpuTime {
         let until = |time_s: f64| {
             let account =
@@ -172,6 +216,15 @@ impl Process {
                 before = after;
             }
             self.cpu
+        };
+        let until = |time_s: f64| {
+            let (guess, marks) = (until(time_s), &self.recorded.marks);
+            let mark =
+                marks.iter().find(|mark| mark.cpu_s > 0.0 && self.recorded.timeline.seconds(mark.tick) == time_s);
+            mark.map(|mark| (mark.cpu_s - self.earlier.total_s()).max(0.0)).map_or(guess, |total_s| {
+                let system_s = guess.system_s.min(total_s);
+                CpuTime { user_s: total_s - system_s, system_s }
+            })
         };
         let at_start = if from_s <= self.start_s { CpuTime::default() } else { until(from_s) };
         if to_s >= self.end_s { self.cpu } else { until(to_s) }.since(at_start)

@@ -8,8 +8,12 @@ use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
 
 use super::binaries::{Binaries, Instruction, Modules};
+use super::call_chunks::CallChunks;
+use super::generated::Generated;
 use super::liveness;
+use super::marks::RecordedMark;
 use super::names::Names;
+use super::pauses::Pauses;
 use super::samples::Samples;
 use super::timeline::Timeline;
 
@@ -53,6 +57,11 @@ pub struct Recorded {
     pub timeline: Timeline,
     pub modules: Modules,
     pub names: Names,
+    generated: Generated,
+    /// In the order of time.
+    pub marks: Vec<RecordedMark>,
+    pub pauses: Pauses,
+    pub calls: CallChunks,
     /// In the order of time.
     pub usages: Vec<Usage>,
     pub threads: BTreeMap<u32, ThreadUsage>,
@@ -73,6 +82,8 @@ impl Recorded {
         let (mut identity, mut exit, mut exec) = (None, None, None);
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
+        let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
+        let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let image = Image::open(files, |fact| match fact {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
             Fact::ClockPair(pair) => pairs.push(pair),
@@ -81,10 +92,13 @@ impl Recorded {
                 threads.insert(usage.thread, usage);
             }
             Fact::Module(module) => {
-                let add = || binaries.lock().unwrap_or_else(PoisonError::into_inner).add(&module);
-                modules.0.insert(module.id, (!module.is_runtime).then(add));
+                modules.0.insert(module.id, (!module.is_runtime).then(|| binaries().add(&module)));
             }
             Fact::Name(name) => names.define(name),
+            Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
+            Fact::Pause(pause) => pauses.push(pause),
+            Fact::GeneratedCode(code) => generated.add_code(code, &mut binaries()),
+            Fact::GeneratedLines(lines) => generated.add_lines(lines),
             Fact::Exit(fact) => exit = Some(fact),
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
@@ -93,17 +107,20 @@ impl Recorded {
         });
         usages.sort_by_key(|usage| usage.tick);
         let pair_count = pairs.len();
+        marks.sort_by_key(|mark| mark.tick);
+        generated.sort();
         let timeline = Timeline::new(pairs);
         // Asked before the slow part, so that a process that ends meanwhile is not taken for killed.
         let is_alive =
             exit.is_none() && identity.as_ref().is_some_and(|identity| liveness::is_alive(identity, &timeline));
-        let samples = Samples::read(&image, |_| true);
+        let samples = Samples::read(&image, &modules, &generated, |_, _| true);
+        let calls = CallChunks::index(&image);
         let mut damage = image.damage.clone();
         if names.read_counts(&image) > 0 {
             damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream.display()));
         }
         if damage.is_empty() {
-            let fault = fault(&image, &samples, identity.is_some());
+            let fault = fault(&image, &samples, &calls, identity.is_some());
             damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
         }
         let has_no_slots = |notice: &Notice| notice.kind == Notice::MAPPING_REFUSED;
@@ -119,6 +136,10 @@ impl Recorded {
             timeline,
             modules,
             names,
+            generated,
+            marks,
+            pauses: Pauses::new(pauses),
+            calls,
             usages,
             threads,
             exit,
@@ -130,6 +151,11 @@ impl Recorded {
             samples,
             damage,
         }
+    }
+
+    /// `is_wanted` is given each sample's thread and tick.
+    pub fn read_samples(&self, image: &Image, is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
+        Samples::read(image, &self.modules, &self.generated, is_wanted)
     }
 
     /// Where the instrumented functions and the counted blocks are.
@@ -151,18 +177,22 @@ impl Recorded {
             self.exit.map(|exit| exit.tick),
             self.exec.as_ref().map(|exec| exec.0),
             Some(self.samples.last_tick),
+            self.marks.last().map(|mark| mark.tick),
+            self.calls.lanes.iter().map(|lane| lane.last_tick).max(),
         ];
         self.timeline.seconds(ticks.into_iter().flatten().max().unwrap_or(0))
     }
 }
 
 /// Damage that no checksum shows.
-fn fault(image: &Image, samples: &Samples, has_start: bool) -> Option<String> {
+fn fault(image: &Image, samples: &Samples, calls: &CallChunks, has_start: bool) -> Option<String> {
     let lost_chunks = samples.unreadable_chunks + if image.losses.samples == 0 { samples.missing_chunks } else { 0 };
     if !has_start {
         Some("lacks its first record, so its process's command is unknown".to_owned())
     } else if image.ends_inside_chunk && !image.had_live_file {
         Some("is cut short: its last records are lost".to_owned())
+    } else if calls.missing > 0 && image.losses.events == 0 {
+        Some(format!("is damaged: {} of its chunks of calls are missing", calls.missing))
     } else {
         (lost_chunks > 0).then(|| format!("is damaged: samples are missing from {lost_chunks} of its chunks"))
     }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
 use kymo_format::read::Image;
-use kymo_format::sample::{Context, Frame};
+use kymo_format::sample::Context;
 use rustc_hash::FxHashMap;
 
+use super::binaries::{Instruction, Modules};
+use super::generated::Generated;
 use crate::path_tree::{Node, PathTree};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,7 +43,7 @@ pub struct Leaf {
 
 #[derive(Default)]
 pub struct RawStacks {
-    pub tree: PathTree<Frame>,
+    pub tree: PathTree<Instruction>,
     pub weights_ns: FxHashMap<Leaf, u64>,
 }
 
@@ -56,7 +58,13 @@ pub struct Samples {
 }
 
 impl Samples {
-    pub fn read(image: &Image, is_wanted: impl Fn(u64) -> bool) -> Self {
+    /// `is_wanted` is given each sample's thread and tick.
+    pub fn read(
+        image: &Image,
+        modules: &Modules,
+        generated: &Generated,
+        mut is_wanted: impl FnMut(u32, u64) -> bool,
+    ) -> Self {
         let mut all = Self::default();
         let mut context = Context::new(0);
         // The nodes of the previous sample's stack, so that only the frames that changed are looked up.
@@ -66,19 +74,21 @@ impl Samples {
             all.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
             let thread = last.header.thread;
             let totals = all.by_thread.entry(thread).or_default();
+            let mut loaded = generated.at_start();
             for chunk in lane {
                 let Ok(records) = image.records(chunk) else {
                     all.unreadable_chunks += 1;
                     continue;
                 };
                 let decoded = context.decode(chunk.header.first_tick, &records, |sample, kept| {
-                    path.truncate(kept);
-                    if !is_wanted(sample.tick) {
+                    path.truncate(if loaded.advance(sample.tick) { 0 } else { kept });
+                    if !is_wanted(thread, sample.tick) {
                         return;
                     }
                     let mut stack = path.last().copied().unwrap_or_default();
                     for &frame in &sample.stack[path.len()..] {
-                        stack = all.stacks.tree.child(stack, frame);
+                        let instruction = loaded.instruction(frame).unwrap_or_else(|| modules.instruction(frame));
+                        stack = all.stacks.tree.child(stack, instruction);
                         path.push(stack);
                     }
                     let leaf = Leaf { thread, stack, reached_root: sample.reached_root };

@@ -60,6 +60,19 @@ impl Timeline {
         self.first_s + difference(from.monotonic_ns, first.monotonic_ns) / 1e9 + difference(tick, from.tick) * rate
     }
 
+    /// The first tick that is not before `time_s`.
+    pub fn tick_at(&self, time_s: f64) -> u64 {
+        // Less than a tick of any clock, and more than rounding errors.
+        const SLACK_S: f64 = 5e-11;
+        let around = self.pairs.first().map_or(0, |pair| pair.tick);
+        let (mut low, mut high) = (around.saturating_sub(1 << 62), around.saturating_add(1 << 62));
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if self.seconds(middle) < time_s - SLACK_S { (middle + 1, high) } else { (low, middle) };
+        }
+        low
+    }
+
     /// For a moment near the image's end, which another process on its host noted.
     pub fn seconds_at_realtime(&self, realtime_ns: u64) -> f64 {
         let since = |last: &ClockPair| self.seconds(last.tick) + difference(realtime_ns, last.realtime_ns) / 1e9;

@@ -35,7 +35,7 @@ impl MergedStacks {
         for (index, process) in (0..).zip(processes).filter(|(_, process)| selection.has_process(process)) {
             let whole = std::mem::take(&mut process.recorded.samples.stacks);
             let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
-            let translate = merged.tree.merge(&stacks.tree, |frame| process.recorded.modules.instruction(frame));
+            let translate = merged.tree.merge(&stacks.tree);
             merged.weights.extend(stacks.weights_ns.iter().map(|(leaf, &nanoseconds)| {
                 let stack = translate(leaf.stack);
                 (Weight { process: index, thread: leaf.thread, stack, nanoseconds }, leaf.reached_root)

@@ -4,12 +4,13 @@ use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
-    let mut rows = Aggregator::new(by, &["file", "line", "function"], &["self_s", "count"]);
+    let mut rows = Aggregator::new(by, &["file", "line", "function"], &["self_s", "count", "time_s"]);
     for (place, stacks) in analysis.profile.by_place(&analysis.job.processes, by) {
         for (leaf, nanoseconds) in stacks.leaves() {
             let key = vec![analysis.code.file(leaf).into(), leaf.line.into(), analysis.code.name(leaf).into()];
-            rows.add(place, key, &[Value::from_nanoseconds(nanoseconds), Value::Null]);
+            rows.add(place, key, &[Value::from_nanoseconds(nanoseconds), Value::Null, Value::Null]);
         }
     }
+    super::flang_lines::add(analysis, by, &mut rows);
     rows.finish()
 }

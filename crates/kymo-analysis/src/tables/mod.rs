@@ -1,9 +1,13 @@
 //! One module a table. A line in [`TableKind::ALL`] puts it in every output.
 
 mod findings;
+mod flang_lines;
 mod functions;
 mod lines;
+mod marks;
+mod messages;
 mod processes;
+mod regions;
 mod stacks;
 
 use crate::{Analysis, By, Table};
@@ -21,9 +25,13 @@ impl TableKind {
         Self { name: "functions", build: functions::build },
         Self { name: "stacks", build: stacks::build },
         Self { name: "lines", build: lines::build },
+        Self::REGIONS,
+        Self { name: "marks", build: marks::build },
+        Self { name: "messages", build: messages::build },
     ];
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
+    pub const REGIONS: Self = Self { name: "regions", build: regions::build };
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().find(|kind| kind.name.eq_ignore_ascii_case(name.trim())).copied()

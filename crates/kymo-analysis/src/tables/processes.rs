@@ -1,7 +1,6 @@
 //! One row for each exec image, or for each of its threads. Rows never merge.
 
 use crate::job::{Ending, Process, SampleTotals, Thread};
-use crate::selection::Selection;
 use crate::{Analysis, By, Table, Value};
 
 const COLUMNS: [&str; 17] = [
@@ -44,18 +43,18 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     for process in analysis.selected() {
         if by == By::Thread {
             for thread in process.threads() {
-                let measures = of_thread(process, &thread, &analysis.selection);
-                table.push(row(process, Some(thread.number), measures));
+                let measures = of_thread(process, &thread);
+                table.push(row(analysis, process, Some(thread.number), measures));
             }
         } else {
-            table.push(row(process, None, of_process(process, &analysis.selection)));
+            table.push(row(analysis, process, None, of_process(process)));
         }
     }
     table.sorted()
 }
 
-fn of_process(process: &Process, selection: &Selection) -> Measures {
-    let span = selection.clip(process.start_s, process.end_s).unwrap_or_default();
+fn of_process(process: &Process) -> Measures {
+    let span = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
     let is_whole = span == (process.start_s, process.end_s);
     let cpu = process.cpu_between(span.0, span.1);
     let threads = process.threads();
@@ -73,8 +72,8 @@ fn of_process(process: &Process, selection: &Selection) -> Measures {
     }
 }
 
-fn of_thread(process: &Process, thread: &Thread, selection: &Selection) -> Measures {
-    let span = thread.span_s.map(|(first_s, last_s)| selection.clip(first_s, last_s).unwrap_or_default());
+fn of_thread(process: &Process, thread: &Thread) -> Measures {
+    let span = thread.span_s.map(|(first_s, last_s)| process.range.clip(first_s, last_s).unwrap_or_default());
     let is_whole = span.is_some() && span == thread.span_s;
     Measures {
         threads: 1,
@@ -87,7 +86,7 @@ fn of_thread(process: &Process, thread: &Thread, selection: &Selection) -> Measu
     }
 }
 
-fn row(process: &Process, thread: Option<u32>, measures: Measures) -> Vec<Value> {
+fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Measures) -> Vec<Value> {
     let (status, exit_code, signal) = match process.ending {
         Ending::Exited(code) => ("exited", Some(code), None),
         Ending::Replaced => ("exited", None, None),
@@ -103,6 +102,7 @@ fn row(process: &Process, thread: Option<u32>, measures: Measures) -> Vec<Value>
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight_ns), samples.samples.into(), samples.incomplete_stacks.into()]);
-    row.extend([dropped_events.into(), Value::seconds(process.overhead_s(&samples))]);
+    let overhead_s = process.overhead_s(&samples) + analysis.hook_events(process, thread).overhead_s();
+    row.extend([dropped_events.into(), Value::seconds(overhead_s)]);
     row
 }

@@ -11,14 +11,29 @@ use crate::fact::{self, Fact};
 use crate::live::Losses;
 
 /// A chunk whose records are read on demand, so that no trace is ever whole in memory.
+#[derive(Clone)]
 pub struct Chunk {
     pub header: Header,
     place: Place,
 }
 
+#[derive(Clone)]
 enum Place {
     Stream { offset: u64 },
     Slot(Vec<u8>),
+}
+
+impl Chunk {
+    /// For a chunk that outlives its [`Image`]. A stream is only appended to, so what was checked is still there.
+    pub fn read<'a>(&'a self, stream: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        match &self.place {
+            Place::Slot(records) => Ok(records),
+            Place::Stream { offset } => {
+                buffer.resize(self.header.length as usize, 0);
+                stream.read_exact_at(buffer, *offset).map(|()| &buffer[..])
+            }
+        }
+    }
 }
 
 pub struct Image {

@@ -1,13 +1,15 @@
 //! The summary: one screen, whatever the size of the job.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
-use kymo_analysis::{Analysis, Ending, Finding, Overview, symbols};
+use kymo_analysis::{Analysis, By, Ending, Finding, Overview, Paused, Table, TableKind, Value, symbols};
 
 use super::columns::{Align, aligned, printable};
 
 const WIDTH: usize = 100;
 const FUNCTIONS: usize = 10;
+const REGIONS: usize = 5;
 const MOST_FINDINGS: usize = 4;
 /// With more ranks, the columns are their spread.
 const MOST_RANK_COLUMNS: usize = 4;
@@ -18,11 +20,26 @@ const NOTABLE_BLOCKED_SHARE: f64 = 0.2;
 const NOTABLE_BLOCKED_S: f64 = 0.1;
 
 pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>) -> String {
-    let overview = analysis.overview(functions.unwrap_or(FUNCTIONS));
+    let (regions, region) = (analysis.table(TableKind::REGIONS, By::Job), analysis.selection().region.as_deref());
+    let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
+    // The two lists share the screen.
+    let mut overview = analysis.overview(functions.unwrap_or(FUNCTIONS - shown_regions));
+    if region.is_some() {
+        // It raises no samples, so its share in the region is unknown.
+        overview.system.fill(0.0);
+    }
     let path = printable(&experiment.to_string_lossy());
     let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
-    let parts =
-        [header(&overview), findings(analysis.findings(), &report), hottest(&overview), notes(&overview, &report)];
+    let parts = [
+        header(&overview),
+        findings(analysis.findings(), &report),
+        hottest(&overview),
+        match region {
+            Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
+            None => measured(&regions),
+        },
+        notes(&overview, &report, shown_regions > 0),
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -128,11 +145,52 @@ fn cells(ranks: &[Option<u32>], seconds: &[f64], all_s: f64) -> Vec<(String, Str
     cells
 }
 
-fn notes(overview: &Overview, report: &str) -> String {
+/// The regions with the most self time, and the throttled ones with the most calls.
+fn measured(regions: &Table) -> String {
+    let (mut timed, mut throttled) = (Vec::new(), Vec::new());
+    for row in regions.rows() {
+        let [Value::Text(name), Value::Text(kind), calls, self_s, total_s, ..] = &row[..] else { continue };
+        let name = cut(&if kind == "user" { name.clone() } else { symbols::shorten(name) }, NAME_CHARACTERS);
+        let count = if let Value::Integer(calls) = calls { calls.to_string() } else { "-".to_owned() };
+        match (self_s, total_s) {
+            (Value::Number(self_s), Value::Number(total_s)) => {
+                timed.push(vec![name, count, format!("{self_s:.3}"), format!("{total_s:.3}")]);
+            }
+            _ => throttled.push((Reverse(calls), vec![name, count, "-".to_owned(), "throttled".to_owned()])),
+        }
+    }
+    let throttled_count = throttled.len();
+    throttled.sort();
+    throttled.truncate(REGIONS.saturating_sub(timed.len()).max(1));
+    timed.truncate(REGIONS - throttled.len());
+    let mut rows = vec![["Measured wall seconds", "calls", "self", "total"].map(String::from).to_vec()];
+    rows.extend(timed.into_iter().chain(throttled.into_iter().map(|(_, row)| row)));
+    if rows.len() == 1 {
+        return String::new();
+    }
+    let mut text = aligned(&rows, &[Align::Left, Align::Right, Align::Right, Align::Right]);
+    if throttled_count > 0 {
+        let which = counted(throttled_count, "throttled name is", "throttled names are");
+        text += &format!("{which} only counted, and the time stays with the caller. --budget off times all.\n");
+    }
+    text
+}
+
+fn paused_note(paused: Paused) -> String {
+    let Paused { paused_s, wall_s, .. } = paused;
+    if paused.is_never_resumed {
+        "Recording began paused and was never resumed. Call collector_resume, or see --signal and --window.".to_owned()
+    } else {
+        let state = if paused.is_stopped { "paused or ended" } else { "paused" };
+        format!("Recording was {state} for {paused_s:.2} s of {wall_s:.2} s. That time is in no function or region.")
+    }
+}
+
+fn notes(overview: &Overview, report: &str, has_regions: bool) -> String {
     if overview.processes == 0 {
         return String::new();
     }
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(overview.paused.map(paused_note));
     if let Some((name, blocked_s, wall_s)) = &overview.blocked
         && *blocked_s > NOTABLE_BLOCKED_S.max(wall_s * NOTABLE_BLOCKED_SHARE)
     {
@@ -153,22 +211,32 @@ fn notes(overview: &Overview, report: &str) -> String {
     if overview.is_perf_refused {
         notes.push("Perf events were refused, so samples came from the coarser CPU-time timer.".to_owned());
     }
-    notes.push(match overview.samples {
-        0 if overview.is_sampling_off => "No samples: --rate was 0.".to_owned(),
-        0 => format!("No samples in {:.3} s of CPU time.", overview.cpu_s),
-        samples => format!(
+    match overview.samples {
+        0 if overview.is_sampling_off => notes.push("No samples: --rate was 0.".to_owned()),
+        0 => notes.push(format!("No samples in {:.3} s of CPU time.", overview.cpu_s)),
+        _ => {}
+    }
+    let costs = [(overview.samples, "sample", "samples"), (overview.events, "event", "events")];
+    let costs: Vec<String> = costs
+        .into_iter()
+        .filter(|cost| cost.0 > 0)
+        .map(|(count, one, many)| counted(count as usize, one, many))
+        .collect();
+    if !costs.is_empty() {
+        notes.push(format!(
             "Profiling cost about {:.3} s, {:.1}% of the CPU time, for {}.",
             overview.overhead_s,
             100.0 * overview.overhead_s / overview.cpu_s.max(overview.overhead_s).max(f64::MIN_POSITIVE),
-            counted(samples as usize, "sample", "samples"),
-        ),
-    });
+            costs.join(" and "),
+        ));
+    }
+    let regions = if has_regions { "--table regions, " } else { "" };
     match overview.hottest.first() {
         Some(_) => notes.extend([
             format!("Next: {report} --tree"),
-            "      or --table functions, --callers FUNCTION, --source FUNCTION".to_owned(),
+            format!("      or {regions}--table functions, --callers FUNCTION, --source FUNCTION"),
         ]),
-        None => notes.push(format!("Next: {report} --table processes")),
+        None => notes.push(format!("Next: {report} --table {}", if has_regions { "regions" } else { "processes" })),
     }
     notes.iter().map(|note| printable(note) + "\n").collect()
 }

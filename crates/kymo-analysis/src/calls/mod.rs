@@ -1,0 +1,105 @@
+//! Measured time: the calls of instrumented functions and regions, and what Flang's hooks add to them.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `catalog` | Gives each id the name that is shown, and decides which names are timed. |
+//! | `replay` | Turns a lane's events into spans. Whatever needs calls is one of its visitors. |
+//! | `fold` | Sums spans by name, a run of chunks at a time. |
+//! | `flang_lines`, `transfers` | Time lines, and match the message hooks. |
+//! | `inside` | Finds the samples that one region covers. |
+
+mod catalog;
+mod flang_lines;
+mod fold;
+mod inside;
+mod replay;
+mod stopwatch;
+mod transfers;
+
+use std::collections::BTreeMap;
+
+use kymo_format::counts::ANY_THREAD;
+use kymo_format::fact::Name;
+use rayon::prelude::*;
+
+pub use catalog::{Catalog, RegionId};
+use flang_lines::{LineTimer, LineTotals};
+use fold::Folded;
+pub use inside::keep_samples_inside;
+use replay::Lane;
+use stopwatch::Windows;
+use transfers::TransferMatcher;
+pub use transfers::{Direction, Transfers};
+
+use crate::Analysis;
+use crate::job::Process;
+
+/// What one hook costs, as measured on a recursive function. A call is two.
+const RECORDED_EVENT_S: f64 = 18e-9;
+const COUNTED_EVENT_S: f64 = 3e-9;
+
+/// What one thread's calls add up to, in the selected time.
+pub struct Measured {
+    pub thread: u32,
+    pub folded: Folded,
+    /// By the id of a line's name.
+    pub lines: BTreeMap<u32, LineTotals>,
+    pub transfers: Transfers,
+}
+
+impl Analysis {
+    /// The first use replays the calls of all selected processes.
+    pub(crate) fn measured(&self, process: &Process) -> &[Measured] {
+        let of = |process| if self.selection.has_process(process) { measure(process, &self.catalog) } else { vec![] };
+        &self.measured.get_or_init(|| self.job.processes.par_iter().map(of).collect())[process.index]
+    }
+
+    /// The hooks that were recorded and those that were only counted, in one thread or in all.
+    pub(crate) fn hook_events(&self, process: &Process, thread: Option<u32>) -> HookEvents {
+        let is_wanted = |number| thread.is_none_or(|thread| thread == number);
+        let lanes = self.measured(process).iter().filter(|lane| is_wanted(lane.thread));
+        let counts = process.recorded.names.counted().filter(|(count, _)| is_wanted(count.thread));
+        let counted = counts.filter(|_| process.is_whole()).map(|(count, name)| match name.kind {
+            Name::FUNCTION | Name::REGION | Name::FORT_FUNCTION => count.count.saturating_mul(2),
+            _ => count.count,
+        });
+        HookEvents {
+            recorded: lanes.map(|lane| lane.folded.events).sum(),
+            counted: counted.fold(0, u64::saturating_add),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct HookEvents {
+    pub recorded: u64,
+    pub counted: u64,
+}
+
+impl HookEvents {
+    pub fn overhead_s(self) -> f64 {
+        self.recorded as f64 * RECORDED_EVENT_S + self.counted as f64 * COUNTED_EVENT_S
+    }
+}
+
+/// Whether a count means that its name was throttled.
+pub fn is_throttling(thread: u32) -> bool {
+    thread != ANY_THREAD
+}
+
+fn measure(process: &Process, catalog: &Catalog) -> Vec<Measured> {
+    if process.recorded.calls.lanes.is_empty() {
+        return Vec::new();
+    }
+    let (meanings, windows) = (catalog.meanings(process), Windows::of(process));
+    let measure_lane = |lane: Lane| {
+        let folded = fold::lane(&lane, &meanings, catalog.regions().len(), &windows);
+        let mut flang = (LineTimer::new(&meanings, &windows), TransferMatcher::new(&windows));
+        // A current line or a message in flight is in no chunk's first record, so these take the lane in one piece.
+        if folded.has_flang_events {
+            lane.replay(&mut flang);
+        }
+        Measured { thread: lane.thread(), folded, lines: flang.0.finish(), transfers: flang.1.finish() }
+    };
+    Vec::from_iter(Lane::all_of(process)).into_par_iter().map(measure_lane).collect()
+}

@@ -1,0 +1,35 @@
+//! A launch's filters, and which of the program's descendants they keep.
+
+use std::io::ErrorKind;
+
+use kymo_format::filters::Filters;
+use kymo_format::layout;
+use kymo_format::read::Launch;
+use regex_lite::Regex;
+
+#[derive(Default)]
+pub struct LaunchFilters {
+    pub filters: Filters,
+    follow: Option<Regex>,
+}
+
+impl LaunchFilters {
+    /// The error is a sentence.
+    pub fn read(launch: &Launch) -> Result<Self, String> {
+        let path = launch.directory.join(layout::FILTERS);
+        let parse = |file: Vec<u8>| {
+            let filters: Filters = serde_json::from_slice(&file).ok()?;
+            Some(Self { follow: filters.follow.as_deref().map(Regex::new).transpose().ok()?, filters })
+        };
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            file => (file.ok().and_then(parse))
+                .ok_or_else(|| format!("{} is damaged, so its filters are not applied.", path.display())),
+        }
+    }
+
+    /// Whether a descendant that runs the program at `path` is kept.
+    pub fn follows(&self, path: &str) -> bool {
+        self.follow.as_ref().is_none_or(|follow| follow.is_match(path.rsplit('/').next().unwrap_or(path)))
+    }
+}

@@ -1,0 +1,33 @@
+//! Transfers between ranks, and local copies.
+
+use crate::aggregate::Aggregator;
+use crate::calls::Direction;
+use crate::{Analysis, By, Table};
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let mut rows = Aggregator::new(by, &["sender", "receiver", "kind"], &["count", "bytes", "time_s"]);
+    add_flang(analysis, by, &mut rows);
+    rows.finish()
+}
+
+fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {
+    for process in analysis.selected() {
+        let local = Some(process.rank.unwrap_or(0));
+        for lane in analysis.measured(process) {
+            for (&direction, totals) in &lane.transfers.totals {
+                let (sender, receiver, kind) = match direction {
+                    Direction::To(peer) => (local, u32::try_from(peer).ok(), "fort"),
+                    Direction::From(peer) => (u32::try_from(peer).ok(), local, "fort_recv"),
+                    Direction::Local => (local, local, "copy"),
+                };
+                let time_s = process.recorded.timeline.duration_s(totals.ticks);
+                let key = vec![sender.into(), receiver.into(), kind.into()];
+                rows.add(
+                    by.place(process, lane.thread),
+                    key,
+                    &[totals.count.into(), totals.bytes.into(), time_s.into()],
+                );
+            }
+        }
+    }
+}

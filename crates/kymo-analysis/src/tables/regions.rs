@@ -1,0 +1,34 @@
+//! Measured time in each instrumented function and region.
+
+use crate::aggregate::Aggregator;
+use crate::calls::RegionId;
+use crate::{Analysis, By, Table, Value};
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let mut rows = Aggregator::new(by, &["name", "kind"], &["calls", "self_s", "total_s", "throttled"]);
+    for process in analysis.selected() {
+        let mut add = |thread, id, calls: u64, ticks: [u64; 2]| {
+            let region = analysis.catalog.region(id);
+            let is_throttled = region.counted.is_throttled;
+            let [self_s, total_s] =
+                ticks.map(|ticks| (!is_throttled).then(|| process.recorded.timeline.duration_s(ticks)));
+            let calls = Some(calls).filter(|_| !region.counted.is_unplaced);
+            let measures: [Value; 4] = [calls.into(), self_s.into(), total_s.into(), is_throttled.into()];
+            rows.add(by.place(process, thread), vec![region.name.into(), region.kind.name().into()], &measures);
+        };
+        for lane in analysis.measured(process) {
+            for (&id, totals) in &lane.folded.regions {
+                add(lane.thread, id, totals.calls, [totals.self_ticks, totals.total_ticks]);
+            }
+        }
+        for (count, _) in process.recorded.names.counted().filter(|(_, name)| name.is_region()) {
+            let meaning = analysis.catalog.meaning(process, count.id);
+            let is_shown = process.is_whole() || analysis.catalog.region(meaning.region).counted.is_unplaced;
+            if meaning.region != RegionId::NONE && is_shown {
+                let calls = if meaning.called == RegionId::NONE { 0 } else { count.count };
+                add(count.thread, meaning.region, calls, [0; 2]);
+            }
+        }
+    }
+    rows.finish()
+}
