@@ -147,8 +147,8 @@ fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Resul
         warn(format!("cannot write {experiment}: {error}; the recording is incomplete, so free some space or use -o"));
     } else if launch.images.is_empty() {
         warn(format!(
-            "no process was recorded in {experiment}: the program is static or privileged, ended before kymo's \
-             library loaded, or could not write there; see `kymo doctor`"
+            "no process was recorded in {experiment}: the program is static, privileged or built with \
+             the thread or memory sanitizer, ended before kymo's library loaded, or could not write there; see `kymo doctor`"
         ));
     }
     if !request.settings.has(Settings::NO_ARCHIVE) {

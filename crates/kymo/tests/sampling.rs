@@ -211,6 +211,17 @@ fn a_program_under_address_sanitizer_is_sampled() {
     scratch.assert_unharmed(&[], &[&program]).assert_burned("posix_thread", 0.3);
 }
 
+#[test]
+fn other_sanitizers_run_as_they_do_alone() {
+    let scratch = Scratch::new();
+    for sanitizer in ["-fsanitize=leak", "-fsanitize=thread"] {
+        let program = scratch.compile("gcc", "burn.c", &["-O2", "-g", sanitizer]);
+        // The thread sanitizer needs an address space that is not randomised much.
+        let run = scratch.kymo_run(&["-q", "--force"], &["setarch", "-R", &program, "0.2"]).succeed();
+        assert_eq!(run.stderr, "", "{sanitizer}");
+    }
+}
+
 /// The timer component and the clock pairs of an experiment's only image.
 fn recorded_clock(profile: &Profile) -> (Component, Vec<ClockPair>) {
     let (mut component, mut pairs) = (None, Vec::new());

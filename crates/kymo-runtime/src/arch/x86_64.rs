@@ -148,6 +148,19 @@ macro_rules! call_with_argument_list {
     };
 }
 
+/// A function that was loaded with the program, if there is one. A failed `dlsym` would allocate its message.
+macro_rules! weak_function {
+    ($symbol:literal) => {{
+        let address: usize;
+        // SAFETY: reads the loader's table, where an absent weak symbol is null.
+        unsafe {
+            core::arch::asm!(concat!(".weak ", $symbol), concat!("mov {}, [rip + ", $symbol, "@GOTPCREL]"),
+                out(reg) address, options(nostack, readonly, preserves_flags));
+            core::mem::transmute::<usize, Option<unsafe extern "C" fn()>>(address)
+        }
+    }};
+}
+
 /// Declares a module with `get` and `set` for one thread-local reference, at first `None`.
 ///
 /// `thread_local!` would go through `__tls_get_addr`, which can allocate. This is the initial-exec model.

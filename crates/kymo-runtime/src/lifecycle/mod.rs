@@ -7,6 +7,7 @@ mod environment;
 mod exec;
 mod exit;
 mod helper;
+mod sanitizers;
 mod start;
 mod thread_creation;
 mod threads;

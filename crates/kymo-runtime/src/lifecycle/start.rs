@@ -10,7 +10,7 @@ use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
 
 use super::environment::{self, Entries};
-use super::{children, exec, exit, helper, threads};
+use super::{children, exec, exit, helper, sanitizers, threads};
 use crate::os::published::Published;
 use crate::os::text::{self, PATH_BYTES, Text};
 use crate::os::{self, file, memory};
@@ -51,6 +51,7 @@ unsafe fn start_once(entries: Entries) {
 }
 
 unsafe fn start(entries: Entries) -> Option<()> {
+    sanitizers::prepare().then_some(())?;
     exec::look_up_next();
     children::look_up_next();
     // SAFETY: the caller's promise.
@@ -136,10 +137,4 @@ unsafe extern "C" fn in_forked_child() {
             begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
         }
     });
-}
-
-/// AddressSanitizer refuses to run behind a preloaded library unless told that this is all right.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
-extern "C" fn __asan_default_options() -> *const c_char {
-    c"verify_asan_link_order=0".as_ptr()
 }
