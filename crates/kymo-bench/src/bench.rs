@@ -1,0 +1,85 @@
+//! What every case needs: its programs built, and commands run alone, under kymo or under MPI.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::run::{Run, Running};
+
+/// Where kymo records, in a run's directory.
+pub const EXPERIMENT: &str = "experiment";
+/// Two ranks on a core each, kept to shared memory and loopback.
+const MPIRUN: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to core:overload-allowed \
+                      --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -np 2";
+
+pub struct Bench {
+    kymo: String,
+    is_quick: bool,
+    directory: TempDir,
+}
+
+impl Bench {
+    pub fn new(kymo: &Path, is_quick: bool) -> Result<Self> {
+        let directory = tempfile::Builder::new().prefix("kymo-bench-").tempdir()?;
+        let bench = Self { kymo: text(kymo)?, is_quick, directory };
+        // The first run unpacks the runtime, which no later one does.
+        bench.run(&bench.under_kymo(&[], &["true"]))?;
+        Ok(bench)
+    }
+
+    pub fn size<T>(&self, full: T, quick: T) -> T {
+        if self.is_quick { quick } else { full }
+    }
+
+    pub fn rounds(&self, full: usize) -> usize {
+        self.size(full, 2)
+    }
+
+    /// Builds `programs/NAME.c`, and gives the result's path.
+    pub fn compile(&self, compiler: &str, name: &str, flags: &[&str]) -> Result<String> {
+        let source = format!("{}/programs/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let (_, output) = tempfile::Builder::new().prefix(name).tempfile_in(&self.directory)?.keep()?;
+        let output = text(&output)?;
+        self.run(&[&[compiler, "-O2", "-g", &source, "-o", &output], flags].concat())?;
+        Ok(output)
+    }
+
+    pub fn under_kymo<'a>(&'a self, options: &[&'a str], program: &[&'a str]) -> Vec<&'a str> {
+        [&[&self.kymo, "run", "-q", "-o", EXPERIMENT], options, &["--"], program].concat()
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).env("KYMO_CACHE", self.directory.path().join("cache"));
+        // Cargo's library path would lengthen every program's start.
+        command.env_remove("LD_LIBRARY_PATH").env("LC_ALL", "C");
+        command.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
+        command
+    }
+
+    pub fn run(&self, words: &[&str]) -> Result<Run> {
+        Running::start(self.command(words))?.finish()
+    }
+
+    pub fn mpirun(&self, program: &[&str]) -> Result<Run> {
+        self.run(&MPIRUN.split_whitespace().chain(program.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// One table of what `recorded` recorded, as JSON.
+    pub fn report(&self, recorded: &Run, table: &str) -> Result<Run> {
+        self.run(&[&self.kymo, "report", &text(&recorded.path(EXPERIMENT))?, "--table", table, "--format", "json"])
+    }
+}
+
+/// The rows of a [`Bench::report`] that have `text` in `column`.
+pub fn rows_with(report: &Run, column: &str, text: &str) -> Result<Vec<Value>> {
+    let rows: Vec<Value> = serde_json::from_str(&report.stdout)?;
+    Ok(rows.into_iter().filter(|row| row[column] == text).collect())
+}
+
+pub fn text(path: &Path) -> Result<String> {
+    path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()))
+}

@@ -1,0 +1,50 @@
+//! One module a case.
+
+mod calls;
+mod memory;
+mod mpi;
+mod overhead;
+mod sampling;
+mod startup;
+
+use std::fmt;
+
+use anyhow::Result;
+
+use crate::bench::Bench;
+use crate::figure::Figure;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Case {
+    /// The time and bytes that a sample takes
+    Sampling,
+    /// Recording an empty program, against uftrace
+    Startup,
+    /// Extra memory a process and a thread
+    Memory,
+    /// Function hooks, against the floor and uftrace
+    Calls,
+    /// How much LAMMPS and Quantum ESPRESSO slow down
+    Overhead,
+    /// Latency added to a message, against EZTrace
+    Mpi,
+}
+
+impl Case {
+    pub fn measure(self, bench: &Bench) -> Result<Vec<Figure>> {
+        match self {
+            Self::Sampling => sampling::measure(bench),
+            Self::Startup => startup::measure(bench),
+            Self::Memory => memory::measure(bench),
+            Self::Calls => calls::measure(bench),
+            Self::Overhead => overhead::measure(bench),
+            Self::Mpi => mpi::measure(bench),
+        }
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
