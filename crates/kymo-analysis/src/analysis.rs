@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use crate::calls::{self, Catalog, Measured};
 use crate::code::Code;
 use crate::job::{Job, Process};
+use crate::line_counts::CountedCode;
 use crate::profile::{MergedStacks, Profile};
 use crate::ranks::Ranks;
 use crate::selection::{Selection, spelling};
@@ -29,6 +30,7 @@ pub struct Analysis {
     pub(crate) selection: Selection,
     pub(crate) job: Job,
     pub(crate) code: Code,
+    pub(crate) counted_code: CountedCode,
     pub(crate) profile: Profile,
     pub(crate) catalog: Catalog,
     /// For each process, once something has needed its calls.
@@ -53,8 +55,9 @@ impl Analysis {
         let stacks = MergedStacks::take_from(&mut job.processes, &selection);
         let mut code = Code::resolve(&job.binaries, stacks.instructions().chain(job.named_instructions()), &search);
         let profile = stacks.name(&mut code, options.internals);
+        let counted_code = CountedCode::read(&job, &selection, &search);
         let catalog = Catalog::new(&job, &code, &selection);
-        Ok(Self { selection, job, code, profile, catalog, measured: OnceLock::new() })
+        Ok(Self { selection, job, code, counted_code, profile, catalog, measured: OnceLock::new() })
     }
 
     /// As asked for, with labels and the region spelt as they were recorded where they are known.

@@ -14,6 +14,7 @@ mod code;
 mod filters;
 mod findings;
 mod job;
+mod line_counts;
 mod overview;
 mod path_tree;
 mod profile;

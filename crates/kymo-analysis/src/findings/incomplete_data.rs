@@ -35,6 +35,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(notices(analysis));
     texts.extend(missed_by_sampling(analysis));
     texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));
+    texts.extend(first_few(analysis.counted_code.problems.iter(), "gaps are in the line counts"));
     texts.extend(incomplete_stacks(analysis));
     texts.extend(hooks::from_facts(analysis));
     if of_calls_too {

@@ -3,6 +3,7 @@
 //! A wrong name is worse than none, so a file is read only once it is known to be the build that ran, and code
 //! that nothing names reads `[MODULE+0xADDRESS]`.
 
+pub(crate) mod blocks;
 mod cache;
 mod declarations;
 mod demangle;
@@ -12,6 +13,7 @@ mod fortran;
 mod locate;
 mod mapped_file;
 mod openmp;
+mod optimisation;
 mod plt;
 mod shorten;
 mod symbol_table;

@@ -10,18 +10,22 @@ use super::entry_point::ENDBR64;
 const BND_PREFIX: &[u8] = &[0xf2];
 const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
 
-/// Each stub's addresses and the symbol that it jumps to.
-pub fn stubs<'data>(file: &object::File<'data>) -> Vec<(Range<u64>, &'data str)> {
+/// The symbol whose address the loader puts in each slot.
+pub fn slots<'data>(file: &object::File<'data>) -> HashMap<u64, &'data str> {
     let Some(symbols) = file.dynamic_symbol_table().filter(|_| file.architecture() == Architecture::X86_64) else {
-        return Vec::new();
+        return HashMap::new();
     };
-    let slots: HashMap<u64, &str> = (file.dynamic_relocations().into_iter().flatten())
+    (file.dynamic_relocations().into_iter().flatten())
         .filter_map(|(slot, relocation)| match relocation.target() {
             RelocationTarget::Symbol(index) => Some((slot, symbols.symbol_by_index(index).ok()?.name().ok()?)),
             _ => None,
         })
-        .collect();
+        .collect()
+}
 
+/// Each stub's addresses and the symbol that it jumps to.
+pub fn stubs<'data>(file: &object::File<'data>) -> Vec<(Range<u64>, &'data str)> {
+    let slots = slots(file);
     let mut stubs = Vec::new();
     for name in [".plt", ".plt.sec", ".plt.got"] {
         let Some(section) = file.section_by_name(name) else { continue };

@@ -1,5 +1,6 @@
 //! Gives each address the best name there is: from DWARF, else a symbol, else its unwind range.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::{Context, Location};
@@ -12,7 +13,7 @@ use super::fortran::Dialect;
 use super::locate::{Elf, Files};
 use super::symbol_table::{Kind, SymbolTable};
 use super::unwind_ranges::UnwindRanges;
-use super::{SourceFrame, demangle};
+use super::{SourceFrame, demangle, optimisation};
 
 /// How much some files can tell, least first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -108,6 +109,45 @@ impl Symbolizer<'_> {
         entries.sort_unstable();
         entries.dedup();
         entries
+    }
+
+    /// The code of each function, ascending. A function's cold part is one of its own.
+    pub fn function_ranges(&self) -> Vec<Range<u64>> {
+        let range_of = |start| match self.symbols.containing(start) {
+            Some(symbol) => Some(symbol.range.clone()).filter(|_| symbol.kind != Kind::Stub),
+            None => self.ranges.starting_at(start).cloned(),
+        };
+        let mut ranges: Vec<_> = self.symbols.starts().chain(self.ranges.starts()).filter_map(range_of).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup();
+        ranges
+    }
+
+    /// Where a function and its PLT stubs begin.
+    pub fn addresses_of(&self, name: &str) -> Vec<u64> {
+        self.symbols
+            .starts()
+            .filter(|&start| self.symbols.containing(start).is_some_and(|it| it.name == name))
+            .collect()
+    }
+
+    /// Where rows of the line table begin, ascending.
+    pub fn line_starts(&self, code: &Range<u64>) -> Vec<u64> {
+        let rows = self.lines.as_ref().and_then(|lines| lines.find_location_range(code.start, code.end).ok());
+        rows.into_iter().flatten().map(|(start, ..)| start).filter(|start| code.contains(start)).collect()
+    }
+
+    /// Tells apart the inlined copies of functions within one unit. Innermost first.
+    pub fn copies(&self, address: u64) -> Vec<usize> {
+        let frames = self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
+        let Some(mut frames) = frames else { return Vec::new() };
+        std::iter::from_fn(|| Some(frames.next().ok()??.dw_die_offset?.0)).collect()
+    }
+
+    pub fn is_optimised(&self, address: u64) -> bool {
+        let unit = self.lines.as_ref().and_then(|lines| lines.find_dwarf_and_unit(address).skip_all_loads());
+        let function = self.copies(address).pop().map(gimli::UnitOffset);
+        unit.zip(function).and_then(|(unit, function)| optimisation::is_on(unit, function)).unwrap_or(false)
     }
 
     /// Innermost first. Empty where DWARF is absent or damaged.

@@ -1,6 +1,7 @@
 //! Sampled time on each source line. A function without lines has one row, so that the sum is the whole.
 
 use crate::aggregate::Aggregator;
+use crate::line_counts::LineCount;
 use crate::{Analysis, By, Table, Value};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
@@ -12,5 +13,9 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         }
     }
     super::flang_lines::add(analysis, by, &mut rows);
+    for LineCount { place, frame, count } in analysis.line_counts(by) {
+        let key = vec![frame.file.as_deref().into(), frame.line.into(), frame.function.as_str().into()];
+        rows.add(place, key, &[Value::from_nanoseconds(0), count.into(), Value::Null]);
+    }
     rows.finish()
 }

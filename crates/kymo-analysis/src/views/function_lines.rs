@@ -1,4 +1,4 @@
-//! Sampled time on each line of one function.
+//! Sampled time on each line of one function, and how often it ran.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,8 @@ use crate::profile::FunctionTime;
 use crate::{Analysis, By, Table, Value};
 
 impl Analysis {
-    /// `file`, `line`, `self_s` and `total_s`, in the order of the source. A line's total includes what it calls.
+    /// `file`, `line`, `self_s`, `total_s` and `count`, in the order of the source.
+    /// A line's total includes what it calls.
     pub fn function_lines(&self, function: &str) -> Table {
         let mut lines: BTreeMap<(Option<&str>, Option<u32>), FunctionTime> = BTreeMap::new();
         for stacks in self.profile.by_place(&self.job.processes, By::Job).values() {
@@ -20,10 +21,19 @@ impl Analysis {
                 }
             }
         }
-        let mut table = Table::new(&["file", "line", "self_s", "total_s"]);
+        let mut counts: BTreeMap<_, u64> = BTreeMap::new();
+        for counted in self.line_counts(By::Job).filter(|counted| counted.frame.function == function) {
+            let line = (counted.frame.file.as_deref(), counted.frame.line);
+            lines.entry(line).or_default();
+            if let Some(count) = counted.count {
+                let sum = counts.entry(line).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        }
+        let mut table = Table::new(&["file", "line", "self_s", "total_s", "count"]);
         for ((file, line), time) in lines {
             let [self_s, total_s] = [time.self_ns, time.total_ns].map(Value::from_nanoseconds);
-            table.push(vec![file.into(), line.into(), self_s, total_s]);
+            table.push(vec![file.into(), line.into(), self_s, total_s, counts.get(&(file, line)).copied().into()]);
         }
         table
     }

@@ -13,6 +13,10 @@ use crate::Analysis;
 impl Analysis {
     /// Every function on a sampled stack.
     pub fn function_names(&self) -> BTreeSet<&str> {
-        self.profile.locations().map(|location| self.code.name(location)).collect()
+        self.profile
+            .locations()
+            .map(|location| self.code.name(location))
+            .chain(self.counted_code.function_names())
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A function's source, with the time on each line.
+//! A function's source, with the time on each line and how often it ran.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -31,7 +31,12 @@ impl FromStr for SourceMap {
     }
 }
 
-/// `lines` has the columns `file`, `line`, `self_s` and `total_s`. `recorded` is when the run began.
+struct LineFigures {
+    seconds: [f64; 2],
+    count: Option<u64>,
+}
+
+/// `lines` has the columns `file`, `line`, `self_s`, `total_s` and `count`. `recorded` is when the run began.
 pub fn source(
     out: &mut dyn Write,
     function: &str,
@@ -39,14 +44,15 @@ pub fn source(
     maps: &[SourceMap],
     recorded: Option<SystemTime>,
 ) -> io::Result<()> {
-    let mut files: BTreeMap<&str, BTreeMap<u64, [f64; 2]>> = BTreeMap::new();
+    let mut files: BTreeMap<&str, BTreeMap<u64, LineFigures>> = BTreeMap::new();
     let mut unplaced_s = 0.0;
     for row in lines.rows() {
         match &row[..] {
-            [Value::Text(file), Value::Integer(line), Value::Number(self_s), Value::Number(total_s)] => {
-                files.entry(file).or_default().insert(*line, [*self_s, *total_s]);
+            [Value::Text(file), Value::Integer(line), Value::Number(self_s), Value::Number(total_s), count] => {
+                let count = if let Value::Integer(count) = count { Some(*count) } else { None };
+                files.entry(file).or_default().insert(*line, LineFigures { seconds: [*self_s, *total_s], count });
             }
-            [.., Value::Number(total_s)] => unplaced_s += total_s,
+            [.., Value::Number(total_s), _] => unplaced_s += total_s,
             _ => {}
         }
     }
@@ -89,19 +95,23 @@ fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn listing(text: &str, times: &BTreeMap<u64, [f64; 2]>) -> String {
+fn listing(text: &str, times: &BTreeMap<u64, LineFigures>) -> String {
     let lines: Vec<&str> = text.lines().collect();
     let around =
         |&line: &u64| line.saturating_sub(CONTEXT_LINES).max(1)..=(line + CONTEXT_LINES).min(lines.len() as u64);
     let shown: BTreeSet<u64> = times.keys().flat_map(around).chain(times.keys().copied()).collect();
-    let mut rows = vec![["self_s", "total_s", "line", ""].map(String::from).to_vec()];
+    let mut rows = vec![["count", "self_s", "total_s", "line", ""].map(String::from).to_vec()];
     for &line in &shown {
         if Some(&line) != shown.first() && !shown.contains(&(line - 1)) {
-            rows.push(["", "", "...", ""].map(String::from).to_vec());
+            rows.push(["", "", "", "...", ""].map(String::from).to_vec());
         }
-        let [self_s, total_s] = times.get(&line).map(|time| time.map(|it| format!("{it:.3}"))).unwrap_or_default();
+        let [self_s, total_s] =
+            times.get(&line).map(|time| time.seconds.map(|it| format!("{it:.3}"))).unwrap_or_default();
         let code = lines.get((line as usize).wrapping_sub(1)).unwrap_or(&"");
-        rows.push(vec![self_s, total_s, line.to_string(), code.replace('\t', "    ")]);
+        let count = times.get(&line).and_then(|time| time.count).map(|it| it.to_string()).unwrap_or_default();
+        rows.push(vec![count, self_s, total_s, line.to_string(), code.replace('\t', "    ")]);
     }
-    aligned(&rows, &[Align::Right, Align::Right, Align::Right, Align::Left])
+    let first = usize::from(times.values().all(|time| time.count.is_none()));
+    let rows: Vec<_> = rows.iter().map(|row| row[first..].to_vec()).collect();
+    aligned(&rows, &[Align::Right, Align::Right, Align::Right, Align::Right, Align::Left][first..])
 }

@@ -1,0 +1,31 @@
+//! The ways by which a binary's code reaches the coverage hook.
+
+use iced_x86::Instruction;
+
+use crate::symbols::plt;
+use crate::symbols::symbolizer::Symbolizer;
+
+const NAME: &str = "__sanitizer_cov_trace_pc";
+
+pub struct Hook {
+    /// Its own, and those of its PLT stubs.
+    addresses: Vec<u64>,
+    /// What `-fno-plt` calls it through.
+    slots: Vec<u64>,
+}
+
+impl Hook {
+    pub fn find(file: &object::File, symbolizer: &Symbolizer) -> Option<Self> {
+        let slots = plt::slots(file).into_iter().filter(|&(_, name)| name == NAME).map(|(slot, _)| slot).collect();
+        Some(Self { addresses: symbolizer.addresses_of(NAME), slots })
+            .filter(|hook| !hook.addresses.is_empty() || !hook.slots.is_empty())
+    }
+
+    /// Not true of the jump that a function's last call may become: that leaves no return address to count by.
+    pub fn is_called_by(&self, instruction: &Instruction) -> bool {
+        if instruction.is_call_near_indirect() {
+            return instruction.is_ip_rel_memory_operand() && self.slots.contains(&instruction.ip_rel_memory_address());
+        }
+        instruction.is_call_near() && self.addresses.contains(&instruction.near_branch_target())
+    }
+}

@@ -1,0 +1,16 @@
+//! Whether a function was compiled with optimisation, as far as its debug information tells.
+
+use gimli::{DW_AT_GNU_all_call_sites, DW_AT_call_all_calls, DW_AT_producer, UnitOffset, UnitRef};
+
+use super::dwarf::Reader;
+
+pub fn is_on(unit: UnitRef<Reader>, function: UnitOffset) -> Option<bool> {
+    let root = unit.entry(unit.header.root_offset()).ok()?;
+    let producer = unit.attr_string(root.attr_value(DW_AT_producer)?).ok()?.to_string_lossy();
+    if producer.starts_with("GNU ") {
+        return Some(producer.split(' ').rfind(|flag| flag.starts_with("-O")).is_some_and(|level| level != "-O0"));
+    }
+    // clang lists no flags, but describes call sites only when it optimises.
+    let function = unit.entry(function).ok()?;
+    Some([DW_AT_call_all_calls, DW_AT_GNU_all_call_sites].into_iter().any(|name| function.attr_value(name).is_some()))
+}
