@@ -17,7 +17,7 @@ pub fn stream_bytes(run: &Run) -> Result<f64> {
     images(run)?.iter().map(|files| Ok(files.stream.metadata()?.len() as f64)).sum()
 }
 
-/// Calls `visit` with each sample and the one before it on its thread, as a depth.
+/// Calls `visit` with each sample, and the depth of the one before it on its thread.
 pub fn for_each_sample(run: &Run, mut visit: impl FnMut(&Sample, Option<usize>)) -> Result<()> {
     let mut context = Context::new(0);
     for files in images(run)? {

@@ -1,4 +1,4 @@
-//! Debian's stock LAMMPS and Quantum ESPRESSO, on the inputs that the tests run them with.
+//! Debian's stock LAMMPS and Quantum ESPRESSO, on the tests' inputs. The melt runs for longer.
 
 use crate::bench::Bench;
 

@@ -41,7 +41,8 @@ impl CountedCode {
         let binaries: FxHashSet<BinaryId> = selected.flat_map(counted_blocks).filter_map(binary_of).collect();
         let mut code = Self::default();
         if !binaries.is_empty() && (selection.limits_time() || selection.region.is_some()) {
-            code.problems.insert("Line counts cover the whole run, so a region or a time range leaves them out.".into());
+            code.problems
+                .insert("Line counts cover the whole run, so a region or a time range leaves them out.".into());
             return code;
         }
         let read: Vec<_> =

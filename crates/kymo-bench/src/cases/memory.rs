@@ -51,7 +51,7 @@ fn waiting_program(running: &Running) -> Result<u32> {
         if let Some(pid) = running.stdout()?.strip_suffix('\n') {
             return Ok(pid.parse()?);
         }
-        ensure!(start.elapsed() < PATIENCE && process_bytes(running.pid()).is_ok(), "the program never got ready");
+        ensure!(start.elapsed() < PATIENCE && process_bytes(running.pid())? > 0.0, "the program never got ready");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -63,7 +63,11 @@ fn tree_bytes(pid: u32) -> Result<f64> {
 }
 
 fn process_bytes(pid: u32) -> Result<f64> {
-    let totals = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    let totals = match fs::read_to_string(format!("/proc/{pid}/smaps_rollup")) {
+        // It has ended, and is not yet waited for.
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(0.0),
+        totals => totals?,
+    };
     let kibibytes = totals.lines().find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
     Ok(kibibytes.context("the kernel gives no resident size")?.trim().parse::<f64>()? * 1024.0)
 }
