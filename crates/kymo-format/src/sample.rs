@@ -8,15 +8,22 @@
 //! | cost | what the thread's previous sample took to walk and store, in units of [`COST_TICKS`] |
 //! | kept | how many frames, from the root, are those of the chunk's previous sample |
 //! | added | how many frames follow, towards the leaf |
-//! | frames | each `address << 1`, plus 1 if a module id follows; else the module is the frame's before it, or 0 |
+//! | frames | each `distance << 1`, plus 1 if a module id follows; else the module is the guess's |
+//!
+//! A frame is coded as its address's distance from a guess, doubled if forward and else doubled less one. The guess is
+//! the frame that last followed the same caller in an earlier sample of the chunk, as kept in a table of [`GUESSES`]
+//! places, and else the caller itself. A call site usually leads to one function, so most frames take a byte or two.
 
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
 /// The most frames stored. A deeper stack loses its middle to a [`Frame::ELIDED`].
 pub const MAX_DEPTH: usize = 1024;
 /// Any sample fits in this.
-pub const MAX_BYTES: usize = (6 + MAX_DEPTH) * MAX_NUMBER_BYTES;
+pub const MAX_BYTES: usize = 6 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
+/// A distance of 50 bits, and a module id.
+const MAX_FRAME_BYTES: usize = 8 + 3;
 pub const COST_TICKS: u64 = 64;
+pub const GUESSES: usize = 512;
 
 /// An instruction: the one interrupted, or a call, which is one byte before its return address.
 #[derive(
@@ -83,15 +90,41 @@ pub struct Context {
     period_ns: u64,
     depth: usize,
     stack: [Frame; MAX_DEPTH],
+    guesses: Guesses,
+}
+
+struct Guesses([Frame; GUESSES]);
+
+impl Guesses {
+    fn place(caller: Frame) -> usize {
+        (caller.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % GUESSES
+    }
+
+    fn after(&self, caller: Frame) -> Frame {
+        Some(self.0[Self::place(caller)]).filter(|&guess| guess != Frame::default()).unwrap_or(caller)
+    }
+
+    fn learn(&mut self, mut caller: Frame, added: &[Frame]) {
+        for &frame in added {
+            self.0[Self::place(core::mem::replace(&mut caller, frame))] = frame;
+        }
+    }
 }
 
 impl Context {
     pub fn new(first_tick: u64) -> Self {
-        Self { tick: first_tick, period_ns: 0, depth: 0, stack: [Frame::default(); MAX_DEPTH] }
+        Self {
+            tick: first_tick,
+            period_ns: 0,
+            depth: 0,
+            stack: [Frame::default(); MAX_DEPTH],
+            guesses: Guesses([Frame::default(); GUESSES]),
+        }
     }
 
     pub fn start_chunk(&mut self, first_tick: u64) {
         (self.tick, self.period_ns, self.depth) = (first_tick, 0, 0);
+        self.guesses.0.fill(Frame::default());
     }
 
     /// Returns the bytes used. If the sample does not fit, nothing changes.
@@ -110,16 +143,19 @@ impl Context {
         writer.number(sample.previous_cost_ticks.saturating_add(COST_TICKS / 2) / COST_TICKS);
         writer.number(kept as u64);
         writer.number(added.len() as u64);
-        let mut module = shared.last().map_or(0, |frame| frame.module());
-        for frame in added {
-            writer.number(frame.address() << 1 | u64::from(frame.module() != module));
-            if frame.module() != module {
-                module = frame.module();
-                writer.number(u64::from(module));
+        let last_kept = shared.last().copied().unwrap_or_default();
+        let mut caller = last_kept;
+        for &frame in added {
+            let guess = self.guesses.after(core::mem::replace(&mut caller, frame));
+            let distance = frame.address() as i64 - guess.address() as i64;
+            writer.number(((distance << 1 ^ distance >> 63) as u64) << 1 | u64::from(frame.module() != guess.module()));
+            if frame.module() != guess.module() {
+                writer.number(frame.module().into());
             }
         }
         let length = writer.finish()?;
 
+        self.guesses.learn(last_kept, added);
         self.stack.get_mut(kept..sample.stack.len())?.copy_from_slice(added);
         (self.tick, self.period_ns, self.depth) = (sample.tick, sample.period_ns, sample.stack.len());
         Some(length)
@@ -148,14 +184,17 @@ impl Context {
             self.depth = kept.saturating_add(reader.number()? as usize);
             let stack = self.stack.get_mut(..self.depth).ok_or(Malformed)?;
             let (shared, added) = stack.split_at_mut(kept);
-            let mut module = shared.last().map_or(0, |frame| frame.module());
-            for frame in added {
-                let code = reader.number()?;
-                if code & 1 != 0 {
-                    module = reader.number()?.try_into().map_err(|_| Malformed)?;
-                }
-                *frame = Frame::new(module, code >> 1);
+            let last_kept = shared.last().copied().unwrap_or_default();
+            let mut caller = last_kept;
+            for frame in added.iter_mut() {
+                let (guess, code) = (self.guesses.after(caller), reader.number()?);
+                let module =
+                    if code & 1 == 0 { guess.module() } else { reader.number()?.try_into().map_err(|_| Malformed)? };
+                let distance = (code >> 2) as i64 ^ -((code >> 1 & 1) as i64);
+                *frame = Frame::new(module, guess.address().wrapping_add_signed(distance));
+                caller = *frame;
             }
+            self.guesses.learn(last_kept, added);
             let (tick, period_ns, periods, reached_root) = (self.tick, self.period_ns, head >> 2, head & 1 == 0);
             visit(&Sample { tick, periods, period_ns, reached_root, previous_cost_ticks, stack }, kept);
         }
@@ -209,7 +248,8 @@ mod tests {
 
     #[test]
     fn the_largest_sample_fits_its_bound() {
-        let stack: Vec<_> = (0..MAX_DEPTH as u16).map(|index| Frame::new(u16::MAX - index, u64::MAX)).collect();
+        let stack: Vec<_> =
+            (0..MAX_DEPTH as u16).map(|index| Frame::new(u16::MAX - index, u64::MAX * u64::from(index % 2))).collect();
         let big = u64::MAX;
         let sample = Sample {
             tick: big,
