@@ -34,6 +34,9 @@ unsigned kymo_timer_flags(void);
 #ifdef __cplusplus
 }
 
+/* The header may have been included inside extern "C". */
+extern "C++" {
+
 #include <string>
 
 /* Under -finstrument-functions, a region begun in a constructor would outlive that call. */
@@ -65,6 +68,7 @@ private:
 };
 
 } /* namespace kymo */
+}
 
 #undef KYMO_TRANSPARENT
 #endif

@@ -5,7 +5,7 @@
 #include "collectorAPI.h"
 
 #define FOR_C(NAME, PARAMETERS, ARGUMENTS) \
-    FORWARD(NAME, PARAMETERS, ARGUMENTS)   \
+    FORWARD(NAME, PARAMETERS, ARGUMENTS) \
     WEAK void NAME PARAMETERS { NAME##_target ARGUMENTS; }
 
 FOR_C(collector_sample, (const char *name), (name))
@@ -21,7 +21,7 @@ WEAK void collector_pause_(void) { collector_pause_target(); }
 WEAK void collector_resume_(void) { collector_resume_target(); }
 WEAK void collector_terminate_expt_(void) { collector_terminate_expt_target(); }
 
-WEAK void collector_sample_(const char *name, long length) {
+WEAK void collector_sample_(const char *name, int length) {
     if (!name || length < 0) {
         collector_sample_target(NULL);
         return;

@@ -9,6 +9,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
 
+mod instrumentation;
 mod job;
 mod mpi;
 mod profile;
@@ -16,6 +17,7 @@ mod sampler;
 mod scratch;
 mod user;
 
+pub use instrumentation::assert_says_once;
 pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
 pub use profile::{Profile, Row, Table, assert_near};
