@@ -3,36 +3,14 @@
 mod support;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use kymo_analysis::symbols;
-use kymo_format::fact::{Module, Start};
+use kymo_format::fact::Start;
 use kymo_format::sample::{Frame, Sample};
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
-use support::{EXPERIMENT, Run, Scratch, program_source};
-
-const APP: u16 = 1;
-const MPI: u16 = 2;
-const RUNTIME: u16 = 3;
-
-/// A real program and a real library, for samples to point into.
-struct Fixture {
-    scratch: Scratch,
-    experiment: SyntheticExperiment,
-    binaries: [String; 2],
-}
+use support::{EXPERIMENT, Fixture, Run, Scratch, program_source};
 
 impl Fixture {
-    fn new() -> Self {
-        let scratch = Scratch::new();
-        let app = scratch.compile_as("app", "gcc", "named_functions.c", &["-g"]);
-        let mpi = scratch.compile_as("libmpi.so.40", "gcc", "named_functions.c", &["-shared", "-fPIC"]);
-        let experiment = SyntheticExperiment::create(&scratch.join(EXPERIMENT)).unwrap();
-        Self { scratch, experiment, binaries: [app, mpi] }
-    }
-
     /// Two ranks; rank 1 mostly waits for rank 0.
     fn two_ranks() -> Self {
         let fixture = Self::new();
@@ -44,44 +22,6 @@ impl Fixture {
             fixture.experiment.add(image.exit(2.0, 2.0, 0.0)).unwrap();
         }
         fixture
-    }
-
-    fn rank(&self, rank: u32, ranks: u32) -> SyntheticImage {
-        let mut image = SyntheticImage::rank(rank, ranks);
-        for (id, path) in [APP, MPI].into_iter().zip(&self.binaries) {
-            let file = fs::metadata(path).unwrap();
-            let modified_ns = (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64;
-            image.fact(Module {
-                id: id.into(),
-                size: file.len(),
-                modified_ns,
-                path: path.as_bytes(),
-                ..Module::default()
-            });
-        }
-        image.fact(Module { id: RUNTIME.into(), is_runtime: true, ..Module::default() });
-        image
-    }
-
-    fn stack(&self, names: &str) -> Vec<Frame> {
-        let frame = |name: &str| {
-            let (module, name) = name.strip_prefix("mpi:").map_or((APP, name), |name| (MPI, name));
-            let functions = symbols::functions(Path::new(&self.binaries[usize::from(module) - 1]), &[]).unwrap();
-            let is_it = |found: &str| found.trim_end_matches('_') == name.trim_end_matches('_');
-            Frame::new(module, functions.iter().find(|(_, found)| is_it(found)).expect(name).0)
-        };
-        names.split(' ').map(|name| if name == "runtime" { Frame::new(RUNTIME, 1) } else { frame(name) }).collect()
-    }
-
-    #[track_caller]
-    fn report(&self, options: &str) -> String {
-        let stdout = self.scratch.kymo().arg("report").args(options.split_whitespace()).succeed().stdout;
-        stdout.replace(&program_source(""), "")
-    }
-
-    #[track_caller]
-    fn assert_csv(&self, options: &str, lines: &[&str]) {
-        assert_eq!(self.report(&format!("{options} --format csv")).lines().collect::<Vec<_>>(), lines);
     }
 }
 

@@ -9,6 +9,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
 
+mod fixture;
 mod instrumentation;
 mod job;
 mod mpi;
@@ -17,6 +18,7 @@ mod sampler;
 mod scratch;
 mod user;
 
+pub use fixture::{APP, Fixture};
 pub use instrumentation::assert_says_once;
 pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
