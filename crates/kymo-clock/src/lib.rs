@@ -80,13 +80,18 @@ impl Clock {
         }
         if self.frequency.load(Relaxed) == 0 {
             system::sleep_until(self.created.monotonic_ns + CALIBRATION_NS);
-            let now = self.read();
-            let cycles = u128::from(now.cycles.wrapping_sub(self.created.cycles));
-            let nanoseconds = u128::from(now.monotonic_ns.saturating_sub(self.created.monotonic_ns).max(1));
             // The first measurement stands, so that every caller gets one answer.
-            let _ = self.frequency.compare_exchange(0, (cycles * 1_000_000_000 / nanoseconds) as u64, Relaxed, Relaxed);
+            let _ = self.frequency.compare_exchange(0, self.frequency_so_far(), Relaxed, Relaxed);
         }
         self.frequency.load(Relaxed)
+    }
+
+    /// Cycles a second since this clock was made. It never waits, so it is rough at first.
+    pub fn frequency_so_far(&self) -> u64 {
+        let now = self.read();
+        let cycles = u128::from(now.cycles.wrapping_sub(self.created.cycles));
+        let nanoseconds = u128::from(now.monotonic_ns.saturating_sub(self.created.monotonic_ns).max(1));
+        (cycles * 1_000_000_000 / nanoseconds) as u64
     }
 
     /// Ties the counter to the system clocks. Two readings convert any cycles between them.

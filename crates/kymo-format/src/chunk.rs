@@ -22,6 +22,8 @@ impl Kind {
     pub const CALLS: Self = Self(3);
     /// See [`crate::counts`].
     pub const COUNTS: Self = Self(4);
+    /// See [`crate::openmp`].
+    pub const OPENMP: Self = Self(6);
     /// See [`crate::mpi`].
     pub const MPI: Self = Self(5);
 }

@@ -293,6 +293,12 @@ facts! {
         /// The other side of an intercommunicator.
         remote_group: Option<u32>,
     }
+
+    /// The cores that a thread may run on: bit N of the bytes for core N. The last one stands.
+    30 => Affinity<'a> {
+        thread: u32,
+        cores: &'a [u8],
+    }
 }
 
 impl Name<'_> {

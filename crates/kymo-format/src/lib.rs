@@ -48,6 +48,7 @@ pub mod live;
 #[cfg(feature = "std")]
 pub mod manifest;
 pub mod mpi;
+pub mod openmp;
 pub mod rank;
 #[cfg(feature = "std")]
 pub mod read;

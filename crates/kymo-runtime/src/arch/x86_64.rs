@@ -72,6 +72,56 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
+/// The body of a naked function that stores its return address in the `thread_slot!` called `$symbol`, and goes on as
+/// `$target` with all of its arguments.
+macro_rules! jump_noting_return_address {
+    ($symbol:literal, $target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            concat!("mov r11, [rip + ", $symbol, "@GOTTPOFF]"),
+            "mov r10, [rsp]",
+            "mov fs:[r11], r10",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $target,
+        )
+    };
+}
+
+pub const STUB_BYTES: usize = 10;
+
+/// The body of a naked function that is `$count` functions `f(a)`, [`STUB_BYTES`] apart. Each goes on as
+/// `$target(a, its_number)`.
+macro_rules! numbered_stubs {
+    ($count:expr, $target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Lstub_number, 0",
+            ".rept {count}",
+            // `mov esi` and `jmp`, spelled out so that the assembler cannot shorten them.
+            ".byte 0xbe; .long .Lstub_number",
+            ".byte 0xe9; .long {target} - . - 4",
+            ".set .Lstub_number, .Lstub_number + 1",
+            ".endr",
+            ".cfi_endproc",
+            count = const $count,
+            target = sym $target,
+        )
+    };
+}
+
+/// The relocations that bind a symbol: `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+pub const BINDING_RELOCATIONS: [u32; 2] = [6, 7];
+
+/// Differs between the threads that are alive.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the thread's descriptor starts with its own address.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, pure, readonly, preserves_flags)) };
+    pointer
+}
+
 /// Whether `code`, the eight bytes before an address, ends in a call instruction.
 pub fn ends_in_call(code: [u8; 8]) -> bool {
     let [_, b7, b6, b5, b4, b3, b2, b1] = code;

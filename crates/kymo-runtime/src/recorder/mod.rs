@@ -1,5 +1,6 @@
 //! The files of one process image, and what every source needs to write to them.
 
+mod affinity;
 pub mod chores;
 pub mod counts;
 pub mod facts;

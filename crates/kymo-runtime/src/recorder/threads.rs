@@ -36,6 +36,7 @@ pub struct Thread {
     earlier_cpu_ns: AtomicU64,
     earlier_preempted_ns: AtomicU64,
     reported_cpu_ns: AtomicU64,
+    reported_affinity: AtomicU32,
 }
 // SAFETY: atomics only.
 unsafe impl Zeroed for Thread {}
@@ -76,6 +77,7 @@ pub fn start(image: &Image, &Identity { number, ref stack }: &Identity) -> Optio
     thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
     thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
     thread.reported_cpu_ns.store(0, Relaxed);
+    thread.reported_affinity.store(0, Relaxed);
     thread.tid.store(tid, Release);
     this_thread::set(Some(thread));
     Some(())
@@ -85,13 +87,11 @@ pub fn end(image: &Image) {
     let Some(thread) = this_thread::get() else { return };
     this_thread::set(None);
     has_ended::set(Some(&()));
-    let usage = thread.usage(image, Report::All);
+    let mut batch = Batch::<{ super::facts::SMALL }>::new(image);
+    thread.add_usage(image, &mut batch, Report::All);
     thread.tid.store(0, Release);
     // SAFETY: taken in `start`, and the slot is cleared.
     unsafe { THREADS.give_back(thread) };
-    if let Some(usage) = usage {
-        image.write(usage);
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,12 +102,17 @@ pub enum Report {
 }
 
 pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut Batch<BYTES>, report: Report) {
-    for usage in THREADS.in_use().filter_map(|thread| thread.usage(image, report)) {
-        batch.add(usage);
-    }
+    THREADS.in_use().for_each(|thread| thread.add_usage(image, batch, report));
 }
 
 impl Thread {
+    fn add_usage<const BYTES: usize>(&self, image: &Image, batch: &mut Batch<BYTES>, report: Report) {
+        let tid = self.tid.load(Acquire);
+        if let Some(usage) = self.usage(image, report) {
+            super::affinity::add_if_changed(batch.add(usage), usage.thread, tid, &self.reported_affinity);
+        }
+    }
+
     fn usage(&self, image: &Image, report: Report) -> Option<ThreadUsage> {
         let tid = Some(self.tid.load(Acquire)).filter(|&tid| tid != 0)?;
         let (thread, cpu_ns) = (self.number.load(Relaxed), cpu_ns(tid)?);

@@ -2,12 +2,13 @@
 
 mod calls;
 mod control;
+mod openmp;
 mod sampler;
 
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
 
-pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &calls::Calls];
+pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &openmp::OpenMp, &calls::Calls];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handover {

@@ -38,6 +38,16 @@ impl Sites {
     /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.
     #[inline(always)]
     pub fn walk(&mut self, image: &Image, mut visit: impl FnMut(Frame) -> ControlFlow<()>) -> bool {
+        self.walk_with_stack_pointers(image, |frame, _| visit(frame))
+    }
+
+    /// The same, with each frame's stack pointer at its call.
+    #[inline(always)]
+    pub fn walk_with_stack_pointers(
+        &mut self,
+        image: &Image,
+        mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
+    ) -> bool {
         let mut registers = arch::current_registers();
         self.cache.forget_if_stale();
         let mut memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers);
@@ -49,7 +59,7 @@ impl Sites {
             else {
                 return false;
             };
-            if visit(entry.frame).is_break() {
+            if visit(entry.frame, rule::get(&registers, arch::register::STACK_POINTER)).is_break() {
                 return false;
             }
             match entry.rule.step(&mut registers, &mut memory, was_interrupted) {

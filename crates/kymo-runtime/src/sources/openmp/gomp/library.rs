@@ -1,0 +1,253 @@
+//! Finds the OpenMP library that a call would have reached without the wrapper.
+//!
+//! A process can hold several, each private to the binaries that were opened with it. A binary's calls that are not
+//! wrapped go straight to its own, so the wrapped ones must go there too.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+
+use super::imports::{self, Binary};
+use crate::os::published::Published;
+use crate::os::{self, memory};
+use crate::unwind::modules;
+
+macro_rules! functions {
+    ($($name:ident)*) => {
+        #[allow(non_camel_case_types, clippy::enum_variant_names, reason = "the symbols' own names")]
+        #[derive(Clone, Copy)]
+        pub enum Function { $($name,)* }
+        const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0"),)*];
+    };
+}
+
+functions! {
+    GOMP_parallel GOMP_parallel_reductions GOMP_parallel_sections GOMP_teams_reg
+    GOMP_parallel_loop_static GOMP_parallel_loop_dynamic GOMP_parallel_loop_guided GOMP_parallel_loop_runtime
+    GOMP_parallel_loop_nonmonotonic_dynamic GOMP_parallel_loop_nonmonotonic_guided
+    GOMP_parallel_loop_nonmonotonic_runtime GOMP_parallel_loop_maybe_nonmonotonic_runtime
+    GOMP_parallel_start GOMP_parallel_sections_start GOMP_parallel_loop_static_start GOMP_parallel_loop_dynamic_start
+    GOMP_parallel_loop_guided_start GOMP_parallel_loop_runtime_start GOMP_parallel_end
+    GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel GOMP_sections_end GOMP_sections_end_cancel
+    GOMP_single_copy_start GOMP_single_copy_end GOMP_workshare_task_reduction_unregister
+    GOMP_critical_start GOMP_critical_end GOMP_critical_name_start GOMP_critical_name_end
+    GOMP_atomic_start GOMP_atomic_end GOMP_ordered_start
+    GOMP_task GOMP_taskloop GOMP_taskloop_ull GOMP_taskwait GOMP_taskwait_depend GOMP_taskgroup_end
+    omp_set_lock omp_set_lock_ omp_test_lock omp_test_lock_
+    omp_set_nest_lock omp_set_nest_lock_ omp_test_nest_lock omp_test_nest_lock_
+}
+
+static LIBRARIES: Chain<Library> = Chain::new();
+static CALLERS: Chain<Caller> = Chain::new();
+// The library whose team the thread is working in.
+thread_slot!(team_library: Library = "kymo_openmp_team_library");
+
+/// It stays loaded from its first use on.
+pub struct Library {
+    start: u64,
+    functions: [usize; NAMES.len()],
+    /// The same, as version OMP_1.0 has them.
+    old_functions: [usize; NAMES.len()],
+    /// False for a runtime with OMPT, and for stubs.
+    pub is_libgomp: bool,
+    /// The threads in its unnamed critical section and in its atomic one.
+    pub owners: [Owner; 2],
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Owner(pub AtomicUsize);
+
+/// A binary that calls come from.
+struct Caller {
+    addresses: core::ops::Range<u64>,
+    /// Of the modules, when the rest was found out.
+    generation: AtomicU64,
+    /// `None` if it has no references to OpenMP, and so only made a call that ended in a tail call.
+    library: Published<Library>,
+    /// Whether `library` is merely that of the team in which it was first seen.
+    is_guess: AtomicBool,
+    has_old_locks: AtomicBool,
+}
+
+/// A list that only grows, newest first.
+struct Chain<T>(AtomicPtr<(T, AtomicPtr<c_void>)>);
+
+impl<T: 'static> Chain<T> {
+    const fn new() -> Self {
+        Self(AtomicPtr::new(core::ptr::null_mut()))
+    }
+
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
+        // SAFETY: links are whole before they are published, and never freed.
+        let link = |link: *mut (T, AtomicPtr<c_void>)| unsafe { link.as_ref() };
+        let links = core::iter::successors(link(self.0.load(Acquire)), move |it| link(it.1.load(Relaxed).cast()));
+        links.map(|link| &link.0)
+    }
+
+    /// Adds `value`, unless another thread has added the same meanwhile.
+    fn add(&self, value: T, is_same: impl Fn(&T) -> bool) -> Option<&'static T> {
+        let link = memory::keep((value, AtomicPtr::default()))?;
+        let _ = self.0.fetch_update(AcqRel, Acquire, |first| {
+            link.1.store(first.cast(), Relaxed);
+            (!self.iter().any(&is_same)).then_some(core::ptr::from_ref(link).cast_mut())
+        });
+        self.iter().find(|known| is_same(known))
+    }
+}
+
+/// For a call that starts a team, by its outlined body.
+#[inline(always)]
+pub fn of_body(body: u64) -> Option<&'static Library> {
+    let caller = known_caller(body).filter(|caller| !caller.is_guess.load(Relaxed));
+    caller.or_else(|| study(body, None)).and_then(|caller| caller.library.get()).or_else(likeliest)
+}
+
+/// For any other call, by an address in the code that made it.
+#[inline(always)]
+pub fn of_caller(address: u64) -> Option<&'static Library> {
+    let caller = known_caller(address).or_else(|| study(address, team_library::get()));
+    caller.and_then(|caller| caller.library.get()).or_else(likeliest)
+}
+
+/// After [`of_caller`]. Code that ends in a tail call is taken to be new.
+#[inline(always)]
+pub fn has_old_locks(address: u64) -> bool {
+    known_caller(address).is_some_and(|caller| caller.has_old_locks.load(Relaxed))
+}
+
+pub fn all() -> impl Iterator<Item = &'static Library> {
+    LIBRARIES.iter()
+}
+
+/// Returns the previous one.
+#[inline(always)]
+pub fn set_for_team(library: Option<&'static Library>) -> Option<&'static Library> {
+    let previous = team_library::get();
+    team_library::set(library);
+    previous
+}
+
+#[inline(always)]
+fn known_caller(address: u64) -> Option<&'static Caller> {
+    let is_fresh =
+        |caller: &Caller| modules::generation().is_none_or(|now| now.get() == caller.generation.load(Acquire));
+    CALLERS.iter().find(|caller| caller.addresses.contains(&address) && is_fresh(caller))
+}
+
+fn likeliest() -> Option<&'static Library> {
+    team_library::get().or_else(|| LIBRARIES.iter().next()).or_else(|| {
+        let is_user = |binary: &Binary| binary.openmp_references().any(imports::is_own);
+        with_loader(|| Binary::find(is_user).and_then(|user| Library::used_by(&user, None)).or_else(Library::global))
+    })
+}
+
+/// A thread in a team gives a `guess`, since it must not wait for the loader: the team may be a constructor's.
+#[cold]
+fn study(address: u64, guess: Option<&'static Library>) -> Option<&'static Caller> {
+    let generation = modules::generation().map_or(0, |generation| generation.get());
+    let binary = Binary::at(address)?;
+    let is_user = !imports::is_own(address) && binary.openmp_references().next().is_some();
+    let library = match guess {
+        _ if !is_user => None,
+        Some(_) => Library::used_by(&binary, guess),
+        None => with_loader(|| Library::used_by(&binary, None)),
+    };
+    let is_this = |caller: &Caller| caller.addresses == binary.addresses;
+    let caller = CALLERS.iter().find(|caller| is_this(caller)).or_else(|| {
+        let (generation, is_guess, has_old_locks) = Default::default();
+        let addresses = binary.addresses.clone();
+        CALLERS.add(Caller { addresses, generation, library: Published::new(), is_guess, has_old_locks }, is_this)
+    })?;
+    caller.is_guess.store(guess.is_some(), Relaxed);
+    caller.has_old_locks.store(is_user && binary.has_old_locks(), Relaxed);
+    caller.library.set(library);
+    caller.generation.store(generation, Release);
+    Some(caller)
+}
+
+/// Leaves no trace of failed look-ups in `errno` or `dlerror`.
+fn with_loader<T>(work: impl FnOnce() -> T) -> T {
+    os::keeping_errno(|| {
+        let result = work();
+        // SAFETY: no preconditions.
+        unsafe { libc::dlerror() };
+        result
+    })
+}
+
+/// An address in the first library of a scope that has OpenMP's functions, as stubs have too.
+fn provider(scope: *mut c_void) -> Option<u64> {
+    // SAFETY: a valid handle, and names that end in a NUL.
+    let look_up = |name: &CStr| unsafe { libc::dlsym(scope, name.as_ptr()) } as u64;
+    let mut found = [c"GOMP_single_start", c"omp_unset_lock", c"omp_unset_lock_"].into_iter().map(look_up);
+    found.find(|&address| address != 0)
+}
+
+/// A handle on a loaded binary and those that it needs.
+fn open(binary: &Binary) -> Option<*mut c_void> {
+    // SAFETY: the loader's own name for it.
+    Some(unsafe { libc::dlopen(binary.path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).filter(|handle| !handle.is_null())
+}
+
+next_functions! {
+    fn dlclose(*mut c_void) -> core::ffi::c_int;
+}
+
+impl Library {
+    #[inline(always)]
+    pub fn function(&self, function: Function) -> Option<usize> {
+        self.functions.get(function as usize).copied().filter(|&address| address != 0)
+    }
+
+    #[inline(always)]
+    pub fn old_function(&self, function: Function) -> Option<usize> {
+        self.old_functions.get(function as usize).copied().filter(|&address| address != 0)
+    }
+
+    fn global() -> Option<&'static Self> {
+        Self::at(provider(libc::RTLD_NEXT)?, true)
+    }
+
+    /// The one that the loader has bound the binary to, else the one that it would.
+    fn used_by(binary: &Binary, guess: Option<&'static Self>) -> Option<&'static Self> {
+        let is_bound =
+            |address: &u64| *address != 0 && !binary.addresses.contains(address) && !imports::is_own(*address);
+        let mut bound = binary.openmp_references().filter(is_bound);
+        bound.find_map(|address| Self::at(address, guess.is_none())).or(guess).or_else(Self::global).or_else(|| {
+            let handle = open(binary)?;
+            let library = provider(handle).and_then(|address| Self::at(address, true));
+            call_next!(dlclose(handle) else 0);
+            library
+        })
+    }
+
+    fn at(address: u64, may_use_loader: bool) -> Option<&'static Self> {
+        let binary = Binary::at(address)?;
+        let is_this = |library: &Self| library.start == binary.addresses.start;
+        LIBRARIES.iter().find(|library| is_this(library)).or_else(|| {
+            let handle = may_use_loader.then(|| open(&binary))??;
+            let look_up = |name: &str, version: Option<&CStr>| {
+                // SAFETY: a valid handle, and names that end in a NUL.
+                let found = unsafe {
+                    match version {
+                        Some(version) => libc::dlvsym(handle, name.as_ptr().cast(), version.as_ptr()),
+                        None => libc::dlsym(handle, name.as_ptr().cast()),
+                    }
+                };
+                // The program's own handle stands for the global scope, which has the wrappers.
+                if imports::is_own(found as u64) { 0 } else { found as usize }
+            };
+            let all = |version| core::array::from_fn(|index| NAMES.get(index).map_or(0, |name| look_up(name, version)));
+            let library = Self {
+                start: binary.addresses.start,
+                functions: all(None),
+                old_functions: all(Some(c"OMP_1.0")),
+                is_libgomp: look_up("GOMP_barrier\0", None) != 0 && look_up("__kmpc_fork_call\0", None) == 0,
+                owners: Default::default(),
+            };
+            library.functions.iter().any(|&address| address != 0).then(|| LIBRARIES.add(library, is_this))?
+        })
+    }
+}

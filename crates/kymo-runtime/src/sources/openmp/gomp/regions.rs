@@ -1,0 +1,166 @@
+//! The calls that start a team. Each thread's body is wrapped, since the closing barrier is inside the call.
+
+use core::cell::Cell;
+use core::ffi::{c_long, c_uint, c_void};
+
+use super::super::tracker::{self, Doing, Ticket};
+use super::library::{self, Function, Library};
+use super::{Body, caller};
+use crate::os::pool::{Pool, Zeroed};
+
+/// What the team's threads get in place of the program's data.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Launch {
+    /// `GOMP_parallel_reductions` reads the first word of the data.
+    reductions: usize,
+    body: Option<Body>,
+    data: *mut c_void,
+    ticket: Ticket,
+    library: Option<&'static Library>,
+}
+
+/// A team of the old interface, whose opener runs the body itself between two calls.
+#[derive(Clone, Copy)]
+struct Split {
+    launch: Launch,
+    outer: Option<&'static Cell<Split>>,
+    outer_library: Option<&'static Library>,
+}
+// SAFETY: every field is valid as zeros.
+unsafe impl Zeroed for Cell<Split> {}
+
+static SPLITS: Pool<Cell<Split>> = Pool::new();
+thread_slot!(newest_split: Cell<Split> = "kymo_openmp_split");
+
+impl Launch {
+    #[inline(always)]
+    fn open(body: Body, data: *mut c_void) -> Self {
+        let (caller, address) = (caller(), body as usize as u64);
+        let library = library::of_body(address);
+        let is_tracked = library.is_some_and(|library| library.is_libgomp);
+        let ticket = if is_tracked { tracker::open(address, caller) } else { Ticket::default() };
+        Self { reductions: 0, body: Some(body), data, ticket, library }
+    }
+
+    /// The body and data to pass on.
+    #[inline(always)]
+    fn arguments(&self) -> (Option<Body>, *mut c_void) {
+        match self.library.is_some_and(|library| library.is_libgomp) {
+            true => (Some(run_body), core::ptr::from_ref(self).cast_mut().cast()),
+            false => (self.body, self.data),
+        }
+    }
+}
+
+unsafe extern "C" fn run_body(launch: *mut c_void) {
+    // SAFETY: the opener keeps it until the team has ended.
+    let Launch { body, data, ticket, library, .. } = unsafe { *launch.cast::<Launch>() };
+    library::set_for_team(library);
+    tracker::join(ticket);
+    if let Some(body) = body {
+        // SAFETY: the program's own body and data.
+        unsafe { body(data) };
+    }
+    if ticket != Ticket::default() {
+        tracker::switch(Doing::FORK_OR_JOIN);
+    }
+}
+
+#[inline(always)]
+fn run_team<T>(launch: &Launch, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<T>) -> T {
+    let outer_library = library::set_for_team(launch.library);
+    let (body, data) = launch.arguments();
+    let result = start(body, data).unwrap_or_else(|| fail_to_link());
+    tracker::close(launch.ticket);
+    library::set_for_team(outer_library);
+    result
+}
+
+/// What the loader would have done, had no wrapper stood in for the missing function.
+#[cold]
+pub fn fail_to_link() -> ! {
+    let message = b"symbol lookup error: no loaded OpenMP library has a function that the program calls\n";
+    let _ = rustix::io::write(crate::os::file::standard_error(), message);
+    // SAFETY: no preconditions.
+    unsafe { libc::_exit(127) }
+}
+
+macro_rules! teams {
+    ($($($name:ident)+: $arguments:tt;)*) => { $($(teams!(@one $name $arguments);)+)* };
+    (@one $name:ident ($($argument:ident: $type:ty),*)) => {
+        wrapper!($name(body: Body, data: *mut c_void $(, $argument: $type)*) {
+            let launch = Launch::open(body, data);
+            run_team(&launch, |body, data| {
+                call_real!(launch.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
+            })
+        });
+    };
+}
+
+teams! {
+    GOMP_parallel: (threads: c_uint, flags: c_uint);
+    GOMP_parallel_sections: (threads: c_uint, count: c_uint, flags: c_uint);
+    GOMP_teams_reg: (teams: c_uint, threads: c_uint, flags: c_uint);
+    GOMP_parallel_loop_static GOMP_parallel_loop_dynamic GOMP_parallel_loop_guided
+    GOMP_parallel_loop_nonmonotonic_dynamic GOMP_parallel_loop_nonmonotonic_guided:
+        (threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long, flags: c_uint);
+    GOMP_parallel_loop_runtime GOMP_parallel_loop_nonmonotonic_runtime GOMP_parallel_loop_maybe_nonmonotonic_runtime:
+        (threads: c_uint, start: c_long, end: c_long, step: c_long, flags: c_uint);
+}
+
+wrapper!(GOMP_parallel_reductions(body: Body, data: *mut c_void, threads: c_uint, flags: c_uint) -> c_uint {
+    // SAFETY: the data of this call starts with a pointer.
+    let launch = Launch { reductions: unsafe { data.cast::<usize>().read() }, ..Launch::open(body, data) };
+    run_team(&launch, |body, data| call_real!(launch.library, GOMP_parallel_reductions(
+        body => Option<Body>, data => *mut c_void, threads => c_uint, flags => c_uint
+    ) -> c_uint))
+});
+
+fn start_split(launch: Launch, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<()>) {
+    let outer_library = library::set_for_team(launch.library);
+    let (body, data) = SPLITS.take().map_or((launch.body, launch.data), |split| {
+        split.set(Split { launch, outer: newest_split::get(), outer_library });
+        newest_split::set(Some(split));
+        // SAFETY: it stays as it is until the team has ended.
+        unsafe { (*split.as_ptr()).launch.arguments() }
+    });
+    start(body, data).unwrap_or_else(|| fail_to_link());
+    tracker::join(launch.ticket);
+}
+
+macro_rules! split_teams {
+    ($($($name:ident)+: $arguments:tt;)*) => { $($(split_teams!(@one $name $arguments);)+)* };
+    (@one $name:ident ($($argument:ident: $type:ty),*)) => {
+        wrapper!($name(body: Body, data: *mut c_void $(, $argument: $type)*) {
+            let launch = Launch::open(body, data);
+            start_split(launch, |body, data| {
+                call_real!(launch.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
+            })
+        });
+    };
+}
+
+split_teams! {
+    GOMP_parallel_start: (threads: c_uint);
+    GOMP_parallel_sections_start: (threads: c_uint, count: c_uint);
+    GOMP_parallel_loop_static_start GOMP_parallel_loop_dynamic_start GOMP_parallel_loop_guided_start:
+        (threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long);
+    GOMP_parallel_loop_runtime_start: (threads: c_uint, start: c_long, end: c_long, step: c_long);
+}
+
+wrapper!(GOMP_parallel_end() {
+    let Some(split) = newest_split::get() else {
+        return call_real!(library::of_caller(caller()), GOMP_parallel_end()).unwrap_or_default();
+    };
+    let Split { launch, outer, outer_library } = split.get();
+    if launch.ticket != Ticket::default() {
+        tracker::switch(Doing::FORK_OR_JOIN);
+    }
+    call_real!(launch.library, GOMP_parallel_end());
+    tracker::close(launch.ticket);
+    library::set_for_team(outer_library);
+    newest_split::set(outer);
+    // SAFETY: taken in `start_split`, and the team has ended.
+    unsafe { SPLITS.give_back(split) };
+});

@@ -1,0 +1,26 @@
+//! OpenMP: parallel regions, and what each thread does in them. None of this is safe in a signal handler.
+//!
+//! `gomp` wraps GCC's runtime and `ompt` listens to LLVM's. Both tell the thread's `tracker`, which keeps the books and
+//! has `log` write them. Nothing runs or is allocated until the program uses OpenMP.
+
+mod contention;
+mod gomp;
+mod log;
+mod ompt;
+mod stacks;
+mod tracker;
+
+use super::Source;
+use crate::recorder::Image;
+
+pub struct OpenMp;
+
+impl Source for OpenMp {
+    fn leave_parent(&self) {
+        tracker::forget_all();
+    }
+
+    fn end_thread(&self, image: &'static Image) {
+        tracker::end_thread(image);
+    }
+}

@@ -1,0 +1,165 @@
+//! Names a region by the call stack that opens it, so that its workers' stacks can continue there.
+//!
+//! A stack is walked once. After that it is recognised by its return addresses, which are still where they were.
+
+use core::num::NonZeroU64;
+use core::ops::{ControlFlow, Range};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use kymo_format::fact::Name;
+use kymo_format::openmp::{name, notice};
+use kymo_format::sample::Frame;
+use zerocopy::IntoBytes;
+
+use crate::os::list::List;
+use crate::os::map::Map;
+use crate::recorder::{Image, names};
+use crate::unwind::modules;
+use crate::unwind::site::{self, Sites};
+
+const MAX_FRAMES: usize = Name::MAX_TEXT_BYTES / size_of::<Frame>();
+/// Recursion can make a new stack for every region. Past this many, only [`FEW_FRAMES`] are kept.
+const MAX_STACKS: u32 = 1 << 14;
+/// Enough to get past the runtime's own frames, to the site.
+const FEW_FRAMES: usize = 6;
+/// Bounds a thread's memory, and its search among stacks that have the same site and depth.
+const MAX_KNOWN: usize = 4096;
+const MAX_ALIKE: usize = 16;
+
+static STACKS: AtomicU32 = AtomicU32::new(0);
+static NEWEST_ID: AtomicU32 = AtomicU32::new(0);
+
+/// What tells regions apart, beside the stack.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Opening {
+    /// Where the outlined body starts, or 0.
+    pub body: u64,
+    /// The return address of the program's call.
+    pub caller: u64,
+    pub is_nested: bool,
+    /// The region that the thread is a worker of, or 0.
+    pub joined: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    opening: Opening,
+    stack_pointer: u64,
+    region: u32,
+    /// A range of `return_slots`.
+    slots: (usize, usize),
+    previous_alike: Option<usize>,
+}
+
+/// All zeros is a valid value.
+pub struct Stacks {
+    sites: Sites,
+    own_stack: (u64, u64),
+    generation: Option<NonZeroU64>,
+    newest_alike: Map<usize>,
+    known: List<Known>,
+    /// Places on the stack, and the return addresses that they held.
+    return_slots: List<(u64, u64)>,
+    frames: List<Frame>,
+}
+
+impl Stacks {
+    pub fn start(&mut self, own_stack: &Range<u64>) {
+        self.sites.start(own_stack);
+        self.own_stack = (own_stack.start, own_stack.end);
+        self.forget();
+    }
+
+    fn forget(&mut self) {
+        self.newest_alike.clear();
+        self.known.truncate(0);
+        self.return_slots.truncate(0);
+    }
+
+    #[inline(never)]
+    pub fn region(&mut self, image: &Image, opening: Opening) -> Option<u32> {
+        let generation = modules::generation();
+        if core::mem::replace(&mut self.generation, generation) != generation || self.known.len() >= MAX_KNOWN {
+            self.forget();
+        }
+        let stack_pointer = &raw const generation as u64;
+        let key = (opening.caller ^ opening.body.rotate_left(16) ^ stack_pointer.rotate_left(32)) | 1 << 63;
+        let newest = self.newest_alike.get(key).copied();
+        let alike = core::iter::successors(newest.and_then(|index| self.known.get(index)), |known| {
+            self.known.get(known.previous_alike?)
+        });
+        let is_this = |known: &&Known| {
+            let slots = self.return_slots.get(known.slots.0..known.slots.1).unwrap_or_default();
+            // SAFETY: the slots lie in this thread's stack, above a stack pointer that is what it was.
+            let is_unchanged = |&(slot, address): &(u64, u64)| unsafe { read(slot) } == address;
+            known.opening == opening && known.stack_pointer == stack_pointer && slots.iter().all(is_unchanged)
+        };
+        if let Some(known) = alike.take(MAX_ALIKE).find(is_this) {
+            return Some(known.region);
+        }
+        let first_slot = self.return_slots.len();
+        let can_recognise = self.walk(image, stack_pointer);
+        let (region, slots) = (self.define(image, opening), (first_slot, self.return_slots.len()));
+        match region.filter(|_| can_recognise && generation.is_some()) {
+            Some(region) => {
+                self.known.push(Known { opening, stack_pointer, region, slots, previous_alike: newest })?;
+                self.newest_alike.insert(key, self.known.len() - 1);
+            }
+            None => self.return_slots.truncate(first_slot),
+        }
+        region
+    }
+
+    /// Fills `frames`. Says whether `return_slots` gained all of their places above `stack_pointer`.
+    #[cold]
+    #[inline(never)]
+    fn walk(&mut self, image: &Image, stack_pointer: u64) -> bool {
+        let Self { sites, frames, return_slots, own_stack: (bottom, top), .. } = self;
+        let max_frames = if STACKS.load(Relaxed) < MAX_STACKS { MAX_FRAMES - 1 } else { FEW_FRAMES };
+        let mut can_recognise = (*bottom..*top).contains(&stack_pointer);
+        frames.truncate(0);
+        let reached_root = sites.walk_with_stack_pointers(image, |frame, frame_bottom| {
+            let slot = frame_bottom.wrapping_sub(size_of::<u64>() as u64);
+            can_recognise &= frame_bottom <= *top;
+            if can_recognise && slot > stack_pointer {
+                // SAFETY: it lies in the used part of this thread's stack.
+                can_recognise = return_slots.push((slot, unsafe { read(slot) })).is_some();
+            }
+            if !modules::by_id(frame.module()).is_some_and(|module| module.is_runtime()) {
+                frames.push(frame);
+            }
+            if frames.len() < max_frames { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        if !reached_root {
+            frames.push(Frame::ELIDED);
+        }
+        if max_frames == FEW_FRAMES {
+            image.notice(notice::TOO_MANY_STACKS, None);
+        }
+        can_recognise
+    }
+
+    #[cold]
+    fn define(&self, image: &Image, Opening { body, is_nested, joined, .. }: Opening) -> Option<u32> {
+        let wanted = Name {
+            kind: if is_nested { name::NESTED_REGION } else { name::REGION },
+            frame: if body == 0 { Frame::default() } else { site::frame_of(image, body) },
+            text: self.frames.as_bytes(),
+            line: joined,
+            ..Name::default()
+        };
+        let id = names::intern(image, wanted)?.fact.id;
+        if NEWEST_ID.fetch_max(id, Relaxed) < id {
+            STACKS.fetch_add(1, Relaxed);
+        }
+        Some(id)
+    }
+}
+
+/// # Safety
+/// The word must be readable.
+#[inline(always)]
+unsafe fn read(slot: u64) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { (slot as *const u64).read_unaligned() }
+}
