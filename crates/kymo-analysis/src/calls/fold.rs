@@ -1,4 +1,5 @@
-//! Sums one thread's spans by region. This is the analysis's hottest loop: it indexes arrays, and never hashes.
+//! Sums one thread's spans by region. This is the analysis's hottest loop: it indexes arrays, never hashes, and
+//! writes to a region's row only when a call ends.
 
 use std::collections::BTreeMap;
 
@@ -33,10 +34,10 @@ pub fn lane(lane: &Lane, meanings: &Meanings, regions: usize, windows: &Windows)
         let mut fold = Fold {
             meanings,
             stopwatch: windows.stopwatch(),
-            rows: vec![Row::default(); regions],
+            rows: vec![Totals::default(); regions],
             open: Vec::new(),
-            owner: RegionId::NONE,
-            charged_until: 0,
+            charged: 0,
+            calls: 0,
             flang_events: None,
         };
         let outcome = lane.replay_run(start..start + RUN_CHUNKS, &mut fold);
@@ -61,63 +62,54 @@ impl Folded {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Row {
-    totals: Totals,
-    open_calls: u64,
-    /// When the oldest of them began: the others are recursion.
-    open_since: u64,
-}
-
 #[derive(Clone, Copy)]
 struct Open {
     timed: RegionId,
-    /// The owner when this call is no longer the newest.
-    outer_owner: RegionId,
+    /// Whose call this is, if it is one and began in the selected time.
+    called: RegionId,
+    /// The region's total at the call's begin, less the time then. Its end overwrites what recursion added meanwhile.
+    total_base: u64,
+    /// The time at its begin that was not yet anyone's self time.
+    uncharged: u64,
 }
 
 struct Fold<'a> {
     meanings: &'a Meanings,
     stopwatch: Stopwatch<'a>,
-    /// By region. The row of [`RegionId::NONE`] takes what belongs to no other, which saves branches.
-    rows: Vec<Row>,
+    /// By region. The row of [`RegionId::NONE`] takes what belongs to no other.
+    rows: Vec<Totals>,
     open: Vec<Open>,
-    /// The newest open region that is timed.
-    owner: RegionId,
-    charged_until: u64,
+    /// All the self time given so far.
+    charged: u64,
+    calls: u64,
     /// Those in the selected time, if there are any at all.
     flang_events: Option<u64>,
 }
 
 impl Fold<'_> {
-    /// Gives the owner its self time, and returns the stopwatch's reading.
     #[inline(always)]
-    fn charge(&mut self, tick: u64) -> u64 {
-        let now = self.stopwatch.read(tick);
-        self.rows[self.owner.index()].totals.self_ticks += now - self.charged_until;
-        self.charged_until = now;
-        now
+    fn push(&mut self, now: u64, timed: RegionId, called: RegionId) {
+        let total_base = self.rows[timed.index()].total_ticks.wrapping_sub(now);
+        self.open.push(Open { timed, called, total_base, uncharged: now - self.charged });
     }
 
     #[inline(always)]
-    fn push(&mut self, timed: RegionId) {
-        self.open.push(Open { timed, outer_owner: self.owner });
-        self.owner = if timed == RegionId::NONE { self.owner } else { timed };
+    fn pop(&mut self, now: u64) {
+        let Some(Open { timed, called, total_base, uncharged }) = self.open.pop() else { return };
+        let own = if timed == RegionId::NONE { 0 } else { now - self.charged - uncharged };
+        self.charged += own;
+        let row = &mut self.rows[timed.index()];
+        row.self_ticks += own;
+        row.total_ticks = total_base.wrapping_add(now);
+        self.rows[called.index()].calls += 1;
     }
 
-    #[inline(always)]
-    fn pop(&mut self) -> RegionId {
-        let Some(open) = self.open.pop() else { return RegionId::NONE };
-        self.owner = open.outer_owner;
-        open.timed
-    }
-
+    /// Ends the newer calls too and begins them again, so that all that is summed nests.
     #[cold]
-    fn remove(&mut self, depth: usize) -> RegionId {
-        let newer = self.open.split_off(depth + 1);
-        let removed = self.pop();
-        newer.into_iter().for_each(|open| self.push(open.timed));
-        removed
+    fn remove(&mut self, now: u64, depth: usize) {
+        let newer: Vec<RegionId> = self.open[depth + 1..].iter().map(|open| open.timed).collect();
+        (0..=newer.len()).for_each(|_| self.pop(now));
+        newer.into_iter().for_each(|timed| self.push(now, timed, RegionId::NONE));
     }
 
     fn note_flang_event(&mut self, tick: u64) {
@@ -125,11 +117,10 @@ impl Fold<'_> {
     }
 
     fn finish(self, outcome: Outcome) -> Folded {
-        let calls: u64 = self.rows.iter().map(|row| row.totals.calls).sum();
-        let regions = (0..).map(RegionId).zip(self.rows.iter().map(|row| row.totals));
+        let regions = (0..).map(RegionId).zip(self.rows);
         Folded {
             regions: regions.filter(|&(id, totals)| id != RegionId::NONE && totals != Totals::default()).collect(),
-            events: 2 * calls + self.flang_events.unwrap_or(0),
+            events: 2 * self.calls + self.flang_events.unwrap_or(0),
             has_flang_events: self.flang_events.is_some(),
             outcome,
         }
@@ -139,25 +130,16 @@ impl Fold<'_> {
 impl Visitor for Fold<'_> {
     #[inline(always)]
     fn begin(&mut self, tick: u64, id: u32, is_call: bool) {
-        let (now, meaning) = (self.charge(tick), self.meanings.get(id));
-        self.rows[meaning.called.index()].totals.calls += self.stopwatch.count(tick) & u64::from(is_call);
-        let row = &mut self.rows[meaning.timed.index()];
-        if row.open_calls == 0 {
-            row.open_since = now;
-        }
-        row.open_calls += 1;
-        self.push(meaning.timed);
+        let (now, meaning) = (self.stopwatch.read(tick), self.meanings.get(id));
+        let count = self.stopwatch.count(tick) & u64::from(is_call);
+        self.calls += count;
+        self.push(now, meaning.timed, if count == 0 { RegionId::NONE } else { meaning.called });
     }
 
     #[inline(always)]
     fn end(&mut self, span: Span) {
-        let now = self.charge(span.end);
-        let timed = if span.depth + 1 == self.open.len() { self.pop() } else { self.remove(span.depth) };
-        let row = &mut self.rows[timed.index()];
-        row.open_calls -= 1;
-        if row.open_calls == 0 {
-            row.totals.total_ticks += now - row.open_since;
-        }
+        let now = self.stopwatch.read(span.end);
+        if span.depth + 1 == self.open.len() { self.pop(now) } else { self.remove(now, span.depth) }
     }
 
     fn line(&mut self, tick: u64, _: u32) {
