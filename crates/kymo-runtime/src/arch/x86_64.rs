@@ -253,3 +253,57 @@ macro_rules! thread_slot {
         }
     };
 }
+
+/// The integer arguments of a call that went through [`jump_with_context`], where they lie on the stack.
+#[repr(C)]
+pub struct CallFrame {
+    in_registers: [usize; 6],
+    padding: usize,
+    pub return_address: u64,
+}
+
+impl CallFrame {
+    /// # Safety
+    /// `frame` must be a live call's, with more than `index` arguments or at most six.
+    #[inline(always)]
+    pub unsafe fn argument(frame: *const Self, index: usize) -> usize {
+        // SAFETY: the caller's promise; arguments past the sixth follow the return address.
+        unsafe { frame.cast::<usize>().add(if index < 6 { index } else { index + 2 }).read() }
+    }
+}
+
+/// The body of a naked function of any integer arguments that returns `$target(&$context, frame)`.
+macro_rules! jump_with_context {
+    ($target:path, $context:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "lea r10, [rip + {}]",
+            "lea r11, [rip + {}]",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $target,
+            sym $context,
+            sym $crate::arch::call_with_frame,
+        )
+    };
+}
+
+/// # Safety
+/// Only [`jump_with_context`] may come here.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_with_frame() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 56",
+        ".cfi_adjust_cfa_offset 56",
+        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
+        "mov rdi, r11",
+        "mov rsi, rsp",
+        "call r10",
+        "add rsp, 56",
+        ".cfi_adjust_cfa_offset -56",
+        "ret",
+        ".cfi_endproc",
+    )
+}

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use kymo_format::chunk::{Header, Kind};
-use kymo_format::counts::{ANY_THREAD, PAGE_BYTES, PAGE_IDS};
+use kymo_format::counts::{ANY_THREAD, PAGE_BITS, PAGE_BYTES, PAGE_IDS};
 use kymo_format::fact;
 use rustix::io::Errno;
 
@@ -12,15 +12,22 @@ use super::slots::{Loss, SharedHeader};
 use super::{Image, names};
 
 const PAGES: usize = (names::MAX_NAMES as usize).div_ceil(PAGE_IDS);
+const _: () = assert!(PAGES <= 1 << PAGE_BITS);
 
 /// One thread's counters. All zeros is a valid value; the pages outlast the thread, for the next one.
 pub struct Counts {
     thread: AtomicU32,
+    /// Tells these pages from those that other sources keep for the same thread.
+    set: AtomicU32,
     pages: [AtomicPtr<SharedHeader>; PAGES],
 }
 
-static SHARED: Counts =
-    Counts { thread: AtomicU32::new(ANY_THREAD), pages: [const { AtomicPtr::new(core::ptr::null_mut()) }; PAGES] };
+static LAST_SET: AtomicU32 = AtomicU32::new(0);
+static SHARED: Counts = Counts {
+    thread: AtomicU32::new(ANY_THREAD),
+    set: AtomicU32::new(0),
+    pages: [const { AtomicPtr::new(core::ptr::null_mut()) }; PAGES],
+};
 
 /// Adds to a counter that only this thread, and no handler that interrupts it, adds to.
 #[inline(always)]
@@ -55,6 +62,10 @@ impl Counts {
         (0..).zip(&self.pages).filter_map(|(number, page)| Some((number, unsafe { page.load(Acquire).as_ref() }?)))
     }
 
+    fn header(&self, image: &Image, page: u32) -> Header {
+        Header::new(Kind::COUNTS, self.thread.load(Relaxed), self.set.load(Relaxed) << PAGE_BITS | page, image.now())
+    }
+
     pub fn forget_pages(&self) {
         self.pages
             .iter()
@@ -64,9 +75,12 @@ impl Counts {
 
     pub fn start(&self, image: &Image, thread: u32) {
         self.thread.store(thread, Relaxed);
+        if self.set.load(Relaxed) == 0 {
+            self.set.store(LAST_SET.fetch_add(1, Relaxed) + 1, Relaxed);
+        }
         for (number, page) in self.pages() {
             let length = page.length.load(Relaxed);
-            page.begin(&Header::new(Kind::COUNTS, thread, number, image.now()));
+            page.begin(&self.header(image, number));
             // SAFETY: the page is this thread's now, and no reader takes it while its length is 0.
             unsafe { page.records().write_bytes(0, length as usize) };
             page.length.store(length, Release);
@@ -94,7 +108,7 @@ impl Counts {
         let place = self.pages.get(number)?;
         if place.load(Acquire).is_null() {
             let page = image.live.add_slot(image, PAGE_BYTES)?;
-            page.begin(&Header::new(Kind::COUNTS, self.thread.load(Relaxed), number as u32, image.now()));
+            page.begin(&self.header(image, number as u32));
             // The loser of a race leaves an empty page, which readers skip.
             let _ =
                 place.compare_exchange(core::ptr::null_mut(), core::ptr::from_ref(page).cast_mut(), AcqRel, Acquire);

@@ -74,6 +74,23 @@ pub fn change(image: &Image, change: Change) -> Option<State> {
     Some(State(changed(old)))
 }
 
+/// Makes a change and marks it, even where it changes nothing. Nothing resumes outside the window.
+pub fn change_and_mark(image: &Image, wanted: Change, label: impl FnOnce(bool) -> &'static str) {
+    let allowed = if matches!(wanted, Change::Stop) || is_in_window(image) { wanted } else { Change::Pause };
+    if let Some(state) = change(image, allowed) {
+        mark(image, Mark::CONTROL, label(state.is_recording()).as_bytes());
+    }
+}
+
+pub fn window_holds(image: &Image, realtime_ns: u64) -> bool {
+    let [start, end] = image.settings.window;
+    realtime_ns >= start && (end == 0 || realtime_ns < end)
+}
+
+pub fn is_in_window(image: &Image) -> bool {
+    image.settings.window == [0; 2] || window_holds(image, image.clock.read().realtime_ns)
+}
+
 /// Tells a new image's stream of a pause that it starts in.
 pub fn write_if_paused(image: &Image) {
     if !current().is_recording() {

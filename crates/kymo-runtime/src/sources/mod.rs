@@ -2,13 +2,14 @@
 
 mod calls;
 mod control;
+mod mpi;
 mod openmp;
 mod sampler;
 
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
 
-pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &openmp::OpenMp, &calls::Calls];
+pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &mpi::Mpi, &openmp::OpenMp, &calls::Calls];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handover {

@@ -6,7 +6,6 @@ use core::ffi::{c_char, c_int, c_long};
 
 use kymo_format::fact::{Mark, Name};
 
-use super::schedule;
 use crate::recorder::state::{self, Change};
 use crate::recorder::{self, Image, counts, program_text};
 
@@ -20,7 +19,7 @@ macro_rules! changes {
         #[cfg_attr(kymo_preload, unsafe(no_mangle))]
         extern "C" fn $name() {
             if let Some(image) = image() {
-                schedule::change(image, Change::$change, |_| $label);
+                state::change_and_mark(image, Change::$change, |_| $label);
             }
         }
     )*)*};

@@ -6,19 +6,10 @@ use kymo_format::fact::Mark;
 use kymo_format::settings::Settings;
 
 use crate::recorder::Image;
-use crate::recorder::state::{self, Change};
+use crate::recorder::state::{self, Change, is_in_window, window_holds};
 
 static WAS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
 static NEXT_MARK_NS: AtomicU64 = AtomicU64::new(0);
-
-fn window_holds(image: &Image, realtime_ns: u64) -> bool {
-    let [start, end] = image.settings.window;
-    realtime_ns >= start && (end == 0 || realtime_ns < end)
-}
-
-fn is_in_window(image: &Image) -> bool {
-    image.settings.window == [0; 2] || window_holds(image, image.clock.read().realtime_ns)
-}
 
 pub fn start(image: &Image) {
     // A forked child goes on as its parent was.
@@ -31,14 +22,6 @@ pub fn start(image: &Image) {
     NEXT_MARK_NS.store(image.clock.microseconds() * 1000 + image.settings.mark_period_ns, Relaxed);
 }
 
-/// Makes a change and marks it, even where it changes nothing. Nothing resumes outside the window.
-pub fn change(image: &Image, change: Change, label: impl FnOnce(bool) -> &'static str) {
-    let change = if matches!(change, Change::Stop) || is_in_window(image) { change } else { Change::Pause };
-    if let Some(state) = state::change(image, change) {
-        state::mark(image, Mark::CONTROL, label(state.is_recording()).as_bytes());
-    }
-}
-
 /// Returns the nanoseconds until something is due again.
 pub fn do_what_is_due(image: &Image) -> Option<u64> {
     let Settings { window, mark_period_ns, .. } = image.settings;
@@ -48,9 +31,9 @@ pub fn do_what_is_due(image: &Image) -> Option<u64> {
     let now = image.clock.read();
     match (WAS_IN_WINDOW.swap(window_holds(image, now.realtime_ns), Relaxed), WAS_IN_WINDOW.load(Relaxed)) {
         (false, true) if !image.settings.has(Settings::START_PAUSED) => {
-            change(image, Change::Resume, |_| "window start")
+            state::change_and_mark(image, Change::Resume, |_| "window start")
         }
-        (true, false) => change(image, Change::Pause, |_| "window end"),
+        (true, false) => state::change_and_mark(image, Change::Pause, |_| "window end"),
         _ => {}
     }
     let until_mark = (mark_period_ns > 0).then(|| {

@@ -4,7 +4,6 @@ use core::ffi::{c_int, c_void};
 
 use kymo_format::fact::Mark;
 
-use super::schedule;
 use crate::os::signal::{bit, change_mask};
 use crate::recorder::state::{self, Change};
 use crate::recorder::{self, Image};
@@ -47,7 +46,7 @@ pub fn unblock() {
 unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     if let Some(image) = recorder::own_image() {
         if number == image.settings.toggle_signal.into() {
-            schedule::change(image, Change::Toggle, |is_recording| if is_recording { "resume" } else { "pause" });
+            state::change_and_mark(image, Change::Toggle, |is_recording| if is_recording { "resume" } else { "pause" });
         } else if !state::current().is_stopped() {
             state::mark(image, Mark::USER, b"signal");
         }

@@ -1,0 +1,61 @@
+//! The start and end of MPI, and `MPI_Pcontrol`.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use kymo_format::fact::{MpiFinalize, MpiStart, Notice};
+use kymo_format::mpi::WORLD_ID;
+
+use super::{Invocation, creation};
+use crate::recorder::state::{self, Change};
+use crate::sources::mpi::book::mix;
+use crate::sources::mpi::function::Role;
+use crate::sources::mpi::library::{self, Library};
+
+static WAS_INITIALISED: AtomicBool = AtomicBool::new(false);
+
+pub fn init(call: &mut Invocation) -> i32 {
+    let (code, image) = (call.time(), call.log.image);
+    // A plug-in's serial stubs may be initialised before the real library, or after it.
+    if code != 0 || library::current().is_some() {
+        return code;
+    }
+    WAS_INITIALISED.store(true, Relaxed);
+    let mut start = MpiStart { tick: call.log.call().exited, ..MpiStart::default() };
+    match Library::recognise(image, call.caller) {
+        Some(mpi) => {
+            let (world, alone) = (mpi.predefined.world, mpi.predefined.alone);
+            (start.rank, start.ranks, start.is_spawned) = (mpi.rank(world), mpi.size(world), mpi.is_spawned());
+            creation::adopt(call, mpi, world, |_| Some(WORLD_ID));
+            creation::adopt(call, mpi, alone, |(group, _)| Some(mix(0, group.hash)));
+            library::publish(Some(mpi));
+        }
+        None => image.notice(Notice::MPI_UNKNOWN_ABI, None),
+    }
+    image.write(start);
+    code
+}
+
+pub fn finalize(call: &mut Invocation) -> i32 {
+    call.log.image.write(MpiFinalize { tick: call.log.call().entered });
+    let code = call.time();
+    if library::current().is_some_and(|mpi| !mpi.is_running()) {
+        library::publish(None);
+    }
+    code
+}
+
+/// A call that works without `MPI_Init` is on a communicator of a session.
+pub fn time_uninitialised(call: &mut Invocation) -> i32 {
+    if WAS_INITIALISED.load(Relaxed) { call.time() } else { call.time_unfollowed() }
+}
+
+pub fn control(call: &mut Invocation) -> i32 {
+    let code = call.time();
+    let label = |is_recording| if is_recording { "MPI_Pcontrol(1)" } else { "MPI_Pcontrol(0)" };
+    match call.arguments.int(Role::Level) {
+        Some(0) => state::change_and_mark(call.log.image, Change::Pause, label),
+        Some(1) => state::change_and_mark(call.log.image, Change::Resume, label),
+        _ => {}
+    }
+    code
+}

@@ -1,0 +1,52 @@
+//! Values with stable keys, whose places are reused.
+
+use core::num::NonZeroU32;
+
+use crate::os::list::List;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(NonZeroU32);
+
+impl Key {
+    pub fn number(self) -> u32 {
+        self.0.get()
+    }
+}
+
+pub struct Slab<T: Copy> {
+    values: List<Option<T>>,
+    free: List<Key>,
+}
+
+impl<T: Copy> Slab<T> {
+    pub const fn new() -> Self {
+        Self { values: List::new(), free: List::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len() - self.free.len()
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, value: T) -> Option<Key> {
+        let Some(&key) = self.free.last() else {
+            self.values.push(Some(value))?;
+            return NonZeroU32::new(self.values.len() as u32).map(Key);
+        };
+        self.free.truncate(self.free.len() - 1);
+        *self.values.get_mut(key.number() as usize - 1)? = Some(value);
+        Some(key)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, key: Key) -> Option<&mut T> {
+        self.values.get_mut(key.number() as usize - 1)?.as_mut()
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, key: Key) -> Option<T> {
+        let value = self.values.get_mut(key.number() as usize - 1)?.take()?;
+        self.free.push(key);
+        Some(value)
+    }
+}

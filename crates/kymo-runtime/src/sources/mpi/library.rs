@@ -1,0 +1,230 @@
+//! The initialised MPI library, and the questions that kymo asks it. None of them communicates.
+//!
+//! A handle is passed only after a call has accepted or returned it, since MPI's answer to a bad one is to abort.
+
+use core::ffi::CStr;
+use core::ops::Deref;
+
+use kymo_format::mpi::OUTSIDE;
+
+use super::abi::{self, Abi, Handle, Predefined, Status, StatusBytes};
+use super::resolve::{self, Opened};
+use crate::os::list::List;
+use crate::os::memory;
+use crate::os::published::Published;
+use crate::recorder::Image;
+use crate::unwind::site;
+
+static LIBRARY: Published<Library> = Published::new();
+
+/// From `MPI_Init` to `MPI_Finalize`, if the library's family is known.
+#[inline(always)]
+pub fn current() -> Option<&'static Library> {
+    LIBRARY.get()
+}
+
+pub fn publish(library: Option<&'static Library>) {
+    LIBRARY.set(library);
+}
+
+macro_rules! queries {
+    ($($field:ident: $name:literal,)*) => {
+        struct Queries { $($field: usize,)* }
+
+        impl Queries {
+            fn find(library: &Opened) -> Option<Self> {
+                Some(Self { $($field: library.symbol($name)?,)* })
+            }
+        }
+    };
+}
+
+queries! {
+    is_initialised: c"PMPI_Initialized",
+    is_finalized: c"PMPI_Finalized",
+    rank: c"PMPI_Comm_rank",
+    size: c"PMPI_Comm_size",
+    parent: c"PMPI_Comm_get_parent",
+    is_inter: c"PMPI_Comm_test_inter",
+    group: c"PMPI_Comm_group",
+    remote_group: c"PMPI_Comm_remote_group",
+    group_size: c"PMPI_Group_size",
+    translate: c"PMPI_Group_translate_ranks",
+    free_group: c"PMPI_Group_free",
+    type_size: c"PMPI_Type_size_x",
+    request_status: c"PMPI_Request_get_status",
+    topology: c"PMPI_Topo_test",
+    dimensions: c"PMPI_Cartdim_get",
+    shift: c"PMPI_Cart_shift",
+    graph_degree: c"PMPI_Graph_neighbors_count",
+    graph_neighbours: c"PMPI_Graph_neighbors",
+    distributed_degrees: c"PMPI_Dist_graph_neighbors_count",
+    distributed_neighbours: c"PMPI_Dist_graph_neighbors",
+}
+
+pub struct Library {
+    abi: &'static Abi,
+    pub predefined: Predefined,
+    /// Its module's id.
+    pub module: u16,
+    /// Open MPI's handle for every request that was over at once.
+    finished_request: Handle,
+    queries: Queries,
+}
+
+impl Deref for Library {
+    type Target = Abi;
+
+    #[inline(always)]
+    fn deref(&self) -> &Abi {
+        self.abi
+    }
+}
+
+/// Calls one of [`Queries`] with the arguments that MPI defines for it.
+#[inline(always)]
+fn ask<const N: usize>(query: usize, arguments: [u64; N]) -> Option<()> {
+    let [a, b, c, d, e, f, g] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: every caller is in this file, and passes valid handles and places that are large enough.
+    let code = unsafe {
+        core::mem::transmute::<usize, unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> i32>(query)(
+            a, b, c, d, e, f, g,
+        )
+    };
+    (code == 0).then_some(())
+}
+
+/// The same for a query whose last argument is its answer.
+#[inline(always)]
+fn answer<T: Default>(query: usize, about: Handle) -> Option<T> {
+    let mut answer = T::default();
+    ask(query, [about, &raw mut answer as u64]).map(|()| answer)
+}
+
+fn zeroed<T: Copy + Default>(list: &mut List<T>, length: usize) -> Option<&mut [T]> {
+    list.truncate(0);
+    (0..length).try_for_each(|_| list.push(T::default()))?;
+    Some(list)
+}
+
+impl Library {
+    /// Goes by symbols alone, so it calls nothing in a library that it does not know.
+    pub fn recognise(image: &Image, caller: u64) -> Option<&'static Self> {
+        let address = resolve::find(c"PMPI_Comm_rank", caller)?;
+        // Both families also build the MPI 5 standard ABI, under this name.
+        let path = resolve::module_at(address)?.1.to_bytes();
+        (!path.windows(10).any(|part| part == b"libmpi_abi")).then_some(())?;
+        let library = Opened::at(address)?;
+        // A program that is not position-independent has its own copy of the object, which is then the real one.
+        let object = |name: &CStr| {
+            library.symbol(name).map(|own| resolve::look_up(libc::RTLD_DEFAULT, name).unwrap_or(own) as Handle)
+        };
+        let (abi, predefined) = match object(c"ompi_mpi_comm_world") {
+            Some(world) => {
+                let (alone, no_op) = (object(c"ompi_mpi_comm_self")?, object(c"ompi_mpi_op_no_op")?);
+                (&abi::OPEN_MPI, Predefined { world, alone, no_communicator: object(c"ompi_mpi_comm_null")?, no_op })
+            }
+            // `MPI_DUP_FN` is this function in MPICH's ABI.
+            None => library.symbol(c"MPIR_Dup_fn").map(|_| (&abi::MPICH, abi::MPICH_PREDEFINED))?,
+        };
+        memory::keep(Self {
+            abi,
+            predefined,
+            module: site::frame_of(image, address as u64).module(),
+            finished_request: object(c"ompi_request_empty").unwrap_or(0),
+            queries: Queries::find(&library)?,
+        })
+        .filter(|library| library.is_running())
+    }
+
+    /// The two questions that may be asked at any time.
+    pub fn is_running(&self) -> bool {
+        let flag = |query| {
+            let mut flag = 0i32;
+            ask(query, [&raw mut flag as u64]).map(|()| flag != 0)
+        };
+        (flag(self.queries.is_initialised), flag(self.queries.is_finalized)) == (Some(true), Some(false))
+    }
+
+    /// Whether the library shares this handle between all requests that were over at once.
+    #[inline(always)]
+    pub fn is_finished_request(&self, request: Handle) -> bool {
+        const MPICH_BUILT_IN: u64 = 1;
+        request == self.finished_request || self.handle_bytes == 4 && request >> 30 == MPICH_BUILT_IN
+    }
+
+    pub fn rank(&self, communicator: Handle) -> Option<u32> {
+        answer(self.queries.rank, communicator)
+    }
+
+    pub fn size(&self, communicator: Handle) -> Option<u32> {
+        answer(self.queries.size, communicator)
+    }
+
+    pub fn is_spawned(&self) -> bool {
+        let mut parent: Handle = 0;
+        ask(self.queries.parent, [&raw mut parent as u64]).is_some() && parent != self.predefined.no_communicator
+    }
+
+    pub fn is_inter(&self, communicator: Handle) -> bool {
+        answer::<i32>(self.queries.is_inter, communicator).is_some_and(|flag| flag != 0)
+    }
+
+    /// With no elements, the type need not be valid.
+    #[inline(always)]
+    pub fn bytes(&self, count: u64, datatype: Handle) -> u64 {
+        let size = (count != 0).then(|| answer::<i64>(self.queries.type_size, datatype)).flatten();
+        count.saturating_mul(size.unwrap_or(0).max(0) as u64)
+    }
+
+    /// `None` if the request is not over.
+    pub fn status_of(&self, request: Handle) -> Option<Status> {
+        let (mut is_over, mut status) = (0i32, StatusBytes::default());
+        ask(self.queries.request_status, [request, &raw mut is_over as u64, &raw mut status as u64])?;
+        // SAFETY: the status has just been filled in.
+        unsafe { self.status_at(&raw const status as usize, 0) }.filter(|_| is_over != 0)
+    }
+
+    /// The world ranks of a communicator's own or remote group.
+    pub fn members<'a>(&self, communicator: Handle, is_remote: bool, room: &'a mut List<u32>) -> Option<&'a [u32]> {
+        let Queries { group, remote_group, group_size, translate, free_group, .. } = self.queries;
+        let mut own: Handle = answer(if is_remote { remote_group } else { group }, communicator)?;
+        let mut world: Handle = answer(group, self.predefined.world)?;
+        let members = answer::<u32>(group_size, own).and_then(|size| {
+            let (ranks, members) = zeroed(room, 2 * size as usize)?.split_at_mut_checked(size as usize)?;
+            ranks.iter_mut().zip(0..).for_each(|(place, rank)| *place = rank);
+            ask(translate, [own, size.into(), ranks.as_ptr() as u64, world, members.as_mut_ptr() as u64])?;
+            members.iter_mut().filter(|rank| **rank as i32 == abi::UNDEFINED).for_each(|rank| *rank = OUTSIDE);
+            Some(&*members)
+        });
+        let _ = [&raw mut own, &raw mut world].map(|group| ask(free_group, [group as u64]));
+        members
+    }
+
+    /// The sources and destinations of a neighbourhood collective, in the order of its buffers.
+    pub fn neighbours<'a>(&self, communicator: Handle, rank: u32, room: &'a mut List<u32>) -> Option<[&'a [u32]; 2]> {
+        let (queries, place) = (&self.queries, |ranks: &mut [u32]| ranks.as_mut_ptr() as u64);
+        let topology: i32 = answer(queries.topology, communicator)?;
+        if topology == self.cartesian {
+            let ranks = zeroed(room, 2 * answer::<u32>(queries.dimensions, communicator)? as usize)?;
+            for (dimension, [below, above]) in (0..).zip(ranks.as_chunks_mut().0) {
+                ask(queries.shift, [communicator, dimension, 1, &raw mut *below as u64, &raw mut *above as u64])?;
+            }
+            return Some([ranks, ranks]);
+        }
+        let [mut ins, mut outs, mut is_weighted] = [0u32; 3];
+        if topology == self.graph {
+            ask(queries.graph_degree, [communicator, rank.into(), &raw mut ins as u64])?;
+            let ranks = zeroed(room, ins as usize)?;
+            ask(queries.graph_neighbours, [communicator, rank.into(), ins.into(), place(ranks)])?;
+            return Some([ranks, ranks]);
+        }
+        let degrees = [&raw mut ins, &raw mut outs, &raw mut is_weighted].map(|place| place as u64);
+        ask(queries.distributed_degrees, [communicator, degrees[0], degrees[1], degrees[2]])?;
+        let (sources, rest) = zeroed(room, 2 * (ins + outs) as usize + 1)?.split_at_mut_checked(ins as usize)?;
+        let (destinations, weights) = rest.split_at_mut_checked(outs as usize)?;
+        let (from, to, unwanted) = (place(sources), place(destinations), place(weights));
+        ask(queries.distributed_neighbours, [communicator, ins.into(), from, unwanted, outs.into(), to, unwanted])?;
+        Some([sources, destinations])
+    }
+}

@@ -1,0 +1,80 @@
+//! Decides when one thread's calls come too fast to be recorded.
+//!
+//! Time earns credit at the budget's rate, up to a cap that lets bursts through, and every call spends some. When
+//! none is left, calls are only counted until they have slowed enough for half of it to come back. A long call, and
+//! one after a long time outside MPI, are recorded even then: they are the two ends of a wait.
+
+use kymo_format::mpi::Call;
+use kymo_format::settings::Settings;
+
+use crate::recorder::Image;
+
+/// What recording a call costs.
+const CALL_NS: u64 = 80;
+const MAX_CREDIT_NS: u64 = 20_000_000;
+const LONG_NS: u64 = 100_000;
+/// The accounts are settled after this many calls.
+const SETTLED_CALLS: u64 = 1024;
+
+pub struct Budget {
+    image: &'static Image,
+    /// The tick and the microsecond at which the accounts were last settled.
+    settled: (u64, u64),
+    calls: u64,
+    credit_ns: u64,
+    is_spent: bool,
+    long_ticks: u64,
+    /// Before this call: the time outside MPI, or that of the run of polls which it ends.
+    lead_ticks: u64,
+    run_ticks: u64,
+}
+
+impl Budget {
+    pub fn new(image: &'static Image) -> Self {
+        let (settled, credit_ns) = ((image.now(), image.clock.microseconds()), MAX_CREDIT_NS);
+        Self { image, settled, calls: 0, credit_ns, is_spent: false, long_ticks: 0, lead_ticks: 0, run_ticks: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    #[inline(always)]
+    pub fn begin_call(&mut self, now: u64, last_exit: u64) {
+        self.lead_ticks = now.saturating_sub(last_exit).max(core::mem::take(&mut self.run_ticks));
+    }
+
+    /// A run of failed polls is a wait too, however short each of them is.
+    #[inline(always)]
+    pub fn extend_run(&mut self, span: Call) {
+        self.run_ticks = span.exited.saturating_sub(span.entered);
+    }
+
+    /// Whether a call that has taken this long is recorded.
+    #[inline(always)]
+    pub fn allows(&self, ticks: u64) -> bool {
+        !self.is_spent || ticks.max(self.lead_ticks) > self.long_ticks
+    }
+
+    #[inline(always)]
+    pub fn charge(&mut self) {
+        self.calls += 1;
+        if self.calls == SETTLED_CALLS {
+            self.settle();
+        }
+    }
+
+    #[cold]
+    fn settle(&mut self) {
+        let (budget_ppm, calls) = (self.image.settings.budget_ppm, core::mem::take(&mut self.calls));
+        let now = (self.image.now(), self.image.clock.microseconds());
+        let (tick, microsecond) = core::mem::replace(&mut self.settled, now);
+        let elapsed_us = now.1.saturating_sub(microsecond).max(1);
+        let earned_ns = elapsed_us.saturating_mul(budget_ppm.into()) / 1000;
+        self.credit_ns = self.credit_ns.saturating_add(earned_ns).saturating_sub(calls * CALL_NS).min(MAX_CREDIT_NS);
+        self.long_ticks = now.0.saturating_sub(tick).saturating_mul(LONG_NS / 1000) / elapsed_us;
+        let is_spent = self.credit_ns == 0 || self.is_spent && self.credit_ns < MAX_CREDIT_NS / 2;
+        self.is_spent = is_spent && budget_ppm != Settings::NO_BUDGET;
+    }
+}

@@ -1,0 +1,275 @@
+//! One thread's calls: each is recorded, only counted, or, while paused, neither.
+
+mod budget;
+mod tally;
+
+use kymo_format::chunk::Kind;
+use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
+use kymo_format::wire::Writer;
+use rustix::io::Errno;
+
+use crate::os::list::List;
+use crate::recorder::lane::Lane;
+use crate::recorder::slots::Loss;
+use crate::recorder::{self, Image};
+use budget::Budget;
+use tally::Tally;
+
+const SLOT_BYTES: usize = 64 << 10;
+/// A run of this many failed polls is announced, so that a hung rank shows what it is polling for.
+const ANNOUNCED_POLLS: u64 = 16;
+
+/// What passes from an ended thread to the next. All zeros is a valid value.
+pub struct Storage {
+    lane: Lane,
+    context: Context,
+    tally: Tally,
+    /// What the call said before its exit, while its entry is not written.
+    held_back: List<Event>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// The entry is written.
+    Recording,
+    /// How the call ends decides whether it is recorded.
+    Undecided,
+    Counting,
+    Off,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Polls {
+    count: u64,
+    ticks: u64,
+    span: Call,
+}
+
+pub struct Log {
+    pub image: &'static Image,
+    storage: &'static mut Storage,
+    has_thread: bool,
+    budget: Budget,
+    /// What the last [`Event::Throttled`] said.
+    is_throttled: bool,
+    /// Over the size limit.
+    is_full: bool,
+    mode: Mode,
+    call: Call,
+    polls: Polls,
+}
+
+impl Log {
+    /// Without a thread's number, it stays off.
+    pub fn new(image: &'static Image, storage: &'static mut Storage, thread: Option<u32>) -> Self {
+        if let Some(thread) = thread {
+            storage.lane.start(thread);
+            storage.tally.start(image, thread);
+        }
+        Self {
+            image,
+            storage,
+            has_thread: thread.is_some(),
+            budget: Budget::new(image),
+            is_throttled: false,
+            is_full: false,
+            mode: Mode::Off,
+            call: Call::default(),
+            polls: Polls::default(),
+        }
+    }
+
+    pub fn end(&mut self) {
+        if self.has_thread {
+            self.end_polls();
+            self.storage.lane.close(self.image);
+            self.storage.tally.end(self.image);
+        }
+    }
+
+    /// The call in progress.
+    pub fn call(&self) -> Call {
+        self.call
+    }
+
+    /// Comes first for every call.
+    #[inline(always)]
+    pub fn prepare(&mut self, site: u32, is_recording: bool) {
+        let (now, last_exit) = (self.image.now(), self.call.exited);
+        self.call = Call { site, entered: now, exited: now };
+        self.mode = Mode::Undecided;
+        self.storage.held_back.truncate(0);
+        self.budget.begin_call(now, last_exit);
+        if !is_recording || !self.has_thread || site == 0 {
+            self.switch_off(is_recording && site == 0);
+        }
+    }
+
+    #[inline(never)]
+    fn switch_off(&mut self, is_lost: bool) {
+        self.end_polls();
+        self.mode = Mode::Off;
+        if is_lost {
+            self.image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
+        }
+    }
+
+    /// Commits the entry of a call that may block. A poll does without.
+    #[inline(always)]
+    pub fn enter(&mut self) {
+        if self.mode == Mode::Undecided && !self.is_full && self.budget.allows(0) {
+            self.write_entry();
+        }
+    }
+
+    /// What is known before the call can block.
+    #[inline(always)]
+    pub fn before(&mut self, event: Event) {
+        match self.mode {
+            Mode::Recording => self.write(self.call, event),
+            Mode::Undecided => _ = self.storage.held_back.push(event),
+            Mode::Counting | Mode::Off => {}
+        }
+    }
+
+    /// Whether it is worth saying what the call awaits.
+    #[inline(always)]
+    pub fn wants_awaited(&self) -> bool {
+        self.mode == Mode::Recording || self.polls.count + 1 == ANNOUNCED_POLLS
+    }
+
+    #[inline(always)]
+    fn note_return(&mut self) -> u64 {
+        self.call.exited = self.image.now().max(self.call.entered);
+        // The call forked, and this is the child.
+        if !recorder::image().is_some_and(|image| core::ptr::eq(image, self.image)) {
+            self.mode = Mode::Off;
+        }
+        self.call.exited - self.call.entered
+    }
+
+    #[inline(always)]
+    pub fn exit(&mut self) {
+        let ticks = self.note_return();
+        if self.mode == Mode::Undecided {
+            self.decide(ticks);
+        }
+        if self.mode == Mode::Recording {
+            self.write(self.call, Event::Exit);
+        }
+        self.budget.charge();
+    }
+
+    #[inline(never)]
+    fn decide(&mut self, ticks: u64) {
+        let whole = self.call;
+        if !self.is_full && self.budget.allows(ticks) {
+            self.call.exited = whole.entered;
+            self.write_entry();
+            self.write_held_back();
+            self.call = whole;
+        } else {
+            self.mode = Mode::Counting;
+            self.polls.count = 0;
+            self.say_if_throttled();
+            self.storage.tally.call(self.image, whole.site, ticks);
+        }
+    }
+
+    /// In place of [`Self::exit`], for a poll that found nothing.
+    #[inline(always)]
+    pub fn fail_poll(&mut self) {
+        let ticks = self.note_return();
+        if self.mode == Mode::Off {
+            return;
+        }
+        self.storage.tally.failed_poll(self.image, self.call.site, ticks);
+        let Polls { count, ticks: earlier, span } = self.polls;
+        self.polls = match count {
+            0 => Polls { count: 1, ticks, span: self.call },
+            _ => Polls { count: count + 1, ticks: earlier + ticks, span: Call { entered: span.entered, ..self.call } },
+        };
+        self.budget.extend_run(self.polls.span);
+        if self.polls.count == ANNOUNCED_POLLS && !self.is_full && !self.is_throttled {
+            self.write_rare(self.call, Event::Polling);
+            self.write_held_back();
+        }
+    }
+
+    /// What the call did.
+    #[inline(always)]
+    pub fn after(&mut self, event: Event) {
+        self.after_for_each(event, 1);
+    }
+
+    /// The same, for an event that stands for a message to each of several ranks.
+    #[inline(always)]
+    pub fn after_for_each(&mut self, event: Event, ranks: u64) {
+        match self.mode {
+            Mode::Recording => self.write(self.call, event),
+            Mode::Counting => self.storage.tally.event(self.image, self.call.site, &event, ranks),
+            Mode::Undecided | Mode::Off => {}
+        }
+    }
+
+    #[inline(always)]
+    fn write_entry(&mut self) {
+        if self.polls.count != 0 {
+            self.end_polls();
+        }
+        self.say_if_throttled();
+        self.mode = Mode::Recording;
+        self.write(self.call, Event::Enter);
+    }
+
+    fn write_held_back(&mut self) {
+        for index in 0..self.storage.held_back.len() {
+            self.storage.held_back.get(index).copied().into_iter().for_each(|event| self.write_rare(self.call, event));
+        }
+    }
+
+    #[inline(never)]
+    fn end_polls(&mut self) {
+        let Polls { count: polls, ticks, span } = core::mem::take(&mut self.polls);
+        if polls != 0 && !self.is_full {
+            self.write_rare(span, Event::Polled { polls, ticks });
+        }
+    }
+
+    #[inline(always)]
+    fn say_if_throttled(&mut self) {
+        let is_on = self.is_full || self.budget.is_spent();
+        if is_on != self.is_throttled {
+            self.is_throttled = is_on;
+            self.write_rare(Call { site: 0, exited: self.call.entered, ..self.call }, Event::Throttled { is_on });
+        }
+    }
+
+    #[inline(never)]
+    fn write_rare(&mut self, call: Call, event: Event) {
+        self.write(call, event);
+    }
+
+    #[inline(always)]
+    fn write(&mut self, call: Call, event: Event) {
+        let Storage { lane, context, .. } = &mut *self.storage;
+        let written = lane.write(|room| {
+            let mut writer = Writer::new(room.first_chunk_mut::<MAX_RECORD_BYTES>()?);
+            context.encode(&call, &event, &mut writer);
+            Some(writer.wanted())
+        });
+        if written.is_none() {
+            self.write_in_next_chunk(call, event);
+        }
+    }
+
+    #[cold]
+    fn write_in_next_chunk(&mut self, call: Call, event: Event) {
+        if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, call.entered).is_none() {
+            return self.image.live.count_loss(Loss::Events, u64::from(event == Event::Enter), Errno::NOMEM.into());
+        }
+        self.is_full = self.image.is_over_max_size();
+        self.storage.context.start_chunk(call.entered);
+        self.write_rare(call, event);
+    }
+}

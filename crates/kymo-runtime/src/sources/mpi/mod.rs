@@ -1,0 +1,43 @@
+//! MPI calls, through the profiling interface, for any library of a known family.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `table`, `function` | The wrapped functions, and what their arguments mean. |
+//! | `intercept`, `resolve` | From a wrapper to the real function, once for each of the program's calls. |
+//! | `actions` | What is done around each kind of call. |
+//! | `abi`, `library` | The families' constants, and the questions that kymo asks MPI. |
+//! | `book` | Communicators, requests and ordinals. Shared by all threads, and kept up even while paused. |
+//! | `thread`, `sites`, `log` | One thread's events and counts. |
+//!
+//! A call from a signal handler that interrupted another is passed straight on.
+
+mod abi;
+mod actions;
+mod book;
+mod function;
+#[cfg(test)]
+mod header_tests;
+mod intercept;
+mod library;
+mod log;
+mod resolve;
+mod sites;
+mod table;
+mod thread;
+
+use super::Source;
+use crate::recorder::Image;
+
+pub struct Mpi;
+
+impl Source for Mpi {
+    /// A forked child is no rank, so whatever it calls is only timed.
+    fn leave_parent(&self) {
+        library::publish(None);
+        thread::forget_all();
+    }
+
+    fn end_thread(&self, _: &'static Image) {
+        thread::end();
+    }
+}

@@ -1,0 +1,136 @@
+//! From a call's return address to the id of its site.
+
+use core::ops::Range;
+
+use kymo_format::fact::Name;
+use kymo_format::sample::Frame;
+
+use super::function::Function;
+use super::library::Library;
+use crate::os::map::Map;
+use crate::recorder::state::State;
+use crate::recorder::{Image, names};
+use crate::unwind::modules::{self, Module};
+use crate::unwind::site::{self, Sites};
+
+/// The libraries that turn Fortran's and C++'s calls into C's.
+const BINDINGS: [&str; 10] = [
+    "libmpi_mpifh",
+    "libmpi_usempi",
+    "libmpi_cxx",
+    "libmpi_f",
+    "libmpi_java",
+    "libmpichf",
+    "libmpichcxx",
+    "libmpifort",
+    "libmpicxx",
+    "libfmpich",
+];
+/// Open MPI's plug-ins.
+const COMPONENTS: [&str; 2] = ["mca_", "libmca_"];
+
+#[derive(Clone, Copy)]
+pub enum Caller {
+    /// The site is 0 where no more names can be defined.
+    Program { site: u32 },
+    /// MPI itself, from a function that is not wrapped or a thread of its own.
+    Library,
+}
+
+/// All zeros is a valid value.
+pub struct SiteCache {
+    state: State,
+    /// By return address and function. `None` for a binding, whose own caller varies.
+    direct: Map<Option<Caller>>,
+    /// By frame and function.
+    through_bindings: Map<u32>,
+    /// By module id.
+    is_binding: Map<bool>,
+    walker: Sites,
+}
+
+fn is_one_of(prefixes: &[&str], module: &Module) -> bool {
+    let name = module.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+fn key(place: u64, function: &'static Function) -> u64 {
+    place.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ core::ptr::from_ref(function) as u64
+}
+
+#[cold]
+fn intern(image: &Image, function: &Function, frame: Frame) -> u32 {
+    let text = function.symbol(false).to_bytes();
+    names::intern(image, Name { kind: Name::MPI_SITE, frame, text, ..Name::default() }).map_or(0, |name| name.fact.id)
+}
+
+impl SiteCache {
+    pub fn start(&mut self, stack: &Range<u64>) {
+        self.walker.start(stack);
+    }
+
+    #[inline(always)]
+    pub fn site(
+        &mut self,
+        image: &Image,
+        state: State,
+        function: &'static Function,
+        return_address: u64,
+        library: Option<&Library>,
+    ) -> Caller {
+        if self.state != state {
+            self.state = state;
+            self.direct.clear();
+        }
+        let known = self.direct.get(key(return_address, function)).copied();
+        known
+            .unwrap_or_else(|| self.classify(image, function, return_address, library))
+            .unwrap_or_else(|| Caller::Program { site: self.site_behind_binding(image, function) })
+    }
+
+    #[cold]
+    fn classify(
+        &mut self,
+        image: &Image,
+        function: &'static Function,
+        return_address: u64,
+        library: Option<&Library>,
+    ) -> Option<Caller> {
+        let frame = site::frame_of(image, return_address.wrapping_sub(1));
+        let is_library =
+            |module| library.is_some_and(|library| library.module == frame.module() || is_one_of(&COMPONENTS, module));
+        let caller = match modules::by_id(frame.module()) {
+            Some(module) if is_library(module) => Some(Caller::Library),
+            Some(module) if is_one_of(&BINDINGS, module) => None,
+            _ => Some(Caller::Program { site: intern(image, function, frame) }),
+        };
+        self.direct.insert(key(return_address, function), caller);
+        caller
+    }
+
+    #[inline(never)]
+    fn site_behind_binding(&mut self, image: &Image, function: &'static Function) -> u32 {
+        use core::ops::ControlFlow::{Break, Continue};
+        let mut site = Frame::default();
+        self.walker.walk(image, |frame| {
+            let id = u64::from(frame.module()) + 1;
+            let is_skipped = self.is_binding.get(id).copied().unwrap_or_else(|| {
+                let module = modules::by_id(frame.module());
+                let is_skipped = module.is_some_and(|module| module.is_runtime() || is_one_of(&BINDINGS, module));
+                self.is_binding.insert(id, is_skipped);
+                is_skipped
+            });
+            if is_skipped {
+                return Continue(());
+            }
+            site = frame;
+            Break(())
+        });
+        let key = key(zerocopy::transmute!(site), function);
+        self.through_bindings.get(key).copied().unwrap_or_else(|| {
+            let id = intern(image, function, site);
+            self.through_bindings.insert(key, id);
+            id
+        })
+    }
+}
