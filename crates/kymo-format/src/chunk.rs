@@ -26,6 +26,8 @@ impl Kind {
     pub const OPENMP: Self = Self(6);
     /// See [`crate::mpi`].
     pub const MPI: Self = Self(5);
+    /// See [`crate::counters`].
+    pub const COUNTERS: Self = Self(7);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

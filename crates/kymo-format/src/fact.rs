@@ -294,6 +294,33 @@ facts! {
         remote_group: Option<u32>,
     }
 
+    /// Defines the id of a counter; see [`crate::counters`]. The last one for an id stands.
+    40 => Counter<'a> {
+        id: u32,
+        /// A [`crate::counters::Backend`]'s number.
+        backend: u32,
+        /// Whether its values are running totals.
+        accumulates: bool,
+        name: &'a [u8],
+        unit: &'a [u8],
+        description: &'a [u8],
+        /// Why it has no values. Empty if it can be read.
+        unavailable: &'a [u8],
+    }
+
+    /// The image has done all that the control file asked for up to `sequence`, and has these settings now.
+    41 => Acknowledgement<'a> {
+        tick: u64,
+        sequence: u64,
+        is_paused: bool,
+        is_stopped: bool,
+        rate_hz: u32,
+        period_us: u32,
+        /// [`crate::counters::Backend`] numbers.
+        backends: &'a [u8],
+        counters: &'a [u8],
+    }
+
     /// The cores that a thread may run on: bit N of the bytes for core N. The last one stands.
     30 => Affinity<'a> {
         thread: u32,
@@ -372,6 +399,13 @@ impl Notice {
     pub const MPI_UNKNOWN_COMMUNICATOR: u32 = 9;
     /// Some messages have no ordinal: there were too many channels, or a wildcard receive was never completed.
     pub const MPI_UNORDERED: u32 = 10;
+
+    /// Marks had left the control file before the image read it.
+    pub const MARKS_MISSED: u32 = 24;
+    /// The image could not share the control file with its host, and opened it by itself.
+    pub const RELAY_REFUSED: u32 = 25;
+    /// The program made more counters than there is room for, and the later ones count nothing.
+    pub const TOO_MANY_COUNTERS: u32 = 26;
 }
 
 impl Fact<'_> {

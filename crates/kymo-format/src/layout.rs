@@ -8,6 +8,7 @@ pub const LAUNCH_PREFIX: &str = "launch-";
 pub const SETTINGS: &str = "settings";
 pub const FILTERS: &str = "filters.json";
 pub const EXCLUDED: &str = "excluded";
+pub const CONTROL: &str = "control";
 pub const END: &str = "end";
 pub const STREAM_EXTENSION: &str = "stream";
 pub const LIVE_EXTENSION: &str = "live";
@@ -17,6 +18,10 @@ pub const PARTIAL_SUFFIX: &str = ".part";
 pub const SYMBOLS: &str = "symbols";
 /// The `path` of the kernel's own library, which is archived from memory.
 pub const VDSO: &str = "[vdso]";
+
+/// Where the processes of one host share the control file: `RELAY_PREFIX`, the user id, `-` and the run's name.
+pub const RELAY_DIRECTORY: &core::ffi::CStr = c"/dev/shm";
+pub const RELAY_PREFIX: &str = "kymo-relay-";
 
 /// `PID:DIRECTORY`: the launching `kymo run`, and the absolute path of its launch directory.
 pub const RECORD_VARIABLE: &str = "KYMO_RECORD";

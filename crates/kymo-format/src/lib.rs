@@ -10,6 +10,7 @@
 //!       HOST.PID.TICK.stream   one process image: chunks, only ever appended  `chunk`
 //!       HOST.PID.TICK.live     its open chunks, mapped; gone after an exit    `live`
 //!       end                    one chunk: how the launched program ended
+//!     control                  what `kymo ctl` has asked for, if anything     `control`
 //!     binaries/KEY             copies of the user's own binaries              `layout`
 //!     excluded/KEY             functions that are not to be recorded          `filters`
 //!     symbols/KEY.json         addresses resolved so far; only a cache
@@ -38,7 +39,10 @@
 #![forbid(unsafe_code)]
 
 pub mod calls;
+pub mod capture;
 pub mod chunk;
+pub mod control;
+pub mod counters;
 pub mod counts;
 pub mod fact;
 #[cfg(feature = "std")]

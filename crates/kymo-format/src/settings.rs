@@ -2,6 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::capture::Capture;
+
 pub const FILE_BYTES: usize = size_of::<u32>() + size_of::<Settings>();
 /// Past this, the interruptions alone take much of a core.
 pub const MAX_RATE_HZ: u32 = 10_000;
@@ -27,6 +29,7 @@ pub struct Settings {
     pub flags: u32,
     /// A timer component's name, padded with NULs; empty for the best.
     pub clock: [u8; 16],
+    pub capture: Capture,
 }
 
 impl Default for Settings {
@@ -42,6 +45,7 @@ impl Default for Settings {
             rate_hz: 499,
             flags: 0,
             clock: [0; 16],
+            capture: Capture::default(),
         }
     }
 }
@@ -89,8 +93,10 @@ impl Settings {
 
     pub fn from_file(file: &[u8]) -> Option<Self> {
         let (checksum, body) = file.split_first_chunk()?;
-        let (settings, _) = Self::read_from_prefix(body).ok()?;
-        (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(settings)
+        // An older file lacks the last fields.
+        let mut settings = <Self as zerocopy::FromZeros>::new_zeroed();
+        settings.as_mut_bytes().iter_mut().zip(body).for_each(|(place, &byte)| *place = byte);
+        (!body.is_empty() && crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(settings)
     }
 }
 

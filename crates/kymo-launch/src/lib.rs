@@ -4,13 +4,14 @@
 //! signals, and ends as it did. The program dies with its parent, so once it runs the parent does nothing that can
 //! fail or block: copying and summarising happen in forked workers. This crate prints nothing.
 //!
-//! [`Kit`] hands out the other embedded files: what a program needs to call the API.
+//! [`Kit`] hands out the other embedded files: what a program needs to call the API. [`control`] steers a running job.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod archive;
 mod cache;
 mod checks;
+pub mod control;
 mod directory;
 mod ending;
 mod environment;

@@ -7,6 +7,9 @@ pub struct ProcessStat {
     /// Of all its threads, without its children.
     pub user_ns: u64,
     pub system_ns: u64,
+    /// As in `fact::Start`.
+    pub birth: u64,
+    pub has_ended: bool,
 }
 
 impl ProcessStat {
@@ -17,6 +20,13 @@ impl ProcessStat {
         let field = |number: usize| after_name.split_whitespace().nth(number - FIRST_FIELD_AFTER_NAME)?.parse().ok();
         let tick_ns = 1_000_000_000u64.checked_div(rustix::param::clock_ticks_per_second())?;
         let nanoseconds = |number| field(number).map(|ticks: u64| ticks.saturating_mul(tick_ns));
-        Some(Self { parent: field(4)?.try_into().ok()?, user_ns: nanoseconds(14)?, system_ns: nanoseconds(15)? })
+        Some(Self {
+            parent: field(4)?.try_into().ok()?,
+            user_ns: nanoseconds(14)?,
+            system_ns: nanoseconds(15)?,
+            birth: field(22)?,
+            // The first thread is a zombie from its own exit on, while the others may go on working.
+            has_ended: after_name.trim_start().starts_with(['Z', 'X']) && field(20)? <= 1,
+        })
     }
 }

@@ -135,6 +135,7 @@ fn reap(mut child: Child) -> (ExitStatus, ChildEnd) {
 
 fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Result<()>, tell: &impl Fn(Message)) {
     let warn = |text| tell(Message::Warning(text));
+    crate::control::remove_relay(&claim.run);
     let experiment = claim.experiment.display();
     let launch = match Launch::open(&claim.launch) {
         Ok(launch) => launch,

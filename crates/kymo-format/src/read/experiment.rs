@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::chunk::Kind;
+use crate::fact::{self, Fact};
 use crate::manifest::Manifest;
 use crate::settings::Settings;
 use crate::{VERSION, layout};
@@ -44,6 +47,18 @@ pub struct ImageFiles {
 }
 
 impl ImageFiles {
+    /// Calls `visit` with the facts in a part of the stream. Returns where the last whole chunk there ends.
+    pub fn read_facts(&self, part: Range<u64>, mut visit: impl FnMut(Fact)) -> io::Result<u64> {
+        let mut end = part.start;
+        super::stream::scan_part(&std::fs::File::open(&self.stream)?, part, |header, offset, records| {
+            end = offset + records.len() as u64;
+            if header.kind == Kind::FACTS {
+                let _ = fact::decode(records, &mut visit);
+            }
+        })?;
+        Ok(end)
+    }
+
     /// The host and pid in the name, for when the stream no longer tells them.
     pub fn host_and_pid(&self) -> Option<(String, u32)> {
         let mut parts = self.stream.file_stem()?.to_str()?.rsplitn(3, '.').skip(1);

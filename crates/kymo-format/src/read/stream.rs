@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use zerocopy::FromBytes;
@@ -20,10 +21,16 @@ pub struct Scan {
 }
 
 /// Calls `visit` with each chunk whose checksum holds, and the offset of its records.
-pub fn scan(file: &File, mut visit: impl FnMut(&Header, u64, &[u8])) -> io::Result<Scan> {
-    let size = file.metadata()?.len();
-    let (mut window, mut window_start) = (Vec::new(), 0);
-    let (mut position, mut good_end, mut damaged_bytes, mut tail_is_unfinished) = (0, 0, 0, false);
+pub fn scan(file: &File, visit: impl FnMut(&Header, u64, &[u8])) -> io::Result<Scan> {
+    scan_part(file, 0..u64::MAX, visit)
+}
+
+/// The same for the chunks that lie wholly in `part`.
+pub fn scan_part(file: &File, part: Range<u64>, mut visit: impl FnMut(&Header, u64, &[u8])) -> io::Result<Scan> {
+    let size = file.metadata()?.len().min(part.end);
+    let start = part.start.min(size);
+    let (mut window, mut window_start) = (Vec::new(), start);
+    let (mut position, mut good_end, mut damaged_bytes, mut tail_is_unfinished) = (start, start, 0, false);
     while position < size {
         let window_end = window_start + window.len() as u64;
         if window_end < size && window_end - position < HEADER_BYTES as u64 + u64::from(MAX_LENGTH) {

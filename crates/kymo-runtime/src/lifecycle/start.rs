@@ -84,7 +84,7 @@ unsafe fn start(entries: Entries) -> Option<()> {
 fn read_settings(launch_directory: &CStr) -> Option<Settings> {
     let mut path = Text::<PATH_BYTES>::new();
     path.push(launch_directory.to_bytes()).push(b"/").push(layout::SETTINGS.as_bytes());
-    Settings::from_file(file::read(path.as_c_str(), &mut [0; 1024]))
+    Settings::from_file(file::read(path.as_c_str(), &mut [0; kymo_format::settings::FILE_BYTES]))
 }
 
 fn parent_pid() -> u32 {

@@ -40,6 +40,10 @@ pub trait Source: Sync {
     fn do_chores(&self, _image: &'static Image) -> Option<u64> {
         None
     }
+
+    /// On the helper thread, when a live view has asked: write what shows the process as it is now. The open chunks are
+    /// copied to the stream afterwards, and then the request is acknowledged.
+    fn write_snapshot(&self, _image: &'static Image) {}
 }
 
 /// Runs a call that makes a thread or runs a program.

@@ -45,7 +45,7 @@ pub fn unblock() {
 
 unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     if let Some(image) = recorder::own_image() {
-        if number == image.settings.toggle_signal.into() {
+        if number == c_int::from(image.settings.toggle_signal) {
             state::change_and_mark(image, Change::Toggle, |is_recording| if is_recording { "resume" } else { "pause" });
         } else if !state::current().is_stopped() {
             state::mark(image, Mark::USER, b"signal");
