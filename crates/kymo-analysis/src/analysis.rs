@@ -7,11 +7,13 @@ use std::sync::OnceLock;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use crate::calls::{self, Catalog, Measured};
 use crate::code::Code;
 use crate::job::{Job, Process};
 use crate::line_counts::CountedCode;
+use crate::mpi::Mpi;
 use crate::profile::{MergedStacks, Profile};
 use crate::ranks::Ranks;
 use crate::selection::{Selection, spelling};
@@ -33,6 +35,7 @@ pub struct Analysis {
     pub(crate) counted_code: CountedCode,
     pub(crate) profile: Profile,
     pub(crate) catalog: Catalog,
+    pub(crate) mpi: Mpi,
     /// For each process, once something has needed its calls.
     pub(crate) measured: OnceLock<Vec<Vec<Measured>>>,
 }
@@ -52,12 +55,20 @@ impl Analysis {
         if selection.region.is_some() {
             select_region(&mut job, &mut selection, &search);
         }
+        // A selected rank may have waited for any rank, at any time.
+        let callers = job.processes.iter().filter(|process| process.recorded.mpi.image.is_some());
+        let unselected =
+            callers.filter(|process| !selection.has_process(process) || process.samples_in_range.is_some());
+        let causes: FxHashSet<_> =
+            unselected.flat_map(|process| process.recorded.samples.stacks.tree.steps()).collect();
         let stacks = MergedStacks::take_from(&mut job.processes, &selection);
-        let mut code = Code::resolve(&job.binaries, stacks.instructions().chain(job.named_instructions()), &search);
+        let mut code =
+            Code::resolve(&job.binaries, stacks.instructions().chain(job.named_instructions()).chain(causes), &search);
         let profile = stacks.name(&mut code, options.internals);
         let counted_code = CountedCode::read(&job, &selection, &search);
         let catalog = Catalog::new(&job, &code, &selection);
-        Ok(Self { selection, job, code, counted_code, profile, catalog, measured: OnceLock::new() })
+        let mpi = Mpi::new(&job, &code);
+        Ok(Self { selection, job, code, counted_code, profile, catalog, mpi, measured: OnceLock::new() })
     }
 
     /// As asked for, with labels and the region spelt as they were recorded where they are known.

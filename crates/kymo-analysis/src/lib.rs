@@ -5,6 +5,7 @@
 //! | map | `job` | Reads each image alone, in parallel, then joins them into processes on one clock. |
 //! | reduce | `profile` | Merges the sampled stacks, and has `code` name each address once. |
 //! | replay | `calls` | Sums the calls of instrumented code, the first time that a table needs them. |
+//! | match | `mpi` | Sums MPI calls, matches them between ranks, and finds what each wait was for. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 
 mod aggregate;
@@ -15,6 +16,7 @@ mod filters;
 mod findings;
 mod job;
 mod line_counts;
+mod mpi;
 mod overview;
 mod path_tree;
 mod profile;
@@ -30,6 +32,7 @@ pub use analysis::{Analysis, Options};
 pub use filters::excluded_functions;
 pub use findings::Finding;
 pub use job::Ending;
+pub use mpi::{MessageTotal, MpiOverview, Transfer};
 pub use overview::{Overview, Paused, RankSeconds};
 pub use ranks::Ranks;
 pub use selection::Selection;

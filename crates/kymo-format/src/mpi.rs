@@ -49,7 +49,7 @@ pub mod synthetic;
 pub use codec::{Context, MAX_RECORD_BYTES, count, decode};
 pub use counter::{Counter, Traffic, size_class};
 #[cfg(feature = "std")]
-pub use definitions::{Communicator, Definitions};
+pub use definitions::{Communicator, Definitions, SharedGroups};
 
 /// As a peer: `MPI_ANY_SOURCE`.
 pub const ANY_RANK: u32 = u32::MAX;

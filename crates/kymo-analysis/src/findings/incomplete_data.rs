@@ -6,7 +6,7 @@ use std::io;
 use kymo_format::fact::Notice;
 use kymo_format::live::Losses;
 
-use super::{Finding, hooks, subject};
+use super::{Finding, hooks, mpi_gaps, subject};
 use crate::Analysis;
 use crate::job::{Ending, Process};
 use crate::selection::TimeRange;
@@ -38,6 +38,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(first_few(analysis.counted_code.problems.iter(), "gaps are in the line counts"));
     texts.extend(incomplete_stacks(analysis));
     texts.extend(hooks::from_facts(analysis));
+    texts.extend(mpi_gaps::sentences(analysis));
     if of_calls_too {
         texts.extend(hooks::from_replay(analysis));
     }
@@ -144,6 +145,13 @@ fn notices(analysis: &Analysis) -> Vec<String> {
             Notice::SIGNAL_HELD => {
                 format!("Sampling stopped in {who} while the program kept a SIGURG of its own blocked.")
             }
+            Notice::MPI_UNKNOWN_ABI => {
+                format!("The MPI library of {who} is of no family that kymo knows, so its calls were only timed.")
+            }
+            Notice::MPI_UNKNOWN_COMMUNICATOR => {
+                format!("Calls of {who} on a communicator whose making kymo could not follow were only timed.")
+            }
+            Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
             _ => format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it."),
         }
     };

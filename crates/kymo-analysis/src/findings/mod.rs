@@ -3,12 +3,16 @@
 mod busy_machine;
 mod hooks;
 mod incomplete_data;
+mod mpi_gaps;
+mod straggler;
 mod subject;
+mod tiny_messages;
 
 use crate::Analysis;
 
 /// Among findings of equal gain, this is their order.
-const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[busy_machine::find, incomplete_data::find];
+const KINDS: &[fn(&Analysis) -> Vec<Finding>] =
+    &[straggler::find, tiny_messages::find, busy_machine::find, incomplete_data::find];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {

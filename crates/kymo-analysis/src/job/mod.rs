@@ -9,6 +9,7 @@ mod launchers;
 mod lineage;
 mod liveness;
 mod marks;
+mod mpi_facts;
 mod names;
 mod pauses;
 mod process;
@@ -22,6 +23,7 @@ use std::sync::{Mutex, PoisonError};
 
 use kymo_format::fact::Fact;
 use kymo_format::layout;
+use kymo_format::mpi::SharedGroups;
 use kymo_format::read::{Experiment, Image, Launch};
 use rayon::prelude::*;
 
@@ -67,6 +69,8 @@ impl Job {
         let mut job = Self { launches, binaries, damage, ..Self::default() };
         job.read_filters(&run_directory);
 
+        let mut groups = SharedGroups::default();
+        images.iter_mut().for_each(|image| image.mpi.definitions.share(&mut groups));
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
         let links = job.link(&images);

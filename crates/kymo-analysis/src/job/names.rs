@@ -26,7 +26,7 @@ impl Name {
     }
 
     pub fn has_frame(&self) -> bool {
-        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK)
+        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE)
     }
 }
 

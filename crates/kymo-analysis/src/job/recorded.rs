@@ -12,6 +12,7 @@ use super::call_chunks::CallChunks;
 use super::generated::Generated;
 use super::liveness;
 use super::marks::RecordedMark;
+use super::mpi_facts::MpiFacts;
 use super::names::Names;
 use super::pauses::Pauses;
 use super::samples::Samples;
@@ -62,6 +63,7 @@ pub struct Recorded {
     pub marks: Vec<RecordedMark>,
     pub pauses: Pauses,
     pub calls: CallChunks,
+    pub mpi: MpiFacts,
     /// In the order of time.
     pub usages: Vec<Usage>,
     pub threads: BTreeMap<u32, ThreadUsage>,
@@ -83,6 +85,7 @@ impl Recorded {
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
+        let mut mpi = MpiFacts::default();
         let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let image = Image::open(files, |fact| match fact {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
@@ -103,7 +106,7 @@ impl Recorded {
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
             Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
-            _ => {}
+            _ => mpi.add(&fact),
         });
         usages.sort_by_key(|usage| usage.tick);
         let pair_count = pairs.len();
@@ -129,10 +132,18 @@ impl Recorded {
             damage.push(format!("{} is missing or empty: the last records may be lost.", files.live.display()));
         }
         let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1);
+        let mut identity = identity.unwrap_or_else(|| Identity::from_file_name(files, rank));
+        // The launcher's environment is only a guess at what MPI will say.
+        if let Some(start) = mpi.start.filter(|start| start.rank.is_some()) {
+            (identity.rank, identity.ranks) = (start.rank, start.ranks);
+        }
+        let losses = image.losses;
+        mpi.keep(image);
         Self {
             files: files.clone(),
             launch,
-            identity: identity.unwrap_or_else(|| Identity::from_file_name(files, rank)),
+            identity,
+            mpi,
             timeline,
             modules,
             names,
@@ -147,7 +158,7 @@ impl Recorded {
             is_alive,
             child_ends,
             notices,
-            losses: image.losses,
+            losses,
             samples,
             damage,
         }
@@ -177,6 +188,7 @@ impl Recorded {
             self.exit.map(|exit| exit.tick),
             self.exec.as_ref().map(|exec| exec.0),
             Some(self.samples.last_tick),
+            Some(self.mpi.last_tick),
             self.marks.last().map(|mark| mark.tick),
             self.calls.lanes.iter().map(|lane| lane.last_tick).max(),
         ];

@@ -1,5 +1,7 @@
 //! Converts one image's ticks to the job's time.
 
+use std::ops::Range;
+
 use kymo_format::fact::ClockPair;
 
 /// Linear between clock pairs, on monotonic time, so that a step of the system's clock bends nothing.
@@ -58,6 +60,17 @@ impl Timeline {
         let from = &self.pairs[after.saturating_sub(1)];
         let rate = self.pairs.get(after).filter(|_| after > 0).map_or(self.seconds_per_tick, |to| slope(from, to));
         self.first_s + difference(from.monotonic_ns, first.monotonic_ns) / 1e9 + difference(tick, from.tick) * rate
+    }
+
+    /// The ticks around `tick` that convert by one line, a tick on that line, and its seconds a tick.
+    pub fn stretch(&self, tick: u64) -> (Range<u64>, u64, f64) {
+        let after = self.pairs.partition_point(|pair| pair.tick <= tick);
+        match (self.pairs[..after].last(), self.pairs.get(after)) {
+            (Some(from), Some(to)) => (from.tick..to.tick, from.tick, slope(from, to)),
+            (Some(last), None) => (last.tick..u64::MAX, last.tick, self.seconds_per_tick),
+            (None, Some(first)) => (0..first.tick, first.tick, self.seconds_per_tick),
+            (None, None) => (0..u64::MAX, 0, 0.0),
+        }
     }
 
     /// The first tick that is not before `time_s`.

@@ -7,7 +7,19 @@ use crate::{Analysis, By, Table};
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["sender", "receiver", "kind"], &["count", "bytes", "time_s"]);
     add_flang(analysis, by, &mut rows);
+    add_mpi(analysis, by, &mut rows);
     rows.finish()
+}
+
+fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
+    for (process, thread, flow, totals) in analysis.flows() {
+        let time_s = process.recorded.timeline.duration_s(totals.ticks) / process.fan_out(flow.to).max(1) as f64;
+        let time_s = (totals.counted < totals.count).then_some(time_s);
+        for (sender, receiver) in flow.pairs(process) {
+            let key = vec![sender.into(), receiver.into(), flow.kind().into()];
+            rows.add(by.place(process, thread), key, &[totals.count.into(), totals.bytes.into(), time_s.into()]);
+        }
+    }
 }
 
 fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {

@@ -1,14 +1,19 @@
 //! One module a table. A line in [`TableKind::ALL`] puts it in every output.
 
+mod critical_path;
+mod efficiency;
 mod findings;
 mod flang_lines;
 mod functions;
 mod lines;
 mod marks;
+mod message_sizes;
 mod messages;
+mod mpi;
 mod processes;
 mod regions;
 mod stacks;
+mod waits;
 
 use crate::{Analysis, By, Table};
 
@@ -27,7 +32,12 @@ impl TableKind {
         Self { name: "lines", build: lines::build },
         Self::REGIONS,
         Self { name: "marks", build: marks::build },
+        Self { name: "mpi", build: mpi::build },
         Self { name: "messages", build: messages::build },
+        Self { name: "message_sizes", build: message_sizes::build },
+        Self { name: "waits", build: waits::build },
+        Self { name: "critical_path", build: critical_path::build },
+        Self { name: "efficiency", build: efficiency::build },
     ];
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };

@@ -322,39 +322,58 @@ fn read_fields(mask: u64, mut values: [u64; FIELDS], reader: &mut Reader) -> Res
     Ok(Fields::from_array(values))
 }
 
+impl Context {
+    /// The call that the last decoded event belongs to.
+    #[inline]
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// Takes the next event off the front of `records`, which are the rest of the chunk that was last started.
+    #[inline(always)]
+    pub fn decode_next(&mut self, records: &mut &[u8]) -> Result<Option<Event>, Malformed> {
+        let reader = &mut Reader::new(records);
+        while !reader.is_empty() {
+            let head = reader.number()?;
+            let (kind, rest) = match head & 7 {
+                7 => (kind::CONTRIBUTED + (head >> 3 & 15), head >> 7),
+                form => (form, head >> 3),
+            };
+            let event = match kind {
+                kind::ENTER => {
+                    let entered = self.call.exited.wrapping_add(reader.number()?);
+                    self.set_call(Call { site: rest.try_into().map_err(|_| Malformed)?, entered, exited: entered });
+                    Event::Enter
+                }
+                kind::EXIT => {
+                    self.call.exited = self.call.entered.saturating_add(rest);
+                    Event::Exit
+                }
+                kind::SET_CALL => {
+                    let Fields { site, ordinal, age, .. } = read_fields(rest, [0; FIELDS], reader)?;
+                    let entered = self.call.exited.wrapping_add(ordinal);
+                    self.set_call(Call { site: site as u32, entered, exited: entered.saturating_add(age) });
+                    continue;
+                }
+                _ => {
+                    let predicted = self.next_prediction();
+                    let fields = read_fields(rest, *predicted, reader)?;
+                    *predicted = fields.prediction();
+                    fields.event(kind, &self.call).ok_or(Malformed)?
+                }
+            };
+            *records = reader.rest();
+            return Ok(Some(event));
+        }
+        Ok(None)
+    }
+}
+
 /// Calls `visit` with each event of a chunk and the call that it belongs to, up to the first malformed record.
 #[inline]
-pub fn decode(first_tick: u64, records: &[u8], mut visit: impl FnMut(&Call, Event)) -> Result<(), Malformed> {
-    let (mut context, mut reader) = (Context::new(first_tick), Reader::new(records));
-    while !reader.is_empty() {
-        let head = reader.number()?;
-        let (kind, rest) = match head & 7 {
-            7 => (kind::CONTRIBUTED + (head >> 3 & 15), head >> 7),
-            form => (form, head >> 3),
-        };
-        let event = match kind {
-            kind::ENTER => {
-                let entered = context.call.exited.wrapping_add(reader.number()?);
-                context.set_call(Call { site: rest.try_into().map_err(|_| Malformed)?, entered, exited: entered });
-                Event::Enter
-            }
-            kind::EXIT => {
-                context.call.exited = context.call.entered.saturating_add(rest);
-                Event::Exit
-            }
-            kind::SET_CALL => {
-                let Fields { site, ordinal, age, .. } = read_fields(rest, [0; FIELDS], &mut reader)?;
-                let entered = context.call.exited.wrapping_add(ordinal);
-                context.set_call(Call { site: site as u32, entered, exited: entered.saturating_add(age) });
-                continue;
-            }
-            _ => {
-                let predicted = context.next_prediction();
-                let fields = read_fields(rest, *predicted, &mut reader)?;
-                *predicted = fields.prediction();
-                fields.event(kind, &context.call).ok_or(Malformed)?
-            }
-        };
+pub fn decode(first_tick: u64, mut records: &[u8], mut visit: impl FnMut(&Call, Event)) -> Result<(), Malformed> {
+    let mut context = Context::new(first_tick);
+    while let Some(event) = context.decode_next(&mut records)? {
         visit(&context.call, event);
     }
     Ok(())

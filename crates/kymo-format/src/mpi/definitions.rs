@@ -1,6 +1,7 @@
 //! One image's communicators and groups, gathered from its facts.
 
 use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use super::{Target, members};
 use crate::fact::Fact;
@@ -16,8 +17,19 @@ pub struct Communicator<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
+struct Group {
+    runs: Vec<u8>,
+    length: usize,
+    members: OnceLock<Vec<u32>>,
+}
+
+/// The groups of many images. Were each to spell out its own, their memory would be the square of the ranks.
+#[derive(Default)]
+pub struct SharedGroups(HashMap<Vec<u8>, Arc<Group>>);
+
+#[derive(Clone, Debug, Default)]
 pub struct Definitions {
-    groups: HashMap<u32, Vec<u32>>,
+    groups: HashMap<u32, Arc<Group>>,
     communicators: HashMap<u32, crate::fact::MpiCommunicator>,
 }
 
@@ -26,10 +38,12 @@ impl Definitions {
     pub fn add(&mut self, fact: &Fact) {
         match fact {
             Fact::MpiGroup(part) => {
-                let group = self.groups.entry(part.number).or_default();
+                let group = Arc::make_mut(self.groups.entry(part.number).or_default());
                 // After a lost part the group stays short of its size, rather than being shifted.
-                if group.len() == part.first as usize {
-                    group.extend(members::decode(part.runs).take(members::MAX_MEMBERS - group.len()));
+                if group.length == part.first as usize {
+                    group.runs.extend(part.runs);
+                    group.length += members::count(part.runs);
+                    group.members.take();
                 }
             }
             Fact::MpiCommunicator(communicator) => _ = self.communicators.insert(communicator.number, *communicator),
@@ -37,8 +51,15 @@ impl Definitions {
         }
     }
 
+    pub fn share(&mut self, shared: &mut SharedGroups) {
+        for group in self.groups.values_mut() {
+            *group = shared.0.entry(group.runs.clone()).or_insert_with(|| group.clone()).clone();
+        }
+    }
+
     pub fn group(&self, number: u32) -> Option<&[u32]> {
-        self.groups.get(&number).map(Vec::as_slice)
+        let group = self.groups.get(&number)?;
+        Some(group.members.get_or_init(|| members::decode(&group.runs).collect()))
     }
 
     pub fn communicator(&self, number: u32) -> Option<Communicator<'_>> {
@@ -49,14 +70,23 @@ impl Definitions {
 
     /// The ranks that `sender` means by `target`.
     pub fn ranks(&self, target: Target, sender: u32) -> impl Iterator<Item = u32> {
-        let (one, many) = match target {
-            Target::Rank(rank) => (Some(rank), &[][..]),
-            Target::Others(group) => (None, self.group(group).unwrap_or_default()),
-            Target::Higher(group) => {
-                let group = self.group(group).unwrap_or_default();
-                (None, group.iter().position(|&rank| rank == sender).map_or(&[][..], |own| &group[own..]))
-            }
-        };
-        one.into_iter().chain(many.iter().copied().filter(move |&rank| rank != sender))
+        let one = if let Target::Rank(rank) = target { Some(rank) } else { None };
+        one.into_iter().chain(self.members_meant(target, sender).into_iter().flatten().copied())
+    }
+
+    /// How many those are.
+    pub fn fan_out(&self, target: Target, sender: u32) -> usize {
+        let [before, after] = self.members_meant(target, sender);
+        usize::from(matches!(target, Target::Rank(_))) + before.len() + after.len()
+    }
+
+    fn members_meant(&self, target: Target, sender: u32) -> [&[u32]; 2] {
+        let (Target::Others(number) | Target::Higher(number)) = target else { return [&[], &[]] };
+        let group = self.group(number).unwrap_or_default();
+        match (target, members::position(group, sender)) {
+            (Target::Others(_), Some(own)) => [&group[..own], &group[own + 1..]],
+            (Target::Others(_), None) => [group, &[]],
+            (_, own) => [&[], own.map_or(&[], |own| &group[own + 1..])],
+        }
     }
 }

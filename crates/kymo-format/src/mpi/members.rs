@@ -21,10 +21,23 @@ pub fn encode<'a>(mut members: &'a [u32], buffer: &mut [u8]) -> (usize, &'a [u32
     (writer.wanted(), members)
 }
 
-pub fn decode(runs: &[u8]) -> impl Iterator<Item = u32> {
+fn each_run(runs: &[u8]) -> impl Iterator<Item = (u32, u32, u32)> {
     let mut reader = Reader::new(runs);
     let mut number = move || reader.number().ok().map(|number| number as u32);
     core::iter::from_fn(move || Some((number()?, number()?, number()?)))
+}
+
+pub fn count(runs: &[u8]) -> usize {
+    each_run(runs).map(|(_, _, count)| count as usize).sum()
+}
+
+/// Where `rank` is among `members`. Quick where they ascend, as they mostly do.
+pub fn position(members: &[u32], rank: u32) -> Option<usize> {
+    members.binary_search(&rank).ok().or_else(|| members.iter().position(|&member| member == rank))
+}
+
+pub fn decode(runs: &[u8]) -> impl Iterator<Item = u32> {
+    each_run(runs)
         .flat_map(|(first, step, count)| (0..count).map(move |index| first.wrapping_add(step.wrapping_mul(index))))
         .take(MAX_MEMBERS)
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use super::{ImageFiles, slots, stream};
 use crate::chunk::{Header, Kind};
@@ -38,6 +39,7 @@ impl Chunk {
 
 pub struct Image {
     stream: Option<File>,
+    stream_path: PathBuf,
     /// Sorted by kind, thread and sequence, with no repeats.
     chunks: Vec<Chunk>,
     pub losses: Losses,
@@ -54,6 +56,7 @@ impl Image {
     pub fn open(files: &ImageFiles, mut visit: impl FnMut(Fact)) -> Self {
         let mut image = Self {
             stream: None,
+            stream_path: files.stream.clone(),
             chunks: Vec::new(),
             losses: Losses::default(),
             had_live_file: false,
@@ -123,13 +126,22 @@ impl Image {
     }
 
     pub fn records<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
-        match (&chunk.place, &self.stream) {
-            (Place::Slot(records), _) => Ok(Cow::Borrowed(records)),
-            (Place::Stream { offset }, Some(file)) => {
+        match &chunk.place {
+            Place::Slot(records) => Ok(Cow::Borrowed(records)),
+            Place::Stream { offset } => {
                 let mut records = vec![0; chunk.header.length as usize];
-                file.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
+                match &self.stream {
+                    Some(file) => file.read_exact_at(&mut records, *offset)?,
+                    None => File::open(&self.stream_path)?.read_exact_at(&mut records, *offset)?,
+                }
+                Ok(Cow::Owned(records))
             }
-            (Place::Stream { .. }, None) => Err(ErrorKind::NotFound.into()),
         }
+    }
+
+    /// From now on the file is open only during each read, so that any number of images can be read side by side.
+    pub fn close(&mut self) {
+        self.stream = None;
+        self.chunks.shrink_to_fit();
     }
 }

@@ -1,6 +1,7 @@
 //! Turns what the analysis found into text, JSON and CSV.
 
 mod columns;
+mod mpi;
 mod source;
 mod summary;
 mod table;

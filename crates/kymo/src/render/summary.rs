@@ -3,13 +3,15 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use kymo_analysis::{Analysis, By, Ending, Finding, Overview, Paused, Table, TableKind, Value, symbols};
+use kymo_analysis::{Analysis, By, Ending, Finding, MpiOverview, Overview, Paused, Table, TableKind, Value, symbols};
 
 use super::columns::{Align, aligned, printable};
+use super::mpi;
 
 const WIDTH: usize = 100;
 const FUNCTIONS: usize = 10;
 const REGIONS: usize = 5;
+const MPI_LINES: usize = 3;
 const MOST_FINDINGS: usize = 4;
 /// With more ranks, the columns are their spread.
 const MOST_RANK_COLUMNS: usize = 4;
@@ -22,8 +24,10 @@ const NOTABLE_BLOCKED_S: f64 = 0.1;
 pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>) -> String {
     let (regions, region) = (analysis.table(TableKind::REGIONS, By::Job), analysis.selection().region.as_deref());
     let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
-    // The two lists share the screen.
-    let mut overview = analysis.overview(functions.unwrap_or(FUNCTIONS - shown_regions));
+    let mpi = analysis.mpi_overview();
+    // The lists share the screen.
+    let mut overview =
+        analysis.overview(functions.unwrap_or(FUNCTIONS - shown_regions - if mpi.is_some() { MPI_LINES } else { 0 }));
     if region.is_some() {
         // It raises no samples, so its share in the region is unknown.
         overview.system.fill(0.0);
@@ -33,12 +37,12 @@ pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>)
     let parts = [
         header(&overview),
         findings(analysis.findings(), &report),
-        hottest(&overview),
+        hottest(&overview, mpi.as_ref()),
         match region {
             Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
             None => measured(&regions),
         },
-        notes(&overview, &report, shown_regions > 0),
+        mpi.as_ref().map(mpi::lines).unwrap_or_default() + &notes(&overview, &report, shown_regions > 0, mpi.is_some()),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -96,12 +100,13 @@ fn findings(mut findings: Vec<Finding>, report: &str) -> String {
     text
 }
 
-fn hottest(overview: &Overview) -> String {
+fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
     let short: Vec<String> = overview.hottest.iter().map(|(name, _)| symbols::shorten(name)).collect();
     let mut lines: Vec<(String, &[f64])> = Vec::new();
     for ((name, seconds), short_name) in overview.hottest.iter().zip(&short) {
         let is_ambiguous = short.iter().filter(|other| *other == short_name).count() > 1;
-        lines.push((cut(if is_ambiguous { name } else { short_name }, NAME_CHARACTERS), seconds));
+        let plain = || cut(if is_ambiguous { name } else { short_name }, NAME_CHARACTERS);
+        lines.push((mpi.and_then(|mpi| mpi::label(name, mpi)).unwrap_or_else(plain), seconds));
     }
     let rest = [("[other functions]", &overview.others), ("[system]", &overview.system)];
     lines.extend(rest.map(|(name, seconds)| (name.to_owned(), &seconds[..])));
@@ -186,7 +191,7 @@ fn paused_note(paused: Paused) -> String {
     }
 }
 
-fn notes(overview: &Overview, report: &str, has_regions: bool) -> String {
+fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool) -> String {
     if overview.processes == 0 {
         return String::new();
     }
@@ -232,6 +237,10 @@ fn notes(overview: &Overview, report: &str, has_regions: bool) -> String {
     }
     let regions = if has_regions { "--table regions, " } else { "" };
     match overview.hottest.first() {
+        _ if has_mpi => notes.extend([
+            format!("Next: {report} --table waits"),
+            format!("      or {regions}--table critical_path, --table mpi, --tree, --source FUNCTION"),
+        ]),
         Some(_) => notes.extend([
             format!("Next: {report} --tree"),
             format!("      or {regions}--table functions, --callers FUNCTION, --source FUNCTION"),

@@ -1,0 +1,254 @@
+//! A rank with more work than the others, which they wait for.
+//!
+//! Waits alone prove nothing: ranks that take turns, or lose their cores, wait too. So a function counts only where
+//! the rank that is blamed for it has more of it than the others do, both in CPU time and in wall time.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::Finding;
+use crate::code::FunctionId;
+use crate::mpi::{Activity, Blame, SiteId, WorldBlame, short_site};
+use crate::{Analysis, Ranks};
+
+const KIND: &str = "straggler";
+const MOST_NAMED: usize = 3;
+const LEAST_GAIN_SHARE: f64 = 0.05;
+const LEAST_GAIN_S: f64 = 0.02;
+const LEAST_DEVIATIONS: f64 = 3.0;
+const LEAST_RATIO: f64 = 1.1;
+/// On shared cores the same work takes uneven CPU time.
+const LEAST_RATIO_IF_BUSY: f64 = 1.5;
+const BUSY_STRETCH: f64 = 1.15;
+/// Time that raises no samples is estimated, and a library's start can leave this much error in it.
+const LEAST_UNSAMPLED_EXCESS_S: f64 = 0.05;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Work {
+    Function(FunctionId),
+    Blocked,
+    System,
+    Unsampled,
+}
+
+impl Work {
+    fn of(activity: Activity, blame: &Blame) -> Option<Self> {
+        match activity {
+            Activity::Blocked => Some(Self::Blocked),
+            Activity::System => Some(Self::System),
+            Activity::Unsampled => Some(Self::Unsampled),
+            _ => blame.activities.location(activity).map(|location| Self::Function(location.function)),
+        }
+    }
+}
+
+/// One process's work, in the threads that call MPI.
+#[derive(Default)]
+struct Load {
+    seconds: FxHashMap<Work, f64>,
+    preempted_s: f64,
+    cpu_s: f64,
+    period_s: f64,
+    /// The waiting that it is to blame for, over all ranks.
+    caused_s: FxHashMap<Activity, f64>,
+}
+
+impl Load {
+    /// Wall time for each second of the work.
+    fn stretch(&self, work: Work) -> f64 {
+        if work == Work::Blocked { 1.0 } else { 1.0 + self.preempted_s / self.cpu_s.max(1e-9) }
+    }
+}
+
+/// A kind of work that some ranks have too much of.
+struct Excess {
+    work: Work,
+    /// Processes, the one that caused the most waiting first.
+    culprits: Vec<usize>,
+    caused_s: f64,
+    /// What the first culprit would lose, were the work even.
+    surplus_s: f64,
+    own_s: f64,
+    others_s: f64,
+}
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    let blame = analysis.mpi_blame();
+    let mut findings: Vec<_> = blame.worlds.iter().flat_map(|world| in_world(analysis, blame, world)).collect();
+    findings.sort_by(|a, b| b.gain_s.partial_cmp(&a.gain_s).unwrap_or(std::cmp::Ordering::Equal));
+    findings.truncate(MOST_NAMED);
+    findings
+}
+
+fn in_world(analysis: &Analysis, blame: &Blame, world: &WorldBlame) -> Vec<Finding> {
+    let loads = loads(blame, world);
+    let mut by_culprit: BTreeMap<usize, Vec<Excess>> = BTreeMap::new();
+    excesses(blame, &loads).for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
+    let gain = |(process, excesses): (usize, Vec<Excess>)| {
+        // A rank that works longer is also without a core for longer.
+        let preempted_s = loads[&process].caused_s.get(&Activity::Preempted).copied().unwrap_or(0.0);
+        let caused_s = excesses.iter().map(|excess| excess.caused_s).sum::<f64>() + preempted_s;
+        let gain_s = (caused_s / loads.len() as f64).min(excesses.iter().map(|excess| excess.surplus_s).sum());
+        let worst = excesses.into_iter().max_by(|a, b| a.caused_s.total_cmp(&b.caused_s))?;
+        let run_s = world.run_s(&analysis.job.processes[process]);
+        (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some((gain_s, worst))
+    };
+    let mut gains: Vec<_> = by_culprit.into_iter().filter_map(gain).collect();
+    gains.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let finding = |(gain_s, worst): (f64, Excess)| {
+        let (who, waiting) = (culprit(analysis, blame, &loads, &worst), victims(analysis, world, &worst)?);
+        let text = format!("{who} {waiting} Even work would save about {gain_s:.2} s.");
+        Some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
+    };
+    gains.into_iter().take(MOST_NAMED).filter_map(finding).collect()
+}
+
+/// By process.
+fn loads(blame: &Blame, world: &WorldBlame) -> BTreeMap<usize, Load> {
+    let mut loads: BTreeMap<usize, Load> = BTreeMap::new();
+    for lane in &world.lanes {
+        let (load, unsampled) = (loads.entry(lane.process).or_default(), &lane.unsampled);
+        let sampled = lane.sampled_ns.iter().map(|(&activity, &nanoseconds)| (activity, nanoseconds as f64));
+        let mut times: Vec<_> = sampled.collect();
+        unsampled.fill(&mut times, lane.selected_outside_ns as f64, 1.0);
+        for (activity, time_s) in times.into_iter().map(|(activity, nanoseconds)| (activity, nanoseconds / 1e9)) {
+            match activity {
+                Activity::Preempted => load.preempted_s += time_s,
+                Activity::Blocked => {}
+                _ => load.cpu_s += time_s,
+            }
+            if let Some(work) = Work::of(activity, blame) {
+                *load.seconds.entry(work).or_default() += time_s;
+            }
+        }
+        if unsampled.period_s == 0.0 && lane.times.outside_ns > 0 {
+            // Without samples, all of the time outside MPI is in the one sum.
+            let preempted_s = unsampled.preempted_s * lane.selected_outside_ns as f64 / lane.times.outside_ns as f64;
+            *load.seconds.entry(Work::Unsampled).or_default() -= preempted_s;
+            (load.preempted_s, load.cpu_s) = (load.preempted_s + preempted_s, load.cpu_s - preempted_s);
+        }
+        load.period_s = unsampled.period_s;
+    }
+    let mut by_root = vec![0.0; world.waits.len()];
+    for waits in &world.waits {
+        let roots = waits.roots.iter().filter_map(|&(root, share)| Some((root? as usize, f64::from(share))));
+        roots.for_each(|(root, share)| by_root[root] += waits.waited_s * share);
+    }
+    for (root, caused_s) in world.waits.iter().zip(by_root).filter(|(_, caused_s)| *caused_s > 0.0) {
+        let Some(load) = root.key.late.and_then(|lane| loads.get_mut(&world.lanes[lane as usize].process)) else {
+            continue;
+        };
+        for &(activity, share) in &root.faults {
+            *load.caused_s.entry(activity).or_default() += caused_s * f64::from(share);
+        }
+    }
+    loads
+}
+
+fn excesses(blame: &Blame, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item = Excess> {
+    // For each kind of work: its own time and its wall time over all ranks, and the waiting that each rank caused by it.
+    let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
+    let mut caused: BTreeMap<Work, BTreeMap<usize, f64>> = BTreeMap::new();
+    for (&process, load) in loads {
+        for (&work, &seconds) in &load.seconds {
+            let sum = sums.entry(work).or_default();
+            *sum = (sum.0 + seconds, sum.1 + seconds * load.stretch(work));
+        }
+        for (work, seconds) in load.caused_s.iter().filter_map(|(&it, seconds)| Some((Work::of(it, blame)?, seconds))) {
+            *caused.entry(work).or_default().entry(process).or_default() += seconds;
+        }
+    }
+    let is_busy = loads.values().any(|load| load.stretch(Work::System) > BUSY_STRETCH);
+    let (ranks, least_ratio) = (loads.len() as f64, if is_busy { LEAST_RATIO_IF_BUSY } else { LEAST_RATIO });
+    caused.into_iter().filter_map(move |(work, by_process)| {
+        let &(all_s, all_wall_s) = sums.get(&work).filter(|_| ranks > 1.0)?;
+        let excess = |(process, caused_s): (usize, f64)| {
+            let load = &loads[&process];
+            let (own_s, stretch) = (*load.seconds.get(&work)?, load.stretch(work));
+            let (others_s, others_wall_s) =
+                ((all_s - own_s) / (ranks - 1.0), (all_wall_s - own_s * stretch) / (ranks - 1.0));
+            let chance_s = match work {
+                Work::Function(_) => LEAST_DEVIATIONS * ((own_s + others_s / (ranks - 1.0)) * load.period_s).sqrt(),
+                _ => LEAST_UNSAMPLED_EXCESS_S,
+            };
+            let is_more = own_s > (others_s * least_ratio).max(others_s + chance_s)
+                && own_s * stretch > others_wall_s * least_ratio;
+            let surplus_s = (own_s * stretch - others_wall_s).min((own_s - others_s) * stretch) * (ranks - 1.0) / ranks;
+            is_more.then(|| Excess { work, culprits: vec![process], caused_s, surplus_s, own_s, others_s })
+        };
+        let mut excesses: Vec<Excess> = by_process.into_iter().filter_map(excess).collect();
+        excesses.sort_by(|a, b| b.caused_s.total_cmp(&a.caused_s));
+        excesses.into_iter().reduce(|mut first, other| {
+            first.caused_s += other.caused_s;
+            first.culprits.extend(other.culprits);
+            first
+        })
+    })
+}
+
+fn culprit(analysis: &Analysis, blame: &Blame, loads: &BTreeMap<usize, Load>, excess: &Excess) -> String {
+    let rank_of = |process: &usize| analysis.job.processes[*process].rank;
+    let first = excess.culprits[0];
+    let others = match loads.keys().filter(|&&process| process != first).collect::<Vec<_>>()[..] {
+        [only] => format!("rank {}", rank_of(only).unwrap_or(0)),
+        _ => "the other ranks' mean".to_owned(),
+    };
+    let (own_s, others_s) = (excess.own_s, excess.others_s);
+    let doing = match excess.work {
+        Work::Function(function) => {
+            let lines = loads[&first].caused_s.iter().filter_map(|(&it, &s)| Some((blame.activities.location(it)?, s)));
+            let lines = lines.filter(|(location, _)| location.function == function);
+            let line = lines.max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.line.cmp(&b.0.line)));
+            format!("in {}", line.map(|(location, _)| short_site(location, &analysis.code)).unwrap_or_default())
+        }
+        Work::Blocked => "[blocked], asleep or in I/O".to_owned(),
+        Work::System => "in the kernel, [system]".to_owned(),
+        Work::Unsampled => "outside MPI".to_owned(),
+    };
+    let against = match own_s / others_s {
+        ratio @ 0.0..100.0 => format!("{ratio:.1}× as long as {others}"),
+        _ => format!("against {others_s:.2} s for {others}"),
+    };
+    let alike: Ranks = excess.culprits[1..].iter().filter_map(rank_of).collect();
+    let alike = match alike.count() {
+        0 => String::new(),
+        1..=4 => format!(" It is much the same in {alike}."),
+        count => format!(" It is much the same in {count} more ranks."),
+    };
+    let which = if alike.is_empty() { "the" } else { "a" };
+    format!(
+        "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike}",
+        rank_of(&first).unwrap_or(0)
+    )
+}
+
+/// `None` if neither a culprit nor a victim is selected.
+fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<String> {
+    let mut is_culprit = vec![false; analysis.job.processes.len()];
+    excess.culprits.iter().for_each(|&process| is_culprit[process] = true);
+    let is_theirs = |root: Option<u32>| {
+        let late = root.and_then(|root| world.waits[root as usize].key.late);
+        late.is_some_and(|lane| is_culprit[world.lanes[lane as usize].process])
+    };
+    let (mut by_process, mut by_site) = (BTreeMap::<usize, f64>::new(), BTreeMap::<SiteId, f64>::new());
+    for waits in world.waits.iter().filter(|waits| !is_culprit[world.lanes[waits.lane].process]) {
+        let share: f32 = waits.roots.iter().filter(|root| is_theirs(root.0)).map(|root| root.1).sum();
+        if share > 0.0 && waits.waited_s > 0.0 {
+            *by_process.entry(world.lanes[waits.lane].process).or_default() += waits.waited_s * f64::from(share);
+            *by_site.entry(waits.key.site).or_default() += waits.waited_s * f64::from(share);
+        }
+    }
+    let processes = &analysis.job.processes;
+    by_process.keys().chain(&excess.culprits).find(|&&process| analysis.selection.has_process(&processes[process]))?;
+    let (&site, &site_s) = by_site.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+    let (all_s, first) = (by_process.values().sum::<f64>(), &processes[*by_process.keys().next()?]);
+    let percent = (100.0 * all_s / by_process.len() as f64 / world.run_s(first)).min(100.0);
+    let who = match by_process.len() {
+        1 => format!("Rank {} spends {percent:.0}% of its time", first.rank.unwrap_or(0)),
+        count => format!("{count} ranks spend {percent:.0}% of their time"),
+    };
+    let whom = if excess.culprits.len() == 1 { "it" } else { "them" };
+    let mostly = if site_s < 0.9 * all_s { "most of all " } else { "" };
+    Some(format!("{who} waiting for {whom}, {mostly}in {}.", analysis.mpi.sites.phrase(site, &analysis.code)))
+}

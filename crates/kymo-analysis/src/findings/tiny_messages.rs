@@ -1,0 +1,88 @@
+//! So many small messages that the cost of each call adds up.
+
+use kymo_format::mpi::{Traffic, size_class};
+use rustc_hash::FxHashMap;
+
+use super::Finding;
+use crate::Analysis;
+use crate::job::Process;
+use crate::mpi::{Activity, SiteId, WorldBlame};
+
+const KIND: &str = "tiny_messages";
+/// A message of fewer bytes costs much the same whatever its size.
+const TINY_BYTES: u64 = 1024;
+const LEAST_MESSAGES: u64 = 10_000;
+const LEAST_TINY_SHARE: f64 = 0.8;
+/// A site with fewer calls has too few to join.
+const LEAST_CALLS: u64 = 1_000;
+/// A call that takes longer is slow for another reason.
+const MOST_CALL_S: f64 = 50e-6;
+const LEAST_GAIN_SHARE: f64 = 0.1;
+const LEAST_GAIN_S: f64 = 0.02;
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    analysis.mpi_blame().worlds.iter().filter_map(|world| in_world(analysis, world)).collect()
+}
+
+fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
+    let mut processes: Vec<&Process> = world.lanes.iter().map(|lane| &analysis.job.processes[lane.process]).collect();
+    processes.dedup_by_key(|process| process.index);
+    let (mut tiny, mut tiny_bytes, mut all) = (0u64, 0u64, 0u64);
+    let threads = processes.iter().flat_map(|process| analysis.mpi_totals(process).threads.values());
+    for (flow, totals) in
+        threads.flat_map(|thread| &thread.flows).filter(|(flow, _)| flow.traffic != Traffic::Collective)
+    {
+        all = all.saturating_add(totals.count);
+        if flow.size_class < size_class(TINY_BYTES) {
+            (tiny, tiny_bytes) = (tiny.saturating_add(totals.count), tiny_bytes.saturating_add(totals.bytes));
+        }
+    }
+    if tiny < LEAST_MESSAGES || (tiny as f64) < all as f64 * LEAST_TINY_SHARE {
+        return None;
+    }
+
+    let for_work = waits_for_work(world);
+    let mut by_site: FxHashMap<SiteId, f64> = FxHashMap::default();
+    let mut cost = |process: &Process| {
+        let mut cost_s = 0.0;
+        for (&thread, totals) in &analysis.mpi_totals(process).threads {
+            for (&site, it) in
+                totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
+            {
+                let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
+                let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s)
+                    .clamp(0.0, it.calls as f64 * MOST_CALL_S);
+                cost_s += site_s;
+                *by_site.entry(site).or_default() += if it.bytes > 0 { site_s } else { 0.0 };
+            }
+        }
+        (cost_s, world.run_s(process))
+    };
+    // The run can shrink only by what the busiest of the ranks that take part would save.
+    let costs: Vec<_> = processes.iter().filter(|it| analysis.selection.has_process(it)).map(|it| cost(it)).collect();
+    let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
+    let (gain_s, run_s) = costs.into_iter().filter(|it| it.0 >= most_s / 4.0).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (site, _) = by_site.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))?;
+    let text = format!(
+        "{tiny} tiny messages, of {} bytes on average, take {:.0}% of the time, most of all in {}. \
+         Sending many as one would save about {gain_s:.2} s.",
+        tiny_bytes / tiny,
+        (100.0 * gain_s / run_s).min(100.0),
+        analysis.mpi.sites.phrase(site, &analysis.code),
+    );
+    (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
+}
+
+/// By process, thread and site: the waiting that was not for other MPI calls, and so would remain.
+fn waits_for_work(world: &WorldBlame) -> FxHashMap<(usize, u32, SiteId), f64> {
+    let mut sums = FxHashMap::default();
+    for waits in &world.waits {
+        let is_work = |cause: &&(Option<(usize, Activity)>, f64)| {
+            !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)))
+        };
+        let lane = &world.lanes[waits.lane];
+        *sums.entry((lane.process, lane.thread, waits.key.site)).or_default() +=
+            world.causes(waits).iter().filter(is_work).map(|cause| cause.1).sum::<f64>();
+    }
+    sums
+}

@@ -1,0 +1,45 @@
+//! What one image's facts say of MPI.
+
+use kymo_format::chunk::Kind;
+use kymo_format::fact::{Fact, MpiStart};
+use kymo_format::mpi::{self, Definitions};
+use kymo_format::read::Image;
+
+#[derive(Default)]
+pub struct MpiFacts {
+    pub start: Option<MpiStart>,
+    pub finalize_tick: Option<u64>,
+    pub definitions: Definitions,
+    /// Kept where there are MPI calls, so that later passes need not scan the stream again. It holds no file open.
+    pub image: Option<Image>,
+    /// Chunks that a lane's numbering skips.
+    pub missing_chunks: u64,
+    pub last_tick: u64,
+}
+
+impl MpiFacts {
+    pub fn add(&mut self, fact: &Fact) {
+        match fact {
+            Fact::MpiStart(start) => self.start = Some(*start),
+            Fact::MpiFinalize(finalize) => self.finalize_tick = Some(finalize.tick),
+            _ => self.definitions.add(fact),
+        }
+    }
+
+    pub fn keep(&mut self, mut image: Image) {
+        self.last_tick = self.finalize_tick.or(self.start.map(|start| start.tick)).unwrap_or(0);
+        for lane in image.lanes(Kind::MPI) {
+            let Some(last) = lane.last() else { continue };
+            self.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
+            // A chunk that was still being filled does not know its own end.
+            let records = image.records(last).unwrap_or_default();
+            _ = mpi::decode(last.header.first_tick, &records, |call, _| {
+                self.last_tick = self.last_tick.max(call.exited);
+            });
+        }
+        if self.start.is_some() || image.lanes(Kind::MPI).next().is_some() {
+            image.close();
+            self.image = Some(image);
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What a thread can be doing, and the samples that tell it.
+
+use std::collections::VecDeque;
+
+use indexmap::IndexSet;
+use kymo_format::chunk::Kind;
+use kymo_format::read::Chunk;
+use kymo_format::sample::{Context, Frame};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::sites::SiteId;
+use super::time::{Clock, FAR, Time};
+use crate::Analysis;
+use crate::code::Location;
+use crate::job::{BinaryId, Instruction, Process};
+
+/// Time in these belongs to the line that called them: nobody mends a straggler by editing the C library.
+const LANGUAGE_LIBRARIES: [&str; 16] = [
+    "libc",
+    "libm",
+    "libmvec",
+    "libpthread",
+    "librt",
+    "libdl",
+    "ld",
+    "linux",
+    "[vdso]",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libgfortran",
+    "libgomp",
+    "libomp",
+    "libiomp5",
+];
+const MPI_LIBRARY_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Activity {
+    /// An index into [`Activities`].
+    Code(u32),
+    /// In MPI, and not waiting.
+    Call(SiteId),
+    /// In an MPI call that was not recorded.
+    OtherMpi,
+    Blocked,
+    Preempted,
+    System,
+    Paused,
+    /// Too brief for the samples to tell.
+    Unsampled,
+}
+
+/// The sampled lines of a job.
+#[derive(Default)]
+pub struct Activities {
+    locations: IndexSet<Location, FxBuildHasher>,
+    roles: FxHashMap<BinaryId, Role>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Program,
+    Language,
+    Mpi,
+}
+
+impl Activities {
+    pub fn location(&self, activity: Activity) -> Option<Location> {
+        if let Activity::Code(index) = activity { Some(self.locations[index as usize]) } else { None }
+    }
+
+    /// The function, and its site.
+    pub fn names(&self, activity: Activity, analysis: &Analysis) -> (String, String) {
+        let same = |name: &str| (name.to_owned(), name.to_owned());
+        match activity {
+            Activity::Code(index) => {
+                let location = self.locations[index as usize];
+                (analysis.code.name(location).to_owned(), analysis.code.site(location))
+            }
+            Activity::Call(site) => {
+                let (call, caller) = analysis.mpi.sites.columns(site, &analysis.code);
+                (call.to_owned(), caller.unwrap_or_else(|| call.to_owned()))
+            }
+            Activity::OtherMpi => same("[other MPI]"),
+            Activity::Blocked => same("[blocked]"),
+            Activity::Preempted => ("[blocked]".to_owned(), "[waiting for a core]".to_owned()),
+            Activity::System => same("[system]"),
+            Activity::Paused => same("[paused]"),
+            Activity::Unsampled => same("[unsampled]"),
+        }
+    }
+
+    /// `stack` is root first.
+    fn of_stack(&mut self, stack: &[Frame], process: &Process, analysis: &Analysis) -> Activity {
+        let (mut own, mut leaf) = (None, Instruction::Unknown);
+        for &frame in stack {
+            let instruction = process.recorded.modules.instruction(frame);
+            let role = match instruction {
+                Instruction::At(binary, _) => *self.roles.entry(binary).or_insert_with(|| role(binary, analysis)),
+                Instruction::Runtime => continue,
+                Instruction::Generated => Role::Program,
+                _ => Role::Language,
+            };
+            match role {
+                Role::Mpi => return Activity::OtherMpi,
+                Role::Program => own = Some(instruction),
+                Role::Language => leaf = instruction,
+            }
+        }
+        let location = analysis.code.locations(own.unwrap_or(leaf)).last();
+        location.map_or(Activity::Unsampled, |&location| Activity::Code(self.locations.insert_full(location).0 as u32))
+    }
+}
+
+fn role(binary: BinaryId, analysis: &Analysis) -> Role {
+    let name = analysis.job.binaries.get(binary).path.file_name().unwrap_or_default().to_string_lossy();
+    match name.split(['.', '-']).next().unwrap_or_default() {
+        stem if MPI_LIBRARY_PREFIXES.iter().any(|prefix| stem.starts_with(prefix)) => Role::Mpi,
+        stem if LANGUAGE_LIBRARIES.contains(&stem) && (name.contains(".so") || name.starts_with('[')) => Role::Language,
+        _ => Role::Program,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub time: Time,
+    pub weight_ns: Time,
+    pub activity: Activity,
+}
+
+/// One thread's samples in order, a chunk at a time.
+pub struct Samples<'a> {
+    process: &'a Process,
+    clock: Clock<'a>,
+    chunks: &'a [Chunk],
+    decoded: VecDeque<Sample>,
+    /// No sample that is still to be given is earlier.
+    next_time: Time,
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(process: &'a Process, thread: u32, clock: Clock<'a>) -> Self {
+        let mut lanes = process.recorded.mpi.image.iter().flat_map(|image| image.lanes(Kind::SAMPLES));
+        let chunks = lanes.find(|lane| lane[0].header.thread == thread).unwrap_or_default();
+        Self { process, clock, chunks, decoded: VecDeque::new(), next_time: -FAR }
+    }
+
+    #[inline]
+    pub fn next_before(&mut self, time: Time, activities: &mut Activities, analysis: &Analysis) -> Option<Sample> {
+        if time <= self.next_time {
+            return None;
+        }
+        if self.decoded.is_empty() {
+            self.decode(activities, analysis);
+        }
+        self.next_time = self.decoded.front().map_or(FAR, |sample| sample.time);
+        self.decoded.pop_front_if(|sample| sample.time < time)
+    }
+
+    fn decode(&mut self, activities: &mut Activities, analysis: &Analysis) {
+        let Some(image) = &self.process.recorded.mpi.image else { return };
+        while self.decoded.is_empty()
+            && let Some(chunk) = self.chunks.split_off_first()
+        {
+            let (records, first_tick) = (image.records(chunk).unwrap_or_default(), chunk.header.first_tick);
+            // Damage was reported when the job was read.
+            _ = Context::new(0).decode(first_tick, &records, |sample, _| {
+                let activity = activities.of_stack(sample.stack, self.process, analysis);
+                let weight_ns = sample.weight_ns().min(1 << 40) as Time;
+                self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
+            });
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The POP centre's efficiencies, from each rank's time outside MPI.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::steps::Steps;
+use super::time::{Clock, Correction, Time, overlap, seconds};
+use crate::Analysis;
+use crate::job::Process;
+
+#[derive(Clone, Copy)]
+pub struct Efficiency {
+    pub load_balance: f64,
+    pub communication: f64,
+}
+
+/// One rank's share of the run, less what was paused or not selected.
+#[derive(Clone, Copy)]
+struct RankTimes {
+    run_s: f64,
+    useful_s: f64,
+}
+
+impl Analysis {
+    /// `None` without MPI. Several jobs count as if they were phases of one.
+    pub(crate) fn mpi_efficiency(&self) -> Option<Efficiency> {
+        let (mut mean_s, mut most_s, mut run_s) = (0.0, 0.0, 0.0);
+        for (world, corrections) in self.mpi_worlds() {
+            let span = world.span(corrections);
+            let members = world.members.par_iter().zip(corrections).filter(|(it, _)| self.selection.has_process(it));
+            let ranks: Vec<_> =
+                members.map(|(process, correction)| self.rank_times(process, correction, &span)).collect();
+            mean_s += ranks.iter().map(|rank| rank.useful_s).sum::<f64>() / ranks.len().max(1) as f64;
+            most_s += ranks.iter().map(|rank| rank.useful_s).fold(0.0, f64::max);
+            run_s += ranks.iter().map(|rank| rank.run_s).fold(0.0, f64::max);
+        }
+        let load_balance = if most_s > 0.0 { mean_s / most_s } else { 1.0 };
+        (run_s > 0.0).then(|| Efficiency { load_balance, communication: most_s / run_s })
+    }
+
+    fn rank_times(&self, process: &Process, correction: &Correction, run: &Range<Time>) -> RankTimes {
+        let mut clock = Clock::new(process, correction);
+        let (selected, pauses) = (clock.selected(), clock.pauses());
+        let recorded = |span: Range<Time>| {
+            let span = span.start.max(selected.start).max(run.start)..span.end.min(selected.end).min(run.end);
+            (span.end - span.start).max(0) - pauses.iter().map(|pause| overlap(pause, &span)).sum::<Time>()
+        };
+        let own = clock.mpi_span();
+        let mut in_mpi_s = Vec::new();
+        for mut steps in Steps::of(process, correction, &self.mpi.sites) {
+            let (mut deeds, mut nanoseconds) = (Vec::new(), 0);
+            while let Some(step) = steps.next(&mut deeds) {
+                nanoseconds += step.in_mpi(recorded(step.entered..step.exited.min(own.end)));
+            }
+            let totals = self.mpi_totals(process).threads.get(&steps.thread);
+            let counted = totals.iter().flat_map(|totals| totals.calls.values()).map(|call| call.counted_ticks);
+            let counted_s: f64 = counted.map(|ticks| process.recorded.timeline.duration_s(ticks)).sum();
+            in_mpi_s.push(seconds(nanoseconds) + counted_s);
+        }
+        in_mpi_s.retain(|&seconds| seconds > 0.0);
+        let mean_in_mpi_s = in_mpi_s.iter().sum::<f64>() / in_mpi_s.len().max(1) as f64;
+        RankTimes { run_s: seconds(recorded(run.clone())), useful_s: (seconds(recorded(own)) - mean_in_mpi_s).max(0.0) }
+    }
+}

@@ -1,0 +1,107 @@
+//! The places where the program calls MPI.
+
+use indexmap::IndexSet;
+use kymo_format::fact::Name;
+use kymo_format::sample::Frame;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::code::{Code, Location};
+use crate::job::{Job, Process};
+use crate::symbols;
+
+/// A site with its function's name shortened.
+pub fn short_site(location: Location, code: &Code) -> String {
+    let name = code.name(location);
+    symbols::shorten(name) + &code.site(location)[name.len()..]
+}
+
+/// The same in every process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SiteId(u32);
+
+impl SiteId {
+    /// Stands for a site whose definition was lost.
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// What a call's name says about waiting in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Manner {
+    /// It returns whatever other ranks do.
+    Local,
+    /// No member leaves before all have come.
+    Barrier,
+    /// The same, if it moves any data.
+    Exchange,
+    Finalize,
+    Other,
+}
+
+impl Manner {
+    fn of(call: &str) -> Self {
+        const LOCAL: [&str; 6] = ["Init", "Bsend", "Start", "Cancel", "Pcontrol", "Request_free"];
+        match call.strip_prefix("MPI_").unwrap_or(call) {
+            "Barrier" => Self::Barrier,
+            "Allreduce" | "Allgather" | "Alltoall" => Self::Exchange,
+            "Finalize" => Self::Finalize,
+            "Iprobe" | "Improbe" | "Intercomm_create" | "Intercomm_merge" => Self::Other,
+            name if name.starts_with('I') || name.ends_with("_init") => Self::Local,
+            name if LOCAL.iter().any(|local| name.starts_with(local)) => Self::Local,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub call: String,
+    pub caller: Option<Location>,
+    pub manner: Manner,
+}
+
+pub struct Sites {
+    all: IndexSet<Site, FxBuildHasher>,
+    /// For each process, by its own ids.
+    by_process: Vec<FxHashMap<u32, SiteId>>,
+}
+
+impl Sites {
+    pub fn new(job: &Job, code: &Code) -> Self {
+        let mut all = IndexSet::default();
+        all.insert(Site { call: "[unknown]".to_owned(), caller: None, manner: Manner::Other });
+        let of_process = |process: &Process| {
+            let names = process.recorded.names.by_id.iter().filter(|(_, name)| name.kind == Name::MPI_SITE);
+            let ids = names.map(|(&id, name)| {
+                let caller = code.locations(process.recorded.modules.instruction(name.frame)).last().copied();
+                let caller = caller.filter(|_| name.frame != Frame::default());
+                let site = Site { call: name.text.clone(), caller, manner: Manner::of(&name.text) };
+                (id, SiteId(all.insert_full(site).0 as u32))
+            });
+            ids.collect()
+        };
+        let by_process = job.processes.iter().map(of_process).collect();
+        Self { all, by_process }
+    }
+
+    #[inline]
+    pub fn id(&self, process: &Process, own_id: u32) -> SiteId {
+        self.by_process[process.index].get(&own_id).copied().unwrap_or(SiteId::UNKNOWN)
+    }
+
+    #[inline]
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.all[id.0 as usize]
+    }
+
+    /// For a sentence: `MPI_Send from exchange (halo.c:7)`.
+    pub fn phrase(&self, id: SiteId, code: &Code) -> String {
+        let Site { call, caller: Some(caller), .. } = self.get(id) else { return self.get(id).call.clone() };
+        format!("{call} from {}", short_site(*caller, code))
+    }
+
+    /// The `call` and `site` columns.
+    pub fn columns(&self, id: SiteId, code: &Code) -> (&str, Option<String>) {
+        let site = self.get(id);
+        (&site.call, site.caller.map(|caller| code.site(caller)))
+    }
+}

@@ -1,0 +1,59 @@
+//! The totals of the selected processes: who called what, and who sent what to whom.
+
+use kymo_format::mpi::{OUTSIDE, Target, Traffic};
+
+use super::sites::SiteId;
+use super::totals::{CallTotals, Flow, FlowTotals, ThreadTotals};
+use crate::Analysis;
+use crate::job::Process;
+
+impl Flow {
+    /// The `kind` column.
+    pub fn kind(self) -> &'static str {
+        match self.traffic {
+            Traffic::PointToPoint => "p2p",
+            Traffic::Collective => "collective",
+            Traffic::Put | Traffic::Get => "rma",
+        }
+    }
+
+    /// Each sender and receiver. A process of another job has no rank.
+    pub fn pairs(self, process: &Process) -> impl Iterator<Item = (Option<u32>, Option<u32>)> {
+        let peers = process.recorded.mpi.definitions.ranks(self.to, process.rank.unwrap_or(OUTSIDE));
+        peers.map(move |peer| match (self.traffic, Some(peer).filter(|&peer| peer < OUTSIDE)) {
+            (Traffic::Get, peer) => (peer, process.rank),
+            (_, peer) => (process.rank, peer),
+        })
+    }
+}
+
+impl Process {
+    /// How many ranks this process means by `target`.
+    #[inline]
+    pub fn fan_out(&self, target: Target) -> u64 {
+        match target {
+            Target::Rank(_) => 1,
+            _ => self.recorded.mpi.definitions.fan_out(target, self.rank.unwrap_or(OUTSIDE)) as u64,
+        }
+    }
+}
+
+impl Analysis {
+    /// Those of the selected processes, each with its thread.
+    pub(crate) fn mpi_calls(&self) -> impl Iterator<Item = (&Process, u32, SiteId, &CallTotals)> {
+        let threads = self.threads_in_mpi();
+        threads.flat_map(|(process, thread, all)| all.calls.iter().map(move |(&site, it)| (process, thread, site, it)))
+    }
+
+    fn threads_in_mpi(&self) -> impl Iterator<Item = (&Process, u32, &ThreadTotals)> {
+        self.selected().flat_map(|it| self.mpi_totals(it).threads.iter().map(move |(&thread, all)| (it, thread, all)))
+    }
+
+    /// Those of the selected processes, each with its thread.
+    pub(crate) fn flows(&self) -> impl Iterator<Item = (&Process, u32, Flow, FlowTotals)> {
+        self.threads_in_mpi().flat_map(|(process, thread, totals)| {
+            let flows = totals.flows.iter().filter(|(_, totals)| totals.count > 0);
+            flows.map(move |(&flow, &totals)| (process, thread, flow, totals))
+        })
+    }
+}

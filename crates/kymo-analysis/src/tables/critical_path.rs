@@ -1,0 +1,19 @@
+//! The work that decided how long an MPI job took.
+
+use crate::aggregate::Aggregator;
+use crate::{Analysis, By, Table};
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let by = if by == By::Job { By::Rank } else { by };
+    let mut rows = Aggregator::new(by, &["function"], &["time_s"]);
+    if let Some(path) = analysis.critical_path() {
+        for &(process, thread, activity, time_s) in &path.parts {
+            let process = &analysis.job.processes[process];
+            if analysis.selection.has_process(process) {
+                let (function, _) = path.activities.names(activity, analysis);
+                rows.add(by.place(process, thread), vec![function.into()], &[time_s.into()]);
+            }
+        }
+    }
+    rows.finish()
+}
