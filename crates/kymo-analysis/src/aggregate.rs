@@ -45,19 +45,26 @@ pub struct Aggregator {
     by: By,
     table: Table,
     measures: &'static [&'static str],
+    maxima: &'static [&'static str],
     rows: FxHashMap<(Place, Vec<Value>), Vec<Value>>,
 }
 
 impl Aggregator {
     /// Rows with equal `keys` merge, and their `measures` sum.
     pub fn new(by: By, keys: &[&str], measures: &'static [&'static str]) -> Self {
-        Self { by, table: Table::new(&[by.columns(), keys, measures].concat()), measures, rows: FxHashMap::default() }
+        Self { by, table: Table::new(&[by.columns(), keys, measures].concat()), measures, maxima: &[], rows: FxHashMap::default() }
+    }
+
+    /// These measures take the maximum in place of the sum.
+    pub fn with_maxima(self, maxima: &'static [&'static str]) -> Self {
+        Self { maxima, ..self }
     }
 
     pub fn add(&mut self, place: Place, key: Vec<Value>, measures: &[Value]) {
         let sums = self.rows.entry((place, key)).or_insert_with(|| vec![Value::Null; measures.len()]);
-        for (sum, measure) in sums.iter_mut().zip(measures) {
+        for ((sum, measure), name) in sums.iter_mut().zip(measures).zip(self.measures) {
             match (sum, measure) {
+                (most, other) if self.maxima.contains(name) => *most = other.max(most).clone(),
                 (Value::Integer(sum), Value::Integer(more)) => *sum = sum.saturating_add(*more),
                 (Value::Number(sum), Value::Number(more)) => *sum += more,
                 (sum @ Value::Null, first) => *sum = first.clone(),

@@ -24,7 +24,7 @@ pub struct Options {
     pub selection: Selection,
     /// Searched for separate debug files, before the system's directory.
     pub debug_dirs: Vec<PathBuf>,
-    /// Keep the frames beneath MPI calls.
+    /// Keep the frames beneath MPI calls, and those of the OpenMP runtime.
     pub internals: bool,
 }
 
@@ -38,6 +38,8 @@ pub struct Analysis {
     pub(crate) mpi: Mpi,
     /// For each process, once something has needed its calls.
     pub(crate) measured: OnceLock<Vec<Vec<Measured>>>,
+    /// For each process, once something has needed its OpenMP teams.
+    pub(crate) openmp: OnceLock<Vec<Option<crate::openmp::Account>>>,
 }
 
 impl Analysis {
@@ -68,7 +70,7 @@ impl Analysis {
         let counted_code = CountedCode::read(&job, &selection, &search);
         let catalog = Catalog::new(&job, &code, &selection);
         let mpi = Mpi::new(&job, &code);
-        Ok(Self { selection, job, code, counted_code, profile, catalog, mpi, measured: OnceLock::new() })
+        Ok(Self { selection, job, code, counted_code, profile, catalog, mpi, measured: OnceLock::new(), openmp: OnceLock::new() })
     }
 
     /// As asked for, with labels and the region spelt as they were recorded where they are known.
@@ -94,6 +96,17 @@ impl Analysis {
     /// The time of the job's last record.
     pub fn end_s(&self) -> f64 {
         self.job.processes.iter().map(|process| process.end_s).fold(0.0, f64::max)
+    }
+
+    /// From the first selected moment to the last.
+    pub(crate) fn selected_wall_s(&self) -> f64 {
+        let spans = self.selected().filter_map(|process| process.range.clip(process.start_s, process.end_s));
+        spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).map_or(0.0, |(from_s, to_s)| to_s - from_s)
+    }
+
+    /// How many ranks are selected, or 1: a sum over processes, divided by this, is wall time.
+    pub(crate) fn side_by_side(&self) -> f64 {
+        self.selected().filter_map(|process| process.rank).collect::<Ranks>().count().max(1) as f64
     }
 
     pub(crate) fn selected(&self) -> impl Iterator<Item = &Process> {

@@ -6,6 +6,7 @@
 //! | reduce | `profile` | Merges the sampled stacks, and has `code` name each address once. |
 //! | replay | `calls` | Sums the calls of instrumented code, the first time that a table needs them. |
 //! | match | `mpi` | Sums MPI calls, matches them between ranks, and finds what each wait was for. |
+//! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 
 mod aggregate;
@@ -17,6 +18,7 @@ mod findings;
 mod job;
 mod line_counts;
 mod mpi;
+mod openmp;
 mod overview;
 mod path_tree;
 mod profile;

@@ -38,6 +38,13 @@ impl<T: Copy + Eq + Hash> PathTree<T> {
         })
     }
 
+    /// The steps of a path, first to last.
+    pub fn path(&self, node: Node) -> Vec<T> {
+        let mut steps: Vec<T> = self.upwards(node).collect();
+        steps.reverse();
+        steps
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = T> {
         self.nodes.iter().map(|&(_, step)| step)
     }

@@ -55,6 +55,10 @@ impl Frame {
         Self((module as u64) << Self::ADDRESS_BITS | address & ((1 << Self::ADDRESS_BITS) - 1))
     }
 
+    pub fn from_le_bytes(bytes: [u8; 8]) -> Self {
+        Self(u64::from_le_bytes(bytes))
+    }
+
     #[inline]
     pub fn module(self) -> u16 {
         (self.0 >> Self::ADDRESS_BITS) as u16

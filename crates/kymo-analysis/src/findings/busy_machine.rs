@@ -18,7 +18,8 @@ struct Wait {
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     // Rank by rank, since one that is held up holds up the others.
     let mut waits: BTreeMap<Option<u32>, Wait> = BTreeMap::new();
-    for process in analysis.selected() {
+    let crowded = super::shared_core::explained(analysis);
+    for process in analysis.selected().filter(|process| !crowded.contains(&process.index)) {
         let wait = waits.entry(process.rank).or_default();
         for thread in process.working_threads() {
             let preempted_s = thread.preempted_s.unwrap_or(0.0);

@@ -39,6 +39,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(incomplete_stacks(analysis));
     texts.extend(hooks::from_facts(analysis));
     texts.extend(mpi_gaps::sentences(analysis));
+    texts.extend(super::openmp_gaps::find(analysis));
     if of_calls_too {
         texts.extend(hooks::from_replay(analysis));
     }
@@ -152,7 +153,8 @@ fn notices(analysis: &Analysis) -> Vec<String> {
                 format!("Calls of {who} on a communicator whose making kymo could not follow were only timed.")
             }
             Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
-            _ => format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it."),
+            _ => super::openmp_gaps::of_notice(kind, &who)
+                .unwrap_or_else(|| format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it.")),
         }
     };
     by_notice.into_iter().map(sentence).collect()

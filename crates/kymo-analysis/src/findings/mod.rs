@@ -4,15 +4,19 @@ mod busy_machine;
 mod hooks;
 mod incomplete_data;
 mod mpi_gaps;
+mod openmp_gaps;
+mod serial;
+mod shared_core;
 mod straggler;
 mod subject;
+mod thread_imbalance;
 mod tiny_messages;
 
 use crate::Analysis;
 
 /// Among findings of equal gain, this is their order.
 const KINDS: &[fn(&Analysis) -> Vec<Finding>] =
-    &[straggler::find, tiny_messages::find, busy_machine::find, incomplete_data::find];
+    &[straggler::find, tiny_messages::find, thread_imbalance::find, serial::find, shared_core::find, busy_machine::find, incomplete_data::find];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {

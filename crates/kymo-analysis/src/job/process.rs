@@ -172,6 +172,12 @@ impl Process {
         self.range.from_s <= self.start_s && self.end_s <= self.range.to_s
     }
 
+    /// The part of its life that is selected, from 0 to 1.
+    pub fn selected_share(&self) -> f64 {
+        let span = self.range.clip(self.start_s, self.end_s);
+        if self.is_whole() { 1.0 } else { span.map_or(0.0, |(from_s, to_s)| (to_s - from_s) / (self.end_s - self.start_s)) }
+    }
+
     /// Whether a record's tick is in the selected time.
     pub fn has_tick(&self, tick: u64) -> bool {
         self.is_whole() || self.range.has_time(self.recorded.timeline.seconds(tick).max(self.start_s))

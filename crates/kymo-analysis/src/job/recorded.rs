@@ -14,6 +14,7 @@ use super::liveness;
 use super::marks::RecordedMark;
 use super::mpi_facts::MpiFacts;
 use super::names::Names;
+use super::openmp::{self, Regions};
 use super::pauses::Pauses;
 use super::samples::Samples;
 use super::timeline::Timeline;
@@ -62,6 +63,9 @@ pub struct Recorded {
     /// In the order of time.
     pub marks: Vec<RecordedMark>,
     pub pauses: Pauses,
+    pub openmp: Regions,
+    /// By thread, the cores that it may run on: a bit for each.
+    pub affinities: BTreeMap<u32, Vec<u8>>,
     pub calls: CallChunks,
     pub mpi: MpiFacts,
     /// In the order of time.
@@ -86,6 +90,7 @@ impl Recorded {
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
         let mut mpi = MpiFacts::default();
+        let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
         let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let image = Image::open(files, |fact| match fact {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
@@ -97,7 +102,11 @@ impl Recorded {
             Fact::Module(module) => {
                 modules.0.insert(module.id, (!module.is_runtime).then(|| binaries().add(&module)));
             }
-            Fact::Name(name) => names.define(name),
+            Fact::Name(name) => {
+                openmp.define(&name);
+                names.define(name);
+            }
+            Fact::Affinity(affinity) => _ = affinities.insert(affinity.thread, affinity.cores.to_vec()),
             Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
             Fact::Pause(pause) => pauses.push(pause),
             Fact::GeneratedCode(code) => generated.add_code(code, &mut binaries()),
@@ -121,6 +130,9 @@ impl Recorded {
         let mut damage = image.damage.clone();
         if names.read_counts(&image) > 0 {
             damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream.display()));
+        }
+        if damage.is_empty() && image.losses.events == 0 && openmp::missing_chunks(&image) > 0 {
+            damage.push(format!("{} is damaged: some of its OpenMP records are missing.", files.stream.display()));
         }
         if damage.is_empty() {
             let fault = fault(&image, &samples, &calls, identity.is_some());
@@ -150,6 +162,8 @@ impl Recorded {
             generated,
             marks,
             pauses: Pauses::new(pauses),
+            openmp,
+            affinities,
             calls,
             usages,
             threads,
@@ -169,9 +183,11 @@ impl Recorded {
         Samples::read(image, &self.modules, &self.generated, is_wanted)
     }
 
-    /// Where the instrumented functions and the counted blocks are.
+    /// Where the instrumented functions, the counted blocks and the openers of parallel regions are.
     pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
-        self.names.by_id.values().filter(|name| name.has_frame()).map(|name| self.modules.instruction(name.frame))
+        let named = self.names.by_id.values().filter(|name| name.has_frame());
+        let openers = self.openmp.0.values().flat_map(|region| region.path(&self.modules));
+        named.map(|name| self.modules.instruction(name.frame)).chain(openers)
     }
 
     pub fn first_s(&self) -> f64 {

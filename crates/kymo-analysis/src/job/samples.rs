@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::binaries::{Instruction, Modules};
 use super::generated::Generated;
+use super::openmp::Worker;
 use crate::path_tree::{Node, PathTree};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +40,8 @@ pub struct Leaf {
     pub thread: u32,
     pub stack: Node,
     pub reached_root: bool,
+    /// The OpenMP region that the thread had last joined as a worker, or 0.
+    pub region: u32,
 }
 
 #[derive(Default)]
@@ -69,12 +72,14 @@ impl Samples {
         let mut context = Context::new(0);
         // The nodes of the previous sample's stack, so that only the frames that changed are looked up.
         let mut path: Vec<Node> = Vec::new();
+        let teams: FxHashMap<_, _> = image.lanes(Kind::OPENMP).map(|lane| (lane[0].header.thread, lane)).collect();
         for lane in image.lanes(Kind::SAMPLES) {
             let Some(last) = lane.last() else { continue };
             all.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
             let thread = last.header.thread;
             let totals = all.by_thread.entry(thread).or_default();
             let mut loaded = generated.at_start();
+            let mut worker = Worker::new(image, teams.get(&thread).copied().unwrap_or_default());
             for chunk in lane {
                 let Ok(records) = image.records(chunk) else {
                     all.unreadable_chunks += 1;
@@ -91,7 +96,8 @@ impl Samples {
                         stack = all.stacks.tree.child(stack, instruction);
                         path.push(stack);
                     }
-                    let leaf = Leaf { thread, stack, reached_root: sample.reached_root };
+                    let region = if sample.reached_root { worker.region_at(sample.tick) } else { 0 };
+                    let leaf = Leaf { thread, stack, reached_root: sample.reached_root, region };
                     let weight = all.stacks.weights_ns.entry(leaf).or_default();
                     *weight = weight.saturating_add(sample.weight_ns());
                     *totals = totals.plus(SampleTotals {

@@ -1,6 +1,7 @@
 //! The job's sampled time, by call stack as the user thinks of it.
 
 mod mpi_calls;
+mod openmp_frames;
 mod scaffolding;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use crate::code::{Code, FunctionId, Location};
 use crate::job::{Instruction, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
+pub use openmp_frames::is_in_runtime as is_in_openmp_runtime;
 
 struct Weight {
     /// An index into the job's processes.
@@ -19,14 +21,27 @@ struct Weight {
     thread: u32,
     stack: Node,
     nanoseconds: u64,
+    team: Team,
+}
+
+/// What a stack shows of OpenMP.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Team {
+    #[default]
+    None,
+    /// It passes through the runtime, and no body is seen.
+    Runtime,
+    Body,
 }
 
 /// The raw stacks of all processes in one tree, so that each is named once however many ranks share it.
 #[derive(Default)]
 pub struct MergedStacks {
     tree: PathTree<Instruction>,
-    /// With whether the stack reached its root.
-    weights: Vec<(Weight, bool)>,
+    /// Paths of stacks: for an OpenMP worker, those of the openers that its own continues, outermost first.
+    openers: PathTree<Node>,
+    /// With whether the stack reached its root, and its openers.
+    weights: Vec<(Weight, bool, Node)>,
 }
 
 impl MergedStacks {
@@ -36,10 +51,17 @@ impl MergedStacks {
             let whole = std::mem::take(&mut process.recorded.samples.stacks);
             let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
             let translate = merged.tree.merge(&stacks.tree);
-            merged.weights.extend(stacks.weights_ns.iter().map(|(leaf, &nanoseconds)| {
-                let stack = translate(leaf.stack);
-                (Weight { process: index, thread: leaf.thread, stack, nanoseconds }, leaf.reached_root)
-            }));
+            let mut openers_by_region = FxHashMap::default();
+            for (leaf, &nanoseconds) in &stacks.weights_ns {
+                let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
+                    let paths = process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
+                    let stacks: Vec<Node> = paths.map(|path| merged.tree.insert(path)).collect();
+                    merged.openers.insert(stacks.into_iter().rev())
+                });
+                let (thread, stack) = (leaf.thread, translate(leaf.stack));
+                let weight = Weight { process: index, thread, stack, nanoseconds, team: Team::None };
+                merged.weights.push((weight, leaf.reached_root, openers));
+            }
         }
         merged
     }
@@ -52,12 +74,22 @@ impl MergedStacks {
         let incomplete = code.sourceless("[incomplete]", None);
         let folds = if internals { FxHashMap::default() } else { mpi_calls::folds(code) };
         let mut tree = PathTree::default();
-        let mut named: FxHashMap<(Node, bool), Node> = FxHashMap::default();
-        let name = |(weight, reached_root): (Weight, bool)| {
-            let stack = *named.entry((weight.stack, reached_root)).or_insert_with(|| {
-                let mut frames: Vec<&[Location]> =
-                    self.tree.upwards(weight.stack).map(|at| code.locations(at)).filter(|it| !it.is_empty()).collect();
-                frames.reverse();
+        let wait = code.sourceless(openmp_frames::WAIT, None);
+        let mut named: FxHashMap<(Node, bool, Node), (Node, Team)> = FxHashMap::default();
+        let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
+            let (stack, team) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
+                let joined = (self.openers.upwards(openers).map(|opener| self.tree.path(opener)))
+                    .fold(self.tree.path(weight.stack), |inner, opener| openmp_frames::join(opener, inner, code));
+                let team = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
+                    Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => Team::Body,
+                    Some(_) => Team::Runtime,
+                    None => Team::None,
+                };
+                let folded = if internals { Vec::new() } else { openmp_frames::fold(&joined, code, wait) };
+                let frames: Vec<&[Location]> = match internals {
+                    true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
+                    false => folded.iter().map(Vec::as_slice).collect(),
+                };
                 let mut stack = match reached_root {
                     true => scaffolding::strip(&frames, code),
                     false => [incomplete].into_iter().chain(frames.concat()).collect(),
@@ -69,9 +101,9 @@ impl MergedStacks {
                     stack.truncate(call + 1);
                     stack[call] = folds[&stack[call].function];
                 }
-                tree.insert(stack)
+                (tree.insert(stack), team)
             });
-            Weight { stack, ..weight }
+            Weight { stack, team, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
         Profile { tree, weights }
@@ -113,6 +145,28 @@ impl Profile {
             *sum = sum.saturating_add(weight.nanoseconds);
         }
         places
+    }
+
+    fn weights_of(&self, process: &Process) -> &[Weight] {
+        let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
+        &self.weights[before(process.index)..before(process.index + 1)]
+    }
+
+    /// The first thread's seconds outside OpenMP and MPI, by innermost function.
+    pub fn serial_functions(&self, process: &Process, code: &Code) -> Vec<(FunctionId, f64)> {
+        let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
+        for weight in self.weights_of(process).iter().filter(|weight| weight.thread == 0 && weight.team == Team::None) {
+            let stack = self.tree.path(weight.stack);
+            if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| mpi_calls::is_call(code, at))) {
+                *seconds.entry(leaf.function).or_default() += weight.nanoseconds as f64 / 1e9;
+            }
+        }
+        seconds.into_iter().collect()
+    }
+
+    /// Whether an OpenMP runtime was seen to run the program's code.
+    pub fn has_openmp_bodies(&self, process: &Process) -> bool {
+        self.weights_of(process).iter().any(|weight| weight.team == Team::Body)
     }
 
     /// Those on some stack, with repeats.

@@ -18,6 +18,11 @@ pub fn folds(code: &mut Code) -> FxHashMap<FunctionId, Location> {
     calls.into_iter().map(|(id, name, module)| (id, code.sourceless(&name, module))).collect()
 }
 
+pub fn is_call(code: &Code, location: Location) -> bool {
+    let function = code.function(location.function);
+    function.module.as_ref().is_some_and(|module| c_name(&function.name, module).is_some())
+}
+
 fn c_name(function: &str, module: &str) -> Option<String> {
     if !LIBRARY_PREFIXES.iter().any(|prefix| module.starts_with(prefix)) {
         return None;

@@ -30,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use cache::Cache;
 use locate::Files;
+pub(crate) use openmp::UNKNOWN_HOST;
 pub use shorten::shorten;
 use symbolizer::{Detail, unnamed};
 

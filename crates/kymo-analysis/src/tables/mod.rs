@@ -10,6 +10,7 @@ mod marks;
 mod message_sizes;
 mod messages;
 mod mpi;
+mod openmp;
 mod processes;
 mod regions;
 mod stacks;
@@ -38,6 +39,7 @@ impl TableKind {
         Self { name: "waits", build: waits::build },
         Self { name: "critical_path", build: critical_path::build },
         Self { name: "efficiency", build: efficiency::build },
+        Self { name: "openmp", build: openmp::build },
     ];
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
