@@ -52,7 +52,13 @@ pub struct Aggregator {
 impl Aggregator {
     /// Rows with equal `keys` merge, and their `measures` sum.
     pub fn new(by: By, keys: &[&str], measures: &'static [&'static str]) -> Self {
-        Self { by, table: Table::new(&[by.columns(), keys, measures].concat()), measures, maxima: &[], rows: FxHashMap::default() }
+        Self {
+            by,
+            table: Table::new(&[by.columns(), keys, measures].concat()),
+            measures,
+            maxima: &[],
+            rows: FxHashMap::default(),
+        }
     }
 
     /// These measures take the maximum in place of the sum.

@@ -106,7 +106,10 @@ fn counts_add_to_the_records_and_a_range_takes_a_share_of_them() {
     }
     image.counts(COUNTS_THREAD, &[0, 0, 100, ticks(2.0), 100, ticks(1.0)]);
     image.counts(COUNTS_THREAD + 1, &[0, 0, 0, 0, 100, ticks(2.0)]).exit(12.0, 12.0, 0.0);
-    assert_eq!(open(&[&image], Selection::default()).rows("openmp", By::Job), "[[[unknown],101,2,10.0,14.0,5.0,1.0,1]]");
+    assert_eq!(
+        open(&[&image], Selection::default()).rows("openmp", By::Job),
+        "[[[unknown],101,2,10.0,14.0,5.0,1.0,1]]"
+    );
     let half = open(&[&image], Selection { to_s: Some(6.0), ..Selection::default() });
     assert_eq!(half.rows("openmp", By::Job), "[[[unknown],51,2,5.0,7.5,1.5,1.0,0]]");
     assert!(half.analysis.gaps().iter().any(|gap| gap.text.contains("is an estimate")));

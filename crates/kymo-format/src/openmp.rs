@@ -30,7 +30,8 @@ pub const COUNTS_THREAD: u32 = 6 << 28;
 /// Kinds of [`crate::fact::Name`].
 pub mod name {
     /// A parallel region, as reached by one call stack. `text` is that stack: 64-bit frames, from the leaf. `frame`
-    /// is where the outlined body starts, if known. If the stack is a worker's, `line` is the region that it joined.
+    /// is where the outlined body starts, else a function that opened it by a tail call, else 0. If the stack is a
+    /// worker's, `line` is the region that it joined.
     pub const REGION: u32 = 48;
     /// The same, opened inside another region.
     pub const NESTED_REGION: u32 = 49;

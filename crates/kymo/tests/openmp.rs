@@ -53,7 +53,8 @@ fn reductions_tasks_cancellation_nesting_and_fork_are_unharmed() {
     for compiler in ["g++", "clang++"] {
         let program = scratch.compile(compiler, "openmp_constructs.cpp", &[&OPENMP[..], &["-latomic"]].concat());
         let table = unharmed(&scratch, &[], &["OMP_CANCELLATION=true", &program]).table("openmp");
-        for (function, calls, tasks) in [("loops", 4, 0), ("copied_objects", 1, 3), ("nested", 3, 0), ("forked", 1, 0)] {
+        for (function, calls, tasks) in [("loops", 4, 0), ("copied_objects", 1, 3), ("nested", 3, 0), ("forked", 1, 0)]
+        {
             let rows = table.containing("region", function);
             assert_eq!((rows.sum("calls"), rows.sum("tasks")), (calls.into(), tasks.into()), "{compiler}: {rows}");
         }
@@ -72,7 +73,8 @@ fn the_old_interface_and_its_smaller_locks_work() {
 #[test]
 fn each_library_keeps_its_own_private_libgomp() {
     let scratch = Scratch::new();
-    let mut copy = std::fs::read(scratch.command("gcc").arg("-print-file-name=libgomp.so").succeed().stdout.trim()).unwrap();
+    let mut copy =
+        std::fs::read(scratch.command("gcc").arg("-print-file-name=libgomp.so").succeed().stdout.trim()).unwrap();
     let soname = copy.windows(13).position(|bytes| bytes == b"libgomp.so.1\0").unwrap();
     copy[soname..][..12].copy_from_slice(b"libgomp-2.so");
     std::fs::write(scratch.join("libgomp-2.so"), copy).unwrap();
@@ -103,8 +105,6 @@ fn workers_stacks_continue_in_the_opener_and_spinning_folds() {
         for name in ["_omp_fn", "omp_outlined"] {
             assert!(internals.containing("stack", name).rows.is_empty(), "{internals}");
         }
-        let serial = profile.table("findings").with("kind", "serial");
-        assert!(serial.texts("text").iter().all(|text| text.contains("hottest function")), "{serial}");
     }
 }
 
@@ -155,7 +155,11 @@ fn hot_constructs_are_counted_exactly_in_bounded_space() {
             (["--budget", "off"], 1, "criticals", "1000000", 1, 0),
         ] {
             let threads_variable = format!("OMP_NUM_THREADS={threads}");
-            let profile = record(&scratch, &[&options[..], &["--rate", "0"]].concat(), &[&threads_variable, &program, kind, count]);
+            let profile = record(
+                &scratch,
+                &[&options[..], &["--rate", "0"]].concat(),
+                &[&threads_variable, &program, kind, count],
+            );
             let table = profile.table("openmp");
             let figures = ["calls", "tasks", "threads"].map(|column| table.only().number(column));
             assert_eq!(figures, [calls, tasks, threads].map(f64::from), "{compiler} {kind}: {table}");
@@ -195,6 +199,14 @@ fn mending_a_fault_gains_what_its_finding_predicted() {
     }
     let efficiency = scratch.profile().table("efficiency");
     assert_near(efficiency.with("metric", "openmp").only().number("value"), 0.4, 0.2, &efficiency);
+}
+
+#[test]
+fn the_hottest_serial_function_is_named() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "openmp_stacks.c", &OPENMP);
+    let findings = record(&scratch, &[], &[&program]).table("findings");
+    assert!(findings.with("kind", "serial").only().text("text").contains("there is serial_work"), "{findings}");
 }
 
 #[test]

@@ -13,7 +13,9 @@ pub fn of_notice(kind: u32, who: &str) -> Option<String> {
              Run without that tool, OMP_TOOL_LIBRARIES or ThreadSanitizer to see them."
         ),
         notice::TOO_MANY_TASK_BODIES => {
-            format!("{who} has too many task constructs: the tasks of some are not counted, and may pass for idle time.")
+            format!(
+                "{who} has too many task constructs: the tasks of some are not counted, and may pass for idle time."
+            )
         }
         notice::TOO_MANY_STACKS => {
             format!("{who} opened parallel regions from too many call stacks: some workers' stacks start at [elided].")
@@ -39,7 +41,9 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
     if analysis.openmp.get().is_some() {
         let untimed: u64 = analysis.openmp().map(|(_, account)| account.untimed_waits).sum();
         texts.extend((untimed > 0).then(|| {
-            format!("{untimed} waits among tiny OpenMP tasks were not timed, and count as work. --budget off times them.")
+            format!(
+                "{untimed} waits among tiny OpenMP tasks were not timed, and count as work. --budget off times them."
+            )
         }));
         texts.extend(analysis.openmp().any(|(_, account)| account.is_estimated).then(|| {
             "Some OpenMP constructs were only counted, so their share in this range is an estimate.".to_owned()

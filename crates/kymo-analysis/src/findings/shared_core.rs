@@ -58,12 +58,15 @@ fn crowds(analysis: &Analysis) -> Vec<Crowd<'_>> {
 
 impl<'a> Crowd<'a> {
     fn of(mask: &[u8], runners: &[&Runner<'a>]) -> Option<Self> {
-        let cores: Ranks = (0..8 * mask.len() as u32).filter(|core| mask[*core as usize / 8] >> (core % 8) & 1 != 0).collect();
-        let mut changes: Vec<(f64, isize)> = runners.iter().flat_map(|it| [(it.span_s.0, 1), (it.span_s.1, -1)]).collect();
+        let cores: Ranks =
+            (0..8 * mask.len() as u32).filter(|core| mask[*core as usize / 8] >> (core % 8) & 1 != 0).collect();
+        let mut changes: Vec<(f64, isize)> =
+            runners.iter().flat_map(|it| [(it.span_s.0, 1), (it.span_s.1, -1)]).collect();
         changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         let alive = changes.iter().scan(0, |alive, (_, change)| {
-*alive += change;
-Some(*alive)});
+            *alive += change;
+            Some(*alive)
+        });
         let (most_at_once, span_s) = (alive.max()?.max(1) as usize, changes.last()?.0 - changes.first()?.0);
         // More than the cores could have given, even with nothing else to run.
         let excess_s = runners.iter().map(|it| it.runnable_s).sum::<f64>() - cores.count() as f64 * span_s;
@@ -96,11 +99,16 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         (true, 0) => (threads, "the number of threads, OMP_PLACES and taskset"),
         (true, _) => (format!("{threads} of {ranks}"), "the cores that the launcher gives each rank"),
         (false, 0) => (format!("{most_at_once} threads of several processes"), "how many run at once"),
-        (false, count) if count as usize == runners.len() => (format!("R{}", &ranks.to_string()[1..]), "the launcher's binding"),
-        (false, _) => (format!("{most_at_once} threads of {ranks}"), "the number of threads and the launcher's binding"),
+        (false, count) if count as usize == runners.len() => {
+            (format!("R{}", &ranks.to_string()[1..]), "the launcher's binding")
+        }
+        (false, _) => {
+            (format!("{most_at_once} threads of {ranks}"), "the number of threads and the launcher's binding")
+        }
     };
     let is_named = |process: &&Process| runners.iter().any(|it| it.index == process.index);
-    let others: Ranks = crowds.iter().flat_map(|it| it.runners.clone()).filter(|it| !is_named(it)).filter_map(|it| it.rank).collect();
+    let others: Ranks =
+        crowds.iter().flat_map(|it| it.runners.clone()).filter(|it| !is_named(it)).filter_map(|it| it.rank).collect();
     let text = format!(
         "{who} share {}{}, and take turns.{} A core for each would save about {gain_s:.2} s: check {remedy}.",
         cores.to_string().replace("rank", "core"),

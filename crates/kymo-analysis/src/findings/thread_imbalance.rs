@@ -48,7 +48,8 @@ fn describe(region: &RegionTime) -> String {
     if most_s - mean_s < region.imbalance_s() / 2.0 {
         return format!("they take turns at being the slowest, and are idle for {percent:.0}% of their time");
     }
-    let is_busy = |(_, share): &(&u32, &crate::openmp::Share)| share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s);
+    let is_busy =
+        |(_, share): &(&u32, &crate::openmp::Share)| share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s);
     let (busy, others): (Vec<_>, Vec<_>) = region.by_thread.iter().partition(is_busy);
     let [busy_s, others_s] =
         [&busy, &others].map(|threads| threads.iter().map(|it| it.1.busy()).sum::<f64>() / threads.len() as f64);

@@ -175,7 +175,11 @@ impl Process {
     /// The part of its life that is selected, from 0 to 1.
     pub fn selected_share(&self) -> f64 {
         let span = self.range.clip(self.start_s, self.end_s);
-        if self.is_whole() { 1.0 } else { span.map_or(0.0, |(from_s, to_s)| (to_s - from_s) / (self.end_s - self.start_s)) }
+        if self.is_whole() {
+            1.0
+        } else {
+            span.map_or(0.0, |(from_s, to_s)| (to_s - from_s) / (self.end_s - self.start_s))
+        }
     }
 
     /// Whether a record's tick is in the selected time.

@@ -184,7 +184,8 @@ impl Account {
 
 /// Useful thread time over threads × time outside MPI. `None` without OpenMP.
 pub fn efficiency<'a>(accounts: impl Iterator<Item = &'a Account>) -> Option<f64> {
-    let (useful_s, available_s) = accounts.fold((0.0, 0.0), |sums, it| (sums.0 + it.useful_s(), sums.1 + it.available_s()));
+    let (useful_s, available_s) =
+        accounts.fold((0.0, 0.0), |sums, it| (sums.0 + it.useful_s(), sums.1 + it.available_s()));
     (available_s > 0.0).then(|| useful_s / available_s)
 }
 

@@ -98,7 +98,8 @@ pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32) {
         let order = u8::from(!matches!(event, Some(Event::Open { .. }))) + u8::from(event == Some(Event::Close));
         Reverse((tick, order, thread))
     };
-    let mut turns: BinaryHeap<_> = (0..).zip(&mut lanes).filter_map(|(at, lane)| Some(turn(at, lane.peek()?))).collect();
+    let mut turns: BinaryHeap<_> =
+        (0..).zip(&mut lanes).filter_map(|(at, lane)| Some(turn(at, lane.peek()?))).collect();
     let mut end_tick = process.recorded.timeline.tick_at(process.end_s);
     while let Some(Reverse((tick, _, thread))) = turns.pop() {
         replay.apply(thread, tick, lanes[thread].next().and_then(|(_, event)| event));
@@ -206,7 +207,8 @@ impl Replay {
 impl Team {
     fn pass_barrier(&mut self) {
         self.barriers_passed += 1;
-        let since_last = |part: &mut Part| part.share.busy() - std::mem::replace(&mut part.earlier_busy, part.share.busy());
+        let since_last =
+            |part: &mut Part| part.share.busy() - std::mem::replace(&mut part.earlier_busy, part.share.busy());
         if !self.is_mixed {
             self.uneven += excess(self.parts.iter_mut().map(since_last));
         }

@@ -54,7 +54,8 @@ impl MergedStacks {
             let mut openers_by_region = FxHashMap::default();
             for (leaf, &nanoseconds) in &stacks.weights_ns {
                 let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
-                    let paths = process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
+                    let paths =
+                        process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
                     let stacks: Vec<Node> = paths.map(|path| merged.tree.insert(path)).collect();
                     merged.openers.insert(stacks.into_iter().rev())
                 });

@@ -122,6 +122,23 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// The function that the direct call before a return address went to, past any stub of the linker's.
+pub fn call_target(return_address: u64) -> Option<u64> {
+    use crate::os::memory::read;
+    let relative = |end: u64, offset: [u8; 4]| end.wrapping_add_signed(i32::from_le_bytes(offset).into());
+    let [0xe8, offset @ ..] = read::<[u8; 5]>(return_address.checked_sub(5)?)? else { return None };
+    let target = relative(return_address, offset);
+    let code = read::<[u8; 11]>(target)?;
+    // A stub is `jmp [rip + offset]`, perhaps after `endbr64` and `bnd`.
+    let rest = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
+    match *rest.strip_prefix(&[0xf2]).unwrap_or(rest) {
+        [0xff, 0x25, a, b, c, d, ref after @ ..] => {
+            read(relative(target + (code.len() - after.len()) as u64, [a, b, c, d]))
+        }
+        _ => Some(target),
+    }
+}
+
 /// Whether `code`, the eight bytes before an address, ends in a call instruction.
 pub fn ends_in_call(code: [u8; 8]) -> bool {
     let [_, b7, b6, b5, b4, b3, b2, b1] = code;

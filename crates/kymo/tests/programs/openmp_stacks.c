@@ -5,11 +5,11 @@
 
 static volatile int after_call;
 
-__attribute__((noinline)) void work(void) { burn(0.1); }
-__attribute__((noinline)) void inner_work(void) { burn(0.05); }
-__attribute__((noinline)) void serial_work(void) { burn(0.3); }
+FRAME void work(void) { burn(0.1); }
+FRAME void inner_work(void) { burn(0.05); }
+FRAME void serial_work(void) { burn(0.3); }
 
-__attribute__((noinline)) void region(void) {
+FRAME void region(void) {
 #pragma omp parallel num_threads(2)
     {
         work();
@@ -18,17 +18,17 @@ __attribute__((noinline)) void region(void) {
     after_call = 2;
 }
 
-__attribute__((noinline)) void first(void) {
+FRAME void first(void) {
     region();
     after_call = 3;
 }
 
-__attribute__((noinline)) void second(void) {
+FRAME void second(void) {
     region();
     after_call = 4;
 }
 
-__attribute__((noinline)) void inner(void) {
+FRAME void inner(void) {
 #pragma omp parallel num_threads(2)
     {
         inner_work();

@@ -100,7 +100,7 @@ fn call_before(return_address: u64) -> u64 {
 type Unused = *const c_void;
 
 unsafe extern "C" fn on_parallel_begin(_: Unused, _: Unused, team: *mut Ticket, _: c_uint, flags: c_int, caller: u64) {
-    let ticket = if flags & LEAGUE == 0 { tracker::open(0, caller) } else { Ticket::default() };
+    let ticket = if flags & LEAGUE == 0 { tracker::open(0, gomp::caller_behind(caller)) } else { Ticket::default() };
     // SAFETY: the runtime keeps this word for the tool.
     unsafe { team.write(ticket) };
 }

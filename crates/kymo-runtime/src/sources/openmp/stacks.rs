@@ -140,10 +140,13 @@ impl Stacks {
     }
 
     #[cold]
-    fn define(&self, image: &Image, Opening { body, is_nested, joined, .. }: Opening) -> Option<u32> {
+    fn define(&self, image: &Image, Opening { body, caller, is_nested, joined }: Opening) -> Option<u32> {
         let wanted = Name {
             kind: if is_nested { name::NESTED_REGION } else { name::REGION },
-            frame: if body == 0 { Frame::default() } else { site::frame_of(image, body) },
+            frame: match body {
+                0 => self.tail_caller(image, caller).unwrap_or_default(),
+                _ => site::frame_of(image, body),
+            },
             text: self.frames.as_bytes(),
             line: joined,
             ..Name::default()
@@ -153,6 +156,14 @@ impl Stacks {
             STACKS.fetch_add(1, Relaxed);
         }
         Some(id)
+    }
+
+    /// A function that ends in a region jumps to the runtime, and so is not on the stack. Its caller's call names it.
+    fn tail_caller(&self, image: &Image, return_address: u64) -> Option<Frame> {
+        let called = site::frame_of(image, crate::arch::call_target(return_address)?);
+        let is_program =
+            !modules::by_id(called.module())?.is_runtime() && called.module() != self.frames.first()?.module();
+        is_program.then_some(called)
     }
 }
 
