@@ -145,11 +145,6 @@ impl Code {
         self.outlined.contains(&instruction)
     }
 
-    /// The site of an outlined body's start, or of the call that opens a construct.
-    pub fn construct_site(&self, instruction: Instruction) -> Option<String> {
-        self.locations(instruction).last().map(|&location| self.site(location))
-    }
-
     /// `function (file:line)`, or the function alone without debug information.
     pub fn site(&self, location: Location) -> String {
         match (self.file(location).and_then(|path| path.rsplit('/').next()), location.line) {

@@ -93,13 +93,13 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let Some(worst) = crowds.iter().max_by(|a, b| a.gain_s.total_cmp(&b.gain_s)) else { return Vec::new() };
     let Crowd { cores, runners, threads, most_at_once, gain_s, .. } = worst;
     let ranks: Ranks = runners.iter().filter_map(|process| process.rank).collect();
-    let is_one_process = runners.iter().all(|process| process.index == runners[0].index);
+    let is_one_process = runners.iter().all(|process| process.pid == runners[0].pid);
     let threads = threads.to_string().replace("ranks", "Threads");
     let (who, remedy) = match (is_one_process, ranks.count()) {
         (true, 0) => (threads, "the number of threads, OMP_PLACES and taskset"),
         (true, _) => (format!("{threads} of {ranks}"), "the cores that the launcher gives each rank"),
         (false, 0) => (format!("{most_at_once} threads of several processes"), "how many run at once"),
-        (false, count) if count as usize == runners.len() => {
+        (false, count) if count as usize == *most_at_once => {
             (format!("R{}", &ranks.to_string()[1..]), "the launcher's binding")
         }
         (false, _) => {

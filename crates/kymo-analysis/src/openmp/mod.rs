@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::Analysis;
 use crate::code::FunctionId;
 use crate::job::Process;
-use crate::profile::is_in_openmp_runtime;
+use crate::profile::{is_in_openmp_runtime, join_openmp_stacks};
 
 /// One thread's part in one region. Times are ticks in the replay, and seconds after it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,10 +105,7 @@ impl Account {
         let seconds_per_tick = timeline.duration_s(1);
         for (id, time) in by_id.into_iter().filter(|(_, time)| !time.by_thread.is_empty()) {
             let region = regions.get(&id);
-            let mut path = region.into_iter().flat_map(|region| region.path(&process.recorded.modules));
-            let at = path.rfind(|&at| !is_in_openmp_runtime(&analysis.code, at));
-            let site = at.and_then(|at| analysis.code.construct_site(at));
-            let sum = account.by_site.entry(site.unwrap_or_else(|| "[unknown]".to_owned())).or_default();
+            let sum = account.by_site.entry(site(analysis, process, id)).or_default();
             sum.threads = sum.threads.max(time.threads);
             sum.uneven += time.uneven * seconds_per_tick;
             for (&thread, share) in &time.by_thread {
@@ -180,6 +177,15 @@ impl Account {
         let shares = self.by_site.values().flat_map(|region| region.by_thread.values());
         (self.serial_s + shares.map(|share| share.work).sum::<f64>()).min(self.available_s())
     }
+}
+
+/// Where the region's body starts, else the program's innermost frame when it was opened.
+fn site(analysis: &Analysis, process: &Process, region: u32) -> String {
+    let (code, recorded) = (&analysis.code, &process.recorded);
+    let paths = recorded.openmp.outwards(region).map(|region| region.path(&recorded.modules).collect());
+    let stack: Vec<_> = paths.reduce(|inner, opener| join_openmp_stacks(opener, inner, code)).unwrap_or_default();
+    let innermost = stack.into_iter().rfind(|&at| !is_in_openmp_runtime(code, at));
+    innermost.and_then(|at| code.locations(at).last()).map_or("[unknown]".to_owned(), |&location| code.site(location))
 }
 
 /// Useful thread time over threads × time outside MPI. `None` without OpenMP.

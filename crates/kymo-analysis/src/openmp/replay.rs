@@ -172,7 +172,7 @@ impl Replay {
         part.switch(activity, tick, &self.selected);
         team.is_mixed |= activity == Activity::Mixed;
         if part.barriers_passed > team.barriers_passed {
-            team.pass_barrier();
+            team.pass_barrier(tick, &self.selected);
         }
     }
 
@@ -183,12 +183,11 @@ impl Replay {
     fn close(&mut self, opener: usize, tick: u64) {
         let Some(mut team) = self.threads[opener].opened.pop() else { return };
         let depth = self.threads[opener].opened.len();
-        for (index, part) in team.parts.iter_mut().enumerate() {
-            part.switch(Activity::ForkOrJoin, tick, &self.selected);
+        for (index, part) in team.parts.iter().enumerate() {
             let has_left = self.threads[part.thread].joined.take_if(|it| *it == (opener, depth, index)).is_some();
             self.in_teams -= u32::from((has_left || index == 0) && !self.is_in_team(part.thread));
         }
-        team.pass_barrier();
+        team.pass_barrier(tick, &self.selected);
         let (calls, time) = (self.selected.count(team.open_tick), self.selected.between(team.open_tick, tick));
         let region = self.regions.entry(team.region).or_default();
         region.whole += self.recorded.between(team.open_tick, tick);
@@ -205,7 +204,8 @@ impl Replay {
 }
 
 impl Team {
-    fn pass_barrier(&mut self) {
+    fn pass_barrier(&mut self, tick: u64, selected: &Spans) {
+        self.parts.iter_mut().for_each(|part| part.settle(tick, selected));
         self.barriers_passed += 1;
         let since_last =
             |part: &mut Part| part.share.busy() - std::mem::replace(&mut part.earlier_busy, part.share.busy());
@@ -220,17 +220,21 @@ impl Part {
         Self { thread, activity, since_tick, share: Share::default(), barriers_passed: 0, earlier_busy: 0.0 }
     }
 
-    fn switch(&mut self, activity: Activity, tick: u64, selected: &Spans) {
-        let ticks = selected.between(self.since_tick, tick);
+    fn settle(&mut self, tick: u64, selected: &Spans) {
+        let ticks = selected.between(std::mem::replace(&mut self.since_tick, tick), tick);
         match self.activity.measure() {
             Some(Measure::WorkTicks) => self.share.work += ticks,
             Some(Measure::LockTicks) => self.share.lock += ticks,
             Some(Measure::NestedTicks) => self.share.nested += ticks,
             _ => {}
         }
+    }
+
+    fn switch(&mut self, activity: Activity, tick: u64, selected: &Spans) {
+        self.settle(tick, selected);
         if activity == Activity::Task {
             self.share.tasks += selected.count(tick);
         }
-        (self.activity, self.since_tick) = (activity, tick);
+        self.activity = activity;
     }
 }

@@ -13,7 +13,7 @@ use crate::code::{Code, FunctionId, Location};
 use crate::job::{Instruction, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
-pub use openmp_frames::is_in_runtime as is_in_openmp_runtime;
+pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
 
 struct Weight {
     /// An index into the job's processes.
