@@ -70,7 +70,17 @@ impl Analysis {
         let counted_code = CountedCode::read(&job, &selection, &search);
         let catalog = Catalog::new(&job, &code, &selection);
         let mpi = Mpi::new(&job, &code);
-        Ok(Self { selection, job, code, counted_code, profile, catalog, mpi, measured: OnceLock::new(), openmp: OnceLock::new() })
+        Ok(Self {
+            selection,
+            job,
+            code,
+            counted_code,
+            profile,
+            catalog,
+            mpi,
+            measured: OnceLock::new(),
+            openmp: OnceLock::new(),
+        })
     }
 
     /// As asked for, with labels and the region spelt as they were recorded where they are known.

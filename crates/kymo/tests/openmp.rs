@@ -202,6 +202,19 @@ fn mending_a_fault_gains_what_its_finding_predicted() {
 }
 
 #[test]
+fn a_hybrid_programs_efficiency_is_the_product_and_time_in_mpi_is_not_serial() {
+    let scratch = Scratch::new();
+    let program = scratch.compile(Mpi::Mpich.c_compiler(), "openmp_hybrid.c", &OPENMP);
+    let run = [support::KYMO, "run", "-q", "-o", support::EXPERIMENT, &program];
+    Mpi::Mpich.mpirun(&scratch, 2).args(run).env("OMP_WAIT_POLICY", "passive").succeed();
+    let table = scratch.profile().table("efficiency");
+    let value = |metric: &str| table.with("metric", metric).only().number("value");
+    assert_near(value("openmp"), 0.75, 0.15, &table);
+    assert_near(value("parallel"), value("load_balance") * value("communication") * value("openmp"), 1e-9, &table);
+    assert!(scratch.profile().table("findings").with("kind", "serial").rows.is_empty());
+}
+
+#[test]
 fn the_hottest_serial_function_is_named() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "openmp_stacks.c", &OPENMP);

@@ -153,8 +153,9 @@ fn notices(analysis: &Analysis) -> Vec<String> {
                 format!("Calls of {who} on a communicator whose making kymo could not follow were only timed.")
             }
             Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
-            _ => super::openmp_gaps::of_notice(kind, &who)
-                .unwrap_or_else(|| format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it.")),
+            _ => super::openmp_gaps::of_notice(kind, &who).unwrap_or_else(|| {
+                format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it.")
+            }),
         }
     };
     by_notice.into_iter().map(sentence).collect()

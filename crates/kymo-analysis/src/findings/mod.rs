@@ -15,8 +15,15 @@ mod tiny_messages;
 use crate::Analysis;
 
 /// Among findings of equal gain, this is their order.
-const KINDS: &[fn(&Analysis) -> Vec<Finding>] =
-    &[straggler::find, tiny_messages::find, thread_imbalance::find, serial::find, shared_core::find, busy_machine::find, incomplete_data::find];
+const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
+    straggler::find,
+    tiny_messages::find,
+    thread_imbalance::find,
+    serial::find,
+    shared_core::find,
+    busy_machine::find,
+    incomplete_data::find,
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {

@@ -39,6 +39,19 @@ impl Analysis {
         (run_s > 0.0).then(|| Efficiency { load_balance, communication: most_s / run_s })
     }
 
+    /// By process index, each selected rank's seconds outside MPI.
+    pub(crate) fn outside_mpi_s(&self) -> std::collections::BTreeMap<usize, f64> {
+        let mut by_process = std::collections::BTreeMap::new();
+        for (world, corrections) in self.mpi_worlds() {
+            let span = world.span(corrections);
+            let members = world.members.par_iter().zip(corrections).filter(|(it, _)| self.selection.has_process(it));
+            by_process.par_extend(
+                members.map(|(it, correction)| (it.index, self.rank_times(it, correction, &span).useful_s)),
+            );
+        }
+        by_process
+    }
+
     fn rank_times(&self, process: &Process, correction: &Correction, run: &Range<Time>) -> RankTimes {
         let mut clock = Clock::new(process, correction);
         let (selected, pauses) = (clock.selected(), clock.pauses());

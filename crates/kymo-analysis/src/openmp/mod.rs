@@ -84,6 +84,7 @@ pub struct Account {
     pub threads: u32,
     /// In regions that no other encloses.
     pub parallel_s: f64,
+    outside_mpi_s: f64,
     /// Outside regions and MPI.
     pub serial_s: f64,
     /// The first thread's sampled seconds there, by innermost function.
@@ -94,7 +95,7 @@ pub struct Account {
 }
 
 impl Account {
-    fn of(analysis: &Analysis, process: &Process) -> Option<Self> {
+    fn of(analysis: &Analysis, process: &Process, outside_mpi_s: Option<f64>) -> Option<Self> {
         let (regions, timeline) = (&process.recorded.openmp.0, &process.recorded.timeline);
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).filter(|_| !regions.is_empty())?;
         let wall_s = to_s - from_s - process.paused_s(process.range);
@@ -119,12 +120,9 @@ impl Account {
 
         // Several threads of a program can each have a team at once.
         account.parallel_s = account.parallel_s.min(wall_s);
-        account.serial_s = wall_s - account.parallel_s;
+        account.outside_mpi_s = outside_mpi_s.unwrap_or(wall_s);
+        account.serial_s = (account.outside_mpi_s - account.parallel_s).max(0.0);
         account.serial_functions = analysis.profile.serial_functions(process, &analysis.code);
-        if process.rank.is_some() && analysis.job.period_s(process).is_some() {
-            // The rest is time in MPI, or asleep.
-            account.serial_s = account.serial_s.min(account.serial_functions.iter().map(|it| it.1).sum());
-        }
         (!account.by_site.is_empty()).then_some(account)
     }
 
@@ -170,12 +168,14 @@ impl Account {
 
     /// The time that all of its threads had outside MPI.
     fn available_s(&self) -> f64 {
-        f64::from(self.threads) * (self.serial_s + self.parallel_s)
+        f64::from(self.threads) * self.outside_mpi_s
     }
 
     fn useful_s(&self) -> f64 {
         let shares = self.by_site.values().flat_map(|region| region.by_thread.values());
-        (self.serial_s + shares.map(|share| share.work).sum::<f64>()).min(self.available_s())
+        // MPI calls inside regions are in the work, and this takes them out again.
+        let useful_s = self.outside_mpi_s - self.parallel_s + shares.map(|share| share.work).sum::<f64>();
+        useful_s.min(self.available_s()).max(0.0)
     }
 }
 
@@ -198,8 +198,12 @@ pub fn efficiency<'a>(accounts: impl Iterator<Item = &'a Account>) -> Option<f64
 impl Analysis {
     /// The selected processes that were in a parallel region. The first call replays their records.
     pub(crate) fn openmp(&self) -> impl Iterator<Item = (&Process, &Account)> {
-        let account = |process| self.selection.has_process(process).then(|| Account::of(self, process)).flatten();
-        let accounts = self.openmp.get_or_init(|| self.job.processes.par_iter().map(account).collect());
+        let accounts = self.openmp.get_or_init(|| {
+            let has_regions = self.selected().any(|process| !process.recorded.openmp.0.is_empty());
+            let outside_mpi_s = if has_regions { self.outside_mpi_s() } else { BTreeMap::new() };
+            let account = |process: &Process| Account::of(self, process, outside_mpi_s.get(&process.index).copied());
+            self.job.processes.par_iter().map(|it| self.selection.has_process(it).then(|| account(it))?).collect()
+        });
         self.job.processes.iter().zip(accounts).filter_map(|(process, account)| Some((process, account.as_ref()?)))
     }
 }

@@ -1,14 +1,15 @@
 //! How much of the ranks' and threads' time was useful.
 
-use crate::{Analysis, By, Table};
+use crate::{Analysis, By, Table, openmp};
 
 pub fn build(analysis: &Analysis, _: By) -> Table {
     let mut table = Table::new(&["metric", "value"]);
-    if let Some(mpi) = analysis.mpi_efficiency() {
-        let parallel = mpi.load_balance * mpi.communication;
-        for (metric, value) in
-            [("parallel", parallel), ("load_balance", mpi.load_balance), ("communication", mpi.communication)]
-        {
+    let (mpi, openmp) = (analysis.mpi_efficiency(), openmp::efficiency(analysis.openmp().map(|(_, account)| account)));
+    let (load_balance, communication) = mpi.map(|mpi| (mpi.load_balance, mpi.communication)).unzip();
+    let factors = [("load_balance", load_balance), ("communication", communication), ("openmp", openmp)];
+    let parallel = factors.iter().filter_map(|(_, value)| *value).reduce(|product, value| product * value);
+    for (metric, value) in [("parallel", parallel)].into_iter().chain(factors) {
+        if let Some(value) = value {
             table.push(vec![metric.into(), value.into()]);
         }
     }
