@@ -1,6 +1,7 @@
 //! One module a case.
 
 mod calls;
+mod matching;
 mod memory;
 mod mpi;
 mod overhead;
@@ -28,6 +29,8 @@ pub enum Case {
     Overhead,
     /// Latency added to a message, against EZTrace
     Mpi,
+    /// Matching messages and blaming waits
+    Matching,
 }
 
 impl Case {
@@ -39,6 +42,7 @@ impl Case {
             Self::Calls => calls::measure(bench),
             Self::Overhead => overhead::measure(bench),
             Self::Mpi => mpi::measure(bench),
+            Self::Matching => matching::measure(bench),
         }
     }
 }

@@ -1,0 +1,79 @@
+//! Faults planted in real MPI programs, and what kymo says of them.
+
+mod support;
+
+use support::{KYMO, Mpi, Profile, Run, Scratch, Table, assert_near};
+
+/// Gives the experiment, and what the program printed.
+fn record<'a>(scratch: &'a Scratch, mpi: Mpi, ranks: u32, name: &str, program: &[&str]) -> (Profile<'a>, String) {
+    let run = mpi.mpirun(scratch, ranks).args([KYMO, "run", "-q", "-o", name, "--"]).args(program).succeed();
+    (scratch.profile_at(name), run.stdout)
+}
+
+fn findings(profile: &Profile, kind: &str) -> Table {
+    profile.table("findings").with("kind", kind)
+}
+
+#[test]
+fn a_chain_of_waits_leads_to_the_line_with_too_much_work() {
+    for mpi in Mpi::ALL {
+        let scratch = Scratch::new();
+        let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
+        let (profile, _) = record(&scratch, mpi, 3, "exp", &[&program, "burn", "8", "60", "2", "2"]);
+        let (waits, calls) = (profile.table("waits"), profile.table("mpi"));
+        assert_near(waits.sum("wait_s"), calls.sum("wait_s"), 1e-6, "the two tables");
+
+        let last = waits.with("rank", 2).with("kind", "late_sender");
+        let on_cpu = last.filter(|row| row.text("cause_function") != "[blocked]");
+        let solve = last.with("cause_rank", 0).with("cause_site", "solve (imbalance.c:9)");
+        assert!(solve.sum("wait_s") > 0.7 * on_cpu.sum("wait_s"), "{}", profile.report(&["--table", "waits"]));
+        assert_near(
+            profile.table("critical_path").with("rank", 0).with("function", "solve").sum("time_s"),
+            0.48,
+            0.3,
+            "solve",
+        );
+
+        let summary = profile.report(&[]).stdout;
+        for words in ["Rank 0 is the straggler", "solve", "Messages   0→1  8, 32 B", "--table waits"] {
+            assert!(summary.contains(words), "{summary}");
+        }
+        assert!(summary.lines().count() <= 24, "{summary}");
+    }
+}
+
+#[test]
+fn even_work_gains_what_was_predicted_and_ends_the_finding() {
+    let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
+    let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
+    let (uneven, before_s) = record(&scratch, mpi, 2, "uneven", &[&program, "sleep", "3", "100", "900"]);
+    let (even, after_s) = record(&scratch, mpi, 2, "even", &[&program, "sleep", "3", "500", "500"]);
+    let [before_s, after_s] = [before_s, after_s].map(|printed| printed.trim().parse::<f64>().unwrap());
+
+    let stragglers = findings(&uneven, "straggler");
+    let text = stragglers.only().text("text");
+    assert!(text.starts_with("Rank 1 is the straggler") && text.contains("[blocked]"), "{text}");
+    assert_near(before_s - after_s, stragglers.only().number("gain_s"), 0.2, text);
+    assert_eq!(findings(&even, "straggler").texts("text"), [""; 0]);
+    assert_near(uneven.table("efficiency").with("metric", "load_balance").sum("value"), 5.0 / 9.0, 0.1, "balance");
+}
+
+#[test]
+fn even_work_on_too_few_cores_has_no_straggler() {
+    let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
+    let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
+    let (profile, _) = record(&scratch, mpi, 5, "exp", &[&program, "burn", "15", "20", "20", "20", "20", "20"]);
+    assert!(profile.table("waits").sum("wait_s") > 0.0);
+    assert_eq!(findings(&profile, "straggler").texts("text"), [""; 0]);
+}
+
+#[test]
+fn tiny_messages_are_a_finding_until_they_are_batched() {
+    let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
+    let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);
+    let (single, _) = record(&scratch, mpi, 2, "single", &[&program, "1"]);
+    let found = findings(&single, "tiny_messages");
+    assert!(found.only().text("text").starts_with("1000000 tiny messages, of 8 bytes"));
+    let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "100000"]);
+    assert_eq!(findings(&batched, "tiny_messages").texts("text"), [""; 0]);
+}
