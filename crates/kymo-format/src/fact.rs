@@ -262,7 +262,8 @@ facts! {
         images: u64,
     }
 
-    /// `MPI_Init` returned. The rank and size are MPI's own, and are absent where its ABI is unknown.
+    /// `MPI_Init` returned. The rank and size are MPI's own, and are absent where its ABI is unknown. Each thread's
+    /// [`ThreadUsage`] comes just before this, and before [`MpiFinalize`].
     20 => MpiStart {
         tick: u64,
         rank: Option<u32>,

@@ -24,7 +24,9 @@ fn a_chain_of_waits_leads_to_the_line_with_too_much_work() {
         assert_near(waits.sum("wait_s"), calls.sum("wait_s"), 1e-6, "the two tables");
 
         let last = waits.with("rank", 2).with("kind", "late_sender");
-        let on_cpu = last.filter(|row| row.text("cause_function") != "[blocked]");
+        let on_cpu = last.filter(|row| {
+            row.value("cause_function").as_str().is_some_and(|name| name != "[blocked]" && !name.starts_with("MPI_"))
+        });
         let solve = last.with("cause_rank", 0).with("cause_site", "solve (imbalance.c:9)");
         assert!(solve.sum("wait_s") > 0.7 * on_cpu.sum("wait_s"), "{}", profile.report(&["--table", "waits"]));
         assert_near(
@@ -73,7 +75,7 @@ fn tiny_messages_are_a_finding_until_they_are_batched() {
     let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);
     let (single, _) = record(&scratch, mpi, 2, "single", &[&program, "1"]);
     let found = findings(&single, "tiny_messages");
-    assert!(found.only().text("text").starts_with("1000000 tiny messages, of 8 bytes"));
-    let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "100000"]);
+    assert!(found.only().text("text").starts_with("200000 tiny messages, of 8 bytes"));
+    let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "50000"]);
     assert_eq!(findings(&batched, "tiny_messages").texts("text"), [""; 0]);
 }

@@ -61,6 +61,12 @@ impl Analysis {
         let counts = process.recorded.names.counted().filter(|(count, _)| is_wanted(count.thread));
         let counted = counts.filter(|_| process.is_whole()).map(|(count, name)| match name.kind {
             Name::FUNCTION | Name::REGION | Name::FORT_FUNCTION => count.count.saturating_mul(2),
+            // These count ticks, bytes or messages of calls that are counted already.
+            Name::MPI_TICKS
+            | Name::MPI_BYTES
+            | Name::MPI_FAILED_POLL_TICKS
+            | Name::MPI_MESSAGES
+            | Name::MPI_MESSAGE_BYTES => 0,
             _ => count.count,
         });
         HookEvents {

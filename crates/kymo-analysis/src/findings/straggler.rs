@@ -21,7 +21,7 @@ const LEAST_RATIO: f64 = 1.1;
 /// On shared cores the same work takes uneven CPU time.
 const LEAST_RATIO_IF_BUSY: f64 = 1.5;
 const BUSY_STRETCH: f64 = 1.15;
-/// Time that raises no samples is estimated, and a library's start can leave this much error in it.
+/// Time that raises no samples is estimated, and less of it than this may be error.
 const LEAST_UNSAMPLED_EXCESS_S: f64 = 0.05;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

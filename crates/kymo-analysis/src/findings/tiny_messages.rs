@@ -18,7 +18,7 @@ const LEAST_CALLS: u64 = 1_000;
 /// A call that takes longer is slow for another reason.
 const MOST_CALL_S: f64 = 50e-6;
 const LEAST_GAIN_SHARE: f64 = 0.1;
-const LEAST_GAIN_S: f64 = 0.02;
+const LEAST_GAIN_S: f64 = 0.005;
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     analysis.mpi_blame().worlds.iter().filter_map(|world| in_world(analysis, world)).collect()

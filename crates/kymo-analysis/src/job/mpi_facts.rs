@@ -1,7 +1,9 @@
 //! What one image's facts say of MPI.
 
+use std::collections::BTreeMap;
+
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{Fact, MpiStart};
+use kymo_format::fact::{Fact, MpiStart, ThreadUsage};
 use kymo_format::mpi::{self, Definitions};
 use kymo_format::read::Image;
 
@@ -9,6 +11,9 @@ use kymo_format::read::Image;
 pub struct MpiFacts {
     pub start: Option<MpiStart>,
     pub finalize_tick: Option<u64>,
+    /// The threads' accounts at those two moments.
+    pub usage_at_start: BTreeMap<u32, ThreadUsage>,
+    pub usage_at_finalize: BTreeMap<u32, ThreadUsage>,
     pub definitions: Definitions,
     /// Kept where there are MPI calls, so that later passes need not scan the stream again. It holds no file open.
     pub image: Option<Image>,
@@ -18,10 +23,13 @@ pub struct MpiFacts {
 }
 
 impl MpiFacts {
-    pub fn add(&mut self, fact: &Fact) {
+    /// `threads` has the latest account of each so far.
+    pub fn add(&mut self, fact: &Fact, threads: &BTreeMap<u32, ThreadUsage>) {
         match fact {
-            Fact::MpiStart(start) => self.start = Some(*start),
-            Fact::MpiFinalize(finalize) => self.finalize_tick = Some(finalize.tick),
+            Fact::MpiStart(start) => (self.start, self.usage_at_start) = (Some(*start), threads.clone()),
+            Fact::MpiFinalize(finalize) => {
+                (self.finalize_tick, self.usage_at_finalize) = (Some(finalize.tick), threads.clone())
+            }
             _ => self.definitions.add(fact),
         }
     }

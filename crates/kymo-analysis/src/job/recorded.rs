@@ -115,7 +115,7 @@ impl Recorded {
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
             Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
-            _ => mpi.add(&fact),
+            _ => mpi.add(&fact, &threads),
         });
         usages.sort_by_key(|usage| usage.tick);
         let pair_count = pairs.len();

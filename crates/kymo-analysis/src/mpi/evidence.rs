@@ -12,7 +12,7 @@ use super::history::{Entry, History};
 use super::matching::{Matcher, Outcome, Wait, WaitKind};
 use super::sites::{Manner, SiteId};
 use super::steps::Steps;
-use super::time::{Time, overlap, seconds};
+use super::time::{Time, overlap};
 use super::unsampled::{LaneTimes, Unsampled};
 use crate::Analysis;
 
@@ -300,11 +300,10 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn finish(self) -> (Vec<LaneReport>, Vec<Account>) {
-        let finish = |Track { mut report, mpi_span, .. }| {
+        let finish = |Track { mut report, .. }| {
             let process = &self.analysis.job.processes[report.process];
-            let (mpi_s, period_s) = (seconds(mpi_span.end - mpi_span.start), self.analysis.job.period_s(process));
-            report.unsampled =
-                Unsampled::estimate(process, report.thread, &report.times, mpi_s, period_s.unwrap_or(0.0));
+            let period_s = self.analysis.job.period_s(process).unwrap_or(0.0);
+            report.unsampled = Unsampled::estimate(process, report.thread, &report.times, period_s);
             report
         };
         (self.tracks.into_iter().map(finish).collect(), self.accounts)

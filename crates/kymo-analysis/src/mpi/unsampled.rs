@@ -1,8 +1,10 @@
 //! Explains time outside MPI that raised no samples: asleep, in the kernel, or ready with no core.
 
+use kymo_format::fact::ThreadUsage;
+
 use super::activity::Activity;
 use super::time::{Time, seconds};
-use crate::job::{Process, Thread};
+use crate::job::Process;
 
 /// What a lane's whole run adds up to.
 #[derive(Clone, Copy, Default)]
@@ -24,33 +26,27 @@ pub struct Unsampled {
 }
 
 impl Unsampled {
-    /// `mpi_s` is the time from `MPI_Init` to `MPI_Finalize`.
-    pub fn estimate(process: &Process, thread: u32, times: &LaneTimes, mpi_s: f64, period_s: f64) -> Self {
+    pub fn estimate(process: &Process, thread: u32, times: &LaneTimes, period_s: f64) -> Self {
         let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
-        let account = process.threads().into_iter().find(|it| it.number == thread);
-        let Some(Thread {
-            span_s: Some(life),
-            cpu_s,
-            preempted_s: Some(all_preempted_s),
-            blocked_s: Some(asleep_s),
-            ..
-        }) = account
-        else {
+        let recorded = &process.recorded;
+        let Some(last) = recorded.mpi.usage_at_finalize.get(&thread).or(recorded.threads.get(&thread)) else {
             return Self { blocked_s: missing_s, period_s, ..Self::default() };
         };
-        let sampled_s = process.recorded.samples.by_thread.get(&thread).map_or(0.0, |totals| totals.sampled_s());
-        let preempted_share = all_preempted_s / cpu_s.max(1e-9);
+        let at_birth = ThreadUsage { last_tick: last.first_tick, ..ThreadUsage::default() };
+        let first = recorded.mpi.usage_at_start.get(&thread).unwrap_or(&at_birth);
+        let since = |part: fn(&ThreadUsage) -> u64| part(last).saturating_sub(part(first));
+        let (cpu_s, all_preempted_s) = (since(|it| it.cpu_ns) as f64 / 1e9, since(|it| it.preempted_ns) as f64 / 1e9);
+        let asleep_s = (recorded.timeline.duration_s(since(|it| it.last_tick)) - cpu_s - all_preempted_s).max(0.0);
+
+        // MPI spins, so sleep is the program's unless there is more of it than could be.
+        let (stretch, sampled_s) = (1.0 + all_preempted_s / cpu_s.max(1e-9), seconds(times.sampled_outside_ns));
         // A rank that yields while it waits spends system time inside MPI.
-        let system_inside_s =
-            (seconds(times.inside_ns) / (1.0 + preempted_share) - seconds(times.sampled_inside_ns)).max(0.0);
-        let system_s = (cpu_s - sampled_s - system_inside_s).clamp(0.0, missing_s);
-        let likely_preempted_s = preempted_share * (seconds(times.sampled_outside_ns) + system_s);
-        // Libraries sleep while they start and stop, so only the rest of the thread's sleep is surely the program's.
-        let surely_blocked_s = asleep_s - (life.1 - life.0 - mpi_s).max(0.0) - seconds(times.inside_ns);
-        let unexplained_s = missing_s - system_s - (2.0 * likely_preempted_s).min(all_preempted_s);
-        let blocked_s = unexplained_s.max(surely_blocked_s).min(asleep_s).clamp(0.0, missing_s);
-        let preempted_s = (missing_s - blocked_s - system_s).clamp(0.0, all_preempted_s);
-        Self { blocked_s, preempted_s, system_s: missing_s - blocked_s - preempted_s, period_s }
+        let cpu_inside_s = (seconds(times.inside_ns) / stretch).max(seconds(times.sampled_inside_ns));
+        let mut system_s = (cpu_s - cpu_inside_s - sampled_s).clamp(0.0, missing_s);
+        let awake_s = (system_s * stretch + sampled_s * (stretch - 1.0)).min(missing_s);
+        let blocked_s = if asleep_s <= missing_s { asleep_s } else { missing_s - awake_s };
+        system_s = system_s.max(missing_s - blocked_s - all_preempted_s).min(missing_s - blocked_s);
+        Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s }
     }
 
     /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall that chance could

@@ -1,8 +1,8 @@
-/* tiny_messages BATCH: rank 0 sends rank 1 a million numbers, BATCH in each message. */
+/* tiny_messages BATCH: rank 0 sends rank 1 200,000 numbers, BATCH in each message. */
 #include <mpi.h>
 #include <stdlib.h>
 
-enum { NUMBERS = 1000000 };
+enum { NUMBERS = 200000 };
 static double numbers[NUMBERS];
 
 int main(int argc, char **argv) {

@@ -2,11 +2,14 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use kymo_format::fact::{MpiFinalize, MpiStart, Notice};
+use kymo_format::fact::{Fact, MpiFinalize, MpiStart, Notice};
 use kymo_format::mpi::WORLD_ID;
 
 use super::{Invocation, creation};
+use crate::recorder::Image;
+use crate::recorder::facts::{self, Batch};
 use crate::recorder::state::{self, Change};
+use crate::recorder::threads::{self, Report};
 use crate::sources::mpi::book::mix;
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::library::{self, Library};
@@ -31,12 +34,19 @@ pub fn init(call: &mut Invocation) -> i32 {
         }
         None => image.notice(Notice::MPI_UNKNOWN_ABI, None),
     }
-    image.write(start);
+    write_after_accounts(image, start.into());
     code
 }
 
+/// A library sleeps and uses the kernel while it starts and stops, which must not be taken for the program's doing.
+fn write_after_accounts(image: &Image, fact: Fact) {
+    let mut batch = Batch::<{ facts::SMALL }>::new(image);
+    threads::add_usage(image, &mut batch, Report::All);
+    batch.add(fact);
+}
+
 pub fn finalize(call: &mut Invocation) -> i32 {
-    call.log.image.write(MpiFinalize { tick: call.log.call().entered });
+    write_after_accounts(call.log.image, MpiFinalize { tick: call.log.call().entered }.into());
     let code = call.time();
     if library::current().is_some_and(|mpi| !mpi.is_running()) {
         library::publish(None);
