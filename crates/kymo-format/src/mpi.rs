@@ -15,6 +15,7 @@
 //! A channel is a communicator's id, a sender, a receiver and a tag. Both ends number its messages from 0, whether or
 //! not they record them, the receiver in posting order. So a send and a receive match exactly when channel and
 //! [`Ordinal`] are equal, and no gap shifts a later match. Collectives are numbered in the same way, by communicator.
+//! A collective that MPI rejects gives its ordinal back, so of a rank's two arrivals with one ordinal the later stands.
 //! Where threads use one channel at the same moment, MPI's order is unknown, and those messages may change places.
 //!
 //! # What is only counted
@@ -33,7 +34,7 @@
 //! | 2 to 6 | awaits, sent, received, send done, collective | mask | fields |
 //! | 7 | any other | which one (4 bits), then the mask | fields |
 //!
-//! There are eight fields: bytes, peer, ordinal, tag, communicator, flags, site and age. Each is predicted by the last
+//! There are eight fields: bytes, peer, ordinal, age, tag, communicator, flags and site. Each is predicted by the last
 //! record in the same place, which is `(site * 23 + records since the entry) % 128`; a known ordinal is predicted to
 //! rise by one. The mask has a bit for each field that is not as predicted, and their differences follow, zigzag-coded.
 //! Predictions are 0 at the start of a chunk. A chunk that starts inside a call repeats its site and times first.

@@ -59,11 +59,11 @@ struct Fields {
 impl Fields {
     #[inline(always)]
     fn to_array(self) -> [u64; FIELDS] {
-        [self.bytes, self.peer, self.ordinal, self.tag, self.communicator, self.flags, self.site, self.age]
+        [self.bytes, self.peer, self.ordinal, self.age, self.tag, self.communicator, self.flags, self.site]
     }
 
     #[inline(always)]
-    fn from_array([bytes, peer, ordinal, tag, communicator, flags, site, age]: [u64; FIELDS]) -> Self {
+    fn from_array([bytes, peer, ordinal, age, tag, communicator, flags, site]: [u64; FIELDS]) -> Self {
         Self { bytes, peer, ordinal, tag, communicator, flags, site, age }
     }
 
@@ -295,10 +295,13 @@ fn write_fields(kind: u64, fields: Fields, predicted: &[u64; FIELDS], writer: &m
         Some(which) => mask << 7 | which << 3 | 7,
     };
     let values = fields.to_array();
-    let mask = (0..FIELDS).fold(0, |mask, index| mask | u64::from(values[index] != predicted[index]) << index);
+    let mut mask = 0;
+    for index in 0..FIELDS {
+        mask |= u64::from(values[index] != predicted[index]) << index;
+    }
     writer.number(head(mask));
     if mask != 0 {
-        write_differences(&values, predicted, writer);
+        write_differences(&fields.to_array(), predicted, writer);
     }
 }
 

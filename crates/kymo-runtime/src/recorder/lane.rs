@@ -37,7 +37,7 @@ impl Lane {
     }
 
     /// Lets `encode` write at the end of the open chunk, and commits the bytes that it says it used.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, encode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
         let slot = self.slot.get().filter(|_| self.is_open.get())?;
         let length = slot.length.load(Relaxed) as usize;

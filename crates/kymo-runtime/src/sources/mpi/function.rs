@@ -113,13 +113,15 @@ impl Arguments {
     #[inline(always)]
     pub fn pass_on(&self) -> i32 {
         type W = usize;
-        let [a, b, c, d, e, f, g, h, i, j, k, l, m] = self.words;
+        type Short = unsafe extern "C" fn(W, W, W, W, W, W, W) -> i32;
+        type Long = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m] = &self.words;
         // SAFETY: the promise to `new`. The caller removes stack arguments, so spare ones do no harm.
         unsafe {
-            let real = core::mem::transmute::<W, unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32>(
-                self.real,
-            );
-            real(a, b, c, d, e, f, g, h, i, j, k, l, m)
+            match self.function.arity {
+                ..=7 => core::mem::transmute::<W, Short>(self.real)(*a, *b, *c, *d, *e, *f, *g),
+                _ => core::mem::transmute::<W, Long>(self.real)(*a, *b, *c, *d, *e, *f, *g, *h, *i, *j, *k, *l, *m),
+            }
         }
     }
 

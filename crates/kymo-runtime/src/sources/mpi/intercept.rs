@@ -41,16 +41,20 @@ fn run(thread: &'static Thread, arguments: &mut Arguments, caller: &u64) -> i32 
     if state.is_stopped() {
         return arguments.pass_on();
     }
-    thread.inside_call(caller, |own, log| {
-        let library = library::current();
-        match own.sites.site(log.image, state, arguments.function, *caller, library) {
-            sites::Caller::Library => actions::pass_on_inner(arguments),
-            sites::Caller::Program { site } => {
-                log.prepare(site, state.is_recording());
-                actions::perform(Invocation { arguments, log, scratch: &mut own.scratch, caller: *caller }, library)
+    thread.inside_call(
+        caller,
+        #[inline(always)]
+        |own, log| {
+            let library = library::current();
+            match own.sites.site(log.image, state, arguments.function, *caller, library) {
+                sites::Caller::Library => actions::pass_on_inner(arguments),
+                sites::Caller::Program { site } => {
+                    log.prepare(site, state.is_recording());
+                    actions::perform(Invocation { arguments, log, scratch: &mut own.scratch, caller: *caller }, library)
+                }
             }
-        }
-    })
+        },
+    )
 }
 
 #[cold]

@@ -138,11 +138,11 @@ functions! {
     }
 
     large {
-        [Send Bsend Rsend] (X Count Type Dest Tag Comm) => STANDARD;
-        [Ssend] (X Count Type Dest Tag Comm) => SYNCHRONOUS;
+        [Send Bsend Rsend] (X Count Type Dest Tag Comm) => Send { is_synchronous: false };
+        [Ssend] (X Count Type Dest Tag Comm) => Send { is_synchronous: true };
         [Isend Ibsend Irsend] (X Count Type Dest Tag Comm Request) => STANDARD;
         [Issend] (X Count Type Dest Tag Comm Request) => SYNCHRONOUS;
-        [Recv] (X X X Source RecvTag Comm Status) => STANDARD;
+        [Recv] (X X X Source RecvTag Comm Status) => Receive;
         [Irecv] (X X X Source RecvTag Comm Request) => STANDARD;
         [Sendrecv] (X Count Type Dest Tag X X X Source RecvTag Comm Status) => STANDARD;
         [Sendrecv_replace] (X Count Type Dest Tag Source RecvTag Comm Status) => STANDARD;

@@ -154,6 +154,7 @@ static void errors(void) {
   assert(MPI_Send(out, 1, MPI_CHAR, other, 0, MPI_COMM_NULL));
   assert(MPI_Irecv(in, -1, MPI_CHAR, other, 0, WORLD, &request));
   assert(MPI_Recv(in, 1, MPI_DATATYPE_NULL, MPI_ANY_SOURCE, 0, WORLD, IGNORE));
+  assert(MPI_Recv(in, 1, MPI_DATATYPE_NULL, other, 0, WORLD, IGNORE));
   assert(MPI_Wait(NULL, IGNORE));
   assert(MPI_Bcast(in, 1, MPI_CHAR, 77, WORLD));
   if (rank == 0) {

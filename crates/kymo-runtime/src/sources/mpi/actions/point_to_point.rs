@@ -22,7 +22,7 @@ fn plan(call: &Invocation, book: &mut Book, mpi: &Library, communicator: Key) ->
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn exchange(call: &mut Invocation, mpi: &Library, is_synchronous: bool, start: Start) -> i32 {
     let Some((mut book, communicator)) = call.open(mpi) else { return call.time_unfollowed() };
     let mut request = Request::new(communicator, Plan { is_synchronous, ..plan(call, &mut book, mpi, communicator) });

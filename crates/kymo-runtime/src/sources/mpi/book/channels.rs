@@ -175,6 +175,22 @@ impl Channels {
         })
     }
 
+    /// Numbers at once a receive that cannot be cancelled, if no other is in its way.
+    #[inline(always)]
+    pub fn receive_next(&mut self, Space(space): Space, source: i32, tag: i32) -> Option<u64> {
+        self.spaces.get(space).filter(|state| state.wildcards.first.is_none() && !state.is_unordered)?;
+        let key = self.channel(space, source, tag)?;
+        let channel = self.channels.get(key).filter(|channel| channel.unnumbered.first.is_none())?;
+        channel.received += 1;
+        Some(channel.received - 1)
+    }
+
+    /// Takes that back, for a receive that failed.
+    pub fn unreceive(&mut self, Space(space): Space, source: i32, tag: i32) {
+        let channel = self.channel(space, source, tag).and_then(|key| self.channels.get(key));
+        channel.into_iter().for_each(|channel| channel.received = channel.received.saturating_sub(1));
+    }
+
     #[inline(always)]
     pub fn post(&mut self, Space(space): Space, source: Option<i32>, tag: Option<i32>) -> Option<Pending> {
         self.last_serial += 1;

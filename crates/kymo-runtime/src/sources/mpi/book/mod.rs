@@ -13,7 +13,7 @@ use core::ops::{Deref, DerefMut};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub use channels::Channels;
+pub use channels::{Channels, Space};
 pub use communicators::{Communicator, Communicators, Group, mix};
 pub use requests::{Plan, Request, Requests, Share};
 pub use slab::Key;

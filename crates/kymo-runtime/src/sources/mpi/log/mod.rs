@@ -3,6 +3,8 @@
 mod budget;
 mod tally;
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use kymo_format::chunk::Kind;
 use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
 use kymo_format::wire::Writer;
@@ -10,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::os::list::List;
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::Loss;
+use crate::recorder::slots::{Loss, SharedHeader};
 use crate::recorder::{self, Image};
 use budget::Budget;
 use tally::Tally;
@@ -126,7 +128,7 @@ impl Log {
     #[inline(always)]
     pub fn before(&mut self, event: Event) {
         match self.mode {
-            Mode::Recording => self.write(self.call, event),
+            Mode::Recording => self.write(event),
             Mode::Undecided => _ = self.storage.held_back.push(event),
             Mode::Counting | Mode::Off => {}
         }
@@ -155,7 +157,7 @@ impl Log {
             self.decide(ticks);
         }
         if self.mode == Mode::Recording {
-            self.write(self.call, Event::Exit);
+            self.write(Event::Exit);
         }
         self.budget.charge();
     }
@@ -206,7 +208,7 @@ impl Log {
     #[inline(always)]
     pub fn after_for_each(&mut self, event: Event, ranks: u64) {
         match self.mode {
-            Mode::Recording => self.write(self.call, event),
+            Mode::Recording => self.write(event),
             Mode::Counting => self.storage.tally.event(self.image, self.call.site, &event, ranks),
             Mode::Undecided | Mode::Off => {}
         }
@@ -219,7 +221,7 @@ impl Log {
         }
         self.say_if_throttled();
         self.mode = Mode::Recording;
-        self.write(self.call, Event::Enter);
+        self.write(Event::Enter);
     }
 
     fn write_held_back(&mut self) {
@@ -245,31 +247,39 @@ impl Log {
         }
     }
 
+    /// Writes an event of some other call than the current one.
     #[inline(never)]
     fn write_rare(&mut self, call: Call, event: Event) {
-        self.write(call, event);
+        let current = core::mem::replace(&mut self.call, call);
+        self.write(event);
+        self.call = current;
     }
 
+    /// The event stays in registers, and its kind is known when compiling.
     #[inline(always)]
-    fn write(&mut self, call: Call, event: Event) {
-        let Storage { lane, context, .. } = &mut *self.storage;
-        let written = lane.write(|room| {
-            let mut writer = Writer::new(room.first_chunk_mut::<MAX_RECORD_BYTES>()?);
-            context.encode(&call, &event, &mut writer);
-            Some(writer.wanted())
-        });
-        if written.is_none() {
-            self.write_in_next_chunk(call, event);
+    fn write(&mut self, event: Event) {
+        let room = |slot: &SharedHeader| slot.capacity().saturating_sub(slot.length.load(Relaxed) as usize);
+        if self.storage.lane.open_slot().map_or(0, room) < MAX_RECORD_BYTES {
+            self.next_chunk(matches!(event, Event::Enter));
         }
+        let Storage { lane, context, .. } = &mut *self.storage;
+        lane.write(
+            #[inline(always)]
+            |room| {
+                let mut writer = Writer::new(room.first_chunk_mut::<MAX_RECORD_BYTES>()?);
+                context.encode(&self.call, &event, &mut writer);
+                Some(writer.wanted())
+            },
+        );
     }
 
     #[cold]
-    fn write_in_next_chunk(&mut self, call: Call, event: Event) {
-        if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, call.entered).is_none() {
-            return self.image.live.count_loss(Loss::Events, u64::from(event == Event::Enter), Errno::NOMEM.into());
+    #[inline(never)]
+    fn next_chunk(&mut self, is_for_entry: bool) {
+        if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
+            self.image.live.count_loss(Loss::Events, is_for_entry.into(), Errno::NOMEM.into());
         }
         self.is_full = self.image.is_over_max_size();
-        self.storage.context.start_chunk(call.entered);
-        self.write_rare(call, event);
+        self.storage.context.start_chunk(self.call.entered);
     }
 }
