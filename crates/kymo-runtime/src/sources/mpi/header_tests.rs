@@ -97,9 +97,10 @@ fn suits(role: Role, is_large: bool, parameter: &str) -> bool {
         Level => ("int", false, &["level"]),
         X => return true,
     };
+    let is_named = parameter.split([' ', '\n', '\t', '*']).filter(|word| !["", "const"].contains(word)).count() > 1;
     parameter.trim().trim_start_matches("const ").starts_with(kind)
         && parameter.contains(['*', '[']) == is_pointer
-        && words.iter().any(|word| parameter.contains(word))
+        && (!is_named || words.iter().any(|word| parameter.contains(word)))
 }
 
 #[test]
