@@ -1,5 +1,6 @@
 //! Builds the preloaded library and the stubs, and lists the files that `kymo` embeds, since Cargo installs only binaries.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -40,7 +41,13 @@ fn main() {
     }
     let api = workspace.join("crates/kymo-api");
     let nested = out.join("runtime");
-    let built = [build_runtime(&workspace, &nested), build_stubs(&api, build_timer(&workspace, &nested), &out)];
+    let (runtime, jumps) = (build_runtime(&workspace, &nested), workspace.join("crates/kymo-runtime/jumps"));
+    let built = [
+        build_jumps("heap", &[jumps.join("jumps.c")], &runtime, &out),
+        build_jumps("io", &[jumps.join("jumps.c"), jumps.join("variadic_io.c")], &runtime, &out),
+        runtime,
+        build_stubs(&api, build_timer(&workspace, &nested), &out),
+    ];
     let files: Vec<_> = built.into_iter().chain(API_FILES.map(|name| api.join(name))).collect();
     fs::write(out.join("embedded.rs"), embed(&files)).expect("OUT_DIR is writable");
 }
@@ -50,6 +57,20 @@ fn build_runtime(workspace: &Path, target_dir: &Path) -> PathBuf {
     options.extend(LINKER_OPTIONS.map(|option| format!("-Clink-arg=-Wl,{option}")));
     build_nested(workspace, target_dir, "kymo-runtime", "cdylib", &options);
     target_dir.join(variable("TARGET")).join("preload/libkymo_runtime.so")
+}
+
+/// The library that leads the C library's names to one source's wrappers: those in the runtime's string tables.
+fn build_jumps(source: &str, files: &[PathBuf], runtime: &Path, out: &Path) -> PathBuf {
+    let (prefix, library) = (format!("__kymo_{source}_"), out.join(format!("libkymo_{source}.so")));
+    let runtime = fs::read(runtime).expect("the runtime was built");
+    let strings = runtime.split(|&byte| byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
+    let names = strings.filter_map(|symbol| symbol.strip_prefix(&prefix)).filter(|name| !name.contains('.'));
+    let names = Vec::from_iter(BTreeSet::from_iter(names)).join(",");
+    let mut compiler = cc::Build::new().opt_level(2).debug(false).pic(true).get_compiler().to_command();
+    compiler.args(["-shared", "-fno-builtin", "-fno-lto", "-Wl,-z,now,-z,nodelete,-Bsymbolic,--build-id"]);
+    compiler.args([format!("-DPREFIX={prefix}"), format!("-DNAMES={names}")]).args(files).arg("-o").arg(&library);
+    assert!(compiler.status().expect("the C compiler starts").success(), "{} did not build", library.display());
+    library
 }
 
 /// Link-time optimisation leaves one object with only the C names global, so it links beside any other Rust code.

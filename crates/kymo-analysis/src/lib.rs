@@ -23,6 +23,7 @@ mod overview;
 mod path_tree;
 mod profile;
 mod ranks;
+mod resources;
 mod selection;
 pub mod symbols;
 mod table;

@@ -122,6 +122,14 @@ impl Table {
         self.rows.truncate(rows);
     }
 
+    /// For a table with no time to sort by. Equal rows keep their order.
+    pub(crate) fn largest_first(mut self, column: &str) -> Self {
+        if let Some(column) = self.columns.iter().position(|name| name == column) {
+            self.rows.sort_by(|a, b| b[column].cmp(&a[column]));
+        }
+        self
+    }
+
     /// By the first `_s` column, descending, then by the whole row so that the order is always the same.
     pub(crate) fn sorted(mut self) -> Self {
         let time = self.columns.iter().position(|name| name.ends_with("_s"));

@@ -371,6 +371,22 @@ impl Name<'_> {
     pub const MPI_FAILED_POLL_TICKS: u32 = 36;
     pub const MPI_MESSAGES: u32 = 37;
     pub const MPI_MESSAGE_BYTES: u32 = 38;
+
+    /// Where blocks were allocated; see [`crate::heap`]. `frame` is all zeros where that is unknown.
+    pub const HEAP_SITE: u32 = 72;
+    /// The live and peak bytes of all sites together.
+    pub const HEAP_PROCESS: u32 = 73;
+    /// The file whose path is `text`; see [`crate::io`].
+    pub const IO_FILE: u32 = 74;
+
+    /// How many ids it owns, from its own on. The further ones are only counted.
+    pub fn ids(&self) -> u32 {
+        match self.kind {
+            Self::HEAP_SITE | Self::HEAP_PROCESS => crate::heap::MEASURES as u32,
+            Self::IO_FILE => crate::io::MEASURES as u32,
+            _ => 1,
+        }
+    }
 }
 
 impl Mark<'_> {
@@ -407,6 +423,15 @@ impl Notice {
     pub const RELAY_REFUSED: u32 = 25;
     /// The program made more counters than there is room for, and the later ones count nothing.
     pub const TOO_MANY_COUNTERS: u32 = 26;
+
+    /// The heap is not recorded: the program's `malloc` comes before kymo's.
+    pub const HEAP_OWN_MALLOC: u32 = 28;
+    /// The heap is not recorded: a sanitizer keeps it.
+    pub const HEAP_SANITIZER: u32 = 29;
+    /// The allocator has an `operator new` of its own, which is not seen.
+    pub const HEAP_OWN_NEW: u32 = 30;
+    /// Some blocks could not be remembered, so they are in no peak or leak.
+    pub const HEAP_NO_MEMORY: u32 = 31;
 }
 
 impl Fact<'_> {

@@ -26,6 +26,18 @@ pub const RELAY_PREFIX: &str = "kymo-relay-";
 /// `PID:DIRECTORY`: the launching `kymo run`, and the absolute path of its launch directory.
 pub const RECORD_VARIABLE: &str = "KYMO_RECORD";
 
+pub const RUNTIME_LIBRARY: &str = "libkymo_runtime.so";
+/// Preloaded ahead of the runtime for `--heap`, to lead the C library's names to its wrappers.
+pub const HEAP_LIBRARY: &str = "libkymo_heap.so";
+/// The same for `--io`.
+pub const IO_LIBRARY: &str = "libkymo_io.so";
+
+/// Whether a path names one of the libraries that any version of kymo preloads.
+pub fn is_preloaded(path: &[u8]) -> bool {
+    let name = path.rsplit(|&byte| byte == b'/').next();
+    [RUNTIME_LIBRARY, HEAP_LIBRARY, IO_LIBRARY].into_iter().any(|library| name == Some(library.as_bytes()))
+}
+
 /// The file name for one build of a binary: its build-id or, without one, what else tells builds apart.
 pub struct BinaryKey<'a> {
     pub build_id: &'a [u8],

@@ -47,6 +47,8 @@ pub mod counts;
 pub mod fact;
 #[cfg(feature = "std")]
 pub mod filters;
+pub mod heap;
+pub mod io;
 pub mod layout;
 pub mod live;
 #[cfg(feature = "std")]

@@ -59,6 +59,8 @@ impl Settings {
     pub const START_PAUSED: u32 = 1 << 3;
     /// Lists of excluded functions may exist; see `filters`.
     pub const HAS_FILTERS: u32 = 1 << 4;
+    pub const HEAP: u32 = 1 << 8;
+    pub const IO: u32 = 1 << 9;
 
     /// The `budget_ppm` that throttles nothing.
     pub const NO_BUDGET: u32 = u32::MAX;

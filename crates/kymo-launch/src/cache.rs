@@ -6,14 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use kymo_format::layout;
+use kymo_format::settings::Settings;
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
 use crate::Error;
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
-
-const RUNTIME: &str = "libkymo_runtime.so";
 
 pub struct Cache {
     pub directory: PathBuf,
@@ -35,19 +35,17 @@ impl Cache {
         Err(Error::NoCache(passed_over.join(", ")))
     }
 
-    pub fn runtime(&self) -> PathBuf {
-        self.directory.join(RUNTIME)
+    /// In the order of `LD_PRELOAD`. The runtime is last, so that the definitions that follow it are the real ones.
+    pub fn libraries(&self, settings: &Settings) -> Vec<PathBuf> {
+        let optional = [(Settings::HEAP, layout::HEAP_LIBRARY), (Settings::IO, layout::IO_LIBRARY)];
+        let wanted = optional.into_iter().filter_map(|(flag, name)| settings.has(flag).then_some(name));
+        wanted.chain([layout::RUNTIME_LIBRARY]).map(|name| self.directory.join(name)).collect()
     }
 }
 
-/// The names and contents of all that is embedded but the runtime.
+/// The names and contents of all that is embedded but the preloaded libraries.
 pub fn api_files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().copied().filter(|(name, _)| *name != RUNTIME)
-}
-
-/// Whether an entry of `LD_PRELOAD` is the runtime of any version of kymo.
-pub fn is_runtime(library: &Path) -> bool {
-    library.ends_with(RUNTIME)
+    FILES.iter().copied().filter(|(name, _)| !layout::is_preloaded(name.as_bytes()))
 }
 
 fn candidates() -> impl Iterator<Item = (&'static str, PathBuf)> {

@@ -2,17 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kymo_format::layout;
 
-use crate::cache;
-
 const PRELOAD: &str = "LD_PRELOAD";
 
-/// This process's environment in its own order, then the two variables. Both paths are absolute.
-pub fn for_recording(runtime: &Path, launch_directory: &Path) -> Vec<(OsString, OsString)> {
-    let preload = preload_list(runtime, &std::env::var_os(PRELOAD).unwrap_or_default());
+/// This process's environment in its own order, then the two variables. All paths are absolute.
+pub fn for_recording(libraries: &[PathBuf], launch_directory: &Path) -> Vec<(OsString, OsString)> {
+    let preload = preload_list(libraries, &std::env::var_os(PRELOAD).unwrap_or_default());
     let mut record = OsString::from(format!("{}:", std::process::id()));
     record.push(launch_directory);
     let inherited = std::env::vars_os().filter(|(name, _)| name != PRELOAD && name != layout::RECORD_VARIABLE);
@@ -20,8 +18,8 @@ pub fn for_recording(runtime: &Path, launch_directory: &Path) -> Vec<(OsString, 
 }
 
 /// An outer `kymo run`'s library is left out, since two runtimes would record everything twice.
-fn preload_list(runtime: &Path, inherited: &OsStr) -> OsString {
+fn preload_list(libraries: &[PathBuf], inherited: &OsStr) -> OsString {
     let entries = inherited.as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes);
-    let users = entries.filter(|entry| !entry.is_empty() && !cache::is_runtime(Path::new(entry)));
-    [runtime.as_os_str()].into_iter().chain(users).collect::<Vec<_>>().join(OsStr::new(":"))
+    let users = entries.filter(|entry| !entry.is_empty() && !layout::is_preloaded(entry.as_bytes()));
+    libraries.iter().map(|library| library.as_os_str()).chain(users).collect::<Vec<_>>().join(OsStr::new(":"))
 }

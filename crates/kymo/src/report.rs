@@ -121,6 +121,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if !(args.is_summary() && io::stdout().is_terminal()) {
         analysis.gaps().iter().for_each(|gap| complain(&gap.text));
     }
+    args.table.and_then(|table| analysis.why_left_out(table)).into_iter().for_each(complain);
     let mut out = BufWriter::new(io::stdout().lock());
     match function {
         Some(function) if args.callers.is_some() => args.print(&mut out, analysis.callers(function, by))?,

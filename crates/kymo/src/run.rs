@@ -66,6 +66,12 @@ pub struct Args {
     /// Leave out the instrumented functions whose names match; may be repeated, and wins over --include
     #[arg(long, value_name = "GLOB", value_parser = glob)]
     exclude: Vec<String>,
+    /// Record allocations, bytes, peak and leaks by site
+    #[arg(long)]
+    heap: bool,
+    /// Record calls, bytes and time by file
+    #[arg(long)]
+    io: bool,
     /// The program to record, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -116,6 +122,8 @@ impl Args {
         settings.toggle_signal = self.signal.unwrap_or_default();
         settings.window = self.window.map(from_now).unwrap_or_default();
         settings.set(Settings::START_PAUSED, self.paused);
+        settings.set(Settings::HEAP, self.heap);
+        settings.set(Settings::IO, self.io);
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);

@@ -67,11 +67,14 @@ impl Analysis {
             | Name::MPI_FAILED_POLL_TICKS
             | Name::MPI_MESSAGES
             | Name::MPI_MESSAGE_BYTES => 0,
+            Name::HEAP_SITE | Name::IO_FILE => 0,
             _ => count.count,
         });
+        let (wrapped, wrapped_s) = if thread.is_none() { crate::resources::cost(process) } else { (0, 0.0) };
         HookEvents {
             recorded: lanes.map(|lane| lane.folded.events).sum(),
-            counted: counted.fold(0, u64::saturating_add),
+            counted: counted.fold(wrapped, u64::saturating_add),
+            wrapped_s,
         }
     }
 }
@@ -80,11 +83,13 @@ impl Analysis {
 pub struct HookEvents {
     pub recorded: u64,
     pub counted: u64,
+    /// What the heap and I/O wrappers took beyond counting.
+    wrapped_s: f64,
 }
 
 impl HookEvents {
     pub fn overhead_s(self) -> f64 {
-        self.recorded as f64 * RECORDED_EVENT_S + self.counted as f64 * COUNTED_EVENT_S
+        self.recorded as f64 * RECORDED_EVENT_S + self.counted as f64 * COUNTED_EVENT_S + self.wrapped_s
     }
 }
 

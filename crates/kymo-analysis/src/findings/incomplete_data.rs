@@ -40,6 +40,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(hooks::from_facts(analysis));
     texts.extend(mpi_gaps::sentences(analysis));
     texts.extend(super::openmp_gaps::find(analysis));
+    texts.extend(super::io::uncounted_bytes(analysis));
     if of_calls_too {
         texts.extend(hooks::from_replay(analysis));
     }
@@ -153,6 +154,7 @@ fn notices(analysis: &Analysis) -> Vec<String> {
                 format!("Calls of {who} on a communicator whose making kymo could not follow were only timed.")
             }
             Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
+            Notice::HEAP_OWN_MALLOC..=Notice::HEAP_NO_MEMORY => super::heap::notice(kind, &who),
             _ => super::openmp_gaps::of_notice(kind, &who).unwrap_or_else(|| {
                 format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it.")
             }),

@@ -1,12 +1,15 @@
 //! What the summary says in sentences. One module a kind, and a line in [`KINDS`].
 
 mod busy_machine;
+mod heap;
 mod hooks;
 mod incomplete_data;
+mod io;
 mod mpi_gaps;
 mod openmp_gaps;
 mod serial;
 mod shared_core;
+mod sizes;
 mod straggler;
 mod subject;
 mod thread_imbalance;
@@ -23,6 +26,8 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     shared_core::find,
     busy_machine::find,
     incomplete_data::find,
+    heap::find,
+    io::find,
 ];
 
 #[derive(Clone, Debug, PartialEq)]

@@ -117,6 +117,11 @@ impl Job {
         }
     }
 
+    /// `None` if they are lost.
+    pub fn settings(&self, process: &Process) -> Option<kymo_format::settings::Settings> {
+        self.launches[process.recorded.launch].settings
+    }
+
     /// The time between samples, unless sampling was off or the settings are lost.
     pub fn period_s(&self, process: &Process) -> Option<f64> {
         Some(self.launches[process.recorded.launch].settings?.period_ns()? as f64 / 1e9)

@@ -25,8 +25,13 @@ impl Name {
         matches!(self.kind, fact::Name::FUNCTION | fact::Name::REGION | fact::Name::FORT_FUNCTION)
     }
 
+    /// The frames that follow `frame` in a heap site.
+    pub fn callers(&self) -> impl Iterator<Item = Frame> {
+        kymo_format::heap::read_callers(if self.kind == fact::Name::HEAP_SITE { &self.text } else { "" })
+    }
+
     pub fn has_frame(&self) -> bool {
-        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE)
+        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE | fact::Name::HEAP_SITE)
     }
 }
 

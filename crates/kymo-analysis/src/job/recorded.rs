@@ -187,7 +187,8 @@ impl Recorded {
     pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
         let named = self.names.by_id.values().filter(|name| name.has_frame());
         let openers = self.openmp.0.values().flat_map(|region| region.path(&self.modules));
-        named.map(|name| self.modules.instruction(name.frame)).chain(openers)
+        let frames = named.flat_map(|name| name.callers().chain([name.frame]));
+        frames.map(|frame| self.modules.instruction(frame)).chain(openers)
     }
 
     pub fn first_s(&self) -> f64 {

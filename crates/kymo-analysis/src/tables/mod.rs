@@ -5,6 +5,8 @@ mod efficiency;
 mod findings;
 mod flang_lines;
 mod functions;
+mod heap;
+mod io;
 mod lines;
 mod marks;
 mod message_sizes;
@@ -40,6 +42,8 @@ impl TableKind {
         Self { name: "critical_path", build: critical_path::build },
         Self { name: "efficiency", build: efficiency::build },
         Self { name: "openmp", build: openmp::build },
+        Self { name: "heap", build: heap::build },
+        Self { name: "io", build: io::build },
     ];
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };

@@ -1,6 +1,7 @@
 //! One module a case.
 
 mod calls;
+mod heap;
 mod matching;
 mod memory;
 mod mpi;
@@ -31,6 +32,8 @@ pub enum Case {
     Mpi,
     /// Matching messages and blaming waits
     Matching,
+    /// What --heap adds to an allocation, against heaptrack
+    Heap,
 }
 
 impl Case {
@@ -43,6 +46,7 @@ impl Case {
             Self::Overhead => overhead::measure(bench),
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
+            Self::Heap => heap::measure(bench),
         }
     }
 }

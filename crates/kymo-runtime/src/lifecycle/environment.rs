@@ -5,7 +5,7 @@
 
 use core::ffi::{CStr, c_char};
 
-use kymo_format::layout::RECORD_VARIABLE;
+use kymo_format::layout::{self, RECORD_VARIABLE};
 
 use crate::os::memory;
 use crate::os::published::Published;
@@ -23,6 +23,8 @@ static INHERITED: Published<Inherited> = Published::new();
 pub struct Inherited {
     record_entry: &'static CStr,
     library: &'static CStr,
+    /// All of kymo's entries of `LD_PRELOAD`, each followed by a colon.
+    preload: &'static CStr,
     pub launcher_pid: u32,
     pub launch_directory: &'static CStr,
 }
@@ -74,9 +76,16 @@ pub unsafe fn inherit(entries: Entries) -> Option<&'static Inherited> {
         memory::keep_c_str(whole.as_c_str())
     };
     let (launcher_pid, launch_directory) = text::split_once(record, b':')?;
+    let mut own = Text::<PATH_BYTES>::new();
+    for library in preload.unwrap_or_default().split(|byte| b": ".contains(byte)) {
+        if layout::is_preloaded(library) {
+            own.push(library).push(b":");
+        }
+    }
     INHERITED.set(memory::keep(Inherited {
         record_entry: keep(&[RECORD_VARIABLE.as_bytes(), b"=", record])?,
         library: keep(&[preload.and_then(runtime_in).unwrap_or_default()])?,
+        preload: memory::keep_c_str(own.as_c_str())?,
         launcher_pid: text::number(launcher_pid, 10)? as u32,
         launch_directory: keep(&[launch_directory])?,
     }));
@@ -117,7 +126,7 @@ unsafe fn with_added<T>(entries: Entries, inherited: &Inherited, run: impl FnOnc
     // SAFETY: the caller's promise.
     let (given, own_preload) = unsafe { (each(entries), variable(entries, "LD_PRELOAD")) };
     let mut preload = Text::<PATH_BYTES>::new();
-    preload.push(b"LD_PRELOAD=").push(inherited.library.to_bytes()).push(b":").push(own_preload.unwrap_or_default());
+    preload.push(b"LD_PRELOAD=").push(inherited.preload.to_bytes()).push(own_preload.unwrap_or_default());
     let all = given.chain([preload.as_c_str(), inherited.record_entry, ADDED_MARK]);
     if all.clone().count() >= MAX_ENTRIES || preload.as_c_str().is_empty() {
         return run(entries);

@@ -13,6 +13,7 @@ pub mod signal;
 pub mod stack;
 pub mod text;
 pub mod usage;
+pub mod wrapped;
 
 use rustix::io::Errno;
 

@@ -43,6 +43,12 @@ pub fn add_shared(image: &Image, name: fact::Name) {
     }
 }
 
+/// A counter that any thread may add to, for as long as the image lasts.
+#[inline(always)]
+pub fn shared(image: &Image, id: u32) -> Option<&'static AtomicU64> {
+    SHARED.counter(image, id)
+}
+
 /// Counts something that had to be put right; `kind` is one of the repairs of [`fact::Name`].
 #[cold]
 pub fn add_repair(image: &Image, kind: u32, text: &[u8]) {

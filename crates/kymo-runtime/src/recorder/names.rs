@@ -49,9 +49,21 @@ pub fn intern(image: &Image, wanted: fact::Name) -> Option<&'static Name> {
     known.or_else(|| define(image, head, hash, &wanted))
 }
 
+/// Like [`intern`], but `None` once `defined` has counted `most` new names, and threads that race get the same id.
+pub fn intern_within(image: &Image, wanted: fact::Name, defined: &AtomicU32, most: u32) -> Option<&'static Name> {
+    let hash = hash(&wanted);
+    let head = HEADS.get((hash >> 40) as usize % BUCKETS)?;
+    let oldest = || bucket(head).filter(|name| name.fact == fact::Name { id: name.fact.id, ..wanted }).last();
+    oldest().or_else(|| {
+        defined.fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)).ok()?;
+        define(image, head, hash, &wanted).and_then(|_| oldest())
+    })
+}
+
 #[cold]
 fn define(image: &Image, head: &AtomicPtr<Name>, hash: u64, wanted: &fact::Name) -> Option<&'static Name> {
-    let id = LAST_ID.fetch_update(Relaxed, Relaxed, |last| (last + 1 < MAX_NAMES).then_some(last + 1)).ok()? + 1;
+    let take = |last: u32| Some(last + wanted.ids()).filter(|&last| last < MAX_NAMES);
+    let id = LAST_ID.fetch_update(Relaxed, Relaxed, take).ok()? + 1;
     let fact =
         fact::Name { id, text: memory::keep_bytes(wanted.text)?, file: memory::keep_bytes(wanted.file)?, ..*wanted };
     let name = memory::keep(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;

@@ -2,6 +2,8 @@
 
 mod calls;
 mod control;
+mod heap;
+mod io;
 mod mpi;
 mod openmp;
 mod sampler;
@@ -9,7 +11,8 @@ mod sampler;
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
 
-pub const ALL: &[&dyn Source] = &[&control::Control, &sampler::Sampler, &mpi::Mpi, &openmp::OpenMp, &calls::Calls];
+pub const ALL: &[&dyn Source] =
+    &[&control::Control, &sampler::Sampler, &mpi::Mpi, &openmp::OpenMp, &calls::Calls, &heap::Heap];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handover {

@@ -35,6 +35,7 @@ pub struct Module {
     id: u16,
     layout: Layout,
     inode: u64,
+    is_preloaded: bool,
     pub path: &'static CStr,
     build_id: &'static [u8],
     size: u64,
@@ -132,6 +133,7 @@ fn add(mut module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Modu
     }
     let index = COUNT.fetch_update(SeqCst, SeqCst, |count| (count < MAX_MODULES).then_some(count + 1)).ok()?;
     (module.path, module.build_id) = (memory::keep_c_str(path)?, memory::keep_bytes(build_id)?);
+    module.is_preloaded = kymo_format::layout::is_preloaded(path.to_bytes());
     module.id = if module.is_file() { index as u16 + 1 } else { Frame::NO_MODULE };
     let kept = memory::keep(module)?;
     MODULES.get(index)?.set(Some(kept));
@@ -141,7 +143,18 @@ fn add(mut module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Modu
 impl Module {
     fn new(layout: Layout, confirmed: u64) -> Self {
         let (confirmed, defined_in) = (AtomicU64::new(confirmed), AtomicU32::new(0));
-        Self { id: 0, layout, inode: 0, path: c"", build_id: &[], size: 0, modified_ns: 0, confirmed, defined_in }
+        Self {
+            id: 0,
+            layout,
+            inode: 0,
+            is_preloaded: false,
+            path: c"",
+            build_id: &[],
+            size: 0,
+            modified_ns: 0,
+            confirmed,
+            defined_in,
+        }
     }
 
     pub fn is_file(&self) -> bool {
@@ -150,7 +163,7 @@ impl Module {
 
     #[inline]
     pub fn is_runtime(&self) -> bool {
-        self.layout.code.contains(&(generation as *const () as u64))
+        self.is_preloaded || self.layout.code.contains(&(generation as *const () as u64))
     }
 
     fn is_still_mapped(&self) -> bool {

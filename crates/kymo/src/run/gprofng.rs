@@ -34,6 +34,12 @@ pub struct Options {
     /// Follow child processes: off, on, or those whose program's name matches
     #[arg(short = 'F', value_name = "off|on|=REGEX", value_parser = follow, conflicts_with = "no_follow")]
     follow: Option<Follow>,
+    /// As --heap
+    #[arg(short = 'H', value_name = "on|off", value_parser = switch, conflicts_with = "heap")]
+    heap_tracing: Option<bool>,
+    /// As --io
+    #[arg(short = 'i', value_name = "on|off", value_parser = switch, conflicts_with = "io")]
+    io_tracing: Option<bool>,
     /// As -o DIR --force
     #[arg(short = 'O', value_name = "DIR", conflicts_with = "output")]
     overwrite: Option<PathBuf>,
@@ -62,6 +68,9 @@ impl Options {
         if let Some(toggle) = self.toggle {
             settings.toggle_signal = toggle.signal;
             settings.set(Settings::START_PAUSED, toggle.starts_paused);
+        }
+        for (flag, choice) in [(Settings::HEAP, self.heap_tracing), (Settings::IO, self.io_tracing)] {
+            settings.set(flag, choice.unwrap_or(settings.has(flag)));
         }
         match self.follow {
             Some(Follow::None) => settings.set(Settings::NO_FOLLOW, true),
@@ -99,6 +108,14 @@ fn mark_period(text: &str) -> Result<Duration, &'static str> {
         time => units::duration(time).ok(),
     };
     period.filter(|period| period.is_zero() || *period >= MIN_MARK_PERIOD).ok_or("write off, on, or 10ms or more")
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err("write on or off"),
+    }
 }
 
 fn toggle(text: &str) -> Result<Toggle, String> {

@@ -1,0 +1,17 @@
+//! Reads, writes, opens and syncs by file.
+
+use kymo_format::counts::ANY_THREAD;
+
+use crate::aggregate::Aggregator;
+use crate::{Analysis, By, Table, resources};
+
+pub fn build(analysis: &Analysis, by: By) -> Table {
+    let mut rows = Aggregator::new(by, &["path", "op"], &["calls", "bytes", "time_s"]);
+    for process in analysis.selected() {
+        for it in resources::io_by_file(process) {
+            let measures = [it.calls.into(), it.bytes.into(), it.time_s.into()];
+            rows.add(by.place(process, ANY_THREAD), vec![it.path.into(), it.op.name().into()], &measures);
+        }
+    }
+    rows.finish()
+}

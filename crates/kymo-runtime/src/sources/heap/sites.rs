@@ -1,0 +1,188 @@
+//! From a wrapper's stack to the id of the program's own call.
+
+use core::cell::UnsafeCell;
+use core::ops::ControlFlow::{Break, Continue};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use kymo_format::fact::Name;
+use kymo_format::heap::{self, MAX_CALLERS_BYTES, MAX_FRAMES};
+use kymo_format::sample::Frame;
+
+use crate::os::map::Map;
+use crate::os::memory;
+use crate::os::pool::{Pool, Zeroed};
+use crate::os::published::Published;
+use crate::os::text::Text;
+use crate::recorder::Image;
+use crate::recorder::names::{self, MAX_NAMES};
+use crate::recorder::threads::Identity;
+use crate::unwind::modules;
+use crate::unwind::site::Sites;
+
+/// Leaves most ids to the other sources. Past half of this, new C++ stacks keep only their first frame.
+const MAX_SITES: u32 = 1 << 16;
+
+/// File names, up to their first dot or dash.
+const CPP_RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libc++abi"];
+const OTHER_RUNTIMES: &str = "ld libc libm libdl libpthread librt libgcc_s libgomp libomp libiomp5 libnvomp \
+                              libgfortran libflang libflangrti libflang_rt libFortranRuntime libifcore libifcoremt libnvf";
+
+static FINDERS: Pool<UnsafeCell<Finder>> = Pool::new();
+static DEFINED: AtomicU32 = AtomicU32::new(0);
+/// The site of what has no frame of its own, or comes past the limit.
+static UNKNOWN: AtomicU32 = AtomicU32::new(0);
+/// By the id of a site of several frames: the id of its first frame alone.
+static FIRST_FRAMES: Published<[AtomicU32; MAX_NAMES as usize]> = Published::new();
+thread_slot!(this_thread: UnsafeCell<Finder> = "kymo_heap_finder");
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Kymo,
+    CppRuntime,
+    OtherRuntime,
+    Program,
+}
+
+struct Finder {
+    walker: Sites,
+    /// By module id, plus one.
+    owners: Map<Owner>,
+    /// By a hash of the frames.
+    ids: Map<u32>,
+}
+// SAFETY: every field is valid as zeros.
+unsafe impl Zeroed for UnsafeCell<Finder> {}
+
+pub fn start(image: &Image) -> Option<()> {
+    if FIRST_FRAMES.get().is_none() {
+        // SAFETY: the pages are zeroed, large enough and never unmapped.
+        FIRST_FRAMES.set(Some(unsafe { memory::map(size_of::<[AtomicU32; MAX_NAMES as usize]>())?.cast().as_ref() }));
+    }
+    UNKNOWN.store(names::intern(image, Name { kind: Name::HEAP_SITE, ..Name::default() })?.fact.id, Relaxed);
+    Some(())
+}
+
+pub fn start_thread(thread: &Identity) {
+    if let Some(finder) = this_thread::get().or_else(|| FINDERS.take()) {
+        // SAFETY: it is this thread's, which is not in a wrapper.
+        unsafe { (*finder.get()).walker.start(&thread.stack) };
+        this_thread::set(Some(finder));
+    }
+}
+
+pub fn end_thread() {
+    if let Some(finder) = this_thread::get() {
+        this_thread::set(None);
+        // SAFETY: taken in `start_thread`, and the slot is cleared.
+        unsafe { FINDERS.give_back(finder) };
+    }
+}
+
+pub fn leave_parent() {
+    FINDERS.forget_all();
+}
+
+/// 0 for a site of one frame.
+#[inline(always)]
+pub fn first_frame_of(site: u32) -> u32 {
+    FIRST_FRAMES.get().and_then(|ids| ids.get(site as usize)).map_or(0, |id| id.load(Relaxed))
+}
+
+/// # Safety
+/// Must not be entered again on this thread before it returns.
+#[inline(always)]
+pub unsafe fn current(image: &Image) -> u32 {
+    let own = this_thread::get();
+    // A thread that has ended, or that the C library made for itself, borrows one.
+    let Some(cell) = own.or_else(|| FINDERS.take()) else { return UNKNOWN.load(Relaxed) };
+    // SAFETY: it is this thread's, and the caller's promise.
+    let finder = unsafe { &mut *cell.get() };
+    if own.is_none() {
+        finder.walker.start(&(0..0));
+    }
+    let site = finder.find(image);
+    if own.is_none() {
+        // SAFETY: taken above.
+        unsafe { FINDERS.give_back(cell) };
+    }
+    site
+}
+
+impl Finder {
+    #[inline(always)]
+    fn find(&mut self, image: &Image) -> u32 {
+        let (mut frames, mut count, mut wanted, mut key) = ([Frame::default(); MAX_FRAMES], 0, 1, 0u64);
+        // What a runtime allocates for itself, with no call of the program's beneath, goes by its innermost frame.
+        let mut innermost = None;
+        self.walker.walk(image, |frame| {
+            let module = u64::from(frame.module()) + 1;
+            let owner = self.owners.get(module).copied().unwrap_or_else(|| {
+                let owner = owner_of(frame);
+                self.owners.insert(module, owner);
+                owner
+            });
+            match (owner, frames.get_mut(count)) {
+                (Owner::Kymo, _) => return Continue(()),
+                (Owner::Program, Some(place)) => {
+                    (*place, count, key) = (frame, count + 1, mix(key, frame));
+                }
+                (Owner::CppRuntime, _) => wanted = MAX_FRAMES,
+                _ => {}
+            }
+            innermost.get_or_insert(frame);
+            if count < wanted { Continue(()) } else { Break(()) }
+        });
+        if count == 0 {
+            let [first, ..] = &mut frames;
+            *first = innermost.unwrap_or_default();
+            (count, key) = (1, mix(0, *first));
+        }
+        self.ids.get(key).copied().unwrap_or_else(|| self.add(image, key, frames.get(..count).unwrap_or_default()))
+    }
+
+    #[cold]
+    fn add(&mut self, image: &Image, key: u64, frames: &[Frame]) -> u32 {
+        let Some((&first, callers)) = frames.split_first() else { return UNKNOWN.load(Relaxed) };
+        let alone = define(image, first, &[], MAX_SITES).unwrap_or(UNKNOWN.load(Relaxed));
+        let id = define(image, first, callers, MAX_SITES / 2).unwrap_or(alone);
+        if let Some(place) = FIRST_FRAMES.get().and_then(|ids| ids.get(id as usize)).filter(|_| id != alone) {
+            // Never changed once set: a block must be taken from the totals that it was added to.
+            let _ = place.compare_exchange(0, alone, Relaxed, Relaxed);
+        }
+        // Stacks past the limit are not remembered, since there may be no end of them.
+        if id != alone || callers.is_empty() {
+            self.ids.insert(key, id);
+        }
+        id
+    }
+}
+
+#[inline(always)]
+fn mix(hash: u64, frame: Frame) -> u64 {
+    let word: u64 = zerocopy::transmute!(frame);
+    (hash.rotate_left(29) ^ word).wrapping_mul(0xd6e8_feb8_6659_fd93)
+}
+
+fn define(image: &Image, frame: Frame, callers: &[Frame], most_sites: u32) -> Option<u32> {
+    let mut text = Text::<MAX_CALLERS_BYTES>::new();
+    heap::write_callers(callers, &mut text).ok()?;
+    let name = Name { kind: Name::HEAP_SITE, frame, text: text.as_c_str().to_bytes(), ..Name::default() };
+    Some(names::intern_within(image, name, &DEFINED, most_sites)?.fact.id)
+}
+
+#[cold]
+fn owner_of(frame: Frame) -> Owner {
+    let Some(module) = modules::by_id(frame.module()) else { return Owner::Program };
+    let file = module.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let is_library = file.windows(3).any(|part| part == b".so");
+    let is_named = |name: &str| is_library && file.split(|byte| b".-".contains(byte)).next() == Some(name.as_bytes());
+    if module.is_runtime() {
+        Owner::Kymo
+    } else if CPP_RUNTIMES.into_iter().any(is_named) {
+        Owner::CppRuntime
+    } else if OTHER_RUNTIMES.split(' ').any(is_named) {
+        Owner::OtherRuntime
+    } else {
+        Owner::Program
+    }
+}

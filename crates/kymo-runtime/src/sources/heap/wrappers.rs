@@ -1,0 +1,100 @@
+//! The allocator's functions. Where nothing is to be recorded, each ends in a jump and leaves no frame.
+
+use core::ffi::c_int;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+use super::allocator::{self, Address};
+use super::blocks::Block;
+use super::{sites, totals};
+use crate::os::wrapped::fail_with;
+use crate::recorder::{Image, state};
+
+// An allocator may make one of its functions from another, which is still one allocation.
+thread_slot!(is_inside: () = "kymo_heap_is_inside");
+
+#[inline(always)]
+fn image_if_outermost() -> Option<&'static Image> {
+    super::image().filter(|_| is_inside::get().is_none())
+}
+
+/// Records `call`, which makes a block of `bytes` out of `old`, or out of nothing if that is null.
+#[inline(never)]
+fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Address) -> Address {
+    is_inside::set(Some(&()));
+    compiler_fence(SeqCst);
+    let before = if old.is_null() { None } else { totals::release(image, old as u64) };
+    let new = call();
+    if !new.is_null() {
+        // SAFETY: `is_inside` keeps this thread out.
+        let site = if state::current().is_recording() { unsafe { sites::current(image) } } else { 0 };
+        let bytes = Block::MAX_BYTES.min(bytes as u64);
+        let new_bytes = bytes.saturating_sub(before.map_or(0, |block| block.bytes));
+        totals::allocate(image, new as u64, Block { site, bytes }, new_bytes);
+    } else if let Some(block) = before.filter(|_| bytes != 0) {
+        // A `realloc` that fails leaves the block, and one to no bytes frees it.
+        totals::hold(image, old as u64, block);
+    }
+    compiler_fence(SeqCst);
+    is_inside::set(None);
+    new
+}
+
+macro_rules! wrap_allocation {
+    ($($name:ident($($parameter:ident: $type:ty),*) makes $bytes:expr $(, from $old:ident)?;)*) => {$(
+        #[cfg_attr(kymo_preload, unsafe(export_name = concat!("__kymo_heap_", stringify!($name))))]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> Address {
+            let Some(next) = allocator::$name() else { return fail_with(libc::ENOMEM) };
+            // SAFETY: the program's own arguments.
+            let call = move || unsafe { next($($parameter),*) };
+            let [old, ..] = [$($old,)? core::ptr::null_mut()];
+            match image_if_outermost() {
+                Some(image) => record(image, old, $bytes, call),
+                None => call(),
+            }
+        }
+    )*};
+}
+
+wrap_allocation! {
+    malloc(bytes: usize) makes bytes;
+    calloc(count: usize, size: usize) makes count.saturating_mul(size);
+    realloc(block: Address, bytes: usize) makes bytes, from block;
+    reallocarray(block: Address, count: usize, size: usize) makes count.saturating_mul(size), from block;
+    aligned_alloc(alignment: usize, bytes: usize) makes bytes;
+    memalign(alignment: usize, bytes: usize) makes bytes;
+    valloc(bytes: usize) makes bytes;
+    pvalloc(bytes: usize) makes bytes;
+}
+
+#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_heap_posix_memalign"))]
+unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, bytes: usize) -> c_int {
+    /// Apart, so that its local does not keep the wrapper from ending in a jump.
+    #[inline(never)]
+    fn recorded(image: &Image, result: *mut Address, bytes: usize, call: impl FnOnce() -> c_int) -> c_int {
+        let mut error = 0;
+        record(image, core::ptr::null_mut(), bytes, || {
+            error = call();
+            // SAFETY: on success the allocator has just written it.
+            if error == 0 { unsafe { *result } } else { core::ptr::null_mut() }
+        });
+        error
+    }
+    let Some(next) = allocator::posix_memalign() else { return libc::ENOMEM };
+    // SAFETY: the program's own arguments.
+    let call = move || unsafe { next(result, alignment, bytes) };
+    match image_if_outermost() {
+        Some(image) => recorded(image, result, bytes, call),
+        None => call(),
+    }
+}
+
+#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_heap_free"))]
+unsafe extern "C" fn free(block: Address) {
+    if let Some(image) = super::image().filter(|_| !block.is_null()) {
+        totals::release(image, block as u64);
+    }
+    if let Some(next) = allocator::free() {
+        // SAFETY: the program's own argument.
+        unsafe { next(block) }
+    }
+}

@@ -1,0 +1,150 @@
+//! `--heap`, on programs whose totals are known and against glibc's own count.
+
+mod support;
+
+use support::{Run, Scratch, Table, assert_near, program_source};
+
+const HEAP: &[&str] = &["--heap"];
+const JEMALLOC: &str = "libjemalloc.so.2";
+
+fn blocks(scratch: &Scratch, flags: &[&str]) -> String {
+    scratch.compile("gcc", "heap/blocks.c", &[&["-g", "-pthread", "-fno-builtin"], flags].concat())
+}
+
+/// Allocations, bytes, peak and leak of a function's sites.
+#[track_caller]
+fn assert_totals(heap: &Table, function: &str, expected: [u64; 4]) {
+    let rows = heap.filter(|row| row.text("site").starts_with(&format!("{function} (")));
+    let found = ["allocations", "bytes", "peak_bytes", "leaked_bytes"].map(|column| rows.sum(column) as u64);
+    assert_eq!(found, expected, "{function} in {heap}");
+}
+
+fn assert_forms(heap: &Table) {
+    assert_totals(heap, "take", [10, 1000, 200, 0]);
+    assert_totals(heap, "take_zeros", [1, 300, 300, 0]);
+    assert_totals(heap, "copy_text", [1, 10, 10, 0]);
+    assert_totals(heap, "resize", [3, 5000, 5000, 2000]);
+    assert_totals(heap, "resize_array", [2, 160, 160, 0]);
+    assert_totals(heap, "take_aligned", [4, 367, 367, 0]);
+    assert_totals(heap, "leak", [1, 3_000_000, 3_000_000, 3_000_000]);
+}
+
+#[test]
+fn every_form_is_counted_at_its_site_and_the_summary_names_the_leak() {
+    let scratch = Scratch::new();
+    let profile = scratch.assert_unharmed(&["-H", " On"], &[&blocks(&scratch, &["-no-pie", "-fno-pic"]), "forms"]);
+    let heap = profile.table("heap");
+    assert_forms(&heap);
+    assert!(heap.rows[0].text("site").starts_with("leak (blocks.c:"), "{heap}");
+    let findings = profile.table("findings").with("kind", "heap");
+    findings.containing("text", "The heap peaked at 3.0").only();
+    findings.containing("text", "3.00 MB of it from leak (blocks.c:").only();
+    let ranged = profile.table_with("heap", &["--to", "1us"]);
+    assert!(ranged.rows.is_empty() && ranged.warnings.contains("whole-run totals"), "{ranged}");
+}
+
+#[test]
+fn blocks_that_other_threads_free_are_no_leak() {
+    let scratch = Scratch::new();
+    let heap = scratch.assert_unharmed(HEAP, &[&blocks(&scratch, &[]), "threads"]).table("heap");
+    assert_totals(&heap, "take", [200_000, 4_800_000, 4_800_000, 0]);
+}
+
+#[test]
+fn a_child_counts_its_own_blocks_even_with_an_empty_environment() {
+    let scratch = Scratch::new();
+    let heap = scratch.assert_unharmed(HEAP, &[&blocks(&scratch, &[]), "execs_bare"]).table("heap");
+    assert_totals(&heap, "take", [2, 1200, 700, 500]);
+}
+
+#[test]
+fn a_killed_run_keeps_its_totals_and_has_no_leaks() {
+    let scratch = Scratch::new();
+    let run = scratch.assert_ends_as_unprofiled(HEAP, &[&blocks(&scratch, &[]), "killed"]);
+    let leak = scratch.profile().table("heap").containing("site", "leak (");
+    assert_eq!(leak.only().number("peak_bytes"), 3e6);
+    assert!(leak.only().is_null("leaked_bytes") && !run.stderr.contains("leaked"), "{run}");
+}
+
+#[test]
+fn a_pause_hides_allocations_and_not_frees() {
+    let scratch = Scratch::new();
+    let heap = scratch.record(HEAP, &[&blocks(&scratch, &[]), "pauses"]).table("heap");
+    assert_totals(&heap, "take", [1, 100, 100, 0]);
+    assert_totals(&heap, "resize", [1, 500, 1500, 0]);
+}
+
+#[test]
+fn new_and_the_containers_name_the_programs_own_line() {
+    for level in ["-O0", "-O2"] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("g++", "heap/containers.cpp", &["-g", "-fno-optimize-sibling-calls", level]);
+        let heap = scratch.assert_unharmed(HEAP, &[&program]).table("heap");
+        assert_totals(&heap, "make", [2, 2000, 2000, 1000]);
+        assert_totals(&heap, "fill", [11, 8 * 2047, 8 * (512 + 1024), 0]);
+        assert_totals(&heap, "index", [100, 4000, 4000, 0]);
+    }
+}
+
+#[test]
+fn allocate_names_its_line() {
+    let scratch = Scratch::new();
+    let heap = scratch.assert_unharmed(HEAP, &[&scratch.compile("gfortran", "heap/arrays.f90", &["-g"])]).table("heap");
+    assert_totals(&heap.containing("site", "(arrays.f90:7)"), "arrays", [3, 48_000, 24_000, 0]);
+}
+
+#[test]
+fn a_preloaded_allocator_stays_in_use_and_is_counted() {
+    let scratch = Scratch::new();
+    let program = [&blocks(&scratch, &[]), "forms"];
+    let alone = scratch.command_line(&program).env("LD_PRELOAD", JEMALLOC).succeed();
+    assert_ne!(alone.stdout, scratch.command_line(&program).succeed().stdout, "the block sizes tell them apart");
+    scratch.kymo_run(HEAP, &program).env("LD_PRELOAD", JEMALLOC).finish().assert_ends_as(&alone);
+    let heap = scratch.profile().table("heap");
+    assert_forms(&heap);
+    assert!(heap.warnings.contains("lack C++'s new"), "{heap}");
+}
+
+#[test]
+fn an_allocator_that_cannot_be_seen_is_left_alone_and_said_to_be_so() {
+    for (source, flag, cause) in [
+        ("own_allocator.c", "-pthread", "its malloc is in the program itself"),
+        ("heap/arrays.f90", "-fsanitize=address", "a sanitizer keeps it"),
+    ] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gfortran", source, &["-O1", flag]);
+        let heap = scratch.assert_unharmed(&["--heap", "--io"], &[&program]).table("heap");
+        assert!(heap.rows.is_empty() && heap.warnings.contains(cause), "{heap}");
+    }
+}
+
+#[test]
+fn unless_asked_for_no_wrapper_is_loaded_and_the_tables_say_so() {
+    let scratch = Scratch::new();
+    let maps = scratch.kymo_run(&["-H", "off"], &["cat", "/proc/self/maps"]).succeed().stdout;
+    assert!(maps.contains("libkymo_runtime") && !maps.contains("libkymo_heap") && !maps.contains("libkymo_io"));
+    for name in ["heap", "io"] {
+        let table = scratch.profile().table(name);
+        assert!(table.rows.is_empty() && table.warnings.contains(&format!("kymo run --{name}")), "{table}");
+    }
+    assert!(scratch.kymo_run(&["-H", "yes"], &["true"]).finish().stderr.contains("write on or off"));
+}
+
+#[test]
+fn quantum_espressos_totals_are_within_a_percent_of_glibcs() {
+    let scratch = Scratch::new();
+    let mut run = support::Mpi::OpenMpi.mpirun(&scratch, 1);
+    run.env("TMPDIR", scratch.path()).env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
+    // Behind kymo's wrappers, it counts the very same run.
+    run.args([support::KYMO, "run", "-q", "--heap", "--no-follow", "-o", support::EXPERIMENT, "sh", "-c"]);
+    run.args(["LD_PRELOAD=$LD_PRELOAD:libmemusage.so exec pw.x -in $0", &program_source("silicon_carbide.in")]);
+    let usage = run.succeed().stderr;
+    let after = |label: &str| -> f64 {
+        let rest = usage.split_once(label).expect(&usage).1.trim_start_matches("\x1b[0m").trim_start();
+        rest.split([' ', ',']).next().unwrap().parse().expect(&usage)
+    };
+    // FFTW takes its blocks with `memalign`, which glibc's count leaves out.
+    let heap = scratch.profile().table("heap").filter(|row| !row.text("site").starts_with("fftw_malloc"));
+    assert_near(heap.sum("bytes"), after("heap total:"), 0.01, &heap);
+    assert_near(heap.sum("allocations"), after("malloc|") + after("realloc|") + after("calloc|"), 0.01, &heap);
+}
