@@ -8,6 +8,7 @@
 //! | match | `mpi` | Sums MPI calls, matches them between ranks, and finds what each wait was for. |
 //! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
+//! | follow | `live` | Keeps up with a running job: where each thread is, and who waits for whom. |
 
 mod aggregate;
 mod analysis;
@@ -17,6 +18,7 @@ mod filters;
 mod findings;
 mod job;
 mod line_counts;
+pub mod live;
 mod mpi;
 mod openmp;
 mod overview;

@@ -39,6 +39,15 @@ impl Ranks {
         self.ranges.iter().map(|&(first, last)| u64::from(last - first) + 1).sum()
     }
 
+    pub(crate) fn union<'a>(sets: impl Iterator<Item = &'a Self>) -> Self {
+        Self::from_ranges(sets.flat_map(|set| &set.ranges).copied().collect())
+    }
+
+    /// As `--rank` takes it, and never cut short.
+    pub(crate) fn list(&self) -> String {
+        spelt(&self.ranges)
+    }
+
     /// The ranks of a job of `size` that are not in this set.
     pub(crate) fn missing_of(&self, size: u32) -> Self {
         let starts = [0].into_iter().chain(self.ranges.iter().map(|range| range.1.saturating_add(1)));
@@ -69,13 +78,16 @@ impl FromStr for Ranks {
     }
 }
 
+fn spelt(ranges: &[(u32, u32)]) -> String {
+    let range = |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+    ranges.iter().map(range).collect::<Vec<_>>().join(",")
+}
+
 /// For a sentence: `rank 3`, or `ranks 0,2-4`.
 impl fmt::Display for Ranks {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let range =
-            |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
         let (shown, rest) = self.ranges.split_at(self.ranges.len().min(MOST_RANGES_SHOWN));
-        let list = shown.iter().map(range).collect::<Vec<_>>().join(",");
+        let list = spelt(shown);
         match self.count() {
             0 => write!(out, "no ranks"),
             1 => write!(out, "rank {list}"),

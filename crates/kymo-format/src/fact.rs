@@ -327,6 +327,23 @@ facts! {
         thread: u32,
         cores: &'a [u8],
     }
+
+    /// Where a thread sleeps in the kernel. It holds until a [`ThreadUsage`] has more CPU time, or a sample is later.
+    70 => Asleep<'a> {
+        tick: u64,
+        thread: u32,
+        /// As in [`ThreadUsage`].
+        cpu_ns: u64,
+        reached_root: bool,
+        /// The bytes of [`Frame`]s, root first. Empty if they are those of the thread's previous fact.
+        frames: &'a [u8],
+    }
+
+    /// A thread has ended before its image.
+    71 => ThreadEnd {
+        thread: u32,
+        tick: u64,
+    }
 }
 
 impl Name<'_> {
@@ -386,6 +403,12 @@ impl Name<'_> {
             Self::IO_FILE => crate::io::MEASURES as u32,
             _ => 1,
         }
+    }
+}
+
+impl Asleep<'_> {
+    pub fn stack(&self) -> impl Iterator<Item = Frame> {
+        self.frames.as_chunks::<8>().0.iter().map(|&bytes| zerocopy::transmute!(bytes))
     }
 }
 

@@ -7,6 +7,8 @@ mod doctor;
 mod render;
 mod report;
 mod run;
+mod stacks;
+mod top;
 mod units;
 
 use std::fmt::Display;
@@ -34,6 +36,10 @@ enum Verb {
     Run(run::Args),
     /// Print an experiment's summary, or one of its tables
     Report(report::Args),
+    /// Watch a running job: hot functions, and each rank's state and counters
+    Top(top::Args),
+    /// Print where every rank is now and whom it waits for, and name a deadlock
+    Stacks(stacks::Args),
     /// Print the flags for programs that call the API, or install its files
     Config(config::Args),
     /// Show what works on this machine, and how to mend what does not
@@ -45,6 +51,8 @@ fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(args),
         Ok(Verb::Report(args)) => report::run(args),
+        Ok(Verb::Top(args)) => top::run(args),
+        Ok(Verb::Stacks(args)) => stacks::run(args),
         Ok(Verb::Config(args)) => config::run(args),
         Ok(Verb::Doctor(args)) => doctor::run(args),
     };

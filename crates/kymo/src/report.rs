@@ -244,7 +244,7 @@ fn recorded_at(path: &Path) -> Option<SystemTime> {
     path.join(layout::MANIFEST).metadata().ok()?.modified().ok()
 }
 
-fn newest_experiment() -> anyhow::Result<PathBuf> {
+pub fn newest_experiment() -> anyhow::Result<PathBuf> {
     let entries = fs::read_dir(".").context("cannot list the current directory; name the experiment")?;
     let dated = |path: PathBuf| Some((recorded_at(&path)?, path));
     let newest = entries.flatten().filter_map(|entry| dated(entry.file_name().into())).max();

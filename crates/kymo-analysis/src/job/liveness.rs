@@ -1,6 +1,7 @@
 //! Tells a process that is still running from one that died without a trace.
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::recorded::Identity;
@@ -9,8 +10,13 @@ use super::timeline::Timeline;
 /// A running image writes a clock pair each second.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
+pub fn is_on_this_host(identity: &Identity) -> bool {
+    static HOST: LazyLock<Option<String>> = LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/hostname").ok());
+    HOST.as_ref().is_some_and(|name| name.trim_end() == identity.host)
+}
+
 pub fn is_alive(identity: &Identity, timeline: &Timeline) -> bool {
-    if fs::read_to_string("/proc/sys/kernel/hostname").is_ok_and(|name| name.trim_end() == identity.host) {
+    if is_on_this_host(identity) {
         return birth_of_living(identity.pid) == Some(identity.birth);
     }
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

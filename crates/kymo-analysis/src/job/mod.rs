@@ -17,6 +17,7 @@ mod process;
 mod recorded;
 mod samples;
 mod timeline;
+mod watched;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -38,6 +39,7 @@ use process::Handover;
 pub use process::{Ending, Process, Thread};
 use recorded::Recorded;
 pub use samples::SampleTotals;
+pub use watched::{Latest, Sighting, Watched, WatchedThread};
 
 use crate::selection::{Selection, spelling};
 

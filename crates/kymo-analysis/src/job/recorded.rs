@@ -38,7 +38,7 @@ pub fn text(bytes: &[u8]) -> String {
 }
 
 impl Identity {
-    fn from_start(start: Start) -> Self {
+    pub fn from_start(start: Start) -> Self {
         let Start { pid, parent_pid, birth, forked, rank, ranks, interruption_ns, .. } = start;
         let (host, clock) = (text(start.host), text(start.clock));
         let arguments = text(start.command).split_terminator('\0').map(str::to_owned).collect();

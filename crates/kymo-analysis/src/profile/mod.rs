@@ -3,6 +3,7 @@
 mod mpi_calls;
 mod openmp_frames;
 mod scaffolding;
+mod single_stack;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ use crate::job::{Instruction, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
+pub use single_stack::StackNamer;
 
 struct Weight {
     /// An index into the job's processes.

@@ -146,6 +146,30 @@ pub fn ends_in_call(code: [u8; 8]) -> bool {
     b5 == 0xe8 || indirect(b2, b1) || indirect(b3, b2) || indirect(b4, b3) || indirect(b6, b5) || indirect(b7, b6)
 }
 
+/// Where the call before `return_address` goes, if `code`, which ends there, ends in a direct one.
+pub fn called_directly(code: [u8; 8], return_address: u64) -> Option<u64> {
+    let [.., 0xe8, a, b, c, d] = code else { return None };
+    Some(return_address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+}
+
+/// How far the stack pointer is below the frame pointer after a function's prologue, if that is the plain kind.
+pub fn fixed_frame_bytes(function: &[u8]) -> Option<u64> {
+    const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+    const SET_UP_FRAME_POINTER: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
+    let mut rest = function.strip_prefix(END_BRANCH).unwrap_or(function).strip_prefix(SET_UP_FRAME_POINTER)?;
+    let mut pushed = 0;
+    while let [0x50..=0x57, after @ ..] | [0x41, 0x50..=0x57, after @ ..] = rest {
+        (rest, pushed) = (after, pushed + 8);
+    }
+    Some(match *rest {
+        [0x48, 0x83, 0xec, bytes, ..] => pushed + u64::from(bytes),
+        [0x48, 0x81, 0xec, a, b, c, d, ..] => pushed + u64::from(u32::from_le_bytes([a, b, c, d])),
+        // Adding -128 is shorter than subtracting 128.
+        [0x48, 0x83, 0xc4, 0x80, ..] => pushed + 128,
+        _ => pushed,
+    })
+}
+
 /// What the kernel takes to interrupt a thread and deliver a signal. A hypervisor multiplies it.
 pub fn interruption_ns() -> u64 {
     const HYPERVISOR: u32 = 1 << 31;

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use kymo_format::fact::ThreadUsage;
+use kymo_format::fact::{ThreadEnd, ThreadUsage};
 
 use super::Image;
 use super::facts::Batch;
@@ -37,9 +37,29 @@ pub struct Thread {
     earlier_preempted_ns: AtomicU64,
     reported_cpu_ns: AtomicU64,
     reported_affinity: AtomicU32,
+    pub sleep: Sleep,
 }
 // SAFETY: atomics only.
 unsafe impl Zeroed for Thread {}
+
+/// What the helper remembers of a thread, to tell that it sleeps.
+pub struct Sleep {
+    pub seen_cpu_ns: AtomicU64,
+    pub written_cpu_ns: AtomicU64,
+    pub written_checksum: AtomicU32,
+}
+
+/// A running thread, as another sees it at one moment.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Glimpse {
+    pub tid: u32,
+    pub number: u32,
+    pub cpu_ns: u64,
+}
+
+pub fn all() -> impl Iterator<Item = &'static Thread> {
+    THREADS.in_use()
+}
 
 /// Drawn by the creating thread, so that threads are numbered in the order that the program made them.
 pub fn next_number() -> u32 {
@@ -78,6 +98,8 @@ pub fn start(image: &Image, &Identity { number, ref stack }: &Identity) -> Optio
     thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
     thread.reported_cpu_ns.store(0, Relaxed);
     thread.reported_affinity.store(0, Relaxed);
+    thread.sleep.seen_cpu_ns.store(u64::MAX, Relaxed);
+    thread.sleep.written_cpu_ns.store(u64::MAX, Relaxed);
     thread.tid.store(tid, Release);
     this_thread::set(Some(thread));
     Some(())
@@ -89,6 +111,7 @@ pub fn end(image: &Image) {
     has_ended::set(Some(&()));
     let mut batch = Batch::<{ super::facts::SMALL }>::new(image);
     thread.add_usage(image, &mut batch, Report::All);
+    batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
     thread.tid.store(0, Release);
     // SAFETY: taken in `start`, and the slot is cleared.
     unsafe { THREADS.give_back(thread) };
@@ -106,6 +129,12 @@ pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut Batch<BYTES>, re
 }
 
 impl Thread {
+    pub fn glimpse(&self) -> Option<Glimpse> {
+        let tid = Some(self.tid.load(Acquire)).filter(|&tid| tid != 0)?;
+        let cpu_ns = cpu_ns(tid)?.saturating_sub(self.earlier_cpu_ns.load(Relaxed));
+        Some(Glimpse { tid, number: self.number.load(Relaxed), cpu_ns })
+    }
+
     fn add_usage<const BYTES: usize>(&self, image: &Image, batch: &mut Batch<BYTES>, report: Report) {
         let tid = self.tid.load(Acquire);
         if let Some(usage) = self.usage(image, report) {

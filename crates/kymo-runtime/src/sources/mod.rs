@@ -7,12 +7,20 @@ mod io;
 mod mpi;
 mod openmp;
 mod sampler;
+mod sleepers;
 
 use crate::recorder::Image;
 use crate::recorder::threads::Identity;
 
-pub const ALL: &[&dyn Source] =
-    &[&control::Control, &sampler::Sampler, &mpi::Mpi, &openmp::OpenMp, &calls::Calls, &heap::Heap];
+pub const ALL: &[&dyn Source] = &[
+    &control::Control,
+    &sampler::Sampler,
+    &sleepers::Sleepers,
+    &mpi::Mpi,
+    &openmp::OpenMp,
+    &calls::Calls,
+    &heap::Heap,
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handover {

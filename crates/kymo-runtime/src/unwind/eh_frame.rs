@@ -41,6 +41,13 @@ pub unsafe fn rule_at(layout: &Layout, address: u64) -> Rule {
     }
 }
 
+/// # Safety
+/// As for [`rule_at`].
+pub unsafe fn function_start(layout: &Layout, address: u64) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { Tables::of(layout) }?.entry(address)?.initial_address())
+}
+
 impl Tables {
     unsafe fn of(layout: &Layout) -> Option<Self> {
         // Neither table states its length, but each ends with its segment at the latest.

@@ -7,6 +7,7 @@ mod maps;
 pub mod modules;
 mod rule;
 pub mod site;
+mod sleeper;
 mod stack_memory;
 
 use core::ops::Range;
@@ -16,7 +17,7 @@ use kymo_format::sample::{Frame, MAX_DEPTH};
 use crate::arch::register::{COUNT, RETURN_ADDRESS};
 use crate::recorder::Image;
 use cache::Cache;
-use rule::Step;
+use rule::{Rule, Step};
 use stack_memory::StackMemory;
 
 /// Bounds the time in the handler. A deeper stack counts as incomplete.
@@ -38,9 +39,20 @@ pub struct Stack<'a> {
 
 impl Unwinder {
     /// `own_stack` is the thread's stack: readable from the stack pointer up.
-    pub fn walk(&mut self, image: &Image, mut registers: [u64; COUNT], own_stack: Range<u64>) -> Stack<'_> {
+    pub fn walk(&mut self, image: &Image, registers: [u64; COUNT], own_stack: Range<u64>) -> Stack<'_> {
+        self.walk_through(image, registers, StackMemory::new(own_stack, &registers), |_, _, _, _| {})
+    }
+
+    /// Before each step, `complete` is given the frame's rule and address, and may fill in registers.
+    #[inline(always)]
+    fn walk_through(
+        &mut self,
+        image: &Image,
+        mut registers: [u64; COUNT],
+        mut memory: StackMemory,
+        mut complete: impl FnMut(&Rule, u64, &mut [u64; COUNT], &mut StackMemory),
+    ) -> Stack<'_> {
         self.cache.forget_if_stale();
-        let mut memory = StackMemory::new(own_stack, &registers);
         let (mut depth, mut was_interrupted, mut reached_root) = (0, true, false);
         while depth < MAX_WALK {
             let next_instruction = rule::get(&registers, RETURN_ADDRESS);
@@ -51,6 +63,7 @@ impl Unwinder {
                 *place = entry.frame;
             }
             depth += 1;
+            complete(&entry.rule, address, &mut registers, &mut memory);
             match entry.rule.step(&mut registers, &mut memory, was_interrupted) {
                 Step::Caller => was_interrupted = false,
                 Step::Interrupted => was_interrupted = true,

@@ -6,7 +6,7 @@
 use core::ffi::{CStr, c_int, c_void};
 use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use kymo_format::fact;
 use kymo_format::layout::VDSO;
@@ -19,7 +19,7 @@ use crate::os::published::Published;
 use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{Image, chores, state};
+use crate::recorder::{self, Image, chores, state};
 
 /// Loads of a binary at a new address, in one image. Past this, frames in further ones end the stack.
 const MAX_MODULES: usize = 1 << 14;
@@ -30,6 +30,7 @@ static MODULES: [Published<Module>; MAX_MODULES] = [const { Published::new() }; 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 static UNLOADING: AtomicU32 = AtomicU32::new(0);
+static ARE_PINNED: AtomicBool = AtomicBool::new(false);
 
 pub struct Module {
     id: u16,
@@ -54,7 +55,17 @@ pub fn generation() -> Option<NonZeroU64> {
 /// In a forked child, no other thread is unloading, and every module is yet to be defined.
 pub fn after_fork() {
     UNLOADING.store(0, SeqCst);
+    ARE_PINNED.store(false, SeqCst);
     GENERATION.fetch_add(1, SeqCst);
+}
+
+/// For the helper, which reads the modules on other threads' stacks: `dlclose` waits until `work` is done. `None` if
+/// one is under way.
+pub(super) fn while_pinned<T>(work: impl FnOnce() -> T) -> Option<T> {
+    ARE_PINNED.store(true, SeqCst);
+    let result = generation().map(|_| work());
+    ARE_PINNED.store(false, SeqCst);
+    result
 }
 
 /// All modules found so far, by id from 1. One that is still being added is `None`.
@@ -182,10 +193,16 @@ impl Module {
         Frame::new(self.id, address.wrapping_sub(self.layout.bias))
     }
 
-    /// Only for a module that [`find`] has just returned for code on this thread's stack.
+    /// Only for a module that [`find`] has just returned for code on this thread's stack, or in [`while_pinned`].
     pub(super) fn rule_at(&self, address: u64) -> Rule {
         // SAFETY: the module was just found mapped, and code that a thread is running is not unloaded.
         unsafe { super::eh_frame::rule_at(&self.layout, address) }
+    }
+
+    /// The same holds for this.
+    pub(super) fn function_start(&self, address: u64) -> Option<u64> {
+        // SAFETY: as in `rule_at`.
+        unsafe { super::eh_frame::function_start(&self.layout, address) }
     }
 
     /// The kernel's library has no file: this is its image.
@@ -214,6 +231,10 @@ next_functions! {
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     UNLOADING.fetch_add(1, SeqCst);
+    // A child of a bare `fork` system call may have inherited the flag, and has no helper to clear it.
+    while ARE_PINNED.load(SeqCst) && recorder::own_image().is_some() {
+        let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
+    }
     let result = call_next!(dlclose(library));
     GENERATION.fetch_add(1, SeqCst);
     state::invalidate_caches();

@@ -3,7 +3,6 @@
 use super::stack_memory::StackMemory;
 use crate::arch::register::{COUNT, FRAME_POINTER, RESTORED, RETURN_ADDRESS, STACK_POINTER};
 use crate::arch::{self, RED_ZONE_BYTES};
-use crate::os::memory;
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 #[repr(u8)]
@@ -60,7 +59,7 @@ pub fn get(registers: &[u64; COUNT], register: u8) -> u64 {
 }
 
 #[inline(always)]
-fn set(registers: &mut [u64; COUNT], register: u8, value: u64) {
+pub fn set(registers: &mut [u64; COUNT], register: u8, value: u64) {
     if let Some(place) = registers.get_mut(usize::from(register)) {
         *place = value;
     }
@@ -120,10 +119,10 @@ fn guess(registers: &mut [u64; COUNT], stack: &mut StackMemory, was_interrupted:
     let (stack_pointer, frame_pointer) = (get(registers, STACK_POINTER), get(registers, FRAME_POINTER));
     let on_top = [stack_pointer, stack_pointer.wrapping_add(8)].into_iter().filter(|_| was_interrupted);
     let chained = frame_pointer.checked_add(8).filter(|_| frame_pointer >= stack_pointer);
-    let follows_call = |address: u64| memory::read(address.wrapping_sub(8)).is_some_and(arch::ends_in_call);
-    let (place, return_address) = on_top
-        .chain(chained)
-        .find_map(|place| Some((place, stack.word(place).filter(|&address| follows_call(address))?)))?;
+    let (place, return_address) = on_top.chain(chained).find_map(|place| {
+        let address = stack.word(place)?;
+        arch::ends_in_call(stack.bytes(address.wrapping_sub(8))?).then_some((place, address))
+    })?;
     if Some(place) == chained {
         set(registers, FRAME_POINTER, stack.word(frame_pointer)?);
     }

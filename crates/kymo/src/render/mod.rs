@@ -1,12 +1,14 @@
 //! Turns what the analysis found into text, JSON and CSV.
 
 mod columns;
+pub mod moment;
 mod mpi;
 mod source;
 mod summary;
 mod table;
 mod tree;
 
+pub use columns::printable;
 pub use source::{SourceMap, source};
 pub use summary::summary;
 pub use table::{Format, table};

@@ -1,0 +1,202 @@
+//! A job at one moment, and its tables.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::Deadlocks;
+use crate::ranks::Ranks;
+use crate::table::{Table, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Status {
+    Running,
+    Exited,
+    /// It is gone, and never called `exit`.
+    Killed,
+    /// It is on another host, and has written nothing of late.
+    Silent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Computing,
+    Mpi,
+    Blocked,
+    Paused,
+    Ended,
+    Unknown,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        ["running", "exited", "killed", "silent"][self as usize]
+    }
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        ["computing", "mpi", "blocked", "paused", "ended", "unknown"][self as usize]
+    }
+}
+
+#[derive(Default)]
+pub struct Wait {
+    pub waited_s: f64,
+    pub peers: Ranks,
+    /// Whom it waits for and why, or why it waits for no one. May be empty.
+    pub text: String,
+    pub is_stuck: bool,
+}
+
+pub struct ThreadNow {
+    pub number: u32,
+    pub state: State,
+    pub call: Option<String>,
+    /// Absent where the call's entry is not recorded.
+    pub wait: Option<Wait>,
+    /// The innermost.
+    pub function: Option<String>,
+    /// Sites, root first. Empty if it was never seen.
+    pub stack: Vec<String>,
+    pub age_s: Option<f64>,
+    /// If not, the stack is only where it was last seen.
+    pub is_current: bool,
+}
+
+pub struct Reading {
+    pub name: String,
+    pub value: f64,
+    /// For a counter that accumulates.
+    pub per_second: Option<f64>,
+}
+
+pub struct ProcessNow {
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub host: String,
+    pub program: String,
+    pub status: Status,
+    pub is_paused: bool,
+    /// Of its latest record.
+    pub age_s: f64,
+    /// In cores, between its last two accounts.
+    pub cpu: Option<f64>,
+    /// Empty once it has ended.
+    pub threads: Vec<ThreadNow>,
+    pub counters: Vec<Reading>,
+}
+
+/// Threads in the same state, with the same stack.
+pub type Group<'a> = Vec<(&'a ProcessNow, &'a ThreadNow)>;
+
+pub struct Moment {
+    /// If not, this is the job's last moment, and ages count back from that.
+    pub is_running: bool,
+    pub has_other_hosts: bool,
+    /// Every rank that is recorded, selected or not.
+    pub ranks: Ranks,
+    /// The selected ones, by rank.
+    pub processes: Vec<ProcessNow>,
+    /// Of the whole job, whatever is selected.
+    pub deadlocks: Deadlocks,
+    /// `function`, `self_s` and `total_s`, over the last [`super::WINDOW_S`].
+    pub functions: Table,
+    /// One sentence for each file or binary that could not be used.
+    pub problems: BTreeSet<String>,
+}
+
+impl ProcessNow {
+    /// The thread that says most of the process: one in MPI, else one that computes, else the first.
+    pub fn leading_thread(&self) -> Option<&ThreadNow> {
+        self.threads.iter().min_by_key(|thread| (thread.state != State::Mpi, thread.state != State::Computing))
+    }
+
+    pub fn state(&self) -> State {
+        match self.leading_thread() {
+            None => State::Ended,
+            Some(_) if self.is_paused => State::Paused,
+            Some(thread) => thread.state,
+        }
+    }
+
+    fn identity(&self) -> Vec<Value> {
+        vec![self.rank.into(), self.pid.into(), self.host.as_str().into(), self.status.name().into()]
+    }
+}
+
+const IDENTITY: [&str; 4] = ["rank", "pid", "host", "status"];
+const WAIT: [&str; 5] = ["call", "waited_s", "waits_for", "detail", "stuck"];
+
+fn wait_cells(thread: Option<&ThreadNow>) -> [Value; WAIT.len()] {
+    let wait = thread.and_then(|thread| thread.wait.as_ref());
+    [
+        thread.and_then(|thread| thread.call.clone()).into(),
+        Value::seconds(wait.map(|wait| wait.waited_s)),
+        wait.filter(|wait| wait.peers.count() > 0).map(|wait| wait.peers.list()).into(),
+        wait.filter(|wait| !wait.text.is_empty()).map(|wait| wait.text.as_str()).into(),
+        wait.is_some_and(|wait| wait.is_stuck).into(),
+    ]
+}
+
+impl Moment {
+    /// Those with a first thread or in MPI come first, each kind by its lowest rank.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups: IndexMap<_, Group> = IndexMap::new();
+        for (process, thread) in self.processes.iter().flat_map(|it| it.threads.iter().map(move |thread| (it, thread)))
+        {
+            let key = (process.rank.is_some(), process.status, thread.state, thread.is_current, &thread.stack);
+            groups.entry(key).or_default().push((process, thread));
+        }
+        let mut groups: Vec<Group> = groups.into_values().collect();
+        groups.sort_by_key(|group| !group.iter().any(|(_, thread)| thread.number == 0 || thread.state == State::Mpi));
+        groups
+    }
+
+    /// One row a thread, and one for each process that has ended.
+    pub fn stacks_table(&self) -> Table {
+        let place = ["cycle", "age_s", "current", "stack"];
+        let mut table = Table::new(&[&["group"], &IDENTITY[..], &["thread", "state"], &WAIT, &place].concat());
+        let cycles = (1u32..).zip(&self.deadlocks.cycles);
+        let cycles: IndexMap<u32, u32> =
+            cycles.flat_map(|(number, cycle)| cycle.iter().map(move |(rank, _)| (*rank, number))).collect();
+        let groups = self.groups();
+        let threads =
+            (1u32..).zip(&groups).flat_map(|(number, it)| it.iter().map(move |it| (Some(number), it.0, Some(it.1))));
+        let ended = self.processes.iter().filter(|it| it.threads.is_empty()).map(|process| (None, process, None));
+        for (group, process, thread) in threads.chain(ended) {
+            let mut row = [vec![group.into()], process.identity()].concat();
+            row.extend([thread.map(|it| it.number).into(), thread.map_or(State::Ended, |it| it.state).name().into()]);
+            row.extend(wait_cells(thread));
+            let cycle =
+                process.rank.filter(|_| thread.is_some_and(|it| it.wait.is_some())).and_then(|it| cycles.get(&it));
+            row.extend([
+                cycle.copied().into(),
+                Value::seconds(thread.and_then(|it| it.age_s)),
+                thread.map(|it| it.is_current).into(),
+                thread.filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(";")).into(),
+            ]);
+            table.push(row);
+        }
+        table
+    }
+
+    /// One row a process, with a column for each counter.
+    pub fn processes_table(&self) -> Table {
+        let counters: BTreeSet<&str> = self.processes.iter().flat_map(|it| &it.counters).map(|it| &*it.name).collect();
+        let fixed = [&IDENTITY[..], &["state"], &WAIT, &["function", "cpu", "age_s"]].concat();
+        let names: Vec<String> = counters.iter().map(|name| format!("counter:{name}")).collect();
+        let mut table = Table::new(&fixed.into_iter().chain(names.iter().map(String::as_str)).collect::<Vec<_>>());
+        for process in &self.processes {
+            let (mut row, thread) = (process.identity(), process.leading_thread());
+            row.push(process.state().name().into());
+            row.extend(wait_cells(thread));
+            let function = thread.filter(|it| it.is_current).and_then(|it| it.function.clone());
+            row.extend([function.into(), process.cpu.into(), Value::seconds(process.age_s)]);
+            let value = |name: &&str| process.counters.iter().find(|it| it.name == *name).map(|it| it.value).into();
+            row.extend(counters.iter().map::<Value, _>(value));
+            table.push(row);
+        }
+        table
+    }
+}

@@ -1,0 +1,148 @@
+//! What one rank has done in MPI so far, and the calls that its threads are in.
+
+use std::collections::BTreeMap;
+
+use kymo_format::chunk::Header;
+use kymo_format::fact::{Fact, MpiStart, Name};
+use kymo_format::mpi::{self, Call, Definitions, Envelope, Event};
+use kymo_format::sample::Frame;
+use rustc_hash::FxHashMap;
+
+/// Tags are told apart only modulo this, since some programs use a new one for each step.
+const TAG_CLASSES: i32 = 256;
+
+/// Messages between this rank and `peer`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Channel {
+    /// The id that all members share.
+    pub communicator: u64,
+    pub peer: u32,
+    pub tag_class: i32,
+}
+
+pub fn tag_class(tag: i32) -> i32 {
+    tag.rem_euclid(TAG_CLASSES)
+}
+
+pub struct OpenCall {
+    pub call: Call,
+    /// What it said before it could block.
+    pub events: Vec<Event>,
+    /// A run of failed polls, which may have ended unseen.
+    pub is_polling: bool,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub open: Option<OpenCall>,
+    pub is_throttled: bool,
+    pub last_tick: u64,
+    /// The chunk that was last taken: its sequence, bytes and events.
+    taken: Option<(u32, u32, usize)>,
+}
+
+#[derive(Default)]
+pub struct MpiState {
+    pub start: Option<MpiStart>,
+    pub is_finalizing: bool,
+    pub definitions: Definitions,
+    /// By id: the MPI function, and where it is called.
+    pub sites: FxHashMap<u32, (String, Frame)>,
+    /// By thread.
+    pub lanes: BTreeMap<u32, Lane>,
+    pub sent: FxHashMap<Channel, u64>,
+    pub received: FxHashMap<Channel, u64>,
+    /// By communicator's id: how many collectives it has entered.
+    pub collectives: FxHashMap<u64, u64>,
+    /// Whether some calls went unrecorded, so that the counts are too low.
+    pub has_gaps: bool,
+    pub last_tick: u64,
+    ids: FxHashMap<u32, u64>,
+}
+
+impl MpiState {
+    pub fn take_fact(&mut self, fact: &Fact) {
+        self.definitions.add(fact);
+        match fact {
+            Fact::MpiStart(start) => self.start = Some(*start),
+            Fact::MpiFinalize(_) => self.is_finalizing = true,
+            Fact::MpiCommunicator(it) => _ = self.ids.insert(it.number, it.id),
+            Fact::Name(name) if name.kind == Name::MPI_SITE => {
+                self.sites.insert(name.id, (String::from_utf8_lossy(name.text).into_owned(), name.frame));
+            }
+            Fact::ThreadEnd(end) => _ = self.lanes.remove(&end.thread),
+            _ => {}
+        }
+    }
+
+    /// Takes the events that no earlier copy of the chunk had.
+    pub fn take_chunk(&mut self, header: &Header, records: &[u8]) {
+        let mut lane = self.lanes.remove(&header.thread).unwrap_or_default();
+        let (sequence, length, known) = lane.taken.unwrap_or_default();
+        if (header.sequence, header.length) > (sequence, length) {
+            if header.sequence > sequence + u32::from(lane.taken.is_some()) {
+                (self.has_gaps, lane.open) = (true, None);
+            }
+            let (known, mut events) = (if header.sequence == sequence { known } else { 0 }, 0);
+            let decoded = mpi::decode(header.first_tick, records, |call, event| {
+                events += 1;
+                if events > known {
+                    self.take_event(&mut lane, call, event);
+                }
+            });
+            if decoded.is_err() {
+                (self.has_gaps, lane.open) = (true, None);
+            }
+            lane.taken = Some((header.sequence, header.length, events));
+            self.last_tick = self.last_tick.max(lane.last_tick);
+        }
+        self.lanes.insert(header.thread, lane);
+    }
+
+    fn take_event(&mut self, lane: &mut Lane, &call: &Call, event: Event) {
+        lane.last_tick = call.exited;
+        match event {
+            Event::Enter | Event::Polling => {
+                lane.open = Some(OpenCall { call, events: Vec::new(), is_polling: event == Event::Polling });
+            }
+            Event::Exit | Event::Polled { .. } => lane.open = None,
+            Event::Throttled { is_on } => (lane.open, lane.is_throttled, self.has_gaps) = (None, is_on, true),
+            Event::Awaits { .. } | Event::AwaitsCollective { .. } => {
+                lane.open.iter_mut().for_each(|open| open.events.push(event));
+            }
+            Event::Collective { collective, is_blocking } => {
+                if let Some(id) = self.id(collective.communicator) {
+                    let entered = self.collectives.entry(id).or_default();
+                    *entered = collective.ordinal.saturating_add(1).max(*entered);
+                }
+                lane.open.iter_mut().filter(|_| is_blocking).for_each(|open| open.events.push(event));
+            }
+            Event::Sent { message, .. } => {
+                self.channel(message.envelope).into_iter().for_each(|it| *self.sent.entry(it).or_default() += 1);
+            }
+            Event::Received { message, .. } => {
+                self.channel(message.envelope).into_iter().for_each(|it| *self.received.entry(it).or_default() += 1);
+            }
+            Event::SendCancelled { .. } => self.has_gaps = true,
+            _ => {}
+        }
+    }
+
+    /// The shared id of one of this rank's communicators.
+    pub fn id(&self, number: u32) -> Option<u64> {
+        self.ids.get(&number).copied()
+    }
+
+    pub fn channel(&self, Envelope { communicator, peer, tag }: Envelope) -> Option<Channel> {
+        Some(Channel { communicator: self.id(communicator)?, peer, tag_class: tag_class(tag) })
+    }
+
+    pub fn function(&self, call: &Call) -> &str {
+        self.sites.get(&call.site).map_or("an MPI call", |(function, _)| function)
+    }
+
+    /// The calls that have not returned.
+    pub fn blocking_calls(&self) -> impl Iterator<Item = &OpenCall> {
+        self.lanes.values().filter_map(|lane| lane.open.as_ref()).filter(|open| !open.is_polling)
+    }
+}
