@@ -33,8 +33,8 @@ fn follows_children() -> bool {
 }
 
 unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
-    // SAFETY: the program passes a valid environment.
     sources::handing_over(sources::Handover::Program, || {
+        // SAFETY: the program passes a valid environment.
         if follow { unsafe { environment::following(entries, next) } } else { next(entries) }
     })
 }

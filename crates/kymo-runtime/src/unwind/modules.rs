@@ -121,9 +121,11 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
         rest = after_newline.unwrap_or(after);
     }
     let (start, length) = (layout.build_id.start, layout.build_id.end - layout.build_id.start);
-    // SAFETY: the note lies in a loaded segment of a module whose code is on this thread's stack.
-    let build_id =
-        if length == 0 { &[] } else { unsafe { core::slice::from_raw_parts(start as *const u8, length as usize) } };
+    let build_id = match length {
+        0 => &[],
+        // SAFETY: the note lies in a loaded segment of a module whose code is on this thread's stack.
+        _ => unsafe { core::slice::from_raw_parts(start as *const u8, length as usize) },
+    };
     let mut module = Module { inode: mapping.inode, ..Module::new(layout, generation) };
     if mapping.inode == 0 {
         module.size = mapping.range.end - mapping.range.start;

@@ -5,7 +5,7 @@ use core::ops::{ControlFlow, Range};
 use kymo_format::sample::Frame;
 
 use super::cache::Cache;
-use super::modules::{self, Module};
+use super::modules;
 use super::rule::{self, Step};
 use super::stack_memory::StackMemory;
 use crate::arch::{self, register::RETURN_ADDRESS};
@@ -22,17 +22,6 @@ impl Sites {
     /// Takes the thread's `Identity::stack`. Without it, each page that a walk reads costs a system call.
     pub fn start(&mut self, own_stack: &Range<u64>) {
         self.own_stack = (own_stack.start, own_stack.end);
-    }
-
-    /// The innermost frame that is neither kymo's nor in a module that `skip` names.
-    #[inline(always)]
-    pub fn callers(&mut self, image: &Image, skip: impl Fn(&Module) -> bool) -> Option<Frame> {
-        let mut site = None;
-        self.walk(image, |frame| match modules::by_id(frame.module()).is_some_and(|it| it.is_runtime() || skip(it)) {
-            true => ControlFlow::Continue(()),
-            false => ControlFlow::Break(site = Some(frame)),
-        });
-        site
     }
 
     /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.

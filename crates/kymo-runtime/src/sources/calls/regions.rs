@@ -11,8 +11,8 @@ use crate::recorder::{self, counts, names, program_text, state};
 unsafe extern "C" fn __kymo_region_begin(name: *const c_char, length: c_long) {
     let Some(image) = recorder::image() else { return };
     // SAFETY: the program's own arguments.
-    let wanted =
-        Name { kind: Name::REGION, text: unsafe { program_text::name(image, name, length) }, ..Name::default() };
+    let text = unsafe { program_text::name(image, name, length) };
+    let wanted = Name { kind: Name::REGION, text, ..Name::default() };
     let done = thread::with(image, |hooks| hooks.calls.enter_named(image, names::intern(image, wanted)));
     if done.is_none() && state::current().is_recording() {
         counts::add_shared(image, wanted);
