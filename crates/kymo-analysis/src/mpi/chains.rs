@@ -39,8 +39,8 @@ pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
             }
             let new = largest(shares.drain().collect(), most);
             let old = std::mem::replace(&mut roots[index as usize], new);
-            let moved = |(old, new): (&(Option<u32>, f32), &(Option<u32>, f32))| (old.1 - new.1).abs() > SETTLED;
-            if old.is_empty() || old.iter().zip(&roots[index as usize]).any(moved) {
+            let moved = |old: f32, new: f32| (old - new).abs() > SETTLED;
+            if old.is_empty() || old.iter().zip(&roots[index as usize]).any(|(old, new)| moved(old.1, new.1)) {
                 changed_in[index as usize] = round + 1;
             }
         }

@@ -194,10 +194,10 @@ impl<'a> Tally<'a> {
             Event::OneSided { target, bytes, is_get } => {
                 self.send(if is_get { Traffic::Get } else { Traffic::Put }, Target::Rank(target), bytes);
             }
+            Event::Received { posted: Some(posted), .. }
+                if self.is_known(posted) && !self.selected.contains(&posted.tick) => {}
             Event::Received { message, posted: Some(posted) } if self.is_known(posted) => {
-                if self.selected.contains(&posted.tick) {
-                    add(&mut self.calls.entry(posted.site).or_default().bytes, message.bytes);
-                }
+                add(&mut self.calls.entry(posted.site).or_default().bytes, message.bytes);
             }
             Event::Received { message: Message { bytes, .. }, .. }
             | Event::Collected { bytes }
