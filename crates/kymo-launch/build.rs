@@ -9,7 +9,7 @@ use std::{env, fs};
 const SOURCES: [&str; 6] =
     ["Cargo.toml", "Cargo.lock", "crates/kymo-runtime", "crates/kymo-format", "crates/kymo-clock", "crates/kymo-api"];
 
-const STUBS: [&str; 3] = ["stubs/regions.c", "stubs/collector.c", "stubs/blocks.c"];
+const STUBS: [&str; 4] = ["stubs/regions.c", "stubs/counters.c", "stubs/collector.c", "stubs/blocks.c"];
 
 const API_FILES: [&str; 8] = [
     "include/kymo.h",

@@ -14,6 +14,7 @@ mod aggregate;
 mod analysis;
 mod calls;
 mod code;
+pub mod counters;
 mod filters;
 mod findings;
 mod job;

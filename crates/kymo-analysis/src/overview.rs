@@ -84,6 +84,7 @@ impl Analysis {
         overview.wall_s = (last_s - first_s).max(0.0);
         (overview.ranks, overview.system) = system.into_iter().unzip();
         overview.is_sampling_off = self.job.launches.iter().any(|it| it.settings.is_some_and(|it| it.rate_hz == 0));
+        overview.is_sampling_off &= overview.samples == 0;
         if let Some(busiest) = self.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
             overview.command = busiest.command();
             overview.blocked = blocked(busiest).filter(|_| !self.selection.limits_time());

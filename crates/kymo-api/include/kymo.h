@@ -1,9 +1,10 @@
-/* Regions, marks and timers. Build with `kymo config --cflags` and `kymo config --libs`.
+/* Regions, marks, counters and timers. Build with `kymo config --cflags` and `kymo config --libs`.
  * Without kymo the timer still works and the rest does nothing. */
 
 #ifndef KYMO_H
 #define KYMO_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -16,6 +17,19 @@ void kymo_region_end(const char *name);
 
 /* Labels this moment, with the process's CPU time and memory. */
 void kymo_mark(const char *label);
+
+/* A number that is captured each period, once the `user` backend is active. The same name gives the same counter, which
+ * is never null and never freed. Any thread may update it. It is a running total until it is set, and then a level. */
+typedef struct kymo_counter kymo_counter;
+kymo_counter *kymo_counter_new(const char *name, const char *unit);
+void kymo_counter_add(kymo_counter *counter, int64_t amount);
+void kymo_counter_set(kymo_counter *counter, double value);
+
+/* Replace or read, as one, what is captured. Names are comma-separated. No counters means all of the backends', and no
+ * backends those of the counters. The period is 1000 or more, or 0 to stop. 0 on success; on failure nothing changes.
+ * Getting fails if a list does not fit; 1024 and 64 bytes are enough. Pass null for what is not wanted. */
+int kymo_capture_set(uint32_t period_us, const char *counters, const char *backends);
+int kymo_capture_get(uint32_t *period_us, char *counters, size_t counters_size, char *backends, size_t backends_size);
 
 /* Both count from an arbitrary origin. */
 uint64_t kymo_timer_get_cycles(void);

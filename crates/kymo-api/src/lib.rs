@@ -1,4 +1,4 @@
-//! Regions, marks and timers for programs that kymo records. Without kymo the timer works and the rest does nothing.
+//! Regions, marks, counters and timers for programs that kymo records. Without kymo the timer works and the rest does nothing.
 //!
 //! ```
 //! let start = kymo_api::timer::microseconds();
@@ -14,12 +14,14 @@
 
 #![no_std]
 
+mod counters;
 #[allow(unsafe_code)]
 mod ffi;
 pub mod timer;
 
 use core::marker::PhantomData;
 
+pub use counters::{Capture, Counter, Refused};
 use ffi::runtime::{MARK, REGION_BEGIN, REGION_END};
 
 /// A named stretch of one thread's time, which ends when this is dropped.

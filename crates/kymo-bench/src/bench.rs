@@ -47,6 +47,11 @@ impl Bench {
         Ok(output)
     }
 
+    /// The flags that build a C program against kymo's API.
+    pub fn api_flags(&self) -> Result<String> {
+        Ok(self.run(&[&self.kymo, "config", "--cflags", "--libs"])?.stdout)
+    }
+
     pub fn under_kymo<'a>(&'a self, options: &[&'a str], program: &[&'a str]) -> Vec<&'a str> {
         [&[&self.kymo, "run", "-q", "-o", EXPERIMENT], options, &["--"], program].concat()
     }

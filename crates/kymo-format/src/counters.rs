@@ -87,6 +87,35 @@ built_in! {
     33 MPI_BYTES: Mpi "mpi.bytes" "bytes" true "Bytes sent and received through MPI";
 }
 
+/// What the kernel calls a counter of the `perf` backend.
+pub struct PerfEvent {
+    pub id: u32,
+    /// Its `type`: 0 for the processor's events, and 1 for the kernel's own.
+    pub kind: u32,
+    pub config: u64,
+}
+
+pub const PERF_EVENTS: [PerfEvent; 6] = [
+    PerfEvent { id: CYCLES, kind: 0, config: 0 },
+    PerfEvent { id: INSTRUCTIONS, kind: 0, config: 1 },
+    PerfEvent { id: CACHE_MISSES, kind: 0, config: 3 },
+    PerfEvent { id: BRANCH_MISSES, kind: 0, config: 5 },
+    PerfEvent { id: TASK_CLOCK, kind: 1, config: 1 },
+    PerfEvent { id: PAGE_FAULTS, kind: 1, config: 2 },
+];
+
+/// Why a perf event did not open, from Linux's error number.
+pub fn perf_refusal(errno: i32) -> &'static str {
+    match errno {
+        2 | 19 | 95 => "this processor, or this virtual machine, has no such counter",
+        1 | 13 => "perf events are not permitted here; see `kymo doctor`",
+        38 => "this kernel has no perf events",
+        23 | 24 => "the program's threads need more descriptors than `ulimit -n` allows",
+        11 => "threads were made faster than events could be opened; select it from the start",
+        _ => "the kernel refused the perf event",
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
     Integer(i64),

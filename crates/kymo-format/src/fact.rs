@@ -322,6 +322,13 @@ facts! {
         counters: &'a [u8],
     }
 
+    /// The program called `kymo_capture_set` in vain.
+    42 => CaptureRefused<'a> {
+        /// One of the constants of this type.
+        cause: u32,
+        name: &'a [u8],
+    }
+
     /// The cores that a thread may run on: bit N of the bytes for core N. The last one stands.
     30 => Affinity<'a> {
         thread: u32,
@@ -410,6 +417,13 @@ impl Asleep<'_> {
     pub fn stack(&self) -> impl Iterator<Item = Frame> {
         self.frames.as_chunks::<8>().0.iter().map(|&bytes| zerocopy::transmute!(bytes))
     }
+}
+
+impl CaptureRefused<'_> {
+    pub const UNKNOWN_COUNTER: u32 = 1;
+    pub const UNKNOWN_BACKEND: u32 = 2;
+    pub const TOO_MANY_NAMES: u32 = 3;
+    pub const SHORT_PERIOD: u32 = 4;
 }
 
 impl Mark<'_> {

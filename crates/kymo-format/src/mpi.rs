@@ -241,4 +241,15 @@ pub enum Event {
 
 impl Event {
     pub const MAX_AWAITED: usize = 32;
+
+    /// What it sends or receives. A contribution to a collective is this much for each of its targets.
+    #[inline(always)]
+    pub fn bytes(&self) -> u64 {
+        match *self {
+            Self::Sent { message, .. } | Self::Received { message, .. } => message.bytes,
+            Self::Contributed { bytes, .. } | Self::Collected { bytes } => bytes,
+            Self::OneSided { bytes, .. } | Self::File { bytes, .. } => bytes,
+            _ => 0,
+        }
+    }
 }

@@ -71,6 +71,13 @@ pub fn check_machine() -> Vec<Check> {
     checks
 }
 
+/// Why this machine cannot read a built-in counter, if it cannot.
+pub fn why_unavailable(counter: u32) -> Option<&'static str> {
+    let event = kymo_format::counters::PERF_EVENTS.iter().find(|event| event.id == counter)?;
+    let error = probe::perf_event(event.kind, event.config, 0).err()?;
+    Some(kymo_format::counters::perf_refusal(error.raw_os_error().unwrap_or(0)))
+}
+
 fn perf_events() -> Check {
     const NAME: &str = "perf events";
     /// The highest level at which an ordinary user may sample their own code.

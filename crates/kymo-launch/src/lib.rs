@@ -26,7 +26,7 @@ mod program;
 mod record;
 mod relay;
 
-pub use checks::{Check, Status, check_machine};
+pub use checks::{Check, Status, check_machine, why_unavailable};
 pub use error::{Error, OWN_FAILURE};
 pub use exclusions::FindExcluded;
 pub use kit::{FortranCompiler, Kit, KitError};

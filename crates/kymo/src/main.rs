@@ -2,7 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+mod capture_options;
 mod config;
+mod counters;
+mod ctl;
 mod doctor;
 mod render;
 mod report;
@@ -33,13 +36,17 @@ struct Command {
 #[derive(Subcommand)]
 enum Verb {
     /// Record a program, then print a summary on standard error
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Print an experiment's summary, or one of its tables
     Report(report::Args),
     /// Watch a running job: hot functions, and each rank's state and counters
     Top(top::Args),
     /// Print where every rank is now and whom it waits for, and name a deadlock
     Stacks(stacks::Args),
+    /// Steer a running job: pause, resume, mark, stop, or change its settings
+    Ctl(ctl::Args),
+    /// List the counters that can be captured
+    Counters(counters::Args),
     /// Print the flags for programs that call the API, or install its files
     Config(config::Args),
     /// Show what works on this machine, and how to mend what does not
@@ -49,10 +56,12 @@ enum Verb {
 fn main() -> ExitCode {
     let outcome = match Command::try_parse().map(|command| command.verb) {
         Err(error) => return refuse_usage(&error),
-        Ok(Verb::Run(args)) => return run::run(args),
+        Ok(Verb::Run(args)) => return run::run(*args),
         Ok(Verb::Report(args)) => report::run(args),
         Ok(Verb::Top(args)) => top::run(args),
         Ok(Verb::Stacks(args)) => stacks::run(args),
+        Ok(Verb::Ctl(args)) => ctl::run(args),
+        Ok(Verb::Counters(args)) => counters::run(args),
         Ok(Verb::Config(args)) => config::run(args),
         Ok(Verb::Doctor(args)) => doctor::run(args),
     };

@@ -10,10 +10,12 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use kymo_clock::Component;
+use kymo_format::capture::Capture;
 use kymo_format::filters::Filters;
 use kymo_format::settings::Settings;
 use kymo_launch::{Message, Request};
 
+use crate::capture_options::CaptureOptions;
 use crate::units::Window;
 use crate::{complain, report, units};
 
@@ -48,7 +50,7 @@ pub struct Args {
     /// Bytes a process, past which samples and events are only counted [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, allow_negative_numbers = true)]
     max_size: Option<u64>,
-    /// Start paused, until the program or a signal resumes the recording
+    /// Start paused, until the program, a signal or `kymo ctl` resumes the recording
     #[arg(long)]
     paused: bool,
     /// A signal that pauses and resumes the recording, such as USR1
@@ -72,6 +74,8 @@ pub struct Args {
     /// Record calls, bytes and time by file
     #[arg(long)]
     io: bool,
+    #[command(flatten)]
+    capture: CaptureOptions,
     /// The program to record, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -88,8 +92,15 @@ enum Sampler {
 }
 
 /// Returns only if the program could not be started.
-pub fn run(args: Args) -> ExitCode {
-    let request = args.into_request();
+pub fn run(mut args: Args) -> ExitCode {
+    args.capture.period = args.capture.period.or(args.gprofng.capture_period_us());
+    let request = match args.capture.at_launch() {
+        Ok(capture) => args.into_request(capture),
+        Err(cause) => {
+            complain(cause);
+            return ExitCode::from(kymo_launch::OWN_FAILURE);
+        }
+    };
     if request.settings.toggle_signal != 0 && request.settings.toggle_signal == request.settings.mark_signal {
         complain("one signal cannot both pause the recording and take a mark; give -l another");
         return ExitCode::from(kymo_launch::OWN_FAILURE);
@@ -100,10 +111,10 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 impl Args {
-    fn into_request(mut self) -> Request {
+    fn into_request(mut self, capture: Capture) -> Request {
         self.window = self.window.or(self.gprofng.duration);
         let mut request = Request {
-            settings: self.settings(),
+            settings: self.settings(capture),
             command: self.command,
             output: self.output,
             force: self.force,
@@ -115,8 +126,8 @@ impl Args {
         request
     }
 
-    fn settings(&self) -> Settings {
-        let mut settings = Settings { rate_hz: self.rate, ..Settings::default() };
+    fn settings(&self, capture: Capture) -> Settings {
+        let mut settings = Settings { rate_hz: self.rate, capture, ..Settings::default() };
         settings.max_size = self.max_size.unwrap_or(settings.max_size);
         settings.budget_ppm = self.budget.unwrap_or(settings.budget_ppm);
         settings.toggle_signal = self.signal.unwrap_or_default();

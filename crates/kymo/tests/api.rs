@@ -79,6 +79,8 @@ fn the_rust_crate_works_beside_the_c_stubs() {
     let mut cargo = scratch.command_line(&[env!("CARGO"), "rustc", "--offline", "--target-dir", "target", "--"]);
     cargo.args(scratch.config_flags(&["--libs"])).succeed();
     assert_nested(&scratch, "target/debug/nested");
+    let counters = scratch.profile().table("counters");
+    assert_eq!(["steps", "level"].map(|name| counters.named(name).number("value")), [3.0, 0.5]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ const LEAST_MISSED_SHARE: f64 = 0.1;
 const LEAST_MISSED_S: f64 = 0.1;
 /// At a low rate, so few samples are missed by chance.
 const LEAST_MISSED_PERIODS: f64 = 10.0;
+/// So few processes cannot burden a file system by each opening the control file.
+const MOST_HARMLESS_POLLERS: usize = 64;
 const UNRECORDABLE: &str = "a static or setuid program cannot be recorded";
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
@@ -34,6 +36,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(losses(analysis));
     texts.extend(notices(analysis));
     texts.extend(missed_by_sampling(analysis));
+    texts.extend(super::counters::gaps(analysis));
     texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));
     texts.extend(first_few(analysis.counted_code.problems.iter(), "gaps are in the line counts"));
     texts.extend(incomplete_stacks(analysis));
@@ -131,8 +134,12 @@ fn losses(analysis: &Analysis) -> Vec<String> {
 
 fn notices(analysis: &Analysis) -> Vec<String> {
     let mut by_notice: BTreeMap<(u32, u32), Vec<&Process>> = BTreeMap::new();
+    let is_harmless = |notice: &&Notice| match notice.kind {
+        Notice::RELAY_REFUSED => analysis.job.processes.len() <= MOST_HARMLESS_POLLERS,
+        kind => kind == Notice::PERF_REFUSED,
+    };
     for process in analysis.selected() {
-        for notice in process.recorded.notices.iter().filter(|notice| notice.kind != Notice::PERF_REFUSED) {
+        for notice in process.recorded.notices.iter().filter(|notice| !is_harmless(notice)) {
             by_notice.entry((notice.kind, notice.errno)).or_default().push(process);
         }
     }
@@ -144,6 +151,11 @@ fn notices(analysis: &Analysis) -> Vec<String> {
             Notice::MAPPING_REFUSED => format!("The file system refused a shared mapping to {who}{why}. {unmapped}"),
             Notice::MAPPING_SLOW => format!("The file system was slow to reserve space for {who}{why}. {unmapped}"),
             Notice::TIMER_REFUSED => format!("Some threads of {who} got no timer, and were not sampled{why}."),
+            Notice::MARKS_MISSED => format!("Some marks from `kymo ctl` never reached {who}, which was suspended."),
+            Notice::RELAY_REFUSED => {
+                format!("/dev/shm was of no use to {who}{why}. Each opened the control file twice a second.")
+            }
+            Notice::TOO_MANY_COUNTERS => format!("Only the first 1000 counters of {who} were kept; make fewer."),
             Notice::SIGNAL_HELD => {
                 format!("Sampling stopped in {who} while the program kept a SIGURG of its own blocked.")
             }
@@ -166,6 +178,7 @@ fn notices(analysis: &Analysis) -> Vec<String> {
 fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
     let missed = |process: &Process| {
         let period_s = analysis.job.period_s(process).filter(|_| process.recorded.losses.samples == 0)?;
+        (!analysis.job.is_partly_sampled(process)).then_some(())?;
         let user_s = process.cpu.user_s - process.startup.user_s;
         // The most that a pause can explain, since nothing tells how busy the threads were during it.
         let paused_s = process.paused_s(TimeRange::ALL) * process.threads().len() as f64;

@@ -1,6 +1,7 @@
 //! What the summary says in sentences. One module a kind, and a line in [`KINDS`].
 
 mod busy_machine;
+mod counters;
 mod heap;
 mod hooks;
 mod incomplete_data;

@@ -3,6 +3,7 @@
 mod alignment;
 mod binaries;
 mod call_chunks;
+mod captures;
 mod following;
 mod generated;
 mod launchers;
@@ -127,6 +128,13 @@ impl Job {
     /// The time between samples, unless sampling was off or the settings are lost.
     pub fn period_s(&self, process: &Process) -> Option<f64> {
         Some(self.launches[process.recorded.launch].settings?.period_ns()? as f64 / 1e9)
+    }
+
+    /// Whether its rate was 0 at one time and not at another.
+    pub fn is_partly_sampled(&self, process: &Process) -> bool {
+        let at_launch = self.launches[process.recorded.launch].settings.as_ref().map(|settings| settings.rate_hz);
+        let rates = || process.recorded.captures.rates_hz.iter().chain(&at_launch);
+        rates().any(|&rate| rate == 0) && rates().any(|&rate| rate > 0)
     }
 
     fn link(&mut self, images: &[Recorded]) -> Vec<Links> {

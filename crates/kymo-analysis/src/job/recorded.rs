@@ -9,6 +9,7 @@ use kymo_format::read::{Image, ImageFiles, Launch};
 
 use super::binaries::{Binaries, Instruction, Modules};
 use super::call_chunks::CallChunks;
+use super::captures::Captures;
 use super::generated::Generated;
 use super::liveness;
 use super::marks::RecordedMark;
@@ -67,6 +68,7 @@ pub struct Recorded {
     /// By thread, the cores that it may run on: a bit for each.
     pub affinities: BTreeMap<u32, Vec<u8>>,
     pub calls: CallChunks,
+    pub captures: Captures,
     pub mpi: MpiFacts,
     /// In the order of time.
     pub usages: Vec<Usage>,
@@ -92,7 +94,8 @@ impl Recorded {
         let mut mpi = MpiFacts::default();
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
         let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
-        let image = Image::open(files, |fact| match fact {
+        let mut captures = Captures::default();
+        let image = Image::open(files, |fact| match captures.note(fact) {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
             Fact::ClockPair(pair) => pairs.push(pair),
             Fact::Usage(usage) => usages.push(usage),
@@ -150,6 +153,7 @@ impl Recorded {
             (identity.rank, identity.ranks) = (start.rank, start.ranks);
         }
         let losses = image.losses;
+        captures.index(&image);
         mpi.keep(image);
         Self {
             files: files.clone(),
@@ -165,6 +169,7 @@ impl Recorded {
             openmp,
             affinities,
             calls,
+            captures,
             usages,
             threads,
             exit,

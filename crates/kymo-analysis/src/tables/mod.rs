@@ -1,5 +1,6 @@
 //! One module a table. A line in [`TableKind::ALL`] puts it in every output.
 
+mod counters;
 mod critical_path;
 mod efficiency;
 mod findings;
@@ -35,6 +36,7 @@ impl TableKind {
         Self { name: "lines", build: lines::build },
         Self::REGIONS,
         Self { name: "marks", build: marks::build },
+        Self { name: "counters", build: counters::build },
         Self { name: "mpi", build: mpi::build },
         Self { name: "messages", build: messages::build },
         Self { name: "message_sizes", build: message_sizes::build },

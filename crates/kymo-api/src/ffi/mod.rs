@@ -2,5 +2,6 @@
 
 #[cfg(kymo_stubs)]
 mod c_timer;
+pub mod counters;
 pub mod runtime;
 pub mod shared_clock;

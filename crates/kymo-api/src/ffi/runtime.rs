@@ -5,27 +5,42 @@ use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 type TakesName = unsafe extern "C" fn(name: *const c_char, length: c_long);
 
+const ABSENT: *mut c_void = core::ptr::without_provenance_mut(1);
+
 pub static REGION_BEGIN: Entry = Entry::new(c"__kymo_region_begin");
 pub static REGION_END: Entry = Entry::new(c"__kymo_region_end");
 pub static MARK: Entry = Entry::new(c"__kymo_mark");
 
 pub struct Entry {
     symbol: &'static CStr,
-    /// Null until looked up, then a [`TakesName`].
+    /// Null until looked up, then the function or [`ABSENT`].
     function: AtomicPtr<c_void>,
 }
 
 impl Entry {
-    const fn new(symbol: &'static CStr) -> Self {
+    pub const fn new(symbol: &'static CStr) -> Self {
         Self { symbol, function: AtomicPtr::new(core::ptr::null_mut()) }
     }
 
+    /// For a function that takes just a name.
     #[inline]
     pub fn call(&self, name: &str) {
+        // SAFETY: the function is a `TakesName`, which reads only the bytes that it is given.
+        unsafe {
+            self.function::<TakesName>().into_iter().for_each(|it| it(name.as_ptr().cast(), name.len() as c_long))
+        }
+    }
+
+    /// `None` without kymo.
+    ///
+    /// # Safety
+    /// `F` must be the type of a pointer to this function.
+    #[inline]
+    pub unsafe fn function<F>(&self) -> Option<F> {
         let known = self.function.load(Relaxed);
         let function = if known.is_null() { self.look_up() } else { known };
-        // SAFETY: the pointer is a `TakesName`, which reads only the bytes that it is given.
-        unsafe { core::mem::transmute::<*mut c_void, TakesName>(function)(name.as_ptr().cast(), name.len() as c_long) }
+        // SAFETY: the caller's promise.
+        (function != ABSENT).then(|| unsafe { core::mem::transmute_copy(&function) })
     }
 
     #[cold]
@@ -35,11 +50,9 @@ impl Entry {
         if function.is_null() {
             // SAFETY: this only clears the error, which is not the program's.
             unsafe { libc::dlerror() };
-            function = ignore as TakesName as *mut c_void;
+            function = ABSENT;
         }
         self.function.store(function, Relaxed);
         function
     }
 }
-
-extern "C" fn ignore(_: *const c_char, _: c_long) {}

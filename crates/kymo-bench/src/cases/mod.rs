@@ -1,6 +1,7 @@
 //! One module a case.
 
 mod calls;
+mod counters;
 mod heap;
 mod matching;
 mod memory;
@@ -26,6 +27,8 @@ pub enum Case {
     Memory,
     /// Function hooks, against the floor and uftrace
     Calls,
+    /// Updating a user counter, and capturing counters often
+    Counters,
     /// How much LAMMPS and Quantum ESPRESSO slow down
     Overhead,
     /// Latency added to a message, against EZTrace
@@ -43,6 +46,7 @@ impl Case {
             Self::Startup => startup::measure(bench),
             Self::Memory => memory::measure(bench),
             Self::Calls => calls::measure(bench),
+            Self::Counters => counters::measure(bench),
             Self::Overhead => overhead::measure(bench),
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),

@@ -70,12 +70,12 @@ pub fn running(experiment: &Experiment) -> Vec<Listener> {
 }
 
 pub fn wait(listeners: &mut [Listener], sequence: u64, patience: Duration) {
-    let deadline = Instant::now() + patience;
+    let started = Instant::now();
     loop {
         let is_silent = |listener: &Listener| listener.process.answer == Answer::Silent;
         listeners.iter_mut().filter(|listener| is_silent(listener)).for_each(|listener| listener.look(sequence));
         let silent = listeners.iter().filter(|listener| is_silent(listener)).count() as u32;
-        let left = deadline.saturating_duration_since(Instant::now());
+        let left = patience.saturating_sub(started.elapsed());
         if silent == 0 || left.is_zero() {
             return;
         }

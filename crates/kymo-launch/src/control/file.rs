@@ -191,8 +191,8 @@ mod tests {
         let experiment = &Experiment::open(directory.path()).unwrap();
         std::thread::scope(|scope| {
             for writer in 0..8 {
-                let mark = move |number| post(experiment, &Action::Mark(vec![writer, number])).unwrap();
-                scope.spawn(move || (0..10).map(mark).count());
+                let mark = move |number| drop(post(experiment, &Action::Mark(vec![writer, number])).unwrap());
+                scope.spawn(move || (0..10).for_each(mark));
             }
         });
         let file = fs::read(experiment.run_directory.join(layout::CONTROL)).unwrap();

@@ -23,25 +23,29 @@ struct PerfAttributes {
 
 pub fn perf_cpu_clock() -> io::Result<()> {
     const SOFTWARE: u32 = 1;
+    shared_mapping(perf_event(SOFTWARE, 0, 1_000_000)?, rustix::param::page_size())
+}
+
+pub fn perf_event(kind: u32, config: u64, sample_period: u64) -> io::Result<OwnedFd> {
     const DISABLED: u64 = 1;
     const EXCLUDE_KERNEL: u64 = 1 << 5;
     const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
     let attributes = PerfAttributes {
-        kind: SOFTWARE,
+        kind,
         size: size_of::<PerfAttributes>() as u32,
-        sample_period: 1_000_000,
+        config,
+        sample_period,
         flags: DISABLED | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
         ..PerfAttributes::default()
     };
     let (this_thread, any_core, no_group, no_flags) = (0i64, -1i64, -1i64, 0i64);
     // SAFETY: the attributes are as long as they say, and a descriptor that comes back has no other owner.
-    let event = unsafe {
+    unsafe {
         match libc::syscall(libc::SYS_perf_event_open, &attributes, this_thread, any_core, no_group, no_flags) {
-            ..0 => return Err(io::Error::last_os_error()),
-            descriptor => OwnedFd::from_raw_fd(descriptor as i32),
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(OwnedFd::from_raw_fd(descriptor as i32)),
         }
-    };
-    shared_mapping(&event, rustix::param::page_size())
+    }
 }
 
 pub fn thread_cpu_timer() -> io::Result<()> {

@@ -43,6 +43,13 @@ pub fn current_registers() -> [u64; register::COUNT] {
     registers
 }
 
+/// Adds to a word that only this thread adds to. It is one instruction, so a signal handler may add to it too.
+#[inline(always)]
+pub fn add_unlocked(word: &core::sync::atomic::AtomicU64, amount: u64) {
+    // SAFETY: the word is aligned, so other threads read either its old value or its new one.
+    unsafe { asm!("add [{}], {}", in(reg) word.as_ptr(), in(reg) amount, options(nostack)) };
+}
+
 /// The stack pointer that a `jmp_buf` restores. glibc stores it rotated and xored with the thread's pointer guard.
 ///
 /// # Safety

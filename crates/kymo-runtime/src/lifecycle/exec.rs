@@ -46,6 +46,7 @@ unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entri
         // SAFETY: the program passes a C string. An unreadable one is for the kernel to refuse.
         let path = if os::memory::is_readable(path as u64) { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
+        exit::tell_sources(image);
         image.live.copy_private_slots(image);
         exit::write_totals(image, Report::All, Some(Exec { tick: image.now(), failed: false, path }.into()));
     }

@@ -38,11 +38,18 @@ pub fn write_totals(image: &Image, report: Report, last: Option<Fact>) {
     last.into_iter().for_each(|fact| _ = batch.add(fact));
 }
 
+/// Before an exit or an exec.
+pub fn tell_sources(image: &'static Image) {
+    crate::sources::ALL.iter().for_each(|source| source.end_image(image));
+}
+
 fn finish(status: c_int) {
+    recorder::own_image().filter(|image| !image.has_ended()).into_iter().for_each(tell_sources);
     if let Some(image) = recorder::own_image().filter(|image| image.end()) {
         let all_stored =
             image.live.copy_all_slots(image, |header, records, cause| lane::count_lost(image, header, records, cause));
         write_totals(image, Report::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
+        super::relay::remove(image);
         if all_stored {
             image.live.remove();
         }

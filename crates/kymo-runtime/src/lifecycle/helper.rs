@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::{archive, exit};
+use super::{archive, control, exit};
 use crate::os::{self, file, memory, text};
 use crate::recorder::threads::Report;
 use crate::recorder::{self, Image, chores};
@@ -76,13 +76,14 @@ extern "C" fn run(image: *mut c_void) -> c_int {
     }
     let _ = rustix::thread::set_name(c"kymo-helper");
     image.stream.set_helper(os::tid());
-    let mut archived = 0;
+    let (mut archived, mut watch) = (0, control::Watch::new(image));
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
     while !MUST_STOP.load(SeqCst) {
         let mut sleep_ns = u64::MAX;
         if !image.has_ended() {
-            sleep_ns = sources::ALL.iter().filter_map(|source| source.do_chores(image)).min().unwrap_or(sleep_ns);
+            sleep_ns = watch.look_if_due(image);
+            sleep_ns = sources::ALL.iter().filter_map(|source| source.do_chores(image)).fold(sleep_ns, u64::min);
             archive::copy_new_modules(image, &mut archived);
         }
         chores::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));

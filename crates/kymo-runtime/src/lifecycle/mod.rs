@@ -2,11 +2,13 @@
 
 mod archive;
 mod children;
+mod control;
 mod credentials;
 mod environment;
 mod exec;
 mod exit;
 mod helper;
+mod relay;
 mod sanitizers;
 mod start;
 mod thread_creation;

@@ -10,12 +10,12 @@ use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
 
 use super::environment::{self, Entries};
-use super::{children, exec, exit, helper, sanitizers, threads};
+use super::{children, control, exec, exit, helper, relay, sanitizers, threads};
 use crate::os::published::Published;
 use crate::os::text::{self, PATH_BYTES, Text};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{self, Image, counts, names, state};
+use crate::recorder::{self, Image, counts, names, state, steering};
 use crate::unwind::modules;
 use crate::{arch, sources};
 
@@ -74,6 +74,7 @@ unsafe fn start(entries: Entries) -> Option<()> {
         ..Start::default()
     }));
     threads::prepare();
+    steering::replace(|_| (&settings).into());
     begin_image(inherited.launch_directory, settings, clock, 0)?;
     exit::register();
     // SAFETY: the handler stays loaded, and does only what is safe after a fork.
@@ -105,6 +106,7 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     state::write_if_paused(image);
     recorder::publish(Some(image));
     sources::ALL.iter().for_each(|source| source.start_image(image));
+    control::inherit(image);
     helper::start(image);
     // A second pair at once, so that the ticks of a process that is killed early can still be converted.
     Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
@@ -133,6 +135,8 @@ unsafe extern "C" fn in_forked_child() {
         parent.stream.close();
         modules::after_fork();
         helper::forget();
+        relay::forget();
+        steering::forget_writers();
         if !parent.settings.has(Settings::NO_FOLLOW) && !parent.has_ended() && !state::current().is_stopped() {
             begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
         }

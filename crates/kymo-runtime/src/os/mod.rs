@@ -7,6 +7,7 @@ pub mod file;
 pub mod list;
 pub mod map;
 pub mod memory;
+pub mod perf;
 pub mod pool;
 pub mod published;
 pub mod signal;

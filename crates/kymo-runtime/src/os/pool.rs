@@ -60,6 +60,11 @@ impl<T: Zeroed + 'static> Pool<T> {
         self.nodes().filter(|node| node.in_use.load(Acquire)).map(|node| &node.value)
     }
 
+    /// The same, with those that were given back.
+    pub fn all(&self) -> impl Iterator<Item = &'static T> + use<T> {
+        self.nodes().map(|node| &node.value)
+    }
+
     /// For a forked child, where the owners no longer exist.
     pub fn forget_all(&self) {
         self.head.store(core::ptr::null_mut(), Release);

@@ -4,6 +4,10 @@ pub struct Usage {
     pub user_ns: u64,
     pub system_ns: u64,
     pub max_rss_bytes: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
 }
 
 /// `who` is `RUSAGE_SELF` or `RUSAGE_THREAD`.
@@ -19,5 +23,9 @@ pub fn of(who: i32) -> Usage {
         user_ns: nanoseconds(usage.ru_utime),
         system_ns: nanoseconds(usage.ru_stime),
         max_rss_bytes: usage.ru_maxrss as u64 * 1024,
+        minor_faults: usage.ru_minflt as u64,
+        major_faults: usage.ru_majflt as u64,
+        voluntary_switches: usage.ru_nvcsw as u64,
+        involuntary_switches: usage.ru_nivcsw as u64,
     }
 }

@@ -71,6 +71,6 @@ impl<const BYTES: usize> Drop for Batch<'_, BYTES> {
 }
 
 pub fn usage(image: &Image) -> Usage {
-    let os::usage::Usage { user_ns, system_ns, max_rss_bytes } = os::usage::of(libc::RUSAGE_SELF);
+    let os::usage::Usage { user_ns, system_ns, max_rss_bytes, .. } = os::usage::of(libc::RUSAGE_SELF);
     Usage { tick: image.now(), user_ns, system_ns, max_rss_bytes }
 }

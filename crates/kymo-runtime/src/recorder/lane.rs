@@ -84,6 +84,7 @@ pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) 
     let (loss, count) = match header.kind {
         Kind::SAMPLES => (Loss::Samples, sample::count(records)),
         Kind::CALLS => (Loss::Events, calls::count(records)),
+        Kind::COUNTERS => (Loss::Events, kymo_format::counters::count(records)),
         Kind::MPI => (Loss::Events, kymo_format::mpi::count(records)),
         Kind::OPENMP => (Loss::Events, kymo_format::openmp::count(records)),
         _ => (Loss::Events, counts::decode(0, records).map(|(_, count)| count).sum()),

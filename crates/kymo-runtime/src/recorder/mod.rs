@@ -9,8 +9,10 @@ pub mod names;
 pub mod program_text;
 pub mod slots;
 pub mod state;
+pub mod steering;
 pub mod stream;
 pub mod threads;
+pub mod totals;
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};

@@ -12,7 +12,10 @@ use super::stream::Cause;
 
 const PAUSED: u64 = 1;
 const STOPPED: u64 = 2;
-const ONE_EPOCH: u64 = 4;
+const ONE_SLOT: u64 = 4;
+/// Places for the snapshots of `steering`.
+pub const SLOTS: usize = 64;
+const ONE_EPOCH: u64 = ONE_SLOT * SLOTS as u64;
 
 /// On a cache line of its own, since every thread reads it all the time.
 #[repr(align(64))]
@@ -36,6 +39,11 @@ impl State {
     pub fn is_stopped(self) -> bool {
         self.0 & STOPPED != 0
     }
+
+    /// Where `steering` has the rest of the settings.
+    pub fn slot(self) -> usize {
+        (self.0 / ONE_SLOT) as usize % SLOTS
+    }
 }
 
 #[inline(always)]
@@ -46,6 +54,12 @@ pub fn current() -> State {
 /// Makes every hook check what it has cached.
 pub fn invalidate_caches() {
     STATE.0.fetch_add(ONE_EPOCH, Relaxed);
+}
+
+/// False if the state is no longer `old`.
+pub fn replace_slot(old: State, slot: usize) -> bool {
+    let new = old.0 + ONE_EPOCH - old.slot() as u64 * ONE_SLOT + slot as u64 * ONE_SLOT;
+    STATE.0.compare_exchange(old.0, new, core::sync::atomic::Ordering::SeqCst, Relaxed).is_ok()
 }
 
 #[derive(Clone, Copy)]

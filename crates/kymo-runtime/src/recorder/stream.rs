@@ -33,6 +33,7 @@ pub struct Stream {
     /// The helper thread has a descriptor table of its own, and so its own descriptor.
     helper: (AtomicU32, AtomicI32),
     bytes: AtomicU64,
+    bytes_from_program_threads: AtomicU64,
 }
 
 impl Stream {
@@ -45,6 +46,7 @@ impl Stream {
             descriptor: AtomicI32::new(file.into_raw_fd()),
             helper: (AtomicU32::new(0), AtomicI32::new(-1)),
             bytes: AtomicU64::new(0),
+            bytes_from_program_threads: AtomicU64::new(0),
         })
     }
 
@@ -57,11 +59,27 @@ impl Stream {
         self.bytes.load(Relaxed)
     }
 
+    pub fn helper_tid(&self) -> u32 {
+        self.helper.0.load(Relaxed)
+    }
+
+    /// What the kernel takes for the program's own writing.
+    pub fn bytes_from_program_threads(&self) -> u64 {
+        self.bytes_from_program_threads.load(Relaxed)
+    }
+
+    /// On the helper thread. A network file system holds writes back until some descriptor of the file is closed.
+    pub fn send_to_server(&self) {
+        drop(self.descriptor(true).and_then(|file| rustix::io::fcntl_dupfd_cloexec(file, 0)));
+    }
+
     pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
         let length = (HEADER_BYTES + records.len()) as u64;
-        let allowed =
-            file::check_size_limit(self.bytes.fetch_add(length, Relaxed) + length).and_then(|()| self.descriptor());
+        let is_helper = os::tid() == self.helper_tid();
+        let allowed = file::check_size_limit(self.bytes.fetch_add(length, Relaxed) + length)
+            .and_then(|()| self.descriptor(is_helper));
         let file = allowed.inspect_err(|_| _ = self.bytes.fetch_sub(length, Relaxed))?;
+        self.bytes_from_program_threads.fetch_add(if is_helper { 0 } else { length }, Relaxed);
         // One call, so that chunks of different threads cannot interleave.
         let parts = [IoSlice::new(header.as_bytes()), IoSlice::new(records)];
         match rustix::io::retry_on_intr(|| rustix::io::writev(file, &parts))? {
@@ -85,8 +103,7 @@ impl Stream {
         rustix::fs::fstat(file).is_ok_and(|status| (status.st_dev, status.st_ino) == self.identity).then_some(file)
     }
 
-    fn descriptor(&self) -> Result<BorrowedFd<'static>, Errno> {
-        let is_helper = os::tid() == self.helper.0.load(Relaxed);
+    fn descriptor(&self, is_helper: bool) -> Result<BorrowedFd<'static>, Errno> {
         let place = if is_helper { &self.helper.1 } else { &self.descriptor };
         let stale = place.load(Relaxed);
         if let Some(file) = self.if_still_ours(stale) {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod control;
+mod counters;
 mod heap;
 mod io;
 mod mpi;
@@ -14,6 +15,7 @@ use crate::recorder::threads::Identity;
 
 pub const ALL: &[&dyn Source] = &[
     &control::Control,
+    &counters::Counters,
     &sampler::Sampler,
     &sleepers::Sleepers,
     &mpi::Mpi,
@@ -40,6 +42,9 @@ pub trait Source: Sync {
 
     /// With all signals blocked.
     fn end_thread(&self, _image: &'static Image) {}
+
+    /// Before an exit or an exec, on the thread that asked for it. If the exec fails, the image goes on.
+    fn end_image(&self, _image: &'static Image) {}
 
     /// Before a call that makes a thread or runs a program: show it the state that the program believes in.
     fn before_handover(&self, _to: Handover) {}

@@ -18,7 +18,7 @@ pub struct Options {
     #[arg(short = 'p', value_name = "INTERVAL", value_parser = rate, conflicts_with = "rate")]
     #[arg(allow_negative_numbers = true)]
     profiling_rate: Option<u32>,
-    /// The time between marks: off, on (1 s) or seconds [default: off]
+    /// The time between marks, and the --period: off, on (1 s) or seconds
     #[arg(short = 'S', value_name = "INTERVAL", value_parser = mark_period, allow_negative_numbers = true)]
     mark_period: Option<Duration>,
     /// As --signal SIG --paused; with `,r`, start recording
@@ -59,6 +59,10 @@ enum Follow {
 }
 
 impl Options {
+    pub fn capture_period_us(&self) -> Option<u32> {
+        self.mark_period.map(|period| period.as_micros().try_into().unwrap_or(u32::MAX))
+    }
+
     /// All but `duration`. No option overrides one of kymo's own, since those conflict.
     pub fn apply_to(self, request: &mut Request) {
         let settings = &mut request.settings;

@@ -49,15 +49,21 @@ unsafe extern "C" fn on_work_stack(interruption: *mut c_void) {
         let sampling = &mut *interruption.thread.sampling.get();
         (interruption, sampling)
     };
-    let state = state::current();
+    let (state, trigger) = (state::current(), &interruption.thread.trigger);
     if state.is_stopped() {
-        interruption.thread.trigger.disarm();
-    } else if let Some(period_ns) = interruption.image.settings.period_ns() {
-        interruption.periods = interruption.thread.trigger.weigh(interruption.periods, period_ns);
+        return trigger.disarm();
+    }
+    let period_ns = trigger.period_ns();
+    if period_ns > 0 && interruption.periods > 0 {
+        interruption.periods = trigger.weigh(interruption.periods, period_ns);
         if state.is_recording() && interruption.periods > 0 {
             take_sample(interruption, sampling, period_ns);
         }
-        interruption.thread.trigger.after_signal(interruption.image, interruption.periods, period_ns);
+        trigger.after_signal(interruption.image, interruption.periods, period_ns);
+    }
+    trigger.follow_rate(interruption.image);
+    if trigger.period_ns() != period_ns {
+        sampling.pace.carried_periods = 0;
     }
 }
 

@@ -9,10 +9,15 @@ mod mask;
 mod thread;
 mod trigger;
 
+use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
 use super::{Handover, Source};
-use crate::recorder::Image;
 use crate::recorder::threads::Identity;
+use crate::recorder::{Image, steering};
 use crate::signal_actions;
+
+/// The period that every thread has been told of.
+static PERIOD_NS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Sampler;
 
@@ -20,6 +25,7 @@ impl Source for Sampler {
     fn start_image(&self, _: &'static Image) {
         signal_actions::claim(trigger::SIGNAL, handler::on_signal);
         mask::look_up_next();
+        PERIOD_NS.store(steering::sampling_period_ns(), SeqCst);
     }
 
     fn leave_parent(&self) {
@@ -55,6 +61,10 @@ impl Source for Sampler {
     }
 
     fn do_chores(&self, image: &'static Image) -> Option<u64> {
+        let period_ns = steering::sampling_period_ns();
+        if PERIOD_NS.swap(period_ns, SeqCst) != period_ns {
+            thread::triggers().for_each(|trigger| trigger.nudge(image));
+        }
         trigger::prepare_perf(image);
         None
     }

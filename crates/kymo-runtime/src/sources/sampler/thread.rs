@@ -91,3 +91,8 @@ pub fn forget_all() {
     this_thread::set(None);
     THREADS.forget_all();
 }
+
+/// For the helper, which may only nudge them.
+pub fn triggers() -> impl Iterator<Item = &'static Trigger> {
+    THREADS.in_use().map(|thread| &thread.trigger)
+}

@@ -6,24 +6,24 @@
 
 use core::cell::Cell;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
-use rustix::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use rustix::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::arch::PAGE_BYTES;
-use crate::os::{self, memory};
-use crate::recorder::{Image, chores};
+use crate::os::{self, memory, perf};
+use crate::recorder::{Image, chores, steering};
 
 pub const SIGNAL: i32 = crate::signal_actions::SAMPLING_SIGNAL;
 const BUSY_AFTER_NS: u64 = 20_000_000;
-/// The kernel's encoding of the calling thread's user-time clock.
-const USER_TIME_CLOCK: i32 = -3;
 /// Tells this timer's signals from those of the program's timers.
 const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
+const NUDGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
 const POLL_IN: i32 = 1;
 const POLL_HUP: i32 = 6;
 
@@ -50,6 +50,7 @@ pub fn periods_of(info: &libc::siginfo_t) -> Option<u64> {
     let info = unsafe { &*core::ptr::from_ref(info).cast::<SignalInfo>() };
     match info.code {
         libc::SI_TIMER if info.value == TIMER_MARK => Some(1 + info.overruns.max(0) as u64),
+        libc::SI_TIMER if info.value == NUDGE_MARK => Some(0),
         POLL_IN | POLL_HUP => Some(1),
         _ => None,
     }
@@ -81,25 +82,72 @@ struct Tally {
 }
 
 /// All zeros is off.
-pub struct Trigger(Cell<State>);
+pub struct Trigger {
+    state: Cell<State>,
+    /// What it was started with; 0 for a rate of 0.
+    period_ns: Cell<u64>,
+    /// The thread, while it is armed. This and `nudge` are all that the helper touches.
+    tid: AtomicU32,
+    /// The id, plus one, of the timer that tells the thread of a new rate.
+    nudge: AtomicI32,
+}
 
 impl Trigger {
     /// The first period is random: otherwise a thread shorter than a period would never be sampled.
     pub fn arm(&self, image: &Image) {
-        let Some(period_ns) = image.settings.period_ns() else { return };
-        let first_ns = 1 + (image.now().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % period_ns;
         // Blocked, so that the first signal finds the state set.
         os::signal::with_all_blocked(|| {
-            let perf = (PERF.load(Relaxed) == READY).then(|| start_perf(first_ns, Shots::One).ok()).flatten();
-            self.0.set(perf.unwrap_or_else(|| start_timer(image, first_ns, period_ns, true)));
+            // Before the rate is read, so that either it is the new one or the helper finds this thread.
+            self.tid.store(os::tid(), SeqCst);
+            let period_ns = steering::sampling_period_ns();
+            self.period_ns.set(period_ns);
+            if let Some(early_ns) = (image.now().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32).checked_rem(period_ns) {
+                let perf = (PERF.load(Relaxed) == READY).then(|| start_perf(1 + early_ns, Shots::One).ok()).flatten();
+                self.state.set(perf.unwrap_or_else(|| start_timer(image, 1 + early_ns, period_ns, true)));
+            }
         });
     }
 
     pub fn disarm(&self) {
-        match self.0.take() {
+        self.tid.store(0, SeqCst);
+        self.replace_nudge(None);
+        self.stop();
+    }
+
+    pub fn period_ns(&self) -> u64 {
+        self.period_ns.get()
+    }
+
+    /// On the helper thread: has the trigger's thread signalled when it next runs in user mode, and so never inside a
+    /// system call.
+    pub fn nudge(&self, image: &Image) {
+        match Some(self.tid.load(SeqCst)).filter(|&tid| tid != 0).map(|tid| new_timer(tid, NUDGE_MARK, 1, 0)) {
+            Some(Ok(id)) => self.replace_nudge(Some(id)),
+            // The thread has just ended.
+            None | Some(Err(Errno::INVAL | Errno::SRCH)) => {}
+            Some(Err(errno)) => image.notice(Notice::TIMER_REFUSED, Some(errno)),
+        }
+    }
+
+    fn replace_nudge(&self, id: Option<i32>) {
+        let old = self.nudge.swap(id.map_or(0, |id| id + 1), SeqCst);
+        if old != 0 {
+            delete_timer(old - 1);
+        }
+    }
+
+    /// In the handler: starts over if the rate has changed.
+    pub fn follow_rate(&self, image: &Image) {
+        if self.period_ns.get() != steering::sampling_period_ns() && self.tid.load(Relaxed) != 0 {
+            self.disarm();
+            self.arm(image);
+        }
+    }
+
+    fn stop(&self) {
+        match self.state.take() {
             State::Off => {}
-            // SAFETY: the timer is this trigger's.
-            State::Timer { id, .. } => _ = unsafe { os::call(libc::SYS_timer_delete, [id as usize]) },
+            State::Timer { id, .. } => delete_timer(id),
             // SAFETY: the page is this trigger's.
             State::Perf { page, .. } => unsafe { memory::unmap(page, PAGE_BYTES) },
         }
@@ -111,19 +159,19 @@ impl Trigger {
     /// but on a busy machine a thread can keep running between them. So it is held to the scheduler's exact count.
     pub fn weigh(&self, periods: u64, period_ns: u64) -> u64 {
         const LONGEST_TICK_NS: u64 = 10_000_000;
-        let State::Timer { id, may_switch, mut tally } = self.0.get() else { return periods };
+        let State::Timer { id, may_switch, mut tally } = self.state.get() else { return periods };
         let exact = thread_user_ns().saturating_sub(tally.at_start);
         tally.signalled += periods * period_ns;
         let due = tally.signalled.clamp(exact, exact + LONGEST_TICK_NS + period_ns);
         let periods = due.saturating_sub(tally.sampled) / period_ns;
         tally.sampled += periods * period_ns;
-        self.0.set(State::Timer { id, may_switch, tally });
+        self.state.set(State::Timer { id, may_switch, tally });
         periods
     }
 
     /// Moves on to a periodic perf event when the time has come.
     pub fn after_signal(&self, image: &Image, periods: u64, period_ns: u64) {
-        let is_due = match self.0.get() {
+        let is_due = match self.state.get() {
             State::Timer { may_switch: true, .. } => {
                 let sampled_ns = TIMER_SAMPLED_NS.fetch_add(periods * period_ns, Relaxed) + periods * period_ns;
                 if sampled_ns >= BUSY_AFTER_NS && wants_perf(image) {
@@ -135,8 +183,8 @@ impl Trigger {
             _ => false,
         };
         if is_due {
-            self.disarm();
-            self.0.set(start_perf(period_ns, Shots::Periodic).unwrap_or_else(|errno| {
+            self.stop();
+            self.state.set(start_perf(period_ns, Shots::Periodic).unwrap_or_else(|errno| {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
                 start_timer(image, period_ns, period_ns, false)
             }));
@@ -165,23 +213,38 @@ pub fn leave_parent() {
     PERF.store(UNTRIED, Relaxed);
 }
 
-fn start_timer(image: &Image, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
+/// A timer on a thread's user time, which signals that thread.
+fn new_timer(tid: u32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
+    // The kernel's encoding of that clock.
+    let clock = !(tid as i32) << 3 | 5;
     let time = |ns: u64| libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ };
     let times = libc::itimerspec { it_value: time(first_ns), it_interval: time(period_ns) };
     let mut id = 0i32;
     // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a live value of the type that the call takes.
-    let started = unsafe {
+    unsafe {
         let mut event: libc::sigevent = core::mem::zeroed();
         (event.sigev_signo, event.sigev_notify) = (SIGNAL, libc::SIGEV_THREAD_ID);
-        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (TIMER_MARK as *mut _, os::tid() as i32);
-        os::call(libc::SYS_timer_create, [USER_TIME_CLOCK as usize, &raw const event as usize, &raw mut id as usize])
-            .and_then(|_| os::call(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0]))
-    };
+        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (mark as *mut _, tid as i32);
+        os::call(libc::SYS_timer_create, [clock as usize, &raw const event as usize, &raw mut id as usize])?;
+        os::call(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0])
+            .inspect_err(|_| delete_timer(id))?;
+    }
+    Ok(id)
+}
+
+/// Only for one of kymo's own.
+fn delete_timer(id: i32) {
+    // SAFETY: it takes no pointer.
+    let _ = unsafe { os::call(libc::SYS_timer_delete, [id as usize]) };
+}
+
+fn start_timer(image: &Image, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
+    let started = new_timer(os::tid(), TIMER_MARK, first_ns, period_ns);
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
     let tally = Tally { at_start: thread_user_ns(), signalled: 0, sampled: 0 };
-    started.map_or(State::Off, |_| State::Timer { id, may_switch, tally })
+    started.map_or(State::Off, |id| State::Timer { id, may_switch, tally })
 }
 
 fn thread_user_ns() -> u64 {
@@ -216,38 +279,13 @@ fn start_perf(period_ns: u64, shots: Shots) -> Result<State, Errno> {
     }
 }
 
-/// The first version of `perf_event_attr`, which every kernel takes.
-#[derive(Default)]
-#[repr(C)]
-struct EventAttributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sample_period: u64,
-    _sample_type_and_read_format: [u64; 2],
-    flags: u64,
-    _wakeup_and_breakpoint: [u64; 2],
-}
-
 /// A disabled CPU clock for the calling thread.
 fn open_event(period_ns: u64) -> Result<OwnedFd, Errno> {
     const SOFTWARE: u32 = 1;
-    const DISABLED_AND_USER_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
+    const DISABLED: u64 = 1;
     const REMOVE_ON_EXEC: u64 = 1 << 36;
-    const CLOSE_ON_EXEC: usize = 8;
-    let open = |flags| {
-        let size = size_of::<EventAttributes>() as u32;
-        let attributes =
-            EventAttributes { kind: SOFTWARE, size, sample_period: period_ns, flags, ..Default::default() };
-        let arguments = [&raw const attributes as usize, 0, usize::MAX, usize::MAX, CLOSE_ON_EXEC];
-        // SAFETY: the attributes are as long as they say, and a result is a new descriptor.
-        unsafe {
-            os::call(libc::SYS_perf_event_open, arguments).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32))
-        }
-    };
+    let flags = DISABLED | perf::USER_ONLY;
+    let attributes = perf::Attributes { kind: SOFTWARE, sample_period: period_ns, flags, ..Default::default() };
     // Kernels before 5.13 refuse the flag. There the event ends with its mapping, just after the exec.
-    match open(DISABLED_AND_USER_ONLY | REMOVE_ON_EXEC) {
-        Err(Errno::INVAL) => open(DISABLED_AND_USER_ONLY),
-        opened => opened,
-    }
+    perf::open(attributes, REMOVE_ON_EXEC, 0)
 }

@@ -1,6 +1,6 @@
 //! The same regions as regions.c's `nested`. It links the C timer too, as a program of mixed languages would.
 
-use kymo_api::{Region, timer};
+use kymo_api::{Capture, Counter, Region, timer};
 
 unsafe extern "C" {
     safe fn kymo_timer_get_freq() -> u64;
@@ -13,6 +13,11 @@ fn main() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     kymo_api::mark("done");
+    Capture::set(std::time::Duration::from_secs(60), "steps,level", "user").unwrap();
+    let capture = Capture::get();
+    assert!(capture.period().is_zero() || (capture.counters(), capture.backends()) == ("steps,level", "user"));
+    Counter::new("steps", "cells").add(3);
+    Counter::new("level", "").set(0.5);
     assert!((timer::cycles() - start) as f64 > 0.029 * timer::frequency() as f64);
     assert!(kymo_timer_get_freq().abs_diff(timer::frequency()) < timer::frequency() / 1000);
 }

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use crate::os::list::List;
 use crate::recorder::lane::Lane;
 use crate::recorder::slots::{Loss, SharedHeader};
-use crate::recorder::{self, Image};
+use crate::recorder::{self, Image, totals};
 use budget::Budget;
 use tally::Tally;
 
@@ -102,6 +102,7 @@ impl Log {
         self.mode = Mode::Undecided;
         self.storage.held_back.truncate(0);
         self.budget.begin_call(now, last_exit);
+        totals::add(totals::MPI_CALLS, 1);
         if !is_recording || !self.has_thread || site == 0 {
             self.switch_off(is_recording && site == 0);
         }
@@ -207,6 +208,7 @@ impl Log {
     /// The same, for an event that stands for a message to each of several ranks.
     #[inline(always)]
     pub fn after_for_each(&mut self, event: Event, ranks: u64) {
+        totals::add(totals::MPI_BYTES, event.bytes().saturating_mul(ranks));
         match self.mode {
             Mode::Recording => self.write(event),
             Mode::Counting => self.storage.tally.event(self.image, self.call.site, &event, ranks),

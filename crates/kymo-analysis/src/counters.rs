@@ -1,0 +1,72 @@
+//! The counter directory: what kymo has built in, and what an experiment's programs have defined.
+
+use std::collections::BTreeMap;
+
+use kymo_format::counters::{BUILT_IN, Backend};
+use kymo_format::fact::{self, Fact};
+use kymo_format::read::{Experiment, ImageFiles};
+use rayon::prelude::*;
+
+const MOST_SUGGESTIONS: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct Counter {
+    /// A program's own counter may have another in each process.
+    pub id: u32,
+    pub backend: Option<Backend>,
+    pub name: String,
+    pub unit: String,
+    pub description: String,
+    pub accumulates: bool,
+    /// Why it has no values.
+    pub unavailable: Option<String>,
+}
+
+impl From<fact::Counter<'_>> for Counter {
+    fn from(fact: fact::Counter) -> Self {
+        let [name, unit, description, reason] = [fact.name, fact.unit, fact.description, fact.unavailable]
+            .map(|text| String::from_utf8_lossy(text).into_owned());
+        let (backend, unavailable) = (Backend::from_number(fact.backend), Some(reason).filter(|it| !it.is_empty()));
+        Self { id: fact.id, backend, name, unit, description, accumulates: fact.accumulates, unavailable }
+    }
+}
+
+/// By backend and id, one for each name. Without an experiment it starts no thread, so `kymo run` can still fork.
+pub fn directory(experiment: Option<&Experiment>) -> Vec<Counter> {
+    let built_in = BUILT_IN.iter().map(|&fact| Counter::from(fact));
+    let Some(experiment) = experiment else { return built_in.collect() };
+    let images: Vec<_> = experiment.launches.iter().flat_map(|launch| &launch.images).collect();
+    let defined: Vec<Counter> = images.into_par_iter().flat_map_iter(defined_in).collect();
+    let all = built_in.chain(defined);
+    let by_name: BTreeMap<_, _> = all.map(|counter| ((counter.backend, counter.name.clone()), counter)).collect();
+    let mut counters: Vec<_> = by_name.into_values().collect();
+    counters.sort_by_key(|counter| (counter.backend, counter.id));
+    counters
+}
+
+/// A stream that cannot be read defines nothing. Reports tell of the damage.
+fn defined_in(files: &ImageFiles) -> Vec<Counter> {
+    let mut counters = Vec::new();
+    let _ = files.read_facts(0..u64::MAX, |fact| {
+        if let Fact::Counter(counter) = fact {
+            counters.push(counter.into());
+        }
+    });
+    counters
+}
+
+/// How many edits part what was typed from a name, or from the name without its backend.
+pub fn distance(typed: &str, name: &str) -> usize {
+    let (typed, name) = (typed.to_lowercase(), name.to_lowercase());
+    let short = name.split_once('.').map_or(name.as_str(), |(_, short)| short);
+    strsim::osa_distance(&typed, &name).min(strsim::osa_distance(&typed, short))
+}
+
+/// Comma-separated.
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| (distance(typed, name), *name));
+    names.dedup();
+    names.truncate(MOST_SUGGESTIONS);
+    names.join(", ")
+}

@@ -1,0 +1,91 @@
+//! Why counters that were asked for have no values, and what a change of the sampling rate left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kymo_format::capture::{self, MAX_NAMES_BYTES};
+use kymo_format::counters::Backend;
+use kymo_format::fact::CaptureRefused;
+
+use super::subject;
+use crate::Analysis;
+use crate::counters::{directory, nearest};
+use crate::job::Process;
+
+pub fn gaps(analysis: &Analysis) -> Vec<String> {
+    let built_in = directory(None);
+    let defined = analysis.job.processes.iter().flat_map(|process| process.recorded.captures.defined.values());
+    let known: BTreeSet<&str> = built_in.iter().chain(defined).map(|counter| counter.name.as_str()).collect();
+    let mut texts = unavailable(analysis);
+    texts.extend(never_defined(analysis, &known));
+    texts.extend(refusals(analysis, &known));
+    texts.extend(without_mpi(analysis));
+    texts.extend(partly_sampled(analysis));
+    texts
+}
+
+fn unavailable(analysis: &Analysis) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for counter in analysis.selected().flat_map(|process| process.recorded.captures.defined.values()) {
+        if let Some(reason) = &counter.unavailable {
+            by_reason.entry(reason).or_default().insert(&counter.name);
+        }
+    }
+    let sentence = |(reason, names)| format!("{} could not be captured: {reason}.", Vec::from_iter(names).join(", "));
+    by_reason.into_iter().map(sentence).collect()
+}
+
+fn never_defined(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
+    let mut selected = BTreeSet::new();
+    for settings in analysis.job.launches.iter().filter_map(|launch| launch.settings.as_ref()) {
+        selected
+            .extend(capture::items(settings.capture.names()).map(|name| String::from_utf8_lossy(name).into_owned()));
+    }
+    selected.extend(analysis.selected().flat_map(|process| process.recorded.captures.selected.iter().cloned()));
+    selected.retain(|name| !known.iter().any(|known| capture::is_same_name(known.as_bytes(), name.as_bytes())));
+    let sentence = |name: String| {
+        format!(
+            "No process has made the selected counter '{name}'; the nearest are {}.",
+            nearest(&name, known.iter().copied())
+        )
+    };
+    selected.into_iter().map(sentence).collect()
+}
+
+fn refusals(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
+    let all: BTreeSet<_> = analysis.selected().flat_map(|process| &process.recorded.captures.refusals).collect();
+    let sentence = |(cause, name): &(u32, String)| {
+        let why = match *cause {
+            CaptureRefused::UNKNOWN_COUNTER => {
+                format!("there is no counter '{name}'; the nearest are {}", nearest(name, known.iter().copied()))
+            }
+            CaptureRefused::UNKNOWN_BACKEND => {
+                format!(
+                    "there is no backend '{name}'; the nearest are {}",
+                    nearest(name, Backend::ALL.map(Backend::name).into_iter())
+                )
+            }
+            CaptureRefused::SHORT_PERIOD => "the period must be 0, or at least 1000 microseconds".to_owned(),
+            _ => format!("the names take more than {MAX_NAMES_BYTES} bytes"),
+        };
+        format!("A call of kymo_capture_set changed nothing: {why}.")
+    };
+    all.into_iter().map(sentence).collect()
+}
+
+fn without_mpi(analysis: &Analysis) -> Option<String> {
+    let mut settings = analysis.job.launches.iter().filter_map(|launch| launch.settings.as_ref());
+    let captures = || analysis.job.processes.iter().map(|process| &process.recorded.captures);
+    let was_asked = settings.any(|it| it.capture.is_active(Backend::Mpi)) || captures().any(|it| it.was_asked_for_mpi);
+    (was_asked && !captures().any(|it| it.has_mpi))
+        .then(|| "The mpi counters could not be captured: no process has started MPI.".to_owned())
+}
+
+fn partly_sampled(analysis: &Analysis) -> Option<String> {
+    let processes: Vec<&Process> = analysis.selected().filter(|it| analysis.job.is_partly_sampled(it)).collect();
+    (!processes.is_empty()).then(|| {
+        format!(
+            "Sampling was off in {} for part of the run, which sampled times leave out; see `--table marks`.",
+            subject::of(&processes)
+        )
+    })
+}

@@ -1,0 +1,199 @@
+//! When a capture is taken, and where it goes.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use kymo_format::capture::{self, Capture};
+use kymo_format::chunk::{Header, Kind};
+use kymo_format::counters::{self, BUILT_IN, Backend, Value};
+use kymo_format::live::Losses;
+use kymo_format::wire::Writer;
+use rustix::io::Errno;
+
+use super::{perf, process, user};
+use crate::os::{self, stack};
+use crate::recorder::lane::Lane;
+use crate::recorder::slots::Loss;
+use crate::recorder::stream::Cause;
+use crate::recorder::{Image, state, steering, totals};
+
+const SLOT_BYTES: usize = 16 << 10;
+/// A larger capture is several records with one tick.
+const RECORD_VALUES: usize = 32;
+/// The helper has lane 0.
+const LAST_CAPTURES_LANE: u32 = 1;
+
+static LAST_CAPTURES: AtomicU32 = AtomicU32::new(0);
+
+/// What only the helper thread uses. All zeros is a valid value.
+struct Periodic {
+    lane: Lane,
+    last_tick: u64,
+    period_us: u64,
+    due_us: u64,
+    /// The helper whose descriptors these are. A new one starts with none.
+    tid: u32,
+    files: process::Files,
+    events: perf::Events,
+}
+
+struct HelpersOwn(UnsafeCell<Periodic>);
+// SAFETY: there is one helper at a time, and `start` runs while there is none.
+unsafe impl Sync for HelpersOwn {}
+// SAFETY: numbers, and types whose zeros are their empty values.
+static PERIODIC: HelpersOwn = HelpersOwn(UnsafeCell::new(unsafe { core::mem::zeroed() }));
+
+pub fn start(image: &Image) {
+    // SAFETY: there is no helper yet, and all zeros is valid. A forked child so forgets its parent's slot and events.
+    let periodic = unsafe {
+        PERIODIC.0.get().write_bytes(0, 1);
+        &mut *PERIODIC.0.get()
+    };
+    periodic.set_period(&steering::current().capture, image.clock.microseconds());
+    LAST_CAPTURES.store(0, Relaxed);
+}
+
+/// The built-in counters that are captured, as bits by id.
+#[derive(Clone, Copy)]
+pub struct Selected(u64);
+
+impl Selected {
+    fn of(capture: &Capture) -> Self {
+        let selected = BUILT_IN.iter().filter(|counter| capture.period_us != 0 && capture.selects(counter));
+        Self(selected.fold(0, |bits, counter| bits | 1 << counter.id))
+    }
+
+    pub fn has(self, id: u32) -> bool {
+        self.0 >> id & 1 != 0
+    }
+
+    pub fn without(self, ids: impl Iterator<Item = u32>) -> Self {
+        Self(ids.fold(self.0, |bits, id| bits & !(1 << id)))
+    }
+}
+
+/// So that perf events count from the program's first instruction.
+pub fn wait_for_perf() {
+    perf::wait_for_helper(Selected::of(&steering::current().capture));
+}
+
+/// On the helper thread. Returns the nanoseconds until the next capture.
+pub fn take_if_due(image: &Image) -> Option<u64> {
+    // SAFETY: this is the helper.
+    let periodic = unsafe { &mut *PERIODIC.0.get() };
+    if core::mem::replace(&mut periodic.tid, os::tid()) != periodic.tid {
+        periodic.files = process::Files::default();
+        periodic.events.forget_descriptors();
+    }
+    let now = steering::current();
+    let selected = if state::current().is_stopped() { Selected(0) } else { Selected::of(&now.capture) };
+    periodic.events.follow(image, selected);
+    let now_us = image.clock.microseconds();
+    periodic.set_period(&now.capture, now_us);
+    if periodic.period_us == 0 || state::current().is_stopped() {
+        return None;
+    }
+    if let Some(late_us) = now_us.checked_sub(periodic.due_us) {
+        // From the deadline and not from now, so that lateness does not add up.
+        periodic.due_us = now_us + periodic.period_us - late_us % periodic.period_us;
+        if now.is_paused == 0 {
+            periodic.take(image, &now.capture, selected);
+        }
+    }
+    Some(periodic.due_us.saturating_sub(image.clock.microseconds()) * 1000)
+}
+
+impl Periodic {
+    fn set_period(&mut self, capture: &Capture, now_us: u64) {
+        let period_us = if capture.period_us == 0 { 0 } else { capture.period_us.max(capture::MIN_PERIOD_US).into() };
+        let was_running = core::mem::replace(&mut self.period_us, period_us) != 0;
+        self.due_us = (now_us + period_us).min(if was_running { self.due_us } else { u64::MAX });
+    }
+
+    fn take(&mut self, image: &Image, capture: &Capture, selected: Selected) {
+        let (tick, Self { lane, last_tick, files, events, .. }) = (image.now(), self);
+        events.read();
+        read_all(image, capture, selected, files, |values| {
+            let lose = |cause| image.live.count_loss(Loss::Events, values.len() as u64, cause);
+            if image.is_over_max_size() {
+                return lose(Cause(Losses::OVER_MAX_SIZE));
+            }
+            let since = tick.wrapping_sub(core::mem::replace(last_tick, tick));
+            let stored = lane.write(|room| encode(room, since, values)).or_else(|| {
+                lane.next_chunk(image, Kind::COUNTERS, SLOT_BYTES, tick)?;
+                lane.write(|room| encode(room, 0, values))
+            });
+            stored.unwrap_or_else(|| lose(Errno::NOMEM.into()));
+        });
+    }
+}
+
+/// Gives a short program its totals. It goes straight to the stream, so that such a program needs no slot.
+pub fn take_last(image: &Image) {
+    stack::on_spare(|| {
+        let now = steering::current();
+        if now.is_paused != 0 || now.capture.period_us == 0 {
+            return;
+        }
+        let selected = perf::wait_for_helper(Selected::of(&now.capture));
+        let (tick, mut files) = (image.now(), process::Files::default());
+        read_all(image, &now.capture, selected, &mut files, |values| {
+            let mut buffer = [0; (RECORD_VALUES + 1) * counters::MAX_VALUE_BYTES];
+            let length = encode(&mut buffer, 0, values).unwrap_or(0);
+            let header = Header::new(Kind::COUNTERS, LAST_CAPTURES_LANE, LAST_CAPTURES.fetch_add(1, Relaxed), tick);
+            if let Err(cause) = image.append(&header, buffer.get(..length).unwrap_or_default()) {
+                image.live.count_loss(Loss::Events, values.len() as u64, cause);
+            }
+        });
+        files.close();
+    });
+}
+
+fn encode(room: &mut [u8], ticks_since_last: u64, values: &[(u32, Value)]) -> Option<usize> {
+    let mut writer = Writer::new(room);
+    counters::write(&mut writer, ticks_since_last, values);
+    writer.finish()
+}
+
+fn read_all(
+    image: &Image,
+    capture: &Capture,
+    selected: Selected,
+    files: &mut process::Files,
+    mut store: impl FnMut(&[(u32, Value)]),
+) {
+    let (mut values, mut count) = ([(0, Value::Integer(0)); RECORD_VALUES], 0);
+    let mut add = |id: u32, value: Value| {
+        if id >= counters::FIRST_OWN_ID || selected.has(id) {
+            values.get_mut(count).into_iter().for_each(|place| *place = (id, value));
+            count = (count + 1) % RECORD_VALUES;
+            if count == 0 {
+                store(&values);
+            }
+        }
+    };
+    if capture.is_active(Backend::Process) {
+        process::read(image, selected, files, &mut add);
+    }
+    perf::last_read(&mut add);
+    // A process that makes no MPI call has no such counters, which is not the same as zeros.
+    if capture.is_active(Backend::Mpi) && totals::sum(totals::MPI_CALLS) > 0 {
+        add(counters::MPI_CALLS, Value::Integer(totals::sum(totals::MPI_CALLS)));
+        add(counters::MPI_BYTES, Value::Integer(totals::sum(totals::MPI_BYTES)));
+    }
+    if capture.is_active(Backend::User) {
+        user::read(capture, &mut add);
+    }
+    values.get(..count).filter(|rest| !rest.is_empty()).into_iter().for_each(store);
+}
+
+pub fn seconds(nanoseconds: u64) -> Value {
+    Value::Real(nanoseconds as f64 / 1e9)
+}
+
+/// Says why a built-in counter has no values.
+pub fn write_unavailable(image: &Image, id: u32, reason: &[u8]) {
+    if let Some(&counter) = BUILT_IN.iter().find(|counter| counter.id == id) {
+        image.write(kymo_format::fact::Counter { unavailable: reason, ..counter });
+    }
+}

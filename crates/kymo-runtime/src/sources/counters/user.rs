@@ -1,0 +1,137 @@
+//! The `user` backend: the program's own counters.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use kymo_format::capture::{self, Capture};
+use kymo_format::counters::{Backend, FIRST_OWN_ID, Value};
+use kymo_format::fact::{self, Notice};
+
+use crate::os::{memory, stack};
+use crate::recorder::facts::{self, Batch};
+use crate::recorder::{self, Image, totals};
+
+/// Filled from the start, with no gaps. The program holds an index.
+static COUNTERS: [AtomicPtr<Counter>; totals::USERS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; totals::USERS];
+
+/// Its value is `base` and all that was ever added.
+struct Counter {
+    name: &'static [u8],
+    unit: &'static [u8],
+    /// The bits of a double.
+    base: AtomicU64,
+    was_set: AtomicBool,
+    was_added_to: AtomicBool,
+}
+
+#[inline(always)]
+fn counter(index: usize) -> Option<&'static Counter> {
+    // SAFETY: counters are whole before they are published, and never freed.
+    unsafe { COUNTERS.get(index)?.load(Acquire).as_ref() }
+}
+
+fn all() -> impl Iterator<Item = (usize, &'static Counter)> {
+    (0..).map_while(counter).enumerate()
+}
+
+pub fn exists(name: &[u8]) -> bool {
+    all().any(|(_, counter)| capture::is_same_name(counter.name, name))
+}
+
+/// The index of the counter of this name, which is made if there is none.
+pub fn find_or_make(image: &Image, name: &[u8], unit: &[u8]) -> Option<usize> {
+    let mut made = None;
+    for (index, place) in COUNTERS.iter().enumerate() {
+        if counter(index).is_none() {
+            let new = *made.insert(made.or_else(|| Counter::new(name, unit))?);
+            if place
+                .compare_exchange(core::ptr::null_mut(), core::ptr::from_ref(new).cast_mut(), AcqRel, Acquire)
+                .is_ok()
+            {
+                new.define(image, index);
+            }
+        }
+        if counter(index)?.name == name {
+            return Some(index);
+        }
+    }
+    image.notice(Notice::TOO_MANY_COUNTERS, None);
+    None
+}
+
+#[inline(always)]
+pub fn add(index: usize, amount: i64) {
+    let Some(counter) = counter(index) else { return };
+    if !counter.was_added_to.load(Relaxed) {
+        counter.was_added_to.store(true, Relaxed);
+    }
+    totals::add(totals::FIRST_USER + index, amount as u64);
+}
+
+#[inline(always)]
+pub fn set(index: usize, value: f64) {
+    let Some(counter) = counter(index) else { return };
+    counter.base.store((value - counter.added(index) as f64).to_bits(), Relaxed);
+    if !counter.was_set.load(Relaxed) {
+        counter.was_set.store(true, Relaxed);
+        recorder::own_image().into_iter().for_each(|image| counter.define(image, index));
+    }
+}
+
+pub fn read(capture: &Capture, add: &mut impl FnMut(u32, Value)) {
+    for (index, counter) in all() {
+        let fact = counter.fact(index);
+        if capture.selects(&fact) {
+            add(
+                fact.id,
+                if fact.accumulates { Value::Integer(counter.added(index)) } else { Value::Real(counter.level(index)) },
+            );
+        }
+    }
+}
+
+/// A forked child keeps what was set, and counts what it adds from 0.
+pub fn leave_parent() {
+    for (index, counter) in all().filter(|(_, counter)| counter.was_set.load(Relaxed)) {
+        counter.base.store(counter.level(index).to_bits(), Relaxed);
+    }
+}
+
+pub fn define_inherited(image: &Image) {
+    if counter(0).is_some() {
+        let mut batch = Batch::<{ facts::LARGE }>::new(image);
+        all().for_each(|(index, counter)| _ = batch.add(counter.fact(index)));
+    }
+}
+
+impl Counter {
+    fn new(name: &[u8], unit: &[u8]) -> Option<&'static Self> {
+        let (name, unit) = (memory::keep_bytes(name)?, memory::keep_bytes(unit)?);
+        memory::keep(Self { name, unit, base: 0.into(), was_set: false.into(), was_added_to: false.into() })
+    }
+
+    #[inline(always)]
+    fn added(&self, index: usize) -> i64 {
+        if self.was_added_to.load(Relaxed) { totals::sum(totals::FIRST_USER + index) } else { 0 }
+    }
+
+    fn level(&self, index: usize) -> f64 {
+        f64::from_bits(self.base.load(Relaxed)) + self.added(index) as f64
+    }
+
+    fn fact(&self, index: usize) -> fact::Counter<'static> {
+        fact::Counter {
+            id: FIRST_OWN_ID + index as u32,
+            backend: Backend::User as u32,
+            accumulates: !self.was_set.load(Relaxed),
+            name: self.name,
+            unit: self.unit,
+            ..fact::Counter::default()
+        }
+    }
+
+    #[cold]
+    fn define(&self, image: &Image, index: usize) {
+        stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(self.fact(index)));
+    }
+}
