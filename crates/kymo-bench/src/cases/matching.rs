@@ -17,8 +17,8 @@ const LATE_NS: u64 = 4_000;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
-    let messages = bench.size(8_000_000, 16_000);
-    for (ranks, messages) in [(16, messages / 8), (16, messages), (bench.size(4_000, 100), messages)] {
+    let messages = bench.size(2_000_000, 16_000);
+    for (ranks, messages) in [(16, messages / 8), (16, messages), (bench.size(2_000, 100), messages)] {
         let steps = messages / u64::from(ranks);
         let recorded = ring(bench, ranks, steps)?;
         let match_all = || {
