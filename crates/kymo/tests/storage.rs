@@ -66,7 +66,7 @@ fn killing_the_whole_job_at_any_moment_loses_nothing() {
     let program = two_phases(&scratch);
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..10 {
-        let job = scratch.kymo_run(&["-q", "--force", "--rate", "5000"], &[&program, "0.1", "100"]).start();
+        let job = scratch.kymo_run(&["-q", "--force", "--rate", "1000"], &[&program, "0.1", "100"]).start();
         job.wait_for_output("waits");
         let first_phase = scratch.profile().total_s("first_phase");
         allow_second_phase(&scratch);
