@@ -20,6 +20,8 @@ impl Kind {
     pub const SAMPLES: Self = Self(2);
     /// See [`crate::calls`].
     pub const CALLS: Self = Self(3);
+    /// See `armnn`.
+    pub const ARMNN_SPANS: Self = Self(16);
     /// See [`crate::counts`].
     pub const COUNTS: Self = Self(4);
     /// See [`crate::openmp`].

@@ -403,6 +403,11 @@ impl Name<'_> {
     /// The file whose path is `text`; see [`crate::io`].
     pub const IO_FILE: u32 = 74;
 
+    /// One run of a whole Arm NN network; see `armnn`.
+    pub const ARMNN_INFERENCE: u32 = 88;
+    /// The Arm NN layer called `text`.
+    pub const ARMNN_LAYER: u32 = 89;
+
     /// How many ids it owns, from its own on. The further ones are only counted.
     pub fn ids(&self) -> u32 {
         match self.kind {
@@ -469,6 +474,24 @@ impl Notice {
     pub const HEAP_OWN_NEW: u32 = 30;
     /// Some blocks could not be remembered, so they are in no peak or leak.
     pub const HEAP_NO_MEMORY: u32 = 31;
+
+    // From 32 on, notices are written outside the runtime.
+
+    /// There was no Arm NN server for the launch.
+    pub const ARMNN_NO_SERVER: u32 = 32;
+    /// None of the launch's processes connected to it.
+    pub const ARMNN_NO_PEER: u32 = 33;
+    /// It died, or could not write.
+    pub const ARMNN_INCOMPLETE: u32 = 34;
+    pub const ARMNN_MALFORMED: u32 = 35;
+    /// Part of the timeline never arrived.
+    pub const ARMNN_GAP: u32 = 36;
+    /// The timeline had more labels or live entities than the server keeps.
+    pub const ARMNN_OVERFLOW: u32 = 37;
+    /// A time lay outside its connection's life.
+    pub const ARMNN_OTHER_CLOCK: u32 = 38;
+    /// The process was still connected after its launch had ended.
+    pub const ARMNN_OUTLIVED: u32 = 39;
 }
 
 impl Fact<'_> {

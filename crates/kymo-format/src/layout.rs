@@ -12,6 +12,8 @@ pub const CONTROL: &str = "control";
 pub const END: &str = "end";
 pub const STREAM_EXTENSION: &str = "stream";
 pub const LIVE_EXTENSION: &str = "live";
+pub const ARMNN_EXTENSION: &str = "armnn";
+pub const NOTICES: &str = "notices";
 pub const BINARIES: &str = "binaries";
 /// After a key in [`BINARIES`]: a copy that is still being made.
 pub const PARTIAL_SUFFIX: &str = ".part";

@@ -9,6 +9,8 @@
 //!       filters.json           what to leave out, if anything                 `filters`
 //!       HOST.PID.TICK.stream   one process image: chunks, only ever appended  `chunk`
 //!       HOST.PID.TICK.live     its open chunks, mapped; gone after an exit    `live`
+//!       HOST.PID.TICK.armnn    what it told the Arm NN server, if anything    `armnn`
+//!       notices                chunks of notices about the whole launch, if any
 //!       end                    one chunk: how the launched program ended
 //!     control                  what `kymo ctl` has asked for, if anything     `control`
 //!     binaries/KEY             copies of the user's own binaries              `layout`
@@ -38,6 +40,8 @@
 #![cfg_attr(not(feature = "std"), no_std)]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "std")]
+pub mod armnn;
 pub mod calls;
 pub mod capture;
 pub mod chunk;

@@ -9,6 +9,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod archive;
+mod armnn;
 mod cache;
 mod checks;
 pub mod control;

@@ -15,6 +15,7 @@ use kymo_format::layout;
 use kymo_format::read::Launch;
 use kymo_format::settings::Settings;
 
+use crate::armnn::Service;
 use crate::cache::Cache;
 use crate::directory::Claim;
 use crate::ending::{self, Duty};
@@ -34,6 +35,8 @@ pub struct Request {
     pub force: bool,
     /// Whether this rank stands for election to print the summary.
     pub summary: bool,
+    /// Whether to serve Arm NN's profiling protocol.
+    pub armnn: bool,
     pub settings: Settings,
     pub filters: Filters,
     /// Runs in a worker process.
@@ -62,6 +65,8 @@ pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, E
         Some(experiment) => Claim::named(experiment, &job, request.force)?,
         None => Claim::numbered(name, &job)?,
     };
+    let warn = |text| drop(Worker::start(|| tell(Message::Warning(text))).map(Worker::wait));
+    let armnn = request.armnn.then(|| Service::begin(&claim.launch, &request.settings).map_err(warn).ok()).flatten();
     let (child, relay) = match start(request, &program, &cache, &claim, &inherited) {
         Ok(started) => started,
         Err(error) => {
@@ -74,13 +79,18 @@ pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, E
     let early_worker = start_early_work(request, &program, &claim);
     relay.until_end_of(&child);
     let (status, end) = reap(child);
+    // Before the end is written, since another rank may then print the summary.
+    let armnn = armnn.and_then(Service::end_soon);
     let end_written = ending::write_end(&claim.launch, end);
 
     // What is still pending was meant for the program.
     signal::discard_pending();
     let finish = |worker| relay::wait_for_worker(worker, &inherited, status);
     early_worker.map(finish);
-    let conclude = || conclude(request, &job, &claim, &end_written, &tell);
+    let conclude = || {
+        armnn.iter().for_each(Service::end);
+        conclude(request, &job, &claim, &end_written, &tell);
+    };
     match Worker::start(conclude).map(finish) {
         Ok(outcome) if outcome.success() => {}
         Ok(outcome) => {

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use kymo_clock::Component;
 use kymo_format::capture::Capture;
+use kymo_format::counters::Backend;
 use kymo_format::filters::Filters;
 use kymo_format::settings::Settings;
 use kymo_launch::{Message, Request};
@@ -76,6 +77,9 @@ pub struct Args {
     io: bool,
     #[command(flatten)]
     capture: CaptureOptions,
+    /// Record the inferences, layers and counters of an Arm NN application that has profiling enabled
+    #[arg(long)]
+    armnn: bool,
     /// The program to record, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -119,6 +123,7 @@ impl Args {
             output: self.output,
             force: self.force,
             summary: !self.quiet,
+            armnn: self.armnn,
             filters: Filters { include: self.include, exclude: self.exclude, follow: None },
             find_excluded: kymo_analysis::excluded_functions,
         };
@@ -138,6 +143,8 @@ impl Args {
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
+        if self.armnn && self.capture.backends.is_none() { settings.capture.activate(Backend::Armnn);
+        }
         settings.set_clock_name(self.clock.map_or("", Component::name));
         settings
     }

@@ -6,8 +6,10 @@
 //! | `replay` | Turns a lane's events into spans. Whatever needs calls is one of its visitors. |
 //! | `fold` | Sums spans by name, a run of chunks at a time. |
 //! | `flang_lines`, `transfers` | Time lines, and match the message hooks. |
+//! | `armnn` | Sums the inferences and layers that Arm NN timed. |
 //! | `inside` | Finds the samples that one region covers. |
 
+pub mod armnn;
 mod catalog;
 mod flang_lines;
 mod fold;

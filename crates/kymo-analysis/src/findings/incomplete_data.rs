@@ -6,7 +6,7 @@ use std::io;
 use kymo_format::fact::Notice;
 use kymo_format::live::Losses;
 
-use super::{Finding, hooks, mpi_gaps, subject};
+use super::{Finding, armnn, hooks, mpi_gaps, subject};
 use crate::Analysis;
 use crate::job::{Ending, Process};
 use crate::selection::TimeRange;
@@ -167,9 +167,9 @@ fn notices(analysis: &Analysis) -> Vec<String> {
             }
             Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
             Notice::HEAP_OWN_MALLOC..=Notice::HEAP_NO_MEMORY => super::heap::notice(kind, &who),
-            _ => super::openmp_gaps::of_notice(kind, &who).unwrap_or_else(|| {
-                format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it.")
-            }),
+            _ => super::openmp_gaps::of_notice(kind, &who).or_else(|| armnn::explain(kind, &who, &why)).unwrap_or_else(
+                || format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it."),
+            ),
         }
     };
     by_notice.into_iter().map(sentence).collect()

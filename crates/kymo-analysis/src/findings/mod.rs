@@ -1,5 +1,6 @@
 //! What the summary says in sentences. One module a kind, and a line in [`KINDS`].
 
+mod armnn;
 mod busy_machine;
 mod counters;
 mod heap;

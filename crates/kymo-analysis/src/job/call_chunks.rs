@@ -10,6 +10,8 @@ pub struct CallChunks {
     pub lanes: Vec<LaneChunks>,
     /// Chunks that a lane's numbering skips.
     pub missing: u64,
+    /// Of the spans that Arm NN timed.
+    pub armnn: Vec<Chunk>,
 }
 
 pub struct LaneChunks {
@@ -21,7 +23,7 @@ pub struct LaneChunks {
 
 impl CallChunks {
     pub fn index(image: &Image) -> Self {
-        let mut all = Self::default();
+        let mut all = Self { armnn: image.lanes(Kind::ARMNN_SPANS).flatten().cloned().collect(), ..Self::default() };
         for lane in image.lanes(Kind::CALLS) {
             let Some(last) = lane.last() else { continue };
             all.missing += u64::from(last.header.sequence) + 1 - lane.len() as u64;

@@ -120,6 +120,7 @@ impl Recorded {
             Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
             _ => mpi.add(&fact, &threads),
         });
+        notices.extend(&launches[launch].notices);
         usages.sort_by_key(|usage| usage.tick);
         let pair_count = pairs.len();
         marks.sort_by_key(|mark| mark.tick);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use kymo_format::counters;
+use kymo_format::counters::{self, Backend};
 
 use crate::counters::{Counter, directory};
 use crate::job::Process;
@@ -36,7 +36,12 @@ fn read<'a>(process: &'a Process, built_in: &'a [Counter], readings: &mut Vec<Re
     for chunk in &recorded.captures.chunks {
         let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
         let _ = counters::decode(chunk.header.first_tick, records, |tick, id, value| {
-            if let Some(counter) = counter(id).filter(|_| process.has_tick(tick)) {
+            // Arm NN's server is outside the process, and does not see it pause.
+            let is_paused = |counter: &Counter| {
+                counter.backend == Some(Backend::Armnn)
+                    && recorded.pauses.latest_end(tick).is_some_and(|resumed| resumed > tick)
+            };
+            if let Some(counter) = counter(id).filter(|counter| process.has_tick(tick) && !is_paused(counter)) {
                 readings.push((recorded.timeline.seconds(tick).max(process.start_s), process, counter, value));
             }
         });

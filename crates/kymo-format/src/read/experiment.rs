@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::chunk::Kind;
-use crate::fact::{self, Fact};
+use crate::fact::{self, Fact, Notice};
 use crate::manifest::Manifest;
 use crate::settings::Settings;
 use crate::{VERSION, layout};
@@ -38,6 +38,8 @@ pub struct Launch {
     pub images: Vec<ImageFiles>,
     /// Present once the launched program has ended. It reads like an image's stream.
     pub end: Option<ImageFiles>,
+    /// What holds for all of its images.
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +121,16 @@ impl Launch {
         };
         let streams: BTreeSet<PathBuf> =
             entries.iter().filter(is_image).map(|path| path.with_extension(layout::STREAM_EXTENSION)).collect();
+        let mut notices = Vec::new();
+        if let Some(path) = entries.iter().find(|path| path.ends_with(layout::NOTICES)) {
+            files(path.clone()).read_facts(0..u64::MAX, |fact| {
+                if let Fact::Notice(notice) = fact {
+                    notices.push(notice);
+                }
+            })?;
+        }
         Ok(Self {
+            notices,
             directory: directory.into(),
             settings: std::fs::read(directory.join(layout::SETTINGS)).ok().and_then(|file| Settings::from_file(&file)),
             images: streams.into_iter().map(files).collect(),

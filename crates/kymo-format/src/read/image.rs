@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{ImageFiles, slots, stream};
 use crate::chunk::{Header, Kind};
 use crate::fact::{self, Fact};
+use crate::layout;
 use crate::live::Losses;
 
 /// A chunk whose records are read on demand, so that no trace is ever whole in memory.
@@ -20,7 +22,14 @@ pub struct Chunk {
 
 #[derive(Clone)]
 enum Place {
-    Stream { offset: u64 },
+    Stream {
+        offset: u64,
+    },
+    /// In the Arm NN server's file.
+    Beside {
+        path: Arc<Path>,
+        offset: u64,
+    },
     Slot(Vec<u8>),
 }
 
@@ -32,6 +41,10 @@ impl Chunk {
             Place::Stream { offset } => {
                 buffer.resize(self.header.length as usize, 0);
                 stream.read_exact_at(buffer, *offset).map(|()| &buffer[..])
+            }
+            Place::Beside { path, offset } => {
+                buffer.resize(self.header.length as usize, 0);
+                File::open(path)?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
             }
         }
     }
@@ -73,9 +86,16 @@ impl Image {
         if let Err(error) = image.read_stream(files, &mut visit) {
             image.damage.push(format!("{} cannot be read: {error}.", files.stream.display()));
         }
+        let beside: Arc<Path> = files.stream.with_extension(layout::ARMNN_EXTENSION).into();
+        match image.read_beside(&beside, &mut visit) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                image.damage.push(format!("{} cannot be read: {error}.", beside.display()));
+            }
+            _ => {}
+        }
         let lane_place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread, chunk.header.sequence);
         let worth = |chunk: &Chunk| match chunk.place {
-            Place::Stream { offset } => (chunk.header.length, offset),
+            Place::Stream { offset } | Place::Beside { offset, .. } => (chunk.header.length, offset),
             // Counts change in place, so the slot is the newest copy. Other copies are equal, and the stream's is checked.
             Place::Slot(_) => (chunk.header.length, if chunk.header.kind == Kind::COUNTS { u64::MAX } else { 0 }),
         };
@@ -99,11 +119,33 @@ impl Image {
     }
 
     fn read_stream(&mut self, files: &ImageFiles, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
-        let file = self.stream.insert(File::open(&files.stream)?);
+        let file = File::open(&files.stream)?;
+        let scanned = self.scan(&file, &files.stream, |offset| Place::Stream { offset }, visit);
+        self.stream = Some(file);
+        scanned.map(|ends_inside_chunk| self.ends_inside_chunk = ends_inside_chunk)
+    }
+
+    fn read_beside(&mut self, path: &Arc<Path>, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
+        let is_cut =
+            self.scan(&File::open(path)?, path, |offset| Place::Beside { path: path.clone(), offset }, visit)?;
+        if is_cut && !self.had_live_file {
+            self.damage.push(format!("{} is cut short: its last records are lost.", path.display()));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the file stops inside a chunk.
+    fn scan(
+        &mut self,
+        file: &File,
+        path: &Path,
+        place: impl Fn(u64) -> Place,
+        visit: &mut impl FnMut(Fact),
+    ) -> io::Result<bool> {
         let mut malformed_bytes = 0;
         let scan = stream::scan(file, |header, offset, records| {
             if header.kind != Kind::FACTS {
-                return self.chunks.push(Chunk { header: *header, place: Place::Stream { offset } });
+                return self.chunks.push(Chunk { header: *header, place: place(offset) });
             }
             let decoded = fact::decode(records, |fact| match fact {
                 Fact::Lost(lost) => self.losses = self.losses.max(lost.losses),
@@ -111,12 +153,11 @@ impl Image {
             });
             malformed_bytes += decoded.map_or(records.len() as u64, |()| 0);
         })?;
-        self.ends_inside_chunk = scan.unfinished_bytes > 0;
         let bytes = scan.damaged_bytes + malformed_bytes;
         if bytes > 0 {
-            self.damage.push(format!("{} is damaged: {bytes} bytes were skipped.", files.stream.display()));
+            self.damage.push(format!("{} is damaged: {bytes} bytes were skipped.", path.display()));
         }
-        Ok(())
+        Ok(scan.unfinished_bytes > 0)
     }
 
     /// The lanes of one kind, by thread, each in order.
@@ -128,6 +169,10 @@ impl Image {
     pub fn records<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
         match &chunk.place {
             Place::Slot(records) => Ok(Cow::Borrowed(records)),
+            Place::Beside { path, offset } => {
+                let mut records = vec![0; chunk.header.length as usize];
+                File::open(path)?.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
+            }
             Place::Stream { offset } => {
                 let mut records = vec![0; chunk.header.length as usize];
                 match &self.stream {

@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::os::fd::{IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -101,6 +102,34 @@ impl Worker {
             Ok(ended) => ended.map(|(_, status)| ExitStatus::from_raw(status.as_raw())),
             Err(_) => Some(ExitStatus::default()),
         }
+    }
+}
+
+/// Runs the Arm NN server in a worker that outlives this process, and holds nothing of it that a launcher waits for.
+pub fn start_server(server: kymo_armnn::Server) -> io::Result<()> {
+    let work = move || {
+        let _ = process::setsid();
+        let _ = process::set_parent_process_death_signal(None);
+        let _ = std::env::set_current_dir("/");
+        // SAFETY: this copy has one thread, and from here on it uses only the server and never returns.
+        unsafe { close_all_but(server.descriptors()) };
+        // So that no connection becomes a standard stream.
+        for _ in 0..3 {
+            let _ = File::options().read(true).write(true).open("/dev/null").map(IntoRawFd::into_raw_fd);
+        }
+        server.run();
+    };
+    Worker::start(work).map(drop)
+}
+
+/// # Safety
+/// The owners of the other descriptors must never use or drop them again.
+pub(super) unsafe fn close_all_but(kept: [RawFd; 2]) {
+    let names = crate::directory::names_in("/proc/self/fd".as_ref());
+    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
+        // SAFETY: the caller vouches for it.
+        unsafe { libc::close(descriptor) };
     }
 }
 

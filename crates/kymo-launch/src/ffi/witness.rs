@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::before_main;
-use super::process::Worker;
+use super::process::{Worker, close_all_but};
 use super::signal::{Received, SignalSet};
 
 /// Without "kymo" in it: `pkill kymo` misses the program, so it must miss the witness.
@@ -96,15 +96,4 @@ fn serve(mut questions: &PipeReader, mut answers: &PipeWriter) {
 
 fn sighting(received: &Received) -> Sighting {
     [received.number, received.code, Pid::as_raw(received.sender)].map(i32::to_ne_bytes)
-}
-
-/// # Safety
-/// The owners of the other descriptors must never use or drop them again.
-unsafe fn close_all_but(kept: [RawFd; 2]) {
-    let names = crate::directory::names_in("/proc/self/fd".as_ref());
-    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
-        // SAFETY: the caller vouches for it.
-        unsafe { libc::close(descriptor) };
-    }
 }

@@ -1,0 +1,150 @@
+//! Takes a connection's chunks to the disk on a thread of their own. Past a limit they are dropped and counted.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+
+use kymo_format::fact::{self, Lost};
+use kymo_format::live::Losses;
+use kymo_format::read::{ImageFiles, Launch};
+use kymo_format::{armnn, layout};
+use rustix::io::Errno;
+
+use crate::lock;
+use crate::protocol::directory::MAX_COUNTERS;
+use crate::tenant::Recording;
+
+/// Of all connections together.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// What a batch takes in the queue and the allocator, beside its bytes.
+const BATCH_OVERHEAD_BYTES: usize = 64;
+
+static QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// Whole chunks.
+pub struct Batch {
+    pub bytes: Vec<u8>,
+    /// 0 for facts, which are bounded in number and never dropped.
+    pub events: u64,
+}
+
+/// What the connections of one process share, since they share its file. It has one for each Arm NN runtime.
+#[derive(Default)]
+pub struct Ledger {
+    lanes: u32,
+    ids: u32,
+    counter_ids: HashMap<Vec<u8>, u32>,
+    totals: HashMap<u32, i64>,
+    bytes: u64,
+    losses: Losses,
+}
+
+impl Ledger {
+    pub fn new_lane(&mut self) -> u32 {
+        self.lanes = self.lanes.wrapping_add(1);
+        armnn::FIRST_ID.wrapping_add(self.lanes)
+    }
+
+    pub fn new_id(&mut self) -> u32 {
+        self.ids = self.ids.saturating_add(1);
+        armnn::FIRST_ID.saturating_add(self.ids)
+    }
+
+    pub fn counter_id(&mut self, name: &[u8]) -> Option<u32> {
+        if !self.counter_ids.contains_key(name) && self.counter_ids.len() < MAX_COUNTERS {
+            let id = self.new_id();
+            self.counter_ids.insert(name.into(), id);
+        }
+        self.counter_ids.get(name).copied()
+    }
+
+    /// Returns the running total.
+    pub fn add(&mut self, counter: u32, delta: u32) -> i64 {
+        let total = self.totals.entry(counter).or_default();
+        *total = total.saturating_add(delta.into());
+        *total
+    }
+
+    fn lose(&mut self, events: u64, cause: u64) {
+        self.losses.events += events;
+        self.losses.facts += u64::from(events == 0);
+        self.losses.cause = cause;
+    }
+}
+
+pub struct Spool {
+    queue: mpsc::Sender<Batch>,
+    ledger: Arc<Mutex<Ledger>>,
+    max_size: u64,
+}
+
+impl Spool {
+    /// For the image that `pid` had at `tick`. `recording` ends when the spool is dropped and all is written.
+    pub fn start(recording: Recording, ledger: Arc<Mutex<Ledger>>, pid: u32, tick: u64) -> io::Result<Self> {
+        let (queue, batches) = mpsc::channel();
+        let spool = Self { queue, ledger: ledger.clone(), max_size: recording.tenant.settings.max_size };
+        let write = move || {
+            let path = path_for(&recording.tenant.launch, pid, tick).transpose();
+            match path.map(|path| File::options().create(true).append(true).open(path?)) {
+                Some(file) => recording.end(write_all(file, &batches, &ledger)),
+                // The process itself is not recorded, as under `--no-follow`.
+                None => batches.iter().for_each(|batch| release(&batch)),
+            }
+        };
+        std::thread::Builder::new().spawn(write).map(|_| spool)
+    }
+
+    pub fn push(&self, batch: Batch) {
+        let mut ledger = lock(&self.ledger);
+        if batch.events > 0 && ledger.bytes + batch.bytes.len() as u64 > self.max_size {
+            ledger.lose(batch.events, Losses::OVER_MAX_SIZE);
+        } else if batch.events > 0 && QUEUED_BYTES.load(Relaxed) + cost(&batch) > MAX_QUEUED_BYTES {
+            ledger.lose(batch.events, Errno::NOBUFS.raw_os_error() as u64);
+        } else {
+            ledger.bytes += batch.bytes.len() as u64;
+            QUEUED_BYTES.fetch_add(cost(&batch), Relaxed);
+            self.queue.send(batch).unwrap_or_else(|unsent| release(&unsent.0));
+        }
+    }
+}
+
+fn cost(batch: &Batch) -> usize {
+    batch.bytes.capacity() + BATCH_OVERHEAD_BYTES
+}
+
+fn release(batch: &Batch) {
+    QUEUED_BYTES.fetch_sub(cost(batch), Relaxed);
+}
+
+fn path_for(launch: &Path, pid: u32, tick: u64) -> io::Result<Option<PathBuf>> {
+    let started = |files: &ImageFiles| {
+        files.host_and_pid().filter(|(_, found)| *found == pid)?;
+        u64::from_str_radix(files.stream.file_stem()?.to_str()?.rsplit('.').next()?, 16).ok()
+    };
+    let images = Launch::open(launch)?.images.into_iter().filter_map(|files| Some((started(&files)?, files.stream)));
+    let latest = images.filter(|(started, _)| *started <= tick).max();
+    Ok(latest.map(|(_, stream)| stream.with_extension(layout::ARMNN_EXTENSION)))
+}
+
+/// Returns whether the file tells of all that it lacks.
+fn write_all(mut file: io::Result<File>, batches: &mpsc::Receiver<Batch>, ledger: &Mutex<Ledger>) -> bool {
+    let mut append = |bytes: &[u8]| {
+        let errno = |error: &io::Error| error.raw_os_error().unwrap_or(0) as u64;
+        file.as_mut().map_err(|error| errno(error))?.write_all(bytes).map_err(|error| errno(&error))
+    };
+    let mut told = Losses::default();
+    for batch in batches.iter().map(Some).chain([None]) {
+        if let Some(batch) = batch {
+            append(&batch.bytes).unwrap_or_else(|cause| lock(ledger).lose(batch.events, cause));
+            release(&batch);
+        }
+        let losses = lock(ledger).losses;
+        if losses != told && append(&fact::to_chunk(&[Lost { losses }.into()])).is_ok() {
+            told = losses;
+        }
+    }
+    told == lock(ledger).losses
+}

@@ -1,0 +1,65 @@
+//! `--armnn`: one launch's use of its host's Arm NN server.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kymo_armnn::{Outcome, Tenancy};
+use kymo_format::fact::{self, Notice};
+use kymo_format::layout;
+use kymo_format::settings::Settings;
+use rustix::io::Errno;
+
+use crate::ffi::process;
+
+/// How long the launcher itself waits, deaf to signals, for the last records.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Service {
+    tenancy: Tenancy,
+    launch: PathBuf,
+}
+
+impl Service {
+    /// The error is a warning: the run goes on without a server.
+    pub fn begin(launch: &Path, settings: &Settings) -> Result<Self, String> {
+        let begin = |launch: PathBuf| {
+            Tenancy::begin(&launch, settings, process::start_server).map(|tenancy| Self { tenancy, launch })
+        };
+        std::path::absolute(launch).and_then(begin).map_err(|error: io::Error| {
+            let (errno, cause) = match error.kind() {
+                ErrorKind::AddrInUse => (
+                    Errno::ADDRINUSE.raw_os_error(),
+                    "another process, such as gatord or another user's kymo, holds its socket; end that one first"
+                        .into(),
+                ),
+                _ => (error.raw_os_error().unwrap_or(0), format!("its server did not start: {error}")),
+            };
+            note(launch, Notice { kind: Notice::ARMNN_NO_SERVER, errno: errno as u32 });
+            format!("running on without Arm NN's profile: {cause}")
+        })
+    }
+
+    /// Gives the service back if the disk is too slow.
+    pub fn end_soon(self) -> Option<Self> {
+        self.end_within(Some(PATIENCE)).is_none().then_some(self)
+    }
+
+    pub fn end(&self) {
+        self.end_within(None);
+    }
+
+    fn end_within(&self, patience: Option<Duration>) -> Option<()> {
+        match self.tenancy.end(patience)? {
+            Outcome::Recorded => {}
+            Outcome::NoPeer => note(&self.launch, Notice { kind: Notice::ARMNN_NO_PEER, errno: 0 }),
+            Outcome::Incomplete => note(&self.launch, Notice { kind: Notice::ARMNN_INCOMPLETE, errno: 0 }),
+        }
+        Some(())
+    }
+}
+
+/// A launch has at most one. If it cannot be written, nor can the launch's end, and that is reported.
+fn note(launch: &Path, notice: Notice) {
+    let _ = std::fs::write(launch.join(layout::NOTICES), fact::to_chunk(&[notice.into()]));
+}

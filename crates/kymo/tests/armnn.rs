@@ -1,0 +1,230 @@
+//! `kymo run --armnn`, with the real Arm NN. The socket's name is fixed, so each test has a network namespace.
+
+mod support;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use kymo_format::chunk::Kind;
+use kymo_format::control::{self, Head};
+use kymo_format::counters::{self, Backend, Value};
+use kymo_format::fact::Fact;
+use kymo_format::layout;
+use kymo_format::read::{Experiment, Image, Launch};
+use rustix::process::Signal;
+use support::{EXPERIMENT, Job, KYMO, Profile, Run, Scratch, assert_near, is_root, wait_until};
+
+const INFERENCES: &str = "Inferences run";
+
+/// A network namespace, and a place to run things in it.
+struct Host {
+    scratch: Scratch,
+    keeper: Job,
+}
+
+impl Host {
+    fn new() -> Self {
+        let scratch = Scratch::new();
+        let user: &[&str] = if is_root() { &[] } else { &["--user", "--map-root-user"] };
+        let keeper =
+            scratch.command("unshare").args(user).args(["--net", "sh", "-c", "echo up; exec sleep 600"]).start();
+        keeper.wait_for_output("up");
+        Self { scratch, keeper }
+    }
+
+    fn with_armnn() -> Self {
+        let host = Self::new();
+        host.scratch.compile("g++", "armnn/infer.cpp", &["-larmnn", "-ldl"]);
+        host
+    }
+
+    /// `line` is split at spaces, and `kymo` in it is the one under test.
+    fn command(&self, line: &str) -> Command {
+        let user: &[&str] = if is_root() { &[] } else { &["--user", "--preserve-credentials"] };
+        let mut command = self.scratch.command("nsenter");
+        command.arg(format!("--target={}", self.keeper.pid().as_raw_pid())).args(user).arg("--net");
+        command.args(line.split(' ').map(|word| if word == "kymo" { KYMO } else { word }));
+        command
+    }
+
+    fn signal(&self, file: &str) {
+        fs::write(self.scratch.join(file), "").unwrap();
+    }
+
+    fn launch(&self) -> Launch {
+        Experiment::open(&self.scratch.join(EXPERIMENT)).unwrap().launches.remove(0)
+    }
+
+    fn server_file(&self) -> PathBuf {
+        self.launch().images[0].stream.with_extension(layout::ARMNN_EXTENSION)
+    }
+
+    /// The values of each of Arm NN's counters so far.
+    fn readings(&self) -> BTreeMap<String, Vec<Value>> {
+        let (mut names, mut readings) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let image = Image::open(&self.launch().images[0], |fact| match fact {
+            Fact::Counter(counter) if counter.backend == Backend::Armnn as u32 => {
+                names.insert(counter.id, String::from_utf8_lossy(counter.name).into_owned());
+            }
+            _ => {}
+        });
+        for chunk in image.lanes(Kind::COUNTERS).flatten() {
+            let note = |_, id, value| {
+                names.get(&id).into_iter().for_each(|it| readings.entry(it.clone()).or_default().push(value))
+            };
+            counters::decode(chunk.header.first_tick, &image.records(chunk).unwrap(), note).unwrap();
+        }
+        readings
+    }
+
+    fn wait_for_reading(&self, name: &str, value: i64) {
+        wait_until(name, || self.readings().get(name).is_some_and(|it| it.last() == Some(&Value::Integer(value))));
+    }
+
+    fn wait_until_the_name_is_free(&self) {
+        let sockets = format!("/proc/{}/net/unix", self.keeper.pid().as_raw_pid());
+        wait_until("the server ends", || !fs::read_to_string(&sockets).unwrap().contains('@'));
+    }
+}
+
+#[track_caller]
+fn assert_inferences(profile: &Profile, count: u64) {
+    let regions = profile.table("regions").with("kind", "armnn");
+    let mut names = regions.with("calls", count).texts("name").into_iter().map(String::from).collect::<Vec<_>>();
+    names.sort();
+    assert_eq!(names, ["inference", "pixels", "rectify", "scores", "squash"], "{regions}");
+    assert_near(regions.sum("self_s"), regions.with("name", "inference").sum("total_s"), 0.01, &regions);
+    assert!(regions.with("name", "squash").sum("self_s") > 0.0, "{regions}");
+}
+
+#[test]
+fn inferences_and_counters_are_exact_while_the_disk_stands_still() {
+    let host = Host::with_armnn();
+    let job = host.command("kymo run -o exp -q --armnn ./infer 0 wait=stalled load 250 unload").start();
+    job.wait_for_output("0\n");
+    // Nothing can be written to a pipe until it is opened for reading.
+    let file = host.server_file();
+    host.scratch.command("mkfifo").arg(&file).succeed();
+    host.signal("stalled");
+    job.wait_for_output("unload");
+    // The server has been waiting for it all along. Out of the experiment, it holds up nothing that reads that.
+    fs::rename(&file, host.scratch.join("pipe")).unwrap();
+    let written = fs::read(host.scratch.join("pipe")).unwrap();
+    assert!(job.finish().status.success());
+    fs::write(&file, written).unwrap();
+
+    assert_inferences(&host.scratch.profile(), 250);
+    assert!(!host.scratch.profile().table("regions").warnings.contains("Arm NN"));
+    assert_eq!(host.readings()["Network loads"].last(), Some(&Value::Integer(1)));
+    host.wait_until_the_name_is_free();
+}
+
+#[test]
+fn pauses_are_left_out_on_any_clock_and_a_second_runtime_adds_up() {
+    let host = Host::with_armnn();
+    for clock in ["", " --clock clock_gettime"] {
+        let steps = "load 5 pause 7 resume 4 unload load 2 unload";
+        let run = host.command(&format!("kymo run -o exp --force --armnn{clock} ./infer {steps}")).succeed();
+        assert!(run.stderr.contains("inference") && !run.stderr.contains("Arm NN"), "{run}");
+        assert_inferences(&host.scratch.profile(), 11);
+        let loads = host.scratch.profile().table("counters").with("backend", "armnn").with("name", "Network loads");
+        assert_eq!(loads.with("value", 2).texts("name").first(), Some(&"Network loads"), "{loads}");
+    }
+}
+
+#[test]
+fn the_timeline_is_switched_on_and_counters_follow_the_control_file() {
+    let host = Host::with_armnn();
+    let job = host.command("kymo run -o exp -q --armnn ./infer load-untimed wait=a 20 wait=b 10 wait=c unload").start();
+    job.wait_for_output("load");
+    host.wait_for_reading("Network loads", 1);
+    host.signal("a");
+    host.wait_for_reading(INFERENCES, 20);
+
+    let launch = host.launch();
+    let mut head = Head { sequence: 1, ..Head::new(&launch.settings.unwrap()) };
+    (head.asked.period, head.asked.counters, head.steering.capture.period_us) = (1, 1, 10_000);
+    head.steering.capture = head.steering.capture.with_counters(b"inferences RUN", |_, _, _| true).unwrap();
+    fs::write(launch.directory.with_file_name(layout::CONTROL), control::to_file(&head, &[]).unwrap()).unwrap();
+    let lead = || Some(host.readings()).map(|it| it[INFERENCES].len() - it["Network loads"].len()).unwrap();
+    // At the old period this would take longer than any test may.
+    wait_until("only one counter is read, and often", || lead() > 200);
+    host.signal("b");
+    host.wait_for_reading(INFERENCES, 30);
+    host.signal("c");
+    assert!(job.finish().status.success());
+    assert_inferences(&host.scratch.profile(), 30);
+}
+
+#[test]
+fn one_server_routes_by_peer_and_outlives_the_run_that_started_it() {
+    let host = Host::with_armnn();
+    let first = host.command("kymo run -o first -q --armnn ./infer load 3 wait=never").start();
+    first.wait_for_output("3\n");
+    let unprofiled = host.command("./infer load 2 wait=last 2 unload").start();
+    let connected = host.command("kymo run -o connected -q --armnn ./infer load 4 wait=gone 5 unload").start();
+    let late = host.command("kymo run -o late -q --armnn ./infer 0 wait=gone load 6 unload").start();
+    unprofiled.wait_for_output("2\n");
+    connected.wait_for_output("4\n");
+    late.wait_for_output("0\n");
+    let calls = || host.scratch.profile_at("first").table("regions").with("name", "inference").sum("calls");
+    wait_until("a running job's inferences show", || calls() == 3.0);
+    first.signal_group(Signal::KILL);
+    first.finish();
+    host.signal("gone");
+    for (job, experiment, count) in [(connected, "connected", 9), (late, "late", 6)] {
+        let run = job.finish();
+        assert!(run.status.success() && run.stderr.is_empty(), "{run}");
+        assert_inferences(&host.scratch.profile_at(experiment), count);
+    }
+    assert_inferences(&host.scratch.profile_at("first"), 3);
+    host.signal("last");
+    assert!(unprofiled.finish().status.success());
+    host.wait_until_the_name_is_free();
+}
+
+#[test]
+fn runs_that_start_and_end_together_all_get_a_server() {
+    let host = Host::new();
+    let jobs: Vec<_> = (0..8).map(|it| host.command(&format!("kymo run -o {it} --armnn true")).start()).collect();
+    for run in jobs.into_iter().map(Job::finish) {
+        assert!(run.status.success() && run.stderr.contains("No Arm NN runtime connected"), "{run}");
+    }
+    host.wait_until_the_name_is_free();
+}
+
+#[test]
+fn a_stranger_with_the_name_gets_a_warning_and_the_program_runs() {
+    let host = Host::new();
+    host.scratch.compile("gcc", "armnn/socket.c", &[]);
+    let run = host.command("./socket hold kymo run -o exp -q --armnn echo ran").succeed();
+    assert!(
+        run.stdout == "ran\n" && run.stderr.lines().count() == 1 && run.stderr.contains("holds its socket"),
+        "{run}"
+    );
+    assert!(host.scratch.profile().table("regions").warnings.contains("Arm NN was not recorded"));
+}
+
+#[test]
+fn nonsense_is_read_to_its_end_and_reported() {
+    let host = Host::new();
+    host.scratch.compile("gcc", "armnn/socket.c", &[]);
+    let run = host.command("kymo run -o exp --armnn ./socket babble").succeed();
+    assert!(run.stderr.contains("Malformed Arm NN packets"), "{run}");
+}
+
+#[test]
+fn another_user_is_read_to_its_end_and_never_parsed() {
+    if !is_root() {
+        return eprintln!("not run: only root can be two users");
+    }
+    let host = Host::new();
+    host.scratch.compile("gcc", "armnn/socket.c", &[]);
+    // This opens the directory to that user.
+    host.scratch.kymo_unprivileged();
+    let as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+    let run = host.command(&format!("kymo run -o exp --armnn {as_nobody} ./socket babble")).succeed();
+    assert!(run.stderr.contains("No Arm NN runtime connected") && !run.stderr.contains("Malformed"), "{run}");
+}

@@ -1,0 +1,83 @@
+// infer STEP...: drives a small network on Arm NN's reference backend. Each step is printed once it is done.
+//   load, load-untimed   make a runtime, with its timeline on or off
+//   NUMBER               run that many inferences
+//   wait=FILE            until the file exists
+//   pause, resume        kymo's recording
+//   unload
+#include <armnn/ArmNN.hpp>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace {
+
+constexpr unsigned kValues = 256;
+// Arm NN drops its timeline when its sending thread gets no turn.
+constexpr useconds_t kRestUs = 8000;
+
+class Model {
+ public:
+  explicit Model(bool has_timeline) : runtime_(armnn::IRuntime::Create(Options(has_timeline))) {
+    armnn::INetworkPtr network = armnn::INetwork::Create();
+    armnn::ActivationDescriptor rectify, squash;
+    rectify.m_Function = armnn::ActivationFunction::ReLu;
+    squash.m_Function = armnn::ActivationFunction::Sigmoid;
+    std::vector<armnn::IConnectableLayer *> layers = {
+        network->AddInputLayer(0, "pixels"), network->AddActivationLayer(rectify, "rectify"),
+        network->AddActivationLayer(squash, "squash"), network->AddOutputLayer(0, "scores")};
+    for (size_t next = 1; next < layers.size(); next++) {
+      layers[next - 1]->GetOutputSlot(0).SetTensorInfo(shape_);
+      layers[next - 1]->GetOutputSlot(0).Connect(layers[next]->GetInputSlot(0));
+    }
+    runtime_->LoadNetwork(id_, armnn::Optimize(*network, {armnn::Compute::CpuRef}, runtime_->GetDeviceSpec()));
+  }
+
+  ~Model() { runtime_->UnloadNetwork(id_); }
+
+  bool Infer() {
+    std::vector<float> pixels(kValues, -1), scores(kValues);
+    runtime_->EnqueueWorkload(id_, {{0, armnn::ConstTensor(shape_, pixels.data())}},
+                              {{0, armnn::Tensor(shape_, scores.data())}});
+    return scores.back() == 0.5f;
+  }
+
+ private:
+  static armnn::IRuntime::CreationOptions Options(bool has_timeline) {
+    armnn::IRuntime::CreationOptions options;
+    options.m_ProfilingOptions.m_EnableProfiling = true;
+    options.m_ProfilingOptions.m_TimelineEnabled = has_timeline;
+    return options;
+  }
+
+  armnn::IRuntimePtr runtime_;
+  armnn::TensorInfo shape_{armnn::TensorShape({1, kValues}), armnn::DataType::Float32};
+  armnn::NetworkId id_ = 0;
+};
+
+}  // namespace
+
+int main(int count, char **words) {
+  std::unique_ptr<Model> model;
+  for (const std::string &step : std::vector<std::string>(words + 1, words + count)) {
+    if (step == "load" || step == "load-untimed") {
+      model = std::make_unique<Model>(step == "load");
+    } else if (step == "unload") {
+      model.reset();
+    } else if (step == "pause" || step == "resume") {
+      reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, ("collector_" + step).c_str()))();
+    } else if (step.rfind("wait=", 0) == 0) {
+      while (access(step.c_str() + 5, F_OK) != 0) usleep(kRestUs);
+    } else {
+      for (int left = std::stoi(step); left > 0; left--) {
+        if (!model->Infer()) return 1;
+        usleep(kRestUs);
+      }
+    }
+    std::printf("%s\n", step.c_str());
+    std::fflush(stdout);
+  }
+}
