@@ -1,7 +1,8 @@
 //! What a run recorded, read from its bytes.
 
 use anyhow::{Result, anyhow, ensure};
-use kymo_format::chunk::Kind;
+use kymo_format::chunk::{HEADER_BYTES, Kind};
+use kymo_format::fact::{self, Fact};
 use kymo_format::read::{Experiment, Image, ImageFiles};
 use kymo_format::sample::{Context, Sample};
 
@@ -15,6 +16,19 @@ fn images(run: &Run) -> Result<Vec<ImageFiles>> {
 /// Of every process, with headers and facts. The copies of binaries are not streams.
 pub fn stream_bytes(run: &Run) -> Result<f64> {
     images(run)?.iter().map(|files| Ok(files.stream.metadata()?.len() as f64)).sum()
+}
+
+/// Of every process: its chunks of samples, and the definitions of the binaries that they refer to.
+pub fn sample_bytes(run: &Run) -> Result<f64> {
+    let of_image = |files| {
+        let mut bytes = 0;
+        let image = Image::open(files, |found| {
+            bytes += if matches!(found, Fact::Module(_)) { fact::to_chunk(&[found]).len() } else { 0 };
+        });
+        let chunks = image.lanes(Kind::SAMPLES).flatten();
+        (bytes + chunks.map(|chunk| HEADER_BYTES + chunk.header.length as usize).sum::<usize>()) as f64
+    };
+    Ok(images(run)?.iter().map(of_image).sum())
 }
 
 /// Calls `visit` with each sample, and the depth of the one before it on its thread.

@@ -143,7 +143,8 @@ impl Args {
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
-        if self.armnn && self.capture.backends.is_none() { settings.capture.activate(Backend::Armnn);
+        if self.armnn && self.capture.backends.is_none() {
+            settings.capture.activate(Backend::Armnn);
         }
         settings.set_clock_name(self.clock.map_or("", Component::name));
         settings

@@ -1,4 +1,4 @@
-//! Resident memory that recording adds.
+//! Resident memory that recording adds. A page that several processes share is split among them.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -68,6 +68,6 @@ fn process_bytes(pid: u32) -> Result<f64> {
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(0.0),
         totals => totals?,
     };
-    let kibibytes = totals.lines().find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
+    let kibibytes = totals.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
     Ok(kibibytes.context("the kernel gives no resident size")?.trim().parse::<f64>()? * 1024.0)
 }

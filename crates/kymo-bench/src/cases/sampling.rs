@@ -40,5 +40,5 @@ fn bytes_a_sample(bench: &Bench, command: &[&str]) -> Result<f64> {
     let run = bench.mpirun(&bench.under_kymo(&[], command))?;
     let mut samples = 0.0;
     experiment::for_each_sample(&run, |_, _| samples += 1.0)?;
-    Ok(experiment::stream_bytes(&run)? / samples)
+    Ok(experiment::sample_bytes(&run)? / samples)
 }
