@@ -38,7 +38,7 @@ enum Verb {
     /// Record a program, then print a summary on standard error
     Run(Box<run::Args>),
     /// Print an experiment's summary, or one of its tables
-    Report(report::Args),
+    Report(Box<report::Args>),
     /// Watch a running job: hot functions, and each rank's state and counters
     Top(top::Args),
     /// Print where every rank is now and whom it waits for, and name a deadlock
@@ -57,7 +57,7 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse().map(|command| command.verb) {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(*args),
-        Ok(Verb::Report(args)) => report::run(args),
+        Ok(Verb::Report(args)) => report::run(*args),
         Ok(Verb::Top(args)) => top::run(args),
         Ok(Verb::Stacks(args)) => stacks::run(args),
         Ok(Verb::Ctl(args)) => ctl::run(args),
