@@ -47,7 +47,8 @@ impl<T: Copy> History<T> {
     fn thin(&mut self) {
         let mut coarseness = 16.0 / self.capacity as f64;
         while self.entries.len() > self.capacity / 2 {
-            let mut later_ns: f64 = self.entries.iter().map(|entry| entry.weight_ns as f64).sum();
+            // The first entry is never `next`, and comes after nothing.
+            let mut later_ns: f64 = self.entries.iter().skip(1).map(|entry| entry.weight_ns as f64).sum();
             self.entries.dedup_by(|next, kept| {
                 later_ns -= next.weight_ns as f64;
                 let weight_ns = kept.weight_ns.saturating_add(next.weight_ns);
