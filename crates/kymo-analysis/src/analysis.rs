@@ -15,6 +15,7 @@ use crate::job::{Job, Process};
 use crate::line_counts::CountedCode;
 use crate::mpi::Mpi;
 use crate::profile::{MergedStacks, Profile};
+use crate::progress::Progress;
 use crate::ranks::Ranks;
 use crate::selection::{Selection, spelling};
 use crate::symbols::Search;
@@ -117,6 +118,12 @@ impl Analysis {
     /// How many ranks are selected, or 1: a sum over processes, divided by this, is wall time.
     pub(crate) fn side_by_side(&self) -> f64 {
         self.selected().filter_map(|process| process.rank).collect::<Ranks>().count().max(1) as f64
+    }
+
+    /// What `work` gives for each process, selected or not. They are taken in parallel, and `label` tells of that.
+    pub(crate) fn map_processes<T: Send>(&self, label: &'static str, work: impl Fn(&Process) -> T + Sync) -> Vec<T> {
+        let progress = Progress::begin(label, self.job.processes.len() as u64);
+        self.job.processes.par_iter().map(&work).inspect(|_| progress.advance(1)).collect()
     }
 
     pub(crate) fn selected(&self) -> impl Iterator<Item = &Process> {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::job::{Binaries, BinaryId, Instruction};
+use crate::progress::Progress;
 use crate::symbols::{self, Search, SourceFrame};
 
 const GENERATED: &str = "[generated code]";
@@ -73,7 +74,8 @@ impl Code {
             }
         }
         let resolve = |(id, addresses)| (id, symbols::resolve(binaries.get(id), &Vec::from_iter(addresses), search));
-        let resolved: Vec<_> = wanted.into_par_iter().map(resolve).collect();
+        let progress = Progress::begin("Naming functions", wanted.len() as u64);
+        let resolved: Vec<_> = wanted.into_par_iter().map(resolve).inspect(|_| progress.advance(1)).collect();
 
         for (id, resolved) in resolved {
             let module = binaries.get(id).path.file_name().unwrap_or_default().to_string_lossy();

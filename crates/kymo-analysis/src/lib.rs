@@ -25,6 +25,7 @@ mod openmp;
 mod overview;
 mod path_tree;
 mod profile;
+pub mod progress;
 mod ranks;
 mod resources;
 mod selection;

@@ -7,6 +7,7 @@ mod config;
 mod counters;
 mod ctl;
 mod doctor;
+mod progress;
 mod render;
 mod report;
 mod run;
@@ -54,7 +55,12 @@ enum Verb {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::try_parse().map(|command| command.verb) {
+    let verb = Command::try_parse().map(|command| command.verb);
+    // `top` has the screen to itself.
+    if !matches!(verb, Ok(Verb::Top(_))) {
+        progress::switch_on();
+    }
+    let outcome = match verb {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(*args),
         Ok(Verb::Report(args)) => report::run(*args),
@@ -98,14 +104,6 @@ fn refuse_usage(error: &clap::Error) -> ExitCode {
 
 /// One line on standard error, in one write so that ranks do not interleave. A closed stream is no reason to panic.
 fn complain(message: impl Display) {
-    let mut line = String::from("kymo: ");
-    for character in message.to_string().chars() {
-        if character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line.push('\n');
-    let _ = io::stderr().write_all(line.as_bytes());
+    let line = format!("kymo: {}\n", render::printable(&message.to_string()));
+    progress::make_way(|| drop(io::stderr().write_all(line.as_bytes())));
 }

@@ -52,8 +52,10 @@ pub struct Measured {
 impl Analysis {
     /// The first use replays the calls of all selected processes.
     pub(crate) fn measured(&self, process: &Process) -> &[Measured] {
-        let of = |process| if self.selection.has_process(process) { measure(process, &self.catalog) } else { vec![] };
-        &self.measured.get_or_init(|| self.job.processes.par_iter().map(of).collect())[process.index]
+        let of = |process: &Process| {
+            if self.selection.has_process(process) { measure(process, &self.catalog) } else { vec![] }
+        };
+        &self.measured.get_or_init(|| self.map_processes("Summing calls", of))[process.index]
     }
 
     /// The hooks that were recorded and those that were only counted, in one thread or in all.

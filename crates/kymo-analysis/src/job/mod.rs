@@ -42,6 +42,7 @@ use recorded::Recorded;
 pub use samples::SampleTotals;
 pub use watched::{Latest, Sighting, Watched, WatchedThread};
 
+use crate::progress::Progress;
 use crate::selection::{Selection, spelling};
 
 #[derive(Default)]
@@ -68,8 +69,10 @@ impl Job {
         let files: Vec<_> =
             (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
         let binaries = Mutex::default();
-        let mut images: Vec<Recorded> =
-            files.into_par_iter().map(|(launch, files)| Recorded::read(&launches, launch, files, &binaries)).collect();
+        let progress = Progress::begin("Reading", files.len() as u64);
+        let read = |(launch, files)| Recorded::read(&launches, launch, files, &binaries);
+        let mut images: Vec<Recorded> = files.into_par_iter().map(read).inspect(|_| progress.advance(1)).collect();
+        drop(progress);
         let binaries = binaries.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut job = Self { launches, binaries, damage, ..Self::default() };
         job.read_filters(&run_directory);

@@ -15,6 +15,7 @@ use super::totals::CallTotals;
 use super::verdict::Verdict;
 use crate::Analysis;
 use crate::job::Process;
+use crate::progress::Progress;
 use crate::selection::TimeRange;
 
 /// Like waits of one lane, within the selected time.
@@ -57,7 +58,10 @@ impl Blame {
         for (world, corrections) in analysis.mpi_worlds() {
             let mut matcher = Matcher::new(analysis, &world, corrections);
             let mut evidence = Evidence::new(analysis, &matcher, &mut blame.activities);
+            let span = world.span(corrections);
+            let progress = Progress::begin("Matching messages", span.end.abs_diff(span.start));
             while let Some(outcome) = matcher.next(|_| {}) {
+                progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
                 evidence.add(&outcome);
             }
             let (mut lanes, accounts) = evidence.finish();
@@ -83,7 +87,7 @@ impl Blame {
             let places =
                 lanes.iter().enumerate().map(|(index, it)| ((it.process, it.thread), (blame.worlds.len(), index)));
             blame.lanes.extend(places);
-            blame.worlds.push(WorldBlame { lanes, waits: waits.collect(), span: world.span(corrections) });
+            blame.worlds.push(WorldBlame { lanes, waits: waits.collect(), span });
         }
         blame
     }

@@ -18,6 +18,7 @@ use super::steps::{Step, Steps};
 use super::time::{Correction, FAR, Time, overlap};
 use super::worlds::World;
 use crate::Analysis;
+use crate::progress::Progress;
 
 /// From `time` on, the path may go on in `lane`, having been in `from`.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -83,7 +84,9 @@ fn trace(mut matcher: Matcher, span: &Range<Time>) -> io::Result<Option<(u32, Sp
     // The lane that stops last: of the process that does, the thread that was last to enter a call.
     let ends: Vec<Time> = matcher.lanes.iter_mut().map(|lane| lane.steps.clock.mpi_span().end).collect();
     let mut last = None;
+    let progress = Progress::begin("Tracing the critical path", span.end.abs_diff(span.start));
     while let Some(outcome) = matcher.next(|_| {}) {
+        progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
         last = last.max(Some((ends[outcome.lane as usize], outcome.step.entered, outcome.lane)));
         if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi()) {
             waits.push(Handover { time: outcome.waited_until(), lane: outcome.lane, from: wait.late.lane })?;

@@ -37,7 +37,6 @@ use std::io;
 use std::sync::OnceLock;
 
 use kymo_format::fact::Notice;
-use rayon::prelude::*;
 
 pub use activity::Activity;
 pub use blame::{Blame, WorldBlame};
@@ -95,7 +94,7 @@ impl Analysis {
     }
 
     pub(crate) fn mpi_totals(&self, process: &Process) -> &Totals {
-        let read = || self.job.processes.par_iter().map(|process| Totals::read(process, &self.mpi.sites)).collect();
+        let read = || self.map_processes("Summing MPI calls", |process| Totals::read(process, &self.mpi.sites));
         &self.mpi.totals.get_or_init(read)[process.index]
     }
 

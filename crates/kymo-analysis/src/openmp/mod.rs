@@ -5,7 +5,6 @@ mod replay;
 use std::collections::BTreeMap;
 
 use kymo_format::openmp::{COUNTS_THREAD, Measure, name};
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Analysis;
@@ -202,7 +201,7 @@ impl Analysis {
             let has_regions = self.selected().any(|process| !process.recorded.openmp.0.is_empty());
             let outside_mpi_s = if has_regions { self.outside_mpi_s() } else { BTreeMap::new() };
             let account = |process: &Process| Account::of(self, process, outside_mpi_s.get(&process.index).copied());
-            self.job.processes.par_iter().map(|it| self.selection.has_process(it).then(|| account(it))?).collect()
+            self.map_processes("Replaying OpenMP", |it| self.selection.has_process(it).then(|| account(it))?)
         });
         self.job.processes.iter().zip(accounts).filter_map(|(process, account)| Some((process, account.as_ref()?)))
     }

@@ -50,9 +50,14 @@ pub struct ImageFiles {
 
 impl ImageFiles {
     /// Calls `visit` with the facts in a part of the stream. Returns where the last whole chunk there ends.
-    pub fn read_facts(&self, part: Range<u64>, mut visit: impl FnMut(Fact)) -> io::Result<u64> {
+    pub fn read_facts(&self, part: Range<u64>, visit: impl FnMut(Fact)) -> io::Result<u64> {
+        Self::read_facts_from(&std::fs::File::open(&self.stream)?, part, visit)
+    }
+
+    /// The same, for a reader that keeps the stream open.
+    pub fn read_facts_from(stream: &std::fs::File, part: Range<u64>, mut visit: impl FnMut(Fact)) -> io::Result<u64> {
         let mut end = part.start;
-        super::stream::scan_part(&std::fs::File::open(&self.stream)?, part, |header, offset, records| {
+        super::stream::scan_part(stream, part, |header, offset, records| {
             end = offset + records.len() as u64;
             if header.kind == Kind::FACTS {
                 let _ = fact::decode(records, &mut visit);
