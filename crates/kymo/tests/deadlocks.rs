@@ -8,7 +8,7 @@ use kymo_analysis::live::Watch;
 use kymo_format::fact::{ClockPair, MpiFinalize};
 use kymo_format::layout;
 use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
-use kymo_format::mpi::{ANY_RANK, Call, Envelope, Event, Pattern};
+use kymo_format::mpi::{ANY_RANK, Call, Envelope, Event, Pattern, Posted};
 use kymo_format::sample::Frame;
 use kymo_format::synthetic::{EPOCH_NS, SyntheticExperiment, SyntheticImage, ticks};
 use support::{EXPERIMENT, Run, Scratch};
@@ -74,6 +74,32 @@ fn sends_deadlock_unless_their_peers_are_receiving() {
     let text = stacks(2, |rank, mpi| block(mpi, "MPI_Sendrecv", &[to(1 - rank), from(1 - rank)]));
     assert_verdict(&text, false, "rank 1 is receiving its message");
     assert_verdict(&stacks(1, |_, mpi| block(mpi, "MPI_Ssend", &[to(0)])), true, "rank 0 (MPI_Ssend) -> rank 0");
+}
+
+#[test]
+fn a_send_that_may_be_filling_a_posted_receive_is_only_a_possible_deadlock() {
+    let with_receiver = |poster: &str, has_ended: bool, call: &str| {
+        stacks(2, |rank, mpi| {
+            if rank == 0 {
+                return block(mpi, "MPI_Send", &[to(1)]);
+            }
+            let [site, wait] = [poster, "MPI_Wait"].map(|name| mpi.site(name, Frame::default()));
+            mpi.call(site, 20..30, &[], &[]);
+            if has_ended {
+                mpi.call(wait, 40..50, &[], &[Event::ReceiveCancelled { posted: Posted { site, tick: 20 } }]);
+            }
+            let envelope = Envelope { communicator: WORLD, peer: 0, tag: 6 };
+            block(mpi, call, &[Event::Awaits { envelope, is_send: false }]);
+        })
+    };
+    for poster in ["MPI_Irecv", "MPI_Recv_init"] {
+        let text = with_receiver(poster, false, "MPI_Recv");
+        assert_verdict(&text, false, "Possible deadlock, unless a send is only slow: rank 0 (MPI_Send) -> rank 1 (");
+        assert!(text.contains("[unless a receive that it posted") && !text.contains("Cannot go on"), "{text}");
+    }
+    for text in [with_receiver("MPI_Irecv", true, "MPI_Recv"), with_receiver("MPI_Irecv", false, "MPI_Wait")] {
+        assert!(text.contains("Deadlock: rank 0 (MPI_Send)") && !text.contains("unless"), "{text}");
+    }
 }
 
 #[test]

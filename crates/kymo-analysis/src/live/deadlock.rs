@@ -23,6 +23,8 @@ pub struct Demand {
     pub needs: Vec<Need>,
     /// Whether it could be blocked on something that is not among the needs.
     pub may_end_otherwise: bool,
+    /// Whether one of its sends may be flowing into a receive of which nothing is recorded.
+    pub may_be_under_way: bool,
 }
 
 #[derive(Default)]

@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 /// Tags are told apart only modulo this, since some programs use a new one for each step.
 const TAG_CLASSES: i32 = 256;
 
+/// The starts of the names of the calls that make a receive's request.
+const POSTERS: [&str; 5] = ["MPI_Irecv", "MPI_Imrecv", "MPI_Isendrecv", "MPI_Recv_init", "MPI_Precv_init"];
+
 /// Messages between this rank and `peer`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Channel {
@@ -57,6 +60,8 @@ pub struct MpiState {
     /// Whether some calls went unrecorded, so that the counts are too low.
     pub has_gaps: bool,
     pub last_tick: u64,
+    /// By site: its calls, less the receives that it posted and that have ended.
+    unended: FxHashMap<u32, i64>,
     ids: FxHashMap<u32, u64>,
 }
 
@@ -102,6 +107,13 @@ impl MpiState {
     fn take_event(&mut self, lane: &mut Lane, &call: &Call, event: Event) {
         lane.last_tick = call.exited;
         match event {
+            Event::Exit => *self.unended.entry(call.site).or_default() += 1,
+            Event::Received { posted: Some(posted), .. } | Event::ReceiveCancelled { posted } => {
+                *self.unended.entry(posted.site).or_default() -= 1;
+            }
+            _ => {}
+        }
+        match event {
             Event::Enter | Event::Polling => {
                 lane.open = Some(OpenCall { call, events: Vec::new(), is_polling: event == Event::Polling });
             }
@@ -139,6 +151,17 @@ impl MpiState {
 
     pub fn function(&self, call: &Call) -> &str {
         self.sites.get(&call.site).map_or("an MPI call", |(function, _)| function)
+    }
+
+    /// Whether it may have posted a receive that it is not waiting for. Whom that is from is recorded only then.
+    ///
+    /// A persistent receive counts for good, and so does one from `MPI_PROC_NULL`.
+    pub fn may_have_unawaited_receive(&self) -> bool {
+        let posts = |site| self.sites.get(site).is_some_and(|(name, _)| POSTERS.iter().any(|it| name.starts_with(it)));
+        let posted: i64 = self.unended.iter().filter(|(site, _)| posts(*site)).map(|(_, count)| count).sum();
+        let waits = self.blocking_calls().filter(|open| self.function(&open.call).starts_with("MPI_Wait"));
+        let is_receive = |event: &&Event| matches!(event, Event::Awaits { is_send: false, .. });
+        posted > waits.flat_map(|open| &open.events).filter(is_receive).count() as i64
     }
 
     /// The calls that have not returned.

@@ -18,6 +18,8 @@ pub struct Member<'a> {
     pub mpi: &'a MpiState,
     /// Whether its counts of messages are whole.
     pub is_counted: bool,
+    /// Whether it could be taking a message that none of its calls waits for.
+    pub may_be_receiving: bool,
     /// Whether it could be in a call whose entry is not recorded.
     pub is_hidden: bool,
     pub has_ended: bool,
@@ -89,7 +91,7 @@ impl<'a> World<'a> {
         let takes_any = ["any", "some"].iter().any(|suffix| function.ends_with(suffix));
         // A call lists only so many of its requests.
         let is_cut = open.events.len() + 2 > Event::MAX_AWAITED;
-        let mut demand = Demand { needs: Vec::new(), may_end_otherwise: is_cut || open.is_polling };
+        let mut demand = Demand { may_end_otherwise: is_cut || open.is_polling, ..Demand::default() };
         let (mut phrases, mut under_way) = (Vec::new(), Vec::new());
         let mut all = Vec::from_iter((function == "MPI_Finalize").then(|| self.finalize()));
         all.extend(open.events.iter().map(|&event| match event {
@@ -109,6 +111,11 @@ impl<'a> World<'a> {
                 Found::Need(need, phrase) => {
                     phrases.push(phrase + &self.peers[need.peers].remark);
                     demand.needs.push(Need { is_unmet: need.is_unmet && !takes_any && !open.is_polling, ..need });
+                }
+                Found::Doubted(need, phrase) => {
+                    phrases.push(phrase + &self.peers[need.peers].remark);
+                    demand.needs.push(need);
+                    demand.may_be_under_way = true;
                 }
                 Found::UnderWay(phrase) => {
                     demand.may_end_otherwise = true;
@@ -169,7 +176,11 @@ impl<'a> World<'a> {
         }
         // The library may have buffered it, so among several requests it need not be the one that blocks.
         let need = Need { peers: self.one(peer), takes_each: true, is_unmet: false };
-        Found::Need(need, format!("rank {peer} to receive (tag {tag})"))
+        let phrase = format!("rank {peer} to receive (tag {tag})");
+        match self.members.get(&peer).is_some_and(|member| !member.has_ended && member.may_be_receiving) {
+            true => Found::Doubted(need, phrase + " [unless a receive that it posted earlier is taking the message]"),
+            false => Found::Need(need, phrase),
+        }
     }
 
     fn collective(&mut self, mpi: &MpiState, number: u32, ordinal: u64, root: Option<u32>, is_strict: bool) -> Found {
@@ -239,6 +250,8 @@ impl<'a> World<'a> {
 
 enum Found {
     Need(Need, String),
+    /// A need that may be being met, unseen.
+    Doubted(Need, String),
     /// Nothing is known to be in the way.
     UnderWay(String),
     Done,

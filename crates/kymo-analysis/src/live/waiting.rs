@@ -23,6 +23,8 @@ pub struct Placed<'a> {
 pub struct Deadlocks {
     /// Each rank waits in its call for the next, and the last for the first.
     pub cycles: Vec<Vec<(u32, String)>>,
+    /// Further cycles, which hold unless one of their sends is just a long one, into a receive posted earlier.
+    pub possible_cycles: Vec<Vec<(u32, String)>>,
     /// Every rank that can never go on: in a cycle, or waiting for one or for a rank that has ended.
     pub stuck: Ranks,
 }
@@ -39,7 +41,9 @@ pub fn explain(processes: &mut [Placed], is_running: bool) -> Deadlocks {
         let is_recorded = !latest.is_paused() && !mpi.lanes.values().any(|lane| lane.is_throttled);
         let is_hidden = !has_ended && !is_recorded && mpi.blocking_calls().next().is_none();
         let is_counted = !mpi.has_gaps && !latest.was_ever_paused() && image.damage.is_none();
-        is_one_world &= members.insert(rank, Member { mpi, is_counted, is_hidden, has_ended }).is_none();
+        let may_be_receiving = !is_counted || mpi.may_have_unawaited_receive();
+        is_one_world &=
+            members.insert(rank, Member { mpi, is_counted, may_be_receiving, is_hidden, has_ended }).is_none();
         size = size.max(mpi.start.and_then(|start| start.ranks).unwrap_or(0));
     }
     let ended: BTreeSet<u32> = members.iter().filter(|(_, it)| it.has_ended).map(|(&rank, _)| rank).collect();
@@ -71,16 +75,23 @@ pub fn explain(processes: &mut [Placed], is_running: bool) -> Deadlocks {
     }
 
     let peers: Vec<&[u32]> = world.peers.iter().map(|peers| &peers.members[..]).collect();
-    let judge = |seen_after_s: f64| {
+    let judge = |demands: &BTreeMap<u32, Vec<Demand>>, seen_after_s: f64| {
         let current = demands.iter().filter(|(rank, _)| calls[rank].2 >= seen_after_s);
         deadlock::judge(&current.map(|(&rank, own)| (rank, own.iter().collect())).collect(), &ended, &peers)
     };
     // Ranks are read at different moments. One that was last heard of before the others entered may have gone on.
-    let last_entry_s = judge(f64::MIN).cycles.iter().flatten().map(|rank| calls[rank].1).fold(f64::MIN, f64::max);
-    let verdict = judge(last_entry_s + SETTLED_S);
+    let settled = |demands: &BTreeMap<u32, Vec<Demand>>| {
+        let entries = judge(demands, f64::MIN).cycles.into_iter().flatten().map(|rank| calls[&rank].1);
+        judge(demands, entries.fold(f64::MIN, f64::max) + SETTLED_S)
+    };
+    let mut possible = settled(&demands).cycles;
+    demands.values_mut().flatten().for_each(|demand| demand.may_end_otherwise |= demand.may_be_under_way);
+    let verdict = settled(&demands);
+    possible.retain(|cycle| !cycle.iter().all(|rank| verdict.stuck.contains(rank)));
     for process in processes.iter_mut().filter(|it| rank_of(it.image).is_some_and(|it| verdict.stuck.contains(&it))) {
         process.threads.iter_mut().filter_map(|thread| thread.now.wait.as_mut()).for_each(|wait| wait.is_stuck = true);
     }
     let named = |cycle: &Vec<u32>| cycle.iter().map(|&rank| (rank, calls[&rank].0.to_owned())).collect();
-    Deadlocks { cycles: verdict.cycles.iter().map(named).collect(), stuck: verdict.stuck.into_iter().collect() }
+    let [cycles, possible_cycles] = [&verdict.cycles, &possible].map(|cycles| cycles.iter().map(named).collect());
+    Deadlocks { cycles, possible_cycles, stuck: verdict.stuck.into_iter().collect() }
 }

@@ -50,9 +50,12 @@ pub fn heading(moment: &Moment, experiment: &Path) -> String {
     let cycle = |cycle: &Vec<(u32, String)>| {
         let steps =
             abridged(cycle.iter().map(|(rank, call)| format!("rank {rank} ({call})")).collect(), MOST_LINES, "");
-        format!("Deadlock: {} -> rank {}", steps.join(" -> "), cycle[0].0)
+        format!("{} -> rank {}", steps.join(" -> "), cycle[0].0)
     };
-    text.extend(abridged(moment.deadlocks.cycles.iter().map(cycle).collect(), MOST_LINES, ""));
+    let certain = moment.deadlocks.cycles.iter().map(|it| format!("Deadlock: {}", cycle(it)));
+    let possible = moment.deadlocks.possible_cycles.iter();
+    let possible = possible.map(|it| format!("Possible deadlock, unless a send is only slow: {}", cycle(it)));
+    text.extend(abridged(certain.chain(possible).collect(), MOST_LINES, ""));
     let stuck = &moment.deadlocks.stuck;
     if stuck.count() > moment.deadlocks.cycles.iter().map(|cycle| cycle.len() as u64).sum() {
         text.push(format!("Cannot go on: {stuck}"));
