@@ -1,11 +1,14 @@
 //! The counter directory: what kymo has built in, and what an experiment's programs have defined.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
-use kymo_format::counters::{BUILT_IN, Backend};
+use kymo_format::counters::{self, BUILT_IN, Backend};
 use kymo_format::fact::{self, Fact};
 use kymo_format::read::{Experiment, ImageFiles};
 use rayon::prelude::*;
+
+use crate::job::Process;
 
 const MOST_SUGGESTIONS: usize = 3;
 
@@ -53,6 +56,31 @@ fn defined_in(files: &ImageFiles) -> Vec<Counter> {
         }
     });
     counters
+}
+
+/// Visits the selected values, each after its time.
+/// The chunks were checked with the rest of the stream, which is where their damage is reported.
+pub(crate) fn read<'a>(
+    process: &'a Process,
+    built_in: &'a [Counter],
+    mut visit: impl FnMut(f64, &'a Counter, counters::Value),
+) {
+    let (recorded, mut buffer) = (&process.recorded, Vec::new());
+    let Ok(stream) = File::open(&recorded.files.stream) else { return };
+    let counter = |id| recorded.captures.defined.get(&id).or_else(|| built_in.iter().find(|it| it.id == id));
+    for chunk in &recorded.captures.chunks {
+        let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
+        let _ = counters::decode(chunk.header.first_tick, records, |tick, id, value| {
+            // Arm NN's server is outside the process, and does not see it pause.
+            let is_paused = |counter: &Counter| {
+                counter.backend == Some(Backend::Armnn)
+                    && recorded.pauses.latest_end(tick).is_some_and(|resumed| resumed > tick)
+            };
+            if let Some(counter) = counter(id).filter(|counter| process.has_tick(tick) && !is_paused(counter)) {
+                visit(recorded.timeline.seconds(tick).max(process.start_s), counter, value);
+            }
+        });
+    }
 }
 
 /// How many edits part what was typed from a name, or from the name without its backend.

@@ -8,6 +8,7 @@
 //! | match | `mpi` | Sums MPI calls, matches them between ranks, and finds what each wait was for. |
 //! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
+//! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
 //! | follow | `live` | Keeps up with a running job: where each thread is, and who waits for whom. |
 
 mod aggregate;
@@ -32,6 +33,7 @@ mod selection;
 pub mod symbols;
 mod table;
 mod tables;
+pub mod trace;
 mod views;
 
 pub use aggregate::By;

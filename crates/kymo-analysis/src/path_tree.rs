@@ -9,6 +9,13 @@ use rustc_hash::FxBuildHasher;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Node(u32);
 
+impl Node {
+    /// Of a path that is not empty, counted from 0.
+    pub fn index(self) -> Option<u32> {
+        self.0.checked_sub(1)
+    }
+}
+
 pub struct PathTree<T> {
     /// Node `n` is at `n - 1`, so parents come before their children.
     nodes: IndexSet<(Node, T), FxBuildHasher>,
@@ -27,6 +34,21 @@ impl<T: Copy + Eq + Hash> PathTree<T> {
 
     pub fn insert(&mut self, path: impl IntoIterator<Item = T>) -> Node {
         path.into_iter().fold(Node::default(), |parent, step| self.child(parent, step))
+    }
+
+    pub fn find(&self, path: impl IntoIterator<Item = T>) -> Option<Node> {
+        let child = |parent, step| Some(Node(self.nodes.get_index_of(&(parent, step))? as u32 + 1));
+        path.into_iter().try_fold(Node::default(), child)
+    }
+
+    /// How many paths there are, without the empty one.
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The parent and last step of the path with this [`Node::index`].
+    pub fn at(&self, index: usize) -> (Node, T) {
+        self.nodes[index]
     }
 
     /// The steps of a path, last first.

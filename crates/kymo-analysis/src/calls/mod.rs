@@ -24,11 +24,11 @@ use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::Name;
 use rayon::prelude::*;
 
-pub use catalog::{Catalog, RegionId};
+pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
 use flang_lines::{LineTimer, LineTotals};
 use fold::Folded;
 pub use inside::keep_samples_inside;
-use replay::Lane;
+pub use replay::{Lane, Span, Visitor};
 use stopwatch::Windows;
 use transfers::TransferMatcher;
 pub use transfers::{Direction, Transfers};

@@ -39,7 +39,7 @@ pub use openmp::events as openmp_events;
 use process::Handover;
 pub use process::{Ending, Process, Thread};
 use recorded::Recorded;
-pub use samples::SampleTotals;
+pub use samples::{Leaf, SampleTotals};
 pub use watched::{Latest, Sighting, Watched, WatchedThread};
 
 use crate::progress::Progress;

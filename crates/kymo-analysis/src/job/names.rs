@@ -32,6 +32,7 @@ impl Name {
 
     pub fn has_frame(&self) -> bool {
         matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE | fact::Name::HEAP_SITE)
+            || self.kind == kymo_format::openmp::name::SITE
     }
 }
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
+use kymo_format::chunk::Kind;
 use kymo_format::fact::{ChildEnd, Exit, Fact, Notice, Start, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
+use kymo_format::sample::Sample;
 
 use super::binaries::{Binaries, Instruction, Modules};
 use super::call_chunks::CallChunks;
@@ -17,8 +19,9 @@ use super::mpi_facts::MpiFacts;
 use super::names::Names;
 use super::openmp::{self, Regions};
 use super::pauses::Pauses;
-use super::samples::Samples;
+use super::samples::{Leaf, Samples};
 use super::timeline::Timeline;
+use crate::path_tree::PathTree;
 
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
@@ -187,6 +190,18 @@ impl Recorded {
     /// `is_wanted` is given each sample's thread and tick.
     pub fn read_samples(&self, image: &Image, is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
         Samples::read(image, &self.modules, &self.generated, is_wanted)
+    }
+
+    /// Streams those of one thread, each after the tree that holds its stack.
+    pub fn visit_samples(
+        &self,
+        image: &Image,
+        thread: u32,
+        is_wanted: impl FnMut(u32, u64) -> bool,
+        visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
+    ) {
+        let lane = image.lane(Kind::SAMPLES, thread);
+        Samples::default().add_lane(image, lane, &self.modules, &self.generated, is_wanted, visit);
     }
 
     /// Where the instrumented functions, the counted blocks and the openers of parallel regions are.

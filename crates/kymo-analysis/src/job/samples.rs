@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
-use kymo_format::read::Image;
-use kymo_format::sample::Context;
+use kymo_format::read::{Chunk, Image};
+use kymo_format::sample::{Context, Sample};
 use rustc_hash::FxHashMap;
 
 use super::binaries::{Instruction, Modules};
@@ -69,49 +69,62 @@ impl Samples {
         mut is_wanted: impl FnMut(u32, u64) -> bool,
     ) -> Self {
         let mut all = Self::default();
+        for lane in image.lanes(Kind::SAMPLES) {
+            all.add_lane(image, lane, modules, generated, &mut is_wanted, |_, _, _| {});
+        }
+        all
+    }
+
+    /// `visit` is given each wanted sample, after the tree that holds its stack.
+    pub fn add_lane(
+        &mut self,
+        image: &Image,
+        lane: &[Chunk],
+        modules: &Modules,
+        generated: &Generated,
+        mut is_wanted: impl FnMut(u32, u64) -> bool,
+        mut visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
+    ) {
         let mut context = Context::new(0);
         // The nodes of the previous sample's stack, so that only the frames that changed are looked up.
         let mut path: Vec<Node> = Vec::new();
-        let teams: FxHashMap<_, _> = image.lanes(Kind::OPENMP).map(|lane| (lane[0].header.thread, lane)).collect();
-        for lane in image.lanes(Kind::SAMPLES) {
-            let Some(last) = lane.last() else { continue };
-            all.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
-            let thread = last.header.thread;
-            let totals = all.by_thread.entry(thread).or_default();
-            let mut loaded = generated.at_start();
-            let mut worker = Worker::new(image, teams.get(&thread).copied().unwrap_or_default());
-            for chunk in lane {
-                let Ok(records) = image.records(chunk) else {
-                    all.unreadable_chunks += 1;
-                    continue;
-                };
-                let decoded = context.decode(chunk.header.first_tick, &records, |sample, kept| {
-                    path.truncate(if loaded.advance(sample.tick) { 0 } else { kept });
-                    if !is_wanted(thread, sample.tick) {
-                        return;
-                    }
-                    let mut stack = path.last().copied().unwrap_or_default();
-                    for &frame in &sample.stack[path.len()..] {
-                        let instruction = loaded.instruction(frame).unwrap_or_else(|| modules.instruction(frame));
-                        stack = all.stacks.tree.child(stack, instruction);
-                        path.push(stack);
-                    }
-                    let region = if sample.reached_root { worker.region_at(sample.tick) } else { 0 };
-                    let leaf = Leaf { thread, stack, reached_root: sample.reached_root, region };
-                    let weight = all.stacks.weights_ns.entry(leaf).or_default();
-                    *weight = weight.saturating_add(sample.weight_ns());
-                    *totals = totals.plus(SampleTotals {
-                        samples: 1,
-                        incomplete_stacks: (!sample.reached_root).into(),
-                        weight_ns: sample.weight_ns(),
-                        cost_ticks: sample.previous_cost_ticks,
-                    });
-                    all.last_tick = all.last_tick.max(sample.tick);
+        let Some(last) = lane.last() else { return };
+        self.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
+        let thread = last.header.thread;
+        let totals = self.by_thread.entry(thread).or_default();
+        let mut loaded = generated.at_start();
+        let mut worker = Worker::new(image, image.lane(Kind::OPENMP, thread));
+        for chunk in lane {
+            let Ok(records) = image.records(chunk) else {
+                self.unreadable_chunks += 1;
+                continue;
+            };
+            let decoded = context.decode(chunk.header.first_tick, &records, |sample, kept| {
+                path.truncate(if loaded.advance(sample.tick) { 0 } else { kept });
+                if !is_wanted(thread, sample.tick) {
+                    return;
+                }
+                let mut stack = path.last().copied().unwrap_or_default();
+                for &frame in &sample.stack[path.len()..] {
+                    let instruction = loaded.instruction(frame).unwrap_or_else(|| modules.instruction(frame));
+                    stack = self.stacks.tree.child(stack, instruction);
+                    path.push(stack);
+                }
+                let region = if sample.reached_root { worker.region_at(sample.tick) } else { 0 };
+                let leaf = Leaf { thread, stack, reached_root: sample.reached_root, region };
+                visit(&self.stacks.tree, leaf, &sample);
+                let weight = self.stacks.weights_ns.entry(leaf).or_default();
+                *weight = weight.saturating_add(sample.weight_ns());
+                *totals = totals.plus(SampleTotals {
+                    samples: 1,
+                    incomplete_stacks: (!sample.reached_root).into(),
+                    weight_ns: sample.weight_ns(),
+                    cost_ticks: sample.previous_cost_ticks,
                 });
-                all.unreadable_chunks += u64::from(decoded.is_err());
-            }
+                self.last_tick = self.last_tick.max(sample.tick);
+            });
+            self.unreadable_chunks += u64::from(decoded.is_err());
         }
-        all
     }
 
     pub fn totals(&self) -> SampleTotals {

@@ -23,9 +23,9 @@ use crate::progress::Progress;
 /// From `time` on, the path may go on in `lane`, having been in `from`.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Handover {
-    time: Time,
-    lane: u32,
+pub struct Handover {
+    pub time: Time,
+    pub lane: u32,
     from: u32,
 }
 
@@ -79,7 +79,7 @@ impl CriticalPath {
 }
 
 /// The path's first lane, and its handovers with the earliest on top.
-fn trace(mut matcher: Matcher, span: &Range<Time>) -> io::Result<Option<(u32, Spill<Handover>)>> {
+pub fn trace(mut matcher: Matcher, span: &Range<Time>) -> io::Result<Option<(u32, Spill<Handover>)>> {
     let (mut waits, mut legs) = (Spill::default(), Spill::default());
     // The lane that stops last: of the process that does, the thread that was last to enter a call.
     let ends: Vec<Time> = matcher.lanes.iter_mut().map(|lane| lane.steps.clock.mpi_span().end).collect();

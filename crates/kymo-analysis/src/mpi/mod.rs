@@ -20,6 +20,7 @@ mod evidence;
 mod flights;
 mod history;
 mod identities;
+mod in_time;
 mod matching;
 mod meetings;
 mod overview;
@@ -46,7 +47,8 @@ pub use matching::Transfer;
 pub use overview::{MessageTotal, MpiOverview};
 use sites::Sites;
 pub use sites::{SiteId, short_site};
-use time::Correction;
+pub use steps::{Form, Steps};
+pub use time::{Clock, Correction};
 use totals::Totals;
 use worlds::World;
 

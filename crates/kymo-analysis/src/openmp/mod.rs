@@ -8,7 +8,7 @@ use kymo_format::openmp::{COUNTS_THREAD, Measure, name};
 use rustc_hash::FxHashMap;
 
 use crate::Analysis;
-use crate::code::FunctionId;
+use crate::code::{FunctionId, Location};
 use crate::job::Process;
 use crate::profile::{is_in_openmp_runtime, join_openmp_stacks};
 
@@ -178,13 +178,17 @@ impl Account {
     }
 }
 
-/// Where the region's body starts, else the program's innermost frame when it was opened.
 fn site(analysis: &Analysis, process: &Process, region: u32) -> String {
+    location(analysis, process, region).map_or("[unknown]".to_owned(), |location| analysis.code.site(location))
+}
+
+/// Where the region's body starts, else the program's innermost frame when it was opened.
+pub fn location(analysis: &Analysis, process: &Process, region: u32) -> Option<Location> {
     let (code, recorded) = (&analysis.code, &process.recorded);
     let paths = recorded.openmp.outwards(region).map(|region| region.path(&recorded.modules).collect());
     let stack: Vec<_> = paths.reduce(|inner, opener| join_openmp_stacks(opener, inner, code)).unwrap_or_default();
     let innermost = stack.into_iter().rfind(|&at| !is_in_openmp_runtime(code, at));
-    innermost.and_then(|at| code.locations(at).last()).map_or("[unknown]".to_owned(), |&location| code.site(location))
+    code.locations(innermost?).last().copied()
 }
 
 /// Useful thread time over threads × time outside MPI. `None` without OpenMP.

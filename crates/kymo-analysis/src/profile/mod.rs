@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::aggregate::{By, Place};
 use crate::code::{Code, FunctionId, Location};
-use crate::job::{Instruction, Process};
+use crate::job::{Instruction, Leaf, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
@@ -109,13 +109,17 @@ impl MergedStacks {
             Weight { stack, team, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
-        Profile { tree, weights }
+        Profile { tree, weights, raw: self.tree, openers: self.openers, named }
     }
 }
 
 pub struct Profile {
-    tree: PathTree<Location>,
+    pub tree: PathTree<Location>,
     weights: Vec<Weight>,
+    /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
+    raw: PathTree<Instruction>,
+    openers: PathTree<Node>,
+    named: FxHashMap<(Node, bool, Node), (Node, Team)>,
 }
 
 /// The time of one place, by stack.
@@ -138,6 +142,14 @@ impl FunctionTime {
 }
 
 impl Profile {
+    /// The named stack of a selected sample, whose raw one is in `tree`.
+    pub fn find(&self, process: &Process, tree: &PathTree<Instruction>, leaf: Leaf) -> Option<Node> {
+        let paths = process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
+        let openers: Vec<Node> = paths.map(|path| self.raw.find(path)).collect::<Option<_>>()?;
+        let (stack, openers) = (self.raw.find(tree.path(leaf.stack))?, self.openers.find(openers.into_iter().rev())?);
+        self.named.get(&(stack, leaf.reached_root, openers)).map(|&(stack, _)| stack)
+    }
+
     pub fn by_place(&self, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
         let mut places = BTreeMap::new();
         for weight in &self.weights {

@@ -166,6 +166,13 @@ impl Image {
         self.chunks.chunk_by(same_lane).filter(move |lane| lane[0].header.kind == kind)
     }
 
+    /// One thread's, in order. Empty if it has none.
+    pub fn lane(&self, kind: Kind, thread: u32) -> &[Chunk] {
+        let place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread);
+        let rest = &self.chunks[self.chunks.partition_point(|chunk| place(chunk) < (kind, thread))..];
+        &rest[..rest.partition_point(|chunk| place(chunk) == (kind, thread))]
+    }
+
     pub fn records<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
         match &chunk.place {
             Place::Slot(records) => Ok(Cow::Borrowed(records)),

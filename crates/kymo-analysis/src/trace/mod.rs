@@ -1,0 +1,179 @@
+//! The single events of the selected ranks and times: the one source of timelines, raw SQL tables and exports.
+//!
+//! Events are streamed, and hold ids in place of text. Each stream can be read any number of times, and different
+//! tracks side by side. What was only counted has no events, and [`crate::Selection::region`] does not apply.
+//!
+//! | Module | Gives |
+//! |---|---|
+//! | `tracks`, `labels` | Where events happen, and what spans are called. |
+//! | `samples` | Samples and their stacks. |
+//! | `spans`, `nesting` | One stack a track, merged from the calls and from `mpi_calls` and `openmp`. |
+//! | `armnn`, `intervals` | Tracks that are no threads. |
+//! | `matches` | Messages, waits and the critical path. |
+//! | `moments` | Marks and counters. |
+
+mod armnn;
+mod intervals;
+mod labels;
+mod matches;
+mod moments;
+mod mpi_calls;
+mod nesting;
+mod openmp;
+mod samples;
+mod spans;
+mod tracks;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+pub use kymo_format::mpi::Communicator;
+use kymo_format::read::Image;
+use rustc_hash::FxHashMap;
+
+use labels::Labels;
+pub use labels::{Label, SpanKind};
+pub use matches::{Leg, Transfer, Wait};
+pub use moments::{Mark, Reading};
+pub use mpi_calls::{Collective, Deed, Message};
+pub use samples::{Frame, Sample};
+pub use spans::{Span, Visitor};
+pub use tracks::{Process, Track};
+
+use crate::counters::{Counter, directory};
+use crate::mpi::{Clock, Correction};
+use crate::{Analysis, job};
+
+/// Nanoseconds from the earliest process's start. Aligning hosts can move a process to before 0.
+pub type Time = i64;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            #[inline(always)]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A place in [`Trace::processes`].
+    ProcessId,
+    /// A place in [`Trace::tracks`].
+    TrackId,
+    /// A place in [`Trace::labels`].
+    LabelId,
+    /// Below [`Trace::stack_count`]. A caller's is less than its callee's.
+    StackId
+}
+
+pub struct Trace<'a> {
+    analysis: &'a Analysis,
+    processes: Vec<Process>,
+    /// One for each of `processes`.
+    records: Vec<Records<'a>>,
+    tracks: Vec<Track>,
+    /// By the index of the job's process, and thread.
+    threads: FxHashMap<(usize, u32), TrackId>,
+    labels: Labels,
+    built_in_counters: Vec<Counter>,
+}
+
+/// What one process's events are read from.
+struct Records<'a> {
+    process: &'a job::Process,
+    correction: Correction,
+    /// When it was recording within the selected time.
+    windows: Vec<Range<Time>>,
+    image: OnceLock<Image>,
+}
+
+impl<'a> Records<'a> {
+    fn new(process: &'a job::Process, correction: Correction) -> Self {
+        let mut clock = Clock::new(process, &correction);
+        let ticks = process.recorded.pauses.recorded_parts(process.selected_ticks());
+        let windows = ticks.map(|ticks| clock.span(ticks)).collect();
+        Self { process, correction, windows, image: OnceLock::new() }
+    }
+
+    fn clock(&self) -> Clock<'_> {
+        Clock::new(self.process, &self.correction)
+    }
+
+    /// For a time by the process's own host.
+    fn corrected(&self, time_s: f64) -> Time {
+        (time_s * 1e9 + self.correction.at(time_s * 1e9)).round() as Time
+    }
+
+    fn image(&self) -> &Image {
+        let open = || {
+            let mut image = Image::open(&self.process.recorded.files, |_| {});
+            image.close();
+            image
+        };
+        self.process.recorded.mpi.image.as_ref().unwrap_or_else(|| self.image.get_or_init(open))
+    }
+
+    /// The parts of a span that are selected and recorded.
+    fn clip(&self, span: Range<Time>) -> impl Iterator<Item = Range<Time>> {
+        let later = &self.windows[self.windows.partition_point(|window| window.end <= span.start)..];
+        let parts = later.iter().map(move |window| window.start.max(span.start)..window.end.min(span.end));
+        parts.take_while(|part| !part.is_empty())
+    }
+}
+
+impl Analysis {
+    pub fn trace(&self) -> Trace<'_> {
+        let mut selected: Vec<_> = (self.job.processes.iter().zip(self.worlds_and_corrections()))
+            .filter(|(process, _)| self.selection.has_process(process))
+            .collect();
+        selected.sort_by_key(|(process, (world, _))| (process.rank.is_none(), process.rank, *world));
+        let (processes, records, tracks, threads) = <_>::default();
+        let (labels, built_in_counters) = (Labels::new(self), directory(None));
+        let mut trace = Trace { analysis: self, processes, records, tracks, threads, labels, built_in_counters };
+        for (process, (world, correction)) in selected {
+            trace.add_process(Records::new(process, correction), world);
+        }
+        trace
+    }
+}
+
+impl Trace<'_> {
+    /// By rank, and then by start.
+    pub fn processes(&self) -> &[Process] {
+        &self.processes
+    }
+
+    /// By process, with threads before streams.
+    pub fn tracks(&self) -> &[Track] {
+        &self.tracks
+    }
+
+    pub fn track_ids(&self) -> impl ExactSizeIterator<Item = TrackId> + use<> {
+        (0..self.tracks.len() as u32).map(TrackId)
+    }
+
+    pub fn process_of(&self, track: TrackId) -> &Process {
+        &self.processes[self.tracks[track.index()].process.index()]
+    }
+
+    /// Some may have no spans.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels.all
+    }
+
+    /// `number` is from one of that process's [`Deed`]s.
+    pub fn communicator(&self, process: ProcessId, number: u32) -> Option<Communicator<'_>> {
+        self.records[process.index()].process.recorded.mpi.definitions.communicator(number)
+    }
+
+    fn records_of(&self, track: TrackId) -> &Records<'_> {
+        &self.records[self.tracks[track.index()].process.index()]
+    }
+}

@@ -1,0 +1,134 @@
+//! Makes one properly nested stack of the spans of several sources, and cuts out what is paused or not selected.
+//!
+//! Where a span ends before newer ones do, those end with it and go on as new pieces.
+
+use std::ops::Range;
+
+use super::{Deed, LabelId, Span, Time, TrackId, Visitor};
+
+#[derive(Clone, Copy)]
+pub struct Beginning {
+    pub label: LabelId,
+    pub is_call: bool,
+    pub bytes: u64,
+    /// Whether [`Nest::deeds`] are its own.
+    pub has_deeds: bool,
+}
+
+impl Beginning {
+    #[inline(always)]
+    pub fn plain(label: LabelId, is_call: bool) -> Self {
+        Self { label, is_call, bytes: 0, has_deeds: false }
+    }
+}
+
+struct Open {
+    span: Span,
+    source: u8,
+    has_deeds: bool,
+}
+
+pub struct Nest<'a, V> {
+    visitor: &'a mut V,
+    track: TrackId,
+    /// Those that have not ended.
+    windows: &'a [Range<Time>],
+    is_in_window: bool,
+    /// When that changes.
+    boundary: Time,
+    now: Time,
+    open: Vec<Open>,
+    /// How many of them the visitor knows of. The others wait for time to pass, so that no piece is empty.
+    shown: usize,
+    pub deeds: Vec<Deed>,
+}
+
+impl<'a, V: Visitor> Nest<'a, V> {
+    pub fn new(track: TrackId, windows: &'a [Range<Time>], visitor: &'a mut V) -> Self {
+        let (boundary, open, deeds) = (windows.first().map_or(Time::MAX, |it| it.start), Vec::new(), Vec::new());
+        Self { visitor, track, windows, is_in_window: false, boundary, now: Time::MIN, open, shown: 0, deeds }
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, source: u8, time: Time, beginning: Beginning) {
+        self.advance(time);
+        let Beginning { label, is_call, bytes, has_deeds } = beginning;
+        let depth = self.open.len() as u32;
+        let span = Span { track: self.track, start: self.now, end: self.now, depth, label, is_call, bytes };
+        if self.is_in_window {
+            if self.shown < self.open.len() {
+                self.resume();
+            }
+            self.visitor.begin(&span, if has_deeds { &self.deeds } else { &[] });
+            self.shown += 1;
+        }
+        self.open.push(Open { span, source, has_deeds });
+    }
+
+    /// Ends the span of `source` that has `newer` of the same source above it.
+    #[inline(always)]
+    pub fn end(&mut self, source: u8, time: Time, newer: usize) {
+        self.advance(time);
+        let open = match self.open.pop_if(|top| top.source == source && newer == 0) {
+            Some(top) => Some((self.open.len(), top)),
+            None => self.take_older(source, newer),
+        };
+        if let Some((depth, Open { span, has_deeds, .. })) = open
+            && depth < self.shown
+        {
+            self.visitor.end(&Span { end: self.now, ..span }, if has_deeds { &self.deeds } else { &[] });
+            self.shown = depth;
+        }
+    }
+
+    #[cold]
+    fn take_older(&mut self, source: u8, newer: usize) -> Option<(usize, Open)> {
+        let depth = (0..self.open.len()).rev().filter(|&depth| self.open[depth].source == source).nth(newer)?;
+        self.cut_from(depth + 1);
+        Some((depth, self.open.remove(depth)))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, time: Time) {
+        if time >= self.boundary || self.is_in_window && self.shown < self.open.len() {
+            self.catch_up(time);
+        }
+        self.now = self.now.max(time);
+    }
+
+    #[cold]
+    fn catch_up(&mut self, time: Time) {
+        loop {
+            if self.is_in_window && time.min(self.boundary) > self.now {
+                self.resume();
+            }
+            if time < self.boundary || self.windows.is_empty() {
+                return;
+            }
+            self.now = self.now.max(self.boundary);
+            if self.is_in_window {
+                self.cut_from(0);
+                self.windows = &self.windows[1..];
+            }
+            self.is_in_window = !self.is_in_window;
+            let next = |window: &Range<Time>| if self.is_in_window { window.end } else { window.start };
+            self.boundary = self.windows.first().map_or(Time::MAX, next);
+        }
+    }
+
+    #[cold]
+    fn resume(&mut self) {
+        for (depth, Open { span, .. }) in self.open.iter_mut().enumerate().skip(self.shown) {
+            *span = Span { start: self.now, end: self.now, depth: depth as u32, is_call: false, bytes: 0, ..*span };
+            self.visitor.begin(span, &[]);
+        }
+        self.shown = self.open.len();
+    }
+
+    fn cut_from(&mut self, depth: usize) {
+        while self.shown > depth {
+            self.shown -= 1;
+            self.visitor.end(&Span { end: self.now, ..self.open[self.shown].span }, &[]);
+        }
+    }
+}

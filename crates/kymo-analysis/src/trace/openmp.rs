@@ -1,0 +1,155 @@
+//! One thread's OpenMP teams, and its waits in them. A worker's team ends in its opener's lane, which is read along.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+
+use kymo_format::chunk::Kind;
+use kymo_format::openmp::{Activity, Event};
+use rustc_hash::FxHashMap;
+
+use super::labels::Labels;
+use super::nesting::Beginning;
+use super::spans::Edges;
+use super::{Deed, Records, Time};
+use crate::job::openmp_events;
+use crate::mpi::Clock;
+
+/// `None` stands where some are missing.
+type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;
+
+fn events<'a>(records: &'a Records, thread: u32) -> Events<'a> {
+    let image = records.image();
+    (Box::new(openmp_events(image, image.lane(Kind::OPENMP, thread))) as Box<dyn Iterator<Item = _>>).peekable()
+}
+
+struct Opener<'a> {
+    events: Events<'a>,
+    /// The regions of its open teams.
+    open: Vec<u32>,
+}
+
+impl Opener<'_> {
+    /// Returns the record's tick.
+    fn advance(&mut self, is_due: impl FnOnce(u64) -> bool) -> Option<u64> {
+        let (tick, event) = self.events.next_if(|&(tick, _)| is_due(tick))?;
+        match event {
+            Some(Event::Open { region }) => self.open.push(region),
+            Some(Event::Close) => _ = self.open.pop(),
+            Some(_) => {}
+            None => self.open.clear(),
+        }
+        Some(tick)
+    }
+
+    /// When the team that is joined at `tick` ends, if it was recorded: `u64::MAX` for never.
+    fn close_of(&mut self, region: u32, tick: u64) -> Option<u64> {
+        while self.advance(|at| at < tick).is_some() {}
+        while !self.open.contains(&region) && self.advance(|at| at == tick).is_some() {}
+        let (depth, mut close) = (self.open.iter().rposition(|&open| open == region)?, tick);
+        while self.open.len() > depth {
+            let Some(at) = self.advance(|_| true) else { return Some(u64::MAX) };
+            close = at;
+        }
+        Some(close)
+    }
+}
+
+pub struct Teams<'a> {
+    records: &'a Records<'a>,
+    labels: &'a Labels,
+    clock: Clock<'a>,
+    events: Events<'a>,
+    openers: FxHashMap<u32, Opener<'a>>,
+    /// The end of the team that it is a worker of.
+    joined_until: Option<u64>,
+    /// How many teams of its own are open.
+    opened: usize,
+    is_waiting: bool,
+    edges: VecDeque<(Time, Option<Beginning>)>,
+}
+
+impl<'a> Teams<'a> {
+    pub(super) fn of(records: &'a Records, thread: u32, labels: &'a Labels) -> Option<Self> {
+        (!records.process.recorded.openmp.0.is_empty()).then(|| Self {
+            records,
+            labels,
+            clock: records.clock(),
+            events: events(records, thread),
+            openers: FxHashMap::default(),
+            joined_until: None,
+            opened: 0,
+            is_waiting: false,
+            edges: VecDeque::new(),
+        })
+    }
+
+    /// Returns whether there was a record.
+    fn read(&mut self) -> bool {
+        let next = self.events.next();
+        let (tick, event) = next.unwrap_or((u64::MAX, None));
+        let is_leaving = matches!(event, None | Some(Event::Join { .. } | Event::Follow { .. }));
+        if let Some(until) = self.joined_until.take_if(|until| is_leaving || *until < tick) {
+            self.close(until.min(tick), self.opened + 1);
+            self.opened = 0;
+        }
+        let process = self.records.process;
+        match event {
+            Some(Event::Open { region }) => {
+                self.switch(tick, Activity::Nested, 0);
+                self.push(tick, Some(Beginning::plain(self.labels.team(process, region, false), true)));
+                self.opened += 1;
+                self.switch(tick, Activity::ForkOrJoin, 0);
+            }
+            Some(Event::Close) if self.opened > 0 => {
+                self.close(tick, 1);
+                self.opened -= 1;
+            }
+            Some(Event::Join { region, opener }) if self.opened == 0 => {
+                let new = || Opener { events: events(self.records, opener), open: Vec::new() };
+                self.joined_until = self.openers.entry(opener).or_insert_with(new).close_of(region, tick);
+                if self.joined_until.is_some() {
+                    self.push(tick, Some(Beginning::plain(self.labels.team(process, region, true), false)));
+                }
+            }
+            Some(Event::Switch { activity, site }) if self.opened > 0 || self.joined_until.is_some() => {
+                self.switch(tick, activity, site);
+            }
+            Some(_) => {}
+            None => {
+                self.close(tick, self.opened);
+                self.opened = 0;
+            }
+        }
+        next.is_some()
+    }
+
+    fn switch(&mut self, tick: u64, activity: Activity, site: u32) {
+        self.close(tick, 0);
+        if let Some(label) = self.labels.activity(self.records.process, activity, site) {
+            self.push(tick, Some(Beginning::plain(label, activity != Activity::Mixed)));
+            self.is_waiting = true;
+        }
+    }
+
+    /// Ends the wait, if there is one, and so many teams.
+    fn close(&mut self, tick: u64, teams: usize) {
+        let spans = teams + usize::from(std::mem::take(&mut self.is_waiting));
+        (0..spans).for_each(|_| self.push(tick, None));
+    }
+
+    fn push(&mut self, tick: u64, edge: Option<Beginning>) {
+        let time = if tick == u64::MAX { self.clock.end() } else { self.clock.time(tick) };
+        self.edges.push_back((time, edge));
+    }
+}
+
+impl Edges for Teams<'_> {
+    fn next_time(&mut self) -> Option<Time> {
+        while self.edges.is_empty() && self.read() {}
+        self.edges.front().map(|&(time, _)| time)
+    }
+
+    fn take(&mut self, _: &mut Vec<Deed>) -> Option<Beginning> {
+        self.edges.pop_front()?.1
+    }
+}

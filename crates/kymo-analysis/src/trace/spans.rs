@@ -1,0 +1,152 @@
+//! A track's spans of every kind. The replay of its calls sets the pace, and the other sources are read along.
+
+use super::labels::Labels;
+use super::mpi_calls::MpiCalls;
+use super::nesting::{Beginning, Nest};
+use super::openmp::Teams;
+use super::tracks::Content;
+use super::{Deed, LabelId, Records, Time, Trace, TrackId, armnn};
+use crate::calls::{self, Lane, Meanings, RegionId};
+use crate::mpi::Clock;
+
+/// The other sources are numbered by their place.
+const CALLS: u8 = u8::MAX;
+
+/// A call, region or wait, or one piece of it. Pauses, the selection, and spans that do not nest make pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub track: TrackId,
+    pub start: Time,
+    pub end: Time,
+    /// How many spans enclose it.
+    pub depth: u32,
+    pub label: LabelId,
+    /// Whether the tables count it as a call. They count no later piece, outlined body, worker or run of polls.
+    pub is_call: bool,
+    /// As in the `mpi` table, and 0 in later pieces.
+    pub bytes: u64,
+}
+
+/// Times never go back, and the span that ends is always the newest open one.
+pub trait Visitor {
+    /// The span's `end` is not known yet. An MPI call has its deeds with the piece that it was entered in.
+    fn begin(&mut self, span: &Span, deeds: &[Deed]);
+    /// An MPI call has its deeds with the piece that it returned in.
+    fn end(&mut self, span: &Span, deeds: &[Deed]);
+}
+
+struct OnlyEnds<F>(F);
+
+impl<F: FnMut(&Span, &[Deed])> Visitor for OnlyEnds<F> {
+    #[inline(always)]
+    fn begin(&mut self, _: &Span, _: &[Deed]) {}
+
+    #[inline(always)]
+    fn end(&mut self, span: &Span, deeds: &[Deed]) {
+        self.0(span, deeds);
+    }
+}
+
+/// One source's spans on one thread, as begins and ends that nest.
+pub(super) trait Edges {
+    /// Of the next edge, if there is one.
+    fn next_time(&mut self) -> Option<Time>;
+    /// `None` for an end. A beginning that has deeds swaps them in.
+    fn take(&mut self, deeds: &mut Vec<Deed>) -> Option<Beginning>;
+}
+
+impl Trace<'_> {
+    /// In the order of their ends. So those of one depth come in the order of time, and never overlap.
+    pub fn spans(&self, track: TrackId, visit: impl FnMut(&Span, &[Deed])) {
+        self.walk(track, &mut OnlyEnds(visit));
+    }
+
+    pub fn walk(&self, track: TrackId, visitor: &mut impl Visitor) {
+        let records = self.records_of(track);
+        let nest = Nest::new(track, &records.windows, visitor);
+        match self.tracks[track.index()].content {
+            Content::Thread(thread) => self.walk_thread(records, thread, nest),
+            Content::Armnn(stream) => armnn::walk(records, stream, &self.labels, nest),
+        }
+    }
+
+    fn walk_thread<'a>(&'a self, records: &'a Records, thread: u32, nest: Nest<'a, impl Visitor>) {
+        let mut others: Vec<Box<dyn Edges + 'a>> = Vec::new();
+        others.extend(Teams::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
+        others.extend(MpiCalls::of(records, thread, self).map(|it| Box::new(it) as _));
+        let mut merge = Merge { nest, others, due: Time::MIN };
+        if let Some(lane) = Lane::all_of(records.process).find(|lane| lane.thread() == thread) {
+            let meanings = self.analysis.catalog.meanings(records.process);
+            lane.replay(&mut Calls { merge: &mut merge, meanings, clock: records.clock(), is_shown: Vec::new() });
+        }
+        merge.take_until(Time::MAX);
+    }
+}
+
+struct Merge<'a, V> {
+    nest: Nest<'a, V>,
+    others: Vec<Box<dyn Edges + 'a>>,
+    /// None of them has an earlier edge.
+    due: Time,
+}
+
+impl<V: Visitor> Merge<'_, V> {
+    /// Takes the edges before `time`.
+    fn take_until(&mut self, time: Time) {
+        loop {
+            let next = (0..).zip(&mut self.others).filter_map(|(source, it)| Some((it.next_time()?, source))).min();
+            self.due = next.map_or(Time::MAX, |(due, _)| due);
+            let Some((due, source)) = next.filter(|_| self.due < time) else { return };
+            match self.others[usize::from(source)].take(&mut self.nest.deeds) {
+                Some(beginning) => self.nest.begin(source, due, beginning),
+                None => self.nest.end(source, due, 0),
+            }
+        }
+    }
+}
+
+struct Calls<'m, 'a, V> {
+    merge: &'m mut Merge<'a, V>,
+    meanings: Meanings,
+    clock: Clock<'a>,
+    /// For each open call. Those that the filters leave out are not.
+    is_shown: Vec<bool>,
+}
+
+impl<V: Visitor> Calls<'_, '_, V> {
+    #[inline(always)]
+    fn reach(&mut self, tick: u64) -> Time {
+        let time = self.clock.time(tick);
+        if self.merge.due < time {
+            self.merge.take_until(time);
+        }
+        time
+    }
+}
+
+impl<V: Visitor> calls::Visitor for Calls<'_, '_, V> {
+    #[inline(always)]
+    fn begin(&mut self, tick: u64, id: u32, is_call: bool) {
+        let meaning = self.meanings.get(id);
+        self.is_shown.push(meaning.region != RegionId::NONE);
+        if meaning.region != RegionId::NONE {
+            let beginning =
+                Beginning::plain(Labels::region(meaning.region), is_call && meaning.called != RegionId::NONE);
+            let time = self.reach(tick);
+            self.merge.nest.begin(CALLS, time, beginning);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, span: calls::Span) {
+        let newer = self.is_shown[span.depth + 1..].iter().filter(|&&is_shown| is_shown).count();
+        let is_shown = match self.is_shown.len() == span.depth + 1 {
+            true => self.is_shown.pop() == Some(true),
+            false => self.is_shown.remove(span.depth),
+        };
+        if is_shown {
+            let time = self.reach(span.end);
+            self.merge.nest.end(CALLS, time, newer);
+        }
+    }
+}

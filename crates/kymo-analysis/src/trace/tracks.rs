@@ -1,0 +1,76 @@
+//! The processes, and the threads and streams in them.
+
+use std::collections::BTreeSet;
+
+use kymo_format::chunk::Kind;
+
+use super::{ProcessId, Records, Time, Trace, TrackId, armnn};
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub rank: Option<u32>,
+    /// Which `MPI_COMM_WORLD`, since an experiment may hold several jobs.
+    pub world: Option<u32>,
+    pub pid: u32,
+    pub host: String,
+    /// The program's base name.
+    pub name: String,
+    pub command: String,
+    /// The selected part of its life.
+    pub start: Time,
+    pub end: Time,
+}
+
+#[derive(Clone, Debug)]
+pub struct Track {
+    pub process: ProcessId,
+    /// As in the tables. `None` for a stream of work that is on no recorded thread.
+    pub thread: Option<u32>,
+    pub name: String,
+    pub(super) content: Content,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Content {
+    Thread(u32),
+    Armnn(armnn::Stream),
+}
+
+impl<'a> Trace<'a> {
+    pub(super) fn add_process(&mut self, records: Records<'a>, world: Option<u32>) {
+        let (process, id) = (records.process, ProcessId(self.processes.len() as u32));
+        for thread in threads(&records) {
+            self.threads.insert((process.index, thread), TrackId(self.tracks.len() as u32));
+            let (name, content) = (format!("thread {thread}"), Content::Thread(thread));
+            self.tracks.push(Track { process: id, thread: Some(thread), name, content });
+        }
+        let streams = armnn::streams(&records).into_iter().map(|it| (format!("Arm NN {}", it.tid), Content::Armnn(it)));
+        self.tracks.extend(streams.map(|(name, content)| Track { process: id, thread: None, name, content }));
+
+        let (start_s, end_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
+        self.processes.push(Process {
+            rank: process.rank,
+            world,
+            pid: process.pid,
+            host: process.recorded.identity.host.clone(),
+            name: process.name().to_owned(),
+            command: process.command().unwrap_or_default(),
+            start: records.corrected(start_s),
+            end: records.corrected(end_s),
+        });
+        self.labels.add_process(self.analysis, process);
+        self.records.push(records);
+    }
+}
+
+/// A thread that was killed before its first account is known only by its lanes.
+fn threads(records: &Records) -> BTreeSet<u32> {
+    let recorded = &records.process.recorded;
+    let mut threads: BTreeSet<u32> = records.process.threads().iter().map(|thread| thread.number).collect();
+    threads.extend(recorded.calls.lanes.iter().map(|lane| lane.thread));
+    if recorded.mpi.image.is_some() || !recorded.openmp.0.is_empty() {
+        let lanes = [Kind::MPI, Kind::OPENMP].into_iter().flat_map(|kind| records.image().lanes(kind));
+        threads.extend(lanes.map(|lane| lane[0].header.thread));
+    }
+    threads
+}
