@@ -3,6 +3,7 @@
 #[macro_use]
 pub mod next;
 
+pub mod binary;
 pub mod file;
 pub mod list;
 pub mod map;
@@ -10,6 +11,7 @@ pub mod memory;
 pub mod perf;
 pub mod pool;
 pub mod published;
+pub mod resolve;
 pub mod signal;
 pub mod stack;
 pub mod text;

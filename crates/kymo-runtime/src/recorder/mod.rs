@@ -1,6 +1,7 @@
 //! The files of one process image, and what every source needs to write to them.
 
 mod affinity;
+pub mod allowance;
 pub mod chores;
 pub mod counts;
 pub mod facts;

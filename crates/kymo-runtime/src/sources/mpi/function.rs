@@ -3,8 +3,8 @@
 use core::ffi::CStr;
 
 use super::actions::Action;
-use super::resolve::Real;
 use crate::arch::CallFrame;
+use crate::os::resolve::Real;
 
 /// `MPI_Rget_accumulate` has this many.
 const MAX_ARGUMENTS: usize = 13;

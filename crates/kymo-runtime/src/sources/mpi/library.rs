@@ -8,10 +8,10 @@ use core::ops::Deref;
 use kymo_format::mpi::OUTSIDE;
 
 use super::abi::{self, Abi, Handle, Predefined, Status, StatusBytes};
-use super::resolve::{self, Opened};
 use crate::os::list::List;
 use crate::os::memory;
 use crate::os::published::Published;
+use crate::os::resolve::{self, Opened};
 use crate::recorder::Image;
 use crate::unwind::site;
 

@@ -20,7 +20,6 @@ mod header_tests;
 mod intercept;
 mod library;
 mod log;
-mod resolve;
 mod sites;
 mod table;
 mod thread;

@@ -10,7 +10,7 @@ use super::actions::{Access, Completion, Shape, Start};
 use super::function::Role::*;
 use super::function::{Entry, Function};
 use super::intercept::intercept;
-use super::resolve::Real;
+use crate::os::resolve::Real;
 
 macro_rules! entry {
     ($name:expr, $is_profiling:literal) => {

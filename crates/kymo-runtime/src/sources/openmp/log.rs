@@ -6,13 +6,13 @@ use core::sync::atomic::AtomicU64;
 use kymo_format::chunk::Kind;
 use kymo_format::fact::Name;
 use kymo_format::openmp::{COUNTS_THREAD, Event, Measure, name};
-use kymo_format::settings::Settings;
 use kymo_format::wire::Writer;
 use rustix::io::Errno;
 
 use crate::os::list::List;
 use crate::os::map::Map;
 use crate::os::memory;
+use crate::recorder::allowance::Allowance;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::lane::Lane;
 use crate::recorder::slots::Loss;
@@ -21,10 +21,6 @@ use crate::recorder::{Image, names};
 use crate::unwind::site;
 
 const SLOT_BYTES: usize = 16 << 10;
-/// What a record is charged: several times what writing it takes, since it also has to be stored and read.
-const RECORD_NS: u64 = 200;
-/// This many records in a row are always affordable, so that a short run is recorded whole.
-const BURST_RECORDS: u64 = 1 << 14;
 
 /// One thread's counters for one region, each made when it is first needed.
 #[derive(Default)]
@@ -47,11 +43,7 @@ pub struct Log {
     lane: Lane,
     counts: Counts,
     last_tick: u64,
-    is_full: bool,
-    /// The time that pays for one record.
-    ticks_per_record: u64,
-    /// The records so far are paid for by this tick.
-    paid_tick: u64,
+    allowance: Allowance,
     /// What would have to be written if recording went on now.
     held: List<(u64, Event)>,
     releases: u32,
@@ -67,12 +59,8 @@ impl Log {
         // The counters' pages may have been left to the previous thread.
         self.tallies.entries().for_each(|(_, tally)| tally.counters.iter().for_each(|counter| counter.set(None)));
         self.held.truncate(0);
-        (self.last_tick, self.paid_tick, self.state) = (0, 0, State::UNSEEN);
-        self.is_full = image.is_over_max_size();
-        self.ticks_per_record = match image.settings.budget_ppm {
-            Settings::NO_BUDGET => 0,
-            budget_ppm => image.clock.frequency_so_far() / 1000 * RECORD_NS / u64::from(budget_ppm.max(1)),
-        };
+        (self.last_tick, self.state) = (0, State::UNSEEN);
+        self.allowance = Allowance::new(image);
     }
 
     pub fn end(&mut self, image: &Image) {
@@ -97,17 +85,17 @@ impl Log {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.is_full
+        self.allowance.is_full
     }
 
     #[inline(always)]
     pub fn ticks_per_record(&self) -> u64 {
-        self.ticks_per_record
+        self.allowance.ticks_per_record
     }
 
     #[inline(always)]
     pub fn can_afford(&self, tick: u64) -> bool {
-        !self.is_full && self.paid_tick <= tick.saturating_add(BURST_RECORDS * self.ticks_per_record)
+        self.allowance.can_afford(tick)
     }
 
     /// Writes a record or, in a pause, holds it back.
@@ -153,7 +141,7 @@ impl Log {
 
     fn write(&mut self, image: &Image, tick: u64, event: Event) {
         let tick = tick.max(self.last_tick);
-        self.paid_tick = self.paid_tick.max(tick) + self.ticks_per_record;
+        self.allowance.charge(tick);
         if self.append(tick - self.last_tick, event).is_none() {
             self.write_in_next_chunk(image, tick, event);
         }
@@ -174,7 +162,7 @@ impl Log {
         if self.lane.next_chunk(image, Kind::OPENMP, SLOT_BYTES, tick).and_then(|()| self.append(0, event)).is_none() {
             image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
         }
-        self.is_full = image.is_over_max_size();
+        self.allowance.is_full = image.is_over_max_size();
     }
 
     /// The id of an address in the program's code, or 0.

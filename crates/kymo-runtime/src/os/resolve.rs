@@ -79,7 +79,7 @@ fn pin(address: usize) {
 }
 
 /// Runs a call into the loader, leaving neither `errno` nor an error for the program's `dlerror`.
-fn quietly(call: impl FnOnce() -> *mut c_void) -> Option<NonNull<c_void>> {
+pub fn quietly(call: impl FnOnce() -> *mut c_void) -> Option<NonNull<c_void>> {
     os::keeping_errno(|| {
         let found = NonNull::new(call());
         if found.is_none() {
