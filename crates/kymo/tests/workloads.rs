@@ -37,7 +37,7 @@ impl Workload<'_> {
         [inside, outside].map(|launcher| {
             let recorded = self.run(&scratch, launcher);
             assert_eq!(self.result(&recorded), self.result(&alone));
-            assert_eq!(recorded.stderr.matches("2 ranks").count(), 1, "one summary: {recorded}");
+            assert_eq!(recorded.stderr.matches("2 ranks ×").count(), 1, "one summary: {recorded}");
             self.assert_profile_is_by_rank(&scratch);
             std::fs::remove_dir_all(scratch.join(EXPERIMENT)).unwrap();
             recorded.stderr

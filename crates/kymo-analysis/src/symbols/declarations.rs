@@ -5,6 +5,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use gimli::{AttributeValue, DwAt, DwLang, DwTag, Dwarf, UnitHeader, UnitOffset, UnitRef};
 
@@ -186,9 +187,13 @@ impl<'a> Declarations<'a> {
         }
         let mut definitions = self.definitions(place.unit).iter();
         let host = if host_symbol.is_empty() {
+            // clang may list one file twice.
+            let path = |entry: &Entry| entry.file.and_then(|(unit, index)| self.file(unit, index)).map(PathBuf::from);
+            let (body_path, mut is_same_file) = (path(body), HashMap::new());
             // The last to begin above the body. Instances of a template tie; each is emitted just before its bodies.
             definitions
-                .filter(|(_, entry)| entry.file == body.file && entry.line.is_some() && entry.line <= body.line)
+                .filter(|(_, entry)| entry.line.is_some() && entry.line <= body.line)
+                .filter(|(_, entry)| *is_same_file.entry(entry.file).or_insert_with(|| path(entry) == body_path))
                 .max_by_key(|(other, entry)| (entry.line, (other.offset < place.offset).then_some(other.offset)))
         } else {
             definitions.find(|(_, entry)| entry.symbol() == Some(host_symbol))
@@ -279,7 +284,7 @@ impl<'a> Declarations<'a> {
         let header = unit.line_program.as_ref()?.header();
         let file = header.file(index).filter(|_| index > 0 || header.version() >= 5)?;
         let directory = file.directory(header).filter(|_| file.directory_index() != 0);
-        let mut path = std::path::PathBuf::new();
+        let mut path = PathBuf::new();
         let parts = directory.into_iter().chain([file.path_name()]).map(|part| unit.attr_string(part));
         for part in unit.comp_dir.map(Ok).into_iter().chain(parts) {
             path.push(&*part.ok()?.to_string_lossy());

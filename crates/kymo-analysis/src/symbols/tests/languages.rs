@@ -67,7 +67,10 @@ fn fortran_names_are_the_same_inlined_or_not() {
 
 #[test]
 fn outlined_bodies_count_as_their_source_function() {
-    for compiler in ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"] {
+    // How clang lists a source file depends on what its path shares with the directory of the build.
+    let (far, near) =
+        ("clang -O0 -fdebug-compilation-dir=/elsewhere", r#"clang -O0 -fdebug-compilation-dir="$PROGRAMS/..""#);
+    for compiler in ["gcc -O0", "gcc -O2", far, near, "clang -O2"] {
         let program = Program::build(&format!("{compiler} -g -fopenmp"), "openmp.c");
         for (label, stack) in [("parallel", "relax:7"), ("task", "relax:9"), ("main", "main:16")] {
             assert_eq!(program.stack(label), stack, "{compiler}");
