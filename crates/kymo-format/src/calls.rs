@@ -92,13 +92,30 @@ pub enum Event<Ids> {
     Transfer(Transfer),
 }
 
-/// A packed entry as a word and its length, if it has such a form.
-#[inline(always)]
-pub fn pack_enter(id: u32, delta: u64) -> Option<(u32, usize)> {
-    if id < 1 << 6 && delta < 1 << 8 {
-        Some(((delta as u32) << 8 | id << 2 | 0b01, 2))
-    } else {
-        (id < 1 << 13 && delta < 1 << 16).then_some(((delta as u32) << 16 | id << 3 | 0b011, 4))
+/// The packed forms of one id's entries, worked out ahead of the hot path.
+#[derive(Clone, Copy)]
+pub struct EntryForms {
+    /// Each is the word without its delta, and the least delta that does not fit.
+    short: (u32, u32),
+    long: (u32, u32),
+}
+
+impl EntryForms {
+    pub fn of(id: u32) -> Self {
+        Self {
+            short: (id << 2 | 0b01, u32::from(id < 1 << 6) << 8),
+            long: (id << 3 | 0b011, u32::from(id < 1 << 13) << 16),
+        }
+    }
+
+    /// An entry as a word and its length, if it has a packed form.
+    #[inline(always)]
+    pub fn pack(&self, delta: u64) -> Option<(u32, usize)> {
+        if delta < self.short.1.into() {
+            Some(((delta as u32) << 8 | self.short.0, 2))
+        } else {
+            (delta < self.long.1.into()).then_some(((delta as u32) << 16 | self.long.0, 4))
+        }
     }
 }
 
@@ -116,7 +133,7 @@ impl<Ids: Iterator<Item = u32> + Clone> Event<Ids> {
     /// Writes the shortest form. Safe in a signal handler.
     pub fn write(&self, delta: u64, writer: &mut Writer) {
         let packed = match *self {
-            Self::Enter { id } => pack_enter(id, delta),
+            Self::Enter { id } => EntryForms::of(id).pack(delta),
             Self::Close { newer: 0 } => pack_exit(delta),
             _ => None,
         };
@@ -292,7 +309,7 @@ mod tests {
 
     #[test]
     fn a_short_call_takes_three_bytes() {
-        assert_eq!(pack_enter(63, 255).unwrap().1 + pack_exit(127).unwrap().1, 3);
+        assert_eq!(EntryForms::of(63).pack(255).unwrap().1 + pack_exit(127).unwrap().1, 3);
     }
 
     #[test]

@@ -43,6 +43,14 @@ pub fn current_registers() -> [u64; register::COUNT] {
     registers
 }
 
+#[inline(always)]
+pub fn stack_pointer() -> u64 {
+    let pointer;
+    // SAFETY: only reads a register.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
+    pointer
+}
+
 /// Adds to a word that only this thread adds to. It is one instruction, so a signal handler may add to it too.
 #[inline(always)]
 pub fn add_unlocked(word: &core::sync::atomic::AtomicU64, amount: u64) {
@@ -290,6 +298,7 @@ macro_rules! thread_slot {
             }
 
             #[inline(always)]
+            #[allow(dead_code, reason = "assembly may be what sets it")]
             pub fn set(value: Option<&'static $type>) {
                 // SAFETY: writes this thread's slot and nothing else.
                 unsafe {

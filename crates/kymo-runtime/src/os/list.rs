@@ -1,26 +1,29 @@
 //! A growing array in kymo's own memory.
 
 use core::ops::{Deref, DerefMut};
-use core::ptr::NonNull;
+use core::ptr::{NonNull, null_mut};
 
 use super::memory;
 use crate::arch::PAGE_BYTES;
 
 /// All zeros is empty. It is never freed, since what owns it is reused.
+///
+/// It keeps pointers and no length, so that the hooks push and pop without multiplying.
 pub struct List<T: Copy> {
-    start: Option<NonNull<T>>,
-    length: usize,
-    capacity: usize,
+    start: *mut T,
+    /// Past the last value, and past the last place.
+    end: *mut T,
+    limit: *mut T,
 }
 
 impl<T: Copy> List<T> {
     pub const fn new() -> Self {
-        Self { start: None, length: 0, capacity: 0 }
+        Self { start: null_mut(), end: null_mut(), limit: null_mut() }
     }
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.length == self.capacity
+        self.end == self.limit
     }
 
     /// `None` if there is no memory for it.
@@ -34,38 +37,80 @@ impl<T: Copy> List<T> {
 
     #[inline(always)]
     pub fn push_within_capacity(&mut self, value: T) -> Option<()> {
-        (!self.is_full()).then(|| {
-            // SAFETY: there is room, so the list has memory.
-            unsafe { self.start.unwrap_unchecked().add(self.length).write(value) };
-            self.length += 1;
+        let place = self.end;
+        // SAFETY: there is room for one more.
+        (!self.is_full()).then(|| unsafe {
+            self.end = place.add(1);
+            place.write(value);
         })
+    }
+
+    /// The same as `get_mut`, in fewer instructions.
+    #[inline(always)]
+    pub fn at(&mut self, index: u32) -> Option<&mut T> {
+        let place = self.start.wrapping_add(index as usize);
+        // SAFETY: it is between the start and the end.
+        if place < self.end { Some(unsafe { &mut *place }) } else { None }
+    }
+
+    /// The same as `last`, in fewer instructions.
+    #[inline(always)]
+    pub fn newest(&self) -> Option<&T> {
+        // SAFETY: there is a value before the end.
+        if self.end == self.start { None } else { Some(unsafe { &*self.end.sub(1) }) }
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) {
+        if self.end != self.start {
+            self.end = self.end.wrapping_sub(1);
+        }
     }
 
     #[inline(always)]
     pub fn truncate(&mut self, length: usize) {
-        self.length = self.length.min(length);
+        self.end = self.start.wrapping_add(self.len().min(length));
     }
 
     pub fn remove(&mut self, index: usize) {
         if let Some(tail @ [_, ..]) = self.get_mut(index..) {
             tail.copy_within(1.., 0);
-            self.length -= 1;
+            self.pop();
         }
     }
 
+    /// Adds default values until there are at least `length`.
+    #[inline(always)]
+    pub fn lengthen(&mut self, length: usize) -> Option<()>
+    where
+        T: Default,
+    {
+        while self.len() < length {
+            self.push(T::default())?;
+        }
+        Some(())
+    }
+
+    /// Only when it is full.
     #[cold]
     fn grow(&mut self) -> Option<()> {
-        let capacity = (2 * self.capacity).max(PAGE_BYTES.div_ceil(size_of::<T>()));
-        let start = memory::map(capacity * size_of::<T>())?.cast::<T>();
-        if let Some(old) = self.start.replace(start) {
-            // SAFETY: the new mapping is larger than the old one, which nothing borrows.
-            unsafe {
-                old.copy_to_nonoverlapping(start, self.length);
-                memory::unmap(old.cast(), self.capacity * size_of::<T>());
-            }
+        let length = self.len();
+        let capacity = (2 * length).max(PAGE_BYTES.div_ceil(size_of::<T>()));
+        let start = memory::map(capacity * size_of::<T>())?.cast::<T>().as_ptr();
+        // SAFETY: the new mapping is larger than the old one, which nothing borrows.
+        unsafe {
+            start.copy_from_nonoverlapping(self.as_ptr(), length);
+            let old = core::mem::replace(self, Self { start, end: start.add(length), limit: start.add(capacity) });
+            NonNull::new(old.start).into_iter().for_each(|old| memory::unmap(old.cast(), length * size_of::<T>()));
         }
-        self.capacity = capacity;
         Some(())
+    }
+
+    #[inline(always)]
+    fn values(&self) -> NonNull<[T]> {
+        // SAFETY: both are null, or in one mapping.
+        let length = unsafe { self.end.offset_from_unsigned(self.start) };
+        NonNull::slice_from_raw_parts(NonNull::new(self.start).unwrap_or(NonNull::dangling()), length)
     }
 }
 
@@ -74,8 +119,8 @@ impl<T: Copy> Deref for List<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: the first `length` values are written.
-        unsafe { core::slice::from_raw_parts(self.start.unwrap_or(NonNull::dangling()).as_ptr(), self.length) }
+        // SAFETY: the values up to the end are written.
+        unsafe { self.values().as_ref() }
     }
 }
 
@@ -83,7 +128,7 @@ impl<T: Copy> DerefMut for List<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and the list is borrowed mutably.
-        unsafe { core::slice::from_raw_parts_mut(self.start.unwrap_or(NonNull::dangling()).as_ptr(), self.length) }
+        unsafe { self.values().as_mut() }
     }
 }
 

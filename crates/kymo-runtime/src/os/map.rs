@@ -38,25 +38,36 @@ impl<V: Copy> Map<V> {
     }
 
     /// The key's place, or the empty one where it would go.
-    #[inline(always)]
     fn place(&mut self, key: u64) -> Option<(usize, &mut Place<V>)> {
-        let (places, mut index) = (self.places?, spread(key));
-        loop {
-            index &= self.mask;
-            // SAFETY: the index is masked to the mapping.
-            let place = unsafe { places.add(index).as_mut() };
-            // The table is at most half full, so this ends.
-            if place.key == key || place.key == 0 {
-                return Some((index, place));
-            }
-            index += 1;
-        }
+        self.search(key, |index, place| Some((index, place)), |index, place| Some((index, place)))
     }
 
     #[inline(always)]
     pub fn get(&mut self, key: u64) -> Option<&mut V> {
         // SAFETY: a place with a key has a value.
-        self.place(key).filter(|(_, place)| place.key != 0).map(|(_, place)| unsafe { place.value.assume_init_mut() })
+        self.search(key, |_, place| (key != 0).then(|| unsafe { place.value.assume_init_mut() }), |_, _| None)
+    }
+
+    /// With a way out for each outcome, a hit costs one comparison.
+    #[inline(always)]
+    fn search<'a, T>(
+        &'a mut self,
+        key: u64,
+        found: impl FnOnce(usize, &'a mut Place<V>) -> Option<T>,
+        missing: impl FnOnce(usize, &'a mut Place<V>) -> Option<T>,
+    ) -> Option<T> {
+        let (places, mut index) = (self.places?, spread(key));
+        // The table is at most half full, so this ends.
+        loop {
+            index &= self.mask;
+            // SAFETY: the index is masked to the mapping.
+            let place = unsafe { places.add(index).as_mut() };
+            match place.key {
+                held if held == key => return found(index, place),
+                0 => return missing(index, place),
+                _ => index += 1,
+            }
+        }
     }
 
     /// `None` if there is no memory for it.

@@ -4,14 +4,15 @@ use kymo_format::fact::Name;
 
 use super::open_calls::Treatment;
 use super::thread::{self, Hooks};
+use crate::arch;
 use crate::recorder::{self, counts, names, state};
 use crate::unwind::site;
 
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
 extern "C" fn __kymo_block(return_address: u64) {
-    let done = thread::if_ready(&raw const return_address as u64, |Hooks { blocks, calls, .. }| {
-        if calls.treatment != Treatment::Ignore {
-            counts::add(blocks.get(return_address)?, 1);
+    let done = thread::if_ready(arch::stack_pointer()).and_then(|mut hooks| {
+        if hooks.calls.treatment != Treatment::Ignore {
+            counts::add(hooks.blocks.get(return_address)?, 1);
         }
         Some(())
     });

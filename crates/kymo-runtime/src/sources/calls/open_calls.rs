@@ -31,7 +31,7 @@ pub enum Treatment {
 
 impl Treatment {
     /// The most that a name gets. An excluded function has none.
-    pub fn of(name: Option<&Name>) -> Self {
+    fn of(name: Option<&Name>) -> Self {
         name.map_or(Self::Ignore, |name| if name.is_throttled.load(Relaxed) { Self::Count } else { Self::Record })
     }
 }
@@ -125,11 +125,22 @@ impl OpenCalls {
         }
     }
 
+    /// Whether a function that is entered at `place` goes on top of the stack as it stands.
+    #[inline(always)]
+    pub fn can_push(&self, place: &Place) -> bool {
+        !self.stack.is_full() && if let Some(top) = self.stack.newest() { top.place.encloses(place) } else { true }
+    }
+
+    pub fn treatment_of(&self, name: Option<&Name>) -> Treatment {
+        self.treatment.min(Treatment::of(name))
+    }
+
     fn make_room(&mut self, image: &Image) {
         if self.log.is_full() {
             self.log.close(image, |records| self.budget.review(image, records));
-            if image.is_over_max_size() {
-                self.treatment = self.treatment.min(Treatment::Count);
+            if image.is_over_max_size() && self.treatment == Treatment::Record {
+                self.treatment = Treatment::Count;
+                state::invalidate_caches();
             }
             self.log.open(image, recorded_ids(&self.stack));
         }
@@ -142,7 +153,7 @@ impl OpenCalls {
 
     /// Records or counts an event of a name, and says whether it was recorded.
     pub fn note(&mut self, image: &Image, name: Option<&'static Name>, event: fn(u32) -> Event<NoIds>) -> bool {
-        let (treatment, id) = (self.treatment.min(Treatment::of(name)), name.map_or(0, |name| name.fact.id));
+        let (treatment, id) = (self.treatment_of(name), name.map_or(0, |name| name.fact.id));
         match treatment {
             Treatment::Ignore => {}
             Treatment::Count => self.count(image, id),
@@ -179,6 +190,11 @@ impl OpenCalls {
         } else if let Some(name) = name {
             self.count(image, name.fact.id);
         }
+    }
+
+    pub fn enter_function(&mut self, image: &Image, function: u64, place: Place, name: Option<&'static Name>) {
+        self.close_missed(image, place.frame, |outer| outer.encloses(&place));
+        self.enter(image, function.max(1), place, name);
     }
 
     /// Enters a region or a Flang function. `None` is a name that there was no room for.

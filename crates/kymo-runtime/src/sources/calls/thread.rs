@@ -2,10 +2,14 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::num::NonZeroU64;
+use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst, compiler_fence};
+
+use kymo_format::calls::EntryForms;
 
 use super::exclusions::Exclusions;
 use super::open_calls::{OpenCalls, Treatment};
+use crate::arch;
 use crate::os::map::Map;
 use crate::os::pool::{Pool, Zeroed};
 use crate::os::signal;
@@ -37,7 +41,8 @@ pub struct HookSite {
     pub name: Option<&'static Name>,
     /// Set once the function has been counted here.
     pub counter: Option<&'static AtomicU64>,
-    pub id: u32,
+    pub forms: EntryForms,
+    /// As of the state that the thread last saw.
     pub treatment: Treatment,
 }
 
@@ -51,25 +56,50 @@ pub struct Hooks {
     generation: Option<NonZeroU64>,
 }
 
+/// The sole access to a thread's state, from that thread.
+#[repr(transparent)]
+pub struct Guard(&'static Thread);
+
 impl Thread {
     #[inline(always)]
-    fn guarded<T>(&self, stack_address: u64, work: impl FnOnce(&mut Hooks) -> T) -> T {
+    fn guard(&'static self, stack_address: u64) -> Guard {
         self.busy_at.set(stack_address);
         compiler_fence(SeqCst);
-        // SAFETY: only this thread has the state, and a handler that interrupts it now finds it busy.
-        let result = work(unsafe { &mut *self.hooks.get() });
-        compiler_fence(SeqCst);
-        self.busy_at.set(0);
-        result
+        Guard(self)
     }
 }
 
-/// The hot path: runs `work` only if the thread's state is ready and nothing has changed.
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.0.busy_at.set(0);
+    }
+}
+
+impl Deref for Guard {
+    type Target = Hooks;
+
+    #[inline(always)]
+    fn deref(&self) -> &Hooks {
+        // SAFETY: only this thread has the state, and a handler that interrupts it now finds it busy.
+        unsafe { &*self.0.hooks.get() }
+    }
+}
+
+impl DerefMut for Guard {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Hooks {
+        // SAFETY: as in `deref`.
+        unsafe { &mut *self.0.hooks.get() }
+    }
+}
+
+/// The hot path: `None` unless the thread's state is ready and nothing has changed.
 #[inline(always)]
-pub fn if_ready(stack_address: u64, work: impl FnOnce(&mut Hooks) -> Option<()>) -> Option<()> {
-    let thread =
-        this_thread::get().filter(|thread| thread.busy_at.get() == 0 && thread.seen.get() == state::current())?;
-    thread.guarded(stack_address, work)
+pub fn if_ready(stack_address: u64) -> Option<Guard> {
+    let thread = this_thread::get()?;
+    (thread.busy_at.get() == 0 && thread.seen.get() == state::current()).then(|| thread.guard(stack_address))
 }
 
 /// Runs `work` on the thread's state, brought up to date. `None` in a signal handler that interrupted a hook, and
@@ -77,13 +107,11 @@ pub fn if_ready(stack_address: u64, work: impl FnOnce(&mut Hooks) -> Option<()>)
 #[inline]
 pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Option<T> {
     let thread = this_thread::get().or_else(|| start(image)).filter(|thread| thread.busy_at.get() == 0)?;
-    Some(thread.guarded(&raw const thread as u64, |hooks| {
-        let state = state::current();
-        if thread.seen.replace(state) != state {
-            hooks.refresh(image, state);
-        }
-        work(hooks)
-    }))
+    let (mut hooks, state) = (thread.guard(arch::stack_pointer()), state::current());
+    if thread.seen.replace(state) != state {
+        hooks.refresh(image, state);
+    }
+    Some(work(&mut hooks))
 }
 
 pub fn has_state() -> bool {
@@ -111,8 +139,8 @@ impl Hooks {
         if core::mem::replace(&mut self.generation, generation) != generation || generation.is_none() {
             self.forget_addresses();
         }
-        self.sites.entries().for_each(|(_, site)| site.treatment = Treatment::of(site.name));
         self.calls.follow_state(image, state);
+        self.sites.entries().for_each(|(_, site)| site.treatment = self.calls.treatment_of(site.name));
     }
 
     fn forget_addresses(&mut self) {
@@ -138,28 +166,27 @@ fn start(image: &'static Image) -> Option<&'static Thread> {
 pub fn start_lanes(image: &Image, identity: &Identity) {
     if let Some(thread) = this_thread::get() {
         thread.seen.set(State::UNSEEN);
-        thread.guarded(1, |hooks| hooks.calls.start(image, identity));
+        thread.guard(1).calls.start(image, identity);
     }
 }
 
 pub fn leave_parent() {
     THREADS.forget_all();
     if let Some(thread) = this_thread::get() {
-        thread.guarded(1, |hooks| {
-            hooks.forget_addresses();
-            hooks.calls.log.forget_slot();
-            hooks.calls.counts.forget_pages();
-        });
+        let mut hooks = thread.guard(1);
+        hooks.forget_addresses();
+        hooks.calls.log.forget_slot();
+        hooks.calls.counts.forget_pages();
     }
 }
 
 pub fn end(image: &Image) {
     if let Some(thread) = this_thread::get() {
-        thread.guarded(1, |hooks| {
-            if !hooks.calls.end(image) {
-                hooks.forget_addresses();
-            }
-        });
+        let mut hooks = thread.guard(1);
+        if !hooks.calls.end(image) {
+            hooks.forget_addresses();
+        }
+        drop(hooks);
         this_thread::set(None);
         // SAFETY: taken in `start`, and the slot is cleared.
         unsafe { THREADS.give_back(thread) };
