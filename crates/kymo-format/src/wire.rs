@@ -45,6 +45,14 @@ impl<'a> Writer<'a> {
         self.length += bytes.len();
     }
 
+    /// For a rare write that is not inlined. It gets a copy, so that this writer can stay in registers.
+    #[inline(always)]
+    pub fn aside(&mut self, write: impl FnOnce(&mut Writer)) {
+        let mut copy = Writer { buffer: self.buffer, length: self.length };
+        write(&mut copy);
+        self.length = copy.length;
+    }
+
     /// The bytes asked for so far, whether or not they fitted.
     #[inline]
     pub fn wanted(&self) -> usize {

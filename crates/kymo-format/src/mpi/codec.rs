@@ -252,7 +252,7 @@ impl Context {
             }
             (kind::EXIT, _) => {
                 if (call.site, call.entered) != (self.call.site, self.call.entered) {
-                    self.encode_call(Call { exited: call.entered, ..*call }, writer);
+                    writer.aside(|writer| self.encode_call(Call { exited: call.entered, ..*call }, writer));
                 }
                 // A counter may step back where the thread changes cores.
                 let ticks = call.exited.saturating_sub(call.entered) & (u64::MAX >> 3);
@@ -261,7 +261,7 @@ impl Context {
             }
             (kind, fields) => {
                 if *call != self.call {
-                    self.encode_call(*call, writer);
+                    writer.aside(|writer| self.encode_call(*call, writer));
                 }
                 self.encode_fields(kind, fields, writer);
             }
@@ -271,46 +271,38 @@ impl Context {
     #[inline(never)]
     fn encode_call(&mut self, call: Call, writer: &mut Writer) {
         let (ordinal, age) = (call.entered.wrapping_sub(self.call.exited), call.exited.saturating_sub(call.entered));
-        write_fields(
-            kind::SET_CALL,
-            Fields { site: call.site.into(), ordinal, age, ..Fields::default() },
-            &[0; FIELDS],
-            writer,
-        );
+        let fields = Fields { site: call.site.into(), ordinal, age, ..Fields::default() };
+        write_fields(kind::SET_CALL, &fields.to_array(), &[0; FIELDS], writer);
         self.set_call(Call { exited: call.entered + age, ..call });
     }
 
     #[inline(always)]
     fn encode_fields(&mut self, kind: u64, fields: Fields, writer: &mut Writer) {
         let predicted = self.next_prediction();
-        write_fields(kind, fields, predicted, writer);
-        *predicted = fields.prediction();
+        if fields.to_array().iter().zip(&*predicted).all(|(value, predicted)| value == predicted) {
+            writer.number(head(kind, 0));
+            predicted[ORDINAL] = fields.prediction()[ORDINAL];
+        } else {
+            writer.aside(|writer| write_fields(kind, &fields.to_array(), predicted, writer));
+            *predicted = fields.prediction();
+        }
     }
 }
 
 #[inline(always)]
-fn write_fields(kind: u64, fields: Fields, predicted: &[u64; FIELDS], writer: &mut Writer) {
-    let head = |mask: u64| match kind.checked_sub(kind::CONTRIBUTED) {
+fn head(kind: u64, mask: u64) -> u64 {
+    match kind.checked_sub(kind::CONTRIBUTED) {
         None => mask << 3 | kind,
         Some(which) => mask << 7 | which << 3 | 7,
-    };
-    let values = fields.to_array();
-    let mut mask = 0;
-    for index in 0..FIELDS {
-        mask |= u64::from(values[index] != predicted[index]) << index;
-    }
-    writer.number(head(mask));
-    if mask != 0 {
-        write_differences(&fields.to_array(), predicted, writer);
     }
 }
 
 #[inline(never)]
-fn write_differences(values: &[u64; FIELDS], predicted: &[u64; FIELDS], writer: &mut Writer) {
-    for difference in values.iter().zip(predicted).map(|(value, predicted)| value.wrapping_sub(*predicted) as i64) {
-        if difference != 0 {
-            writer.number((difference << 1 ^ difference >> 63) as u64);
-        }
+fn write_fields(kind: u64, values: &[u64; FIELDS], predicted: &[u64; FIELDS], writer: &mut Writer) {
+    let differences: [i64; FIELDS] = core::array::from_fn(|index| values[index].wrapping_sub(predicted[index]) as i64);
+    writer.number(head(kind, differences.iter().rfold(0, |mask, &difference| mask << 1 | u64::from(difference != 0))));
+    for difference in differences.into_iter().filter(|&difference| difference != 0) {
+        writer.number((difference << 1 ^ difference >> 63) as u64);
     }
 }
 

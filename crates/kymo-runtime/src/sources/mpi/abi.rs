@@ -9,7 +9,6 @@ pub const UNDEFINED: i32 = -32766;
 pub struct Abi {
     pub handle_bytes: usize,
     pub any_source: i32,
-    pub proc_null: i32,
     pub root: i32,
     pub in_place: usize,
     pub status_ignore: usize,
@@ -28,7 +27,6 @@ pub struct Abi {
 pub static OPEN_MPI: Abi = Abi {
     handle_bytes: 8,
     any_source: -1,
-    proc_null: -2,
     root: -4,
     in_place: 1,
     status_ignore: 0,
@@ -45,7 +43,6 @@ pub static OPEN_MPI: Abi = Abi {
 pub static MPICH: Abi = Abi {
     handle_bytes: 4,
     any_source: -2,
-    proc_null: -1,
     root: -3,
     in_place: usize::MAX,
     status_ignore: 1,

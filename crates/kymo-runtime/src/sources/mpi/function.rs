@@ -142,7 +142,9 @@ impl Arguments {
 
     #[inline(always)]
     pub fn replace(&mut self, role: Role, word: usize) {
-        self.words.get_mut(self.function.position(role)).into_iter().for_each(|place| *place = word);
+        if let Some(place) = self.words.get_mut(self.function.position(role)) {
+            *place = word;
+        }
     }
 
     /// A negative count is 0.

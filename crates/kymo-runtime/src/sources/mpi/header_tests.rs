@@ -38,7 +38,6 @@ fn constants_and_statuses_are_the_libraries_own() {
             ("MPI_ANY_SOURCE", abi.any_source.into()),
             ("MPI_ANY_TAG", abi::ANY_TAG.into()),
             ("MPI_UNDEFINED", abi::UNDEFINED.into()),
-            ("MPI_PROC_NULL", abi.proc_null.into()),
             ("MPI_ROOT", abi.root.into()),
             ("MPI_IN_PLACE", abi.in_place as i64),
             ("MPI_STATUS_IGNORE", abi.status_ignore as i64),
@@ -54,6 +53,8 @@ fn constants_and_statuses_are_the_libraries_own() {
             let names = ["MPI_COMM_WORLD", "MPI_COMM_SELF", "MPI_COMM_NULL", "MPI_NO_OP"];
             expected.extend(names.into_iter().zip([world, alone, no_communicator, no_op].map(|it| it as i64)));
         }
+        // Like every negative rank, it is found in no group.
+        assert!(values.get("MPI_PROC_NULL").is_some_and(|&rank| rank < 0 && rank != abi.any_source.into()));
         expected.into_iter().for_each(|(name, value)| assert_eq!(values.get(name), Some(&value), "{compiler} {name}"));
 
         let words: abi::StatusBytes =

@@ -2,8 +2,9 @@
 
 use rustix::io::Errno;
 
-use super::actions::{self, Invocation};
+use super::actions::{self, Action, Invocation, blocking};
 use super::function::{Arguments, Entry};
+use super::table::{PLAIN_RECEIVE, PLAIN_SEND};
 use super::thread::{self, Thread};
 use super::{library, sites};
 use crate::arch::CallFrame;
@@ -20,6 +21,7 @@ const ABSENT: i32 = 16;
 ///
 /// # Safety
 /// `frame` must be that of a live call of the entry's function.
+#[inline(never)]
 pub unsafe extern "C" fn intercept(entry: &'static Entry, frame: *const CallFrame) -> i32 {
     // SAFETY: the caller's promise.
     let caller = unsafe { &(*frame).return_address };
@@ -33,6 +35,45 @@ pub unsafe extern "C" fn intercept(entry: &'static Entry, frame: *const CallFram
         Some(thread) => run(thread, &mut arguments, caller),
         None => run_first(&mut arguments, caller),
     }
+}
+
+/// The same for a plain blocking send or receive, whose arguments' places are known when compiling.
+///
+/// # Safety
+/// As for [`intercept`], and the function must have that form.
+pub unsafe extern "C" fn intercept_blocking<const IS_SEND: bool>(
+    entry: &'static Entry,
+    frame: *const CallFrame,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    let caller = unsafe { &(*frame).return_address };
+    if let Some(real) = entry.real.address(|| entry.function.symbol(entry.is_profiling), *caller)
+        && let Some((thread, mpi)) = thread::current().zip(library::current())
+        && let state = state::current()
+        && !(state.is_stopped() || thread.is_inside_a_call(caller))
+        // SAFETY: the caller's promise, and `real` has this function's name.
+        && let arguments = &mut unsafe { Arguments::new(if IS_SEND { &PLAIN_SEND } else { &PLAIN_RECEIVE }, frame, real) }
+        && blocking::peer_and_tag(arguments).is_some()
+        && let Some(code) = thread.inside_call(
+            caller,
+            #[inline(always)]
+            |own, log| {
+                let sites::Caller::Program { site } = own.sites.site(log.image, state, entry.function, *caller, Some(mpi)) else {
+                    return None;
+                };
+                let call = Invocation { arguments, log, scratch: &mut own.scratch, caller: *caller };
+                let is_synchronous = matches!(entry.function.action, Action::Exchange { is_synchronous: true, .. });
+                match IS_SEND {
+                    true => blocking::send(call, mpi, site, state.is_recording(), is_synchronous),
+                    false => blocking::receive(call, mpi, site, state.is_recording()),
+                }
+            },
+        )
+    {
+        return code;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { intercept(entry, frame) }
 }
 
 #[inline(always)]
@@ -50,7 +91,8 @@ fn run(thread: &'static Thread, arguments: &mut Arguments, caller: &u64) -> i32 
                 sites::Caller::Library => actions::pass_on_inner(arguments),
                 sites::Caller::Program { site } => {
                     log.prepare(site, state.is_recording());
-                    actions::perform(Invocation { arguments, log, scratch: &mut own.scratch, caller: *caller }, library)
+                    let scratch = &mut own.scratch;
+                    actions::perform(&mut Invocation { arguments, log, scratch, caller: *caller }, library)
                 }
             }
         },

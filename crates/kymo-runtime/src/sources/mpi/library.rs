@@ -103,7 +103,7 @@ fn answer<T: Default>(query: usize, about: Handle) -> Option<T> {
 
 fn zeroed<T: Copy + Default>(list: &mut List<T>, length: usize) -> Option<&mut [T]> {
     list.truncate(0);
-    (0..length).try_for_each(|_| list.push(T::default()))?;
+    list.lengthen(length)?;
     Some(list)
 }
 

@@ -9,43 +9,54 @@ use super::actions::Action::*;
 use super::actions::{Access, Completion, Shape, Start};
 use super::function::Role::*;
 use super::function::{Entry, Function};
-use super::intercept::intercept;
+use super::intercept::{intercept, intercept_blocking};
 use crate::os::resolve::Real;
 
 macro_rules! entry {
-    ($name:expr, $is_profiling:literal) => {
+    ($name:expr, $is_profiling:literal, $intercept:path) => {
         const _: () = {
             static ENTRY: Entry = Entry { function: &FUNCTION, is_profiling: $is_profiling, real: Real::new() };
             #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
             #[unsafe(naked)]
             unsafe extern "C" fn wrapper() {
-                jump_with_context!(intercept, ENTRY)
+                jump_with_context!($intercept, ENTRY)
             }
         };
     };
 }
 
 macro_rules! function {
-    ($name:ident $suffix:literal ($($role:ident)*) $action:expr) => {{
+    ($name:ident $suffix:literal $roles:tt $action:expr) => {
+        function!($name $suffix $roles $action, intercept)
+    };
+    ($name:ident $suffix:literal ($($role:ident)*) $action:expr, $intercept:path) => {{
         static FUNCTION: Function =
             Function::new(concat!("PMPI_", stringify!($name), $suffix, "\0"), $action, &[$($role),*], !$suffix.is_empty());
-        entry!(concat!("MPI_", stringify!($name), $suffix), false);
-        entry!(concat!("PMPI_", stringify!($name), $suffix), true);
+        entry!(concat!("MPI_", stringify!($name), $suffix), false, $intercept);
+        entry!(concat!("PMPI_", stringify!($name), $suffix), true, $intercept);
         &FUNCTION
     }};
 }
 
-/// A `large` function has a `_c` twin. A collective has a nonblocking and a persistent form, each with its twin.
+macro_rules! form {
+    (($($role:ident)*)) => { Function::new("\0", STANDARD, &[$($role),*], false) };
+}
+
+/// A `large` function has a `_c` twin, and so has a `blocking` one, whose form is also a constant for its own way in.
+/// A collective has a nonblocking and a persistent form, each with its twin.
 macro_rules! functions {
     (
         plain { $([$($plain:ident)+] $plain_roles:tt => $plain_action:expr;)* }
         large { $([$($large:ident)+] $large_roles:tt => $large_action:expr;)* }
+        blocking { $($form:ident $form_roles:tt $way_in:path { $($quick:ident => $quick_action:expr;)* })* }
         collective { $($blocking:ident $nonblocking:ident $persistent:ident ($($role:ident)*) => $shape:ident;)* }
     ) => {
+        $(pub const $form: Function = form!($form_roles);)*
         #[allow(dead_code, reason = "the wrappers are exported from within; only tests read the list")]
         pub static ALL: &[&Function] = &[
             $($(function!($plain "" $plain_roles $plain_action),)+)*
             $($(function!($large "" $large_roles $large_action), function!($large "_c" $large_roles $large_action),)+)*
+            $($(function!($quick "" $form_roles $quick_action, $way_in), function!($quick "_c" $form_roles $quick_action),)*)*
             $(
                 function!($blocking "" ($($role)*) Collective(Shape::$shape, Start::Now)),
                 function!($blocking "_c" ($($role)*) Collective(Shape::$shape, Start::Now)),
@@ -138,11 +149,8 @@ functions! {
     }
 
     large {
-        [Send Bsend Rsend] (X Count Type Dest Tag Comm) => Send { is_synchronous: false };
-        [Ssend] (X Count Type Dest Tag Comm) => Send { is_synchronous: true };
         [Isend Ibsend Irsend] (X Count Type Dest Tag Comm Request) => STANDARD;
         [Issend] (X Count Type Dest Tag Comm Request) => SYNCHRONOUS;
-        [Recv] (X X X Source RecvTag Comm Status) => Receive;
         [Irecv] (X X X Source RecvTag Comm Request) => STANDARD;
         [Sendrecv] (X Count Type Dest Tag X X X Source RecvTag Comm Status) => STANDARD;
         [Sendrecv_replace] (X Count Type Dest Tag Source RecvTag Comm Status) => STANDARD;
@@ -184,6 +192,18 @@ functions! {
         [File_write_at_all_begin] (File X X Count Type) => FileAccess(Access::Write);
         [File_iwrite File_iwrite_shared File_iwrite_all] (X X Count Type X) => FileAccess(Access::Write);
         [File_iwrite_at File_iwrite_at_all] (X X X Count Type X) => FileAccess(Access::Write);
+    }
+
+    blocking {
+        PLAIN_SEND (X Count Type Dest Tag Comm) intercept_blocking::<true> {
+            Send => STANDARD;
+            Bsend => STANDARD;
+            Rsend => STANDARD;
+            Ssend => SYNCHRONOUS;
+        }
+        PLAIN_RECEIVE (X X X Source RecvTag Comm Status) intercept_blocking::<false> {
+            Recv => STANDARD;
+        }
     }
 
     collective {

@@ -86,7 +86,7 @@ impl Thread {
 
     /// Only when [`Self::is_inside_a_call`] is false.
     #[inline(always)]
-    pub fn inside_call(&self, caller: &u64, work: impl FnOnce(&mut Own, &mut Log) -> i32) -> i32 {
+    pub fn inside_call<T>(&self, caller: &u64, work: impl FnOnce(&mut Own, &mut Log) -> T) -> T {
         use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
         self.outer_call.set((core::ptr::from_ref(caller) as u64, *caller));
         compiler_fence(SeqCst);

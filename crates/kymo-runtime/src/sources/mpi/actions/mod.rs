@@ -1,6 +1,6 @@
 //! What is done around each kind of call. Arguments are read before it only where no value can do harm.
 
-mod blocking;
+pub mod blocking;
 mod collectives;
 mod completion;
 mod creation;
@@ -30,11 +30,6 @@ pub enum Action {
     Init,
     Finalize,
     Control,
-    /// A blocking send or receive: the same as `Exchange`, but quicker where it can be.
-    Send {
-        is_synchronous: bool,
-    },
-    Receive,
     /// Sends if it has a `Dest`, and receives if it has a `Source`.
     Exchange {
         is_synchronous: bool,
@@ -84,24 +79,14 @@ pub struct Invocation<'a> {
 }
 
 /// Makes the call, and returns its result.
-#[inline(always)]
-pub fn perform(mut call: Invocation, library: Option<&'static Library>) -> i32 {
-    match (call.arguments.function.action, library) {
-        (Action::Send { is_synchronous }, Some(mpi)) => blocking::send(&mut call, mpi, is_synchronous),
-        (Action::Receive, Some(mpi)) => blocking::receive(&mut call, mpi),
-        _ => perform_any(&mut call, library),
-    }
-}
-
-#[inline(never)]
-fn perform_any(call: &mut Invocation, library: Option<&'static Library>) -> i32 {
+pub fn perform(call: &mut Invocation, library: Option<&'static Library>) -> i32 {
     match (call.arguments.function.action, library) {
         (Action::Init, _) => session::init(call),
         (Action::Finalize, _) => session::finalize(call),
         (Action::Control, _) => session::control(call),
         (Action::Poll, _) | (Action::Probe | Action::Complete(Completion::Test), None) => call.time_poll(),
         (Action::Time, _) => call.time(),
-        (_, None) | (Action::Send { .. } | Action::Receive, _) => session::time_uninitialised(call),
+        (_, None) => session::time_uninitialised(call),
         (Action::Exchange { is_synchronous, start }, Some(mpi)) => {
             point_to_point::exchange(call, mpi, is_synchronous, start)
         }
@@ -192,9 +177,7 @@ impl Invocation<'_> {
     #[inline(always)]
     fn ask_for_statuses(&mut self, mpi: &Library, count: usize) {
         let statuses = &mut self.scratch.statuses;
-        if self.arguments.word(Role::Status) == Some(mpi.status_ignore)
-            && (statuses.len()..count).try_for_each(|_| statuses.push(StatusBytes::default())).is_some()
-        {
+        if self.arguments.word(Role::Status) == Some(mpi.status_ignore) && statuses.lengthen(count).is_some() {
             self.arguments.replace(Role::Status, statuses.as_mut_ptr() as usize);
         }
     }

@@ -18,6 +18,10 @@ const MAX_CHANNELS: usize = 1 << 18;
 #[derive(Clone, Copy)]
 pub struct Space(Key);
 
+/// One channel, for as long as its space lasts.
+#[derive(Clone, Copy)]
+pub struct Line(Key);
+
 /// A receive that has been posted.
 #[derive(Clone, Copy, Debug)]
 pub struct Pending(Key);
@@ -160,8 +164,18 @@ impl Channels {
     }
 
     #[inline(always)]
-    pub fn send(&mut self, Space(space): Space, peer: i32, tag: i32) -> Option<Outgoing> {
-        let channel = self.channel(space, peer, tag)?;
+    pub fn line(&mut self, Space(space): Space, peer: i32, tag: i32) -> Option<Line> {
+        self.channel(space, peer, tag).map(Line)
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self, space: Space, peer: i32, tag: i32) -> Option<Outgoing> {
+        let line = self.line(space, peer, tag)?;
+        self.send_on(line)
+    }
+
+    #[inline(always)]
+    pub fn send_on(&mut self, Line(channel): Line) -> Option<Outgoing> {
         let sent = &mut self.channels.get(channel)?.sent;
         *sent += 1;
         Some(Outgoing { channel, ordinal: *sent - 1 })
@@ -177,18 +191,19 @@ impl Channels {
 
     /// Numbers at once a receive that cannot be cancelled, if no other is in its way.
     #[inline(always)]
-    pub fn receive_next(&mut self, Space(space): Space, source: i32, tag: i32) -> Option<u64> {
-        self.spaces.get(space).filter(|state| state.wildcards.first.is_none() && !state.is_unordered)?;
-        let key = self.channel(space, source, tag)?;
-        let channel = self.channels.get(key).filter(|channel| channel.unnumbered.first.is_none())?;
+    pub fn receive_next(&mut self, Line(channel): Line) -> Option<u64> {
+        let channel = self.channels.get(channel).filter(|channel| channel.unnumbered.first.is_none())?;
+        self.spaces.get(channel.space).filter(|state| state.wildcards.first.is_none() && !state.is_unordered)?;
         channel.received += 1;
         Some(channel.received - 1)
     }
 
     /// Takes that back, for a receive that failed.
-    pub fn unreceive(&mut self, Space(space): Space, source: i32, tag: i32) {
-        let channel = self.channel(space, source, tag).and_then(|key| self.channels.get(key));
-        channel.into_iter().for_each(|channel| channel.received = channel.received.saturating_sub(1));
+    pub fn unreceive(&mut self, Line(channel): Line) {
+        self.channels
+            .get(channel)
+            .into_iter()
+            .for_each(|channel| channel.received = channel.received.saturating_sub(1));
     }
 
     #[inline(always)]

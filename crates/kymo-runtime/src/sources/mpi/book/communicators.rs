@@ -63,6 +63,8 @@ pub struct Communicators {
     groups: Map<&'static Group>,
     /// How often each seed has been used.
     repeats: Map<u64>,
+    /// Changes whenever a handle's meaning does.
+    pub(super) naming: u64,
     last_number: u32,
     last_group: u32,
 }
@@ -70,7 +72,7 @@ pub struct Communicators {
 impl Communicators {
     pub const fn new() -> Self {
         let (by_handle, groups, repeats) = (Map::new(), Map::new(), Map::new());
-        Self { all: Slab::new(), by_handle, groups, repeats, last_number: 0, last_group: 0 }
+        Self { all: Slab::new(), by_handle, groups, repeats, naming: 0, last_number: 0, last_group: 0 }
     }
 
     #[inline(always)]
@@ -129,6 +131,7 @@ impl Communicators {
     /// Returns what had the handle before, for the caller to release.
     pub fn name(&mut self, handle: Handle, key: Key) -> Option<Key> {
         let stale = self.find(handle);
+        self.naming += 1;
         self.by_handle.insert(handle, key);
         stale
     }
@@ -139,6 +142,7 @@ impl Communicators {
 
     /// Does nothing if another thread has been given the handle again already.
     pub fn unname(&mut self, handle: Handle, number: u32) -> Option<Key> {
+        self.naming += 1;
         (self.number_of(handle) == Some(number)).then(|| self.by_handle.remove(handle))?
     }
 

@@ -5,60 +5,55 @@
 
 mod channels;
 mod communicators;
+mod lock;
 mod requests;
+mod routes;
 mod slab;
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub use channels::{Channels, Space};
+pub use channels::Channels;
 pub use communicators::{Communicator, Communicators, Group, mix};
 pub use requests::{Plan, Request, Requests, Share};
+pub use routes::Route;
 pub use slab::Key;
 
-use super::thread;
+use crate::arch;
+use lock::{Held, Lock};
+use routes::Routes;
 
 pub struct Book {
     pub communicators: Communicators,
     pub channels: Channels,
     pub requests: Requests,
+    routes: Routes,
 }
 
 struct Locked {
-    owner: AtomicUsize,
+    lock: Lock,
     book: UnsafeCell<Book>,
 }
-// SAFETY: only the owner touches the book.
+// SAFETY: only the lock's holder touches the book.
 unsafe impl Sync for Locked {}
 
 static BOOK: Locked = Locked {
-    owner: AtomicUsize::new(0),
+    lock: Lock::new(),
     book: UnsafeCell::new(Book {
         communicators: Communicators::new(),
         channels: Channels::new(),
         requests: Requests::new(),
+        routes: Routes::new(),
     }),
 };
 
-pub struct Guard(());
+pub struct Guard {
+    _held: Held<'static>,
+}
 
 #[inline(always)]
 pub fn open() -> Guard {
-    let me = thread::current().map_or(1, |thread| core::ptr::from_ref(thread).addr());
-    // A thread finds its own lock only after a signal handler jumped out of a call.
-    while BOOK.owner.compare_exchange(0, me, Acquire, Relaxed).is_err_and(|owner| owner != me) {
-        rustix::thread::sched_yield();
-    }
-    Guard(())
-}
-
-impl Drop for Guard {
-    #[inline(always)]
-    fn drop(&mut self) {
-        BOOK.owner.store(0, Release);
-    }
+    Guard { _held: BOOK.lock.take(arch::thread_pointer()) }
 }
 
 impl Deref for Guard {

@@ -33,19 +33,19 @@ impl<T: Copy> Slab<T> {
             self.values.push(Some(value))?;
             return NonZeroU32::new(self.values.len() as u32).map(Key);
         };
-        self.free.truncate(self.free.len() - 1);
-        *self.values.get_mut(key.number() as usize - 1)? = Some(value);
+        self.free.pop();
+        *self.values.at(key.number() - 1)? = Some(value);
         Some(key)
     }
 
     #[inline(always)]
     pub fn get(&mut self, key: Key) -> Option<&mut T> {
-        self.values.get_mut(key.number() as usize - 1)?.as_mut()
+        self.values.at(key.number() - 1)?.as_mut()
     }
 
     #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        let value = self.values.get_mut(key.number() as usize - 1)?.take()?;
+        let value = self.values.at(key.number() - 1)?.take()?;
         self.free.push(key);
         Some(value)
     }

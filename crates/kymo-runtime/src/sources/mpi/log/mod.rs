@@ -3,7 +3,7 @@
 mod budget;
 mod tally;
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::Kind;
 use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
@@ -18,6 +18,8 @@ use budget::Budget;
 use tally::Tally;
 
 const SLOT_BYTES: usize = 64 << 10;
+/// Holds what one commit adds.
+const ROOM_BYTES: usize = 2 * MAX_RECORD_BYTES;
 /// A run of this many failed polls is announced, so that a hung rank shows what it is polling for.
 const ANNOUNCED_POLLS: u64 = 16;
 
@@ -50,6 +52,9 @@ struct Polls {
 pub struct Log {
     pub image: &'static Image,
     storage: &'static mut Storage,
+    /// The lane's open chunk, and the length from which that is full.
+    slot: Option<&'static SharedHeader>,
+    full_at: u32,
     has_thread: bool,
     budget: Budget,
     /// What the last [`Event::Throttled`] said.
@@ -71,6 +76,8 @@ impl Log {
         Self {
             image,
             storage,
+            slot: None,
+            full_at: 0,
             has_thread: thread.is_some(),
             budget: Budget::new(image),
             is_throttled: false,
@@ -84,6 +91,7 @@ impl Log {
     pub fn end(&mut self) {
         if self.has_thread {
             self.end_polls();
+            self.slot = None;
             self.storage.lane.close(self.image);
             self.storage.tally.end(self.image);
         }
@@ -135,6 +143,43 @@ impl Log {
         }
     }
 
+    /// [`Self::prepare`], [`Self::enter`] and [`Self::before`] in one, which is quicker while nothing unusual goes on.
+    #[inline(always)]
+    pub fn enter_with(&mut self, site: u32, is_recording: bool, event: Event) {
+        let is_unusual = self.is_throttled | self.is_full | self.budget.is_spent() | !is_recording;
+        match self.roomy_slot().filter(|_| !is_unusual && self.polls.count == 0 && site != 0) {
+            Some(slot) => {
+                let now = self.image.now();
+                let call = Call { site, entered: now, exited: now };
+                commit(slot, &mut self.storage.context, &call, [Event::Enter, event]);
+                (self.call, self.mode) = (call, Mode::Recording);
+                totals::add(totals::MPI_CALLS, 1);
+            }
+            None => {
+                self.prepare(site, is_recording);
+                self.enter();
+                self.before(event);
+            }
+        }
+    }
+
+    /// The same for [`Self::exit`] and [`Self::after`].
+    #[inline(always)]
+    pub fn exit_with(&mut self, event: Event) {
+        let ticks = self.note_return();
+        match self.roomy_slot().filter(|_| self.mode == Mode::Recording) {
+            Some(slot) => {
+                commit(slot, &mut self.storage.context, &{ self.call }, [Event::Exit, event]);
+                self.budget.charge();
+                totals::add(totals::MPI_BYTES, event.bytes());
+            }
+            None => {
+                self.finish_call(ticks);
+                self.after(event);
+            }
+        }
+    }
+
     /// Whether it is worth saying what the call awaits.
     #[inline(always)]
     pub fn wants_awaited(&self) -> bool {
@@ -154,6 +199,11 @@ impl Log {
     #[inline(always)]
     pub fn exit(&mut self) {
         let ticks = self.note_return();
+        self.finish_call(ticks);
+    }
+
+    #[inline(always)]
+    fn finish_call(&mut self, ticks: u64) {
         if self.mode == Mode::Undecided {
             self.decide(ticks);
         }
@@ -260,28 +310,45 @@ impl Log {
     /// The event stays in registers, and its kind is known when compiling.
     #[inline(always)]
     fn write(&mut self, event: Event) {
-        let room = |slot: &SharedHeader| slot.capacity().saturating_sub(slot.length.load(Relaxed) as usize);
-        if self.storage.lane.open_slot().map_or(0, room) < MAX_RECORD_BYTES {
-            self.next_chunk(matches!(event, Event::Enter));
+        if let Some(slot) = self.roomy_slot().or_else(|| self.next_chunk(matches!(event, Event::Enter))) {
+            commit(slot, &mut self.storage.context, &self.call, [event]);
         }
-        let Storage { lane, context, .. } = &mut *self.storage;
-        lane.write(
-            #[inline(always)]
-            |room| {
-                let mut writer = Writer::new(room.first_chunk_mut::<MAX_RECORD_BYTES>()?);
-                context.encode(&self.call, &event, &mut writer);
-                Some(writer.wanted())
-            },
-        );
+    }
+
+    #[inline(always)]
+    fn roomy_slot(&self) -> Option<Roomy> {
+        self.slot.filter(|slot| slot.length.load(Relaxed) < self.full_at).map(Roomy)
     }
 
     #[cold]
     #[inline(never)]
-    fn next_chunk(&mut self, is_for_entry: bool) {
+    fn next_chunk(&mut self, is_for_entry: bool) -> Option<Roomy> {
         if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
             self.image.live.count_loss(Loss::Events, is_for_entry.into(), Errno::NOMEM.into());
         }
+        self.slot = self.storage.lane.open_slot();
+        self.full_at = self.slot.map_or(0, |slot| slot.capacity().saturating_sub(ROOM_BYTES)) as u32;
         self.is_full = self.image.is_over_max_size();
         self.storage.context.start_chunk(self.call.entered);
+        self.roomy_slot()
     }
+}
+
+/// An open chunk with [`ROOM_BYTES`] to spare.
+struct Roomy(&'static SharedHeader);
+
+#[inline(always)]
+fn commit<const EVENTS: usize>(Roomy(slot): Roomy, context: &mut Context, call: &Call, events: [Event; EVENTS]) {
+    let length = slot.length.load(Relaxed);
+    // SAFETY: there is that much room, and it is not committed yet.
+    let mut writer = Writer::new(unsafe { &mut *slot.records().add(length as usize).cast::<[u8; ROOM_BYTES]>() });
+    // Not a loop, so that each event's kind is known when compiling.
+    const { assert!(EVENTS <= 2) };
+    if let Some(first) = events.first() {
+        context.encode(call, first, &mut writer);
+    }
+    if let Some(second) = events.get(1) {
+        context.encode(call, second, &mut writer);
+    }
+    slot.length.store(length + writer.wanted() as u32, Release);
 }
