@@ -71,3 +71,10 @@ pub mod wire;
 /// Raised by any change that an older reader would misread. New kinds of chunk or fact, and new fields at the end of
 /// a fact, are skipped by older readers and need no new version.
 pub const VERSION: u32 = 1;
+
+/// Spreads a number over the high bits of a word, for tables and for lots. Chunks of samples are coded with it, so it
+/// never changes.
+#[inline(always)]
+pub const fn scatter(number: u64) -> u64 {
+    number.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}

@@ -101,7 +101,7 @@ struct Guesses([Frame; GUESSES]);
 
 impl Guesses {
     fn place(caller: Frame) -> usize {
-        (caller.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % GUESSES
+        (crate::scatter(caller.0) >> 32) as usize % GUESSES
     }
 
     fn after(&self, caller: Frame) -> Frame {

@@ -54,8 +54,7 @@ impl<T: Copy> History<T> {
                 let weight_ns = kept.weight_ns.saturating_add(next.weight_ns);
                 let is_light = weight_ns as f64 <= later_ns * coarseness;
                 if is_light {
-                    let lot =
-                        ((next.end as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11) as f64 / (1u64 << 53) as f64;
+                    let lot = (kymo_format::scatter(next.end as u64) >> 11) as f64 / (1u64 << 53) as f64;
                     let what = if lot * (weight_ns as f64) < kept.weight_ns as f64 { kept.what } else { next.what };
                     *kept = Entry { end: next.end, weight_ns, what };
                 }

@@ -24,7 +24,7 @@ pub struct Map<V: Copy> {
 
 #[inline(always)]
 fn spread(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+    (kymo_format::scatter(key) >> 32) as usize
 }
 
 impl<V: Copy> Map<V> {

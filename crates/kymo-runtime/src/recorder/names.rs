@@ -33,7 +33,7 @@ fn bucket(head: &AtomicPtr<Name>) -> impl Iterator<Item = &'static Name> {
 
 #[inline]
 fn hash(wanted: &fact::Name) -> u64 {
-    let mix = |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix = |hash: u64, word: u64| kymo_format::scatter(hash.rotate_left(23) ^ word);
     let (words, tail) = wanted.text.as_chunks();
     let start = mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line));
     let hash = words.iter().fold(start, |hash, &word| mix(hash, u64::from_le_bytes(word)));

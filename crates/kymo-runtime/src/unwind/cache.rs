@@ -28,7 +28,7 @@ pub struct Cache {
 
 #[inline(always)]
 fn set_of(address: u64) -> usize {
-    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SET_BITS)) as usize
+    (kymo_format::scatter(address) >> (64 - SET_BITS)) as usize
 }
 
 impl Cache {

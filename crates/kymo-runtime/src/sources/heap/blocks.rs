@@ -66,7 +66,7 @@ impl Blocks {
     fn bucket(&self, level: usize, address: u64) -> Option<&Bucket> {
         let (buckets, bits) = (NonNull::new(self.0.get(level)?.load(Acquire))?, FIRST_LEVEL_BITS + level);
         // Neighbours in a page get neighbouring buckets, so the table is as kind to the caches as the program is.
-        let page = (address >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let page = kymo_format::scatter(address >> 12);
         let page = (page ^ page >> 29 ^ level as u64).wrapping_mul(0xd6e8_feb8_6659_fd93);
         let index = ((page >> (64 - bits)) + (address >> 6 & 63)) as usize & ((1 << bits) - 1);
         // SAFETY: the index is masked to the level, which stays mapped and is valid as zeros.

@@ -12,7 +12,7 @@ static CLAIMS: [Claims; 1 << BITS] = [const { Claims(AtomicU32::new(0)) }; 1 << 
 
 #[inline(always)]
 fn claims(lock: u64) -> Option<&'static AtomicU32> {
-    CLAIMS.get((lock.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BITS)) as usize).map(|claims| &claims.0)
+    CLAIMS.get((kymo_format::scatter(lock) >> (64 - BITS)) as usize).map(|claims| &claims.0)
 }
 
 /// Before taking a lock. Says whether the thread may have to wait.

@@ -101,7 +101,7 @@ impl Trigger {
             self.tid.store(os::tid(), SeqCst);
             let period_ns = steering::sampling_period_ns();
             self.period_ns.set(period_ns);
-            if let Some(early_ns) = (image.now().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32).checked_rem(period_ns) {
+            if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
                 let perf = (PERF.load(Relaxed) == READY).then(|| start_perf(1 + early_ns, Shots::One).ok()).flatten();
                 self.state.set(perf.unwrap_or_else(|| start_timer(image, 1 + early_ns, period_ns, true)));
             }

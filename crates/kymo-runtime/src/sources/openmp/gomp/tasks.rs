@@ -41,7 +41,7 @@ fn prepare(body: usize) -> (Option<&'static Library>, usize) {
     let Some(image) = recorder::image().filter(|_| library.is_some_and(|library| library.is_libgomp)) else {
         return (library, body);
     };
-    let first = body.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - STUB_BITS);
+    let first = (kymo_format::scatter(body as u64) >> (u64::BITS - STUB_BITS)) as usize;
     let is_its_own = |place: &AtomicUsize| match place.load(Relaxed) {
         0 => place.compare_exchange(0, body, Relaxed, Relaxed).err().is_none_or(|other| other == body),
         other => other == body,
