@@ -7,10 +7,13 @@ mod config;
 mod counters;
 mod ctl;
 mod doctor;
+mod export;
 mod progress;
 mod render;
 mod report;
 mod run;
+mod scope;
+mod sql;
 mod stacks;
 mod top;
 mod units;
@@ -40,6 +43,10 @@ enum Verb {
     Run(Box<run::Args>),
     /// Print an experiment's summary, or one of its tables
     Report(Box<report::Args>),
+    /// Query an experiment's tables, samples, spans and messages
+    Sql(Box<sql::Args>),
+    /// Write an experiment in another tool's format
+    Export(Box<export::Args>),
     /// Watch a running job: hot functions, and each rank's state and counters
     Top(top::Args),
     /// Print where every rank is now and whom it waits for, and name a deadlock
@@ -64,6 +71,8 @@ fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(*args),
         Ok(Verb::Report(args)) => report::run(*args),
+        Ok(Verb::Sql(args)) => sql::run(*args),
+        Ok(Verb::Export(args)) => export::run(*args),
         Ok(Verb::Top(args)) => top::run(args),
         Ok(Verb::Stacks(args)) => stacks::run(args),
         Ok(Verb::Ctl(args)) => ctl::run(args),

@@ -4,28 +4,27 @@ use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use kymo_analysis::{Analysis, By, Options, Ranks, Selection, Table, TableKind, symbols};
+use kymo_analysis::{Analysis, By, Options, Table, TableKind, symbols};
 use kymo_format::layout;
 use kymo_format::manifest::Manifest;
 
+use crate::complain;
 use crate::render::{self, Format, SourceMap};
-use crate::{complain, units};
+use crate::scope::Scope;
 
 /// Rows of a table in text, unless `--top` is given.
-const TEXT_ROWS: usize = 40;
+pub const TEXT_ROWS: usize = 40;
 const MOST_SUGGESTIONS: usize = 3;
-const MOST_LABELS: usize = 20;
 /// The tables that `--region` narrows.
 const SAMPLED_TABLES: [&str; 3] = ["functions", "stacks", "lines"];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An experiment directory [default: the newest one here]
-    #[arg(value_name = "EXP")]
-    experiment: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
     #[arg(long, value_name = "NAME", group = "view", value_parser = table_kind, help = format!("Print one table: {}", table_names()))]
     table: Option<TableKind>,
     /// Print the call tree
@@ -46,33 +45,15 @@ pub struct Args {
     /// Keep ranks or threads apart in a table
     #[arg(long, value_enum, ignore_case = true)]
     by: Option<Split>,
-    /// Only these ranks, as in 0,2-4
-    #[arg(long, value_name = "LIST")]
-    rank: Option<Ranks>,
-    /// Only from this time on, counted from the earliest process's start
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    from: Option<Duration>,
-    /// Only until this time
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    to: Option<Duration>,
-    /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
-    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
-    between: Vec<String>,
     /// Only the samples taken while this region or instrumented function was open
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
     /// Only the first N rows, or `all` [default: 40 in text, else all]
     #[arg(long, value_name = "N", value_parser = row_limit)]
     top: Option<usize>,
-    /// Also look here for separate debug files; may be repeated
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
     /// Read source files that were under OLD from NEW; may be repeated
     #[arg(long, value_name = "OLD=NEW")]
     source_map: Vec<SourceMap>,
-    /// Show the frames beneath MPI calls
-    #[arg(long)]
-    internals: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -94,7 +75,7 @@ fn table_kind(name: &str) -> Result<TableKind, String> {
     })
 }
 
-fn row_limit(text: &str) -> Result<usize, &'static str> {
+pub fn row_limit(text: &str) -> Result<usize, &'static str> {
     let rows = if text.trim().eq_ignore_ascii_case("all") { Ok(NonZeroUsize::MAX) } else { text.trim().parse() };
     rows.map(NonZeroUsize::get).map_err(|_| "give a number from 1 up, or `all`")
 }
@@ -106,8 +87,8 @@ pub fn summary(experiment: &Path) -> anyhow::Result<String> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
-    let path = args.experiment.clone().map_or_else(newest_experiment, Ok)?;
-    let analysis = open(&path, &args)?;
+    let (path, analysis) = args.scope.open_with("--to", args.region.clone())?;
+    check_region(&analysis)?;
     let function = args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref());
     let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
 
@@ -161,9 +142,6 @@ impl Args {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        if let (Some(from), Some(to)) = (self.from, self.to) {
-            ensure!(from < to, "--from {from:?} is not before --to {to:?}; give the earlier time first");
-        }
         if self.by.is_some() && (self.tree || self.source.is_some()) {
             bail!("--tree and --source sum over ranks and threads; leave out --by, and choose ranks with --rank");
         }
@@ -176,10 +154,7 @@ impl Args {
                 table.name
             );
         }
-        match self.debug_dir.iter().find(|directory| !directory.is_dir()) {
-            Some(path) => bail!("--debug-dir {} is not a directory; name one that holds debug files", path.display()),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn print(&self, out: &mut dyn Write, mut table: Table) -> io::Result<()> {
@@ -193,34 +168,6 @@ impl Args {
         }
         Ok(())
     }
-}
-
-fn open(path: &Path, args: &Args) -> anyhow::Result<Analysis> {
-    let [from_s, to_s] = [args.from, args.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
-    let (between, region) = (args.between.clone().try_into().ok(), args.region.clone());
-    let selection = Selection { ranks: args.rank.clone(), from_s, to_s, between, region };
-    let options = Options { selection, debug_dirs: args.debug_dir.clone(), internals: args.internals };
-    let analysis = Analysis::open(path, options)?;
-    if let Some(wanted) = &args.rank {
-        let recorded = analysis.ranks();
-        ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", path.display());
-        ensure!(wanted.overlaps(&recorded), "{} has no {wanted}; choose from {recorded}", path.display());
-    }
-    if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
-        complain(format_args!("--from is past the last record, at {:.3} s, so nothing is selected.", analysis.end_s()));
-    }
-    check_labels(&analysis)?;
-    check_region(&analysis)?;
-    Ok(analysis)
-}
-
-fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {
-    let Some(between) = &analysis.selection().between else { return Ok(()) };
-    let labels = analysis.mark_labels();
-    let Some(unknown) = between.iter().find(|label| !labels.contains(label.as_str())) else { return Ok(()) };
-    let listed: Vec<String> = labels.iter().take(MOST_LABELS).map(|label| format!("'{label}'")).collect();
-    let rest = if labels.len() > MOST_LABELS { ", and more that --table marks lists" } else { "" };
-    bail!("no mark is labelled '{unknown}'; choose from {}{rest}", listed.join(", "))
 }
 
 fn check_region(analysis: &Analysis) -> anyhow::Result<()> {

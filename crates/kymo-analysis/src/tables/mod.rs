@@ -32,7 +32,7 @@ impl TableKind {
         Self::FINDINGS,
         Self { name: "processes", build: processes::build },
         Self { name: "functions", build: functions::build },
-        Self { name: "stacks", build: stacks::build },
+        Self::STACKS,
         Self { name: "lines", build: lines::build },
         Self::REGIONS,
         Self { name: "marks", build: marks::build },
@@ -49,6 +49,7 @@ impl TableKind {
     ];
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
+    pub const STACKS: Self = Self { name: "stacks", build: stacks::build };
     pub const REGIONS: Self = Self { name: "regions", build: regions::build };
 
     pub fn named(name: &str) -> Option<Self> {

@@ -11,6 +11,7 @@
 //! | `armnn`, `intervals` | Tracks that are no threads. |
 //! | `matches` | Messages, waits and the critical path. |
 //! | `moments` | Marks and counters. |
+//! | `only_counted` | How many calls have no spans. |
 
 mod armnn;
 mod intervals;
@@ -19,6 +20,7 @@ mod matches;
 mod moments;
 mod mpi_calls;
 mod nesting;
+mod only_counted;
 mod openmp;
 mod samples;
 mod spans;

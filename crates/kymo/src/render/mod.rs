@@ -11,5 +11,5 @@ mod tree;
 pub use columns::printable;
 pub use source::{SourceMap, source};
 pub use summary::summary;
-pub use table::{Format, table};
+pub use table::{Format, Rows, table};
 pub use tree::{tree, tree_table};

@@ -1,0 +1,39 @@
+//! What the tables have and the spans lack.
+
+use kymo_format::fact::Name;
+use kymo_format::openmp::{Measure, name};
+
+use crate::Analysis;
+use crate::calls::is_throttling;
+
+const COUNTED_TEAMS: u32 = name::FIRST_MEASURE + Measure::Calls as u32;
+
+impl Analysis {
+    /// One sentence. From here on, [`Self::gaps`] covers the calls too.
+    pub fn why_spans_are_missing(&self) -> Option<String> {
+        let (mut calls, mut polls) = (0u64, 0u64);
+        for process in self.selected() {
+            self.measured(process);
+            for (count, name) in process.recorded.names.counted() {
+                let sum = match name.kind {
+                    Name::MPI_FAILED_POLLS => &mut polls,
+                    Name::MPI_SITE | COUNTED_TEAMS => &mut calls,
+                    _ if name.is_region() && is_throttling(count.thread) => &mut calls,
+                    _ => continue,
+                };
+                *sum = sum.saturating_add(count.count);
+            }
+        }
+        let advice = "`kymo run --budget off` records all, up to --max-size";
+        match (calls, polls) {
+            (0, 0) => None,
+            (_, 0) => Some(format!("{calls} calls of the run were only counted, and have no spans; {advice}.")),
+            (0, _) => {
+                Some(format!("{polls} failed MPI polls have no spans of their own; a tight loop of them is one."))
+            }
+            _ => Some(format!(
+                "{calls} calls and {polls} failed MPI polls were only counted, and have no spans; {advice}."
+            )),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One track's spans and MPI deeds as OTF2 events.
+
+use indexmap::IndexSet;
+use kymo_analysis::trace::{Collective, Deed, LabelId, Message, ProcessId, Span, Time, Trace, TrackId, Visitor};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::communicators::Communicators;
+use super::ffi::Events;
+use super::vocabulary::{self, root};
+use crate::Origin;
+use crate::pace::Pace;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Region<'a> {
+    /// A process's whole life, by its program's name. Readers expect one root.
+    Program(&'a str),
+    Labelled(LabelId),
+}
+
+/// What the tracks' events refer to, and the definitions must then hold.
+pub struct Referred<'a> {
+    pub regions: IndexSet<Region<'a>, FxBuildHasher>,
+    pub communicators: Communicators<'a>,
+    pub last_time: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Gathering {
+    operation: u8,
+    communicator: u32,
+    root: u32,
+    sent: u64,
+    received: u64,
+}
+
+struct Writer<'w, 'a> {
+    trace: &'a Trace<'a>,
+    process: ProcessId,
+    events: &'w Events<'w>,
+    referred: &'w mut Referred<'a>,
+    pace: Pace<'w>,
+    origin: Origin,
+    now: u64,
+    /// Those whose beginning has been written.
+    requests: FxHashSet<u64>,
+    posted: FxHashMap<u64, Gathering>,
+    /// The collective of the call that is open, and that call's depth.
+    blocking: Option<(Gathering, u32)>,
+}
+
+pub fn write<'a>(
+    trace: &'a Trace,
+    track: TrackId,
+    events: &Events,
+    referred: &mut Referred<'a>,
+    pace: Pace,
+    origin: Origin,
+) {
+    let (own, process) = (&trace.tracks()[track.index()], trace.process_of(track));
+    let program =
+        (own.thread == Some(0)).then(|| referred.regions.insert_full(Region::Program(&process.name)).0 as u32);
+    let (requests, posted, blocking) = <_>::default();
+    let mut writer =
+        Writer { trace, process: own.process, events, referred, pace, origin, now: 0, requests, posted, blocking };
+    program.inspect(|&region| events.enter(writer.reach(process.start), region));
+    trace.walk(track, &mut writer);
+    program.inspect(|&region| events.leave(writer.reach(process.end), region));
+    writer.referred.last_time = writer.referred.last_time.max(writer.now);
+}
+
+impl Writer<'_, '_> {
+    #[inline]
+    fn reach(&mut self, time: Time) -> u64 {
+        self.pace.reach(time);
+        self.now = self.now.max(self.origin.until(time));
+        self.now
+    }
+
+    #[inline]
+    fn region(&mut self, span: &Span) -> u32 {
+        self.referred.regions.insert_full(Region::Labelled(span.label)).0 as u32
+    }
+
+    /// The peer, communicator and tag.
+    fn envelope(&mut self, message: Message) -> Option<(u32, u32, u32)> {
+        let communicator = self.referred.communicators.get(self.process, message.communicator)?;
+        Some((communicator.peer(message.peer)?, communicator.id, message.tag as u32))
+    }
+
+    fn gathering(&mut self, span: &Span, collective: Collective) -> Option<Gathering> {
+        let operation = vocabulary::operation(&self.trace.labels()[span.label.index()].name)?;
+        let communicator = self.referred.communicators.get(self.process, collective.communicator)?;
+        let root = if vocabulary::has_root(operation) { communicator.root(collective.root) } else { root::NONE };
+        let (sent, received) = (collective.sent_bytes, collective.received_bytes);
+        Some(Gathering { operation, communicator: communicator.id, root, sent, received })
+    }
+
+    fn on_entry(&mut self, span: &Span, deed: Deed) -> Option<()> {
+        let (events, now) = (self.events, self.now);
+        match deed {
+            Deed::Send { message, request } => {
+                let (receiver, communicator, tag) = self.envelope(message)?;
+                self.requests.extend(request);
+                match request {
+                    Some(request) => events.begin_send(now, receiver, communicator, tag, message.bytes, request),
+                    None => events.send(now, receiver, communicator, tag, message.bytes),
+                }
+            }
+            Deed::ReceivePosted { request } => {
+                self.requests.insert(request);
+                events.post_receive(now, request);
+            }
+            Deed::Collective { collective, request: Some(request) } => {
+                let gathering = self.gathering(span, collective)?;
+                self.posted.insert(request, gathering);
+                events.post_collective(now, request);
+            }
+            Deed::Collective { collective, request: None } => {
+                self.blocking = Some((self.gathering(span, collective)?, span.depth));
+                events.begin_collective(now);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn on_return(&mut self, deed: Deed) -> Option<()> {
+        let (events, now) = (self.events, self.now);
+        match deed {
+            Deed::SendDone { request } => events.complete_send(now, self.requests.take(&request)?),
+            Deed::Receive { message, request } => {
+                let request = request.and_then(|request| self.requests.take(&request));
+                let (sender, communicator, tag) = self.envelope(message)?;
+                match request {
+                    Some(request) => events.complete_receive(now, sender, communicator, tag, message.bytes, request),
+                    None => events.receive(now, sender, communicator, tag, message.bytes),
+                }
+            }
+            Deed::CollectiveDone { request } => {
+                let Gathering { operation, communicator, root, sent, received } = self.posted.remove(&request)?;
+                events.complete_collective(now, operation, communicator, root, sent, received, request);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+impl Visitor for Writer<'_, '_> {
+    fn begin(&mut self, span: &Span, deeds: &[Deed]) {
+        self.events.enter(self.reach(span.start), self.region(span));
+        deeds.iter().for_each(|&deed| _ = self.on_entry(span, deed));
+    }
+
+    fn end(&mut self, span: &Span, deeds: &[Deed]) {
+        let now = self.reach(span.end);
+        deeds.iter().for_each(|&deed| _ = self.on_return(deed));
+        if let Some((it, _)) = self.blocking.take_if(|(_, depth)| *depth == span.depth) {
+            self.events.end_collective(now, it.operation, it.communicator, it.root, it.sent, it.received);
+        }
+        self.events.leave(now, self.region(span));
+    }
+}

@@ -1,0 +1,140 @@
+//! The tables with a row for each event.
+
+use kymo_analysis::progress::Progress;
+use kymo_analysis::trace::{Deed, StackId, Time, Trace, TrackId};
+use rustc_hash::FxHashMap;
+
+use crate::cell::{Cell, Type};
+use crate::pace::Pace;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Raw {
+    Samples,
+    Spans,
+    Transfers,
+}
+
+fn seconds(nanoseconds: Time) -> Cell<'static> {
+    Cell::Number(nanoseconds as f64 / 1e9)
+}
+
+impl Raw {
+    pub const ALL: [Self; 3] = [Self::Samples, Self::Spans, Self::Transfers];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Samples => "samples",
+            Self::Spans => "spans",
+            Self::Transfers => "transfers",
+        }
+    }
+
+    pub fn columns(self) -> Vec<(&'static str, Type)> {
+        use Type::{Integer, Number, Text};
+        let place = [("rank", Integer), ("pid", Integer), ("thread", Integer)];
+        let parts: &[&[_]] = match self {
+            Self::Samples => &[
+                &place,
+                &[("time_s", Number), ("weight_s", Number), ("function", Text), ("module", Text), ("file", Text)],
+                &[("line", Integer), ("stack", Text)],
+            ],
+            Self::Spans => &[
+                &place,
+                &[("track", Text), ("start_s", Number), ("end_s", Number), ("duration_s", Number), ("depth", Integer)],
+                &[("kind", Text), ("name", Text), ("site", Text), ("calls", Integer), ("bytes", Integer)],
+                &[("peer", Integer), ("tag", Integer)],
+            ],
+            Self::Transfers => &[
+                &[("sender", Integer), ("sender_thread", Integer), ("receiver", Integer), ("receiver_thread", Integer)],
+                &[("sent_s", Number), ("received_s", Number), ("tag", Integer), ("bytes", Integer)],
+            ],
+        };
+        parts.concat()
+    }
+
+    /// `tracks` does not apply to the transfers, which come from one pass over all of them.
+    pub fn rows(self, trace: &Trace, tracks: &[TrackId], progress: &Progress, mut visit: impl FnMut(&[Cell])) {
+        let paced = tracks.iter().map(|&track| (track, Pace::new(progress, trace, track)));
+        match self {
+            Self::Samples => paced.for_each(|(track, pace)| samples(trace, track, pace, &mut visit)),
+            Self::Spans => paced.for_each(|(track, pace)| spans(trace, track, pace, &mut visit)),
+            Self::Transfers => transfers(trace, visit),
+        }
+    }
+}
+
+fn place(trace: &Trace, track: TrackId) -> [Cell<'static>; 3] {
+    let process = trace.process_of(track);
+    [process.rank.into(), process.pid.into(), trace.tracks()[track.index()].thread.into()]
+}
+
+fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
+    let [rank, pid, thread] = place(trace, track);
+    let mut stacks: FxHashMap<StackId, String> = FxHashMap::default();
+    trace.samples(track, |sample| {
+        // As the `stacks` table spells it.
+        let names = || trace.frames(sample.stack).into_iter().map(|frame| frame.function.replace(';', ","));
+        let stack = stacks.entry(sample.stack).or_insert_with(|| names().collect::<Vec<_>>().join(";")).as_str();
+        let (leaf, weight) = (trace.stack(sample.stack).1, Cell::Number(sample.weight_ns as f64 / 1e9));
+        let [function, module, file] = [Some(leaf.function), leaf.module, leaf.file].map(Cell::from);
+        visit(&[
+            rank,
+            pid,
+            thread,
+            seconds(sample.time),
+            weight,
+            function,
+            module,
+            file,
+            leaf.line.into(),
+            stack.into(),
+        ]);
+        pace.reach(sample.time);
+    });
+}
+
+fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
+    let ([rank, pid, thread], track_name) = (place(trace, track), trace.tracks()[track.index()].name.as_str().into());
+    trace.spans(track, |span, deeds| {
+        let (label, (peer, tag)) = (&trace.labels()[span.label.index()], partner(deeds));
+        visit(&[
+            rank,
+            pid,
+            thread,
+            track_name,
+            seconds(span.start),
+            seconds(span.end),
+            seconds(span.end - span.start),
+            span.depth.into(),
+            label.kind.name().into(),
+            label.name.as_str().into(),
+            label.site.as_deref().into(),
+            u32::from(span.is_call).into(),
+            span.bytes.into(),
+            peer.into(),
+            tag.into(),
+        ]);
+        pace.reach(span.end);
+    });
+}
+
+/// The rank and tag, of a call that has just one.
+#[inline]
+fn partner(deeds: &[Deed]) -> (Option<u32>, Option<i32>) {
+    let (rank, tag) = match *deeds {
+        [Deed::Send { message, .. } | Deed::Receive { message, .. }] => (Some(message.peer), Some(message.tag)),
+        [Deed::Collective { collective, .. }] => (collective.root, None),
+        [Deed::OneSided { target, .. }] => (Some(target), None),
+        _ => (None, None),
+    };
+    (rank.filter(|&rank| rank != kymo_format::mpi::OUTSIDE), tag)
+}
+
+fn transfers(trace: &Trace, mut visit: impl FnMut(&[Cell])) {
+    trace.transfers(|it| {
+        let [[sender, _, sender_thread], [receiver, _, receiver_thread]] =
+            [it.sender, it.receiver].map(|track| place(trace, track));
+        let (sent, received) = (seconds(it.sent), seconds(it.received));
+        visit(&[sender, sender_thread, receiver, receiver_thread, sent, received, it.tag.into(), it.bytes.into()]);
+    });
+}

@@ -1,0 +1,77 @@
+//! The options by which verbs choose an experiment, and a part of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use kymo_analysis::{Analysis, Options, Ranks, Selection};
+
+use crate::report::newest_experiment;
+use crate::{complain, units};
+
+const MOST_LABELS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// An experiment directory [default: the newest one here]
+    #[arg(value_name = "EXP")]
+    pub experiment: Option<PathBuf>,
+    /// Only these ranks, as in 0,2-4
+    #[arg(long, value_name = "LIST")]
+    rank: Option<Ranks>,
+    /// Only from this time on, counted from the earliest process's start
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    from: Option<Duration>,
+    /// Only until this time
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    to: Option<Duration>,
+    /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
+    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
+    between: Vec<String>,
+    /// Also look here for separate debug files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Show the frames beneath MPI calls
+    #[arg(long)]
+    internals: bool,
+}
+
+impl Scope {
+    /// `to_flag` is the verb's name for the end of the time, and `region` is that of [`Selection`].
+    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
+        if let (Some(from), Some(to)) = (self.from, self.to) {
+            ensure!(from < to, "--from {from:?} is not before {to_flag} {to:?}; give the earlier time first");
+        }
+        if let Some(path) = self.debug_dir.iter().find(|directory| !directory.is_dir()) {
+            bail!("--debug-dir {} is not a directory; name one that holds debug files", path.display());
+        }
+        let path = self.experiment.clone().map_or_else(newest_experiment, Ok)?;
+        let [from_s, to_s] = [self.from, self.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
+        let between = self.between.clone().try_into().ok();
+        let selection = Selection { ranks: self.rank.clone(), from_s, to_s, between, region };
+        let options = Options { selection, debug_dirs: self.debug_dir.clone(), internals: self.internals };
+        let analysis = Analysis::open(&path, options)?;
+        if let Some(wanted) = &self.rank {
+            let recorded = analysis.ranks();
+            ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", path.display());
+            ensure!(wanted.overlaps(&recorded), "{} has no {wanted}; choose from {recorded}", path.display());
+        }
+        if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
+            complain(format_args!(
+                "--from is past the last record, at {:.3} s, so nothing is selected.",
+                analysis.end_s()
+            ));
+        }
+        check_labels(&analysis)?;
+        Ok((path, analysis))
+    }
+}
+
+fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {
+    let Some(between) = &analysis.selection().between else { return Ok(()) };
+    let labels = analysis.mark_labels();
+    let Some(unknown) = between.iter().find(|label| !labels.contains(label.as_str())) else { return Ok(()) };
+    let listed: Vec<String> = labels.iter().take(MOST_LABELS).map(|label| format!("'{label}'")).collect();
+    let rest = if labels.len() > MOST_LABELS { ", and more that --table marks lists" } else { "" };
+    bail!("no mark is labelled '{unknown}'; choose from {}{rest}", listed.join(", "))
+}
