@@ -5,6 +5,7 @@ use std::fs::File;
 
 use kymo_format::counters::{self, BUILT_IN, Backend};
 use kymo_format::fact::{self, Fact};
+use kymo_format::layout;
 use kymo_format::read::{Experiment, ImageFiles};
 use rayon::prelude::*;
 
@@ -50,11 +51,14 @@ pub fn directory(experiment: Option<&Experiment>) -> Vec<Counter> {
 /// A stream that cannot be read defines nothing. Reports tell of the damage.
 fn defined_in(files: &ImageFiles) -> Vec<Counter> {
     let mut counters = Vec::new();
-    let _ = files.read_facts(0..u64::MAX, |fact| {
+    let mut note = |fact: Fact| {
         if let Fact::Counter(counter) = fact {
             counters.push(counter.into());
         }
-    });
+    };
+    for path in [&files.stream, &files.stream.with_extension(layout::ARMNN_EXTENSION)] {
+        let _ = File::open(path).and_then(|file| ImageFiles::read_facts_from(&file, 0..u64::MAX, &mut note));
+    }
     counters
 }
 

@@ -12,6 +12,7 @@
 //! | `peer` | Reads one application's connection to its end. |
 //! | `protocol` | Arm NN's packets, which are untrusted. |
 //! | `session`, `timeline`, `readings`, `ticks` | Turn packets into the records of [`kymo_format::armnn`]. |
+//! | `wishes` | Follows the counters and period that the process asks for. |
 //! | `spool` | Writes those on another thread, so that reading never waits for the disk. |
 
 #![forbid(unsafe_code)]
@@ -29,6 +30,7 @@ mod tenant;
 mod tests;
 mod ticks;
 mod timeline;
+mod wishes;
 
 pub use server::Server;
 pub use tenancy::{Outcome, Tenancy};

@@ -14,13 +14,14 @@ use kymo_format::fact::Notice;
 use kymo_format::layout::RECORD_VARIABLE;
 use rustix::net::{self, SendFlags};
 
+use crate::lock;
 use crate::protocol::{self, Framer};
 use crate::session::Session;
 use crate::spool::Spool;
 use crate::tenant::{Recording, Tenant, Tenants};
 use crate::ticks::{self, Interval, Pair};
 
-/// Between flushes, and between looks at the tenant's wishes.
+/// Between flushes, and between looks at the process's wishes.
 const PAUSE: Duration = Duration::from_millis(100);
 /// How long a process that outlives its launch is still recorded.
 const AFTERLIFE: Duration = Duration::from_secs(1);
@@ -88,7 +89,8 @@ fn record(mut stream: &UnixStream, process: Process, tenant: &Arc<Tenant>) -> io
     let (clock, ledger) = (ticks::clock_of(&tenant.settings), tenant.ledger_of(process));
     let first = Pair::now(&clock);
     let spool = Spool::start(Recording::begin(tenant.clone()), ledger.clone(), process.pid, first.tick)?;
-    let mut session = Session::new(ledger, tenant.capture(), Interval { first, last: first });
+    let wanted = || lock(&ledger).wishes.capture.unwrap_or(tenant.settings.capture);
+    let mut session = Session::new(ledger.clone(), wanted(), Interval { first, last: first });
     let (mut buffer, mut flushed) = (vec![0; READ_BYTES], Instant::now());
     loop {
         let has_left_long_ago = tenant.left.get().is_some_and(|left| left.elapsed() > AFTERLIFE);
@@ -106,7 +108,7 @@ fn record(mut stream: &UnixStream, process: Process, tenant: &Arc<Tenant>) -> io
             break;
         }
         if flushed.elapsed() >= PAUSE {
-            session.steer(tenant.capture());
+            session.steer(wanted());
             session.flush();
             flushed = Instant::now();
         }

@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use crate::lock;
 use crate::protocol::directory::MAX_COUNTERS;
 use crate::tenant::Recording;
+use crate::wishes::{self, Wishes};
 
 /// Of all connections together.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -40,6 +41,7 @@ pub struct Ledger {
     totals: HashMap<u32, i64>,
     bytes: u64,
     losses: Losses,
+    pub wishes: Wishes,
 }
 
 impl Ledger {
@@ -87,7 +89,12 @@ impl Spool {
         let (queue, batches) = mpsc::channel();
         let spool = Self { queue, ledger: ledger.clone(), max_size: recording.tenant.settings.max_size };
         let write = move || {
-            let path = path_for(&recording.tenant.launch, pid, tick).transpose();
+            let (stream, connection) = (stream_of(&recording.tenant.launch, pid, tick).transpose(), Arc::new(()));
+            if let Some(Ok(stream)) = &stream {
+                let (stream, ledger, connection) = (stream.clone(), ledger.clone(), connection.clone());
+                let _ = std::thread::Builder::new().spawn(move || wishes::follow(&stream, &ledger, &connection));
+            }
+            let path = stream.map(|stream| stream.map(|stream| stream.with_extension(layout::ARMNN_EXTENSION)));
             match path.map(|path| File::options().create(true).append(true).open(path?)) {
                 Some(file) => recording.end(write_all(file, &batches, &ledger)),
                 // The process itself is not recorded, as under `--no-follow`.
@@ -119,14 +126,13 @@ fn release(batch: &Batch) {
     QUEUED_BYTES.fetch_sub(cost(batch), Relaxed);
 }
 
-fn path_for(launch: &Path, pid: u32, tick: u64) -> io::Result<Option<PathBuf>> {
+fn stream_of(launch: &Path, pid: u32, tick: u64) -> io::Result<Option<PathBuf>> {
     let started = |files: &ImageFiles| {
         files.host_and_pid().filter(|(_, found)| *found == pid)?;
         u64::from_str_radix(files.stream.file_stem()?.to_str()?.rsplit('.').next()?, 16).ok()
     };
     let images = Launch::open(launch)?.images.into_iter().filter_map(|files| Some((started(&files)?, files.stream)));
-    let latest = images.filter(|(started, _)| *started <= tick).max();
-    Ok(latest.map(|(_, stream)| stream.with_extension(layout::ARMNN_EXTENSION)))
+    Ok(images.filter(|(started, _)| *started <= tick).max().map(|(_, stream)| stream))
 }
 
 /// Returns whether the file tells of all that it lacks.
@@ -147,4 +153,39 @@ fn write_all(mut file: io::Result<File>, batches: &mpsc::Receiver<Batch>, ledger
         }
     }
     told == lock(ledger).losses
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Seek};
+
+    use kymo_format::chunk::HEADER_BYTES;
+    use kymo_format::fact::Fact;
+
+    use super::*;
+
+    #[test]
+    fn past_the_limit_events_are_dropped_and_counted_and_facts_are_kept() {
+        let ((queue, batches), ledger) = (mpsc::channel(), Arc::<Mutex<Ledger>>::default());
+        let spool = Spool { queue, ledger: ledger.clone(), max_size: u64::MAX };
+        // Room counts, so a batch need not be full to fill the queue.
+        let batch = |byte, events| {
+            let mut bytes = Vec::with_capacity(MAX_QUEUED_BYTES / 4 - BATCH_OVERHEAD_BYTES);
+            bytes.push(byte);
+            Batch { bytes, events }
+        };
+        (0..6).for_each(|number| spool.push(batch(number, 10)));
+        spool.push(batch(9, 0));
+        drop(spool);
+
+        let (mut file, mut written) = (tempfile::tempfile().unwrap(), Vec::new());
+        assert!(write_all(file.try_clone(), &batches, &ledger));
+        file.rewind().and_then(|()| file.read_to_end(&mut written)).unwrap();
+        let (told, rest) = written[1..].split_at(written.len() - 5);
+        assert_eq!((written[0], rest, QUEUED_BYTES.load(Relaxed)), (0, &[1, 2, 3, 9][..], 0));
+        let losses = Losses { events: 20, cause: Errno::NOBUFS.raw_os_error() as u64, ..Losses::default() };
+        let mut found = None;
+        fact::decode(&told[HEADER_BYTES..], |fact| found = Some(fact == Fact::Lost(Lost { losses }))).unwrap();
+        assert_eq!(found, Some(true));
+    }
 }

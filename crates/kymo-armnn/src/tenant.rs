@@ -2,17 +2,13 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use kymo_format::capture::Capture;
-use kymo_format::control::{self, Control, Head, Steering};
-use kymo_format::layout;
 use kymo_format::settings::Settings;
 
 use crate::lock;
@@ -20,16 +16,11 @@ use crate::peer::Process;
 use crate::spool::Ledger;
 use crate::tenancy::{Outcome, PATIENCE, WELCOME};
 
-const STEERING_PAUSE: Duration = Duration::from_millis(150);
-
 pub struct Tenant {
     pub launch: PathBuf,
     pub settings: Settings,
     /// When its program ended.
     pub left: OnceLock<Instant>,
-    capture: Mutex<Capture>,
-    /// Shared by the tenants of a run, so that a host opens the file no more often for having many ranks.
-    control: Arc<Mutex<ControlFile>>,
     ledgers: Mutex<HashMap<Process, Arc<Mutex<Ledger>>>>,
     /// How many recordings are open, and how the others went.
     progress: Mutex<(usize, Outcome)>,
@@ -49,12 +40,9 @@ impl Tenants {
         stream.set_read_timeout(Some(PATIENCE))?;
         let settings = Settings::from_file(&read_field(&mut stream)?).ok_or(ErrorKind::InvalidData)?;
         let tenant = self.admit(OsString::from_vec(read_field(&mut stream)?).into(), settings);
-        stream.set_read_timeout(Some(STEERING_PAUSE))?;
+        stream.set_read_timeout(None)?;
         stream.write_all(&[WELCOME])?;
-        while stream.read(&mut [0]).is_err_and(|it| matches!(it.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted))
-        {
-            tenant.follow_control();
-        }
+        let _ = io::copy(&mut stream, &mut io::sink());
         tenant.left.get_or_init(Instant::now);
         let settled = tenant.progressed.wait_while(lock(&tenant.progress), |(open, _)| *open > 0);
         stream.write_all(&[settled.map_or(Outcome::Incomplete, |progress| progress.1) as u8])
@@ -63,13 +51,10 @@ impl Tenants {
     fn admit(&self, launch: PathBuf, settings: Settings) -> Arc<Tenant> {
         let mut all = lock(&self.0);
         all.retain(|tenant| tenant.strong_count() > 0);
-        let same_run = all.iter().filter_map(Weak::upgrade).find(|other| other.launch.parent() == launch.parent());
         let tenant = Arc::new(Tenant {
             launch,
             settings,
             left: OnceLock::new(),
-            capture: Mutex::new(settings.capture),
-            control: same_run.map(|other| other.control.clone()).unwrap_or_default(),
             ledgers: Mutex::default(),
             progress: Mutex::new((0, Outcome::NoPeer)),
             progressed: Condvar::new(),
@@ -87,42 +72,10 @@ fn read_field(stream: &mut UnixStream) -> io::Result<Vec<u8>> {
 }
 
 impl Tenant {
-    pub fn capture(&self) -> Capture {
-        *lock(&self.capture)
-    }
-
     pub fn ledger_of(&self, process: Process) -> Arc<Mutex<Ledger>> {
         let mut ledgers = lock(&self.ledgers);
         ledgers.retain(|process, _| process.is_alive());
         Arc::clone(ledgers.entry(process).or_default())
-    }
-
-    fn follow_control(&self) {
-        let Some(head) = lock(&self.control).poll(&self.launch.with_file_name(layout::CONTROL)) else { return };
-        let mut capture = head.applied_to(Steering::from(&self.settings), 0).capture;
-        if head.asked.stop > 0 {
-            capture.period_us = 0;
-        }
-        *lock(&self.capture) = capture;
-    }
-}
-
-#[derive(Default)]
-struct ControlFile {
-    read_at: Option<Instant>,
-    /// The last that was not damaged.
-    head: Option<Head>,
-}
-
-impl ControlFile {
-    fn poll(&mut self, path: &Path) -> Option<Head> {
-        if self.read_at.is_none_or(|then| then.elapsed() >= Duration::from_nanos(control::POLL_NS)) {
-            let mut bytes = Vec::new();
-            let _ = File::open(path).and_then(|file| file.take(control::MAX_BYTES as u64).read_to_end(&mut bytes));
-            self.head = Control::from_file(&bytes).map(|control| control.head).or(self.head);
-            self.read_at = Some(Instant::now());
-        }
-        self.head
     }
 }
 

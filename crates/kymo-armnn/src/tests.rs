@@ -1,5 +1,6 @@
 //! Sessions fed with made-up packets, in both byte orders.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -106,6 +107,24 @@ impl Client {
         self.event(inference, "end_of_life", at_ns + 5).send(protocol::TIMELINE_MESSAGES);
     }
 
+    /// As Arm NN describes a network that was loaded before the timeline was on, less the links that are `lost`.
+    /// Then each workload runs once.
+    fn replay_and_run(&mut self, layers: usize, workloads: usize, lost: Range<usize>) {
+        let workloads: Vec<u64> = (0..workloads).map(|_| self.entity("workload")).collect();
+        for index in 0..layers {
+            let (layer, name) = (self.entity("layer"), 1 << 62 | index as u64);
+            self.words(&[0]).long(name).text(&index.to_string()).link(3, layer, name, "name");
+            let kept = (index * workloads.len()..).zip(&workloads).filter(|(link, _)| !lost.contains(link));
+            kept.for_each(|(_, &workload)| _ = self.link(0, layer, workload, "child"));
+            self.send(protocol::TIMELINE_MESSAGES);
+        }
+        for workload in workloads {
+            let execution = self.entity("workload_execution");
+            self.link(0, workload, execution, "execution_of").event(execution, "start_of_life", 1);
+            self.event(execution, "end_of_life", 2).send(protocol::TIMELINE_MESSAGES);
+        }
+    }
+
     fn capture(&mut self, at_ns: u64, delta: u32) {
         let uid = self.order.half_word(UID);
         self.long(at_ns).body.extend(uid);
@@ -172,6 +191,31 @@ fn either_byte_order_in_reads_of_any_size_gives_exact_ticks() {
             Order::Big => [0, 4, 0, 0, 0, 0, 0, 6, 0, 0, 0x27, 0x10, 0, 4],
         };
         assert_eq!(session.commands[2..], [selection]);
+    }
+}
+
+/// The name that each workload ran under, and whether a gap was reported.
+fn replayed(layers: usize, workloads: usize, lost: Range<usize>) -> (Vec<String>, bool) {
+    let mut client = Client::new(Order::Little);
+    client.replay_and_run(layers, workloads, lost);
+    let Written { names, notices, spans, .. } = written(&session_of(&client.sent, 4096));
+    let name = |span: &Span| names[(span.id - spans[0].id) as usize].clone();
+    (spans.iter().map(name).collect(), notices == [Notice::ARMNN_GAP])
+}
+
+#[test]
+fn a_replayed_network_gives_each_workload_its_own_layer_or_none() {
+    for layers in [1, 2, 100] {
+        assert_eq!(replayed(layers, layers, 0..0), ((0..layers).map(|it| it.to_string()).collect(), false));
+    }
+    for (layers, workloads) in [(3, 2), (2, 3), (1, 2)] {
+        assert_eq!(replayed(layers, workloads, 0..0), (vec!["[unknown]".into(); workloads], true));
+    }
+    // Whatever stretch Arm NN drops, short of all but one link.
+    for lost in (0..16).flat_map(|from| (from + 1..=16).map(move |to| from..to)).filter(|lost| lost.len() < 15) {
+        let (names, has_gap) = replayed(4, 4, lost.clone());
+        let is_right = names.iter().enumerate().all(|(index, name)| *name == index.to_string() || name == "[unknown]");
+        assert!(is_right && has_gap, "{lost:?}: {names:?}");
     }
 }
 

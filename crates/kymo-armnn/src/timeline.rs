@@ -3,6 +3,10 @@
 //! ```text
 //! network ─child─► layer ─child─► workload ─execution_of─► workload_execution ◄─child─ inference
 //! ```
+//!
+//! When the timeline is switched on after a network was loaded, Arm NN replays the network's structure, and there makes
+//! every workload a child of every layer but the inputs and outputs. Both come in the order of execution, so the nth
+//! workload is the nth layer's. Where they differ in number, the layer is unknown.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -43,6 +47,15 @@ struct Event {
     thread: u32,
 }
 
+/// What a workload knows of the layers that called it their child.
+#[derive(Clone, Copy)]
+struct Parentage {
+    /// Among its siblings, if that was the same for every layer.
+    place: Option<usize>,
+    layers: usize,
+    last_layer: u64,
+}
+
 #[derive(Default)]
 struct Entity {
     kind: Kind,
@@ -52,6 +65,10 @@ struct Entity {
     /// The layers of a network, or the workloads of a layer. Each entity is in at most one such list.
     parts: VecDeque<u64>,
     is_part: bool,
+    parentage: Option<Parentage>,
+    /// A layer's workloads since one of its own last ran.
+    siblings: usize,
+    has_run: bool,
 }
 
 #[derive(Default)]
@@ -93,7 +110,7 @@ impl Timeline {
                 (LABEL_LINK, b"name") => self.entity(head)?.name = Some(tail),
                 (LABEL_LINK, b"type") => self.entity(head)?.kind = self.kind_named(tail),
                 (RETENTION_LINK, b"child") => self.adopt(head, tail)?,
-                (RETENTION_LINK, b"execution_of") => self.entity(tail)?.name = self.entities.get(&head)?.name,
+                (RETENTION_LINK, b"execution_of") => self.entity(tail)?.name = self.run(head),
                 (EXECUTION_LINK, b"start_of_life") => self.entity(head)?.start = self.events.remove(&tail),
                 (EXECUTION_LINK, b"end_of_life") => return self.end(head, tail),
                 (EXECUTION_LINK, _) => _ = self.events.remove(&tail),
@@ -125,13 +142,18 @@ impl Timeline {
     }
 
     fn adopt(&mut self, parent: u64, child: u64) -> Option<()> {
-        let &Entity { kind, name, .. } = self.entities.get(&parent)?;
-        if !matches!(kind, Kind::Network | Kind::Layer) {
-            return None;
-        }
+        let owner = self.entities.get_mut(&parent).filter(|it| matches!(it.kind, Kind::Network | Kind::Layer))?;
+        let follows_run = std::mem::take(&mut owner.has_run);
+        let (kind, name, place) = (owner.kind, owner.name, if follows_run { 0 } else { owner.siblings });
+        owner.siblings = place + 1;
         let part = self.entity(child)?;
         if kind == Kind::Layer {
-            part.name = name;
+            let known = part.parentage.get_or_insert(Parentage { place: Some(place), layers: 0, last_layer: parent });
+            if known.layers == place {
+                part.name = name;
+            }
+            let place = known.place.filter(|&first| first == place);
+            *known = Parentage { place, layers: known.layers + 1, last_layer: parent };
         }
         if std::mem::replace(&mut part.is_part, true) || self.listed_parts >= MAX_ENTRIES {
             return None;
@@ -139,12 +161,21 @@ impl Timeline {
         let parts = &mut self.entities.get_mut(&parent)?.parts;
         parts.push_back(child);
         self.listed_parts += 1;
-        if kind == Kind::Layer && parts.len() > WORKLOADS_A_LAYER {
+        if follows_run && parts.len() > WORKLOADS_A_LAYER {
             let oldest = parts.pop_front()?;
             self.listed_parts -= 1;
             self.forget(oldest);
         }
         Some(())
+    }
+
+    /// Gives the name of the workload's layer, if that is certain.
+    fn run(&mut self, workload: u64) -> Option<u64> {
+        let &Entity { name, parentage, .. } = self.entities.get(&workload)?;
+        let Parentage { place, layers, last_layer } = parentage?;
+        let layer = self.entities.get_mut(&last_layer)?;
+        layer.has_run |= layers == 1;
+        name.filter(|_| place.is_some() && layers == layer.siblings)
     }
 
     fn forget(&mut self, guid: u64) {
@@ -169,6 +200,7 @@ impl Timeline {
                 return None;
             }
         };
+        self.has_gap |= subject == Subject::Layer(None);
         self.inferences += u64::from(subject == Subject::Inference);
         Some(Execution { subject, thread: start.thread, begin_ns: start.time_ns, end_ns: end.time_ns })
     }

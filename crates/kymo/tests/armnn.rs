@@ -8,13 +8,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use kymo_format::chunk::Kind;
-use kymo_format::control::{self, Head};
 use kymo_format::counters::{self, Backend, Value};
 use kymo_format::fact::Fact;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, Image, Launch};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Job, KYMO, Profile, Run, Scratch, assert_near, is_root, wait_until};
+use support::{EXPERIMENT, Job, KYMO, Mpi, Profile, Run, Scratch, Table, assert_near, is_root, wait_until};
 
 const INFERENCES: &str = "Inferences run";
 
@@ -36,7 +35,7 @@ impl Host {
 
     fn with_armnn() -> Self {
         let host = Self::new();
-        host.scratch.compile("g++", "armnn/infer.cpp", &["-larmnn", "-ldl"]);
+        host.scratch.compile_with_api("g++", "armnn/infer.cpp", &["-larmnn", "-ldl"]);
         host
     }
 
@@ -81,6 +80,18 @@ impl Host {
 
     fn wait_for_reading(&self, name: &str, value: i64) {
         wait_until(name, || self.readings().get(name).is_some_and(|it| it.last() == Some(&Value::Integer(value))));
+    }
+
+    /// Returns once `name` has had many more readings than every other counter.
+    fn wait_until_only(&self, name: &str) {
+        let counts = || self.readings().into_iter().map(|(name, values)| (name, values.len() as i64));
+        let leads = || {
+            let counts: BTreeMap<_, _> = counts().collect();
+            Vec::from_iter(counts.iter().filter(|(other, _)| *other != name).map(|(_, count)| counts[name] - count))
+        };
+        let before = leads();
+        // At the launch's period this would take longer than any test may.
+        wait_until(name, || leads().iter().zip(&before).all(|(now, before)| now - before > 200));
     }
 
     fn wait_until_the_name_is_free(&self) {
@@ -135,27 +146,48 @@ fn pauses_are_left_out_on_any_clock_and_a_second_runtime_adds_up() {
 }
 
 #[test]
-fn the_timeline_is_switched_on_and_counters_follow_the_control_file() {
+fn a_network_that_was_loaded_before_the_timeline_was_on_keeps_its_layers_names() {
     let host = Host::with_armnn();
-    let job = host.command("kymo run -o exp -q --armnn ./infer load-untimed wait=a 20 wait=b 10 wait=c unload").start();
+    let job = host.command("kymo run -o exp -q --armnn ./infer load-untimed wait=on 30 unload").start();
     job.wait_for_output("load");
+    // Arm NN takes commands in order, and counters are asked for after the timeline.
     host.wait_for_reading("Network loads", 1);
-    host.signal("a");
-    host.wait_for_reading(INFERENCES, 20);
-
-    let launch = host.launch();
-    let mut head = Head { sequence: 1, ..Head::new(&launch.settings.unwrap()) };
-    (head.asked.period, head.asked.counters, head.steering.capture.period_us) = (1, 1, 10_000);
-    head.steering.capture = head.steering.capture.with_counters(b"inferences RUN", |_, _, _| true).unwrap();
-    fs::write(launch.directory.with_file_name(layout::CONTROL), control::to_file(&head, &[]).unwrap()).unwrap();
-    let lead = || Some(host.readings()).map(|it| it[INFERENCES].len() - it["Network loads"].len()).unwrap();
-    // At the old period this would take longer than any test may.
-    wait_until("only one counter is read, and often", || lead() > 200);
-    host.signal("b");
-    host.wait_for_reading(INFERENCES, 30);
-    host.signal("c");
+    host.signal("on");
     assert!(job.finish().status.success());
     assert_inferences(&host.scratch.profile(), 30);
+}
+
+#[test]
+fn counters_follow_both_ctl_and_the_program() {
+    let host = Host::with_armnn();
+    let mut run = host.command("kymo run -o exp -q --armnn ./infer load 20 wait=a 10 wait=b");
+    let job = run.args(["capture=Network loads", "wait=c", "unload"]).start();
+    job.wait_for_output("load");
+    host.wait_for_reading(INFERENCES, 20);
+    let listed = Table::parse(&host.command("kymo counters --format json").succeed()).with("backend", "armnn");
+    assert_eq!(listed.with("available", true).with("name", INFERENCES).only().value("accumulates"), true);
+    host.command("kymo ctl set --period 10ms --counters").arg("inferences RUN").succeed();
+    host.wait_until_only(INFERENCES);
+    host.signal("a");
+    host.wait_for_reading(INFERENCES, 30);
+    host.signal("b");
+    host.wait_until_only("Network loads");
+    host.signal("c");
+    assert!(job.finish().status.success());
+}
+
+#[test]
+fn each_rank_of_an_mpi_job_gets_its_own_inferences() {
+    let host = Host::with_armnn();
+    host.command("ip link set lo up").succeed();
+    let rank = |steps| format!("kymo run -o exp -q --armnn ./infer load {steps} unload");
+    let line = format!("{} {} : -np 1 {}", Mpi::OpenMpi.launcher(1).join(" "), rank(4), rank(7));
+    host.command(&line).env("TMPDIR", host.scratch.path()).succeed();
+    let regions = host.scratch.profile().table_with("regions", &["--by", "rank"]);
+    for (rank, count) in [(0, 4), (1, 7)] {
+        assert_eq!(regions.with("rank", rank).with("calls", count).rows.len(), 5, "{regions}");
+    }
+    host.wait_until_the_name_is_free();
 }
 
 #[test]

@@ -17,8 +17,9 @@ pub fn explain(kind: u32, who: &str, why: &str) -> Option<String> {
         }
         Notice::ARMNN_MALFORMED => format!("Malformed Arm NN packets from {who} were skipped."),
         Notice::ARMNN_GAP => format!(
-            "Part of Arm NN's timeline never arrived from {who}, so some inferences or layers are missing. Arm NN \
-             drops what it cannot send in time, and sends nothing until its timeline is on: set m_TimelineEnabled."
+            "Part of Arm NN's timeline never arrived from {who}, so some inferences or layers are missing or \
+             show as [unknown]. Arm NN drops what it cannot send in time, and sends nothing until its \
+             timeline is on: set m_TimelineEnabled."
         ),
         Notice::ARMNN_OVERFLOW => {
             format!("Arm NN's timeline in {who} has more names or layers than kymo keeps, so some are missing.")

@@ -3,6 +3,7 @@
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use kymo_format::capture::Capture;
 use kymo_format::control::{self, Control, Head, POLL_NS};
 use kymo_format::fact::{Acknowledgement, Notice};
 use kymo_format::layout;
@@ -56,11 +57,15 @@ pub fn read_file<'a>(image: &Image, buffer: &'a mut Buffer) -> &'a [u8] {
 pub struct Watch {
     due_ns: u64,
     relay: Relay,
+    /// What the stream last said is captured, and when it may next say so.
+    told: Capture,
+    may_tell_ns: u64,
 }
 
 impl Watch {
     pub fn new(image: &Image) -> Self {
-        Self { due_ns: image.clock.microseconds() * 1000 + FIRST_LOOK_NS, relay: Relay::default() }
+        let due_ns = image.clock.microseconds() * 1000 + FIRST_LOOK_NS;
+        Self { due_ns, relay: Relay::default(), told: image.settings.capture, may_tell_ns: 0 }
     }
 
     /// Returns the nanoseconds until the next look.
@@ -72,7 +77,16 @@ impl Watch {
             self.due_ns = round * POLL_NS + if since_ns < SECOND_LOOK_NS { SECOND_LOOK_NS } else { POLL_NS };
             self.look(image, round);
         }
+        self.tell_of_change(image, now_ns);
         self.due_ns - now_ns
+    }
+
+    /// Arm NN's server follows what the program sets, too. One that keeps changing it is told of only now and then.
+    #[inline(never)]
+    fn tell_of_change(&mut self, image: &Image, now_ns: u64) {
+        if now_ns >= self.may_tell_ns && steering::current().capture != self.told {
+            (self.told, self.may_tell_ns) = (acknowledge(image), now_ns + SECOND_LOOK_NS);
+        }
     }
 
     #[inline(never)]
@@ -95,7 +109,7 @@ impl Watch {
             image.live.copy_all_slots(image, |_, _, _| ());
         }
         SEEN.store(control.head.sequence, Relaxed);
-        acknowledge(image);
+        self.told = acknowledge(image);
         image.stream.send_to_server();
     }
 }
@@ -115,7 +129,7 @@ fn apply(image: &Image, head: &Head, seen: u64) {
 }
 
 #[inline(never)]
-fn acknowledge(image: &Image) {
+fn acknowledge(image: &Image) -> Capture {
     let now = steering::current();
     Batch::<{ facts::LARGE }>::new(image).add(Acknowledgement {
         tick: image.now(),
@@ -127,4 +141,5 @@ fn acknowledge(image: &Image) {
         backends: &now.capture.backends,
         counters: now.capture.names(),
     });
+    now.capture
 }

@@ -1,14 +1,21 @@
 // infer STEP...: drives a small network on Arm NN's reference backend. Each step is printed once it is done.
-//   load, load-untimed   make a runtime, with its timeline on or off
+//   load                 make a runtime with its timeline on
+//   load-untimed         the same with it off; a command to switch it on is held up until the network is loaded
+//   capture=NAME         have kymo capture only that counter, every 10 ms
 //   NUMBER               run that many inferences
 //   wait=FILE            until the file exists
 //   pause, resume        kymo's recording
 //   unload
 #include <armnn/ArmNN.hpp>
 #include <dlfcn.h>
+#include <kymo.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,6 +25,9 @@ namespace {
 constexpr unsigned kValues = 256;
 // Arm NN drops its timeline when its sending thread gets no turn.
 constexpr useconds_t kRestUs = 8000;
+constexpr uint32_t kTimelineOn[] = {0x00060000, 0};
+
+std::atomic<bool> is_loading_untimed;
 
 class Model {
  public:
@@ -60,11 +70,24 @@ class Model {
 
 }  // namespace
 
+// Arm NN reads each command's header with this.
+extern "C" ssize_t read(int descriptor, void *buffer, size_t size) {
+  ssize_t length = syscall(SYS_read, descriptor, buffer, size);
+  if (length == sizeof kTimelineOn && std::memcmp(buffer, kTimelineOn, sizeof kTimelineOn) == 0) {
+    while (is_loading_untimed) usleep(kRestUs);
+  }
+  return length;
+}
+
 int main(int count, char **words) {
   std::unique_ptr<Model> model;
   for (const std::string &step : std::vector<std::string>(words + 1, words + count)) {
     if (step == "load" || step == "load-untimed") {
+      is_loading_untimed = step == "load-untimed";
       model = std::make_unique<Model>(step == "load");
+      is_loading_untimed = false;
+    } else if (step.rfind("capture=", 0) == 0) {
+      if (kymo_capture_set(10000, step.c_str() + 8, "armnn") != 0) return 1;
     } else if (step == "unload") {
       model.reset();
     } else if (step == "pause" || step == "resume") {
