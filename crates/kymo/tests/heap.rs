@@ -131,20 +131,22 @@ fn unless_asked_for_no_wrapper_is_loaded_and_the_tables_say_so() {
 }
 
 #[test]
-fn quantum_espressos_totals_are_within_a_percent_of_glibcs() {
+fn quantum_espressos_totals_are_glibcs_and_the_aligned_allocations() {
     let scratch = Scratch::new();
+    let aligned = scratch.compile("gcc", "heap/count_aligned.c", &["-shared", "-fPIC"]);
     let mut run = support::Mpi::OpenMpi.mpirun(&scratch, 1);
-    run.env("TMPDIR", scratch.path()).env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
-    // Behind kymo's wrappers, it counts the very same run.
-    run.args([support::KYMO, "run", "-q", "--heap", "--no-follow", "-o", support::EXPERIMENT, "sh", "-c"]);
-    run.args(["LD_PRELOAD=$LD_PRELOAD:libmemusage.so exec pw.x -in $0", &program_source("silicon_carbide.in")]);
+    run.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1").env("MEMUSAGE_PROG_NAME", "pw.x");
+    // Behind kymo's wrappers, these two count the very same run.
+    run.args(["env", &format!("LD_PRELOAD=libmemusage.so:{aligned}")]);
+    run.args([support::KYMO, "run", "-q", "--heap", "--no-follow", "-o", support::EXPERIMENT]);
+    run.args(["pw.x", "-in", &program_source("silicon_carbide.in")]);
     let usage = run.succeed().stderr;
     let after = |label: &str| -> f64 {
         let rest = usage.split_once(label).expect(&usage).1.trim_start_matches("\x1b[0m").trim_start();
-        rest.split([' ', ',']).next().unwrap().parse().expect(&usage)
+        rest.split([' ', ',', '\n']).next().unwrap().parse().expect(&usage)
     };
-    // FFTW takes its blocks with `memalign`, which glibc's count leaves out.
-    let heap = scratch.profile().table("heap").filter(|row| !row.text("site").starts_with("fftw_malloc"));
-    assert_near(heap.sum("bytes"), after("heap total:"), 0.01, &heap);
-    assert_near(heap.sum("allocations"), after("malloc|") + after("realloc|") + after("calloc|"), 0.01, &heap);
+    let heap = scratch.profile().table("heap");
+    let calls = ["malloc|", "realloc|", "calloc|", "aligned calls:"].map(after).iter().sum();
+    assert_near(heap.sum("allocations"), calls, 0.001, &heap);
+    assert_near(heap.sum("bytes"), after("heap total:") + after("aligned bytes:"), 0.001, &heap);
 }
