@@ -13,24 +13,21 @@ use kymo_format::fact::Fact;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, Image, Launch};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Job, KYMO, Mpi, Profile, Run, Scratch, Table, assert_near, is_root, wait_until};
+use support::{EXPERIMENT, Job, Mpi, Namespaces, Profile, Run, Scratch, Table, assert_near, is_root, wait_until};
 
 const INFERENCES: &str = "Inferences run";
 
 /// A network namespace, and a place to run things in it.
 struct Host {
     scratch: Scratch,
-    keeper: Job,
+    network: Namespaces,
 }
 
 impl Host {
     fn new() -> Self {
         let scratch = Scratch::new();
-        let user: &[&str] = if is_root() { &[] } else { &["--user", "--map-root-user"] };
-        let keeper =
-            scratch.command("unshare").args(user).args(["--net", "sh", "-c", "echo up; exec sleep 600"]).start();
-        keeper.wait_for_output("up");
-        Self { scratch, keeper }
+        let network = Namespaces::new(&scratch, &["--net"], "ip link set lo up");
+        Self { scratch, network }
     }
 
     fn with_armnn() -> Self {
@@ -39,13 +36,8 @@ impl Host {
         host
     }
 
-    /// `line` is split at spaces, and `kymo` in it is the one under test.
     fn command(&self, line: &str) -> Command {
-        let user: &[&str] = if is_root() { &[] } else { &["--user", "--preserve-credentials"] };
-        let mut command = self.scratch.command("nsenter");
-        command.arg(format!("--target={}", self.keeper.pid().as_raw_pid())).args(user).arg("--net");
-        command.args(line.split(' ').map(|word| if word == "kymo" { KYMO } else { word }));
-        command
+        self.network.command(&self.scratch, line)
     }
 
     fn signal(&self, file: &str) {
@@ -95,7 +87,7 @@ impl Host {
     }
 
     fn wait_until_the_name_is_free(&self) {
-        let sockets = format!("/proc/{}/net/unix", self.keeper.pid().as_raw_pid());
+        let sockets = format!("/proc/{}/net/unix", self.network.pid());
         wait_until("the server ends", || !fs::read_to_string(&sockets).unwrap().contains('@'));
     }
 }
@@ -179,7 +171,6 @@ fn counters_follow_both_ctl_and_the_program() {
 #[test]
 fn each_rank_of_an_mpi_job_gets_its_own_inferences() {
     let host = Host::with_armnn();
-    host.command("ip link set lo up").succeed();
     let rank = |steps| format!("kymo run -o exp -q --armnn ./infer load {steps} unload");
     let line = format!("{} {} : -np 1 {}", Mpi::OpenMpi.launcher(1).join(" "), rank(4), rank(7));
     host.command(&line).env("TMPDIR", host.scratch.path()).succeed();

@@ -3,7 +3,7 @@
 mod support;
 
 use rustix::process::{Pid, Signal, kill_process};
-use support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, Table, wait_until};
+use support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, Table, Terminal, wait_until};
 
 fn text(scratch: &Scratch, verb: &str) -> String {
     scratch.kymo().args([verb, EXPERIMENT]).succeed().stdout
@@ -67,6 +67,20 @@ fn sleeping_threads_are_unwound_and_never_woken() {
 }
 
 #[test]
+fn a_thread_that_has_just_woken_is_not_shown_in_its_last_sleep() {
+    let scratch = Scratch::new();
+    scratch.command_line(&["mkfifo", "gate"]).succeed();
+    let script = "exec 3<>gate; echo ready; read line <&3; echo awake; while :; do :; done";
+    let job = scratch.kymo_run(&["-q", "--rate", "0"], &["sh", "-c", script]).start();
+    job.wait_for_output("ready");
+    rows_once(&scratch, &["stacks"], "it sleeps", |it| it.texts("state") == ["blocked"]);
+    std::fs::write(scratch.join("gate"), "\n").unwrap();
+    job.wait_for_output("awake");
+    let table = rows_once(&scratch, &["stacks"], "it answers", |it| !it.warnings.contains("did not answer"));
+    assert_eq!(table.only().value("current"), false, "{table}");
+}
+
+#[test]
 fn a_killed_job_has_its_sleepers_without_having_been_asked() {
     let scratch = Scratch::new();
     let job = start_sleepers(&scratch, "sleepers", "-O2");
@@ -107,6 +121,17 @@ fn a_deadlock_is_named_while_it_hangs_and_after_the_kill() {
 }
 
 #[test]
+fn a_send_to_a_rank_with_an_unawaited_receive_is_not_called_stuck() {
+    let scratch = Scratch::new();
+    let program = scratch.compile(Mpi::OpenMpi.c_compiler(), "mpi/deadlock.c", &["-DUNAWAITED_RECEIVE"]);
+    let job = Mpi::OpenMpi.mpirun(&scratch, 2).args([KYMO, "run", "-q", "-o", EXPERIMENT, &program]).start();
+    job.wait_for_output("ready");
+    let hung = rows_once(&scratch, &["stacks"], "a cycle shows", |it| it.with("possible_cycle", 1).rows.len() == 2);
+    kill_recorded(&hung);
+    assert_eq!(hung.with("stuck", true).rows, [], "{hung}");
+}
+
+#[test]
 fn top_shows_what_is_hot_now() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "burn.c", &["-O2", "-g"]);
@@ -118,41 +143,15 @@ fn top_shows_what_is_hot_now() {
     assert_eq!((refused.status.code(), &*refused.stderr), (Some(2), "kymo: exp has no ranks; leave out --rank\n"));
 }
 
-/// A tmux server of the test's own.
-struct Terminal<'a>(&'a Scratch);
-
-impl Terminal<'_> {
-    fn tmux(&self, words: &[&str]) -> String {
-        self.0
-            .command("tmux")
-            .args(["-f", "/dev/null", "-S", "tmux"])
-            .args(words)
-            .env("SHELL", "/bin/sh")
-            .finish()
-            .stdout
-    }
-
-    fn wait_for(&self, text: &str) {
-        wait_until(text, || self.tmux(&["capture-pane", "-p"]).contains(text));
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        self.tmux(&["kill-server"]);
-    }
-}
-
 #[test]
 fn the_screen_follows_a_resize_and_leaves_the_terminal_as_it_was() {
     let scratch = Scratch::new();
     let _job = start_sleepers(&scratch, "red\x1b[31m", "-O2");
-    let terminal = Terminal(&scratch);
     let script = format!(
         "modes=$(stty -g); for key in q interrupt; do '{KYMO}' top && [ $modes = $(stty -g) ] \
          && echo restored by $key; read line; done"
     );
-    terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", &script]);
+    let terminal = Terminal::start(&scratch, &script);
     terminal.wait_for("(red\\u{1b}[31m)");
     terminal.tmux(&["resize-window", "-x", "30", "-y", "8"]);
     terminal.wait_for("q quits");
@@ -162,4 +161,19 @@ fn the_screen_follows_a_resize_and_leaves_the_terminal_as_it_was() {
     terminal.wait_for("q quits");
     terminal.tmux(&["send-keys", "C-c"]);
     terminal.wait_for("restored by interrupt");
+}
+
+#[test]
+fn the_screen_ends_when_its_terminal_goes_away_with_or_without_a_signal() {
+    let scratch = Scratch::new();
+    let _job = start_sleepers(&scratch, "sleepers", "-O2");
+    // A hangup signals the session's leader, and the others only once that has ended.
+    for leader in ["exec", "trap '' HUP;"] {
+        let terminal =
+            Terminal::start(&scratch, &format!("{leader} sh -c 'echo $$ >pid; exec \"$0\" top' '{KYMO}'; :"));
+        terminal.wait_for("q quits");
+        let stat = format!("/proc/{}/stat", std::fs::read_to_string(scratch.join("pid")).unwrap().trim());
+        drop(terminal);
+        wait_until("top ends", || std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z ")));
+    }
 }

@@ -155,11 +155,11 @@ impl Moment {
 
     /// One row a thread, and one for each process that has ended.
     pub fn stacks_table(&self) -> Table {
-        let place = ["cycle", "age_s", "current", "stack"];
+        let place = ["cycle", "possible_cycle", "age_s", "current", "stack"];
         let mut table = Table::new(&[&["group"], &IDENTITY[..], &["thread", "state"], &WAIT, &place].concat());
-        let cycles = (1u32..).zip(&self.deadlocks.cycles);
-        let cycles: IndexMap<u32, u32> =
-            cycles.flat_map(|(number, cycle)| cycle.iter().map(move |(rank, _)| (*rank, number))).collect();
+        let cycles: [IndexMap<u32, u32>; 2] = [&self.deadlocks.cycles, &self.deadlocks.possible_cycles].map(|all| {
+            (1..).zip(all).flat_map(|(number, cycle)| cycle.iter().map(move |(rank, _)| (*rank, number))).collect()
+        });
         let groups = self.groups();
         let threads =
             (1u32..).zip(&groups).flat_map(|(number, it)| it.iter().map(move |it| (Some(number), it.0, Some(it.1))));
@@ -168,10 +168,9 @@ impl Moment {
             let mut row = [vec![group.into()], process.identity()].concat();
             row.extend([thread.map(|it| it.number).into(), thread.map_or(State::Ended, |it| it.state).name().into()]);
             row.extend(wait_cells(thread));
-            let cycle =
-                process.rank.filter(|_| thread.is_some_and(|it| it.wait.is_some())).and_then(|it| cycles.get(&it));
+            let waiting_rank = process.rank.filter(|_| thread.is_some_and(|it| it.wait.is_some()));
+            row.extend(cycles.iter().map(|numbers| waiting_rank.and_then(|it| numbers.get(&it).copied()).into()));
             row.extend([
-                cycle.copied().into(),
                 Value::seconds(thread.and_then(|it| it.age_s)),
                 thread.map(|it| it.is_current).into(),
                 thread.filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(";")).into(),

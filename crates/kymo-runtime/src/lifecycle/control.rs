@@ -14,6 +14,7 @@ use crate::os::file;
 use crate::os::text::{PATH_BYTES, Text};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::state::{self, Change};
+use crate::recorder::threads::Report;
 use crate::recorder::{Image, steering};
 use crate::sources;
 
@@ -103,8 +104,10 @@ impl Watch {
             new_marks.for_each(|mark| state::mark(image, mark.kind, mark.label));
         }
         if control.head.asked.snapshot > seen {
+            // First, so that a thread which has woken is known to have left its last sleep.
+            super::exit::write_totals(image, Report::Changed, None);
             sources::ALL.iter().for_each(|source| source.write_snapshot(image));
-            Batch::<{ facts::SMALL }>::new(image).add_clock_pair().add_usage();
+            Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
             // What could not be copied is still in its slot.
             image.live.copy_all_slots(image, |_, _, _| ());
         }

@@ -1,5 +1,6 @@
 //! The live screen. Reading happens on another thread, so that a slow file system never holds up a key.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -89,14 +90,17 @@ impl Screen {
         updates: &Receiver<Update>,
         must_end: &AtomicBool,
     ) -> std::io::Result<()> {
-        while !must_end.load(Relaxed) {
+        // On a thread of its own, since the library's read spins for ever once the terminal has hung up.
+        let (sender, events) = mpsc::channel();
+        thread::spawn(move || std::iter::repeat_with(event::read).try_for_each(|event| sender.send(event)));
+        while !must_end.load(Relaxed) && std::io::stdin().is_terminal() {
             match updates.try_iter().last() {
                 Some(Ok(now)) => (self.now, self.read_at, self.failure) = (now, Instant::now(), None),
                 Some(Err(error)) => self.failure = Some(error.to_string()),
                 None => {}
             }
             terminal.draw(|frame| self.draw(frame))?;
-            let Some(Event::Key(key)) = event::poll(KEY_WAIT)?.then(event::read).transpose()? else { continue };
+            let Some(Event::Key(key)) = events.recv_timeout(KEY_WAIT).ok().transpose()? else { continue };
             match key.code {
                 KeyCode::Char('q' | 'Q') | KeyCode::Esc => break,
                 KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => break,

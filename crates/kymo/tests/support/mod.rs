@@ -10,6 +10,7 @@
 #![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
 
 mod fixture;
+mod host;
 mod instrumentation;
 mod job;
 mod mpi;
@@ -17,9 +18,11 @@ mod mpi_record;
 mod profile;
 mod sampler;
 mod scratch;
+mod terminal;
 mod user;
 
 pub use fixture::{APP, Fixture};
+pub use host::Namespaces;
 pub use instrumentation::assert_says_once;
 pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
@@ -27,4 +30,5 @@ pub use mpi_record::{MpiRecord, RankRecord};
 pub use profile::{Profile, Row, Table, assert_near};
 pub use sampler::with_each_sampler;
 pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};
+pub use terminal::Terminal;
 pub use user::is_root;

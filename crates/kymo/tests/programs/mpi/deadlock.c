@@ -16,6 +16,10 @@ int main(int count, char **arguments) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
+#ifdef UNAWAITED_RECEIVE
+        MPI_Request never_awaited;
+        MPI_Irecv(&count, 1, MPI_INT, 1, 9, MPI_COMM_WORLD, &never_awaited);
+#endif
         puts("ready");
         fflush(stdout);
         receive_first(&value);
