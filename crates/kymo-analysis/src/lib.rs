@@ -9,6 +9,7 @@
 //! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
+//! | compare | `diff` | Sets the seconds of several runs against those of others, with their noise. |
 //! | follow | `live` | Keeps up with a running job: where each thread is, and who waits for whom. |
 
 mod aggregate;
@@ -16,6 +17,7 @@ mod analysis;
 mod calls;
 mod code;
 pub mod counters;
+pub mod diff;
 mod filters;
 mod findings;
 mod job;

@@ -3,11 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod capture_options;
+mod completions;
 mod config;
 mod counters;
 mod ctl;
+mod diff;
 mod doctor;
 mod export;
+mod man;
 mod progress;
 mod render;
 mod report;
@@ -47,6 +50,8 @@ enum Verb {
     Sql(Box<sql::Args>),
     /// Write an experiment in another tool's format
     Export(Box<export::Args>),
+    /// Show what changed between runs, in seconds, and fail on a regression
+    Diff(Box<diff::Args>),
     /// Watch a running job: hot functions, and each rank's state and counters
     Top(top::Args),
     /// Print where every rank is now and whom it waits for, and name a deadlock
@@ -59,6 +64,10 @@ enum Verb {
     Config(config::Args),
     /// Show what works on this machine, and how to mend what does not
     Doctor(doctor::Args),
+    /// Print the script with which a shell completes verbs and options
+    Completions(completions::Args),
+    /// Print a manual page, or write them all
+    Man(man::Args),
 }
 
 fn main() -> ExitCode {
@@ -73,12 +82,18 @@ fn main() -> ExitCode {
         Ok(Verb::Report(args)) => report::run(*args),
         Ok(Verb::Sql(args)) => sql::run(*args),
         Ok(Verb::Export(args)) => export::run(*args),
+        Ok(Verb::Diff(args)) => match diff::run(*args) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Ok(Verb::Top(args)) => top::run(args),
         Ok(Verb::Stacks(args)) => stacks::run(args),
         Ok(Verb::Ctl(args)) => ctl::run(args),
         Ok(Verb::Counters(args)) => counters::run(args),
         Ok(Verb::Config(args)) => config::run(args),
         Ok(Verb::Doctor(args)) => doctor::run(args),
+        Ok(Verb::Completions(args)) => completions::run(args),
+        Ok(Verb::Man(args)) => man::run(args),
     };
     match outcome {
         Err(error) if !reader_left(&error) => {

@@ -202,8 +202,7 @@ pub fn newest_experiment() -> anyhow::Result<PathBuf> {
 }
 
 /// Takes a name as the tables have it, as the summary shortens it, or without its scope, in any letter case.
-fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a str> {
-    let (names, typed) = (analysis.function_names(), typed.trim());
+pub fn names_meant<'a>(typed: &str, names: &[&'a str]) -> Vec<&'a str> {
     let plain = |name: &str| name.to_lowercase().replace(' ', "");
     let wanted = plain(typed.strip_suffix("()").unwrap_or(typed));
     let scoped = format!("::{wanted}");
@@ -211,21 +210,27 @@ fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a 
         [plain(name), plain(&symbols::shorten(name))].iter().any(|name| *name == wanted || name.ends_with(&scoped))
     };
     let tests: [&dyn Fn(&str) -> bool; 3] = [&|name| name == typed, &|name| plain(name) == wanted, &is_short_for];
-    for test in tests {
-        match names.iter().copied().filter(|name| test(name)).collect::<Vec<_>>()[..] {
-            [] => {}
-            [only] => return Ok(only),
-            ref many => {
-                let first = many[..many.len().min(MOST_SUGGESTIONS)].join(", ");
-                bail!("{} functions are called '{typed}'; give one's whole name, such as {first}", many.len());
-            }
-        }
-    }
-    ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
-    bail!("no sampled function is called '{typed}'; the nearest are {}", nearest(typed, names.into_iter()).join(", "))
+    let mut found = tests.into_iter().map(|test| Vec::from_iter(names.iter().copied().filter(|name| test(name))));
+    found.find(|names| !names.is_empty()).unwrap_or_default()
 }
 
-fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a str> {
+    let (names, typed) = (Vec::from_iter(analysis.function_names()), typed.trim());
+    ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
+    match names_meant(typed, &names)[..] {
+        [only] => Ok(only),
+        [] => {
+            let nearest = nearest(typed, names.into_iter()).join(", ");
+            bail!("no sampled function is called '{typed}'; the nearest are {nearest}")
+        }
+        ref many => {
+            let first = many[..many.len().min(MOST_SUGGESTIONS)].join(", ");
+            bail!("{} functions are called '{typed}'; give one's whole name, such as {first}", many.len())
+        }
+    }
+}
+
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = typed.trim().to_lowercase();
     let distance = |name: &str| {
         let short = symbols::shorten(name).to_lowercase();

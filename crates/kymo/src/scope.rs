@@ -67,7 +67,7 @@ impl Scope {
     }
 }
 
-fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {
+pub fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {
     let Some(between) = &analysis.selection().between else { return Ok(()) };
     let labels = analysis.mark_labels();
     let Some(unknown) = between.iter().find(|label| !labels.contains(label.as_str())) else { return Ok(()) };

@@ -75,10 +75,15 @@ pub fn budget(text: &str) -> Result<u32, String> {
     if text.trim().eq_ignore_ascii_case("off") {
         return Ok(Settings::NO_BUDGET);
     }
+    let share = share(text).ok().filter(|share| *share <= 1.0);
+    share.map(|share| (share * 1e6).round() as u32).ok_or_else(|| "write a percentage from 0 to 100, or off".into())
+}
+
+/// From a percentage to a fraction.
+pub fn share(text: &str) -> Result<f64, &'static str> {
     let text = text.trim();
-    let share = quantity(text.strip_suffix('%').unwrap_or(text), |unit| unit.is_empty().then_some(1e4));
-    let share = share.filter(|share| *share <= 1e6);
-    share.map(|share| share.round() as u32).ok_or_else(|| "write a percentage from 0 to 100, or off".into())
+    let share = quantity(text.strip_suffix('%').unwrap_or(text), |unit| unit.is_empty().then_some(0.01));
+    share.ok_or("write a percentage of 0 or more, such as 5%")
 }
 
 /// A number that is not negative, times what `scale` makes of the letters after it.

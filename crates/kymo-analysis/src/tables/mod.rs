@@ -31,7 +31,7 @@ impl TableKind {
     pub const ALL: &[Self] = &[
         Self::FINDINGS,
         Self { name: "processes", build: processes::build },
-        Self { name: "functions", build: functions::build },
+        Self::FUNCTIONS,
         Self::STACKS,
         Self { name: "lines", build: lines::build },
         Self::REGIONS,
@@ -50,6 +50,7 @@ impl TableKind {
 
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
     pub const STACKS: Self = Self { name: "stacks", build: stacks::build };
+    pub const FUNCTIONS: Self = Self { name: "functions", build: functions::build };
     pub const REGIONS: Self = Self { name: "regions", build: regions::build };
 
     pub fn named(name: &str) -> Option<Self> {

@@ -1,6 +1,7 @@
 //! Turns what the analysis found into text, JSON and CSV.
 
 mod columns;
+mod diff;
 pub mod moment;
 mod mpi;
 mod source;
@@ -9,6 +10,7 @@ mod table;
 mod tree;
 
 pub use columns::printable;
+pub use diff::changes;
 pub use source::{SourceMap, source};
 pub use summary::summary;
 pub use table::{Format, Rows, table};

@@ -1,0 +1,97 @@
+//! What one experiment brings to a comparison. It is small, so that experiments are opened one at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Key, Part};
+use crate::job::Ending;
+use crate::{Analysis, By, Table, TableKind, Value};
+
+/// Less waiting for a core than this says nothing of the machine.
+const LEAST_PREEMPTED_S: f64 = 0.05;
+
+pub struct Run {
+    /// Summed over ranks and threads. `None` for a throttled region.
+    pub(super) seconds: BTreeMap<Key, Option<f64>>,
+    /// The parts in which a row that is absent took no time. In the others its time is unknown.
+    pub(super) recorded: BTreeSet<Part>,
+    pub(super) sampled_s: f64,
+    pub(super) samples: u64,
+    /// At least 1.
+    pub ranks: u64,
+    pub hosts: BTreeSet<String>,
+    /// The share of their runnable time in which its threads waited for a core.
+    pub load: f64,
+    pub ending: Option<Ending>,
+    pub paused_s: f64,
+}
+
+impl Run {
+    /// A function's time is its own, or if `is_inclusive` that of what it calls too.
+    pub fn of(analysis: &Analysis, is_inclusive: bool) -> Self {
+        let mut run = Self {
+            seconds: BTreeMap::new(),
+            recorded: BTreeSet::from([Part::Job, Part::Mpi]),
+            sampled_s: 0.0,
+            samples: 0,
+            ranks: analysis.side_by_side() as u64,
+            hosts: BTreeSet::new(),
+            load: 0.0,
+            ending: analysis.job.processes.iter().filter(|it| it.is_top).map(|it| it.ending).max(),
+            paused_s: 0.0,
+        };
+        let (mut preempted_s, mut cpu_s) = (0.0, 0.0);
+        for process in analysis.selected() {
+            let totals = process.selected_samples().totals();
+            run.samples += totals.samples;
+            run.sampled_s += totals.weight_ns as f64 / 1e9;
+            run.hosts.insert(process.recorded.identity.host.clone());
+            run.paused_s = run.paused_s.max(process.paused_s(process.range));
+            run.recorded.extend(analysis.job.period_s(process).map(|_| Part::Functions));
+            for thread in process.working_threads() {
+                preempted_s += thread.preempted_s.unwrap_or(0.0);
+                cpu_s += thread.cpu_s;
+            }
+        }
+        if preempted_s >= LEAST_PREEMPTED_S {
+            run.load = preempted_s / (preempted_s + cpu_s);
+        }
+
+        run.add(Part::Job, super::WALL, Some(analysis.selected_wall_s()));
+        let functions = analysis.table(TableKind::FUNCTIONS, By::Job);
+        run.add_table(Part::Functions, &functions, if is_inclusive { "total_s" } else { "self_s" });
+        run.add_table(Part::Regions, &analysis.table(TableKind::REGIONS, By::Job), "total_s");
+        // Not through its table, which would match every message to find the waits.
+        for (process, _, site, totals) in analysis.mpi_calls() {
+            let call = analysis.mpi.sites.columns(site, &analysis.code).0;
+            run.add(Part::Mpi, &call, Some(process.recorded.timeline.duration_s(totals.ticks)));
+        }
+        run
+    }
+
+    /// Names are in the first column.
+    fn add_table(&mut self, part: Part, table: &Table, column: &str) {
+        let Some(column) = table.columns().iter().position(|name| name == column) else { return };
+        for row in table.rows() {
+            match (&row[0], &row[column]) {
+                (Value::Text(name), Value::Number(seconds)) => self.add(part, name, Some(*seconds)),
+                (Value::Text(name), _) => self.add(part, name, None),
+                _ => {}
+            }
+        }
+    }
+
+    fn add(&mut self, part: Part, name: &str, seconds: Option<f64>) {
+        self.recorded.insert(part);
+        let sum = self.seconds.entry((part, name.to_owned())).or_insert(Some(0.0));
+        *sum = sum.zip(seconds).map(|(sum, seconds)| sum + seconds);
+    }
+
+    pub(super) fn seconds_of(&self, key: &Key) -> Option<f64> {
+        self.seconds.get(key).copied().unwrap_or(self.recorded.contains(&key.0).then_some(0.0))
+    }
+
+    /// What the luck of sampling alone makes a function's seconds vary by, squared.
+    pub(super) fn sampling_variance(&self, seconds: f64) -> f64 {
+        if self.samples == 0 { 0.0 } else { seconds * (self.sampled_s - seconds).max(0.0) / self.samples as f64 }
+    }
+}

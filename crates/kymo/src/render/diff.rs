@@ -1,0 +1,38 @@
+//! A comparison as text.
+
+use kymo_analysis::diff::Change;
+use kymo_analysis::symbols;
+
+use super::columns::{Align, aligned};
+
+/// With `is_scaling`, the sides have different numbers of ranks.
+pub fn changes(changes: &[Change], is_scaling: bool) -> String {
+    let has_intervals = changes.iter().any(|change| change.margin_s.is_some());
+    let cell = |value: Option<f64>, show: fn(f64) -> String| value.map_or("-".to_owned(), show);
+    let [plain, signed]: [fn(f64) -> String; 2] = [|it| format!("{it:.3}"), |it| format!("{it:+.3}")];
+    let mut header = vec!["table", "old_s", "new_s", "delta_s"];
+    header.extend(if is_scaling { &["ideal_s", "excess_s", "efficiency"][..] } else { &[] });
+    header.extend(if has_intervals { &["noise_s", "", "name"][..] } else { &["name"] });
+
+    let mut rows = vec![Vec::from_iter(header.iter().map(|&title| title.to_owned()))];
+    for change in changes {
+        let mut row = vec![change.part.name().to_owned(), cell(change.old_s, plain), cell(change.new_s, plain)];
+        row.push(cell(change.delta_s(), signed));
+        if is_scaling {
+            let efficiency = cell(change.efficiency(), |it| format!("{:.0}%", 100.0 * it));
+            row.extend([cell(change.ideal_s, plain), cell(change.excess_s(), signed), efficiency]);
+        }
+        if has_intervals {
+            let verdict = match change.excess_s().filter(|_| change.is_beyond_noise() == Some(true)) {
+                Some(0.0..) => "slower",
+                Some(_) => "faster",
+                None => "",
+            };
+            row.extend([cell(change.margin_s.map(|_| change.noise_s), |it| format!("±{it:.3}")), verdict.to_owned()]);
+        }
+        row.push(symbols::shorten(&change.name));
+        rows.push(row);
+    }
+    let align = |title: &&str| if ["table", "", "name"].contains(title) { Align::Left } else { Align::Right };
+    aligned(&rows, &Vec::from_iter(header.iter().map(align)))
+}
