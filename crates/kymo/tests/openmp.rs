@@ -134,6 +134,15 @@ fn another_ompt_tool_gets_its_turn_and_that_is_said() {
     }
 }
 
+#[test]
+fn a_runtime_that_is_linked_statically_is_said_to_be_unseen() {
+    let scratch = Scratch::new();
+    let object = scratch.compile_as("stacks.o", "gcc", "openmp_stacks.c", &[&OPENMP[..], &["-c"]].concat());
+    scratch.command("gcc").args([&object, "-l:libgomp.a", "-pthread", "-ldl", "-o", "static"]).succeed();
+    let table = unharmed(&scratch, &[], &["./static"]).table("openmp");
+    assert!(table.rows.is_empty() && table.warnings.contains("linked statically"), "{table}");
+}
+
 fn recorded_bytes(path: &std::path::Path) -> u64 {
     match path.read_dir() {
         Ok(entries) => entries.map(|entry| recorded_bytes(&entry.unwrap().path())).sum(),

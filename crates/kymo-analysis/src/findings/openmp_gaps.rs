@@ -34,7 +34,7 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
     let mut texts = Vec::from_iter((!unheard.is_empty()).then(|| {
         format!(
             "OpenMP regions of {} were not recorded: the program has an OMPT tool of its own, OMP_TOOL is disabled, \
-             or its runtime has no OMPT.",
+             or its runtime is linked statically or has no OMPT.",
             subject::of(&unheard)
         )
     }));

@@ -86,6 +86,8 @@ impl MergedStacks {
                 let team = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
                     Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => Team::Body,
                     Some(_) => Team::Runtime,
+                    // The runtime is linked statically.
+                    None if joined.iter().any(|&at| code.is_outlined(at)) => Team::Body,
                     None => Team::None,
                 };
                 let folded = if internals { Vec::new() } else { openmp_frames::fold(&joined, code, wait) };
