@@ -40,7 +40,7 @@ fn main() {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
     let api = workspace.join("crates/kymo-api");
-    let nested = out.join("runtime");
+    let nested = env::var_os("KYMO_RUNTIME_BUILD_DIR").map_or(out.join("runtime"), PathBuf::from);
     let (runtime, jumps) = (build_runtime(&workspace, &nested), workspace.join("crates/kymo-runtime/jumps"));
     let built = [
         build_jumps("heap", &[jumps.join("jumps.c")], &runtime, &out),
