@@ -6,6 +6,7 @@ mod experiment;
 mod ffi;
 mod figure;
 mod hardware;
+mod jobs;
 mod run;
 mod statistics;
 mod workloads;
@@ -30,6 +31,9 @@ pub struct Options {
     quick: bool,
     #[arg(long, hide = true)]
     kymo: PathBuf,
+    /// For the `matching` case, which starts this program again.
+    #[arg(long = "match", hide = true)]
+    to_match: Option<PathBuf>,
     /// Added by `cargo bench`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -37,6 +41,10 @@ pub struct Options {
 
 /// Fails if a case could not be measured. A missed target is a result, not a failure.
 pub fn run(options: Options) -> ExitCode {
+    if let Some(experiment) = &options.to_match {
+        let matched = cases::matching::only_match(experiment).inspect_err(|error| eprintln!("{error:#}"));
+        return if matched.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let cases = if options.cases.is_empty() { Case::value_variants() } else { &options.cases };
     let hardware = hardware::describe();
     let mut results = Vec::new();

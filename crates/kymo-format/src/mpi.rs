@@ -56,6 +56,9 @@ pub use definitions::{Communicator, Definitions, SharedGroups};
 pub const ANY_RANK: u32 = u32::MAX;
 /// As a peer or member: a process of another `MPI_COMM_WORLD`.
 pub const OUTSIDE: u32 = u32::MAX - 1;
+/// About what recording a call costs, and what counting one does.
+pub const RECORDED_CALL_NS: u64 = 150;
+pub const COUNTED_CALL_NS: u64 = 60;
 pub const ANY_TAG: i32 = -1;
 /// The `id` of `MPI_COMM_WORLD`.
 pub const WORLD_ID: u64 = 1;

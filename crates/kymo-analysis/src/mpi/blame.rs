@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::activity::{Activities, Activity};
 use super::chains::{self, Roots};
 use super::evidence::{AccountKey, Evidence, LaneReport};
-use super::matching::Matcher;
+use super::matching::{Matcher, Outcome};
 use super::sites::{Manner, SiteId};
 use super::time::{Time, seconds};
 use super::totals::CallTotals;
@@ -60,10 +60,11 @@ impl Blame {
             let mut evidence = Evidence::new(analysis, &matcher, &mut blame.activities);
             let span = world.span(corrections);
             let progress = Progress::begin("Matching messages", span.end.abs_diff(span.start));
-            while let Some(outcome) = matcher.next(|_| {}) {
+            let add = |outcome: &Outcome| {
                 progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
-                evidence.add(&outcome);
-            }
+                evidence.add(outcome);
+            };
+            matcher.run(|_| {}, add);
             let (mut lanes, accounts) = evidence.finish();
             for (&(lane, site), &nanoseconds) in &matcher.overlooked {
                 if let Some(site) = lanes[lane as usize].sites.get_mut(&site) {

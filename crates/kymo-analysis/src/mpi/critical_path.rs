@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::activity::{Activities, Activity, Samples};
 use super::evidence::LaneReport;
-use super::matching::Matcher;
+use super::matching::{Matcher, Outcome};
 use super::spill::Spill;
 use super::steps::{Step, Steps};
 use super::time::{Correction, FAR, Time, overlap};
@@ -83,15 +83,17 @@ pub fn trace(mut matcher: Matcher, span: &Range<Time>) -> io::Result<Option<(u32
     let (mut waits, mut legs) = (Spill::default(), Spill::default());
     // The lane that stops last: of the process that does, the thread that was last to enter a call.
     let ends: Vec<Time> = matcher.lanes.iter_mut().map(|lane| lane.steps.clock.mpi_span().end).collect();
-    let mut last = None;
+    let (mut last, mut spilt) = (None, Ok(()));
     let progress = Progress::begin("Tracing the critical path", span.end.abs_diff(span.start));
-    while let Some(outcome) = matcher.next(|_| {}) {
+    let note = |outcome: &Outcome| {
         progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
         last = last.max(Some((ends[outcome.lane as usize], outcome.step.entered, outcome.lane)));
-        if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi()) {
-            waits.push(Handover { time: outcome.waited_until(), lane: outcome.lane, from: wait.late.lane })?;
+        if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi() && spilt.is_ok()) {
+            spilt = waits.push(Handover { time: outcome.waited_until(), lane: outcome.lane, from: wait.late.lane });
         }
-    }
+    };
+    matcher.run(|_| {}, note);
+    spilt?;
     let Some((_, _, mut lane)) = last else { return Ok(None) };
     let mut now = span.end;
     while let Some(wait) = waits.pop()? {

@@ -24,14 +24,23 @@ impl<'a> Events<'a> {
         self.context.call()
     }
 
+    pub fn next(&mut self) -> Option<Event> {
+        self.next_with(|event| event)
+    }
+
     /// Skips what is damaged: the totals report that.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<Event> {
+    pub fn next_with<T>(&mut self, mut visit: impl FnMut(Event) -> T) -> Option<T> {
         loop {
             let mut rest = &self.records[self.position..];
-            if let Ok(Some(event)) = self.context.decode_next(&mut rest) {
+            let decoded = self.context.decode_next(
+                &mut rest,
+                #[inline(always)]
+                |_, event| visit(event),
+            );
+            if let Ok(Some(result)) = decoded {
                 self.position = self.records.len() - rest.len();
-                return Some(event);
+                return Some(result);
             }
             self.next_chunk()?;
         }

@@ -177,7 +177,7 @@ impl<'a> Track<'a> {
                 *sums.entry(doing).or_default() += nanoseconds as f64 * weight;
             }
         };
-        for stretch in self.stretches.since(span.start) {
+        for stretch in self.stretches.since(span.start).skip_while(|it| it.end - it.weight_ns >= span.end) {
             add(stretch.what, overlap(&(stretch.end - stretch.weight_ns..stretch.end), &span));
         }
         add(Doing::Work, overlap(&(self.written..self.now), &span));
@@ -202,7 +202,7 @@ impl<'a> Evidence<'a> {
         let entries = (MOST_ENTRIES / matcher.lanes.len().max(1)).clamp(ENTRIES_IN_LANE.start, ENTRIES_IN_LANE.end);
         let mut tracks: Vec<Track> = matcher.lanes.iter().map(|lane| Track::new(&lane.steps, entries)).collect();
         for (lane, track) in tracks.iter_mut().enumerate() {
-            track.advance(matcher.next_entered(lane).unwrap_or(track.now), Doing::Work, activities, analysis);
+            track.advance(matcher.lanes[lane].next_entered().unwrap_or(track.now), Doing::Work, activities, analysis);
         }
         Self { analysis, activities, tracks, accounts: Vec::new(), in_step: FxHashMap::default() }
     }

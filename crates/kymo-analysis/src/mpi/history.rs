@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use super::matching::BATCH;
 use super::time::Time;
+
+/// These stay as they are, since a lane may be a batch of calls ahead of the wait that asks about it.
+const LATEST: usize = 4 * BATCH;
 
 #[derive(Clone, Copy)]
 pub struct Entry<T> {
@@ -24,7 +28,7 @@ impl<T: Copy> History<T> {
 
     #[inline]
     pub fn push(&mut self, entry: Entry<T>) {
-        if self.entries.len() >= self.capacity {
+        if self.entries.len() >= self.capacity + LATEST {
             self.thin();
         }
         self.entries.push(entry);
@@ -45,6 +49,7 @@ impl<T: Copy> History<T> {
     /// weight, so that sums stay right on average.
     #[cold]
     fn thin(&mut self) {
+        let latest = self.entries.split_off(self.capacity);
         let mut coarseness = 16.0 / self.capacity as f64;
         while self.entries.len() > self.capacity / 2 {
             // The first entry is never `next`, and comes after nothing.
@@ -62,6 +67,7 @@ impl<T: Copy> History<T> {
             });
             coarseness *= 2.0;
         }
+        self.entries.extend(latest);
     }
 }
 
@@ -74,7 +80,7 @@ mod tests {
         let mut history = History::new(1024);
         (1..=1_000_000).for_each(|end| history.push(Entry { end: end * 7, weight_ns: 7, what: end % 10 < 3 }));
         let sum = |wanted: bool| history.since(0).filter(|it| it.what == wanted).map(|it| it.weight_ns).sum::<Time>();
-        assert!(history.entries.len() <= 1024);
+        assert!(history.entries.len() <= 1024 + LATEST);
         assert_eq!(sum(true) + sum(false), 7_000_000);
         assert!((1_500_000..2_700_000).contains(&sum(true)), "{}", sum(true));
         assert!(history.since(7 * 999_980).all(|entry| entry.weight_ns == 7));

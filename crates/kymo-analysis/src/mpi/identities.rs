@@ -62,25 +62,31 @@ impl<'a> Identities<'a> {
     }
 
     /// `member` is an index into the world's, and `number` is that process's own for the communicator.
-    #[inline]
+    #[inline(always)]
     pub fn membership(&mut self, member: usize, number: u32) -> Option<Membership> {
-        let Member { process, memberships, last_asked, .. } = &mut self.members[member];
-        if last_asked.0 != number {
-            let look_up = || {
-                let communicator = process.recorded.mpi.definitions.communicator(number)?;
-                let position = members::position(communicator.members, process.rank?)? as u32;
-                let entry = self.communicators.entry(communicator.id);
-                let index = entry.index() as u32;
-                entry.or_insert(communicator);
-                Some(Membership { communicator: index, position })
-            };
-            *last_asked = (number, *memberships.entry(number).or_insert_with(look_up));
+        match self.members[member].last_asked {
+            (asked, membership) if asked == number => membership,
+            _ => self.look_up(member, number),
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, member: usize, number: u32) -> Option<Membership> {
+        let Member { process, memberships, last_asked, .. } = &mut self.members[member];
+        let define = || {
+            let communicator = process.recorded.mpi.definitions.communicator(number)?;
+            let position = members::position(communicator.members, process.rank?)? as u32;
+            let entry = self.communicators.entry(communicator.id);
+            let index = entry.index() as u32;
+            entry.or_insert(communicator);
+            Some(Membership { communicator: index, position })
+        };
+        *last_asked = (number, *memberships.entry(number).or_insert_with(define));
         last_asked.1
     }
 
     /// `None` if the send was cancelled, or cannot be matched.
-    #[inline]
+    #[inline(always)]
     pub fn sent(&mut self, member: usize, message: &Message, began: impl Fn() -> u64) -> Option<MessageKey> {
         let communicator = self.membership(member, message.envelope.communicator)?.communicator;
         let Member { process, cancellations, .. } = &self.members[member];
@@ -92,7 +98,7 @@ impl<'a> Identities<'a> {
         Some(MessageKey { communicator, tag, sender: process.rank?, receiver, ordinal })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn received(&mut self, member: usize, message: &Message) -> Option<MessageKey> {
         let communicator = self.membership(member, message.envelope.communicator)?.communicator;
         let Member { process, scout, .. } = &mut self.members[member];
@@ -134,6 +140,7 @@ impl<'a> Scout<'a> {
         Self { lanes: lanes.collect(), found: FxHashMap::default() }
     }
 
+    #[inline(never)]
     fn find(&mut self, token: u64) -> Option<u64> {
         while !self.found.contains_key(&token) {
             if self.found.len() >= MOST_RESOLVED {

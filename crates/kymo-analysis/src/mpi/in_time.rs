@@ -45,13 +45,13 @@ impl Analysis {
         for (world, corrections) in self.mpi_worlds() {
             let mut matcher = Matcher::new(self, &world, corrections);
             let threads = threads(&matcher);
-            let mut place = |transfer: Transfer| {
+            let place = |transfer: Transfer| {
                 let process = |rank| world.member(rank).map(|member| world.members[member].index);
                 if let (Some(sender), Some(receiver)) = (process(transfer.sender), process(transfer.receiver)) {
                     on_transfer((sender, transfer.sender_thread), (receiver, transfer.receiver_thread), transfer);
                 }
             };
-            while let Some(outcome) = matcher.next(&mut place) {
+            matcher.run(place, |outcome| {
                 if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi()) {
                     on_wait(Wait {
                         thread: threads[outcome.lane as usize],
@@ -61,7 +61,7 @@ impl Analysis {
                         late: threads[wait.late.lane as usize],
                     });
                 }
-            }
+            });
         }
     }
 

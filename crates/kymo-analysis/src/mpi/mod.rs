@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Each process alone | `totals`, `traffic`, `efficiency` | Calls, bytes and times. |
 //! | Hosts | `worlds`, `clocks` | Which processes are one job, and one clock for them. |
-//! | Merge | `steps`, `identities`, `matching` | Each call, in the order of return, with whom it waited for. |
+//! | Merge | `steps`, `identities`, `matching` | Each call, with whom it waited for. |
 //! | Blame | `evidence`, `verdict`, `chains`, `blame` | What the late thread did more of, followed to its root. |
 //! | Path | `critical_path` | What decided the run's length. |
 
@@ -87,11 +87,10 @@ impl Mpi {
 }
 
 impl Analysis {
-    /// Streams every message whose two ends were recorded, whatever is selected: job by job, in the order received.
+    /// Streams every message whose two ends were recorded, whatever is selected. Each thread's come in the order received.
     pub fn transfers(&self, mut visit: impl FnMut(Transfer)) {
         for (world, corrections) in self.mpi_worlds() {
-            let mut matcher = Matcher::new(self, &world, corrections);
-            while matcher.next(&mut visit).is_some() {}
+            Matcher::new(self, &world, corrections).run(&mut visit, |_| {});
         }
     }
 

@@ -42,6 +42,16 @@ impl Step {
     }
 }
 
+/// What an event means for the shape of a step.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    Enter,
+    Exit,
+    Polled,
+    Deed,
+    Nothing,
+}
+
 const CACHED_SITES: usize = 32;
 
 pub struct Steps<'a> {
@@ -54,7 +64,8 @@ pub struct Steps<'a> {
     cached_sites: [(u32, SiteId, Manner); CACHED_SITES],
     events: Events<'a>,
     /// The first event of the next step.
-    begun: Option<Event>,
+    begun: Sign,
+    first_deed: Option<Event>,
     last_exited: Time,
 }
 
@@ -71,59 +82,82 @@ impl<'a> Steps<'a> {
             sites,
             cached_sites: [(0, SiteId::UNKNOWN, Manner::Other); CACHED_SITES],
             events: Events::new(image, lane),
-            begun: None,
+            begun: Sign::Nothing,
+            first_deed: None,
             last_exited: -FAR,
         })
     }
 
+    /// A deed goes straight to `deeds`, which spares copying it about.
     #[inline(always)]
-    fn next_event(&mut self) -> Option<Event> {
-        loop {
-            match self.events.next()? {
+    fn next_sign(&mut self, deeds: &mut Vec<Event>) -> Option<Sign> {
+        self.events.next_with(
+            #[inline(always)]
+            |event| match event {
+                Event::Enter => Sign::Enter,
+                Event::Exit => Sign::Exit,
                 Event::Awaits { .. }
                 | Event::AwaitsCollective { .. }
                 | Event::Polling
                 | Event::Throttled { .. }
-                | Event::Resolved { .. } => {}
-                event => return Some(event),
-            }
-        }
+                | Event::Resolved { .. } => Sign::Nothing,
+                Event::Polled { .. } => {
+                    deeds.push(event);
+                    Sign::Polled
+                }
+                _ => {
+                    deeds.push(event);
+                    Sign::Deed
+                }
+            },
+        )
     }
 
     /// Replaces `deeds` with what the step did.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, deeds: &mut Vec<Event>) -> Option<Step> {
         deeds.clear();
-        let first = self.begun.take().or_else(|| self.next_event())?;
+        let mut first = std::mem::replace(&mut self.begun, Sign::Nothing);
+        if first != Sign::Enter {
+            deeds.extend(self.first_deed.take());
+            while first == Sign::Nothing {
+                first = self.first_sign(deeds)?;
+            }
+        }
         let mut call = *self.events.call();
-        let mut form = match first {
-            Event::Polled { polls, ticks } => {
-                let span = call.exited.saturating_sub(call.entered).max(1);
-                let share = polling_ticks(self.process, &call, polls, ticks) as f32 / span as f32;
-                return Some(self.step(call, Form::Polls(share)));
-            }
-            Event::Enter => Form::Unfinished,
-            Event::Exit => Form::Call,
-            deed => {
-                deeds.push(deed);
-                Form::Call
-            }
-        };
-        while let Some(event) = self.next_event() {
-            let own = self.events.call();
-            if matches!(event, Event::Enter | Event::Polled { .. }) || own.entered != call.entered {
-                self.begun = Some(event);
-                break;
-            }
-            match event {
-                Event::Exit => (call.exited, form) = (own.exited, Form::Call),
-                deed => deeds.push(deed),
+        if let Some(&Event::Polled { polls, ticks }) = deeds.first() {
+            deeds.clear();
+            let span = call.exited.saturating_sub(call.entered).max(1);
+            let share = polling_ticks(self.process, &call, polls, ticks) as f32 / span as f32;
+            return Some(self.step(call, Form::Polls(share)));
+        }
+        let mut form = if first == Sign::Enter { Form::Unfinished } else { Form::Call };
+        while let Some(sign) = self.next_sign(deeds) {
+            match sign {
+                Sign::Nothing => {}
+                Sign::Exit | Sign::Deed if self.events.call().entered == call.entered => {
+                    if sign == Sign::Exit {
+                        (call.exited, form) = (self.events.call().exited, Form::Call);
+                    }
+                }
+                _ => {
+                    self.begun = sign;
+                    if matches!(sign, Sign::Deed | Sign::Polled) {
+                        self.first_deed = deeds.pop();
+                    }
+                    break;
+                }
             }
         }
         Some(self.step(call, form))
     }
 
-    #[inline]
+    #[cold]
+    fn first_sign(&mut self, deeds: &mut Vec<Event>) -> Option<Sign> {
+        self.next_sign(deeds)
+    }
+
+    #[inline(always)]
     fn step(&mut self, call: Call, form: Form) -> Step {
         let cached = &mut self.cached_sites[call.site as usize % CACHED_SITES];
         if cached.0 != call.site {
@@ -131,7 +165,7 @@ impl<'a> Steps<'a> {
             *cached = (call.site, site, self.sites.get(site).manner);
         }
         self.entered_tick = call.entered;
-        let is_cut_off = form == Form::Unfinished && self.begun.is_none();
+        let is_cut_off = form == Form::Unfinished && self.begun == Sign::Nothing;
         // A thread that moves between cores may see the counter step back.
         let entered = self.clock.time(call.entered).max(self.last_exited);
         self.last_exited = if is_cut_off { self.clock.end() } else { self.clock.time(call.exited) }.max(entered);

@@ -10,10 +10,12 @@ pub type Time = i64;
 /// Keeps sums and differences of times from overflowing, whatever the files hold.
 pub const FAR: Time = 1 << 60;
 
+#[inline]
 pub fn seconds(nanoseconds: Time) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
+#[inline]
 pub fn overlap(a: &Range<Time>, b: &Range<Time>) -> Time {
     (a.end.min(b.end) - a.start.max(b.start)).max(0)
 }
@@ -51,20 +53,26 @@ impl<'a> Clock<'a> {
         Self { process, correction, ticks: 0..0, base: (0, 0.0), ns_per_tick: 0.0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn time(&mut self, tick: u64) -> Time {
         if !self.ticks.contains(&tick) {
-            let timeline = &self.process.recorded.timeline;
-            let (ticks, base_tick, seconds_per_tick) = timeline.stretch(tick);
-            (self.ticks, self.ns_per_tick) = (ticks, seconds_per_tick * 1e9);
-            self.base = (base_tick, timeline.seconds(base_tick) * 1e9);
+            self.move_to(tick);
         }
         self.corrected(self.base.1 + tick.wrapping_sub(self.base.0) as i64 as f64 * self.ns_per_tick)
     }
 
-    #[inline]
+    #[cold]
+    fn move_to(&mut self, tick: u64) {
+        let timeline = &self.process.recorded.timeline;
+        let (ticks, base_tick, seconds_per_tick) = timeline.stretch(tick);
+        (self.ticks, self.ns_per_tick) = (ticks, seconds_per_tick * 1e9);
+        self.base = (base_tick, timeline.seconds(base_tick) * 1e9);
+    }
+
+    #[inline(always)]
     fn corrected(&self, time_ns: f64) -> Time {
-        ((time_ns + self.correction.at(time_ns) + 0.5) as Time).clamp(-FAR, FAR)
+        let correction_ns = if self.correction.knots_ns.is_empty() { 0.0 } else { self.correction.at(time_ns) };
+        ((time_ns + correction_ns + 0.5) as Time).clamp(-FAR, FAR)
     }
 
     /// 0 and `u64::MAX` stand for no bound.

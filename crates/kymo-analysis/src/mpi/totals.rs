@@ -82,7 +82,13 @@ impl Totals {
             let mut tally = Tally::new(process, sites, &mut totals.cancellations);
             for chunk in lane {
                 let is_read = image.records(chunk).is_ok_and(|records| {
-                    mpi::decode(chunk.header.first_tick, &records, |call, event| tally.add(call, event)).is_ok()
+                    mpi::decode(
+                        chunk.header.first_tick,
+                        &records,
+                        #[inline(always)]
+                        |call, event| tally.add(call, event),
+                    )
+                    .is_ok()
                 });
                 totals.unreadable_chunks += u64::from(!is_read);
             }
@@ -174,7 +180,7 @@ impl<'a> Tally<'a> {
         Self { process, sites, selected, cancellations, totals, calls, call, has_returned: false, bytes: 0, sent }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, call: &Call, event: Event) {
         match event {
             Event::Enter => {

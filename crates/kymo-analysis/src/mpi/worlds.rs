@@ -12,6 +12,8 @@ use crate::job::Process;
 pub struct World<'a> {
     pub size: u32,
     pub members: Vec<&'a Process>,
+    /// The members' own, close together.
+    ranks: Vec<Option<u32>>,
 }
 
 impl World<'_> {
@@ -24,9 +26,9 @@ impl World<'_> {
     /// The index in `members`.
     #[inline]
     pub fn member(&self, rank: u32) -> Option<usize> {
-        match self.members.get(rank as usize) {
-            Some(process) if process.rank == Some(rank) => Some(rank as usize),
-            _ => self.members.binary_search_by_key(&Some(rank), |process| process.rank).ok(),
+        match self.ranks.get(rank as usize) {
+            Some(&listed) if listed == Some(rank) => Some(rank as usize),
+            _ => self.ranks.binary_search(&Some(rank)).ok(),
         }
     }
 }
@@ -53,7 +55,7 @@ pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
         }
         for mut members in jobs.into_iter().flat_map(untangled) {
             members.sort_by_key(|process| process.rank);
-            worlds.push(World { size, members });
+            worlds.push(World { size, ranks: members.iter().map(|process| process.rank).collect(), members });
         }
     }
     worlds

@@ -3,7 +3,7 @@
 mod calls;
 mod counters;
 mod heap;
-mod matching;
+pub mod matching;
 mod memory;
 mod mpi;
 mod overhead;

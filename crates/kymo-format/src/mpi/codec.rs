@@ -307,14 +307,14 @@ fn write_fields(kind: u64, values: &[u64; FIELDS], predicted: &[u64; FIELDS], wr
 }
 
 #[inline(always)]
-fn read_fields(mask: u64, mut values: [u64; FIELDS], reader: &mut Reader) -> Result<Fields, Malformed> {
+fn read_differences(mask: u64, values: &mut [u64; FIELDS], reader: &mut Reader) -> Result<(), Malformed> {
     let mut mask = u8::try_from(mask).map_err(|_| Malformed)?;
     while mask != 0 {
         let (value, coded) = (&mut values[mask.trailing_zeros() as usize], reader.number()?);
         *value = value.wrapping_add(coded >> 1 ^ (coded & 1).wrapping_neg());
         mask &= mask - 1;
     }
-    Ok(Fields::from_array(values))
+    Ok(())
 }
 
 impl Context {
@@ -325,42 +325,63 @@ impl Context {
     }
 
     /// Takes the next event off the front of `records`, which are the rest of the chunk that was last started.
+    ///
+    /// Each common kind has a call to `visit` of its own, so that once that is inlined no event is built in memory.
     #[inline(always)]
-    pub fn decode_next(&mut self, records: &mut &[u8]) -> Result<Option<Event>, Malformed> {
+    pub fn decode_next<T>(
+        &mut self,
+        records: &mut &[u8],
+        visit: impl FnOnce(&Call, Event) -> T,
+    ) -> Result<Option<T>, Malformed> {
         let reader = &mut Reader::new(records);
         while !reader.is_empty() {
             let head = reader.number()?;
-            let (kind, rest) = match head & 7 {
-                7 => (kind::CONTRIBUTED + (head >> 3 & 15), head >> 7),
-                form => (form, head >> 3),
-            };
-            let event = match kind {
+            let result = match head & 7 {
                 kind::ENTER => {
-                    let entered = self.call.exited.wrapping_add(reader.number()?);
-                    self.set_call(Call { site: rest.try_into().map_err(|_| Malformed)?, entered, exited: entered });
-                    Event::Enter
+                    let (site, entered) = (head >> 3, self.call.exited.wrapping_add(reader.number()?));
+                    self.set_call(Call { site: site.try_into().map_err(|_| Malformed)?, entered, exited: entered });
+                    visit(&self.call, Event::Enter)
                 }
                 kind::EXIT => {
-                    self.call.exited = self.call.entered.saturating_add(rest);
-                    Event::Exit
+                    self.call.exited = self.call.entered.saturating_add(head >> 3);
+                    visit(&self.call, Event::Exit)
                 }
-                kind::SET_CALL => {
-                    let Fields { site, ordinal, age, .. } = read_fields(rest, [0; FIELDS], reader)?;
-                    let entered = self.call.exited.wrapping_add(ordinal);
-                    self.set_call(Call { site: site as u32, entered, exited: entered.saturating_add(age) });
-                    continue;
-                }
-                _ => {
-                    let predicted = self.next_prediction();
-                    let fields = read_fields(rest, *predicted, reader)?;
-                    *predicted = fields.prediction();
-                    fields.event(kind, &self.call).ok_or(Malformed)?
-                }
+                kind::AWAITS => self.decode_fields(kind::AWAITS, head >> 3, reader, visit)?,
+                kind::SENT => self.decode_fields(kind::SENT, head >> 3, reader, visit)?,
+                kind::RECEIVED => self.decode_fields(kind::RECEIVED, head >> 3, reader, visit)?,
+                kind::SEND_DONE => self.decode_fields(kind::SEND_DONE, head >> 3, reader, visit)?,
+                kind::COLLECTIVE => self.decode_fields(kind::COLLECTIVE, head >> 3, reader, visit)?,
+                _ => match kind::CONTRIBUTED + (head >> 3 & 15) {
+                    kind::SET_CALL => {
+                        let mut values = [0; FIELDS];
+                        read_differences(head >> 7, &mut values, reader)?;
+                        let Fields { site, ordinal, age, .. } = Fields::from_array(values);
+                        let entered = self.call.exited.wrapping_add(ordinal);
+                        self.set_call(Call { site: site as u32, entered, exited: entered.saturating_add(age) });
+                        continue;
+                    }
+                    kind => self.decode_fields(kind, head >> 7, reader, visit)?,
+                },
             };
             *records = reader.rest();
-            return Ok(Some(event));
+            return Ok(Some(result));
         }
         Ok(None)
+    }
+
+    #[inline(always)]
+    fn decode_fields<T>(
+        &mut self,
+        kind: u64,
+        mask: u64,
+        reader: &mut Reader,
+        visit: impl FnOnce(&Call, Event) -> T,
+    ) -> Result<T, Malformed> {
+        let values = self.next_prediction();
+        read_differences(mask, values, reader)?;
+        let fields = Fields::from_array(*values);
+        values[ORDINAL] = fields.prediction()[ORDINAL];
+        Ok(visit(&self.call, fields.event(kind, &self.call).ok_or(Malformed)?))
     }
 }
 
@@ -368,9 +389,14 @@ impl Context {
 #[inline]
 pub fn decode(first_tick: u64, mut records: &[u8], mut visit: impl FnMut(&Call, Event)) -> Result<(), Malformed> {
     let mut context = Context::new(first_tick);
-    while let Some(event) = context.decode_next(&mut records)? {
-        visit(&context.call, event);
-    }
+    while context
+        .decode_next(
+            &mut records,
+            #[inline(always)]
+            |call, event| visit(call, event),
+        )?
+        .is_some()
+    {}
     Ok(())
 }
 

@@ -4,14 +4,12 @@
 //! none is left, calls are only counted until they have slowed enough for half of it to come back. A long call, and
 //! one after a long time outside MPI, are recorded even then: they are the two ends of a wait.
 
-use kymo_format::mpi::Call;
+use kymo_format::mpi::{Call, RECORDED_CALL_NS};
 use kymo_format::settings::Settings;
 
 use crate::recorder::Image;
 
-/// What recording a call costs.
-const CALL_NS: u64 = 80;
-const MAX_CREDIT_NS: u64 = 20_000_000;
+const MAX_CREDIT_NS: u64 = 250_000 * RECORDED_CALL_NS;
 const LONG_NS: u64 = 100_000;
 /// The accounts are settled after this many calls.
 const SETTLED_CALLS: u64 = 1024;
@@ -72,7 +70,8 @@ impl Budget {
         let (tick, microsecond) = core::mem::replace(&mut self.settled, now);
         let elapsed_us = now.1.saturating_sub(microsecond).max(1);
         let earned_ns = elapsed_us.saturating_mul(budget_ppm.into()) / 1000;
-        self.credit_ns = self.credit_ns.saturating_add(earned_ns).saturating_sub(calls * CALL_NS).min(MAX_CREDIT_NS);
+        self.credit_ns =
+            self.credit_ns.saturating_add(earned_ns).saturating_sub(calls * RECORDED_CALL_NS).min(MAX_CREDIT_NS);
         self.long_ticks = now.0.saturating_sub(tick).saturating_mul(LONG_NS / 1000) / elapsed_us;
         let is_spent = self.credit_ns == 0 || self.is_spent && self.credit_ns < MAX_CREDIT_NS / 2;
         self.is_spent = is_spent && budget_ppm != Settings::NO_BUDGET;

@@ -1,0 +1,68 @@
+//! What matching finds out about a message and about a call.
+
+use crate::mpi::flights::Arrival;
+use crate::mpi::steps::Step;
+use crate::mpi::time::Time;
+
+/// A message, with both its ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transfer {
+    pub sender: u32,
+    pub sender_thread: u32,
+    pub receiver: u32,
+    pub receiver_thread: u32,
+    pub tag: i32,
+    pub bytes: u64,
+    /// The entry to the sending call.
+    pub sent_s: f64,
+    /// The return of the call that completed the receive. Never before `sent_s`.
+    pub received_s: f64,
+}
+
+/// Where two are equally late, the greater one names the wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum WaitKind {
+    LateReceiver,
+    LateSender,
+    Collective,
+}
+
+impl WaitKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LateReceiver => "late_receiver",
+            Self::LateSender => "late_sender",
+            Self::Collective => "collective",
+        }
+    }
+}
+
+/// A call waited from its entry until the last of its partners came.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    pub kind: WaitKind,
+    pub late: Arrival,
+}
+
+/// A call that has returned.
+pub struct Outcome {
+    pub lane: u32,
+    pub step: Step,
+    pub wait: Option<Wait>,
+    /// Whether some partner went unrecorded, so that it may have waited longer.
+    pub lacks_partner: bool,
+    /// Whether it told of nothing that it could have waited for.
+    pub is_bare: bool,
+    /// The communicator whose members have all met in this call, and when the last came.
+    pub met: Option<(u32, Time)>,
+    /// The entry to the lane's next call.
+    pub next_entered: Option<Time>,
+}
+
+impl Outcome {
+    /// Until when the call waited. Polls may wait for something that comes just after them.
+    #[inline]
+    pub fn waited_until(&self) -> Time {
+        self.wait.map_or(self.step.entered, |wait| wait.late.time.min(self.step.exited))
+    }
+}
