@@ -33,7 +33,7 @@ mod timeline;
 mod wishes;
 
 pub use server::Server;
-pub use tenancy::{Outcome, Tenancy};
+pub use tenancy::{Extent, Outcome, Tenancy};
 
 /// A thread that panicked has left nothing half done that is worth an application's connection.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

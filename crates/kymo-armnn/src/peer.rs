@@ -14,12 +14,12 @@ use kymo_format::fact::Notice;
 use kymo_format::layout::RECORD_VARIABLE;
 use rustix::net::{self, SendFlags};
 
-use crate::lock;
 use crate::protocol::{self, Framer};
 use crate::session::Session;
 use crate::spool::Spool;
 use crate::tenant::{Recording, Tenant, Tenants};
 use crate::ticks::{self, Interval, Pair};
+use crate::{Extent, lock};
 
 /// Between flushes, and between looks at the process's wishes.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -71,7 +71,7 @@ fn send(stream: &UnixStream, command: &[u8]) {
     let _ = net::send(stream, command, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
 }
 
-/// An application that is not recorded would wait 3 s for this.
+/// An application that is not recorded would wait 3 s for this. It has no use for its timeline.
 fn acknowledge(mut stream: &UnixStream) -> io::Result<()> {
     let (mut framer, mut order, mut buffer) = (Framer::default(), None, [0; 256]);
     while order.is_none() {
@@ -80,7 +80,7 @@ fn acknowledge(mut stream: &UnixStream) -> io::Result<()> {
             break;
         }
     }
-    order.into_iter().for_each(|order| send(stream, &protocol::command(order, protocol::ACKNOWLEDGEMENT, &[])));
+    order.into_iter().for_each(|order| send(stream, &protocol::greeting(order, Extent::Counters)));
     Ok(())
 }
 
@@ -90,7 +90,7 @@ fn record(mut stream: &UnixStream, process: Process, tenant: &Arc<Tenant>) -> io
     let first = Pair::now(&clock);
     let spool = Spool::start(Recording::begin(tenant.clone()), ledger.clone(), process.pid, first.tick)?;
     let wanted = || lock(&ledger).wishes.capture.unwrap_or(tenant.settings.capture);
-    let mut session = Session::new(ledger.clone(), wanted(), Interval { first, last: first });
+    let mut session = Session::new(ledger.clone(), tenant.extent, wanted(), Interval { first, last: first });
     let (mut buffer, mut flushed) = (vec![0; READ_BYTES], Instant::now());
     loop {
         let has_left_long_ago = tenant.left.get().is_some_and(|left| left.elapsed() > AFTERLIFE);

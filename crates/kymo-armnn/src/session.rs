@@ -7,12 +7,12 @@ use kymo_format::armnn::{self, Span};
 use kymo_format::capture::Capture;
 use kymo_format::fact::{self, Fact, Name, Notice};
 
-use crate::lock;
 use crate::protocol::{self, Cursor, Framer, Malformed, Order, directory, messages};
 use crate::readings::{ASKED_PERIOD_US, Reading, Readings};
 use crate::spool::{Batch, Ledger};
 use crate::ticks::Interval;
 use crate::timeline::{Execution, MAX_ENTRIES, Subject, Timeline};
+use crate::{Extent, lock};
 
 const SPANS_A_CHUNK: usize = 4096;
 
@@ -22,6 +22,7 @@ pub struct Session {
     pub batches: Vec<Batch>,
     ledger: Arc<Mutex<Ledger>>,
     lane: u32,
+    extent: Extent,
     capture: Capture,
     interval: Interval,
     /// Gone once the packets can no longer be told apart.
@@ -39,13 +40,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(ledger: Arc<Mutex<Ledger>>, capture: Capture, interval: Interval) -> Self {
+    pub fn new(ledger: Arc<Mutex<Ledger>>, extent: Extent, capture: Capture, interval: Interval) -> Self {
         let lane = lock(&ledger).new_lane();
         Self {
             commands: Vec::new(),
             batches: Vec::new(),
             ledger,
             lane,
+            extent,
             capture,
             interval,
             framer: Some(Framer::default()),
@@ -69,7 +71,7 @@ impl Session {
         self.framer = framed.ok().map(|()| framer);
         self.note_if(!is_sound || framed.is_err(), Notice::ARMNN_MALFORMED);
         self.note_if(self.timeline.has_overflowed, Notice::ARMNN_OVERFLOW);
-        self.note_if(self.timeline.has_gap, Notice::ARMNN_GAP);
+        self.note_if(self.timeline.has_gap && self.extent == Extent::Everything, Notice::ARMNN_GAP);
     }
 
     pub fn steer(&mut self, capture: Capture) {
@@ -96,7 +98,9 @@ impl Session {
             self.write_reading(last);
         }
         let is_cut = self.framer.as_ref().is_some_and(Framer::is_inside_packet);
-        self.note_if(is_cut || self.readings.inferences() > self.timeline.inferences, Notice::ARMNN_GAP);
+        let lacks_inferences =
+            self.extent == Extent::Everything && self.readings.inferences() > self.timeline.inferences;
+        self.note_if(is_cut || lacks_inferences, Notice::ARMNN_GAP);
     }
 
     pub fn note_if(&mut self, has_happened: bool, kind: u32) {
@@ -110,8 +114,7 @@ impl Session {
             // It is repeated until the answer arrives.
             protocol::METADATA if self.order.is_none() => {
                 self.order = Some(body.order);
-                let greeting = [protocol::ACKNOWLEDGEMENT, protocol::TIMELINE_ON];
-                self.commands.extend(greeting.map(|kind| protocol::command(body.order, kind, &[])));
+                self.commands.push(protocol::greeting(body.order, self.extent));
             }
             protocol::COUNTER_DIRECTORY => {
                 for described in directory::parse(body)? {
@@ -127,7 +130,9 @@ impl Session {
             protocol::TIMELINE_DIRECTORY => self.thread_id_bytes = messages::thread_id_bytes(body)?,
             protocol::TIMELINE_MESSAGES => {
                 while !body.is_empty() {
-                    if let Some(execution) = self.timeline.take(messages::next(&mut body, self.thread_id_bytes)?) {
+                    if let Some(execution) = self.timeline.take(messages::next(&mut body, self.thread_id_bytes)?)
+                        && self.extent == Extent::Everything
+                    {
                         self.add_span(execution);
                     }
                 }

@@ -1,8 +1,8 @@
 //! The side of `kymo run`.
 //!
 //! Tenants meet the server at a second socket, so that nothing is ever sent to a stranger that holds Arm NN's.
-//! Binding that one elects who starts the server. A tenant sends its settings and its launch directory, each after a
-//! 16-bit length, and is sent [`WELCOME`]. It leaves by closing its half, and is then sent the [`Outcome`].
+//! Binding that one elects who starts the server. A tenant sends its [`Extent`], settings and launch directory, each
+//! after a 16-bit length, and is sent [`WELCOME`]. It leaves by closing its half, and is then sent the [`Outcome`].
 
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
@@ -31,6 +31,14 @@ pub enum Outcome {
     Incomplete,
 }
 
+/// What to record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Everything,
+    /// With the timeline off, which can abort an application that has many quick layers.
+    Counters,
+}
+
 /// While it lasts, the server listens, and records the connections of one launch.
 pub struct Tenancy(UnixStream);
 
@@ -38,7 +46,12 @@ impl Tenancy {
     /// Where there is no server yet, `start` must run one in another process. `launch` is absolute.
     ///
     /// The error is of kind `AddrInUse` if a stranger holds the name.
-    pub fn begin(launch: &Path, settings: &Settings, start: impl Fn(Server) -> io::Result<()>) -> io::Result<Self> {
+    pub fn begin(
+        launch: &Path,
+        settings: &Settings,
+        extent: Extent,
+        start: impl Fn(Server) -> io::Result<()>,
+    ) -> io::Result<Self> {
         let name = format!("kymo-armnn-{}", geteuid().as_raw());
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -47,7 +60,7 @@ impl Tenancy {
                 Err(error) if error.kind() == ErrorKind::AddrInUse => {}
                 Err(error) => return Err(error),
             }
-            match Self::join(&name, launch, settings) {
+            match Self::join(&name, launch, settings, extent) {
                 // The server is just starting, or just ending.
                 Err(error) if error.kind() != ErrorKind::AddrInUse && Instant::now() < deadline => {
                     std::thread::sleep(RETRY_PAUSE);
@@ -57,7 +70,7 @@ impl Tenancy {
         }
     }
 
-    fn join(name: &str, launch: &Path, settings: &Settings) -> io::Result<Self> {
+    fn join(name: &str, launch: &Path, settings: &Settings, extent: Extent) -> io::Result<Self> {
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let mut stream = UnixStream::from(socket);
         // This bounds the wait to connect, too.
@@ -65,7 +78,7 @@ impl Tenancy {
         stream.set_read_timeout(Some(PATIENCE))?;
         net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         server::pid_if_same_user(&stream).ok_or(ErrorKind::AddrInUse)?;
-        for field in [&settings.to_file()[..], launch.as_os_str().as_bytes()] {
+        for field in [&[extent as u8], &settings.to_file()[..], launch.as_os_str().as_bytes()] {
             let length = u16::try_from(field.len()).map_err(|_| ErrorKind::InvalidFilename)?;
             // `send`, since a blocked SIGPIPE would stay pending and be passed on to the program.
             net::send(&stream, &[&length.to_le_bytes(), field].concat(), net::SendFlags::NOSIGNAL)?;

@@ -14,11 +14,12 @@ use kymo_format::settings::Settings;
 use crate::lock;
 use crate::peer::Process;
 use crate::spool::Ledger;
-use crate::tenancy::{Outcome, PATIENCE, WELCOME};
+use crate::tenancy::{Extent, Outcome, PATIENCE, WELCOME};
 
 pub struct Tenant {
     pub launch: PathBuf,
     pub settings: Settings,
+    pub extent: Extent,
     /// When its program ended.
     pub left: OnceLock<Instant>,
     ledgers: Mutex<HashMap<Process, Arc<Mutex<Ledger>>>>,
@@ -38,8 +39,10 @@ impl Tenants {
     /// Returns when the tenant has left and its records are written.
     pub fn serve(&self, mut stream: UnixStream) -> io::Result<()> {
         stream.set_read_timeout(Some(PATIENCE))?;
+        let is_everything = read_field(&mut stream)? == [Extent::Everything as u8];
+        let extent = if is_everything { Extent::Everything } else { Extent::Counters };
         let settings = Settings::from_file(&read_field(&mut stream)?).ok_or(ErrorKind::InvalidData)?;
-        let tenant = self.admit(OsString::from_vec(read_field(&mut stream)?).into(), settings);
+        let tenant = self.admit(OsString::from_vec(read_field(&mut stream)?).into(), settings, extent);
         stream.set_read_timeout(None)?;
         stream.write_all(&[WELCOME])?;
         let _ = io::copy(&mut stream, &mut io::sink());
@@ -48,12 +51,13 @@ impl Tenants {
         stream.write_all(&[settled.map_or(Outcome::Incomplete, |progress| progress.1) as u8])
     }
 
-    fn admit(&self, launch: PathBuf, settings: Settings) -> Arc<Tenant> {
+    fn admit(&self, launch: PathBuf, settings: Settings, extent: Extent) -> Arc<Tenant> {
         let mut all = lock(&self.0);
         all.retain(|tenant| tenant.strong_count() > 0);
         let tenant = Arc::new(Tenant {
             launch,
             settings,
+            extent,
             left: OnceLock::new(),
             ledgers: Mutex::default(),
             progress: Mutex::new((0, Outcome::NoPeer)),

@@ -10,6 +10,7 @@ use kymo_format::chunk::{HEADER_BYTES, Kind};
 use kymo_format::counters::{self, Backend, Value};
 use kymo_format::fact::{self, Fact, Notice};
 
+use crate::Extent;
 use crate::protocol::{self, Order};
 use crate::session::Session;
 use crate::ticks::{Interval, Pair};
@@ -139,7 +140,7 @@ fn every(period_us: u32) -> Capture {
 }
 
 fn session_of(bytes: &[u8], bytes_a_read: usize) -> Session {
-    let mut session = Session::new(Arc::default(), every(25_000), INTERVAL);
+    let mut session = Session::new(Arc::default(), Extent::Everything, every(25_000), INTERVAL);
     bytes.chunks(bytes_a_read).for_each(|read| session.feed(read, INTERVAL));
     session.finish();
     session
@@ -190,7 +191,7 @@ fn either_byte_order_in_reads_of_any_size_gives_exact_ticks() {
             Order::Little => [0, 0, 4, 0, 6, 0, 0, 0, 0x10, 0x27, 0, 0, 4, 0],
             Order::Big => [0, 4, 0, 0, 0, 0, 0, 6, 0, 0, 0x27, 0x10, 0, 4],
         };
-        assert_eq!(session.commands[2..], [selection]);
+        assert_eq!(session.commands[1..], [selection]);
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kymo_armnn::{Outcome, Tenancy};
+use kymo_armnn::{Extent, Outcome, Tenancy};
 use kymo_format::fact::{self, Notice};
 use kymo_format::layout;
 use kymo_format::settings::Settings;
@@ -22,9 +22,9 @@ pub struct Service {
 
 impl Service {
     /// The error is a warning: the run goes on without a server.
-    pub fn begin(launch: &Path, settings: &Settings) -> Result<Self, String> {
+    pub fn begin(launch: &Path, settings: &Settings, extent: Extent) -> Result<Self, String> {
         let begin = |launch: PathBuf| {
-            Tenancy::begin(&launch, settings, process::start_server).map(|tenancy| Self { tenancy, launch })
+            Tenancy::begin(&launch, settings, extent, process::start_server).map(|tenancy| Self { tenancy, launch })
         };
         std::path::absolute(launch).and_then(begin).map_err(|error: io::Error| {
             let (errno, cause) = match error.kind() {

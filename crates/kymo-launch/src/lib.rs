@@ -31,4 +31,5 @@ pub use checks::{Check, Status, check_machine, why_unavailable};
 pub use error::{Error, OWN_FAILURE};
 pub use exclusions::FindExcluded;
 pub use kit::{FortranCompiler, Kit, KitError};
+pub use kymo_armnn::Extent as ArmnnExtent;
 pub use record::{Message, Request, record};

@@ -36,7 +36,7 @@ pub struct Request {
     /// Whether this rank stands for election to print the summary.
     pub summary: bool,
     /// Whether to serve Arm NN's profiling protocol.
-    pub armnn: bool,
+    pub armnn: Option<kymo_armnn::Extent>,
     pub settings: Settings,
     pub filters: Filters,
     /// Runs in a worker process.
@@ -66,7 +66,8 @@ pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, E
         None => Claim::numbered(name, &job)?,
     };
     let warn = |text| drop(Worker::start(|| tell(Message::Warning(text))).map(Worker::wait));
-    let armnn = request.armnn.then(|| Service::begin(&claim.launch, &request.settings).map_err(warn).ok()).flatten();
+    let armnn =
+        request.armnn.and_then(|extent| Service::begin(&claim.launch, &request.settings, extent).map_err(warn).ok());
     let (child, relay) = match start(request, &program, &cache, &claim, &inherited) {
         Ok(started) => started,
         Err(error) => {

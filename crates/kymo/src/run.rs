@@ -14,7 +14,7 @@ use kymo_format::capture::Capture;
 use kymo_format::counters::Backend;
 use kymo_format::filters::Filters;
 use kymo_format::settings::Settings;
-use kymo_launch::{Message, Request};
+use kymo_launch::{ArmnnExtent, Message, Request};
 
 use crate::capture_options::CaptureOptions;
 use crate::units::Window;
@@ -80,6 +80,9 @@ pub struct Args {
     /// Record the inferences, layers and counters of an Arm NN application that has profiling enabled
     #[arg(long)]
     armnn: bool,
+    /// The same, but only its counters: Arm NN's timeline can abort an application with hundreds of quick layers
+    #[arg(long)]
+    armnn_counters: bool,
     /// The program to record, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -117,18 +120,23 @@ pub fn run(mut args: Args) -> ExitCode {
 impl Args {
     fn into_request(mut self, capture: Capture) -> Request {
         self.window = self.window.or(self.gprofng.duration);
+        let armnn = self.armnn_extent();
         let mut request = Request {
             settings: self.settings(capture),
             command: self.command,
             output: self.output,
             force: self.force,
             summary: !self.quiet,
-            armnn: self.armnn,
+            armnn,
             filters: Filters { include: self.include, exclude: self.exclude, follow: None },
             find_excluded: kymo_analysis::excluded_functions,
         };
         self.gprofng.apply_to(&mut request);
         request
+    }
+
+    fn armnn_extent(&self) -> Option<ArmnnExtent> {
+        self.armnn_counters.then_some(ArmnnExtent::Counters).or(self.armnn.then_some(ArmnnExtent::Everything))
     }
 
     fn settings(&self, capture: Capture) -> Settings {
@@ -143,7 +151,7 @@ impl Args {
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
-        if self.armnn && self.capture.backends.is_none() {
+        if self.armnn_extent().is_some() && self.capture.backends.is_none() {
             settings.capture.activate(Backend::Armnn);
         }
         settings.set_clock_name(self.clock.map_or("", Component::name));

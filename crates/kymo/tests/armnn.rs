@@ -169,6 +169,21 @@ fn counters_follow_both_ctl_and_the_program() {
 }
 
 #[test]
+fn counters_can_be_had_without_the_timeline_and_an_abort_points_to_that() {
+    let host = Host::with_armnn();
+    let job = host.command("kymo run -o exp --armnn-counters ./infer load 9 wait=read unload").start();
+    job.wait_for_output("9\n");
+    host.wait_for_reading(INFERENCES, 9);
+    host.signal("read");
+    let run = job.finish();
+    assert!(run.status.success() && !run.stderr.contains("Arm NN"), "{run}");
+    assert_eq!(host.scratch.profile().table("regions").rows, []);
+
+    let run = host.command("prlimit --core=0 kymo run -o exp --force --armnn ./infer load abort").finish();
+    assert!(run.stderr.contains("--armnn-counters"), "{run}");
+}
+
+#[test]
 fn each_rank_of_an_mpi_job_gets_its_own_inferences() {
     let host = Host::with_armnn();
     let rank = |steps| format!("kymo run -o exp -q --armnn ./infer load {steps} unload");

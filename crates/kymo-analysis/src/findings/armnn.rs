@@ -1,6 +1,27 @@
 //! What the Arm NN server could not record.
 
 use kymo_format::fact::Notice;
+use kymo_format::layout;
+
+use super::subject;
+use crate::Analysis;
+use crate::job::{Ending, Process};
+
+const SIGABRT: u32 = 6;
+
+/// Arm NN 20.08 throws in the application's own thread when its 60 KiB of buffers are full.
+pub fn aborted(analysis: &Analysis) -> Option<String> {
+    let was_connected = |it: &&Process| it.recorded.files.stream.with_extension(layout::ARMNN_EXTENSION).exists();
+    let aborted = analysis.selected().filter(|process| process.ending == Ending::Signaled(SIGABRT));
+    let processes: Vec<&Process> = aborted.filter(was_connected).collect();
+    (!processes.is_empty()).then(|| {
+        format!(
+            "Arm NN was connected when {} aborted. Its timeline can cause that, with BufferExhaustion or \
+             out_of_range, in a network of many quick layers; --armnn-counters leaves the timeline off.",
+            subject::of(&processes)
+        )
+    })
+}
 
 /// `None` for a notice of another kind. `why` is empty, or a colon and the system's error.
 pub fn explain(kind: u32, who: &str, why: &str) -> Option<String> {

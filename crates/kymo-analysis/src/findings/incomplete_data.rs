@@ -35,6 +35,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(without_end(analysis));
     texts.extend(losses(analysis));
     texts.extend(notices(analysis));
+    texts.extend(armnn::aborted(analysis));
     texts.extend(missed_by_sampling(analysis));
     texts.extend(super::counters::gaps(analysis));
     texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));

@@ -7,11 +7,14 @@ pub mod messages;
 pub use cursor::{Cursor, Order};
 pub use kymo_format::wire::Malformed;
 
+use crate::Extent;
+
 pub const METADATA: u32 = 0;
 pub const ACKNOWLEDGEMENT: u32 = 0x0001_0000;
 pub const COUNTER_DIRECTORY: u32 = 0x0002_0000;
 pub const SELECTION: u32 = 0x0004_0000;
 pub const TIMELINE_ON: u32 = 0x0006_0000;
+pub const TIMELINE_OFF: u32 = 0x0007_0000;
 pub const TIMELINE_DIRECTORY: u32 = 0x0400_0000;
 pub const TIMELINE_MESSAGES: u32 = 0x0401_0000;
 pub const CAPTURE: u32 = 0x0c00_0000;
@@ -73,6 +76,12 @@ fn next_packet<'a>(rest: &mut Cursor<'a>) -> Result<Option<(u32, Cursor<'a>)>, M
 
 pub fn command(order: Order, kind: u32, body: &[u8]) -> Vec<u8> {
     [&order.word(kind), &order.word(body.len() as u32), body].concat()
+}
+
+/// In one piece, so that the timeline is switched before the application, which waits for the first part, goes on.
+pub fn greeting(order: Order, extent: Extent) -> Vec<u8> {
+    let switch = if extent == Extent::Everything { TIMELINE_ON } else { TIMELINE_OFF };
+    [ACKNOWLEDGEMENT, switch].map(|kind| command(order, kind, &[])).concat()
 }
 
 /// No `uids` stops the capture.

@@ -5,7 +5,7 @@
 //   NUMBER               run that many inferences
 //   wait=FILE            until the file exists
 //   pause, resume        kymo's recording
-//   unload
+//   unload, abort
 #include <armnn/ArmNN.hpp>
 #include <dlfcn.h>
 #include <kymo.h>
@@ -15,6 +15,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -90,6 +91,8 @@ int main(int count, char **words) {
       if (kymo_capture_set(10000, step.c_str() + 8, "armnn") != 0) return 1;
     } else if (step == "unload") {
       model.reset();
+    } else if (step == "abort") {
+      std::abort();
     } else if (step == "pause" || step == "resume") {
       reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, ("collector_" + step).c_str()))();
     } else if (step.rfind("wait=", 0) == 0) {
