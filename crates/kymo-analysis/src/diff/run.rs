@@ -63,7 +63,7 @@ impl Run {
         // Not through its table, which would match every message to find the waits.
         for (process, _, site, totals) in analysis.mpi_calls() {
             let call = analysis.mpi.sites.columns(site, &analysis.code).0;
-            run.add(Part::Mpi, &call, Some(process.recorded.timeline.duration_s(totals.ticks)));
+            run.add(Part::Mpi, call, Some(process.recorded.timeline.duration_s(totals.ticks)));
         }
         run
     }
