@@ -49,4 +49,4 @@ pub use ranks::Ranks;
 pub use selection::Selection;
 pub use table::{Table, Value};
 pub use tables::TableKind;
-pub use views::CallNode;
+pub use views::{CallNode, SourceLine};

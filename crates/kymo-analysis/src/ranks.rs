@@ -44,7 +44,7 @@ impl Ranks {
     }
 
     /// As `--rank` takes it, and never cut short.
-    pub(crate) fn list(&self) -> String {
+    pub fn list(&self) -> String {
         spelt(&self.ranges)
     }
 

@@ -20,6 +20,7 @@ mod sql;
 mod stacks;
 mod top;
 mod units;
+mod view;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -52,6 +53,8 @@ enum Verb {
     Export(Box<export::Args>),
     /// Show what changed between runs, in seconds, and fail on a regression
     Diff(Box<diff::Args>),
+    /// Show an experiment in a browser, or save that as one page
+    View(view::Args),
     /// Watch a running job: hot functions, and each rank's state and counters
     Top(top::Args),
     /// Print where every rank is now and whom it waits for, and name a deadlock
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
             Ok(code) => return code,
             Err(error) => Err(error),
         },
+        Ok(Verb::View(args)) => view::run(args),
         Ok(Verb::Top(args)) => top::run(args),
         Ok(Verb::Stacks(args)) => stacks::run(args),
         Ok(Verb::Ctl(args)) => ctl::run(args),

@@ -186,7 +186,7 @@ fn check_region(analysis: &Analysis) -> anyhow::Result<()> {
 }
 
 /// When the run began, if this is an experiment.
-fn recorded_at(path: &Path) -> Option<SystemTime> {
+pub fn recorded_at(path: &Path) -> Option<SystemTime> {
     Manifest::read(path).ok()?;
     path.join(layout::MANIFEST).metadata().ok()?.modified().ok()
 }

@@ -13,7 +13,7 @@ pub struct MessageTotal {
 }
 
 impl MessageTotal {
-    fn add(&mut self, count: u64, bytes: u64) {
+    pub(crate) fn add(&mut self, count: u64, bytes: u64) {
         *self = Self { count: self.count.saturating_add(count), bytes: self.bytes.saturating_add(bytes) };
     }
 }

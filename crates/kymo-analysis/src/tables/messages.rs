@@ -22,16 +22,23 @@ fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     }
 }
 
+impl Direction {
+    /// `sender`, `receiver` and `kind`, for a transfer in the process of that rank.
+    pub(crate) fn columns(self, rank: Option<u32>) -> (Option<u32>, Option<u32>, &'static str) {
+        let local = Some(rank.unwrap_or(0));
+        match self {
+            Self::To(peer) => (local, u32::try_from(peer).ok(), "fort"),
+            Self::From(peer) => (u32::try_from(peer).ok(), local, "fort_recv"),
+            Self::Local => (local, local, "copy"),
+        }
+    }
+}
+
 fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     for process in analysis.selected() {
-        let local = Some(process.rank.unwrap_or(0));
         for lane in analysis.measured(process) {
             for (&direction, totals) in &lane.transfers.totals {
-                let (sender, receiver, kind) = match direction {
-                    Direction::To(peer) => (local, u32::try_from(peer).ok(), "fort"),
-                    Direction::From(peer) => (u32::try_from(peer).ok(), local, "fort_recv"),
-                    Direction::Local => (local, local, "copy"),
-                };
+                let (sender, receiver, kind) = direction.columns(process.rank);
                 let time_s = process.recorded.timeline.duration_s(totals.ticks);
                 let key = vec![sender.into(), receiver.into(), kind.into()];
                 rows.add(

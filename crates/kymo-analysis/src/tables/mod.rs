@@ -33,7 +33,7 @@ impl TableKind {
         Self { name: "processes", build: processes::build },
         Self::FUNCTIONS,
         Self::STACKS,
-        Self { name: "lines", build: lines::build },
+        Self::LINES,
         Self::REGIONS,
         Self { name: "marks", build: marks::build },
         Self { name: "counters", build: counters::build },
@@ -51,6 +51,7 @@ impl TableKind {
     pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
     pub const STACKS: Self = Self { name: "stacks", build: stacks::build };
     pub const FUNCTIONS: Self = Self { name: "functions", build: functions::build };
+    pub(crate) const LINES: Self = Self { name: "lines", build: lines::build };
     pub const REGIONS: Self = Self { name: "regions", build: regions::build };
 
     pub fn named(name: &str) -> Option<Self> {

@@ -2,11 +2,14 @@
 
 mod call_tree;
 mod function_lines;
+mod matrix;
 mod neighbours;
+mod source_lines;
 
 use std::collections::BTreeSet;
 
 pub use call_tree::CallNode;
+pub use source_lines::SourceLine;
 
 use crate::Analysis;
 

@@ -4,7 +4,7 @@ mod columns;
 mod diff;
 pub mod moment;
 mod mpi;
-mod source;
+pub mod source;
 mod summary;
 mod table;
 mod tree;

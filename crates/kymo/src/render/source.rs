@@ -67,8 +67,7 @@ pub fn source(
             writeln!(out, "Cannot read that file: {error}. If it has moved, give --source-map OLD=NEW.")
                 .map(|()| String::new())
         })?;
-        if recorded.zip(fs::metadata(&path).and_then(|file| file.modified()).ok()).is_some_and(|(run, edit)| run < edit)
-        {
+        if is_newer(&path, recorded) {
             writeln!(out, "! That file is newer than the run, so its lines may have moved.")?;
         }
         out.write_all(listing(&text, &times).as_bytes())?;
@@ -79,13 +78,17 @@ pub fn source(
     Ok(())
 }
 
-fn moved(path: &Path, maps: &[SourceMap]) -> PathBuf {
+pub fn moved(path: &Path, maps: &[SourceMap]) -> PathBuf {
     let under =
         |map: &SourceMap| Some(map.new.components().chain(path.strip_prefix(&map.old).ok()?.components()).collect());
     maps.iter().find_map(under).unwrap_or_else(|| path.to_owned())
 }
 
-fn read(path: &Path) -> io::Result<String> {
+pub fn is_newer(path: &Path, recorded: Option<SystemTime>) -> bool {
+    recorded.zip(fs::metadata(path).and_then(|file| file.modified()).ok()).is_some_and(|(run, edit)| run < edit)
+}
+
+pub fn read(path: &Path) -> io::Result<String> {
     // Code compiled from a pipe names /dev/stdin, which would hang.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -1,0 +1,50 @@
+//! The `messages` table between groups of ranks, without the row for every pair that a collective would make.
+
+use std::collections::BTreeMap;
+
+use kymo_format::mpi::Target;
+use rustc_hash::FxHashMap;
+
+use crate::{Analysis, MessageTotal};
+
+impl Analysis {
+    /// At most how many rows `messages` has from MPI.
+    pub fn message_pairs(&self) -> u64 {
+        self.flows().map(|(process, _, flow, _)| process.fan_out(flow.to)).sum()
+    }
+
+    /// By kind, sender's group and receiver's group.
+    pub fn message_matrix(
+        &self,
+        group_of: impl Fn(Option<u32>) -> usize,
+    ) -> BTreeMap<(&str, usize, usize), MessageTotal> {
+        let mut cells: FxHashMap<_, MessageTotal> = FxHashMap::default();
+        // Processes share their lists of members, so a list's address names it.
+        let mut censuses: FxHashMap<*const [u32], BTreeMap<usize, u64>> = FxHashMap::default();
+        for (process, _, flow, totals) in self.flows() {
+            let mut add = |sender, receiver, pairs: u64| {
+                let (count, bytes) = (totals.count.saturating_mul(pairs), totals.bytes.saturating_mul(pairs));
+                cells.entry((flow.kind(), sender, receiver)).or_default().add(count, bytes);
+            };
+            let Target::Others(group) = flow.to else {
+                flow.pairs(process).for_each(|(sender, receiver)| add(group_of(sender), group_of(receiver), 1));
+                continue;
+            };
+            let members = process.recorded.mpi.definitions.group(group).unwrap_or_default();
+            let census = censuses.entry(members).or_insert_with(|| {
+                let mut census = BTreeMap::new();
+                members.iter().for_each(|&rank| *census.entry(group_of(Some(rank))).or_default() += 1);
+                census
+            });
+            let (own, itself) = (group_of(process.rank), members.len() as u64 - process.fan_out(flow.to));
+            census.iter().for_each(|(&group, &ranks)| add(own, group, ranks - if group == own { itself } else { 0 }));
+        }
+        for process in self.selected() {
+            for (direction, totals) in self.measured(process).iter().flat_map(|lane| &lane.transfers.totals) {
+                let (sender, receiver, kind) = direction.columns(process.rank);
+                cells.entry((kind, group_of(sender), group_of(receiver))).or_default().add(totals.count, totals.bytes);
+            }
+        }
+        cells.into_iter().filter(|(_, total)| total.count > 0).collect()
+    }
+}

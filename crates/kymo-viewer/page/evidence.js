@@ -1,0 +1,67 @@
+// Where to look for the evidence of a finding, and what a name or a site leads to.
+
+import { make } from './dom.js';
+import { words } from './format.js';
+import { address } from './state.js';
+
+/** @import { Changes } from './state.js' */
+/** @import { Finding, Job } from './types.js' */
+
+/** The first is shown beneath the finding. A kind that is not here has the table of its own name, if there is one. */
+const TABLES = new Map(
+  Object.entries({
+    straggler: ['waits', 'critical_path'],
+    thread_imbalance: ['openmp'],
+    serial: ['functions', 'openmp'],
+    tiny_messages: ['message_sizes', 'mpi'],
+    shared_core: ['processes'],
+    busy_machine: ['processes'],
+    incomplete_data: ['processes'],
+    repeated_transfer: ['device'],
+    tiny_launches: ['device'],
+    device_wait: ['device'],
+    host_fallback: ['device'],
+  }),
+);
+const SITE = /\(([^()]+):(\d+)\)/g;
+
+/**
+ * @param {Changes} changes
+ * @param {string} text
+ */
+export const link = (changes, text) => make('a', { href: address({ search: null, ...changes }) }, text);
+
+/** @param {string} table */
+export const toTable = (table) => ({ view: 'tables', table, by: null, sort: null, rising: null, search: null });
+
+/** @param {string} name */
+export const toFlame = (name) => ({ view: 'flame', search: name, focus: null });
+
+/**
+ * @param {string} file Whole, or its base name.
+ * @param {string | number} line
+ */
+export const toLine = (file, line) => ({ view: 'source', file, line, function: null });
+
+/** @param {string} text */
+export const sitesIn = (text) => [...text.matchAll(SITE)].map(([, file = '', line = '']) => ({ file, line }));
+
+/**
+ * @param {Job} job
+ * @param {Finding} finding
+ */
+export const tablesFor = (job, { kind }) => (TABLES.get(kind) ?? [kind]).filter((table) => job.tables.includes(table));
+
+/**
+ * @param {Job} job
+ * @param {Finding} finding
+ */
+export function linksFor(job, finding) {
+  return [
+    link({ view: 'timeline' }, 'Timeline'),
+    ...tablesFor(job, finding).map((table) => link(toTable(table), `Table of ${words(table)}`)),
+    ...(finding.kind === 'tiny_messages' ? [link({ view: 'matrix', measure: 'count' }, 'Communication')] : []),
+    ...finding.functions.map(({ name, short }) => link(toFlame(name), `${short} in the flame graph`)),
+    ...sitesIn(finding.text).map(({ file, line }) => link(toLine(file, line), `${file}:${line}`)),
+  ];
+}

@@ -1,0 +1,127 @@
+// What the server answers, and what the modules share. Only the type checker reads this file.
+
+/** @typedef {'compute' | 'region' | 'device' | 'idle' | 'mpi' | 'wait'} Class */
+/** @typedef {string | number | boolean | null} Cell */
+/** @typedef {{ gaps?: string[] }} Answer */
+
+/**
+ * @typedef {object} Job
+ * @property {string | null} experiment
+ * @property {string | null} command
+ * @property {number} end_s
+ * @property {string} ranks
+ * @property {number} tracks
+ * @property {string[]} tables Those that have rows.
+ * @property {string[]} gaps
+ * @property {string} [filter] What a saved page covers, as an address spells it.
+ */
+
+/**
+ * @typedef {object} Finding
+ * @property {string} kind
+ * @property {boolean} is_warning
+ * @property {string} text
+ * @property {number | null} gain_s
+ * @property {{ name: string, short: string }[]} functions Those that the text names.
+ */
+
+/**
+ * @typedef {object} Hot A function's self time, over the ranks.
+ * @property {string} name
+ * @property {string} short
+ * @property {Class} class
+ * @property {number} min_s
+ * @property {number} mean_s
+ * @property {number} max_s
+ * @property {number | null} max_rank
+ */
+
+/**
+ * @typedef {object} Summary
+ * @property {Finding[]} findings
+ * @property {Hot[]} hottest
+ * @property {[metric: string, value: number | null][] | null} efficiency
+ * @property {number} ranks
+ * @property {number} processes
+ * @property {number} threads
+ * @property {number} wall_s
+ * @property {number} cpu_s
+ * @property {number} overhead_s
+ * @property {number} samples
+ * @property {number | null} paused_s
+ * @property {string[]} without_lines
+ * @property {string | null} ending
+ */
+
+/** @typedef {{ columns: string[], rows: Cell[][], total: number, note: string | null, short: [string, string][] }} Table */
+
+/**
+ * @typedef {object} Flame
+ * @property {[Class, name: string, short: string][]} functions
+ * @property {[depth: number, func: number, total_s: number, self_s: number][]} nodes Each is followed by its children.
+ * @property {number} total_s
+ * @property {number} left_out
+ */
+
+/** @typedef {{ name: string, short: string, file: string, line: number, self_s: number }} SourceFunction */
+/** @typedef {{ functions: SourceFunction[], left_out: number, without_lines: string[] }} Files */
+
+/**
+ * @typedef {object} Listing
+ * @property {[line: number, code: string, self_s: number, total_s: number, count: number | null][]} lines
+ * @property {string | null} problem
+ */
+
+/**
+ * @typedef {object} Matrix
+ * @property {string[]} groups Lists of ranks. One more group, after these, is everyone else.
+ * @property {[kind: string, sender: number, receiver: number, count: number, bytes: number][]} cells
+ */
+
+/** @typedef {number[]} Run Like columns: the first, how many, and then each label with its thousandths. */
+/** @typedef {[Class, name: string, short: string, detail: string | null]} Label */
+
+/**
+ * @typedef {object} Row One track, or the mean of several.
+ * @property {number} first_track
+ * @property {number} last_track
+ * @property {string} title
+ * @property {string} subtitle
+ * @property {string | null} ranks
+ * @property {Run[]} activity
+ * @property {Run[]} critical_path
+ * @property {[time_s: number, label: number, count: number][]} marks
+ * @property {boolean} has_more Whether it has calls or stacks that are not here.
+ * @property {boolean} is_open
+ * @property {Run[][]} calls By depth.
+ * @property {Run[][]} stacks By depth.
+ */
+
+/** @typedef {{ name: string, unit: string, runs: [first: number, count: number, least: number, most: number][] }} Series */
+
+/**
+ * @typedef {object} Picture
+ * @property {number} from_s
+ * @property {number} to_s
+ * @property {number} columns
+ * @property {Row[]} rows
+ * @property {Record<number, Label>} labels
+ * @property {[from: number, sent_s: number, to: number, received_s: number, bytes: number][] | null} arrows
+ * @property {Series[]} counters
+ * @property {number} idle How many of the selected threads are idle.
+ * @property {string[]} notes
+ */
+
+/** @typedef {{ class: Class, name: string, detail: string | null, start_s: number, end_s: number, bytes: number }} Interval */
+/** @typedef {{ host: string, calls: Interval[], wait: Interval | null, late: string | null }} Moment */
+
+/** @typedef {{ from: number, to: number }} Range In seconds. */
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} element
+ * @property {() => void} show Brings it up to date with the address, the theme and the window.
+ * @property {(key: string) => boolean} [onKey] Gives whether the key was used.
+ */
+
+export {};

@@ -1,0 +1,73 @@
+//! The call tree, from the roots down or from the innermost functions up.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexSet;
+use kymo_analysis::{Analysis, symbols};
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use crate::index::Class;
+
+/// The largest are sent. The others stay in their callers' totals.
+const MOST_NODES: usize = 20_000;
+
+#[derive(Default)]
+struct Node {
+    function: usize,
+    self_ns: u64,
+    total_ns: u64,
+    children: Vec<usize>,
+}
+
+pub fn answer(analysis: &Analysis, is_inverted: bool) -> Value {
+    let (mut functions, mut stack) = (IndexSet::new(), Vec::new());
+    let (mut nodes, mut children) = (vec![Node::default()], FxHashMap::default());
+    for call in analysis.call_tree() {
+        stack.truncate(call.depth);
+        stack.push(functions.insert_full(call.function).0);
+        let (nanoseconds, mut parent) = ((call.self_s * 1e9).round() as u64, 0);
+        if nanoseconds == 0 {
+            continue;
+        }
+        for depth in 0..stack.len() {
+            let function = stack[if is_inverted { stack.len() - 1 - depth } else { depth }];
+            parent = *children.entry((parent, function)).or_insert_with(|| {
+                let child = nodes.len();
+                nodes[parent].children.push(child);
+                nodes.push(Node { function, ..Node::default() });
+                child
+            });
+            nodes[parent].total_ns += nanoseconds;
+        }
+        nodes[parent].self_ns += nanoseconds;
+        nodes[0].total_ns += nanoseconds;
+    }
+
+    // A caller is as large as any callee, and older, so what is kept is a tree.
+    let mut kept: Vec<usize> = (1..nodes.len()).collect();
+    kept.sort_by_key(|&node| Reverse(nodes[node].total_ns));
+    let mut is_kept = vec![false; nodes.len()];
+    kept.iter().take(MOST_NODES).for_each(|&node| is_kept[node] = true);
+
+    let (mut used, mut rows, mut pending) = (IndexSet::new(), Vec::new(), vec![(0, 0)]);
+    while let Some((depth, node)) = pending.pop() {
+        let mut children = std::mem::take(&mut nodes[node].children);
+        children.sort_by_key(|&child| (nodes[child].total_ns, Reverse(functions[nodes[child].function])));
+        pending.extend(children.into_iter().filter(|&child| is_kept[child]).map(|child| (depth + 1, child)));
+        if let (Node { function, self_ns, total_ns, .. }, 1..) = (&nodes[node], depth) {
+            rows.push((
+                depth - 1,
+                used.insert_full(functions[*function]).0,
+                *total_ns as f64 / 1e9,
+                *self_ns as f64 / 1e9,
+            ));
+        }
+    }
+    json!({
+        "functions": used.into_iter().map(|name| json!([Class::of_function(name), name, symbols::shorten(name)])).collect::<Value>(),
+        "nodes": rows,
+        "total_s": nodes[0].total_ns as f64 / 1e9,
+        "left_out": kept.len().saturating_sub(MOST_NODES),
+    })
+}

@@ -1,0 +1,41 @@
+//! The views that are made from the analysis. `page/types.js` describes each answer.
+
+mod findings;
+mod flame;
+mod matrix;
+mod source;
+mod table;
+
+use std::io;
+
+use kymo_analysis::Analysis;
+use serde_json::Value;
+
+use crate::SourceFile;
+use crate::question::Analysed;
+
+/// Of a table. The server sorts and searches all of its rows before it cuts them.
+pub const SCREEN_ROWS: usize = 500;
+
+pub struct Context<'a> {
+    pub analysis: &'a Analysis,
+    /// About how many counter readings are selected.
+    pub readings: u64,
+    pub most_rows: usize,
+    pub read_source: &'a dyn Fn(&str) -> io::Result<SourceFile>,
+}
+
+/// An object, with the gaps that bear on it.
+pub fn answer(context: &Context, topic: &Analysed) -> Result<Value, String> {
+    let analysis = context.analysis;
+    let mut answer = match topic {
+        Analysed::Findings => findings::answer(analysis),
+        Analysed::Table(part) => table::answer(context, part)?,
+        Analysed::Flame { is_inverted } => flame::answer(analysis, *is_inverted),
+        Analysed::Files => source::files(analysis),
+        Analysed::Source { file } => source::listing(context, file)?,
+        Analysed::Matrix => matrix::answer(analysis),
+    };
+    answer["gaps"] = analysis.gaps().into_iter().map(|gap| gap.text).collect();
+    Ok(answer)
+}

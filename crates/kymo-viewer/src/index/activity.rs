@@ -1,0 +1,156 @@
+//! Turns a track's spans and samples into lanes, among them the one thing that it was doing at each time.
+//!
+//! Inside an MPI call, a wait or a device's work, that is the span, whose ends are exact. Between those it is the function
+//! of the sample that stands for the time, or nothing where none does. A track without samples shows its innermost span.
+
+use std::iter::Peekable;
+use std::sync::mpsc;
+
+use kymo_analysis::trace::{Deed, Frame, Sample, Span, StackId, Trace, TrackId, Visitor};
+
+use super::Track;
+use super::labels::{Class, Label, Labels};
+use super::sink::Sink;
+use super::tree::{Entry, LaneWriter, Summary, Time};
+
+/// Of calls, and of stacks.
+pub const MOST_DEPTH: usize = 48;
+const SAMPLES_AHEAD: usize = 512;
+
+/// The labels of what a trace names.
+pub struct Names {
+    pub spans: Vec<Label>,
+    /// For each stack, that of its innermost frame, and its caller's place here.
+    stacks: Vec<(Label, Option<usize>)>,
+}
+
+impl Names {
+    pub fn new(trace: &Trace, labels: &mut Labels) -> Self {
+        let spans = trace.labels().iter();
+        let spans = spans.map(|it| labels.add(Class::of_span(it.kind.name()), &it.name, it.site.as_deref())).collect();
+        let stack = |(caller, frame): (Option<StackId>, Frame)| {
+            (labels.add(Class::of_function(frame.function), frame.function, None), caller.map(StackId::index))
+        };
+        Self { spans, stacks: (0..trace.stack_count() as u32).map(|id| trace.stack(StackId(id))).map(stack).collect() }
+    }
+}
+
+/// Fills in the track's `activity`, `calls` and `stacks`, and gives its sampled nanoseconds.
+pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: &mut Track) -> u64 {
+    // Both come by callback, so one needs a thread of its own for the two to be merged without being held.
+    std::thread::scope(|scope| {
+        let (sender, receiver) = mpsc::sync_channel(SAMPLES_AHEAD);
+        scope.spawn(move || trace.samples(id, |sample| _ = sender.send(sample)));
+        let mut samples = receiver.into_iter().peekable();
+        let mut merge = Merge {
+            names,
+            sink,
+            is_sampled: samples.peek().is_some(),
+            samples,
+            now: Time::MIN,
+            last_sample: Time::MIN,
+            last_function: Class::Compute.unnamed(),
+            open: Vec::new(),
+            frames: Vec::new(),
+            activity: LaneWriter::new(Summary::Shares),
+            calls: Vec::new(),
+            stacks: Vec::new(),
+            is_cut: false,
+            sampled_ns: 0,
+        };
+        trace.walk(id, &mut merge);
+        merge.advance(Time::MAX);
+        let Merge { sink, activity, calls, stacks, is_cut, sampled_ns, .. } = merge;
+        (track.activity, track.is_cut) = (activity.finish(sink), is_cut);
+        [track.calls, track.stacks] =
+            [calls, stacks].map(|lanes| lanes.into_iter().map(|it| it.finish(sink)).collect());
+        sampled_ns
+    })
+}
+
+struct Merge<'a, 'file> {
+    names: &'a Names,
+    sink: &'a mut Sink<'file>,
+    samples: Peekable<mpsc::IntoIter<Sample>>,
+    is_sampled: bool,
+    /// How far the activity is written.
+    now: Time,
+    last_sample: Time,
+    last_function: Label,
+    open: Vec<Label>,
+    frames: Vec<Label>,
+    activity: LaneWriter,
+    calls: Vec<LaneWriter>,
+    stacks: Vec<LaneWriter>,
+    is_cut: bool,
+    sampled_ns: u64,
+}
+
+impl Merge<'_, '_> {
+    /// Writes the activity up to a time, before which no span begins or ends.
+    fn advance(&mut self, until: Time) {
+        let span = self.open.last().copied().filter(|span| span.class() != Class::Region || !self.is_sampled);
+        while let Some(&sample) = self.samples.peek() {
+            // A sample stands for the time before it. They come a little unevenly, which is no gap in the work.
+            let before = |nanoseconds| sample.time.saturating_sub_unsigned(nanoseconds);
+            let follows_on = before(sample.weight_ns.saturating_add(sample.weight_ns / 2)) <= self.last_sample;
+            let start = if follows_on { self.last_sample } else { before(sample.weight_ns) };
+            let function = self.names.stacks[sample.stack.index()].0;
+            let is_due = sample.time <= until;
+            if span.is_none() {
+                // A sample in a later span says only that the thread was running.
+                if is_due || function.class() == Class::Compute {
+                    self.last_function = function;
+                }
+                self.activity.extend(self.sink, start.max(self.now), sample.time.min(until), self.last_function);
+            }
+            if !is_due {
+                break;
+            }
+            self.add_stack(start, sample);
+            (self.last_sample, self.sampled_ns) = (sample.time, self.sampled_ns.saturating_add(sample.weight_ns));
+            self.samples.next();
+        }
+        if let Some(span) = span {
+            self.activity.extend(self.sink, self.now, until, span);
+        }
+        self.now = self.now.max(until);
+    }
+
+    fn add_stack(&mut self, start: Time, sample: Sample) {
+        let mut frame = Some(sample.stack.index());
+        while let Some((label, caller)) = frame.map(|index| self.names.stacks[index]) {
+            self.frames.push(label);
+            frame = caller;
+        }
+        self.is_cut |= self.frames.len() > MOST_DEPTH;
+        for (depth, label) in self.frames.drain(..).rev().take(MOST_DEPTH).enumerate() {
+            lane_at(&mut self.stacks, depth).extend(self.sink, start, sample.time, label);
+        }
+    }
+}
+
+fn lane_at(lanes: &mut Vec<LaneWriter>, depth: usize) -> &mut LaneWriter {
+    if lanes.len() <= depth {
+        lanes.resize_with(depth + 1, || LaneWriter::new(Summary::Shares));
+    }
+    &mut lanes[depth]
+}
+
+impl Visitor for Merge<'_, '_> {
+    fn begin(&mut self, span: &Span, _: &[Deed]) {
+        self.advance(span.start);
+        self.open.push(self.names.spans[span.label.index()]);
+    }
+
+    fn end(&mut self, span: &Span, _: &[Deed]) {
+        self.advance(span.end);
+        let Some(label) = self.open.pop() else { return };
+        if self.open.len() < MOST_DEPTH {
+            let entry = Entry { start: span.start, end: span.end, label, value: span.bytes };
+            lane_at(&mut self.calls, self.open.len()).push(self.sink, entry);
+        } else {
+            self.is_cut = true;
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads the trace once, and writes the index.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use kymo_analysis::progress::Progress;
+use kymo_analysis::trace::{ProcessId, Trace, TrackId, Transfer, Wait};
+use kymo_analysis::{Analysis, TableKind};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::activity::{self, Names};
+use super::labels::{Class, Label, Labels};
+use super::sink::{SharedFile, Sink};
+use super::tree::{Entry, Lane, LaneWriter, Summary, number_to_ordered_bits};
+use super::{Contents, Process, Track, answer_key};
+use crate::answers::{self, Context};
+use crate::question::{Analysed, TablePart};
+
+/// A thread with less than this part of the samples of its process's busiest is idle.
+const IDLE_DIVISOR: u64 = 200;
+
+pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<()> {
+    let (shared, trace, mut labels) = (SharedFile::new(file), analysis.trace(), Labels::new());
+    let names = Names::new(&trace, &mut labels);
+    let progress = Progress::begin("Indexing the timeline", trace.tracks().len() as u64);
+    let track = |sink: &mut Sink, id: TrackId| {
+        let described = &trace.tracks()[id.index()];
+        let mut track = Track { process: described.process.index(), name: described.name.clone(), ..Track::default() };
+        let sampled_ns = activity::write(&trace, id, &names, sink, &mut track);
+        progress.advance(1);
+        (track, sampled_ns)
+    };
+    let tracks =
+        mark_idle(Vec::from_iter(trace.track_ids()).into_par_iter().map_init(|| shared.sink(), track).collect());
+    drop(progress);
+    let mut contents = Contents { fingerprint, tracks, command: analysis.overview(0).command, ..Contents::default() };
+    contents.end = trace.processes().iter().map(|process| process.end).max().unwrap_or(0).max(1);
+
+    let mut sink = shared.sink();
+    add_matches(&trace, &mut labels, &mut sink, &mut contents.tracks);
+    add_critical_path(&trace, &mut sink, &mut contents.tracks)?;
+    let readings = add_processes(&trace, &mut labels, &mut sink, &mut contents);
+    add_answers(analysis, readings, &mut sink, &mut contents);
+    contents.gaps = analysis.gaps().into_iter().map(|gap| gap.text).collect();
+    contents.labels = labels.into_texts();
+    drop(sink);
+
+    let (start, mut bytes) = (shared.finish()?, serde_json::to_vec(&contents)?);
+    let checksum = crc32fast::hash(&bytes);
+    bytes.extend(start.to_le_bytes().into_iter().chain(checksum.to_le_bytes()));
+    file.write_all_at(&bytes, start)
+}
+
+/// Takes each track with its sampled time.
+fn mark_idle(mut tracks: Vec<(Track, u64)>) -> Vec<Track> {
+    for process in tracks.chunk_by_mut(|a, b| a.0.process == b.0.process) {
+        let busiest_ns = process.iter().map(|track| track.1).max().unwrap_or(0);
+        for (track, sampled_ns) in &mut process[1..] {
+            track.is_idle = track.calls.is_empty() && *sampled_ns <= busiest_ns / IDLE_DIVISOR;
+        }
+    }
+    tracks.into_iter().map(|track| track.0).collect()
+}
+
+fn writers(count: usize, summary: Summary) -> Vec<LaneWriter> {
+    (0..count).map(|_| LaneWriter::new(summary)).collect()
+}
+
+fn add_matches(trace: &Trace, labels: &mut Labels, sink: &mut Sink, tracks: &mut [Track]) {
+    let (mut sends, mut waits) = (writers(tracks.len(), Summary::Count), writers(tracks.len(), Summary::Shares));
+    let (mut wait_labels, mut wait_sink) = (FxHashMap::default(), sink.another());
+    trace.matches(
+        |Transfer { sender, receiver, sent, received, bytes, .. }| {
+            let entry = Entry { start: sent, end: received, label: Label(receiver.index() as u32), value: bytes };
+            sends[sender.index()].push(sink, entry);
+        },
+        |Wait { track, start, end, kind, label, late, .. }| {
+            let label = *wait_labels
+                .entry((label.index(), kind))
+                .or_insert_with(|| labels.add(Class::Wait, &trace.labels()[label.index()].name, Some(kind)));
+            let value = late.map_or(0, |late| late.index() as u64 + 1);
+            waits[track.index()].push(&mut wait_sink, Entry { start, end, label, value });
+        },
+    );
+    for (track, (sends, waits)) in tracks.iter_mut().zip(sends.into_iter().zip(waits)) {
+        (track.sends, track.waits) = (sends.finish(sink), waits.finish(sink));
+    }
+}
+
+fn add_critical_path(trace: &Trace, sink: &mut Sink, tracks: &mut [Track]) -> io::Result<()> {
+    let mut legs = writers(tracks.len(), Summary::Shares);
+    trace.critical_path(|leg| legs[leg.track.index()].extend(sink, leg.start, leg.end, Class::Compute.unnamed()))?;
+    tracks.iter_mut().zip(legs).for_each(|(track, legs)| track.critical_path = legs.finish(sink));
+    Ok(())
+}
+
+/// Gives the number of counter readings.
+fn add_processes(trace: &Trace, labels: &mut Labels, sink: &mut Sink, contents: &mut Contents) -> u64 {
+    let mut marks = writers(trace.processes().len(), Summary::Count);
+    for mark in trace.marks().into_iter().filter(|mark| !is_start_or_end(mark.kind, mark.label)) {
+        let label = labels.add(Class::Compute, mark.label, Some(mark.kind));
+        marks[mark.process.index()].push(sink, Entry { start: mark.time, end: mark.time, label, value: 0 });
+    }
+    let mut readings = 0;
+    for ((id, process), marks) in (0..).map(ProcessId).zip(trace.processes()).zip(marks) {
+        let counters = counter_lanes(trace, id, sink, &mut contents.counters, &mut readings);
+        let (rank, pid, name, host) = (process.rank, process.pid, process.name.clone(), process.host.clone());
+        contents.processes.push(Process { rank, pid, name, host, marks: marks.finish(sink), counters });
+    }
+    readings
+}
+
+/// Every process has those, and its row shows them already.
+fn is_start_or_end(kind: &str, label: &str) -> bool {
+    kind == "lifecycle" && matches!(label, "start" | "end")
+}
+
+fn counter_lanes(
+    trace: &Trace,
+    process: ProcessId,
+    sink: &mut Sink,
+    known: &mut Vec<(String, String)>,
+    readings: &mut u64,
+) -> Vec<(usize, Lane)> {
+    let mut lanes: BTreeMap<u32, (usize, LaneWriter, Option<Entry>)> = BTreeMap::new();
+    trace.counters(process, |reading| {
+        *readings += 1;
+        let counter = reading.counter;
+        let (_, lane, last) = lanes.entry(counter.id).or_insert_with(|| {
+            let place = known.iter().position(|(name, unit)| *name == counter.name && *unit == counter.unit);
+            known.extend(place.is_none().then(|| (counter.name.clone(), counter.unit.clone())));
+            (place.unwrap_or(known.len() - 1), LaneWriter::new(Summary::ValueRange), None)
+        });
+        if let Some(last) = last.take() {
+            lane.push(sink, Entry { end: reading.time, ..last });
+        }
+        *last = Some(Entry { start: reading.time, value: number_to_ordered_bits(reading.value), ..Entry::default() });
+    });
+    let end = trace.processes()[process.index()].end;
+    let finish = |(place, mut lane, last): (usize, LaneWriter, Option<Entry>)| {
+        last.into_iter().for_each(|last| lane.push(sink, Entry { end, ..last }));
+        (place, lane.finish(sink))
+    };
+    lanes.into_values().map(finish).collect()
+}
+
+/// What each view opens on, so that an experiment that was indexed once need not be analysed again for it.
+fn add_answers(analysis: &Analysis, readings: u64, sink: &mut Sink, contents: &mut Contents) {
+    let read_source = &|_: &str| Err(io::ErrorKind::Unsupported.into());
+    let context = Context { analysis, readings, most_rows: answers::SCREEN_ROWS, read_source };
+    let tables =
+        TableKind::ALL.iter().map(|kind| Analysed::Table(TablePart { name: kind.name.into(), ..<_>::default() }));
+    let flames = [false, true].map(|is_inverted| Analysed::Flame { is_inverted });
+    for topic in tables.chain(flames).chain([Analysed::Files, Analysed::Matrix, Analysed::Findings]) {
+        let answer = answers::answer(&context, &topic);
+        if let Analysed::Table(table) = &topic
+            && !answer.as_ref().is_ok_and(|answer| answer["total"] == 0)
+        {
+            contents.tables.push(table.name.clone());
+        }
+        if let Ok(text) = answer.map(|answer| answer.to_string()) {
+            let start = sink.append(text.as_bytes()) as usize;
+            contents.answers.insert(answer_key(&topic), start..start + text.len());
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Where the index is kept, and whether it is still true.
+
+use std::fs::{self, File, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+
+use kymo_analysis::{Analysis, Ending};
+use kymo_format::read::Experiment;
+use rayon::prelude::*;
+
+use super::{Index, build};
+
+/// Raise this when the index or an answer changes.
+const VERSION: u32 = 1;
+const FILE_NAME: &str = "viewer.index";
+
+pub struct Cache {
+    directory: PathBuf,
+    fingerprint: u64,
+}
+
+impl Cache {
+    pub fn of(experiment: &Experiment, debug_dirs: &[PathBuf]) -> Self {
+        let images = experiment.launches.iter().flat_map(|launch| launch.images.iter().chain(&launch.end));
+        let paths: Vec<_> = images.flat_map(|image| [&image.stream, &image.live]).collect();
+        let state = |path: &PathBuf| fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
+        let files: Vec<_> = paths.into_par_iter().map(|path| (path.file_name(), state(path))).collect();
+        let mut hasher = DefaultHasher::new();
+        (VERSION, env!("CARGO_PKG_VERSION"), debug_dirs, files, experiment.damage.len()).hash(&mut hasher);
+        Self { directory: experiment.run_directory.clone(), fingerprint: hasher.finish() }
+    }
+
+    pub fn load(&self) -> Option<Index> {
+        let index = Index::read(&File::open(self.directory.join(FILE_NAME)).ok()?).ok()?;
+        (index.contents.fingerprint == self.fingerprint).then_some(index)
+    }
+
+    /// In a temporary file where the experiment is read-only or its disk is full, and while the job runs: what a
+    /// process writes through a mapping need not change its file's size or date.
+    pub fn build(&self, analysis: &Analysis) -> io::Result<Index> {
+        let is_running = analysis.overview(0).ending == Some(Ending::Running);
+        if !is_running && let Ok(index) = self.build_in_experiment(analysis) {
+            return Ok(index);
+        }
+        let file = tempfile::tempfile()?;
+        build::write(&file, analysis, self.fingerprint)?;
+        Index::read(&file)
+    }
+
+    fn build_in_experiment(&self, analysis: &Analysis) -> io::Result<Index> {
+        // Temporary files are private by default; the umask decides, as for the rest of the experiment.
+        let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&self.directory)?;
+        build::write(file.as_file(), analysis, self.fingerprint)?;
+        file.as_file().sync_data()?;
+        Index::read(&file.persist(self.directory.join(FILE_NAME))?)
+    }
+}

@@ -1,0 +1,399 @@
+//! A lane: intervals under a tree of summaries, written in one pass and read at any scale.
+//!
+//! A page holds up to [`FAN_OUT`] entries, or as many nodes, each of which sums up a page beneath it. A reader goes down
+//! only until a node is as narrow as a column. Pages are cut by count and not by time, so a burst in a quiet run costs no
+//! more to draw than any other part. Intervals may come in any order and overlap, but read fastest in the order of time.
+//!
+//! ```text
+//! page   count, then its items; each begins with its start less the one before (or the parent's), and its length
+//! entry  label << 1 | has a value, [value]
+//! node   bytes that follow, its page, count, shares << 1 | has a range, (label, nanoseconds)..., [least, most]
+//! lane   height, then a page with one node
+//! ```
+
+use kymo_format::wire::{Malformed, Reader};
+use serde::{Deserialize, Serialize};
+
+use super::labels::Label;
+use super::shares::Shares;
+use super::sink::Sink;
+
+const FAN_OUT: u8 = 8;
+/// No lane is as tall, so a file that says so is damaged.
+const MOST_HEIGHT: u8 = 24;
+
+/// Nanoseconds from the earliest process's start.
+pub type Time = i64;
+
+/// Where its tree starts in the file, or 0 if it is empty.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lane(u64);
+
+impl Lane {
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Entry {
+    pub start: Time,
+    pub end: Time,
+    pub label: Label,
+    pub value: u64,
+}
+
+/// What a lane's nodes keep, beside their extent and count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summary {
+    Count,
+    Shares,
+    ValueRange,
+}
+
+/// Both ends count. Nodes no longer than `resolution` are not opened.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub from: Time,
+    pub to: Time,
+    pub resolution: Time,
+}
+
+pub enum Piece<'a> {
+    One(Entry),
+    Many(Node<'a>),
+}
+
+pub struct Node<'a> {
+    pub start: Time,
+    pub end: Time,
+    pub count: u64,
+    rest: Reader<'a>,
+}
+
+impl Node<'_> {
+    /// Visits its shares, and gives its range of values if it has one.
+    pub fn read(mut self, mut visit: impl FnMut(Label, u64)) -> Option<(u64, u64)> {
+        let layout = self.rest.number().ok()?;
+        for _ in 0..layout >> 1 {
+            visit(Label(self.rest.number().ok()? as u32), self.rest.number().ok()?);
+        }
+        (layout & 1 == 1).then(|| self.rest.number().ok().zip(self.rest.number().ok()))?
+    }
+}
+
+/// Bits that compare as the numbers do.
+pub fn number_to_ordered_bits(number: f64) -> u64 {
+    if number.is_sign_negative() { !number.to_bits() } else { number.to_bits() | 1 << 63 }
+}
+
+pub fn ordered_bits_to_number(bits: u64) -> f64 {
+    f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })
+}
+
+/// A page being filled, and the node that it will become.
+#[derive(Default)]
+struct OpenPage {
+    items: u8,
+    first_start: Time,
+    last_start: Time,
+    /// From the first item's length on.
+    bytes: Vec<u8>,
+    start: Time,
+    end: Time,
+    count: u64,
+    shares: Shares,
+    range: (u64, u64),
+}
+
+impl OpenPage {
+    fn begin_item(&mut self, (start, end): (Time, Time), count: u64, (least, most): (u64, u64)) {
+        if self.items == 0 {
+            (self.first_start, self.start, self.end, self.count, self.range) = (start, start, end, 0, (least, most));
+        } else {
+            put_signed(&mut self.bytes, start.wrapping_sub(self.last_start));
+        }
+        put(&mut self.bytes, end.abs_diff(start));
+        (self.items, self.last_start, self.count) = (self.items + 1, start, self.count + count);
+        (self.start, self.end) = (self.start.min(start), self.end.max(end));
+        self.range = (self.range.0.min(least), self.range.1.max(most));
+    }
+
+    /// Appends the page to `out`, and empties it of items.
+    fn take(&mut self, parent_start: Time, out: &mut Vec<u8>) {
+        out.push(std::mem::take(&mut self.items));
+        put_signed(out, self.first_start.wrapping_sub(parent_start));
+        out.append(&mut self.bytes);
+    }
+}
+
+pub struct LaneWriter {
+    summary: Summary,
+    /// Entries first.
+    pages: Vec<OpenPage>,
+    /// May yet be lengthened.
+    pending: Option<Entry>,
+    scratch: Vec<u8>,
+}
+
+impl LaneWriter {
+    pub fn new(summary: Summary) -> Self {
+        Self { summary, pages: Vec::new(), pending: None, scratch: Vec::new() }
+    }
+
+    /// Joins it to the one before, if that has the same label and ends where it starts.
+    pub fn extend(&mut self, sink: &mut Sink, start: Time, end: Time, label: Label) {
+        match &mut self.pending {
+            _ if start >= end => {}
+            Some(pending) if pending.label == label && pending.end == start => pending.end = end,
+            pending => {
+                if let Some(whole) = pending.replace(Entry { start, end, label, value: 0 }) {
+                    self.push(sink, whole);
+                }
+            }
+        }
+    }
+
+    pub fn push(&mut self, sink: &mut Sink, Entry { start, end, label, value }: Entry) {
+        if self.pages.is_empty() {
+            self.pages.push(OpenPage::default());
+        }
+        let (page, end) = (&mut self.pages[0], end.max(start));
+        page.begin_item((start, end), 1, (value, value));
+        put(&mut page.bytes, u64::from(label.0) << 1 | u64::from(value != 0));
+        if value != 0 {
+            put(&mut page.bytes, value);
+        }
+        if self.summary == Summary::Shares {
+            page.shares.add(label, end.abs_diff(start));
+        }
+        let mut height = 0;
+        while self.pages[height].items == FAN_OUT {
+            self.close(sink, height);
+            height += 1;
+        }
+    }
+
+    fn close(&mut self, sink: &mut Sink, height: usize) {
+        if self.pages.len() == height + 1 {
+            self.pages.push(OpenPage::default());
+        }
+        let (below, above) = self.pages.split_at_mut(height + 1);
+        let (page, parent, node) = (&mut below[height], &mut above[0], &mut self.scratch);
+        page.take(page.start, node);
+        let offset = sink.append(node);
+        node.clear();
+
+        page.shares.fold();
+        let has_range = self.summary == Summary::ValueRange;
+        for number in [offset, page.count, (page.shares.0.len() as u64) << 1 | u64::from(has_range)] {
+            put(node, number);
+        }
+        for (label, nanoseconds) in page.shares.0.drain(..) {
+            put(node, label.0.into());
+            put(node, nanoseconds);
+            parent.shares.add(label, nanoseconds);
+        }
+        if has_range {
+            put(node, page.range.0);
+            put(node, page.range.1);
+        }
+        parent.begin_item((page.start, page.end), page.count, page.range);
+        put(&mut parent.bytes, node.len() as u64);
+        parent.bytes.append(node);
+    }
+
+    pub fn finish(mut self, sink: &mut Sink) -> Lane {
+        if let Some(last) = self.pending.take() {
+            self.push(sink, last);
+        }
+        let mut height = 0;
+        while height < self.pages.len() {
+            if height > 0 && height + 1 == self.pages.len() && self.pages[height].items == 1 {
+                self.scratch.push(height as u8);
+                self.pages[height].take(0, &mut self.scratch);
+                return Lane(sink.append(&self.scratch));
+            }
+            if self.pages[height].items > 0 {
+                self.close(sink, height);
+            }
+            height += 1;
+        }
+        Lane::default()
+    }
+}
+
+fn put(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn put_signed(out: &mut Vec<u8>, number: i64) {
+    put(out, (number << 1 ^ number >> 63) as u64);
+}
+
+/// Damage ends the walk.
+pub fn walk(file: &[u8], lane: Lane, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
+    if let Some(&height) = file.get(lane.0 as usize).filter(|&&height| !lane.is_empty() && height <= MOST_HEIGHT) {
+        let _ = walk_page(file, (lane.0 + 1, height, 0), window, visit);
+    }
+}
+
+/// Whether to go on.
+fn walk_page(
+    file: &[u8],
+    (offset, height, mut start): (u64, u8, Time),
+    window: Window,
+    visit: &mut impl FnMut(Piece) -> bool,
+) -> Result<bool, Malformed> {
+    let mut page = Reader::new(file.get(offset as usize..).ok_or(Malformed)?);
+    for _ in 0..page.byte()?.min(FAN_OUT) {
+        let step = page.number()?;
+        start = start.wrapping_add((step >> 1) as i64 ^ -((step & 1) as i64));
+        let end = start.saturating_add_unsigned(page.number()?);
+        let is_seen = start <= window.to && end >= window.from;
+        let goes_on = if height == 0 {
+            let label = page.number()?;
+            let value = if label & 1 == 1 { page.number()? } else { 0 };
+            !is_seen || visit(Piece::One(Entry { start, end, label: Label((label >> 1) as u32), value }))
+        } else {
+            let mut rest = Reader::new(page.bytes()?);
+            if !is_seen {
+                continue;
+            }
+            let below = rest.number()?;
+            match end.saturating_sub(start) <= window.resolution {
+                true => visit(Piece::Many(Node { start, end, count: rest.number()?, rest })),
+                false => walk_page(file, (below, height - 1, start), window, visit)?,
+            }
+        };
+        if !goes_on {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::super::labels::{Class, Labels};
+    use super::super::sink::SharedFile;
+    use super::*;
+
+    fn written(entries: &[Entry], summary: Summary) -> (Vec<u8>, Lane) {
+        let mut file = tempfile::tempfile().unwrap();
+        let (shared, mut writer, mut bytes) = (SharedFile::new(&file), LaneWriter::new(summary), Vec::new());
+        let mut sink = shared.sink();
+        entries.iter().for_each(|&entry| writer.push(&mut sink, entry));
+        let lane = writer.finish(&mut sink);
+        drop(sink);
+        file.read_to_end(&mut bytes).unwrap();
+        (bytes, lane)
+    }
+
+    /// In the order of time, with a burst in the middle.
+    fn random_entries(random: &mut fastrand::Rng, count: usize) -> Vec<Entry> {
+        let mut names = Labels::new();
+        let labels: Vec<_> = (0..30).map(|name| names.add(Class::ALL[name % 6], &name.to_string(), None)).collect();
+        let mut end = -1000;
+        let entry = |index: usize| {
+            let scale = if (count / 4..count / 2).contains(&index) { 10 } else { 1_000_000 };
+            let start = end + random.i64(0..scale);
+            end = start + random.i64(0..scale);
+            Entry { start, end, label: labels[random.usize(..labels.len())], value: random.u64(..3) << 40 }
+        };
+        (0..count).map(entry).collect()
+    }
+
+    #[test]
+    fn every_window_gives_exactly_its_entries_whatever_their_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in [0, 1, 7, 8, 9, 63, 64, 65, 511, 512, 513, 3000] {
+            let mut entries = random_entries(&mut random, count);
+            if count % 2 == 1 {
+                random.shuffle(&mut entries);
+            }
+            let (file, lane) = written(&entries, Summary::Count);
+            for _ in 0..20 {
+                let from = random.i64(-2000..=count as i64 * 800_000);
+                let window = Window { from, to: from + random.i64(0..100_000_000), resolution: -1 };
+                let mut found = Vec::new();
+                walk(&file, lane, window, &mut |piece| {
+                    let Piece::One(entry) = piece else { panic!("a node is never this short") };
+                    found.push(entry);
+                    true
+                });
+                let wanted = entries.iter().filter(|entry| entry.start <= window.to && entry.end >= window.from);
+                assert_eq!(found, wanted.copied().collect::<Vec<_>>());
+            }
+        }
+    }
+
+    #[test]
+    fn every_scale_keeps_each_class_exact_and_reads_no_more_than_the_screen_needs() {
+        let entries = random_entries(&mut fastrand::Rng::with_seed(2), 100_000);
+        let (file, lane) = written(&entries, Summary::Shares);
+        let mut wanted = [0; Class::ALL.len()];
+        entries.iter().for_each(|entry| wanted[entry.label.class() as usize] += entry.end.abs_diff(entry.start));
+        let (from, to) = (entries[0].start, entries[entries.len() - 1].end);
+        for columns in [1, 10, 100, 1000] {
+            let (mut sums, mut count, mut pieces) = ([0; Class::ALL.len()], 0, 0);
+            walk(&file, lane, Window { from, to, resolution: (to - from) / columns }, &mut |piece| {
+                let mut add = |label: Label, nanoseconds| sums[label.class() as usize] += nanoseconds;
+                pieces += 1;
+                match piece {
+                    Piece::One(entry) => {
+                        count += 1;
+                        add(entry.label, entry.end.abs_diff(entry.start));
+                    }
+                    Piece::Many(node) => {
+                        count += node.count;
+                        node.read(add);
+                    }
+                }
+                true
+            });
+            assert_eq!((sums, count), (wanted, 100_000));
+            assert!(pieces <= columns * 2 * i64::from(FAN_OUT), "{pieces} pieces for {columns} columns");
+        }
+    }
+
+    #[test]
+    fn a_range_of_values_is_that_of_the_numbers() {
+        let numbers = [0.0, -3.5, 1e18, 2.0, -1e-9];
+        let entries = numbers.map(|number| Entry { value: number_to_ordered_bits(number), ..Entry::default() });
+        let (file, lane) = written(&entries, Summary::ValueRange);
+        let mut range = None;
+        walk(&file, lane, Window { from: 0, to: 0, resolution: 0 }, &mut |piece| {
+            if let Piece::Many(node) = piece {
+                range = node.read(|_, _| {}).map(|(least, most)| [least, most].map(ordered_bits_to_number));
+            }
+            true
+        });
+        assert_eq!(range, Some([-3.5, 1e18]));
+    }
+
+    #[test]
+    fn damage_cannot_make_a_walk_panic_or_run_on() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let (whole, lane) = written(&random_entries(&mut random, 200), Summary::Shares);
+        for _ in 0..2000 {
+            let (mut file, mut pieces) = (whole.clone(), 0);
+            file[random.usize(..whole.len())] = random.u8(..);
+            let window = Window { from: Time::MIN, to: Time::MAX, resolution: random.i64(0..20_000_000) };
+            walk(&file, lane, window, &mut |piece| {
+                if let Piece::Many(node) = piece {
+                    node.read(|_, _| {});
+                }
+                pieces += 1;
+                true
+            });
+            assert!(pieces < 5000, "{pieces}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Counters, as the least and the most of the shown processes in each column.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::raster::Grid;
+use crate::index::{Index, Lane, Piece, Window, ordered_bits_to_number};
+use crate::question::Filter;
+
+const MOST_SERIES: usize = 32;
+
+#[derive(Serialize)]
+pub struct Series {
+    name: String,
+    unit: String,
+    /// Like columns: the first, how many, the least value and the most.
+    runs: Vec<(usize, usize, f64, f64)>,
+}
+
+pub fn series(index: &Index, grid: Grid, tracks: &[usize], notes: &mut Vec<String>) -> Vec<Series> {
+    let mut processes: Vec<usize> = tracks.iter().map(|&track| index.contents.tracks[track].process).collect();
+    processes.dedup();
+    let mut lanes = vec![Vec::new(); index.contents.counters.len()];
+    for &(counter, lane) in processes.iter().flat_map(|&process| &index.contents.processes[process].counters) {
+        lanes[counter].push(lane);
+    }
+    let mut counters: Vec<_> = index.contents.counters.iter().zip(lanes).filter(|it| !it.1.is_empty()).collect();
+    if counters.len() > MOST_SERIES {
+        notes.push(format!("Only {MOST_SERIES} of {} counters are drawn. The table has them all.", counters.len()));
+        counters.truncate(MOST_SERIES);
+    }
+    let series = |((name, unit), lanes): (&(String, String), Vec<Lane>)| Series {
+        name: name.clone(),
+        unit: unit.clone(),
+        runs: runs(index, grid, &lanes),
+    };
+    counters.into_par_iter().map(series).collect()
+}
+
+fn runs(index: &Index, grid: Grid, lanes: &[Lane]) -> Vec<(usize, usize, f64, f64)> {
+    let mut columns = vec![(u64::MAX, 0); grid.columns];
+    for &lane in lanes {
+        index.walk(lane, grid.window(), &mut |piece| {
+            let (start, end, range) = match piece {
+                Piece::One(entry) => (entry.start, entry.end, Some((entry.value, entry.value))),
+                Piece::Many(node) => (node.start, node.end, node.read(|_, _| {})),
+            };
+            let Some((least, most)) = range else { return true };
+            for column in &mut columns[grid.column(start)..=grid.column(end)] {
+                *column = (column.0.min(least), column.1.max(most));
+            }
+            true
+        });
+    }
+    let (mut runs, mut first) = (Vec::new(), 0);
+    for alike in columns.chunk_by(|a, b| a == b) {
+        let (least, most) = alike[0];
+        if least <= most {
+            runs.push((first, alike.len(), ordered_bits_to_number(least), ordered_bits_to_number(most)));
+        }
+        first += alike.len();
+    }
+    runs
+}
+
+/// About how many rows the `counters` table would have.
+pub fn count_readings(index: &Index, filter: &Filter) -> u64 {
+    let ((from, to), mut count) = (super::range(index, filter), 0_u64);
+    let processes = index.contents.processes.iter().filter(|process| filter.has_rank(process.rank));
+    for &(_, lane) in processes.flat_map(|process| &process.counters) {
+        index.walk(lane, Window { from, to, resolution: (to - from) / 4 }, &mut |piece| {
+            count = count.saturating_add(if let Piece::Many(node) = piece { node.count } else { 1 });
+            true
+        });
+    }
+    count
+}

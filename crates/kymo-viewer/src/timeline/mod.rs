@@ -1,0 +1,260 @@
+//! The timeline, drawn from the index. What an answer holds and costs depends on the screen, not on the trace.
+
+mod counters;
+mod layout;
+mod moment;
+mod raster;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kymo_analysis::symbols;
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use counters::count_readings;
+pub use moment::moment;
+
+use crate::index::{Class, Entry, Index, Label, Lane, Piece, Time, Window};
+use crate::question::{Filter, Screen};
+use layout::{Band, Shown};
+use raster::{Grid, Raster, Run};
+
+const MOST_COLUMNS: usize = 4096;
+/// Columns times tracks. With many tracks the columns widen, so that a zoom stays quick.
+const MOST_CELLS: usize = 1 << 20;
+const LEAST_COLUMNS: usize = 64;
+const STRIP_COLUMNS: usize = 512;
+const MOST_OPEN: usize = 8;
+/// Unless told otherwise, tracks start open while all of their rows are this few.
+const MOST_ROWS_OPEN_AT_FIRST: usize = 40;
+/// More arrows than one in this many columns would only hide the rows.
+const COLUMNS_AN_ARROW: usize = 3;
+/// Messages to ranks that are not shown cost time too.
+const MOST_MESSAGES_SEEN: usize = 200_000;
+
+#[derive(Default, Serialize)]
+pub struct Picture {
+    from_s: f64,
+    to_s: f64,
+    pub columns: usize,
+    rows: Vec<Row>,
+    /// Each one's class, whole name, short name and detail.
+    labels: BTreeMap<Label, (Class, String, String, Option<String>)>,
+    /// The sender's row and time, the receiver's row and time, and the bytes. `None` if there are too many.
+    arrows: Option<Vec<(usize, f64, usize, f64, u64)>>,
+    counters: Vec<counters::Series>,
+    /// How many of the selected threads are idle.
+    idle: usize,
+    notes: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    #[serde(flatten)]
+    band: Band,
+    activity: Vec<Run>,
+    critical_path: Vec<Run>,
+    /// Each one's time, label, and how many share its column.
+    marks: Vec<(f64, Label, u64)>,
+    /// Whether it has calls or stacks that are not here.
+    has_more: bool,
+    is_open: bool,
+    calls: Vec<Vec<Run>>,
+    stacks: Vec<Vec<Run>>,
+}
+
+impl Picture {
+    /// What a page lacks that has only this picture, in sentences.
+    pub fn left_out(&self) -> Vec<String> {
+        let column = Duration::from_secs_f64((self.to_s - self.from_s) / self.columns as f64);
+        let is_closed = |row: &&Row| row.band.tracks.len() > 1 || row.has_more;
+        let closed: usize = self.rows.iter().filter(is_closed).map(|row| row.band.tracks.len()).sum();
+        let is_mean = self.rows.iter().any(|row| row.band.tracks.len() > 1);
+        let sentences = [
+            Some(format!("The timeline's detail below {column:.1?}, and the exact times of single calls.")),
+            self.arrows.is_none().then(|| "Message arrows: there are too many.".into()),
+            is_mean.then(|| "Single threads' rows: the timeline has their means.".into()),
+            (self.idle > 0).then(|| format!("The rows of {} idle threads.", self.idle)),
+            (closed > 0).then(|| format!("The timeline's calls and stacks of {closed} threads.")),
+        ];
+        sentences.into_iter().flatten().collect()
+    }
+}
+
+fn seconds(time: Time) -> f64 {
+    time as f64 / 1e9
+}
+
+fn range(index: &Index, filter: &Filter) -> (Time, Time) {
+    let time = |seconds: f64| (seconds.clamp(-1e9, 1e9) * 1e9).round() as Time;
+    let from = filter.from_s.map_or(0, time);
+    (from, filter.to_s.map_or(index.contents.end, time).max(from + 1))
+}
+
+pub fn picture(index: &Index, filter: &Filter, screen: &Screen) -> Result<Picture, String> {
+    let columns = screen.columns.clamp(1, MOST_COLUMNS);
+    let detail = Detail { columns, most_cells: MOST_CELLS, most_arrows: columns / COLUMNS_AN_ARROW, opens_all: false };
+    draw(index, filter, screen, detail)
+}
+
+/// For a page with no server, which zooms into what it has.
+pub fn saved_picture(index: &Index, filter: &Filter, columns: usize) -> Result<Picture, String> {
+    let detail = Detail { columns, most_cells: MOST_CELLS * 16, most_arrows: columns / 2, opens_all: true };
+    draw(index, filter, &Screen::default(), detail)
+}
+
+#[derive(Clone, Copy)]
+struct Detail {
+    columns: usize,
+    most_cells: usize,
+    most_arrows: usize,
+    opens_all: bool,
+}
+
+impl Detail {
+    fn grid(self, (from, to): (Time, Time), tracks: usize) -> Grid {
+        Grid::new(from, to, self.columns.min((self.most_cells / tracks.max(1)).max(LEAST_COLUMNS)))
+    }
+}
+
+fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Result<Picture, String> {
+    let wanted = layout::list(screen.tracks.as_deref())?;
+    let Shown { tracks, idle, mut notes } = layout::shown(index, filter, wanted.as_ref(), screen.idle);
+    let (grid, bands) = (detail.grid(range(index, filter), tracks.len()), layout::bands(index, &tracks));
+    let depth = |band: &Band| match band.tracks[..] {
+        [only] => index.contents.tracks[only].calls.len() + index.contents.tracks[only].stacks.len(),
+        _ => 0,
+    };
+    let (asked, fits) = (layout::list(screen.open.as_deref())?, bands.iter().map(depth).sum::<usize>());
+    let is_open = |band: &Band| match &asked {
+        Some(asked) => asked.contains(band.tracks[0] as u32),
+        None => fits <= MOST_ROWS_OPEN_AT_FIRST,
+    };
+    let drawn = bands.iter().filter(|band| depth(band) > 0 && (detail.opens_all || is_open(band)));
+    let mut drawn: Vec<usize> = drawn.map(|band| band.tracks[0]).collect();
+    if drawn.len() > MOST_OPEN && asked.is_some() {
+        notes.push(format!("At most {MOST_OPEN} rows are open at a time."));
+    }
+    if asked.is_some() || detail.opens_all && fits > MOST_ROWS_OPEN_AT_FIRST {
+        drawn.truncate(MOST_OPEN);
+    }
+    if drawn.iter().any(|&track| index.contents.tracks[track].is_cut) {
+        notes.push(format!("Open rows show only the outer {} calls and frames.", crate::index::MOST_DEPTH));
+    }
+
+    let row = |band: Band| {
+        let track = drawn.contains(&band.tracks[0]).then(|| &index.contents.tracks[band.tracks[0]]);
+        let runs =
+            |lanes: &[Lane]| lanes.par_iter().map(|&lane| Raster::of(index, grid, [lane], true).runs(1)).collect();
+        let paths = band.tracks.iter().map(|&track| index.contents.tracks[track].critical_path);
+        Row {
+            activity: activity(index, grid, &band.tracks),
+            critical_path: Raster::of(index, grid, paths, false).runs(1),
+            marks: marks(index, grid, &band.tracks),
+            has_more: depth(&band) > 0 && track.is_none(),
+            is_open: track.is_some() && is_open(&band),
+            calls: track.map(|track| runs(&track.calls)).unwrap_or_default(),
+            stacks: track.map(|track| runs(&track.stacks)).unwrap_or_default(),
+            band,
+        }
+    };
+    let arrows = arrows(index, grid, &bands, detail.most_arrows);
+    let rows: Vec<Row> = bands.into_par_iter().map(row).collect();
+    let counters = counters::series(index, grid, &tracks, &mut notes);
+    let (from_s, to_s, labels) = (seconds(grid.from), seconds(grid.to), labels(index, &rows));
+    Ok(Picture { from_s, to_s, columns: grid.columns, rows, labels, arrows, counters, idle, notes })
+}
+
+pub fn strip(index: &Index, filter: &Filter) -> Picture {
+    let tracks = layout::shown(index, filter, None, false).tracks;
+    let detail = Detail { columns: STRIP_COLUMNS, most_cells: MOST_CELLS, most_arrows: 0, opens_all: false };
+    let grid = detail.grid((0, index.contents.end), tracks.len());
+    let rows = vec![Row { activity: activity(index, grid, &tracks), ..Row::default() }];
+    Picture { to_s: seconds(grid.to), columns: grid.columns, labels: labels(index, &rows), rows, ..Picture::default() }
+}
+
+/// The mean of the tracks. Only a track on its own has names.
+fn activity(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<Run> {
+    let (each, is_named) = (|| tracks.iter().map(|&track| &index.contents.tracks[track]), tracks.len() == 1);
+    let (activity, waits) = rayon::join(
+        || Raster::of(index, grid, each().map(|track| track.activity), is_named),
+        || Raster::of(index, grid, each().map(|track| track.waits), is_named),
+    );
+    activity.replacing(Class::Mpi, waits).runs(tracks.len())
+}
+
+/// Those of the processes whose first track is among these.
+fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> {
+    let all = &index.contents.tracks;
+    let firsts = tracks.iter().filter(|&&track| track == 0 || all[track - 1].process != all[track].process);
+    let mut columns: BTreeMap<usize, (f64, Label, u64)> = BTreeMap::new();
+    for &track in firsts {
+        let lane = index.contents.processes[all[track].process].marks;
+        index.walk(lane, grid.window(), &mut |piece| {
+            let (time, count) = match &piece {
+                Piece::One(entry) => (entry.start, 1),
+                Piece::Many(node) => (node.start.max(grid.from), node.count),
+            };
+            let first = || {
+                let mut label = Label::default();
+                index.walk(lane, Window { from: time, to: grid.to, resolution: -1 }, &mut |piece| {
+                    if let Piece::One(entry) = piece {
+                        label = entry.label;
+                    }
+                    false
+                });
+                (seconds(time), label, 0)
+            };
+            columns.entry(grid.column(time)).or_insert_with(first).2 += count;
+            true
+        });
+    }
+    columns.into_values().collect()
+}
+
+/// Messages between rows. Those within one row are left out.
+fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<(usize, f64, usize, f64, u64)>> {
+    let mut rows = vec![None; index.contents.tracks.len()];
+    for (row, band) in bands.iter().enumerate() {
+        band.tracks.iter().for_each(|&track| rows[track] = Some(row));
+    }
+    let (mut arrows, mut seen) = (Vec::new(), 0);
+    for (track, &row) in index.contents.tracks.iter().zip(&rows) {
+        let Some(sender) = row.filter(|_| bands.len() > 1) else { continue };
+        index.walk(track.sends, Window { resolution: -1, ..grid.window() }, &mut |piece| {
+            if let Piece::One(Entry { start, end, label, value }) = piece
+                && let Some(&Some(receiver)) = rows.get(label.0 as usize).filter(|&&receiver| receiver != row)
+            {
+                arrows.push((sender, seconds(start), receiver, seconds(end), value));
+            }
+            seen += 1;
+            arrows.len() <= most && seen <= MOST_MESSAGES_SEEN
+        });
+        if arrows.len() > most || seen > MOST_MESSAGES_SEEN {
+            return None;
+        }
+    }
+    Some(arrows)
+}
+
+fn labels(index: &Index, rows: &[Row]) -> BTreeMap<Label, (Class, String, String, Option<String>)> {
+    let lanes = rows
+        .iter()
+        .flat_map(|row| [&row.activity, &row.critical_path].into_iter().chain(&row.calls).chain(&row.stacks));
+    let marked = rows.iter().flat_map(|row| &row.marks).map(|mark| mark.1);
+    let mut labels = BTreeMap::new();
+    for label in lanes.flatten().flat_map(Run::labels).chain(marked) {
+        labels.entry(label).or_insert_with(|| {
+            let (name, detail) = index.label(label).map(|it| (it.name.clone(), it.detail.clone())).unwrap_or_default();
+            // What the user named is not C++, and has no scopes to drop.
+            let short = if detail.is_none() && label.class() == Class::Compute {
+                symbols::shorten(&name)
+            } else {
+                name.clone()
+            };
+            (label.class(), name, short, detail)
+        });
+    }
+    labels
+}

@@ -1,0 +1,169 @@
+//! Lanes as columns. A column says how its time divides, so that what is short and frequent is not lost.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::index::{Class, Index, Label, Lane, Piece, Shares, Time, Window};
+
+/// A full column, while it is summed and as it is sent.
+const FINE: f64 = 1e9;
+const WHOLE: f64 = 1000.0;
+const LANES_A_TASK: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub from: Time,
+    pub to: Time,
+    pub columns: usize,
+    columns_a_nanosecond: f64,
+}
+
+impl Grid {
+    pub fn new(from: Time, to: Time, columns: usize) -> Self {
+        let columns = columns.min(to.abs_diff(from) as usize).max(1);
+        Self { from, to, columns, columns_a_nanosecond: columns as f64 / (to - from) as f64 }
+    }
+
+    pub fn window(self) -> Window {
+        Window { from: self.from, to: self.to, resolution: (self.to - self.from) / self.columns as Time }
+    }
+
+    fn place(self, time: Time) -> f64 {
+        time.saturating_sub(self.from) as f64 * self.columns_a_nanosecond
+    }
+
+    pub fn column(self, time: Time) -> usize {
+        (self.place(time) as usize).min(self.columns - 1)
+    }
+
+    /// Visits each column that an interval overlaps, with the part of the interval that is in it.
+    fn spread(self, start: Time, end: Time, mut visit: impl FnMut(usize, f64)) {
+        let (left, right) = (self.place(start), self.place(end));
+        let first = left as usize;
+        if left >= 0.0 && first == right as usize && first < self.columns {
+            return visit(first, 1.0);
+        }
+        for column in first..self.columns.min((right as usize).saturating_add(1)) {
+            let overlap = right.min(column as f64 + 1.0) - left.max(column as f64);
+            if overlap > 0.0 {
+                visit(column, overlap / (right - left));
+            }
+        }
+    }
+}
+
+/// Like columns: the first, how many, and then each label with its thousandths.
+#[derive(Serialize)]
+pub struct Run(Vec<u32>);
+
+impl Run {
+    pub fn labels(&self) -> impl Iterator<Item = Label> {
+        self.0[2..].iter().step_by(2).map(|&label| Label(label))
+    }
+}
+
+pub struct Raster {
+    grid: Grid,
+    /// For each column, if names are not wanted: quicker to add to.
+    classes: Vec<[f64; Class::ALL.len()]>,
+    /// For each column, if they are.
+    named: Vec<Shares>,
+}
+
+impl Raster {
+    /// The sum of the lanes.
+    pub fn of(index: &Index, grid: Grid, lanes: impl IntoIterator<Item = Lane>, is_named: bool) -> Self {
+        let lanes: Vec<Lane> = lanes.into_iter().filter(|lane| !lane.is_empty()).collect();
+        let empty = || Self {
+            grid,
+            classes: vec![<_>::default(); grid.columns],
+            named: vec![Shares::default(); if is_named { grid.columns } else { 0 }],
+        };
+        let of_some = |lanes: &[Lane]| lanes.iter().fold(empty(), |raster, &lane| raster.with(index, lane));
+        lanes.par_chunks(LANES_A_TASK).map(of_some).reduce_with(Self::plus).unwrap_or_else(empty)
+    }
+
+    fn with(mut self, index: &Index, lane: Lane) -> Self {
+        index.walk(lane, self.grid.window(), &mut |piece| {
+            match piece {
+                Piece::One(entry) => self.add(entry.start, entry.end, entry.label, entry.end.abs_diff(entry.start)),
+                Piece::Many(node) => {
+                    let (start, end) = (node.start, node.end);
+                    node.read(|label, nanoseconds| self.add(start, end, label, nanoseconds));
+                }
+            }
+            true
+        });
+        self
+    }
+
+    fn add(&mut self, start: Time, end: Time, label: Label, nanoseconds: u64) {
+        let columns = nanoseconds as f64 * self.grid.columns_a_nanosecond;
+        self.grid.spread(start, end, |column, part| match self.named.get_mut(column) {
+            Some(shares) => shares.add(label, (columns * part * FINE) as u64),
+            None => self.classes[column][label.class() as usize] += columns * part * FINE,
+        });
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        self.classes.as_flattened_mut().iter_mut().zip(other.classes.as_flattened()).for_each(|(sum, it)| *sum += it);
+        for (shares, other) in self.named.iter_mut().zip(other.named) {
+            other.0.into_iter().for_each(|(label, amount)| shares.add(label, amount));
+        }
+        self
+    }
+
+    fn into_columns(self) -> Vec<Shares> {
+        if !self.named.is_empty() {
+            return self.named;
+        }
+        let shares = |classes: [f64; Class::ALL.len()]| {
+            let shares = Class::ALL.into_iter().zip(classes).filter(|&(_, amount)| amount > 0.0);
+            Shares(shares.map(|(class, amount)| (class.unnamed(), amount as u64)).collect())
+        };
+        self.classes.into_iter().map(shares).collect()
+    }
+
+    /// Puts `inner` in the place of as much of a class, within whose time it lies.
+    pub fn replacing(self, class: Class, inner: Self) -> Self {
+        let grid = self.grid;
+        let mut named = self.into_columns();
+        for (shares, inner) in named.iter_mut().zip(inner.into_columns()) {
+            let sum = |shares: &Shares, is_counted: &dyn Fn(Label) -> bool| -> f64 {
+                shares.0.iter().filter(|share| is_counted(share.0)).map(|share| share.1 as f64).sum()
+            };
+            let (outer, wanted) = (sum(shares, &|label| label.class() == class), sum(&inner, &|_| true));
+            let taken = wanted.min(outer);
+            if taken > 0.0 {
+                for share in shares.0.iter_mut().filter(|share| share.0.class() == class) {
+                    share.1 = (share.1 as f64 * (1.0 - taken / outer)) as u64;
+                }
+                inner
+                    .0
+                    .into_iter()
+                    .for_each(|(label, amount)| shares.add(label, (amount as f64 * taken / wanted) as u64));
+            }
+        }
+        Self { grid, classes: Vec::new(), named }
+    }
+
+    /// As the mean of so many lanes.
+    pub fn runs(self, lanes: usize) -> Vec<Run> {
+        let (mut runs, mut cell): (Vec<Run>, _) = (Vec::new(), Vec::new());
+        for (column, mut shares) in (0..).zip(self.into_columns()) {
+            shares.fold();
+            shares.0.sort_unstable_by_key(|&(label, _)| (label.class() as u8, label));
+            let thousandths = |amount: u64| (amount as f64 / FINE * WHOLE / lanes as f64).round().min(WHOLE) as u32;
+            cell.clear();
+            cell.extend(
+                shares.0.iter().map(|&(label, amount)| [label.0, thousandths(amount)]).filter(|it| it[1] > 0).flatten(),
+            );
+            match runs.last_mut() {
+                _ if cell.is_empty() => {}
+                Some(Run(last)) if last[0] + last[1] == column && last[2..] == cell => last[1] += 1,
+                _ => runs.push(Run([&[column, 1], &cell[..]].concat())),
+            }
+        }
+        runs
+    }
+}

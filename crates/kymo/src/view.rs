@@ -1,0 +1,125 @@
+//! `kymo view`: the page, from a server on loopback or as one file.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use kymo_analysis::Ranks;
+use kymo_viewer::{Filter, Options, Server, SourceFile, Viewer};
+
+use crate::render::{SourceMap, printable, source};
+use crate::report::{newest_experiment, recorded_at};
+use crate::{complain, units};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An experiment directory [default: the newest one here]
+    #[arg(value_name = "EXP")]
+    experiment: Option<PathBuf>,
+    /// Write one self-contained page of at most 10 MB, and serve nothing
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
+    /// Keep the text of source files out of that page
+    #[arg(long, requires = "output")]
+    no_source: bool,
+    /// Listen on this port [default: any free one]
+    #[arg(long, conflicts_with = "output")]
+    port: Option<u16>,
+    /// Open on these ranks, as in 0,2-4; a saved page has only them
+    #[arg(long, value_name = "LIST")]
+    rank: Option<Ranks>,
+    /// Open on the time from here, counted from the earliest process's start; a saved page has only that
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    from: Option<Duration>,
+    /// And until here
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    to: Option<Duration>,
+    /// Also look here for separate debug files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Read source files that were under OLD from NEW; may be repeated
+    #[arg(long, value_name = "OLD=NEW")]
+    source_map: Vec<SourceMap>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let path = args.experiment.clone().map_or_else(newest_experiment, Ok)?;
+    let [from_s, to_s] = [args.from, args.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
+    let filter = Filter { ranks: args.rank.clone(), from_s, to_s };
+    match &args.output {
+        Some(output) => save(&args, &path, &filter, output),
+        None => serve(&args, &path, &filter),
+    }
+}
+
+fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
+    let (from, to) = (args.from.unwrap_or_default(), args.to.unwrap_or(Duration::MAX));
+    ensure!(from < to, "--to {to:?} is not after {from:?}; give the earlier time first");
+    for directory in &args.debug_dir {
+        ensure!(directory.is_dir(), "--debug-dir {} is not a directory; name one of debug files", directory.display());
+    }
+    let (maps, recorded) = (args.source_map.clone(), recorded_at(path));
+    let read_source = Box::new(move |file: &str| {
+        let path = source::moved(Path::new(file), &maps);
+        Ok(SourceFile { text: source::read(&path)?, is_newer_than_run: source::is_newer(&path, recorded) })
+    });
+    let viewer = Viewer::open(path, Options { debug_dirs: args.debug_dir.clone(), read_source })?;
+    let (ranks, end_s) = (viewer.ranks(), viewer.end_s());
+    if let Some(wanted) = args.rank.as_ref().filter(|wanted| !wanted.overlaps(&ranks)) {
+        anyhow::bail!("{} has {ranks} and no {wanted}; change --rank, or leave it out", path.display());
+    }
+    ensure!(from.as_secs_f64() < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");
+    viewer.gaps().iter().for_each(complain);
+    Ok(viewer)
+}
+
+fn serve(args: &Args, path: &Path, filter: &Filter) -> anyhow::Result<()> {
+    // First, since indexing can take minutes.
+    let port = args.port.unwrap_or(0);
+    let server = Server::bind(port).with_context(|| format!("cannot listen on port {port}, so give another --port"))?;
+    let (viewer, port) = (open(args, path)?, server.port());
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "HOST".into());
+    let user = std::env::var("USER").map(|user| user + "@").unwrap_or_default();
+    let login = printable(&format!("{user}{}", host.trim()));
+    let mut out = io::stdout().lock();
+    write!(
+        out,
+        "{}\n\nOpen that in a browser, and press Ctrl-C here when done. If this is a cluster, first run on your own machine:\n\n    \
+         ssh -N -L {port}:127.0.0.1:{port} {login}\n\nFor a node behind a login node, add -J LOGIN_NODE.\n",
+        server.address(filter),
+    )?;
+    out.flush()?;
+    server.serve(&viewer)
+}
+
+fn save(args: &Args, path: &Path, filter: &Filter, output: &Path) -> anyhow::Result<()> {
+    let name = output.display();
+    if let Ok(existing) = output.symlink_metadata() {
+        ensure!(existing.is_file(), "{name} is not a regular file; name a file, such as profile.html");
+        ensure!(args.force, "{name} exists; name another file, or give --force to replace it");
+    }
+    let viewer = open(args, path)?;
+    let saved = viewer.save(filter, !args.no_source)?;
+    let write = || {
+        let directory = output.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+        file.write_all(saved.html.as_bytes())?;
+        file.as_file().sync_data()?;
+        if args.force { file.persist(output) } else { file.persist_noclobber(output) }.map_err(io::Error::from)
+    };
+    write().map_err(|error| anyhow::anyhow!("cannot write {name}: {}; name another file", error.kind()))?;
+
+    let mut lines = vec![format!("Wrote {name}, {:.1} MB. It leaves out:", saved.html.len() as f64 / 1e6)];
+    lines.extend(saved.left_out.iter().map(|sentence| format!("  {sentence}")));
+    if !saved.sources.is_empty() {
+        lines.push("It holds the text of these files, which --no-source keeps out:".into());
+        lines.extend(saved.sources.iter().map(|file| format!("  {file}")));
+    }
+    Ok(lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
+}
