@@ -30,6 +30,10 @@ impl Bench {
         Ok(bench)
     }
 
+    pub fn kymo(&self) -> &str {
+        &self.kymo
+    }
+
     pub fn size<T>(&self, full: T, quick: T) -> T {
         if self.is_quick { quick } else { full }
     }

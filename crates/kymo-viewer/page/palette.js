@@ -4,7 +4,7 @@
 
 /** @type {Record<'light' | 'dark', Record<Class, string>>} */
 export const PALETTES = {
-  light: { compute: '#8dbfee', region: '#d9dde2', device: '#1f9e89', idle: '#5b3f9e', mpi: '#f6ce4c', wait: '#d1490f' },
+  light: { compute: '#8dbfee', region: '#d9dde2', device: '#12917b', idle: '#5b3f9e', mpi: '#f6ce4c', wait: '#d1490f' },
   dark: { compute: '#3d7cc2', region: '#474e59', device: '#58d0b4', idle: '#c9b3ff', mpi: '#f0cb4d', wait: '#e0591f' },
 };
 

@@ -9,6 +9,7 @@ mod mpi;
 mod overhead;
 mod sampling;
 mod startup;
+mod viewer;
 
 use std::fmt;
 
@@ -37,6 +38,8 @@ pub enum Case {
     Matching,
     /// What --heap adds to an allocation, against heaptrack
     Heap,
+    /// The viewer's first picture and its zoom, on 100 million events
+    Viewer,
 }
 
 impl Case {
@@ -51,6 +54,7 @@ impl Case {
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
             Self::Heap => heap::measure(bench),
+            Self::Viewer => viewer::measure(bench),
         }
     }
 }
