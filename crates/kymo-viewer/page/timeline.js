@@ -17,6 +17,8 @@ import { hideTip, showTip, swatch } from './tooltip.js';
 
 /** With more tracks, a column is two pixels wide. */
 const MOST_FINE_TRACKS = 16;
+/** With more, the counters start closed, since each costs as much to draw as the rows do. */
+const MOST_TRACKS_WITH_COUNTERS = 1000;
 const WHEEL_PIXELS_A_DOUBLING = 200;
 const HOVER_MS = 80;
 
@@ -43,7 +45,7 @@ export function createTimeline(job) {
   let hovering = 0;
 
   const isOpen = (/** @type {Row} */ row) => field('open')?.split(',').includes(String(row.first_track)) ?? row.is_open;
-  const hasCounters = () => field('counters') !== '0';
+  const hasCounters = () => (field('counters') ?? (job.tracks > MOST_TRACKS_WITH_COUNTERS ? '0' : '1')) === '1';
 
   function paint() {
     const picture = feed.data;
@@ -81,7 +83,7 @@ export function createTimeline(job) {
       Object.assign(element, {
         id: 'counters',
         ariaExpanded: String(hasCounters()),
-        onclick: () => go({ counters: hasCounters() ? 0 : null }),
+        onclick: () => go({ counters: hasCounters() ? 0 : 1 }),
       });
       fill(element, [make('b', {}, 'Counters')]);
     } else if (block.kind === 'series') {
@@ -172,7 +174,14 @@ export function createTimeline(job) {
     show() {
       paint();
       const columns = Math.round(canvas.clientWidth / (job.tracks > MOST_FINE_TRACKS ? 2 : 1));
-      feed.want({ ...selection(), columns, tracks: field('tracks'), open: field('open'), idle: field('idle') && true });
+      feed.want({
+        ...selection(),
+        columns,
+        tracks: field('tracks'),
+        open: field('open'),
+        idle: field('idle') && true,
+        counters: hasCounters(),
+      });
     },
   };
 }

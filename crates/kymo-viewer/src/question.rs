@@ -84,6 +84,9 @@ pub struct Screen {
     /// Whether idle threads are shown.
     #[serde(default)]
     pub idle: bool,
+    /// Whether the counters' values are wanted, beside their names.
+    #[serde(default)]
+    pub counters: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -22,6 +22,8 @@ const MOST_VIEW_BYTES: usize = 1_500_000;
 const LEAST_TIMELINE_BYTES: usize = 2_000_000;
 const FIRST_COLUMNS: usize = 512;
 const MOST_COLUMNS: usize = 1 << 17;
+const STYLE_ELEMENT: &str = r#"<link rel="stylesheet" href="style.css" />"#;
+const SCRIPT_ELEMENT: &str = r#"<script type="module" src="main.js"></script>"#;
 const NOT_IN_ADDRESSES: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b'<');
 
 pub struct Saved {
@@ -199,12 +201,11 @@ fn frame() -> (String, String) {
     let policy = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
     let style =
         format!("<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n<style>{}</style>", assets::STYLE);
-    let page = assets::PAGE.replace("<link rel=\"stylesheet\" href=\"style.css\">", &style);
-    let (before, after) =
-        page.split_once("<script type=\"module\" src=\"main.js\"></script>").expect("the page has its script");
+    let (head, rest) = assets::PAGE.split_once(STYLE_ELEMENT).expect("the page links its style");
+    let (before, after) = rest.split_once(SCRIPT_ELEMENT).expect("the page ends with its script");
     (
         format!(
-            "{before}<script type=\"importmap\">{imports}</script>\n<script type=\"application/json\" id=\"saved\">"
+            "{head}{style}{before}<script type=\"importmap\">{imports}</script>\n<script type=\"application/json\" id=\"saved\">"
         ),
         format!("</script>\n<script type=\"module\">import 'kymo/main.js';</script>{after}"),
     )

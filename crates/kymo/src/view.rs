@@ -1,13 +1,13 @@
 //! `kymo view`: the page, from a server on loopback or as one file.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use kymo_analysis::Ranks;
+use kymo_export::{Destination, Shape};
 use kymo_viewer::{Filter, Options, Server, SourceFile, Viewer};
 
 use crate::render::{SourceMap, printable, source};
@@ -100,20 +100,18 @@ fn serve(args: &Args, path: &Path, filter: &Filter) -> anyhow::Result<()> {
 
 fn save(args: &Args, path: &Path, filter: &Filter, output: &Path) -> anyhow::Result<()> {
     let name = output.display();
-    if let Ok(existing) = output.symlink_metadata() {
-        ensure!(existing.is_file(), "{name} is not a regular file; name a file, such as profile.html");
-        ensure!(args.force, "{name} exists; name another file, or give --force to replace it");
-    }
-    let viewer = open(args, path)?;
-    let saved = viewer.save(filter, !args.no_source)?;
-    let write = || {
-        let directory = output.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+    let reserve = || Destination::reserve(output, Shape::File, args.force);
+    let failure = || format!("cannot write {name}");
+    // To refuse before the long part, during which Ctrl-C should leave nothing.
+    reserve().with_context(failure)?;
+    let saved = open(args, path)?.save(filter, !args.no_source)?;
+    let write = |destination: Destination| {
+        let mut file = File::create(destination.draft())?;
         file.write_all(saved.html.as_bytes())?;
-        file.as_file().sync_data()?;
-        if args.force { file.persist(output) } else { file.persist_noclobber(output) }.map_err(io::Error::from)
+        file.sync_all()?;
+        destination.publish()
     };
-    write().map_err(|error| anyhow::anyhow!("cannot write {name}: {}; name another file", error.kind()))?;
+    reserve().and_then(write).with_context(failure)?;
 
     let mut lines = vec![format!("Wrote {name}, {:.1} MB. It leaves out:", saved.html.len() as f64 / 1e6)];
     lines.extend(saved.left_out.iter().map(|sentence| format!("  {sentence}")));

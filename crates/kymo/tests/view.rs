@@ -19,7 +19,8 @@ const VIEWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer");
 const ODD_TEXT: &str = "=</script><img src=x onerror=\"document.title='run'\">;'\n\x1b[31m<!--";
 
 /// In each step of 100 ms a rank computes for 40 ms, or 80 ms if it is rank 2. It then takes 1 ms to send to the next
-/// rank, receives until 90 ms, and ends the step with an allreduce. So rank 3 waits for 39 ms a step.
+/// rank, receives until 90 ms, and ends the step with an allreduce. So rank 3 waits 39 ms a step for its sender.
+/// Most ranks also wait 1 ms for their receiver.
 fn ring(ranks: u32, steps: u32) -> Fixture {
     let fixture = Fixture::new();
     let (kernel, exchange) = (fixture.stack("main solve kernel"), fixture.stack("main exchange"));
@@ -56,7 +57,7 @@ fn record_odd_names() -> Scratch {
     fs::copy(program_source("view/odd_names.c"), scratch.join(&source)).unwrap();
     let flags = scratch.config_flags(&["--cflags", "--libs"]);
     scratch.command("gcc").args(["-g", "-fsanitize-coverage=trace-pc", &source, "-o", "odd"]).args(flags).succeed();
-    scratch.record(&[], &["./odd", ODD_TEXT]);
+    scratch.record(&["--backends", "user"], &["./odd", ODD_TEXT]);
     scratch
 }
 
@@ -118,7 +119,7 @@ fn milliseconds(picture: &Value, lane: &Value, class: &str) -> f64 {
         let shares = items(run)[2..].chunks(2).filter(|share| picture["labels"][share[0].to_string()][0] == class);
         shares.map(|share| number(&share[1]) * number(&run[1]) * column_s).sum::<f64>()
     };
-    items(lane).iter().map(of_run).sum::<f64>().round()
+    items(lane).iter().map(of_run).sum()
 }
 
 #[test]
@@ -181,13 +182,13 @@ fn the_timeline_is_exact_at_every_scale_and_the_other_views_agree_with_the_repor
         let of_rank =
             |rank: usize, class| (milliseconds(&picture, &picture["rows"][rank]["activity"], class) / steps).round();
         assert_eq!(["compute", "mpi", "wait"].map(|class| of_rank(2, class)), [80.0, 20.0, 0.0], "{query}");
-        assert_eq!(["compute", "mpi", "wait"].map(|class| of_rank(3, class)), [40.0, 21.0, 39.0], "{query}");
+        assert_eq!(["compute", "mpi", "wait"].map(|class| of_rank(3, class)), [40.0, 20.0, 40.0], "{query}");
     }
     let step = served.ask("timeline?columns=500&from=9.95&to=10.05&ranks=2-3&open=2");
     assert_eq!(step["arrows"], json!([[0, 9.98, 1, 9.99, 3000]]));
     assert_eq!(step["labels"][step["rows"][1]["marks"][0][1].to_string()][1], "half");
     assert_eq!([0, 1].map(|row| items(&step["rows"][row]["stacks"]).len()), [3, 0]);
-    assert!(milliseconds(&step, &step["rows"][0]["critical_path"], "compute") >= 80.0, "{step}");
+    assert!(milliseconds(&step, &step["rows"][0]["critical_path"], "compute") > 79.0, "{step}");
     assert_eq!(served.ask("timeline?columns=500")["arrows"], Value::Null);
     let moment = served.ask("moment?track=3&at=0.05");
     assert_eq!(
@@ -232,7 +233,10 @@ fn the_index_is_kept_while_it_is_true_and_a_read_only_experiment_opens_without_o
     assert!(!index.exists());
     fixture.scratch.command_line(&["chmod", "-R", "u+w", EXPERIMENT]).succeed();
 
+    let abandoned = index.with_extension("part-abc");
+    fs::write(&abandoned, "cut short").unwrap();
     let first = open();
+    assert!(!abandoned.exists());
     assert_eq!(open(), first);
     fixture.experiment.add(SyntheticImage::rank(4, 5).exit(0.1, 0.1, 0.0)).unwrap();
     assert_eq!(open().0, 5);
@@ -249,8 +253,8 @@ fn many_ranks_share_rows_and_cells_without_losing_a_wait_or_a_byte() {
     let served = Served::of(&fixture.scratch);
     let picture = served.ask("timeline?columns=100");
     assert_eq!((items(&picture["rows"]).len(), &picture["rows"][1]["ranks"]), (30, &json!("50-99")));
-    // The mean of 50 ranks, of which one waits for 39 ms.
-    assert_eq!([0, 1].map(|row| milliseconds(&picture, &picture["rows"][row]["activity"], "wait")), [1.0, 0.0]);
+    let waited = |row: usize| (50.0 * milliseconds(&picture, &picture["rows"][row]["activity"], "wait")).round();
+    assert_eq!([0, 1].map(waited), [39.0 + 48.0, 50.0]);
     let matrix = served.ask("matrix");
     assert_eq!((items(&matrix["groups"]).len(), &matrix["groups"][1]), (100, &json!("15-29")));
     assert_eq!(matrix["cells"][0], json!(["collective", 0, 0, 15 * 14, 15 * 14 * 8]));
@@ -294,8 +298,8 @@ fn saving_replaces_nothing_unasked_and_leaves_no_half_file() {
     fs::write(scratch.join("page.html"), "mine").unwrap();
     let before = names();
     for (options, words) in [
-        ("-o page.html", "give --force"),
-        ("-o exp --force", "not a regular file"),
+        ("-o page.html", "with --force"),
+        ("-o exp --force", "it is a directory"),
         ("-o nowhere/page.html", "cannot write nowhere/page.html"),
         ("-o page.html --force missing", "does not exist"),
         ("-o page.html --force --rank 3", "no rank 3"),

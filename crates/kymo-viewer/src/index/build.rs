@@ -43,8 +43,9 @@ pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<(
     add_matches(&trace, &mut labels, &mut sink, &mut contents.tracks);
     add_critical_path(&trace, &mut sink, &mut contents.tracks)?;
     let readings = add_processes(&trace, &mut labels, &mut sink, &mut contents);
+    let without_spans = analysis.why_spans_are_missing();
     add_answers(analysis, readings, &mut sink, &mut contents);
-    contents.gaps = analysis.gaps().into_iter().map(|gap| gap.text).collect();
+    contents.gaps = analysis.gaps().into_iter().map(|gap| gap.text).chain(without_spans).collect();
     contents.labels = labels.into_texts();
     drop(sink);
 

@@ -15,6 +15,7 @@ use super::{Index, build};
 /// Raise this when the index or an answer changes.
 const VERSION: u32 = 1;
 const FILE_NAME: &str = "viewer.index";
+const UNFINISHED_PREFIX: &str = "viewer.part-";
 
 pub struct Cache {
     directory: PathBuf,
@@ -50,10 +51,27 @@ impl Cache {
     }
 
     fn build_in_experiment(&self, analysis: &Analysis) -> io::Result<Index> {
+        self.remove_abandoned()?;
         // Temporary files are private by default; the umask decides, as for the rest of the experiment.
-        let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&self.directory)?;
+        let permissions = Permissions::from_mode(0o666);
+        let file =
+            tempfile::Builder::new().prefix(UNFINISHED_PREFIX).permissions(permissions).tempfile_in(&self.directory)?;
+        // Some cluster file systems have no locks. There, what is abandoned stays.
+        let _ = file.as_file().lock();
         build::write(file.as_file(), analysis, self.fingerprint)?;
         file.as_file().sync_data()?;
         Index::read(&file.persist(self.directory.join(FILE_NAME))?)
+    }
+
+    /// Ctrl-C leaves an unfinished index, which may be large. One that is being written is locked.
+    fn remove_abandoned(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.directory)?.flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(UNFINISHED_PREFIX.as_bytes())
+                && File::options().write(true).open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+            {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(())
     }
 }

@@ -17,7 +17,8 @@ pub struct Series {
     runs: Vec<(usize, usize, f64, f64)>,
 }
 
-pub fn series(index: &Index, grid: Grid, tracks: &[usize], notes: &mut Vec<String>) -> Vec<Series> {
+/// Without a grid, only their names.
+pub fn series(index: &Index, grid: Option<Grid>, tracks: &[usize], notes: &mut Vec<String>) -> Vec<Series> {
     let mut processes: Vec<usize> = tracks.iter().map(|&track| index.contents.tracks[track].process).collect();
     processes.dedup();
     let mut lanes = vec![Vec::new(); index.contents.counters.len()];
@@ -32,7 +33,7 @@ pub fn series(index: &Index, grid: Grid, tracks: &[usize], notes: &mut Vec<Strin
     let series = |((name, unit), lanes): (&(String, String), Vec<Lane>)| Series {
         name: name.clone(),
         unit: unit.clone(),
-        runs: runs(index, grid, &lanes),
+        runs: grid.map(|grid| runs(index, grid, &lanes)).unwrap_or_default(),
     };
     counters.into_par_iter().map(series).collect()
 }

@@ -101,7 +101,7 @@ pub fn picture(index: &Index, filter: &Filter, screen: &Screen) -> Result<Pictur
 /// For a page with no server, which zooms into what it has.
 pub fn saved_picture(index: &Index, filter: &Filter, columns: usize) -> Result<Picture, String> {
     let detail = Detail { columns, most_cells: MOST_CELLS * 16, most_arrows: columns / 2, opens_all: true };
-    draw(index, filter, &Screen::default(), detail)
+    draw(index, filter, &Screen { counters: true, ..Screen::default() }, detail)
 }
 
 #[derive(Clone, Copy)]
@@ -161,7 +161,7 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Resu
     };
     let arrows = arrows(index, grid, &bands, detail.most_arrows);
     let rows: Vec<Row> = bands.into_par_iter().map(row).collect();
-    let counters = counters::series(index, grid, &tracks, &mut notes);
+    let counters = counters::series(index, screen.counters.then_some(grid), &tracks, &mut notes);
     let (from_s, to_s, labels) = (seconds(grid.from), seconds(grid.to), labels(index, &rows));
     Ok(Picture { from_s, to_s, columns: grid.columns, rows, labels, arrows, counters, idle, notes })
 }
