@@ -21,7 +21,7 @@ const MOST_SOURCE_FILES: usize = 50;
 const MOST_VIEW_BYTES: usize = 1_500_000;
 const LEAST_TIMELINE_BYTES: usize = 2_000_000;
 const FIRST_COLUMNS: usize = 512;
-const MOST_COLUMNS: usize = 1 << 17;
+const MOST_COLUMNS: usize = 1 << 15;
 const STYLE_ELEMENT: &str = r#"<link rel="stylesheet" href="style.css" />"#;
 const SCRIPT_ELEMENT: &str = r#"<script type="module" src="main.js"></script>"#;
 const NOT_IN_ADDRESSES: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b'<');
@@ -170,12 +170,20 @@ impl Bundle<'_> {
             columns /= 2;
             best = draw(columns)?;
         }
-        while columns < MOST_COLUMNS && best.1.columns == columns {
-            columns *= 2;
-            match draw(columns)? {
-                finer if fits(&finer) => best = finer,
-                _ => break,
+        // A picture grows about as its columns do, or less.
+        while let factor @ 2.. = (self.room / best.0.len()).min(MOST_COLUMNS / columns)
+            && best.1.columns == columns
+        {
+            columns <<= factor.ilog2();
+            let mut finer = draw(columns)?;
+            while !fits(&finer) && columns > 2 * best.1.columns {
+                columns /= 2;
+                finer = draw(columns)?;
             }
+            if !fits(&finer) {
+                break;
+            }
+            best = finer;
         }
         let (text, picture) = best;
         if !self.add("timeline".into(), text, MOST_BYTES) {

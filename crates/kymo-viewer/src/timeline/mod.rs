@@ -100,7 +100,7 @@ pub fn picture(index: &Index, filter: &Filter, screen: &Screen) -> Result<Pictur
 
 /// For a page with no server, which zooms into what it has.
 pub fn saved_picture(index: &Index, filter: &Filter, columns: usize) -> Result<Picture, String> {
-    let detail = Detail { columns, most_cells: MOST_CELLS * 16, most_arrows: columns / 2, opens_all: true };
+    let detail = Detail { columns, most_cells: MOST_CELLS * 4, most_arrows: columns, opens_all: true };
     draw(index, filter, &Screen { counters: true, ..Screen::default() }, detail)
 }
 
