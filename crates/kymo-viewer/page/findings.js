@@ -134,11 +134,13 @@ function hottest({ hottest: functions, ranks }) {
 }
 
 /** @param {Summary} summary */
-function remarks({ paused_s, without_lines, overhead_s, cpu_s, samples }) {
+function remarks({ hottest: functions, paused_s, without_lines, overhead_s, cpu_s, samples }) {
   const cost = `${duration(overhead_s)}, ${percent(overhead_s / Math.max(cpu_s, overhead_s, 1e-9))} of the CPU time`;
   return [
     paused_s !== null && remark(`Recording was off for ${duration(paused_s)}. That time is in no function or region.`),
     without_lines.length > 0 && remark(`No debug information, so no source lines: ${without_lines.join(', ')}.`),
+    functions.some(({ name }) => /^\[.*\+0x/.test(name)) &&
+      remark('[FILE+0x…] is a function in a stripped file. Install its debug package, or give --debug-dir.'),
     remark(`Profiling cost about ${cost}, and took ${count(samples)} samples.`),
   ];
 }

@@ -145,7 +145,7 @@ export function paintLane(context, scale, runs, top, height, hasNames = height >
       floor = ceiling;
     }
   }
-  if (hasNames) paintNames(context, scale, stretches, top + height / 2 + 0.5);
+  if (hasNames) paintNames(context, scale, stretches, top, height);
 }
 
 /**
@@ -180,9 +180,10 @@ function squared(stretch, index, all) {
  * @param {CanvasRenderingContext2D} context
  * @param {Scale} scale
  * @param {Stretch[]} stretches
- * @param {number} y
+ * @param {number} top
+ * @param {number} height
  */
-function paintNames(context, scale, stretches, y) {
+function paintNames(context, scale, stretches, top, height) {
   /** @type {{ left: number, right: number, label: number }[]} */
   const named = [];
   for (const { left, right, shares } of stretches) {
@@ -193,6 +194,9 @@ function paintNames(context, scale, stretches, y) {
   }
   for (const { left, right, label } of named.filter(({ left, right }) => right - left >= LEAST_NAMED_PIXELS)) {
     context.fillStyle = inkOn(scale.colour(label));
-    context.fillText(fitted(context, scale.label(label)[2], right - left - 7), left + 4, y);
+    // Neighbours may have the same shade.
+    Object.assign(context, { globalAlpha: 0.25 }).fillRect(left, top, 1, height);
+    context.globalAlpha = 1;
+    context.fillText(fitted(context, scale.label(label)[2], right - left - 7), left + 4, top + height / 2 + 0.5);
   }
 }

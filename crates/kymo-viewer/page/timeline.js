@@ -90,15 +90,17 @@ export function createTimeline(job) {
       fill(Object.assign(element, { id: `series-${block.series.name}` }), [make('small', {}, block.series.name)]);
     } else {
       const { row, kind } = block;
-      const isOneOfSeveral = feed.data?.rows.some((other) => other !== row && other.title === row.title);
-      const subtitle = kind === 'activity' ? row.subtitle : `${isOneOfSeveral ? `${row.subtitle} ` : ''}${kind}`;
+      const kin = feed.data?.rows.filter((other) => other.title === row.title) ?? [];
+      const isOneProcess = kin.length === feed.data?.rows.length && row.first_track === row.last_track;
+      const [name, more] = isOneProcess ? [row.subtitle, row.title] : [row.title, row.subtitle];
+      const subtitle = kind === 'activity' ? more : `${kin.length > 1 && !isOneProcess ? `${more} ` : ''}${kind}`;
       const canOpen = kind === 'activity' && (row.calls.length + row.stacks.length > 0 || (row.has_more && !isSaved));
       Object.assign(element, {
         id: `${kind}-${row.first_track}`,
         ariaExpanded: canOpen ? String(isOpen(row)) : null,
         onclick: () => choose(row),
       });
-      fill(element, [make('b', {}, row.title), !(row.ranks && block.height < 30) && make('small', {}, subtitle)]);
+      fill(element, [make('b', {}, name), !(row.ranks && block.height < 30) && make('small', {}, subtitle)]);
     }
     const tell = () => {
       const { right, top } = element.getBoundingClientRect();

@@ -15,6 +15,8 @@ use super::tree::{Entry, LaneWriter, Summary, Time};
 
 /// Of calls, and of stacks.
 pub const MOST_DEPTH: usize = 48;
+/// A frame that two samples share is drawn between them, though the thread did not run, if they are this close.
+const MOST_BRIDGED_PERIODS: u64 = 25;
 const SAMPLES_AHEAD: usize = 512;
 
 /// The labels of what a trace names.
@@ -52,6 +54,7 @@ pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: 
             last_function: Class::Compute.unnamed(),
             open: Vec::new(),
             frames: Vec::new(),
+            last_frames: Vec::new(),
             activity: LaneWriter::new(Summary::Shares),
             calls: Vec::new(),
             stacks: Vec::new(),
@@ -79,6 +82,7 @@ struct Merge<'a, 'file> {
     last_function: Label,
     open: Vec<Label>,
     frames: Vec<Label>,
+    last_frames: Vec<Label>,
     activity: LaneWriter,
     calls: Vec<LaneWriter>,
     stacks: Vec<LaneWriter>,
@@ -124,9 +128,16 @@ impl Merge<'_, '_> {
             frame = caller;
         }
         self.is_cut |= self.frames.len() > MOST_DEPTH;
-        for (depth, label) in self.frames.drain(..).rev().take(MOST_DEPTH).enumerate() {
+        self.frames.reverse();
+        let is_soon = sample.time.abs_diff(self.last_sample) <= sample.weight_ns.saturating_mul(MOST_BRIDGED_PERIODS);
+        let kept =
+            self.frames.iter().zip(&self.last_frames).take_while(|(now, before)| is_soon && now == before).count();
+        for (depth, &label) in self.frames.iter().take(MOST_DEPTH).enumerate() {
+            let start = if depth < kept { self.last_sample } else { start };
             lane_at(&mut self.stacks, depth).extend(self.sink, start, sample.time, label);
         }
+        std::mem::swap(&mut self.frames, &mut self.last_frames);
+        self.frames.clear();
     }
 }
 
