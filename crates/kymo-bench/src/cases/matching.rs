@@ -58,24 +58,4 @@ pub fn only_match(experiment: &Path) -> Result<()> {
     analysis.transfers(|_| messages += 1);
     println!("seconds {}\nmessages {messages}", started.elapsed().as_secs_f64());
     Ok(())
-/// In each step every rank sends to the next and receives from the one before. Every other rank waits.
-pub(super) fn ring(bench: &Bench, ranks: u32, steps: u64) -> Result<Run> {
-    let recorded = bench.run(&["true"])?;
-    let experiment = SyntheticExperiment::create(&recorded.path(EXPERIMENT))?;
-    let end = (steps + 1) * STEP_NS;
-    for rank in 0..ranks {
-        let mut image = SyntheticImage::rank(rank, ranks);
-        image.busy(0, 0.0, end as f64 / 1e9, &[Frame::default()]);
-        let mut mpi = SyntheticMpi::init(&mut image, rank, ranks, 1);
-        let [send, receive] = ["MPI_Send", "MPI_Recv"].map(|call| mpi.site(call, Frame::default()));
-        for step in 0..steps {
-            let (sent, end) = (step * STEP_NS + 1_000 + u64::from(rank % 2) * LATE_NS, (step + 1) * STEP_NS);
-            mpi.send(send, sent..sent + SEND_NS, (rank + 1) % ranks, 0, 8);
-            mpi.receive(receive, sent + SEND_NS..end, (rank + ranks - 1) % ranks, 0, 8);
-        }
-        mpi.finalize(end);
-        drop(mpi);
-        experiment.add(image.exit(end as f64 / 1e9, end as f64 / 1e9, 0.0))?;
-    }
-    Ok(recorded)
 }

@@ -5,20 +5,21 @@ use std::fs;
 use anyhow::Result;
 use kymo_format::read::Experiment;
 
-use super::matching::ring;
 use crate::bench::{Bench, EXPERIMENT, text};
 use crate::figure::Figure;
+use crate::jobs;
 use crate::statistics::interleave;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer/browser/measure.js");
-/// A rank's step is two calls, each with an entry and an exit.
-const EVENTS_A_STEP: u64 = 4;
+/// A message is two calls, each with an entry and an exit.
+const EVENTS_A_MESSAGE: u64 = 4;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     let (mut figures, events) = (Vec::new(), bench.size(100_000_000, 100_000));
     for ranks in [16, bench.size(10_000, 100)] {
-        let recorded = ring(bench, ranks, events / EVENTS_A_STEP / u64::from(ranks))?;
+        let recorded = bench.run(&["true"])?;
         let experiment = recorded.path(EXPERIMENT);
+        jobs::ring(&experiment, ranks, events / EVENTS_A_MESSAGE)?;
         let browse = || bench.run(&["node", SCRIPT, bench.kymo(), &text(&experiment)?]);
         let indexing = browse()?;
         let index_bytes = fs::metadata(Experiment::open(&experiment)?.run_directory.join("viewer.index"))?.len();
