@@ -41,6 +41,8 @@ pub struct Analysis {
     pub(crate) measured: OnceLock<Vec<Vec<Measured>>>,
     /// For each process, once something has needed its OpenMP teams.
     pub(crate) openmp: OnceLock<Vec<Option<crate::openmp::Account>>>,
+    /// For each process, once something has needed its use of devices.
+    pub(crate) devices: OnceLock<Vec<Option<crate::device::Account>>>,
 }
 
 impl Analysis {
@@ -81,6 +83,7 @@ impl Analysis {
             mpi,
             measured: OnceLock::new(),
             openmp: OnceLock::new(),
+            devices: OnceLock::new(),
         })
     }
 

@@ -85,6 +85,9 @@ pub(crate) fn read<'a>(
             }
         });
     }
+    crate::device::read_memory(process, |tick, counter, bytes| {
+        visit(recorded.timeline.seconds(tick), counter, counters::Value::Integer(bytes.cast_signed()));
+    });
 }
 
 /// How many edits part what was typed from a name, or from the name without its backend.

@@ -7,6 +7,7 @@
 //! | replay | `calls` | Sums the calls of instrumented code, the first time that a table needs them. |
 //! | match | `mpi` | Sums MPI calls, matches them between ranks, and finds what each wait was for. |
 //! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
+//! | replay | `device` | Sums constructs, kernels and transfers, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
 //! | compare | `diff` | Sets the seconds of several runs against those of others, with their noise. |
@@ -17,6 +18,7 @@ mod analysis;
 mod calls;
 mod code;
 pub mod counters;
+mod device;
 pub mod diff;
 mod filters;
 mod findings;
@@ -40,6 +42,7 @@ mod views;
 
 pub use aggregate::By;
 pub use analysis::{Analysis, Options};
+pub use device::DeviceOverview;
 pub use filters::excluded_functions;
 pub use findings::Finding;
 pub use job::Ending;

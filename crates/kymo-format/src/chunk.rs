@@ -30,6 +30,8 @@ impl Kind {
     pub const MPI: Self = Self(5);
     /// See [`crate::counters`].
     pub const COUNTERS: Self = Self(7);
+    /// See [`crate::device`].
+    pub const DEVICE: Self = Self(10);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

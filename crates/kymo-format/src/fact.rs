@@ -304,6 +304,7 @@ impl Name<'_> {
         match self.kind {
             Self::HEAP_SITE | Self::HEAP_PROCESS => crate::heap::MEASURES as u32,
             Self::IO_FILE => crate::io::MEASURES as u32,
+            crate::device::name::OPERATION => crate::device::MEASURES as u32,
             _ => 1,
         }
     }

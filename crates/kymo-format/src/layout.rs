@@ -33,6 +33,8 @@ pub const RUNTIME_LIBRARY: &str = "libkymo_runtime.so";
 pub const HEAP_LIBRARY: &str = "libkymo_heap.so";
 /// The same for `--io`.
 pub const IO_LIBRARY: &str = "libkymo_io.so";
+/// Not preloaded: an OpenACC runtime and the CUDA driver open it as their tool.
+pub const DEVICE_LIBRARY: &str = "libkymo_device.so";
 
 /// Whether a path names one of the libraries that any version of kymo preloads.
 pub fn is_preloaded(path: &[u8]) -> bool {

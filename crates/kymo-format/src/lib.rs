@@ -48,6 +48,7 @@ pub mod chunk;
 pub mod control;
 pub mod counters;
 pub mod counts;
+pub mod device;
 pub mod fact;
 #[cfg(feature = "std")]
 pub mod filters;

@@ -39,6 +39,7 @@ pub mod name {
     pub const SITE: u32 = 50;
     /// This plus a [`super::Measure`] is that measure of the region `line`.
     pub const FIRST_MEASURE: u32 = 56;
+    pub const LAST_MEASURE: u32 = FIRST_MEASURE + super::Measure::COUNT as u32 - 1;
 }
 
 /// Kinds of [`crate::fact::Notice`].

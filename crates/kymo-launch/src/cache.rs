@@ -43,9 +43,9 @@ impl Cache {
     }
 }
 
-/// The names and contents of all that is embedded but the preloaded libraries.
+/// The names and contents of all that is embedded but the libraries that record.
 pub fn api_files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().copied().filter(|(name, _)| !layout::is_preloaded(name.as_bytes()))
+    FILES.iter().copied().filter(|(name, _)| !layout::is_preloaded(name.as_bytes()) && *name != layout::DEVICE_LIBRARY)
 }
 
 fn candidates() -> impl Iterator<Item = (&'static str, PathBuf)> {

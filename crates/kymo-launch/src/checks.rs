@@ -124,7 +124,7 @@ fn record_self(cache: &Cache) -> io::Result<()> {
     fs::write(launch.path().join(layout::SETTINGS), Settings::default().to_file())?;
     let output = Command::new(std::env::current_exe()?)
         .arg("--version")
-        .envs(environment::for_recording(&cache.libraries(&Settings::default()), launch.path()))
+        .envs(environment::for_recording(cache, &Settings::default(), launch.path()))
         .stdin(Stdio::null())
         .output()?;
     if output.status.success() && !Launch::open(launch.path())?.images.is_empty() {

@@ -117,7 +117,7 @@ fn start(
     settings.set(Settings::HAS_FILTERS, has_lists.map_err(unwritable)?);
     fs::write(claim.launch.join(layout::SETTINGS), settings.to_file()).map_err(unwritable)?;
     let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
-    let environment = environment::for_recording(&cache.libraries(&settings), &launch);
+    let environment = environment::for_recording(cache, &settings, &launch);
     let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);
     let relay = Relay::new(request.command.len()).map_err(cannot_start)?;
     Ok((process::spawn(&program.path, &request.command, &environment, inherited).map_err(cannot_start)?, relay))

@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::Name;
+use kymo_format::{device, openmp};
 use rayon::prelude::*;
 
 pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
@@ -72,6 +73,8 @@ impl Analysis {
             | Name::MPI_MESSAGES
             | Name::MPI_MESSAGE_BYTES => 0,
             Name::HEAP_SITE | Name::IO_FILE => 0,
+            // OpenMP's measures are mostly ticks, and what it and devices record is not among the events.
+            openmp::name::FIRST_MEASURE..=openmp::name::LAST_MEASURE | device::name::OPERATION | device::name::GAP => 0,
             _ => count.count,
         });
         let (wrapped, wrapped_s) = if thread.is_none() { crate::resources::cost(process) } else { (0, 0.0) };

@@ -44,6 +44,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(hooks::from_facts(analysis));
     texts.extend(mpi_gaps::sentences(analysis));
     texts.extend(super::openmp_gaps::find(analysis));
+    texts.extend(super::device_gaps::find(analysis));
     texts.extend(super::io::uncounted_bytes(analysis));
     if of_calls_too {
         texts.extend(hooks::from_replay(analysis));

@@ -3,6 +3,8 @@
 mod armnn;
 mod busy_machine;
 mod counters;
+mod device;
+mod device_gaps;
 mod heap;
 mod hooks;
 mod incomplete_data;
@@ -25,6 +27,7 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     tiny_messages::find,
     thread_imbalance::find,
     serial::find,
+    device::find,
     shared_core::find,
     busy_machine::find,
     incomplete_data::find,

@@ -4,6 +4,7 @@ mod alignment;
 mod binaries;
 mod call_chunks;
 mod captures;
+mod device;
 mod following;
 mod generated;
 mod launchers;
@@ -32,6 +33,7 @@ use rayon::prelude::*;
 
 pub use binaries::{Binaries, BinaryId, Instruction};
 pub use call_chunks::LaneChunks;
+pub use device::{Occurrence, device_name, occurrences};
 use following::LaunchFilters;
 use lineage::{Lineage, Links, SeenEnd};
 pub use names::{Count, Name};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::chunk::Kind;
 use kymo_format::read::Image;
 use kymo_format::sample::Frame;
-use kymo_format::{counts, fact};
+use kymo_format::{counts, device, fact};
 
 use super::recorded::text;
 
@@ -25,13 +25,18 @@ impl Name {
         matches!(self.kind, fact::Name::FUNCTION | fact::Name::REGION | fact::Name::FORT_FUNCTION)
     }
 
-    /// The frames that follow `frame` in a heap site.
+    /// The frames that follow `frame` in a heap's or a device's site.
     pub fn callers(&self) -> impl Iterator<Item = Frame> {
-        kymo_format::heap::read_callers(if self.kind == fact::Name::HEAP_SITE { &self.text } else { "" })
+        let has_callers = matches!(self.kind, fact::Name::HEAP_SITE | device::name::CALL_SITE);
+        kymo_format::heap::read_callers(if has_callers { &self.text } else { "" })
     }
 
     pub fn has_frame(&self) -> bool {
-        matches!(self.kind, fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE | fact::Name::HEAP_SITE)
+        self.kind == device::name::CALL_SITE
+            || matches!(
+                self.kind,
+                fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE | fact::Name::HEAP_SITE
+            )
             || self.kind == kymo_format::openmp::name::SITE
     }
 }

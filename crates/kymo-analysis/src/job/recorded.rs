@@ -12,6 +12,7 @@ use kymo_format::sample::Sample;
 use super::binaries::{Binaries, Instruction, Modules};
 use super::call_chunks::CallChunks;
 use super::captures::Captures;
+use super::device::Devices;
 use super::generated::Generated;
 use super::liveness;
 use super::marks::RecordedMark;
@@ -68,6 +69,7 @@ pub struct Recorded {
     pub marks: Vec<RecordedMark>,
     pub pauses: Pauses,
     pub openmp: Regions,
+    pub devices: Devices,
     /// By thread, the cores that it may run on: a bit for each.
     pub affinities: BTreeMap<u32, Vec<u8>>,
     pub calls: CallChunks,
@@ -94,7 +96,7 @@ impl Recorded {
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
-        let mut mpi = MpiFacts::default();
+        let (mut mpi, mut devices) = (MpiFacts::default(), Devices::default());
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
         let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let mut captures = Captures::default();
@@ -110,6 +112,7 @@ impl Recorded {
             }
             Fact::Name(name) => {
                 openmp.define(&name);
+                devices.define(&name);
                 names.define(name);
             }
             Fact::Affinity(affinity) => _ = affinities.insert(affinity.thread, affinity.cores.to_vec()),
@@ -141,6 +144,10 @@ impl Recorded {
         if damage.is_empty() && image.losses.events == 0 && openmp::missing_chunks(&image) > 0 {
             damage.push(format!("{} is damaged: some of its OpenMP records are missing.", files.stream.display()));
         }
+        devices.index(&image);
+        if damage.is_empty() && image.losses.events == 0 && devices.lacks_chunks {
+            damage.push(format!("{} is damaged: some of its records of devices are missing.", files.stream.display()));
+        }
         if damage.is_empty() {
             let fault = fault(&image, &samples, &calls, identity.is_some());
             damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
@@ -171,6 +178,7 @@ impl Recorded {
             marks,
             pauses: Pauses::new(pauses),
             openmp,
+            devices,
             affinities,
             calls,
             captures,
@@ -227,6 +235,7 @@ impl Recorded {
             self.exec.as_ref().map(|exec| exec.0),
             Some(self.samples.last_tick),
             Some(self.mpi.last_tick),
+            Some(self.devices.last_tick),
             self.marks.last().map(|mark| mark.tick),
             self.calls.lanes.iter().map(|lane| lane.last_tick).max(),
         ];

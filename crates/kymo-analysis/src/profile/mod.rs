@@ -83,10 +83,14 @@ impl MergedStacks {
             let (stack, team) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
                 let joined = (self.openers.upwards(openers).map(|opener| self.tree.path(opener)))
                     .fold(self.tree.path(weight.stack), |inner, opener| openmp_frames::join(opener, inner, code));
+                let is_offloading =
+                    |at| code.locations(at).iter().any(|&it| openmp_frames::is_offloading(code.name(it)));
                 let team = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
+                    Some(entry) if is_offloading(joined[entry]) => Team::None,
                     Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => Team::Body,
                     Some(_) => Team::Runtime,
                     // The runtime is linked statically.
+                    None if joined.iter().any(|&at| is_offloading(at)) => Team::None,
                     None if joined.iter().any(|&at| code.is_outlined(at)) => Team::Body,
                     None => Team::None,
                 };

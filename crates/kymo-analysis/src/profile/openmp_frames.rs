@@ -22,8 +22,14 @@ pub fn is_in_runtime(code: &Code, instruction: Instruction) -> bool {
     is_in(&RUNTIMES, code, instruction)
 }
 
+/// libgomp is also the runtime of OpenACC and of `target`, which have no teams of their own.
+pub fn is_offloading(name: &str) -> bool {
+    ["GOACC_", "acc_", "GOMP_target"].iter().any(|prefix| name.starts_with(prefix))
+}
+
 fn is_working(name: &str) -> bool {
     matches!(name, "GOMP_task" | "__kmpc_omp_task")
+        || is_offloading(name)
         || WORKING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("GOMP_loop_end")
 }
 

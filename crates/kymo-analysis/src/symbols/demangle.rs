@@ -20,6 +20,16 @@ pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     SourceFrame { function, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
 }
 
+/// The function that a device's kernel is, or was outlined from, and whether it was outlined.
+pub fn kernel(symbol: &str) -> (String, bool) {
+    // NVHPC's are `host_LINE_gpu`, with `__red` after that for a reduction.
+    let numbered =
+        symbol.strip_suffix("__red").unwrap_or(symbol).strip_suffix("_gpu").and_then(|it| it.rsplit_once('_'));
+    let host = numbered.filter(|(_, line)| line.parse::<u32>().is_ok()).map(|(host, _)| host);
+    let frame = function(host.unwrap_or(symbol), Dialect::Unknown);
+    (frame.function, frame.is_outlined || host.is_some())
+}
+
 /// Drops the symbol version and the marks of a compiler's clones. Other dots belong to Rust paths and to Fortran
 /// submodules, so the marks are listed.
 pub fn without_suffixes(symbol: &str) -> &str {

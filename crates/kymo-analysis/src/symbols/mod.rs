@@ -29,6 +29,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use cache::Cache;
+pub(crate) use demangle::kernel;
 use locate::Files;
 pub(crate) use openmp::UNKNOWN_HOST;
 pub use shorten::shorten;

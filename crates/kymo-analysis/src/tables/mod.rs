@@ -2,6 +2,7 @@
 
 mod counters;
 mod critical_path;
+mod device;
 mod efficiency;
 mod findings;
 mod flang_lines;
@@ -44,6 +45,7 @@ impl TableKind {
         Self { name: "critical_path", build: critical_path::build },
         Self { name: "efficiency", build: efficiency::build },
         Self { name: "openmp", build: openmp::build },
+        Self { name: "device", build: device::build },
         Self { name: "heap", build: heap::build },
         Self { name: "io", build: io::build },
     ];

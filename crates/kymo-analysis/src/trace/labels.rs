@@ -6,12 +6,12 @@ use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
 
 use super::LabelId;
-use crate::Analysis;
 use crate::calls::{RegionId, RegionKind};
 use crate::code::{Code, Location};
 use crate::job::Process;
 use crate::mpi::SiteId;
 use crate::profile::is_in_openmp_runtime;
+use crate::{Analysis, device};
 
 const UNKNOWN: &str = "[unknown]";
 /// A team, as its opener and as the others see it.
@@ -36,6 +36,8 @@ pub enum SpanKind {
     /// A thread's time in a team, or a part of it that changed too fast to record.
     OpenMp,
     OpenMpWait,
+    /// What the host asks of an accelerator, or what that does on one of its streams.
+    Device,
 }
 
 impl SpanKind {
@@ -49,6 +51,7 @@ impl SpanKind {
             Self::Mpi => "mpi",
             Self::OpenMp => "openmp",
             Self::OpenMpWait => "openmp_wait",
+            Self::Device => "device",
         }
     }
 }
@@ -57,7 +60,7 @@ impl SpanKind {
 pub struct Label {
     pub kind: SpanKind,
     pub name: String,
-    /// As in the `mpi` and `openmp` tables.
+    /// As in the `mpi`, `openmp` and `device` tables.
     pub site: Option<String>,
     /// Of the site.
     pub file: Option<String>,
@@ -73,7 +76,8 @@ pub struct Labels {
     teams: FxHashMap<Option<Location>, LabelId>,
     waits: FxHashMap<Option<Location>, LabelId>,
     armnn: FxHashMap<String, LabelId>,
-    /// What the ids of OpenMP and Arm NN stand for, by the index of the job's process.
+    devices: FxHashMap<(String, Option<device::Site>), LabelId>,
+    /// What the ids of OpenMP, devices and Arm NN stand for, by the index of the job's process.
     own_ids: FxHashMap<(usize, u32), LabelId>,
 }
 
@@ -129,6 +133,10 @@ impl Labels {
                     self.add_waits(code.locations(at).last().copied().filter(|_| is_known), code)
                 }
                 Name::ARMNN_INFERENCE | Name::ARMNN_LAYER => self.add_armnn(&name.text, code),
+                kymo_format::device::name::OPERATION => {
+                    let Some(subject) = device::Subject::of(analysis, process, id) else { continue };
+                    self.add_device(subject)
+                }
                 _ => continue,
             };
             self.own_ids.insert((process.index, id), label);
@@ -153,6 +161,15 @@ impl Labels {
 
     fn add_armnn(&mut self, name: &str, code: &Code) -> LabelId {
         *self.armnn.entry(name.to_owned()).or_insert_with(|| add(&mut self.all, [(SpanKind::Armnn, name)], None, code))
+    }
+
+    fn add_device(&mut self, subject: device::Subject) -> LabelId {
+        *self.devices.entry((subject.title(), subject.site)).or_insert_with_key(|(name, site)| {
+            let (file, line) = site.as_ref().map(|site| (site.file.clone(), site.line)).unwrap_or_default();
+            let site = site.as_ref().map(|site| site.text.clone());
+            self.all.push(Label { kind: SpanKind::Device, name: name.clone(), site, file, line });
+            LabelId(self.all.len() as u32 - 1)
+        })
     }
 
     #[inline(always)]
@@ -180,6 +197,11 @@ impl Labels {
         let offset = WAITS.iter().position(|wait| wait.0 == activity)?;
         let first = self.own(process, site, WAITS[0].1).unwrap_or_else(|| self.waits[&None]);
         Some(LabelId(first.0 + offset as u32))
+    }
+
+    /// `None` if the operation's definition was lost.
+    pub fn device(&self, process: &Process, id: u32) -> Option<LabelId> {
+        self.own_ids.get(&(process.index, id)).copied()
     }
 
     pub fn armnn(&self, process: &Process, id: u32) -> LabelId {

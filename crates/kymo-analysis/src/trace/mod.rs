@@ -9,11 +9,13 @@
 //! | `samples` | Samples and their stacks. |
 //! | `spans`, `nesting` | One stack a track, merged from the calls and from `mpi_calls` and `openmp`. |
 //! | `armnn`, `intervals` | Tracks that are no threads. |
+//! | `device` | Accelerators, on both kinds of track. |
 //! | `matches` | Messages, waits and the critical path. |
 //! | `moments` | Marks and counters. |
 //! | `only_counted` | How many calls have no spans. |
 
 mod armnn;
+mod device;
 mod intervals;
 mod labels;
 mod matches;

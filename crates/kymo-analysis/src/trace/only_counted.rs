@@ -17,7 +17,7 @@ impl Analysis {
             for (count, name) in process.recorded.names.counted() {
                 let sum = match name.kind {
                     Name::MPI_FAILED_POLLS => &mut polls,
-                    Name::MPI_SITE | COUNTED_TEAMS => &mut calls,
+                    Name::MPI_SITE | COUNTED_TEAMS | kymo_format::device::name::OPERATION => &mut calls,
                     _ if name.is_region() && is_throttling(count.thread) => &mut calls,
                     _ => continue,
                 };

@@ -5,7 +5,7 @@ use super::mpi_calls::MpiCalls;
 use super::nesting::{Beginning, Nest};
 use super::openmp::Teams;
 use super::tracks::Content;
-use super::{Deed, LabelId, Records, Time, Trace, TrackId, armnn};
+use super::{Deed, LabelId, Records, Time, Trace, TrackId, armnn, device};
 use crate::calls::{self, Lane, Meanings, RegionId};
 use crate::mpi::Clock;
 
@@ -23,7 +23,7 @@ pub struct Span {
     pub label: LabelId,
     /// Whether the tables count it as a call. They count no later piece, outlined body, worker or run of polls.
     pub is_call: bool,
-    /// As in the `mpi` table, and 0 in later pieces.
+    /// As in the `mpi` or `device` table, and 0 in later pieces.
     pub bytes: u64,
 }
 
@@ -67,6 +67,7 @@ impl Trace<'_> {
         match self.tracks[track.index()].content {
             Content::Thread(thread) => self.walk_thread(records, thread, nest),
             Content::Armnn(stream) => armnn::walk(records, stream, &self.labels, nest),
+            Content::Device(stream) => device::walk(records, stream, &self.labels, nest),
         }
     }
 
@@ -74,6 +75,7 @@ impl Trace<'_> {
         let mut others: Vec<Box<dyn Edges + 'a>> = Vec::new();
         others.extend(Teams::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
         others.extend(MpiCalls::of(records, thread, self).map(|it| Box::new(it) as _));
+        others.extend(device::Operations::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
         let mut merge = Merge { nest, others, due: Time::MIN };
         if let Some(lane) = Lane::all_of(records.process).find(|lane| lane.thread() == thread) {
             let meanings = self.analysis.catalog.meanings(records.process);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kymo_format::chunk::Kind;
 
-use super::{ProcessId, Records, Time, Trace, TrackId, armnn};
+use super::{ProcessId, Records, Time, Trace, TrackId, armnn, device};
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -34,6 +34,7 @@ pub struct Track {
 pub(super) enum Content {
     Thread(u32),
     Armnn(armnn::Stream),
+    Device(device::Stream),
 }
 
 impl<'a> Trace<'a> {
@@ -45,6 +46,7 @@ impl<'a> Trace<'a> {
             self.tracks.push(Track { process: id, thread: Some(thread), name, content });
         }
         let streams = armnn::streams(&records).into_iter().map(|it| (format!("Arm NN {}", it.tid), Content::Armnn(it)));
+        let streams = streams.chain(device::streams(&records).into_iter().map(|it| (it.name(), Content::Device(it))));
         self.tracks.extend(streams.map(|(name, content)| Track { process: id, thread: None, name, content }));
 
         let (start_s, end_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
@@ -68,6 +70,7 @@ fn threads(records: &Records) -> BTreeSet<u32> {
     let recorded = &records.process.recorded;
     let mut threads: BTreeSet<u32> = records.process.threads().iter().map(|thread| thread.number).collect();
     threads.extend(recorded.calls.lanes.iter().map(|lane| lane.thread));
+    threads.extend(recorded.devices.lanes.iter().map(|lane| lane[0].header.thread));
     if recorded.mpi.image.is_some() || !recorded.openmp.0.is_empty() {
         let lanes = [Kind::MPI, Kind::OPENMP].into_iter().flat_map(|kind| records.image().lanes(kind));
         threads.extend(lanes.map(|lane| lane[0].header.thread));

@@ -6,6 +6,7 @@ mod heap;
 pub mod matching;
 mod memory;
 mod mpi;
+mod openacc;
 mod overhead;
 mod sampling;
 mod startup;
@@ -40,6 +41,8 @@ pub enum Case {
     Heap,
     /// The viewer's first picture and its zoom, on 100 million events
     Viewer,
+    /// What is added to an OpenACC compute construct on the host
+    Openacc,
 }
 
 impl Case {
@@ -55,6 +58,7 @@ impl Case {
             Self::Matching => matching::measure(bench),
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),
+            Self::Openacc => openacc::measure(bench),
         }
     }
 }

@@ -39,6 +39,7 @@ pub mod paradigm {
     pub const COMPILER: u8 = 2;
     pub const OPENMP: u8 = 3;
     pub const MPI: u8 = 4;
+    pub const OPENACC: u8 = 18;
 }
 
 pub mod role {
@@ -108,6 +109,7 @@ pub fn role_and_paradigm(label: &Label) -> (u8, u8) {
         SpanKind::Function | SpanKind::Fort => (role::FUNCTION, paradigm::COMPILER),
         SpanKind::Mpi => (mpi_role(&stem(&label.name)), paradigm::MPI),
         SpanKind::OpenMp | SpanKind::OpenMpWait => (openmp_role(&label.name), paradigm::OPENMP),
+        SpanKind::Device => (role::CODE, paradigm::OPENACC),
         _ => (role::CODE, paradigm::USER),
     }
 }

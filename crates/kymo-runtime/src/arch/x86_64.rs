@@ -154,6 +154,11 @@ pub fn call_target(return_address: u64) -> Option<u64> {
     }
 }
 
+/// Where a call leaves its return address, from the caller's stack pointer before it.
+pub fn return_address_place(stack_pointer: u64) -> u64 {
+    stack_pointer - 8
+}
+
 /// Whether `code`, the eight bytes before an address, ends in a call instruction.
 pub fn ends_in_call(code: [u8; 8]) -> bool {
     let [_, b7, b6, b5, b4, b3, b2, b1] = code;

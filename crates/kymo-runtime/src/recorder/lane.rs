@@ -85,6 +85,7 @@ pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) 
         Kind::SAMPLES => (Loss::Samples, sample::count(records)),
         Kind::CALLS => (Loss::Events, calls::count(records)),
         Kind::COUNTERS => (Loss::Events, kymo_format::counters::count(records)),
+        Kind::DEVICE => (Loss::Events, kymo_format::device::count(records)),
         Kind::MPI => (Loss::Events, kymo_format::mpi::count(records)),
         Kind::OPENMP => (Loss::Events, kymo_format::openmp::count(records)),
         _ => (Loss::Events, counts::decode(0, records).map(|(_, count)| count).sum()),

@@ -31,11 +31,19 @@ fn bucket(head: &AtomicPtr<Name>) -> impl Iterator<Item = &'static Name> {
     unsafe { core::iter::successors(head.load(Acquire).as_ref(), |name| name.next.load(Acquire).as_ref()) }
 }
 
+#[inline(always)]
+fn mix(hash: u64, word: u64) -> u64 {
+    kymo_format::scatter(hash.rotate_left(23) ^ word)
+}
+
 #[inline]
 fn hash(wanted: &fact::Name) -> u64 {
-    let mix = |hash: u64, word: u64| kymo_format::scatter(hash.rotate_left(23) ^ word);
-    let (words, tail) = wanted.text.as_chunks();
-    let start = mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line));
+    hash_with(wanted.text, mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line)))
+}
+
+#[inline(always)]
+pub fn hash_with(text: &[u8], start: u64) -> u64 {
+    let (words, tail) = text.as_chunks();
     let hash = words.iter().fold(start, |hash, &word| mix(hash, u64::from_le_bytes(word)));
     mix(hash, tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod control;
 mod counters;
+mod device;
 mod heap;
 mod io;
 mod mpi;
@@ -20,6 +21,7 @@ pub const ALL: &[&dyn Source] = &[
     &sleepers::Sleepers,
     &mpi::Mpi,
     &openmp::OpenMp,
+    &device::Devices,
     &calls::Calls,
     &heap::Heap,
 ];

@@ -1,6 +1,7 @@
 //! Turns what the analysis found into text, JSON and CSV.
 
 mod columns;
+mod device;
 mod diff;
 pub mod moment;
 mod mpi;

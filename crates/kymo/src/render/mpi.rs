@@ -48,7 +48,7 @@ fn total(total: MessageTotal) -> String {
     format!("{}, {}", total.count, size(total.bytes))
 }
 
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     match bytes.checked_ilog10().unwrap_or(0) / 3 {
         0 => format!("{bytes} B"),
         power => {

@@ -6,10 +6,11 @@ use std::path::Path;
 use kymo_analysis::{Analysis, By, Ending, Finding, MpiOverview, Overview, Paused, Table, TableKind, Value, symbols};
 
 use super::columns::{Align, aligned, printable};
-use super::mpi;
+use super::{device, mpi};
 
 const WIDTH: usize = 100;
 const FUNCTIONS: usize = 10;
+const LEAST_FUNCTIONS: usize = 2;
 const REGIONS: usize = 5;
 const MPI_LINES: usize = 3;
 const MOST_FINDINGS: usize = 4;
@@ -25,9 +26,10 @@ pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>)
     let (regions, region) = (analysis.table(TableKind::REGIONS, By::Job), analysis.selection().region.as_deref());
     let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
     let mpi = analysis.mpi_overview();
+    let devices = analysis.device_overview().as_ref().map(device::lines).unwrap_or_default();
     // The lists share the screen.
-    let mut overview =
-        analysis.overview(functions.unwrap_or(FUNCTIONS - shown_regions - if mpi.is_some() { MPI_LINES } else { 0 }));
+    let taken = shown_regions + devices.lines().count() + if mpi.is_some() { MPI_LINES } else { 0 };
+    let mut overview = analysis.overview(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
     if region.is_some() {
         // It raises no samples, so its share in the region is unknown.
         overview.system.fill(0.0);
@@ -42,7 +44,9 @@ pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>)
             Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
             None => measured(&regions),
         },
-        mpi.as_ref().map(mpi::lines).unwrap_or_default() + &notes(&overview, &report, shown_regions > 0, mpi.is_some()),
+        mpi.as_ref().map(mpi::lines).unwrap_or_default()
+            + &devices
+            + &notes(&overview, &report, shown_regions > 0, mpi.is_some(), !devices.is_empty()),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -191,7 +195,7 @@ fn paused_note(paused: Paused) -> String {
     }
 }
 
-fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool) -> String {
+fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, has_devices: bool) -> String {
     if overview.processes == 0 {
         return String::new();
     }
@@ -237,6 +241,10 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool) ->
     }
     let regions = if has_regions { "--table regions, " } else { "" };
     match overview.hottest.first() {
+        _ if has_devices => notes.extend([
+            format!("Next: {report} --table device"),
+            format!("      or {regions}{}--tree, --source FUNCTION", if has_mpi { "--table waits, " } else { "" }),
+        ]),
         _ if has_mpi => notes.extend([
             format!("Next: {report} --table waits"),
             format!("      or {regions}--table critical_path, --table mpi, --tree, --source FUNCTION"),

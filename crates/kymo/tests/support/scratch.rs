@@ -10,8 +10,8 @@ pub const KYMO: &str = env!("CARGO_BIN_EXE_kymo");
 pub const EXPERIMENT: &str = "exp";
 
 /// Variables by which the tests' own surroundings, such as a batch job, would reach kymo or the programs.
-const INHERITED_PREFIXES: [&str; 9] =
-    ["KYMO_", "OMPI_", "PMIX_", "PMI_", "SLURM_", "HYDRA_", "MPI_", "OMP_", "LD_PRELOAD"];
+const INHERITED_PREFIXES: [&str; 11] =
+    ["ACC_", "CUDA_", "KYMO_", "OMPI_", "PMIX_", "PMI_", "SLURM_", "HYDRA_", "MPI_", "OMP_", "LD_PRELOAD"];
 
 pub fn program_source(name: &str) -> String {
     format!("{}/tests/programs/{name}", env!("CARGO_MANIFEST_DIR"))

@@ -54,7 +54,7 @@ fn constants_and_statuses_are_the_libraries_own() {
             expected.extend(names.into_iter().zip([world, alone, no_communicator, no_op].map(|it| it as i64)));
         }
         // Like every negative rank, it is found in no group.
-        assert!(values.get("MPI_PROC_NULL").is_some_and(|&rank| rank < 0 && rank != abi.any_source.into()));
+        assert!(values.get("MPI_PROC_NULL").is_some_and(|&rank| rank < 0 && rank != i64::from(abi.any_source)));
         expected.into_iter().for_each(|(name, value)| assert_eq!(values.get(name), Some(&value), "{compiler} {name}"));
 
         let words: abi::StatusBytes =

@@ -1,0 +1,84 @@
+//! What a process holds on its devices, over time.
+
+use std::collections::BTreeMap;
+
+use kymo_format::device::{Device, Kind, Measure, Moment};
+
+use crate::counters::Counter;
+use crate::job::{Process, occurrences};
+
+/// With more changes, each of at most this many periods keeps its highest and its last.
+const MOST_PERIODS: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Reading {
+    tick: u64,
+    bytes: u64,
+}
+
+#[derive(Default)]
+struct Series {
+    /// A period is 2 to this power of ticks.
+    scale: u32,
+    /// The highest and the last.
+    periods: BTreeMap<u64, [Reading; 2]>,
+}
+
+impl Series {
+    fn put(&mut self, new: Reading) {
+        let [highest, last] = self.periods.entry(new.tick >> self.scale).or_insert([new; 2]);
+        *highest = if new.bytes > highest.bytes { new } else { *highest };
+        *last = if new.tick >= last.tick { new } else { *last };
+    }
+
+    fn add(&mut self, reading: Reading) {
+        self.put(reading);
+        while self.periods.len() > MOST_PERIODS {
+            self.scale += 1;
+            std::mem::take(&mut self.periods).into_values().flatten().for_each(|kept| self.put(kept));
+        }
+    }
+
+    fn readings(self) -> Vec<Reading> {
+        let mut readings: Vec<_> = self.periods.into_values().flatten().collect();
+        readings.dedup();
+        readings
+    }
+}
+
+/// Each device's ticks and bytes in the selected time, in order.
+pub fn read_memory<'a>(process: &'a Process, mut visit: impl FnMut(u64, &'a Counter, u64)) {
+    let (devices, selected) = (&process.recorded.devices, process.selected_ticks());
+    let mut all: BTreeMap<Device, Series> = BTreeMap::new();
+    let lanes = devices.lanes.iter().filter(|_| !devices.memory.is_empty());
+    for it in lanes.flat_map(|lane| occurrences(&process.recorded, lane)).filter(|it| it.moment != Moment::Open) {
+        let Some((operation, _)) = devices.operations.get(&it.operation) else { continue };
+        let tick = match operation.kind {
+            Kind::Alloc => it.ticks.end,
+            Kind::Free => it.ticks.start,
+            _ => continue,
+        };
+        if selected.contains(&tick) {
+            all.entry(operation.device).or_default().add(Reading { tick, bytes: it.measures[Measure::HeldBytes] });
+        }
+    }
+    for (series, counter) in all.into_iter().filter_map(|(device, it)| Some((it, devices.memory.get(&device)?))) {
+        series.readings().into_iter().for_each(|reading| visit(reading.tick, counter, reading.bytes));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_the_peak_the_last_reading_and_the_order() {
+        let mut series = Series::default();
+        let bytes = |tick| if tick == 54_321 { 1000 } else { tick % 7 };
+        (0..100_000).for_each(|tick| series.add(Reading { tick, bytes: bytes(tick) }));
+        let readings = series.readings();
+        assert!(readings.len() <= 2 * MOST_PERIODS && readings.is_sorted_by_key(|it| it.tick));
+        assert!(readings.contains(&Reading { tick: 54_321, bytes: 1000 }));
+        assert_eq!(readings.last().map(|it| it.tick), Some(99_999));
+    }
+}

@@ -1,0 +1,50 @@
+//! The summary's figures for devices.
+
+use std::collections::BTreeSet;
+
+use kymo_format::device::{Device, Kind, Measure};
+
+use crate::Analysis;
+use crate::job::device_name;
+
+/// Sums over the selected processes.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOverview {
+    pub devices: BTreeSet<String>,
+    pub constructs: u64,
+    pub launches: u64,
+    pub uploaded_bytes: u64,
+    pub downloaded_bytes: u64,
+    /// The most that one process held on one device.
+    pub peak_bytes: u64,
+    /// As the devices timed them, if they did.
+    pub kernel_s: Option<f64>,
+    pub transfer_s: f64,
+    pub wait_s: f64,
+    pub start_s: f64,
+    pub is_host_only: bool,
+}
+
+impl Analysis {
+    pub fn device_overview(&self) -> Option<DeviceOverview> {
+        let mut it = DeviceOverview { is_host_only: true, ..DeviceOverview::default() };
+        for total in self.device_totals() {
+            let add = |sum: &mut u64, measure| *sum = sum.saturating_add(total.measures[measure]);
+            match total.subject.kind {
+                Kind::Compute => add(&mut it.constructs, Measure::Count),
+                Kind::Launch => add(&mut it.launches, Measure::Count),
+                Kind::Upload => add(&mut it.uploaded_bytes, Measure::Bytes),
+                Kind::Download => add(&mut it.downloaded_bytes, Measure::Bytes),
+                Kind::Kernel => *it.kernel_s.get_or_insert(0.0) += total.time_s,
+                Kind::Wait => it.wait_s += total.time_s,
+                Kind::Init => it.start_s += total.time_s,
+                _ => {}
+            }
+            it.transfer_s += if total.is_transfer() { total.time_s } else { 0.0 };
+            it.peak_bytes = it.peak_bytes.max(total.measures[Measure::HeldBytes]);
+            it.devices.extend(device_name(total.subject.device));
+            it.is_host_only &= matches!(total.subject.device, Device::Host | Device::Unknown) && !total.is_transfer();
+        }
+        (!it.devices.is_empty()).then_some(it)
+    }
+}

@@ -1,0 +1,139 @@
+//! The device's own times for kernels and copies, which CUPTI delivers in buffers.
+
+use core::ptr::NonNull;
+
+use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
+
+use super::super::log::{Fate, Log, add_gap};
+use super::super::tracker;
+use super::CUPTI;
+use super::api::{self, Cupti, Handle};
+use super::causes::{self, Cause};
+use crate::os::memory;
+use crate::recorder::{Image, program_text};
+
+/// About a thousand kernels.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// One moment on CUPTI's clock and on kymo's. It is taken anew for each buffer, so that drift cannot add up.
+struct Now {
+    cupti_ns: u64,
+    tick: u64,
+    ticks_per_ns: f64,
+}
+
+impl Now {
+    /// The tightest of a few tries, since the thread may lose its core between the readings.
+    fn read(image: &Image, cupti: &Cupti) -> Self {
+        let reading = |_| {
+            let (before, mut cupti_ns) = (image.now(), 0);
+            // SAFETY: no preconditions.
+            unsafe { (cupti.timestamp)(&mut cupti_ns) };
+            (image.now().saturating_sub(before), before, cupti_ns)
+        };
+        let (spread, before, cupti_ns) = (0..3).map(reading).min().unwrap_or_default();
+        Self { cupti_ns, tick: before + spread / 2, ticks_per_ns: image.clock.frequency_so_far() as f64 / 1e9 }
+    }
+
+    fn ticks(&self, from_ns: u64, to_ns: u64) -> u64 {
+        (to_ns.saturating_sub(from_ns) as f64 * self.ticks_per_ns) as u64
+    }
+}
+
+/// What a record says, whatever its kind.
+struct Work<'a> {
+    operation: Operation<'a>,
+    measures: Measures,
+    correlation: u32,
+    start_ns: u64,
+    end_ns: u64,
+}
+
+pub extern "C" fn give_buffer(buffer: &mut *mut u8, bytes: &mut usize, most_records: &mut usize) {
+    (*buffer, *bytes) = memory::map(BUFFER_BYTES).map_or((core::ptr::null_mut(), 0), |it| (it.as_ptr(), BUFFER_BYTES));
+    *most_records = 0;
+}
+
+pub unsafe extern "C" fn take_buffer(context: Handle, stream: u32, buffer: *mut u8, _: usize, used_bytes: usize) {
+    let Some(pages) = NonNull::new(buffer) else { return };
+    // SAFETY: the buffer is from `give_buffer`, CUPTI has filled it and is done with it, and walks it itself.
+    unsafe {
+        tracker::with(|tracker, image| {
+            let cupti = CUPTI.get()?;
+            let (now, mut record, mut dropped) = (Now::read(image, cupti), core::ptr::null(), 0);
+            while used_bytes > 0 && (cupti.next_record)(buffer, used_bytes, &mut record) == 0 && !record.is_null() {
+                read(record).into_iter().for_each(|work| add(&mut tracker.log, image, &now, work));
+            }
+            (cupti.dropped_records)(context, stream, &mut dropped);
+            add_gap(image, gap::CUPTI_DROPPED, dropped as u64);
+            Some(())
+        });
+        memory::unmap(pages, BUFFER_BYTES);
+    }
+}
+
+/// # Safety
+/// `record` must be one of CUPTI's, which outlives the result.
+unsafe fn read<'a>(record: *const u32) -> Option<Work<'a>> {
+    let on = |device: u32, stream, kind, name| Operation {
+        kind,
+        device: Device::Nvidia(device as u16),
+        stream: Some(stream),
+        name,
+        ..Operation::default()
+    };
+    // SAFETY: the caller's promise; the first word tells the layout.
+    unsafe {
+        match *record {
+            api::KERNEL_RECORD => {
+                let &api::Kernel {
+                    device, stream, grid, block: [x, y, z], correlation, start_ns, end_ns, name, ..
+                } = &*record.cast();
+                let name = program_text::text(name, program_text::length_of(name));
+                // As OpenACC's compilers map their three levels.
+                let gangs = grid.into_iter().fold(1, |blocks: u64, side| blocks.saturating_mul(side.into()));
+                let measures = (Measures::ONCE.with(Measure::Gangs, gangs))
+                    .with(Measure::Workers, u64::from(y) * u64::from(z))
+                    .with(Measure::VectorLength, x.into());
+                Some(Work {
+                    operation: on(device, stream, Kind::Kernel, name),
+                    measures,
+                    correlation,
+                    start_ns,
+                    end_ns,
+                })
+            }
+            api::COPY_RECORD | api::PEER_COPY_RECORD => {
+                let copy @ &api::Copy { device, stream, start_ns, end_ns, .. } = &*record.cast();
+                let sized = Measures::ONCE.with(Measure::Bytes, copy.bytes);
+                let (operation, measures) = match copy.direction {
+                    // To and from the device's memory, or one of its arrays.
+                    1 | 3 => (on(device, stream, Kind::Upload, &[]), sized),
+                    2 | 4 => (on(device, stream, Kind::Download, &[]), sized),
+                    _ => (on(device, stream, Kind::Kernel, b"[copy]"), Measures::ONCE),
+                };
+                let correlation = if copy.kind == api::COPY_RECORD { copy.correlation } else { copy.peer_correlation };
+                Some(Work { operation, measures, correlation, start_ns, end_ns })
+            }
+            _ => None,
+        }
+    }
+}
+
+fn add(log: &mut Log, image: &Image, now: &Now, Work { operation, measures, correlation, start_ns, end_ns }: Work) {
+    let affordable = log.fate_at(now.tick);
+    let cause = causes::find(correlation).unwrap_or(Cause { id: 0, is_echo: false, fate: affordable });
+    let is_timed = start_ns > 0 && end_ns >= start_ns;
+    add_gap(image, gap::CUPTI_DROPPED, (!is_timed && cause.fate != Fate::Skipped).into());
+    let fate = match cause.fate {
+        Fate::Recorded if !is_timed || image.is_over_max_size() => Fate::Counted,
+        fate => fate,
+    };
+    let (site, echoes) = if cause.is_echo { (0, cause.id) } else { (cause.id, 0) };
+    let event = Event {
+        moment: Moment::Delivery { ago: now.ticks(start_ns, now.cupti_ns) },
+        operation: log.id(image, &Operation { site, echoes, ..operation }),
+        measures: measures.with(Measure::Ticks, if is_timed { now.ticks(start_ns, end_ns) } else { 0 }),
+    };
+    log.add(image, fate, now.tick, &event);
+}

@@ -1,0 +1,265 @@
+//! What GCC's runtime raises no events for.
+//!
+//! Every byte that libgomp moves goes through a plugin's functions, which it finds with `dlsym`. So libgomp's own
+//! calls of `dlsym`, and nobody else's, are led here, and it gets wrappers for those functions.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
+
+use super::ledger::{Crossing, Fingerprint};
+use super::log::add_gap;
+use super::sites::Whence;
+use super::tracker::{self, Witness};
+use super::{cupti, openacc};
+use crate::arch::CallFrame;
+use crate::os::binary::Binary;
+use crate::os::resolve::{self, Real};
+
+const NVPTX: usize = 0;
+const GCN: usize = 1;
+const SYNCHRONOUS: c_int = -2;
+
+#[derive(Clone, Copy)]
+enum Function {
+    Upload,
+    Download,
+    QueueUpload,
+    QueueDownload,
+    Alloc,
+    Free,
+    Synchronize,
+    Init,
+}
+
+/// By plugin and function.
+static REAL: [[AtomicUsize; 8]; 2] = [const { [const { AtomicUsize::new(0) }; 8] }; 2];
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const c_char) -> *mut c_char;
+}
+
+/// Registers with a libgomp that was loaded with the program, even if something has changed `ACC_PROFLIB` since
+/// `kymo run` set it. It is too early for that now, so it is done when libgomp reads the variable.
+pub fn await_start() {
+    unsafe extern "C" fn read_variable(name: *const c_char) -> *mut c_char {
+        // SAFETY: libgomp passes a C string, and is ready for registrations by now.
+        unsafe {
+            if CStr::from_ptr(name) == c"ACC_PROFLIB" {
+                openacc::register(linked_register());
+            }
+            secure_getenv(name)
+        }
+    }
+    let libgomp = linked_register().and_then(|register| Binary::at(register as usize as u64));
+    if let Some(libgomp) = libgomp.filter(|binary| binary.stem() == b"libgomp") {
+        // SAFETY: it returns what the real one does, and there is one thread.
+        unsafe { libgomp.redirect(c"secure_getenv", read_variable as *const ()) };
+    }
+}
+
+fn linked_register() -> Option<openacc::Register> {
+    let function = weak_function!("acc_prof_register")?;
+    // SAFETY: the symbol of this name has this signature.
+    Some(unsafe { core::mem::transmute::<unsafe extern "C" fn(), openacc::Register>(function) })
+}
+
+/// From libgomp's constructor, which is before it loads any plugin.
+pub fn watch_plugins(libgomp: &Binary) {
+    // SAFETY: it returns the real function or one that calls it, and the loader runs one constructor at a time.
+    unsafe { libgomp.redirect(c"dlsym", look_up as *const ()) };
+}
+
+pub fn is_watched(device: Device) -> bool {
+    match device {
+        Device::Nvidia(_) => real::<NVPTX>(Function::Upload) != 0,
+        Device::Radeon(_) => real::<GCN>(Function::Upload) != 0,
+        _ => false,
+    }
+}
+
+fn real<const PLUGIN: usize>(function: Function) -> usize {
+    REAL.get(PLUGIN).and_then(|plugin| plugin.get(function as usize)).map_or(0, |address| address.load(Relaxed))
+}
+
+unsafe extern "C" fn look_up(plugin: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: libgomp passes a library that it has opened and a C string, and a plugin's type takes no arguments.
+    unsafe {
+        let kind = resolve::look_up(plugin, c"GOMP_OFFLOAD_get_type");
+        let kind = kind.map(|function| core::mem::transmute::<usize, unsafe extern "C" fn() -> c_int>(function)());
+        // Last, since libgomp reads its error.
+        let found = libc::dlsym(plugin, name) as usize;
+        let name = CStr::from_ptr(name).to_bytes();
+        match kind.filter(|_| found != 0) {
+            Some(5) => wrap::<NVPTX>(name, found),
+            Some(8) => wrap::<GCN>(name, found),
+            _ => None,
+        }
+        .unwrap_or(found)
+    }
+}
+
+fn wrap<const PLUGIN: usize>(name: &[u8], found: usize) -> Option<usize> {
+    let (function, wrapper) = match name.strip_prefix(b"GOMP_OFFLOAD_")? {
+        b"host2dev" => (Function::Upload, copy::<PLUGIN, true, false> as *const ()),
+        b"dev2host" => (Function::Download, copy::<PLUGIN, false, false> as *const ()),
+        b"openacc_async_host2dev" => (Function::QueueUpload, copy::<PLUGIN, true, true> as *const ()),
+        b"openacc_async_dev2host" => (Function::QueueDownload, copy::<PLUGIN, false, true> as *const ()),
+        b"alloc" => (Function::Alloc, alloc::<PLUGIN> as *const ()),
+        b"free" => (Function::Free, free::<PLUGIN> as *const ()),
+        b"openacc_async_synchronize" => (Function::Synchronize, synchronize::<PLUGIN> as *const ()),
+        b"init_device" => (Function::Init, init::<PLUGIN> as *const ()),
+        _ => return None,
+    };
+    let known = REAL.get(PLUGIN)?.get(function as usize)?.compare_exchange(0, found, Relaxed, Relaxed);
+    // A second build of the same plugin goes unwatched.
+    known.err().is_none_or(|other| other == found).then_some(wrapper as usize)
+}
+
+/// All of the argument registers are passed on, so a version that adds an argument gets it.
+type Arguments = [usize; 6];
+type Registers = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
+
+/// # Safety
+/// `function` must take these arguments, or the first of them.
+unsafe fn call(function: usize, [a, b, c, d, e, f]: Arguments) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { core::mem::transmute::<usize, Registers>(function)(a, b, c, d, e, f) }
+}
+
+/// Of a C `bool`, only the lowest byte is set.
+fn is_true(result: usize) -> bool {
+    result as u8 != 0
+}
+
+fn begin<const PLUGIN: usize>(kind: Kind, ordinal: usize, bytes: usize) {
+    let device = if PLUGIN == NVPTX { Device::Nvidia(ordinal as u16) } else { Device::Radeon(ordinal as u16) };
+    let measures = Measures::ONCE.with(Measure::Bytes, bytes as u64);
+    let operation = Operation { kind, device, ..Operation::default() };
+    tracker::with(|tracker, image| tracker.begin(image, Witness::Plugin, operation, Whence::Caller, measures));
+}
+
+fn begin_wait(witness: Witness) {
+    tracker::with(|tracker, image| {
+        let operation = Operation { kind: Kind::Wait, device: tracker.device, ..Operation::default() };
+        tracker.begin(image, witness, operation, Whence::Caller, Measures::ONCE);
+    });
+}
+
+fn end(witness: Witness) {
+    tracker::with(|tracker, image| tracker.end(image, witness));
+}
+
+/// Declares wrappers that see their argument registers as one array. They return what the real function does.
+macro_rules! wrappers {
+    ($(fn $name:ident<PLUGIN $(, $flag:ident)*>($arguments:ident) $body:block)*) => {$(
+        unsafe extern "C" fn $name<const PLUGIN: usize $(, const $flag: bool)*>(
+            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+        ) -> usize {
+            let $arguments: Arguments = [a, b, c, d, e, f];
+            $body
+        }
+    )*};
+}
+
+wrappers! {
+    fn copy<PLUGIN, IS_UPLOAD, IS_QUEUED>(arguments) {
+        let [ordinal, to, from, bytes, ..] = arguments;
+        let (kind, function, host_address) = match (IS_UPLOAD, IS_QUEUED) {
+            (true, false) => (Kind::Upload, Function::Upload, from as u64),
+            (true, true) => (Kind::Upload, Function::QueueUpload, from as u64),
+            (false, false) => (Kind::Download, Function::Download, to as u64),
+            (false, true) => (Kind::Download, Function::QueueDownload, to as u64),
+        };
+        if bytes > 0 {
+            begin::<PLUGIN>(kind, ordinal, bytes);
+        }
+        // SAFETY: libgomp's own call.
+        let result = unsafe { call(real::<PLUGIN>(function), arguments) };
+        tracker::with(|tracker, image| {
+            if is_true(result) && tracker.ending(image, Witness::Plugin).is_some() {
+                let (has_arrived, bytes) = (IS_UPLOAD || !IS_QUEUED, bytes as u64);
+                // SAFETY: the driver has just accepted these bytes of the host's.
+                let fingerprint = has_arrived.then(|| unsafe { Fingerprint::of(host_address, bytes) }).flatten();
+                tracker.note_crossing(&Crossing { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
+            }
+            tracker.end(image, Witness::Plugin);
+        });
+        result
+    }
+
+    fn alloc<PLUGIN>(arguments) {
+        let [ordinal, bytes, ..] = arguments;
+        begin::<PLUGIN>(Kind::Alloc, ordinal, bytes);
+        // SAFETY: libgomp's own call.
+        let address = unsafe { call(real::<PLUGIN>(Function::Alloc), arguments) };
+        tracker::with(|tracker, image| tracker.end_allocation(image, Witness::Plugin, address as u64));
+        address
+    }
+
+    fn free<PLUGIN>(arguments) {
+        let [_, address, ..] = arguments;
+        tracker::with(|tracker, image| {
+            let begun = tracker.begin_free(image, Witness::Plugin, address as u64, &[]);
+            add_gap(image, gap::UNKNOWN_FREE, (begun.is_none() && address != 0).into());
+        });
+        // SAFETY: libgomp's own call.
+        let result = unsafe { call(real::<PLUGIN>(Function::Free), arguments) };
+        end(Witness::Plugin);
+        result
+    }
+
+    fn synchronize<PLUGIN>(arguments) {
+        begin_wait(Witness::Plugin);
+        // SAFETY: libgomp's own call.
+        let result = unsafe { call(real::<PLUGIN>(Function::Synchronize), arguments) };
+        end(Witness::Plugin);
+        result
+    }
+
+    fn init<PLUGIN>(arguments) {
+        if PLUGIN == NVPTX {
+            cupti::start();
+        }
+        let [ordinal, ..] = arguments;
+        begin::<PLUGIN>(Kind::Init, ordinal, 0);
+        // SAFETY: libgomp's own call.
+        let result = unsafe { call(real::<PLUGIN>(Function::Init), arguments) };
+        end(Witness::Plugin);
+        result
+    }
+}
+
+static REAL_WAIT: Real = Real::new();
+
+/// `GOACC_wait(queue, count, ...)`. A directive counts once, however many queues it finds busy.
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[unsafe(naked)]
+#[allow(non_snake_case)]
+unsafe extern "C" fn GOACC_wait() {
+    jump_with_context!(wait_directive, REAL_WAIT)
+}
+
+unsafe extern "C" fn wait_directive(real: &Real, frame: *const CallFrame) {
+    const QUEUES_A_CALL: usize = 4;
+    // SAFETY: the frame is the live call's, whose second argument counts those that follow.
+    unsafe {
+        let Some(function) = real.address(|| c"GOACC_wait", (*frame).return_address) else { return };
+        let function = core::mem::transmute::<usize, unsafe extern "C" fn(c_int, c_int, ...)>(function);
+        let argument = |index| CallFrame::argument(frame, index) as c_int;
+        let (waiter, count) = (argument(0), argument(1).max(0) as usize);
+        // With `async`, it is a queue that waits and not the host.
+        if waiter == SYNCHRONOUS {
+            begin_wait(Witness::WaitDirective);
+        }
+        // libgomp takes the queues one by one, so a long list can be passed on in parts.
+        for first in (0..count.max(1)).step_by(QUEUES_A_CALL) {
+            let length = (count - first).min(QUEUES_A_CALL);
+            let [a, b, c, d] =
+                core::array::from_fn(|index| if index < length { argument(2 + first + index) } else { 0 });
+            function(waiter, length as c_int, a, b, c, d);
+        }
+    }
+    end(Witness::WaitDirective);
+}

@@ -1,0 +1,138 @@
+//! One thread's records and counts of devices.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use kymo_format::chunk::Kind;
+use kymo_format::device::{Event, FIRST_MAXIMUM, Operation, name};
+use kymo_format::fact::Name;
+use kymo_format::wire::Writer;
+use rustix::io::Errno;
+
+use crate::os::map::Map;
+use crate::os::stack;
+use crate::recorder::allowance::Allowance;
+use crate::recorder::counts::{self, Counts};
+use crate::recorder::lane::Lane;
+use crate::recorder::slots::Loss;
+use crate::recorder::{Image, names, state};
+
+const SLOT_BYTES: usize = 16 << 10;
+
+/// What becomes of an operation and of all that it causes. It is settled when the outermost one begins.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fate {
+    #[default]
+    Skipped,
+    Counted,
+    Recorded,
+}
+
+/// All zeros is a valid value.
+pub struct Log {
+    lane: Lane,
+    counts: Counts,
+    allowance: Allowance,
+    last_tick: u64,
+    /// By a hash of the operation.
+    ids: Map<u32>,
+}
+
+/// The counter of one of `kymo_format::device::gap`.
+#[cold]
+pub fn gap(image: &Image, cause: u32, detail: &[u8]) -> Option<&'static AtomicU64> {
+    let wanted = Name { kind: name::GAP, line: cause, text: detail, ..Name::default() };
+    counts::shared(image, names::intern(image, wanted)?.fact.id)
+}
+
+/// For a fault in one event, which is no gap if that would not have been recorded.
+#[cold]
+pub fn add_gap(image: &Image, cause: u32, amount: u64) {
+    if amount > 0 && state::current().is_recording() {
+        gap(image, cause, &[]).into_iter().for_each(|counter| _ = counter.fetch_add(amount, Relaxed));
+    }
+}
+
+impl Log {
+    pub fn start(&mut self, image: &Image, thread: u32) {
+        self.lane.start(thread);
+        self.counts.start(image, thread);
+        (self.allowance, self.last_tick) = (Allowance::new(image), 0);
+    }
+
+    pub fn end(&mut self, image: &Image) {
+        self.lane.close(image);
+        self.counts.end(image);
+    }
+
+    #[inline(always)]
+    pub fn fate_at(&self, tick: u64) -> Fate {
+        match state::current().is_recording() {
+            true if self.allowance.can_afford(tick) => Fate::Recorded,
+            true => Fate::Counted,
+            false => Fate::Skipped,
+        }
+    }
+
+    /// 0 where no more names can be defined.
+    #[inline(always)]
+    pub fn id(&mut self, image: &Image, operation: &Operation) -> u32 {
+        let Operation { kind, device, site, stream, echoes, name } = *operation;
+        let place = u64::from(site) << 32 | device.to_number() << 8 | kind as u64;
+        let side = stream.map_or(0, |stream| (u64::from(stream) + 1) << 24) | u64::from(echoes);
+        let key = names::hash_with(name, place.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ side);
+        self.ids.get(key).copied().or_else(|| self.define(image, key, operation)).unwrap_or(0)
+    }
+
+    #[cold]
+    fn define(&mut self, image: &Image, key: u64, operation: &Operation) -> Option<u32> {
+        let id = stack::on_spare(|| {
+            let mut text = [0; Name::MAX_TEXT_BYTES];
+            let mut writer = Writer::new(&mut text);
+            operation.write(&mut writer);
+            let text = writer.finish().and_then(|length| text.get(..length))?;
+            Some(names::intern(image, Name { kind: name::OPERATION, text, ..Name::default() })?.fact.id)
+        })??;
+        self.ids.insert(key, id);
+        Some(id)
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, image: &Image, fate: Fate, tick: u64, event: &Event) {
+        let stored = match fate {
+            Fate::Skipped => return,
+            _ if event.operation == 0 => None,
+            Fate::Counted => self.count(image, event),
+            Fate::Recorded => self.record(image, tick.max(self.last_tick), event),
+        };
+        if stored.is_none() {
+            image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
+        }
+    }
+
+    #[inline(always)]
+    fn count(&self, image: &Image, event: &Event) -> Option<()> {
+        for (index, &value) in event.measures.0.iter().enumerate().filter(|&(_, &value)| value != 0) {
+            let counter = self.counts.counter(image, event.operation + index as u32)?;
+            let rise = if index < FIRST_MAXIMUM { value } else { value.saturating_sub(counter.load(Relaxed)) };
+            counts::add(counter, rise);
+        }
+        Some(())
+    }
+
+    fn record(&mut self, image: &Image, tick: u64, event: &Event) -> Option<()> {
+        let append = |delta| {
+            self.lane.write(|room| {
+                let mut writer = Writer::new(room);
+                event.write(delta, &mut writer);
+                writer.finish()
+            })
+        };
+        self.allowance.charge(tick);
+        append(tick - core::mem::replace(&mut self.last_tick, tick)).or_else(|| {
+            self.lane.next_chunk(image, Kind::DEVICE, SLOT_BYTES, tick)?;
+            self.allowance.is_full = image.is_over_max_size();
+            append(0)
+        })
+    }
+}

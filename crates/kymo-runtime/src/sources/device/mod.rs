@@ -1,0 +1,40 @@
+//! Accelerators. None of this is safe in a signal handler, and none of it runs until the program uses a device.
+//!
+//! | Witness | Tells of |
+//! |---|---|
+//! | `openacc` | Constructs and launches, and whatever else the runtime raises events for. |
+//! | `libgomp` | The transfers, allocations and waits that GCC's runtime leaves out. |
+//! | `cupti` | When kernels and copies ran on the device, and the calls of programs that have no OpenACC. |
+//!
+//! All three tell the thread's `tracker`, which knows what encloses what, so that nothing is counted twice.
+
+mod cupti;
+mod ledger;
+mod libgomp;
+mod log;
+mod openacc;
+mod sites;
+mod tracker;
+
+use super::Source;
+use crate::recorder::Image;
+
+pub struct Devices;
+
+impl Source for Devices {
+    fn start_image(&self, image: &'static Image) {
+        if image.serial == 0 {
+            libgomp::await_start();
+        }
+    }
+
+    fn leave_parent(&self) {
+        tracker::forget_all();
+        ledger::forget();
+        cupti::forget();
+    }
+
+    fn end_thread(&self, image: &'static Image) {
+        tracker::end_thread(image);
+    }
+}

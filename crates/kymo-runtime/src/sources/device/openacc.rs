@@ -1,0 +1,280 @@
+//! The tool for OpenACC's profiling interface. Callbacks may run under the runtime's lock, so they never call it.
+
+use core::ffi::{c_char, c_int};
+
+use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
+use zerocopy::FromBytes;
+
+use super::ledger::Crossing;
+use super::log::add_gap;
+use super::sites::Whence;
+use super::tracker::{self, Tracker, Witness};
+use super::{cupti, libgomp};
+use crate::arch::PAGE_BYTES;
+use crate::os::binary::Binary;
+use crate::recorder::{self, Image, program_text};
+
+/// `acc_event_t`. From `ENTER_DATA` on, and for the first two, an event's end has the next number.
+mod event {
+    pub const DEVICE_INIT: u8 = 1;
+    pub const DEVICE_SHUTDOWN: u8 = 3;
+    pub const RUNTIME_SHUTDOWN: u8 = 5;
+    pub const CREATE: u8 = 6;
+    pub const DELETE: u8 = 7;
+    pub const ALLOC: u8 = 8;
+    pub const FREE: u8 = 9;
+    pub const ENTER_DATA: u8 = 10;
+    pub const EXIT_DATA: u8 = 12;
+    pub const UPDATE: u8 = 14;
+    pub const COMPUTE: u8 = 16;
+    pub const LAUNCH: u8 = 18;
+    pub const UPLOAD: u8 = 20;
+    pub const DOWNLOAD: u8 = 22;
+    pub const WAIT: u8 = 24;
+    pub const LAST: u8 = 25;
+}
+
+/// Offsets in `acc_prof_info`.
+mod profile {
+    pub const VERSION: usize = 8;
+    pub const DEVICE_TYPE: usize = 12;
+    pub const DEVICE_NUMBER: usize = 16;
+    pub const THREAD: usize = 20;
+    pub const ASYNC: usize = 24;
+    pub const FILE: usize = 40;
+    pub const FUNCTION: usize = 48;
+    pub const LINE: usize = 56;
+}
+
+/// Offsets in `acc_event_info`, for data and for launches.
+mod detail {
+    pub const CONSTRUCT: usize = 8;
+    pub const IS_IMPLICIT: usize = 12;
+    pub const NAME: usize = 24;
+    pub const BYTES: usize = 32;
+    pub const HOST_ADDRESS: usize = 40;
+    pub const DEVICE_ADDRESS: usize = 48;
+    pub const GANGS: usize = 32;
+    pub const WORKERS: usize = 40;
+    pub const VECTOR_LENGTH: usize = 48;
+}
+
+const DATA_CONSTRUCT: i32 = 3;
+const HOST_DATA_CONSTRUCT: i32 = 6;
+const SYNCHRONOUS: i64 = -2;
+const GCC_VERSION: i32 = 201_711;
+
+type Callback = unsafe extern "C" fn(Info, Info, Info);
+pub type Register = unsafe extern "C" fn(c_int, Callback, c_int);
+
+/// One of the interface's structs. Each starts with a type and the number of its bytes that are valid.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Info(*const i32);
+
+impl Info {
+    #[inline(always)]
+    fn field<T: FromBytes>(self, offset: usize) -> Option<T> {
+        // SAFETY: only a callback makes these, and the runtime vouches for the first two words and the valid bytes.
+        unsafe {
+            let valid_bytes = self.0.as_ref().map(|_| self.0.add(1).read())?;
+            ((offset + size_of::<T>()) as i32 <= valid_bytes).then(|| self.0.byte_add(offset).cast::<T>().read())
+        }
+    }
+
+    /// Empty if it is absent, or a number where another vendor has a pointer.
+    #[inline(always)]
+    fn text<'a>(self, offset: usize) -> &'a [u8] {
+        let start = self.field::<i64>(offset).filter(|&address| address >= PAGE_BYTES as i64);
+        // SAFETY: the runtime's string, which lasts as long as the callback.
+        start.map_or(&[], |start| unsafe {
+            program_text::text(start as *const c_char, program_text::length_of(start as *const c_char))
+        })
+    }
+
+    /// A size or a count. Runtimes give -1 for one that they do not know.
+    fn amount(self, offset: usize) -> Option<u64> {
+        self.field::<i64>(offset)?.try_into().ok()
+    }
+}
+
+/// What `acc_register_library` leads to. A runtime that gets here twice only counts the callbacks twice.
+#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_openacc_register"))]
+pub unsafe extern "C" fn register(add: Option<Register>) {
+    let Some(add) = add.filter(|_| recorder::image().is_some()) else { return };
+    let libgomp = Binary::at(add as usize as u64).filter(|binary| binary.stem() == b"libgomp");
+    libgomp.iter().for_each(libgomp::watch_plugins);
+    let callback = if libgomp.is_some() { on_event::<true> } else { on_event::<false> };
+    // SAFETY: the runtime's own function, with events that it knows.
+    (1..=event::LAST).for_each(|event| unsafe { add(event.into(), callback, 0) });
+}
+
+unsafe extern "C" fn on_event<const IS_SHARED_LIBGOMP: bool>(profile: Info, detail: Info, _api: Info) {
+    let is_gcc = IS_SHARED_LIBGOMP
+        || (profile.field(profile::VERSION), profile.field(profile::THREAD)) == (Some(GCC_VERSION), Some(-1));
+    let number = profile.field::<i32>(0).or(detail.field(0)).map(u8::try_from);
+    let caller = match number {
+        _ if !IS_SHARED_LIBGOMP => Whence::Callers,
+        // `GOACC_parallel_keyed` alone raises this, with a struct in its own frame.
+        Some(Ok(event::COMPUTE)) => Whence::CallerOf(profile.0 as u64),
+        _ => Whence::Caller,
+    };
+    let raised = Raised { profile, detail, is_gcc, caller, device: device(profile, is_gcc) };
+    if matches!(raised.device, Device::Nvidia(_)) {
+        cupti::start();
+    }
+    tracker::with(|tracker, image| {
+        tracker.end(image, Witness::KernelWait);
+        match number {
+            Some(Ok(number @ (2 | 4))) => raised.end(tracker, image, number - 1),
+            Some(Ok(number @ event::RUNTIME_SHUTDOWN..=event::FREE)) => raised.instant(tracker, image, number),
+            Some(Ok(number @ event::ENTER_DATA..=event::LAST)) if number % 2 == 1 => {
+                raised.end(tracker, image, number - 1);
+            }
+            Some(Ok(number @ 1..=event::LAST)) => raised.start(tracker, image, number),
+            _ => add_gap(image, gap::UNREADABLE_EVENT, 1),
+        }
+    });
+}
+
+#[inline(always)]
+fn device(profile: Info, is_gcc: bool) -> Device {
+    let number = profile.field::<i32>(profile::DEVICE_NUMBER).and_then(|it| it.try_into().ok()).unwrap_or(0);
+    match (profile.field::<i32>(profile::DEVICE_TYPE), is_gcc) {
+        // None, and whichever is the default.
+        (None | Some(..=1), _) => Device::Unknown,
+        (Some(2), _) => Device::Host,
+        (Some(5), true) | (Some(4), false) => Device::Nvidia(number),
+        (Some(8), true) | (Some(5), false) => Device::Radeon(number),
+        _ => Device::Other(number),
+    }
+}
+
+struct Raised {
+    profile: Info,
+    detail: Info,
+    is_gcc: bool,
+    caller: Whence<'static>,
+    device: Device,
+}
+
+impl Raised {
+    #[inline(always)]
+    fn whence(&self) -> Whence<'_> {
+        let (function, file) = (self.profile.text(profile::FUNCTION), self.profile.text(profile::FILE));
+        let line = self.profile.field::<i32>(profile::LINE).and_then(|line| line.try_into().ok()).unwrap_or(0);
+        if function.is_empty() && file.is_empty() { self.caller } else { Whence::Source { function, file, line } }
+    }
+
+    #[inline(always)]
+    fn operation<'a>(&self, kind: Kind, name: &'a [u8]) -> Operation<'a> {
+        Operation { kind, device: self.device, name, ..Operation::default() }
+    }
+
+    fn sized(&self, image: &Image) -> Measures {
+        let bytes = self.detail.amount(detail::BYTES);
+        add_gap(image, gap::NO_SIZE, bytes.is_none().into());
+        Measures::ONCE.with(Measure::Bytes, bytes.unwrap_or(0))
+    }
+
+    /// GCC's events of a device's start name no device, so its plugin tells of that.
+    #[inline(always)]
+    fn is_told_by_plugin(&self, number: u8) -> bool {
+        self.is_gcc && (number == event::DEVICE_INIT || libgomp::is_watched(self.device) && number <= event::FREE)
+    }
+
+    #[inline(always)]
+    fn start(&self, tracker: &mut Tracker, image: &Image, number: u8) {
+        let (witness, name) = (Witness::Event(number), || self.detail.text(detail::NAME));
+        let (kind, name, measures) = match number {
+            event::COMPUTE => (Kind::Compute, &[][..], Measures::ONCE),
+            event::ENTER_DATA | event::EXIT_DATA => return self.start_data(tracker, image, number),
+            event::UPDATE => (Kind::Update, &[][..], Measures::ONCE),
+            event::LAUNCH => (Kind::Launch, name(), self.shape()),
+            // GCC raises these for a kernel's arguments alone.
+            event::UPLOAD if self.is_gcc => (Kind::Upload, Operation::ARGUMENTS, self.sized(image)),
+            event::UPLOAD => (Kind::Upload, name(), self.sized(image)),
+            event::DOWNLOAD => (Kind::Download, name(), self.sized(image)),
+            event::WAIT => (Kind::Wait, &[][..], Measures::ONCE),
+            _ if self.is_told_by_plugin(number) => return,
+            event::DEVICE_SHUTDOWN => (Kind::Shutdown, &[][..], Measures::ONCE),
+            _ => (Kind::Init, &[][..], Measures::ONCE),
+        };
+        tracker.begin(image, witness, self.operation(kind, name), self.whence(), measures);
+        if matches!(kind, Kind::Upload | Kind::Download) && !self.is_gcc {
+            let (host_address, bytes) = (self.detail.field(detail::HOST_ADDRESS), measures[Measure::Bytes]);
+            let (is_upload, host_address) = (kind == Kind::Upload, host_address.unwrap_or(0));
+            tracker.note_crossing(&Crossing { is_upload, host_address, bytes, fingerprint: None });
+        }
+    }
+
+    fn shape(&self) -> Measures {
+        let of = |offset| self.detail.amount(offset).unwrap_or(0);
+        (Measures::ONCE.with(Measure::Gangs, of(detail::GANGS)).with(Measure::Workers, of(detail::WORKERS)))
+            .with(Measure::VectorLength, of(detail::VECTOR_LENGTH))
+    }
+
+    fn start_data(&self, tracker: &mut Tracker, image: &Image, number: u8) {
+        let (witness, is_entry) = (Witness::Event(number), number == event::ENTER_DATA);
+        let is_implicit = self.detail.field::<i32>(detail::IS_IMPLICIT).is_some_and(|flag| flag != 0);
+        if is_implicit && tracker.is_within(Kind::Compute) {
+            return tracker.begin_part(image, witness);
+        }
+        let is_region = matches!(self.detail.field(detail::CONSTRUCT), Some(DATA_CONSTRUCT | HOST_DATA_CONSTRUCT));
+        let (name, entry_site): (&[u8], _) = match (is_region, is_entry) {
+            (true, true) => (b"data", None),
+            (true, false) => (b"data", tracker.leave_data_region()),
+            (false, true) => (b"enter data", None),
+            (false, false) => (b"exit data", None),
+        };
+        let (whence, measures) =
+            entry_site.map_or((self.whence(), Measures::ONCE), |site| (Whence::Known(site), Measures::default()));
+        let site = tracker.begin(image, witness, self.operation(Kind::Data, name), whence, measures);
+        if is_region && is_entry {
+            tracker.enter_data_region(site);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, tracker: &mut Tracker, image: &Image, start: u8) {
+        let witness = Witness::Event(start);
+        let Some(&mut open) = tracker.ending(image, witness) else {
+            return add_gap(image, gap::END_WITHOUT_START, (!self.is_told_by_plugin(start)).into());
+        };
+        // An `if` clause sends a construct to the host only after its start.
+        if start == event::COMPUTE && self.device == Device::Host && open.device != Device::Host {
+            let id = tracker.log.id(image, &Operation { site: open.site, ..self.operation(Kind::Compute, &[]) });
+            tracker.ending(image, witness).into_iter().for_each(|open| open.id = id);
+        }
+        tracker.end(image, witness);
+        if start == event::LAUNCH && self.is_gcc {
+            add_gap(image, gap::TRANSFERS_UNSEEN, (!libgomp::is_watched(self.device)).into());
+            if self.profile.field(profile::ASYNC) == Some(SYNCHRONOUS) {
+                tracker.begin(image, Witness::KernelWait, self.operation(Kind::Wait, &[]), self.caller, Measures::ONCE);
+            }
+        }
+    }
+
+    fn instant(&self, tracker: &mut Tracker, image: &Image, number: u8) {
+        let (witness, address) = (Witness::Event(number), self.detail.field(detail::DEVICE_ADDRESS).unwrap_or(0));
+        let name = if number == event::RUNTIME_SHUTDOWN { &[] } else { self.detail.text(detail::NAME) };
+        let (kind, measures) = match number {
+            _ if self.is_told_by_plugin(number) => return,
+            event::FREE if tracker.begin_free(image, witness, address, name).is_some() => {
+                tracker.end(image, witness);
+                return;
+            }
+            event::FREE => return add_gap(image, gap::UNKNOWN_FREE, 1),
+            event::ALLOC => (Kind::Alloc, self.sized(image)),
+            event::CREATE => (Kind::Create, Measures::ONCE),
+            event::DELETE => (Kind::Delete, Measures::ONCE),
+            _ => (Kind::Shutdown, Measures::ONCE),
+        };
+        tracker.begin(image, witness, self.operation(kind, name), self.whence(), measures);
+        if kind == Kind::Alloc {
+            tracker.end_allocation(image, witness, address)
+        } else {
+            _ = tracker.end(image, witness)
+        }
+    }
+}

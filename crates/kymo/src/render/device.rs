@@ -1,0 +1,34 @@
+//! The summary's lines on devices.
+
+use kymo_analysis::DeviceOverview;
+
+use super::mpi::size;
+
+/// With more, they are counted.
+const MOST_NAMED: usize = 2;
+const LEAST_SHOWN_S: f64 = 0.005;
+
+pub fn lines(it: &DeviceOverview) -> String {
+    let devices = match it.devices.len() {
+        ..=MOST_NAMED => Vec::from_iter(it.devices.iter().cloned()).join(", "),
+        many => format!("{many} devices"),
+    };
+    let counts = [("constructs", it.constructs), ("launches", it.launches)];
+    let counts = counts.into_iter().filter(|it| it.1 > 0).map(|(name, count)| format!("{name} {count}"));
+    let sizes = [("up", it.uploaded_bytes), ("down", it.downloaded_bytes), ("peak", it.peak_bytes)];
+    let sizes = sizes.into_iter().filter(|_| !it.is_host_only).map(|(name, bytes)| format!("{name} {}", size(bytes)));
+    let times = [
+        ("kernels", it.kernel_s.unwrap_or(0.0)),
+        ("transfers", it.transfer_s),
+        ("host waiting", it.wait_s),
+        ("start-up", it.start_s),
+    ];
+    let times =
+        times.into_iter().filter(|it| it.1 >= LEAST_SHOWN_S).map(|(name, time_s)| format!("{name} {time_s:.2} s"));
+    let lines = [("Device", Vec::from_iter([devices].into_iter().chain(counts).chain(sizes))), ("", times.collect())];
+    lines
+        .iter()
+        .filter(|line| !line.1.is_empty())
+        .map(|(head, parts)| format!("{head:11}{}\n", parts.join("   ")))
+        .collect()
+}
