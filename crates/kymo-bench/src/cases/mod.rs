@@ -2,6 +2,7 @@
 
 mod calls;
 mod counters;
+mod estimates;
 mod heap;
 pub mod matching;
 mod memory;
@@ -37,6 +38,8 @@ pub enum Case {
     Mpi,
     /// Matching messages and blaming waits
     Matching,
+    /// Findings' gains, against what mending the fault saves
+    Estimates,
     /// What --heap adds to an allocation, against heaptrack
     Heap,
     /// The viewer's first picture and its zoom, on 100 million events
@@ -56,6 +59,7 @@ impl Case {
             Self::Overhead => overhead::measure(bench),
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
+            Self::Estimates => estimates::measure(bench),
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),
             Self::Openacc => openacc::measure(bench),

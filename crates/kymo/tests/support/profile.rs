@@ -47,7 +47,8 @@ impl Profile<'_> {
     pub fn assert_stacks_reach_their_root(&self) {
         let processes = self.table("processes");
         let (samples, incomplete) = (processes.sum("samples"), processes.sum("incomplete_stacks"));
-        let holds = samples > 0.0 && incomplete <= samples / 1000.0;
+        // Rounded up, since a few hundred samples cannot tell one in a thousand from one in a million.
+        let holds = samples > 0.0 && incomplete <= (samples / 1000.0).ceil();
         assert!(holds, "{incomplete} of {samples}: {}", self.table("stacks").containing("stack", "[incomplete]"));
     }
 }
