@@ -109,6 +109,14 @@ fn workers_stacks_continue_in_the_opener_and_spinning_folds() {
 }
 
 #[test]
+fn a_region_that_begins_with_inlined_code_keeps_its_own_site() {
+    let scratch = Scratch::new();
+    let profile = record(&scratch, &[], &[&scratch.compile("gcc", "openmp_inlined.c", &OPENMP)]);
+    assert!(profile.table("openmp").only().text("region").starts_with("main (openmp_inlined.c:"));
+    assert_eq!(profile.table("stacks").containing("stack", "count").texts("stack"), ["main;count"]);
+}
+
+#[test]
 fn fortran_regions_and_locks_are_named_by_their_routine() {
     let scratch = Scratch::new();
     let program = scratch.compile("gfortran", "openmp_module.f90", &["-O0", "-g", "-fopenmp"]);

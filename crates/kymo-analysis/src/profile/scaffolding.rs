@@ -1,4 +1,5 @@
-//! Drops the frames by which the C library reaches `main` or a thread's start routine.
+//! Drops the frames by which the C library reaches `main` or a thread's start routine, and those by which
+//! the program reaches kymo's hooks.
 
 use crate::code::{Code, Function, Location};
 
@@ -10,7 +11,14 @@ pub fn strip(frames: &[&[Location]], code: &Code) -> Vec<Location> {
     if matches!(stack[..], [main, program, ..] if code.name(main) == "main" && code.is_fortran_program(program)) {
         stack.remove(0);
     }
+    if matches!(stack[..], [.., _, leaf] if is_way_to_a_hook(code.name(leaf))) {
+        stack.pop();
+    }
     stack
+}
+
+fn is_way_to_a_hook(name: &str) -> bool {
+    name.ends_with("@plt") && ["__cyg_profile_func_", "__fort_prof_"].iter().any(|hook| name.starts_with(hook))
 }
 
 fn depth(functions: &[&Function]) -> usize {

@@ -85,6 +85,11 @@ impl Symbolizer<'_> {
         let mut levels = self.levels(address);
         let Level { function, file, line } = levels.pop().unwrap_or_default();
         let mut frames = vec![SourceFrame { file, line, ..self.outermost(address, function) }];
+        // A body's first address stands for its construct, even where it happens to belong to an inlined function.
+        if frames[0].is_outlined && self.symbols.containing(address).is_some_and(|symbol| symbol.range.start == address)
+        {
+            return frames;
+        }
         for Level { function, file, line } in levels.into_iter().rev() {
             // Without a name, inlined code stays with its caller, at the line of the call.
             let Some(Function { mut frame, symbol }) = function else { continue };
