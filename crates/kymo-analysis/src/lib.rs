@@ -27,6 +27,7 @@ mod line_counts;
 pub mod live;
 mod mpi;
 mod openmp;
+mod overhead;
 mod overview;
 mod path_tree;
 mod profile;

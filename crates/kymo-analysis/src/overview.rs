@@ -74,9 +74,9 @@ impl Analysis {
             overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
             overview.samples += totals.samples;
             overview.cpu_s += cpu.total_s();
-            let events = self.hook_events(process, None);
-            overview.events = overview.events.saturating_add(events.recorded).saturating_add(events.counted);
-            overview.overhead_s += process.overhead_s(&totals) + events.overhead_s();
+            let cost = self.cost_of_events(process, None);
+            overview.events = overview.events.saturating_add(cost.events);
+            overview.overhead_s += process.overhead_s(&totals) + cost.seconds;
         }
         pids.sort_unstable();
         pids.dedup();

@@ -21,8 +21,6 @@ mod transfers;
 use std::collections::BTreeMap;
 
 use kymo_format::counts::ANY_THREAD;
-use kymo_format::fact::Name;
-use kymo_format::{device, openmp};
 use rayon::prelude::*;
 
 pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
@@ -36,10 +34,6 @@ pub use transfers::{Direction, Transfers};
 
 use crate::Analysis;
 use crate::job::Process;
-
-/// What one hook costs, as measured on a recursive function. A call is two.
-const RECORDED_EVENT_S: f64 = 18e-9;
-const COUNTED_EVENT_S: f64 = 3e-9;
 
 /// What one thread's calls add up to, in the selected time.
 pub struct Measured {
@@ -57,46 +51,6 @@ impl Analysis {
             if self.selection.has_process(process) { measure(process, &self.catalog) } else { vec![] }
         };
         &self.measured.get_or_init(|| self.map_processes("Summing calls", of))[process.index]
-    }
-
-    /// The hooks that were recorded and those that were only counted, in one thread or in all.
-    pub(crate) fn hook_events(&self, process: &Process, thread: Option<u32>) -> HookEvents {
-        let is_wanted = |number| thread.is_none_or(|thread| thread == number);
-        let lanes = self.measured(process).iter().filter(|lane| is_wanted(lane.thread));
-        let counts = process.recorded.names.counted().filter(|(count, _)| is_wanted(count.thread));
-        let counted = counts.filter(|_| process.is_whole()).map(|(count, name)| match name.kind {
-            Name::FUNCTION | Name::REGION | Name::FORT_FUNCTION => count.count.saturating_mul(2),
-            // These count ticks, bytes or messages of calls that are counted already.
-            Name::MPI_TICKS
-            | Name::MPI_BYTES
-            | Name::MPI_FAILED_POLL_TICKS
-            | Name::MPI_MESSAGES
-            | Name::MPI_MESSAGE_BYTES => 0,
-            Name::HEAP_SITE | Name::IO_FILE => 0,
-            // OpenMP's measures are mostly ticks, and what it and devices record is not among the events.
-            openmp::name::FIRST_MEASURE..=openmp::name::LAST_MEASURE | device::name::OPERATION | device::name::GAP => 0,
-            _ => count.count,
-        });
-        let (wrapped, wrapped_s) = if thread.is_none() { crate::resources::cost(process) } else { (0, 0.0) };
-        HookEvents {
-            recorded: lanes.map(|lane| lane.folded.events).sum(),
-            counted: counted.fold(wrapped, u64::saturating_add),
-            wrapped_s,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct HookEvents {
-    pub recorded: u64,
-    pub counted: u64,
-    /// What the heap and I/O wrappers took beyond counting.
-    wrapped_s: f64,
-}
-
-impl HookEvents {
-    pub fn overhead_s(self) -> f64 {
-        self.recorded as f64 * RECORDED_EVENT_S + self.counted as f64 * COUNTED_EVENT_S + self.wrapped_s
     }
 }
 

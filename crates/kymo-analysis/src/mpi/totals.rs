@@ -19,6 +19,7 @@ pub struct CallTotals {
     pub calls: u64,
     pub bytes: u64,
     pub ticks: u64,
+    pub recorded_calls: u64,
     /// The calls that were only counted, and their part of `ticks`. Failed polls are not among them.
     pub counted_calls: u64,
     pub counted_ticks: u64,
@@ -264,6 +265,7 @@ impl<'a> Tally<'a> {
             add(&mut totals.ticks, ticks);
             if begins_inside {
                 totals.calls += 1;
+                totals.recorded_calls += 1;
                 add(&mut totals.bytes, self.bytes);
                 for &(flow, bytes) in &self.sent {
                     let totals = self.totals.flows.entry(flow).or_default();
@@ -285,6 +287,7 @@ impl<'a> Tally<'a> {
         for (site, own) in self.calls.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0) {
             let totals = self.totals.calls.entry(self.sites.id(self.process, site)).or_default();
             totals.calls += own.calls;
+            totals.recorded_calls += own.recorded_calls;
             add(&mut totals.bytes, own.bytes);
             add(&mut totals.ticks, own.ticks);
         }

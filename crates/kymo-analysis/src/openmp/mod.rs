@@ -91,6 +91,8 @@ pub struct Account {
     /// Whether a range has taken its share of figures that have no place in time.
     pub is_estimated: bool,
     pub untimed_waits: u64,
+    /// By thread.
+    pub records: BTreeMap<u32, u64>,
 }
 
 impl Account {
@@ -98,8 +100,8 @@ impl Account {
         let (regions, timeline) = (&process.recorded.openmp.0, &process.recorded.timeline);
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).filter(|_| !regions.is_empty())?;
         let wall_s = to_s - from_s - process.paused_s(process.range);
-        let (mut by_id, threads) = replay::run(process);
-        let mut account = Self { threads, ..Self::default() };
+        let (mut by_id, threads, records) = replay::run(process);
+        let mut account = Self { threads, records, ..Self::default() };
         account.add_counts(process, &mut by_id);
 
         let seconds_per_tick = timeline.duration_s(1);
@@ -199,14 +201,22 @@ pub fn efficiency<'a>(accounts: impl Iterator<Item = &'a Account>) -> Option<f64
 }
 
 impl Analysis {
-    /// The selected processes that were in a parallel region. The first call replays their records.
+    /// The selected processes that were in a parallel region.
     pub(crate) fn openmp(&self) -> impl Iterator<Item = (&Process, &Account)> {
-        let accounts = self.openmp.get_or_init(|| {
+        self.job.processes.iter().zip(self.openmp_accounts()).filter_map(|(process, it)| Some((process, it.as_ref()?)))
+    }
+
+    pub(crate) fn openmp_of(&self, process: &Process) -> &Option<Account> {
+        &self.openmp_accounts()[process.index]
+    }
+
+    /// The first call replays the records.
+    fn openmp_accounts(&self) -> &[Option<Account>] {
+        self.openmp.get_or_init(|| {
             let has_regions = self.selected().any(|process| !process.recorded.openmp.0.is_empty());
             let outside_mpi_s = if has_regions { self.outside_mpi_s() } else { BTreeMap::new() };
             let account = |process: &Process| Account::of(self, process, outside_mpi_s.get(&process.index).copied());
             self.map_processes("Replaying OpenMP", |it| self.selection.has_process(it).then(|| account(it))?)
-        });
-        self.job.processes.iter().zip(accounts).filter_map(|(process, account)| Some((process, account.as_ref()?)))
+        })
     }
 }

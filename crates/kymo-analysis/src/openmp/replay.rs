@@ -38,6 +38,7 @@ struct Team {
 #[derive(Default)]
 struct Thread {
     number: u32,
+    records: u64,
     /// The teams that it opened, outermost first.
     opened: Vec<Team>,
     /// As a worker: the opener, which of its teams, and which part.
@@ -80,8 +81,9 @@ struct Replay {
     most_in_teams: u32,
 }
 
-/// The recorded time of each region id, in ticks, and the most threads that were in teams at once.
-pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32) {
+/// The recorded time of each region id, in ticks; the most threads that were in teams at once; and each thread's
+/// selected records.
+pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32, BTreeMap<u32, u64>) {
     let (image, pauses) = (Image::open(&process.recorded.files, |_| {}), &process.recorded.pauses);
     let lanes: Vec<_> = image.lanes(Kind::OPENMP).collect();
     let mut replay = Replay {
@@ -100,14 +102,17 @@ pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32) {
     };
     let mut turns: BinaryHeap<_> =
         (0..).zip(&mut lanes).filter_map(|(at, lane)| Some(turn(at, lane.peek()?))).collect();
+    let selected = process.selected_ticks();
     let mut end_tick = process.recorded.timeline.tick_at(process.end_s);
     while let Some(Reverse((tick, _, thread))) = turns.pop() {
         replay.apply(thread, tick, lanes[thread].next().and_then(|(_, event)| event));
         turns.extend(lanes[thread].peek().map(|next| turn(thread, next)));
         end_tick = end_tick.max(tick);
+        replay.threads[thread].records += u64::from(selected.contains(&tick));
     }
     (0..replay.threads.len()).for_each(|thread| replay.close_all(thread, end_tick));
-    (replay.regions, replay.most_in_teams)
+    let records = replay.threads.iter().map(|thread| (thread.number, thread.records)).collect();
+    (replay.regions, replay.most_in_teams, records)
 }
 
 impl Replay {

@@ -102,7 +102,7 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Me
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight_ns), samples.samples.into(), samples.incomplete_stacks.into()]);
-    let overhead_s = process.overhead_s(&samples) + analysis.hook_events(process, thread).overhead_s();
+    let overhead_s = process.overhead_s(&samples) + analysis.cost_of_events(process, thread).seconds;
     row.extend([dropped_events.into(), Value::seconds(overhead_s)]);
     row
 }

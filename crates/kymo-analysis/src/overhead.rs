@@ -1,0 +1,56 @@
+//! An estimate of what recording events cost. Samples measure their own cost.
+
+use kymo_format::fact::Name;
+use kymo_format::mpi;
+
+use crate::job::Process;
+use crate::{Analysis, resources};
+
+/// What one hook costs, as measured on a recursive function. A call is two.
+const RECORDED_HOOK_NS: u64 = 18;
+const COUNTED_HOOK_NS: u64 = 3;
+const OPENMP_RECORD_NS: u64 = 50;
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub events: u64,
+    pub seconds: f64,
+}
+
+impl Cost {
+    fn add(&mut self, events: u64, each_ns: u64) {
+        self.events = self.events.saturating_add(events);
+        self.seconds += events as f64 * each_ns as f64 / 1e9;
+    }
+}
+
+impl Analysis {
+    /// Of one thread, or of all.
+    pub(crate) fn cost_of_events(&self, process: &Process, thread: Option<u32>) -> Cost {
+        let is_wanted = |number| thread.is_none_or(|thread| thread == number);
+        let (events, seconds) = if thread.is_none() { resources::cost(process) } else { (0, 0.0) };
+        let mut cost = Cost { events, seconds };
+        for lane in self.measured(process).iter().filter(|lane| is_wanted(lane.thread)) {
+            cost.add(lane.folded.events, RECORDED_HOOK_NS);
+        }
+        // Counts have no place in time.
+        for (count, name) in process.recorded.names.counted().filter(|it| is_wanted(it.0.thread) && process.is_whole())
+        {
+            match name.kind {
+                Name::FUNCTION | Name::REGION | Name::FORT_FUNCTION => {
+                    cost.add(count.count.saturating_mul(2), COUNTED_HOOK_NS)
+                }
+                Name::BLOCK | Name::FORT_LINE => cost.add(count.count, COUNTED_HOOK_NS),
+                _ => {}
+            }
+        }
+        let threads = self.mpi_totals(process).threads.iter().filter(|(number, _)| is_wanted(**number));
+        for calls in threads.flat_map(|(_, thread)| thread.calls.values()) {
+            cost.add(calls.recorded_calls, mpi::RECORDED_CALL_NS);
+            cost.add(calls.calls.saturating_sub(calls.recorded_calls), mpi::COUNTED_CALL_NS);
+        }
+        let records = self.openmp_of(process).iter().flat_map(|account| &account.records);
+        records.filter(|(number, _)| is_wanted(**number)).for_each(|(_, &records)| cost.add(records, OPENMP_RECORD_NS));
+        cost
+    }
+}
