@@ -12,6 +12,12 @@ const LEAST_LONG_PIXELS = 3;
 const UNKNOWN = ['compute', '', '', null];
 const ORDER = Object.keys(CLASS_NAMES);
 
+/**
+ * To a whole pixel of the screen, or the background would show between neighbours.
+ * @param {number} place
+ */
+const snapped = (place) => Math.round(place * devicePixelRatio) / devicePixelRatio;
+
 /** Maps a picture's columns to the pixels of a range, which need not be the picture's own. */
 export class Scale {
   /** @type {Map<number, string>} */
@@ -135,13 +141,12 @@ function add(sums, run, weight) {
 export function paintLane(context, scale, runs, top, height, hasNames = height >= 13) {
   const stretches = scale.stretches(runs).map(squared);
   for (const { left, right, shares } of stretches) {
-    let [sum, floor] = [0, top + height];
+    let [sum, floor] = [0, snapped(top + height)];
     for (const [label, share] of shares) {
       sum = Math.min(1, sum + share);
-      // In whole pixels of the screen, or the background would show between the parts.
-      const ceiling = top + Math.round(height * (1 - sum) * devicePixelRatio) / devicePixelRatio;
+      const ceiling = snapped(top + height * (1 - sum));
       context.fillStyle = scale.colour(label);
-      context.fillRect(left, ceiling, right - left, floor - ceiling);
+      context.fillRect(snapped(left), ceiling, snapped(right) - snapped(left), floor - ceiling);
       floor = ceiling;
     }
   }
