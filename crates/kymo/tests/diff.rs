@@ -73,7 +73,10 @@ fn rows_are_seconds_so_what_did_not_change_stays_put() {
     record(&fixture, "old", USUAL);
     record(&fixture, "new,er", Plan { solve_s: 0.2, barrier_s: 0.15, ..USUAL });
     let (table, seconds) = (rows(&fixture.scratch, "old new,er"), ["old_s", "new_s", "delta_s"]);
-    assert_eq!((table.texts("name"), &*table.warnings), (vec!["wall", "solve", "MPI_Barrier", "kernel", "main"], ""));
+    assert_eq!(
+        (table.texts("name"), &*table.warnings),
+        (vec!["wall", "cpu", "solve", "MPI_Barrier", "kernel", "main"], "")
+    );
     assert_eq!(figures(&table, "job", "wall", seconds), [1.0, 0.65, -0.35]);
     assert_eq!(figures(&table, "functions", "kernel", seconds), [0.3, 0.3, 0.0]);
     assert_eq!(figures(&table, "mpi", "MPI_Barrier", seconds), [0.1, 0.15, 0.05]);
@@ -93,7 +96,7 @@ fn the_gate_fails_only_on_a_change_above_both_the_limit_and_the_noise() {
     // Both deviations are 0.02, so the interval is 2.776 × 0.02 × √(2/3) either way.
     let table = rows(&fixture.scratch, &format!("{old} {slow}"));
     assert_eq!(figures(&table, "job", "wall", ["delta_low_s", "delta_high_s"]), [0.105, 0.195]);
-    assert_eq!(table.with("beyond_noise", true).texts("name"), ["wall", "solve"]);
+    assert_eq!(table.with("beyond_noise", true).texts("name"), ["wall", "cpu", "solve"]);
 
     assert_says(gate(format!("{old} {slow}")), 1, "Failed: the wall time changed by +0.150 ± 0.045 s (+15.0%)");
     assert_says(gate(format!("{old} slow1")), 1, "+0.150 ± 0.099 s");
@@ -124,7 +127,7 @@ fn with_more_ranks_what_fails_to_scale_comes_first() {
     record(&fixture, "two", Plan { ranks: 2, ..USUAL });
     record(&fixture, "four", Plan { ranks: 4, solve_s: 0.3, barrier_s: 0.05, ..USUAL });
     let (strong, scaling) = (rows(&fixture.scratch, "two four"), ["ideal_s", "excess_s", "efficiency"]);
-    assert_eq!(strong.texts("name")[..2], ["wall", "kernel"]);
+    assert_eq!(strong.texts("name")[..3], ["wall", "cpu", "kernel"]);
     assert_eq!(figures(&strong, "job", "wall", scaling), [0.5, 0.15, 0.769]);
     assert_eq!(figures(&strong, "functions", "kernel", scaling), [0.6, 0.6, 0.5]);
     assert_eq!(figures(&strong, "functions", "solve", scaling), [1.2, 0.0, 1.0]);
@@ -142,6 +145,8 @@ fn what_spoils_a_comparison_is_said_and_bad_input_is_refused() {
     record(&fixture, "killed", Plan { is_killed: true, ..USUAL });
     for (line, code, words) in [
         ("old busy", 0, "load differed, so wall times may mislead: threads waited for a core 25% of the time in busy"),
+        ("old busy --fail-above 5", 1, "the wall time changed by +0.300"),
+        ("old busy --fail-above 5 --row cpu", 0, "the cpu time changed by +0.000"),
         ("old killed", 0, "killed has no recorded end"),
         ("old killed --fail-above 5", 2, "cannot judge"),
         ("old,./old, old", 0, "./old is named twice"),

@@ -10,8 +10,9 @@ use statistics::Series;
 
 use crate::{Table, Value};
 
-/// The name of the one row of [`Part::Job`].
-pub const WALL: &str = "wall";
+/// The rows of [`Part::Job`].
+const WALL: &str = "wall";
+const CPU: &str = "cpu";
 /// Experiments hold nanoseconds, so anything less is the rounding of sums.
 const LEAST_S: f64 = 1e-9;
 
@@ -87,7 +88,7 @@ pub fn compare(old: &[Run], new: &[Run], scaling: Scaling) -> Vec<Change> {
     let growth = new[0].ranks as f64 / old[0].ranks as f64;
     let keys: BTreeSet<&Key> = old.iter().chain(new).flat_map(|run| run.seconds.keys()).collect();
     let change = |key: &Key| {
-        let factor = match (scaling, key.0 == Part::Job) {
+        let factor = match (scaling, is_wall(key.0, &key.1)) {
             (Scaling::Strong, true) => 1.0 / growth,
             (Scaling::Weak, false) => growth,
             _ => 1.0,
@@ -112,9 +113,14 @@ pub fn compare(old: &[Run], new: &[Run], scaling: Scaling) -> Vec<Change> {
     };
     let mut changes: Vec<Change> = keys.into_iter().map(change).collect();
     changes.sort_by_cached_key(|it| {
-        (it.part != Part::Job, std::cmp::Reverse(Value::seconds(it.excess_s().map(f64::abs))))
+        (!is_wall(it.part, &it.name), std::cmp::Reverse(Value::seconds(it.excess_s().map(f64::abs))))
     });
     changes
+}
+
+/// The one row that is no sum over ranks.
+fn is_wall(part: Part, name: &str) -> bool {
+    (part, name) == (Part::Job, WALL)
 }
 
 /// With the variance that sampling alone gives its mean.

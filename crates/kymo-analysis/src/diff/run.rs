@@ -41,6 +41,8 @@ impl Run {
         };
         let (mut preempted_s, mut cpu_s) = (0.0, 0.0);
         for process in analysis.selected() {
+            let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
+            run.add(Part::Job, super::CPU, Some(process.cpu_between(from_s, to_s).total_s()));
             let totals = process.selected_samples().totals();
             run.samples += totals.samples;
             run.sampled_s += totals.weight_ns as f64 / 1e9;

@@ -13,7 +13,7 @@ pub struct Verdict {
 /// `limit` is a share of the row's old time.
 pub fn judge(changes: &[Change], row: Option<&str>, limit: f64) -> anyhow::Result<Verdict> {
     let change = row.map_or(Ok(&changes[0]), |typed| find(changes, typed))?;
-    let name = if change.part == diff::Part::Job { "the wall time" } else { &change.name };
+    let name = if change.part == diff::Part::Job { format!("the {} time", change.name) } else { change.name.clone() };
     let (excess_s, ideal_s) = change.excess_s().zip(change.ideal_s).with_context(|| {
         format!("{name} was not timed in every run; record it in all, with `--budget off` if it was throttled")
     })?;

@@ -102,7 +102,7 @@ pub fn differences(old: &Side, new: &Side) -> Vec<String> {
     {
         texts.push(format!(
             "The machine's load differed, so wall times may mislead: threads waited for a core {:.0}% of the time in \
-             {busy}, and {:.0}% in {idle}. Repeat the runs on idle cores.",
+             {busy}, and {:.0}% in {idle}. Repeat the runs on idle cores, or judge by the row job:cpu.",
             100.0 * most,
             100.0 * least
         ));
