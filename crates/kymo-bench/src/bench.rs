@@ -79,7 +79,12 @@ impl Bench {
 
     /// One table of what `recorded` recorded, as JSON.
     pub fn report(&self, recorded: &Run, table: &str) -> Result<Run> {
-        self.run(&[&self.kymo, "report", &text(&recorded.path(EXPERIMENT))?, "--table", table, "--format", "json"])
+        self.analyse(recorded, "report", &["--table", table, "--format", "json"])
+    }
+
+    /// `kymo VERB` on what `recorded` recorded.
+    pub fn analyse(&self, recorded: &Run, verb: &str, options: &[&str]) -> Result<Run> {
+        self.run(&[&[self.kymo.as_str(), verb, &text(&recorded.path(EXPERIMENT))?], options].concat())
     }
 }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod counters;
 mod estimates;
+mod export;
 mod heap;
 pub mod matching;
 mod memory;
@@ -46,6 +47,8 @@ pub enum Case {
     Viewer,
     /// What is added to an OpenACC compute construct on the host
     Openacc,
+    /// Exporting and querying a long trace
+    Export,
 }
 
 impl Case {
@@ -63,6 +66,7 @@ impl Case {
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),
             Self::Openacc => openacc::measure(bench),
+            Self::Export => export::measure(bench),
         }
     }
 }
