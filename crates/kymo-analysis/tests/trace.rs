@@ -6,7 +6,7 @@ use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{Name, Pause};
 use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
-use kymo_format::mpi::{Envelope, Event, Posted};
+use kymo_format::mpi::{Envelope, Event, Pattern, Posted};
 use kymo_format::openmp::{self, Activity};
 use kymo_format::sample::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
@@ -161,6 +161,19 @@ fn a_late_sender_gives_a_transfer_a_wait_and_a_handover_of_the_critical_path() {
             [(64, Deed::ReceivePosted { request: 1 }), (0, Deed::Receive { request: Some(1), .. })]
         ));
     });
+}
+
+#[test]
+fn a_collective_that_mpi_rejected_is_a_call_without_a_deed() {
+    let mut image = SyntheticImage::rank(0, 1);
+    let mut mpi = SyntheticMpi::init(image.module(1, "/absent/app"), 0, 1, 1);
+    let (site, collective) = (mpi.site("MPI_Bcast", SITE), mpi.next_collective(WORLD, Pattern::RootToAll, Some(0)));
+    let arrival = [Event::Collective { collective, is_blocking: true }];
+    mpi.call(site, 10..20, &arrival, &[]).call(site, 30..40, &arrival, &[]).finalize(50);
+    drop(mpi);
+    let mut deeds = Vec::new();
+    with_trace(&mut [image], Selection::default(), |trace, _| trace.spans(TrackId(0), |_, own| deeds.push(own.len())));
+    assert_eq!(deeds, [0, 1]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use super::matching::{Matcher, Transfer};
 use super::sites::SiteId;
 use super::time::{Correction, Time};
 use crate::Analysis;
+use crate::progress::Progress;
 
 /// An index into the job's processes, and a thread.
 type Thread = (usize, u32);
@@ -51,7 +52,10 @@ impl Analysis {
                     on_transfer((sender, transfer.sender_thread), (receiver, transfer.receiver_thread), transfer);
                 }
             };
+            let span = world.span(corrections);
+            let progress = Progress::begin("Matching messages", span.end.abs_diff(span.start));
             matcher.run(place, |outcome| {
+                progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
                 if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi()) {
                     on_wait(Wait {
                         thread: threads[outcome.lane as usize],

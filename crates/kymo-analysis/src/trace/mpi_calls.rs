@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use kymo_format::mpi::{self, Event, Posted};
+use rustc_hash::FxHashMap;
 
 use super::nesting::Beginning;
 use super::spans::Edges;
@@ -83,6 +84,8 @@ pub struct MpiCalls<'a> {
     /// The end of the call that has begun.
     exited: Option<Time>,
     requests: u64,
+    /// By communicator: the ordinal of its latest collective, and the entry to that call.
+    arrivals: FxHashMap<u32, (u64, u64)>,
     events: Vec<Event>,
     /// Emptied lists of deeds, which save an allocation a call.
     spare: Vec<Vec<Deed>>,
@@ -96,8 +99,8 @@ fn plain(message: &mpi::Message) -> Message {
 impl<'a> MpiCalls<'a> {
     pub(super) fn of(records: &'a Records, thread: u32, trace: &'a Trace) -> Option<Self> {
         let mut lanes = Steps::of(records.process, &records.correction, &trace.analysis.mpi.sites);
-        let (steps, (ahead, events, spare)) = (lanes.find(|steps| steps.thread == thread)?, <_>::default());
-        Some(Self { trace, steps, is_read: false, ahead, exited: None, requests: 0, events, spare })
+        let (steps, (ahead, arrivals, events, spare)) = (lanes.find(|steps| steps.thread == thread)?, <_>::default());
+        Some(Self { trace, steps, is_read: false, ahead, exited: None, requests: 0, arrivals, events, spare })
     }
 
     fn read(&mut self) {
@@ -145,7 +148,14 @@ impl<'a> MpiCalls<'a> {
                 });
                 call.deeds.push(Deed::Receive { message: plain(message), request });
             }
-            Event::Collective { collective: mpi::Collective { communicator, root, .. }, .. } => {
+            Event::Collective { collective: mpi::Collective { communicator, root, ordinal, .. }, .. } => {
+                // One that MPI rejected has given its ordinal back.
+                if let Some((earlier, tick)) = self.arrivals.insert(communicator, (ordinal, call.entered_tick))
+                    && earlier == ordinal
+                    && let Some(rejected) = self.ahead.iter_mut().rfind(|call| call.entered_tick == tick)
+                {
+                    rejected.deeds.clear();
+                }
                 let collective = Collective { communicator, root, sent_bytes: 0, received_bytes: 0 };
                 call.deeds.push(Deed::Collective { collective, request: None });
             }
