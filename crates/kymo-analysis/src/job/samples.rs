@@ -112,7 +112,7 @@ impl Samples {
                 }
                 let region = if sample.reached_root { worker.region_at(sample.tick) } else { 0 };
                 let leaf = Leaf { thread, stack, reached_root: sample.reached_root, region };
-                visit(&self.stacks.tree, leaf, &sample);
+                visit(&self.stacks.tree, leaf, sample);
                 let weight = self.stacks.weights_ns.entry(leaf).or_default();
                 *weight = weight.saturating_add(sample.weight_ns());
                 *totals = totals.plus(SampleTotals {

@@ -106,9 +106,10 @@ impl<'a> Query<'a> {
     fn inspect(&mut self) -> Result<BTreeSet<String>, Error> {
         let (sender, read) = mpsc::channel();
         self.allow_only_reading(move |column| _ = sender.send(column.to_owned()))?;
-        let compiled = self.connection.prepare(self.text).map(|statement| {
-            (statement.readonly(), statement.column_names().into_iter().map(str::to_owned).collect::<Vec<_>>())
-        });
+        let compiled = self
+            .connection
+            .prepare(self.text)
+            .map(|statement| (statement.readonly(), statement.column_names().map(str::to_owned).collect::<Vec<_>>()));
         self.connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
         let (true, names) = compiled? else { return Err(Error::NotReading) };
         self.columns = distinct(names);
