@@ -38,6 +38,8 @@ pub enum SpanKind {
     OpenMpWait,
     /// What the host asks of an accelerator, or what that does on one of its streams.
     Device,
+    /// The host waits for one.
+    DeviceWait,
 }
 
 impl SpanKind {
@@ -52,6 +54,7 @@ impl SpanKind {
             Self::OpenMp => "openmp",
             Self::OpenMpWait => "openmp_wait",
             Self::Device => "device",
+            Self::DeviceWait => "device_wait",
         }
     }
 }
@@ -164,10 +167,12 @@ impl Labels {
     }
 
     fn add_device(&mut self, subject: device::Subject) -> LabelId {
+        let kind =
+            if subject.kind == kymo_format::device::Kind::Wait { SpanKind::DeviceWait } else { SpanKind::Device };
         *self.devices.entry((subject.title(), subject.site)).or_insert_with_key(|(name, site)| {
             let (file, line) = site.as_ref().map(|site| (site.file.clone(), site.line)).unwrap_or_default();
             let site = site.as_ref().map(|site| site.text.clone());
-            self.all.push(Label { kind: SpanKind::Device, name: name.clone(), site, file, line });
+            self.all.push(Label { kind, name: name.clone(), site, file, line });
             LabelId(self.all.len() as u32 - 1)
         })
     }

@@ -109,7 +109,7 @@ pub fn role_and_paradigm(label: &Label) -> (u8, u8) {
         SpanKind::Function | SpanKind::Fort => (role::FUNCTION, paradigm::COMPILER),
         SpanKind::Mpi => (mpi_role(&stem(&label.name)), paradigm::MPI),
         SpanKind::OpenMp | SpanKind::OpenMpWait => (openmp_role(&label.name), paradigm::OPENMP),
-        SpanKind::Device => (role::CODE, paradigm::OPENACC),
+        SpanKind::Device | SpanKind::DeviceWait => (role::CODE, paradigm::OPENACC),
         _ => (role::CODE, paradigm::USER),
     }
 }
