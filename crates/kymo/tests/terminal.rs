@@ -55,7 +55,7 @@ fn a_closed_pipe_is_no_error() {
     let with_formats = ["report --table marks", "top", "stacks", "counters", "doctor", "diff exp exp", "sql values(1)"];
     let lines = with_formats.iter().flat_map(|it| ["text", "json", "csv"].map(|to| format!("{it} --format {to}")));
     let others = ["--help", "--version", "report", "report --tree", "config --cflags", "man", "completions bash"];
-    for line in lines.chain(others.map(String::from)) {
+    for line in lines.chain(others.map(String::from)).chain(["view -o page.html".into()]) {
         let (_, unread) = std::io::pipe().unwrap();
         let output = scratch.kymo().args(line.split(' ')).stdout(unread).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);

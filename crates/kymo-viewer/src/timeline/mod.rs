@@ -33,16 +33,20 @@ const COLUMNS_AN_ARROW: usize = 3;
 /// Messages to ranks that are not shown cost time too.
 const MOST_MESSAGES_SEEN: usize = 200_000;
 
+/// The sender's row and time, the receiver's row and time, and the bytes.
+type Arrow = (usize, f64, usize, f64, u64);
+/// A label's class, whole name, short name and detail.
+type Naming = (Class, String, String, Option<String>);
+
 #[derive(Default, Serialize)]
 pub struct Picture {
     from_s: f64,
     to_s: f64,
     pub columns: usize,
     rows: Vec<Row>,
-    /// Each one's class, whole name, short name and detail.
-    labels: BTreeMap<Label, (Class, String, String, Option<String>)>,
-    /// The sender's row and time, the receiver's row and time, and the bytes. `None` if there are too many.
-    arrows: Option<Vec<(usize, f64, usize, f64, u64)>>,
+    labels: BTreeMap<Label, Naming>,
+    /// `None` if there are too many.
+    arrows: Option<Vec<Arrow>>,
     counters: Vec<counters::Series>,
     /// How many of the selected threads are idle.
     idle: usize,
@@ -214,7 +218,7 @@ fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> 
 }
 
 /// Messages between rows. Those within one row are left out.
-fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<(usize, f64, usize, f64, u64)>> {
+fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<Arrow>> {
     let mut rows = vec![None; index.contents.tracks.len()];
     for (row, band) in bands.iter().enumerate() {
         band.tracks.iter().for_each(|&track| rows[track] = Some(row));
@@ -238,7 +242,7 @@ fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<
     Some(arrows)
 }
 
-fn labels(index: &Index, rows: &[Row]) -> BTreeMap<Label, (Class, String, String, Option<String>)> {
+fn labels(index: &Index, rows: &[Row]) -> BTreeMap<Label, Naming> {
     let lanes = rows
         .iter()
         .flat_map(|row| [&row.activity, &row.critical_path].into_iter().chain(&row.calls).chain(&row.stacks));
