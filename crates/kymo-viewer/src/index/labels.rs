@@ -20,10 +20,11 @@ pub enum Class {
 impl Class {
     pub const ALL: [Self; 6] = [Self::Compute, Self::Region, Self::Device, Self::Idle, Self::Mpi, Self::Wait];
 
-    pub fn of_span(kind: &str) -> Self {
+    pub fn of_span(kind: &str, name: &str) -> Self {
         match kind {
             "function" | "user" | "fort" | "openmp" => Self::Region,
             "mpi" => Self::Mpi,
+            "device" if name.split(' ').next() == Some("wait") => Self::Idle,
             _ if kind.ends_with("wait") => Self::Idle,
             _ => Self::Device,
         }
