@@ -15,8 +15,9 @@ const ORDER = Object.keys(CLASS_NAMES);
 /**
  * To a whole pixel of the screen, or the background would show between neighbours.
  * @param {number} place
+ * @param {number} density
  */
-const snapped = (place) => Math.round(place * devicePixelRatio) / devicePixelRatio;
+const snapped = (place, density) => Math.round(place * density) / density;
 
 /** Maps a picture's columns to the pixels of a range, which need not be the picture's own. */
 export class Scale {
@@ -90,6 +91,29 @@ export class Scale {
    * @returns {Stretch[]}
    */
   stretches(runs) {
+    return this.columnWidth > 0.999 ? this.#widened(runs) : this.#averaged(runs);
+  }
+
+  /**
+   * The server has put each run's labels in order.
+   * @param {Run[]} runs
+   */
+  #widened(runs) {
+    /** @type {Stretch[]} */
+    const stretches = [];
+    for (const run of runs) {
+      const ends = this.ends(run);
+      /** @type {Stretch} */
+      const stretch = { left: Math.round(ends.left), right: Math.round(ends.right), shares: [] };
+      if (stretch.left >= stretch.right) continue;
+      for (let at = 2; at < run.length; at += 2) stretch.shares.push([run[at] ?? 0, (run[at + 1] ?? 0) / 1000]);
+      stretches.push(stretch);
+    }
+    return stretches;
+  }
+
+  /** @param {Run[]} runs */
+  #averaged(runs) {
     /** @type {{ left: number, right: number, sums: Map<number, number> }[]} */
     const parts = [];
     /** @type {(run: Run, left: number, right: number, weight: number) => void} */
@@ -101,10 +125,6 @@ export class Scale {
     for (const run of runs) {
       const { left, right } = this.ends(run);
       if (left >= right) continue;
-      if (this.columnWidth > 0.999) {
-        put(run, Math.round(left), Math.round(right), 1);
-        continue;
-      }
       const [first, last] = [Math.floor(left), Math.floor(right)];
       put(run, first, first + 1, Math.min(right, first + 1) - left);
       put(run, first + 1, last, 1);
@@ -140,15 +160,24 @@ function add(sums, run, weight) {
  */
 export function paintLane(context, scale, runs, top, height, hasNames = height >= 13) {
   const stretches = scale.stretches(runs).map(squared);
+  const density = devicePixelRatio;
+  /** @type {Map<number, [x: number, y: number, width: number, height: number][]>} A change of colour is slow. */
+  const boxes = new Map();
   for (const { left, right, shares } of stretches) {
-    let [sum, floor] = [0, snapped(top + height)];
+    const x = snapped(left, density);
+    let sum = 0;
+    let floor = snapped(top + height, density);
     for (const [label, share] of shares) {
       sum = Math.min(1, sum + share);
-      const ceiling = snapped(top + height * (1 - sum));
-      context.fillStyle = scale.colour(label);
-      context.fillRect(snapped(left), ceiling, snapped(right) - snapped(left), floor - ceiling);
+      const ceiling = snapped(top + height * (1 - sum), density);
+      if (!boxes.has(label)) boxes.set(label, []);
+      if (ceiling < floor) boxes.get(label)?.push([x, ceiling, snapped(right, density) - x, floor - ceiling]);
       floor = ceiling;
     }
+  }
+  for (const [label, own] of boxes) {
+    context.fillStyle = scale.colour(label);
+    for (const box of own) context.fillRect(...box);
   }
   if (hasNames) paintNames(context, scale, stretches, top, height);
 }

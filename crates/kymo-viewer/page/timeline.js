@@ -16,7 +16,7 @@ import { hideTip, showTip, swatch } from './tooltip.js';
 /** @import { Class, Job, Moment, Picture, Row, View } from './types.js' */
 
 /** With more tracks, a column is two pixels wide. */
-const MOST_FINE_TRACKS = 16;
+const MOST_FINE_TRACKS = 8;
 /** With more, the counters start closed, since each costs as much to draw as the rows do. */
 const MOST_TRACKS_WITH_COUNTERS = 1000;
 const WHEEL_PIXELS_A_DOUBLING = 200;
