@@ -20,8 +20,11 @@ export const CLASS_NAMES = {
 
 /** Steps of lightness, which tell neighbouring functions apart. */
 const TINTS = [0, 0.22, -0.07, 0.11, 0.33];
-/** From little to much, always rising in lightness. These are points on the viridis scale. */
-const HEAT = ['#440154', '#3b528b', '#21918c', '#5ec962', '#fde725'];
+/** From little to much, ever further in lightness from the background. */
+const HEAT = {
+  light: ['#d3e4f8', '#a0c5ee', '#5f9fdf', '#2767b5', '#0d2f66'],
+  dark: ['#223a59', '#2b5c96', '#4687cf', '#8dbfee', '#e3eefb'],
+};
 
 const theme = () => (document.documentElement.dataset.theme === 'dark' ? 'dark' : 'light');
 
@@ -55,9 +58,9 @@ export function colourOf(kind, name = '') {
 
 /** @param {number} part From 0 to 1. */
 export function heat(part) {
-  // Much is what stands out most from the background.
-  const place = (theme() === 'dark' ? part : 1 - part) * (HEAT.length - 1);
-  return mix(HEAT[Math.floor(place)] ?? '', HEAT[Math.ceil(place)] ?? '', place % 1);
+  const steps = HEAT[theme()];
+  const place = part * (steps.length - 1);
+  return mix(steps[Math.floor(place)] ?? '', steps[Math.ceil(place)] ?? '', place % 1);
 }
 
 /**
