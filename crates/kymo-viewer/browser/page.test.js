@@ -27,7 +27,7 @@ after(() => browser.close());
 function onPage(title, variable, use) {
   test(title, async () => {
     const place = process.env[variable];
-    assert.ok(place, 'run these tests with scripts/test --test view');
+    assert.ok(place, 'run these tests with scripts/test view::');
     const address = variable.endsWith('SAVED') ? pathToFileURL(place).href : place;
     const page = await context.newPage();
     /** @type {string[]} */

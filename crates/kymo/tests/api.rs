@@ -1,10 +1,8 @@
 //! Regions, marks and timers from C, C++, Fortran and Rust, and the ways to build against them.
 
-mod support;
-
 use std::fs;
 
-use support::{Run, Scratch, Table, assert_says_once, program_source};
+use crate::support::{Run, Scratch, Table, assert_says_once, program_source};
 
 fn regions_program(scratch: &Scratch) -> String {
     scratch.compile_with_api("gcc", "api/regions.c", &["-O1", "-g", "-pthread"])

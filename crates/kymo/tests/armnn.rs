@@ -1,19 +1,19 @@
 //! `kymo run --armnn`, with the real Arm NN. The socket's name is fixed, so each test has a network namespace.
 
-mod support;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use crate::support::{
+    EXPERIMENT, Job, Mpi, Namespaces, Profile, Run, Scratch, Table, assert_near, is_root, wait_until,
+};
 use kymo_format::chunk::Kind;
 use kymo_format::counters::{self, Backend, Value};
 use kymo_format::fact::Fact;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, Image, Launch};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Job, Mpi, Namespaces, Profile, Run, Scratch, Table, assert_near, is_root, wait_until};
 
 const INFERENCES: &str = "Inferences run";
 

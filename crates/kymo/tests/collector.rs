@@ -1,8 +1,6 @@
 //! gprofng's collector API, and the options that pause, resume and mark a recording.
 
-mod support;
-
-use support::{EXPERIMENT, Profile, Run, Scratch, assert_says_once};
+use crate::support::{EXPERIMENT, Profile, Run, Scratch, assert_says_once};
 
 const PHASES: &str = "collector/phases.c";
 const INSTRUMENTED: [&str; 4] = ["-O1", "-g", "-pthread", "-finstrument-functions"];
@@ -218,7 +216,7 @@ fn the_profiling_interval_sets_the_rate() {
     let program = scratch.compile("gcc", "burn.c", &["-O2"]);
     for (interval, period_s) in [("on", 0.01), ("20m", 0.02)] {
         let processes = scratch.record(&["--force", "-p", interval], &[&program, "0.3"]).table("processes");
-        support::assert_near(processes.sum("sampled_s") / processes.sum("samples"), period_s, 0.3, &processes);
+        crate::support::assert_near(processes.sum("sampled_s") / processes.sum("samples"), period_s, 0.3, &processes);
     }
     assert_eq!(scratch.record(&["--force", "-p", "off"], &[&program, "0.1"]).table("processes").sum("samples"), 0.0);
 }

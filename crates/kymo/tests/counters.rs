@@ -1,8 +1,6 @@
 //! The counter directory, periodic capture, and the counter calls.
 
-mod support;
-
-use support::{Mpi, Run, Scratch, Table, assert_says_once};
+use crate::support::{Mpi, Run, Scratch, Table, assert_says_once};
 
 fn program(scratch: &Scratch) -> String {
     scratch.compile_with_api("gcc", "counters/counters.c", &["-O1", "-pthread", "-Wall", "-Werror"])
@@ -127,7 +125,7 @@ fn without_perf_events_the_backend_is_unavailable() {
 fn mpi_counters_total_each_ranks_traffic() {
     let scratch = Scratch::new();
     let program = scratch.compile(Mpi::OpenMpi.c_compiler(), "counters/exchange.c", &[]);
-    let kymo = [support::KYMO, "run", "-q", "-o", support::EXPERIMENT, "--backends", "mpi", &program];
+    let kymo = [crate::support::KYMO, "run", "-q", "-o", crate::support::EXPERIMENT, "--backends", "mpi", &program];
     Mpi::OpenMpi.mpirun(&scratch, 2).args(kymo).succeed();
     for rank in 0..2 {
         let counters = scratch.profile().table("counters").with("rank", rank);

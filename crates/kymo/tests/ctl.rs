@@ -1,17 +1,15 @@
 //! Steering a running job.
 
-mod support;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use crate::support::{EXPERIMENT, Job, Run, Scratch, Table, assert_says_once, wait_until, with_each_sampler};
 use kymo_format::read::Experiment;
 use kymo_launch::control::{self, Action, Answer};
 use rustix::process::{Pid, Signal, kill_process};
-use support::{EXPERIMENT, Job, Run, Scratch, Table, assert_says_once, wait_until, with_each_sampler};
 
 /// No answer takes this long, however loaded the machine.
 const WAIT: &str = "120s";

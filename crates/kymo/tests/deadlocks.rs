@@ -1,9 +1,8 @@
 //! Who waits for whom, and what counts as a deadlock, in made-up jobs that were killed after ten seconds.
 
-mod support;
-
 use std::io::Write;
 
+use crate::support::{EXPERIMENT, Run, Scratch};
 use kymo_analysis::live::Watch;
 use kymo_format::fact::{ClockPair, MpiFinalize};
 use kymo_format::layout;
@@ -11,7 +10,6 @@ use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{ANY_RANK, Call, Envelope, Event, Pattern, Posted};
 use kymo_format::sample::Frame;
 use kymo_format::synthetic::{EPOCH_NS, SyntheticExperiment, SyntheticImage, ticks};
-use support::{EXPERIMENT, Run, Scratch};
 
 fn pair(seconds: f64) -> ClockPair {
     ClockPair { tick: ticks(seconds), monotonic_ns: ticks(seconds), realtime_ns: EPOCH_NS + ticks(seconds) }

@@ -1,13 +1,11 @@
 //! `kymo diff`, on made-up runs whose seconds are exact.
 
-mod support;
-
 use std::process::Command;
 
+use crate::support::{Finished, Fixture, Run, Scratch, Table};
 use kymo_format::mpi::synthetic::SyntheticMpi;
 use kymo_format::sample::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
-use support::{Finished, Fixture, Run, Scratch, Table};
 
 /// Each rank computes in two functions, and then sits in a barrier.
 #[derive(Clone, Copy)]

@@ -1,13 +1,11 @@
 //! `kymo doctor`, and the choice of cache that it explains.
 
-mod support;
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use crate::support::{KYMO, Mpi, Row, Run, Scratch, Table};
 use kymo_clock::{Clock, Component};
-use support::{KYMO, Mpi, Row, Run, Scratch, Table};
 
 fn doctor(kymo: &mut Command) -> Table {
     Table::parse(&kymo.args(["doctor", "--format", "JSON"]).succeed())
@@ -28,7 +26,7 @@ fn every_clock_is_listed_and_the_best_is_chosen_and_measured() {
     let (chosen, clock) = (checks.with("status", "chosen"), Clock::best());
     assert_eq!(chosen.only().text("check"), format!("clock {}", clock.component().name()));
     let hertz = chosen.only().text("detail").rsplit(' ').nth(1).unwrap().parse().unwrap();
-    support::assert_near(hertz, clock.frequency() as f64, 1e-3, &chosen);
+    crate::support::assert_near(hertz, clock.frequency() as f64, 1e-3, &chosen);
 }
 
 #[test]
@@ -98,7 +96,7 @@ fn a_noexec_or_read_only_cache_is_passed_over() {
     for (option, reason) in [("noexec", "noexec"), ("ro", "Read-only")] {
         let mount = format!("mkdir {option} && mount -t tmpfs -o {option},mode=700 none {option} && exec \"$@\"");
         let mut kymo = scratch.command_line(&["unshare", "--mount"]);
-        kymo.args((!support::is_root()).then_some("--map-root-user")).args(["sh", "-c", &mount, "sh", KYMO]);
+        kymo.args((!crate::support::is_root()).then_some("--map-root-user")).args(["sh", "-c", &mount, "sh", KYMO]);
         let row = check(kymo.env("KYMO_CACHE", option).env("XDG_CACHE_HOME", scratch.join("next")), "cache");
         assert!(row.text("detail").contains("next/kymo") && row.text("detail").contains(reason), "{row}");
     }

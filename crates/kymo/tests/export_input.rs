@@ -1,13 +1,12 @@
 //! What `kymo sql` and `kymo export` do with awkward text, wrong requests and failures, on a synthetic experiment.
 
-mod support;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
+use crate::support::{EXPERIMENT, KYMO, Run, Scratch, wait_until};
 use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{GeneratedCode, Name};
@@ -15,7 +14,6 @@ use kymo_format::sample::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
 use kymo_format::{armnn, layout};
 use rustix::process::Signal;
-use support::{EXPERIMENT, KYMO, Run, Scratch, wait_until};
 
 const AWKWARD: &str = "=a;\"b\"\n\x1b[31m 7";
 const FORMATS: [&str; 5] = ["perfetto", "otf2", "pprof", "folded", "parquet"];

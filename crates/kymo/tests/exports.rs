@@ -1,14 +1,12 @@
 //! `kymo export` and `kymo sql` on one real job. Each format is read by its own tools, and must agree with the report.
 
-mod support;
-
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use crate::support::{KYMO, Mpi, Run, Scratch, Table, assert_near};
 use regex_lite::Regex;
 use serde_json::Value;
-use support::{KYMO, Mpi, Run, Scratch, Table, assert_near};
 
 const AWKWARD: &str = "=a;\"b\" </script>\n\x1b[31m 7";
 const FLAME_GRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
@@ -46,7 +44,7 @@ fn read_with(scratch: &Scratch, script: &str, arguments: &[String]) -> Vec<Table
     let output = scratch.command(python).arg(script).args(arguments).succeed().stdout;
     let table = |line| {
         let rows: Vec<_> = serde_json::from_str(line).unwrap();
-        Table { rows: rows.into_iter().map(support::Row).collect(), warnings: String::new() }
+        Table { rows: rows.into_iter().map(crate::support::Row).collect(), warnings: String::new() }
     };
     output.lines().map(table).collect()
 }
@@ -102,7 +100,7 @@ fn every_documented_query_gives_rows() {
 
 /// In any order, with booleans as numbers, and but for the rounding of sums of seconds.
 fn assert_same_rows(one: &Table, other: &Table) {
-    let split = |row: &support::Row| {
+    let split = |row: &crate::support::Row| {
         let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
         let (seconds, rest): (Vec<_>, Vec<_>) =
             row.0.iter().partition(|(name, it)| name.ends_with("_s") && it.is_number());

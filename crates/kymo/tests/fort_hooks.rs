@@ -1,8 +1,6 @@
 //! The classic Flang runtime's hooks. No compiler that emits them can be installed, so the programs call them.
 
-mod support;
-
-use support::{Scratch, assert_says_once};
+use crate::support::{Scratch, assert_says_once};
 
 fn build(scratch: &Scratch, compiler: &str, source: &str) -> String {
     scratch.compile_as("libflang.so", "gcc", "fort_hooks/defaults.c", &["-shared", "-fPIC"]);
@@ -54,7 +52,7 @@ fn transfers_are_counted_by_peer_with_bytes_and_time() {
 #[test]
 fn the_local_end_of_a_transfer_is_the_rank() {
     let scratch = Scratch::new();
-    let launcher = support::Mpi::Mpich.launcher(2);
+    let launcher = crate::support::Mpi::Mpich.launcher(2);
     let program = driver(&scratch);
     let command: Vec<_> = launcher.iter().map(String::as_str).chain([&program, "transfers"]).collect();
     let messages = scratch.record(&[], &command).table("messages");

@@ -1,8 +1,6 @@
 //! `--heap`, on programs whose totals are known and against glibc's own count.
 
-mod support;
-
-use support::{Run, Scratch, Table, assert_near, program_source};
+use crate::support::{Run, Scratch, Table, assert_near, program_source};
 
 const HEAP: &[&str] = &["--heap"];
 const JEMALLOC: &str = "libjemalloc.so.2";
@@ -134,11 +132,11 @@ fn unless_asked_for_no_wrapper_is_loaded_and_the_tables_say_so() {
 fn quantum_espressos_totals_are_glibcs_and_the_aligned_allocations() {
     let scratch = Scratch::new();
     let aligned = scratch.compile("gcc", "heap/count_aligned.c", &["-shared", "-fPIC"]);
-    let mut run = support::Mpi::OpenMpi.mpirun(&scratch, 1);
+    let mut run = crate::support::Mpi::OpenMpi.mpirun(&scratch, 1);
     run.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1").env("MEMUSAGE_PROG_NAME", "pw.x");
     // Behind kymo's wrappers, these two count the very same run.
     run.args(["env", &format!("LD_PRELOAD=libmemusage.so:{aligned}")]);
-    run.args([support::KYMO, "run", "-q", "--heap", "--no-follow", "-o", support::EXPERIMENT]);
+    run.args([crate::support::KYMO, "run", "-q", "--heap", "--no-follow", "-o", crate::support::EXPERIMENT]);
     run.args(["pw.x", "-in", &program_source("silicon_carbide.in")]);
     let usage = run.succeed().stderr;
     let after = |label: &str| -> f64 {

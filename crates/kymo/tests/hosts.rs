@@ -1,17 +1,15 @@
 //! Steering and watching a job from outside the two hosts that it runs on.
 
-mod support;
-
 use std::fs;
 use std::mem::MaybeUninit;
 use std::time::Instant;
 
+use crate::support::{EXPERIMENT, Job, KYMO, Namespaces, Run, Scratch, Table, Terminal, wait_until};
 use kymo_format::control::{Control, POLL_NS};
 use kymo_format::layout;
 use kymo_format::read::Experiment;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Job, KYMO, Namespaces, Run, Scratch, Table, Terminal, wait_until};
 
 const HOSTS: [&str; 2] = ["left", "right"];
 
@@ -126,7 +124,7 @@ fn top_gets_functions_and_counters_from_snapshots_and_keeps_asking() {
         fs::rename(scratch.join("blank"), &files.live).unwrap();
     }
 
-    let steps = |row: &support::Row| row.0.get("counter:steps").and_then(|value| value.as_f64()).unwrap_or(0.0);
+    let steps = |row: &crate::support::Row| row.0.get("counter:steps").and_then(|value| value.as_f64()).unwrap_or(0.0);
     let mut rows = cluster.kymo("top");
     wait_until("both ranks' counters show", || {
         rows = cluster.kymo("top").with("status", "running").filter(|row| steps(row) > 0.0);

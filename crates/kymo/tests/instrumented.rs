@@ -1,11 +1,9 @@
 //! Programs built with `-finstrument-functions`.
 
-mod support;
-
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
-use support::{EXPERIMENT, Mpi, Run, Scratch, Table, assert_says_once};
+use crate::support::{EXPERIMENT, Mpi, Run, Scratch, Table, assert_says_once};
 
 const CALLS: &str = "instrumented/calls.c";
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
@@ -130,7 +128,8 @@ fn filters_hold_for_a_program_that_the_launcher_cannot_foresee() {
 fn each_rank_keeps_its_own_filters() {
     let scratch = Scratch::new();
     let program = calls_program(&scratch);
-    let rank = |excluded| [support::KYMO, "run", "-q", "-o", EXPERIMENT, "--exclude", excluded, &program, "tree"];
+    let rank =
+        |excluded| [crate::support::KYMO, "run", "-q", "-o", EXPERIMENT, "--exclude", excluded, &program, "tree"];
     Mpi::Mpich.mpirun(&scratch, 2).args(rank("leaf")).args([":", "-np", "1"]).args(rank("branch")).succeed();
     scratch.profile().table("regions").assert_calls(&[("tree", 3), ("branch", 6), ("leaf", 6)]);
 }

@@ -1,8 +1,6 @@
 //! `--io`, against the sizes of the files that programs leave.
 
-mod support;
-
-use support::{EXPERIMENT, KYMO, Mpi, Run, Scratch, Table, program_source};
+use crate::support::{EXPERIMENT, KYMO, Mpi, Run, Scratch, Table, program_source};
 
 const IO: &[&str] = &["--io"];
 /// Between them, they call the plain, fortified and 64-bit forms.

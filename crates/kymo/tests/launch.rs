@@ -1,7 +1,5 @@
 //! `kymo run` before and after the program: bad input, the directory, ranks, the archive and the summary.
 
-mod support;
-
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
@@ -9,9 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::support::{EXPERIMENT, Finished, Job, KYMO, Mpi, Run, Scratch, wait_until};
 use kymo_format::read::{Experiment, Launch};
 use kymo_format::settings::Settings;
-use support::{EXPERIMENT, Finished, Job, KYMO, Mpi, Run, Scratch, wait_until};
 
 /// Each summary ends with the command to run next.
 const SUMMARY_MARK: &str = "Next:";

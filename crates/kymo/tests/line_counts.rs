@@ -1,10 +1,8 @@
 //! Line counts from `-fsanitize-coverage=trace-pc`, against gcov's and against counts stated in the sources.
 
-mod support;
-
 use std::collections::BTreeMap;
 
-use support::{Profile, Run, Scratch, program_source};
+use crate::support::{Profile, Run, Scratch, program_source};
 
 type Counts = BTreeMap<u64, u64>;
 

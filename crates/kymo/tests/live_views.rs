@@ -1,9 +1,7 @@
 //! `kymo stacks` and `kymo top` on real jobs: running, hung and killed.
 
-mod support;
-
+use crate::support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, Table, Terminal, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
-use support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, Table, Terminal, wait_until};
 
 fn text(scratch: &Scratch, verb: &str) -> String {
     scratch.kymo().args([verb, EXPERIMENT]).succeed().stdout

@@ -1,11 +1,10 @@
 //! `regions`, `marks` and Flang's tables on synthetic experiments, whose right answers are exact.
 
-mod support;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use crate::support::{Fixture, Run};
 use kymo_format::calls::{self, Hook, Transfer};
 use kymo_format::chunk::Kind;
 use kymo_format::counts::ANY_THREAD;
@@ -15,7 +14,6 @@ use kymo_format::layout::{self, BinaryKey};
 use kymo_format::sample::Frame;
 use kymo_format::settings::Settings;
 use kymo_format::synthetic::{SyntheticImage, ticks};
-use support::{Fixture, Run};
 
 type Event = calls::Event<std::vec::IntoIter<u32>>;
 
@@ -206,7 +204,7 @@ fn filters_leave_time_with_the_caller_and_tell_of_patterns_that_match_nothing() 
     assert!(listed.is_sorted() && is_listed.eq([true, true, true, false]));
     let directory = fixture.experiment.run_directory().join(layout::EXCLUDED);
     fs::create_dir(&directory).unwrap();
-    let key = BinaryKey::from(&fixture.module(support::APP)).to_string();
+    let key = BinaryKey::from(&fixture.module(crate::support::APP)).to_string();
     fs::write(directory.join(key), Vec::from_iter(listed.iter().flat_map(|it| it.to_le_bytes()))).unwrap();
     fixture.assert_csv("--table regions", &[REGIONS, "a,user,1,2,3,false", "kernel,function,1,1,1,false"]);
     fixture.assert_says("--table regions", &[]);

@@ -1,12 +1,10 @@
 //! Reaching MPI from every language and way of linking, and living through every way of ending.
 
-mod support;
-
 use std::collections::BTreeSet;
 
+use crate::support::{EXPERIMENT, Finished, KYMO, Mpi, MpiRecord, Run, Scratch, program_source};
 use kymo_format::fact::Notice;
 use kymo_format::mpi::{Envelope, Event};
-use support::{EXPERIMENT, Finished, KYMO, Mpi, MpiRecord, Run, Scratch, program_source};
 
 /// The library's compiler of this name.
 fn compiler(mpi: Mpi, name: &str) -> String {

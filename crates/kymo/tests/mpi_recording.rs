@@ -1,11 +1,9 @@
 //! What is recorded of MPI's messages and collectives, on both libraries.
 
-mod support;
-
 use std::collections::BTreeMap;
 
+use crate::support::{EXPERIMENT, KYMO, Mpi, MpiRecord, Run, Scratch};
 use kymo_format::mpi::{Counter, Event, Ordinal, Traffic};
-use support::{EXPERIMENT, KYMO, Mpi, MpiRecord, Run, Scratch};
 
 struct Scenario {
     source: &'static str,

@@ -1,12 +1,10 @@
 //! OpenACC on the host, and on GCC's nvptx plugin above doubles of the CUDA driver and of CUPTI.
 
-mod support;
-
 use std::collections::BTreeMap;
 use std::fs;
 
+use crate::support::{KYMO, Mpi, Profile, Run, Scratch, Table, assert_near, assert_says_once, program_source};
 use kymo_analysis::{Analysis, Options};
-use support::{KYMO, Mpi, Profile, Run, Scratch, Table, assert_near, assert_says_once, program_source};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Where scripts/install-cupti puts NVIDIA's files.

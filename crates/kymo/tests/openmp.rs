@@ -1,8 +1,6 @@
 //! OpenMP programs from GCC and clang, on libgomp and libomp.
 
-mod support;
-
-use support::{Mpi, Profile, Run, Scratch, assert_near};
+use crate::support::{Mpi, Profile, Run, Scratch, assert_near};
 
 const OPENMP: [&str; 3] = ["-O2", "-g", "-fopenmp"];
 const PASSIVE: [&str; 2] = ["env", "OMP_WAIT_POLICY=passive"];
@@ -132,7 +130,7 @@ fn fortran_regions_and_locks_are_named_by_their_routine() {
 fn another_ompt_tool_gets_its_turn_and_that_is_said() {
     let scratch = Scratch::new();
     let tool = scratch.compile_as("tool.so", "clang", "openmp_tool.c", &["-shared", "-fPIC"]);
-    let source = support::program_source("openmp_tool.c");
+    let source = crate::support::program_source("openmp_tool.c");
     for (flag, libraries) in [("-O2", &tool[..]), (&tool, ""), (&source, "")] {
         let program = scratch.compile("clang", "openmp_stacks.c", &["-g", "-fopenmp", flag]);
         let mut run = scratch.kymo_run(&["-q", "--force"], &[&PASSIVE[..], &[&program]].concat());
@@ -222,7 +220,7 @@ fn mending_a_fault_gains_what_its_finding_predicted() {
 fn a_hybrid_programs_efficiency_is_the_product_and_time_in_mpi_is_not_serial() {
     let scratch = Scratch::new();
     let program = scratch.compile(Mpi::Mpich.c_compiler(), "openmp_hybrid.c", &OPENMP);
-    let run = [support::KYMO, "run", "-q", "-o", support::EXPERIMENT, &program];
+    let run = [crate::support::KYMO, "run", "-q", "-o", crate::support::EXPERIMENT, &program];
     Mpi::Mpich.mpirun(&scratch, 2).args(run).env("OMP_WAIT_POLICY", "passive").succeed();
     let table = scratch.profile().table("efficiency");
     let value = |metric: &str| table.with("metric", metric).only().number("value");
@@ -250,7 +248,7 @@ fn threads_or_ranks_bound_to_one_core_are_told_so() {
     assert!(findings.with("kind", "shared_core").only().text("text").contains(&format!("share core {core}")));
 
     let burn = scratch.compile("gcc", "burn.c", &["-O2"]);
-    let ranks = [support::KYMO, "run", "-q", "-o", "ranks", "taskset", "-c", core, &burn, "0.4"];
+    let ranks = [crate::support::KYMO, "run", "-q", "-o", "ranks", "taskset", "-c", core, &burn, "0.4"];
     Mpi::Mpich.mpirun(&scratch, 2).args(ranks).succeed();
     let findings = scratch.profile_at("ranks").table("findings");
     assert!(findings.with("kind", "shared_core").only().text("text").starts_with("Ranks 0-1 share"), "{findings}");

@@ -1,10 +1,8 @@
 //! Every process is recorded, once, and lives as it would without kymo.
 
-mod support;
-
 use std::collections::BTreeSet;
 
-use support::{EXPERIMENT, Row, Run, Scratch, with_each_sampler};
+use crate::support::{EXPERIMENT, Row, Run, Scratch, with_each_sampler};
 
 const FLAGS: &[&str] = &["-O2", "-g", "-pthread"];
 
@@ -18,8 +16,8 @@ fn assert_child_is_recorded_apart(how: &str) {
         let busy = profile.table("processes").filter(|row| row.number("sampled_s") > 0.1);
         let (parent, child) = (busy.with("exit_code", 0), busy.with("exit_code", 3));
         assert_ne!(parent.only().value("pid"), child.only().value("pid"));
-        support::assert_near(parent.sum("cpu_s"), 0.4, 0.2, &busy);
-        support::assert_near(child.sum("cpu_s"), 0.2, 0.2, &busy);
+        crate::support::assert_near(parent.sum("cpu_s"), 0.4, 0.2, &busy);
+        crate::support::assert_near(child.sum("cpu_s"), 0.2, 0.2, &busy);
     });
 }
 

@@ -1,14 +1,12 @@
 //! `kymo report` on synthetic experiments, whose right answers are exact.
 
-mod support;
-
 use std::fs;
 use std::time::{Duration, SystemTime};
 
+use crate::support::{EXPERIMENT, Fixture, Run, Scratch, program_source};
 use kymo_format::fact::Start;
 use kymo_format::sample::{Frame, Sample};
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
-use support::{EXPERIMENT, Fixture, Run, Scratch, program_source};
 
 impl Fixture {
     /// Two ranks; rank 1 mostly waits for rank 0.

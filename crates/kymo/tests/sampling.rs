@@ -1,13 +1,11 @@
 //! Sampling is accurate, and harms no program.
 
-mod support;
-
 use std::time::Instant;
 
+use crate::support::{EXPERIMENT, Profile, Row, Run, Scratch, assert_near, with_each_sampler};
 use kymo_clock::Component;
 use kymo_format::fact::{ClockPair, Fact};
 use kymo_format::read::{Experiment, Image};
-use support::{EXPERIMENT, Profile, Row, Run, Scratch, assert_near, with_each_sampler};
 
 const FLAGS: &[&str] = &["-O2", "-g", "-pthread"];
 

@@ -1,13 +1,11 @@
 //! Signals and standard streams reach the program as if kymo were not there, and kymo ends as the program did.
 
-mod support;
-
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
+use crate::support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, wait_until};
 use kymo_format::read::Experiment;
 use rustix::process::Signal;
-use support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, wait_until};
 
 /// A real-time signal queues, so a second delivery cannot hide in the first.
 const QUEUED: i32 = 40;

@@ -1,14 +1,12 @@
 //! What was recorded survives kills and failing disks, and every loss is reported.
 
-mod support;
-
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::support::{EXPERIMENT, Finished, Job, KYMO, Profile, Run, Scratch, is_root, program_source, wait_until};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Finished, Job, KYMO, Profile, Run, Scratch, is_root, program_source, wait_until};
 
 const FLAGS: &[&str] = &["-O2", "-g"];
 

@@ -1,9 +1,7 @@
 //! Recorded addresses get the right names and lines, however the program was built and whatever becomes of it.
 
-mod support;
-
+use crate::support::{EXPERIMENT, Profile, Run, Scratch, Table, program_source};
 use rustix::process::Signal;
-use support::{EXPERIMENT, Profile, Run, Scratch, Table, program_source};
 
 const FLAGS: &[&str] = &["-O2", "-g"];
 

@@ -1,12 +1,10 @@
 //! How the command behaves in a shell: progress, colour, closed pipes, completions and manual pages.
 
-mod support;
-
 use std::fs;
 
+use crate::support::{EXPERIMENT, KYMO, Run, Scratch, Terminal, wait_until};
 use kymo_format::layout;
 use kymo_format::read::Experiment;
-use support::{EXPERIMENT, KYMO, Run, Scratch, Terminal, wait_until};
 
 /// As `--help` lists them.
 fn verbs(scratch: &Scratch) -> Vec<String> {

@@ -1,10 +1,8 @@
 //! Stacks are whole and right, with no frame pointers.
 
-mod support;
-
 use std::collections::BTreeSet;
 
-use support::{Profile, Run, Scratch, with_each_sampler};
+use crate::support::{Profile, Run, Scratch, with_each_sampler};
 
 const FLAGS: &[&str] = &["-O2", "-g", "-pthread", "-fomit-frame-pointer"];
 

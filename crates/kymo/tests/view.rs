@@ -1,19 +1,17 @@
 //! `kymo view`: its server's guards and answers, its saved page, and both in a real browser.
 
-mod support;
-
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
+use crate::support::{APP, EXPERIMENT, Fixture, Job, Run, Scratch, program_source};
 use kymo_format::fact::Mark;
 use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Event, Pattern, Target};
 use kymo_format::synthetic::{SyntheticImage, ticks};
 use serde_json::{Value, json};
-use support::{APP, EXPERIMENT, Fixture, Job, Run, Scratch, program_source};
 
 const VIEWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer");
 const ODD_TEXT: &str = "=</script><img src=x onerror=\"document.title='run'\">;'\n\x1b[31m<!--";

@@ -1,8 +1,6 @@
 //! Faults planted in real MPI programs, and what kymo says of them.
 
-mod support;
-
-use support::{KYMO, Mpi, Profile, Run, Scratch, Table, assert_near};
+use crate::support::{KYMO, Mpi, Profile, Run, Scratch, Table, assert_near};
 
 /// Gives the experiment, and what the program printed.
 fn record<'a>(scratch: &'a Scratch, mpi: Mpi, ranks: u32, name: &str, program: &[&str]) -> (Profile<'a>, String) {

@@ -1,10 +1,8 @@
 //! Debian's own builds of real MPI programs, on two ranks, with kymo inside and outside the launcher.
 
-mod support;
-
 use std::process::Command;
 
-use support::{EXPERIMENT, Finished, KYMO, Mpi, Run, Scratch, program_source};
+use crate::support::{EXPERIMENT, Finished, KYMO, Mpi, Run, Scratch, program_source};
 
 struct Workload<'a> {
     command: &'a [&'a str],

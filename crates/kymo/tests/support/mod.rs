@@ -7,8 +7,6 @@
 //! assert!(profile.table("functions").with("function", "work").sum("total_s") > 0.2);
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "each test crate uses its own part")]
-
 mod fixture;
 mod host;
 mod instrumentation;
@@ -26,7 +24,7 @@ pub use host::Namespaces;
 pub use instrumentation::assert_says_once;
 pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
-pub use mpi_record::{MpiRecord, RankRecord};
+pub use mpi_record::MpiRecord;
 pub use profile::{Profile, Row, Table, assert_near};
 pub use sampler::with_each_sampler;
 pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};

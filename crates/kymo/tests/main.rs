@@ -1,0 +1,37 @@
+//! kymo as its users meet it, a module for each topic. They are one program, since each more takes seconds to build.
+
+mod api;
+mod armnn;
+mod collector;
+mod counters;
+mod ctl;
+mod deadlocks;
+mod diff;
+mod doctor;
+mod export_input;
+mod exports;
+mod fort_hooks;
+mod heap;
+mod hosts;
+mod instrumented;
+mod io;
+mod launch;
+mod line_counts;
+mod live_views;
+mod measured_tables;
+mod mpi_attaching;
+mod mpi_recording;
+mod openacc;
+mod openmp;
+mod processes;
+mod report;
+mod sampling;
+mod signals;
+mod storage;
+mod support;
+mod symbols;
+mod terminal;
+mod unwinding;
+mod view;
+mod waits;
+mod workloads;
