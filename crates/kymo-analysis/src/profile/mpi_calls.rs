@@ -32,6 +32,8 @@ fn c_name(function: &str, module: &str) -> Option<String> {
     let from_fortran = FORTRAN_SUFFIXES.iter().find_map(|suffix| call.strip_suffix(suffix));
     let call = match prefix {
         "mpi" | "pmpi" => from_fortran.unwrap_or(call),
+        // These two leave no frame of their own, by a tail call.
+        "ompi" if matches!(call, "mpi_finalize" | "mpi_abort") => &call["mpi_".len()..],
         "ompi" => from_fortran?,
         _ => return None,
     };
@@ -51,6 +53,7 @@ mod tests {
         for name in names.split(' ') {
             assert_eq!(c_name(name, "libmpi_mpifh.so.40").as_deref(), Some("MPI_Comm_rank"), "{name}");
         }
+        assert_eq!(c_name("ompi_mpi_finalize", "libmpi.so.40").as_deref(), Some("MPI_Finalize"));
     }
 
     #[test]
