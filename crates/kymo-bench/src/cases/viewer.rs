@@ -15,8 +15,8 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer/browse
 const EVENTS_A_MESSAGE: u64 = 4;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
-    let (mut figures, events) = (Vec::new(), bench.size(100_000_000, 100_000));
-    for ranks in [16, bench.size(10_000, 100)] {
+    let mut figures = Vec::new();
+    for (ranks, events) in bench.size([(16, 100_000_000), (10_000, 10_000_000)], [(16, 100_000), (100, 100_000)]) {
         let recorded = bench.run(&["true"])?;
         let experiment = recorded.path(EXPERIMENT);
         jobs::ring(&experiment, ranks, events / EVENTS_A_MESSAGE)?;
