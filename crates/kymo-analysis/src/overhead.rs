@@ -1,7 +1,6 @@
 //! An estimate of what recording events cost. Samples measure their own cost.
 
 use kymo_format::fact::Name;
-use kymo_format::mpi;
 
 use crate::job::Process;
 use crate::{Analysis, resources};
@@ -45,9 +44,11 @@ impl Analysis {
             }
         }
         let threads = self.mpi_totals(process).threads.iter().filter(|(number, _)| is_wanted(**number));
-        for calls in threads.flat_map(|(_, thread)| thread.calls.values()) {
-            cost.add(calls.recorded_calls, mpi::RECORDED_CALL_NS);
-            cost.add(calls.calls.saturating_sub(calls.recorded_calls), mpi::COUNTED_CALL_NS);
+        for (&site, it) in threads.flat_map(|(_, thread)| &thread.calls) {
+            // The rest are failed polls, or were over the budget.
+            let counted_calls = it.calls.saturating_sub(it.recorded_calls);
+            cost.events = cost.events.saturating_add(it.calls);
+            cost.seconds += self.mpi.sites.get(site).recording_s(it.recorded_calls, counted_calls);
         }
         let records = self.openmp_of(process).iter().flat_map(|account| &account.records);
         records.filter(|(number, _)| is_wanted(**number)).for_each(|(_, &records)| cost.add(records, OPENMP_RECORD_NS));

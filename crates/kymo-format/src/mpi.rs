@@ -56,7 +56,7 @@ pub use definitions::{Communicator, Definitions, SharedGroups};
 pub const ANY_RANK: u32 = u32::MAX;
 /// As a peer or member: a process of another `MPI_COMM_WORLD`.
 pub const OUTSIDE: u32 = u32::MAX - 1;
-/// About what recording a call costs, and what counting one does.
+/// About what recording a blocking send or receive costs, and what counting one does.
 pub const RECORDED_CALL_NS: u64 = 150;
 pub const COUNTED_CALL_NS: u64 = 60;
 pub const ANY_TAG: i32 = -1;

@@ -1,6 +1,6 @@
 //! So many small messages that the cost of each call adds up.
 
-use kymo_format::mpi::{COUNTED_CALL_NS, RECORDED_CALL_NS, Traffic, size_class};
+use kymo_format::mpi::{Traffic, size_class};
 use rustc_hash::FxHashMap;
 
 use super::Finding;
@@ -50,9 +50,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
                 totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
             {
                 let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
-                let recording_s = (it.recorded_calls as f64 * RECORDED_CALL_NS as f64
-                    + it.counted_calls as f64 * COUNTED_CALL_NS as f64)
-                    / 1e9;
+                let recording_s = analysis.mpi.sites.get(site).recording_s(it.recorded_calls, it.counted_calls);
                 let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s - recording_s)
                     .clamp(0.0, it.calls as f64 * MOST_CALL_S);
                 cost_s += site_s;

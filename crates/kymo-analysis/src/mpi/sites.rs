@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 use kymo_format::fact::Name;
+use kymo_format::mpi::{COUNTED_CALL_NS, RECORDED_CALL_NS};
 use kymo_format::sample::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -57,6 +58,15 @@ pub struct Site {
     pub call: String,
     pub caller: Option<Location>,
     pub manner: Manner,
+}
+
+impl Site {
+    /// About what kymo adds to so many calls. Plain sends and receives have a quicker way through it.
+    pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
+        let is_plain = ["MPI_Send", "MPI_Bsend", "MPI_Rsend", "MPI_Ssend", "MPI_Recv"].contains(&self.call.as_str());
+        let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
+        plain_ns / 1e9 * if is_plain { 1.0 } else { 2.0 }
+    }
 }
 
 pub struct Sites {
