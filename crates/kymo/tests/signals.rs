@@ -217,7 +217,8 @@ fn the_program_inherits_the_mask_ignored_signals_and_descriptors() {
 fn kymo_ends_by_the_programs_signal_and_leaves_no_core() {
     for signal in [Signal::TERM, Signal::INT, Signal::SEGV, Signal::ABORT, Signal::PIPE, Signal::KILL] {
         let scratch = Scratch::new();
-        let with_cores = ["sh", "-c", "ulimit -c $(ulimit -Hc); exec \"$@\"", "sh"];
+        // A shell has its background jobs ignore SIGINT, and these tests may be one.
+        let with_cores = ["env", "--default-signal", "sh", "-c", "ulimit -c $(ulimit -Hc); exec \"$@\"", "sh"];
         let script = format!("ulimit -c 0; kill -{} $$", signal.as_raw());
         let finished = scratch.kymo_run_under(&with_cores, &[], &["sh", "-c", &script]).finish();
         assert_eq!(finished.status.into_raw(), signal.as_raw(), "{finished}");
