@@ -46,13 +46,7 @@ impl Cache {
         self.sets.get(set_of(address))?.iter().find(|entry| entry.address == address && address != 0)
     }
 
-    /// `None` if there is no code at `address`.
-    #[inline(always)]
-    pub fn entry(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
-        if self.get(address).is_some() { self.get(address) } else { self.fill(image, address, is_leaf) }
-    }
-
-    /// Takes some 30 KiB of stack.
+    /// `None` if there is no code at `address`. Takes some 30 KiB of stack.
     #[cold]
     pub fn fill(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
         let module = modules::find(image, address)?;

@@ -3,6 +3,7 @@
 mod cache;
 mod eh_frame;
 mod elf;
+mod frames;
 mod maps;
 pub mod modules;
 mod rule;
@@ -10,18 +11,16 @@ pub mod site;
 mod sleeper;
 mod stack_memory;
 
-use core::ops::Range;
+use core::ops::{ControlFlow, Range};
 
 use kymo_format::sample::{Frame, MAX_DEPTH};
 
-use crate::arch::register::{COUNT, RETURN_ADDRESS};
+use crate::arch::register::COUNT;
 use crate::recorder::Image;
 use cache::Cache;
-use rule::{Rule, Step};
+use frames::Visit;
 use stack_memory::StackMemory;
 
-/// Bounds the time in the handler. A deeper stack counts as incomplete.
-const MAX_WALK: usize = 1 << 17;
 /// Of a stack too deep to store, this many frames at the root are kept. The rest of the room goes to the leaf's end.
 const ROOT_FRAMES: usize = 256;
 
@@ -40,39 +39,34 @@ pub struct Stack<'a> {
 impl Unwinder {
     /// `own_stack` is the thread's stack: readable from the stack pointer up.
     pub fn walk(&mut self, image: &Image, registers: [u64; COUNT], own_stack: Range<u64>) -> Stack<'_> {
-        self.walk_through(image, registers, StackMemory::new(own_stack, &registers), |_, _, _, _| {})
+        self.walk_through(image, registers, StackMemory::new(own_stack, &registers), |_| {})
     }
 
-    /// Before each step, `complete` is given the frame's rule and address, and may fill in registers.
+    /// `complete` may fill in a frame's registers before they are used.
     #[inline(always)]
     fn walk_through(
         &mut self,
         image: &Image,
-        mut registers: [u64; COUNT],
-        mut memory: StackMemory,
-        mut complete: impl FnMut(&Rule, u64, &mut [u64; COUNT], &mut StackMemory),
+        registers: [u64; COUNT],
+        memory: StackMemory,
+        mut complete: impl FnMut(Visit),
     ) -> Stack<'_> {
-        self.cache.forget_if_stale();
-        let (mut depth, mut was_interrupted, mut reached_root) = (0, true, false);
-        while depth < MAX_WALK {
-            let next_instruction = rule::get(&registers, RETURN_ADDRESS);
-            // A return address may belong to the next function, if the call never returns.
-            let address = next_instruction.wrapping_sub(u64::from(!was_interrupted));
-            let Some(entry) = self.cache.entry(image, address, depth == 0) else { break };
-            if let Some(place) = self.frames.get_mut(place_of(depth)) {
-                *place = entry.frame;
-            }
-            depth += 1;
-            complete(&entry.rule, address, &mut registers, &mut memory);
-            match entry.rule.step(&mut registers, &mut memory, was_interrupted) {
-                Step::Caller => was_interrupted = false,
-                Step::Interrupted => was_interrupted = true,
-                ending => {
-                    reached_root = ending == Step::Root;
-                    break;
+        let mut depth = 0;
+        let reached_root = frames::walk(
+            &mut self.cache,
+            registers,
+            memory,
+            |cache, address, is_leaf| cache.fill(image, address, is_leaf),
+            #[inline(always)]
+            |visit| {
+                if let Some(place) = self.frames.get_mut(place_of(visit.depth)) {
+                    *place = visit.entry.frame;
                 }
-            }
-        }
+                depth = visit.depth + 1;
+                complete(visit);
+                ControlFlow::Continue(())
+            },
+        );
         if depth > MAX_DEPTH {
             if let Some(root_end) = self.frames.get_mut(..ROOT_FRAMES) {
                 root_end.rotate_left(place_of(depth - 1));

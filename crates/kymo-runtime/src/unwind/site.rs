@@ -5,10 +5,9 @@ use core::ops::{ControlFlow, Range};
 use kymo_format::sample::Frame;
 
 use super::cache::Cache;
-use super::modules;
-use super::rule::{self, Step};
 use super::stack_memory::StackMemory;
-use crate::arch::{self, register::RETURN_ADDRESS};
+use super::{frames, modules, rule};
+use crate::arch;
 use crate::os::stack;
 use crate::recorder::Image;
 
@@ -37,27 +36,16 @@ impl Sites {
         image: &Image,
         mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
     ) -> bool {
-        let mut registers = arch::current_registers();
-        self.cache.forget_if_stale();
-        let mut memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers);
-        let mut was_interrupted = true;
-        for _ in 0..super::MAX_WALK {
-            let address = rule::get(&registers, RETURN_ADDRESS).wrapping_sub(u64::from(!was_interrupted));
-            let known = self.cache.get(address).copied();
-            let Some(entry) = known.or_else(|| stack::on_spare(|| self.cache.fill(image, address, false).copied())?)
-            else {
-                return false;
-            };
-            if visit(entry.frame, rule::get(&registers, arch::register::STACK_POINTER)).is_break() {
-                return false;
-            }
-            match entry.rule.step(&mut registers, &mut memory, was_interrupted) {
-                Step::Caller => was_interrupted = false,
-                Step::Interrupted => was_interrupted = true,
-                ending => return ending == Step::Root,
-            }
-        }
-        false
+        let registers = arch::current_registers();
+        let memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers);
+        frames::walk(
+            &mut self.cache,
+            registers,
+            memory,
+            |cache, address, _| stack::on_spare(move || cache.fill(image, address, false))?,
+            #[inline(always)]
+            |at| visit(at.entry.frame, rule::get(at.registers, arch::register::STACK_POINTER)),
+        )
     }
 }
 

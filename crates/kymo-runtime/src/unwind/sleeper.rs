@@ -2,6 +2,7 @@
 
 use rustix::fd::BorrowedFd;
 
+use super::frames::Visit;
 use super::stack_memory::StackMemory;
 use super::{Stack, Unwinder, modules, rule};
 use crate::arch;
@@ -21,9 +22,10 @@ impl Unwinder {
         rule::set(&mut registers, STACK_POINTER, stack);
         rule::set(&mut registers, RETURN_ADDRESS, next);
         modules::while_pinned(|| {
-            self.walk_through(image, registers, StackMemory::through(memory), |rule, address, registers, memory| {
+            self.walk_through(image, registers, StackMemory::through(memory), |visit| {
+                let Visit { address, entry, registers, memory, .. } = visit;
                 // It is known from the first frame on that saved it. Left at 0, it ends the walk.
-                if rule.frame_address.register == FRAME_POINTER && rule::get(registers, FRAME_POINTER) == 0 {
+                if entry.rule.frame_address.register == FRAME_POINTER && rule::get(registers, FRAME_POINTER) == 0 {
                     let found = find_frame_pointer(image, address, rule::get(registers, STACK_POINTER), memory);
                     rule::set(registers, FRAME_POINTER, found.unwrap_or(0));
                 }
