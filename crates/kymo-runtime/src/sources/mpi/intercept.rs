@@ -4,9 +4,10 @@ use rustix::io::Errno;
 
 use super::actions::{self, Action, Invocation, blocking};
 use super::function::{Arguments, Entry};
+use super::library;
+use super::sites::Caller;
 use super::table::{PLAIN_RECEIVE, PLAIN_SEND};
-use super::thread::{self, Thread};
-use super::{library, sites};
+use super::thread::{self, Own, Thread};
 use crate::arch::CallFrame;
 use crate::os::file;
 use crate::os::text::Text;
@@ -24,17 +25,7 @@ const ABSENT: i32 = 16;
 #[inline(never)]
 pub unsafe extern "C" fn intercept(entry: &'static Entry, frame: *const CallFrame) -> i32 {
     // SAFETY: the caller's promise.
-    let caller = unsafe { &(*frame).return_address };
-    let Some(real) = entry.real.address(|| entry.function.symbol(entry.is_profiling), *caller) else {
-        return refuse(entry);
-    };
-    // SAFETY: the caller's promise, and `real` has this function's name.
-    let mut arguments = unsafe { Arguments::new(entry.function, frame, real) };
-    match thread::current() {
-        Some(thread) if thread.is_inside_a_call(caller) => actions::pass_on_inner(&arguments),
-        Some(thread) => run(thread, &mut arguments, caller),
-        None => run_first(&mut arguments, caller),
-    }
+    unsafe { dispatch(entry, frame, Form::Any) }
 }
 
 /// The same for a plain blocking send or receive, whose arguments' places are known when compiling.
@@ -46,71 +37,105 @@ pub unsafe extern "C" fn intercept_blocking<const IS_SEND: bool>(
     frame: *const CallFrame,
 ) -> i32 {
     // SAFETY: the caller's promise.
+    unsafe { dispatch(entry, frame, if IS_SEND { Form::PlainSend } else { Form::PlainReceive }) }
+}
+
+/// What is known of a function when compiling.
+#[derive(Clone, Copy)]
+enum Form {
+    Any,
+    PlainSend,
+    PlainReceive,
+}
+
+/// A live call of the entry's function, which `real` has the name of.
+#[derive(Clone, Copy)]
+struct Intercepted<'a> {
+    entry: &'static Entry,
+    frame: *const CallFrame,
+    /// The return address, where it lies.
+    caller: &'a u64,
+    real: usize,
+}
+
+/// # Safety
+/// As for [`intercept`], and the function must have this form.
+#[inline(always)]
+unsafe fn dispatch(entry: &'static Entry, frame: *const CallFrame, form: Form) -> i32 {
+    // SAFETY: the caller's promise.
     let caller = unsafe { &(*frame).return_address };
-    if let Some(real) = entry.real.address(|| entry.function.symbol(entry.is_profiling), *caller)
-        && let Some((thread, mpi)) = thread::current().zip(library::current())
-        && let state = state::current()
-        && !(state.is_stopped() || thread.is_inside_a_call(caller))
-        // SAFETY: the caller's promise, and `real` has this function's name.
-        && let arguments = &mut unsafe { Arguments::new(if IS_SEND { &PLAIN_SEND } else { &PLAIN_RECEIVE }, frame, real) }
-        && blocking::peer_and_tag(arguments).is_some()
-        && let Some(code) = thread.inside_call(
-            caller,
+    let Some(real) = entry.real.address(|| entry.function.symbol(entry.is_profiling), *caller) else {
+        return refuse(entry);
+    };
+    let call = Intercepted { entry, frame, caller, real };
+    match thread::current() {
+        Some(thread) if thread.is_inside_a_call(caller) => actions::pass_on_inner(&call.arguments(form)),
+        Some(thread) => call.run(thread, form),
+        None => call.run_first(),
+    }
+}
+
+impl Intercepted<'_> {
+    #[inline(always)]
+    fn arguments(self, form: Form) -> Arguments {
+        let function = match form {
+            Form::Any => self.entry.function,
+            Form::PlainSend => &PLAIN_SEND,
+            Form::PlainReceive => &PLAIN_RECEIVE,
+        };
+        // SAFETY: the promise to `dispatch`.
+        unsafe { Arguments::new(function, self.frame, self.real) }
+    }
+
+    #[inline(always)]
+    fn run(self, thread: &'static Thread, form: Form) -> i32 {
+        let (function, caller, state) = (self.entry.function, *self.caller, state::current());
+        if state.is_stopped() {
+            return self.arguments(form).pass_on();
+        }
+        thread.inside_call(
+            self.caller,
             #[inline(always)]
-            |own, log| {
-                let sites::Caller::Program { site } = own.sites.site(log.image, state, entry.function, *caller, Some(mpi)) else {
-                    return None;
+            |Own { sites, scratch }, log| {
+                let library = library::current();
+                let Caller::Program { site } = sites.site(log.image, state, function, caller, library) else {
+                    return actions::pass_on_inner(&self.arguments(form));
                 };
-                let call = Invocation { arguments, log, scratch: &mut own.scratch, caller: *caller };
-                let is_synchronous = matches!(entry.function.action, Action::Exchange { is_synchronous: true, .. });
-                match IS_SEND {
-                    true => blocking::send(call, mpi, site, state.is_recording(), is_synchronous),
-                    false => blocking::receive(call, mpi, site, state.is_recording()),
+                let plain = Invocation { arguments: &mut self.arguments(form), log, scratch, caller };
+                let is_synchronous = matches!(function.action, Action::Exchange { is_synchronous: true, .. });
+                let done = match (form, library) {
+                    (Form::PlainSend, Some(mpi)) => {
+                        blocking::send(plain, mpi, site, state.is_recording(), is_synchronous)
+                    }
+                    (Form::PlainReceive, Some(mpi)) => blocking::receive(plain, mpi, site, state.is_recording()),
+                    _ => None,
+                };
+                if let Some(code) = done {
+                    return code;
                 }
+                log.prepare(site, state.is_recording());
+                actions::perform(
+                    &mut Invocation { arguments: &mut self.arguments(Form::Any), log, scratch, caller },
+                    library,
+                )
             },
         )
-    {
-        return code;
     }
-    // SAFETY: the caller's promise.
-    unsafe { intercept(entry, frame) }
-}
 
-#[inline(always)]
-fn run(thread: &'static Thread, arguments: &mut Arguments, caller: &u64) -> i32 {
-    let state = state::current();
-    if state.is_stopped() {
-        return arguments.pass_on();
+    #[cold]
+    fn run_first(self) -> i32 {
+        let Some((image, (thread, has_ended))) =
+            recorder::image().and_then(|image| Some((image, thread::start(image)?)))
+        else {
+            return self.arguments(Form::Any).pass_on();
+        };
+        let result = self.run(thread, Form::Any);
+        if has_ended {
+            image.live.count_loss(Loss::Events, 1, Errno::SRCH.into());
+            thread::end();
+        }
+        result
     }
-    thread.inside_call(
-        caller,
-        #[inline(always)]
-        |own, log| {
-            let library = library::current();
-            match own.sites.site(log.image, state, arguments.function, *caller, library) {
-                sites::Caller::Library => actions::pass_on_inner(arguments),
-                sites::Caller::Program { site } => {
-                    log.prepare(site, state.is_recording());
-                    let scratch = &mut own.scratch;
-                    actions::perform(&mut Invocation { arguments, log, scratch, caller: *caller }, library)
-                }
-            }
-        },
-    )
-}
-
-#[cold]
-fn run_first(arguments: &mut Arguments, caller: &u64) -> i32 {
-    let Some((image, (thread, has_ended))) = recorder::image().and_then(|image| Some((image, thread::start(image)?)))
-    else {
-        return arguments.pass_on();
-    };
-    let result = run(thread, arguments, caller);
-    if has_ended {
-        image.live.count_loss(Loss::Events, 1, Errno::SRCH.into());
-        thread::end();
-    }
-    result
 }
 
 /// The program looked for the function, by a weak symbol or `dlsym`, and found only kymo's.

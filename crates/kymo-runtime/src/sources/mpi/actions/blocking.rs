@@ -10,7 +10,7 @@ use crate::sources::mpi::library::Library;
 
 /// `None` for a wildcard or `MPI_PROC_NULL`.
 #[inline(always)]
-pub fn peer_and_tag(arguments: &Arguments) -> Option<(i32, i32)> {
+fn peer_and_tag(arguments: &Arguments) -> Option<(i32, i32)> {
     let peer = arguments.int(Role::Dest).or(arguments.int(Role::Source))?;
     let tag = arguments.int(Role::Tag).or(arguments.int(Role::RecvTag))?;
     (peer >= 0 && tag >= 0).then_some((peer, tag))
