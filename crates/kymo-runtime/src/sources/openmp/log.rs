@@ -107,7 +107,7 @@ impl Log {
     fn hold(&mut self, tick: u64, event: Event) {
         match (event, self.held.last()) {
             (Event::Join { .. } | Event::Follow { .. }, _) => self.held.truncate(0),
-            (Event::Switch { .. }, Some((_, Event::Switch { .. }))) => self.held.truncate(self.held.len() - 1),
+            (Event::Switch { .. }, Some((_, Event::Switch { .. }))) => self.held.pop(),
             _ => {}
         }
         self.held.push((tick, event));

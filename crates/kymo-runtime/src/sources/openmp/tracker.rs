@@ -213,7 +213,7 @@ impl Tracker {
         } else if self.part.held_open.is_none() {
             self.log.count(image, tally, Measure::Ticks, ticks);
         }
-        self.outer.truncate(self.outer.len() - 1);
+        self.outer.pop();
         self.part = outer;
         self.switch(image, Doing::WORK).map(drop)
     }
