@@ -6,7 +6,7 @@ mod experiment;
 mod ffi;
 mod figure;
 mod hardware;
-mod jobs;
+pub mod jobs;
 mod run;
 mod statistics;
 mod workloads;

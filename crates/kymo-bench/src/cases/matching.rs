@@ -19,8 +19,10 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     {
         let recorded = bench.run(&["true"])?;
         let path = recorded.path(EXPERIMENT);
-        let planted_s =
-            if shape == "ring" { jobs::ring(&path, ranks, messages)? } else { jobs::halo(&path, ranks, 4, messages)? };
+        let planted_s = match shape {
+            "ring" => jobs::ring(&path, ranks, messages)?,
+            _ => jobs::Halo::plain(ranks, 4, messages).write(&path)?.0,
+        };
         let only_match = || {
             let run = bench.run(&[&itself, "--kymo", "kymo", "--match", &path.to_string_lossy()])?;
             ensure!(
