@@ -18,6 +18,9 @@ mod counters;
 #[allow(unsafe_code)]
 mod ffi;
 pub mod timer;
+#[cfg(kymo_stubs)]
+#[allow(unsafe_code)]
+mod timer_ffi;
 
 use core::marker::PhantomData;
 

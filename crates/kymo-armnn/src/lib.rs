@@ -7,9 +7,11 @@
 //! | Module | Does |
 //! |---|---|
 //! | `tenancy` | The side of `kymo run`: finds or starts the server, and waits for its records at the end. |
+//! | `terms` | What the two sides tell each other. |
 //! | `server` | Accepts connections. |
 //! | `tenant` | The server's side of a tenancy: what one launch wants recorded. |
 //! | `peer` | Reads one application's connection to its end. |
+//! | `process`, `ledger` | Whose connection that is, and what a process's connections share. |
 //! | `protocol` | Arm NN's packets, which are untrusted. |
 //! | `session`, `timeline`, `readings`, `ticks` | Turn packets into the records of [`kymo_format::armnn`]. |
 //! | `wishes` | Follows the counters and period that the process asks for. |
@@ -18,7 +20,9 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod ledger;
 mod peer;
+mod process;
 mod protocol;
 mod readings;
 mod server;
@@ -26,6 +30,7 @@ mod session;
 mod spool;
 mod tenancy;
 mod tenant;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod ticks;
@@ -33,7 +38,8 @@ mod timeline;
 mod wishes;
 
 pub use server::Server;
-pub use tenancy::{Extent, Outcome, Tenancy};
+pub use tenancy::Tenancy;
+pub use terms::{Extent, Outcome};
 
 /// A thread that panicked has left nothing half done that is worth an application's connection.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,19 +1,15 @@
 //! One application's connection, which is read to its end whatever happens.
 
-use std::ffi::OsStr;
-use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kymo_format::fact::Notice;
-use kymo_format::layout::RECORD_VARIABLE;
 use rustix::net::{self, SendFlags};
 
+use crate::process::Process;
 use crate::protocol::{self, Framer};
 use crate::session::Session;
 use crate::spool::Spool;
@@ -26,33 +22,6 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// How long a process that outlives its launch is still recorded.
 const AFTERLIFE: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 << 10;
-const BIRTH_FIELD_AFTER_NAME: usize = 19;
-
-/// With its birth, since pids are reused.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Process {
-    pid: u32,
-    birth: u64,
-}
-
-impl Process {
-    fn find(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        Some(Self { pid, birth: after_name.split_whitespace().nth(BIRTH_FIELD_AFTER_NAME)?.parse().ok()? })
-    }
-
-    pub fn is_alive(self) -> bool {
-        Self::find(self.pid) == Some(self)
-    }
-
-    fn launch(self) -> Option<PathBuf> {
-        let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
-        let mut entries = environment.rsplit(|&byte| byte == 0);
-        let value = entries.find_map(|entry| entry.strip_prefix(RECORD_VARIABLE.as_bytes())?.strip_prefix(b"="))?;
-        Some(OsStr::from_bytes(value.splitn(2, |&byte| byte == b':').nth(1)?).into())
-    }
-}
 
 pub fn serve(mut stream: &UnixStream, pid: u32, tenants: &Tenants) {
     let owner = Process::find(pid).and_then(|process| {

@@ -6,8 +6,8 @@ use kymo_format::capture::Capture;
 use kymo_format::counters::{Backend, Value};
 use kymo_format::fact::Counter;
 
+use crate::ledger::Ledger;
 use crate::protocol::directory::{Described, MAX_COUNTERS};
-use crate::spool::Ledger;
 
 /// Arm NN's shortest, whatever period is wanted: it sleeps a whole period before it ends, and takes no last reading.
 pub const ASKED_PERIOD_US: u32 = 10_000;

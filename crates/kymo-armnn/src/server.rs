@@ -15,8 +15,8 @@ use rustix::net::{self, RecvFlags, Shutdown};
 use rustix::process::geteuid;
 
 use crate::peer;
-use crate::tenancy::PATIENCE;
 use crate::tenant::Tenants;
+use crate::terms::PATIENCE;
 
 /// Arm NN pads it with NULs to the whole length of an address.
 const NAME: &[u8] = b"gatord_namespace";

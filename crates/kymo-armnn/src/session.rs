@@ -7,9 +7,10 @@ use kymo_format::armnn::{self, Span};
 use kymo_format::capture::Capture;
 use kymo_format::fact::{self, Fact, Name, Notice};
 
+use crate::ledger::Ledger;
 use crate::protocol::{self, Cursor, Framer, Malformed, Order, directory, messages};
 use crate::readings::{ASKED_PERIOD_US, Reading, Readings};
-use crate::spool::{Batch, Ledger};
+use crate::spool::Batch;
 use crate::ticks::Interval;
 use crate::timeline::{Execution, MAX_ENTRIES, Subject, Timeline};
 use crate::{Extent, lock};

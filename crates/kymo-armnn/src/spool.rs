@@ -1,6 +1,5 @@
 //! Takes a connection's chunks to the disk on a thread of their own. Past a limit they are dropped and counted.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,15 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 
 use kymo_format::fact::{self, Lost};
+use kymo_format::layout;
 use kymo_format::live::Losses;
 use kymo_format::read::{ImageFiles, Launch};
-use kymo_format::{armnn, layout};
 use rustix::io::Errno;
 
-use crate::lock;
-use crate::protocol::directory::MAX_COUNTERS;
+use crate::ledger::Ledger;
 use crate::tenant::Recording;
-use crate::wishes::{self, Wishes};
+use crate::{lock, wishes};
 
 /// Of all connections together.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -30,51 +28,6 @@ pub struct Batch {
     pub bytes: Vec<u8>,
     /// 0 for facts, which are bounded in number and never dropped.
     pub events: u64,
-}
-
-/// What the connections of one process share, since they share its file. It has one for each Arm NN runtime.
-#[derive(Default)]
-pub struct Ledger {
-    lanes: u32,
-    ids: u32,
-    counter_ids: HashMap<Vec<u8>, u32>,
-    totals: HashMap<u32, i64>,
-    bytes: u64,
-    losses: Losses,
-    pub wishes: Wishes,
-}
-
-impl Ledger {
-    pub fn new_lane(&mut self) -> u32 {
-        self.lanes = self.lanes.wrapping_add(1);
-        armnn::FIRST_ID.wrapping_add(self.lanes)
-    }
-
-    pub fn new_id(&mut self) -> u32 {
-        self.ids = self.ids.saturating_add(1);
-        armnn::FIRST_ID.saturating_add(self.ids)
-    }
-
-    pub fn counter_id(&mut self, name: &[u8]) -> Option<u32> {
-        if !self.counter_ids.contains_key(name) && self.counter_ids.len() < MAX_COUNTERS {
-            let id = self.new_id();
-            self.counter_ids.insert(name.into(), id);
-        }
-        self.counter_ids.get(name).copied()
-    }
-
-    /// Returns the running total.
-    pub fn add(&mut self, counter: u32, delta: u32) -> i64 {
-        let total = self.totals.entry(counter).or_default();
-        *total = total.saturating_add(delta.into());
-        *total
-    }
-
-    fn lose(&mut self, events: u64, cause: u64) {
-        self.losses.events += events;
-        self.losses.facts += u64::from(events == 0);
-        self.losses.cause = cause;
-    }
 }
 
 pub struct Spool {

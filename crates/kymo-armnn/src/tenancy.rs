@@ -2,7 +2,7 @@
 //!
 //! Tenants meet the server at a second socket, so that nothing is ever sent to a stranger that holds Arm NN's.
 //! Binding that one elects who starts the server. A tenant sends its [`Extent`], settings and launch directory, each
-//! after a 16-bit length, and is sent [`WELCOME`]. It leaves by closing its half, and is then sent the [`Outcome`].
+//! after a 16-bit length, and is sent `WELCOME`. It leaves by closing its half, and is then sent the [`Outcome`].
 
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
@@ -17,27 +17,9 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::geteuid;
 
 use crate::server::{self, Server};
+use crate::terms::{Extent, Outcome, PATIENCE};
 
-pub const WELCOME: u8 = b'W';
-pub const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
-
-/// What became of a launch's connections. The worse for having had one, the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    NoPeer,
-    Recorded,
-    /// The server died, or could not even write what it had lost.
-    Incomplete,
-}
-
-/// What to record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
-    Everything,
-    /// With the timeline off, which can abort an application that has many quick layers.
-    Counters,
-}
 
 /// While it lasts, the server listens, and records the connections of one launch.
 pub struct Tenancy(UnixStream);

@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use kymo_format::settings::Settings;
 
+use crate::ledger::Ledger;
 use crate::lock;
-use crate::peer::Process;
-use crate::spool::Ledger;
-use crate::tenancy::{Extent, Outcome, PATIENCE, WELCOME};
+use crate::process::Process;
+use crate::terms::{Extent, Outcome, PATIENCE, WELCOME};
 
 pub struct Tenant {
     pub launch: PathBuf,

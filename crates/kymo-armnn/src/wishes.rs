@@ -1,7 +1,7 @@
 //! Which counters a process wants, as it says in its own stream whenever `kymo ctl` or the program changes that.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,19 +9,10 @@ use kymo_format::capture::Capture;
 use kymo_format::fact::{Acknowledgement, Fact};
 use kymo_format::read::ImageFiles;
 
+use crate::ledger::{Ledger, Wishes};
 use crate::lock;
-use crate::spool::Ledger;
 
 const PAUSE: Duration = Duration::from_millis(50);
-
-/// What an image's stream has said so far. It outlasts a connection, so that no stream is read twice.
-#[derive(Clone, Default)]
-pub struct Wishes {
-    stream: PathBuf,
-    read_up_to: u64,
-    /// `None` while the launch's settings stand.
-    pub capture: Option<Capture>,
-}
 
 /// Keeps the ledger's wishes up to date until `connection` is the last of its kind. It may wait for the disk.
 pub fn follow(stream: &Path, ledger: &Mutex<Ledger>, connection: &Arc<()>) {

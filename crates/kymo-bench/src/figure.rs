@@ -1,6 +1,7 @@
 //! Results, and the table that shows them.
 
-use crate::cases::Case;
+use std::fmt::Display;
+
 use crate::statistics::Series;
 
 pub struct Figure {
@@ -52,7 +53,7 @@ impl Figure {
 }
 
 /// In Markdown, to be read in a terminal or pasted into the docs.
-pub fn table(results: &[(Case, Figure)], with_verdicts: bool) -> String {
+pub fn table(results: &[(impl Display, Figure)], with_verdicts: bool) -> String {
     let mut rows = vec![["Case", "Figure", "Median", "95% interval", "Target", "Result"].map(String::from)];
     for (case, figure) in results {
         let (target, verdict) = figure.target_and_verdict().unwrap_or_default();

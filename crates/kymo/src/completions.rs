@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 #[derive(clap::Args)]
@@ -12,9 +11,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args, mut kymo: clap::Command) -> anyhow::Result<()> {
     // Through memory, because the generator panics when a pipe closes.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut crate::Command::command(), "kymo", &mut script);
+    clap_complete::generate(args.shell, &mut kymo, "kymo", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use kymo_launch::{FortranCompiler, Kit};
 
-use crate::complain;
+use crate::complaint::complain;
 
 const NO_COMPILER: &str = "there is no Fortran compiler in PATH to build the module with";
 

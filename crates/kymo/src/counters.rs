@@ -7,8 +7,8 @@ use kymo_analysis::{Table, Value};
 use kymo_format::counters::Backend;
 use kymo_format::read::Experiment;
 
+use crate::experiments::newest_experiment;
 use crate::render::{self, Format};
-use crate::report;
 
 /// What stands for a backend whose counters a program makes, until one does.
 const PLACEHOLDERS: [(Backend, &str, &str); 2] = [
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let path = args.experiment.or_else(|| report::newest_experiment().ok());
+    let path = args.experiment.or_else(|| newest_experiment().ok());
     let directory = counters::directory(path.as_deref().map(Experiment::open).transpose()?.as_ref());
     let mut table = Table::new(&["id", "name", "unit", "backend", "accumulates", "available", "description", "reason"]);
     for Counter { id, backend, name, unit, description, accumulates, unavailable } in directory.iter().cloned() {

@@ -14,8 +14,10 @@ use kymo_format::read::Experiment;
 use kymo_launch::control::{self, Action, Answer, Changes, Process, State};
 
 use crate::capture_options::CaptureOptions;
+use crate::complaint::complain;
+use crate::experiments::newest_experiment;
 use crate::render::{self, Format};
-use crate::{complain, report, units};
+use crate::units;
 
 /// In text, a larger job shows only this many processes, the silent ones first.
 const TEXT_ROWS: usize = 40;
@@ -67,7 +69,7 @@ struct Set {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let path = args.experiment.map_or_else(report::newest_experiment, Ok)?;
+    let path = args.experiment.map_or_else(newest_experiment, Ok)?;
     let action = match args.action {
         Verb::Status => Action::Status,
         Verb::Pause => Action::Pause,

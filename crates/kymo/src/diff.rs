@@ -11,8 +11,10 @@ use anyhow::ensure;
 use kymo_analysis::diff::{self, Change, Part, Scaling};
 use kymo_analysis::{Options, Selection};
 
+use crate::complaint::complain;
 use crate::render::{self, Format};
-use crate::{complain, report, units};
+use crate::row_limit::row_limit;
+use crate::units;
 use side::Side;
 
 /// Rows in text, unless `--top` is given.
@@ -31,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "[TABLE:]NAME", requires = "fail_above")]
     row: Option<String>,
     /// Print only the rows of `functions`, `regions`, `mpi` or `job`
-    #[arg(long, value_name = "NAME", value_parser = part)]
+    #[arg(long, value_name = "NAME", value_parser = gate::part)]
     table: Option<Part>,
     /// Give each function's time with all that it calls
     #[arg(long)]
@@ -46,13 +48,8 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
     /// Only the first N rows, or `all` [default: 20 in text, else all]
-    #[arg(long, value_name = "N", value_parser = report::row_limit)]
+    #[arg(long, value_name = "N", value_parser = row_limit)]
     top: Option<usize>,
-}
-
-fn part(name: &str) -> Result<Part, String> {
-    let found = Part::ALL.into_iter().find(|part| part.name().eq_ignore_ascii_case(name.trim()));
-    found.ok_or_else(|| format!("choose from {}", Part::ALL.map(Part::name).join(", ")))
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

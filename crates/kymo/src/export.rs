@@ -12,7 +12,7 @@ use kymo_export::{Destination, Shape, folded, otf2, parquet, perfetto, pprof};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use crate::complain;
+use crate::complaint::complain;
 use crate::scope::Scope;
 
 /// Perfetto's web page runs out of memory not far above this.

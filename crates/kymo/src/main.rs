@@ -3,17 +3,22 @@
 #![forbid(unsafe_code)]
 
 mod capture_options;
+mod complaint;
 mod completions;
 mod config;
 mod counters;
 mod ctl;
 mod diff;
 mod doctor;
+mod experiments;
 mod export;
+mod live_subject;
 mod man;
+mod names;
 mod progress;
 mod render;
 mod report;
+mod row_limit;
 mod run;
 mod scope;
 mod sql;
@@ -22,11 +27,12 @@ mod top;
 mod units;
 mod view;
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use complaint::complain;
 
 /// How every verb but `run` fails.
 const FAILURE: u8 = 2;
@@ -96,8 +102,8 @@ fn main() -> ExitCode {
         Ok(Verb::Counters(args)) => counters::run(args),
         Ok(Verb::Config(args)) => config::run(args),
         Ok(Verb::Doctor(args)) => doctor::run(args),
-        Ok(Verb::Completions(args)) => completions::run(args),
-        Ok(Verb::Man(args)) => man::run(args),
+        Ok(Verb::Completions(args)) => completions::run(args, Command::command()),
+        Ok(Verb::Man(args)) => man::run(args, Command::command()),
     };
     match outcome {
         Err(error) if !reader_left(&error) => {
@@ -128,10 +134,4 @@ fn refuse_usage(error: &clap::Error) -> ExitCode {
     let help = verb.as_ref().map_or("kymo --help".into(), |verb| format!("kymo {verb} --help"));
     complain(format_args!("{cause}; see `{help}`"));
     ExitCode::from(if verb.as_deref() == Some("run") { kymo_launch::OWN_FAILURE } else { FAILURE })
-}
-
-/// One line on standard error, in one write so that ranks do not interleave. A closed stream is no reason to panic.
-fn complain(message: impl Display) {
-    let line = format!("kymo: {}\n", render::printable(&message.to_string()));
-    progress::make_way(|| drop(io::stderr().write_all(line.as_bytes())));
 }

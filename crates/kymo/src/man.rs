@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use anyhow::Context;
-use clap::CommandFactory;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,8 +15,8 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut kymo = crate::Command::command().disable_help_subcommand(true);
+pub fn run(args: Args, kymo: clap::Command) -> anyhow::Result<()> {
+    let mut kymo = kymo.disable_help_subcommand(true);
     if let Some(directory) = args.output {
         let written = fs::create_dir_all(&directory).and_then(|()| clap_mangen::generate_to(kymo, &directory));
         return written.with_context(|| format!("cannot write the pages to {}", directory.display()));

@@ -1,23 +1,18 @@
 //! `kymo report`: the summary, a table, or a view of the call stacks.
 
-use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use kymo_analysis::{Analysis, By, Options, Table, TableKind, symbols};
-use kymo_format::layout;
-use kymo_format::manifest::Manifest;
+use anyhow::{bail, ensure};
+use kymo_analysis::{Analysis, By, Options, Table, TableKind};
 
-use crate::complain;
+use crate::complaint::complain;
+use crate::experiments::recorded_at;
+use crate::names::{MOST_SUGGESTIONS, names_meant, nearest};
 use crate::render::{self, Format, SourceMap};
+use crate::row_limit::{TEXT_ROWS, row_limit};
 use crate::scope::Scope;
 
-/// Rows of a table in text, unless `--top` is given.
-pub const TEXT_ROWS: usize = 40;
-const MOST_SUGGESTIONS: usize = 3;
 /// The tables that `--region` narrows.
 const SAMPLED_TABLES: [&str; 3] = ["functions", "stacks", "lines"];
 
@@ -73,11 +68,6 @@ fn table_kind(name: &str) -> Result<TableKind, String> {
         let nearest = nearest(name, TableKind::ALL.iter().map(|kind| kind.name));
         format!("no such table; the nearest is {}, of {}", nearest[0], table_names())
     })
-}
-
-pub fn row_limit(text: &str) -> Result<usize, &'static str> {
-    let rows = if text.trim().eq_ignore_ascii_case("all") { Ok(NonZeroUsize::MAX) } else { text.trim().parse() };
-    rows.map(NonZeroUsize::get).map_err(|_| "give a number from 1 up, or `all`")
 }
 
 /// The one-screen summary, gaps included.
@@ -185,35 +175,6 @@ fn check_region(analysis: &Analysis) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// When the run began, if this is an experiment.
-pub fn recorded_at(path: &Path) -> Option<SystemTime> {
-    Manifest::read(path).ok()?;
-    path.join(layout::MANIFEST).metadata().ok()?.modified().ok()
-}
-
-pub fn newest_experiment() -> anyhow::Result<PathBuf> {
-    let entries = fs::read_dir(".").context("cannot list the current directory; name the experiment")?;
-    let dated = |path: PathBuf| Some((recorded_at(&path)?, path));
-    let newest = entries.flatten().filter_map(|entry| dated(entry.file_name().into())).max();
-    let newest = newest.or_else(|| dated(".".into())).map(|(_, path)| path);
-    newest.ok_or_else(|| {
-        anyhow!("the current directory holds no experiment; name one, or record with `kymo run PROGRAM`")
-    })
-}
-
-/// Takes a name as the tables have it, as the summary shortens it, or without its scope, in any letter case.
-pub fn names_meant<'a>(typed: &str, names: &[&'a str]) -> Vec<&'a str> {
-    let plain = |name: &str| name.to_lowercase().replace(' ', "");
-    let wanted = plain(typed.strip_suffix("()").unwrap_or(typed));
-    let scoped = format!("::{wanted}");
-    let is_short_for = |name: &str| {
-        [plain(name), plain(&symbols::shorten(name))].iter().any(|name| *name == wanted || name.ends_with(&scoped))
-    };
-    let tests: [&dyn Fn(&str) -> bool; 3] = [&|name| name == typed, &|name| plain(name) == wanted, &is_short_for];
-    let mut found = tests.into_iter().map(|test| Vec::from_iter(names.iter().copied().filter(|name| test(name))));
-    found.find(|names| !names.is_empty()).unwrap_or_default()
-}
-
 fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a str> {
     let (names, typed) = (Vec::from_iter(analysis.function_names()), typed.trim());
     ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
@@ -228,17 +189,4 @@ fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a 
             bail!("{} functions are called '{typed}'; give one's whole name, such as {first}", many.len())
         }
     }
-}
-
-pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let typed = typed.trim().to_lowercase();
-    let distance = |name: &str| {
-        let short = symbols::shorten(name).to_lowercase();
-        let spellings = [short.as_str(), short.rsplit("::").next().unwrap_or_default()];
-        (!name.to_lowercase().contains(&typed), spellings.map(|it| strsim::osa_distance(it, &typed)).into_iter().min())
-    };
-    let mut names: Vec<&str> = names.collect();
-    names.sort_by_cached_key(|name| distance(name));
-    names.truncate(MOST_SUGGESTIONS);
-    names
 }

@@ -17,8 +17,9 @@ use kymo_format::settings::Settings;
 use kymo_launch::{ArmnnExtent, Message, Request};
 
 use crate::capture_options::CaptureOptions;
+use crate::complaint::complain;
 use crate::units::Window;
-use crate::{complain, report, units};
+use crate::{report, units};
 
 #[derive(clap::Args)]
 #[command(override_usage = "kymo run [OPTIONS] [--] PROGRAM [ARGS]...", args_override_self = true)]

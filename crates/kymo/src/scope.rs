@@ -1,61 +1,76 @@
 //! The options by which verbs choose an experiment, and a part of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use kymo_analysis::{Analysis, Options, Ranks, Selection};
 
-use crate::report::newest_experiment;
-use crate::{complain, units};
+use crate::complaint::complain;
+use crate::experiments::newest_experiment;
+use crate::units;
 
 const MOST_LABELS: usize = 20;
 
+/// The options that `view` has too.
 #[derive(clap::Args)]
-pub struct Scope {
+pub struct Excerpt {
     /// An experiment directory [default: the newest one here]
     #[arg(value_name = "EXP")]
     pub experiment: Option<PathBuf>,
     /// Only these ranks, as in 0,2-4
     #[arg(long, value_name = "LIST")]
-    rank: Option<Ranks>,
+    pub rank: Option<Ranks>,
     /// Only from this time on, counted from the earliest process's start
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     from: Option<Duration>,
     /// Only until this time
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     to: Option<Duration>,
+    /// Also look here for separate debug files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub debug_dir: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
+    #[command(flatten)]
+    pub excerpt: Excerpt,
     /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
     between: Vec<String>,
-    /// Also look here for separate debug files; may be repeated
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
     /// Show the frames beneath MPI calls
     #[arg(long)]
     internals: bool,
 }
 
-impl Scope {
-    /// `to_flag` is the verb's name for the end of the time, and `region` is that of [`Selection`].
-    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
-        if let (Some(from), Some(to)) = (self.from, self.to) {
+impl Excerpt {
+    /// Checks the options, and gives the experiment. `to_flag` is the verb's name for the end of the time.
+    pub fn locate(&self, to_flag: &str) -> anyhow::Result<PathBuf> {
+        if let (from, Some(to)) = (self.from.unwrap_or_default(), self.to) {
             ensure!(from < to, "--from {from:?} is not before {to_flag} {to:?}; give the earlier time first");
         }
         if let Some(path) = self.debug_dir.iter().find(|directory| !directory.is_dir()) {
             bail!("--debug-dir {} is not a directory; name one that holds debug files", path.display());
         }
-        let path = self.experiment.clone().map_or_else(newest_experiment, Ok)?;
-        let [from_s, to_s] = [self.from, self.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
+        self.experiment.clone().map_or_else(newest_experiment, Ok)
+    }
+
+    pub fn range_s(&self) -> [Option<f64>; 2] {
+        [self.from, self.to].map(|time| time.as_ref().map(Duration::as_secs_f64))
+    }
+}
+
+impl Scope {
+    /// `to_flag` is that of [`Excerpt::locate`], and `region` is that of [`Selection`].
+    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
+        let Excerpt { rank, debug_dir, .. } = &self.excerpt;
+        let (path, [from_s, to_s]) = (self.excerpt.locate(to_flag)?, self.excerpt.range_s());
         let between = self.between.clone().try_into().ok();
-        let selection = Selection { ranks: self.rank.clone(), from_s, to_s, between, region };
-        let options = Options { selection, debug_dirs: self.debug_dir.clone(), internals: self.internals };
+        let selection = Selection { ranks: rank.clone(), from_s, to_s, between, region };
+        let options = Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals };
         let analysis = Analysis::open(&path, options)?;
-        if let Some(wanted) = &self.rank {
-            let recorded = analysis.ranks();
-            ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", path.display());
-            ensure!(wanted.overlaps(&recorded), "{} has no {wanted}; choose from {recorded}", path.display());
-        }
+        check_ranks(rank.as_ref(), &analysis.ranks(), &path)?;
         if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
             complain(format_args!(
                 "--from is past the last record, at {:.3} s, so nothing is selected.",
@@ -65,6 +80,13 @@ impl Scope {
         check_labels(&analysis)?;
         Ok((path, analysis))
     }
+}
+
+pub fn check_ranks(wanted: Option<&Ranks>, recorded: &Ranks, experiment: &Path) -> anyhow::Result<()> {
+    let Some(wanted) = wanted else { return Ok(()) };
+    ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", experiment.display());
+    ensure!(wanted.overlaps(recorded), "{} has no {wanted}; choose from {recorded}", experiment.display());
+    Ok(())
 }
 
 pub fn check_labels(analysis: &Analysis) -> anyhow::Result<()> {

@@ -6,9 +6,9 @@ use anyhow::Context;
 use kymo_analysis::TableKind;
 use kymo_export::sql::{Query, table_names};
 
-use crate::complain;
+use crate::complaint::complain;
 use crate::render::{Format, Rows};
-use crate::report::{TEXT_ROWS, row_limit};
+use crate::row_limit::{TEXT_ROWS, row_limit};
 use crate::scope::Scope;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ impl Args {
         let typed = match self.query.take() {
             Some(query) => query,
             None => {
-                let lone = self.scope.experiment.take().filter(|lone| !lone.is_dir());
+                let lone = self.scope.excerpt.experiment.take().filter(|lone| !lone.is_dir());
                 let lone = lone.context("the query is missing; end with one, such as 'select * from functions'")?;
                 lone.to_string_lossy().into_owned()
             }

@@ -4,8 +4,8 @@ mod screen;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use crate::live_subject::Subject;
 use crate::render::{self, Format, moment};
-use crate::stacks::Subject;
 
 const PRINTED_FUNCTIONS: usize = 10;
 

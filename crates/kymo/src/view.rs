@@ -3,22 +3,20 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use kymo_analysis::Ranks;
 use kymo_export::{Destination, Shape};
 use kymo_viewer::{Filter, Options, Server, SourceFile, Viewer};
 
+use crate::complaint::complain;
+use crate::experiments::recorded_at;
 use crate::render::{SourceMap, printable, source};
-use crate::report::{newest_experiment, recorded_at};
-use crate::{complain, units};
+use crate::scope::{Excerpt, check_ranks};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An experiment directory [default: the newest one here]
-    #[arg(value_name = "EXP")]
-    experiment: Option<PathBuf>,
+    #[command(flatten)]
+    excerpt: Excerpt,
     /// Write one self-contained page of at most 10 MB, and serve nothing
     #[arg(short, long, value_name = "FILE.html")]
     output: Option<PathBuf>,
@@ -31,27 +29,14 @@ pub struct Args {
     /// Listen on this port [default: any free one]
     #[arg(long, conflicts_with = "output")]
     port: Option<u16>,
-    /// Open on these ranks, as in 0,2-4; a saved page has only them
-    #[arg(long, value_name = "LIST")]
-    rank: Option<Ranks>,
-    /// Open on the time from here, counted from the earliest process's start; a saved page has only that
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    from: Option<Duration>,
-    /// And until here
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    to: Option<Duration>,
-    /// Also look here for separate debug files; may be repeated
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
     /// Read source files that were under OLD from NEW; may be repeated
     #[arg(long, value_name = "OLD=NEW")]
     source_map: Vec<SourceMap>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let path = args.experiment.clone().map_or_else(newest_experiment, Ok)?;
-    let [from_s, to_s] = [args.from, args.to].map(|time| time.as_ref().map(Duration::as_secs_f64));
-    let filter = Filter { ranks: args.rank.clone(), from_s, to_s };
+    let (path, [from_s, to_s]) = (args.excerpt.locate("--to")?, args.excerpt.range_s());
+    let filter = Filter { ranks: args.excerpt.rank.clone(), from_s, to_s };
     match &args.output {
         Some(output) => save(&args, &path, &filter, output),
         None => serve(&args, &path, &filter),
@@ -59,22 +44,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
-    let (from, to) = (args.from.unwrap_or_default(), args.to.unwrap_or(Duration::MAX));
-    ensure!(from < to, "--to {to:?} is not after {from:?}; give the earlier time first");
-    for directory in &args.debug_dir {
-        ensure!(directory.is_dir(), "--debug-dir {} is not a directory; name one of debug files", directory.display());
-    }
     let (maps, recorded) = (args.source_map.clone(), recorded_at(path));
     let read_source = Box::new(move |file: &str| {
         let path = source::moved(Path::new(file), &maps);
         Ok(SourceFile { text: source::read(&path)?, is_newer_than_run: source::is_newer(&path, recorded) })
     });
-    let viewer = Viewer::open(path, Options { debug_dirs: args.debug_dir.clone(), read_source })?;
-    let (ranks, end_s) = (viewer.ranks(), viewer.end_s());
-    if let Some(wanted) = args.rank.as_ref().filter(|wanted| !wanted.overlaps(&ranks)) {
-        anyhow::bail!("{} has {ranks} and no {wanted}; change --rank, or leave it out", path.display());
-    }
-    ensure!(from.as_secs_f64() < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");
+    let viewer = Viewer::open(path, Options { debug_dirs: args.excerpt.debug_dir.clone(), read_source })?;
+    check_ranks(args.excerpt.rank.as_ref(), &viewer.ranks(), path)?;
+    let ([from_s, _], end_s) = (args.excerpt.range_s(), viewer.end_s());
+    ensure!(from_s.unwrap_or(0.0) < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");
     viewer.gaps().iter().for_each(complain);
     Ok(viewer)
 }

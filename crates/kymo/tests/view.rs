@@ -300,7 +300,7 @@ fn saving_replaces_nothing_unasked_and_leaves_no_half_file() {
         ("-o exp --force", "it is a directory"),
         ("-o nowhere/page.html", "cannot write nowhere/page.html"),
         ("-o page.html --force missing", "does not exist"),
-        ("-o page.html --force --rank 3", "no rank 3"),
+        ("-o page.html --force --rank 3", "has no ranks"),
         ("-o page.html --force --from 2 --to 1", "earlier time first"),
         ("-o page.html --force --from 9h", "past the last record"),
     ] {

@@ -1,7 +1,5 @@
-//! All of this crate's `unsafe` code.
+//! The `unsafe` code beneath the Rust API.
 
-#[cfg(kymo_stubs)]
-mod c_timer;
 pub mod counters;
 pub mod runtime;
 pub mod shared_clock;

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::events::{Referred, Region};
 use super::ffi::{DOUBLE, Definitions};
+use super::layout::{Group, Layout};
 use super::vocabulary::{self, PROCESS, UNDEFINED, UNKNOWN_REALTIME, group, metric, paradigm, role};
-use super::{Group, Layout};
 
 pub struct Definer<'a> {
     out: Definitions<'a>,

@@ -7,8 +7,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::communicators::Communicators;
 use super::ffi::Events;
 use super::vocabulary::{self, root};
-use crate::Origin;
 use crate::pace::Pace;
+use crate::timeline::Origin;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Region<'a> {

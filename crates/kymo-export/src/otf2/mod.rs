@@ -4,6 +4,7 @@ mod communicators;
 mod definitions;
 mod events;
 mod ffi;
+mod layout;
 mod vocabulary;
 
 use std::io;
@@ -15,12 +16,13 @@ use kymo_analysis::trace::{ProcessId, Trace};
 
 use crate::destination::{Shape, holds_only};
 use crate::pace::{self, Pace};
-use crate::{Origin, title};
+use crate::timeline::{Origin, title};
 use communicators::Communicators;
 use definitions::Definer;
 use events::Referred;
 use ffi::Archive;
 pub use ffi::Library;
+use layout::{Group, Layout, Location};
 use vocabulary::{PROCESS_SCOPE, location};
 
 /// Score-P's name, which Scalasca looks for.
@@ -35,26 +37,6 @@ pub const SHAPE: Shape = Shape::Directory(|entry| {
     entry.file_stem() == Some(NAME.as_ref())
         && (is_one_of(entry, &["otf2", "def", "marker"]) || holds_only(entry, |file| is_one_of(file, &["evt", "def"])))
 });
-
-struct Group<'a> {
-    name: String,
-    host: &'a str,
-}
-
-struct Location<'a> {
-    name: &'a str,
-    kind: u8,
-    group: u32,
-    events: u64,
-}
-
-/// The processes come first among the groups, and the tracks among the locations.
-struct Layout<'a> {
-    groups: Vec<Group<'a>>,
-    locations: Vec<Location<'a>>,
-    /// By world and rank: the location of its first thread.
-    ranks: IndexMap<(u32, u32), u64>,
-}
 
 struct Export<'a> {
     trace: &'a Trace<'a>,

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frames::{Frames, numbered};
 use crate::pace::{self, Pace};
-use crate::{Origin, title};
+use crate::timeline::{Origin, title};
 use proto::{
     Callstack, CounterDescriptor, DebugAnnotation, InternedData, Packet, PerfSample, ProcessDescriptor,
     ThreadDescriptor, TrackDescriptor, TrackEvent,

@@ -7,7 +7,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, Interned, InternedData, Packet, TrackDescriptor, TrackEvent};
-use crate::Origin;
+use crate::timeline::Origin;
 
 const BUFFER_BYTES: usize = 1 << 16;
 

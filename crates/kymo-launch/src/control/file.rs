@@ -13,7 +13,7 @@ use kymo_format::fact::{Mark, Name};
 use kymo_format::layout;
 use kymo_format::read::Experiment;
 
-use super::{Action, Changes, ControlError};
+use super::action::{Action, Changes, ControlError};
 use crate::directory::unless_taken;
 
 /// A writer that has held its turn this long was killed.

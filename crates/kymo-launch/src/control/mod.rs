@@ -1,15 +1,15 @@
 //! Steers a running job through its control file, from any host that sees the experiment.
 
+mod action;
 mod answers;
 mod file;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kymo_format::capture::Capture;
-use kymo_format::read::{Experiment, OpenError};
+use kymo_format::read::Experiment;
 
+pub use action::{Action, Changes, ControlError};
 pub use answers::{Answer, Process, State};
 pub use file::current;
 pub(crate) use file::remove_relay;
@@ -17,49 +17,11 @@ pub(crate) use file::remove_relay;
 /// Long enough for a loaded machine. A healthy process answers within a second.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug)]
-pub enum Action {
-    /// Changes nothing, and has each process tell its settings.
-    Status,
-    /// Has each process write its open chunks, and what its sources know of this moment, to its stream.
-    Snapshot,
-    Pause,
-    Resume,
-    Stop,
-    Mark(Vec<u8>),
-    Set(Box<Changes>),
-}
-
-/// What is `None` stays as it is.
-#[derive(Clone, Debug, Default)]
-pub struct Changes {
-    pub rate_hz: Option<u32>,
-    pub period_us: Option<u32>,
-    /// Its selection replaces the old one, and its backends are switched on.
-    pub counters: Option<Capture>,
-    /// Its backends replace the old ones.
-    pub backends: Option<Capture>,
-    /// Of the mark that tells of the change.
-    pub label: String,
-}
-
 pub struct Outcome {
     /// Those that were running when the action was posted, by rank.
     pub processes: Vec<Process>,
     /// A damaged control file, which has now been replaced.
     pub replaced: Option<PathBuf>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ControlError {
-    #[error(transparent)]
-    Open(#[from] OpenError),
-    #[error("the job in {} has ended, so there is nothing to steer; see `kymo report`", .0.display())]
-    Ended(PathBuf),
-    #[error("{} is damaged, so the job ignores it and keeps its settings; any action but `status` replaces it", .0.display())]
-    Damaged(PathBuf),
-    #[error("cannot write {}: {}; steering a job needs write access to its experiment", .0.display(), .1)]
-    Unwritable(PathBuf, io::Error),
 }
 
 /// Posts an action, and waits until every running process has answered or `patience` is over.

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::signal;
+use super::disposition;
 
 static SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
@@ -17,7 +17,7 @@ static ARGUMENTS: AtomicPtr<*mut c_char> = AtomicPtr::new(std::ptr::null_mut());
 static CAPTURE: extern "C" fn(c_int, *mut *mut c_char) = capture;
 
 extern "C" fn capture(count: c_int, arguments: *mut *mut c_char) {
-    SIGPIPE_IGNORED.store(signal::is_ignored(libc::SIGPIPE), Relaxed);
+    SIGPIPE_IGNORED.store(disposition::is_ignored(libc::SIGPIPE), Relaxed);
     for (descriptor, closed) in (0..).zip(&CLOSED) {
         // SAFETY: this only reads a descriptor's flags.
         closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0, Relaxed);

@@ -1,12 +1,13 @@
 //! Blocking signals and taking them one at a time. Nothing here allocates, so all of it may run after a fork.
 
 use std::mem::zeroed;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::time::Duration;
 
 use rustix::process::{Pid, getpid};
 
 use super::before_main;
+use super::disposition::{is_ignored, set_ignored};
 
 #[derive(Clone, Copy)]
 pub struct SignalSet(libc::sigset_t);
@@ -157,17 +158,4 @@ pub fn take_default_action(number: i32) {
     // SAFETY: no handler runs. Unlike `raise`, `kill` also takes the two signals that glibc reserves.
     unsafe { libc::kill(getpid().as_raw_pid(), number) };
     SignalSet::only(number).apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
-}
-
-pub(super) fn is_ignored(number: i32) -> bool {
-    // SAFETY: this only reads the action, into a struct that is valid as zeros.
-    unsafe {
-        let mut action: libc::sigaction = zeroed();
-        libc::sigaction(number, null_mut(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-    }
-}
-
-fn set_ignored(number: i32, ignored: bool) {
-    // SAFETY: neither action runs code.
-    unsafe { libc::signal(number, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
 }

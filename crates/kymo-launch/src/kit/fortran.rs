@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use super::{KitError, MODULE};
+use super::error::KitError;
+
+pub const MODULE: &str = "kymo.mod";
 
 const USUAL_COMPILERS: [&str; 9] =
     ["gfortran", "flang", "flang-new", "ifx", "ifort", "nvfortran", "ftn", "nagfor", "f95"];

@@ -1,5 +1,6 @@
 //! The headers, Fortran module and stubs with which a program calls the API.
 
+mod error;
 mod fortran;
 
 use std::fs::{self, Permissions};
@@ -7,25 +8,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub use error::KitError;
 pub use fortran::FortranCompiler;
+use fortran::MODULE;
 
 use crate::cache::{self, Cache};
-
-const MODULE: &str = "kymo.mod";
-
-#[derive(Debug, thiserror::Error)]
-pub enum KitError {
-    #[error(transparent)]
-    NoCache(#[from] crate::Error),
-    #[error("cannot run the Fortran compiler {0}: {1}; set FC to one that works")]
-    CompilerMissing(String, io::Error),
-    #[error("{0} did not build the Fortran module ({1}); set FC to a Fortran 2003 compiler")]
-    CompilerFailed(String, String),
-    #[error("{0} is another package's, so it is never replaced; choose another directory with --prefix")]
-    Foreign(PathBuf),
-    #[error("cannot write {0}: {1}; choose a writable directory")]
-    Unwritable(PathBuf, io::Error),
-}
 
 pub struct Kit {
     pub headers: PathBuf,

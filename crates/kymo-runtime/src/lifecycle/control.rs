@@ -4,14 +4,10 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kymo_format::capture::Capture;
-use kymo_format::control::{self, Control, Head, POLL_NS};
+use kymo_format::control::{Control, Head, POLL_NS};
 use kymo_format::fact::{Acknowledgement, Notice};
-use kymo_format::layout;
-use rustix::fs::OFlags;
 
-use super::relay::Relay;
-use crate::os::file;
-use crate::os::text::{PATH_BYTES, Text};
+use super::relay::{Relay, read_file};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::state::{self, Change};
 use crate::recorder::threads::Report;
@@ -22,8 +18,6 @@ use crate::sources;
 const FIRST_LOOK_NS: u64 = 100_000_000;
 /// How long after a round's start the relay is looked at again, for what another process has put there.
 const SECOND_LOOK_NS: u64 = 200_000_000;
-
-pub type Buffer = [MaybeUninit<u8>; control::MAX_BYTES];
 
 /// The last sequence number taken.
 static SEEN: AtomicU64 = AtomicU64::new(0);
@@ -44,14 +38,6 @@ fn take_at_start(image: &Image) {
         apply(image, &control.head, 0);
         SEEN.store(control.head.sequence, Relaxed);
     }
-}
-
-/// Empty if there is none.
-pub fn read_file<'a>(image: &Image, buffer: &'a mut Buffer) -> &'a [u8] {
-    let mut path = Text::<PATH_BYTES>::new();
-    path.push(image.launch_directory.to_bytes()).push(b"/../").push(layout::CONTROL.as_bytes());
-    let opened = file::open(path.as_c_str(), OFlags::RDONLY | OFlags::NONBLOCK);
-    opened.and_then(|file| rustix::io::read(file, buffer)).map_or(&[], |(bytes, _)| bytes)
 }
 
 /// The helper's watch. All processes of a host wake at the same moments, which disturbs a parallel job least.

@@ -13,8 +13,7 @@ use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
-use super::control::{Buffer, read_file};
-use crate::os::text::Text;
+use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{self, file};
 use crate::recorder::Image;
 
@@ -26,6 +25,7 @@ const ABANDONED_AFTER_S: u64 = 60;
 static WAS_OPENED: AtomicBool = AtomicBool::new(false);
 
 type Name = Text<128>;
+type Buffer = [MaybeUninit<u8>; control::MAX_BYTES];
 
 #[derive(Default)]
 pub struct Relay {
@@ -59,6 +59,14 @@ impl Relay {
         let kept = self.file.take().filter(|file| rustix::fs::fstat(file).is_ok_and(|status| status.st_nlink > 0));
         Ok(self.file.insert(kept.map_or_else(|| open_or_make(image), Ok)?))
     }
+}
+
+/// The control file itself. Empty if there is none.
+pub fn read_file<'a>(image: &Image, buffer: &'a mut Buffer) -> &'a [u8] {
+    let mut path = Text::<PATH_BYTES>::new();
+    path.push(image.launch_directory.to_bytes()).push(b"/../").push(layout::CONTROL.as_bytes());
+    let opened = file::open(path.as_c_str(), OFlags::RDONLY | OFlags::NONBLOCK);
+    opened.and_then(|file| rustix::io::read(file, buffer)).map_or(&[], |(bytes, _)| bytes)
 }
 
 fn own_prefix() -> Name {

@@ -1,9 +1,9 @@
 //! `--fail-above`: whether one row has regressed.
 
 use anyhow::{Context, bail};
-use kymo_analysis::diff::{self, Change};
+use kymo_analysis::diff::{Change, Part};
 
-use crate::report;
+use crate::names::{names_meant, nearest};
 
 pub struct Verdict {
     pub fails: bool,
@@ -13,7 +13,7 @@ pub struct Verdict {
 /// `limit` is a share of the row's old time.
 pub fn judge(changes: &[Change], row: Option<&str>, limit: f64) -> anyhow::Result<Verdict> {
     let change = row.map_or(Ok(&changes[0]), |typed| find(changes, typed))?;
-    let name = if change.part == diff::Part::Job { format!("the {} time", change.name) } else { change.name.clone() };
+    let name = if change.part == Part::Job { format!("the {} time", change.name) } else { change.name.clone() };
     let (excess_s, ideal_s) = change.excess_s().zip(change.ideal_s).with_context(|| {
         format!("{name} was not timed in every run; record it in all, with `--budget off` if it was throttled")
     })?;
@@ -34,20 +34,25 @@ pub fn judge(changes: &[Change], row: Option<&str>, limit: f64) -> anyhow::Resul
     Ok(Verdict { fails: is_over && is_real, text })
 }
 
+pub fn part(name: &str) -> Result<Part, String> {
+    let found = Part::ALL.into_iter().find(|part| part.name().eq_ignore_ascii_case(name.trim()));
+    found.ok_or_else(|| format!("choose from {}", Part::ALL.map(Part::name).join(", ")))
+}
+
 fn find<'a>(changes: &'a [Change], typed: &str) -> anyhow::Result<&'a Change> {
     let split = typed.split_once(':').filter(|(_, name)| !name.starts_with(':'));
-    let (part, typed) = match split.and_then(|(table, name)| Some((super::part(table).ok()?, name))) {
+    let (part, typed) = match split.and_then(|(table, name)| Some((part(table).ok()?, name))) {
         Some((part, name)) => (Some(part), name.trim()),
         None => (None, typed.trim()),
     };
     let rows = || changes.iter().filter(|change| part.is_none_or(|part| part == change.part));
-    let names = report::names_meant(typed, &Vec::from_iter(rows().map(|change| change.name.as_str())));
+    let names = names_meant(typed, &Vec::from_iter(rows().map(|change| change.name.as_str())));
     let meant: Vec<&Change> = rows().filter(|change| names.contains(&change.name.as_str())).collect();
     match meant[..] {
         [only] => Ok(only),
         [] if rows().next().is_none() => bail!("no run has a row in that table; `kymo diff` without --row lists them"),
         [] => {
-            let nearest = report::nearest(typed, rows().map(|change| change.name.as_str()));
+            let nearest = nearest(typed, rows().map(|change| change.name.as_str()));
             bail!("no row is called '{typed}'; the nearest are {}", nearest.join(", "))
         }
         _ => {

@@ -12,8 +12,9 @@ use kymo_analysis::progress::Progress;
 use kymo_analysis::{Analysis, Ending, Options};
 use kymo_format::capture;
 
+use crate::complaint::complain;
 use crate::render::printable;
-use crate::{complain, scope};
+use crate::scope;
 
 /// Between the shares of time that two runs waited for a core.
 const NOTABLE_LOAD: f64 = 0.05;

@@ -17,8 +17,8 @@ use ratatui::widgets::Paragraph;
 use ratatui::{DefaultTerminal, Frame};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
+use crate::live_subject::ask_for_snapshot;
 use crate::render::{moment, printable};
-use crate::stacks::ask_for_snapshot;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// After a refresh, rest this many times as long, so that a huge job does not take a whole login node.

@@ -5,11 +5,12 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::capture::{self, Capture};
 use kymo_format::chunk::{Header, Kind};
-use kymo_format::counters::{self, BUILT_IN, Backend, Value};
+use kymo_format::counters::{self, Backend, Value};
 use kymo_format::live::Losses;
 use kymo_format::wire::Writer;
 use rustix::io::Errno;
 
+use super::built_in::Selected;
 use super::{perf, process, user};
 use crate::os::{self, stack};
 use crate::recorder::lane::Lane;
@@ -53,25 +54,6 @@ pub fn start(image: &Image) {
     LAST_CAPTURES.store(0, Relaxed);
 }
 
-/// The built-in counters that are captured, as bits by id.
-#[derive(Clone, Copy)]
-pub struct Selected(u64);
-
-impl Selected {
-    fn of(capture: &Capture) -> Self {
-        let selected = BUILT_IN.iter().filter(|counter| capture.period_us != 0 && capture.selects(counter));
-        Self(selected.fold(0, |bits, counter| bits | 1 << counter.id))
-    }
-
-    pub fn has(self, id: u32) -> bool {
-        self.0 >> id & 1 != 0
-    }
-
-    pub fn without(self, ids: impl Iterator<Item = u32>) -> Self {
-        Self(ids.fold(self.0, |bits, id| bits & !(1 << id)))
-    }
-}
-
 /// So that perf events count from the program's first instruction.
 pub fn wait_for_perf() {
     perf::wait_for_helper(Selected::of(&steering::current().capture));
@@ -86,7 +68,7 @@ pub fn take_if_due(image: &Image) -> Option<u64> {
         periodic.events.forget_descriptors();
     }
     let now = steering::current();
-    let selected = if state::current().is_stopped() { Selected(0) } else { Selected::of(&now.capture) };
+    let selected = if state::current().is_stopped() { Selected::NONE } else { Selected::of(&now.capture) };
     periodic.events.follow(image, selected);
     let now_us = image.clock.microseconds();
     periodic.set_period(&now.capture, now_us);
@@ -185,15 +167,4 @@ fn read_all(
         user::read(capture, &mut add);
     }
     values.get(..count).filter(|rest| !rest.is_empty()).into_iter().for_each(store);
-}
-
-pub fn seconds(nanoseconds: u64) -> Value {
-    Value::Real(nanoseconds as f64 / 1e9)
-}
-
-/// Says why a built-in counter has no values.
-pub fn write_unavailable(image: &Image, id: u32, reason: &[u8]) {
-    if let Some(&counter) = BUILT_IN.iter().find(|counter| counter.id == id) {
-        image.write(kymo_format::fact::Counter { unavailable: reason, ..counter });
-    }
 }

@@ -1,6 +1,7 @@
 //! Captures the selected counters each period, on the helper thread, and once more at the image's end.
 
 mod api;
+mod built_in;
 mod capture;
 mod perf;
 mod process;

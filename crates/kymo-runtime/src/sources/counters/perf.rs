@@ -11,7 +11,7 @@ use rustix::fs::{OFlags, RawDir};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use super::capture::{Selected, seconds, write_unavailable};
+use super::built_in::{Selected, seconds, write_unavailable};
 use crate::os::list::List;
 use crate::os::{self, file, perf, text};
 use crate::recorder::{Image, chores};

@@ -6,7 +6,7 @@ use kymo_format::counters::{self, Value};
 use rustix::fd::{BorrowedFd, IntoRawFd};
 use rustix::fs::OFlags;
 
-use super::capture::{Selected, seconds, write_unavailable};
+use super::built_in::{Selected, seconds, write_unavailable};
 use crate::arch::PAGE_BYTES;
 use crate::os::text::{self, Text};
 use crate::os::{file, usage};

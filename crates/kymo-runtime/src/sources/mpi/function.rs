@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-use super::actions::Action;
+use super::kinds::Action;
 use crate::arch::CallFrame;
 use crate::os::resolve::Real;
 

@@ -2,11 +2,12 @@
 
 use rustix::io::Errno;
 
-use super::actions::{self, Action, Invocation, blocking};
-use super::function::{Arguments, Entry};
+use super::actions::{self, Invocation, blocking};
+use super::function::Role::{self, Comm, Count, Dest, RecvTag, Source, Status, Tag, Type, X};
+use super::function::{Arguments, Entry, Function};
+use super::kinds::{Action, Start};
 use super::library;
 use super::sites::Caller;
-use super::table::{PLAIN_RECEIVE, PLAIN_SEND};
 use super::thread::{self, Own, Thread};
 use crate::arch::CallFrame;
 use crate::os::file;
@@ -16,6 +17,13 @@ use crate::recorder::{self, state};
 
 /// An error in every library, and `MPI_ERR_OTHER` in Open MPI.
 const ABSENT: i32 = 16;
+
+/// The arguments of the functions that come in by [`intercept_blocking`].
+pub const SEND_ROLES: &[Role] = &[X, Count, Type, Dest, Tag, Comm];
+pub const RECEIVE_ROLES: &[Role] = &[X, X, X, Source, RecvTag, Comm, Status];
+const EXCHANGE: Action = Action::Exchange { is_synchronous: false, start: Start::Now };
+const PLAIN_SEND: Function = Function::new("\0", EXCHANGE, SEND_ROLES, false);
+const PLAIN_RECEIVE: Function = Function::new("\0", EXCHANGE, RECEIVE_ROLES, false);
 
 /// `MPI_X` goes on to the next `MPI_X` and `PMPI_X` to the next `PMPI_X`, so that another tool, in the program or
 /// behind kymo, sees what it would have seen. Only the outermost of these calls is recorded.

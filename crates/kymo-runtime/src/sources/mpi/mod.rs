@@ -2,8 +2,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `table`, `function` | The wrapped functions, and what their arguments mean. |
-//! | `intercept`, `resolve` | From a wrapper to the real function, once for each of the program's calls. |
+//! | `table`, `function`, `kinds` | The wrapped functions, and what their arguments mean. |
+//! | `intercept` | From a wrapper to the real function, once for each of the program's calls. |
 //! | `actions` | What is done around each kind of call. |
 //! | `abi`, `library` | The families' constants, and the questions that kymo asks MPI. |
 //! | `book` | Communicators, requests and ordinals. Shared by all threads, and kept up even while paused. |
@@ -18,6 +18,7 @@ mod function;
 #[cfg(test)]
 mod header_tests;
 mod intercept;
+mod kinds;
 mod library;
 mod log;
 mod sites;

@@ -5,11 +5,11 @@
 
 use kymo_format::mpi::Pattern;
 
-use super::actions::Action::*;
-use super::actions::{Access, Completion, Shape, Start};
 use super::function::Role::*;
 use super::function::{Entry, Function};
-use super::intercept::{intercept, intercept_blocking};
+use super::intercept::{RECEIVE_ROLES, SEND_ROLES, intercept, intercept_blocking};
+use super::kinds::Action::{self, *};
+use super::kinds::{Access, Completion, Shape, Start};
 use crate::os::resolve::Real;
 
 macro_rules! entry {
@@ -29,34 +29,32 @@ macro_rules! function {
     ($name:ident $suffix:literal $roles:tt $action:expr) => {
         function!($name $suffix $roles $action, intercept)
     };
-    ($name:ident $suffix:literal ($($role:ident)*) $action:expr, $intercept:path) => {{
+    ($name:ident $suffix:literal ($($role:ident)*) $action:expr, $intercept:path) => {
+        function!($name $suffix [&[$($role),*]] $action, $intercept)
+    };
+    ($name:ident $suffix:literal [$roles:expr] $action:expr, $intercept:path) => {{
         static FUNCTION: Function =
-            Function::new(concat!("PMPI_", stringify!($name), $suffix, "\0"), $action, &[$($role),*], !$suffix.is_empty());
+            Function::new(concat!("PMPI_", stringify!($name), $suffix, "\0"), $action, $roles, !$suffix.is_empty());
         entry!(concat!("MPI_", stringify!($name), $suffix), false, $intercept);
         entry!(concat!("PMPI_", stringify!($name), $suffix), true, $intercept);
         &FUNCTION
     }};
 }
 
-macro_rules! form {
-    (($($role:ident)*)) => { Function::new("\0", STANDARD, &[$($role),*], false) };
-}
-
-/// A `large` function has a `_c` twin, and so has a `blocking` one, whose form is also a constant for its own way in.
+/// A `large` function has a `_c` twin, and so has a `blocking` one, which has its own way in.
 /// A collective has a nonblocking and a persistent form, each with its twin.
 macro_rules! functions {
     (
         plain { $([$($plain:ident)+] $plain_roles:tt => $plain_action:expr;)* }
         large { $([$($large:ident)+] $large_roles:tt => $large_action:expr;)* }
-        blocking { $($form:ident $form_roles:tt $way_in:path { $($quick:ident => $quick_action:expr;)* })* }
+        blocking { $($form:ident $way_in:path { $($quick:ident => $quick_action:expr;)* })* }
         collective { $($blocking:ident $nonblocking:ident $persistent:ident ($($role:ident)*) => $shape:ident;)* }
     ) => {
-        $(pub const $form: Function = form!($form_roles);)*
         #[allow(dead_code, reason = "the wrappers are exported from within; only tests read the list")]
         pub static ALL: &[&Function] = &[
             $($(function!($plain "" $plain_roles $plain_action),)+)*
             $($(function!($large "" $large_roles $large_action), function!($large "_c" $large_roles $large_action),)+)*
-            $($(function!($quick "" $form_roles $quick_action, $way_in), function!($quick "_c" $form_roles $quick_action),)*)*
+            $($(function!($quick "" [$form] $quick_action, $way_in), function!($quick "_c" [$form] $quick_action),)*)*
             $(
                 function!($blocking "" ($($role)*) Collective(Shape::$shape, Start::Now)),
                 function!($blocking "_c" ($($role)*) Collective(Shape::$shape, Start::Now)),
@@ -69,9 +67,9 @@ macro_rules! functions {
     };
 }
 
-const STANDARD: super::actions::Action = Exchange { is_synchronous: false, start: Start::Now };
-const SYNCHRONOUS: super::actions::Action = Exchange { is_synchronous: true, start: Start::Now };
-const TOGETHER: super::actions::Action = Collective(Shape::Nothing(Pattern::Loose), Start::Now);
+const STANDARD: Action = Exchange { is_synchronous: false, start: Start::Now };
+const SYNCHRONOUS: Action = Exchange { is_synchronous: true, start: Start::Now };
+const TOGETHER: Action = Collective(Shape::Nothing(Pattern::Loose), Start::Now);
 const BARRIER: Shape = Shape::Nothing(Pattern::AllToAll);
 
 functions! {
@@ -195,13 +193,13 @@ functions! {
     }
 
     blocking {
-        PLAIN_SEND (X Count Type Dest Tag Comm) intercept_blocking::<true> {
+        SEND_ROLES intercept_blocking::<true> {
             Send => STANDARD;
             Bsend => STANDARD;
             Rsend => STANDARD;
             Ssend => SYNCHRONOUS;
         }
-        PLAIN_RECEIVE (X X X Source RecvTag Comm Status) intercept_blocking::<false> {
+        RECEIVE_ROLES intercept_blocking::<false> {
             Recv => STANDARD;
         }
     }

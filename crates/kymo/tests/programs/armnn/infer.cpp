@@ -1,6 +1,7 @@
 // infer STEP...: drives a small network on Arm NN's reference backend. Each step is printed once it is done.
 //   load                 make a runtime with its timeline on
 //   load-untimed         the same with it off; a command to switch it on is held up until the network is loaded
+//   load-deep            as load, with 1000 more layers, whose timeline is far larger than Arm NN's buffers
 //   capture=NAME         have kymo capture only that counter, every 10 ms
 //   NUMBER               run that many inferences
 //   wait=FILE            until the file exists
@@ -32,7 +33,7 @@ std::atomic<bool> is_loading_untimed;
 
 class Model {
  public:
-  explicit Model(bool has_timeline) : runtime_(armnn::IRuntime::Create(Options(has_timeline))) {
+  Model(bool has_timeline, int extra_layers) : runtime_(armnn::IRuntime::Create(Options(has_timeline))) {
     armnn::INetworkPtr network = armnn::INetwork::Create();
     armnn::ActivationDescriptor rectify, squash;
     rectify.m_Function = armnn::ActivationFunction::ReLu;
@@ -40,6 +41,9 @@ class Model {
     std::vector<armnn::IConnectableLayer *> layers = {
         network->AddInputLayer(0, "pixels"), network->AddActivationLayer(rectify, "rectify"),
         network->AddActivationLayer(squash, "squash"), network->AddOutputLayer(0, "scores")};
+    for (int left = extra_layers; left > 0; left--) {
+      layers.insert(layers.begin() + 1, network->AddActivationLayer(rectify, "extra"));
+    }
     for (size_t next = 1; next < layers.size(); next++) {
       layers[next - 1]->GetOutputSlot(0).SetTensorInfo(shape_);
       layers[next - 1]->GetOutputSlot(0).Connect(layers[next]->GetInputSlot(0));
@@ -83,9 +87,9 @@ extern "C" ssize_t read(int descriptor, void *buffer, size_t size) {
 int main(int count, char **words) {
   std::unique_ptr<Model> model;
   for (const std::string &step : std::vector<std::string>(words + 1, words + count)) {
-    if (step == "load" || step == "load-untimed") {
+    if (step.rfind("load", 0) == 0) {
       is_loading_untimed = step == "load-untimed";
-      model = std::make_unique<Model>(step == "load");
+      model = std::make_unique<Model>(!is_loading_untimed, step == "load-deep" ? 1000 : 0);
       is_loading_untimed = false;
     } else if (step.rfind("capture=", 0) == 0) {
       if (kymo_capture_set(10000, step.c_str() + 8, "armnn") != 0) return 1;

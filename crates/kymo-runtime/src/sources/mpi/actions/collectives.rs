@@ -2,24 +2,13 @@
 
 use kymo_format::mpi::{Collective, Event, Pattern, Target};
 
-use super::{Invocation, Start, operation, point_to_point};
+use super::{Invocation, operation, point_to_point};
 use crate::os::list::List;
 use crate::sources::mpi::book::{self, Book, Communicator, Key, Plan, Request, Share, mix};
 use crate::sources::mpi::function::{Arguments, Role};
+use crate::sources::mpi::kinds::{Shape, Start};
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::log::Log;
-
-#[derive(Clone, Copy)]
-pub enum Shape {
-    Nothing(Pattern),
-    FromRoot,
-    ToRoot,
-    SameToAll,
-    OwnToEach,
-    ReduceScatter,
-    Prefix,
-    Neighbours,
-}
 
 impl Shape {
     fn pattern(self) -> Pattern {

@@ -6,14 +6,9 @@ use super::{Invocation, collectives, operation};
 use crate::sources::mpi::abi::{Handle, Status};
 use crate::sources::mpi::book::{self, Book, Key, Request};
 use crate::sources::mpi::function::Role;
+use crate::sources::mpi::kinds::Completion;
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::log::Log;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Completion {
-    Wait,
-    Test,
-}
 
 /// A request that the call is working on, with its handle as it was before.
 #[derive(Clone, Copy)]

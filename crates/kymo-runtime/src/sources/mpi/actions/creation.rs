@@ -2,11 +2,12 @@
 
 use kymo_format::mpi::Pattern;
 
+use super::Invocation;
 use super::collectives::{self, Joined};
-use super::{Action, Invocation};
 use crate::sources::mpi::abi::Handle;
 use crate::sources::mpi::book::{self, Group, mix};
 use crate::sources::mpi::function::{Arguments, Role};
+use crate::sources::mpi::kinds::Action;
 use crate::sources::mpi::library::Library;
 
 type Groups = (&'static Group, Option<&'static Group>);

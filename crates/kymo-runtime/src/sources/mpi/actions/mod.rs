@@ -14,53 +14,10 @@ use kymo_format::fact::Notice;
 use super::abi::{Handle, StatusBytes};
 use super::book::{self, Book, Key};
 use super::function::{Arguments, Role};
+use super::kinds::{Action, Completion};
 use super::library::{self, Library};
 use super::log::Log;
 use crate::os::list::List;
-pub use collectives::Shape;
-pub use completion::Completion;
-pub use transfers::Access;
-
-/// With a `Request` among its arguments, a function that could block is the nonblocking form.
-#[derive(Clone, Copy)]
-pub enum Action {
-    Time,
-    /// The same, but a call that leaves its `Flag` clear is a failed poll.
-    Poll,
-    Init,
-    Finalize,
-    Control,
-    /// Sends if it has a `Dest`, and receives if it has a `Source`.
-    Exchange {
-        is_synchronous: bool,
-        start: Start,
-    },
-    Probe,
-    ReceiveProbed,
-    StartRequests,
-    Complete(Completion),
-    Cancel,
-    FreeRequest,
-    Collective(Shape, Start),
-    /// Makes a communicator or window with its parent's members.
-    Duplicate,
-    /// Makes a communicator, in a call by all of its parent's members.
-    Derive,
-    /// Makes a communicator, in a call by its own members.
-    Assemble,
-    Free,
-    OpenFile,
-    CloseFile,
-    OneSided(Access),
-    FileAccess(Access),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Start {
-    Now,
-    /// At each `MPI_Start`.
-    Later,
-}
 
 /// Room for one call. All zeros is a valid value.
 pub struct Scratch {

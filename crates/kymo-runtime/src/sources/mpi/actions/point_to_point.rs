@@ -2,10 +2,11 @@
 
 use kymo_format::mpi::{Event, Message, Ordinal};
 
-use super::{Invocation, Start, operation};
+use super::{Invocation, operation};
 use crate::sources::mpi::abi::ANY_TAG;
 use crate::sources::mpi::book::{self, Book, Key, Plan, Request};
 use crate::sources::mpi::function::Role;
+use crate::sources::mpi::kinds::Start;
 use crate::sources::mpi::library::Library;
 
 /// Leaves out `MPI_PROC_NULL`, and ranks that MPI is about to reject.

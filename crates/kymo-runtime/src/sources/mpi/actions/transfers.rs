@@ -5,14 +5,8 @@ use kymo_format::mpi::{Event, Pattern};
 use super::{Invocation, collectives};
 use crate::sources::mpi::book;
 use crate::sources::mpi::function::Role;
+use crate::sources::mpi::kinds::Access;
 use crate::sources::mpi::library::Library;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Access {
-    Read,
-    Write,
-    Both,
-}
 
 pub fn one_sided(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
     let window = {

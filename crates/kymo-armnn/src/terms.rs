@@ -1,0 +1,23 @@
+//! What `kymo run` and the server tell each other.
+
+use std::time::Duration;
+
+pub const WELCOME: u8 = b'W';
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What became of a launch's connections. The worse for having had one, the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    NoPeer,
+    Recorded,
+    /// The server died, or could not even write what it had lost.
+    Incomplete,
+}
+
+/// What to record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Everything,
+    /// With the timeline off, which can abort an application that has many quick layers.
+    Counters,
+}

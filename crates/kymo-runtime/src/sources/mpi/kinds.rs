@@ -1,0 +1,69 @@
+//! The kinds of call, by what must be done around them.
+
+use kymo_format::mpi::Pattern;
+
+/// With a `Request` among its arguments, a function that could block is the nonblocking form.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Time,
+    /// The same, but a call that leaves its `Flag` clear is a failed poll.
+    Poll,
+    Init,
+    Finalize,
+    Control,
+    /// Sends if it has a `Dest`, and receives if it has a `Source`.
+    Exchange {
+        is_synchronous: bool,
+        start: Start,
+    },
+    Probe,
+    ReceiveProbed,
+    StartRequests,
+    Complete(Completion),
+    Cancel,
+    FreeRequest,
+    Collective(Shape, Start),
+    /// Makes a communicator or window with its parent's members.
+    Duplicate,
+    /// Makes a communicator, in a call by all of its parent's members.
+    Derive,
+    /// Makes a communicator, in a call by its own members.
+    Assemble,
+    Free,
+    OpenFile,
+    CloseFile,
+    OneSided(Access),
+    FileAccess(Access),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Now,
+    /// At each `MPI_Start`.
+    Later,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Completion {
+    Wait,
+    Test,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+    Both,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Nothing(Pattern),
+    FromRoot,
+    ToRoot,
+    SameToAll,
+    OwnToEach,
+    ReduceScatter,
+    Prefix,
+    Neighbours,
+}

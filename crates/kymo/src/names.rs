@@ -1,0 +1,31 @@
+//! Matches a name as it was typed against those of an experiment.
+
+use kymo_analysis::symbols;
+
+pub const MOST_SUGGESTIONS: usize = 3;
+
+/// Takes a name as the tables have it, as the summary shortens it, or without its scope, in any letter case.
+pub fn names_meant<'a>(typed: &str, names: &[&'a str]) -> Vec<&'a str> {
+    let plain = |name: &str| name.to_lowercase().replace(' ', "");
+    let wanted = plain(typed.strip_suffix("()").unwrap_or(typed));
+    let scoped = format!("::{wanted}");
+    let is_short_for = |name: &str| {
+        [plain(name), plain(&symbols::shorten(name))].iter().any(|name| *name == wanted || name.ends_with(&scoped))
+    };
+    let tests: [&dyn Fn(&str) -> bool; 3] = [&|name| name == typed, &|name| plain(name) == wanted, &is_short_for];
+    let mut found = tests.into_iter().map(|test| Vec::from_iter(names.iter().copied().filter(|name| test(name))));
+    found.find(|names| !names.is_empty()).unwrap_or_default()
+}
+
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let typed = typed.trim().to_lowercase();
+    let distance = |name: &str| {
+        let short = symbols::shorten(name).to_lowercase();
+        let spellings = [short.as_str(), short.rsplit("::").next().unwrap_or_default()];
+        (!name.to_lowercase().contains(&typed), spellings.map(|it| strsim::osa_distance(it, &typed)).into_iter().min())
+    };
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| distance(name));
+    names.truncate(MOST_SUGGESTIONS);
+    names
+}
