@@ -18,6 +18,6 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
     Everything,
-    /// With the timeline off, which can abort an application that has many quick layers.
+    /// With the timeline off.
     Counters,
 }

@@ -81,7 +81,7 @@ pub struct Args {
     /// Record the inferences, layers and counters of an Arm NN application that has profiling enabled
     #[arg(long)]
     armnn: bool,
-    /// The same, but only its counters: Arm NN's timeline can abort an application with hundreds of quick layers
+    /// The same, but only its counters, with Arm NN's timeline off
     #[arg(long)]
     armnn_counters: bool,
     /// The program to record, and its arguments

@@ -150,6 +150,19 @@ fn a_network_that_was_loaded_before_the_timeline_was_on_keeps_its_layers_names()
 }
 
 #[test]
+fn a_timeline_that_overfills_armnns_buffers_aborts_nothing() {
+    let host = Host::with_armnn();
+    let run = host.command("kymo run -o exp -q --armnn ./infer load-deep 3 unload").succeed();
+    assert_eq!(run.stdout, "load-deep\n3\nunload\n");
+    // Arm NN may still drop packets, when the server gets no core for a while.
+    let regions = host.scratch.profile().table("regions");
+    assert!(
+        regions.with("name", "extra").sum("calls") == 3000.0 || regions.warnings.contains("never arrived"),
+        "{regions}"
+    );
+}
+
+#[test]
 fn counters_follow_both_ctl_and_the_program() {
     let host = Host::with_armnn();
     let mut run = host.command("kymo run -o exp -q --armnn ./infer load 20 wait=a 10 wait=b");

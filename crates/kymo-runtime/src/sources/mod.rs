@@ -1,5 +1,6 @@
 //! What is recorded. A source is one folder, and one line in [`ALL`].
 
+mod armnn;
 mod calls;
 mod control;
 mod counters;

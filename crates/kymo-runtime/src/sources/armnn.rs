@@ -1,0 +1,85 @@
+//! Keeps Arm NN's profiling from aborting its application. The records themselves go to the launcher's server.
+//!
+//! Arm NN has fifteen buffers for its packets, and throws in the application's own thread if it needs another before
+//! its sending thread has had a turn. So `BufferManager::Reserve` is made to wait for one.
+
+use core::ffi::{CStr, c_uint, c_void};
+use core::mem::MaybeUninit;
+
+use rustix::thread::{Timespec, nanosleep};
+
+use crate::os::resolve::Real;
+
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
+/// Ten seconds or more. A count, so that the time for which a job is suspended is no part of it.
+const MOST_PAUSES: u32 = 100_000;
+/// A larger request fails however long it waits.
+const BUFFER_BYTES: c_uint = 4096;
+
+/// A C++ object, which begins with the address of its class's table of virtual functions.
+type Manager = *const u64;
+
+/// Room for a `std::unique_ptr`, and so large that C returns it as C++ does that: through a pointer.
+#[repr(C)]
+struct Returned(*mut c_void, MaybeUninit<[usize; 2]>);
+
+type Reserve = unsafe extern "C" fn(Manager, c_uint, *mut c_uint) -> Returned;
+
+macro_rules! wrap {
+    ($name:literal) => {
+        const _: () = {
+            const NAME: &CStr = match CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => c"",
+            };
+
+            unsafe extern "C" fn reserve(
+                result: *mut *mut c_void,
+                manager: Manager,
+                wanted: c_uint,
+                given: *mut c_uint,
+            ) -> *mut *mut c_void {
+                static REAL: Real = Real::new();
+                // SAFETY: these are the arguments of a call of that function. The table lies in the caller's Arm NN.
+                unsafe { result.write(wait_for_buffer(REAL.address(|| NAME, *manager), manager, wanted, given)) };
+                result
+            }
+
+            #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
+            #[unsafe(naked)]
+            #[allow(dead_code, reason = "exported only from the preloaded library")]
+            unsafe extern "C" fn wrapper() {
+                core::arch::naked_asm!(
+                    ".cfi_startproc",
+                    // x86-64 has the place for the result as its first argument already.
+                    #[cfg(target_arch = "aarch64")]
+                    "mov x3, x2; mov x2, x1; mov x1, x0; mov x0, x8; b {}",
+                    #[cfg(target_arch = "x86_64")]
+                    "jmp {}",
+                    ".cfi_endproc",
+                    sym reserve
+                )
+            }
+        };
+    };
+}
+
+wrap!("_ZN5armnn9profiling13BufferManager7ReserveEjRj");
+// Later releases have the class in another namespace.
+wrap!("_ZN3arm4pipe13BufferManager7ReserveEjRj");
+
+/// # Safety
+/// `real` must be the address of `Reserve`, and the rest its arguments.
+unsafe fn wait_for_buffer(real: Option<usize>, manager: Manager, wanted: c_uint, given: *mut c_uint) -> *mut c_void {
+    let Some(real) = real else { return core::ptr::null_mut() };
+    let mut pauses = 0;
+    loop {
+        // SAFETY: the caller's promise. A `unique_ptr` is one pointer, so it may be moved by copying that.
+        let Returned(buffer, _) = unsafe { core::mem::transmute::<usize, Reserve>(real)(manager, wanted, given) };
+        if !buffer.is_null() || wanted > BUFFER_BYTES || pauses == MOST_PAUSES {
+            return buffer;
+        }
+        let _ = nanosleep(&PAUSE);
+        pauses += 1;
+    }
+}
