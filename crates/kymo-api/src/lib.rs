@@ -27,6 +27,10 @@ use core::marker::PhantomData;
 pub use counters::{Capture, Counter, Refused};
 use ffi::runtime::{MARK, REGION_BEGIN, REGION_END};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/api.md")]
+struct Manual;
+
 /// A named stretch of one thread's time, which ends when this is dropped.
 #[derive(Debug)]
 #[must_use = "the region ends when this is dropped"]

@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 const AWKWARD: &str = "=a;\"b\" </script>\n\x1b[31m 7";
-const FLAME_GRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
+pub const FLAME_GRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
 
 /// A static is never dropped, so the recording is left in the build directory.
 static JOB: LazyLock<String> = LazyLock::new(|| {

@@ -6,14 +6,6 @@ use crate::support::{EXPERIMENT, KYMO, Run, Scratch, Terminal, wait_until};
 use kymo_format::layout;
 use kymo_format::read::Experiment;
 
-/// As `--help` lists them.
-fn verbs(scratch: &Scratch) -> Vec<String> {
-    let help = scratch.kymo().arg("--help").succeed().stdout;
-    let lines = help.split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0.lines();
-    let verbs = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    verbs.filter(|verb| !["", "help"].contains(verb)).map(String::from).collect()
-}
-
 #[test]
 fn a_bar_shows_on_a_terminal_only_and_is_gone_afterwards() {
     let scratch = Scratch::new();
@@ -85,7 +77,7 @@ fn every_verb_has_a_manual_page_that_groff_takes_without_a_warning() {
         assert_eq!(run.stderr, "", "{page}");
         run.stdout
     };
-    let (main, verbs) = (typeset("share/man1/kymo.1"), verbs(&scratch));
+    let (main, verbs) = (typeset("share/man1/kymo.1"), scratch.subcommands(&[]));
     assert!(verbs.len() >= 10, "{verbs:?}");
     for verb in verbs {
         assert!(main.contains(&format!("kymo-{verb}(1)")), "{main}");

@@ -8,12 +8,14 @@
 //! ```
 
 mod fixture;
+mod help;
 mod host;
 mod instrumentation;
 mod job;
 mod mpi;
 mod mpi_record;
 mod profile;
+mod repository;
 mod sampler;
 mod scratch;
 mod terminal;
@@ -26,6 +28,7 @@ pub use job::{Finished, Job, Run, wait_until};
 pub use mpi::Mpi;
 pub use mpi_record::MpiRecord;
 pub use profile::{Profile, Row, Table, assert_near};
+pub use repository::{repository, rust_sources};
 pub use sampler::with_each_sampler;
 pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};
 pub use terminal::Terminal;
