@@ -16,7 +16,11 @@
 //! Over the budget or the size limit, an outermost operation and all that it causes go to counts in place of records.
 //! An operation's name owns one id for each [`Measure`]. What begins in a pause is in neither.
 
+mod operation;
+
 use core::ops::{Index, IndexMut};
+
+pub use operation::{Device, Kind, Operation};
 
 use crate::wire::{Malformed, Reader, Writer};
 
@@ -55,105 +59,6 @@ pub mod gap {
     pub const CUPTI_DROPPED: u32 = 11;
     /// Not 0 from CUPTI's start until it has delivered its last records.
     pub const CUPTI_UNFLUSHED: u32 = 12;
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    #[default]
-    Compute,
-    Data,
-    Update,
-    Launch,
-    Kernel,
-    Upload,
-    Download,
-    Alloc,
-    Free,
-    Wait,
-    Init,
-    Shutdown,
-    /// Host data gets its place on the device.
-    Create,
-    Delete,
-}
-
-impl Kind {
-    fn from_number(number: u64) -> Option<Self> {
-        use Kind::*;
-        [Compute, Data, Update, Launch, Kernel, Upload, Download, Alloc, Free, Wait, Init, Shutdown, Create, Delete]
-            .get(number as usize)
-            .copied()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Device {
-    #[default]
-    Unknown,
-    Host,
-    Nvidia(u16),
-    Radeon(u16),
-    Other(u16),
-}
-
-impl Device {
-    #[inline(always)]
-    pub fn to_number(self) -> u64 {
-        match self {
-            Self::Unknown => 0,
-            Self::Host => 1,
-            Self::Nvidia(number) => 2 | u64::from(number) << 3,
-            Self::Radeon(number) => 3 | u64::from(number) << 3,
-            Self::Other(number) => 4 | u64::from(number) << 3,
-        }
-    }
-
-    fn from_number(both: u64) -> Self {
-        let number = (both >> 3) as u16;
-        let all = [Self::Unknown, Self::Host, Self::Nvidia(number), Self::Radeon(number), Self::Other(number)];
-        all.get(both as usize & 7).copied().unwrap_or_default()
-    }
-}
-
-/// One thing that is done at one site.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Operation<'a> {
-    pub kind: Kind,
-    pub device: Device,
-    /// A site's id, or 0.
-    pub site: u32,
-    /// Present for what the device itself timed.
-    pub stream: Option<u32>,
-    /// For the device's side of a transfer that the host has counted: the host's operation. Else 0.
-    pub echoes: u32,
-    /// A kernel's symbol, a variable or a directive. May be empty.
-    pub name: &'a [u8],
-}
-
-impl<'a> Operation<'a> {
-    /// The name of the upload that holds a kernel's arguments.
-    pub const ARGUMENTS: &'static [u8] = b"[arguments]";
-    /// Longer names are cut.
-    pub const MAX_NAME_BYTES: usize = 2000;
-
-    pub fn write(&self, writer: &mut Writer) {
-        let stream = self.stream.map_or(0, |stream| u64::from(stream) + 1);
-        let numbers = [self.kind as u64, self.device.to_number(), self.site.into(), stream, self.echoes.into()];
-        numbers.into_iter().for_each(|number| writer.number(number));
-        writer.bytes(self.name.get(..Self::MAX_NAME_BYTES).unwrap_or(self.name));
-    }
-
-    pub fn read(text: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader::new(text);
-        Ok(Self {
-            kind: Kind::from_number(reader.number()?).ok_or(Malformed)?,
-            device: Device::from_number(reader.number()?),
-            site: reader.number()? as u32,
-            stream: reader.number()?.checked_sub(1).map(|stream| stream as u32),
-            echoes: reader.number()? as u32,
-            name: reader.bytes()?,
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -303,15 +208,5 @@ mod tests {
         assert_eq!(read, [107, 114, 121, 128].into_iter().zip(events).collect::<Vec<_>>());
         assert_eq!(count(&records), 3);
         assert_eq!(decode(0, &records[..records.len() - 1], |_, _| {}), Err(Malformed));
-    }
-
-    #[test]
-    fn operations_of_every_kind_and_device_round_trip() {
-        let devices = [Device::Unknown, Device::Host, Device::Nvidia(7), Device::Radeon(0), Device::Other(u16::MAX)];
-        for (number, device) in (0..=Kind::Delete as u64).zip(devices.into_iter().cycle()) {
-            let kind = Kind::from_number(number).unwrap();
-            let operation = Operation { kind, device, site: 5, stream: Some(0), echoes: 9, name: b"saxpy" };
-            assert_eq!(Operation::read(&written(|writer| operation.write(writer))), Ok(operation));
-        }
     }
 }

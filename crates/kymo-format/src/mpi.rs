@@ -43,6 +43,7 @@ mod codec;
 mod counter;
 #[cfg(feature = "std")]
 mod definitions;
+mod fields;
 pub mod members;
 #[cfg(feature = "std")]
 pub mod synthetic;
@@ -138,6 +139,20 @@ pub enum Target {
     Others(u32),
     /// Each member of this group that comes after the sender.
     Higher(u32),
+}
+
+impl Target {
+    fn to_numbers(self) -> (u64, u32) {
+        match self {
+            Self::Rank(rank) => (0, rank),
+            Self::Others(group) => (1, group),
+            Self::Higher(group) => (2, group),
+        }
+    }
+
+    fn from_numbers(which: u64, number: u32) -> Option<Self> {
+        [Self::Rank(number), Self::Others(number), Self::Higher(number)].get(which as usize).copied()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
