@@ -1,10 +1,10 @@
 //! The counter directory: what kymo has built in, and what an experiment's programs have defined.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 
 use kymo_format::counters::{self, BUILT_IN, Backend};
 use kymo_format::fact::{self, Fact};
+use kymo_format::file;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, ImageFiles};
 use rayon::prelude::*;
@@ -57,7 +57,7 @@ fn defined_in(files: &ImageFiles) -> Vec<Counter> {
         }
     };
     for path in [&files.stream, &files.stream.with_extension(layout::ARMNN_EXTENSION)] {
-        let _ = File::open(path).and_then(|file| ImageFiles::read_facts_from(&file, 0..u64::MAX, &mut note));
+        let _ = file::open(path).and_then(|file| ImageFiles::read_facts_from(&file, 0..u64::MAX, &mut note));
     }
     counters
 }
@@ -70,7 +70,7 @@ pub(crate) fn read<'a>(
     mut visit: impl FnMut(f64, &'a Counter, counters::Value),
 ) {
     let (recorded, mut buffer) = (&process.recorded, Vec::new());
-    let Ok(stream) = File::open(&recorded.files.stream) else { return };
+    let Ok(stream) = file::open(&recorded.files.stream) else { return };
     let counter = |id| recorded.captures.defined.get(&id).or_else(|| built_in.iter().find(|it| it.id == id));
     for chunk in &recorded.captures.chunks {
         let records = chunk.read(&stream, &mut buffer).unwrap_or_default();

@@ -22,14 +22,14 @@
 //!
 //! Every chunk starts with a stack record, so that it decodes alone.
 
+use crate::limits::{self, Refusal};
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
 /// Any record but a stack fits in this.
 pub const MAX_RECORD_BYTES: usize = 1 + 5 * MAX_NUMBER_BYTES;
 /// A stack record lists at most this many calls.
 pub const MAX_LISTED: usize = 2048;
-/// No more calls are open at once. Deeper ones are only counted.
-pub const MAX_DEPTH: usize = 1 << 22;
+pub const MAX_DEPTH: usize = limits::OPEN_CALLS.most;
 
 const ENTER: u8 = 0x0f;
 const CLOSE: u8 = 0x1f;
@@ -168,12 +168,18 @@ pub struct Listed<'a> {
     left: usize,
 }
 
+impl ExactSizeIterator for Listed<'_> {}
+
 impl Iterator for Listed<'_> {
     type Item = u32;
 
     fn next(&mut self) -> Option<u32> {
         self.left = self.left.checked_sub(1)?;
         self.reader.number().ok().map(|id| id as u32)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
     }
 }
 
@@ -183,7 +189,7 @@ pub fn decode<'a>(
     first_tick: u64,
     records: &'a [u8],
     mut visit: impl FnMut(u64, Event<Listed<'a>>),
-) -> Result<(), Malformed> {
+) -> Result<(), Refusal> {
     let (mut tick, mut rest) = (first_tick, records);
     let mut at = |delta: u64| {
         tick = tick.wrapping_add(delta);
@@ -239,7 +245,7 @@ pub fn count(records: &[u8]) -> u64 {
     count
 }
 
-fn decode_long<'a>(reader: &mut Reader<'a>) -> Result<(u64, Event<Listed<'a>>), Malformed> {
+fn decode_long<'a>(reader: &mut Reader<'a>) -> Result<(u64, Event<Listed<'a>>), Refusal> {
     let (byte, delta) = (reader.byte()?, reader.number()?);
     let mut at_most = |limit: usize| {
         reader.number().and_then(|number| (number <= limit as u64).then_some(number as usize).ok_or(Malformed))
@@ -247,7 +253,7 @@ fn decode_long<'a>(reader: &mut Reader<'a>) -> Result<(u64, Event<Listed<'a>>), 
     let word = u32::MAX as usize;
     let event = match byte {
         ENTER => Event::Enter { id: at_most(word)? as u32 },
-        CLOSE => Event::Close { newer: at_most(MAX_DEPTH)? },
+        CLOSE => Event::Close { newer: limits::OPEN_CALLS.check(at_most(usize::MAX)? as u64)? },
         LINE => Event::Line { id: at_most(word)? as u32 },
         TRANSFER => Event::Transfer(Transfer {
             hook: *Hook::ALL.get(at_most(word)?).ok_or(Malformed)?,
@@ -256,13 +262,13 @@ fn decode_long<'a>(reader: &mut Reader<'a>) -> Result<(u64, Event<Listed<'a>>), 
             request: at_most(word)? as i32,
         }),
         STACK => {
-            let depth = at_most(MAX_DEPTH)?;
+            let depth = limits::OPEN_CALLS.check(at_most(usize::MAX)? as u64)?;
             let left = at_most(depth.min(MAX_LISTED))?;
             let listed = Listed { reader: reader.clone(), left };
             (0..left).try_for_each(|_| reader.number().map(drop))?;
             Event::Stack { depth, listed }
         }
-        _ => return Err(Malformed),
+        _ => return Err(Refusal::Malformed),
     };
     Ok((delta, event))
 }
@@ -316,7 +322,7 @@ mod tests {
     fn cut_and_unknown_records_are_malformed() {
         for records in [&[0b01][..], &[0b011, 0, 0], &[0b0111, 0], &[ENTER, 0], &[0xff, 0, 0], &[STACK, 0, 1, 2, 1, 1]]
         {
-            assert_eq!(decode(0, records, |_, _| panic!("{records:?} holds no event")), Err(Malformed));
+            assert_eq!(decode(0, records, |_, _| panic!("{records:?} holds no event")), Err(Refusal::Malformed));
         }
     }
 }

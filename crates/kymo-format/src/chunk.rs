@@ -5,8 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 /// Not text, so that a reader finds the next chunk after damage without many false starts.
 pub const MAGIC: [u8; 4] = [0xc7, b'K', b'y', 0x9e];
 pub const HEADER_BYTES: usize = size_of::<Header>();
-/// No chunk is longer, which bounds what a reader allocates.
-pub const MAX_LENGTH: u32 = 1 << 20;
+pub const MAX_LENGTH: u32 = crate::limits::CHUNK_BYTES.most as u32;
 
 /// What a chunk's records are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]

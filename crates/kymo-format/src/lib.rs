@@ -15,7 +15,8 @@
 //!     control                  what `kymo ctl` has asked for, if anything     `control`
 //!     binaries/KEY             copies of the user's own binaries              `layout`
 //!     excluded/KEY             functions that are not to be recorded          `filters`
-//!     symbols/KEY.json         addresses resolved so far; only a cache
+//!     symbols/KEY.json         addresses resolved so far, which outlast their binaries
+//!     viewer.index             the timeline's index; only a cache
 //! ```
 //!
 //! | Word | Meaning |
@@ -28,6 +29,8 @@
 //! | slot | The place in the live file where a lane's open chunk grows. |
 //!
 //! Numbers in headers are little-endian. Numbers in records are unsigned LEB128.
+//!
+//! A reader trusts none of it: see [`limits`] and `file`.
 //!
 //! # Why a kill loses nothing
 //!
@@ -51,18 +54,24 @@ pub mod counts;
 pub mod device;
 pub mod fact;
 #[cfg(feature = "std")]
+pub mod file;
+#[cfg(feature = "std")]
 pub mod filters;
 pub mod heap;
 pub mod io;
 pub mod layout;
+pub mod limits;
 pub mod live;
 #[cfg(feature = "std")]
 pub mod manifest;
+pub mod members;
 pub mod mpi;
 pub mod openmp;
 pub mod rank;
 #[cfg(feature = "std")]
 pub mod read;
+#[cfg(test)]
+mod round_trips;
 pub mod sample;
 pub mod settings;
 #[cfg(feature = "std")]
@@ -70,7 +79,8 @@ pub mod synthetic;
 pub mod wire;
 
 /// Raised by any change that an older reader would misread. New kinds of chunk or fact, and new fields at the end of
-/// a fact, are skipped by older readers and need no new version.
+/// a fact, are skipped by older readers and need no new version. A new form of record within a known
+/// kind of chunk does need one. Each version has a recorded experiment among the tests, which every release opens.
 pub const VERSION: u32 = 1;
 
 /// Spreads a number over the high bits of a word, for tables and for lots. Chunks of samples are coded with it, so it

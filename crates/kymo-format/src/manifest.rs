@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::layout;
+use crate::{VERSION, file, layout, limits};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -20,9 +20,16 @@ pub struct Manifest {
 
 impl Manifest {
     /// An error of kind `NotFound` if there is none, and `InvalidData` or `UnexpectedEof` if it is not a manifest.
+    /// Of a newer one, only the version is sure to be there.
     pub fn read(experiment: &Path) -> std::io::Result<Self> {
-        let file = std::fs::File::open(experiment.join(layout::MANIFEST))?;
-        Ok(serde_json::from_reader(std::io::BufReader::new(std::io::Read::take(file, 1 << 16)))?)
+        #[derive(Deserialize)]
+        struct AnyVersion {
+            kymo_format: u32,
+        }
+        let bytes = file::read(&experiment.join(layout::MANIFEST), &limits::SETTINGS_BYTES)?;
+        let AnyVersion { kymo_format } = serde_json::from_slice(&bytes)?;
+        let newer = Self { kymo_format, job: String::new(), run: 0 };
+        Ok(serde_json::from_slice(&bytes).or_else(|error| (kymo_format > VERSION).then_some(newer).ok_or(error))?)
     }
 
     pub fn to_file(&self) -> String {

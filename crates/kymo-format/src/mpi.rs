@@ -44,10 +44,10 @@ mod counter;
 #[cfg(feature = "std")]
 mod definitions;
 mod fields;
-pub mod members;
 #[cfg(feature = "std")]
 pub mod synthetic;
 
+pub use crate::members;
 pub use codec::{Context, MAX_RECORD_BYTES, count, decode};
 pub use counter::{Counter, Traffic, size_class};
 #[cfg(feature = "std")]

@@ -35,7 +35,8 @@ impl Placement {
         } else {
             (Launcher::Slurm, number("SLURM_PROCID").filter(|_| in_step)?, tasks())
         };
-        Some(Self { launcher, rank, ranks })
+        let most = crate::limits::RANKS.most as u32;
+        (rank < most).then_some(Self { launcher, rank, ranks: ranks.filter(|&ranks| ranks <= most) })
     }
 }
 
@@ -63,5 +64,12 @@ mod tests {
         assert_eq!(placed("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=64"), None);
         assert_eq!(placed("SLURM_STEP_ID=4294967290 SLURM_PROCID=0 SLURM_NTASKS=64"), None);
         assert_eq!(placed("PMI_RANK=first"), None);
+    }
+
+    #[test]
+    fn what_is_past_the_limit_is_not_taken() {
+        assert_eq!(placed("PMI_RANK=2097151 PMI_SIZE=2097152"), Some((Launcher::Pmi, 2_097_151, Some(2_097_152))));
+        assert_eq!(placed("PMI_RANK=1 PMI_SIZE=2097153"), Some((Launcher::Pmi, 1, None)));
+        assert_eq!(placed("PMI_RANK=2097152"), None);
     }
 }

@@ -14,10 +14,11 @@
 //! the frame that last followed the same caller in an earlier sample of the chunk, as kept in a table of [`GUESSES`]
 //! places, and else the caller itself. A call site usually leads to one function, so most frames take a byte or two.
 
+use crate::limits::{self, Refusal};
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
 /// The most frames stored. A deeper stack loses its middle to a [`Frame::ELIDED`].
-pub const MAX_DEPTH: usize = 1024;
+pub const MAX_DEPTH: usize = limits::STACK_FRAMES.most;
 /// Any sample fits in this.
 pub const MAX_BYTES: usize = 6 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
 /// A distance of 50 bits, and a module id.
@@ -171,7 +172,7 @@ impl Context {
         first_tick: u64,
         records: &[u8],
         mut visit: impl FnMut(&Sample, usize),
-    ) -> Result<(), Malformed> {
+    ) -> Result<(), Refusal> {
         self.start_chunk(first_tick);
         let mut reader = Reader::new(records);
         while !reader.is_empty() {
@@ -183,9 +184,9 @@ impl Context {
             let previous_cost_ticks = reader.number()?.saturating_mul(COST_TICKS);
             let kept = reader.number()? as usize;
             if kept > self.depth {
-                return Err(Malformed);
+                return Err(Refusal::Malformed);
             }
-            self.depth = kept.saturating_add(reader.number()? as usize);
+            self.depth = limits::STACK_FRAMES.check(reader.number()?.saturating_add(kept as u64))?;
             let stack = self.stack.get_mut(..self.depth).ok_or(Malformed)?;
             let (shared, added) = stack.split_at_mut(kept);
             let last_kept = shared.last().copied().unwrap_or_default();
@@ -267,9 +268,9 @@ mod tests {
     }
 
     #[test]
-    fn impossible_depths_are_malformed() {
+    fn impossible_depths_are_refused() {
         let decode = |records: &[u8]| Context::new(0).decode(0, records, |_, _| panic!("no sample is valid"));
-        assert_eq!(decode(&[4, 0, 0, 1, 0]), Err(Malformed));
-        assert_eq!(decode(&[4, 0, 0, 0, 0xff, 0x7f]), Err(Malformed));
+        assert_eq!(decode(&[4, 0, 0, 1, 0]), Err(Refusal::Malformed));
+        assert_eq!(decode(&[4, 0, 0, 0, 0x81, 0x08]), Err(Refusal::Past(&limits::STACK_FRAMES)));
     }
 }

@@ -1,11 +1,11 @@
 //! Sums the inferences and layers that Arm NN timed. A layer runs within an inference, on the same thread.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 
 use kymo_format::armnn::{self, Span};
 use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::Name;
+use kymo_format::file;
 
 use super::fold::Totals;
 use super::stopwatch::Windows;
@@ -40,7 +40,7 @@ fn fold(process: &Process) -> BTreeMap<(u32, u32), Totals> {
     if recorded.calls.armnn.is_empty() {
         return by_id;
     }
-    let Ok(stream) = File::open(&recorded.files.stream) else { return by_id };
+    let Ok(stream) = file::open(&recorded.files.stream) else { return by_id };
     let (windows, mut buffer) = (Windows::of(process), Vec::new());
     for chunk in &recorded.calls.armnn {
         // Its checksum held a moment ago.

@@ -13,8 +13,9 @@ use crate::filters::{Shown, is_fortran_file};
 use crate::job::{Job, Name, Process};
 use crate::selection::Selection;
 
-/// Ids count up from 1, so a larger one is damage, and must not size an array.
-const MOST_IDS: u32 = 1 << 24;
+/// Ids count up from 1. One that is far beyond what the names own is damage, and must not size an array.
+const IDS_A_NAME: usize = 16;
+const LOST_NAMES: usize = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RegionKind {
@@ -130,7 +131,8 @@ impl Catalog {
         verdicts: &mut FxHashMap<Shown<'a>, bool>,
     ) {
         let location = |name: &Name| code.locations(process.recorded.modules.instruction(name.frame)).first().copied();
-        let names = || process.recorded.names.by_id.range(1..MOST_IDS);
+        let by_id = &process.recorded.names.by_id;
+        let names = || by_id.range(1..((by_id.len() + LOST_NAMES) * IDS_A_NAME).try_into().unwrap_or(u32::MAX));
         let functions = names().filter(|(_, name)| name.kind == fact::Name::FUNCTION);
         let has_program = functions.filter_map(|(_, name)| location(name)).any(|it| code.is_fortran_program(it));
         let mut ids = vec![(RegionId::NONE, false)];

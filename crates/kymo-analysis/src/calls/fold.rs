@@ -58,6 +58,7 @@ impl Folded {
         self.has_flang_events |= other.has_flang_events;
         self.outcome.left_open.extend(other.outcome.left_open);
         self.outcome.unreadable_chunks += other.outcome.unreadable_chunks;
+        self.outcome.limit = self.outcome.limit.or(other.outcome.limit);
         self
     }
 }

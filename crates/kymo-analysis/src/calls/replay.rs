@@ -1,14 +1,12 @@
 //! Turns one thread's events into spans, each with its begin, end and depth.
 
-use std::fs::File;
 use std::ops::Range;
 
 use kymo_format::calls::{self, Event, Listed, Transfer};
+use kymo_format::file;
+use kymo_format::limits::{self, Limit, Refusal};
 
 use crate::job::{LaneChunks, Process};
-
-/// The id of an open call that is too deep for a stack record to list, and was not seen to begin.
-const UNLISTED: u32 = 0;
 
 /// One call or region, in ticks, or the part of it that lies in the chunks replayed.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +54,8 @@ pub struct Outcome {
     /// The ids that the thread never closed, although nothing after its last event was paused.
     pub left_open: Vec<u32>,
     pub unreadable_chunks: u64,
+    /// What one of those is past.
+    pub limit: Option<&'static Limit>,
 }
 
 pub struct Lane<'a> {
@@ -83,10 +83,10 @@ impl<'a> Lane<'a> {
     /// Runs that adjoin cover each tick and each event exactly once. A run can only start at a chunk that lists all
     /// the open calls, so both of its bounds move on to the next such chunk.
     pub fn replay_run(&self, run: Range<usize>, visitor: &mut impl Visitor) -> Outcome {
-        let Ok(stream) = File::open(&self.process.recorded.files.stream) else {
+        let Ok(stream) = file::open(&self.process.recorded.files.stream) else {
             return Outcome { unreadable_chunks: run.len() as u64, ..Outcome::default() };
         };
-        let mut thread = Thread { process: self.process, open: Vec::new(), tick: 0, visitor };
+        let mut thread = Thread { process: self.process, open: Vec::new(), unseen: 0, floor: 0, tick: 0, visitor };
         let (mut outcome, mut buffer) = (Outcome::default(), Vec::new());
         let (mut has_started, mut next_sequence) = (run.start == 0, Some(0));
         for (index, chunk) in self.lane.chunks.iter().enumerate().skip(run.start) {
@@ -106,11 +106,13 @@ impl<'a> Lane<'a> {
             }
             has_started = true;
             if let Some((tick, listed)) = opening.filter(|_| index >= run.end) {
-                thread.restack(tick, listed.clone().count(), listed);
+                thread.restack(tick, listed.len(), listed);
                 thread.close_from(0);
                 return outcome;
             }
-            let is_whole = records.is_some_and(|records| thread.decode(chunk.header.first_tick, records));
+            let decoded = records.ok_or(Refusal::Malformed).and_then(|it| thread.decode(chunk.header.first_tick, it));
+            let is_whole = decoded.is_ok();
+            outcome.limit = outcome.limit.or(decoded.err().and_then(Refusal::limit));
             outcome.unreadable_chunks += u64::from(!is_whole);
             next_sequence = chunk.header.sequence.checked_add(1).filter(|_| is_whole);
         }
@@ -142,15 +144,19 @@ struct Open {
 struct Thread<'a, V> {
     process: &'a Process,
     open: Vec<Open>,
+    /// Open calls that are too deep for a stack record to list, and were not seen to begin. They have no name, so they
+    /// are only a number: a record of a few bytes may claim millions.
+    unseen: usize,
+    /// How many of `open` are older than those, or 0 if there are none.
+    floor: usize,
     /// Of the latest event.
     tick: u64,
     visitor: &'a mut V,
 }
 
 impl<V: Visitor> Thread<'_, V> {
-    /// Returns whether the chunk was well formed.
-    fn decode(&mut self, first_tick: u64, records: &[u8]) -> bool {
-        let decoded = calls::decode(
+    fn decode(&mut self, first_tick: u64, records: &[u8]) -> Result<(), Refusal> {
+        calls::decode(
             first_tick,
             records,
             #[inline(always)]
@@ -177,8 +183,8 @@ impl<V: Visitor> Thread<'_, V> {
                     self.visitor.transfer(self.tick, transfer);
                 }
             },
-        );
-        decoded.is_ok()
+        )?;
+        Ok(limits::OPEN_CALLS.check((self.open.len() + self.unseen) as u64).map(drop)?)
     }
 
     #[inline(always)]
@@ -194,20 +200,38 @@ impl<V: Visitor> Thread<'_, V> {
 
     #[inline(always)]
     fn close_newest(&mut self) {
-        if let Some(Open { id, begin }) = self.open.pop() {
+        if self.open.len() <= self.floor {
+            self.close_unseen();
+        } else if let Some(Open { id, begin }) = self.open.pop() {
             self.visitor.end(Span { id, begin, end: self.tick, depth: self.open.len() });
         }
     }
 
     #[cold]
-    fn close_older(&mut self, newer: usize) {
+    fn close_unseen(&mut self) {
+        self.set_unseen(self.unseen.saturating_sub(1), self.floor);
+    }
+
+    fn set_unseen(&mut self, unseen: usize, floor: usize) {
+        (self.unseen, self.floor) = (unseen, if unseen > 0 { floor } else { 0 });
+    }
+
+    #[cold]
+    fn close_older(&mut self, mut newer: usize) {
+        match newer.checked_sub(self.open.len() - self.floor) {
+            Some(beneath) if beneath < self.unseen => return self.close_unseen(),
+            Some(_) => newer -= self.unseen,
+            None => {}
+        }
         if let Some(depth) = self.open.len().checked_sub(newer + 1) {
+            self.floor -= usize::from(depth < self.floor);
             let Open { id, begin } = self.open.remove(depth);
             self.visitor.end(Span { id, begin, end: self.tick, depth });
         }
     }
 
     fn close_from(&mut self, depth: usize) {
+        self.set_unseen(0, 0);
         while self.open.len() > depth {
             self.close_newest();
         }
@@ -222,14 +246,21 @@ impl<V: Visitor> Thread<'_, V> {
         self.advance(since.unwrap_or(tick).min(tick));
 
         let mut ids: Vec<u32> = listed.collect();
-        let same = self.open.iter().zip(&ids).take_while(|(call, id)| call.id == **id).count();
-        if same < ids.len() || depth != self.open.len() {
-            if depth == self.open.len() {
-                ids.extend(self.open[ids.len()..].iter().map(|call| call.id));
+        let oldest = if self.unseen > 0 { &self.open[..self.floor] } else { &self.open[..] };
+        let same = oldest.iter().zip(&ids).take_while(|(call, id)| call.id == **id).count();
+        let is_as_deep = depth == self.open.len() + self.unseen;
+        if same < ids.len() || !is_as_deep {
+            let mut newest = Vec::new();
+            if is_as_deep {
+                let (beneath, above) = self.open.split_at(self.floor);
+                ids.extend(beneath.iter().skip(ids.len()).map(|call| call.id));
+                newest
+                    .extend(above.iter().skip(ids.len().saturating_sub(self.floor + self.unseen)).map(|call| call.id));
             }
-            ids.resize(depth, UNLISTED);
             self.close_from(same);
             ids[same..].iter().for_each(|&id| self.begin(id, false));
+            self.set_unseen(depth - ids.len() - newest.len(), ids.len());
+            newest.into_iter().for_each(|id| self.begin(id, false));
         }
         self.advance(tick);
     }

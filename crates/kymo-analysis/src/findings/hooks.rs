@@ -69,6 +69,7 @@ pub fn from_replay(analysis: &Analysis) -> Vec<String> {
     let unreadable: u64 = lanes().map(|(_, lane)| lane.folded.outcome.unreadable_chunks).sum();
     let texts = [
         (unreadable > 0).then(|| format!("Calls are missing from {unreadable} damaged chunks, and so is their time.")),
+        lanes().find_map(|(it, lane)| Some(lane.folded.outcome.limit?.refusal(&it.recorded.files.stream))),
         left_open(analysis, lanes()),
         transfers(
             |it| it.overlaps,

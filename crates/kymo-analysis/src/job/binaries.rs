@@ -8,6 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use kymo_format::fact::Module;
 use kymo_format::layout::BinaryKey;
 use kymo_format::sample::Frame;
+use kymo_format::{file, limits};
 use rustc_hash::FxHashMap;
 
 use crate::symbols::Binary;
@@ -59,7 +60,7 @@ impl Binaries {
     pub fn excluded(&self, directory: &Path) -> Vec<Instruction> {
         let mut excluded = Vec::new();
         for (id, binary) in (0..).map(BinaryId).zip(self.files.values()) {
-            let list = std::fs::read(directory.join(&binary.key)).unwrap_or_default();
+            let list = file::read(&directory.join(&binary.key), &limits::LIST_BYTES).unwrap_or_default();
             excluded.extend(list.as_chunks().0.iter().map(|&word| Instruction::At(id, u64::from_le_bytes(word))));
         }
         excluded

@@ -1,12 +1,12 @@
 //! One image's operations on devices, and where their records are. Those are decoded only on demand.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
 
 use kymo_format::chunk::Kind as ChunkKind;
 use kymo_format::device::{self, Device, Kind, Measure, Measures, Moment, Operation, name};
 use kymo_format::fact;
+use kymo_format::file;
 use kymo_format::read::{Chunk, Image};
 
 use super::recorded::{Recorded, text};
@@ -84,7 +84,7 @@ impl Devices {
 pub fn occurrences<'a>(recorded: &'a Recorded, lane: &'a [Chunk]) -> impl Iterator<Item = Occurrence> + 'a {
     let (mut buffer, mut open) = (Vec::new(), None);
     lane.iter().zip(1..).flat_map(move |(chunk, chunks_read)| {
-        let (mut all, stream) = (Vec::new(), File::open(&recorded.files.stream));
+        let (mut all, stream) = (Vec::new(), file::open(&recorded.files.stream));
         let records = stream.and_then(|stream| chunk.read(&stream, &mut buffer)).unwrap_or_default();
         _ = device::decode(chunk.header.first_tick, records, |tick, event| {
             let (device::Event { moment, operation, measures }, length) = (*event, event.measures[Measure::Ticks]);

@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 
 use kymo_format::filters::Filters;
-use kymo_format::layout;
 use kymo_format::read::Launch;
+use kymo_format::{file, layout, limits};
 use regex_lite::Regex;
 
 #[derive(Default)]
@@ -21,10 +21,12 @@ impl LaunchFilters {
             let filters: Filters = serde_json::from_slice(&file).ok()?;
             Some(Self { follow: filters.follow.as_deref().map(Regex::new).transpose().ok()?, filters })
         };
-        match std::fs::read(&path) {
+        match file::read(&path, &limits::LIST_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            file => (file.ok().and_then(parse))
-                .ok_or_else(|| format!("{} is damaged, so its filters are not applied.", path.display())),
+            Err(error) => Err(format!("{} cannot be read, so its filters are not applied: {error}.", path.display())),
+            Ok(file) => {
+                parse(file).ok_or_else(|| format!("{} is damaged, so its filters are not applied.", path.display()))
+            }
         }
     }
 

@@ -80,7 +80,11 @@ impl Job {
         job.read_filters(&run_directory);
 
         let mut groups = SharedGroups::default();
-        images.iter_mut().for_each(|image| image.mpi.definitions.share(&mut groups));
+        for image in &mut images {
+            image
+                .damage
+                .extend(image.mpi.definitions.share(&mut groups).err().map(|it| it.refusal(&image.files.stream)));
+        }
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
         let links = job.link(&images);

@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::binaries::{Instruction, Modules};
 
+/// Of teams opened by workers of other teams. Each level at least doubles the threads, so no run has more.
+const MOST_LEVELS: usize = 32;
+
 /// A parallel region, as reached by one call stack.
 pub struct Region {
     pub is_nested: bool,
@@ -47,7 +50,7 @@ impl Regions {
     pub fn outwards(&self, id: u32) -> impl Iterator<Item = &Region> {
         // A region is named after those around it, so damage cannot make a circle.
         let ids = successors(Some(id), |id| self.0.get(id).map(|region| region.joined).filter(|outer| outer < id));
-        ids.map_while(|id| self.0.get(&id))
+        ids.map_while(|id| self.0.get(&id)).take(MOST_LEVELS)
     }
 }
 

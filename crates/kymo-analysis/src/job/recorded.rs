@@ -138,6 +138,7 @@ impl Recorded {
         let samples = Samples::read(&image, &modules, &generated, |_, _| true);
         let calls = CallChunks::index(&image);
         let mut damage = image.damage.clone();
+        damage.extend(samples.limit.map(|limit| limit.refusal(&files.stream)));
         if names.read_counts(&image) > 0 {
             damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream.display()));
         }

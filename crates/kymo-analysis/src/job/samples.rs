@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
+use kymo_format::limits::{Limit, Refusal};
 use kymo_format::read::{Chunk, Image};
 use kymo_format::sample::{Context, Sample};
 use rustc_hash::FxHashMap;
@@ -58,6 +59,8 @@ pub struct Samples {
     /// Chunks that a lane's numbering skips.
     pub missing_chunks: u64,
     pub unreadable_chunks: u64,
+    /// What one of those is past.
+    pub limit: Option<&'static Limit>,
 }
 
 impl Samples {
@@ -124,6 +127,7 @@ impl Samples {
                 self.last_tick = self.last_tick.max(sample.tick);
             });
             self.unreadable_chunks += u64::from(decoded.is_err());
+            self.limit = self.limit.or(decoded.err().and_then(Refusal::limit));
         }
     }
 

@@ -85,7 +85,7 @@ impl MpiState {
         let mut lane = self.lanes.remove(&header.thread).unwrap_or_default();
         let (sequence, length, known) = lane.taken.unwrap_or_default();
         if (header.sequence, header.length) > (sequence, length) {
-            if header.sequence > sequence + u32::from(lane.taken.is_some()) {
+            if header.sequence > sequence.saturating_add(lane.taken.is_some().into()) {
                 (self.has_gaps, lane.open) = (true, None);
             }
             let (known, mut events) = (if header.sequence == sequence { known } else { 0 }, 0);

@@ -57,7 +57,7 @@ impl<T: Copy> History<T> {
             self.entries.dedup_by(|next, kept| {
                 later_ns -= next.weight_ns as f64;
                 let weight_ns = kept.weight_ns.saturating_add(next.weight_ns);
-                let is_light = weight_ns as f64 <= later_ns * coarseness;
+                let is_light = weight_ns as f64 <= later_ns.max(1.0) * coarseness;
                 if is_light {
                     let lot = (kymo_format::scatter(next.end as u64) >> 11) as f64 / (1u64 << 53) as f64;
                     let what = if lot * (weight_ns as f64) < kept.weight_ns as f64 { kept.what } else { next.what };

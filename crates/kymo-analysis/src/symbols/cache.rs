@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use kymo_format::{file, limits};
 use serde::{Deserialize, Serialize};
 
 use super::symbolizer::Detail;
 use super::{Binary, SourceFrame};
 
-/// Raise this when the layout or the spelling of names changes.
+/// Raise this when the layout changes, and go on reading the older ones: once a binary is gone, its names are only here.
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +30,8 @@ impl Cache {
     /// Empty where the file is missing, damaged, of another version or about another build.
     pub fn load(binary: &Binary, directory: &Path) -> Self {
         let path = directory.join(format!("{}.json", binary.key));
-        let stored = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        let stored =
+            file::read(&path, &limits::LIST_BYTES).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         let (detail, frames) = stored
             .filter(|stored| stored.version == VERSION && stored.build_id == binary.build_id)
             .filter(|stored| stored.frames.values().all(|frames| !frames.is_empty()))
@@ -45,9 +47,13 @@ impl Cache {
     fn replace_file(&self) -> io::Result<()> {
         let directory = self.path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         fs::create_dir_all(directory)?;
+        let bytes = serde_json::to_vec(self)?;
+        if !file::is_own_directory(directory) || bytes.len() > limits::LIST_BYTES.most {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
         // Temporary files are private by default; the umask decides, as for the rest of the experiment.
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
-        file.write_all(&serde_json::to_vec(self)?)?;
+        file.write_all(&bytes)?;
         file.persist(&self.path)?;
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! From a linker symbol to the name that a person wrote.
 
+use std::fmt;
+
 use cpp_demangle::DemangleOptions;
+use kymo_format::limits;
 
 use super::fortran::{self, Dialect};
 use super::{SourceFrame, openmp, shorten};
@@ -73,8 +76,19 @@ fn cpp(symbol: &str) -> Option<String> {
     // Whatever follows a dot marks a clone, such as one for a kind of CPU.
     let mangled = symbol.split_once('.').map_or(symbol, |(mangled, _)| mangled);
     let options = DemangleOptions::new().no_params().no_return_type();
-    let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
-    Some(shorten::without_parameters(&without_abi_tags(&name)))
+    let mut name = Bounded(String::new());
+    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut name, &options).ok()?;
+    Some(shorten::without_parameters(&without_abi_tags(&name.0)))
+}
+
+/// Each few bytes of a symbol can double its name. One that outgrows this stays mangled.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        limits::DEMANGLED_BYTES.check(self.0.len() as u64).map(drop).map_err(|_| fmt::Error)
+    }
 }
 
 fn without_abi_tags(name: &str) -> String {

@@ -1,10 +1,12 @@
 //! Loads DWARF sections, compressed or not.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 
-use gimli::{DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use kymo_format::limits::{self, Limit};
 use object::{Object, ObjectSection};
+
+use super::locate::Elf;
 
 pub type Reader<'data> = EndianSlice<'data, RunTimeEndian>;
 
@@ -13,16 +15,39 @@ pub fn endian(file: &object::File) -> RunTimeEndian {
 }
 
 /// A section that is damaged reads as empty.
-pub fn load<'data>(file: &object::File<'data>) -> DwarfSections<Cow<'data, [u8]>> {
+pub fn load(elf: &Elf) -> Result<DwarfSections<Cow<'_, [u8]>>, &'static Limit> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
-    let Ok(sections) = DwarfSections::load(|id| {
+    let (file, mut bytes) = (elf.object(), 0_u64);
+    DwarfSections::load(|id| {
         // These are large, and say nothing about functions.
         if matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes) {
-            return Ok::<_, Infallible>(Cow::default());
+            return Ok(Cow::default());
         }
         let name = id.name();
         let section = file.section_by_name(name).or_else(|| file.section_by_name(&format!(".z{}", &name[1..])));
-        Ok(section.and_then(|section| section.uncompressed_data().ok()).unwrap_or_default())
-    });
-    sections
+        let Some(stored) = section.and_then(|section| section.compressed_data().ok()) else {
+            return Ok(Cow::default());
+        };
+        bytes = bytes.saturating_add(stored.uncompressed_size);
+        limits::DECOMPRESSED_BYTES.check(bytes.div_ceil(elf.size()))?;
+        Ok(stored.decompress().unwrap_or_default())
+    })
+}
+
+/// addr2line takes a stack frame for each inlined function within another, and a few bytes make one.
+pub fn check_nesting(dwarf: &Dwarf<Reader>) -> Result<(), &'static Limit> {
+    let mut units = dwarf.units();
+    while let Ok(Some(unit)) = units.next() {
+        let Ok(abbreviations) = dwarf.abbreviations(&unit) else { continue };
+        let Ok(mut entries) = unit.entries_raw(&abbreviations, None) else { continue };
+        // Its lowest so far, since stray terminators must not make room.
+        let mut base = 0;
+        while let Ok(entry) = entries.read_abbreviation()
+            && entry.is_none_or(|entry| entries.skip_attributes(entry.attributes()).is_ok())
+        {
+            base = entries.next_depth().min(base);
+            limits::DEBUG_NESTING.check(entries.next_depth().abs_diff(base) as u64)?;
+        }
+    }
+    Ok(())
 }

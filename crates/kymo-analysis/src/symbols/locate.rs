@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use kymo_format::layout;
 use memmap2::Mmap;
 use object::{Object, ObjectSection};
 
@@ -17,7 +18,7 @@ const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
 /// A mapped file whose ELF headers parse.
 pub struct Elf {
-    path: PathBuf,
+    pub path: PathBuf,
     bytes: Mmap,
 }
 
@@ -32,6 +33,15 @@ impl Elf {
 
     pub fn object(&self) -> object::File<'_> {
         object::File::parse(&*self.bytes).expect("the same bytes parsed when the file was opened")
+    }
+
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// No experiment can bring such a file, so it is spared the checks that read it whole.
+    pub fn is_the_systems(&self) -> bool {
+        fs::canonicalize(&self.path).is_ok_and(|path| !layout::is_users_own(path.as_os_str().as_bytes()))
     }
 
     fn build_id(&self) -> &[u8] {
@@ -108,7 +118,7 @@ fn is_same_build(elf: &Elf, binary: &Binary) -> bool {
     }
     let modified = fs::metadata(&elf.path).and_then(|metadata| metadata.modified()).ok();
     let modified_ns = modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|age| age.as_nanos());
-    elf.bytes.len() as u64 == binary.size && modified_ns == Some(binary.modified_ns.into())
+    elf.size() == binary.size && modified_ns == Some(binary.modified_ns.into())
 }
 
 /// Searches where GDB does, and also at the top of each debug directory.

@@ -94,7 +94,7 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     // Short of full debug information, look again: it may have been installed since.
     if !is_complete || cache.detail < Detail::Lines {
         match Files::of_recorded(binary, search) {
-            Ok(files) => update(&mut cache, &files, &module, addresses),
+            Ok(files) => problem = update(&mut cache, &files, &module, addresses),
             Err(reason) => problem = (!is_complete).then_some(reason),
         }
     }
@@ -107,7 +107,8 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     }
 }
 
-fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) {
+/// Returns why the debug information was refused, if it was.
+fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> Option<String> {
     let detail = Detail::of(files);
     let mut wanted: Vec<u64> =
         addresses.iter().copied().filter(|address| !cache.frames.contains_key(address)).collect();
@@ -116,17 +117,19 @@ fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) {
         cache.detail = detail;
     }
     if wanted.is_empty() {
-        return;
+        return None;
     }
     wanted.sort_unstable();
     wanted.dedup();
-    symbolizer::with(files, module, |symbolizer| {
+    let refusal = symbolizer::with(files, module, |symbolizer| {
         cache.frames.extend(wanted.iter().map(|&address| (address, symbolizer.frames(address))));
+        symbolizer.refusal.take()
     });
     // Stored beside better results, poorer ones would never be looked up again.
-    if detail == cache.detail {
+    if detail == cache.detail && refusal.is_none() {
         cache.store();
     }
+    refusal
 }
 
 /// Every function's entry address, ascending, with the name that [`resolve`] gives its outermost frame.

@@ -5,8 +5,8 @@ pub fn shorten(name: &str) -> String {
     if name.starts_with('[') {
         return name.to_owned();
     }
-    if let Some(target) = name.strip_suffix("@plt") {
-        return shorten(target) + "@plt";
+    if name.ends_with("@plt") {
+        return shorten(name.trim_end_matches("@plt")) + "@plt";
     }
     let mut path: Vec<String> = Vec::new();
     for (index, component) in components(name).into_iter().enumerate() {

@@ -47,17 +47,25 @@ pub fn unnamed(module: &str, address: u64) -> SourceFrame {
 pub fn with<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -> T) -> T {
     let binary = files.binary.object();
     let debug = files.debug.as_ref().map(Elf::object);
-    let sections = dwarf::load(debug.as_ref().unwrap_or(&binary));
-    let supplement = files.supplement.as_ref().map(|elf| dwarf::load(&elf.object()));
+    let (described, mut refusal) = (files.debug.as_ref().unwrap_or(&files.binary), None);
+    let [sections, supplement] = [Some(described), files.supplement.as_ref()].map(|elf| {
+        let elf = elf?;
+        dwarf::load(elf).map_err(|limit| refusal = Some(limit.refusal(&elf.path))).ok()
+    });
+    let sections = sections.unwrap_or_default();
     let endian = dwarf::endian(&binary);
     let dwarf = Arc::new(sections.borrow_with_sup(supplement.as_ref(), |section| EndianSlice::new(section, endian)));
+    if refusal.is_none() && !described.is_the_systems() {
+        refusal = dwarf::check_nesting(&dwarf).err().map(|limit| limit.refusal(&described.path));
+    }
     let ranges = UnwindRanges::read(&binary);
     work(&mut Symbolizer {
         module,
         dialect: Dialect::of(&binary, debug.as_ref()),
         symbols: SymbolTable::read(&binary, debug.as_ref(), &ranges),
         ranges,
-        lines: Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
+        lines: refusal.is_none().then(|| Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()).flatten(),
+        refusal,
         declarations: Declarations::new(&dwarf),
     })
 }
@@ -68,6 +76,8 @@ pub struct Symbolizer<'a> {
     symbols: SymbolTable<'a>,
     ranges: UnwindRanges,
     lines: Option<Context<Reader<'a>>>,
+    /// Why the debug information is not used, in a sentence.
+    pub refusal: Option<String>,
     declarations: Declarations<'a>,
 }
 

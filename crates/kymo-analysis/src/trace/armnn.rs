@@ -1,9 +1,9 @@
 //! Arm NN's inferences and layers. It knows threads by the kernel's ids, so each gets a track of its own.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 
 use kymo_format::armnn;
+use kymo_format::file;
 
 use super::intervals::Intervals;
 use super::labels::Labels;
@@ -23,7 +23,7 @@ fn read(records: &Records, lane: Option<u32>, mut visit: impl FnMut(Stream, armn
     if recorded.calls.armnn.is_empty() {
         return;
     }
-    let Ok(file) = File::open(&recorded.files.stream) else { return };
+    let Ok(file) = file::open(&recorded.files.stream) else { return };
     for chunk in recorded.calls.armnn.iter().filter(|chunk| lane.is_none_or(|lane| lane == chunk.header.thread)) {
         let (records, lane) = (chunk.read(&file, &mut buffer).unwrap_or_default(), chunk.header.thread);
         _ = armnn::decode(chunk.header.first_tick, records, |span| visit(Stream { lane, tid: span.tid }, span));

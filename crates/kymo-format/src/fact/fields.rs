@@ -101,6 +101,12 @@ macro_rules! facts {
                 match self { $(Self::$name(_) => $tag,)* }
             }
 
+            /// One of each kind.
+            #[cfg(test)]
+            pub(crate) fn all_drawn(draw: &mut crate::round_trips::Draw) -> Vec<Self> {
+                vec![$(Self::$name($name { $($field: draw.any(),)* }),)*]
+            }
+
             fn write_body(&self, writer: &mut Writer) {
                 match self { $(Self::$name(fact) => { $(fact.$field.write(writer);)* })* }
             }

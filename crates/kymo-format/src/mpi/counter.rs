@@ -97,18 +97,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn counters_round_trip_through_their_names() {
-        let (site, traffic, to) = (9, Traffic::Get, Target::Higher(70_000));
-        for counter in [
-            Counter::Ticks { site },
-            Counter::Bytes { site },
-            Counter::FailedPolls { site },
-            Counter::FailedPollTicks { site },
-            Counter::Messages { traffic, to, size_class: 64 },
-            Counter::MessageBytes { traffic, to, size_class: 0 },
-        ] {
-            assert_eq!(Counter::of(&counter.name().unwrap()), Some(counter));
-        }
+    fn sizes_are_classed_by_powers_of_two() {
         assert_eq!([0, 1, 7, 8, u64::MAX].map(size_class), [0, 1, 3, 4, 64]);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Target, members};
 use crate::fact::Fact;
+use crate::limits::{self, Limit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Communicator<'a> {
@@ -25,7 +26,10 @@ struct Group {
 
 /// The groups of many images. Were each to spell out its own, their memory would be the square of the ranks.
 #[derive(Default)]
-pub struct SharedGroups(HashMap<Vec<u8>, Arc<Group>>);
+pub struct SharedGroups {
+    by_runs: HashMap<Vec<u8>, Arc<Group>>,
+    members: u64,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
@@ -51,10 +55,17 @@ impl Definitions {
         }
     }
 
-    pub fn share(&mut self, shared: &mut SharedGroups) {
-        for group in self.groups.values_mut() {
-            *group = shared.0.entry(group.runs.clone()).or_insert_with(|| group.clone()).clone();
+    /// Groups that would take the job past the limit are forgotten, the image's latest first.
+    pub fn share(&mut self, shared: &mut SharedGroups) -> Result<(), &'static Limit> {
+        let mut groups = Vec::from_iter(self.groups.drain());
+        groups.sort_unstable_by_key(|&(number, _)| number);
+        for (number, group) in groups {
+            if !shared.by_runs.contains_key(&group.runs) {
+                shared.members = limits::GROUP_MEMBERS.check(shared.members + group.length as u64)? as u64;
+            }
+            self.groups.insert(number, shared.by_runs.entry(group.runs.clone()).or_insert(group).clone());
         }
+        Ok(())
     }
 
     pub fn group(&self, number: u32) -> Option<&[u32]> {

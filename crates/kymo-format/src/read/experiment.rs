@@ -9,7 +9,7 @@ use crate::chunk::Kind;
 use crate::fact::{self, Fact, Notice};
 use crate::manifest::Manifest;
 use crate::settings::Settings;
-use crate::{VERSION, layout};
+use crate::{VERSION, file, layout, limits};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -19,6 +19,8 @@ pub enum OpenError {
     NotAnExperiment(PathBuf),
     #[error("{} has format version {}, and this kymo reads up to {VERSION}; use a newer kymo", .0.display(), .1)]
     Newer(PathBuf, u32),
+    #[error("{} is a link, through which kymo would write outside the experiment; put the directory itself there", .0.display())]
+    Linked(PathBuf),
     #[error("cannot read {}: {}; check its permissions", .0.display(), .1)]
     Unreadable(PathBuf, io::Error),
 }
@@ -40,6 +42,7 @@ pub struct Launch {
     pub end: Option<ImageFiles>,
     /// What holds for all of its images.
     pub notices: Vec<Notice>,
+    damage: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +54,7 @@ pub struct ImageFiles {
 impl ImageFiles {
     /// Calls `visit` with the facts in a part of the stream. Returns where the last whole chunk there ends.
     pub fn read_facts(&self, part: Range<u64>, visit: impl FnMut(Fact)) -> io::Result<u64> {
-        Self::read_facts_from(&std::fs::File::open(&self.stream)?, part, visit)
+        Self::read_facts_from(&file::open(&self.stream)?, part, visit)
     }
 
     /// The same, for a reader that keeps the stream open.
@@ -81,18 +84,21 @@ impl Experiment {
             Ok(manifest) if manifest.kymo_format > VERSION => {
                 return Err(OpenError::Newer(path.into(), manifest.kymo_format));
             }
-            Ok(manifest) if manifest.run_directory(path).is_dir() => manifest.run_directory(path),
+            Ok(manifest) if file::is_own_directory(&manifest.run_directory(path)) => manifest.run_directory(path),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 return Err(OpenError::Unreadable(path.into(), error));
             }
             _ if !path.exists() => return Err(OpenError::Missing(path.into())),
             manifest => match (only_run(path), manifest) {
-                (Some(run), _) => {
-                    damage.push(format!("{} is missing or damaged.", path.join(layout::MANIFEST).display()));
+                (Some(run), manifest) => {
+                    damage.push(unusable(&path.join(layout::MANIFEST), manifest.err()));
                     run
                 }
                 (None, Ok(manifest)) => {
                     let run_directory = manifest.run_directory(path);
+                    if run_directory.is_symlink() {
+                        return Err(OpenError::Linked(run_directory));
+                    }
                     damage.push(format!("{} is missing.", run_directory.display()));
                     return Ok(Self { path: path.into(), run_directory, launches: Vec::new(), damage });
                 }
@@ -104,10 +110,8 @@ impl Experiment {
         let mut launches = Vec::new();
         for directory in directories {
             match Launch::open(&directory) {
-                Ok(launch) => {
-                    if launch.settings.is_none() && !launch.images.is_empty() {
-                        damage.push(format!("{} is missing or damaged.", directory.join(layout::SETTINGS).display()));
-                    }
+                Ok(mut launch) => {
+                    damage.append(&mut launch.damage);
                     launches.push(launch);
                 }
                 Err(error) => damage.push(format!("{} cannot be read: {error}.", directory.display())),
@@ -126,18 +130,26 @@ impl Launch {
         };
         let streams: BTreeSet<PathBuf> =
             entries.iter().filter(is_image).map(|path| path.with_extension(layout::STREAM_EXTENSION)).collect();
-        let mut notices = Vec::new();
+        let (mut notices, mut damage) = (Vec::new(), Vec::new());
         if let Some(path) = entries.iter().find(|path| path.ends_with(layout::NOTICES)) {
-            files(path.clone()).read_facts(0..u64::MAX, |fact| {
+            let read = files(path.clone()).read_facts(0..u64::MAX, |fact| {
                 if let Fact::Notice(notice) = fact {
                     notices.push(notice);
                 }
-            })?;
+            });
+            damage.extend(read.err().map(|error| unusable(path, Some(error))));
+        }
+        let path = directory.join(layout::SETTINGS);
+        let file = file::read(&path, &limits::SETTINGS_BYTES);
+        let settings = file.as_deref().ok().and_then(Settings::from_file);
+        if settings.is_none() && !streams.is_empty() {
+            damage.push(unusable(&path, file.err()));
         }
         Ok(Self {
             notices,
+            damage,
             directory: directory.into(),
-            settings: std::fs::read(directory.join(layout::SETTINGS)).ok().and_then(|file| Settings::from_file(&file)),
+            settings,
             images: streams.into_iter().map(files).collect(),
             end: entries.iter().find(|path| path.ends_with(layout::END)).cloned().map(files),
         })
@@ -149,8 +161,18 @@ impl Launch {
     }
 }
 
+fn unusable(path: &Path, error: Option<io::Error>) -> String {
+    let is_plain = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::InvalidData | ErrorKind::UnexpectedEof);
+    match error.filter(|error| !is_plain(error.kind())) {
+        Some(error) => format!("{} cannot be read: {error}.", path.display()),
+        None => format!("{} is missing or damaged.", path.display()),
+    }
+}
+
 fn only_run(experiment: &Path) -> Option<PathBuf> {
-    let has_launches = |run: &PathBuf| entries_named(run, layout::LAUNCH_PREFIX).is_ok_and(|found| !found.is_empty());
+    let has_launches = |run: &PathBuf| {
+        file::is_own_directory(run) && entries_named(run, layout::LAUNCH_PREFIX).is_ok_and(|found| !found.is_empty())
+    };
     let runs: Vec<_> = entries_named(experiment, layout::RUN_PREFIX).ok()?.into_iter().filter(has_launches).collect();
     <[PathBuf; 1]>::try_from(runs).ok().map(|[run]| run)
 }

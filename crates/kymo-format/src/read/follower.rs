@@ -1,10 +1,10 @@
 //! Reading an image again and again while it grows, each time only what is new.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 
 use super::{ImageFiles, slots, stream};
 use crate::chunk::Header;
+use crate::file;
 
 pub struct Follower {
     pub files: ImageFiles,
@@ -22,11 +22,11 @@ impl Follower {
     /// `u64::MAX`. So a chunk comes many times as it grows, and a shorter copy may follow a longer one.
     pub fn read_on(&mut self, mut visit: impl FnMut(&Header, &[u8])) -> io::Result<()> {
         // Slots first: a chunk that leaves its slot after this is in the stream when that is read.
-        let open = match File::open(&self.files.live) {
+        let open = match file::open(&self.files.live) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(slots::Slots::default()),
             file => file.and_then(|file| slots::read(&file)),
         };
-        stream::scan_part(&File::open(&self.files.stream)?, self.read_up_to..u64::MAX, |header, offset, records| {
+        stream::scan_part(&file::open(&self.files.stream)?, self.read_up_to..u64::MAX, |header, offset, records| {
             self.damaged_bytes += offset - size_of::<Header>() as u64 - self.read_up_to;
             self.read_up_to = offset + records.len() as u64;
             visit(header, records);

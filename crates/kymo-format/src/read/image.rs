@@ -1,6 +1,7 @@
 //! One image's stream and live file, joined into facts and lanes.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
@@ -10,8 +11,9 @@ use std::sync::Arc;
 use super::{ImageFiles, slots, stream};
 use crate::chunk::{Header, Kind};
 use crate::fact::{self, Fact};
-use crate::layout;
+use crate::limits::{self, Refusal};
 use crate::live::Losses;
+use crate::{file, layout};
 
 /// A chunk whose records are read on demand, so that no trace is ever whole in memory.
 #[derive(Clone)]
@@ -44,7 +46,7 @@ impl Chunk {
             }
             Place::Beside { path, offset } => {
                 buffer.resize(self.header.length as usize, 0);
-                File::open(path)?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
+                file::open(path)?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
             }
         }
     }
@@ -105,7 +107,7 @@ impl Image {
     }
 
     fn read_slots(&mut self, files: &ImageFiles) -> io::Result<()> {
-        let file = File::open(&files.live)?;
+        let file = file::open(&files.live)?;
         let slots = slots::read(&file)?;
         self.had_live_file = file.metadata()?.len() > 0;
         self.losses = slots.losses;
@@ -119,7 +121,7 @@ impl Image {
     }
 
     fn read_stream(&mut self, files: &ImageFiles, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
-        let file = File::open(&files.stream)?;
+        let file = file::open(&files.stream)?;
         let scanned = self.scan(&file, &files.stream, |offset| Place::Stream { offset }, visit);
         self.stream = Some(file);
         scanned.map(|ends_inside_chunk| self.ends_inside_chunk = ends_inside_chunk)
@@ -127,7 +129,7 @@ impl Image {
 
     fn read_beside(&mut self, path: &Arc<Path>, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
         let is_cut =
-            self.scan(&File::open(path)?, path, |offset| Place::Beside { path: path.clone(), offset }, visit)?;
+            self.scan(&file::open(path)?, path, |offset| Place::Beside { path: path.clone(), offset }, visit)?;
         if is_cut && !self.had_live_file {
             self.damage.push(format!("{} is cut short: its last records are lost.", path.display()));
         }
@@ -142,7 +144,7 @@ impl Image {
         place: impl Fn(u64) -> Place,
         visit: &mut impl FnMut(Fact),
     ) -> io::Result<bool> {
-        let mut malformed_bytes = 0;
+        let (mut malformed_bytes, mut passed) = (0, BTreeSet::new());
         let scan = stream::scan(file, |header, offset, records| {
             if header.kind != Kind::FACTS {
                 return self.chunks.push(Chunk { header: *header, place: place(offset) });
@@ -151,8 +153,14 @@ impl Image {
                 Fact::Lost(lost) => self.losses = self.losses.max(lost.losses),
                 _ => visit(fact),
             });
-            malformed_bytes += decoded.map_or(records.len() as u64, |()| 0);
+            match decoded {
+                Ok(()) => {}
+                Err(Refusal::Malformed) => malformed_bytes += records.len() as u64,
+                Err(Refusal::Past(limit)) => _ = passed.insert(limit),
+            }
         })?;
+        passed.extend(scan.has_long_chunk.then_some(&limits::CHUNK_BYTES));
+        self.damage.extend(passed.into_iter().map(|limit| limit.refusal(path)));
         let bytes = scan.damaged_bytes + malformed_bytes;
         if bytes > 0 {
             self.damage.push(format!("{} is damaged: {bytes} bytes were skipped.", path.display()));
@@ -178,13 +186,13 @@ impl Image {
             Place::Slot(records) => Ok(Cow::Borrowed(records)),
             Place::Beside { path, offset } => {
                 let mut records = vec![0; chunk.header.length as usize];
-                File::open(path)?.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
+                file::open(path)?.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
             }
             Place::Stream { offset } => {
                 let mut records = vec![0; chunk.header.length as usize];
                 match &self.stream {
                     Some(file) => file.read_exact_at(&mut records, *offset)?,
-                    None => File::open(&self.stream_path)?.read_exact_at(&mut records, *offset)?,
+                    None => file::open(&self.stream_path)?.read_exact_at(&mut records, *offset)?,
                 }
                 Ok(Cow::Owned(records))
             }

@@ -11,6 +11,8 @@ use crate::chunk::{HEADER_BYTES, Header, MAGIC, MAX_LENGTH};
 
 /// Holds the longest chunk, and is large enough that streams of tiny chunks take few reads.
 const WINDOW_BYTES: usize = 2 * MAX_LENGTH as usize;
+/// False headers can each claim the same long stretch. For each byte passed, so many more may be checked in vain.
+const VAIN_CHECKS_A_BYTE: u64 = 16;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Scan {
@@ -18,6 +20,8 @@ pub struct Scan {
     pub damaged_bytes: u64,
     /// Bytes at the end that begin a chunk and stop short, as an append in progress does.
     pub unfinished_bytes: u64,
+    /// Whether a header claims more than a chunk may hold.
+    pub has_long_chunk: bool,
 }
 
 /// Calls `visit` with each chunk whose checksum holds, and the offset of its records.
@@ -31,6 +35,7 @@ pub fn scan_part(file: &File, part: Range<u64>, mut visit: impl FnMut(&Header, u
     let start = part.start.min(size);
     let (mut window, mut window_start) = (Vec::new(), start);
     let (mut position, mut good_end, mut damaged_bytes, mut tail_is_unfinished) = (start, start, 0, false);
+    let (mut checked_in_vain, mut has_long_chunk) = (0, false);
     while position < size {
         let window_end = window_start + window.len() as u64;
         if window_end < size && window_end - position < HEADER_BYTES as u64 + u64::from(MAX_LENGTH) {
@@ -39,15 +44,21 @@ pub fn scan_part(file: &File, part: Range<u64>, mut visit: impl FnMut(&Header, u
             window_start = position;
         }
         let rest = &window[(position - window_start) as usize..];
-        let parsed = Header::read_from_prefix(rest).ok().filter(|(header, _)| header.is_plausible());
+        let parsed = Header::read_from_prefix(rest).ok();
+        has_long_chunk |= parsed.is_some_and(|(header, _)| header.magic == MAGIC && header.length > MAX_LENGTH);
+        let parsed = parsed.filter(|(header, _)| header.is_plausible());
+        let allowance = (position - start + u64::from(MAX_LENGTH)) * VAIN_CHECKS_A_BYTE;
+        let may_check = |records: &[u8]| checked_in_vain + records.len() as u64 <= allowance;
         match parsed.map(|(header, after)| (header, after.get(..header.length as usize))) {
-            Some((header, Some(records))) if header.matches(records) => {
+            Some((header, Some(records))) if may_check(records) && header.matches(records) => {
                 visit(&header, position + HEADER_BYTES as u64, records);
                 damaged_bytes += position - good_end;
                 position += (HEADER_BYTES + records.len()) as u64;
                 good_end = position;
             }
             found => {
+                let checked = found.and_then(|(_, records)| records).filter(|records| may_check(records));
+                checked_in_vain += checked.map_or(0, |records| records.len() as u64);
                 if position == good_end {
                     let cut_header = rest.len() < HEADER_BYTES && rest.iter().zip(MAGIC).all(|(&a, b)| a == b);
                     tail_is_unfinished = cut_header || matches!(found, Some((_, None)));
@@ -59,8 +70,8 @@ pub fn scan_part(file: &File, part: Range<u64>, mut visit: impl FnMut(&Header, u
     }
     let tail = size - good_end;
     Ok(match tail_is_unfinished {
-        true => Scan { damaged_bytes, unfinished_bytes: tail },
-        false => Scan { damaged_bytes: damaged_bytes + tail, unfinished_bytes: 0 },
+        true => Scan { damaged_bytes, unfinished_bytes: tail, has_long_chunk },
+        false => Scan { damaged_bytes: damaged_bytes + tail, unfinished_bytes: 0, has_long_chunk },
     })
 }
 
@@ -103,6 +114,14 @@ mod tests {
         for length in 50..100 {
             assert_eq!(scanned(&stream(&[10, 10])[..length]), (vec![0], 0, length as u64 - 50));
         }
+    }
+
+    /// Checking each of them would take a terabyte of checksums.
+    #[test]
+    fn a_million_false_headers_are_crossed() {
+        let false_header = Header { length: MAX_LENGTH, ..Header::new(Kind::SAMPLES, 0, 0, 0) };
+        let bytes = [false_header.as_bytes().repeat(1 << 20), stream(&[MAX_LENGTH as usize, 1])].concat();
+        assert_eq!(scanned(&bytes).0.last(), Some(&1));
     }
 
     #[test]

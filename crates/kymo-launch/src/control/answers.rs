@@ -1,7 +1,6 @@
 //! Finds a job's running processes, and reads their acknowledgements from the ends of their streams.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::time::{Duration, Instant};
 
 use kymo_format::counters::Backend;
@@ -87,7 +86,7 @@ impl Listener {
     /// With the realtime of its start. `None` unless it is running.
     fn open(files: &ImageFiles, this_host: &str, launch_has_ended: bool) -> Option<(u64, Self)> {
         files.live.exists().then_some(())?;
-        let status = File::open(&files.stream).ok()?.metadata().ok()?;
+        let status = kymo_format::file::open(&files.stream).ok()?.metadata().ok()?;
         let (mut found, mut started_ns) = (None, None);
         let note = |fact: Fact| match fact {
             Fact::Start(start) => {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -34,7 +34,7 @@ fn first_head(experiment: &Experiment) -> Head {
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
-    match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+    match kymo_format::file::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => file?.take(control::MAX_BYTES as u64).read_to_end(&mut bytes).map(|_| Some(bytes)),
     }

@@ -2,6 +2,7 @@
 
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::fact::{ClockPair, Fact, Usage};
+use kymo_format::limits;
 use kymo_format::wire::Writer;
 
 use super::Image;
@@ -23,12 +24,15 @@ pub struct Batch<'a, const BYTES: usize> {
 
 impl<'a, const BYTES: usize> Batch<'a, BYTES> {
     pub fn new(image: &'a Image) -> Self {
+        const { assert!(BYTES <= limits::FACT_BYTES.most) };
         Self { image, records: [0; BYTES], length: 0, facts: 0 }
     }
 
     pub fn add<'f>(&mut self, fact: impl Into<Fact<'f>>) -> &mut Self {
         let fact = fact.into();
-        if self.try_add(&fact).is_none() {
+        if fact.check().is_err() {
+            self.image.live.count_loss(Loss::Facts, 1, rustix::io::Errno::OVERFLOW.into());
+        } else if self.try_add(&fact).is_none() {
             self.flush();
             if self.try_add(&fact).is_none() {
                 self.image.live.count_loss(Loss::Facts, 1, rustix::io::Errno::NAMETOOLONG.into());

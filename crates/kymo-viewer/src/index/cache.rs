@@ -34,7 +34,7 @@ impl Cache {
     }
 
     pub fn load(&self) -> Option<Index> {
-        let index = Index::read(&File::open(self.directory.join(FILE_NAME)).ok()?).ok()?;
+        let index = Index::read(&kymo_format::file::open(&self.directory.join(FILE_NAME)).ok()?).ok()?;
         (index.contents.fingerprint == self.fingerprint).then_some(index)
     }
 
@@ -67,6 +67,7 @@ impl Cache {
     fn remove_abandoned(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.directory)?.flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(UNFINISHED_PREFIX.as_bytes())
+                && entry.file_type().is_ok_and(|found| found.is_file())
                 && File::options().write(true).open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
             {
                 let _ = fs::remove_file(entry.path());

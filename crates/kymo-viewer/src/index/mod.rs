@@ -87,6 +87,18 @@ pub struct Track {
     pub is_idle: bool,
 }
 
+impl Contents {
+    /// A checksum shows damage, and not what was made up.
+    fn is_sound(&self) -> bool {
+        let mut counters = self.processes.iter().flat_map(|process| &process.counters);
+        self.end > 0
+            && self.tracks.is_sorted_by_key(|track| track.process)
+            && self.tracks.iter().all(|track| track.process < self.processes.len())
+            && self.tracks.iter().all(|track| track.calls.len().max(track.stacks.len()) <= MOST_DEPTH)
+            && counters.all(|&(counter, _)| counter < self.counters.len())
+    }
+}
+
 impl Index {
     fn read(file: &File) -> io::Result<Self> {
         let file = mapped_file::map(file)?;
@@ -95,8 +107,8 @@ impl Index {
             let (start, checksum) = trailer.split_first_chunk()?;
             body.get(u64::from_le_bytes(*start) as usize..).filter(|it| crc32fast::hash(it).to_le_bytes() == checksum)
         };
-        let contents = serde_json::from_slice(checked().ok_or(io::ErrorKind::InvalidData)?)?;
-        Ok(Self { file, contents })
+        let contents: Contents = serde_json::from_slice(checked().ok_or(io::ErrorKind::InvalidData)?)?;
+        if contents.is_sound() { Ok(Self { file, contents }) } else { Err(io::ErrorKind::InvalidData.into()) }
     }
 
     /// Visits what overlaps the window, in pieces as coarse as it allows, until `visit` returns false.

@@ -21,6 +21,7 @@ use super::sink::Sink;
 const FAN_OUT: u8 = 8;
 /// No lane is as tall, so a file that says so is damaged.
 const MOST_HEIGHT: u8 = 24;
+const LEAST_ITEM_BYTES: usize = 3;
 
 /// Nanoseconds from the earliest process's start.
 pub type Time = i64;
@@ -238,7 +239,8 @@ fn put_signed(out: &mut Vec<u8>, number: i64) {
 /// Damage ends the walk.
 pub fn walk(file: &[u8], lane: Lane, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
     if let Some(&height) = file.get(lane.0 as usize).filter(|&&height| !lane.is_empty() && height <= MOST_HEIGHT) {
-        let _ = walk_page(file, (lane.0 + 1, height, 0), window, visit);
+        // A tree has each item once, so only nodes that share their pages run out.
+        let _ = walk_page(file, (lane.0 + 1, height, 0), window, &mut file.len(), visit);
     }
 }
 
@@ -247,10 +249,12 @@ fn walk_page(
     file: &[u8],
     (offset, height, mut start): (u64, u8, Time),
     window: Window,
+    bytes_left: &mut usize,
     visit: &mut impl FnMut(Piece) -> bool,
 ) -> Result<bool, Malformed> {
     let mut page = Reader::new(file.get(offset as usize..).ok_or(Malformed)?);
     for _ in 0..page.byte()?.min(FAN_OUT) {
+        *bytes_left = bytes_left.checked_sub(LEAST_ITEM_BYTES).ok_or(Malformed)?;
         let step = page.number()?;
         start = start.wrapping_add((step >> 1) as i64 ^ -((step & 1) as i64));
         let end = start.saturating_add_unsigned(page.number()?);
@@ -267,7 +271,7 @@ fn walk_page(
             let below = rest.number()?;
             match end.saturating_sub(start) <= window.resolution {
                 true => visit(Piece::Many(Node { start, end, count: rest.number()?, rest })),
-                false => walk_page(file, (below, height - 1, start), window, visit)?,
+                false => walk_page(file, (below, height - 1, start), window, bytes_left, visit)?,
             }
         };
         if !goes_on {

@@ -210,7 +210,8 @@ fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> 
                 });
                 (seconds(time), label, 0)
             };
-            columns.entry(grid.column(time)).or_insert_with(first).2 += count;
+            let (_, _, sum) = columns.entry(grid.column(time)).or_insert_with(first);
+            *sum = sum.saturating_add(count);
             true
         });
     }

@@ -46,6 +46,16 @@ fn cpp_names_lose_parameters_return_types_and_tags() {
 }
 
 #[test]
+fn a_cpp_name_that_doubles_thirty_times_stays_mangled() {
+    let doubled = |times| {
+        let pairs = "123456789ABCDEFGHIJKLMNOPQRSTU".chars().take(times).map(|last| format!("S0_IS{last}_S{last}_E"));
+        format!("_Z1fI1AIiiE{}Evv", pairs.collect::<String>())
+    };
+    let cases = [(&*doubled(1), "f<A<int, int>, A<A<int, int>, A<int, int> > >"), (&doubled(30), &doubled(30))];
+    assert_names(Dialect::Unknown, false, &cases);
+}
+
+#[test]
 fn fortran_names_read_module_and_routine() {
     let cases = [
         ("__m_MOD_r.constprop.0", "m::r"),

@@ -1,9 +1,7 @@
-//! A group's members, as runs of evenly spaced ranks: the first, the step and the count, each an unsigned 32 bits.
+//! An MPI group's members, as runs of evenly spaced ranks: the first, the step and the count, each an unsigned 32 bits.
 
 use crate::wire::{MAX_NUMBER_BYTES, Reader, Writer};
 
-/// No group is larger, which bounds what a reader allocates.
-pub const MAX_MEMBERS: usize = 1 << 24;
 const MAX_RUN_BYTES: usize = 3 * MAX_NUMBER_BYTES;
 
 /// Writes as many of `members` as fit. Returns the bytes used and the members that are left.
@@ -39,7 +37,7 @@ pub fn position(members: &[u32], rank: u32) -> Option<usize> {
 pub fn decode(runs: &[u8]) -> impl Iterator<Item = u32> {
     each_run(runs)
         .flat_map(|(first, step, count)| (0..count).map(move |index| first.wrapping_add(step.wrapping_mul(index))))
-        .take(MAX_MEMBERS)
+        .take(crate::limits::RANKS.most)
 }
 
 #[cfg(test)]

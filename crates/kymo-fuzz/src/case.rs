@@ -1,0 +1,94 @@
+//! An experiment as pieces, and how it is to be read. Any string of bytes is a case.
+
+use kymo_format::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
+
+/// A launch has half of them.
+pub const IMAGES: u8 = 8;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Case {
+    pub(crate) reading: u8,
+    pub(crate) pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Piece {
+    pub place: Place,
+    /// Which image, or which of the binaries that the facts name.
+    pub owner: u8,
+    /// Of a chunk: its kind, thread, sequence, and first and last ticks. Of a fact: its tag, first.
+    pub numbers: [u64; 5],
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Fact,
+    Chunk,
+    Slot,
+    ArmnnFact,
+    ArmnnChunk,
+    EndFact,
+    NoticeFact,
+    /// These two go into their files as they are.
+    InStream,
+    InLiveFile,
+    Manifest,
+    Settings,
+    Filters,
+    Control,
+    Symbols,
+    Binary,
+    Excluded,
+    /// A change to the viewer's index, once that has been made.
+    Index,
+}
+
+impl Place {
+    pub const ALL: [Self; 17] = {
+        use Place::*;
+        [
+            Fact, Chunk, Slot, ArmnnFact, ArmnnChunk, EndFact, NoticeFact, InStream, InLiveFile, Manifest, Settings,
+            Filters, Control, Symbols, Binary, Excluded, Index,
+        ]
+    };
+}
+
+impl Piece {
+    pub fn new(place: Place, owner: u8, bytes: &[u8]) -> Self {
+        Self { place, owner, numbers: [0; 5], bytes: bytes.to_vec() }
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self, Malformed> {
+        let (place, owner) = (Place::ALL[usize::from(reader.byte()?) % Place::ALL.len()], reader.byte()?);
+        let numbers = [reader.number()?, reader.number()?, reader.number()?, reader.number()?, reader.number()?];
+        Ok(Self { place, owner, numbers, bytes: reader.bytes()?.to_vec() })
+    }
+}
+
+impl Case {
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let mut reader = Reader::new(bytes);
+        let reading = reader.byte().unwrap_or(0);
+        Self { reading, pieces: std::iter::from_fn(|| Piece::read(&mut reader).ok()).collect() }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![self.reading];
+        for piece in &self.pieces {
+            bytes.extend([piece.place as u8, piece.owner]);
+            bytes.extend(piece.numbers.into_iter().chain([piece.bytes.len() as u64]).flat_map(coded));
+            bytes.extend(&piece.bytes);
+        }
+        bytes
+    }
+}
+
+/// As records have their numbers.
+pub fn coded(number: u64) -> Vec<u8> {
+    let mut bytes = [0; MAX_NUMBER_BYTES];
+    let mut writer = Writer::new(&mut bytes);
+    writer.number(number);
+    let length = writer.wanted();
+    bytes[..length].to_vec()
+}
