@@ -19,6 +19,20 @@ fn record_hard_frames<'a>(scratch: &'a Scratch, scenario: &str) -> Profile<'a> {
     scratch.record(&[], &[&scratch.compile("gcc", "hard_frames.c", FLAGS), scenario])
 }
 
+#[cfg(target_arch = "x86_64")]
+fn builds_for_this_processor() -> Vec<(&'static str, &'static [&'static str])> {
+    Vec::new()
+}
+
+/// Signed return addresses, no frame records, and frames whose size depends on the length of a vector.
+#[cfg(target_arch = "aarch64")]
+fn builds_for_this_processor() -> Vec<(&'static str, &'static [&'static str])> {
+    let signed: &[&str] = &["-O2", "-mbranch-protection=pac-ret+leaf+bti", "-fomit-frame-pointer"];
+    let scalable: &[&str] = &["-O2", "-march=armv8.2-a+sve", "-fomit-frame-pointer"];
+    let has_sve = std::arch::is_aarch64_feature_detected!("sve");
+    [("gcc", signed), ("clang", signed)].into_iter().chain(has_sve.then_some(("gcc", scalable))).collect()
+}
+
 #[test]
 fn stacks_match_those_of_libgccs_unwinder() {
     fn own_frames<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
@@ -26,7 +40,7 @@ fn stacks_match_those_of_libgccs_unwinder() {
     }
     let builds: [(&str, &[&str]); 4] =
         [("gcc", &["-O0"]), ("gcc", &["-O2"]), ("gcc", &["-O3", "-no-pie"]), ("clang", &["-O2", "-fuse-ld=lld"])];
-    for (compiler, flags) in builds {
+    for (compiler, flags) in builds.into_iter().chain(builds_for_this_processor()) {
         let scratch = Scratch::new();
         let program = scratch.compile(compiler, "stack_shapes.c", &[flags, &["-g", "-rdynamic"]].concat());
         let run = scratch.kymo_run(&["-q"], &[&program]).succeed();

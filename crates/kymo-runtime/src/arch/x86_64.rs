@@ -3,9 +3,14 @@
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-pub const PAGE_BYTES: usize = 4096;
+use gimli::{Register, RegisterRule, Vendor};
+
+pub const VENDOR: Vendor = Vendor::Default;
 /// Bytes below the stack pointer that a function may use without moving it.
 pub const RED_ZONE_BYTES: u64 = 128;
+pub const ARGUMENT_REGISTERS: usize = 6;
+/// What a signal puts on the stack under a kernel too old to say, which has no state larger than AVX-512's.
+pub const OLD_SIGNAL_FRAME_BYTES: usize = 3584;
 
 /// DWARF's register numbers.
 pub mod register {
@@ -15,6 +20,10 @@ pub mod register {
     pub const RETURN_ADDRESS: u8 = 16;
     /// What a caller may rely on after a call, and so all that its unwind rules can name.
     pub const RESTORED: [u8; 7] = [RETURN_ADDRESS, FRAME_POINTER, 3, 12, 13, 14, 15];
+}
+
+pub fn page_bytes() -> usize {
+    super::PAGE_BYTES
 }
 
 /// The interrupted registers, by DWARF number. The return address column holds the instruction pointer.
@@ -137,57 +146,17 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
-/// The function that the direct call before a return address went to, past any stub of the linker's.
-pub fn call_target(return_address: u64) -> Option<u64> {
-    use crate::os::memory::read;
-    let relative = |end: u64, offset: [u8; 4]| end.wrapping_add_signed(i32::from_le_bytes(offset).into());
-    let [0xe8, offset @ ..] = read::<[u8; 5]>(return_address.checked_sub(5)?)? else { return None };
-    let target = relative(return_address, offset);
-    let code = read::<[u8; 11]>(target)?;
-    // A stub is `jmp [rip + offset]`, perhaps after `endbr64` and `bnd`.
-    let rest = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
-    match *rest.strip_prefix(&[0xf2]).unwrap_or(rest) {
-        [0xff, 0x25, a, b, c, d, ref after @ ..] => {
-            read(relative(target + (code.len() - after.len()) as u64, [a, b, c, d]))
-        }
-        _ => Some(target),
-    }
+pub fn return_address_rule(_: Register, stated: Option<RegisterRule<usize>>) -> RegisterRule<usize> {
+    stated.unwrap_or(RegisterRule::Undefined)
 }
 
-/// Where a call leaves its return address, from the caller's stack pointer before it.
-pub fn return_address_place(stack_pointer: u64) -> u64 {
-    stack_pointer - 8
+pub fn constant_register(_: Register) -> Option<u64> {
+    None
 }
 
-/// Whether `code`, the eight bytes before an address, ends in a call instruction.
-pub fn ends_in_call(code: [u8; 8]) -> bool {
-    let [_, b7, b6, b5, b4, b3, b2, b1] = code;
-    let indirect = |opcode: u8, operand: u8| opcode == 0xff && operand & 0x38 == 0x10;
-    b5 == 0xe8 || indirect(b2, b1) || indirect(b3, b2) || indirect(b4, b3) || indirect(b6, b5) || indirect(b7, b6)
-}
-
-/// Where the call before `return_address` goes, if `code`, which ends there, ends in a direct one.
-pub fn called_directly(code: [u8; 8], return_address: u64) -> Option<u64> {
-    let [.., 0xe8, a, b, c, d] = code else { return None };
-    Some(return_address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
-}
-
-/// How far the stack pointer is below the frame pointer after a function's prologue, if that is the plain kind.
-pub fn fixed_frame_bytes(function: &[u8]) -> Option<u64> {
-    const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-    const SET_UP_FRAME_POINTER: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
-    let mut rest = function.strip_prefix(END_BRANCH).unwrap_or(function).strip_prefix(SET_UP_FRAME_POINTER)?;
-    let mut pushed = 0;
-    while let [0x50..=0x57, after @ ..] | [0x41, 0x50..=0x57, after @ ..] = rest {
-        (rest, pushed) = (after, pushed + 8);
-    }
-    Some(match *rest {
-        [0x48, 0x83, 0xec, bytes, ..] => pushed + u64::from(bytes),
-        [0x48, 0x81, 0xec, a, b, c, d, ..] => pushed + u64::from(u32::from_le_bytes([a, b, c, d])),
-        // Adding -128 is shorter than subtracting 128.
-        [0x48, 0x83, 0xc4, 0x80, ..] => pushed + 128,
-        _ => pushed,
-    })
+/// The C library's code for returning from a signal handler has rules of its own.
+pub fn signal_return_near(_: u64, _: fn(u64) -> Option<[u32; 2]>) -> Option<u64> {
+    None
 }
 
 /// What the kernel takes to interrupt a thread and deliver a signal. A hypervisor multiplies it.
@@ -259,79 +228,27 @@ macro_rules! call_with_argument_list {
     };
 }
 
-/// A function that was loaded with the program, if there is one. A failed `dlsym` would allocate its message.
-macro_rules! weak_function {
+macro_rules! load_weak_address {
     ($symbol:literal) => {{
         let address: usize;
-        // SAFETY: reads the loader's table, where an absent weak symbol is null.
-        unsafe {
-            core::arch::asm!(concat!(".weak ", $symbol), concat!("mov {}, [rip + ", $symbol, "@GOTPCREL]"),
-                out(reg) address, options(nostack, readonly, preserves_flags));
-            core::mem::transmute::<usize, Option<unsafe extern "C" fn()>>(address)
-        }
+        core::arch::asm!(concat!(".weak ", $symbol), concat!("mov {}, [rip + ", $symbol, "@GOTPCREL]"),
+            out(reg) address, options(nostack, readonly, preserves_flags));
+        address
     }};
 }
 
-/// Declares a module with `get` and `set` for one thread-local reference, at first `None`.
-///
-/// `thread_local!` would go through `__tls_get_addr`, which can allocate. This is the initial-exec model.
-macro_rules! thread_slot {
-    ($name:ident: $type:ty = $symbol:literal) => {
-        mod $name {
-            #[allow(unused_imports)]
-            use super::*;
-
-            core::arch::global_asm!(
-                ".pushsection .tbss, \"awT\", @nobits",
-                ".balign 8",
-                concat!(".globl ", $symbol),
-                concat!(".hidden ", $symbol),
-                concat!(".type ", $symbol, ", @tls_object"),
-                concat!($symbol, ": .zero 8"),
-                ".popsection",
-            );
-
-            #[inline(always)]
-            pub fn get() -> Option<&'static $type> {
-                let value: *const $type;
-                // SAFETY: reads this thread's slot, which only `set` writes.
-                unsafe {
-                    core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov {0}, fs:[{0}]",
-                        out(reg) value, options(nostack, readonly, preserves_flags));
-                    value.as_ref()
-                }
-            }
-
-            #[inline(always)]
-            #[allow(dead_code, reason = "assembly may be what sets it")]
-            pub fn set(value: Option<&'static $type>) {
-                // SAFETY: writes this thread's slot and nothing else.
-                unsafe {
-                    core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov fs:[{0}], {1}",
-                        out(reg) _, in(reg) value.map_or(0, |value| core::ptr::from_ref(value) as usize),
-                        options(nostack, preserves_flags));
-                }
-            }
-        }
+macro_rules! load_thread_slot {
+    ($symbol:literal, $value:ident) => {
+        core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov {0}, fs:[{0}]",
+            out(reg) $value, options(nostack, readonly, preserves_flags))
     };
 }
 
-/// The integer arguments of a call that went through [`jump_with_context`], where they lie on the stack.
-#[repr(C)]
-pub struct CallFrame {
-    in_registers: [usize; 6],
-    padding: usize,
-    pub return_address: u64,
-}
-
-impl CallFrame {
-    /// # Safety
-    /// `frame` must be a live call's, with more than `index` arguments or at most six.
-    #[inline(always)]
-    pub unsafe fn argument(frame: *const Self, index: usize) -> usize {
-        // SAFETY: the caller's promise; arguments past the sixth follow the return address.
-        unsafe { frame.cast::<usize>().add(if index < 6 { index } else { index + 2 }).read() }
-    }
+macro_rules! store_thread_slot {
+    ($symbol:literal, $value:ident) => {
+        core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov fs:[{0}], {1}",
+            out(reg) _, in(reg) $value, options(nostack, preserves_flags))
+    };
 }
 
 /// The body of a naked function of any integer arguments that returns `$target(&$context, frame)`.

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Release};
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use crate::arch::PAGE_BYTES;
+use crate::arch::page_bytes;
 
 const DT_PLTRELSZ: u64 = 2;
 const DT_STRTAB: u64 = 5;
@@ -121,11 +121,11 @@ impl Binary {
     /// `replacement` must do the function's job, and no other thread may redirect in this binary meanwhile.
     pub unsafe fn redirect(&self, function: &CStr, replacement: *const ()) {
         for (_, place) in self.references().filter(|(name, _)| name.starts_with(function.to_bytes_with_nul())) {
-            let page = place.as_ptr() as u64 & !(PAGE_BYTES as u64 - 1);
+            let page = place.as_ptr() as u64 & !(page_bytes() as u64 - 1);
             // The loader protects whole pages only.
-            let is_protected = page + PAGE_BYTES as u64 <= self.read_only_end;
+            let is_protected = page + page_bytes() as u64 <= self.read_only_end;
             // SAFETY: a page of the binary's own data, which gets its protection back.
-            let protect = |flags| !is_protected || unsafe { mprotect(page as _, PAGE_BYTES, flags) }.is_ok();
+            let protect = |flags| !is_protected || unsafe { mprotect(page as _, page_bytes(), flags) }.is_ok();
             if protect(MprotectFlags::READ | MprotectFlags::WRITE) {
                 place.store(replacement as u64, Release);
                 protect(MprotectFlags::READ);

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags};
 
-use crate::arch::PAGE_BYTES;
+use crate::arch::{PAGE_BYTES, page_bytes};
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const CACHE_LINE_BYTES: usize = 64;
@@ -30,10 +30,10 @@ pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
 
 /// The lowest address of a new stack, above a page that faults.
 pub fn map_stack(bytes: usize) -> Option<usize> {
-    let guard = map(PAGE_BYTES + bytes)?.as_ptr();
+    let guard = map(page_bytes() + bytes)?.as_ptr();
     // SAFETY: the page was just mapped and holds nothing.
-    let _ = unsafe { rustix::mm::mprotect(guard.cast(), PAGE_BYTES, MprotectFlags::empty()) };
-    Some(guard as usize + PAGE_BYTES)
+    let _ = unsafe { rustix::mm::mprotect(guard.cast(), page_bytes(), MprotectFlags::empty()) };
+    Some(guard as usize + page_bytes())
 }
 
 /// Zeroed memory on cache lines of its own. It is never freed: what comes and goes is reused through a `Pool`.

@@ -17,5 +17,6 @@ pub fn wait(nanoseconds: u64) {
     let timeout =
         futex::Timespec { tv_sec: (nanoseconds / 1_000_000_000) as _, tv_nsec: (nanoseconds % 1_000_000_000) as _ };
     let _ = futex::wait(&REQUESTED, futex::Flags::PRIVATE, 0, Some(&timeout));
-    REQUESTED.store(0, SeqCst);
+    // An exchange, so that what came before a request that needed no wake-up is seen too.
+    REQUESTED.swap(0, SeqCst);
 }

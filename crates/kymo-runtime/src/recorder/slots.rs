@@ -119,10 +119,10 @@ impl LiveFile {
         }
     }
 
-    /// An empty slot of `bytes`, a multiple of the page size: in the file if possible, else in private memory.
+    /// An empty slot of `bytes`, or of whole pages where that is more: in the file if possible, else in private memory.
     pub fn add_slot(&self, image: &Image, bytes: usize) -> Option<&'static SharedHeader> {
         kymo_format::limits::CHUNK_BYTES.check(bytes as u64).ok()?;
-        let slot = self.slots.take()?;
+        let (slot, bytes) = (self.slots.take()?, bytes.next_multiple_of(crate::arch::page_bytes()));
         let shared = self.map_shared(image, bytes);
         slot.is_private.store(shared.is_none(), Relaxed);
         let header = shared.or_else(|| memory::map(bytes))?.cast::<SharedHeader>();

@@ -1,6 +1,7 @@
 //! Whether the process is recording, as one word that every hook can afford to read.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::fact::{Mark, Name, Pause};
 use rustix::io::Errno;
@@ -51,9 +52,9 @@ pub fn current() -> State {
     State(STATE.0.load(Relaxed))
 }
 
-/// Makes every hook check what it has cached.
+/// Makes every hook check what it has cached. A hook needs an acquire fence between the state and that check.
 pub fn invalidate_caches() {
-    STATE.0.fetch_add(ONE_EPOCH, Relaxed);
+    STATE.0.fetch_add(ONE_EPOCH, Release);
 }
 
 /// False if the state is no longer `old`.

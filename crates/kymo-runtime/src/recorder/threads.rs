@@ -155,7 +155,8 @@ impl Thread {
             cpu_ns: cpu_ns.saturating_sub(self.earlier_cpu_ns.load(Relaxed)),
             preempted_ns: preempted_ns(tid).saturating_sub(self.earlier_preempted_ns.load(Relaxed)),
         };
-        (self.tid.load(Acquire) == tid).then_some(usage)
+        core::sync::atomic::fence(Acquire);
+        (self.tid.load(Relaxed) == tid).then_some(usage)
     }
 }
 

@@ -3,7 +3,9 @@
 use kymo_format::sample::Frame;
 
 use super::modules;
-use super::rule::Rule;
+use super::rule::{HIDDEN_CALLER, Rule};
+use crate::arch;
+use crate::os::memory;
 use crate::recorder::Image;
 
 const SET_BITS: u32 = 8;
@@ -49,7 +51,13 @@ impl Cache {
     /// `None` if there is no code at `address`. Takes some 30 KiB of stack.
     #[cold]
     pub fn fill(&mut self, image: &Image, address: u64, is_leaf: bool) -> Option<&Entry> {
-        let module = modules::find(image, address)?;
+        if address == HIDDEN_CALLER {
+            self.uncached = Entry { address, frame: Frame::ELIDED, rule: Rule::default() };
+            return Some(&self.uncached);
+        }
+        // The code that returns from a signal handler may start a mapping, as it does under QEMU.
+        let module = modules::find(image, address)
+            .or_else(|| modules::find(image, arch::signal_return_near(address, memory::read)?))?;
         let [first, second] = self.sets.get_mut(set_of(address))?;
         let place = if !module.is_file() {
             &mut self.uncached

@@ -8,7 +8,9 @@ use gimli::{
 
 use super::elf::Layout;
 use super::rule::{FrameAddress, Kind, Rule, Saved};
+use crate::arch;
 use crate::arch::register::{RESTORED, RETURN_ADDRESS};
+use crate::os::memory;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 
@@ -29,7 +31,12 @@ struct Tables {
 /// The module must be mapped as `layout` says.
 pub unsafe fn rule_at(layout: &Layout, address: u64) -> Rule {
     // SAFETY: the caller's promise.
-    let Some(tables) = (unsafe { Tables::of(layout) }) else { return Rule::default() };
+    let stated = unsafe { Tables::of(layout) }.map_or(Rule::default(), |tables| stated_rule(&tables, layout, address));
+    let is_signal_return = stated.kind != Kind::Call && arch::signal_return_near(address, memory::read).is_some();
+    if is_signal_return { Rule { kind: Kind::Signal, ..stated } } else { stated }
+}
+
+fn stated_rule(tables: &Tables, layout: &Layout, address: u64) -> Rule {
     match tables.entry(address) {
         Some(entry) => tables.rule(&entry, address).unwrap_or_default(),
         None if layout.is_near_entry(address) => Rule { kind: Kind::Root, ..Rule::default() },
@@ -59,7 +66,9 @@ impl Tables {
         let bases = BaseAddresses::default().set_eh_frame_hdr(layout.eh_frame_hdr);
         let index = EhFrameHdr::new(from(layout.eh_frame_hdr)?, NativeEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        Some(Self { section: EhFrame::new(from(start)?, NativeEndian), index, bases: bases.set_eh_frame(start) })
+        let mut section = EhFrame::new(from(start)?, NativeEndian);
+        section.set_vendor(arch::VENDOR);
+        Some(Self { section, index, bases: bases.set_eh_frame(start) })
     }
 
     fn entry(&self, address: u64) -> Option<FrameDescriptionEntry<Bytes>> {
@@ -69,7 +78,9 @@ impl Tables {
     fn rule(&self, entry: &FrameDescriptionEntry<Bytes>, address: u64) -> Option<Rule> {
         let mut context = UnwindContext::<usize, OnStack>::new_in();
         let row = entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
-        if matches!(row.register(Register(RETURN_ADDRESS.into())), None | Some(RegisterRule::Undefined)) {
+        let column = entry.cie().return_address_register();
+        let return_address = arch::return_address_rule(column, row.register(column));
+        if return_address == RegisterRule::Undefined {
             return Some(Rule { kind: Kind::Root, ..Rule::default() });
         }
         let simplified = |expression: gimli::UnwindExpression<usize>| {
@@ -81,7 +92,11 @@ impl Tables {
             }
             CfaRule::Expression(expression) => simplified(expression)?,
         };
-        let saved = |register: u8| match row.register(Register(register.into()))? {
+        let stated = |register| match register {
+            RETURN_ADDRESS => Some(return_address.clone()),
+            _ => row.register(Register(register.into())),
+        };
+        let saved = |register: u8| match stated(register)? {
             RegisterRule::Offset(offset) => Some(Saved::AtFrameAddress(offset.try_into().ok()?)),
             RegisterRule::Register(other) => Some(Saved::InRegister(other.0.try_into().ok()?)),
             RegisterRule::Expression(expression) => {
@@ -103,7 +118,7 @@ enum Value {
 }
 
 /// Evaluates all of an expression that depends only on the instruction's address. That covers what compilers emit
-/// for realigned stacks, what linkers emit for linkage tables, and the C library's signal frames.
+/// for realigned stacks and scalable vectors, what linkers emit for linkage tables, and the C library's signal frames.
 fn simplify(expression: Expression<Bytes>, encoding: Encoding, instruction: u64) -> Option<FrameAddress> {
     use Value::{Address, Constant};
     let (mut stack, mut depth) = ([Constant(0); 4], 0usize);
@@ -119,9 +134,12 @@ fn simplify(expression: Expression<Bytes>, encoding: Encoding, instruction: u64)
             Operation::RegisterOffset { register, offset, .. } if register.0 == u16::from(RETURN_ADDRESS) => {
                 Constant((instruction as i64).wrapping_add(offset))
             }
-            Operation::RegisterOffset { register, offset, .. } => {
-                Address(FrameAddress { register: register.0.try_into().ok()?, offset, ..FrameAddress::default() })
-            }
+            Operation::RegisterOffset { register, offset, .. } => match arch::constant_register(register) {
+                Some(value) => Constant((value as i64).wrapping_add(offset)),
+                None => {
+                    Address(FrameAddress { register: register.0.try_into().ok()?, offset, ..FrameAddress::default() })
+                }
+            },
             Operation::Deref { size: 8, .. } => match pop()? {
                 Address(address) if !address.is_indirect => Address(FrameAddress { is_indirect: true, ..address }),
                 _ => return None,
@@ -130,6 +148,7 @@ fn simplify(expression: Expression<Bytes>, encoding: Encoding, instruction: u64)
             binary => match (pop()?, pop()?, binary) {
                 (Constant(right), left, Operation::Plus) => add(left, right)?,
                 (Constant(right), left, Operation::Minus) => add(left, right.wrapping_neg())?,
+                (Constant(right), Constant(left), Operation::Mul) => Constant(left.wrapping_mul(right)),
                 (Constant(right), Constant(left), Operation::And) => Constant(left & right),
                 (Constant(right), Constant(left), Operation::Ge) => Constant((left >= right).into()),
                 (Constant(right), Constant(left), Operation::Shl) => Constant(left.wrapping_shl(right as u32)),
@@ -167,6 +186,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
     fn a_linkage_table_entry_has_pushed_a_word_from_its_eleventh_byte() {
         // rsp + 8 + (((rip & 15) >= 11) << 3)
         let expression = &[0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22];

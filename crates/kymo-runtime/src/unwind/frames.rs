@@ -3,8 +3,9 @@
 use core::ops::ControlFlow;
 
 use super::cache::{Cache, Entry};
-use super::rule::{self, Step};
+use super::rule;
 use super::stack_memory::StackMemory;
+use super::step::Step;
 use crate::arch::register::{COUNT, RETURN_ADDRESS};
 
 /// Bounds the time in the handler. A deeper stack counts as incomplete.

@@ -19,12 +19,14 @@ pub struct Mapping<'a> {
 /// Calls `found` with the mapping that holds `address`, and the nearest places below it where the start of the same
 /// file is mapped, nearest first.
 pub fn with_mapping<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Option<T>) -> Option<T> {
-    // `/proc/self` is empty once the first thread has ended.
-    let maps = file::open(c"/proc/thread-self/maps", OFlags::RDONLY).ok()?;
-    let (mut buffer, mut filled) = ([0; 2 * PATH_BYTES], 0);
+    let mut buffer = [0; 2 * PATH_BYTES];
+    // The first is empty once the first thread has ended. Under an emulator, the second is the emulator's own.
+    let (maps, mut filled) = [c"/proc/self/maps", c"/proc/thread-self/maps"].into_iter().find_map(|path| {
+        let maps = file::open(path, OFlags::RDONLY).ok()?;
+        rustix::io::read(&maps, &mut buffer).ok().filter(|&count| count > 0).map(|count| (maps, count))
+    })?;
     let (mut inode, mut file_starts) = (0, [0; 4]);
     loop {
-        filled += rustix::io::read(&maps, buffer.get_mut(filled..)?).ok().filter(|&count| count > 0)?;
         let mut rest = buffer.get(..filled)?;
         while let Some((line, after)) = split_once(rest, b'\n') {
             rest = after;
@@ -42,7 +44,7 @@ pub fn with_mapping<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Opt
         }
         let unfinished = rest.len();
         buffer.copy_within(filled - unfinished..filled, 0);
-        filled = unfinished;
+        filled = unfinished + rustix::io::read(&maps, buffer.get_mut(unfinished..)?).ok().filter(|&count| count > 0)?;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Walking a stack from `.eh_frame`, in a signal handler, with no frame pointers needed.
 
+mod arch;
 mod cache;
 mod eh_frame;
 mod elf;
@@ -10,6 +11,9 @@ mod rule;
 pub mod site;
 mod sleeper;
 mod stack_memory;
+mod step;
+#[cfg(test)]
+mod tests;
 
 use core::ops::{ControlFlow, Range};
 
@@ -17,6 +21,7 @@ use kymo_format::sample::{Frame, MAX_DEPTH};
 
 use crate::arch::register::COUNT;
 use crate::recorder::Image;
+pub use arch::call_target;
 use cache::Cache;
 use frames::Visit;
 use stack_memory::StackMemory;

@@ -1,8 +1,11 @@
 //! How to get from a frame to its caller, in a form small enough to cache.
 
 use super::stack_memory::StackMemory;
-use crate::arch::register::{COUNT, FRAME_POINTER, RESTORED, RETURN_ADDRESS, STACK_POINTER};
-use crate::arch::{self, RED_ZONE_BYTES};
+use crate::arch::RED_ZONE_BYTES;
+use crate::arch::register::{COUNT, RESTORED, RETURN_ADDRESS, STACK_POINTER};
+
+/// Stands for the address of a caller that cannot be known. No code is in the first page.
+pub const HIDDEN_CALLER: u64 = 0xbab;
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 #[repr(u8)]
@@ -45,14 +48,6 @@ pub struct Rule {
     pub kind: Kind,
 }
 
-#[derive(PartialEq)]
-pub enum Step {
-    Caller,
-    Interrupted,
-    Root,
-    Lost,
-}
-
 #[inline(always)]
 pub fn get(registers: &[u64; COUNT], register: u8) -> u64 {
     registers.get(usize::from(register)).copied().unwrap_or(0)
@@ -66,22 +61,8 @@ pub fn set(registers: &mut [u64; COUNT], register: u8, value: u64) {
 }
 
 impl Rule {
-    #[inline]
-    pub fn step(&self, registers: &mut [u64; COUNT], memory: &mut StackMemory, was_interrupted: bool) -> Step {
-        let stepped = match self.kind {
-            Kind::Root => return Step::Root,
-            Kind::Unknown => guess(registers, memory, was_interrupted),
-            Kind::Call | Kind::Signal => self.apply(registers, memory),
-        };
-        match stepped {
-            None => Step::Lost,
-            Some(()) if self.kind == Kind::Signal => Step::Interrupted,
-            Some(()) => Step::Caller,
-        }
-    }
-
     #[inline(always)]
-    fn apply(&self, registers: &mut [u64; COUNT], memory: &mut StackMemory) -> Option<()> {
+    pub fn apply(&self, registers: &mut [u64; COUNT], memory: &mut StackMemory) -> Option<()> {
         let FrameAddress { offset, then_add, register, is_indirect } = self.frame_address;
         let stack_pointer = get(registers, STACK_POINTER);
         let mut frame_address = get(registers, register).wrapping_add_signed(offset);
@@ -111,22 +92,4 @@ impl Rule {
         set(registers, STACK_POINTER, frame_address);
         (before != (frame_address, get(registers, RETURN_ADDRESS))).then_some(())
     }
-}
-
-/// For start-up stubs, linkage tables, assembly and generated code: a frameless leaf, or a frame-pointer chain.
-#[cold]
-fn guess(registers: &mut [u64; COUNT], stack: &mut StackMemory, was_interrupted: bool) -> Option<()> {
-    let (stack_pointer, frame_pointer) = (get(registers, STACK_POINTER), get(registers, FRAME_POINTER));
-    let on_top = [stack_pointer, stack_pointer.wrapping_add(8)].into_iter().filter(|_| was_interrupted);
-    let chained = frame_pointer.checked_add(8).filter(|_| frame_pointer >= stack_pointer);
-    let (place, return_address) = on_top.chain(chained).find_map(|place| {
-        let address = stack.word(place)?;
-        arch::ends_in_call(stack.bytes(address.wrapping_sub(8))?).then_some((place, address))
-    })?;
-    if Some(place) == chained {
-        set(registers, FRAME_POINTER, stack.word(frame_pointer)?);
-    }
-    set(registers, STACK_POINTER, place + 8);
-    set(registers, RETURN_ADDRESS, return_address);
-    Some(())
 }

@@ -26,12 +26,12 @@ impl Sites {
     /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.
     #[inline(always)]
     pub fn walk(&mut self, image: &Image, mut visit: impl FnMut(Frame) -> ControlFlow<()>) -> bool {
-        self.walk_with_stack_pointers(image, |frame, _| visit(frame))
+        self.walk_with_return_places(image, |frame, _| visit(frame))
     }
 
-    /// The same, with each frame's stack pointer at its call.
+    /// The same, with the place on the stack of the address that returns to each frame.
     #[inline(always)]
-    pub fn walk_with_stack_pointers(
+    pub fn walk_with_return_places(
         &mut self,
         image: &Image,
         mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
@@ -44,7 +44,7 @@ impl Sites {
             memory,
             |cache, address, _| stack::on_spare(move || cache.fill(image, address, false))?,
             #[inline(always)]
-            |at| visit(at.entry.frame, rule::get(at.registers, arch::register::STACK_POINTER)),
+            |at| visit(at.entry.frame, super::arch::return_address_place(at.registers)),
         )
     }
 }

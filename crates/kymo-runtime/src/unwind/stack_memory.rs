@@ -19,7 +19,7 @@ pub struct StackMemory<'a> {
 
 impl<'a> StackMemory<'a> {
     pub fn new(own_stack: Range<u64>, registers: &[u64; COUNT]) -> Self {
-        let lowest = super::rule::get(registers, STACK_POINTER).saturating_sub(RED_ZONE_BYTES);
+        let lowest = registers.get(usize::from(STACK_POINTER)).unwrap_or(&0).saturating_sub(RED_ZONE_BYTES);
         let trusted = if own_stack.contains(&lowest) { lowest..own_stack.end } else { 0..0 };
         Self { trusted, checked_page: u64::MAX, file: None }
     }

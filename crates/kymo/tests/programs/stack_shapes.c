@@ -28,6 +28,10 @@ FRAME void via_leaf(void) {
 FRAME void via_large_frame(void) {
     char buffer[200 << 10];
     KEEP(buffer);
+#ifdef __ARM_FEATURE_SVE
+    __SVFloat64_t vector;
+    KEEP(&vector);
+#endif
     via_next();
 }
 

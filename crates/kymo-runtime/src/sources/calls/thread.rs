@@ -3,7 +3,8 @@
 use core::cell::{Cell, UnsafeCell};
 use core::num::NonZeroU64;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::{AtomicU64, Ordering::SeqCst, compiler_fence};
+use core::sync::atomic::Ordering::{Acquire, SeqCst};
+use core::sync::atomic::{AtomicU64, compiler_fence, fence};
 
 use kymo_format::calls::EntryForms;
 
@@ -135,6 +136,7 @@ pub fn abandon_hook_below(stack_pointer: u64) {
 impl Hooks {
     #[cold]
     fn refresh(&mut self, image: &Image, state: State) {
+        fence(Acquire);
         let generation = modules::generation();
         if core::mem::replace(&mut self.generation, generation) != generation || generation.is_none() {
             self.forget_addresses();

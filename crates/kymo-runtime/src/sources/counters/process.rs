@@ -7,7 +7,7 @@ use rustix::fd::{BorrowedFd, IntoRawFd};
 use rustix::fs::OFlags;
 
 use super::built_in::{Selected, seconds, write_unavailable};
-use crate::arch::PAGE_BYTES;
+use crate::arch::page_bytes;
 use crate::os::text::{self, Text};
 use crate::os::{file, usage};
 use crate::recorder::Image;
@@ -63,7 +63,7 @@ impl Files {
     fn resident_bytes(&mut self) -> Option<u64> {
         let mut buffer = [0; 128];
         let line = self.memory.read(format_args!("/proc/thread-self/statm"), &mut buffer)?;
-        Some(text::number(line.split(|&byte| byte == b' ').nth(1)?, 10)? * PAGE_BYTES as u64)
+        Some(text::number(line.split(|&byte| byte == b' ').nth(1)?, 10)? * page_bytes() as u64)
     }
 
     /// Without what kymo itself reads and writes.

@@ -10,7 +10,7 @@ use kymo_format::heap::{MAX_CALLERS_BYTES, MAX_FRAMES, write_callers};
 use kymo_format::sample::Frame;
 use zerocopy::IntoBytes;
 
-use crate::arch::{self, PAGE_BYTES};
+use crate::arch::PAGE_BYTES;
 use crate::os::binary;
 use crate::os::map::Map;
 use crate::os::text::Text;
@@ -47,8 +47,8 @@ pub struct Sites {
     is_go_between: Map<bool>,
     /// By a hash of the frames.
     ids: Map<u32>,
-    /// For [`Whence::CallerOf`]: how far above the variable the return address lies, and the sites by that address.
-    return_offset: u64,
+    /// For [`Whence::CallerOf`]: how far from the variable the return address lies, and the sites by that address.
+    return_offset: i64,
     by_return_address: Map<u32>,
     generation: Option<NonZeroU64>,
 }
@@ -85,12 +85,12 @@ impl Sites {
         if core::mem::replace(&mut self.generation, generation) != generation || generation.is_none() {
             self.by_return_address.clear();
         }
-        // SAFETY: only the variable itself, or a word of the stack that a walk has found above it, is read.
-        let word_at = |offset: u64| unsafe { ((variable + offset) as *const u64).read_volatile() };
+        // SAFETY: only the variable itself, or a word of the stack that a walk has found near it, is read.
+        let word_at = |offset| unsafe { (variable.wrapping_add_signed(offset) as *const u64).read_volatile() };
         self.by_return_address.get(word_at(self.return_offset)).copied().unwrap_or_else(|| {
-            let (site, stack_pointer) = self.walk::<1>(image);
-            let offset = stack_pointer.map(|at| arch::return_address_place(at).wrapping_sub(variable));
-            if let Some(offset) = offset.filter(|&offset| offset < PAGE_BYTES as u64) {
+            let (site, place) = self.walk::<1>(image);
+            let offset = place.map(|place| place.wrapping_sub(variable) as i64);
+            if let Some(offset) = offset.filter(|offset| offset.unsigned_abs() < PAGE_BYTES as u64) {
                 self.return_offset = offset;
                 self.by_return_address.insert(word_at(offset), site);
             }
@@ -98,11 +98,11 @@ impl Sites {
         })
     }
 
-    /// The site, and the stack pointer of its outermost frame.
+    /// The site, and the place of the address that returns to its outermost frame.
     #[inline(never)]
     fn walk<const FRAMES: usize>(&mut self, image: &Image) -> (u32, Option<u64>) {
         let (mut frames, mut found, mut outermost) = ([Frame::default(); FRAMES], 0, None);
-        self.walker.walk_with_stack_pointers(image, |frame, stack_pointer| {
+        self.walker.walk_with_return_places(image, |frame, return_place| {
             let key = u64::from(frame.module()) + 1;
             let is_skipped = self.is_go_between.get(key).copied().unwrap_or_else(|| {
                 let is_skipped = modules::by_id(frame.module()).is_some_and(is_go_between);
@@ -110,7 +110,7 @@ impl Sites {
                 is_skipped
             });
             if let Some(place) = frames.get_mut(found).filter(|_| !is_skipped) {
-                (*place, found, outermost) = (frame, found + 1, Some(stack_pointer));
+                (*place, found, outermost) = (frame, found + 1, Some(return_place));
             }
             if found < FRAMES { Continue(()) } else { Break(()) }
         });

@@ -118,9 +118,8 @@ impl Stacks {
         let max_frames = if STACKS.load(Relaxed) < MAX_STACKS { MAX_FRAMES - 1 } else { FEW_FRAMES };
         let mut can_recognise = (*bottom..*top).contains(&stack_pointer);
         frames.truncate(0);
-        let reached_root = sites.walk_with_stack_pointers(image, |frame, frame_bottom| {
-            let slot = frame_bottom.wrapping_sub(size_of::<u64>() as u64);
-            can_recognise &= frame_bottom <= *top;
+        let reached_root = sites.walk_with_return_places(image, |frame, slot| {
+            can_recognise &= slot < *top;
             if can_recognise && slot > stack_pointer {
                 // SAFETY: it lies in the used part of this thread's stack.
                 can_recognise = return_slots.push((slot, unsafe { read(slot) })).is_some();
@@ -160,7 +159,7 @@ impl Stacks {
 
     /// A function that ends in a region jumps to the runtime, and so is not on the stack. Its caller's call names it.
     fn tail_caller(&self, image: &Image, return_address: u64) -> Option<Frame> {
-        let called = site::frame_of(image, crate::arch::call_target(return_address)?);
+        let called = site::frame_of(image, crate::unwind::call_target(return_address)?);
         let is_program =
             !modules::by_id(called.module())?.is_runtime() && called.module() != self.frames.first()?.module();
         is_program.then_some(called)

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::thread::{self, SIGNAL_STACK_BYTES, Thread};
 use crate::signal_actions;
-use crate::{os, recorder};
+use crate::{arch, os, recorder};
 
 const NONE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
 /// What a program's handler is assumed to need for itself.
@@ -22,9 +22,8 @@ next_functions! {
 /// What a signal puts on the stack, up to the point where the handler leaves it.
 fn signal_frame_bytes() -> usize {
     const AT_MINSIGSTKSZ: libc::c_ulong = 51;
-    // Kernels that do not tell have no register state larger than AVX-512's.
     // SAFETY: `getauxval` only reads.
-    (os::keeping_errno(|| unsafe { libc::getauxval(AT_MINSIGSTKSZ) }) as usize).max(3584) + 512
+    (os::keeping_errno(|| unsafe { libc::getauxval(AT_MINSIGSTKSZ) }) as usize).max(arch::OLD_SIGNAL_FRAME_BYTES) + 512
 }
 
 /// Returns the stack before the change.

@@ -7,7 +7,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, fence};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
@@ -98,7 +98,8 @@ impl Trigger {
         // Blocked, so that the first signal finds the state set.
         os::signal::with_all_blocked(|| {
             // Before the rate is read, so that either it is the new one or the helper finds this thread.
-            self.tid.store(os::tid(), SeqCst);
+            self.tid.store(os::tid(), Relaxed);
+            fence(SeqCst);
             let period_ns = steering::sampling_period_ns();
             self.period_ns.set(period_ns);
             if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
@@ -121,6 +122,8 @@ impl Trigger {
     /// On the helper thread: has the trigger's thread signalled when it next runs in user mode, and so never inside a
     /// system call.
     pub fn nudge(&self, image: &Image) {
+        // Pairs with the one in `arm`.
+        fence(SeqCst);
         match Some(self.tid.load(SeqCst)).filter(|&tid| tid != 0).map(|tid| new_timer(tid, NUDGE_MARK, 1, 0)) {
             Some(Ok(id)) => self.replace_nudge(Some(id)),
             // The thread has just ended.
