@@ -3,6 +3,7 @@
 //! A wrong name is worse than none, so a file is read only once it is known to be the build that ran, and code
 //! that nothing names reads `[MODULE+0xADDRESS]`.
 
+mod arch;
 pub(crate) mod blocks;
 mod cache;
 mod declarations;
@@ -11,6 +12,7 @@ mod dwarf;
 mod entry_point;
 mod fortran;
 mod locate;
+mod machine_code;
 mod mapped_file;
 mod openmp;
 mod optimisation;

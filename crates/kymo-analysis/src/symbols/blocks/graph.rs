@@ -1,12 +1,10 @@
-//! Splits one function's x86-64 code into blocks, and finds where control goes from each.
+//! Splits one function's code into blocks, and finds where control goes from each.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
-
 use super::hook::Hook;
-use super::jump_table;
+use crate::symbols::machine_code::{Code, Flow, Instruction, Reader, bytes_from};
 
 /// Instructions that all run equally often. A call ends one, since it may never return, or return twice.
 #[derive(Clone, Debug, Default)]
@@ -42,19 +40,18 @@ pub struct Context<'a> {
     pub entered: &'a BTreeSet<u64>,
 }
 
-pub struct Decoded {
+pub struct Decoded<'a> {
+    reader: &'a dyn Reader,
     range: Range<u64>,
+    code: Code<'a>,
     instructions: Vec<Instruction>,
 }
 
-impl Decoded {
-    /// Compilers put no data among x86-64 instructions, so they decode in one sweep.
-    pub fn new(range: Range<u64>, bytes: &[u8]) -> Self {
-        let bytes = bytes.get(..range.end.saturating_sub(range.start) as usize).unwrap_or_default();
-        Self {
-            instructions: Decoder::with_ip(64, bytes, range.start, DecoderOptions::NONE).into_iter().collect(),
-            range,
-        }
+impl<'a> Decoded<'a> {
+    pub fn new(reader: &'a dyn Reader, file: &object::File<'a>, range: Range<u64>) -> Self {
+        let bytes = bytes_from(file, range.start).get(..range.end.saturating_sub(range.start) as usize);
+        let code = Code { address: range.start, bytes: bytes.unwrap_or_default() };
+        Self { reader, range, code, instructions: reader.instructions(code) }
     }
 
     pub fn calls(&self, hook: &Hook) -> bool {
@@ -67,7 +64,7 @@ impl Decoded {
 
     pub fn blocks(&self, context: &Context) -> Vec<Block> {
         let targets = self.targets(context);
-        let is_indirect = |instruction: &Instruction| instruction.flow_control() == FlowControl::IndirectBranch;
+        let is_indirect = |instruction: &Instruction| instruction.flow == Flow::IndirectJump;
         let has_unread_jump = self.instructions.iter().zip(&targets).any(|(it, to)| is_indirect(it) && to.is_empty());
         let entered: BTreeSet<u64> = context.entered.range(self.range.clone()).copied().collect();
         let leaders: BTreeSet<u64> = targets.iter().flatten().chain(&entered).copied().collect();
@@ -76,7 +73,7 @@ impl Decoded {
         let mut blocks: Vec<(Block, usize)> = Vec::new();
         let mut is_open = false;
         for (index, instruction) in self.instructions.iter().enumerate() {
-            let address = instruction.ip();
+            let address = instruction.range.start;
             let is_hook = context.hook.is_called_by(instruction);
             let may_be_jumped_to = is_hook && has_unread_jump && blocks.len() > 1;
             let is_second_hook = is_hook && blocks.last().is_some_and(|(block, _)| block.hook.is_some());
@@ -87,18 +84,18 @@ impl Decoded {
                 blocks.push((block, index));
             }
             let Some((block, last)) = blocks.last_mut() else { continue };
-            (block.range.end, *last) = (instruction.next_ip(), index);
-            block.hook = block.hook.or(is_hook.then(|| instruction.next_ip() - 1));
-            block.is_only_a_jump &= is_padding(instruction) || instruction.is_jmp_short_or_near();
-            is_open = is_hook || instruction.flow_control() == FlowControl::Next;
+            (block.range.end, *last) = (instruction.range.end, index);
+            block.hook = block.hook.or(is_hook.then(|| instruction.range.end - 1));
+            block.is_only_a_jump &= matches!(instruction.flow, Flow::Padding | Flow::Jump(_));
+            is_open = is_hook || matches!(instruction.flow, Flow::Next | Flow::Padding);
         }
 
         // Alignment after a jump is never run, yet would seem to lead into the next block.
         let is_dead_padding = |block: &Block, last: usize| {
-            let first = self.instructions.partition_point(|it| it.ip() < block.range.start);
+            let first = self.instructions.partition_point(|it| it.range.start < block.range.start);
             let is_reached = leaders.contains(&block.range.start)
                 || first.checked_sub(1).is_none_or(|before| falls_through(&self.instructions[before]));
-            !is_reached && self.instructions[first..=last].iter().all(is_padding)
+            !is_reached && self.instructions[first..=last].iter().all(|it| it.flow == Flow::Padding)
         };
         blocks.retain(|(block, last)| !is_dead_padding(block, *last));
 
@@ -110,7 +107,7 @@ impl Decoded {
     /// Where each instruction may jump to.
     fn targets(&self, context: &Context) -> Vec<Vec<u64>> {
         let mut targets: Vec<_> = self.instructions.iter().map(|it| Vec::from_iter(jump_target(it))).collect();
-        for (index, table) in jump_table::read_all(context.file, &self.instructions) {
+        for (index, table) in self.reader.jump_tables(context.file, self.code) {
             targets[index] = table;
         }
         targets
@@ -121,7 +118,7 @@ fn linked(mut block: Block, last: &Instruction, targets: &[u64], starts: &[u64])
     let next = falls_through(last).then_some(block.range.end);
     let places: BTreeSet<u64> = targets.iter().copied().chain(next).collect();
     block.successors = places.iter().filter_map(|place| starts.binary_search(place).ok()).collect();
-    let is_call = matches!(last.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
+    let is_call = matches!(last.flow, Flow::Call(_));
     block.exit = if places.is_empty() || block.successors.len() < places.len() {
         Exit::Elsewhere
     } else if is_call && block.hook != Some(block.range.end - 1) {
@@ -133,15 +130,9 @@ fn linked(mut block: Block, last: &Instruction, targets: &[u64], starts: &[u64])
 }
 
 fn jump_target(instruction: &Instruction) -> Option<u64> {
-    matches!(instruction.flow_control(), FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch)
-        .then(|| instruction.near_branch_target())
+    if let Flow::Jump(target) | Flow::Branch(target) = instruction.flow { Some(target) } else { None }
 }
 
 fn falls_through(instruction: &Instruction) -> bool {
-    use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
-    !matches!(instruction.flow_control(), UnconditionalBranch | IndirectBranch | Return | Exception)
-}
-
-fn is_padding(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Nop
+    !matches!(instruction.flow, Flow::Jump(_) | Flow::IndirectJump | Flow::End)
 }

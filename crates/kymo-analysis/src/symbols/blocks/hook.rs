@@ -1,7 +1,6 @@
 //! The ways by which a binary's code reaches the coverage hook.
 
-use iced_x86::Instruction;
-
+use crate::symbols::machine_code::{Flow, Instruction, Operand};
 use crate::symbols::plt;
 use crate::symbols::symbolizer::Symbolizer;
 
@@ -23,9 +22,10 @@ impl Hook {
 
     /// Not true of the jump that a function's last call may become: that leaves no return address to count by.
     pub fn is_called_by(&self, instruction: &Instruction) -> bool {
-        if instruction.is_call_near_indirect() {
-            return instruction.is_ip_rel_memory_operand() && self.slots.contains(&instruction.ip_rel_memory_address());
+        match instruction.flow {
+            Flow::Call(Operand::Address(address)) => self.addresses.contains(&address),
+            Flow::Call(Operand::Slot(slot)) => self.slots.contains(&slot),
+            _ => false,
         }
-        instruction.is_call_near() && self.addresses.contains(&instruction.near_branch_target())
     }
 }

@@ -2,7 +2,6 @@
 
 mod graph;
 mod hook;
-mod jump_table;
 mod lines;
 
 use std::collections::BTreeSet;
@@ -10,7 +9,6 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use kymo_format::layout;
-use object::{Architecture, Object, ObjectSection};
 
 pub use graph::{Block, Exit};
 use graph::{Context, Decoded};
@@ -19,7 +17,7 @@ pub use lines::Line;
 
 use super::locate::Files;
 use super::symbolizer::{self, Symbolizer};
-use super::{Binary, Search, module_name};
+use super::{Binary, Search, arch, module_name};
 
 /// One contiguous piece of machine code that calls the hook.
 pub struct HookedFunction {
@@ -62,10 +60,8 @@ fn hooked_code(
     symbolizer: &mut Symbolizer,
     module: &str,
 ) -> Result<HookedCode, &'static str> {
-    if file.architecture() != Architecture::X86_64 {
-        return Err("kymo finds blocks only in x86-64 code");
-    }
-    let decode = |range: &Range<u64>| Decoded::new(range.clone(), bytes_from(file, range.start));
+    let reader = arch::reader(file).ok_or("kymo finds blocks only in x86-64 and AArch64 code")?;
+    let decode = |range: &Range<u64>| Decoded::new(reader, file, range.clone());
     let mut ranges = symbolizer.function_ranges();
     let mut entered = BTreeSet::new();
     ranges.retain(|range| {
@@ -102,14 +98,4 @@ fn hooked_code(
     });
     code.problems.extend(missing.into_iter().chain(inexact));
     Ok(code)
-}
-
-/// Up to the end of the section. Empty where the file holds none.
-fn bytes_from<'data>(file: &object::File<'data>, address: u64) -> &'data [u8] {
-    let mut loaded = file.sections().filter(|section| section.address() != 0);
-    let rest = loaded.find_map(|section| {
-        let offset = usize::try_from(address.checked_sub(section.address())?).ok()?;
-        section.data().ok()?.get(offset..).filter(|rest| !rest.is_empty())
-    });
-    rest.unwrap_or_default()
 }

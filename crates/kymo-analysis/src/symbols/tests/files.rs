@@ -22,10 +22,8 @@ fn stripped_code_is_grouped_by_unwind_range() {
         assert_eq!([program.stack("inner"), program.stack("outer")], [&*outer; 2]);
         assert_eq!(program.resolve("inner").problem, None);
         assert!(!program.resolve("inner").has_lines);
-        if cfg!(target_arch = "x86_64") {
-            assert_eq!(program.stack("main"), "main", "{flags}");
-            assert_eq!(resolve(&program.binary, &[start], &program.search).frames[&start][0].function, "_start");
-        }
+        assert_eq!(program.stack("main"), "main", "{flags}");
+        assert_eq!(resolve(&program.binary, &[start], &program.search).frames[&start][0].function, "_start");
     }
 }
 
@@ -38,9 +36,9 @@ fn unnamed_code_does_not_take_a_neighbours_name() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn plt_stubs_are_named_for_their_target() {
-    for flags in ["", "-Wl,-z,ibtplt"] {
+    let protected = if cfg!(target_arch = "x86_64") { "-Wl,-z,ibtplt" } else { "-no-pie -Wl,-z,force-bti,-z,pac-plt" };
+    for flags in ["", protected] {
         let program = build(flags);
         let address = program.shell("objdump -d app | awk '/<printf@plt>:/ { print $1 }'");
         let address = u64::from_str_radix(address.trim(), 16).unwrap() + 4;
