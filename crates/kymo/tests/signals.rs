@@ -11,6 +11,8 @@ use rustix::process::Signal;
 const QUEUED: i32 = 40;
 /// Ends `signal_log`. It has the highest number, so whatever was pending before comes first.
 const LAST: i32 = 64;
+/// Runs a command with a standard error that takes nothing.
+const FULL_PIPE: &str = "mkfifo pipe; exec 2<>pipe; dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null; exec \"$@\"";
 
 /// `signal_log` under kymo.
 struct Logged {
@@ -240,11 +242,23 @@ fn the_exit_code_survives_whatever_happens_to_the_summary() {
 }
 
 #[test]
+fn a_crashs_signal_ends_kymo_before_there_is_a_program_to_take_it() {
+    for signal in [Signal::SEGV, Signal::BUS] {
+        let scratch = Scratch::new();
+        let wrapper = ["prlimit", "--core=0", "sh", "-c", FULL_PIPE, "sh"];
+        let job = scratch.kymo_run_under(&wrapper, &["--no-such-option"], &["true"]).start();
+        let field = |name| status(job.pid().as_raw_pid(), name);
+        wait_until("its complaint is stuck", || field("Name") == "kymo" && field("State").starts_with('S'));
+        job.signal(signal);
+        assert_eq!(job.finish().status.signal(), Some(signal.as_raw()));
+    }
+}
+
+#[test]
 fn a_fatal_signal_ends_a_summary_that_is_stuck() {
-    let full_pipe = "mkfifo pipe; exec 2<>pipe; dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null; exec \"$@\"";
     for (signal, wait_status) in [(Signal::TERM, 7 << 8), (Signal::INT, Signal::INT.as_raw())] {
         let scratch = Scratch::new();
-        let wrapper = ["env", "--default-signal", "sh", "-c", full_pipe, "sh"];
+        let wrapper = ["env", "--default-signal", "sh", "-c", FULL_PIPE, "sh"];
         let job = scratch.kymo_run_under(&wrapper, &[], &["sh", "-c", "exit 7"]).start();
         let is_elected = |experiment: Experiment| experiment.run_directory.join("summary-1").exists();
         wait_until("the summary has begun", || Experiment::open(&scratch.join(EXPERIMENT)).is_ok_and(is_elected));

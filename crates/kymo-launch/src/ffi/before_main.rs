@@ -1,4 +1,5 @@
-//! What the process inherited and Rust's start-up hides: it ignores SIGPIPE, and opens closed standard descriptors.
+//! What the process inherited and Rust's start-up hides: it ignores SIGPIPE, opens closed standard descriptors,
+//! and swallows the first SIGSEGV or SIGBUS that another process sends.
 
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +19,11 @@ static CAPTURE: extern "C" fn(c_int, *mut *mut c_char) = capture;
 
 extern "C" fn capture(count: c_int, arguments: *mut *mut c_char) {
     SIGPIPE_IGNORED.store(disposition::is_ignored(libc::SIGPIPE), Relaxed);
+    // Rust leaves alone a signal that has a handler.
+    for number in [libc::SIGSEGV, libc::SIGBUS].into_iter().filter(|&number| !disposition::is_ignored(number)) {
+        // SAFETY: the handler makes only calls that are safe in one.
+        unsafe { libc::signal(number, die_by as extern "C" fn(c_int) as libc::sighandler_t) };
+    }
     for (descriptor, closed) in (0..).zip(&CLOSED) {
         // SAFETY: this only reads a descriptor's flags.
         closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0, Relaxed);
@@ -26,6 +32,12 @@ extern "C" fn capture(count: c_int, arguments: *mut *mut c_char) {
         ARGUMENT_COUNT.store(count as usize, Relaxed);
         ARGUMENTS.store(arguments, Relaxed);
     }
+}
+
+extern "C" fn die_by(number: c_int) {
+    disposition::set_ignored(number, false);
+    // SAFETY: the signal is blocked until this returns, and then ends the process.
+    unsafe { libc::raise(number) };
 }
 
 pub fn sigpipe_was_ignored() -> bool {
