@@ -98,6 +98,17 @@ fn a_fork_that_only_execs_has_no_row_and_an_unrecorded_target_is_named() {
 }
 
 #[test]
+fn a_kill_during_an_exec_is_not_taken_for_an_exit() {
+    for (wait_status, row) in [(Some(11), "signaled 11"), (None, "incomplete null"), (Some(0), "exited null")] {
+        let fixture = Fixture::new();
+        let stream = fixture.add(SyntheticImage::new(start(7, 1, "sh"), 0).fact(exec(0.1, "/bin/app")));
+        let end = Vec::from_iter(wait_status.map(|status| child_end(7, 0.2, status).into()));
+        fs::write(stream.with_file_name(layout::END), fact::to_chunk(&end)).unwrap();
+        assert_eq!(fixture.rows(By::Job, "status signal"), [row]);
+    }
+}
+
+#[test]
 fn parents_tell_how_and_when_their_children_ended() {
     let fixture = Fixture::new();
     let mut parent = SyntheticImage::new(start(7, 1, "parent"), 0);

@@ -112,9 +112,19 @@ impl Process {
         let mut end_s = recorded.last_s().max(start_s);
         let mut used = recorded.usages.last().map(CpuTime::of).unwrap_or_default();
 
-        let is_replaced = links.has_successor || recorded.exec.is_some() && recorded.exit.is_none();
+        let is_replaced = recorded.exec.is_some() && recorded.exit.is_none();
         let seen = links.seen_end.and_then(|seen| Some((seen, Ending::from_wait_status(seen.end.wait_status)?)));
         let ending = match (seen, recorded.exit) {
+            _ if links.has_successor => Ending::Replaced,
+            // The exec led to no record, so this row is the only one that can tell of a kill.
+            (Some((_, killed @ Ending::Signaled(_))), _) if is_replaced => killed,
+            (None, _) if is_replaced && links.is_top => {
+                if recorded.is_alive {
+                    Ending::Running
+                } else {
+                    Ending::Unseen
+                }
+            }
             _ if is_replaced => Ending::Replaced,
             (Some((seen, ending)), exit) => {
                 if seen.is_prompt || exit.is_none() {
