@@ -30,12 +30,15 @@ pub struct Losses {
     pub samples: u64,
     pub events: u64,
     pub facts: u64,
-    /// Why the last append failed: an error number, or [`Losses::OVER_MAX_SIZE`].
+    /// Why the last append failed: an error number, or [`Losses::OVER_MAX_SIZE`]. Either may have
+    /// [`Losses::MAY_BE_MORE`] added.
     pub cause: u64,
 }
 
 impl Losses {
     pub const OVER_MAX_SIZE: u64 = 1 << 16;
+    /// Some slots were in private memory, and what a kill takes from those is in no count.
+    pub const MAY_BE_MORE: u64 = 1 << 17;
 
     pub fn max(self, other: Self) -> Self {
         Self {

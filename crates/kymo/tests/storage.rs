@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::time::Duration;
 
-use crate::support::{EXPERIMENT, Finished, Job, KYMO, Profile, Run, Scratch, is_root, program_source, wait_until};
+use crate::support::{
+    DAMAGES, EXPERIMENT, Finished, Job, KYMO, Profile, Run, Scratch, is_root, program_source, wait_until,
+};
 use rustix::process::Signal;
 
 const FLAGS: &[&str] = &["-O2", "-g"];
@@ -124,6 +125,17 @@ fn a_file_size_limit_does_not_kill_the_program() {
 }
 
 #[test]
+fn the_bytes_and_ticks_beside_lost_counts_are_not_taken_for_events() {
+    let scratch = Scratch::new();
+    // The live file has room for the loss counters and no more, and the stream for no page of counts.
+    let script = "exec 3>/dev/null; i=0; while [ $i -lt 500 ]; do i=$((i + 1)); : >file$i; printf %9999s >&3; done";
+    let profile = scratch.record(&["--io", "--rate", "0"], &["prlimit", "--fsize=4096", "sh", "-c", script]);
+    let processes = profile.table("processes");
+    assert!((1000.0..10_000.0).contains(&processes.sum("dropped_events")), "{processes}");
+    assert!(processes.warnings.contains("At least"), "{processes}");
+}
+
+#[test]
 fn a_program_that_may_write_no_file_at_all_finishes() {
     let scratch = Scratch::new();
     let script = format!("prlimit --fsize=0 {} 0.2 | cat", scratch.compile("gcc", "burn.c", FLAGS));
@@ -139,7 +151,8 @@ fn a_disk_that_fills_does_not_kill_the_program() {
     if !is_root() {
         command.arg("--map-root-user");
     }
-    let run = command.args(["sh", &program_source("full_disk.sh"), KYMO, &two_phases(&scratch), "0.2", "1"]).finish();
+    command.args(["sh", &program_source("full_disk.sh"), KYMO, "run", "-o", "disk/exp", "--rate", "2000"]);
+    let run = command.args([&two_phases(&scratch), "0.2", "1"]).finish();
     assert_loss_is_reported(&run, &scratch.profile(), "space");
     scratch.profile().assert_burned("first_phase", 0.2);
 }
@@ -213,17 +226,10 @@ fn damage_to_any_file_is_named_and_the_rest_is_read() {
     let (whole, intact) = times(&scratch.profile());
     assert!(whole.iter().all(|&seconds| seconds > 0.1), "{intact}");
 
-    type Damage = fn(&Path, Vec<u8>) -> std::io::Result<()>;
-    let damages: [(&str, Damage); 4] = [
-        ("removed", |path, _| fs::remove_file(path)),
-        ("emptied", |path, _| fs::write(path, "")),
-        ("halved", |path, bytes| fs::write(path, &bytes[..bytes.len() / 2])),
-        ("scrambled", |path, bytes| fs::write(path, bytes.iter().map(|byte| byte ^ 0x55).collect::<Vec<_>>())),
-    ];
     let files = scratch.command_line(&["find", EXPERIMENT, "-type", "f", "-printf", "%P\n"]).succeed().stdout;
     assert!(files.contains(".live") && files.contains(".stream"), "{files}");
     let mut faults = Vec::new();
-    for (file, (how, damage)) in files.lines().flat_map(|file| damages.map(|damage| (file, damage))) {
+    for (file, (how, damage)) in files.lines().flat_map(|file| DAMAGES.map(|damage| (file, damage))) {
         scratch.command_line(&["cp", "-R", EXPERIMENT, "damaged"]).succeed();
         let path = scratch.join("damaged").join(file);
         damage(&path, fs::read(&path).unwrap()).unwrap();

@@ -21,7 +21,7 @@ const LEAST_MISSED_S: f64 = 0.1;
 const LEAST_MISSED_PERIODS: f64 = 10.0;
 /// So few processes cannot burden a file system by each opening the control file.
 const MOST_HARMLESS_POLLERS: usize = 64;
-const UNRECORDABLE: &str = "a static or setuid program cannot be recorded";
+const UNRECORDABLE: &str = "is static or setuid, and so cannot be recorded";
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     gaps(analysis, true)
@@ -76,14 +76,15 @@ fn missing_processes(analysis: &Analysis) -> Option<String> {
             Some(format!("{launcher} was recorded, but none of its ranks. {remedy}"))
         }
         _ if job.processes.is_empty() => Some(format!(
-            "Nothing was recorded: the program has not started, or is one that kymo cannot enter; {UNRECORDABLE}."
+            "Nothing was recorded: the program has not started, was killed as it loaded, or {UNRECORDABLE}."
         )),
         _ => None,
     }
 }
 
 fn unrecorded_programs(analysis: &Analysis) -> Vec<String> {
-    let sentence = |path| format!("{path} was started and left no record: {UNRECORDABLE}.");
+    let sentence =
+        |path| format!("{path} was started and left no record: it was killed as it loaded, or {UNRECORDABLE}.");
     let sentences: BTreeSet<String> = analysis.job.unrecorded_programs.iter().map(sentence).collect();
     first_few(sentences.iter(), "programs left no record")
 }
@@ -123,13 +124,14 @@ fn losses(analysis: &Analysis) -> Vec<String> {
         by_cause.entry(process.recorded.losses.cause).or_default().push(process);
     }
     let sentence = |(cause, processes): (u64, Vec<&Process>)| {
-        let why = match cause {
+        let why = match cause & !Losses::MAY_BE_MORE {
             0 => String::new(),
             Losses::OVER_MAX_SIZE => ": the recording reached --max-size. Raise that, or lower --rate".to_owned(),
             number => format!(": {}. Record to another place with -o", system_error(number)),
         };
         let records: u128 = processes.iter().copied().map(count).sum();
-        format!("{records} records of {} were dropped{why}.", subject::of(&processes))
+        let at_least = if cause & Losses::MAY_BE_MORE == 0 { "" } else { "At least " };
+        format!("{at_least}{records} records of {} were dropped{why}.", subject::of(&processes))
     };
     by_cause.into_iter().map(sentence).collect()
 }

@@ -8,7 +8,7 @@ use kymo_format::live::Losses;
 use crate::os;
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::threads::{self, Report};
-use crate::recorder::{self, Image, lane};
+use crate::recorder::{self, Image, losses};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -47,7 +47,7 @@ fn finish(status: c_int) {
     recorder::own_image().filter(|image| !image.has_ended()).into_iter().for_each(tell_sources);
     if let Some(image) = recorder::own_image().filter(|image| image.end()) {
         let all_stored =
-            image.live.copy_all_slots(image, |header, records, cause| lane::count_lost(image, header, records, cause));
+            image.live.copy_all_slots(image, |header, records, cause| losses::count(image, header, records, cause));
         write_totals(image, Report::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
         super::relay::remove(image);
         if all_stored {

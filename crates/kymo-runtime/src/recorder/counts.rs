@@ -9,7 +9,7 @@ use kymo_format::fact;
 use rustix::io::Errno;
 
 use super::slots::{Loss, SharedHeader};
-use super::{Image, names};
+use super::{Image, losses, names};
 
 const PAGES: usize = (names::MAX_NAMES as usize).div_ceil(PAGE_IDS);
 const _: () = assert!(PAGES <= 1 << PAGE_BITS);
@@ -93,22 +93,24 @@ impl Counts {
         }
     }
 
-    /// Stores the pages, since the next thread will empty them. False if that thread gets new ones instead.
-    pub fn end(&self, image: &Image) -> bool {
+    /// Stores the pages, since the next thread will empty them, or counts what is in them as lost. That thread could
+    /// not be given new ones: a disk that takes no chunk has no room for a slot.
+    pub fn end(&self, image: &Image) {
         for (_, page) in self.pages() {
-            let header = page.header();
+            let (header, start) = (page.header(), page.records());
             // SAFETY: the used part of the page, which only this thread changes.
-            let records = unsafe { core::slice::from_raw_parts(page.records(), header.length as usize) };
-            if records.iter().any(|&byte| byte != 0) && image.append(&header, records).is_err() {
-                // The counts stay in the live file, under this thread's number.
-                self.forget_pages();
-                return false;
+            let records = unsafe { core::slice::from_raw_parts(start, header.length as usize) };
+            if records.iter().any(|&byte| byte != 0)
+                && let Err(cause) = image.append(&header, records)
+            {
+                losses::count(image, &header, records, cause);
+                // SAFETY: the same part, which is no longer borrowed.
+                unsafe { start.write_bytes(0, header.length as usize) };
             }
         }
-        true
     }
 
-    /// The counter stays valid until [`Self::end`] says otherwise.
+    /// The counter stays valid until [`Self::forget_pages`].
     pub fn counter(&self, image: &Image, id: u32) -> Option<&'static AtomicU64> {
         let (number, index) = (id as usize / PAGE_IDS, id as usize % PAGE_IDS);
         let place = self.pages.get(number)?;

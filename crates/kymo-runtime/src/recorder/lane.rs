@@ -4,11 +4,9 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::{Header, Kind};
-use kymo_format::{calls, counts, sample};
 
-use super::Image;
-use super::slots::{Loss, SharedHeader};
-use super::stream::Cause;
+use super::slots::SharedHeader;
+use super::{Image, losses};
 
 /// All zeros is a lane with no slot yet. The slot outlasts the thread, for the next one.
 pub struct Lane {
@@ -57,20 +55,23 @@ impl Lane {
 
     /// Stores the open chunk, or counts what was in it as lost.
     pub fn close(&self, image: &Image) {
-        self.close_with(image, |header, records, stored| {
-            _ = stored.inspect_err(|&cause| count_lost(image, header, records, cause))
-        });
+        self.close_with(image, |_| {});
     }
 
-    /// Stores the open chunk, and shows it to `after` with the outcome.
-    pub fn close_with(&self, image: &Image, after: impl FnOnce(&Header, &[u8], Result<(), Cause>)) {
+    /// The same, and then shows its records to `review`.
+    pub fn close_with(&self, image: &Image, review: impl FnOnce(&[u8])) {
         let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
         let header = slot.header();
         // SAFETY: the committed part of the slot, which only this thread changes.
         let records = unsafe { core::slice::from_raw_parts(slot.records(), header.length as usize) };
-        let stored = if records.is_empty() { Ok(()) } else { image.append(&header, records) };
+        // Counting takes a while, and until it is done a kill must find the records in the slot.
+        if !records.is_empty()
+            && let Err(cause) = image.append(&header, records)
+        {
+            losses::count(image, &header, records, cause);
+        }
         slot.length.store(0, Release);
-        after(&header, records, stored);
+        review(records);
     }
 
     /// For a forked child, where the slot is the parent's.
@@ -78,17 +79,4 @@ impl Lane {
         self.slot.set(None);
         self.is_open.set(false);
     }
-}
-
-pub fn count_lost(image: &Image, header: &Header, records: &[u8], cause: Cause) {
-    let (loss, count) = match header.kind {
-        Kind::SAMPLES => (Loss::Samples, sample::count(records)),
-        Kind::CALLS => (Loss::Events, calls::count(records)),
-        Kind::COUNTERS => (Loss::Events, kymo_format::counters::count(records)),
-        Kind::DEVICE => (Loss::Events, kymo_format::device::count(records)),
-        Kind::MPI => (Loss::Events, kymo_format::mpi::count(records)),
-        Kind::OPENMP => (Loss::Events, kymo_format::openmp::count(records)),
-        _ => (Loss::Events, counts::decode(0, records).map(|(_, count)| count).sum()),
-    };
-    image.live.count_loss(loss, count, cause);
 }

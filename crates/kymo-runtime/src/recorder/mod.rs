@@ -6,6 +6,7 @@ pub mod chores;
 pub mod counts;
 pub mod facts;
 pub mod lane;
+pub mod losses;
 pub mod names;
 pub mod program_text;
 pub mod slots;

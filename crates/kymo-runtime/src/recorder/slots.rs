@@ -223,7 +223,8 @@ impl LiveFile {
             Loss::Facts => &counters.facts,
         };
         counter.fetch_add(count, Relaxed);
-        counters.cause.store(cause.0, Relaxed);
+        let may_be_more = if self.is_abandoned.load(Relaxed) { Losses::MAY_BE_MORE } else { 0 };
+        counters.cause.store(cause.0 | may_be_more, Relaxed);
     }
 
     pub fn losses(&self) -> Losses {

@@ -7,6 +7,7 @@
 //! assert!(profile.table("functions").with("function", "work").sum("total_s") > 0.2);
 //! ```
 
+mod damage;
 mod fixture;
 mod help;
 mod host;
@@ -22,6 +23,7 @@ mod scratch;
 mod terminal;
 mod user;
 
+pub use damage::DAMAGES;
 pub use fixture::{APP, Fixture};
 pub use host::Namespaces;
 pub use instrumentation::assert_says_once;

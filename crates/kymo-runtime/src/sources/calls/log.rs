@@ -9,7 +9,7 @@ use kymo_format::wire::Writer;
 use rustix::io::Errno;
 
 use crate::recorder::Image;
-use crate::recorder::lane::{self, Lane};
+use crate::recorder::lane::Lane;
 use crate::recorder::slots::{Loss, SharedHeader};
 
 /// Stays in the processor's second-level cache, and makes the append a small part of a call's cost.
@@ -91,10 +91,7 @@ impl Log {
     /// Stores the open chunk, and shows its records to `review`.
     pub fn close(&mut self, image: &Image, review: impl FnOnce(&[u8])) {
         self.abandon_chunk();
-        self.lane.close_with(image, |header, records, stored| {
-            let _ = stored.inspect_err(|&cause| lane::count_lost(image, header, records, cause));
-            review(records);
-        });
+        self.lane.close_with(image, review);
     }
 
     pub fn open(&mut self, image: &Image, ids: impl Iterator<Item = u32> + Clone) {

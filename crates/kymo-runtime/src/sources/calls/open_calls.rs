@@ -100,11 +100,10 @@ impl OpenCalls {
         self.counts.start(image, thread.number);
     }
 
-    /// False if the counters that were handed out are no longer valid.
-    pub fn end(&mut self, image: &Image) -> bool {
+    pub fn end(&mut self, image: &Image) {
         self.log.close(image, |_| {});
         self.stack.truncate(0);
-        self.counts.end(image)
+        self.counts.end(image);
     }
 
     /// Takes up a pause or a resume. The stack has not changed since that happened, or a hook would have seen it.

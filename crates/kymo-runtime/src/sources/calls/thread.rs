@@ -184,11 +184,7 @@ pub fn leave_parent() {
 
 pub fn end(image: &Image) {
     if let Some(thread) = this_thread::get() {
-        let mut hooks = thread.guard(1);
-        if !hooks.calls.end(image) {
-            hooks.forget_addresses();
-        }
-        drop(hooks);
+        thread.guard(1).calls.end(image);
         this_thread::set(None);
         // SAFETY: taken in `start`, and the slot is cleared.
         unsafe { THREADS.give_back(thread) };

@@ -56,8 +56,6 @@ impl Log {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.lane.start(thread);
         self.counts.start(image, COUNTS_THREAD.wrapping_add(thread));
-        // The counters' pages may have been left to the previous thread.
-        self.tallies.entries().for_each(|(_, tally)| tally.counters.iter().for_each(|counter| counter.set(None)));
         self.held.truncate(0);
         (self.last_tick, self.state) = (0, State::UNSEEN);
         self.allowance = Allowance::new(image);

@@ -28,9 +28,7 @@ impl Tally {
     }
 
     pub fn end(&mut self, image: &Image) {
-        if !self.counts.end(image) {
-            self.pairs.clear();
-        }
+        self.counts.end(image);
     }
 
     #[inline(always)]
