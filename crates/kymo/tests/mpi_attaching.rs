@@ -6,11 +6,6 @@ use crate::support::{EXPERIMENT, Finished, KYMO, Mpi, MpiRecord, Run, Scratch, p
 use kymo_format::fact::Notice;
 use kymo_format::mpi::{Envelope, Event};
 
-/// The library's compiler of this name.
-fn compiler(mpi: Mpi, name: &str) -> String {
-    mpi.c_compiler().replace("mpicc", name)
-}
-
 fn run(scratch: &Scratch, mpi: Mpi, program: &[&str]) -> (Finished, MpiRecord) {
     let finished = mpi.mpirun(scratch, 2).args([KYMO, "run", "-q", "-o", EXPERIMENT, "--"]).args(program).finish();
     (finished, MpiRecord::read(&scratch.join(EXPERIMENT)))
@@ -28,7 +23,7 @@ fn each_fortran_binding_counts_each_call_once_at_the_programs_own_site() {
     for (mpi, binding) in Mpi::ALL.into_iter().flat_map(|mpi| (1..=3).map(move |binding| (mpi, binding))) {
         let scratch = Scratch::new();
         let flags = ["-O1", "-w", "-fallow-argument-mismatch", &format!("-DBINDING={binding}")];
-        let record = record(&scratch, mpi, &[&scratch.compile(&compiler(mpi, "mpif90"), "mpi/bindings.F90", &flags)]);
+        let record = record(&scratch, mpi, &[&scratch.compile(&mpi.compiler("mpif90"), "mpi/bindings.F90", &flags)]);
         for (rank, first) in record.0.iter().zip(["Send", "Recv"]) {
             let expected = format!("Init Comm_split {first} Irecv Isend Waitall Allreduce Allgatherv Barrier Finalize");
             assert_eq!(rank.calls(), expected, "{mpi:?} {binding}");
@@ -104,7 +99,7 @@ fn another_tool_keeps_working_in_the_program_or_in_a_library() {
 fn every_ending_keeps_its_messages_and_opens() {
     for mpi in Mpi::ALL {
         let built = Scratch::new();
-        let program = built.compile(&compiler(mpi, "mpicxx"), "mpi/endings.cpp", &["-O2"]);
+        let program = built.compile(&mpi.compiler("mpicxx"), "mpi/endings.cpp", &["-O2"]);
         for ending in ["abort", "killed", "unfinalized", "destructor", "fork", "exception"] {
             let scratch = Scratch::new();
             let (finished, record) = run(&scratch, mpi, &[&program, ending]);

@@ -26,6 +26,11 @@ void free(void *block) {
 
 void *calloc(size_t count, size_t size) { return malloc(count * size); }
 
+void *memalign(size_t alignment, size_t size) {
+    char *block = malloc(size + alignment);
+    return block + -(size_t)block % alignment;
+}
+
 void *realloc(void *old, size_t size) {
     size_t old_size = old ? *(size_t *)((char *)old - HEADER) : 0;
     void *block = malloc(size);

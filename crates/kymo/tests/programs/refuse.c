@@ -13,13 +13,13 @@
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 
-/* Fails the call where its fourth argument has all of `flags`. */
-static void refuse(unsigned call, unsigned flags, unsigned error) {
+/* Fails the call where those bits of its fourth argument that are in `mask` equal `flags`. */
+static void refuse(unsigned call, unsigned mask, unsigned flags, unsigned error) {
     struct sock_filter filter[] = {
         LOAD(nr),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 4),
         LOAD(args[3]),
-        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, flags),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, flags, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
@@ -30,9 +30,9 @@ static void refuse(unsigned call, unsigned flags, unsigned error) {
 
 int main(int argc, char **argv) {
     CHECK(argc > 2);
-    if (!strcmp(argv[1], "perf_event_open")) refuse(SYS_perf_event_open, 0, EACCES);
-    else if (!strcmp(argv[1], "fallocate")) refuse(SYS_fallocate, 0, EOPNOTSUPP);
-    else if (!strcmp(argv[1], "shared_mmap")) refuse(SYS_mmap, MAP_SHARED, ENODEV);
+    if (!strcmp(argv[1], "perf_event_open")) refuse(SYS_perf_event_open, 0, 0, EACCES);
+    else if (!strcmp(argv[1], "fallocate")) refuse(SYS_fallocate, 0, 0, EOPNOTSUPP);
+    else if (!strcmp(argv[1], "shared_mmap")) refuse(SYS_mmap, MAP_TYPE, MAP_SHARED, ENODEV);
     else CHECK(!"a known call");
     CHECK(execvp(argv[2], argv + 2) == 0);
 }

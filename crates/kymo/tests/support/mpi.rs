@@ -20,6 +20,11 @@ impl Mpi {
         }
     }
 
+    /// The library's compiler of this name, such as `mpif90`.
+    pub fn compiler(self, name: &str) -> String {
+        self.c_compiler().replace("mpicc", name)
+    }
+
     /// The launcher and its arguments, to be followed by a program.
     pub fn launcher(self, ranks: u32) -> Vec<String> {
         let launcher = match self {

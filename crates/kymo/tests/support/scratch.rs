@@ -26,6 +26,11 @@ impl Scratch {
         Self { directory: tempfile::Builder::new().prefix("kymo-test-").tempdir().unwrap() }
     }
 
+    /// Leaves the directory for a person to look at.
+    pub fn keep(self) -> PathBuf {
+        self.directory.keep()
+    }
+
     pub fn path(&self) -> &Path {
         self.directory.path()
     }

@@ -1,0 +1,165 @@
+//! Fatal signals at random moments.
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use super::audit::{self, Audit, Totals};
+use super::trial::{Trial, words};
+use super::workshop::{Messages, Recipe};
+use crate::support::{EXPERIMENT, Finished, Job, Mpi, Run, wait_until};
+
+/// As many as `victim` does.
+const ROUNDS: u32 = 600;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Target {
+    Program,
+    /// kymo, or `mpirun` above it.
+    Launcher,
+    Job,
+}
+
+/// What the delay counts from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Moment {
+    Launch,
+    Exec,
+    Fork,
+    Round(u32),
+    Exit,
+}
+
+#[derive(Debug)]
+struct Kill {
+    signal: Signal,
+    target: Target,
+    moment: Moment,
+    delay: Duration,
+    /// 0 is no MPI, and 1 needs no launcher.
+    ranks: u32,
+    /// The round from which nothing can be stored.
+    full_from: Option<u32>,
+}
+
+impl Kill {
+    fn draw(trial: &mut Trial) -> Self {
+        let random = &mut trial.random;
+        let signal = [Signal::KILL, Signal::TERM, Signal::SEGV][random.usize(..3)];
+        let moment = match random.u32(..10) {
+            0 => Moment::Launch,
+            1 => Moment::Exec,
+            2 => Moment::Fork,
+            3 | 4 => Moment::Exit,
+            _ => Moment::Round(random.u32(..ROUNDS)),
+        };
+        let ranks = [0, 0, 0, 0, 1, 1, 1, 2][random.usize(..if moment == Moment::Launch { 7 } else { 8 })];
+        let target = match [Target::Program, Target::Launcher, Target::Job][random.usize(..3)] {
+            Target::Program if moment == Moment::Launch => Target::Job,
+            target => target,
+        };
+        // Even on a logarithmic scale, since what follows a moment takes anything from microseconds to milliseconds.
+        let (least_s, most_s) = if moment == Moment::Launch { (2e-3, 50e-3_f64) } else { (10e-6, 10e-3) };
+        let delay = Duration::from_secs_f64(least_s * (most_s / least_s).powf(random.f64()));
+        let is_late = matches!(moment, Moment::Round(150..) | Moment::Exit);
+        // Counting a chunk as dropped and emptying its slot are two stores, and a kill between them counts it twice.
+        // That is a chance in some hundred thousand, which the quick form does not take.
+        let full_from = (is_late && random.u32(..4) == 0 && !trial.is_quick).then(|| random.u32(60..150));
+        Self { signal, target, moment, delay, ranks, full_from }
+    }
+
+    fn command_line(&self, trial: &mut Trial) -> Vec<String> {
+        let launcher = if self.ranks > 1 { Mpi::Mpich.launcher(self.ranks) } else { Vec::new() };
+        let moment = match self.moment {
+            Moment::Launch => "never".to_owned(),
+            Moment::Round(round) => round.to_string(),
+            named => format!("{named:?}").to_lowercase(),
+        };
+        // Captures of counters are dropped too, and the ledger does not know how many there are.
+        let capture = if self.full_from.is_some() { "--period 0" } else { "" };
+        let rest = format!("-q {capture} -o {EXPERIMENT} ./app {moment} {}", self.full_from.unwrap_or(ROUNDS));
+        [launcher, trial.kymo_run(), words(&rest)].concat()
+    }
+
+    fn strike(&self, job: &Job) {
+        let program = (self.moment != Moment::Launch).then(|| {
+            job.wait_for_output(" stops\n");
+            let pid = job.stdout().lines().find_map(|line| line.strip_suffix(" stops")).unwrap().parse().unwrap();
+            let is_stopped = || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
+            wait_until("the program has stopped", is_stopped);
+            let program = pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()).unwrap();
+            pidfd_send_signal(&program, Signal::CONT).unwrap();
+            program
+        });
+        thread::sleep(self.delay);
+        match self.target {
+            // It may have exited by now.
+            Target::Program => _ = pidfd_send_signal(program.unwrap(), self.signal),
+            Target::Launcher => job.signal(self.signal),
+            Target::Job => job.signal_group(self.signal),
+        }
+    }
+
+    /// `victim` handles no signal, so alone it dies by any that comes before it is done.
+    #[track_caller]
+    fn assert_ends_as_it_would_alone(&self, run: &Finished) {
+        let was_too_late = self.moment == Moment::Exit && run.status.success() && run.stdout.ends_with("stops\ndone\n");
+        // What `mpirun` makes of a rank's death, or of its own signal, varies from run to run.
+        assert!(was_too_late || run.status.signal() == Some(self.signal.as_raw()) || self.ranks > 1, "{run}");
+    }
+}
+
+pub fn run(trial: &mut Trial) {
+    let kill = Kill::draw(trial);
+    let Kill { signal, target, moment, delay, ranks, full_from } = kill;
+    let full = full_from.map_or(String::new(), |round| format!(", full from round {round}"));
+    trial
+        .notes
+        .push(format!("signal {} to {target:?}, {delay:.0?} after {moment:?}, {ranks} ranks{full}", signal.as_raw()));
+    let (flags, messages) = if ranks > 0 { ("-DRANKS", Messages::Own(Mpi::Mpich)) } else { ("", Messages::None) };
+    trial.install(Recipe { source: "torture/victim.c", flags, messages, beside: None });
+    if trial.random.u32(..4) == 0 {
+        trial.isolate();
+    }
+    let line = kill.command_line(trial);
+    let mut command = trial.command(&line);
+    // A team is several records, so without them the number dropped is exactly that of the events missing.
+    let has_exact_drops = full_from.is_some() && trial.random.bool();
+    command.envs(has_exact_drops.then_some(("ROUNDS_WITHOUT_OPENMP", "1")));
+
+    let job = command.start();
+    kill.strike(&job);
+    let run = job.finish();
+    kill.assert_ends_as_it_would_alone(&run);
+    trial.wait_for_every_process();
+
+    let has_begun = audit::read_ledger(&trial.scratch).iter().any(|entry| entry.begun > 0);
+    if !has_begun && !trial.scratch.join(EXPERIMENT).exists() {
+        return trial.notes.push("before there was an experiment".into());
+    }
+    let audit = Audit::of(&trial.scratch);
+    if full_from.is_some() && !audit.is_balanced() && audit.facts.warnings.contains("At least") {
+        // A thread's first count came when the file had no room for its page, and the kill took it.
+        assert!(!audit.has_invented(), "{audit}");
+        trial.notes.push(format!("{} more lost than counted, as reported", audit.missing() - audit.dropped));
+    } else {
+        audit.assert_balanced(full_from.is_some());
+    }
+    // An MPI call whose entry was dropped and whose return was not is in both counts.
+    assert!(!has_exact_drops || audit.dropped <= audit.most_dropped() + u64::from(ranks), "{audit}");
+    let is_marked = audit.facts.sum("unended") > 0.0;
+    assert!(is_marked || !has_begun || moment == Moment::Exit, "{run}\n{audit}");
+    trial.notes.push(
+        if is_marked {
+            "killed"
+        } else if has_begun {
+            "too late"
+        } else {
+            "before the program"
+        }
+        .into(),
+    );
+    trial.totals = Totals::of(&audit);
+}

@@ -1,0 +1,120 @@
+//! Every known way to hurt a program or lose its record, with all sources on. `scripts/torture` asks for the full form.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `workshop` | Builds the other tests' programs so that they count their own events. |
+//! | `trial` | One run's directory and options. |
+//! | `audit` | Compares the program's counts with the experiment's. |
+//! | `catalogue`, `scenario`, `kills` | The cases, and how they run. |
+
+mod audit;
+mod catalogue;
+mod kills;
+mod planted;
+mod scenario;
+mod trial;
+mod workshop;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::thread;
+
+use audit::Totals;
+use trial::Trial;
+use workshop::Workshop;
+
+const KILLS: u32 = 1000;
+const QUICK_KILLS: u32 = 24;
+
+/// `[--quick] [--seed N] [CASE...]`, from the variable `TORTURE`.
+struct Request {
+    is_quick: bool,
+    seed: u64,
+    cases: Vec<String>,
+}
+
+impl Request {
+    fn parse(line: &str) -> Self {
+        let (mut request, mut words) = (Self { is_quick: false, seed: 1, cases: Vec::new() }, line.split_whitespace());
+        while let Some(word) = words.next() {
+            match word {
+                "--quick" => request.is_quick = true,
+                "--seed" => request.seed = words.next().and_then(|it| it.parse().ok()).expect("--seed takes a number"),
+                _ => request.cases.push(word.to_lowercase()),
+            }
+        }
+        request
+    }
+}
+
+/// One run, named as in `kill/17`.
+struct Case {
+    family: &'static str,
+    number: u32,
+    run: Box<dyn Fn(&mut Trial) + Sync>,
+}
+
+impl Case {
+    fn name(&self) -> String {
+        format!("{}/{}", self.family, self.number)
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        self.family == name || self.name() == name
+    }
+
+    /// A failure gives the command that repeats it.
+    fn try_out(&self, request: &Request, workshop: &Workshop) -> Result<Totals, String> {
+        let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one((request.seed, self.family));
+        let mut trial = Trial::new(workshop, seed, self.number, request.is_quick);
+        let has_passed = catch_unwind(AssertUnwindSafe(|| (self.run)(&mut trial))).is_ok();
+        println!("{:<8}{:<28}{}", if has_passed { "ok" } else { "FAILED" }, self.name(), trial.notes.join(", "));
+        if has_passed {
+            return Ok(trial.totals);
+        }
+        let (form, kept) = (if request.is_quick { " --quick" } else { "" }, trial.scratch.keep());
+        Err(format!("scripts/torture{form} --seed {} {}    # kept in {}", request.seed, self.name(), kept.display()))
+    }
+}
+
+fn cases(request: &Request) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for scenario in catalogue::all().into_iter().filter(|it| it.is_quick || !request.is_quick) {
+        for number in 0..if request.is_quick { 1 } else { trial::LIMITS.len() as u32 } {
+            let scenario = scenario.clone();
+            cases.push(Case { family: scenario.name, number, run: Box::new(move |trial| scenario.run(trial)) });
+        }
+    }
+    let kills = 0..if request.is_quick { QUICK_KILLS } else { KILLS };
+    cases.extend(kills.map(|number| Case { family: "kill", number, run: Box::new(kills::run) }));
+    if let Some(unknown) = request.cases.iter().find(|name| !cases.iter().any(|case| case.answers_to(name))) {
+        let families: Vec<_> = cases.iter().filter(|case| case.number == 0).map(|case| case.family).collect();
+        panic!("there is no case {unknown:?}; choose from {}", families.join(", "));
+    }
+    cases.retain(|case| request.cases.is_empty() || request.cases.iter().any(|name| case.answers_to(name)));
+    cases
+}
+
+#[test]
+fn every_run_ends_as_it_would_and_every_event_is_accounted_for() {
+    let request = Request::parse(&std::env::var("TORTURE").unwrap_or("--quick".into()));
+    let (workshop, cases) = (Workshop::new(), cases(&request));
+    let (queue, outcomes) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let work = || {
+        for case in std::iter::from_fn(|| queue.lock().unwrap().next()) {
+            let outcome = case.try_out(&request, &workshop);
+            outcomes.lock().unwrap().push(outcome);
+        }
+    };
+    // The quick form shares the machine with the other tests.
+    let workers = if request.is_quick { 1 } else { thread::available_parallelism().map_or(1, usize::from).min(8) };
+    thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
+
+    let (mut totals, mut failures) = (Totals::default(), Vec::new());
+    for outcome in outcomes.into_inner().unwrap() {
+        outcome.map_or_else(|command| failures.push(command), |run| totals.add(&run));
+    }
+    println!("\nSeed {}: {} of {} runs passed.\n{totals}", request.seed, cases.len() - failures.len(), cases.len());
+    assert!(failures.is_empty(), "to repeat the failures:\n{}", failures.join("\n"));
+}
