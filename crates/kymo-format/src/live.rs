@@ -37,7 +37,7 @@ pub struct Losses {
 
 impl Losses {
     pub const OVER_MAX_SIZE: u64 = 1 << 16;
-    /// Some slots were in private memory, and what a kill takes from those is in no count.
+    /// Events may be lost and in no count: their name could not be stored, or their slot is in private memory.
     pub const MAY_BE_MORE: u64 = 1 << 17;
 
     pub fn max(self, other: Self) -> Self {

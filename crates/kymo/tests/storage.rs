@@ -136,6 +136,22 @@ fn the_bytes_and_ticks_beside_lost_counts_are_not_taken_for_events() {
 }
 
 #[test]
+fn a_name_that_cannot_be_stored_makes_the_loss_a_lower_bound_whatever_is_dropped_later() {
+    for (late_file, is_lower_bound) in [("first", false), ("second", true)] {
+        let scratch = Scratch::new();
+        // A failed exec writes facts, and past the maximum size each mark is dropped.
+        let script = format!(
+            "shopt -s execfail; exec 2>/dev/null; echo >&2; : >first; ulimit -f 0; exec ./missing; : >{late_file}; \
+             kill -USR1 $$; kill -KILL $$"
+        );
+        let options = ["-q", "--io", "--rate", "0", "--period", "0", "--max-size", "1", "-l", "USR1"];
+        scratch.kymo_run(&options, &["bash", "-c", &script]).finish();
+        let warnings = scratch.profile().table("processes").warnings;
+        assert!(warnings.contains("large") && warnings.contains("At least") == is_lower_bound, "{warnings}");
+    }
+}
+
+#[test]
 fn a_program_that_may_write_no_file_at_all_finishes() {
     let scratch = Scratch::new();
     let script = format!("prlimit --fsize=0 {} 0.2 | cat", scratch.compile("gcc", "burn.c", FLAGS));

@@ -3,7 +3,6 @@
 use core::ffi::{c_int, c_void};
 
 use kymo_format::fact::{Exit, Fact, Lost};
-use kymo_format::live::Losses;
 
 use crate::os;
 use crate::recorder::facts::{self, Batch};
@@ -31,9 +30,8 @@ pub fn register() {
 pub fn write_totals(image: &Image, report: Report, last: Option<Fact>) {
     let mut batch = Batch::<{ facts::SMALL }>::new(image);
     threads::add_usage(image, batch.add_clock_pair().add_usage(), report);
-    let losses = image.live.losses();
-    if losses != Losses::default() {
-        batch.add(Lost { losses });
+    if image.live.has_losses() {
+        batch.add(Lost { losses: image.live.losses() });
     }
     last.into_iter().for_each(|fact| _ = batch.add(fact));
 }

@@ -20,12 +20,13 @@ pub struct Batch<'a, const BYTES: usize> {
     records: [u8; BYTES],
     length: usize,
     facts: u64,
+    has_name: bool,
 }
 
 impl<'a, const BYTES: usize> Batch<'a, BYTES> {
     pub fn new(image: &'a Image) -> Self {
         const { assert!(BYTES <= limits::FACT_BYTES.most) };
-        Self { image, records: [0; BYTES], length: 0, facts: 0 }
+        Self { image, records: [0; BYTES], length: 0, facts: 0, has_name: false }
     }
 
     pub fn add<'f>(&mut self, fact: impl Into<Fact<'f>>) -> &mut Self {
@@ -46,6 +47,7 @@ impl<'a, const BYTES: usize> Batch<'a, BYTES> {
         fact.write(&mut writer);
         self.length += writer.finish()?;
         self.facts += 1;
+        self.has_name |= matches!(fact, Fact::Name(_));
         Some(())
     }
 
@@ -60,10 +62,15 @@ impl<'a, const BYTES: usize> Batch<'a, BYTES> {
 
     fn flush(&mut self) {
         let (length, facts) = (core::mem::take(&mut self.length), core::mem::take(&mut self.facts));
+        let has_name = core::mem::take(&mut self.has_name);
         if let Some(records @ [_, ..]) = self.records.get(..length)
             && let Err(cause) = self.image.append(&Header::new(Kind::FACTS, 0, 0, 0), records)
         {
             self.image.live.count_loss(Loss::Facts, facts, cause);
+            // What is recorded or counted under a lost name cannot be read.
+            if has_name {
+                self.image.live.doubt_losses();
+            }
         }
     }
 }

@@ -143,6 +143,7 @@ impl LiveFile {
         let is_slow = image.clock.microseconds().saturating_sub(started) > SLOW_RESERVATION_US;
         if mapped.is_err() || is_slow {
             self.is_abandoned.store(true, Relaxed);
+            self.doubt_losses();
             image.notice(if mapped.is_ok() { Notice::MAPPING_SLOW } else { Notice::MAPPING_REFUSED }, mapped.err());
         }
         mapped.ok()
@@ -194,7 +195,7 @@ impl LiveFile {
 
     /// The file stays if there were losses, since the stream may have had no room to tell of them.
     pub fn remove(&self) {
-        if self.losses() == Losses::default() {
+        if !self.has_losses() {
             let _ = rustix::fs::unlink(self.path);
         }
     }
@@ -223,8 +224,20 @@ impl LiveFile {
             Loss::Facts => &counters.facts,
         };
         counter.fetch_add(count, Relaxed);
-        let may_be_more = if self.is_abandoned.load(Relaxed) { Losses::MAY_BE_MORE } else { 0 };
-        counters.cause.store(cause.0 | may_be_more, Relaxed);
+        // A failing disk matters more than the size limit, which may drop something at any time.
+        let _ = counters.cause.fetch_update(Relaxed, Relaxed, |last| {
+            let has_cause = last & !Losses::MAY_BE_MORE != 0;
+            (cause.0 != Losses::OVER_MAX_SIZE || !has_cause).then_some(cause.0 | last & Losses::MAY_BE_MORE)
+        });
+    }
+
+    /// Says that events may be lost without being counted.
+    pub fn doubt_losses(&self) {
+        self.counters().cause.fetch_or(Losses::MAY_BE_MORE, Relaxed);
+    }
+
+    pub fn has_losses(&self) -> bool {
+        Losses { cause: 0, ..self.losses() } != Losses::default()
     }
 
     pub fn losses(&self) -> Losses {
