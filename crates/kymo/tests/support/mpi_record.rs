@@ -55,7 +55,7 @@ impl RankRecord {
         for chunk in image.lanes(Kind::COUNTS).flatten() {
             let records = image.records(chunk).unwrap();
             let counted = counts::decode(chunk.header.sequence, &records);
-            record.counts.extend(counted.filter_map(|(id, count)| Some((counters[&id]?, count))));
+            record.counts.extend(counted.filter_map(|(id, count)| Some(((*counters.get(&id)?)?, count))));
         }
         is_rank.then_some(record)
     }

@@ -85,7 +85,12 @@ impl Audit {
     /// `may_drop` says whether the disk failed. The limits of `kymo run` only count.
     #[track_caller]
     pub fn assert_balanced(&self, may_drop: bool) {
-        assert!(self.is_balanced() && (may_drop || self.missing() == 0), "{self}");
+        // A full disk has no room for a new name or a new page of counts, and the report then says that it cannot tell.
+        let is_excused = self.facts.warnings.contains("At least") && !self.has_invented();
+        assert!(
+            if may_drop { self.is_balanced() || is_excused } else { self.is_balanced() && self.missing() == 0 },
+            "{self}"
+        );
         assert!(self.facts.sum("running") == 0.0 && !self.facts.warnings.contains("damaged"), "{self}");
         assert!(self.dropped == 0 || self.facts.warnings.contains("dropped"), "{self}");
     }
@@ -105,6 +110,8 @@ impl fmt::Display for Audit {
 pub struct Totals {
     entries: [Entry; KINDS.len()],
     dropped: u64,
+    /// Runs that lost more than they counted as dropped, and said so.
+    uncounted_runs: u64,
     throttled: u64,
     samples: u64,
 }
@@ -112,7 +119,13 @@ pub struct Totals {
 impl Totals {
     pub fn of(audit: &Audit) -> Self {
         let [throttled, samples] = ["throttled", "samples"].map(|name| audit.facts.sum(name) as u64);
-        Self { entries: audit.entries, dropped: audit.dropped, throttled, samples }
+        Self {
+            entries: audit.entries,
+            dropped: audit.dropped,
+            uncounted_runs: (!audit.is_balanced()).into(),
+            throttled,
+            samples,
+        }
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -120,6 +133,7 @@ impl Totals {
             (sum.begun, sum.found) = (sum.begun + entry.begun, sum.found + entry.found);
         }
         self.dropped += other.dropped;
+        self.uncounted_runs += other.uncounted_runs;
         self.throttled += other.throttled;
         self.samples += other.samples;
     }
@@ -131,10 +145,11 @@ impl fmt::Display for Totals {
         for ((name, _), entry) in KINDS.iter().zip(self.entries) {
             writeln!(out, "{name:<16}{:>14}{:>22}", entry.begun, entry.found)?;
         }
-        let Self { dropped, throttled, samples, .. } = self;
-        write!(
+        let Self { dropped, uncounted_runs, throttled, samples, .. } = self;
+        writeln!(
             out,
-            "{dropped} records were dropped, {throttled} calls were of throttled names, and {samples} samples were kept."
-        )
+            "{throttled} calls were of throttled names, {samples} samples were kept, and {dropped} records dropped."
+        )?;
+        write!(out, "{uncounted_runs} runs on a full disk lost more than they counted, and said so.")
     }
 }

@@ -65,8 +65,8 @@ fn processes() -> Vec<Scenario> {
             ..scenario("setuid", "burn.c", "./setuid --version")
         },
         Scenario {
-            fate: Fate::WithoutHeap("stripped"),
-            ..scenario("stripped", "burn.c", "./app 0.2").flags("-s -Wl,--exclude-libs,ALL").slow()
+            check: assert_says_names_are_lacking,
+            ..scenario("stripped", "burn.c", "./app 0.2").flags("-s").slow()
         },
         Scenario {
             check: |trial| trial.copy(&trial.workshop.plain("gcc", "refuse.c", ""), "app"),
@@ -180,6 +180,13 @@ fn make_setuid(trial: &Trial) {
     let as_root = "cp /usr/bin/mount setuid && chown nobody setuid && chmod u+s setuid";
     let script = if is_root() { as_root } else { "ln -sf /usr/bin/mount setuid" };
     trial.scratch.command_line(&["sh", "-c", script]).succeed();
+}
+
+fn assert_says_names_are_lacking(trial: &Trial) {
+    let summary = trial.scratch.profile().report(&[]);
+    let is_said = ["stripped", "no debug information"].iter().any(|words| summary.stdout.contains(words));
+    // Past a small size limit there may be no sample to name.
+    assert!(is_said || trial.is_limited(), "{summary}");
 }
 
 /// Past a limit, messages are only counted.

@@ -140,13 +140,7 @@ pub fn run(trial: &mut Trial) {
         return trial.notes.push("before there was an experiment".into());
     }
     let audit = Audit::of(&trial.scratch);
-    if full_from.is_some() && !audit.is_balanced() && audit.facts.warnings.contains("At least") {
-        // A thread's first count came when the file had no room for its page, and the kill took it.
-        assert!(!audit.has_invented(), "{audit}");
-        trial.notes.push(format!("{} more lost than counted, as reported", audit.missing() - audit.dropped));
-    } else {
-        audit.assert_balanced(full_from.is_some());
-    }
+    audit.assert_balanced(full_from.is_some());
     // An MPI call whose entry was dropped and whose return was not is in both counts.
     assert!(!has_exact_drops || audit.dropped <= audit.most_dropped() + u64::from(ranks), "{audit}");
     let is_marked = audit.facts.sum("unended") > 0.0;

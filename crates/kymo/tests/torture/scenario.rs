@@ -24,7 +24,7 @@ pub enum Ending {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
     Whole,
-    /// Allocations go unrecorded or unnamed, and the report says this.
+    /// Allocations go unrecorded, and the report says this.
     WithoutHeap(&'static str),
     DiskFills,
     SizeIsLimited,

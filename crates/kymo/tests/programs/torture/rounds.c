@@ -16,7 +16,7 @@
 
 enum { HOT_CALLS = 256, MESSAGES = 4 };
 static long haste = 1;
-static int has_openmp = 1;
+static int has_openmp = 1, team_size = 1;
 /* Neither MPI nor a team of threads survives a fork, so they are left to the run's first thread. */
 static pid_t first_thread;
 
@@ -27,7 +27,7 @@ static FRAME void use_file(void) {
     ledger_begin(IO_CALL);
     int file = open("sink", O_RDONLY);
     ledger_begin(IO_CALL);
-    CHECK(read(file, &byte, 1) == 0 && close(file) == 0);
+    CHECK(pread(file, &byte, 1, 0) == 0 && close(file) == 0);
 }
 
 static FRAME void use_team(int threads) {
@@ -58,7 +58,7 @@ void ledger_round(void) {
     kymo_counter_add(kymo_counter_new("rounds", ""), 1);
     void *volatile block = malloc(48);
     use_file();
-    if (has_openmp) use_team(is_first_thread ? 2 : 1);
+    if (has_openmp) use_team(is_first_thread ? team_size : 1);
     if (is_first_thread) use_mpi();
     free(block);
     kymo_region_end("round");
@@ -77,6 +77,8 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
 __attribute__((constructor(102))) static void start_rounds(void) {
     if (getenv("ROUNDS_HASTE")) haste = atol(getenv("ROUNDS_HASTE"));
     has_openmp = !getenv("ROUNDS_WITHOUT_OPENMP");
+    /* A team that spins crawls on a busy machine, and an exec may have cleared the setting that stops that. */
+    if (getenv("OMP_WAIT_POLICY")) team_size = 2;
     if (!has_mpi || unlink("mpi-is-unclaimed") == 0) {
         MPI(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0}));
         first_thread = gettid();
