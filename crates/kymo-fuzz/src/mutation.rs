@@ -14,7 +14,8 @@ impl Case {
         if random.u8(..4) == 0 || self.pieces.is_empty() {
             self.reading = random.u8(..);
         }
-        (0..random.usize(1..6)).for_each(|_| self.change_once(random));
+        // Reading costs far more than changing, and some faults take several changes.
+        (0..1 << random.u32(..7)).for_each(|_| self.change_once(random));
     }
 
     fn change_once(&mut self, random: &mut Rng) {

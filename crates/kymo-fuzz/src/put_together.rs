@@ -88,7 +88,7 @@ impl Case {
     }
 
     /// Returns the run's directory.
-    pub(crate) fn write(&self, experiment: &Path) -> PathBuf {
+    pub fn write(&self, experiment: &Path) -> PathBuf {
         // The one that the manifest names, as long as a change leaves that readable.
         let manifest = self.pieces.iter().find(|piece| piece.place == Place::Manifest);
         fs::create_dir_all(experiment).unwrap();

@@ -213,3 +213,17 @@ fn a_newer_version_is_refused_whatever_else_its_manifest_holds() {
     let refused = scratch.kymo().args(["report", EXPERIMENT]).finish();
     assert!(!refused.status.success() && refused.stderr.contains("use a newer kymo"), "{refused}");
 }
+
+/// The fuzz target stops at the libraries, so these reach the code that prints.
+#[test]
+fn changed_experiments_are_printed_without_a_panic() {
+    let commands = ["report", "report --tree", "report --source burn", "report --table marks", "stacks", "top --once"];
+    for (number, (mut case, command)) in (0..).zip(kymo_fuzz::seeds().into_iter().zip(commands.iter().cycle())) {
+        let scratch = Scratch::new();
+        case.mutate(number);
+        case.write(&scratch.join(EXPERIMENT));
+        let (verb, options) = command.split_once(' ').unwrap_or((command, ""));
+        let run = scratch.kymo().args([verb, EXPERIMENT]).args(options.split_whitespace()).finish();
+        assert!(matches!(run.status.code(), Some(0..=2)) && !run.stderr.contains("Usage:"), "{number}: {run}");
+    }
+}

@@ -39,7 +39,7 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
         )
     }));
     if analysis.openmp.get().is_some() {
-        let untimed: u64 = analysis.openmp().map(|(_, account)| account.untimed_waits).sum();
+        let untimed = analysis.openmp().map(|(_, account)| account.untimed_waits).fold(0, u64::saturating_add);
         texts.extend((untimed > 0).then(|| {
             format!(
                 "{untimed} waits among tiny OpenMP tasks were not timed, and count as work. --budget off times them."

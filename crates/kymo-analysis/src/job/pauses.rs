@@ -33,8 +33,10 @@ impl Pauses {
 
     /// The parts of `ticks` that were recorded.
     pub fn recorded_parts(&self, ticks: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let starts = [0].into_iter().chain(self.spans.iter().map(|span| span.end));
-        let ends = self.spans.iter().map(|span| span.start).chain([u64::MAX]);
+        let spans = &self.spans[self.spans.partition_point(|span| span.end < ticks.start)..];
+        let spans = &spans[..spans.partition_point(|span| span.start <= ticks.end)];
+        let starts = [0].into_iter().chain(spans.iter().map(|span| span.end));
+        let ends = spans.iter().map(|span| span.start).chain([u64::MAX]);
         starts.zip(ends).map(move |(start, end)| start.max(ticks.start)..end.min(ticks.end)).filter(|it| !it.is_empty())
     }
 

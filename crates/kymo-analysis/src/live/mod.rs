@@ -161,7 +161,8 @@ fn rank(image: &Watched) -> Option<u32> {
 fn process(Placed { image, last_s, threads }: Placed, now_s: f64) -> ProcessNow {
     let (latest, identity) = (&image.latest, &image.latest.identity);
     let cpu = latest.usages[0].zip(latest.usages[1]).filter(|_| !threads.is_empty()).and_then(|(before, after)| {
-        let used_ns = after.user_ns.saturating_sub(before.user_ns) + after.system_ns.saturating_sub(before.system_ns);
+        let user_ns = after.user_ns.saturating_sub(before.user_ns);
+        let used_ns = user_ns.saturating_add(after.system_ns.saturating_sub(before.system_ns));
         let wall_s = latest.time_s(after.tick) - latest.time_s(before.tick);
         (wall_s > 0.0).then(|| used_ns as f64 / 1e9 / wall_s)
     });

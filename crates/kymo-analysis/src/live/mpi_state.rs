@@ -35,6 +35,13 @@ pub struct OpenCall {
     pub is_polling: bool,
 }
 
+impl OpenCall {
+    /// No call lists more, and each may stand for all the ranks.
+    fn note(&mut self, event: Event) {
+        self.events.extend((self.events.len() < Event::MAX_AWAITED).then_some(event));
+    }
+}
+
 #[derive(Default)]
 pub struct Lane {
     pub open: Option<OpenCall>,
@@ -120,14 +127,14 @@ impl MpiState {
             Event::Exit | Event::Polled { .. } => lane.open = None,
             Event::Throttled { is_on } => (lane.open, lane.is_throttled, self.has_gaps) = (None, is_on, true),
             Event::Awaits { .. } | Event::AwaitsCollective { .. } => {
-                lane.open.iter_mut().for_each(|open| open.events.push(event));
+                lane.open.iter_mut().for_each(|open| open.note(event));
             }
             Event::Collective { collective, is_blocking } => {
                 if let Some(id) = self.id(collective.communicator) {
                     let entered = self.collectives.entry(id).or_default();
                     *entered = collective.ordinal.saturating_add(1).max(*entered);
                 }
-                lane.open.iter_mut().filter(|_| is_blocking).for_each(|open| open.events.push(event));
+                lane.open.iter_mut().filter(|_| is_blocking).for_each(|open| open.note(event));
             }
             Event::Sent { message, .. } => {
                 self.channel(message.envelope).into_iter().for_each(|it| *self.sent.entry(it).or_default() += 1);

@@ -48,7 +48,7 @@ pub use overview::{MessageTotal, MpiOverview};
 use sites::Sites;
 pub use sites::{SiteId, short_site};
 pub use steps::{Form, Steps};
-pub use time::{Clock, Correction};
+pub use time::{Clock, Correction, FAR};
 use totals::Totals;
 use worlds::World;
 

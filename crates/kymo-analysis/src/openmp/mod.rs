@@ -150,7 +150,7 @@ impl Account {
             let calls = total(Measure::Calls).max(1.0);
             let ticks_per_team = total(Measure::Ticks) / calls;
             region.threads = region.threads.max((total(Measure::Teams) / calls).ceil() as u32);
-            self.untimed_waits += (total(Measure::UntimedWaits) * selected) as u64;
+            self.untimed_waits = self.untimed_waits.saturating_add((total(Measure::UntimedWaits) * selected) as u64);
             for (&thread, measures) in &by_thread {
                 let of = |measure: Measure| measures[measure as usize] * selected;
                 let share = Share {

@@ -45,7 +45,7 @@ pub use spans::{Span, Visitor};
 pub use tracks::{Process, Track};
 
 use crate::counters::{Counter, directory};
-use crate::mpi::{Clock, Correction};
+use crate::mpi::{Clock, Correction, FAR};
 use crate::{Analysis, job};
 
 /// Nanoseconds from the earliest process's start. Aligning hosts can move a process to before 0.
@@ -112,7 +112,7 @@ impl<'a> Records<'a> {
 
     /// For a time by the process's own host.
     fn corrected(&self, time_s: f64) -> Time {
-        (time_s * 1e9 + self.correction.at(time_s * 1e9)).round() as Time
+        ((time_s * 1e9 + self.correction.at(time_s * 1e9)).round() as Time).clamp(-FAR, FAR)
     }
 
     fn image(&self) -> &Image {

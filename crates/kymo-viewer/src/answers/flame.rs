@@ -38,10 +38,10 @@ pub fn answer(analysis: &Analysis, is_inverted: bool) -> Value {
                 nodes.push(Node { function, ..Node::default() });
                 child
             });
-            nodes[parent].total_ns += nanoseconds;
+            nodes[parent].total_ns = nodes[parent].total_ns.saturating_add(nanoseconds);
         }
-        nodes[parent].self_ns += nanoseconds;
-        nodes[0].total_ns += nanoseconds;
+        nodes[parent].self_ns = nodes[parent].self_ns.saturating_add(nanoseconds);
+        nodes[0].total_ns = nodes[0].total_ns.saturating_add(nanoseconds);
     }
 
     // A caller is as large as any callee, and older, so what is kept is a tree.
