@@ -1,20 +1,20 @@
 //! From instructions to the functions and source lines that they belong to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
 use indexmap::IndexSet;
-use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::job::{Binaries, BinaryId, Instruction};
-use crate::progress::Progress;
-use crate::symbols::{self, Search, SourceFrame};
+use crate::symbols::{self, Basis, Search, SourceFrame};
+use crate::team::Team;
 
 const GENERATED: &str = "[generated code]";
 
-/// Ids vary between readings, so no output may depend on their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// Ids are the same in every process of a team, but their order means nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FunctionId(u32);
 
 impl FunctionId {
@@ -23,7 +23,7 @@ impl FunctionId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(u32);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ pub struct Function {
     pub file: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
     pub function: FunctionId,
     pub file: Option<FileId>,
@@ -53,6 +53,7 @@ pub struct Code {
     pub without_lines: BTreeSet<String>,
     /// One sentence for each binary whose names are missing.
     pub problems: BTreeSet<String>,
+    pub bases: Vec<(BinaryId, Basis)>,
 }
 
 fn intern<T: Hash + Eq>(set: &mut IndexSet<T, FxBuildHasher>, value: T) -> u32 {
@@ -61,29 +62,32 @@ fn intern<T: Hash + Eq>(set: &mut IndexSet<T, FxBuildHasher>, value: T) -> u32 {
 
 impl Code {
     /// Reads each binary once, for all of its addresses.
-    pub fn resolve(binaries: &Binaries, instructions: impl Iterator<Item = Instruction>, search: &Search) -> Self {
-        let mut wanted: FxHashMap<BinaryId, BTreeSet<u64>> = FxHashMap::default();
-        let mut code = Self::default();
-        for instruction in instructions {
+    pub fn resolve(
+        binaries: &Binaries,
+        instructions: impl Iterator<Item = Instruction>,
+        search: &Search,
+        team: &Team,
+    ) -> Self {
+        let (mut wanted, mut generated) = (BTreeMap::<BinaryId, BTreeSet<u64>>::new(), BTreeSet::new());
+        for instruction in FxHashSet::from_iter(instructions) {
             match instruction {
-                Instruction::At(binary, address) => {
-                    wanted.entry(binary).or_default().insert(address);
-                }
-                Instruction::Named(function, line) => {
-                    let (name, file) = binaries.generated(function);
-                    let (function, file) = (name.to_owned(), file.map(str::to_owned));
-                    let frame = SourceFrame { function, function_file: file.clone(), file, line, ..<_>::default() };
-                    let location = code.add(frame, GENERATED);
-                    code.locations.insert(instruction, vec![location]);
-                }
+                Instruction::At(binary, address) => _ = wanted.entry(binary).or_default().insert(address),
+                Instruction::Named(function, line) => _ = generated.insert((function, line)),
                 _ => {}
             }
         }
-        let resolve = |(id, addresses)| (id, symbols::resolve(binaries.get(id), &Vec::from_iter(addresses), search));
-        let progress = Progress::begin("Naming functions", wanted.len() as u64);
-        let resolved: Vec<_> = wanted.into_par_iter().map(resolve).inspect(|_| progress.advance(1)).collect();
-
-        for (id, resolved) in resolved {
+        let mut code = Self::default();
+        for (id, line) in generated {
+            let (name, file) = binaries.generated(id);
+            let (function, file) = (name.to_owned(), file.map(str::to_owned));
+            let frame = SourceFrame { function, function_file: file.clone(), file, line, ..<_>::default() };
+            let location = code.add(frame, GENERATED);
+            code.locations.insert(Instruction::Named(id, line), vec![location]);
+        }
+        let wanted = Vec::from_iter(wanted.into_iter().map(|(id, addresses)| (id, Vec::from_iter(addresses))));
+        let resolve = |(id, addresses): &(_, Vec<_>)| (*id, symbols::resolve(binaries.get(*id), addresses, search));
+        for (id, resolved) in team.map("Naming functions", &wanted, resolve) {
+            code.bases.push((id, resolved.basis));
             let module = binaries.get(id).path.file_name().unwrap_or_default().to_string_lossy();
             if !resolved.has_lines && resolved.problem.is_none() {
                 code.without_lines.insert(module.to_string());
@@ -126,6 +130,11 @@ impl Code {
     /// The real function first, then those inlined into it. Empty for kymo's own code.
     pub fn locations(&self, instruction: Instruction) -> &[Location] {
         self.locations.get(&instruction).map_or(&[], Vec::as_slice)
+    }
+
+    /// Of every instruction that has one.
+    pub fn innermost_locations(&self) -> impl Iterator<Item = (Instruction, Location)> {
+        self.locations.iter().filter_map(|(&instruction, locations)| Some((instruction, *locations.last()?)))
     }
 
     pub fn function(&self, id: FunctionId) -> &Function {

@@ -3,37 +3,16 @@
 use std::collections::BTreeMap;
 
 use kymo_format::counters::{self, BUILT_IN, Backend};
-use kymo_format::fact::{self, Fact};
+use kymo_format::fact::Fact;
 use kymo_format::file;
 use kymo_format::layout;
 use kymo_format::read::{Experiment, ImageFiles};
 use rayon::prelude::*;
 
+pub use crate::counter::Counter;
 use crate::job::Process;
 
 const MOST_SUGGESTIONS: usize = 3;
-
-#[derive(Clone, Debug)]
-pub struct Counter {
-    /// A program's own counter may have another in each process.
-    pub id: u32,
-    pub backend: Option<Backend>,
-    pub name: String,
-    pub unit: String,
-    pub description: String,
-    pub accumulates: bool,
-    /// Why it has no values.
-    pub unavailable: Option<String>,
-}
-
-impl From<fact::Counter<'_>> for Counter {
-    fn from(fact: fact::Counter) -> Self {
-        let [name, unit, description, reason] = [fact.name, fact.unit, fact.description, fact.unavailable]
-            .map(|text| String::from_utf8_lossy(text).into_owned());
-        let (backend, unavailable) = (Backend::from_number(fact.backend), Some(reason).filter(|it| !it.is_empty()));
-        Self { id: fact.id, backend, name, unit, description, accumulates: fact.accumulates, unavailable }
-    }
-}
 
 /// By backend and id, one for each name. Without an experiment it starts no thread, so `kymo run` can still fork.
 pub fn directory(experiment: Option<&Experiment>) -> Vec<Counter> {

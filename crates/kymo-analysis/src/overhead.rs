@@ -48,7 +48,7 @@ impl Analysis {
             // The rest are failed polls, or were over the budget.
             let counted_calls = it.calls.saturating_sub(it.recorded_calls);
             cost.events = cost.events.saturating_add(it.calls);
-            cost.seconds += self.mpi.sites.get(site).recording_s(it.recorded_calls, counted_calls);
+            cost.seconds += self.mpi_sites().get(site).recording_s(it.recorded_calls, counted_calls);
         }
         let records = self.openmp_of(process).iter().flat_map(|account| &account.records);
         records.filter(|(number, _)| is_wanted(**number)).for_each(|(_, &records)| cost.add(records, OPENMP_RECORD_NS));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::job::{Ending, Process};
 use crate::{Analysis, By};
@@ -15,7 +16,7 @@ const NOTABLE_SHARE: f64 = 0.1;
 /// CPU seconds, one for each of [`Overview::ranks`].
 pub type RankSeconds = Vec<f64>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overview {
     /// The command that used the most CPU time.
     pub command: Option<String>,
@@ -46,8 +47,23 @@ pub struct Overview {
     pub overhead_s: f64,
 }
 
+impl Overview {
+    /// Counts all but so many of the hottest functions among the others.
+    pub fn keep_hottest(&mut self, count: usize) {
+        for (_, seconds) in self.hottest.drain(count.min(self.hottest.len())..) {
+            self.others.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
+        }
+    }
+
+    /// Whether every list has a figure for each rank.
+    pub(crate) fn is_square(&self) -> bool {
+        let mut lists = self.hottest.iter().map(|(_, seconds)| seconds).chain([&self.others, &self.system]);
+        lists.all(|seconds| seconds.len() == self.ranks.len())
+    }
+}
+
 /// Of the process in which recording was off for the longest.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paused {
     pub paused_s: f64,
     pub wall_s: f64,

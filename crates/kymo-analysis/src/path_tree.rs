@@ -4,9 +4,10 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A path. The default is the empty one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Node(u32);
 
 impl Node {
@@ -24,6 +25,18 @@ pub struct PathTree<T> {
 impl<T> Default for PathTree<T> {
     fn default() -> Self {
         Self { nodes: IndexSet::default() }
+    }
+}
+
+impl<T: Serialize> Serialize for PathTree<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&self.nodes)
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Eq + Hash> Deserialize<'de> for PathTree<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(|nodes| Self { nodes: IndexSet::from_iter(nodes) })
     }
 }
 

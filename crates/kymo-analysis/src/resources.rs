@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use kymo_format::fact::Name as Kind;
 use kymo_format::sample::Frame;
-use kymo_format::settings::Settings;
 use kymo_format::{heap, io};
 
+use crate::Analysis;
 use crate::code::Location;
 use crate::job::{Ending, Name, Process};
-use crate::{Analysis, TableKind};
 
 /// C++ compiles these into the program.
 const LIBRARY_PREFIXES: [&str; 3] = ["std::", "__gnu_cxx::", "operator new"];
@@ -45,21 +44,6 @@ fn measured<const IDS: usize>(process: &Process, kind: u32) -> impl Iterator<Ite
         }
     }
     totals.into_values()
-}
-
-impl Analysis {
-    /// Why the `heap` or `io` table lacks processes, where no gap says so.
-    pub fn why_left_out(&self, table: TableKind) -> Option<String> {
-        let name = table.name;
-        let (_, flag) = [("heap", Settings::HEAP), ("io", Settings::IO)].into_iter().find(|it| it.0 == name)?;
-        if self.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
-            Some(format!("The {name} table has only what was recorded with `kymo run --{name}`; run again with that."))
-        } else {
-            let advice = "To record only part of a run, pause the rest or use --window.";
-            let is_cut = self.selected().any(|process| !process.is_whole());
-            is_cut.then(|| format!("The {name} table holds whole-run totals, so a range of time has none. {advice}"))
-        }
-    }
 }
 
 /// How many calls were recorded, and about how many seconds that took.

@@ -1,6 +1,6 @@
 //! The part of a job to report on.
 
-use crate::job::Process;
+use crate::job::{Process, TimeRange};
 use crate::ranks::Ranks;
 
 /// Times are seconds from the earliest process's start.
@@ -16,6 +16,10 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub(crate) fn is_everything(&self) -> bool {
+        self.ranks.is_none() && self.region.is_none() && !self.limits_time()
+    }
+
     pub(crate) fn limits_time(&self) -> bool {
         self.from_s.is_some() || self.to_s.is_some() || self.between.is_some()
     }
@@ -34,27 +38,6 @@ impl Selection {
             Some([from, to]) => process.between(from, to).unwrap_or((f64::INFINITY, f64::NEG_INFINITY)),
         };
         TimeRange { from_s: from_s.max(self.from_s.unwrap_or(from_s)), to_s: to_s.min(self.to_s.unwrap_or(to_s)) }
-    }
-}
-
-/// One process's selected time. Marks make it differ between processes.
-#[derive(Clone, Copy, Debug)]
-pub struct TimeRange {
-    pub from_s: f64,
-    pub to_s: f64,
-}
-
-impl TimeRange {
-    pub const ALL: Self = Self { from_s: f64::NEG_INFINITY, to_s: f64::INFINITY };
-
-    pub fn has_time(self, time_s: f64) -> bool {
-        self.from_s <= time_s && time_s < self.to_s
-    }
-
-    /// The selected part of a span, if it has one.
-    pub fn clip(self, start_s: f64, end_s: f64) -> Option<(f64, f64)> {
-        let clipped = (start_s.max(self.from_s), end_s.min(self.to_s));
-        (clipped.0 < clipped.1 || start_s == end_s && self.has_time(start_s)).then_some(clipped)
     }
 }
 

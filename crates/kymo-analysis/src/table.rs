@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
@@ -90,6 +90,38 @@ value_from!(&str => Text, String => Text, u32 => Integer, u64 => Integer, f64 =>
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// A [`Value`] that says which kind it is, for formats that do not.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Value")]
+enum Tagged {
+    Null,
+    Bool(bool),
+    Integer(u64),
+    Number(f64),
+    Text(String),
+}
+
+#[derive(Serialize)]
+struct Written<'a>(#[serde(with = "Tagged")] &'a Value);
+
+#[derive(Deserialize)]
+struct Read(#[serde(with = "Tagged")] Value);
+
+impl Serialize for Table {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.columns, Vec::from_iter(self.rows.iter().flatten().map(Written))).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Table {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (columns, cells) = <(Vec<String>, Vec<Read>)>::deserialize(deserializer)?;
+        let count = cells.len().checked_div(columns.len()).ok_or(serde::de::Error::custom("a table has columns"))?;
+        let mut cells = cells.into_iter().map(|cell| cell.0);
+        Ok(Self { rows: (0..count).map(|_| cells.by_ref().take(columns.len()).collect()).collect(), columns })
     }
 }
 

@@ -1,9 +1,12 @@
 //! What every case needs: its programs built, and commands run alone, under kymo or under MPI.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use kymo_format::layout;
+use kymo_format::read::Experiment;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -82,10 +85,19 @@ impl Bench {
         self.analyse(recorded, "report", &["--table", table, "--format", "json"])
     }
 
-    /// `kymo VERB` on what `recorded` recorded.
+    /// `kymo VERB` on what `recorded` recorded, with no stored answer to go by.
     pub fn analyse(&self, recorded: &Run, verb: &str, options: &[&str]) -> Result<Run> {
+        forget_answers(&recorded.path(EXPERIMENT))?;
         self.run(&[&[self.kymo.as_str(), verb, &text(&recorded.path(EXPERIMENT))?], options].concat())
     }
+}
+
+pub fn forget_answers(experiment: &Path) -> Result<()> {
+    let stored = Experiment::list(experiment)?.0.run_directory.join(layout::SUMMARIES);
+    if stored.exists() {
+        fs::remove_dir_all(stored)?;
+    }
+    Ok(())
 }
 
 /// The rows of a [`Bench::report`] that have `text` in `column`.

@@ -81,6 +81,7 @@ pub const MEASURES: usize = 9;
 pub const FIRST_MAXIMUM: usize = Measure::HeldBytes as usize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Measures(pub [u64; MEASURES]);
 
 impl Measures {

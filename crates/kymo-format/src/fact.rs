@@ -33,6 +33,7 @@ facts! {
     }
 
     /// One moment on three clocks. Between two pairs, ticks convert linearly.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     2 => ClockPair {
         tick: u64,
         monotonic_ns: u64,
@@ -40,6 +41,7 @@ facts! {
     }
 
     /// The process's totals so far, which include its earlier images.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     3 => Usage {
         tick: u64,
         user_ns: u64,
@@ -48,6 +50,7 @@ facts! {
     }
 
     /// A thread's totals since `first_tick`. The last one stands.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     4 => ThreadUsage {
         thread: u32,
         first_tick: u64,
@@ -70,6 +73,7 @@ facts! {
     }
 
     /// The image called `exit` or `_exit`.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     6 => Exit {
         tick: u64,
         code: u32,
@@ -83,6 +87,7 @@ facts! {
     }
 
     /// How a child ended, as its parent saw it: a process cannot record its own death by a signal.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     8 => ChildEnd {
         pid: u32,
         realtime_ns: u64,
@@ -99,6 +104,7 @@ facts! {
     }
 
     /// Something did not work as intended, with the system's error number or 0.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     10 => Notice {
         kind: u32,
         errno: u32,
@@ -156,6 +162,7 @@ facts! {
 
     /// `MPI_Init` returned. The rank and size are MPI's own, and are absent where its ABI is unknown. Each thread's
     /// [`ThreadUsage`] comes just before this, and before [`MpiFinalize`].
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     20 => MpiStart {
         tick: u64,
         rank: Option<u32>,
@@ -178,6 +185,7 @@ facts! {
 
     /// Defines the number by which [`crate::mpi`] events name a communicator, or the ranks that share a window or
     /// file. Numbers start at 1 and are never reused.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
     23 => MpiCommunicator {
         number: u32,
         /// The same in every member: a hash of the parent's id, the creation's ordinal there, and the members.

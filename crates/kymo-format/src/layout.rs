@@ -18,6 +18,7 @@ pub const BINARIES: &str = "binaries";
 /// After a key in [`BINARIES`]: a copy that is still being made.
 pub const PARTIAL_SUFFIX: &str = ".part";
 pub const SYMBOLS: &str = "symbols";
+pub const SUMMARIES: &str = "summaries";
 /// The `path` of the kernel's own library, which is archived from memory.
 pub const VDSO: &str = "[vdso]";
 

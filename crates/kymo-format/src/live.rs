@@ -25,6 +25,7 @@ pub struct SlotHeader {
 
 /// What could not be stored. Its place is reserved at the start, so it can be kept up on a full disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 #[repr(C)]
 pub struct Losses {
     pub samples: u64,

@@ -83,6 +83,7 @@ pub struct Posted {
 
 /// A channel, as one of its ends sees it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Envelope {
     pub communicator: u32,
     pub peer: u32,
@@ -91,6 +92,7 @@ pub struct Envelope {
 
 /// A message's place in its channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Ordinal {
     Known(u64),
     /// It depends on an earlier receive, with a wildcard or a pending cancellation, that has not completed. An
@@ -101,6 +103,7 @@ pub enum Ordinal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Message {
     pub envelope: Envelope,
     pub ordinal: Ordinal,
@@ -133,6 +136,7 @@ pub struct Collective {
 
 /// Who gets a collective's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Target {
     Rank(u32),
     /// Each member of this group, but for the sender.

@@ -41,6 +41,7 @@ pub const GUESSES: usize = 512;
     zerocopy::IntoBytes,
     zerocopy::Immutable,
 )]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 #[repr(transparent)]
 pub struct Frame(u64);
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod analyze;
 mod capture_options;
 mod complaint;
 mod completions;
@@ -21,6 +22,7 @@ mod report;
 mod row_limit;
 mod run;
 mod scope;
+mod split;
 mod sql;
 mod stacks;
 mod top;
@@ -53,6 +55,8 @@ enum Verb {
     Run(Box<run::Args>),
     /// Print an experiment's summary, or one of its tables
     Report(Box<report::Args>),
+    /// Store an experiment's summary and tables; under mpirun, the ranks share the work
+    Analyze(Box<analyze::Args>),
     /// Query an experiment's tables, samples, spans and messages
     Sql(Box<sql::Args>),
     /// Write an experiment in another tool's format
@@ -89,6 +93,7 @@ fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(*args),
         Ok(Verb::Report(args)) => report::run(*args),
+        Ok(Verb::Analyze(args)) => analyze::run(*args),
         Ok(Verb::Sql(args)) => sql::run(*args),
         Ok(Verb::Export(args)) => export::run(*args),
         Ok(Verb::Diff(args)) => match diff::run(*args) {

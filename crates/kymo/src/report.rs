@@ -1,10 +1,10 @@
 //! `kymo report`: the summary, a table, or a view of the call stacks.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, By, Options, Table, TableKind};
+use kymo_analysis::{Analysis, Answer, Body, By, Options, Question, Store, Table, TableKind};
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
@@ -12,6 +12,7 @@ use crate::names::{MOST_SUGGESTIONS, names_meant, nearest};
 use crate::render::{self, Format, SourceMap};
 use crate::row_limit::{TEXT_ROWS, row_limit};
 use crate::scope::Scope;
+use crate::split::Split;
 
 /// The tables that `--region` narrows.
 const SAMPLED_TABLES: [&str; 3] = ["functions", "stacks", "lines"];
@@ -51,14 +52,6 @@ pub struct Args {
     source_map: Vec<SourceMap>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Split {
-    #[value(alias = "ranks")]
-    Rank,
-    #[value(alias = "threads")]
-    Thread,
-}
-
 fn table_names() -> String {
     TableKind::ALL.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ")
 }
@@ -72,58 +65,87 @@ fn table_kind(name: &str) -> Result<TableKind, String> {
 
 /// The one-screen summary, gaps included.
 pub fn summary(experiment: &Path) -> anyhow::Result<String> {
-    Ok(render::summary(&Analysis::open(experiment, Options::default())?, experiment, None))
+    let (options, question) = (Options::default(), render::summary_question(None));
+    let answer = answer(experiment, &options, question, || Ok(Analysis::open(experiment, options.clone())?))?;
+    let Body::Summary(summary) = answer.body else { bail!("the stored summary is a table") };
+    Ok(render::summary(&summary, experiment, None))
+}
+
+/// The stored one, if that still holds. A new one is stored if it took long, and if that can be done.
+fn answer(
+    path: &Path,
+    options: &Options,
+    question: Question,
+    open: impl FnOnce() -> anyhow::Result<Analysis>,
+) -> anyhow::Result<Answer> {
+    let store = Store::open(path, options)?;
+    if let Some(answer) = store.load(question) {
+        return Ok(answer);
+    }
+    let analysis = open()?;
+    let answer = analysis.answer(question);
+    if store.is_worthwhile() && !matches!(question, Question::Table(kind, _) if !kind.is_a_sum()) {
+        let _ = store.keep(&analysis, question, &answer);
+    }
+    Ok(answer)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
-    let (path, analysis) = args.scope.open_with("--to", args.region.clone())?;
-    check_region(&analysis)?;
-    let function = args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref());
-    let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
-
-    let (by, is_text) = (args.by(), args.format == Format::Text);
-    // Built first, since what a table lacks is known only then.
-    let is_table = function.is_none() && !args.tree && !args.is_summary();
-    let table = is_table.then(|| analysis.table(args.table.unwrap_or(TableKind::FINDINGS), by));
-    let summary = args.is_summary().then(|| render::summary(&analysis, &path, args.top));
-
-    // On a terminal, the summary would show each gap twice.
-    if !(args.is_summary() && io::stdout().is_terminal()) {
-        analysis.gaps().iter().for_each(|gap| complain(&gap.text));
-    }
-    args.table.and_then(|table| analysis.why_left_out(table)).into_iter().for_each(complain);
     let mut out = BufWriter::new(io::stdout().lock());
-    match function {
-        Some(function) if args.callers.is_some() => args.print(&mut out, analysis.callers(function, by))?,
-        Some(function) if args.callees.is_some() => args.print(&mut out, analysis.callees(function, by))?,
-        Some(function) if is_text => {
-            render::source(
-                &mut out,
-                function,
-                &analysis.function_lines(function),
-                &args.source_map,
-                recorded_at(&path),
-            )?;
-        }
-        Some(function) => args.print(&mut out, analysis.function_lines(function))?,
-        None if args.tree && is_text => render::tree(&mut out, &analysis.call_tree(), args.top.unwrap_or(TEXT_ROWS))?,
-        None if args.tree => args.print(&mut out, render::tree_table(&analysis.call_tree()))?,
-        None => match table {
-            Some(table) => args.print(&mut out, table)?,
-            None => out.write_all(summary.unwrap_or_default().as_bytes())?,
-        },
+    match args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref()) {
+        None if !args.tree => args.print_answer(&mut out)?,
+        function => args.print_view(&mut out, function)?,
     }
     Ok(out.flush()?)
 }
 
 impl Args {
     fn by(&self) -> By {
-        match self.by {
-            None => By::Job,
-            Some(Split::Rank) => By::Rank,
-            Some(Split::Thread) => By::Thread,
+        Split::by(self.by)
+    }
+
+    fn open(&self) -> anyhow::Result<(PathBuf, Analysis)> {
+        let (path, analysis) = self.scope.open_with("--to", self.region.clone())?;
+        check_region(&analysis).map(|()| (path, analysis))
+    }
+
+    /// The summary, or a table.
+    fn print_answer(&self, out: &mut dyn Write) -> anyhow::Result<()> {
+        let question = match self.is_summary() {
+            true => render::summary_question(self.top),
+            false => Question::Table(self.table.unwrap_or(TableKind::FINDINGS), self.by()),
+        };
+        let (path, options) = self.scope.locate("--to", self.region.clone())?;
+        let Answer { body, gaps, left_out } = answer(&path, &options, question, || Ok(self.open()?.1))?;
+        // On a terminal, the summary would show each gap twice.
+        if !(self.is_summary() && io::stdout().is_terminal()) {
+            gaps.iter().chain(&left_out).for_each(complain);
         }
+        Ok(match body {
+            Body::Summary(summary) => out.write_all(render::summary(&summary, &path, self.top).as_bytes()),
+            Body::Table(table) => self.print(out, table),
+        }?)
+    }
+
+    /// The call tree, or a view of one function.
+    fn print_view(&self, out: &mut dyn Write, function: Option<&String>) -> anyhow::Result<()> {
+        let (path, analysis) = self.open()?;
+        let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
+        analysis.gaps().iter().for_each(|gap| complain(&gap.text));
+        let is_text = self.format == Format::Text;
+        match function {
+            Some(function) if self.callers.is_some() => self.print(out, analysis.callers(function, self.by()))?,
+            Some(function) if self.callees.is_some() => self.print(out, analysis.callees(function, self.by()))?,
+            Some(function) if is_text => {
+                let lines = analysis.function_lines(function);
+                render::source(out, function, &lines, &self.source_map, recorded_at(&path))?;
+            }
+            Some(function) => self.print(out, analysis.function_lines(function))?,
+            None if is_text => render::tree(out, &analysis.call_tree(), self.top.unwrap_or(TEXT_ROWS))?,
+            None => self.print(out, render::tree_table(&analysis.call_tree()))?,
+        }
+        Ok(())
     }
 
     fn is_summary(&self) -> bool {

@@ -190,7 +190,9 @@ fn print(message: Message) {
         Message::TooManyRanks(experiment) => {
             let path = experiment.to_string_lossy();
             let word = shlex::try_quote(&path).unwrap_or_default();
-            complain(format_args!("too many ranks to summarise here; when the job has ended, run: kymo report {word}"));
+            complain(format_args!(
+                "too many ranks to summarise here; when the job has ended, run: kymo analyze {word}"
+            ));
         }
     }
 }

@@ -63,22 +63,31 @@ impl Excerpt {
 
 impl Scope {
     /// `to_flag` is that of [`Excerpt::locate`], and `region` is that of [`Selection`].
-    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
+    pub fn locate(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Options)> {
         let Excerpt { rank, debug_dir, .. } = &self.excerpt;
         let (path, [from_s, to_s]) = (self.excerpt.locate(to_flag)?, self.excerpt.range_s());
         let between = self.between.clone().try_into().ok();
         let selection = Selection { ranks: rank.clone(), from_s, to_s, between, region };
-        let options = Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals };
+        Ok((path, Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals }))
+    }
+
+    /// The same, and opens the experiment.
+    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
+        let (path, options) = self.locate(to_flag, region)?;
         let analysis = Analysis::open(&path, options)?;
-        check_ranks(rank.as_ref(), &analysis.ranks(), &path)?;
-        if from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
+        self.check(&analysis, &path).map(|()| (path, analysis))
+    }
+
+    /// Whether the options fit the experiment.
+    pub fn check(&self, analysis: &Analysis, path: &Path) -> anyhow::Result<()> {
+        check_ranks(self.excerpt.rank.as_ref(), &analysis.ranks(), path)?;
+        if analysis.selection().from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
             complain(format_args!(
                 "--from is past the last record, at {:.3} s, so nothing is selected.",
                 analysis.end_s()
             ));
         }
-        check_labels(&analysis)?;
-        Ok((path, analysis))
+        check_labels(analysis)
     }
 }
 

@@ -1,5 +1,6 @@
 //! kymo as its users meet it, a module for each topic. They are one program, since each more takes seconds to build.
 
+mod analyze;
 mod api;
 mod armnn;
 mod collector;

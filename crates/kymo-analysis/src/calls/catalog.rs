@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use kymo_format::fact;
 use kymo_format::filters::Filters;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
 use super::is_throttling;
 use crate::code::Code;
@@ -34,7 +35,7 @@ impl RegionKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RegionId(pub(super) u32);
 
 impl RegionId {

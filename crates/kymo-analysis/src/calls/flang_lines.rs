@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::catalog::{Meanings, RegionId};
 use super::replay::{Span, Visitor};
 use super::stopwatch::{Stopwatch, Windows};
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct LineTotals {
     pub count: u64,
     pub ticks: u64,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::calls::Transfer;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{Meanings, RegionId};
 use super::replay::{Lane, Outcome, Span, Visitor};
@@ -13,14 +14,14 @@ use super::stopwatch::{Stopwatch, Windows};
 /// Enough work to be worth a task and its arrays.
 const RUN_CHUNKS: usize = 16;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub calls: u64,
     pub self_ticks: u64,
     pub total_ticks: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Folded {
     pub regions: BTreeMap<RegionId, Totals>,
     /// Hooks that were recorded in the selected time.
@@ -58,7 +59,7 @@ impl Folded {
         self.has_flang_events |= other.has_flang_events;
         self.outcome.left_open.extend(other.outcome.left_open);
         self.outcome.unreadable_chunks += other.outcome.unreadable_chunks;
-        self.outcome.limit = self.outcome.limit.or(other.outcome.limit);
+        self.outcome.refusal = self.outcome.refusal.or(other.outcome.refusal);
         self
     }
 }

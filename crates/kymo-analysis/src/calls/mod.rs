@@ -28,6 +28,7 @@ use flang_lines::{LineTimer, LineTotals};
 use fold::Folded;
 pub use inside::keep_samples_inside;
 pub use replay::{Lane, Span, Visitor};
+use serde::{Deserialize, Serialize};
 use stopwatch::Windows;
 use transfers::TransferMatcher;
 pub use transfers::{Direction, Transfers};
@@ -36,6 +37,7 @@ use crate::Analysis;
 use crate::job::Process;
 
 /// What one thread's calls add up to, in the selected time.
+#[derive(Serialize, Deserialize)]
 pub struct Measured {
     pub thread: u32,
     pub folded: Folded,
@@ -45,12 +47,23 @@ pub struct Measured {
 }
 
 impl Analysis {
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.memo.get_or_init(|| Catalog::new(&self.job, &self.code, &self.selection))
+    }
+
     /// The first use replays the calls of all selected processes.
     pub(crate) fn measured(&self, process: &Process) -> &[Measured] {
-        let of = |process: &Process| {
-            if self.selection.has_process(process) { measure(process, &self.catalog) } else { vec![] }
+        let replay = || {
+            let catalog = self.catalog();
+            self.map_processes("Summing calls", |it| {
+                if self.selection.has_process(it) { measure(it, catalog) } else { vec![] }
+            })
         };
-        &self.measured.get_or_init(|| self.map_processes("Summing calls", of))[process.index]
+        &self.memo.get_or_init::<Vec<Vec<Measured>>>(replay)[process.index]
+    }
+
+    pub(crate) fn has_measured(&self) -> bool {
+        self.memo.get::<Vec<Vec<Measured>>>().is_some()
     }
 }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use kymo_format::calls::{self, Event, Listed, Transfer};
 use kymo_format::file;
-use kymo_format::limits::{self, Limit, Refusal};
+use kymo_format::limits::{self, Refusal};
+use serde::{Deserialize, Serialize};
 
 use crate::job::{LaneChunks, Process};
 
@@ -49,13 +50,13 @@ impl<A: Visitor, B: Visitor> Visitor for (A, B) {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// The ids that the thread never closed, although nothing after its last event was paused.
     pub left_open: Vec<u32>,
     pub unreadable_chunks: u64,
-    /// What one of those is past.
-    pub limit: Option<&'static Limit>,
+    /// The sentence on a limit that one of those is past.
+    pub refusal: Option<String>,
 }
 
 pub struct Lane<'a> {
@@ -112,7 +113,8 @@ impl<'a> Lane<'a> {
             }
             let decoded = records.ok_or(Refusal::Malformed).and_then(|it| thread.decode(chunk.header.first_tick, it));
             let is_whole = decoded.is_ok();
-            outcome.limit = outcome.limit.or(decoded.err().and_then(Refusal::limit));
+            let limit = decoded.err().and_then(Refusal::limit);
+            outcome.refusal = outcome.refusal.or(limit.map(|it| it.refusal(&self.process.recorded.files.stream)));
             outcome.unreadable_chunks += u64::from(!is_whole);
             next_sequence = chunk.header.sequence.checked_add(1).filter(|_| is_whole);
         }

@@ -4,25 +4,26 @@ use std::collections::BTreeMap;
 
 use kymo_format::calls::{Hook, Transfer};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::replay::Visitor;
 use super::stopwatch::{Stopwatch, Windows};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Direction {
     To(i32),
     From(i32),
     Local,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct TransferTotals {
     pub count: u64,
     pub bytes: u64,
     pub ticks: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Transfers {
     pub totals: BTreeMap<Direction, TransferTotals>,
     /// Blocking transfers that began before the last one with the same peer was done.

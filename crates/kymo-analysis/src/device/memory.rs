@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::device::{Device, Kind, Measure, Moment};
 
-use crate::counters::Counter;
+use crate::counter::Counter;
 use crate::job::{Process, occurrences};
 
 /// With more changes, each of at most this many periods keeps its highest and its last.

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::counts::ANY_THREAD;
 use kymo_format::device::{FIRST_MAXIMUM, Kind, MEASURES, Measure, Measures, Moment};
+use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::job::{Process, occurrences};
@@ -16,6 +17,7 @@ pub use naming::{Site, Subject, kind_name};
 pub use overview::DeviceOverview;
 
 /// What one thread, or a device, did for one subject in the selected time.
+#[derive(Serialize, Deserialize)]
 pub struct Total {
     pub subject: Subject,
     /// [`ANY_THREAD`] for the device's own work.
@@ -26,7 +28,7 @@ pub struct Total {
     pub device_s: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Account {
     pub totals: Vec<Total>,
     /// Whether a range has taken its share of counts, which have no place in time.
@@ -92,11 +94,15 @@ impl Total {
 impl Analysis {
     /// The selected processes that used a device. The first call replays their records.
     pub(crate) fn devices(&self) -> impl Iterator<Item = (&Process, &Account)> {
-        let accounts = self.devices.get_or_init(|| {
+        let accounts: &Vec<Option<Account>> = self.memo.get_or_init(|| {
             let is_wanted = |it: &Process| self.selection.has_process(it) && !it.recorded.devices.operations.is_empty();
             self.map_processes("Reading devices' records", |it| is_wanted(it).then(|| Account::of(self, it)))
         });
         self.job.processes.iter().zip(accounts).filter_map(|(process, account)| Some((process, account.as_ref()?)))
+    }
+
+    pub(crate) fn has_replayed_devices(&self) -> bool {
+        self.memo.get::<Vec<Option<Account>>>().is_some()
     }
 
     pub(crate) fn device_totals(&self) -> impl Iterator<Item = &Total> {

@@ -1,6 +1,7 @@
 //! An operation, in the words of the source.
 
 use kymo_format::device::{Device, Kind, Operation, name};
+use serde::{Deserialize, Serialize};
 
 use crate::code::Location;
 use crate::job::{Name, Process};
@@ -20,7 +21,7 @@ const RUNTIME_PREFIXES: [&str; 10] = [
     "gomp_",
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     /// As the tables give it.
     pub text: String,
@@ -29,7 +30,7 @@ pub struct Site {
     pub line: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Subject {
     pub kind: Kind,
     pub device: Device,

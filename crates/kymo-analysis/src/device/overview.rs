@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use kymo_format::device::{Device, Kind, Measure};
+use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::job::device_name;
 
 /// Sums over the selected processes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DeviceOverview {
     pub devices: BTreeSet<String>,
     pub constructs: u64,

@@ -64,7 +64,7 @@ impl Run {
         run.add_table(Part::Regions, &analysis.table(TableKind::REGIONS, By::Job), "total_s");
         // Not through its table, which would match every message to find the waits.
         for (process, _, site, totals) in analysis.mpi_calls() {
-            let call = analysis.mpi.sites.columns(site, &analysis.code).0;
+            let call = analysis.mpi_sites().columns(site, &analysis.code).0;
             run.add(Part::Mpi, call, Some(process.recorded.timeline.duration_s(totals.ticks)));
         }
         run

@@ -56,7 +56,7 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
             add(name.line, &name.text, count.count, process);
         }
     }
-    let accounts = Vec::from_iter(analysis.devices.get().into_iter().flat_map(|_| analysis.devices()));
+    let accounts = Vec::from_iter(analysis.has_replayed_devices().then(|| analysis.devices()).into_iter().flatten());
     for (process, account) in accounts.iter().filter(|(_, account)| account.unended > 0) {
         add(gap::START_WITHOUT_END, "", account.unended, process);
     }

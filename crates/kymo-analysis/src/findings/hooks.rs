@@ -50,7 +50,7 @@ fn quoted(name: &str) -> String {
 pub fn from_facts(analysis: &Analysis) -> Vec<String> {
     let mut texts = repairs(analysis);
     texts.extend(unmatched_patterns(analysis));
-    let is_throttled = |name| analysis.catalog.named().any(|it| it.name == name && it.counted.is_throttled);
+    let is_throttled = |name| analysis.catalog().named().any(|it| it.name == name && it.counted.is_throttled);
     texts.extend(analysis.selection.region.as_deref().filter(|&name| is_throttled(name)).map(|name| {
         format!(
             "{} was throttled, so --region misses the samples in its counted calls. Run with --budget off.",
@@ -69,7 +69,7 @@ pub fn from_replay(analysis: &Analysis) -> Vec<String> {
     let unreadable: u64 = lanes().map(|(_, lane)| lane.folded.outcome.unreadable_chunks).sum();
     let texts = [
         (unreadable > 0).then(|| format!("Calls are missing from {unreadable} damaged chunks, and so is their time.")),
-        lanes().find_map(|(it, lane)| Some(lane.folded.outcome.limit?.refusal(&it.recorded.files.stream))),
+        lanes().find_map(|(_, lane)| lane.folded.outcome.refusal.clone()),
         left_open(analysis, lanes()),
         transfers(
             |it| it.overlaps,
@@ -110,7 +110,7 @@ fn unmatched_patterns(analysis: &Analysis) -> BTreeSet<String> {
     let mut texts = BTreeSet::new();
     for launch in &analysis.job.filters {
         for (flag, globs) in [("--include", &launch.filters.include), ("--exclude", &launch.filters.exclude)] {
-            texts.extend(globs.iter().filter(|glob| !analysis.catalog.has_match(glob)).map(|glob| {
+            texts.extend(globs.iter().filter(|glob| !analysis.catalog().has_match(glob)).map(|glob| {
                 format!("{flag} '{glob}' matched no instrumented function. Give a whole name from the regions table, or use *.")
             }));
         }
@@ -123,9 +123,9 @@ fn left_open<'a>(analysis: &Analysis, lanes: impl Iterator<Item = (&'a Process, 
     for (process, lane) in lanes {
         // Otherwise the region was cut off, or its end was lost.
         if matches!(process.ending, Ending::Exited(_)) && process.recorded.losses.events == 0 {
-            let meanings = lane.folded.outcome.left_open.iter().map(|&id| analysis.catalog.meaning(process, id));
+            let meanings = lane.folded.outcome.left_open.iter().map(|&id| analysis.catalog().meaning(process, id));
             let regions = meanings.filter(|meaning| meaning.is_user && meaning.timed != RegionId::NONE);
-            regions.for_each(|meaning| tally.add(analysis.catalog.region(meaning.region).name, 1));
+            regions.for_each(|meaning| tally.add(analysis.catalog().region(meaning.region).name, 1));
         }
     }
     tally.sentence("A region was never ended", "It was closed at the end of its thread.")
@@ -137,11 +137,11 @@ fn untimed(analysis: &Analysis) -> impl Iterator<Item = String> {
     for process in analysis.selected() {
         let mut is_cut = false;
         for (count, name) in process.recorded.names.counted() {
-            let region = analysis.catalog.meaning(process, count.id).region;
+            let region = analysis.catalog().meaning(process, count.id).region;
             if region == RegionId::NONE || !(name.is_region() || name.kind == Name::FORT_LINE) {
                 continue;
             }
-            let name = analysis.catalog.region(region).name;
+            let name = analysis.catalog().region(region).name;
             if !process.is_whole() {
                 unplaced.add(name, count.count);
                 is_cut = true;

@@ -8,8 +8,8 @@ use kymo_format::live::Losses;
 
 use super::{Finding, armnn, hooks, mpi_gaps, subject};
 use crate::Analysis;
+use crate::job::TimeRange;
 use crate::job::{Ending, Process};
-use crate::selection::TimeRange;
 
 pub const KIND: &str = "incomplete_data";
 /// Of damaged files, of binaries without names, and of unrecorded programs.
@@ -39,7 +39,7 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(missed_by_sampling(analysis));
     texts.extend(super::counters::gaps(analysis));
     texts.extend(first_few(analysis.code.problems.iter(), "binaries have no names"));
-    texts.extend(first_few(analysis.counted_code.problems.iter(), "gaps are in the line counts"));
+    texts.extend(first_few(analysis.counted_code().problems.iter(), "gaps are in the line counts"));
     texts.extend(incomplete_stacks(analysis));
     texts.extend(hooks::from_facts(analysis));
     texts.extend(mpi_gaps::sentences(analysis));

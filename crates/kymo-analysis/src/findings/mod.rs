@@ -68,6 +68,6 @@ impl Analysis {
     /// What every output must say beside its figures. Ask after building them: the gaps in measured time are among
     /// these only once something has replayed the calls, which is too slow to do for nothing.
     pub fn gaps(&self) -> Vec<Finding> {
-        incomplete_data::gaps(self, self.measured.get().is_some())
+        incomplete_data::gaps(self, self.has_measured())
     }
 }

@@ -9,14 +9,14 @@ const LEAST_UNMATCHED_S: f64 = 0.0005;
 
 pub fn sentences(analysis: &Analysis) -> Vec<String> {
     let mut sentences = Vec::new();
-    if analysis.mpi.has_totals() {
+    if analysis.has_mpi_totals() {
         sentences.extend(damaged(analysis));
         sentences.extend(throttled(analysis));
     }
-    if analysis.mpi.has_blame() {
+    if analysis.has_mpi_blame() {
         sentences.extend(unmatched(analysis));
     }
-    sentences.extend(analysis.mpi.critical_path_error().map(|error| {
+    sentences.extend(analysis.critical_path_error().map(|error| {
         format!(
             "The critical path needs a temporary file, and cannot write one: {error}. Set TMPDIR to a place with room."
         )

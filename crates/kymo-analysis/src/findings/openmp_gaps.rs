@@ -38,7 +38,7 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
             subject::of(&unheard)
         )
     }));
-    if analysis.openmp.get().is_some() {
+    if analysis.has_replayed_openmp() {
         let untimed = analysis.openmp().map(|(_, account)| account.untimed_waits).fold(0, u64::saturating_add);
         texts.extend((untimed > 0).then(|| {
             format!(

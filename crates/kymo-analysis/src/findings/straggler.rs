@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Finding;
 use crate::code::FunctionId;
-use crate::mpi::{Activity, Blame, SiteId, WorldBlame, short_site};
+use crate::mpi::{Activities, Activity, SiteId, WorldBlame, short_site};
 use crate::{Analysis, Ranks};
 
 const KIND: &str = "straggler";
@@ -33,12 +33,12 @@ enum Work {
 }
 
 impl Work {
-    fn of(activity: Activity, blame: &Blame) -> Option<Self> {
+    fn of(activity: Activity, activities: &Activities) -> Option<Self> {
         match activity {
             Activity::Blocked => Some(Self::Blocked),
             Activity::System => Some(Self::System),
             Activity::Unsampled => Some(Self::Unsampled),
-            _ => blame.activities.location(activity).map(|location| Self::Function(location.function)),
+            _ => activities.location(activity).map(|location| Self::Function(location.function)),
         }
     }
 }
@@ -46,12 +46,12 @@ impl Work {
 /// One process's work, in the threads that call MPI.
 #[derive(Default)]
 struct Load {
-    seconds: FxHashMap<Work, f64>,
+    seconds: BTreeMap<Work, f64>,
     preempted_s: f64,
     cpu_s: f64,
     period_s: f64,
     /// The waiting that it is to blame for, over all ranks.
-    caused_s: FxHashMap<Activity, f64>,
+    caused_s: BTreeMap<Activity, f64>,
 }
 
 impl Load {
@@ -74,17 +74,17 @@ struct Excess {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let blame = analysis.mpi_blame();
-    let mut findings: Vec<_> = blame.worlds.iter().flat_map(|world| in_world(analysis, blame, world)).collect();
+    let (blame, activities) = (analysis.mpi_blame(), analysis.activities());
+    let mut findings: Vec<_> = blame.worlds.iter().flat_map(|world| in_world(analysis, activities, world)).collect();
     findings.sort_by(|a, b| b.gain_s.partial_cmp(&a.gain_s).unwrap_or(std::cmp::Ordering::Equal));
     findings.truncate(MOST_NAMED);
     findings
 }
 
-fn in_world(analysis: &Analysis, blame: &Blame, world: &WorldBlame) -> Vec<Finding> {
-    let loads = loads(blame, world);
+fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) -> Vec<Finding> {
+    let loads = loads(activities, world);
     let mut by_culprit: BTreeMap<usize, Vec<Excess>> = BTreeMap::new();
-    excesses(blame, &loads).for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
+    excesses(activities, &loads).for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
     let gain = |(process, excesses): (usize, Vec<Excess>)| {
         // A rank that works longer is also without a core for longer.
         let preempted_s = loads[&process].caused_s.get(&Activity::Preempted).copied().unwrap_or(0.0);
@@ -97,7 +97,7 @@ fn in_world(analysis: &Analysis, blame: &Blame, world: &WorldBlame) -> Vec<Findi
     let mut gains: Vec<_> = by_culprit.into_iter().filter_map(gain).collect();
     gains.sort_by(|a, b| b.0.total_cmp(&a.0));
     let finding = |(gain_s, worst): (f64, Excess)| {
-        let (who, waiting) = (culprit(analysis, blame, &loads, &worst), victims(analysis, world, &worst)?);
+        let (who, waiting) = (culprit(analysis, activities, &loads, &worst), victims(analysis, world, &worst)?);
         let text = format!("{who} {waiting} Even work would save about {gain_s:.2} s.");
         Some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
     };
@@ -105,7 +105,7 @@ fn in_world(analysis: &Analysis, blame: &Blame, world: &WorldBlame) -> Vec<Findi
 }
 
 /// By process.
-fn loads(blame: &Blame, world: &WorldBlame) -> BTreeMap<usize, Load> {
+fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
     let mut loads: BTreeMap<usize, Load> = BTreeMap::new();
     for lane in &world.lanes {
         let (load, unsampled) = (loads.entry(lane.process).or_default(), &lane.unsampled);
@@ -118,7 +118,7 @@ fn loads(blame: &Blame, world: &WorldBlame) -> BTreeMap<usize, Load> {
                 Activity::Blocked => {}
                 _ => load.cpu_s += time_s,
             }
-            if let Some(work) = Work::of(activity, blame) {
+            if let Some(work) = Work::of(activity, activities) {
                 *load.seconds.entry(work).or_default() += time_s;
             }
         }
@@ -146,7 +146,7 @@ fn loads(blame: &Blame, world: &WorldBlame) -> BTreeMap<usize, Load> {
     loads
 }
 
-fn excesses(blame: &Blame, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item = Excess> {
+fn excesses(activities: &Activities, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item = Excess> {
     // For each kind of work: its own time and its wall time over all ranks, and the waiting that each rank caused by it.
     let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
     let mut caused: BTreeMap<Work, BTreeMap<usize, f64>> = BTreeMap::new();
@@ -155,7 +155,9 @@ fn excesses(blame: &Blame, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item 
             let sum = sums.entry(work).or_default();
             *sum = (sum.0 + seconds, sum.1 + seconds * load.stretch(work));
         }
-        for (work, seconds) in load.caused_s.iter().filter_map(|(&it, seconds)| Some((Work::of(it, blame)?, seconds))) {
+        for (work, seconds) in
+            load.caused_s.iter().filter_map(|(&it, seconds)| Some((Work::of(it, activities)?, seconds)))
+        {
             *caused.entry(work).or_default().entry(process).or_default() += seconds;
         }
     }
@@ -187,7 +189,7 @@ fn excesses(blame: &Blame, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item 
     })
 }
 
-fn culprit(analysis: &Analysis, blame: &Blame, loads: &BTreeMap<usize, Load>, excess: &Excess) -> String {
+fn culprit(analysis: &Analysis, activities: &Activities, loads: &BTreeMap<usize, Load>, excess: &Excess) -> String {
     let rank_of = |process: &usize| analysis.job.processes[*process].rank;
     let first = excess.culprits[0];
     let others = match loads.keys().filter(|&&process| process != first).collect::<Vec<_>>()[..] {
@@ -197,7 +199,7 @@ fn culprit(analysis: &Analysis, blame: &Blame, loads: &BTreeMap<usize, Load>, ex
     let (own_s, others_s) = (excess.own_s, excess.others_s);
     let doing = match excess.work {
         Work::Function(function) => {
-            let lines = loads[&first].caused_s.iter().filter_map(|(&it, &s)| Some((blame.activities.location(it)?, s)));
+            let lines = loads[&first].caused_s.iter().filter_map(|(&it, &s)| Some((activities.location(it)?, s)));
             let lines = lines.filter(|(location, _)| location.function == function);
             let line = lines.max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.line.cmp(&b.0.line)));
             format!("in {}", line.map(|(location, _)| short_site(location, &analysis.code)).unwrap_or_default())
@@ -250,5 +252,5 @@ fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<S
     };
     let whom = if excess.culprits.len() == 1 { "it" } else { "them" };
     let mostly = if site_s < 0.9 * all_s { "most of all " } else { "" };
-    Some(format!("{who} waiting for {whom}, {mostly}in {}.", analysis.mpi.sites.phrase(site, &analysis.code)))
+    Some(format!("{who} waiting for {whom}, {mostly}in {}.", analysis.mpi_sites().phrase(site, &analysis.code)))
 }

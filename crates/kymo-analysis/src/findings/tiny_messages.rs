@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Finding;
 use crate::Analysis;
 use crate::job::Process;
-use crate::mpi::{Activity, SiteId, WorldBlame};
+use crate::mpi::{Activity, Cause, SiteId, WorldBlame};
 
 const KIND: &str = "tiny_messages";
 /// A message of fewer bytes costs much the same whatever its size.
@@ -50,7 +50,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
                 totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
             {
                 let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
-                let recording_s = analysis.mpi.sites.get(site).recording_s(it.recorded_calls, it.counted_calls);
+                let recording_s = analysis.mpi_sites().get(site).recording_s(it.recorded_calls, it.counted_calls);
                 let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s - recording_s)
                     .clamp(0.0, it.calls as f64 * MOST_CALL_S);
                 cost_s += site_s;
@@ -69,7 +69,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
          Sending many as one would save about {gain_s:.2} s.",
         tiny_bytes / tiny,
         (100.0 * gain_s / run_s).min(100.0),
-        analysis.mpi.sites.phrase(site, &analysis.code),
+        analysis.mpi_sites().phrase(site, &analysis.code),
     );
     (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
 }
@@ -78,9 +78,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
 fn waits_for_work(world: &WorldBlame) -> FxHashMap<(usize, u32, SiteId), f64> {
     let mut sums = FxHashMap::default();
     for waits in &world.waits {
-        let is_work = |cause: &&(Option<(usize, Activity)>, f64)| {
-            !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)))
-        };
+        let is_work = |cause: &&(Cause, f64)| !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)));
         let lane = &world.lanes[waits.lane];
         *sums.entry((lane.process, lane.thread, waits.key.site)).or_default() +=
             world.causes(waits).iter().filter(is_work).map(|cause| cause.1).sum::<f64>();

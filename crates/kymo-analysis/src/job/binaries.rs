@@ -1,40 +1,46 @@
 //! The job's binaries, each held once however many processes map it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use indexmap::{IndexMap, IndexSet};
 use kymo_format::fact::Module;
 use kymo_format::layout::BinaryKey;
 use kymo_format::sample::Frame;
 use kymo_format::{file, limits};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::symbols::Binary;
 
-/// Which binary gets which id varies between readings, so no output may depend on their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BinaryId(u32);
+/// A hash of the build and its path, so that all who read a part of the job agree on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BinaryId(u64);
 
-/// A function that the program generated and named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct GeneratedId(u32);
+/// The same for a function that the program generated and named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GeneratedId(u64);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Binaries {
-    files: IndexMap<(String, PathBuf), Binary>,
+    files: BTreeMap<BinaryId, Binary>,
     /// Names and source files.
-    generated: IndexSet<(String, String)>,
+    generated: BTreeMap<GeneratedId, (String, String)>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl Binaries {
     pub fn add(&mut self, module: &Module) -> BinaryId {
-        let entry = self.files.entry((BinaryKey::from(module).to_string(), OsStr::from_bytes(module.path).into()));
-        let id = BinaryId(entry.index() as u32);
-        entry.or_insert_with_key(|(key, path)| Binary {
-            path: path.clone(),
-            key: key.clone(),
+        let key = BinaryKey::from(module).to_string();
+        let id = BinaryId(hash((&key, module.path)));
+        self.files.entry(id).or_insert_with(|| Binary {
+            path: OsStr::from_bytes(module.path).into(),
+            key,
             build_id: module.build_id.to_vec(),
             size: module.size,
             modified_ns: module.modified_ns,
@@ -42,24 +48,32 @@ impl Binaries {
         id
     }
 
+    pub fn merged(mut self, other: Self) -> Self {
+        self.files.extend(other.files);
+        self.generated.extend(other.generated);
+        self
+    }
+
     pub fn get(&self, id: BinaryId) -> &Binary {
-        &self.files[id.0 as usize]
+        &self.files[&id]
     }
 
     pub fn add_generated(&mut self, name: String, file: String) -> GeneratedId {
-        GeneratedId(self.generated.insert_full((name, file)).0 as u32)
+        let id = GeneratedId(hash((&name, &file)));
+        self.generated.insert(id, (name, file));
+        id
     }
 
     /// Its name and source file.
     pub fn generated(&self, id: GeneratedId) -> (&str, Option<&str>) {
-        let (name, file) = &self.generated[id.0 as usize];
+        let (name, file) = &self.generated[&id];
         (name, Some(file.as_str()).filter(|file| !file.is_empty()))
     }
 
     /// The functions that the launcher listed in `directory` as not to be recorded.
     pub fn excluded(&self, directory: &Path) -> Vec<Instruction> {
         let mut excluded = Vec::new();
-        for (id, binary) in (0..).map(BinaryId).zip(self.files.values()) {
+        for (&id, binary) in &self.files {
             let list = file::read(&directory.join(&binary.key), &limits::LIST_BYTES).unwrap_or_default();
             excluded.extend(list.as_chunks().0.iter().map(|&word| Instruction::At(id, u64::from_le_bytes(word))));
         }
@@ -68,7 +82,7 @@ impl Binaries {
 }
 
 /// A [`Frame`] that means the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Instruction {
     At(BinaryId, u64),
     /// In kymo's preloaded library.
@@ -81,7 +95,7 @@ pub enum Instruction {
 }
 
 /// One image's module ids. The runtime's has no binary.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Modules(pub FxHashMap<u32, Option<BinaryId>>);
 
 impl Modules {

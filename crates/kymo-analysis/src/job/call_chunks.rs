@@ -3,8 +3,9 @@
 use kymo_format::calls;
 use kymo_format::chunk::Kind;
 use kymo_format::read::{Chunk, Image};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct CallChunks {
     /// One for each thread that made calls.
     pub lanes: Vec<LaneChunks>,
@@ -14,6 +15,7 @@ pub struct CallChunks {
     pub armnn: Vec<Chunk>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct LaneChunks {
     pub thread: u32,
     pub last_tick: u64,

@@ -7,11 +7,12 @@ use kymo_format::chunk::Kind;
 use kymo_format::counters::Backend;
 use kymo_format::fact::Fact;
 use kymo_format::read::{Chunk, Image};
+use serde::{Deserialize, Serialize};
 
-use super::recorded::text;
-use crate::counters::Counter;
+use super::identity::text;
+use crate::counter::Counter;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Captures {
     /// By id. The built-in ones are here only if they are unavailable.
     pub defined: BTreeMap<u32, Counter>,

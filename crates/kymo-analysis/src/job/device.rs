@@ -1,18 +1,18 @@
 //! One image's operations on devices, and where their records are. Those are decoded only on demand.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use kymo_format::chunk::Kind as ChunkKind;
-use kymo_format::device::{self, Device, Kind, Measure, Measures, Moment, Operation, name};
+use kymo_format::device::{self, Device, Kind, Operation, name};
 use kymo_format::fact;
-use kymo_format::file;
+
 use kymo_format::read::{Chunk, Image};
+use serde::{Deserialize, Serialize};
 
-use super::recorded::{Recorded, text};
-use crate::counters::Counter;
+use super::identity::text;
+use crate::counter::Counter;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Devices {
     /// By id. The name is kept beside it.
     pub operations: BTreeMap<u32, (Operation<'static>, String)>,
@@ -23,14 +23,6 @@ pub struct Devices {
     pub last_tick: u64,
     /// Whether a lane's numbering skips a chunk.
     pub lacks_chunks: bool,
-}
-
-/// One recorded run of an operation.
-pub struct Occurrence {
-    pub operation: u32,
-    pub moment: Moment,
-    pub ticks: Range<u64>,
-    pub measures: Measures,
 }
 
 pub fn device_name(device: Device) -> Option<String> {
@@ -75,31 +67,4 @@ impl Devices {
             self.lanes.push(lane.to_vec());
         }
     }
-}
-
-/// A lane's occurrences, in the order in which they were learnt of. One that never ended comes last, as an `Open`: it
-/// lasts to the image's last record, unless the image went on to exit.
-///
-/// The chunks were checked with the rest of the stream, which is where their damage is reported.
-pub fn occurrences<'a>(recorded: &'a Recorded, lane: &'a [Chunk]) -> impl Iterator<Item = Occurrence> + 'a {
-    let (mut buffer, mut open) = (Vec::new(), None);
-    lane.iter().zip(1..).flat_map(move |(chunk, chunks_read)| {
-        let (mut all, stream) = (Vec::new(), file::open(&recorded.files.stream));
-        let records = stream.and_then(|stream| chunk.read(&stream, &mut buffer)).unwrap_or_default();
-        _ = device::decode(chunk.header.first_tick, records, |tick, event| {
-            let (device::Event { moment, operation, measures }, length) = (*event, event.measures[Measure::Ticks]);
-            let start = match moment {
-                Moment::Open => return open = Some((operation, tick)),
-                Moment::Delivery { ago } => tick.saturating_sub(ago),
-                Moment::Close | Moment::CloseInner => tick.saturating_sub(length),
-            };
-            open.take_if(|_| moment == Moment::Close);
-            all.push(Occurrence { operation, moment, ticks: start..start.saturating_add(length), measures });
-        });
-        all.extend(open.filter(|_| chunks_read == lane.len()).map(|(operation, start)| {
-            let end = if recorded.exit.is_some() { start } else { recorded.timeline.tick_at(recorded.last_s()) };
-            Occurrence { operation, moment: Moment::Open, ticks: start..end.max(start), measures: Measures::ONCE }
-        }));
-        all
-    })
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use kymo_format::fact::{GeneratedCode, GeneratedLines};
 use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::binaries::{Binaries, GeneratedId, Instruction};
-use super::recorded::text;
+use super::identity::text;
 
+#[derive(Serialize, Deserialize)]
 struct Change {
     tick: u64,
     start: Frame,
@@ -27,7 +29,7 @@ impl Change {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Generated {
     changes: Vec<Change>,
     latest_at: FxHashMap<Frame, usize>,

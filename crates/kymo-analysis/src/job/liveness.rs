@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::recorded::Identity;
+use super::identity::Identity;
 use super::timeline::Timeline;
 
 /// A running image writes a clock pair each second.

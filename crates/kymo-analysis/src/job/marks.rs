@@ -2,24 +2,7 @@
 
 use kymo_format::fact;
 
-use super::recorded::text;
 use super::{Ending, Process};
-
-/// A [`fact::Mark`].
-pub struct RecordedMark {
-    pub tick: u64,
-    kind: u32,
-    pub cpu_s: f64,
-    max_rss_bytes: u64,
-    label: String,
-}
-
-impl From<fact::Mark<'_>> for RecordedMark {
-    fn from(mark: fact::Mark) -> Self {
-        let fact::Mark { tick, kind, max_rss_bytes, .. } = mark;
-        Self { tick, kind, cpu_s: mark.cpu_ns as f64 / 1e9, max_rss_bytes, label: text(mark.label) }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Mark<'a> {

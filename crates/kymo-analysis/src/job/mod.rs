@@ -7,45 +7,53 @@ mod captures;
 mod device;
 mod following;
 mod generated;
-mod launchers;
+mod identity;
+pub mod launchers;
+mod launches;
 mod lineage;
-mod liveness;
+pub mod liveness;
 mod marks;
 mod mpi_facts;
 mod names;
+mod occurrences;
 mod openmp;
 mod pauses;
 mod process;
 mod recorded;
 mod samples;
+mod time_range;
 mod timeline;
-mod watched;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use kymo_format::fact::Fact;
+use kymo_format::fact::ChildEnd;
 use kymo_format::layout;
 use kymo_format::mpi::SharedGroups;
-use kymo_format::read::{Experiment, Image, Launch};
-use rayon::prelude::*;
+use kymo_format::read::{Experiment, Launch};
 
-pub use binaries::{Binaries, BinaryId, Instruction};
+pub use binaries::{Binaries, BinaryId, Instruction, Modules};
 pub use call_chunks::LaneChunks;
-pub use device::{Occurrence, device_name, occurrences};
+pub use device::device_name;
 use following::LaunchFilters;
+pub use identity::{Identity, text};
 use lineage::{Lineage, Links, SeenEnd};
 pub use names::{Count, Name};
+pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
 use process::Handover;
 pub use process::{Ending, Process, Thread};
 use recorded::Recorded;
 pub use samples::{Leaf, SampleTotals};
-pub use watched::{Latest, Sighting, Watched, WatchedThread};
+pub use time_range::TimeRange;
+pub use timeline::Timeline;
 
-use crate::progress::Progress;
-use crate::selection::{Selection, spelling};
+use crate::team::Team;
+
+/// Clock pairs and accounts of CPU time, over all images and in one. Ten hours of 10,000 ranks would take 30 GB.
+const SECONDS_KEPT: usize = 1 << 22;
+const LEAST_SECONDS_KEPT: usize = 256;
 
 #[derive(Default)]
 pub struct Job {
@@ -66,18 +74,33 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn read(experiment: Experiment) -> Self {
+    /// `directories` are those of the launches, which `experiment` has yet to be given.
+    pub fn read(mut experiment: Experiment, directories: &[PathBuf], team: &Team) -> Self {
+        let (mut filters, mut ends) = (Vec::new(), Vec::new());
+        for (directory, opened) in
+            directories.iter().zip(team.map("Listing files", directories, |it| launches::read(it)))
+        {
+            let launch = opened.map(|(launch, papers)| {
+                filters.push(LaunchFilters::new(papers.filters).unwrap_or_default());
+                ends.push(papers.ends);
+                experiment.damage.extend(papers.damage);
+                launch
+            });
+            experiment.add_launch(directory, launch);
+        }
         let Experiment { launches, damage, run_directory, .. } = experiment;
         let files: Vec<_> =
             (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
-        let binaries = Mutex::default();
-        let progress = Progress::begin("Reading", files.len() as u64);
-        let read = |(launch, files)| Recorded::read(&launches, launch, files, &binaries);
-        let mut images: Vec<Recorded> = files.into_par_iter().map(read).inspect(|_| progress.advance(1)).collect();
-        drop(progress);
-        let binaries = binaries.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let mut job = Self { launches, binaries, damage, ..Self::default() };
-        job.read_filters(&run_directory);
+        let (binaries, most) = (Mutex::default(), (SECONDS_KEPT / files.len().max(1)).max(LEAST_SECONDS_KEPT));
+        let mut images = team.map("Reading", &files, |&(launch, files)| {
+            Recorded::read(&launches, launch, files, &binaries).thinned(most)
+        });
+        let binaries = team.gather(vec![binaries.into_inner().unwrap_or_else(PoisonError::into_inner)]);
+        let binaries = binaries.into_iter().fold(Binaries::default(), Binaries::merged);
+        let mut job = Self { launches, filters, binaries, damage, ..Self::default() };
+        if job.filters.iter().any(|launch| !launch.filters.exclude.is_empty()) {
+            job.excluded = job.binaries.excluded(&run_directory.join(layout::EXCLUDED));
+        }
 
         let mut groups = SharedGroups::default();
         for image in &mut images {
@@ -87,27 +110,9 @@ impl Job {
         }
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
-        let links = job.link(&images);
+        let links = job.link(&images, ends);
         job.admit(images, links);
         job
-    }
-
-    /// Gives each process its range, and the samples in it. Only now is it known what time a tick is.
-    pub fn select_time(&mut self, selection: &mut Selection) {
-        let labels = self.mark_labels();
-        for typed in selection.between.iter_mut().flatten() {
-            if let Some(label) = spelling(typed, labels.iter().copied()) {
-                *typed = label.to_owned();
-            }
-        }
-        self.processes.par_iter_mut().for_each(|process| {
-            process.range = selection.range_of(process);
-            if selection.has_process(process) && !process.is_whole() && selection.region.is_none() {
-                let image = Image::open(&process.recorded.files, |_| {});
-                process.samples_in_range =
-                    Some(process.recorded.read_samples(&image, |_, tick| process.has_tick(tick)));
-            }
-        });
     }
 
     pub fn mark_labels(&self) -> BTreeSet<&str> {
@@ -117,16 +122,6 @@ impl Job {
     /// The code that ids and filters refer to.
     pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
         self.processes.iter().flat_map(|process| process.recorded.named_instructions()).chain(self.excluded.clone())
-    }
-
-    fn read_filters(&mut self, run_directory: &Path) {
-        for launch in &self.launches {
-            self.filters
-                .push(LaunchFilters::read(launch).map_err(|damage| self.damage.push(damage)).unwrap_or_default());
-        }
-        if self.filters.iter().any(|launch| !launch.filters.exclude.is_empty()) {
-            self.excluded = self.binaries.excluded(&run_directory.join(layout::EXCLUDED));
-        }
     }
 
     /// `None` if they are lost.
@@ -146,27 +141,16 @@ impl Job {
         rates().any(|&rate| rate == 0) && rates().any(|&rate| rate > 0)
     }
 
-    fn link(&mut self, images: &[Recorded]) -> Vec<Links> {
+    /// `ends` are by launch.
+    fn link(&mut self, images: &[Recorded], ends: Vec<Vec<ChildEnd>>) -> Vec<Links> {
         let mut lineage = Lineage::trace(images);
-        for (index, launch) in self.launches.iter().enumerate() {
-            let Some(files) = &launch.end else { continue };
-            let file = Image::open(files, |fact| {
-                if let Fact::Inventory(inventory) = fact
-                    && inventory.images > launch.images.len() as u64
-                {
-                    let (directory, lost) = (launch.directory.display(), inventory.images - launch.images.len() as u64);
-                    self.damage.push(format!("{directory} is missing the records of {lost} of its processes."));
-                }
-                if let Fact::ChildEnd(end) = fact
-                    && !lineage.note_end(index, None, SeenEnd { end, is_prompt: true })
-                    && !launch.images.is_empty()
-                {
+        for (index, (launch, ends)) in self.launches.iter().zip(ends).enumerate() {
+            for end in ends {
+                if !lineage.note_end(index, None, SeenEnd { end, is_prompt: true }) && !launch.images.is_empty() {
                     let directory = launch.directory.display();
                     self.damage.push(format!("{directory} has no record of the launched program, pid {}.", end.pid));
                 }
-            });
-            self.damage.extend(file.damage);
-            self.damage.extend(file.ends_inside_chunk.then(|| format!("{} is cut short.", files.stream.display())));
+            }
         }
         lineage.links
     }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{Fact, MpiStart, ThreadUsage};
+use kymo_format::fact::{Exit, Fact, MpiStart, ThreadUsage};
 use kymo_format::mpi::{self, Definitions};
 use kymo_format::read::Image;
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct MpiFacts {
     pub start: Option<MpiStart>,
     pub finalize_tick: Option<u64>,
@@ -19,6 +20,7 @@ pub struct MpiFacts {
     pub image: Option<Image>,
     /// Chunks that a lane's numbering skips.
     pub missing_chunks: u64,
+    /// Of MPI, where the image has no exit to go by.
     pub last_tick: u64,
 }
 
@@ -34,11 +36,14 @@ impl MpiFacts {
         }
     }
 
-    pub fn keep(&mut self, mut image: Image) {
+    pub fn keep(&mut self, mut image: Image, exit: Option<Exit>) {
         self.last_tick = self.finalize_tick.or(self.start.map(|start| start.tick)).unwrap_or(0);
         for lane in image.lanes(Kind::MPI) {
             let Some(last) = lane.last() else { continue };
             self.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
+            if exit.is_some() {
+                continue;
+            }
             // A chunk that was still being filled does not know its own end.
             let records = image.records(last).unwrap_or_default();
             _ = mpi::decode(last.header.first_tick, &records, |call, _| {

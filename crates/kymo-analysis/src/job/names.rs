@@ -6,11 +6,12 @@ use kymo_format::chunk::Kind;
 use kymo_format::read::Image;
 use kymo_format::sample::Frame;
 use kymo_format::{counts, device, fact};
+use serde::{Deserialize, Serialize};
 
-use super::recorded::text;
+use super::identity::text;
 
 /// A [`fact::Name`], whose constants say what the fields hold.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Name {
     pub kind: u32,
     pub frame: Frame,
@@ -41,7 +42,7 @@ impl Name {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Count {
     /// May be [`counts::ANY_THREAD`].
     pub thread: u32,
@@ -50,7 +51,7 @@ pub struct Count {
     pub count: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Names {
     pub by_id: BTreeMap<u32, Name>,
     pub counts: Vec<Count>,

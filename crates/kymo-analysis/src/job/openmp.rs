@@ -8,6 +8,7 @@ use kymo_format::openmp::{self, Event, name};
 use kymo_format::read::{Chunk, Image};
 use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::binaries::{Instruction, Modules};
 
@@ -15,6 +16,7 @@ use super::binaries::{Instruction, Modules};
 const MOST_LEVELS: usize = 32;
 
 /// A parallel region, as reached by one call stack.
+#[derive(Serialize, Deserialize)]
 pub struct Region {
     pub is_nested: bool,
     /// Where the outlined body starts.
@@ -32,7 +34,7 @@ impl Region {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Regions(pub FxHashMap<u32, Region>);
 
 impl Regions {

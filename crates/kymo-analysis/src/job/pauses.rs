@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use kymo_format::fact::Pause;
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Pauses {
     /// In ticks, ascending. One that never ended runs to `u64::MAX`.
     pub spans: Vec<Range<u64>>,

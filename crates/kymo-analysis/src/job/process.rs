@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use kymo_format::fact::Usage;
+use serde::{Deserialize, Serialize};
 
 use super::lineage::Links;
 use super::recorded::Recorded;
 use super::samples::{SampleTotals, Samples};
-use crate::selection::TimeRange;
+use super::time_range::TimeRange;
 
 /// The worse, the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Ending {
     /// By exec.
     Replaced,

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{ChildEnd, Exit, Fact, Notice, Start, ThreadUsage, Usage};
+use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Notice, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
 use kymo_format::sample::Sample;
+use serde::{Deserialize, Serialize};
 
 use super::binaries::{Binaries, Instruction, Modules};
 use super::call_chunks::CallChunks;
 use super::captures::Captures;
 use super::device::Devices;
 use super::generated::Generated;
+use super::identity::{Identity, text};
 use super::liveness;
-use super::marks::RecordedMark;
+
 use super::mpi_facts::MpiFacts;
 use super::names::Names;
 use super::openmp::{self, Regions};
@@ -24,38 +26,24 @@ use super::samples::{Leaf, Samples};
 use super::timeline::Timeline;
 use crate::path_tree::PathTree;
 
-#[derive(Clone, Debug, Default)]
-pub struct Identity {
-    pub host: String,
-    pub pid: u32,
-    pub parent_pid: u32,
-    pub birth: u64,
-    pub forked: bool,
-    pub rank: Option<u32>,
-    pub ranks: Option<u32>,
-    pub arguments: Vec<String>,
-    pub clock: String,
-    pub interruption_ns: u64,
+/// A [`Mark`].
+#[derive(Serialize, Deserialize)]
+pub struct RecordedMark {
+    pub tick: u64,
+    pub kind: u32,
+    pub cpu_s: f64,
+    pub max_rss_bytes: u64,
+    pub label: String,
 }
 
-pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
-impl Identity {
-    pub fn from_start(start: Start) -> Self {
-        let Start { pid, parent_pid, birth, forked, rank, ranks, interruption_ns, .. } = start;
-        let (host, clock) = (text(start.host), text(start.clock));
-        let arguments = text(start.command).split_terminator('\0').map(str::to_owned).collect();
-        Self { host, pid, parent_pid, birth, forked, rank, ranks, arguments, clock, interruption_ns }
-    }
-
-    fn from_file_name(files: &ImageFiles, rank: Option<u32>) -> Self {
-        let (host, pid) = files.host_and_pid().unwrap_or_default();
-        Self { host, pid, rank, ..Self::default() }
+impl From<Mark<'_>> for RecordedMark {
+    fn from(mark: Mark) -> Self {
+        let Mark { tick, kind, max_rss_bytes, .. } = mark;
+        Self { tick, kind, cpu_s: mark.cpu_ns as f64 / 1e9, max_rss_bytes, label: text(mark.label) }
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Recorded {
     pub files: ImageFiles,
     /// An index into the experiment's launches.
@@ -166,7 +154,7 @@ impl Recorded {
         }
         let losses = image.losses;
         captures.index(&image);
-        mpi.keep(image);
+        mpi.keep(image, exit);
         Self {
             files: files.clone(),
             launch,
@@ -194,6 +182,16 @@ impl Recorded {
             samples,
             damage,
         }
+    }
+
+    /// Of what it records each second, keeps about so many.
+    pub fn thinned(mut self, most: usize) -> Self {
+        self.timeline.thin(most);
+        if self.usages.len() > most {
+            let (last, step) = (self.usages.pop(), self.usages.len().div_ceil(most));
+            self.usages = self.usages.iter().copied().step_by(step).chain(last).collect();
+        }
+        self
     }
 
     /// `is_wanted` is given each sample's thread and tick.

@@ -7,13 +7,14 @@ use kymo_format::limits::{Limit, Refusal};
 use kymo_format::read::{Chunk, Image};
 use kymo_format::sample::{Context, Sample};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::binaries::{Instruction, Modules};
 use super::generated::Generated;
 use super::openmp::Worker;
 use crate::path_tree::{Node, PathTree};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct SampleTotals {
     pub samples: u64,
     pub incomplete_stacks: u64,
@@ -36,7 +37,7 @@ impl SampleTotals {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Leaf {
     pub thread: u32,
     pub stack: Node,
@@ -45,13 +46,13 @@ pub struct Leaf {
     pub region: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RawStacks {
     pub tree: PathTree<Instruction>,
     pub weights_ns: FxHashMap<Leaf, u64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Samples {
     pub stacks: RawStacks,
     pub by_thread: BTreeMap<u32, SampleTotals>,
@@ -60,6 +61,7 @@ pub struct Samples {
     pub missing_chunks: u64,
     pub unreadable_chunks: u64,
     /// What one of those is past.
+    #[serde(skip)]
     pub limit: Option<&'static Limit>,
 }
 

@@ -1,11 +1,16 @@
 //! Converts one image's ticks to the job's time.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use kymo_format::fact::ClockPair;
+use serde::{Deserialize, Serialize};
+
+/// Reading two clocks one after the other is no more exact.
+const JITTER_NS: u64 = 100;
 
 /// Linear between clock pairs, on monotonic time, so that a step of the system's clock bends nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     /// Rising in ticks and in monotonic time.
     pairs: Vec<ClockPair>,
@@ -29,6 +34,28 @@ impl Timeline {
         pairs.dedup_by(|next, kept| next.tick <= kept.tick);
         let seconds_per_tick = if let [first, .., last] = &pairs[..] { slope(first, last) } else { 0.0 };
         Self { pairs, seconds_per_tick, first_s: 0.0 }
+    }
+
+    /// Keeps the first pair, the last, and those of the rest that a line would miss by most.
+    pub fn thin(&mut self, most: usize) {
+        let pairs = &self.pairs;
+        if pairs.len() <= most {
+            return;
+        }
+        let worst_between = |first: usize, last: usize| {
+            let (from, rate) = (&pairs[first], slope(&pairs[first], &pairs[last]) * 1e9);
+            let error_ns =
+                |it: &ClockPair| difference(it.monotonic_ns, from.monotonic_ns) - difference(it.tick, from.tick) * rate;
+            (first + 1..last).map(|at| (error_ns(&pairs[at]).abs() as u64, at, first, last)).max()
+        };
+        let mut kept = vec![0, pairs.len() - 1];
+        let mut candidates = BinaryHeap::from_iter(worst_between(kept[0], kept[1]));
+        while let Some((_, at, first, last)) = candidates.pop().filter(|it| it.0 > JITTER_NS && kept.len() < most) {
+            kept.push(at);
+            candidates.extend(worst_between(first, at).into_iter().chain(worst_between(at, last)));
+        }
+        kept.sort_unstable();
+        self.pairs = kept.into_iter().map(|at| pairs[at]).collect();
     }
 
     pub fn first_pair(&self) -> Option<&ClockPair> {
@@ -115,6 +142,18 @@ mod tests {
         for seconds in [0.5, 3.25, 10.0, 12.0, 3600.0] {
             assert!((timeline.seconds(tick(seconds)) / seconds - 1.0).abs() < 5e-6, "{seconds}");
         }
+    }
+
+    #[test]
+    fn ten_hours_of_pairs_thin_to_those_at_which_the_rate_changed() {
+        let slewed_ns = |second: u64| second.saturating_sub(7_000) * 900 + second.min(20_000) * 40;
+        let pairs = (0..36_000).map(|second| pair(second * 3_000_000_000, second * 1_000_000_000 + slewed_ns(second)));
+        let whole = Timeline::new(pairs.collect());
+        let mut thinned = whole.clone();
+        thinned.thin(16);
+        assert_eq!(thinned.pairs.len(), 4);
+        let mut ticks = (0..36_000).map(|second| second * 3_000_000_000 + 1);
+        assert!(ticks.all(|tick| (thinned.seconds(tick) - whole.seconds(tick)).abs() < 1e-9));
     }
 
     #[test]

@@ -31,8 +31,14 @@ pub struct LineCount<'a> {
     pub count: Option<u64>,
 }
 
+impl Analysis {
+    pub(crate) fn counted_code(&self) -> &CountedCode {
+        self.memo.get_or_init(|| CountedCode::read(&self.job, &self.selection, &self.search))
+    }
+}
+
 impl CountedCode {
-    pub fn read(job: &Job, selection: &Selection, search: &Search) -> Self {
+    fn read(job: &Job, selection: &Selection, search: &Search) -> Self {
         let selected = job.processes.iter().filter(|process| selection.has_process(process));
         let binary_of = |(_, instruction, _)| match instruction {
             Instruction::At(binary, _) => Some(binary),
@@ -72,7 +78,7 @@ fn counted_blocks(process: &Process) -> impl Iterator<Item = (u32, Instruction, 
 impl Analysis {
     /// A rank or thread has the functions that it entered; the whole job has all of them.
     pub(crate) fn line_counts(&self, by: By) -> impl Iterator<Item = LineCount<'_>> {
-        let code = &self.counted_code;
+        let code = &self.counted_code();
         let mut hooks: FxHashMap<(Place, usize), FxHashMap<u64, u64>> = FxHashMap::default();
         if by == By::Job {
             hooks.extend((0..code.functions.len()).map(|function| ((Place::default(), function), Default::default())));

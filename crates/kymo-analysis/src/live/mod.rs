@@ -10,6 +10,7 @@ mod needs;
 mod recent;
 mod threads;
 mod waiting;
+mod watched;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,19 +22,19 @@ use kymo_format::read::{Experiment, OpenError};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use moment::{Group, Moment, ProcessNow, Reading, State, Status, ThreadNow, Wait};
-pub(crate) use mpi_state::MpiState;
+pub use moment::{Deadlocks, Group, Moment, ProcessNow, Reading, State, Status, ThreadNow, Wait};
 use recent::Recent;
 use threads::Locator;
-pub use waiting::Deadlocks;
 use waiting::Placed;
+use watched::Watched;
 
 use crate::code::{Code, FunctionId};
-use crate::job::{Binaries, Watched};
+use crate::job::Binaries;
 use crate::profile::{FunctionTime, StackNamer};
 use crate::ranks::Ranks;
 use crate::symbols::Search;
 use crate::table::{Table, Value};
+use crate::team::Team;
 
 /// How far back hot functions and counters' rates go.
 pub const WINDOW_S: f64 = 5.0;
@@ -149,7 +150,7 @@ impl Watch {
         let instructions: FxHashSet<_> = locators.flat_map(|locator| locator.instructions()).collect();
         let binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let search = Search { archive, cache, debug_dirs: Vec::new() };
-        StackNamer::new(Code::resolve(&binaries, instructions.into_iter(), &search))
+        StackNamer::new(Code::resolve(&binaries, instructions.into_iter(), &search, &Team::default()))
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::Deadlocks;
 use crate::ranks::Ranks;
 use crate::table::{Table, Value};
 
@@ -47,6 +46,16 @@ pub struct Wait {
     /// Whom it waits for and why, or why it waits for no one. May be empty.
     pub text: String,
     pub is_stuck: bool,
+}
+
+#[derive(Default)]
+pub struct Deadlocks {
+    /// Each rank waits in its call for the next, and the last for the first.
+    pub cycles: Vec<Vec<(u32, String)>>,
+    /// Further cycles, which hold unless one of their sends is just a long one, into a receive posted earlier.
+    pub possible_cycles: Vec<Vec<(u32, String)>>,
+    /// Every rank that can never go on: in a cycle, or waiting for one or for a rank that has ended.
+    pub stuck: Ranks,
 }
 
 pub struct ThreadNow {

@@ -7,8 +7,8 @@ use kymo_format::counters::{self, BUILT_IN, Value};
 use kymo_format::sample::{Context, Frame};
 use rustc_hash::FxHashMap;
 
+use super::watched::{Latest, Sighting};
 use super::{Reading, WINDOW_S};
-use crate::job::{Latest, Sighting};
 
 pub struct Recent {
     /// Each thread's latest, however old.

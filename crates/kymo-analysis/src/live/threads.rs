@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::mpi_state::OpenCall;
 use super::recent::Recent;
+use super::watched::{Latest, Sighting, WatchedThread};
 use super::{State, ThreadNow};
 use crate::code::Location;
-use crate::job::{Instruction, Latest, Sighting, WatchedThread};
+use crate::job::Instruction;
 use crate::profile::StackNamer;
 use crate::symbols;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::deadlock::{self, Demand};
 use super::needs::{Member, World};
 use super::threads::Located;
-use super::{Status, Wait};
-use crate::job::Watched;
+use super::watched::Watched;
+use super::{Deadlocks, Status, Wait};
 use crate::ranks::Ranks;
 
 /// A message in flight ends a wait soon. So a deadlock is named only once its calls were open together for this long.
@@ -17,16 +17,6 @@ pub struct Placed<'a> {
     /// The time of its latest record.
     pub last_s: f64,
     pub threads: Vec<Located<'a>>,
-}
-
-#[derive(Default)]
-pub struct Deadlocks {
-    /// Each rank waits in its call for the next, and the last for the first.
-    pub cycles: Vec<Vec<(u32, String)>>,
-    /// Further cycles, which hold unless one of their sends is just a long one, into a receive posted earlier.
-    pub possible_cycles: Vec<Vec<(u32, String)>>,
-    /// Every rank that can never go on: in a cycle, or waiting for one or for a rank that has ended.
-    pub stuck: Ranks,
 }
 
 /// Gives each open call its [`Wait`]. While the job `is_running`, a killed rank has ended; afterwards every rank is

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use indexmap::IndexSet;
 use kymo_format::chunk::Kind;
 use kymo_format::read::Chunk;
 use kymo_format::sample::{Context, Frame};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::sites::SiteId;
 use super::time::{Clock, FAR, Time};
@@ -35,7 +35,7 @@ const LANGUAGE_LIBRARIES: [&str; 16] = [
 ];
 const MPI_LIBRARY_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Activity {
     /// An index into [`Activities`].
     Code(u32),
@@ -51,11 +51,11 @@ pub enum Activity {
     Unsampled,
 }
 
-/// The sampled lines of a job.
-#[derive(Default)]
+/// The sampled lines of a job, numbered alike by every process of a team.
 pub struct Activities {
-    locations: IndexSet<Location, FxBuildHasher>,
-    roles: FxHashMap<BinaryId, Role>,
+    /// In order.
+    locations: Vec<Location>,
+    instructions: FxHashMap<Instruction, (Role, Activity)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +66,22 @@ enum Role {
 }
 
 impl Activities {
+    pub fn new(analysis: &Analysis) -> Self {
+        let mut locations = Vec::from_iter(analysis.code.innermost_locations().map(|(_, location)| location));
+        locations.sort_unstable();
+        locations.dedup();
+        let mut roles = FxHashMap::default();
+        let describe = |(instruction, location)| {
+            let role = match instruction {
+                Instruction::At(binary, _) => *roles.entry(binary).or_insert_with(|| role(binary, analysis)),
+                Instruction::Generated => Role::Program,
+                _ => Role::Language,
+            };
+            (instruction, (role, Activity::Code(locations.partition_point(|&other| other < location) as u32)))
+        };
+        Self { instructions: analysis.code.innermost_locations().map(describe).collect(), locations }
+    }
+
     pub fn location(&self, activity: Activity) -> Option<Location> {
         if let Activity::Code(index) = activity { Some(self.locations[index as usize]) } else { None }
     }
@@ -79,7 +95,7 @@ impl Activities {
                 (analysis.code.name(location).to_owned(), analysis.code.site(location))
             }
             Activity::Call(site) => {
-                let (call, caller) = analysis.mpi.sites.columns(site, &analysis.code);
+                let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
                 (call.to_owned(), caller.unwrap_or_else(|| call.to_owned()))
             }
             Activity::OtherMpi => same("[other MPI]"),
@@ -92,24 +108,17 @@ impl Activities {
     }
 
     /// `stack` is root first.
-    fn of_stack(&mut self, stack: &[Frame], process: &Process, analysis: &Analysis) -> Activity {
-        let (mut own, mut leaf) = (None, Instruction::Unknown);
+    fn of_stack(&self, stack: &[Frame], process: &Process) -> Activity {
+        let (mut own, mut leaf) = (None, None);
         for &frame in stack {
-            let instruction = process.recorded.modules.instruction(frame);
-            let role = match instruction {
-                Instruction::At(binary, _) => *self.roles.entry(binary).or_insert_with(|| role(binary, analysis)),
-                Instruction::Runtime => continue,
-                Instruction::Generated => Role::Program,
-                _ => Role::Language,
-            };
-            match role {
-                Role::Mpi => return Activity::OtherMpi,
-                Role::Program => own = Some(instruction),
-                Role::Language => leaf = instruction,
+            match self.instructions.get(&process.recorded.modules.instruction(frame)) {
+                Some((Role::Mpi, _)) => return Activity::OtherMpi,
+                Some(&(Role::Program, activity)) => own = Some(activity),
+                Some(&(Role::Language, activity)) => leaf = Some(activity),
+                None => {}
             }
         }
-        let location = analysis.code.locations(own.unwrap_or(leaf)).last();
-        location.map_or(Activity::Unsampled, |&location| Activity::Code(self.locations.insert_full(location).0 as u32))
+        own.or(leaf).or_else(|| Some(self.instructions.get(&Instruction::Unknown)?.1)).unwrap_or(Activity::Unsampled)
     }
 }
 
@@ -133,6 +142,7 @@ pub struct Sample {
 pub struct Samples<'a> {
     process: &'a Process,
     clock: Clock<'a>,
+    activities: &'a Activities,
     chunks: &'a [Chunk],
     decoded: VecDeque<Sample>,
     /// No sample that is still to be given is earlier.
@@ -140,25 +150,26 @@ pub struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    pub fn new(process: &'a Process, thread: u32, clock: Clock<'a>) -> Self {
-        let mut lanes = process.recorded.mpi.image.iter().flat_map(|image| image.lanes(Kind::SAMPLES));
-        let chunks = lanes.find(|lane| lane[0].header.thread == thread).unwrap_or_default();
-        Self { process, clock, chunks, decoded: VecDeque::new(), next_time: -FAR }
+    pub fn new(process: &'a Process, thread: u32, clock: Clock<'a>, activities: &'a Activities) -> Self {
+        let chunks = process.recorded.mpi.image.as_ref().map_or(&[][..], |image| image.lane(Kind::SAMPLES, thread));
+        Self { process, clock, activities, chunks, decoded: VecDeque::new(), next_time: -FAR }
+    }
+
+    #[inline(always)]
+    pub fn may_have_one_before(&self, time: Time) -> bool {
+        self.next_time < time
     }
 
     #[inline]
-    pub fn next_before(&mut self, time: Time, activities: &mut Activities, analysis: &Analysis) -> Option<Sample> {
-        if time <= self.next_time {
-            return None;
-        }
+    pub fn next_before(&mut self, time: Time) -> Option<Sample> {
         if self.decoded.is_empty() {
-            self.decode(activities, analysis);
+            self.decode();
         }
         self.next_time = self.decoded.front().map_or(FAR, |sample| sample.time);
         self.decoded.pop_front_if(|sample| sample.time < time)
     }
 
-    fn decode(&mut self, activities: &mut Activities, analysis: &Analysis) {
+    fn decode(&mut self) {
         let Some(image) = &self.process.recorded.mpi.image else { return };
         while self.decoded.is_empty()
             && let Some(chunk) = self.chunks.split_off_first()
@@ -166,10 +177,11 @@ impl<'a> Samples<'a> {
             let (records, first_tick) = (image.records(chunk).unwrap_or_default(), chunk.header.first_tick);
             // Damage was reported when the job was read.
             _ = Context::new(0).decode(first_tick, &records, |sample, _| {
-                let activity = activities.of_stack(sample.stack, self.process, analysis);
+                let activity = self.activities.of_stack(sample.stack, self.process);
                 let weight_ns = sample.weight_ns().min(1 << 40) as Time;
                 self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
             });
+            self.decoded.shrink_to_fit();
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::steps::Steps;
 use super::time::{Clock, Correction, Time, overlap, seconds};
+use super::worlds::World;
 use crate::Analysis;
 use crate::job::Process;
 
@@ -16,8 +17,10 @@ pub struct Efficiency {
 }
 
 /// One rank's share of the run, less what was paused or not selected.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct RankTimes {
+    /// An index into the job's processes.
+    process: usize,
     run_s: f64,
     useful_s: f64,
 }
@@ -26,11 +29,7 @@ impl Analysis {
     /// `None` without MPI. Several jobs count as if they were phases of one.
     pub(crate) fn mpi_efficiency(&self) -> Option<Efficiency> {
         let (mut mean_s, mut most_s, mut run_s) = (0.0, 0.0, 0.0);
-        for (world, corrections) in self.mpi_worlds() {
-            let span = world.span(corrections);
-            let members = world.members.par_iter().zip(corrections).filter(|(it, _)| self.selection.has_process(it));
-            let ranks: Vec<_> =
-                members.map(|(process, correction)| self.rank_times(process, correction, &span)).collect();
+        for ranks in self.times_by_world() {
             mean_s += ranks.iter().map(|rank| rank.useful_s).sum::<f64>() / ranks.len().max(1) as f64;
             most_s += ranks.iter().map(|rank| rank.useful_s).fold(0.0, f64::max);
             run_s += ranks.iter().map(|rank| rank.run_s).fold(0.0, f64::max);
@@ -41,15 +40,18 @@ impl Analysis {
 
     /// By process index, each selected rank's seconds outside MPI.
     pub(crate) fn outside_mpi_s(&self) -> std::collections::BTreeMap<usize, f64> {
-        let mut by_process = std::collections::BTreeMap::new();
-        for (world, corrections) in self.mpi_worlds() {
-            let span = world.span(corrections);
-            let members = world.members.par_iter().zip(corrections).filter(|(it, _)| self.selection.has_process(it));
-            by_process.par_extend(
-                members.map(|(it, correction)| (it.index, self.rank_times(it, correction, &span).useful_s)),
-            );
-        }
-        by_process
+        self.times_by_world().iter().flatten().map(|rank| (rank.process, rank.useful_s)).collect()
+    }
+
+    /// Of the selected ranks.
+    fn times_by_world(&self) -> &Vec<Vec<RankTimes>> {
+        let of_world = |(world, corrections): (World, &[Correction])| {
+            let members = world.members.iter().zip(corrections).filter(|(it, _)| self.selection.has_process(it));
+            let (span, members) = (world.span(corrections), Vec::from_iter(members));
+            self.team
+                .map("Timing MPI calls", &members, |(process, correction)| self.rank_times(process, correction, &span))
+        };
+        self.memo.get_or_init(|| self.mpi_worlds().map(of_world).collect())
     }
 
     fn rank_times(&self, process: &Process, correction: &Correction, run: &Range<Time>) -> RankTimes {
@@ -61,7 +63,7 @@ impl Analysis {
         };
         let own = clock.mpi_span();
         let mut in_mpi_s = Vec::new();
-        for mut steps in Steps::of(process, correction, &self.mpi.sites) {
+        for mut steps in Steps::of(process, correction, self.mpi_sites()) {
             let (mut deeds, mut nanoseconds) = (Vec::new(), 0);
             while let Some(step) = steps.next(&mut deeds) {
                 nanoseconds += step.in_mpi(recorded(step.entered..step.exited.min(own.end)));
@@ -73,6 +75,10 @@ impl Analysis {
         }
         in_mpi_s.retain(|&seconds| seconds > 0.0);
         let mean_in_mpi_s = in_mpi_s.iter().sum::<f64>() / in_mpi_s.len().max(1) as f64;
-        RankTimes { run_s: seconds(recorded(run.clone())), useful_s: (seconds(recorded(own)) - mean_in_mpi_s).max(0.0) }
+        RankTimes {
+            process: process.index,
+            run_s: seconds(recorded(run.clone())),
+            useful_s: (seconds(recorded(own)) - mean_in_mpi_s).max(0.0),
+        }
     }
 }

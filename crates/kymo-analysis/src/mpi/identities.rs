@@ -1,114 +1,118 @@
-//! Gives each message and communicator the name that its other ends know it by.
+//! Gives each message and collective the name that its other ends know it by.
 
-use indexmap::IndexMap;
 use kymo_format::chunk::Kind;
 use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::events::Events;
 use super::totals::Cancellation;
-use super::worlds::World;
-use crate::Analysis;
 use crate::job::Process;
 
 /// Of ordinals that were found ahead of their use.
 const MOST_RESOLVED: usize = 1 << 14;
 
-/// Equal at both ends of a message, and for no other message of the world.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct MessageKey {
-    pub communicator: u32,
-    pub tag: i32,
-    pub sender: u32,
-    pub receiver: u32,
-    pub ordinal: u64,
+/// A hash of all that tells a message or a collective from the others. It need only differ from those in flight in
+/// one shard: with ten thousand there, a job of a billion messages has one chance in a million of a wrong match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
+
+impl Key {
+    pub const FINALIZE: Self = Self(0);
+
+    #[inline(always)]
+    pub fn with(self, more: u64) -> Self {
+        // Each step can be undone, and together they spread every bit over the word.
+        let stir = |bits: u64| kymo_format::scatter(bits ^ bits >> 32);
+        let bits = stir(stir(self.0 ^ more));
+        Self(bits ^ bits >> 29)
+    }
+
+    /// The same message, as the receiver tells of it.
+    #[inline(always)]
+    pub fn of_posting(self) -> Self {
+        Self(!self.0)
+    }
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Membership {
-    /// The same in all members.
-    pub communicator: u32,
+#[derive(Clone, Copy)]
+pub struct Membership<'a> {
+    pub communicator: Communicator<'a>,
     /// The process's own rank in it.
     pub position: u32,
+    key: Key,
 }
 
-struct Member<'a> {
+impl Membership<'_> {
+    #[inline(always)]
+    pub fn collective(&self, ordinal: u64) -> Key {
+        self.key.with(u64::MAX).with(ordinal)
+    }
+
+    #[inline(always)]
+    fn message(&self, sender: u32, receiver: u32, tag: i32, ordinal: u64) -> Key {
+        self.key.with(u64::from(sender) << 32 | u64::from(receiver)).with(tag as u64).with(ordinal)
+    }
+}
+
+/// Of one process.
+pub struct Identities<'a> {
     process: &'a Process,
+    pub rank: u32,
     cancellations: &'a [Cancellation],
-    memberships: FxHashMap<u32, Option<Membership>>,
-    last_asked: (u32, Option<Membership>),
+    memberships: FxHashMap<u32, Option<Membership<'a>>>,
+    last_asked: (u32, Option<Membership<'a>>),
     scout: Option<Box<Scout<'a>>>,
 }
 
-pub struct Identities<'a> {
-    communicators: IndexMap<u64, Communicator<'a>, FxBuildHasher>,
-    members: Vec<Member<'a>>,
-}
-
 impl<'a> Identities<'a> {
-    pub fn new(analysis: &'a Analysis, world: &World<'a>) -> Self {
-        let member = |&process: &&'a Process| Member {
-            process,
-            cancellations: &analysis.mpi_totals(process).cancellations,
-            memberships: FxHashMap::default(),
-            last_asked: (0, None),
-            scout: None,
-        };
-        Self { communicators: IndexMap::default(), members: world.members.iter().map(member).collect() }
+    pub fn new(process: &'a Process, cancellations: &'a [Cancellation]) -> Self {
+        let (rank, memberships) = (process.rank.unwrap_or(0), FxHashMap::default());
+        Self { process, rank, cancellations, memberships, last_asked: (0, None), scout: None }
     }
 
-    pub fn communicator(&self, membership: Membership) -> Communicator<'a> {
-        self.communicators[membership.communicator as usize]
-    }
-
-    /// `member` is an index into the world's, and `number` is that process's own for the communicator.
+    /// `number` is the process's own for the communicator.
     #[inline(always)]
-    pub fn membership(&mut self, member: usize, number: u32) -> Option<Membership> {
-        match self.members[member].last_asked {
-            (asked, membership) if asked == number => membership,
-            _ => self.look_up(member, number),
+    pub fn membership(&mut self, number: u32) -> Option<&Membership<'a>> {
+        if self.last_asked.0 != number {
+            self.look_up(number);
         }
+        self.last_asked.1.as_ref()
     }
 
     #[inline(never)]
-    fn look_up(&mut self, member: usize, number: u32) -> Option<Membership> {
-        let Member { process, memberships, last_asked, .. } = &mut self.members[member];
+    fn look_up(&mut self, number: u32) {
         let define = || {
-            let communicator = process.recorded.mpi.definitions.communicator(number)?;
-            let position = members::position(communicator.members, process.rank?)? as u32;
-            let entry = self.communicators.entry(communicator.id);
-            let index = entry.index() as u32;
-            entry.or_insert(communicator);
-            Some(Membership { communicator: index, position })
+            let communicator = self.process.recorded.mpi.definitions.communicator(number)?;
+            let position = members::position(communicator.members, self.rank)? as u32;
+            Some(Membership { communicator, position, key: Key(1).with(communicator.id.rotate_left(32)) })
         };
-        *last_asked = (number, *memberships.entry(number).or_insert_with(define));
-        last_asked.1
+        self.last_asked = (number, *self.memberships.entry(number).or_insert_with(define));
     }
 
     /// `None` if the send was cancelled, or cannot be matched.
     #[inline(always)]
-    pub fn sent(&mut self, member: usize, message: &Message, began: impl Fn() -> u64) -> Option<MessageKey> {
-        let communicator = self.membership(member, message.envelope.communicator)?.communicator;
-        let Member { process, cancellations, .. } = &self.members[member];
-        let Ordinal::Known(mut ordinal) = message.ordinal else { return None };
-        if !cancellations.is_empty() {
-            ordinal = after_cancellations(cancellations, message, ordinal, began())?;
+    pub fn sent(&mut self, message: &Message, began: u64) -> Option<Key> {
+        let (Ordinal::Known(mut ordinal), envelope, rank) = (message.ordinal, message.envelope, self.rank) else {
+            return None;
+        };
+        if !self.cancellations.is_empty() {
+            ordinal = after_cancellations(self.cancellations, message, ordinal, began)?;
         }
-        let (tag, receiver) = (message.envelope.tag, message.envelope.peer);
-        Some(MessageKey { communicator, tag, sender: process.rank?, receiver, ordinal })
+        Some(self.membership(envelope.communicator)?.message(rank, envelope.peer, envelope.tag, ordinal))
     }
 
     #[inline(always)]
-    pub fn received(&mut self, member: usize, message: &Message) -> Option<MessageKey> {
-        let communicator = self.membership(member, message.envelope.communicator)?.communicator;
-        let Member { process, scout, .. } = &mut self.members[member];
+    pub fn received(&mut self, message: &Message) -> Option<Key> {
+        let (envelope, rank) = (message.envelope, self.rank);
         let ordinal = match message.ordinal {
             Ordinal::Known(ordinal) => ordinal,
-            Ordinal::Later(token) => scout.get_or_insert_with(|| Box::new(Scout::new(process))).find(token)?,
+            Ordinal::Later(token) => {
+                self.scout.get_or_insert_with(|| Box::new(Scout::new(self.process))).find(token)?
+            }
             Ordinal::Unknown => return None,
         };
-        let (tag, sender) = (message.envelope.tag, message.envelope.peer);
-        Some(MessageKey { communicator, tag, sender, receiver: process.rank?, ordinal })
+        Some(self.membership(envelope.communicator)?.message(envelope.peer, rank, envelope.tag, ordinal))
     }
 }
 

@@ -3,15 +3,22 @@
 use std::io;
 use std::ops::Range;
 
-use super::critical_path;
-use super::matching::{Matcher, Transfer};
+use super::matching::{Matcher, Shard, Transfer};
+use super::roster::Roster;
 use super::sites::SiteId;
 use super::time::{Correction, Time};
 use crate::Analysis;
-use crate::progress::Progress;
 
 /// An index into the job's processes, and a thread.
 type Thread = (usize, u32);
+
+/// What else a pass over the messages finds, so that it needs no pass of its own.
+#[derive(Clone, Copy)]
+pub enum Also {
+    Nothing,
+    /// The causes of waits, and the critical path.
+    Causes,
+}
 
 pub struct Wait {
     pub thread: Thread,
@@ -21,8 +28,8 @@ pub struct Wait {
     pub late: Thread,
 }
 
-fn threads(matcher: &Matcher) -> Vec<Thread> {
-    matcher.lanes.iter().map(|lane| (lane.steps.process.index, lane.steps.thread)).collect()
+fn thread(roster: &Roster, lane: u32) -> Thread {
+    (roster.process_of(lane).index, roster.owners[lane as usize].thread)
 }
 
 impl Analysis {
@@ -37,51 +44,44 @@ impl Analysis {
         all
     }
 
+    /// Streams every message whose two ends were recorded, whatever is selected. Each thread's come in the order received.
+    pub fn transfers(&self, mut visit: impl FnMut(Transfer)) {
+        self.single_matches(Also::Nothing, |_, _, transfer| visit(transfer), |_| {});
+    }
+
     /// Whatever is selected. A message comes after its sender and receiver.
     pub(crate) fn single_matches(
         &self,
+        also: Also,
         mut on_transfer: impl FnMut(Thread, Thread, Transfer),
         mut on_wait: impl FnMut(Wait),
     ) {
-        for (world, corrections) in self.mpi_worlds() {
-            let mut matcher = Matcher::new(self, &world, corrections);
-            let threads = threads(&matcher);
-            let place = |transfer: Transfer| {
-                let process = |rank| world.member(rank).map(|member| world.members[member].index);
-                if let (Some(sender), Some(receiver)) = (process(transfer.sender), process(transfer.receiver)) {
-                    on_transfer((sender, transfer.sender_thread), (receiver, transfer.receiver_thread), transfer);
+        let mut on_round = |roster: &Roster, shards: &[Shard]| {
+            for lane in shards.iter().flat_map(|shard| &shard.lanes) {
+                let own = thread(roster, lane.number);
+                lane.transfers(roster, |sender, transfer| on_transfer(thread(roster, sender), own, transfer));
+                for (step, _, wait) in lane.waits().filter(|(step, ..)| step.is_all_mpi()) {
+                    let (span, kind, late) =
+                        (step.entered..wait.until, wait.kind.name(), thread(roster, wait.late.lane));
+                    on_wait(Wait { thread: own, span, kind, site: step.site, late });
                 }
-            };
-            let span = world.span(corrections);
-            let progress = Progress::begin("Matching messages", span.end.abs_diff(span.start));
-            matcher.run(place, |outcome| {
-                progress.reach(outcome.step.exited.max(span.start).abs_diff(span.start));
-                if let Some(wait) = outcome.wait.filter(|_| outcome.step.is_all_mpi()) {
-                    on_wait(Wait {
-                        thread: threads[outcome.lane as usize],
-                        span: outcome.step.entered..outcome.waited_until(),
-                        kind: wait.kind.name(),
-                        site: outcome.step.site,
-                        late: threads[wait.late.lane as usize],
-                    });
-                }
-            });
+            }
+        };
+        match also {
+            Also::Nothing => self.for_each_roster(|it| Matcher::new(self, it).run(|shards, _| on_round(it, shards))),
+            Also::Causes => {
+                let legs = self.match_for_all(on_round);
+                self.memo.get_or_init(|| legs);
+            }
         }
     }
 
     /// Whatever is selected: world by world, in the order of time.
     pub(crate) fn critical_legs(&self, mut visit: impl FnMut(Thread, Range<Time>)) -> io::Result<()> {
-        for (world, corrections) in self.mpi_worlds() {
-            let (matcher, span) = (Matcher::new(self, &world, corrections), world.span(corrections));
-            let threads = threads(&matcher);
-            let Some((mut lane, mut legs)) = critical_path::trace(matcher, &span)? else { continue };
-            let mut start = span.start;
-            while let Some(next) = legs.pop()? {
-                visit(threads[lane as usize], start..next.time);
-                (start, lane) = (next.time, next.lane);
-            }
-            visit(threads[lane as usize], start..span.end);
-        }
-        Ok(())
+        self.mpi_worlds().zip(self.legs_by_world()).try_for_each(|((world, corrections), legs)| {
+            let (roster, legs) = (self.roster(&world, corrections), legs.as_ref());
+            let legs = legs.map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+            legs.visit(|lane, span| visit(thread(&roster, lane), span))
+        })
     }
 }

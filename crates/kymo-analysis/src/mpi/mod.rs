@@ -4,47 +4,47 @@
 //! |---|---|---|
 //! | Each process alone | `totals`, `traffic`, `efficiency` | Calls, bytes and times. |
 //! | Hosts | `worlds`, `clocks` | Which processes are one job, and one clock for them. |
-//! | Merge | `steps`, `identities`, `matching` | Each call, with whom it waited for. |
-//! | Blame | `evidence`, `verdict`, `chains`, `blame` | What the late thread did more of, followed to its root. |
+//! | Merge | `matching` | Each call, with whom it waited for. |
+//! | Blame | `blame` | What the late thread did more of, followed to its root. |
 //! | Path | `critical_path` | What decided the run's length. |
+//!
+//! Each runs once, the first time that something needs it. Those that compare lanes read their `steps` side by side,
+//! in the shards of a `roster` and at one `pace`.
 
 mod activity;
 mod blame;
-mod chains;
-mod clock_fit;
 mod clocks;
 mod critical_path;
 mod efficiency;
 mod events;
-mod evidence;
-mod flights;
-mod history;
 mod identities;
 mod in_time;
 mod matching;
-mod meetings;
 mod overview;
+mod pace;
+mod roster;
 mod sites;
-mod spill;
 mod steps;
 mod time;
 mod totals;
 mod traffic;
 mod unsampled;
-mod verdict;
 mod worlds;
 
 use std::io;
-use std::sync::OnceLock;
 
 use kymo_format::fact::Notice;
 
-pub use activity::Activity;
-pub use blame::{Blame, WorldBlame};
-use critical_path::CriticalPath;
-use matching::Matcher;
-pub use matching::Transfer;
+pub use activity::{Activities, Activity};
+use blame::Blame;
+pub use blame::{Cause, Waits, WorldBlame};
+use critical_path::{CriticalPath, Legs, Tracer};
+use identities::Identities;
+pub use in_time::Also;
+use matching::{Matcher, Shard};
+pub use matching::{Transfer, WaitKind};
 pub use overview::{MessageTotal, MpiOverview};
+use roster::Roster;
 use sites::Sites;
 pub use sites::{SiteId, short_site};
 pub use steps::{Form, Steps};
@@ -53,67 +53,91 @@ use totals::Totals;
 use worlds::World;
 
 use crate::Analysis;
-use crate::code::Code;
-use crate::job::{Job, Process};
-
-/// Each pass runs once, the first time that something needs it.
-pub struct Mpi {
-    pub sites: Sites,
-    /// For each process.
-    totals: OnceLock<Vec<Totals>>,
-    /// For each member of each world.
-    corrections: OnceLock<Vec<Vec<Correction>>>,
-    blame: OnceLock<Blame>,
-    critical_path: OnceLock<io::Result<CriticalPath>>,
-}
-
-impl Mpi {
-    pub fn new(job: &Job, code: &Code) -> Self {
-        let (totals, corrections, blame, critical_path) = <_>::default();
-        Self { sites: Sites::new(job, code), totals, corrections, blame, critical_path }
-    }
-
-    pub fn has_totals(&self) -> bool {
-        self.totals.get().is_some()
-    }
-
-    pub fn has_blame(&self) -> bool {
-        self.blame.get().is_some()
-    }
-
-    pub fn critical_path_error(&self) -> Option<&io::Error> {
-        self.critical_path.get()?.as_ref().err()
-    }
-}
+use crate::job::Process;
 
 impl Analysis {
-    /// Streams every message whose two ends were recorded, whatever is selected. Each thread's come in the order received.
-    pub fn transfers(&self, mut visit: impl FnMut(Transfer)) {
-        for (world, corrections) in self.mpi_worlds() {
-            Matcher::new(self, &world, corrections).run(&mut visit, |_| {});
-        }
+    pub(crate) fn mpi_sites(&self) -> &Sites {
+        self.memo.get_or_init(|| Sites::new(&self.job, &self.code))
+    }
+
+    pub(crate) fn activities(&self) -> &Activities {
+        self.memo.get_or_init(|| Activities::new(self))
     }
 
     pub(crate) fn mpi_totals(&self, process: &Process) -> &Totals {
-        let read = || self.map_processes("Summing MPI calls", |process| Totals::read(process, &self.mpi.sites));
-        &self.mpi.totals.get_or_init(read)[process.index]
+        let read = || {
+            let sites = self.mpi_sites();
+            self.map_processes("Summing MPI calls", |process| Totals::read(process, sites))
+        };
+        &self.memo.get_or_init::<Vec<Totals>>(read)[process.index]
+    }
+
+    pub(crate) fn has_mpi_totals(&self) -> bool {
+        self.memo.get::<Vec<Totals>>().is_some()
     }
 
     pub(crate) fn mpi_blame(&self) -> &Blame {
-        self.mpi.blame.get_or_init(|| Blame::new(self))
+        self.memo.get_or_init(|| {
+            let mut blame = Blame::default();
+            self.for_each_roster(|roster| blame.add_world(self, roster, |_| {}));
+            blame
+        })
     }
 
-    pub(crate) fn critical_path(&self) -> Option<&CriticalPath> {
-        self.mpi.critical_path.get_or_init(|| CriticalPath::new(self)).as_ref().ok()
+    pub(crate) fn has_mpi_blame(&self) -> bool {
+        self.memo.get::<Blame>().is_some()
+    }
+
+    /// Finds blame and the critical path's legs in one pass, which `on_round` may follow too.
+    fn match_for_all(&self, mut on_round: impl FnMut(&Roster, &[Shard])) -> Vec<io::Result<Legs>> {
+        let (mut blame, mut legs) = ((!self.has_mpi_blame()).then(Blame::default), Vec::new());
+        self.for_each_roster(|roster| {
+            let mut tracer = Tracer::new(roster);
+            let mut on_round = |shards: &[Shard]| {
+                tracer.add_round(shards);
+                on_round(roster, shards);
+            };
+            match &mut blame {
+                Some(blame) => blame.add_world(self, roster, on_round),
+                None => Matcher::new(self, roster).run(|shards, _| on_round(shards)),
+            }
+            legs.push(tracer.finish());
+        });
+        blame.into_iter().for_each(|blame| _ = self.memo.get_or_init(|| blame));
+        legs
+    }
+
+    fn legs_by_world(&self) -> &Vec<io::Result<Legs>> {
+        self.memo.get_or_init(|| self.match_for_all(|_, _| {}))
+    }
+
+    pub(crate) fn critical_path(&self) -> &CriticalPath {
+        self.memo.get_or_init(|| CriticalPath::new(self))
+    }
+
+    pub(crate) fn critical_path_error(&self) -> Option<&str> {
+        self.memo.get::<CriticalPath>()?.error.as_deref()
     }
 
     fn mpi_worlds(&self) -> impl Iterator<Item = (World<'_>, &[Correction])> {
         let worlds = worlds::worlds(&self.job.processes);
-        // Here, since a parallel task that began it could be handed another that waits for it.
+        // Before any parallel task needs them.
         worlds.iter().flat_map(|world| world.members.first()).for_each(|process| _ = self.mpi_totals(process));
         let align = || worlds.iter().map(|world| clocks::corrections(self, world)).collect();
-        let corrections = self.mpi.corrections.get_or_init(align);
+        let corrections: &Vec<Vec<Correction>> = self.memo.get_or_init(align);
         worlds.into_iter().zip(corrections.iter().map(Vec::as_slice))
+    }
+
+    fn for_each_roster(&self, mut visit: impl FnMut(&Roster)) {
+        self.mpi_worlds().for_each(|(world, corrections)| visit(&self.roster(&world, corrections)));
+    }
+
+    fn roster<'a>(&'a self, world: &'a World, corrections: &'a [Correction]) -> Roster<'a> {
+        Roster::new(world, corrections, self.mpi_sites(), &self.team)
+    }
+
+    fn identities<'a>(&'a self, members: &[&'a Process]) -> Vec<Identities<'a>> {
+        members.iter().map(|process| Identities::new(process, &self.mpi_totals(process).cancellations)).collect()
     }
 
     /// Whether a call that tells of no message may have had some.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use kymo_format::mpi::{Target, Traffic};
+use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MessageTotal {
     pub count: u64,
     pub bytes: u64,
@@ -18,7 +19,7 @@ impl MessageTotal {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MpiOverview {
     /// Point-to-point messages by sender and receiver, most bytes first.
     pub pairs: Vec<((u32, u32), MessageTotal)>,
@@ -55,7 +56,7 @@ impl Analysis {
         let mut callers: BTreeMap<(&str, Option<&str>), f64> = BTreeMap::new();
         for (process, thread, id, totals) in self.mpi_calls() {
             let (site, wait_s) =
-                (self.mpi.sites.get(id), self.waiting(process, thread, id, totals).wait_s.unwrap_or(0.0));
+                (self.mpi_sites().get(id), self.waiting(process, thread, id, totals).wait_s.unwrap_or(0.0));
             let sums = calls.entry(&site.call).or_default();
             *sums = (sums.0 + wait_s, sums.1 + process.recorded.timeline.duration_s(totals.ticks));
             *callers.entry((&site.call, site.caller.map(|caller| self.code.name(caller)))).or_default() += wait_s;

@@ -5,6 +5,7 @@ use kymo_format::fact::Name;
 use kymo_format::mpi::{COUNTED_CALL_NS, RECORDED_CALL_NS};
 use kymo_format::sample::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, Location};
 use crate::job::{Job, Process};
@@ -17,7 +18,7 @@ pub fn short_site(location: Location, code: &Code) -> String {
 }
 
 /// The same in every process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SiteId(u32);
 
 impl SiteId {

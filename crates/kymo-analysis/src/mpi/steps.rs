@@ -72,16 +72,20 @@ pub struct Steps<'a> {
 impl<'a> Steps<'a> {
     /// One for each thread that called MPI.
     pub fn of(process: &'a Process, correction: &'a Correction, sites: &'a Sites) -> impl Iterator<Item = Self> {
-        let images = process.recorded.mpi.image.iter();
-        let lanes = images.flat_map(|image| image.lanes(Kind::MPI).map(move |lane| (image, lane)));
-        lanes.map(move |(image, lane)| Self {
+        let lanes = process.recorded.mpi.image.iter().flat_map(|image| image.lanes(Kind::MPI));
+        lanes.filter_map(move |lane| Self::new(process, lane[0].header.thread, correction, sites))
+    }
+
+    /// `None` in a process without MPI.
+    pub fn new(process: &'a Process, thread: u32, correction: &'a Correction, sites: &'a Sites) -> Option<Self> {
+        process.recorded.mpi.image.as_ref().map(|image| Self {
             process,
-            thread: lane[0].header.thread,
+            thread,
             clock: Clock::new(process, correction),
             entered_tick: 0,
             sites,
             cached_sites: [(0, SiteId::UNKNOWN, Manner::Other); CACHED_SITES],
-            events: Events::new(image, lane),
+            events: Events::new(image, image.lane(Kind::MPI, thread)),
             begun: Sign::Nothing,
             first_deed: None,
             last_exited: -FAR,

@@ -29,12 +29,19 @@ pub struct Correction {
 }
 
 impl Correction {
+    #[inline(always)]
+    pub fn applied_to(&self, time_ns: f64) -> Time {
+        let correction_ns = if self.knots_ns.is_empty() { 0.0 } else { self.at(time_ns) };
+        ((time_ns + correction_ns + 0.5) as Time).clamp(-FAR, FAR)
+    }
+
     #[inline]
     pub fn at(&self, time_ns: f64) -> f64 {
         let Some(last) = self.knots_ns.len().checked_sub(1) else { return 0.0 };
         let place = ((time_ns - self.first_ns) / self.spacing_ns).clamp(0.0, last as f64);
-        let (before, after) = (self.knots_ns[place as usize], self.knots_ns[last.min(place as usize + 1)]);
-        before + (after - before) * place.fract()
+        let knot = place as usize;
+        let (before, after) = (self.knots_ns[knot], self.knots_ns[last.min(knot + 1)]);
+        before + (after - before) * (place - knot as f64)
     }
 }
 
@@ -58,7 +65,7 @@ impl<'a> Clock<'a> {
         if !self.ticks.contains(&tick) {
             self.move_to(tick);
         }
-        self.corrected(self.base.1 + tick.wrapping_sub(self.base.0) as i64 as f64 * self.ns_per_tick)
+        self.correction.applied_to(self.base.1 + tick.wrapping_sub(self.base.0) as i64 as f64 * self.ns_per_tick)
     }
 
     #[cold]
@@ -69,12 +76,6 @@ impl<'a> Clock<'a> {
         self.base = (base_tick, timeline.seconds(base_tick) * 1e9);
     }
 
-    #[inline(always)]
-    fn corrected(&self, time_ns: f64) -> Time {
-        let correction_ns = if self.correction.knots_ns.is_empty() { 0.0 } else { self.correction.at(time_ns) };
-        ((time_ns + correction_ns + 0.5) as Time).clamp(-FAR, FAR)
-    }
-
     /// 0 and `u64::MAX` stand for no bound.
     pub fn span(&mut self, ticks: Range<u64>) -> Range<Time> {
         let start = if ticks.start == 0 { -FAR } else { self.time(ticks.start) };
@@ -82,13 +83,14 @@ impl<'a> Clock<'a> {
     }
 
     pub fn end(&self) -> Time {
-        self.corrected(self.process.end_s * 1e9)
+        self.correction.applied_to(self.process.end_s * 1e9)
     }
 
     /// From the return of `MPI_Init` to the entry to `MPI_Finalize`, or else to the last record.
     pub fn mpi_span(&mut self) -> Range<Time> {
         let facts = &self.process.recorded.mpi;
-        let start = facts.start.map_or(self.corrected(self.process.start_s * 1e9), |start| self.time(start.tick));
+        let start =
+            facts.start.map_or(self.correction.applied_to(self.process.start_s * 1e9), |start| self.time(start.tick));
         start..facts.finalize_tick.map_or(self.end(), |tick| self.time(tick))
     }
 

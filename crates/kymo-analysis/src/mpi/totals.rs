@@ -7,6 +7,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::fact;
 use kymo_format::mpi::{self, Call, Counter, Event, Message, Posted, Target, Traffic, size_class};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::sites::{SiteId, Sites};
 use crate::job::Process;
@@ -14,7 +15,7 @@ use crate::job::Process;
 /// A loop that comes back to its poll this soon does nothing else.
 const MOST_SPIN_GAP_S: f64 = 5e-6;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct CallTotals {
     pub calls: u64,
     pub bytes: u64,
@@ -26,14 +27,14 @@ pub struct CallTotals {
 }
 
 /// Messages of one size class, to each rank of a target.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Flow {
     pub traffic: Traffic,
     pub to: Target,
     pub size_class: u8,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FlowTotals {
     pub count: u64,
     pub bytes: u64,
@@ -43,21 +44,22 @@ pub struct FlowTotals {
     pub counted: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ThreadTotals {
-    pub calls: FxHashMap<SiteId, CallTotals>,
-    pub flows: FxHashMap<Flow, FlowTotals>,
+    pub calls: BTreeMap<SiteId, CallTotals>,
+    pub flows: BTreeMap<Flow, FlowTotals>,
     /// The time inside failed polls, as the events tell it.
     polled_ticks: u64,
 }
 
 /// A send that never happened, and the ticks between its start and its cancellation.
+#[derive(Serialize, Deserialize)]
 pub struct Cancellation {
     pub message: Message,
     pub ticks: Range<u64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Totals {
     /// Of the selected time.
     pub threads: BTreeMap<u32, ThreadTotals>,
@@ -167,18 +169,34 @@ struct Tally<'a> {
     totals: ThreadTotals,
     /// By the process's own ids.
     calls: FxHashMap<u32, CallTotals>,
+    flows: FxHashMap<Flow, FlowTotals>,
     /// The latest call, its bytes and what it sent, until all of that is known.
     call: Option<Call>,
     has_returned: bool,
     bytes: u64,
     sent: Vec<(Flow, u64)>,
+    /// Finding a rank in a reordered group takes a search of it.
+    fan_outs: FxHashMap<Target, u64>,
 }
 
 impl<'a> Tally<'a> {
     fn new(process: &'a Process, sites: &'a Sites, cancellations: &'a mut Vec<Cancellation>) -> Self {
         let (selected, totals, calls) = (process.selected_ticks(), <_>::default(), <_>::default());
-        let (call, sent) = (None, Vec::new());
-        Self { process, sites, selected, cancellations, totals, calls, call, has_returned: false, bytes: 0, sent }
+        let (flows, call, sent, fan_outs) = <_>::default();
+        Self {
+            process,
+            sites,
+            selected,
+            cancellations,
+            totals,
+            calls,
+            flows,
+            call,
+            has_returned: false,
+            bytes: 0,
+            sent,
+            fan_outs,
+        }
     }
 
     #[inline(always)]
@@ -220,14 +238,18 @@ impl<'a> Tally<'a> {
     }
 
     fn send(&mut self, traffic: Traffic, to: Target, bytes: u64) {
-        add(&mut self.bytes, bytes.saturating_mul(self.process.fan_out(to)));
+        let fan_out = match to {
+            Target::Rank(_) => 1,
+            _ => *self.fan_outs.entry(to).or_insert_with(|| self.process.fan_out(to)),
+        };
+        add(&mut self.bytes, bytes.saturating_mul(fan_out));
         self.sent.push((Flow { traffic, to, size_class: size_class(bytes) }, bytes));
     }
 
     fn cancel(&mut self, call: &Call, message: Message, posted: Posted) {
         self.cancellations.push(Cancellation { message, ticks: posted.tick..call.exited });
         let (traffic, to) = (Traffic::PointToPoint, Target::Rank(message.envelope.peer));
-        let flow = self.totals.flows.get_mut(&Flow { traffic, to, size_class: size_class(message.bytes) });
+        let flow = self.flows.get_mut(&Flow { traffic, to, size_class: size_class(message.bytes) });
         if let (Some(flow), Some(call)) = (flow, self.calls.get_mut(&posted.site))
             && self.selected.contains(&posted.tick)
         {
@@ -268,7 +290,7 @@ impl<'a> Tally<'a> {
                 totals.recorded_calls += 1;
                 add(&mut totals.bytes, self.bytes);
                 for &(flow, bytes) in &self.sent {
-                    let totals = self.totals.flows.entry(flow).or_default();
+                    let totals = self.flows.entry(flow).or_default();
                     totals.count += 1;
                     add(&mut totals.bytes, bytes);
                     add(&mut totals.ticks, ticks / self.sent.len() as u64);
@@ -291,6 +313,6 @@ impl<'a> Tally<'a> {
             add(&mut totals.bytes, own.bytes);
             add(&mut totals.ticks, own.ticks);
         }
-        self.totals
+        ThreadTotals { flows: self.flows.into_iter().collect(), ..self.totals }
     }
 }

@@ -1,13 +1,14 @@
 //! Explains time outside MPI that raised no samples: asleep, in the kernel, or ready with no core.
 
 use kymo_format::fact::ThreadUsage;
+use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
 use super::time::{Time, seconds};
 use crate::job::Process;
 
 /// What a lane's whole run adds up to.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LaneTimes {
     pub outside_ns: Time,
     pub sampled_outside_ns: Time,
@@ -16,7 +17,7 @@ pub struct LaneTimes {
 }
 
 /// The kernel keeps only totals for a thread, so these are one estimate for its whole run.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Unsampled {
     pub blocked_s: f64,
     pub system_s: f64,

@@ -23,6 +23,11 @@ impl World<'_> {
         spans.fold(-FAR..-FAR, |all, own| all.start.max(own.start)..all.end.max(own.end))
     }
 
+    #[inline]
+    pub fn rank(&self, member: usize) -> u32 {
+        self.ranks[member].unwrap_or(0)
+    }
+
     /// The index in `members`.
     #[inline]
     pub fn member(&self, rank: u32) -> Option<usize> {

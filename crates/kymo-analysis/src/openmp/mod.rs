@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::openmp::{COUNTS_THREAD, Measure, name};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 use crate::code::{FunctionId, Location};
@@ -13,7 +14,7 @@ use crate::job::Process;
 use crate::profile::{is_in_openmp_runtime, join_openmp_stacks};
 
 /// One thread's part in one region. Times are ticks in the replay, and seconds after it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Share {
     /// Of the teams that it opened.
     pub calls: f64,
@@ -47,7 +48,7 @@ impl Share {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RegionTime {
     /// Of its largest team.
     pub threads: u32,
@@ -76,7 +77,7 @@ fn excess(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 }
 
 /// One process's selected time.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Account {
     pub by_site: BTreeMap<String, RegionTime>,
     /// The most that were in teams at once.
@@ -210,9 +211,13 @@ impl Analysis {
         &self.openmp_accounts()[process.index]
     }
 
+    pub(crate) fn has_replayed_openmp(&self) -> bool {
+        self.memo.get::<Vec<Option<Account>>>().is_some()
+    }
+
     /// The first call replays the records.
     fn openmp_accounts(&self) -> &[Option<Account>] {
-        self.openmp.get_or_init(|| {
+        self.memo.get_or_init::<Vec<Option<Account>>>(|| {
             let has_regions = self.selected().any(|process| !process.recorded.openmp.0.is_empty());
             let outside_mpi_s = if has_regions { self.outside_mpi_s() } else { BTreeMap::new() };
             let account = |process: &Process| Account::of(self, process, outside_mpi_s.get(&process.index).copied());

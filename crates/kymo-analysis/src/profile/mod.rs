@@ -54,7 +54,8 @@ impl MergedStacks {
             let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
             let translate = merged.tree.merge(&stacks.tree);
             let mut openers_by_region = FxHashMap::default();
-            for (leaf, &nanoseconds) in &stacks.weights_ns {
+            // In order, so that stacks are numbered alike whoever read the process.
+            for (leaf, nanoseconds) in BTreeMap::from_iter(stacks.weights_ns) {
                 let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
                     let paths =
                         process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));

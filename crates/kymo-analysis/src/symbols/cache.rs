@@ -1,9 +1,6 @@
 //! What was already resolved, kept so that an experiment opens quickly, and without its binaries.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use kymo_format::{file, limits};
@@ -11,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::symbolizer::Detail;
 use super::{Binary, SourceFrame};
+use crate::replace_file::replace_file;
 
 /// Raise this when the layout changes, and go on reading the older ones: once a binary is gone, its names are only here.
 const VERSION: u32 = 1;
@@ -41,20 +39,6 @@ impl Cache {
 
     /// Best effort: a read-only experiment must still open.
     pub fn store(&self) {
-        let _ = self.replace_file();
-    }
-
-    fn replace_file(&self) -> io::Result<()> {
-        let directory = self.path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        fs::create_dir_all(directory)?;
-        let bytes = serde_json::to_vec(self)?;
-        if !file::is_own_directory(directory) || bytes.len() > limits::LIST_BYTES.most {
-            return Err(io::ErrorKind::InvalidInput.into());
-        }
-        // Temporary files are private by default; the umask decides, as for the rest of the experiment.
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
-        file.write_all(&bytes)?;
-        file.persist(&self.path)?;
-        Ok(())
+        let _ = serde_json::to_vec(self).map(|bytes| replace_file(&self.path, &bytes));
     }
 }

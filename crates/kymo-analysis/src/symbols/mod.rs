@@ -24,7 +24,7 @@ mod symbolizer;
 mod tests;
 mod unwind_ranges;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,9 +38,10 @@ pub use shorten::shorten;
 use symbolizer::{Detail, unnamed};
 
 /// One build of a program or library, as it was recorded.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Binary {
     /// As mapped at run time; `[vdso]` for the vDSO.
+    #[serde(with = "kymo_format::read::path_bytes")]
     pub path: PathBuf,
     /// A file name unique to this build.
     pub key: String,
@@ -76,14 +77,32 @@ pub struct SourceFrame {
     pub is_outlined: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resolved {
     /// For every address asked for: never empty, outermost first, inlined callees after.
-    pub frames: HashMap<u64, Vec<SourceFrame>>,
+    pub frames: BTreeMap<u64, Vec<SourceFrame>>,
     /// Whether the binary has a line table, whatever addresses it covers.
     pub has_lines: bool,
     /// Why names are missing, and the remedy, in one sentence.
     pub problem: Option<String>,
+    pub basis: Basis,
+}
+
+/// How much was known of a binary when its addresses were named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Basis {
+    detail: Detail,
+    has_problem: bool,
+}
+
+impl Basis {
+    /// Whether naming them again would give more: debug information may have been installed since.
+    pub fn is_outdone(self, binary: &Binary, search: &Search) -> bool {
+        let is_better = |files: Files| self.has_problem || Detail::of(&files) > self.detail;
+        (self.has_problem || self.detail < Detail::Lines)
+            && (Cache::load(binary, &search.cache).detail > self.detail
+                || Files::of_recorded(binary, search).is_ok_and(is_better))
+    }
 }
 
 /// Names ELF virtual addresses: the load bias is already removed, and so is 1 from each return address.
@@ -105,6 +124,7 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     Resolved {
         frames: addresses.iter().map(|&address| (address, frames_at(address))).collect(),
         has_lines: cache.detail >= Detail::LinesWithoutSupplement,
+        basis: Basis { detail: cache.detail, has_problem: problem.is_some() },
         problem,
     }
 }

@@ -16,7 +16,7 @@ use super::unwind_ranges::UnwindRanges;
 use super::{SourceFrame, demangle, optimisation};
 
 /// How much some files can tell, least first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Detail {
     Nothing,
     ExportedSymbols,

@@ -6,13 +6,11 @@ use crate::{Analysis, By, Table};
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let by = if by == By::Job { By::Rank } else { by };
     let mut rows = Aggregator::new(by, &["function"], &["time_s"]);
-    if let Some(path) = analysis.critical_path() {
-        for &(process, thread, activity, time_s) in &path.parts {
-            let process = &analysis.job.processes[process];
-            if analysis.selection.has_process(process) {
-                let (function, _) = path.activities.names(activity, analysis);
-                rows.add(by.place(process, thread), vec![function.into()], &[time_s.into()]);
-            }
+    for &(process, thread, activity, time_s) in &analysis.critical_path().parts {
+        let process = &analysis.job.processes[process];
+        if analysis.selection.has_process(process) {
+            let (function, _) = analysis.activities().names(activity, analysis);
+            rows.add(by.place(process, thread), vec![function.into()], &[time_s.into()]);
         }
     }
     rows.finish()

@@ -29,7 +29,7 @@ pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
         |process: &&Process| process.recorded.names.by_id.values().any(|it| it.kind == fact::Name::FORT_LINE);
     for process in analysis.selected().filter(has_lines) {
         let mut add = |thread, id, count: u64, ticks| {
-            let meaning = analysis.catalog.meaning(process, id);
+            let meaning = analysis.catalog().meaning(process, id);
             let name = process.recorded.names.by_id.get(&id).filter(|_| meaning.region != RegionId::NONE);
             let Some(name) = name else { return };
             let is_placed = throttled.get(&key(name)).copied();

@@ -1,8 +1,13 @@
 //! Transfers between ranks, and local copies.
 
+use kymo_format::mpi::Target;
+use rustc_hash::FxHashMap;
+
 use crate::aggregate::Aggregator;
 use crate::calls::Direction;
 use crate::{Analysis, By, Table};
+
+const MOST_COLLECTIVE_PAIRS: u64 = 1 << 20;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["sender", "receiver", "kind"], &["count", "bytes", "time_s"]);
@@ -11,13 +16,27 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     rows.finish()
 }
 
+/// An all-to-all on 10,000 ranks would make a hundred million rows.
+pub fn sums_collectives(analysis: &Analysis) -> bool {
+    let to_many = analysis.flows().filter(|(_, _, flow, _)| !matches!(flow.to, Target::Rank(_)));
+    let targets: FxHashMap<_, _> = to_many.map(|(process, _, flow, _)| ((process.index, flow.to), process)).collect();
+    targets.into_iter().map(|((_, to), process)| process.fan_out(to)).sum::<u64>() > MOST_COLLECTIVE_PAIRS
+}
+
 fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
+    let sums_collectives = sums_collectives(analysis);
     for (process, thread, flow, totals) in analysis.flows() {
-        let time_s = process.recorded.timeline.duration_s(totals.ticks) / process.fan_out(flow.to).max(1) as f64;
-        let time_s = (totals.counted < totals.count).then_some(time_s);
-        for (sender, receiver) in flow.pairs(process) {
-            let key = vec![sender.into(), receiver.into(), flow.kind().into()];
-            rows.add(by.place(process, thread), key, &[totals.count.into(), totals.bytes.into(), time_s.into()]);
+        let (place, fan_out) = (by.place(process, thread), process.fan_out(flow.to));
+        let time_s = (totals.counted < totals.count).then(|| process.recorded.timeline.duration_s(totals.ticks));
+        let mut add = |(sender, receiver): (Option<u32>, Option<u32>), pairs: u64| {
+            let [count, bytes] = [totals.count, totals.bytes].map(|each| each.saturating_mul(pairs).into());
+            let time_s = time_s.map(|time_s| time_s * pairs as f64 / fan_out.max(1) as f64);
+            rows.add(place, vec![sender.into(), receiver.into(), flow.kind().into()], &[count, bytes, time_s.into()]);
+        };
+        if sums_collectives && fan_out > 1 {
+            add((process.rank, None), fan_out);
+        } else {
+            flow.pairs(process).for_each(|pair| add(pair, 1));
         }
     }
 }

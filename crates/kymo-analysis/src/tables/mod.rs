@@ -9,6 +9,7 @@ mod flang_lines;
 mod functions;
 mod heap;
 mod io;
+mod left_out;
 mod lines;
 mod marks;
 mod message_sizes;
@@ -55,6 +56,11 @@ impl TableKind {
     pub const FUNCTIONS: Self = Self { name: "functions", build: functions::build };
     pub(crate) const LINES: Self = Self { name: "lines", build: lines::build };
     pub const REGIONS: Self = Self { name: "regions", build: regions::build };
+
+    /// Whether it is much smaller than the records that it is made of.
+    pub fn is_a_sum(self) -> bool {
+        self.name != "counters"
+    }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().find(|kind| kind.name.eq_ignore_ascii_case(name.trim())).copied()

@@ -6,7 +6,7 @@ use crate::{Analysis, By, Table};
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["call", "site"], &["calls", "bytes", "time_s", "wait_s", "unmatched_s"]);
     for (process, thread, site, totals) in analysis.mpi_calls() {
-        let (call, caller) = analysis.mpi.sites.columns(site, &analysis.code);
+        let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
         let waiting = analysis.waiting(process, thread, site, totals);
         // Waits are on the clock that all hosts share, which may run a few millionths faster.
         let time_s = process.recorded.timeline.duration_s(totals.ticks).max(waiting.wait_s.unwrap_or(0.0));

@@ -14,7 +14,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             rows.add(by.place(process, thread), vec![name.into(), "armnn".into()], &measures);
         }
         let mut add = |thread, id, calls: u64, ticks: [u64; 2]| {
-            let region = analysis.catalog.region(id);
+            let region = analysis.catalog().region(id);
             let is_throttled = region.counted.is_throttled;
             let [self_s, total_s] =
                 ticks.map(|ticks| (!is_throttled).then(|| process.recorded.timeline.duration_s(ticks)));
@@ -28,8 +28,8 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             }
         }
         for (count, _) in process.recorded.names.counted().filter(|(_, name)| name.is_region()) {
-            let meaning = analysis.catalog.meaning(process, count.id);
-            let is_shown = process.is_whole() || analysis.catalog.region(meaning.region).counted.is_unplaced;
+            let meaning = analysis.catalog().meaning(process, count.id);
+            let is_shown = process.is_whole() || analysis.catalog().region(meaning.region).counted.is_unplaced;
             if meaning.region != RegionId::NONE && is_shown {
                 let calls = if meaning.called == RegionId::NONE { 0 } else { count.count };
                 add(count.thread, meaning.region, calls, [0; 2]);

@@ -1,9 +1,19 @@
 //! Who waited where, and the root cause.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
 
 use crate::aggregate::Aggregator;
+use crate::mpi::{Cause, SiteId, WaitKind, Waits, WorldBlame};
 use crate::{Analysis, By, Table, Value};
+
+/// Past about so many rows, the waits of each thread, kind and site keep only their largest causes.
+const MOST_ROWS: usize = 200_000;
+const LEAST_CAUSES: usize = 4;
+
+/// One lane's seconds, by kind and site, and by cause with the largest first.
+type Sums = BTreeMap<(WaitKind, SiteId), Vec<(Cause, f64)>>;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let keys = ["kind", "call", "site", "cause_rank", "cause_function", "cause_site"];
@@ -11,23 +21,50 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     let (blame, processes) = (analysis.mpi_blame(), &analysis.job.processes);
     let mut rows = Aggregator::new(by, &keys, &["wait_s"]);
     for world in &blame.worlds {
-        // Many accounts share a row, and names are slow to make.
-        let mut sums: FxHashMap<_, f64> = FxHashMap::default();
-        let is_selected = |lane: usize| analysis.selection.has_process(&processes[world.lanes[lane].process]);
-        for waits in world.waits.iter().filter(|waits| waits.waited_s > 0.0 && is_selected(waits.lane)) {
-            for (cause, wait_s) in world.causes(waits) {
-                *sums.entry((waits.lane, waits.key.kind, waits.key.site, cause)).or_default() += wait_s;
+        let lanes = world.waits.chunk_by(|a, b| a.lane == b.lane).map(|waits| (&world.lanes[waits[0].lane], waits));
+        let lanes = Vec::from_iter(lanes.filter(|(lane, _)| analysis.selection.has_process(&processes[lane.process])));
+        let sites: usize =
+            lanes.iter().map(|(lane, _)| lane.sites.values().filter(|it| it.waited_ns > 0).count()).sum();
+        let most = (MOST_ROWS / sites.max(1)).max(LEAST_CAUSES);
+        let sums: Vec<Sums> = lanes.par_iter().map(|(_, waits)| sum(world, waits, most)).collect();
+        for ((lane, _), sums) in lanes.iter().zip(sums) {
+            for ((kind, site), causes) in sums {
+                let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
+                for (cause, wait_s) in causes {
+                    let rank = cause.and_then(|(lane, _)| processes[world.lanes[lane].process].rank);
+                    let (function, at) =
+                        cause.map(|(_, activity)| analysis.activities().names(activity, analysis)).unzip();
+                    let key: [Value; 6] = [
+                        kind.name().into(),
+                        call.into(),
+                        caller.clone().into(),
+                        rank.into(),
+                        function.into(),
+                        at.into(),
+                    ];
+                    rows.add(by.place(&processes[lane.process], lane.thread), key.into(), &[wait_s.into()]);
+                }
             }
-        }
-        for ((lane, kind, site, cause), wait_s) in sums {
-            let (call, caller) = analysis.mpi.sites.columns(site, &analysis.code);
-            let rank = cause.and_then(|(lane, _)| processes[world.lanes[lane].process].rank);
-            let (function, cause_site) = cause.map(|(_, activity)| blame.activities.names(activity, analysis)).unzip();
-            let key: [Value; 6] =
-                [kind.name().into(), call.into(), caller.into(), rank.into(), function.into(), cause_site.into()];
-            let lane = &world.lanes[lane];
-            rows.add(by.place(&processes[lane.process], lane.thread), key.into(), &[wait_s.into()]);
         }
     }
     rows.finish()
+}
+
+/// Many accounts share a row, and names are slow to make.
+fn sum(world: &WorldBlame, accounts: &[Waits], most_causes: usize) -> Sums {
+    let mut sums = Sums::new();
+    for waits in accounts.iter().filter(|waits| waits.waited_s > 0.0) {
+        sums.entry((waits.key.kind, waits.key.site)).or_default().extend(world.causes(waits));
+    }
+    for causes in sums.values_mut() {
+        causes.sort_by_key(|cause| cause.0);
+        *causes =
+            causes.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|it| it.1).sum())).collect();
+        causes.sort_by(|a, b| b.1.total_cmp(&a.1));
+        if causes.len() > most_causes {
+            let rest_s = causes.drain(most_causes..).map(|cause| cause.1).sum();
+            causes.push((None, rest_s));
+        }
+    }
+    sums
 }

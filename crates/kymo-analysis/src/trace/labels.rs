@@ -110,7 +110,7 @@ impl Labels {
             RegionKind::User => SpanKind::User,
             RegionKind::Fort => SpanKind::Fort,
         };
-        add(&mut labels.all, analysis.catalog.regions().map(|region| (kind(region.kind), region.name)), None, code);
+        add(&mut labels.all, analysis.catalog().regions().map(|region| (kind(region.kind), region.name)), None, code);
         // These stand for ids whose definitions were lost.
         labels.add_mpi(SiteId::UNKNOWN, analysis);
         labels.add_team(None, code);
@@ -124,7 +124,7 @@ impl Labels {
         for (&id, name) in &process.recorded.names.by_id {
             let label = match name.kind {
                 Name::MPI_SITE => {
-                    self.add_mpi(analysis.mpi.sites.id(process, id), analysis);
+                    self.add_mpi(analysis.mpi_sites().id(process, id), analysis);
                     continue;
                 }
                 openmp::name::REGION | openmp::name::NESTED_REGION => {
@@ -147,7 +147,7 @@ impl Labels {
     }
 
     fn add_mpi(&mut self, id: SiteId, analysis: &Analysis) {
-        let site = analysis.mpi.sites.get(id);
+        let site = analysis.mpi_sites().get(id);
         let new = || add(&mut self.all, [(SpanKind::Mpi, site.call.as_str())], site.caller, &analysis.code);
         self.mpi.entry(id).or_insert_with(new);
     }

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::{LabelId, Time, Trace, TrackId};
+use crate::mpi::Also;
 
 /// A point-to-point message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,16 +41,26 @@ pub struct Leg {
 }
 
 impl Trace<'_> {
-    /// The messages that were sent in the selected time, with both ends recorded and selected. They come job by job,
+    /// The messages that were sent in the selected time, with both ends recorded and selected. Each track's come
     /// in the order received.
     pub fn transfers(&self, visit: impl FnMut(Transfer)) {
         self.matches(visit, |_| {});
     }
 
     /// The same and the waits, in one pass. Each track's waits come in the order of time.
-    pub fn matches(&self, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
+    pub fn matches(&self, on_transfer: impl FnMut(Transfer), on_wait: impl FnMut(Wait)) {
+        self.match_and(Also::Nothing, on_transfer, on_wait);
+    }
+
+    /// The same pass also finds the waits' causes and the critical path, for whatever needs them later.
+    pub fn matches_and_causes(&self, on_transfer: impl FnMut(Transfer), on_wait: impl FnMut(Wait)) {
+        self.match_and(Also::Causes, on_transfer, on_wait);
+    }
+
+    fn match_and(&self, also: Also, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
         let track = |thread| self.threads.get(&thread).copied();
         self.analysis.single_matches(
+            also,
             |sender, receiver, transfer| {
                 let [sent, received] = [transfer.sent_s, transfer.received_s].map(|it| (it * 1e9).round() as Time);
                 if let (Some(sender), Some(receiver)) = (track(sender), track(receiver))

@@ -98,7 +98,7 @@ fn plain(message: &mpi::Message) -> Message {
 
 impl<'a> MpiCalls<'a> {
     pub(super) fn of(records: &'a Records, thread: u32, trace: &'a Trace) -> Option<Self> {
-        let mut lanes = Steps::of(records.process, &records.correction, &trace.analysis.mpi.sites);
+        let mut lanes = Steps::of(records.process, &records.correction, &trace.analysis.mpi_sites());
         let (steps, (ahead, arrivals, events, spare)) = (lanes.find(|steps| steps.thread == thread)?, <_>::default());
         Some(Self { trace, steps, is_read: false, ahead, exited: None, requests: 0, arrivals, events, spare })
     }
@@ -189,7 +189,7 @@ impl<'a> MpiCalls<'a> {
 
     /// A new number for a request, and the call that began it.
     fn poster(&mut self, posted: Posted) -> Option<(u64, &mut Call)> {
-        let label = self.trace.labels.mpi(self.trace.analysis.mpi.sites.id(self.steps.process, posted.site));
+        let label = self.trace.labels.mpi(self.trace.analysis.mpi_sites().id(self.steps.process, posted.site));
         let first = self.ahead.partition_point(|call| call.entered_tick < posted.tick);
         self.requests += 1;
         let mut at_that_tick = self.ahead.range_mut(first..).take_while(|call| call.entered_tick == posted.tick);

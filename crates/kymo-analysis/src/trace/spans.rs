@@ -78,7 +78,7 @@ impl Trace<'_> {
         others.extend(device::Operations::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
         let mut merge = Merge { nest, others, due: Time::MIN };
         if let Some(lane) = Lane::all_of(records.process).find(|lane| lane.thread() == thread) {
-            let meanings = self.analysis.catalog.meanings(records.process);
+            let meanings = self.analysis.catalog().meanings(records.process);
             lane.replay(&mut Calls { merge: &mut merge, meanings, clock: records.clock(), is_shown: Vec::new() });
         }
         merge.take_until(Time::MAX);

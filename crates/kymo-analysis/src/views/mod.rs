@@ -19,7 +19,7 @@ impl Analysis {
         self.profile
             .locations()
             .map(|location| self.code.name(location))
-            .chain(self.counted_code.function_names())
+            .chain(self.counted_code().function_names())
             .collect()
     }
 }

@@ -24,7 +24,15 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
             _ => jobs::Halo::plain(ranks, 4, messages).write(&path)?.0,
         };
         let only_match = || {
-            let run = bench.run(&[&itself, "--kymo", "kymo", "--match", &path.to_string_lossy()])?;
+            let run = bench.run(&[
+                "env",
+                "RAYON_NUM_THREADS=1",
+                &itself,
+                "--kymo",
+                "kymo",
+                "--match",
+                &path.to_string_lossy(),
+            ])?;
             ensure!(
                 run.printed("messages")? == messages as f64,
                 "not all of {messages} messages matched: {}",
@@ -51,7 +59,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-/// Times the pass that decodes and matches, on its one thread. In a process of its own, since later children would
+/// Times the pass that decodes and matches, on one thread. In a process of its own, since later children would
 /// inherit the peak of its memory.
 pub fn only_match(experiment: &Path) -> Result<()> {
     let analysis = Analysis::open(experiment, Options::default())?;

@@ -11,6 +11,7 @@ mod mpi;
 mod openacc;
 mod overhead;
 mod sampling;
+mod scale;
 mod startup;
 mod viewer;
 
@@ -39,6 +40,8 @@ pub enum Case {
     Mpi,
     /// Matching messages and blaming waits
     Matching,
+    /// The summary of 10,000 ranks and 100 million MPI calls
+    Scale,
     /// Findings' gains, against what mending the fault saves
     Estimates,
     /// What --heap adds to an allocation, against heaptrack
@@ -62,6 +65,7 @@ impl Case {
             Self::Overhead => overhead::measure(bench),
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
+            Self::Scale => scale::measure(bench),
             Self::Estimates => estimates::measure(bench),
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),

@@ -4,6 +4,7 @@ use crate::fact::Counter;
 
 /// Where counters come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Backend {
     Process = 1,
     Perf,

@@ -3,6 +3,7 @@
 use crate::wire::{Malformed, Reader, Writer};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Kind {
     #[default]
     Compute,
@@ -32,6 +33,7 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Device {
     #[default]
     Unknown,
@@ -62,6 +64,7 @@ impl Device {
 
 /// One thing that is done at one site.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub struct Operation<'a> {
     pub kind: Kind,
     pub device: Device,
@@ -72,6 +75,7 @@ pub struct Operation<'a> {
     /// For the device's side of a transfer that the host has counted: the host's operation. Else 0.
     pub echoes: u32,
     /// A kernel's symbol, a variable or a directive. May be empty.
+    #[cfg_attr(feature = "std", serde(skip))]
     pub name: &'a [u8],
 }
 

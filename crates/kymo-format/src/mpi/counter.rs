@@ -5,6 +5,7 @@ use crate::fact::Name;
 use crate::sample::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 pub enum Traffic {
     PointToPoint,
     Collective,

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::{Target, members};
 use crate::fact::Fact;
 use crate::limits::{self, Limit};
@@ -17,10 +19,11 @@ pub struct Communicator<'a> {
     pub remote: &'a [u32],
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Group {
     runs: Vec<u8>,
     length: usize,
+    #[serde(skip)]
     members: OnceLock<Vec<u32>>,
 }
 
@@ -31,10 +34,22 @@ pub struct SharedGroups {
     members: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Definitions {
+    #[serde(serialize_with = "write_groups", deserialize_with = "read_groups")]
     groups: HashMap<u32, Arc<Group>>,
     communicators: HashMap<u32, crate::fact::MpiCommunicator>,
+}
+
+fn write_groups<S: Serializer>(groups: &HashMap<u32, Arc<Group>>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(groups.iter().map(|(number, group)| (number, &**group)))
+}
+
+fn read_groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HashMap<u32, Arc<Group>>, D::Error> {
+    Ok(HashMap::<u32, Group>::deserialize(deserializer)?
+        .into_iter()
+        .map(|(number, group)| (number, Arc::new(group)))
+        .collect())
 }
 
 impl Definitions {

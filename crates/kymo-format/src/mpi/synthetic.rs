@@ -23,7 +23,8 @@ use crate::wire::Writer;
 
 /// The number of `MPI_COMM_WORLD`, and of its group.
 pub const WORLD: u32 = 1;
-const CHUNK_BYTES: usize = 16 << 10;
+/// About as the runtime has it.
+const CHUNK_BYTES: usize = 63 << 10;
 
 /// Stores its last chunk when dropped. It gives out name ids from 1.
 pub struct SyntheticMpi<'a> {

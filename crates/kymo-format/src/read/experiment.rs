@@ -1,9 +1,12 @@
 //! Finding the files of an experiment.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use crate::chunk::Kind;
 use crate::fact::{self, Fact, Notice};
@@ -34,7 +37,9 @@ pub struct Experiment {
 }
 
 /// What one `kymo run` recorded.
+#[derive(Serialize, Deserialize)]
 pub struct Launch {
+    #[serde(with = "super::path_bytes")]
     pub directory: PathBuf,
     pub settings: Option<Settings>,
     pub images: Vec<ImageFiles>,
@@ -45,9 +50,11 @@ pub struct Launch {
     damage: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ImageFiles {
+    #[serde(with = "super::path_bytes")]
     pub stream: PathBuf,
+    #[serde(with = "super::path_bytes")]
     pub live: PathBuf,
 }
 
@@ -79,6 +86,23 @@ impl ImageFiles {
 
 impl Experiment {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let (mut experiment, directories) = Self::list(path)?;
+        directories.iter().for_each(|directory| experiment.add_launch(directory, Launch::open(directory)));
+        Ok(experiment)
+    }
+
+    pub fn add_launch(&mut self, directory: &Path, opened: Result<Launch, impl Display>) {
+        match opened {
+            Ok(mut launch) => {
+                self.damage.append(&mut launch.damage);
+                self.launches.push(launch);
+            }
+            Err(error) => self.damage.push(format!("{} cannot be read: {error}.", directory.display())),
+        }
+    }
+
+    /// With no launches yet, but their directories, for a caller that opens those side by side.
+    pub fn list(path: &Path) -> Result<(Self, Vec<PathBuf>), OpenError> {
         let mut damage = Vec::new();
         let run_directory = match Manifest::read(path) {
             Ok(manifest) if manifest.kymo_format > VERSION => {
@@ -100,24 +124,14 @@ impl Experiment {
                         return Err(OpenError::Linked(run_directory));
                     }
                     damage.push(format!("{} is missing.", run_directory.display()));
-                    return Ok(Self { path: path.into(), run_directory, launches: Vec::new(), damage });
+                    return Ok((Self { path: path.into(), run_directory, launches: Vec::new(), damage }, Vec::new()));
                 }
                 (None, Err(_)) => return Err(OpenError::NotAnExperiment(path.into())),
             },
         };
         let directories = entries_named(&run_directory, layout::LAUNCH_PREFIX)
             .map_err(|error| OpenError::Unreadable(run_directory.clone(), error))?;
-        let mut launches = Vec::new();
-        for directory in directories {
-            match Launch::open(&directory) {
-                Ok(mut launch) => {
-                    damage.append(&mut launch.damage);
-                    launches.push(launch);
-                }
-                Err(error) => damage.push(format!("{} cannot be read: {error}.", directory.display())),
-            }
-        }
-        Ok(Self { path: path.into(), run_directory, launches, damage })
+        Ok((Self { path: path.into(), run_directory, launches: Vec::new(), damage }, directories))
     }
 }
 

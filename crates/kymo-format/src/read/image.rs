@@ -8,6 +8,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{ImageFiles, slots, stream};
 use crate::chunk::{Header, Kind};
 use crate::fact::{self, Fact};
@@ -16,19 +18,20 @@ use crate::live::Losses;
 use crate::{file, layout};
 
 /// A chunk whose records are read on demand, so that no trace is ever whole in memory.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Chunk {
     pub header: Header,
     place: Place,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Place {
     Stream {
         offset: u64,
     },
     /// In the Arm NN server's file.
     Beside {
+        #[serde(with = "super::path_bytes")]
         path: Arc<Path>,
         offset: u64,
     },
@@ -52,8 +55,11 @@ impl Chunk {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Image {
+    #[serde(skip)]
     stream: Option<File>,
+    #[serde(with = "super::path_bytes")]
     stream_path: PathBuf,
     /// Sorted by kind, thread and sequence, with no repeats.
     chunks: Vec<Chunk>,

@@ -3,6 +3,7 @@
 mod experiment;
 mod follower;
 mod image;
+pub mod path_bytes;
 mod slots;
 mod stream;
 

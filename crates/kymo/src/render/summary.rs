@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use kymo_analysis::{Analysis, By, Ending, Finding, MpiOverview, Overview, Paused, Table, TableKind, Value, symbols};
+use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Question, Summary, Table, Value, symbols};
 
 use super::columns::{Align, aligned, printable};
 use super::{device, mpi};
@@ -22,14 +22,19 @@ const LEAST_SHOWN_S: f64 = 0.005;
 const NOTABLE_BLOCKED_SHARE: f64 = 0.2;
 const NOTABLE_BLOCKED_S: f64 = 0.1;
 
-pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>) -> String {
-    let (regions, region) = (analysis.table(TableKind::REGIONS, By::Job), analysis.selection().region.as_deref());
+/// What [`summary`] needs, to show `functions` of them.
+pub fn summary_question(functions: Option<usize>) -> Question {
+    Question::Summary { functions: functions.unwrap_or(0).max(FUNCTIONS) }
+}
+
+pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -> String {
+    let (Summary { regions, mpi, .. }, region) = (summary, summary.region.as_deref());
     let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
-    let mpi = analysis.mpi_overview();
-    let devices = analysis.device_overview().as_ref().map(device::lines).unwrap_or_default();
+    let devices = summary.devices.as_ref().map(device::lines).unwrap_or_default();
     // The lists share the screen.
     let taken = shown_regions + devices.lines().count() + if mpi.is_some() { MPI_LINES } else { 0 };
-    let mut overview = analysis.overview(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
+    let mut overview = summary.overview.clone();
+    overview.keep_hottest(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
     if region.is_some() {
         // It raises no samples, so its share in the region is unknown.
         overview.system.fill(0.0);
@@ -38,11 +43,11 @@ pub fn summary(analysis: &Analysis, experiment: &Path, functions: Option<usize>)
     let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
     let parts = [
         header(&overview),
-        findings(analysis.findings(), &report),
+        findings(summary, &report),
         hottest(&overview, mpi.as_ref()),
         match region {
             Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
-            None => measured(&regions),
+            None => measured(regions),
         },
         mpi.as_ref().map(mpi::lines).unwrap_or_default()
             + &devices
@@ -88,20 +93,29 @@ fn header(overview: &Overview) -> String {
     format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
 }
 
-fn findings(mut findings: Vec<Finding>, report: &str) -> String {
-    findings.sort_by_key(|finding| !finding.is_warning());
-    let paragraph = |finding: &Finding| {
-        let (first, rest) = if finding.is_warning() { ("! ", "  ") } else { ("", "") };
+fn findings(Summary { warnings, findings, .. }: &Summary, report: &str) -> String {
+    let findings = Vec::from_iter(
+        warnings.iter().map(|text| (text, "! ", "  ")).chain(findings.iter().map(|text| (text, "", ""))),
+    );
+    let paragraph = |&(text, first, rest): &(&String, &str, &str)| {
         let layout = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
         // Paths and flags stay whole, to be copied.
         let layout = layout.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::fill(&printable(&finding.text), layout) + "\n"
+        textwrap::fill(&printable(text), layout) + "\n"
     };
     let mut text: String = findings.iter().take(MOST_FINDINGS).map(paragraph).collect();
     if findings.len() > MOST_FINDINGS {
         text += &format!("! And {} more: {report} --table findings\n", findings.len() - MOST_FINDINGS);
     }
     text
+}
+
+fn is_notable(seconds: &[f64]) -> bool {
+    seconds.iter().any(|&seconds| seconds >= LEAST_SHOWN_S)
+}
+
+fn shown_functions(overview: &Overview) -> impl Iterator<Item = &(String, Vec<f64>)> {
+    overview.hottest.iter().enumerate().filter(|(index, it)| *index == 0 || is_notable(&it.1)).map(|(_, it)| it)
 }
 
 fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
@@ -118,7 +132,7 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
     let mut index = 0;
     lines.retain(|(_, seconds)| {
         index += 1;
-        index == 1 && !short.is_empty() || seconds.iter().any(|&seconds| seconds >= LEAST_SHOWN_S)
+        index == 1 && !short.is_empty() || is_notable(seconds)
     });
 
     let row = |(name, seconds): &(String, &[f64])| (name.clone(), cells(&overview.ranks, seconds, all_s));
@@ -212,7 +226,7 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
         [only] => notes.push(format!("No source lines: {only} has no debug information.")),
         many => notes.push(format!("No source lines: {} have no debug information.", many.join(", "))),
     }
-    if overview.hottest.iter().any(|(name, _)| name.starts_with('[') && name.contains("+0x")) {
+    if shown_functions(overview).any(|(name, _)| name.starts_with('[') && name.contains("+0x")) {
         notes.push(
             "[FILE+0x...] is a function in a stripped file. Install its debug package, or give --debug-dir.".to_owned(),
         );
@@ -240,20 +254,13 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
         ));
     }
     let regions = if has_regions { "--table regions, " } else { "" };
-    match overview.hottest.first() {
-        _ if has_devices => notes.extend([
-            format!("Next: {report} --table device"),
-            format!("      or {regions}{}--tree, --source FUNCTION", if has_mpi { "--table waits, " } else { "" }),
-        ]),
-        _ if has_mpi => notes.extend([
-            format!("Next: {report} --table waits"),
-            format!("      or {regions}--table critical_path, --table mpi, --tree, --source FUNCTION"),
-        ]),
-        Some(_) => notes.extend([
-            format!("Next: {report} --tree"),
-            format!("      or {regions}--table functions, --callers FUNCTION, --source FUNCTION"),
-        ]),
-        None => notes.push(format!("Next: {report} --table {}", if has_regions { "regions" } else { "processes" })),
-    }
+    let (first, others) = match overview.hottest.first() {
+        _ if has_devices => ("--table device", if has_mpi { "--table waits, --tree" } else { "--tree" }),
+        _ if has_mpi => ("--table waits", "--table critical_path, --table mpi, --tree"),
+        Some(_) => ("--tree", "--table functions, --callers FUNCTION"),
+        None => (if has_regions { "--table regions" } else { "--table processes" }, ""),
+    };
+    notes.push(format!("Next: {report} {first}"));
+    notes.extend((!others.is_empty()).then(|| format!("      or {regions}{others}, --source FUNCTION, or kymo view")));
     notes.iter().map(|note| printable(note) + "\n").collect()
 }

@@ -1,144 +1,83 @@
-//! Finds the last partner of a call, and lets go of its messages and collectives.
-//!
-//! A nonblocking receive is recorded only when it completes. So a send that may have blocked reads further ahead in its
-//! receiver's lanes.
+//! Finds the last partner of each call.
 
 use kymo_format::mpi::Pattern;
 
-use super::{BATCH, Matcher, Need, Outcome, Transfer, Wait, WaitKind};
-use crate::mpi::flights::{Arrival, FlightId, Flights};
-use crate::mpi::meetings::Needed;
+use super::lane::{Lane, Need, Role};
+use super::meetings::{Meetings, Needed, News};
+use super::outcome::{Arrival, Outcome, Wait, WaitKind};
 use crate::mpi::sites::Manner;
-use crate::mpi::steps::Form;
-use crate::mpi::time::{FAR, Time, seconds};
+use crate::mpi::steps::{Form, Step};
+use crate::mpi::time::Time;
+use crate::mpi::worlds::World;
 
-/// A send that was over this soon is not worth reading ahead for.
+/// A send that was over this soon did not wait.
 const LEAST_BLOCKED_NS: Time = 2_000;
 
-impl Matcher<'_> {
-    /// Of a lane's first call, which stays there until it is [`Self::take`]n.
-    #[inline(always)]
-    pub(super) fn outcome(&mut self, lane: usize) -> Option<Outcome> {
-        let (step, needs) = *self.lanes[lane].ahead.front()?;
-        let (is_bare, lacks_partner) = (needs == 0, step.form == Form::Unfinished && step.manner != Manner::Local);
-        let mut outcome =
-            Outcome { lane: lane as u32, step, wait: None, lacks_partner, is_bare, met: None, next_entered: None };
-        let success = self.lanes[lane].ahead.get(1).filter(|_| matches!(step.form, Form::Polls(_)));
-        let (returned, needs) = success.map_or((step.exited, needs), |(success, needs)| (success.exited, *needs));
-        for index in 0..needs {
-            self.judge(self.lanes[lane].needs[index], returned, &mut outcome);
-        }
-        outcome.met = outcome.met.filter(|_| !is_bare);
-        Some(outcome)
-    }
+pub struct Judge<'a> {
+    pub world: &'a World<'a>,
+    /// By member.
+    pub has_gaps: &'a [bool],
+    pub meetings: &'a Meetings,
+    /// Every call that began before this has been announced.
+    pub horizon: Time,
+}
 
-    #[inline(always)]
-    pub(super) fn take(&mut self, outcome: &mut Outcome, on_transfer: &mut impl FnMut(Transfer)) -> Option<()> {
-        let lane = outcome.lane as usize;
-        for _ in 0..self.lanes[lane].ahead.pop_front()?.1 {
-            let need = self.lanes[lane].needs.pop_front()?;
-            self.settle(need, outcome, on_transfer);
+impl Judge<'_> {
+    /// Takes up the calls that returned by the horizon.
+    pub fn take_up(&self, lane: &mut Lane, news: &mut News) {
+        let (mut index, mut first_need) = (0, 0);
+        while let Some(&(Step { exited: returned, .. }, needs)) = lane.deciding(index)
+            && returned <= self.horizon
+        {
+            let (step, own_needs) = lane.ahead[index];
+            let lacks_partner = step.form == Form::Unfinished && step.manner != Manner::Local;
+            if needs > 0 || lacks_partner {
+                let mut outcome = Outcome { lacks_partner, has_needs: own_needs > 0, ..Outcome::default() };
+                for need in first_need..first_need + needs as usize {
+                    if let (Need::Collective(seat), true) = (&lane.needs[need], outcome.has_needs) {
+                        news.leave(seat);
+                    }
+                    self.weigh(lane, need, &step, returned, &mut outcome);
+                }
+                lane.outcomes.push((index, outcome));
+            }
+            (index, first_need) = (index + 1, first_need + own_needs as usize);
         }
-        if self.lanes[lane].ahead.len() < 2 {
-            self.read(lane, BATCH);
-        }
-        outcome.next_entered = self.lanes[lane].next_entered();
-        Some(())
+        lane.taken = (index, first_need);
     }
 
     /// Of several needs, the one met last decides, so that waits that overlap count once.
     #[inline(always)]
-    fn judge(&mut self, need: Need, returned: Time, outcome: &mut Outcome) {
-        let entered = outcome.step.entered;
-        let (kind, late) = match need {
-            Need::Receive(id) | Need::Probe(id) => {
-                if self.flights[id].sent().is_none() {
-                    self.read_ahead(self.flights[id].key.sender, |flights| flights[id].sent().is_some());
+    fn weigh(&self, own: &mut Lane, need: usize, step: &Step, returned: Time, outcome: &mut Outcome) {
+        let (kind, late) = match own.needs[need] {
+            Need::Paired { role: Role::Send, time, lane, .. } => (WaitKind::LateReceiver, Arrival { time, lane }),
+            // Nothing is received before it was sent, whatever two clocks say.
+            Need::Paired { time, lane, .. } => (WaitKind::LateSender, Arrival { time: time.min(returned), lane }),
+            Need::Open { role: Role::Send, peer, .. } => {
+                match self.world.member(peer) {
+                    None => outcome.lacks_partner = true,
+                    Some(_) if returned - step.entered < LEAST_BLOCKED_NS => {}
+                    Some(member) if self.has_gaps[member] => outcome.lacks_partner = true,
+                    Some(_) => _ = own.doubts.insert(own.serial(need), (step.site, step.entered..returned)),
                 }
-                let Some(sent) = self.flights[id].sent() else { return outcome.lacks_partner = true };
-                // Nothing is received before it was sent, whatever two clocks say.
-                (WaitKind::LateSender, Arrival { time: sent.time.min(returned), ..sent })
+                return;
             }
-            Need::Send(id) => match self.flights[id].posted().or_else(|| self.seek_receive(id, returned, outcome)) {
-                Some(posted) => (WaitKind::LateReceiver, posted),
-                None => return,
-            },
-            Need::Collective(seat) => match self.meetings.needed(&seat, self.world_has_gaps) {
+            Need::Open { .. } | Need::Unmatchable => return outcome.lacks_partner = true,
+            Need::Collective(seat) => match self.meetings.needed(&seat) {
                 Needed::Nobody => return,
                 // Without gaps, a member that is yet to be read came after this call returned.
-                Needed::Unseen => return outcome.lacks_partner |= self.world_has_gaps,
+                Needed::Unseen => return outcome.lacks_partner |= self.meetings.world_has_gaps,
                 Needed::Member(last) => {
-                    if seat.pattern == Pattern::AllToAll && last.time <= returned {
-                        outcome.met = Some((seat.membership.communicator, last.time));
+                    if seat.pattern == Pattern::AllToAll && last.time <= returned && outcome.has_needs {
+                        outcome.met = Some((seat.communicator, last.time));
                     }
                     (WaitKind::Collective, last)
                 }
             },
-            Need::Unmatchable => return outcome.lacks_partner = true,
         };
         let is_latest = outcome.wait.is_none_or(|wait| (wait.late.time, wait.kind) < (late.time, kind));
-        if entered < late.time && late.time <= returned && late.lane != outcome.lane && is_latest {
-            outcome.wait = Some(Wait { kind, late });
-        }
-    }
-
-    /// For a send whose receive has not been read.
-    fn seek_receive(&mut self, id: FlightId, returned: Time, outcome: &mut Outcome) -> Option<Arrival> {
-        let (receiver, span) = (self.flights[id].key.receiver, outcome.step.entered..returned);
-        let may_have_blocked = span.end - span.start >= LEAST_BLOCKED_NS;
-        if may_have_blocked {
-            self.read_ahead(receiver, |flights| flights[id].posted().is_some());
-        }
-        if self.flights[id].posted().is_none() && may_have_blocked {
-            if self.world.member(receiver).is_none_or(|member| self.has_gaps[member]) {
-                outcome.lacks_partner = true;
-            } else {
-                self.flights[id].is_in_doubt = true;
-                self.doubts.insert(id, (outcome.lane, outcome.step.site, span));
-            }
-        }
-        self.flights[id].posted()
-    }
-
-    fn read_ahead(&mut self, rank: u32, is_found: impl Fn(&Flights) -> bool) {
-        let lanes = self.world.member(rank).map_or(0..0, |member| self.lanes_of[member].clone());
-        let mut has_read = true;
-        while std::mem::take(&mut has_read) && !is_found(&self.flights) {
-            for lane in lanes.clone() {
-                has_read |= self.lanes[lane].ahead.len() < self.most_ahead && self.read(lane, BATCH);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn settle(&mut self, need: Need, outcome: &Outcome, on_transfer: &mut impl FnMut(Transfer)) {
-        match need {
-            Need::Receive(id) => {
-                let flight = &self.flights[id];
-                if let Some(sent) = flight.sent() {
-                    on_transfer(Transfer {
-                        sender: flight.key.sender,
-                        sender_thread: self.lanes[sent.lane as usize].steps.thread,
-                        receiver: flight.key.receiver,
-                        receiver_thread: self.lanes[outcome.lane as usize].steps.thread,
-                        tag: flight.key.tag,
-                        bytes: flight.bytes,
-                        sent_s: seconds(sent.time),
-                        received_s: seconds(outcome.step.exited.max(sent.time)),
-                    });
-                }
-                if flight.is_in_doubt
-                    && let Some((lane, site, span)) = self.doubts.remove(&id)
-                    && let posted = flight.posted().map_or(FAR, |posted| posted.time)
-                    && span.contains(&posted)
-                {
-                    *self.overlooked.entry((lane, site)).or_default() += posted - span.start;
-                }
-                self.flights.release(id, true);
-            }
-            Need::Probe(id) | Need::Send(id) => self.flights.release(id, false),
-            Need::Collective(seat) => self.meetings.leave(&seat, self.world_has_gaps),
-            Need::Unmatchable => {}
+        if step.entered < late.time && late.time <= returned && late.lane != own.number && is_latest {
+            outcome.wait = Some(Wait { kind, late, until: late.time.min(step.exited) });
         }
     }
 }

@@ -1,8 +1,15 @@
 //! What matching finds out about a message and about a call.
 
-use crate::mpi::flights::Arrival;
-use crate::mpi::steps::Step;
+use serde::{Deserialize, Serialize};
+
 use crate::mpi::time::Time;
+
+/// When a thread came to an operation.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Arrival {
+    pub time: Time,
+    pub lane: u32,
+}
 
 /// A message, with both its ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +27,7 @@ pub struct Transfer {
 }
 
 /// Where two are equally late, the greater one names the wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WaitKind {
     LateReceiver,
     LateSender,
@@ -42,27 +49,18 @@ impl WaitKind {
 pub struct Wait {
     pub kind: WaitKind,
     pub late: Arrival,
+    /// That moment, or the call's return: polls may wait for something that comes just after them.
+    pub until: Time,
 }
 
-/// A call that has returned.
+/// Of a call that needed others.
+#[derive(Clone, Copy, Default)]
 pub struct Outcome {
-    pub lane: u32,
-    pub step: Step,
     pub wait: Option<Wait>,
     /// Whether some partner went unrecorded, so that it may have waited longer.
     pub lacks_partner: bool,
-    /// Whether it told of nothing that it could have waited for.
-    pub is_bare: bool,
-    /// The communicator whose members have all met in this call, and when the last came.
+    /// Whether it told of something that it could have waited for.
+    pub has_needs: bool,
+    /// The process's number for the communicator whose members have all met in this call, and when the last came.
     pub met: Option<(u32, Time)>,
-    /// The entry to the lane's next call.
-    pub next_entered: Option<Time>,
-}
-
-impl Outcome {
-    /// Until when the call waited. Polls may wait for something that comes just after them.
-    #[inline]
-    pub fn waited_until(&self) -> Time {
-        self.wait.map_or(self.step.entered, |wait| wait.late.time.min(self.step.exited))
-    }
 }

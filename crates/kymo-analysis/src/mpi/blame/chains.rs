@@ -1,12 +1,10 @@
 //! Follows waits that were passed on, back to the accounts whose late lanes were at fault themselves.
 
-use rustc_hash::FxHashMap;
-
 use super::verdict::Verdict;
 
 /// Over all accounts, and for one.
-const MOST_ROOTS: usize = 1 << 21;
-const ROOTS_OF_ONE: std::ops::Range<usize> = 4..256;
+const MOST_ROOTS: usize = 1 << 18;
+const ROOTS_OF_ONE: std::ops::Range<usize> = 8..256;
 const LEAST_SHARE: f32 = 1e-4;
 /// Like waits share an account, so chains can form loops. Each round goes once more around them.
 const MOST_ROUNDS: usize = 12;
@@ -19,7 +17,7 @@ pub type Roots = Vec<(Option<u32>, f32)>;
 pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
     let most = (MOST_ROOTS / verdicts.len().max(1)).clamp(ROOTS_OF_ONE.start, ROOTS_OF_ONE.end);
     let (order, mut roots) = (causes_first(verdicts), vec![Roots::new(); verdicts.len()]);
-    let mut shares: FxHashMap<Option<u32>, f32> = FxHashMap::default();
+    let mut shares = Shares { listed: Roots::new(), places: vec![0; verdicts.len() + 1] };
     // The round in which each account last changed by enough to matter to those that follow it.
     let mut changed_in = vec![0; verdicts.len()];
     for round in 0..MOST_ROUNDS {
@@ -29,15 +27,15 @@ pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
                 continue;
             }
             match (verdict.own_share(), verdict.passed_on.is_empty()) {
-                (0.0, true) => shares.insert(None, 1.0),
-                (own, _) => shares.insert(Some(index), own),
-            };
+                (0.0, true) => shares.add(None, 1.0),
+                (own, _) => shares.add(Some(index), own),
+            }
             for &(earlier, share) in verdict.passed_on.iter().filter(|&&(earlier, _)| earlier != index) {
                 for &(root, its_share) in &roots[earlier as usize] {
-                    *shares.entry(root).or_default() += share * its_share;
+                    shares.add(root, share * its_share);
                 }
             }
-            let new = largest(shares.drain().collect(), most);
+            let new = shares.take_largest(most);
             let old = std::mem::replace(&mut roots[index as usize], new);
             let moved = |old: f32, new: f32| (old - new).abs() > SETTLED;
             if old.is_empty() || old.iter().zip(&roots[index as usize]).any(|(old, new)| moved(old.1, new.1)) {
@@ -49,18 +47,41 @@ pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
     roots
 }
 
-fn largest(mut roots: Roots, most: usize) -> Roots {
-    let all: f32 = roots.iter().map(|root| root.1).sum();
-    if all <= 0.0 {
-        return Roots::new();
+/// Sums of shares by root, with no hashing: this is done for every account in every round.
+struct Shares {
+    listed: Roots,
+    /// By root, after `None`: where it may be listed.
+    places: Vec<u32>,
+}
+
+impl Shares {
+    #[inline]
+    fn add(&mut self, root: Option<u32>, share: f32) {
+        let place = &mut self.places[root.map_or(0, |root| root as usize + 1)];
+        match self.listed.get_mut(*place as usize).filter(|listed| listed.0 == root) {
+            Some(listed) => listed.1 += share,
+            None => {
+                *place = self.listed.len() as u32;
+                self.listed.push((root, share));
+            }
+        }
     }
-    roots.retain(|root| root.0.is_some() && root.1 >= all * LEAST_SHARE);
-    roots.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-    roots.truncate(most);
-    let kept: f32 = roots.iter().map(|root| root.1).sum();
-    let all = if all - kept > all * LEAST_SHARE { all } else { kept };
-    roots.extend((kept < all).then_some((None, all - kept)));
-    roots.into_iter().map(|(root, share)| (root, share / all)).collect()
+
+    fn take_largest(&mut self, most: usize) -> Roots {
+        let roots = &mut self.listed;
+        let all: f32 = roots.iter().map(|root| root.1).sum();
+        roots.retain(|root| root.0.is_some() && root.1 > all * LEAST_SHARE);
+        let larger_first = |a: &(Option<u32>, f32), b: &(Option<u32>, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if roots.len() > most {
+            roots.select_nth_unstable_by(most, larger_first);
+            roots.truncate(most);
+        }
+        roots.sort_unstable_by(larger_first);
+        let kept: f32 = roots.iter().map(|root| root.1).sum();
+        let all = if all - kept > all * LEAST_SHARE { all } else { kept };
+        roots.extend((kept < all).then_some((None, all - kept)));
+        roots.drain(..).map(|(root, share)| (root, share / all)).collect()
+    }
 }
 
 /// Each account after those that it was passed on from, where there is no loop. A chain may be as long as the job is

@@ -16,14 +16,14 @@ pub struct Spill<T> {
 }
 
 impl<T: FromBytes + IntoBytes + Immutable + Default + Clone> Spill<T> {
-    fn offset(&self) -> u64 {
-        self.blocks * (BLOCK * size_of::<T>()) as u64
+    fn offset(block: u64) -> u64 {
+        block * (BLOCK * size_of::<T>()) as u64
     }
 
     pub fn push(&mut self, item: T) -> io::Result<()> {
         if self.top.len() == BLOCK {
             let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
-            file.write_all_at(self.top.as_bytes(), self.offset())?;
+            file.write_all_at(self.top.as_bytes(), Self::offset(self.blocks))?;
             (self.file, self.blocks) = (Some(file), self.blocks + 1);
             self.top.clear();
         }
@@ -31,14 +31,15 @@ impl<T: FromBytes + IntoBytes + Immutable + Default + Clone> Spill<T> {
         Ok(())
     }
 
-    pub fn pop(&mut self) -> io::Result<Option<T>> {
-        if let Some(file) = self.file.as_ref().filter(|_| self.top.is_empty() && self.blocks > 0) {
-            self.blocks -= 1;
-            let offset = self.offset();
-            self.top.resize(BLOCK, T::default());
-            file.read_exact_at(self.top.as_mut_bytes(), offset)?;
-        }
-        Ok(self.top.pop())
+    /// From the top down, until `visit` fails.
+    pub fn visit(&self, mut visit: impl FnMut(&T) -> io::Result<()>) -> io::Result<()> {
+        self.top.iter().rev().try_for_each(&mut visit)?;
+        let Some(file) = &self.file else { return Ok(()) };
+        let mut items = vec![T::default(); BLOCK];
+        (0..self.blocks).rev().try_for_each(|block| {
+            file.read_exact_at(items.as_mut_bytes(), Self::offset(block))?;
+            items.iter().rev().try_for_each(&mut visit)
+        })
     }
 }
 
@@ -50,6 +51,9 @@ mod tests {
     fn items_come_back_in_reverse_from_several_blocks() {
         let (mut spill, count) = (Spill::default(), 3 * BLOCK as u64 + 5);
         (0..count).for_each(|item| spill.push(item).unwrap());
-        assert!(std::iter::from_fn(|| spill.pop().unwrap()).eq((0..count).rev()));
+        let mut expected = (0..count).rev();
+        let check = |item: &u64| (Some(*item) == expected.next()).then_some(()).ok_or(io::Error::other("out of order"));
+        spill.visit(check).unwrap();
+        assert_eq!(expected.next(), None);
     }
 }

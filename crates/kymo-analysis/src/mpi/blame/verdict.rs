@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::activity::{Activities, Activity};
-use super::evidence::{Account, Doing, LaneReport};
+use super::account::{Account, Doing, LaneReport, Testimony};
 use crate::code::FunctionId;
+use crate::mpi::activity::{Activities, Activity};
 
 /// No excess is put down to chance beyond this many standard deviations.
 const MOST_DEVIATIONS: f64 = 2.0;
 
 /// The shares of both lists together add up to 1, unless nothing is known.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Verdict {
     /// What the late lane did itself.
     pub own: Vec<(Activity, f32)>,
-    /// The accounts of its own waits, which it passed on.
+    /// The accounts of its own waits, which it passed on: at first by their index among its own.
     pub passed_on: Vec<(u32, f32)>,
 }
 
@@ -45,14 +45,11 @@ impl Group {
 type Sides = [f64; 2];
 
 impl Verdict {
-    pub fn new(account: &Account, lanes: &[LaneReport], activities: &Activities) -> Self {
-        let Some(late) = account.key.late.filter(|_| account.examined_ns > 0.0) else { return Self::default() };
-        let (late, coarseness) = (&lanes[late as usize], account.explained_ns / account.examined_ns);
+    pub fn new(account: &Account, own: &LaneReport, late: &LaneReport, activities: &Activities) -> Self {
+        let coarseness = account.explained_ns / account.examined_ns;
         let mut groups: BTreeMap<Group, BTreeMap<Doing, Sides>> = BTreeMap::new();
-        for (side, (sums, lane)) in
-            [(&account.late, late), (&account.own, &lanes[account.lane as usize])].iter().enumerate()
-        {
-            for (doing, nanoseconds) in wall_times(sums, lane, coarseness) {
+        for (side, (testimony, lane)) in [(&account.late, late), (&account.own, own)].into_iter().enumerate() {
+            for (doing, nanoseconds) in wall_times(testimony, lane, coarseness) {
                 groups.entry(Group::of(doing, activities)).or_default().entry(doing).or_default()[side] += nanoseconds;
             }
         }
@@ -90,17 +87,18 @@ impl Verdict {
     }
 }
 
-/// Replaces `Work` and the samples by one account of the time outside MPI.
-fn wall_times(sums: &FxHashMap<Doing, f64>, lane: &LaneReport, coarseness: f64) -> Vec<(Doing, f64)> {
-    let (mut times, mut sampled, mut work_ns) = (Vec::new(), Vec::new(), 0.0);
-    for (&doing, &nanoseconds) in sums {
+/// Replaces the work and its samples by one account of the time outside MPI.
+fn wall_times(testimony: &Testimony, lane: &LaneReport, coarseness: f64) -> Vec<(Doing, f64)> {
+    let (mut times, mut sampled) = (Vec::new(), Vec::new());
+    for &(doing, nanoseconds) in &testimony.parts {
         match doing {
-            Doing::Work => work_ns = nanoseconds.max(0.0),
-            Doing::Known(Activity::Call(_) | Activity::Paused) | Doing::Waiting(_) => times.push((doing, nanoseconds)),
+            Doing::Known(Activity::Call(_) | Activity::Paused) | Doing::Work | Doing::Waiting(_) => {
+                times.push((doing, nanoseconds));
+            }
             Doing::Known(activity) => sampled.push((activity, nanoseconds)),
         }
     }
-    lane.unsampled.fill(&mut sampled, work_ns, coarseness);
+    lane.unsampled.fill(&mut sampled, testimony.work_ns.max(0.0), coarseness);
     times.extend(sampled.into_iter().map(|(activity, nanoseconds)| (Doing::Known(activity), nanoseconds)));
     times
 }

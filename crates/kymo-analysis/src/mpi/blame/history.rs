@@ -1,12 +1,9 @@
 //! What a thread did, in bounded memory: recent times are exact, and older ones ever coarser.
 
-use std::ops::Range;
+use crate::mpi::time::Time;
 
-use super::matching::BATCH;
-use super::time::Time;
-
-/// These stay as they are, since a lane may be a batch of calls ahead of the wait that asks about it.
-const LATEST: usize = 4 * BATCH;
+/// So many entries before a round stay as they are, for its first waits.
+const RECENT: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Entry<T> {
@@ -18,40 +15,63 @@ pub struct Entry<T> {
 pub struct History<T> {
     /// In the order of time.
     entries: Vec<Entry<T>>,
-    capacity: usize,
+    room: Room,
+}
+
+/// In entries.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub for_the_past: usize,
+    /// These stay as they are, since a lane may be a round ahead of the wait that asks about it.
+    pub for_a_round: usize,
 }
 
 impl<T: Copy> History<T> {
-    pub fn new(capacity: usize) -> Self {
-        Self { entries: Vec::new(), capacity }
+    pub fn new(room: Room) -> Self {
+        Self { entries: Vec::new(), room }
+    }
+
+    /// All that has been pushed is now past.
+    pub fn begin_round(&mut self) {
+        self.thin(RECENT);
     }
 
     #[inline]
     pub fn push(&mut self, entry: Entry<T>) {
-        if self.entries.len() >= self.capacity + LATEST {
-            self.thin();
+        if self.entries.len() == self.entries.capacity() {
+            self.make_room();
         }
         self.entries.push(entry);
     }
 
-    /// Those that end after `time`, latest first.
+    /// Those that end after `time`, in order.
     #[inline]
     pub fn since(&self, time: Time) -> impl Iterator<Item = &Entry<T>> {
-        self.entries.iter().rev().take_while(move |entry| entry.end > time)
+        // Most questions are about the recent past, so the search widens from the end.
+        let mut reach = 8;
+        while self.entries.len().checked_sub(reach).is_some_and(|at| self.entries[at].end > time) {
+            reach *= 4;
+        }
+        let recent = &self.entries[self.entries.len().saturating_sub(reach)..];
+        recent[recent.partition_point(|entry| entry.end <= time)..].iter()
     }
 
-    /// Those that end within `span`.
-    pub fn within(&self, span: &Range<Time>) -> impl Iterator<Item = &Entry<T>> {
-        self.since(span.start).skip_while(|entry| entry.end > span.end)
-    }
-
-    /// Merges neighbours that are light beside all that came after them. One of the two stands for both, chosen by
-    /// weight, so that sums stay right on average.
     #[cold]
-    fn thin(&mut self) {
-        let latest = self.entries.split_off(self.capacity);
-        let mut coarseness = 16.0 / self.capacity as f64;
-        while self.entries.len() > self.capacity / 2 {
+    fn make_room(&mut self) {
+        self.thin(self.room.for_a_round);
+        self.entries.reserve_exact((self.entries.len() / 4).max(16));
+    }
+
+    /// Once the past is full, merges neighbours that are light beside all that came after them. One of the two stands for both, chosen by
+    /// weight, so that sums stay right on average.
+    fn thin(&mut self, latest: usize) {
+        let capacity = self.room.for_the_past;
+        if self.entries.len() < capacity + latest {
+            return;
+        }
+        let latest = self.entries.split_off(self.entries.len() - latest);
+        let mut coarseness = 16.0 / capacity as f64;
+        while self.entries.len() > capacity / 2 {
             // The first entry is never `next`, and comes after nothing.
             let mut later_ns: f64 = self.entries.iter().skip(1).map(|entry| entry.weight_ns as f64).sum();
             self.entries.dedup_by(|next, kept| {
@@ -77,10 +97,10 @@ mod tests {
 
     #[test]
     fn a_long_history_stays_small_and_keeps_its_proportions() {
-        let mut history = History::new(1024);
+        let mut history = History::new(Room { for_the_past: 1024, for_a_round: 128 });
         (1..=1_000_000).for_each(|end| history.push(Entry { end: end * 7, weight_ns: 7, what: end % 10 < 3 }));
         let sum = |wanted: bool| history.since(0).filter(|it| it.what == wanted).map(|it| it.weight_ns).sum::<Time>();
-        assert!(history.entries.len() <= 1024 + LATEST);
+        assert!(history.entries.len() <= 1500);
         assert_eq!(sum(true) + sum(false), 7_000_000);
         assert!((1_500_000..2_700_000).contains(&sum(true)), "{}", sum(true));
         assert!(history.since(7 * 999_980).all(|entry| entry.weight_ns == 7));

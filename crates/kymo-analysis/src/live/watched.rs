@@ -8,11 +8,9 @@ use kymo_format::fact::{self, ClockPair, Fact, Pause, Usage};
 use kymo_format::read::{Follower, ImageFiles};
 use kymo_format::sample::Frame;
 
-use super::binaries::{Binaries, Modules};
-use super::recorded::{Identity, text};
-use super::timeline::Timeline;
-use super::{launchers, liveness};
-use crate::live::{MpiState, Status, WINDOW_S};
+use super::mpi_state::MpiState;
+use super::{Status, WINDOW_S};
+use crate::job::{Binaries, Identity, Modules, Timeline, launchers, liveness, text};
 
 /// A stack, and when it was taken.
 #[derive(Clone, Default)]

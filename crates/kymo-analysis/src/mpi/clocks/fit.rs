@@ -1,26 +1,14 @@
 //! Finds corrections to hosts' clocks that keep the bounds between them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 
-use super::time::Correction;
+use super::bounds::{Bound, Bounds, SPANS, Spans};
+use crate::mpi::time::Correction;
 
-/// The run is cut into this many, and each keeps only its tightest bounds.
-pub const SPANS: usize = 32;
 /// Twice what the kernel lets NTP slew a clock.
 const MOST_DRIFT: f64 = 1e-3;
 const MOST_ROUNDS: usize = 200;
-
-/// Something on one host happened `slack_ns` before its consequence on another, so that must not be negative.
-#[derive(Clone, Copy, Debug)]
-pub struct Bound {
-    /// From the return of `MPI_Init`.
-    pub at_ns: f64,
-    pub slack_ns: f64,
-}
-
-/// By the host of the cause, then that of the consequence.
-pub type Bounds = BTreeMap<(usize, usize), [Option<Bound>; SPANS]>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Line {
@@ -36,7 +24,9 @@ impl Line {
 
 /// A line for each host, along a tree of the pairs with the quickest round trips.
 pub fn fit_lines(bounds: &Bounds, hosts: usize, length_ns: f64) -> Vec<Line> {
-    let between = |from, to| Vec::from_iter(bounds.get(&(from, to)).into_iter().flatten().flatten().copied());
+    let between = |from, to| {
+        Vec::from_iter(bounds.get(&(from, to)).into_iter().flat_map(|spans| &**spans).flat_map(|it| &it.0).copied())
+    };
     let quickest = |from, to| between(from, to).iter().map(|bound| bound.slack_ns).fold(f64::INFINITY, f64::min);
     let mut neighbours = vec![Vec::new(); hosts];
     for &(from, to) in bounds.keys() {
@@ -93,8 +83,8 @@ fn fit(towards: &[Bound], back: &[Bound], length_ns: f64) -> Line {
 /// Moves each knot until the bounds of the spans beside it hold. `bounds` were measured with `corrections` applied.
 pub fn bend(bounds: &Bounds, corrections: &mut [Correction]) {
     for knot in 0..=SPANS {
-        let tightest = |spans: &[Option<Bound>; SPANS]| {
-            let beside = spans[knot.saturating_sub(1)..(knot + 1).min(SPANS)].iter().flatten();
+        let tightest = |spans: &Spans| {
+            let beside = spans[knot.saturating_sub(1)..(knot + 1).min(SPANS)].iter().flat_map(|it| &it.0);
             beside.map(|bound| bound.slack_ns).reduce(f64::min)
         };
         let slacks: Vec<_> = bounds.iter().filter_map(|(&hosts, spans)| Some((hosts, tightest(spans)?))).collect();

@@ -1,0 +1,51 @@
+//! Tells whether a recording is still the one that something was worked out from, without reading it.
+
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use kymo_format::read::{Experiment, OpenError};
+use serde::{Deserialize, Serialize};
+
+use crate::team::Team;
+
+/// Of the names, sizes and dates of the recorded files, and of this kymo. What a running process writes through a
+/// mapping need not change those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint {
+    hash: u64,
+    pub(crate) files: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Fingerprint {
+    /// With the directory of its run.
+    pub fn of(experiment: &Path) -> Result<(Self, PathBuf), OpenError> {
+        let (experiment, launches) = Experiment::list(experiment)?;
+        Ok((Self::of_listed(&experiment, &launches, &Team::default()), experiment.run_directory))
+    }
+
+    pub(crate) fn of_listed(experiment: &Experiment, launches: &[PathBuf], team: &Team) -> Self {
+        let parts = team.map("Listing files", launches, |launch| Self::of_launch(launch));
+        // Builds of one version differ too, and a copy of one on another host has another date.
+        let own_bytes = std::env::current_exe().and_then(fs::metadata).map(|file| file.len()).ok();
+        let all = (&parts, experiment.damage.len(), env!("CARGO_PKG_VERSION"), own_bytes);
+        Self::sum(all, parts.iter().map(|part| (part.files, part.bytes)))
+    }
+
+    fn of_launch(directory: &Path) -> Self {
+        let state = |entry: fs::DirEntry| {
+            let file = fs::metadata(entry.path()).ok()?;
+            Some((entry.file_name(), file.len(), file.mtime(), file.mtime_nsec()))
+        };
+        let mut files = Vec::from_iter(fs::read_dir(directory).into_iter().flatten().flatten().filter_map(state));
+        files.sort_unstable();
+        Self::sum((directory.file_name(), &files), files.iter().map(|file| (1, file.1)))
+    }
+
+    fn sum(state: impl std::hash::Hash, sizes: impl Iterator<Item = (u64, u64)>) -> Self {
+        let (files, bytes) = sizes.fold((0, 0_u64), |sum, more| (sum.0 + more.0, sum.1.saturating_add(more.1)));
+        Self { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(state), files, bytes }
+    }
+}

@@ -1,0 +1,27 @@
+//! What a table leaves out by design.
+
+use kymo_format::settings::Settings;
+
+use super::{TableKind, messages};
+use crate::Analysis;
+
+impl Analysis {
+    /// Why a table lacks rows, where no gap says so.
+    pub fn why_left_out(&self, table: TableKind) -> Option<String> {
+        let name = table.name;
+        if name == "messages" && messages::sums_collectives(self) {
+            let advice = "Choose a few senders with --rank to see each pair.";
+            return Some(format!(
+                "There are too many pairs of ranks, so each sender's collectives are summed, with no receiver. {advice}"
+            ));
+        }
+        let (_, flag) = [("heap", Settings::HEAP), ("io", Settings::IO)].into_iter().find(|it| it.0 == name)?;
+        if self.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
+            Some(format!("The {name} table has only what was recorded with `kymo run --{name}`; run again with that."))
+        } else {
+            let advice = "To record only part of a run, pause the rest or use --window.";
+            let is_cut = self.selected().any(|process| !process.is_whole());
+            is_cut.then(|| format!("The {name} table holds whole-run totals, so a range of time has none. {advice}"))
+        }
+    }
+}
