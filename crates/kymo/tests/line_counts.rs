@@ -7,6 +7,8 @@ use crate::support::{Profile, Run, Scratch, program_source};
 type Counts = BTreeMap<u64, u64>;
 
 const GCOV: &[&str] = &["--coverage", "-fprofile-update=atomic"];
+const PROTECTED_BRANCHES: &str =
+    if cfg!(target_arch = "x86_64") { "-fcf-protection" } else { "-mbranch-protection=standard" };
 
 fn source(name: &str) -> String {
     program_source(&format!("line_counts/{name}"))
@@ -85,7 +87,7 @@ fn c_equals_gcov_with_threads_and_a_shared_library_however_it_is_built() {
     for (compiler, flags) in [
         ("gcc", &[][..]),
         ("gcc", &["-fno-pie", "-no-pie", "-gdwarf-4"]),
-        ("gcc", &["-fno-plt", "-fcf-protection", "-fstack-protector-all", "-finstrument-functions"]),
+        ("gcc", &["-fno-plt", PROTECTED_BRANCHES, "-fstack-protector-all", "-finstrument-functions"]),
         ("clang", &[]),
     ] {
         let scratch = Scratch::new();
@@ -128,7 +130,10 @@ fn inlined_copies_sum_and_optimised_code_is_called_approximate() {
     for (compiler, level) in [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")] {
         let scratch = Scratch::new();
         let profile = scratch.record(&[], &[&build(&scratch, compiler, "inlined.c", &[level])]);
-        assert_as_stated(&profile, "inlined.c", &format!("{compiler} {level}"));
+        // For AArch64, GCC moves a part of `add` out of the loop, to where no count can be worked out.
+        if cfg!(target_arch = "x86_64") || (compiler, level) != ("gcc", "-O2") {
+            assert_as_stated(&profile, "inlined.c", &format!("{compiler} {level}"));
+        }
         let lines = profile.table("lines");
         assert_eq!(lines.warnings.contains("approximate"), level == "-O2", "{compiler} {level}: {lines}");
     }

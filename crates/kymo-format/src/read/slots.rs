@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{Ordering::Acquire, fence};
 
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
@@ -38,7 +39,10 @@ pub fn read(file: &File) -> io::Result<Slots> {
         slots.is_damaged |= offset + bytes as u64 > size || (length > 0 && !is_sound);
         if length > 0 && is_sound {
             let mut records = vec![0; length.min((size - records_at) as usize)];
+            // The kernel copies from the pages that the process writes to, and AArch64 may reorder those loads.
+            fence(Acquire);
             file.read_exact_at(&mut records, records_at)?;
+            fence(Acquire);
             let after = header_at(offset)?.chunk;
             if offset == 0 {
                 slots.losses = Losses::read_from_bytes(&records).unwrap_or_default();

@@ -97,7 +97,8 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     let program = PROGRAM.get()?;
     let image = Image::create(launch_directory, settings, clock, program.host, serial)?;
     let mut status = [0; 1024];
-    let birth = file::stat_field(file::read(c"/proc/self/stat", &mut status), START_TIME_FIELD);
+    // This is the process's first thread. QEMU makes up what `/proc/self` says.
+    let birth = file::stat_field(file::read(c"/proc/thread-self/stat", &mut status), START_TIME_FIELD);
     let birth = birth.and_then(|field| text::number(field, 10)).unwrap_or(0);
     let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
     Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();

@@ -97,7 +97,13 @@ impl Tables {
             _ => row.register(Register(register.into())),
         };
         let saved = |register: u8| match stated(register)? {
-            RegisterRule::Offset(offset) => Some(Saved::AtFrameAddress(offset.try_into().ok()?)),
+            RegisterRule::Offset(offset) => offset.try_into().ok().map(Saved::AtFrameAddress).or_else(|| {
+                // On AArch64, GCC saves registers at the far end of a frame, however large.
+                let FrameAddress { register, offset: to_top, is_indirect: false, .. } = frame_address else {
+                    return None;
+                };
+                Some(Saved::AtRegister(register, to_top.wrapping_add(offset).try_into().ok()?))
+            }),
             RegisterRule::Register(other) => Some(Saved::InRegister(other.0.try_into().ok()?)),
             RegisterRule::Expression(expression) => {
                 let place = simplified(expression).filter(|place| !place.is_indirect)?;

@@ -22,7 +22,7 @@ static _Unwind_Reason_Code print_frame(struct _Unwind_Context *context, void *un
 FRAME void via_leaf(void) {
     _Unwind_Backtrace(print_frame, NULL);
     puts("");
-    burn(0.03);
+    burn(0.06);
 }
 
 FRAME void via_large_frame(void) {

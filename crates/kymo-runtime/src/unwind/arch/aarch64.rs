@@ -9,7 +9,7 @@ use crate::os::memory::read;
 use crate::os::stack;
 use crate::recorder::{self, Image};
 use crate::unwind::modules;
-use crate::unwind::rule::{HIDDEN_CALLER, Kind, Rule, Saved, get, set};
+use crate::unwind::rule::{FrameAddress, HIDDEN_CALLER, Kind, Rule, Saved, get, set};
 use crate::unwind::stack_memory::StackMemory;
 
 /// Notes that ride with the registers: where the return address was read, and whether the stack pointer may be too low.
@@ -43,33 +43,56 @@ pub fn leave_frame(rule: &Rule, registers: &mut [u64; COUNT], memory: &mut Stack
     if get(registers, IS_STACK_POINTER_GUESSED) != 0 {
         mend_stack_pointer(rule, registers);
     }
+    let [saved, ..] = rule.saved;
+    if saved == Saved::InRegister(LINK) && get(registers, LINK) == 0 {
+        return leave_assembly(registers, memory);
+    }
+    let place = place_of(saved, rule, registers).unwrap_or(NOWHERE);
     rule.apply(registers, memory)?;
-    let place = match rule.saved {
-        [Saved::AtFrameAddress(offset), ..] => get(registers, STACK_POINTER).wrapping_add_signed(offset.into()),
-        _ => NOWHERE,
-    };
+    // The rules of glibc's lazy binder leave out the two words that the linkage table has pushed.
+    if matches!(saved, Saved::AtFrameAddress(8)) {
+        set(registers, STACK_POINTER, place.wrapping_add(8));
+    }
     arrive(registers, get(registers, RETURN_ADDRESS), place);
     Some(())
+}
+
+/// A function that has made a call, and whose rules say nothing of it. LLVM's OpenMP runtime starts each region from
+/// one, which keeps two more registers between its frame pointer and its record.
+#[cold]
+fn leave_assembly(registers: &mut [u64; COUNT], memory: &mut StackMemory) -> Option<()> {
+    let (frame_pointer, stack_pointer) = (get(registers, FRAME_POINTER), get(registers, STACK_POINTER));
+    let mut records =
+        [0, 16].into_iter().filter_map(|gap| Record::at(frame_pointer.wrapping_add(gap), stack_pointer, memory));
+    records.next().map(|record| record.follow(registers))
+}
+
+#[inline(always)]
+fn place_of(saved: Saved, rule: &Rule, registers: &[u64; COUNT]) -> Option<u64> {
+    let FrameAddress { register, offset: to_top, is_indirect, .. } = rule.frame_address;
+    let (base, offset) = match saved {
+        Saved::AtFrameAddress(offset) if !is_indirect => (register, to_top.wrapping_add(offset.into())),
+        Saved::AtRegister(base, offset) => (base, offset.into()),
+        _ => return None,
+    };
+    Some(get(registers, base).wrapping_add_signed(offset))
 }
 
 #[inline(always)]
 fn arrive(registers: &mut [u64; COUNT], return_address: u64, place: u64) {
     set(registers, RETURN_ADDRESS, without_signature(return_address));
     set(registers, RETURN_ADDRESS_PLACE, place);
-    // The call overwrote it, so a caller that has not saved it ends the walk.
+    // The call overwrote it, so it is no caller's return address.
     set(registers, LINK, 0);
 }
 
 /// The frame pointer points at the function's frame record, whose place in the frame the rule knows.
 #[cold]
 fn mend_stack_pointer(rule: &Rule, registers: &mut [u64; COUNT]) {
-    let (lowest, record) = (get(registers, STACK_POINTER), get(registers, FRAME_POINTER));
-    if let [_, Saved::AtFrameAddress(record_offset), ..] = rule.saved
-        && rule.frame_address.register == STACK_POINTER
-        && let mended = record.wrapping_add_signed(-i64::from(record_offset) - rule.frame_address.offset)
-        && mended.wrapping_sub(lowest) < LARGEST_FRAME_BYTES
-    {
-        set(registers, STACK_POINTER, mended);
+    let [_, saved, ..] = rule.saved;
+    let shortfall = place_of(saved, rule, registers).map(|place| get(registers, FRAME_POINTER).wrapping_sub(place));
+    if let Some(shortfall @ ..LARGEST_FRAME_BYTES) = shortfall {
+        set(registers, STACK_POINTER, get(registers, STACK_POINTER).wrapping_add(shortfall));
     }
     set(registers, IS_STACK_POINTER_GUESSED, 0);
 }
@@ -110,6 +133,7 @@ pub fn guess(registers: &mut [u64; COUNT], memory: &mut StackMemory, was_interru
 pub fn complete_sleeper(_: &Image, rule: &Rule, _: u64, registers: &mut [u64; COUNT], _: &StackMemory) {
     if let [Saved::InRegister(link), ..] = rule.saved
         && rule.frame_address.register == STACK_POINTER
+        && get(registers, FRAME_POINTER) == 0
     {
         set(registers, link, HIDDEN_CALLER + 1);
         set(registers, FRAME_POINTER, get(registers, STACK_POINTER).wrapping_add_signed(rule.frame_address.offset));
