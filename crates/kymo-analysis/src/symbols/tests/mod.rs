@@ -2,6 +2,7 @@
 
 mod files;
 mod languages;
+mod processors;
 mod spelling;
 
 use std::collections::HashMap;
