@@ -199,6 +199,20 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
+/// The body of a naked `f(a, b, c)` that returns its result in memory, and goes on as `$target(place, a, b, c)`.
+macro_rules! jump_with_result_place {
+    ($target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "hint #34",
+            "mov x3, x2; mov x2, x1; mov x1, x0; mov x0, x8",
+            "b {}",
+            ".cfi_endproc",
+            sym $target,
+        )
+    };
+}
+
 /// The body of a naked function that stores its return address in the `thread_slot!` called `$symbol`, and goes on as
 /// `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {

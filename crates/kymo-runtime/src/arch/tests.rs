@@ -45,6 +45,21 @@ fn variadic_arguments_become_one_array() {
 }
 
 #[test]
+fn the_place_for_a_result_becomes_the_first_argument() {
+    #[repr(C)]
+    struct Large([Word; 3]);
+    extern "C" fn target(place: &mut Large, a: Word, b: Word, c: Word) -> &mut Large {
+        place.0 = [a, b, c];
+        place
+    }
+    #[unsafe(naked)]
+    extern "C" fn wrapper(a: Word, b: Word, c: Word) -> Large {
+        jump_with_result_place!(target)
+    }
+    assert_eq!(wrapper(1, 2, 3).0, [1, 2, 3]);
+}
+
+#[test]
 fn each_stub_passes_its_number() {
     const STUBS: usize = 2048;
     extern "C" fn target(argument: Word, number: Word) -> Word {

@@ -96,6 +96,13 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
+/// The body of a naked `f(a, b, c)` that returns its result in memory, and goes on as `$target(place, a, b, c)`.
+macro_rules! jump_with_result_place {
+    ($target:path) => {
+        core::arch::naked_asm!(".cfi_startproc", "jmp {}", ".cfi_endproc", sym $target)
+    };
+}
+
 /// The body of a naked function that stores its return address in the `thread_slot!` called `$symbol`, and goes on as
 /// `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {

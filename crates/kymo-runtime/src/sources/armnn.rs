@@ -49,16 +49,7 @@ macro_rules! wrap {
             #[unsafe(naked)]
             #[allow(dead_code, reason = "exported only from the preloaded library")]
             unsafe extern "C" fn wrapper() {
-                core::arch::naked_asm!(
-                    ".cfi_startproc",
-                    // x86-64 has the place for the result as its first argument already.
-                    #[cfg(target_arch = "aarch64")]
-                    "mov x3, x2; mov x2, x1; mov x1, x0; mov x0, x8; b {}",
-                    #[cfg(target_arch = "x86_64")]
-                    "jmp {}",
-                    ".cfi_endproc",
-                    sym reserve
-                )
+                jump_with_result_place!(reserve)
             }
         };
     };
