@@ -1,5 +1,6 @@
 //! An estimate of what recording events cost. Samples measure their own cost.
 
+use kymo_format::device::Measure;
 use kymo_format::fact::Name;
 
 use crate::job::Process;
@@ -9,6 +10,8 @@ use crate::{Analysis, resources};
 const RECORDED_HOOK_NS: u64 = 18;
 const COUNTED_HOOK_NS: u64 = 3;
 const OPENMP_RECORD_NS: u64 = 50;
+/// What the host does for one construct, launch, transfer or wait.
+const DEVICE_OPERATION_NS: u64 = 200;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -52,6 +55,10 @@ impl Analysis {
         }
         let records = self.openmp_of(process).iter().flat_map(|account| &account.records);
         records.filter(|(number, _)| is_wanted(**number)).for_each(|(_, &records)| cost.add(records, OPENMP_RECORD_NS));
+        let totals = self.devices_of(process).into_iter().flat_map(|account| &account.totals);
+        for total in totals.filter(|total| is_wanted(total.thread)) {
+            cost.add(total.measures[Measure::Count], DEVICE_OPERATION_NS);
+        }
         cost
     }
 }

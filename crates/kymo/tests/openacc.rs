@@ -187,6 +187,7 @@ fn counts_stay_exact_over_the_budget_or_the_size_and_tiny_launches_are_found() {
         assert_near(table.with("kind", "kernel").sum("time_s"), 0.3, 0.05, &table);
         assert_eq!(table.with("kind", "launch").only().number("gangs"), 4.0);
         findings(&profile, "tiny_launches").containing("text", &format!("launched at {}", in_c("STEP"))).only();
+        assert!(profile.table("processes").sum("overhead_s") > 4.0 * 30_000.0 * 150e-9, "the records' cost is in it");
         let spans: usize = spans_by_track(&profile).values().map(Vec::len).sum();
         assert!((1..90_000).contains(&spans), "{spans} of 180,000 spans with {options:?}");
     }
@@ -295,6 +296,19 @@ fn cuda_and_openmp_offload_are_covered_too() {
     let program = scratch.compile("gcc", "openacc/target.c", &["-g", "-fopenmp", "-foffload=nvptx-none", "-no-pie"]);
     let table = record_exactly(&scratch, &[], &[DOUBLE_CUPTI, &program]).table("device");
     assert_sums(&table, "count", &["kernel", "download"].map(|kind| (kind, site("main", "target.c", "TARGET"), 1.0)));
+}
+
+#[test]
+fn a_kill_among_queued_kernels_keeps_the_earlier_ones_and_a_late_tool_is_unharmed() {
+    let scratch = with_driver();
+    build_cupti(&scratch, NEWEST_CUPTI);
+    let program = scratch.compile("gcc", "openacc/cuda_mishaps.c", &["-g", "libcuda.so.1"]);
+    for mishap in ["killed", "own_tool"] {
+        scratch.assert_ends_as_unprofiled(&["-q", "--force", UNSAMPLED], &on_double(&[DOUBLE_CUPTI, &program, mishap]));
+        let table = scratch.profile().table("device");
+        assert!((10.0..100.0).contains(&table.with("kind", "kernel").sum("count")), "{mishap}: {table}");
+        assert_says_once(&table, &["last kernels and copies", "may be missing"]);
+    }
 }
 
 #[test]

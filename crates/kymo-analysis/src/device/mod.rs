@@ -92,13 +92,17 @@ impl Total {
 }
 
 impl Analysis {
-    /// The selected processes that used a device. The first call replays their records.
-    pub(crate) fn devices(&self) -> impl Iterator<Item = (&Process, &Account)> {
+    /// `None` unless it is selected and used a device. The first call replays every process's records.
+    pub(crate) fn devices_of(&self, process: &Process) -> Option<&Account> {
         let accounts: &Vec<Option<Account>> = self.memo.get_or_init(|| {
             let is_wanted = |it: &Process| self.selection.has_process(it) && !it.recorded.devices.operations.is_empty();
             self.map_processes("Reading devices' records", |it| is_wanted(it).then(|| Account::of(self, it)))
         });
-        self.job.processes.iter().zip(accounts).filter_map(|(process, account)| Some((process, account.as_ref()?)))
+        accounts[process.index].as_ref()
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = (&Process, &Account)> {
+        self.job.processes.iter().filter_map(|process| Some((process, self.devices_of(process)?)))
     }
 
     pub(crate) fn has_replayed_devices(&self) -> bool {

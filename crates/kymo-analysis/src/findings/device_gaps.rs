@@ -30,12 +30,17 @@ fn sentence(cause: u32, detail: &str, count: u64, who: &str) -> Option<String> {
             "CUPTI refused to start, with error {detail}. Run no other profiler, and set KYMO_CUPTI to one that is \
              no newer than the driver"
         )),
-        gap::CUPTI_TAKEN => untimed("CUPTI serves one tool, and the program had loaded it for another".into()),
+        gap::CUPTI_TAKEN => untimed(
+            "CUPTI serves one tool, and the program had loaded it for another. If that is not switched on, set \
+             KYMO_CUPTI to the same library"
+                .into(),
+        ),
         gap::CUPTI_DROPPED => Some(format!(
             "CUPTI dropped records of {who}, or gave no times for them, so device times are low: {count}."
         )),
         gap::CUPTI_UNFLUSHED => Some(format!(
-            "The last kernels and copies of {who} may be missing: there was no normal exit to fetch them from CUPTI."
+            "The last kernels and copies of {who} may be missing: there was no normal exit to fetch them from CUPTI, \
+             or the program started a tool of its own that took them."
         )),
         _ => None,
     }

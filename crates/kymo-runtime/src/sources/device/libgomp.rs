@@ -8,11 +8,11 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 
+use super::cupti;
 use super::ledger::{Crossing, Fingerprint};
 use super::log::add_gap;
 use super::sites::Whence;
 use super::tracker::{self, Witness};
-use super::{cupti, openacc};
 use crate::arch::CallFrame;
 use crate::os::binary::Binary;
 use crate::os::resolve::{self, Real};
@@ -35,35 +35,6 @@ enum Function {
 
 /// By plugin and function.
 static REAL: [[AtomicUsize; 8]; 2] = [const { [const { AtomicUsize::new(0) }; 8] }; 2];
-
-unsafe extern "C" {
-    fn secure_getenv(name: *const c_char) -> *mut c_char;
-}
-
-/// Registers with a libgomp that was loaded with the program, even if something has changed `ACC_PROFLIB` since
-/// `kymo run` set it. It is too early for that now, so it is done when libgomp reads the variable.
-pub fn await_start() {
-    unsafe extern "C" fn read_variable(name: *const c_char) -> *mut c_char {
-        // SAFETY: libgomp passes a C string, and is ready for registrations by now.
-        unsafe {
-            if CStr::from_ptr(name) == c"ACC_PROFLIB" {
-                openacc::register(linked_register());
-            }
-            secure_getenv(name)
-        }
-    }
-    let libgomp = linked_register().and_then(|register| Binary::at(register as usize as u64));
-    if let Some(libgomp) = libgomp.filter(|binary| binary.stem() == b"libgomp") {
-        // SAFETY: it returns what the real one does, and there is one thread.
-        unsafe { libgomp.redirect(c"secure_getenv", read_variable as *const ()) };
-    }
-}
-
-fn linked_register() -> Option<openacc::Register> {
-    let function = weak_function!("acc_prof_register")?;
-    // SAFETY: the symbol of this name has this signature.
-    Some(unsafe { core::mem::transmute::<unsafe extern "C" fn(), openacc::Register>(function) })
-}
 
 /// From libgomp's constructor, which is before it loads any plugin.
 pub fn watch_plugins(libgomp: &Binary) {

@@ -9,6 +9,7 @@
 //! All three tell the thread's `tracker`, which knows what encloses what, so that nothing is counted twice.
 
 mod cupti;
+mod enrolment;
 mod ledger;
 mod libgomp;
 mod log;
@@ -24,7 +25,7 @@ pub struct Devices;
 impl Source for Devices {
     fn start_image(&self, image: &'static Image) {
         if image.serial == 0 {
-            libgomp::await_start();
+            enrolment::await_start();
         }
     }
 

@@ -186,7 +186,7 @@ impl Tracker {
     #[inline(always)]
     fn close(&mut self, image: &Image, tick: u64) {
         let Some(&Open { id, fate, measures, .. }) = self.open.last() else { return };
-        self.open.truncate(self.open.len() - 1);
+        self.open.pop();
         let moment = if self.open.is_empty() { Moment::Close } else { Moment::CloseInner };
         if id != 0 || moment == Moment::Close {
             self.log.add(image, fate, tick, &Event { moment, operation: id, measures });
@@ -210,7 +210,7 @@ impl Tracker {
 
     pub fn leave_data_region(&mut self) -> Option<u32> {
         let site = *self.data_regions.last()?;
-        self.data_regions.truncate(self.data_regions.len() - 1);
+        self.data_regions.pop();
         Some(site)
     }
 

@@ -29,6 +29,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static uint8_t *buffer;
 static size_t size, used, dropped;
 static uint32_t correlation;
+static int is_kernel_unfinished;
 
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
     struct timespec now;
@@ -38,7 +39,9 @@ CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
     return CUPTI_SUCCESS;
 }
 
+/* A buffer with an unfinished kernel stays, unless it is forced out. */
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    if (is_kernel_unfinished && flag != CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) return CUPTI_SUCCESS;
     if (buffer) complete(NULL, 0, buffer, size, used);
     buffer = NULL, used = 0;
     return CUPTI_SUCCESS;
@@ -50,7 +53,7 @@ static void store(const void *record, size_t bytes) {
         dropped++;
         return;
     }
-    if (used + bytes > size) cuptiActivityFlushAll(0);
+    if (used + bytes > size) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     if (!buffer) request(&buffer, &size, &(size_t){0});
     memcpy(buffer + used, record, bytes);
     used += bytes;
@@ -67,6 +70,7 @@ static uint64_t work_for(uint64_t nanoseconds) {
 
 static void record(const struct driver_call *call) {
     uint32_t stream = DEFAULT_STREAM + call->stream;
+    if (call->kernel || strstr(call->function, "Synchronize")) is_kernel_unfinished = call->kernel != NULL;
     if (call->kernel) {
         uint64_t start = work_for(KERNEL_NS);
         KERNEL kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .start = start, .end = start + KERNEL_NS,
@@ -124,7 +128,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requested,
                                            CUpti_BuffersCallbackCompleteFunc completed) {
-    request = requested, complete = completed;
+    request = requested, complete = completed, double_listener = listen;
     return CUPTI_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 //! gets the device's own times later, on any thread, and looks the cause up.
 
 mod api;
+mod buffers;
 mod calls;
 mod causes;
 mod records;
@@ -93,7 +94,7 @@ fn start_with(image: &Image, path: &CStr) -> Result<(), Failure> {
         check((cupti.version)(&mut version))?;
         api::is_known_version(version).then_some(()).ok_or((gap::UNKNOWN_CUPTI, version))?;
         check((cupti.subscribe)(&mut subscriber, calls::on_call, core::ptr::null_mut()))?;
-        let enabled = check((cupti.register_buffers)(records::give_buffer, records::take_buffer))
+        let enabled = check((cupti.register_buffers)(buffers::give, records::take_buffer))
             .and_then(|()| check((cupti.enable_records)(api::KERNEL_RECORD)))
             .and_then(|()| check((cupti.enable_records)(api::COPY_RECORD)));
         enabled.inspect_err(|_| _ = (cupti.unsubscribe)(subscriber))?;
@@ -115,6 +116,6 @@ fn set_unflushed(image: &Image, is_unflushed: bool) {
 extern "C" fn flush_at_exit() {
     if let Some((cupti, image)) = CUPTI.get().zip(recorder::own_image()) {
         // SAFETY: CUPTI has started, and this is none of its callbacks.
-        set_unflushed(image, unsafe { (cupti.flush)(api::FORCED_FLUSH) } != 0);
+        set_unflushed(image, unsafe { (cupti.flush)(api::FORCED_FLUSH) } != 0 || !buffers::are_all_back());
     }
 }

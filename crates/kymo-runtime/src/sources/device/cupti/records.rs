@@ -1,19 +1,14 @@
 //! The device's own times for kernels and copies, which CUPTI delivers in buffers.
 
-use core::ptr::NonNull;
-
 use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
 
 use super::super::log::{Fate, Log, add_gap};
 use super::super::tracker;
 use super::CUPTI;
 use super::api::{self, Cupti, Handle};
+use super::buffers;
 use super::causes::{self, Cause};
-use crate::os::memory;
 use crate::recorder::{Image, program_text};
-
-/// About a thousand kernels.
-const BUFFER_BYTES: usize = 256 << 10;
 
 /// One moment on CUPTI's clock and on kymo's. It is taken anew for each buffer, so that drift cannot add up.
 struct Now {
@@ -49,14 +44,11 @@ struct Work<'a> {
     end_ns: u64,
 }
 
-pub extern "C" fn give_buffer(buffer: &mut *mut u8, bytes: &mut usize, most_records: &mut usize) {
-    (*buffer, *bytes) = memory::map(BUFFER_BYTES).map_or((core::ptr::null_mut(), 0), |it| (it.as_ptr(), BUFFER_BYTES));
-    *most_records = 0;
-}
-
 pub unsafe extern "C" fn take_buffer(context: Handle, stream: u32, buffer: *mut u8, _: usize, used_bytes: usize) {
-    let Some(pages) = NonNull::new(buffer) else { return };
-    // SAFETY: the buffer is from `give_buffer`, CUPTI has filled it and is done with it, and walks it itself.
+    if buffer.is_null() {
+        return;
+    }
+    // SAFETY: the buffer is from `buffers::give`, CUPTI has filled it and is done with it, and walks it itself.
     unsafe {
         tracker::with(|tracker, image| {
             let cupti = CUPTI.get()?;
@@ -68,7 +60,7 @@ pub unsafe extern "C" fn take_buffer(context: Handle, stream: u32, buffer: *mut 
             add_gap(image, gap::CUPTI_DROPPED, dropped as u64);
             Some(())
         });
-        memory::unmap(pages, BUFFER_BYTES);
+        buffers::release(buffer);
     }
 }
 
