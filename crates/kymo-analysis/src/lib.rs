@@ -30,6 +30,7 @@ mod fingerprint;
 mod job;
 mod line_counts;
 pub mod live;
+pub mod mapped_file;
 mod memo;
 mod mpi;
 mod opening;

@@ -1,7 +1,7 @@
 //! The tables with a row for each event.
 
 use kymo_analysis::progress::Progress;
-use kymo_analysis::trace::{Deed, StackId, Time, Trace, TrackId};
+use kymo_analysis::trace::{self, Deed, StackId, Time, Trace, TrackId};
 use rustc_hash::FxHashMap;
 
 use crate::cell::{Cell, Type};
@@ -15,7 +15,7 @@ pub enum Raw {
 }
 
 fn seconds(nanoseconds: Time) -> Cell<'static> {
-    Cell::Number(nanoseconds as f64 / 1e9)
+    Cell::Number(trace::seconds(nanoseconds))
 }
 
 impl Raw {
@@ -75,7 +75,7 @@ fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut
         // As the `stacks` table spells it.
         let names = || trace.frames(sample.stack).into_iter().map(|frame| frame.function.replace(';', ","));
         let stack = stacks.entry(sample.stack).or_insert_with(|| names().collect::<Vec<_>>().join(";")).as_str();
-        let (leaf, weight) = (trace.stack(sample.stack).1, Cell::Number(sample.weight_ns as f64 / 1e9));
+        let (leaf, weight) = (trace.stack(sample.stack).1, seconds(sample.weight_ns as Time));
         let [function, module, file] = [Some(leaf.function), leaf.module, leaf.file].map(Cell::from);
         visit(&[
             rank,

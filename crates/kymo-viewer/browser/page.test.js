@@ -21,7 +21,7 @@ after(() => browser.close());
 /**
  * A test on one page, which must raise no error and ask nothing of anyone but its own server.
  * @param {string} title
- * @param {`${'FEW' | 'MANY' | 'ODD'}_${'SERVED' | 'SAVED'}`} variable
+ * @param {`${'FEW' | 'MANY' | 'LATE' | 'ODD'}_${'SERVED' | 'SAVED'}`} variable
  * @param {(page: Page) => Promise<void>} use
  */
 function onPage(title, variable, use) {
@@ -211,10 +211,22 @@ for (const variable of /** @type {const} */ (['FEW_SERVED', 'FEW_SAVED'])) {
 
 onPage('a row of many ranks opens into those ranks', 'MANY_SERVED', async (page) => {
   await press(page, '2');
-  assert.equal(await page.locator('.gutter .activity').count(), 40);
+  assert.equal(await page.locator('.gutter .activity:not([id$=leader])').count(), 40);
   await page.getByRole('button', { name: 'ranks 0-4' }).click();
   await hasInAddress(page, 'ranks=0-4');
   assert.equal((await pointAt(page, 3, 0.65)).colour, PALETTES.light.wait);
+});
+
+onPage('the straggler among many ranks has a row, and a link to its neighbours', 'LATE_SERVED', async (page) => {
+  await press(page, '2');
+  await shows(page, '#activity-2-leader', /rank 2\d+% of the critical path/);
+  await page.locator('#activity-2-leader').click();
+  await page.locator('.gutter .stacks').waitFor();
+  await page.locator('#activity-2-leader').click();
+  await page.locator('.gutter .stacks').waitFor({ state: 'detached' });
+  await press(page, '1');
+  await page.getByRole('link', { name: 'Rank 2 among its neighbours' }).click();
+  await hasInAddress(page, 'ranks=0-9');
 });
 
 onPage('a saved page says that it has only the means of many ranks', 'MANY_SAVED', async (page) => {

@@ -8,9 +8,12 @@
 export function prepare(canvas, height) {
   canvas.style.height = `${height}px`;
   const width = canvas.clientWidth;
-  [canvas.width, canvas.height] = [Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio)];
+  const [across, down] = [Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio)];
+  // Setting a size, even the same, makes the browser lay out the page and allocate the pixels again.
+  if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
   const style = getComputedStyle(canvas);
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = `11px ${style.fontFamily}`;
   context.textBaseline = 'middle';

@@ -1,5 +1,6 @@
 // Where to look for the evidence of a finding, and what a name or a site leads to.
 
+import { isSaved } from './api.js';
 import { make } from './dom.js';
 import { words } from './format.js';
 import { address } from './state.js';
@@ -24,6 +25,9 @@ const TABLES = new Map(
   }),
 );
 const SITE = /\(([^()]+):(\d+)\)/g;
+const STRAGGLER = /^Rank (\d+) is/;
+/** So many ranks on each side of a straggler stand beside it, in a job with too many to show. */
+const NEIGHBOURS = 7;
 
 /**
  * @param {Changes} changes
@@ -56,9 +60,21 @@ export const tablesFor = (job, { kind }) => (TABLES.get(kind) ?? [kind]).filter(
  * @param {Job} job
  * @param {Finding} finding
  */
+function toNeighbours(job, { kind, text }) {
+  const rank = Number(STRAGGLER.exec(text)?.[1]);
+  if (kind !== 'straggler' || Number.isNaN(rank) || isSaved || job.tracks <= 4 * NEIGHBOURS) return [];
+  const ranks = `${Math.max(0, rank - NEIGHBOURS)}-${rank + NEIGHBOURS}`;
+  return [link({ view: 'timeline', ranks, tracks: null }, `Rank ${rank} among its neighbours`)];
+}
+
+/**
+ * @param {Job} job
+ * @param {Finding} finding
+ */
 export function linksFor(job, finding) {
   return [
     link({ view: 'timeline' }, 'Timeline'),
+    ...toNeighbours(job, finding),
     ...tablesFor(job, finding).map((table) => link(toTable(table), `Table of ${words(table)}`)),
     ...(finding.kind === 'tiny_messages' ? [link({ view: 'matrix', measure: 'count' }, 'Communication')] : []),
     ...finding.functions.map(({ name, short }) => link(toFlame(name), `${short} in the flame graph`)),

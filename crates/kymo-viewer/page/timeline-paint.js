@@ -19,6 +19,7 @@ import { paintLane } from './lanes.js';
 export const LANE_PIXELS = 17;
 export const AXIS_PIXELS = 24;
 const SERIES_PIXELS = 34;
+const LEADER_PIXELS = 30;
 /** The deepest lanes are left out while they fill less of the range. Zooming in brings them back. */
 const LEAST_LANE_SHARE = 0.005;
 const BLOCK_GAP = 12;
@@ -57,7 +58,10 @@ export function layOut({ rows, counters, labels, columns }, isOpen, hasCounters)
     }
   };
   for (const row of rows) {
-    add({ kind: 'activity', row, top, height }, gap);
+    add(
+      { kind: 'activity', row, top, height: row.is_leader ? LEADER_PIXELS : height },
+      row.is_leader ? BLOCK_GAP : gap,
+    );
     if (rows.length > MOST_ROWS_TOGETHER) addLanes(row);
   }
   if (rows.length <= MOST_ROWS_TOGETHER) rows.forEach(addLanes);

@@ -1,4 +1,4 @@
-// The timeline. It paints the picture that it has at once, at any range, and asks for the right one meanwhile.
+// The timeline. While the right picture is on its way, it paints the one that it has, at any range.
 
 import { Feed, ask, gapList, isSaved, selection } from './api.js';
 import { onDrag, prepare } from './canvas.js';
@@ -21,6 +21,8 @@ const MOST_FINE_TRACKS = 8;
 const MOST_TRACKS_WITH_COUNTERS = 1000;
 const WHEEL_PIXELS_A_DOUBLING = 200;
 const HOVER_MS = 80;
+/** An answer that comes sooner saves painting the old picture first. */
+const PATIENCE_MS = 50;
 
 /**
  * @param {Job} job
@@ -43,11 +45,17 @@ export function createTimeline(job) {
   /** @type {Block[]} */
   let blocks = [];
   let hovering = 0;
+  let waiting = 0;
+  /** What the gutter's titles were made for. */
+  let titled = '';
 
-  const isOpen = (/** @type {Row} */ row) => field('open')?.split(',').includes(String(row.first_track)) ?? row.is_open;
+  const isOpen = (/** @type {Row} */ row) =>
+    row.first_track === row.last_track && (field('open')?.split(',').includes(String(row.first_track)) ?? row.is_open);
   const hasCounters = () => (field('counters') ?? (job.tracks > MOST_TRACKS_WITH_COUNTERS ? '0' : '1')) === '1';
 
   function paint() {
+    clearTimeout(waiting);
+    waiting = 0;
     const picture = feed.data;
     const layout = picture ? layOut(picture, isOpen, hasCounters()) : { blocks: [], height: 0 };
     const surface = prepare(canvas, layout.height);
@@ -56,7 +64,11 @@ export function createTimeline(job) {
     blocks = layout.blocks;
     scale = picture && new Scale(picture, range, surface.width);
     fill(span, [duration(range.to - range.from)]);
-    refill(gutter, blocks.map(title));
+    const titles = blocks.map(title);
+    const text = JSON.stringify(titles.map((it) => [it.id, it.textContent, it.ariaExpanded, it.style.cssText]));
+    // Most zooms change no title, and laying them out again would be much of their cost.
+    if (text !== titled) refill(gutter, titles);
+    titled = text;
     refill(legend, scale ? key(scale) : []);
     if (!scale) return;
     paintAxis(axisSurface, scale);
@@ -76,8 +88,12 @@ export function createTimeline(job) {
     }
   }
 
-  /** @param {Block} block */
-  function title(block) {
+  /**
+   * It may outlive its block, and then stands for the next in that place.
+   * @param {Block} block
+   * @param {number} place
+   */
+  function title(block, place) {
     const element = make('button', { className: `${block.kind}${block.height < 30 ? ' slim' : ''}` });
     if (block.kind === 'counters') {
       Object.assign(element, {
@@ -96,15 +112,16 @@ export function createTimeline(job) {
       const subtitle = kind === 'activity' ? more : `${kin.length > 1 && !isOneProcess ? `${more} ` : ''}${kind}`;
       const canOpen = kind === 'activity' && (row.calls.length + row.stacks.length > 0 || (row.has_more && !isSaved));
       Object.assign(element, {
-        id: `${kind}-${row.first_track}`,
+        id: `${kind}-${row.first_track}${row.is_leader ? '-leader' : ''}`,
         ariaExpanded: canOpen ? String(isOpen(row)) : null,
-        onclick: () => choose(row),
+        onclick: () => choose(/** @type {{ row: Row }} */ (blocks[place]).row),
       });
       fill(element, [make('b', {}, name), !(row.ranks && block.height < 30) && make('small', {}, subtitle)]);
     }
     const tell = () => {
       const { right, top } = element.getBoundingClientRect();
-      if (scale) showTip({ x: right, y: top }, describe(scale, block, { left: 0, right: scale.width }));
+      if (scale)
+        showTip({ x: right, y: top }, describe(scale, blocks[place] ?? block, { left: 0, right: scale.width }));
     };
     Object.assign(element, {
       onpointerenter: tell,
@@ -174,7 +191,6 @@ export function createTimeline(job) {
     ),
     onKey,
     show() {
-      paint();
       const columns = Math.round(canvas.clientWidth / (job.tracks > MOST_FINE_TRACKS ? 2 : 1));
       feed.want({
         ...selection(),
@@ -184,6 +200,8 @@ export function createTimeline(job) {
         idle: field('idle') && true,
         counters: hasCounters(),
       });
+      if (canvas.ariaBusy === 'true' && feed.data) waiting ||= window.setTimeout(paint, PATIENCE_MS);
+      else paint();
     },
   };
 }
@@ -202,7 +220,7 @@ function key(scale) {
   const isMean = rows.some((row) => row.first_track !== row.last_track);
   const remarks = [
     ...notes,
-    isMean && `Each row is a mean${isSaved ? '' : '; choose one to go closer'}.`,
+    isMean && `A row of several is their mean${isSaved ? '' : '; choose one to go closer'}.`,
     !arrows && (isSaved && !scale.picture.arrows ? 'Arrows were left out.' : 'Zoom in to see the messages.'),
     field('tracks') !== null && 'Only some threads are shown; Esc shows all.',
   ].filter(Boolean);

@@ -88,6 +88,7 @@
  * @property {string} title
  * @property {string} subtitle
  * @property {string | null} ranks
+ * @property {boolean} is_leader One track of a later row's mean, which has much of the critical path.
  * @property {Run[]} activity
  * @property {Run[]} critical_path
  * @property {[time_s: number, label: number, count: number][]} marks

@@ -2,7 +2,8 @@
 //!
 //! | Module | Does |
 //! |---|---|
-//! | `index` | Reads the trace once, into a file from which any part can be drawn at any scale. |
+//! | `index` | A file from which any part can be drawn at any scale. |
+//! | `indexing` | Reads the trace once, into that file. |
 //! | `question` | What the page may ask. |
 //! | `timeline` | Answers from the index, with no more than the screen has columns and rows for. |
 //! | `answers` | Answers from the analysis: one module a view. |
@@ -12,13 +13,15 @@
 mod answers;
 mod assets;
 mod index;
+mod indexing;
 mod question;
 mod saved;
 mod server;
 mod timeline;
 mod viewer;
 
+pub use answers::SourceFile;
 pub use question::Filter;
 pub use saved::Saved;
 pub use server::Server;
-pub use viewer::{Error, Options, SourceFile, Viewer};
+pub use viewer::{Error, Options, Viewer};

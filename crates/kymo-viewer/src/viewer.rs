@@ -4,14 +4,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use kymo_analysis::trace::seconds;
 use kymo_analysis::{Analysis, Ranks};
 use kymo_format::read::{Experiment, OpenError};
 use serde_json::{Value, json};
 
-use crate::answers::{self, Context};
-use crate::index::{self, Index};
+use crate::answers::{self, Context, SourceFile};
+use crate::index::Index;
+use crate::indexing::Cache;
 use crate::question::{Analysed, Filter, Question, Topic};
 use crate::timeline;
+
+const MOST_BUILT_ROWS: u64 = 2_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,11 +25,6 @@ pub enum Error {
     Index(io::Error),
     #[error("{0}")]
     Refused(String),
-}
-
-pub struct SourceFile {
-    pub text: String,
-    pub is_newer_than_run: bool,
 }
 
 /// Takes a path as the experiment has it.
@@ -49,7 +48,7 @@ pub struct Viewer {
 impl Viewer {
     /// Slow the first time, when it makes the index.
     pub fn open(path: &Path, options: Options) -> Result<Self, Error> {
-        let cache = index::Cache::of(&Experiment::open(path)?, &options.debug_dirs);
+        let cache = Cache::of(&Experiment::open(path)?, &options.debug_dirs);
         let (index, analysis) = match cache.load() {
             Some(index) => (index, None),
             None => {
@@ -68,7 +67,7 @@ impl Viewer {
 
     /// The time of the job's last record.
     pub fn end_s(&self) -> f64 {
-        self.index.contents.end as f64 / 1e9
+        seconds(self.index.contents.end)
     }
 
     /// What was dropped, damaged or missing, in sentences.
@@ -107,7 +106,10 @@ impl Viewer {
         let (_, analysis) = latest.insert((filter.clone(), analysis));
         let readings = timeline::count_readings(&self.index, filter);
         let read_source = &*self.options.read_source;
-        answers::answer(&Context { analysis, readings, most_rows, read_source }, topic)
+        answers::answer(
+            &Context { analysis, readings, most_rows, most_built_rows: MOST_BUILT_ROWS, read_source },
+            topic,
+        )
     }
 
     pub(crate) fn job(&self) -> Value {

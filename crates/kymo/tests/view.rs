@@ -47,6 +47,23 @@ fn ring(ranks: u32, steps: u32) -> Fixture {
     fixture
 }
 
+/// Every rank computes for 40 ms and then waits for rank 2, which takes 95 ms.
+fn one_late(ranks: u32) -> Fixture {
+    let fixture = Fixture::new();
+    let kernel = fixture.stack("main solve kernel");
+    for rank in 0..ranks {
+        let (mut image, work_s) = (fixture.rank(rank, ranks), if rank == 2 { 0.095 } else { 0.04 });
+        image.busy(0, 0.0, work_s, &kernel);
+        let mut mpi = SyntheticMpi::init(&mut image, rank, ranks, 1);
+        let reduce = mpi.site("MPI_Allreduce", kernel[0]);
+        mpi.collective(reduce, ticks(work_s)..ticks(0.1), Pattern::AllToAll, None, &[]);
+        mpi.finalize(ticks(0.1));
+        drop(mpi);
+        fixture.experiment.add(image.exit(0.1, 0.1, 0.0)).unwrap();
+    }
+    fixture
+}
+
 /// A real run, whose region, mark, counter and source directory all have odd names.
 fn record_odd_names() -> Scratch {
     let (scratch, directory) = (Scratch::new(), "a </script> \"b\";\n\x1b[31m");
@@ -250,8 +267,9 @@ fn many_ranks_share_rows_and_cells_without_losing_a_wait_or_a_byte() {
     let fixture = ring(1500, 1);
     let served = Served::of(&fixture.scratch);
     let picture = served.ask("timeline?columns=100");
-    assert_eq!((items(&picture["rows"]).len(), &picture["rows"][1]["ranks"]), (30, &json!("50-99")));
-    let waited = |row: usize| (50.0 * milliseconds(&picture, &picture["rows"][row]["activity"], "wait")).round();
+    let means = Vec::from_iter(items(&picture["rows"]).iter().filter(|row| row["is_leader"] == false));
+    assert_eq!((means.len(), &means[1]["ranks"]), (30, &json!("50-99")));
+    let waited = |row: usize| (50.0 * milliseconds(&picture, &means[row]["activity"], "wait")).round();
     assert_eq!([0, 1].map(waited), [39.0 + 48.0, 50.0]);
     let matrix = served.ask("matrix");
     assert_eq!((items(&matrix["groups"]).len(), &matrix["groups"][1]), (100, &json!("15-29")));
@@ -264,6 +282,40 @@ fn many_ranks_share_rows_and_cells_without_losing_a_wait_or_a_byte() {
         (&sorted["rows"][0][0], &sorted["total"], items(&sorted["rows"]).len()),
         (&json!(1499), &json!(1500), 500)
     );
+}
+
+#[test]
+fn the_rank_that_holds_many_up_has_its_own_row_where_a_mean_would_hide_it() {
+    let fixture = one_late(100);
+    let served = Served::of(&fixture.scratch);
+    let picture = served.ask("timeline?columns=100");
+    let leader = &picture["rows"][0];
+    assert_eq!(json!([leader["title"], leader["subtitle"]]), json!(["rank 2", "100% of the critical path"]));
+    assert_eq!(milliseconds(&picture, &leader["activity"], "compute").round(), 95.0);
+    assert_eq!(picture["rows"][1]["ranks"], "0-1");
+    assert_eq!(served.ask("timeline?columns=100&ranks=3-99")["rows"][0]["is_leader"], false);
+    assert_eq!(items(&served.ask("timeline?columns=100&ranks=0-9")["rows"]).len(), 10);
+}
+
+#[test]
+fn the_stored_means_of_a_large_job_are_those_of_its_tracks() {
+    const CLASSES: [&str; 3] = ["compute", "mpi", "wait"];
+    let fixture = ring(800, 3);
+    let served = Served::of(&fixture.scratch);
+    for range in ["columns=600", "columns=700&from=0.033&to=0.271", "columns=700&from=0.075&to=0.085"] {
+        // A selection, even of nearly all, is drawn from the tracks.
+        let [whole, part] = ["", "&ranks=0-798"].map(|ranks| served.ask(&format!("timeline?{range}{ranks}")));
+        assert!(whole["columns"].as_u64() >= Some(600), "{}", whole["columns"]);
+        for (ranks, class) in ["0-19", "140-159"].into_iter().flat_map(|it| CLASSES.map(|class| (it, class))) {
+            let [stored, read] = [&whole, &part].map(|picture| {
+                let row = items(&picture["rows"]).iter().find(|row| row["ranks"] == ranks).unwrap();
+                milliseconds(picture, &row["activity"], class)
+            });
+            assert!((stored - read).abs() < 0.2, "{range}, ranks {ranks}, {class}: {stored} and {read} ms");
+        }
+    }
+    let strip = served.ask("strip");
+    assert_eq!(milliseconds(&strip, &strip["rows"][0]["activity"], "compute").round(), 120.0);
 }
 
 #[test]
@@ -319,8 +371,8 @@ fn saving_replaces_nothing_unasked_and_leaves_no_half_file() {
 #[test]
 fn the_page_works_in_a_browser_served_and_saved() {
     assert!(fs::exists(format!("{VIEWER}/node_modules")).unwrap(), "scripts/test installs what the tests need");
-    let (few, many, odd) = (ring(4, 10), ring(200, 1), record_odd_names());
-    let scratches = [("FEW", &few.scratch), ("MANY", &many.scratch), ("ODD", &odd)];
+    let (few, many, late, odd) = (ring(4, 10), ring(200, 1), one_late(100), record_odd_names());
+    let scratches = [("FEW", &few.scratch), ("MANY", &many.scratch), ("LATE", &late.scratch), ("ODD", &odd)];
     let mut node = odd.command("node");
     let _servers = scratches.map(|(name, scratch)| {
         scratch.kymo().args(["view", "-o", "page.html"]).succeed();

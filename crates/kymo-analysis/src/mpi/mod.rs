@@ -48,7 +48,7 @@ use roster::Roster;
 use sites::Sites;
 pub use sites::{SiteId, short_site};
 pub use steps::{Form, Steps};
-pub use time::{Clock, Correction, FAR};
+pub use time::{Clock, Correction, FAR, seconds};
 use totals::Totals;
 use worlds::World;
 

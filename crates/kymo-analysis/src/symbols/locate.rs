@@ -11,7 +11,8 @@ use kymo_format::layout;
 use memmap2::Mmap;
 use object::{Object, ObjectSection};
 
-use super::{Binary, Search, mapped_file};
+use super::{Binary, Search};
+use crate::mapped_file;
 
 pub const VDSO: &str = "[vdso]";
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -24,7 +25,7 @@ pub struct Elf {
 
 impl Elf {
     fn open(path: &Path) -> io::Result<Self> {
-        let bytes = mapped_file::map(path)?;
+        let bytes = mapped_file::open(path)?;
         if !bytes.starts_with(b"\x7fELF") || object::File::parse(&*bytes).is_err() {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "not an intact ELF file"));
         }

@@ -13,7 +13,6 @@ mod entry_point;
 mod fortran;
 mod locate;
 mod machine_code;
-mod mapped_file;
 mod openmp;
 mod optimisation;
 mod plt;

@@ -8,8 +8,7 @@ use kymo_format::device::{Device, Measure, Moment};
 
 use super::intervals::Intervals;
 use super::labels::Labels;
-use super::nesting::{Beginning, Nest};
-use super::spans::Edges;
+use super::nesting::{Beginning, Edges, Nest};
 use super::{Deed, Records, Time, Visitor};
 use crate::job::{Occurrence, device_name, occurrences};
 use crate::mpi::Clock;

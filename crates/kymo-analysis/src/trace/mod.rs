@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `tracks`, `labels` | Where events happen, and what spans are called. |
 //! | `samples` | Samples and their stacks. |
-//! | `spans`, `nesting` | One stack a track, merged from the calls and from `mpi_calls` and `openmp`. |
+//! | `span`, `walk`, `nesting` | One stack a track, merged from the calls and from `mpi_calls` and `openmp`. |
 //! | `armnn`, `intervals` | Tracks that are no threads. |
 //! | `device` | Accelerators, on both kinds of track. |
 //! | `matches` | Messages, waits and the critical path. |
@@ -25,8 +25,9 @@ mod nesting;
 mod only_counted;
 mod openmp;
 mod samples;
-mod spans;
+mod span;
 mod tracks;
+mod walk;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -39,12 +40,12 @@ use labels::Labels;
 pub use labels::{Label, SpanKind};
 pub use matches::{Leg, Transfer, Wait};
 pub use moments::{Mark, Reading};
-pub use mpi_calls::{Collective, Deed, Message};
 pub use samples::{Frame, Sample};
-pub use spans::{Span, Visitor};
+pub use span::{Collective, Deed, Message, Span, Visitor};
 pub use tracks::{Process, Track};
 
 use crate::counters::{Counter, directory};
+pub use crate::mpi::seconds;
 use crate::mpi::{Clock, Correction, FAR};
 use crate::{Analysis, job};
 

@@ -8,63 +8,11 @@ use std::collections::VecDeque;
 use kymo_format::mpi::{self, Event, Posted};
 use rustc_hash::FxHashMap;
 
-use super::nesting::Beginning;
-use super::spans::Edges;
-use super::{LabelId, Records, Time, Trace};
+use super::nesting::{Beginning, Edges};
+use super::{Collective, Deed, LabelId, Message, Records, Time, Trace};
 use crate::mpi::{Form, Steps};
 
 const MOST_AHEAD: usize = 4096;
-
-/// Ranks are those of `MPI_COMM_WORLD`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Message {
-    pub peer: u32,
-    pub tag: i32,
-    /// For [`Trace::communicator`].
-    pub communicator: u32,
-    pub bytes: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Collective {
-    pub communicator: u32,
-    pub root: Option<u32>,
-    /// To and from the other ranks.
-    pub sent_bytes: u64,
-    pub received_bytes: u64,
-}
-
-/// A request's number is in exactly two deeds of a track, unless the selection leaves one out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
-    Send {
-        message: Message,
-        request: Option<u64>,
-    },
-    SendDone {
-        request: u64,
-    },
-    ReceivePosted {
-        request: u64,
-    },
-    Receive {
-        message: Message,
-        request: Option<u64>,
-    },
-    /// With a request, the call only begins it.
-    Collective {
-        collective: Collective,
-        request: Option<u64>,
-    },
-    CollectiveDone {
-        request: u64,
-    },
-    OneSided {
-        target: u32,
-        bytes: u64,
-        is_get: bool,
-    },
-}
 
 struct Call {
     entered_tick: u64,

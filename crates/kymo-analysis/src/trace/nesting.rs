@@ -22,6 +22,14 @@ impl Beginning {
     }
 }
 
+/// One source's spans on one thread, as begins and ends that nest.
+pub trait Edges {
+    /// Of the next edge, if there is one.
+    fn next_time(&mut self) -> Option<Time>;
+    /// `None` for an end. A beginning that has deeds swaps them in.
+    fn take(&mut self, deeds: &mut Vec<Deed>) -> Option<Beginning>;
+}
+
 struct Open {
     span: Span,
     source: u8,

@@ -8,8 +8,7 @@ use kymo_format::openmp::{Activity, Event};
 use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
-use super::nesting::Beginning;
-use super::spans::Edges;
+use super::nesting::{Beginning, Edges};
 use super::{Deed, Records, Time};
 use crate::job::openmp_events;
 use crate::mpi::Clock;

@@ -140,7 +140,7 @@ impl Writer<'_> {
             total_ns = total_ns.saturating_add(sample.weight_ns);
             let uuid =
                 *total_track.get_or_insert_with(|| self.out.track(counter(thread.uuid, "sampled CPU time", "s")));
-            self.value(sample.time, uuid, total_ns as f64 / 1e9);
+            self.value(sample.time, uuid, trace::seconds(total_ns as trace::Time));
         });
     }
 

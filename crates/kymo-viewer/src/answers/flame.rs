@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexSet;
+use kymo_analysis::trace::{Time, seconds};
 use kymo_analysis::{Analysis, symbols};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -59,15 +60,15 @@ pub fn answer(analysis: &Analysis, is_inverted: bool) -> Value {
             rows.push((
                 depth - 1,
                 used.insert_full(functions[*function]).0,
-                *total_ns as f64 / 1e9,
-                *self_ns as f64 / 1e9,
+                seconds(*total_ns as Time),
+                seconds(*self_ns as Time),
             ));
         }
     }
     json!({
         "functions": used.into_iter().map(|name| json!([Class::of_function(name), name, symbols::shorten(name)])).collect::<Value>(),
         "nodes": rows,
-        "total_s": nodes[0].total_ns as f64 / 1e9,
+        "total_s": seconds(nodes[0].total_ns as Time),
         "left_out": kept.len().saturating_sub(MOST_NODES),
     })
 }

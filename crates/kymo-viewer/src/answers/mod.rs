@@ -11,17 +11,23 @@ use std::io;
 use kymo_analysis::Analysis;
 use serde_json::Value;
 
-use crate::SourceFile;
 use crate::question::Analysed;
 
 /// Of a table. The server sorts and searches all of its rows before it cuts them.
 pub const SCREEN_ROWS: usize = 500;
+
+pub struct SourceFile {
+    pub text: String,
+    pub is_newer_than_run: bool,
+}
 
 pub struct Context<'a> {
     pub analysis: &'a Analysis,
     /// About how many counter readings are selected.
     pub readings: u64,
     pub most_rows: usize,
+    /// A table is built whole before it is cut. One that would have more rows than this is refused.
+    pub most_built_rows: u64,
     pub read_source: &'a dyn Fn(&str) -> io::Result<SourceFile>,
 }
 

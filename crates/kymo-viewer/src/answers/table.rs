@@ -8,19 +8,18 @@ use serde_json::json;
 use super::Context;
 use crate::question::{Split, TablePart};
 
-/// A table is built whole before it is cut, and these two can outgrow any memory.
-const MOST_BUILT_ROWS: u64 = 2_000_000;
 /// So many stand beneath a finding, where there is no room for whole names.
 const EVIDENCE_ROWS: usize = 3;
 
 pub fn answer(context: &Context, part: &TablePart) -> Result<serde_json::Value, String> {
     let kind = TableKind::named(&part.name).ok_or_else(|| format!("There is no table called '{}'.", part.name))?;
+    // These two can outgrow any memory.
     let expected = match kind.name {
         "messages" => context.analysis.message_pairs(),
         "counters" => context.readings,
         _ => 0,
     };
-    if expected > MOST_BUILT_ROWS {
+    if expected > context.most_built_rows {
         return Err(format!("This table would have some {expected} rows. Choose fewer ranks or less time."));
     }
     let by = match part.by {

@@ -1,16 +1,12 @@
 //! One file from which any part of the timeline can be drawn in a time that depends on the screen alone.
 //!
 //! ```text
-//! pages of the lanes' trees, and whole-run answers | contents, in JSON | where they start, u64 | their CRC-32, u32
+//! pages of the lanes' trees, whole-run answers and means | contents, in JSON | where they start, u64 | their CRC-32, u32
 //! ```
 //!
 //! It is a cache: one that is damaged, or of another recording or another kymo, is made again.
 
-mod activity;
-mod build;
-mod cache;
 mod labels;
-mod mapped_file;
 mod shares;
 mod sink;
 mod tree;
@@ -19,18 +15,20 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
-use memmap2::Mmap;
+use kymo_analysis::mapped_file::{self, Mmap};
 use serde::{Deserialize, Serialize};
 
-pub use activity::MOST_DEPTH;
-pub use cache::Cache;
-pub use labels::{Class, Label, LabelText};
+pub use labels::{Class, Label, LabelText, Labels};
 pub use shares::Shares;
-pub use tree::{Entry, Lane, Piece, Time, Window, ordered_bits_to_number};
+pub use sink::{SharedFile, Sink};
+pub use tree::{Entry, Lane, LaneWriter, Piece, Summary, Time, Window, number_to_ordered_bits, ordered_bits_to_number};
 
 use crate::question::Analysed;
 
+/// Of calls, and of stacks.
+pub const MOST_DEPTH: usize = 48;
 const TRAILER_BYTES: usize = 12;
 
 pub struct Index {
@@ -40,7 +38,7 @@ pub struct Index {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Contents {
-    fingerprint: u64,
+    pub fingerprint: u64,
     pub end: Time,
     pub command: Option<String>,
     pub gaps: Vec<String>,
@@ -49,10 +47,12 @@ pub struct Contents {
     pub processes: Vec<Process>,
     /// By process.
     pub tracks: Vec<Track>,
-    labels: Vec<LabelText>,
+    pub labels: Vec<LabelText>,
     /// Each one's name and unit.
     pub counters: Vec<(String, String)>,
     answers: BTreeMap<String, Range<usize>>,
+    /// The bytes of the timeline's means.
+    means: Range<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,10 +97,28 @@ impl Contents {
             && self.tracks.iter().all(|track| track.calls.len().max(track.stacks.len()) <= MOST_DEPTH)
             && counters.all(|&(counter, _)| counter < self.counters.len())
     }
+
+    pub fn add_answer(&mut self, sink: &mut Sink, topic: &Analysed, answer: &[u8]) {
+        let start = sink.append(answer) as usize;
+        self.answers.insert(answer_key(topic), start..start + answer.len());
+    }
 }
 
 impl Index {
-    fn read(file: &File) -> io::Result<Self> {
+    /// Completes a file whose lanes end at `length`. `draw_means` gets to read them.
+    pub fn finish(file: &File, length: u64, contents: Contents, draw_means: fn(&Self) -> Vec<u8>) -> io::Result<()> {
+        file.set_len(length)?;
+        let mut index = Self { file: mapped_file::map(file)?, contents };
+        let mut bytes = draw_means(&index);
+        let start = length + bytes.len() as u64;
+        index.contents.means = length as usize..start as usize;
+        let contents = serde_json::to_vec(&index.contents)?;
+        let checksum = crc32fast::hash(&contents);
+        bytes.extend(contents.into_iter().chain(start.to_le_bytes()).chain(checksum.to_le_bytes()));
+        file.write_all_at(&bytes, length)
+    }
+
+    pub fn read(file: &File) -> io::Result<Self> {
         let file = mapped_file::map(file)?;
         let checked = || {
             let (body, trailer) = file.split_last_chunk::<TRAILER_BYTES>()?;
@@ -114,6 +132,20 @@ impl Index {
     /// Visits what overlaps the window, in pieces as coarse as it allows, until `visit` returns false.
     pub fn walk(&self, lane: Lane, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
         tree::walk(&self.file, lane, window, visit);
+    }
+
+    /// About how many of a lane's entries overlap the range.
+    pub fn count(&self, lane: Lane, (from, to): (Time, Time)) -> u64 {
+        let mut count = 0_u64;
+        self.walk(lane, Window { from, to, resolution: (to - from) / 4 }, &mut |piece| {
+            count = count.saturating_add(if let Piece::Many(node) = piece { node.count } else { 1 });
+            true
+        });
+        count
+    }
+
+    pub fn means(&self) -> &[u8] {
+        self.file.get(self.contents.means.clone()).unwrap_or_default()
     }
 
     pub fn label(&self, label: Label) -> Option<&LabelText> {

@@ -1,16 +1,19 @@
 //! A lane: intervals under a tree of summaries, written in one pass and read at any scale.
 //!
-//! A page holds up to [`FAN_OUT`] entries, or as many nodes, each of which sums up a page beneath it. A reader goes down
+//! A page holds a few entries, or a few nodes, each of which sums up a page beneath it. A reader goes down
 //! only until a node is as narrow as a column. Pages are cut by count and not by time, so a burst in a quiet run costs no
 //! more to draw than any other part. Intervals may come in any order and overlap, but read fastest in the order of time.
 //!
 //! ```text
-//! page   count, then its items; each begins with its start less the one before (or the parent's), and its length
-//! entry  label << 1 | has a value, [value]
-//! node   bytes that follow, its page, count, shares << 1 | has a range, (label, nanoseconds)..., [least, most]
+//! page   count, its first start less the parent's, items
+//! item   head << 1 | has a gap, [its start less the end before], its length
+//! entry  an item whose head is label << 1 | has another value than the one before, [value]
+//! node   an item whose head counts the bytes of: its page, count, shares << 1 | has a range, (label, nanoseconds)...,
+//!        [least, most]
 //! lane   height, then a page with one node
 //! ```
 
+pub use kymo_analysis::trace::Time;
 use kymo_format::wire::{Malformed, Reader};
 use serde::{Deserialize, Serialize};
 
@@ -18,13 +21,12 @@ use super::labels::Label;
 use super::shares::Shares;
 use super::sink::Sink;
 
-const FAN_OUT: u8 = 8;
+/// A node takes some six times the bytes of an entry, and as many times as long to read.
+const ENTRIES_A_PAGE: u8 = 16;
+const NODES_A_PAGE: u8 = 6;
 /// No lane is as tall, so a file that says so is damaged.
 const MOST_HEIGHT: u8 = 24;
-const LEAST_ITEM_BYTES: usize = 3;
-
-/// Nanoseconds from the earliest process's start.
-pub type Time = i64;
+const LEAST_ITEM_BYTES: usize = 2;
 
 /// Where its tree starts in the file, or 0 if it is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,8 +99,8 @@ pub fn ordered_bits_to_number(bits: u64) -> f64 {
 struct OpenPage {
     items: u8,
     first_start: Time,
-    last_start: Time,
-    /// From the first item's length on.
+    last_end: Time,
+    last_value: u64,
     bytes: Vec<u8>,
     start: Time,
     end: Time,
@@ -108,14 +110,19 @@ struct OpenPage {
 }
 
 impl OpenPage {
-    fn begin_item(&mut self, (start, end): (Time, Time), count: u64, (least, most): (u64, u64)) {
+    #[inline(always)]
+    fn begin_item(&mut self, head: u64, (start, end): (Time, Time), count: u64, (least, most): (u64, u64)) {
         if self.items == 0 {
-            (self.first_start, self.start, self.end, self.count, self.range) = (start, start, end, 0, (least, most));
-        } else {
-            put_signed(&mut self.bytes, start.wrapping_sub(self.last_start));
+            (self.first_start, self.last_end) = (start, start);
+            (self.start, self.end, self.count, self.range) = (start, end, 0, (least, most));
+        }
+        let gap = start.wrapping_sub(self.last_end);
+        put(&mut self.bytes, head << 1 | u64::from(gap != 0));
+        if gap != 0 {
+            put_signed(&mut self.bytes, gap);
         }
         put(&mut self.bytes, end.abs_diff(start));
-        (self.items, self.last_start, self.count) = (self.items + 1, start, self.count + count);
+        (self.items, self.last_end, self.count) = (self.items + 1, end, self.count + count);
         (self.start, self.end) = (self.start.min(start), self.end.max(end));
         self.range = (self.range.0.min(least), self.range.1.max(most));
     }
@@ -125,6 +132,7 @@ impl OpenPage {
         out.push(std::mem::take(&mut self.items));
         put_signed(out, self.first_start.wrapping_sub(parent_start));
         out.append(&mut self.bytes);
+        self.last_value = 0;
     }
 }
 
@@ -160,16 +168,16 @@ impl LaneWriter {
             self.pages.push(OpenPage::default());
         }
         let (page, end) = (&mut self.pages[0], end.max(start));
-        page.begin_item((start, end), 1, (value, value));
-        put(&mut page.bytes, u64::from(label.0) << 1 | u64::from(value != 0));
-        if value != 0 {
+        let is_new_value = value != std::mem::replace(&mut page.last_value, value);
+        page.begin_item(u64::from(label.0) << 1 | u64::from(is_new_value), (start, end), 1, (value, value));
+        if is_new_value {
             put(&mut page.bytes, value);
         }
         if self.summary == Summary::Shares {
             page.shares.add(label, end.abs_diff(start));
         }
         let mut height = 0;
-        while self.pages[height].items == FAN_OUT {
+        while self.pages[height].items == most_items(height) {
             self.close(sink, height);
             height += 1;
         }
@@ -199,8 +207,7 @@ impl LaneWriter {
             put(node, page.range.0);
             put(node, page.range.1);
         }
-        parent.begin_item((page.start, page.end), page.count, page.range);
-        put(&mut parent.bytes, node.len() as u64);
+        parent.begin_item(node.len() as u64, (page.start, page.end), page.count, page.range);
         parent.bytes.append(node);
     }
 
@@ -224,6 +231,11 @@ impl LaneWriter {
     }
 }
 
+fn most_items(height: usize) -> u8 {
+    if height == 0 { ENTRIES_A_PAGE } else { NODES_A_PAGE }
+}
+
+#[inline(always)]
 fn put(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -234,6 +246,11 @@ fn put(out: &mut Vec<u8>, mut number: u64) {
 
 fn put_signed(out: &mut Vec<u8>, number: i64) {
     put(out, (number << 1 ^ number >> 63) as u64);
+}
+
+#[inline(always)]
+fn signed(reader: &mut Reader) -> Result<i64, Malformed> {
+    reader.number().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
 }
 
 /// Damage ends the walk.
@@ -247,24 +264,29 @@ pub fn walk(file: &[u8], lane: Lane, window: Window, visit: &mut impl FnMut(Piec
 /// Whether to go on.
 fn walk_page(
     file: &[u8],
-    (offset, height, mut start): (u64, u8, Time),
+    (offset, height, parent_start): (u64, u8, Time),
     window: Window,
     bytes_left: &mut usize,
     visit: &mut impl FnMut(Piece) -> bool,
 ) -> Result<bool, Malformed> {
     let mut page = Reader::new(file.get(offset as usize..).ok_or(Malformed)?);
-    for _ in 0..page.byte()?.min(FAN_OUT) {
+    let items = page.byte()?.min(most_items(height.into()));
+    let (mut end, mut value) = (parent_start.wrapping_add(signed(&mut page)?), 0);
+    for _ in 0..items {
         *bytes_left = bytes_left.checked_sub(LEAST_ITEM_BYTES).ok_or(Malformed)?;
-        let step = page.number()?;
-        start = start.wrapping_add((step >> 1) as i64 ^ -((step & 1) as i64));
-        let end = start.saturating_add_unsigned(page.number()?);
+        let marked = page.number()?;
+        let (head, start) = (marked >> 1, if marked & 1 == 1 { end.wrapping_add(signed(&mut page)?) } else { end });
+        end = start.saturating_add_unsigned(page.number()?);
         let is_seen = start <= window.to && end >= window.from;
         let goes_on = if height == 0 {
-            let label = page.number()?;
-            let value = if label & 1 == 1 { page.number()? } else { 0 };
-            !is_seen || visit(Piece::One(Entry { start, end, label: Label((label >> 1) as u32), value }))
+            if head & 1 == 1 {
+                value = page.number()?;
+            }
+            !is_seen || visit(Piece::One(Entry { start, end, label: Label((head >> 1) as u32), value }))
         } else {
-            let mut rest = Reader::new(page.bytes()?);
+            let (own, later) = page.rest().split_at_checked(head as usize).ok_or(Malformed)?;
+            let mut rest = Reader::new(own);
+            page = Reader::new(later);
             if !is_seen {
                 continue;
             }
@@ -317,7 +339,7 @@ mod tests {
     #[test]
     fn every_window_gives_exactly_its_entries_whatever_their_order() {
         let mut random = fastrand::Rng::with_seed(1);
-        for count in [0, 1, 7, 8, 9, 63, 64, 65, 511, 512, 513, 3000] {
+        for count in [0, 1, 15, 16, 17, 95, 96, 97, 575, 576, 577, 3000] {
             let mut entries = random_entries(&mut random, count);
             if count % 2 == 1 {
                 random.shuffle(&mut entries);
@@ -363,7 +385,7 @@ mod tests {
                 true
             });
             assert_eq!((sums, count), (wanted, 100_000));
-            assert!(pieces <= columns * 2 * i64::from(FAN_OUT), "{pieces} pieces for {columns} columns");
+            assert!(pieces <= columns * 2 * i64::from(ENTRIES_A_PAGE), "{pieces} pieces for {columns} columns");
         }
     }
 

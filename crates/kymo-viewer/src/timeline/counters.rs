@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::layout;
 use super::raster::Grid;
-use crate::index::{Index, Lane, Piece, Window, ordered_bits_to_number};
+use crate::index::{Index, Lane, Piece, ordered_bits_to_number};
 use crate::question::Filter;
 
 const MOST_SERIES: usize = 32;
@@ -66,13 +67,7 @@ fn runs(index: &Index, grid: Grid, lanes: &[Lane]) -> Vec<(usize, usize, f64, f6
 
 /// About how many rows the `counters` table would have.
 pub fn count_readings(index: &Index, filter: &Filter) -> u64 {
-    let ((from, to), mut count) = (super::range(index, filter), 0_u64);
     let processes = index.contents.processes.iter().filter(|process| filter.has_rank(process.rank));
-    for &(_, lane) in processes.flat_map(|process| &process.counters) {
-        index.walk(lane, Window { from, to, resolution: (to - from) / 4 }, &mut |piece| {
-            count = count.saturating_add(if let Piece::Many(node) = piece { node.count } else { 1 });
-            true
-        });
-    }
-    count
+    let (lanes, range) = (processes.flat_map(|process| &process.counters), layout::range(index, filter));
+    lanes.map(|&(_, lane)| index.count(lane, range)).fold(0, u64::saturating_add)
 }

@@ -3,13 +3,19 @@
 use kymo_analysis::Ranks;
 use serde::Serialize;
 
-use crate::index::Index;
+use crate::index::{Index, Piece, Time, Window};
 use crate::question::Filter;
 
 /// With more tracks, neighbours share a row.
 const MOST_ROWS: usize = 64;
 /// With more, each process shows only its first.
 const MOST_TRACKS: usize = 20_000;
+const MOST_LEADERS: usize = 3;
+/// Of the critical path in the range.
+const LEAST_LEADER_SHARE: f64 = 0.15;
+/// A leader's share is right to one part in this many.
+const LEADER_PARTS: Time = 256;
+const SAMPLED_TRACKS: usize = 64;
 
 #[derive(Default, Serialize)]
 pub struct Band {
@@ -21,6 +27,22 @@ pub struct Band {
     subtitle: String,
     /// As `--rank` takes them. Null unless it holds whole ranks and nothing else.
     ranks: Option<String>,
+    /// Whether it is one of [`leaders`].
+    is_leader: bool,
+}
+
+pub fn range(index: &Index, filter: &Filter) -> (Time, Time) {
+    let time = |seconds: f64| (seconds.clamp(-1e9, 1e9) * 1e9).round() as Time;
+    let from = filter.from_s.map_or(0, time);
+    (from, filter.to_s.map_or(index.contents.end, time).max(from + 1))
+}
+
+/// About how many entries of activity a track has in the range, by the mean of a few.
+pub fn entries_a_track(index: &Index, tracks: &[usize], range: (Time, Time)) -> u64 {
+    // An odd step does not keep to one thread of each process.
+    let sampled = tracks.iter().step_by((tracks.len() / SAMPLED_TRACKS) | 1);
+    let counts = sampled.clone().map(|&track| index.count(index.contents.tracks[track].activity, range));
+    counts.fold(0, u64::saturating_add) / sampled.len().max(1) as u64
 }
 
 /// Tracks are listed as ranks are. An empty text lists none.
@@ -66,6 +88,29 @@ pub fn bands(index: &Index, tracks: &[usize]) -> Vec<Band> {
         .collect()
 }
 
+/// Rows for the tracks that have much of the critical path, and that a mean would hide. A straggler is among them.
+pub fn leaders(index: &Index, bands: &[Band], (from, to): (Time, Time)) -> Vec<Band> {
+    let share = |&track: &usize| {
+        let (window, mut on_path_ns) = (Window { from, to, resolution: (to - from) / LEADER_PARTS }, 0.0);
+        index.walk(index.contents.tracks[track].critical_path, window, &mut |piece| {
+            match piece {
+                Piece::One(leg) => on_path_ns += leg.end.min(to).abs_diff(leg.start.max(from)) as f64,
+                Piece::Many(node) => _ = node.read(|_, nanoseconds| on_path_ns += nanoseconds as f64),
+            }
+            true
+        });
+        (track, (on_path_ns / (to - from) as f64).min(1.0))
+    };
+    let hidden = bands.iter().filter(|band| band.tracks.len() > 1).flat_map(|band| &band.tracks);
+    let mut shares = Vec::from_iter(hidden.map(share).filter(|&(_, share)| share >= LEAST_LEADER_SHARE));
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let leader = |(track, share): (usize, f64)| {
+        let subtitle = format!("{:.0}% of the critical path", 100.0 * share);
+        Band { subtitle, is_leader: true, ..band(index, vec![track], false) }
+    };
+    shares.into_iter().take(MOST_LEADERS).map(leader).collect()
+}
+
 /// To 1, 2 or 5 times a power of ten, so that rows start at round ranks.
 fn round_up(count: usize) -> usize {
     let power = 10_usize.pow(count.max(1).ilog10());
@@ -89,7 +134,7 @@ fn band(index: &Index, tracks: Vec<usize>, is_by_process: bool) -> Band {
         _ => format!("mean of {} to {}", first.name, last.name),
     };
     let ranks = ranks.filter(|_| is_by_process).map(|ranks| ranks.list());
-    Band { tracks, first_track, last_track, title, subtitle, ranks }
+    Band { tracks, first_track, last_track, title, subtitle, ranks, is_leader: false }
 }
 
 pub fn process_name(index: &Index, process: usize) -> String {

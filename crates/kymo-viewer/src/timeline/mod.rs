@@ -2,28 +2,31 @@
 
 mod counters;
 mod layout;
+mod means;
 mod moment;
+mod plan;
 mod raster;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kymo_analysis::symbols;
+use kymo_analysis::trace::seconds;
 use rayon::prelude::*;
 use serde::Serialize;
 
 pub use counters::count_readings;
+pub use means::draw_means;
 pub use moment::moment;
 
-use crate::index::{Class, Entry, Index, Label, Lane, Piece, Time, Window};
+use crate::index::{Class, Entry, Index, Label, Lane, Piece, Window};
 use crate::question::{Filter, Screen};
 use layout::{Band, Shown};
+use plan::{Detail, Plan};
 use raster::{Grid, Raster, Run};
 
 const MOST_COLUMNS: usize = 4096;
-/// Columns times tracks. With many tracks the columns widen, so that a zoom stays quick.
-const MOST_CELLS: usize = 1 << 20;
-const LEAST_COLUMNS: usize = 64;
+const MOST_CELLS: usize = 1 << 19;
 const STRIP_COLUMNS: usize = 512;
 const MOST_OPEN: usize = 8;
 /// Unless told otherwise, tracks start open while all of their rows are this few.
@@ -86,46 +89,32 @@ impl Picture {
     }
 }
 
-fn seconds(time: Time) -> f64 {
-    time as f64 / 1e9
-}
-
-fn range(index: &Index, filter: &Filter) -> (Time, Time) {
-    let time = |seconds: f64| (seconds.clamp(-1e9, 1e9) * 1e9).round() as Time;
-    let from = filter.from_s.map_or(0, time);
-    (from, filter.to_s.map_or(index.contents.end, time).max(from + 1))
-}
-
 pub fn picture(index: &Index, filter: &Filter, screen: &Screen) -> Result<Picture, String> {
-    let columns = screen.columns.clamp(1, MOST_COLUMNS);
-    let detail = Detail { columns, most_cells: MOST_CELLS, most_arrows: columns / COLUMNS_AN_ARROW, opens_all: false };
-    draw(index, filter, screen, detail)
+    let detail = Detail { columns: screen.columns.clamp(1, MOST_COLUMNS), most_cells: MOST_CELLS };
+    draw(index, filter, screen, Purpose { detail, most_arrows: detail.columns / COLUMNS_AN_ARROW, opens_all: false })
 }
 
 /// For a page with no server, which zooms into what it has.
 pub fn saved_picture(index: &Index, filter: &Filter, columns: usize) -> Result<Picture, String> {
-    let detail = Detail { columns, most_cells: MOST_CELLS * 4, most_arrows: columns, opens_all: true };
-    draw(index, filter, &Screen { counters: true, ..Screen::default() }, detail)
+    let (detail, screen) =
+        (Detail { columns, most_cells: MOST_CELLS * 8 }, Screen { counters: true, ..<_>::default() });
+    draw(index, filter, &screen, Purpose { detail, most_arrows: columns, opens_all: true })
 }
 
-#[derive(Clone, Copy)]
-struct Detail {
-    columns: usize,
-    most_cells: usize,
+struct Purpose {
+    detail: Detail,
     most_arrows: usize,
     opens_all: bool,
 }
 
-impl Detail {
-    fn grid(self, (from, to): (Time, Time), tracks: usize) -> Grid {
-        Grid::new(from, to, self.columns.min((self.most_cells / tracks.max(1)).max(LEAST_COLUMNS)))
-    }
-}
-
-fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Result<Picture, String> {
+fn draw(index: &Index, filter: &Filter, screen: &Screen, purpose: Purpose) -> Result<Picture, String> {
     let wanted = layout::list(screen.tracks.as_deref())?;
     let Shown { tracks, idle, mut notes } = layout::shown(index, filter, wanted.as_ref(), screen.idle);
-    let (grid, bands) = (detail.grid(range(index, filter), tracks.len()), layout::bands(index, &tracks));
+    let (range, mut bands) = (layout::range(index, filter), layout::bands(index, &tracks));
+    let plan = Plan::new(index, range, &tracks, &bands, purpose.detail);
+    let (grid, leading) = (plan.grid, layout::leaders(index, &bands, range));
+    let leaders = leading.len();
+    bands.splice(..0, leading);
     let depth = |band: &Band| match band.tracks[..] {
         [only] => index.contents.tracks[only].calls.len() + index.contents.tracks[only].stacks.len(),
         _ => 0,
@@ -133,27 +122,27 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Resu
     let (asked, fits) = (layout::list(screen.open.as_deref())?, bands.iter().map(depth).sum::<usize>());
     let is_open = |band: &Band| match &asked {
         Some(asked) => asked.contains(band.tracks[0] as u32),
-        None => fits <= MOST_ROWS_OPEN_AT_FIRST,
+        None => leaders == 0 && fits <= MOST_ROWS_OPEN_AT_FIRST,
     };
-    let drawn = bands.iter().filter(|band| depth(band) > 0 && (detail.opens_all || is_open(band)));
+    let drawn = bands.iter().filter(|band| depth(band) > 0 && (purpose.opens_all || is_open(band)));
     let mut drawn: Vec<usize> = drawn.map(|band| band.tracks[0]).collect();
     if drawn.len() > MOST_OPEN && asked.is_some() {
         notes.push(format!("At most {MOST_OPEN} rows are open at a time."));
     }
-    if asked.is_some() || detail.opens_all && fits > MOST_ROWS_OPEN_AT_FIRST {
+    if asked.is_some() || purpose.opens_all && fits > MOST_ROWS_OPEN_AT_FIRST {
         drawn.truncate(MOST_OPEN);
     }
     if drawn.iter().any(|&track| index.contents.tracks[track].is_cut) {
         notes.push(format!("Open rows show only the outer {} calls and frames.", crate::index::MOST_DEPTH));
     }
 
-    let row = |band: Band| {
-        let track = drawn.contains(&band.tracks[0]).then(|| &index.contents.tracks[band.tracks[0]]);
+    let row = |(place, band): (usize, Band)| {
+        let track = drawn.iter().find(|&&track| band.tracks == [track]).map(|&track| &index.contents.tracks[track]);
         let runs =
             |lanes: &[Lane]| lanes.par_iter().map(|&lane| Raster::of(index, grid, [lane], true).runs(1)).collect();
         let paths = band.tracks.iter().map(|&track| index.contents.tracks[track].critical_path);
         Row {
-            activity: activity(index, grid, &band.tracks),
+            activity: plan.activity(&band, place.checked_sub(leaders)),
             critical_path: Raster::of(index, grid, paths, false).runs(1),
             marks: marks(index, grid, &band.tracks),
             has_more: depth(&band) > 0 && track.is_none(),
@@ -163,8 +152,8 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Resu
             band,
         }
     };
-    let arrows = arrows(index, grid, &bands, detail.most_arrows);
-    let rows: Vec<Row> = bands.into_par_iter().map(row).collect();
+    let arrows = arrows(index, grid, &bands, purpose.most_arrows);
+    let rows: Vec<Row> = bands.into_par_iter().enumerate().map(row).collect();
     let counters = counters::series(index, screen.counters.then_some(grid), &tracks, &mut notes);
     let (from_s, to_s, labels) = (seconds(grid.from), seconds(grid.to), labels(index, &rows));
     Ok(Picture { from_s, to_s, columns: grid.columns, rows, labels, arrows, counters, idle, notes })
@@ -172,20 +161,10 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, detail: Detail) -> Resu
 
 pub fn strip(index: &Index, filter: &Filter) -> Picture {
     let tracks = layout::shown(index, filter, None, false).tracks;
-    let detail = Detail { columns: STRIP_COLUMNS, most_cells: MOST_CELLS, most_arrows: 0, opens_all: false };
-    let grid = detail.grid((0, index.contents.end), tracks.len());
-    let rows = vec![Row { activity: activity(index, grid, &tracks), ..Row::default() }];
+    let (bands, detail) = (layout::bands(index, &tracks), Detail { columns: STRIP_COLUMNS, most_cells: MOST_CELLS });
+    let plan = Plan::new(index, (0, index.contents.end), &tracks, &bands, detail);
+    let (grid, rows) = (plan.grid, vec![Row { activity: plan.activity_of_all(&bands), ..Row::default() }]);
     Picture { to_s: seconds(grid.to), columns: grid.columns, labels: labels(index, &rows), rows, ..Picture::default() }
-}
-
-/// The mean of the tracks. Only a track on its own has names.
-fn activity(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<Run> {
-    let (each, is_named) = (|| tracks.iter().map(|&track| &index.contents.tracks[track]), tracks.len() == 1);
-    let (activity, waits) = rayon::join(
-        || Raster::of(index, grid, each().map(|track| track.activity), is_named),
-        || Raster::of(index, grid, each().map(|track| track.waits), is_named),
-    );
-    activity.replacing(Class::Mpi, waits).runs(tracks.len())
 }
 
 /// Those of the processes whose first track is among these.
@@ -221,7 +200,8 @@ fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> 
 /// Messages between rows. Those within one row are left out.
 fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<Arrow>> {
     let mut rows = vec![None; index.contents.tracks.len()];
-    for (row, band) in bands.iter().enumerate() {
+    // A leader has its own row, which comes before that of its mean.
+    for (row, band) in bands.iter().enumerate().rev() {
         band.tracks.iter().for_each(|&track| rows[track] = Some(row));
     }
     let (mut arrows, mut seen) = (Vec::new(), 0);

@@ -1,9 +1,9 @@
 //! Exactly what one track was in at one time.
 
+use kymo_analysis::trace::seconds;
 use serde::Serialize;
 
 use super::layout::process_name;
-use super::seconds;
 use crate::index::{Entry, Index, LabelText, Lane, Piece, Time, Window};
 use crate::question::Moment;
 

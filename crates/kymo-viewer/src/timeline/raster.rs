@@ -8,7 +8,10 @@ use crate::index::{Class, Index, Label, Lane, Piece, Shares, Time, Window};
 /// A full column, while it is summed and as it is sent.
 const FINE: f64 = 1e9;
 const WHOLE: f64 = 1000.0;
-const LANES_A_TASK: usize = 64;
+const LANES_A_TASK: usize = 256;
+
+/// The part of a column that each class has.
+pub type ClassShares = [f64; Class::ALL.len()];
 
 #[derive(Clone, Copy)]
 pub struct Grid {
@@ -28,7 +31,8 @@ impl Grid {
         Window { from: self.from, to: self.to, resolution: (self.to - self.from) / self.columns as Time }
     }
 
-    fn place(self, time: Time) -> f64 {
+    /// In columns.
+    pub fn place(self, time: Time) -> f64 {
         time.saturating_sub(self.from) as f64 * self.columns_a_nanosecond
     }
 
@@ -64,10 +68,15 @@ impl Run {
 
 pub struct Raster {
     grid: Grid,
-    /// For each column, if names are not wanted: quicker to add to.
-    classes: Vec<[f64; Class::ALL.len()]>,
+    /// If names are not wanted: each column less the one before, so that a long interval costs no more than a short one.
+    rises: Vec<ClassShares>,
     /// For each column, if they are.
     named: Vec<Shares>,
+}
+
+fn unnamed(classes: ClassShares) -> Shares {
+    let shares = Class::ALL.into_iter().zip(classes).map(|(class, share)| (class.unnamed(), (share * FINE) as u64));
+    Shares(shares.filter(|share| share.1 > 0).collect())
 }
 
 impl Raster {
@@ -76,11 +85,33 @@ impl Raster {
         let lanes: Vec<Lane> = lanes.into_iter().filter(|lane| !lane.is_empty()).collect();
         let empty = || Self {
             grid,
-            classes: vec![<_>::default(); grid.columns],
+            rises: vec![<_>::default(); if is_named { 0 } else { grid.columns + 2 }],
             named: vec![Shares::default(); if is_named { grid.columns } else { 0 }],
         };
         let of_some = |lanes: &[Lane]| lanes.iter().fold(empty(), |raster, &lane| raster.with(index, lane));
         lanes.par_chunks(LANES_A_TASK).map(of_some).reduce_with(Self::plus).unwrap_or_else(empty)
+    }
+
+    /// The sum of what the tracks did. Only a track on its own has names.
+    pub fn of_activity(index: &Index, grid: Grid, tracks: &[usize]) -> Self {
+        let (each, is_named) = (|| tracks.iter().map(|&track| &index.contents.tracks[track]), tracks.len() == 1);
+        let (activity, waits) = rayon::join(
+            || Self::of(index, grid, each().map(|track| track.activity), is_named),
+            || Self::of(index, grid, each().map(|track| track.waits), is_named),
+        );
+        activity.replacing(Class::Mpi, waits)
+    }
+
+    pub fn of_class_shares(grid: Grid, columns: impl Iterator<Item = ClassShares>) -> Self {
+        Self { grid, rises: Vec::new(), named: columns.map(unnamed).collect() }
+    }
+
+    pub fn into_class_shares(self) -> impl Iterator<Item = ClassShares> {
+        self.into_columns().into_iter().map(|shares| {
+            let mut classes = ClassShares::default();
+            shares.0.iter().for_each(|&(label, amount)| classes[label.class() as usize] += amount as f64 / FINE);
+            classes
+        })
     }
 
     fn with(mut self, index: &Index, lane: Lane) -> Self {
@@ -97,16 +128,25 @@ impl Raster {
         self
     }
 
+    #[inline(always)]
     fn add(&mut self, start: Time, end: Time, label: Label, nanoseconds: u64) {
         let columns = nanoseconds as f64 * self.grid.columns_a_nanosecond;
-        self.grid.spread(start, end, |column, part| match self.named.get_mut(column) {
-            Some(shares) => shares.add(label, (columns * part * FINE) as u64),
-            None => self.classes[column][label.class() as usize] += columns * part * FINE,
-        });
+        if !self.named.is_empty() {
+            let add = |column: usize, part: f64| self.named[column].add(label, (columns * part * FINE) as u64);
+            return self.grid.spread(start, end, add);
+        }
+        let height = nanoseconds as f64 / end.abs_diff(start).max(1) as f64;
+        for (time, rise) in [(start, height), (end, -height)] {
+            let place = self.grid.place(time).clamp(0.0, self.grid.columns as f64);
+            let (column, class) = (place as u32, label.class() as usize);
+            let later = rise * (place - f64::from(column));
+            self.rises[column as usize][class] += rise - later;
+            self.rises[column as usize + 1][class] += later;
+        }
     }
 
     fn plus(mut self, other: Self) -> Self {
-        self.classes.as_flattened_mut().iter_mut().zip(other.classes.as_flattened()).for_each(|(sum, it)| *sum += it);
+        self.rises.as_flattened_mut().iter_mut().zip(other.rises.as_flattened()).for_each(|(sum, it)| *sum += it);
         for (shares, other) in self.named.iter_mut().zip(other.named) {
             other.0.into_iter().for_each(|(label, amount)| shares.add(label, amount));
         }
@@ -117,11 +157,12 @@ impl Raster {
         if !self.named.is_empty() {
             return self.named;
         }
-        let shares = |classes: [f64; Class::ALL.len()]| {
-            let shares = Class::ALL.into_iter().zip(classes).filter(|&(_, amount)| amount > 0.0);
-            Shares(shares.map(|(class, amount)| (class.unnamed(), amount as u64)).collect())
+        let mut classes = ClassShares::default();
+        let next = |rises: &ClassShares| {
+            classes.iter_mut().zip(rises).for_each(|(share, rise)| *share += rise);
+            unnamed(classes)
         };
-        self.classes.into_iter().map(shares).collect()
+        self.rises[..self.grid.columns].iter().map(next).collect()
     }
 
     /// Puts `inner` in the place of as much of a class, within whose time it lies.
@@ -144,7 +185,7 @@ impl Raster {
                     .for_each(|(label, amount)| shares.add(label, (amount as f64 * taken / wanted) as u64));
             }
         }
-        Self { grid, classes: Vec::new(), named }
+        Self { grid, rises: Vec::new(), named }
     }
 
     /// As the mean of so many lanes.

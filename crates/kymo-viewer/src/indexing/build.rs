@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use kymo_analysis::progress::Progress;
 use kymo_analysis::trace::{ProcessId, Trace, TrackId, Transfer, Wait};
@@ -12,15 +11,18 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::activity::{self, Names};
-use super::labels::{Class, Label, Labels};
-use super::sink::{SharedFile, Sink};
-use super::tree::{Entry, Lane, LaneWriter, Summary, number_to_ordered_bits};
-use super::{Contents, Process, Track, answer_key};
 use crate::answers::{self, Context};
+use crate::index::{
+    Class, Contents, Entry, Index, Label, Labels, Lane, LaneWriter, Process, SharedFile, Sink, Summary, Track,
+    number_to_ordered_bits,
+};
 use crate::question::{Analysed, TablePart};
+use crate::timeline;
 
 /// A thread with less than this part of the samples of its process's busiest is idle.
 const IDLE_DIVISOR: u64 = 200;
+/// A longer table waits until it is asked for.
+const MOST_BUILT_ROWS: u64 = 100_000;
 
 pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<()> {
     let (shared, trace, mut labels) = (SharedFile::new(file), analysis.trace(), Labels::new());
@@ -36,23 +38,21 @@ pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<(
     let tracks =
         mark_idle(Vec::from_iter(trace.track_ids()).into_par_iter().map_init(|| shared.sink(), track).collect());
     drop(progress);
-    let mut contents = Contents { fingerprint, tracks, command: analysis.overview(0).command, ..Contents::default() };
+    let mut contents = Contents::default();
+    (contents.fingerprint, contents.tracks) = (fingerprint, tracks);
     contents.end = trace.processes().iter().map(|process| process.end).max().unwrap_or(0).max(1);
 
     let mut sink = shared.sink();
     add_matches(&trace, &mut labels, &mut sink, &mut contents.tracks);
     add_critical_path(&trace, &mut sink, &mut contents.tracks)?;
+    contents.command = analysis.overview(0).command;
     let readings = add_processes(&trace, &mut labels, &mut sink, &mut contents);
     let without_spans = analysis.why_spans_are_missing();
     add_answers(analysis, readings, &mut sink, &mut contents);
     contents.gaps = analysis.gaps().into_iter().map(|gap| gap.text).chain(without_spans).collect();
     contents.labels = labels.into_texts();
     drop(sink);
-
-    let (start, mut bytes) = (shared.finish()?, serde_json::to_vec(&contents)?);
-    let checksum = crc32fast::hash(&bytes);
-    bytes.extend(start.to_le_bytes().into_iter().chain(checksum.to_le_bytes()));
-    file.write_all_at(&bytes, start)
+    Index::finish(file, shared.finish()?, contents, timeline::draw_means)
 }
 
 /// Takes each track with its sampled time.
@@ -151,7 +151,8 @@ fn counter_lanes(
 /// What each view opens on, so that an experiment that was indexed once need not be analysed again for it.
 fn add_answers(analysis: &Analysis, readings: u64, sink: &mut Sink, contents: &mut Contents) {
     let read_source = &|_: &str| Err(io::ErrorKind::Unsupported.into());
-    let context = Context { analysis, readings, most_rows: answers::SCREEN_ROWS, read_source };
+    let context =
+        Context { analysis, readings, most_rows: answers::SCREEN_ROWS, most_built_rows: MOST_BUILT_ROWS, read_source };
     let tables =
         TableKind::ALL.iter().map(|kind| Analysed::Table(TablePart { name: kind.name.into(), ..<_>::default() }));
     let flames = [false, true].map(|is_inverted| Analysed::Flame { is_inverted });
@@ -162,9 +163,8 @@ fn add_answers(analysis: &Analysis, readings: u64, sink: &mut Sink, contents: &m
         {
             contents.tables.push(table.name.clone());
         }
-        if let Ok(text) = answer.map(|answer| answer.to_string()) {
-            let start = sink.append(text.as_bytes()) as usize;
-            contents.answers.insert(answer_key(&topic), start..start + text.len());
+        if let Ok(answer) = answer {
+            contents.add_answer(sink, &topic, answer.to_string().as_bytes());
         }
     }
 }

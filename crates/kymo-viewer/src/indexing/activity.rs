@@ -3,21 +3,16 @@
 //! Inside an MPI call, a wait or a device's work, that is the span, whose ends are exact. Between those it is the function
 //! of the sample that stands for the time, or nothing where none does. A track without samples shows its innermost span.
 
-use std::iter::Peekable;
+use std::iter::{Flatten, Peekable};
 use std::sync::mpsc;
 
 use kymo_analysis::trace::{Deed, Frame, Sample, Span, StackId, Trace, TrackId, Visitor};
 
-use super::Track;
-use super::labels::{Class, Label, Labels};
-use super::sink::Sink;
-use super::tree::{Entry, LaneWriter, Summary, Time};
+use crate::index::{Class, Entry, Label, Labels, LaneWriter, MOST_DEPTH, Sink, Summary, Time, Track};
 
-/// Of calls, and of stacks.
-pub const MOST_DEPTH: usize = 48;
 /// A frame that two samples share is drawn between them, though the thread did not run, if they are this close.
 const MOST_BRIDGED_PERIODS: u64 = 25;
-const SAMPLES_AHEAD: usize = 512;
+const SAMPLES_A_BATCH: usize = 4096;
 
 /// The labels of what a trace names.
 pub struct Names {
@@ -43,9 +38,18 @@ impl Names {
 pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: &mut Track) -> u64 {
     // Both come by callback, so one needs a thread of its own for the two to be merged without being held.
     std::thread::scope(|scope| {
-        let (sender, receiver) = mpsc::sync_channel(SAMPLES_AHEAD);
-        scope.spawn(move || trace.samples(id, |sample| _ = sender.send(sample)));
-        let mut samples = receiver.into_iter().peekable();
+        let (sender, receiver) = mpsc::sync_channel(1);
+        scope.spawn(move || {
+            let mut batch = Vec::new();
+            trace.samples(id, |sample| {
+                batch.push(sample);
+                if batch.len() == SAMPLES_A_BATCH {
+                    _ = sender.send(std::mem::take(&mut batch));
+                }
+            });
+            _ = sender.send(batch);
+        });
+        let mut samples = receiver.into_iter().flatten().peekable();
         let mut merge = Merge {
             names,
             sink,
@@ -76,7 +80,7 @@ pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: 
 struct Merge<'a, 'file> {
     names: &'a Names,
     sink: &'a mut Sink<'file>,
-    samples: Peekable<mpsc::IntoIter<Sample>>,
+    samples: Peekable<Flatten<mpsc::IntoIter<Vec<Sample>>>>,
     is_sampled: bool,
     /// How far the activity is written.
     now: Time,

@@ -2,38 +2,15 @@
 
 use super::labels::Labels;
 use super::mpi_calls::MpiCalls;
-use super::nesting::{Beginning, Nest};
+use super::nesting::{Beginning, Edges, Nest};
 use super::openmp::Teams;
 use super::tracks::Content;
-use super::{Deed, LabelId, Records, Time, Trace, TrackId, armnn, device};
+use super::{Deed, Records, Span, Time, Trace, TrackId, Visitor, armnn, device};
 use crate::calls::{self, Lane, Meanings, RegionId};
 use crate::mpi::Clock;
 
 /// The other sources are numbered by their place.
 const CALLS: u8 = u8::MAX;
-
-/// A call, region or wait, or one piece of it. Pauses, the selection, and spans that do not nest make pieces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub track: TrackId,
-    pub start: Time,
-    pub end: Time,
-    /// How many spans enclose it.
-    pub depth: u32,
-    pub label: LabelId,
-    /// Whether the tables count it as a call. They count no later piece, outlined body, worker or run of polls.
-    pub is_call: bool,
-    /// As in the `mpi` or `device` table, and 0 in later pieces.
-    pub bytes: u64,
-}
-
-/// Times never go back, and the span that ends is always the newest open one.
-pub trait Visitor {
-    /// The span's `end` is not known yet. An MPI call has its deeds with the piece that it was entered in.
-    fn begin(&mut self, span: &Span, deeds: &[Deed]);
-    /// An MPI call has its deeds with the piece that it returned in.
-    fn end(&mut self, span: &Span, deeds: &[Deed]);
-}
 
 struct OnlyEnds<F>(F);
 
@@ -45,14 +22,6 @@ impl<F: FnMut(&Span, &[Deed])> Visitor for OnlyEnds<F> {
     fn end(&mut self, span: &Span, deeds: &[Deed]) {
         self.0(span, deeds);
     }
-}
-
-/// One source's spans on one thread, as begins and ends that nest.
-pub(super) trait Edges {
-    /// Of the next edge, if there is one.
-    fn next_time(&mut self) -> Option<Time>;
-    /// `None` for an end. A beginning that has deeds swaps them in.
-    fn take(&mut self, deeds: &mut Vec<Deed>) -> Option<Beginning>;
 }
 
 impl Trace<'_> {

@@ -10,10 +10,11 @@ use kymo_analysis::{Analysis, Ending};
 use kymo_format::read::Experiment;
 use rayon::prelude::*;
 
-use super::{Index, build};
+use super::build;
+use crate::index::Index;
 
 /// Raise this when the index or an answer changes.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FILE_NAME: &str = "viewer.index";
 const UNFINISHED_PREFIX: &str = "viewer.part-";
 

@@ -1,0 +1,77 @@
+//! A span, and what an MPI call did in it.
+
+use super::{LabelId, Time, TrackId};
+
+/// A call, region or wait, or one piece of it. Pauses, the selection, and spans that do not nest make pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub track: TrackId,
+    pub start: Time,
+    pub end: Time,
+    /// How many spans enclose it.
+    pub depth: u32,
+    pub label: LabelId,
+    /// Whether the tables count it as a call. They count no later piece, outlined body, worker or run of polls.
+    pub is_call: bool,
+    /// As in the `mpi` or `device` table, and 0 in later pieces.
+    pub bytes: u64,
+}
+
+/// Times never go back, and the span that ends is always the newest open one.
+pub trait Visitor {
+    /// The span's `end` is not known yet. An MPI call has its deeds with the piece that it was entered in.
+    fn begin(&mut self, span: &Span, deeds: &[Deed]);
+    /// An MPI call has its deeds with the piece that it returned in.
+    fn end(&mut self, span: &Span, deeds: &[Deed]);
+}
+
+/// Ranks are those of `MPI_COMM_WORLD`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub peer: u32,
+    pub tag: i32,
+    /// For [`Trace::communicator`].
+    pub communicator: u32,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collective {
+    pub communicator: u32,
+    pub root: Option<u32>,
+    /// To and from the other ranks.
+    pub sent_bytes: u64,
+    pub received_bytes: u64,
+}
+
+/// A request's number is in exactly two deeds of a track, unless the selection leaves one out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deed {
+    Send {
+        message: Message,
+        request: Option<u64>,
+    },
+    SendDone {
+        request: u64,
+    },
+    ReceivePosted {
+        request: u64,
+    },
+    Receive {
+        message: Message,
+        request: Option<u64>,
+    },
+    /// With a request, the call only begins it.
+    Collective {
+        collective: Collective,
+        request: Option<u64>,
+    },
+    CollectiveDone {
+        request: u64,
+    },
+    OneSided {
+        target: u32,
+        bytes: u64,
+        is_get: bool,
+    },
+}
