@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use kymo_analysis::trace::seconds;
 use kymo_analysis::{Analysis, Ranks};
-use kymo_format::read::{Experiment, OpenError};
+use kymo_format::read::OpenError;
 use serde_json::{Value, json};
 
 use crate::answers::{self, Context, SourceFile};
@@ -48,7 +48,7 @@ pub struct Viewer {
 impl Viewer {
     /// Slow the first time, when it makes the index.
     pub fn open(path: &Path, options: Options) -> Result<Self, Error> {
-        let cache = Cache::of(&Experiment::open(path)?, &options.debug_dirs);
+        let cache = Cache::of(path, &options.debug_dirs)?;
         let (index, analysis) = match cache.load() {
             Some(index) => (index, None),
             None => {

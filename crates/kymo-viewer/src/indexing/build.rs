@@ -73,7 +73,7 @@ fn writers(count: usize, summary: Summary) -> Vec<LaneWriter> {
 fn add_matches(trace: &Trace, labels: &mut Labels, sink: &mut Sink, tracks: &mut [Track]) {
     let (mut sends, mut waits) = (writers(tracks.len(), Summary::Count), writers(tracks.len(), Summary::Shares));
     let (mut wait_labels, mut wait_sink) = (FxHashMap::default(), sink.another());
-    trace.matches(
+    trace.matches_and_causes(
         |Transfer { sender, receiver, sent, received, bytes, .. }| {
             let entry = Entry { start: sent, end: received, label: Label(receiver.index() as u32), value: bytes };
             sends[sender.index()].push(sink, entry);

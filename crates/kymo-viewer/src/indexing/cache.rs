@@ -3,12 +3,11 @@
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
-use kymo_analysis::{Analysis, Ending};
-use kymo_format::read::Experiment;
-use rayon::prelude::*;
+use kymo_analysis::{Analysis, Ending, Fingerprint};
+use kymo_format::read::OpenError;
 
 use super::build;
 use crate::index::Index;
@@ -24,14 +23,10 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn of(experiment: &Experiment, debug_dirs: &[PathBuf]) -> Self {
-        let images = experiment.launches.iter().flat_map(|launch| launch.images.iter().chain(&launch.end));
-        let paths: Vec<_> = images.flat_map(|image| [&image.stream, &image.live]).collect();
-        let state = |path: &PathBuf| fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
-        let files: Vec<_> = paths.into_par_iter().map(|path| (path.file_name(), state(path))).collect();
-        let mut hasher = DefaultHasher::new();
-        (VERSION, env!("CARGO_PKG_VERSION"), debug_dirs, files, experiment.damage.len()).hash(&mut hasher);
-        Self { directory: experiment.run_directory.clone(), fingerprint: hasher.finish() }
+    pub fn of(experiment: &Path, debug_dirs: &[PathBuf]) -> Result<Self, OpenError> {
+        let ((recording, directory), mut hasher) = (Fingerprint::of(experiment)?, DefaultHasher::new());
+        (VERSION, debug_dirs, recording).hash(&mut hasher);
+        Ok(Self { directory, fingerprint: hasher.finish() })
     }
 
     pub fn load(&self) -> Option<Index> {
