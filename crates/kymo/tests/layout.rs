@@ -20,8 +20,7 @@ fn name_of(path: &Path) -> String {
 
 #[test]
 fn no_crate_has_an_import_cycle() {
-    let tangled = ["kymo-runtime"];
-    for folder in entries("crates").filter(|folder| !tangled.contains(&name_of(folder).as_str())) {
+    for folder in entries("crates") {
         let root = ["src/lib.rs", "src/main.rs"].map(|name| folder.join(name)).into_iter().find(|it| it.exists());
         let found = cycles(&rust_imports::imports(&root.unwrap()));
         assert!(found.is_empty(), "in {}, these imports lie on cycles: {found:#?}", name_of(&folder));

@@ -36,7 +36,8 @@ fn ring(ranks: u32, steps: u32) -> Fixture {
         for start_s in starts() {
             let [sent, posted, received, end] = [work_s, work_s + 0.001, 0.09, 0.1].map(|at_s| ticks(start_s + at_s));
             mpi.send(send, sent..posted, (rank + 1) % ranks, 0, 1000 * u64::from(rank + 1));
-            mpi.receive(receive, posted..received, (rank + ranks - 1) % ranks, 0, 1000);
+            let sender = (rank + ranks - 1) % ranks;
+            mpi.receive(receive, posted..received, sender, 0, 1000 * u64::from(sender + 1));
             let moved = [Event::Contributed { to: Target::Others(WORLD), bytes: 8 }];
             mpi.collective(reduce, received..end, Pattern::AllToAll, None, &moved);
         }
