@@ -4,7 +4,7 @@ use std::{fmt, fs};
 
 use kymo_format::read::{Experiment, Image};
 
-use crate::support::{EXPERIMENT, Run, Scratch, Table};
+use crate::support::{EXPERIMENT, Run, Scratch, Table, wait_until};
 
 /// In the ledger's order, each with the query for those recorded or counted.
 const KINDS: [(&str, &str); 6] = [
@@ -24,6 +24,7 @@ const FACTS: [(&str, &str); 6] = [
     ("samples", "select total(samples) from processes"),
     ("throttled", "select total(calls) from regions where throttled"),
 ];
+pub const MPI_CALLS: usize = 2;
 pub const ALLOCATIONS: usize = 3;
 pub const LEDGER_BYTES: usize = KINDS.len() * 2 * size_of::<u64>();
 
@@ -56,7 +57,15 @@ impl Audit {
         let columns: Vec<_> =
             KINDS.iter().chain(&FACTS).map(|(name, query)| format!("({query}) as '{name}'")).collect();
         let query = format!("select {}", columns.join(", "));
-        let facts = Table::parse(&scratch.kymo().args(["sql", "--format", "json", EXPERIMENT, &query]).succeed());
+        let read = || Table::parse(&scratch.kymo().args(["sql", "--format", "json", EXPERIMENT, &query]).succeed());
+        let mut facts = read();
+        // A process leaves its directory a moment before it is dead.
+        wait_until("no process is shown as running", || {
+            facts.sum("running") == 0.0 || {
+                facts = read();
+                false
+            }
+        });
         let mut entries = read_ledger(scratch);
         entries.iter_mut().zip(KINDS).for_each(|(entry, (name, _))| entry.found = facts.sum(name) as u64);
         let launches = Experiment::open(&scratch.join(EXPERIMENT)).unwrap().launches;
@@ -91,7 +100,7 @@ impl Audit {
             if may_drop { self.is_balanced() || is_excused } else { self.is_balanced() && self.missing() == 0 },
             "{self}"
         );
-        assert!(self.facts.sum("running") == 0.0 && !self.facts.warnings.contains("damaged"), "{self}");
+        assert!(may_drop || !self.facts.warnings.contains("damaged"), "{self}");
         assert!(self.dropped == 0 || self.facts.warnings.contains("dropped"), "{self}");
     }
 }

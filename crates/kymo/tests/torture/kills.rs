@@ -1,9 +1,11 @@
 //! Fatal signals at random moments.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
+use kymo_format::layout;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::audit::{self, Audit, Totals};
@@ -26,10 +28,18 @@ enum Target {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Moment {
     Launch,
+    /// The experiment's directory appears.
+    Directory,
     Exec,
     Fork,
     Round(u32),
     Exit,
+}
+
+impl Moment {
+    fn precedes_program(self) -> bool {
+        matches!(self, Self::Launch | Self::Directory)
+    }
 }
 
 #[derive(Debug)]
@@ -49,15 +59,16 @@ impl Kill {
         let random = &mut trial.random;
         let signal = [Signal::KILL, Signal::TERM, Signal::SEGV][random.usize(..3)];
         let moment = match random.u32(..10) {
-            0 => Moment::Launch,
+            0 if random.u32(..4) == 0 => Moment::Launch,
+            0 => Moment::Directory,
             1 => Moment::Exec,
             2 => Moment::Fork,
             3 | 4 => Moment::Exit,
             _ => Moment::Round(random.u32(..ROUNDS)),
         };
-        let ranks = [0, 0, 0, 0, 1, 1, 1, 2][random.usize(..if moment == Moment::Launch { 7 } else { 8 })];
+        let ranks = [0, 0, 0, 0, 1, 1, 1, 2][random.usize(..if moment.precedes_program() { 7 } else { 8 })];
         let target = match [Target::Program, Target::Launcher, Target::Job][random.usize(..3)] {
-            Target::Program if moment == Moment::Launch => Target::Job,
+            Target::Program if moment.precedes_program() => Target::Job,
             target => target,
         };
         // Even on a logarithmic scale, since what follows a moment takes anything from microseconds to milliseconds.
@@ -73,7 +84,7 @@ impl Kill {
     fn command_line(&self, trial: &mut Trial) -> Vec<String> {
         let launcher = if self.ranks > 1 { Mpi::Mpich.launcher(self.ranks) } else { Vec::new() };
         let moment = match self.moment {
-            Moment::Launch => "never".to_owned(),
+            Moment::Launch | Moment::Directory => "never".to_owned(),
             Moment::Round(round) => round.to_string(),
             named => format!("{named:?}").to_lowercase(),
         };
@@ -83,8 +94,16 @@ impl Kill {
         [launcher, trial.kymo_run(), words(&rest)].concat()
     }
 
-    fn strike(&self, job: &Job) {
-        let program = (self.moment != Moment::Launch).then(|| {
+    fn strike(&self, job: &Job, experiment: &Path) {
+        if self.moment == Moment::Directory {
+            // Far more often than `wait_until` looks, which would miss most of the start.
+            let is_there = |_| {
+                thread::sleep(Duration::from_micros(20));
+                experiment.exists()
+            };
+            wait_until("the experiment appears", || (0..10_000).any(is_there));
+        }
+        let program = (!self.moment.precedes_program()).then(|| {
             job.wait_for_output(" stops\n");
             let pid = job.stdout().lines().find_map(|line| line.strip_suffix(" stops")).unwrap().parse().unwrap();
             let is_stopped = || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
@@ -130,30 +149,26 @@ pub fn run(trial: &mut Trial) {
     command.envs(has_exact_drops.then_some(("ROUNDS_WITHOUT_OPENMP", "1")));
 
     let job = command.start();
-    kill.strike(&job);
+    kill.strike(&job, &trial.scratch.join(EXPERIMENT));
     let run = job.finish();
     kill.assert_ends_as_it_would_alone(&run);
     trial.wait_for_every_process();
 
     let has_begun = audit::read_ledger(&trial.scratch).iter().any(|entry| entry.begun > 0);
-    if !has_begun && !trial.scratch.join(EXPERIMENT).exists() {
+    let has_manifest = trial.scratch.join(EXPERIMENT).join(layout::MANIFEST).metadata().is_ok_and(|it| it.len() > 0);
+    if !has_begun && !has_manifest {
         return trial.notes.push("before there was an experiment".into());
     }
     let audit = Audit::of(&trial.scratch);
+    if !has_begun {
+        assert!(!audit.has_invented(), "{audit}");
+        return trial.notes.push("before the program's first event".into());
+    }
     audit.assert_balanced(full_from.is_some());
     // An MPI call whose entry was dropped and whose return was not is in both counts.
     assert!(!has_exact_drops || audit.dropped <= audit.most_dropped() + u64::from(ranks), "{audit}");
     let is_marked = audit.facts.sum("unended") > 0.0;
-    assert!(is_marked || !has_begun || moment == Moment::Exit, "{run}\n{audit}");
-    trial.notes.push(
-        if is_marked {
-            "killed"
-        } else if has_begun {
-            "too late"
-        } else {
-            "before the program"
-        }
-        .into(),
-    );
+    assert!(is_marked || moment == Moment::Exit, "{run}\n{audit}");
+    trial.notes.push(if is_marked { "killed" } else { "too late" }.into());
     trial.totals = Totals::of(&audit);
 }

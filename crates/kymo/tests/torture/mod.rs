@@ -15,12 +15,12 @@ mod scenario;
 mod trial;
 mod workshop;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::thread;
 
 use audit::Totals;
+use kymo_format::scatter;
 use trial::Trial;
 use workshop::Workshop;
 
@@ -66,7 +66,7 @@ impl Case {
 
     /// A failure gives the command that repeats it.
     fn try_out(&self, request: &Request, workshop: &Workshop) -> Result<Totals, String> {
-        let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one((request.seed, self.family));
+        let seed = self.family.bytes().fold(request.seed, |seed, byte| scatter(seed.rotate_left(29) ^ u64::from(byte)));
         let mut trial = Trial::new(workshop, seed, self.number, request.is_quick);
         let has_passed = catch_unwind(AssertUnwindSafe(|| (self.run)(&mut trial))).is_ok();
         println!("{:<8}{:<28}{}", if has_passed { "ok" } else { "FAILED" }, self.name(), trial.notes.join(", "));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::audit::{ALLOCATIONS, Audit, Totals};
+use super::audit::{ALLOCATIONS, Audit, MPI_CALLS, Totals};
 use super::trial::{Trial, words};
 use super::workshop::{Messages, Recipe};
 use crate::support::{DAMAGES, EXPERIMENT, Finished, Mpi, Run, wait_until};
@@ -138,6 +138,10 @@ impl Scenario {
             assert!(audit.facts.warnings.contains(cause), "{audit}");
             audit.entries[ALLOCATIONS] = Default::default();
         }
+        if self.ending == Ending::Fails {
+            // `MPI_Abort` never returns, and the exit handlers that it runs make it look settled.
+            audit.entries[MPI_CALLS].settled -= 1;
+        }
         let cause = match self.fate {
             Fate::DiskFills => Some("space"),
             Fate::SizeIsLimited => Some("large"),
@@ -157,11 +161,10 @@ impl Scenario {
 
 fn damage_a_file(trial: &mut Trial, intact: &Audit) {
     let files = trial.scratch.command_line(&["find", EXPERIMENT, "-type", "f"]).succeed().stdout;
-    let mut files: Vec<_> = files.lines().collect();
-    files.sort();
-    for _ in 0..if trial.is_quick { 1 } else { 10 } {
-        let (file, (how, damage)) =
-            (files[trial.random.usize(..files.len())], DAMAGES[trial.random.usize(..DAMAGES.len())]);
+    let mut choices: Vec<_> = files.lines().flat_map(|file| DAMAGES.map(|damage| (file, damage))).collect();
+    choices.sort_by_key(|&(file, (how, _))| (file, how));
+    trial.random.shuffle(&mut choices);
+    for (file, (how, damage)) in choices.into_iter().take(if trial.is_quick { 1 } else { usize::MAX }) {
         let (path, bytes) = (trial.scratch.join(file), fs::read(trial.scratch.join(file)).unwrap());
         damage(&path, bytes.clone()).unwrap();
         let left = Audit::of(&trial.scratch);
