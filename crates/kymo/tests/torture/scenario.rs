@@ -54,7 +54,7 @@ pub struct Scenario {
 pub fn scenario(name: &'static str, source: &'static str, line: &'static str) -> Scenario {
     let recipe = Recipe { source, flags: "", messages: Messages::Rounds, beside: None };
     let (around, ending, fate) = (String::new(), Ending::Same, Fate::Whole);
-    let (prepare, check): (fn(&Trial), fn(&Trial)) = (|_| {}, |_| {});
+    let [prepare, check]: [fn(&Trial); 2] = [|_| {}; 2];
     Scenario { name, is_quick: true, recipe, around, options: "", line, quick_line: line, ending, fate, prepare, check }
 }
 
