@@ -46,7 +46,7 @@ fn plain(message: &mpi::Message) -> Message {
 
 impl<'a> MpiCalls<'a> {
     pub(super) fn of(records: &'a Records, thread: u32, trace: &'a Trace) -> Option<Self> {
-        let mut lanes = Steps::of(records.process, &records.correction, &trace.analysis.mpi_sites());
+        let mut lanes = Steps::of(records.process, &records.correction, trace.analysis.mpi_sites());
         let (steps, (ahead, arrivals, events, spare)) = (lanes.find(|steps| steps.thread == thread)?, <_>::default());
         Some(Self { trace, steps, is_read: false, ahead, exited: None, requests: 0, arrivals, events, spare })
     }
