@@ -14,11 +14,13 @@ use std::time::{Duration, Instant};
 use kymo_format::fact::Fact;
 use kymo_format::layout::{self, BinaryKey};
 use kymo_format::read::{Image, Launch};
+use kymo_format::settings::Settings;
 use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object};
 
 use crate::directory::unless_taken;
+use crate::vdso;
 
 /// A partial copy that has not grown for this long has lost its writer.
 const STALE_AFTER: Duration = Duration::from_millis(300);
@@ -47,14 +49,22 @@ pub fn key_of(path: &Path) -> io::Result<String> {
 
 /// At the end: what the launch's processes named and the archive still lacks. Returns the copies that failed.
 pub fn complete(run: &Path, launch: &Launch) -> Vec<(PathBuf, io::Error)> {
-    let mut wanted = BTreeMap::new();
+    let (mut wanted, mut vdso) = (BTreeMap::new(), None);
+    let keeps_binaries = !launch.settings.is_some_and(|settings| settings.has(Settings::NO_ARCHIVE));
     for files in &launch.images {
         Image::open(files, |fact| match fact {
-            Fact::Module(module) if !module.is_runtime && layout::is_users_own(module.path) => {
+            Fact::Module(module) if module.path == layout::VDSO.as_bytes() => {
+                vdso = Some((BinaryKey::from(&module).to_string(), module.build_id.to_vec()));
+            }
+            Fact::Module(module) if keeps_binaries && !module.is_runtime && layout::is_users_own(module.path) => {
                 wanted.insert(BinaryKey::from(&module).to_string(), PathBuf::from(OsStr::from_bytes(module.path)));
             }
             _ => {}
         });
+    }
+    // Without it a report says that its names are missing.
+    if let Some((key, build_id)) = vdso {
+        let _ = vdso::keep(&run.join(layout::BINARIES).join(key), &build_id);
     }
     let failure = |(key, path): (String, PathBuf)| {
         keep(run, &key, &path, IfClaimed::SeeItThrough).err().map(|error| (path, error))

@@ -26,6 +26,7 @@ mod process_stat;
 mod program;
 mod record;
 mod relay;
+mod vdso;
 
 pub use checks::{Check, Status, check_machine, why_unavailable};
 pub use error::{Error, OWN_FAILURE};

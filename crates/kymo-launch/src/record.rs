@@ -163,10 +163,8 @@ fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Resul
              the thread or memory sanitizer, ended before kymo's library loaded, or could not write there; see `kymo doctor`"
         ));
     }
-    if !request.settings.has(Settings::NO_ARCHIVE) {
-        for (binary, error) in archive::complete(&claim.run, &launch) {
-            warn(format!("cannot keep a copy of {}: {error}; run `kymo report` before a rebuild", binary.display()));
-        }
+    for (binary, error) in archive::complete(&claim.run, &launch) {
+        warn(format!("cannot keep a copy of {}: {error}; run `kymo report` before a rebuild", binary.display()));
     }
     match request.summary.then(|| ending::elect(&claim.run, job)).flatten() {
         Some(Duty::Summarise) => tell(Message::SummaryDue(&claim.experiment)),

@@ -88,6 +88,15 @@ fn a_signal_handler_leads_back_to_what_it_interrupted() {
 }
 
 #[test]
+fn the_vdso_has_names_although_the_process_left_no_copy_of_it() {
+    let scratch = Scratch::new();
+    let script = format!("{} vdso && rm -rf exp/run-*/binaries", scratch.compile("gcc", "hard_frames.c", FLAGS));
+    let functions = scratch.record(&["--no-archive"], &["sh", "-c", &script]).table("functions");
+    assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
+    assert!(!functions.warnings.contains("vDSO"), "{functions}");
+}
+
+#[test]
 fn the_vdso_leads_back_to_its_caller() {
     let scratch = Scratch::new();
     let profile = record_hard_frames(&scratch, "vdso");
