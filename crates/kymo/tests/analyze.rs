@@ -121,6 +121,28 @@ fn a_large_experiments_report_is_stored_until_a_file_changes_and_damage_to_it_is
 }
 
 #[test]
+fn made_up_stored_answers_are_printed_or_ignored() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(9));
+    Halo::on_cluster(6, 100).write(&scratch.join(EXPERIMENT)).unwrap();
+    kymo(&scratch, "analyze exp");
+    for (name, line) in [("summary-", "report exp"), ("waits-", "report exp --table waits")] {
+        let honest = kymo(&scratch, line).stdout;
+        let is_named = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().starts_with(name);
+        let (path, bytes) = stored(&scratch).into_iter().find(|(path, _)| is_named(path)).unwrap();
+        let is_believed = |_: &u32| {
+            let mut body = bytes[4..].to_vec();
+            let at = random.usize(..body.len());
+            body[at] = [0, 1, 0x1b, 0xff, random.u8(..)][random.usize(..5)];
+            fs::write(&path, [&crc32fast::hash(&body).to_le_bytes()[..], &body].concat()).unwrap();
+            let printed = kymo(&scratch, line).stdout;
+            assert!(!printed.contains('\x1b'), "byte {at} of {name}");
+            printed != honest
+        };
+        assert!((0..60).filter(is_believed).count() > 0, "no change to {name} got past its checksum");
+    }
+}
+
+#[test]
 fn a_stored_answer_gives_way_to_debug_information_that_turns_up() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "burn.c", &["-O1", "-g", "-Wl,--build-id"]);
