@@ -375,7 +375,7 @@ fn a_large_job_gets_a_command_in_place_of_the_summary() {
     let scratch = Scratch::new();
     let said = |rank| slurm_task(&scratch, 1, (rank, 257), &["-o", "big job", "true"]).succeed().stderr;
     assert_eq!(said(1), "");
-    assert!(said(0).ends_with("kymo report 'big job'\n"));
+    assert!(said(0).ends_with("kymo analyze 'big job'\n"));
 }
 
 fn archive(scratch: &Scratch) -> Vec<PathBuf> {
