@@ -1,6 +1,7 @@
 //! How soon the viewer shows a large trace in a real browser, and how quickly it zooms.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use kymo_format::read::Experiment;
@@ -16,10 +17,14 @@ const EVENTS_A_MESSAGE: u64 = 4;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
-    for (ranks, events) in bench.size([(16, 100_000_000), (10_000, 10_000_000)], [(16, 100_000), (100, 100_000)]) {
+    let (events, wide) = (bench.size(100_000_000, 100_000), bench.size(10_000, 100));
+    let ring = |path: &Path| jobs::ring(path, 16, events / EVENTS_A_MESSAGE).map(drop);
+    let halo = |path: &Path| jobs::Halo::on_cluster(wide, events / u64::from(wide)).write(path).map(drop);
+    let ring = (format!("{events} events, 16 ranks"), &ring as &dyn Fn(&Path) -> Result<()>);
+    for (job, write) in [ring, (format!("{events} calls, {wide} ranks"), &halo)] {
         let recorded = bench.run(&["true"])?;
         let experiment = recorded.path(EXPERIMENT);
-        jobs::ring(&experiment, ranks, events / EVENTS_A_MESSAGE)?;
+        write(&experiment)?;
         let browse = || bench.run(&["node", SCRIPT, bench.kymo(), &text(&experiment)?]);
         let indexing = browse()?;
         let index_bytes = fs::metadata(Experiment::open(&experiment)?.run_directory.join("viewer.index"))?.len();
@@ -28,13 +33,14 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
             Ok([run.printed("first picture")?, run.printed("median zoom")?, run.printed("slowest zoom")?])
         };
         let [[first_s, median_ms, slowest_ms]] = interleave(bench.rounds(7), [&again])?;
-        let job = format!("{events} events, {ranks} ranks");
+
         figures.extend([
             Figure::median(format!("{job}: first picture"), &first_s, " s").at_most(2.0),
             Figure::median(format!("{job}: median zoom"), &median_ms, " ms").at_most(200.0),
             Figure::median(format!("{job}: slowest zoom"), &slowest_ms, " ms").at_most(200.0),
             Figure::new(format!("{job}: analysing and indexing"), indexing.printed("first picture")?, " s"),
-            Figure::new(format!("{job}: the index, an event"), index_bytes as f64 / events as f64, " B"),
+            Figure::new(format!("{job}: the memory for that"), indexing.peak_bytes / 1e9, " GB"),
+            Figure::new(format!("{job}: the index"), index_bytes as f64 / 1e9, " GB"),
         ]);
     }
     Ok(figures)
