@@ -161,16 +161,19 @@ fn written(session: &Session) -> Written {
         let kind = Kind(u32::from_le_bytes(batch.bytes[8..12].try_into().unwrap()));
         let first_tick = u64::from_le_bytes(batch.bytes[24..32].try_into().unwrap());
         let records = &batch.bytes[HEADER_BYTES..];
-        let decoded = match kind {
-            Kind::ARMNN_SPANS => armnn::decode(first_tick, records, |span| all.spans.push(span)),
-            Kind::COUNTERS => counters::decode(first_tick, records, |tick, _, value| all.readings.push((tick, value))),
+        let is_whole = match kind {
+            Kind::ARMNN_SPANS => armnn::decode(first_tick, records, |span| all.spans.push(span)).is_ok(),
+            Kind::COUNTERS => {
+                counters::decode(first_tick, records, |tick, _, value| all.readings.push((tick, value))).is_ok()
+            }
             _ => fact::decode(records, |fact| match fact {
                 Fact::Name(name) => all.names.push(String::from_utf8_lossy(name.text).into()),
                 Fact::Notice(notice) => all.notices.push(notice.kind),
                 _ => {}
-            }),
+            })
+            .is_ok(),
         };
-        decoded.unwrap();
+        assert!(is_whole);
     }
     all
 }
