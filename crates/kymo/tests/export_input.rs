@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use crate::support::{EXPERIMENT, KYMO, Run, Scratch, wait_until};
+use crate::support::{EXPERIMENT, FULL_PIPE, KYMO, Run, Scratch, wait_until};
 use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{GeneratedCode, Name};
@@ -230,12 +230,13 @@ fn what_is_no_export_is_never_replaced() {
 #[test]
 fn an_export_that_is_ended_leaves_nothing() {
     let scratch = Scratch::new();
-    fs::create_dir(scratch.join("stuck")).unwrap();
-    // Opening the experiment then waits for ever.
-    scratch.command("mkfifo").arg(Path::new("stuck").join(layout::MANIFEST)).succeed();
-    let entries = || scratch.path().read_dir().unwrap().count();
-    let export = scratch.kymo().args(["export", "stuck", "--to", "parquet", "-o", "out"]).start();
-    wait_until("the export begins", || entries() == 2);
+    let entries = || scratch.join("outputs").read_dir().unwrap().count();
+    fs::create_dir(scratch.join("outputs")).unwrap();
+    scratch.record(&[], &["true"]);
+    // It waits for ever to say that this selects nothing.
+    let export = [KYMO, "export", "--from", "1h", "--to", "parquet", "-o", "outputs/out"];
+    let export = scratch.command_line(&["sh", "-c", FULL_PIPE, "sh"]).args(export).start();
+    wait_until("the export begins", || entries() == 1);
     export.signal(Signal::TERM);
-    assert_eq!((export.finish().status.signal(), entries()), (Some(Signal::TERM.as_raw()), 1));
+    assert_eq!((export.finish().status.signal(), entries()), (Some(Signal::TERM.as_raw()), 0));
 }

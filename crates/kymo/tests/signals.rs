@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use crate::support::{EXPERIMENT, Job, KYMO, Mpi, Run, Scratch, wait_until};
+use crate::support::{EXPERIMENT, FULL_PIPE, Job, KYMO, Mpi, Run, Scratch, wait_until};
 use kymo_format::read::Experiment;
 use rustix::process::Signal;
 
@@ -11,8 +11,6 @@ use rustix::process::Signal;
 const QUEUED: i32 = 40;
 /// Ends `signal_log`. It has the highest number, so whatever was pending before comes first.
 const LAST: i32 = 64;
-/// Runs a command with a standard error that takes nothing.
-const FULL_PIPE: &str = "mkfifo pipe; exec 2<>pipe; dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null; exec \"$@\"";
 
 /// `signal_log` under kymo.
 struct Logged {

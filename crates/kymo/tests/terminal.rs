@@ -10,17 +10,17 @@ use kymo_format::read::Experiment;
 fn a_bar_shows_on_a_terminal_only_and_is_gone_afterwards() {
     let scratch = Scratch::new();
     scratch.record(&[], &["sh", "-c", "/bin/true; /bin/true"]);
-    // Opening a pipe takes until someone else opens it too.
-    let stream = &Experiment::open(&scratch.join(EXPERIMENT)).unwrap().launches[0].images[0].stream.clone();
-    let gate = stream.with_extension(layout::ARMNN_EXTENSION);
-    scratch.command("mkfifo").arg(&gate).succeed();
-    let piped = scratch.kymo().args(["report", "--table", "marks"]).start();
-    let terminal = Terminal::start(&scratch, &format!("'{KYMO}' report --table marks; echo over; read line"));
+    let experiment = scratch.join(EXPERIMENT);
+    let gate =
+        Experiment::open(&experiment).unwrap().launches[0].images[0].stream.with_extension(layout::ARMNN_EXTENSION);
+    let report = format!("\"{KYMO}\" report \"{}\" --table marks", experiment.display());
+    let piped = scratch.command_line(&["sh", "-c", &scratch.stalled("piped", &gate, &report)]).start();
+    let script = format!("sh -c '{}'; echo over; read line", scratch.stalled("shown", &gate, &report));
+    let terminal = Terminal::start(&scratch, &script);
     terminal.wait_for("Reading [===");
     terminal.wait_for("%  2s");
 
-    let _open = fs::File::options().read(true).write(true).open(&gate).unwrap();
-    fs::remove_file(&gate).unwrap();
+    ["piped", "shown"].into_iter().for_each(|name| scratch.release(name));
     terminal.wait_for("over");
     assert!(terminal.screen().contains("lifecycle") && !terminal.screen().contains("Reading"), "{}", terminal.screen());
     let piped = piped.finish();

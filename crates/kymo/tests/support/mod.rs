@@ -20,6 +20,7 @@ mod recorded;
 mod repository;
 mod sampler;
 mod scratch;
+mod stall;
 mod terminal;
 mod user;
 
@@ -35,5 +36,6 @@ pub use recorded::fixture_directory;
 pub use repository::{repository, rust_sources};
 pub use sampler::with_each_sampler;
 pub use scratch::{EXPERIMENT, KYMO, Scratch, program_source};
+pub use stall::FULL_PIPE;
 pub use terminal::Terminal;
 pub use user::is_root;
