@@ -27,6 +27,8 @@ pub mod diff;
 mod filters;
 mod findings;
 mod fingerprint;
+#[allow(unsafe_code)]
+mod heap_ffi;
 mod job;
 mod line_counts;
 pub mod live;

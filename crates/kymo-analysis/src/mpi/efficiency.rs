@@ -65,7 +65,7 @@ impl Analysis {
         let mut in_mpi_s = Vec::new();
         for mut steps in Steps::of(process, correction, self.mpi_sites()) {
             let (mut deeds, mut nanoseconds) = (Vec::new(), 0);
-            while let Some(step) = steps.next(&mut deeds) {
+            while let Some(step) = steps.next_with(&mut deeds, |_| false) {
                 nanoseconds += step.in_mpi(recorded(step.entered..step.exited.min(own.end)));
             }
             let totals = self.mpi_totals(process).threads.get(&steps.thread);

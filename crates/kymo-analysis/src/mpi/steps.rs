@@ -94,7 +94,7 @@ impl<'a> Steps<'a> {
 
     /// A deed goes straight to `deeds`, which spares copying it about.
     #[inline(always)]
-    fn next_sign(&mut self, deeds: &mut Vec<Event>) -> Option<Sign> {
+    fn next_sign(&mut self, deeds: &mut Vec<Event>, is_wanted: impl Fn(&Event) -> bool) -> Option<Sign> {
         self.events.next_with(
             #[inline(always)]
             |event| match event {
@@ -109,6 +109,7 @@ impl<'a> Steps<'a> {
                     deeds.push(event);
                     Sign::Polled
                 }
+                _ if !is_wanted(&event) => Sign::Nothing,
                 _ => {
                     deeds.push(event);
                     Sign::Deed
@@ -120,6 +121,12 @@ impl<'a> Steps<'a> {
     /// Replaces `deeds` with what the step did.
     #[inline(always)]
     pub fn next(&mut self, deeds: &mut Vec<Event>) -> Option<Step> {
+        self.next_with(deeds, |_| true)
+    }
+
+    /// The same, where only some deeds matter. The others may be left out.
+    #[inline(always)]
+    pub fn next_with(&mut self, deeds: &mut Vec<Event>, is_wanted: impl Fn(&Event) -> bool + Copy) -> Option<Step> {
         deeds.clear();
         let mut first = std::mem::replace(&mut self.begun, Sign::Nothing);
         if first != Sign::Enter {
@@ -136,7 +143,7 @@ impl<'a> Steps<'a> {
             return Some(self.step(call, Form::Polls(share)));
         }
         let mut form = if first == Sign::Enter { Form::Unfinished } else { Form::Call };
-        while let Some(sign) = self.next_sign(deeds) {
+        while let Some(sign) = self.next_sign(deeds, is_wanted) {
             match sign {
                 Sign::Nothing => {}
                 Sign::Exit | Sign::Deed if self.events.call().entered == call.entered => {
@@ -158,7 +165,7 @@ impl<'a> Steps<'a> {
 
     #[cold]
     fn first_sign(&mut self, deeds: &mut Vec<Event>) -> Option<Sign> {
-        self.next_sign(deeds)
+        self.next_sign(deeds, |_| true)
     }
 
     #[inline(always)]

@@ -102,8 +102,15 @@ impl<'a> Survey<'a> {
         for lane in shard.lanes.iter_mut().filter(|lane| !lane.has_ended) {
             let (identities, host) =
                 (&mut shard.identities[lane.member - shard.members.start], self.host_of[lane.member]);
+            let elsewhere = |rank| self.roster.world.member(rank).filter(|&member| self.host_of[member] != host);
+            let is_wanted = |deed: &Event| match deed {
+                Event::Sent { message, .. } | Event::Received { message, .. } => {
+                    elsewhere(message.envelope.peer).is_some()
+                }
+                _ => matches!(deed, Event::Collective { .. } | Event::Collected { .. }),
+            };
             for _ in 0..pace.to_read(&mut lane.ahead) {
-                let Some(step) = lane.steps.next(&mut deeds) else {
+                let Some(step) = lane.steps.next_with(&mut deeds, is_wanted) else {
                     lane.has_ended = true;
                     break;
                 };
@@ -111,7 +118,6 @@ impl<'a> Survey<'a> {
                 let visit =
                     |is_needed| Visit { host: host as u32, entered: step.entered, exited: step.exited, is_needed };
                 let mut send = |member, key, is_needed| self.roster.send(&mut outbox, member, (key, visit(is_needed)));
-                let elsewhere = |rank| self.roster.world.member(rank).filter(|&member| self.host_of[member] != host);
                 for deed in &deeds {
                     match deed {
                         Event::Sent { message, .. } => {

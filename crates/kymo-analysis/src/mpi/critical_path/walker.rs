@@ -43,7 +43,7 @@ impl<'a> Walker<'a> {
         let (mut now, end) = (leg.start.max(self.selected.start), leg.end.min(self.selected.end));
         while now < end {
             while self.step.is_some_and(|step| step.exited <= now || !step.is_all_mpi()) {
-                self.step = self.steps.next(&mut self.deeds);
+                self.step = self.steps.next_with(&mut self.deeds, |_| false);
             }
             let until = match self.step {
                 Some(step) if step.entered <= now => {
