@@ -6,7 +6,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::time::SystemTime;
 
 use kymo_format::fact::ChildEnd;
@@ -22,6 +22,7 @@ use crate::ending::{self, Duty};
 use crate::exclusions::{self, FindExcluded};
 use crate::ffi::process::{self, Worker};
 use crate::ffi::signal::{self, Inherited};
+use crate::ffi::witness::Witness;
 use crate::job::Job;
 use crate::process_stat::ProcessStat;
 use crate::program::Program;
@@ -78,7 +79,7 @@ pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, E
 
     process::release_input_and_output();
     let early_worker = start_early_work(request, &program, &claim);
-    relay.until_end_of(&child);
+    relay.until_end_of(child.pid);
     let (status, end) = reap(child);
     // Before the end is written, since another rank may then print the summary.
     let armnn = armnn.and_then(Service::end_soon);
@@ -110,7 +111,7 @@ fn start(
     cache: &Cache,
     claim: &Claim,
     inherited: &Inherited,
-) -> Result<(Child, Relay), Error> {
+) -> Result<(Worker, Relay), Error> {
     let unwritable = |cause| Error::Unwritable(claim.experiment.clone(), cause);
     let has_lists = exclusions::prepare(claim, &request.command, &request.filters, request.find_excluded);
     let mut settings = request.settings;
@@ -119,8 +120,10 @@ fn start(
     let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
     let environment = environment::for_recording(cache, &settings, &launch);
     let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);
-    let relay = Relay::new(request.command.len()).map_err(cannot_start)?;
-    Ok((process::spawn(&program.path, &request.command, &environment, inherited).map_err(cannot_start)?, relay))
+    let witness = Witness::start(request.command.len()).map_err(cannot_start)?;
+    let (child, missed) =
+        process::spawn(&program.path, &request.command, &environment, inherited).map_err(cannot_start)?;
+    Ok((child, Relay::new(witness, missed)))
 }
 
 /// A copy that fails now is tried again at the end.
@@ -137,11 +140,12 @@ fn start_early_work(request: &Request, program: &Program, claim: &Claim) -> Opti
 }
 
 /// The zombie's own times are read first, because `wait4` would add its children's.
-fn reap(mut child: Child) -> (ExitStatus, ChildEnd) {
+fn reap(child: Worker) -> (ExitStatus, ChildEnd) {
+    let pid = child.pid.as_raw_pid() as u32;
     let realtime_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-    let (user_ns, system_ns) = ProcessStat::read(child.id()).map_or((0, 0), |stat| (stat.user_ns, stat.system_ns));
+    let (user_ns, system_ns) = ProcessStat::read(pid).map_or((0, 0), |stat| (stat.user_ns, stat.system_ns));
     let status = child.wait().unwrap_or(ExitStatus::from_raw(i32::from(OWN_FAILURE) << 8));
-    (status, ChildEnd { pid: child.id(), realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })
+    (status, ChildEnd { pid, realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })
 }
 
 fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Result<()>, tell: &impl Fn(Message)) {

@@ -4,9 +4,8 @@
 //! every process (by Slurm) has reached it already, and one sent to kymo alone has not. The two look the same to their
 //! receiver, so kymo asks a [`Witness`] in the group whether it got the signal too.
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
@@ -23,7 +22,7 @@ const TIDYING_UP: Duration = Duration::from_secs(5);
 
 pub struct Relay {
     witness: Witness,
-    /// Pending before there was a program, which therefore lacks them whoever else got them.
+    /// Pending before the exec, so the program may lack them whoever else got them. If it has them, they met no handler.
     early: SignalSet,
     /// Sent again while the witness was being asked, so that it may have taken both for one.
     repeated: SignalSet,
@@ -32,20 +31,13 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Call right before starting the program, whose command is this process's last `command_words` arguments.
-    pub fn new(command_words: usize) -> io::Result<Self> {
-        Ok(Self {
-            witness: Witness::start(command_words)?,
-            early: SignalSet::pending(),
-            repeated: SignalSet::default(),
-            asked_to_stop: None,
-            program_stopped_by: None,
-        })
+    /// The witness must be older than the program.
+    pub fn new(witness: Witness, early: SignalSet) -> Self {
+        Self { witness, early, repeated: SignalSet::default(), asked_to_stop: None, program_stopped_by: None }
     }
 
     /// Returns when the program is a zombie.
-    pub fn until_end_of(mut self, program: &Child) {
-        let program = Pid::from_child(program);
+    pub fn until_end_of(mut self, program: Pid) {
         loop {
             let received = signal::wait();
             if !received.is_own_business() {

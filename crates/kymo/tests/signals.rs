@@ -253,6 +253,18 @@ fn a_crashs_signal_ends_kymo_before_there_is_a_program_to_take_it() {
 }
 
 #[test]
+fn a_signal_to_the_group_before_the_program_has_joined_it_is_not_lost() {
+    let scratch = Scratch::new();
+    let library = scratch.compile("gcc", "signal_before_fork.c", &["-shared", "-fPIC"]);
+    // The witness's, and the program's.
+    for fork in ["1", "2"] {
+        let mut command = scratch.kymo_run(&["-q", "--force"], &["sleep", "20"]);
+        let run = command.env("LD_PRELOAD", scratch.join(&library)).env("FORK", fork).finish();
+        assert_eq!(run.status.signal(), Some(Signal::TERM.as_raw()), "{run}");
+    }
+}
+
+#[test]
 fn a_fatal_signal_ends_a_summary_that_is_stuck() {
     for (signal, wait_status) in [(Signal::TERM, 7 << 8), (Signal::INT, Signal::INT.as_raw())] {
         let scratch = Scratch::new();

@@ -2,37 +2,37 @@
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::fd::{IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::ExitStatus;
 
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::before_main;
-use super::signal::{self, Inherited};
+use super::signal::{self, Inherited, SignalSet};
 
 /// A shell's status for a command that a signal ended is this plus the signal's number.
 const SIGNALED: i32 = 128;
 
-/// Starts the program with all that this process inherited.
+/// Starts the program with all that this process inherited. Also returns the signals that it may have missed: those
+/// that were pending here at a moment between its fork and its exec.
 pub fn spawn(
     path: &Path,
     command: &[OsString],
     environment: &[(OsString, OsString)],
     inherited: &Inherited,
-) -> io::Result<Child> {
+) -> io::Result<(Worker, SignalSet)> {
     let file = CString::new(path.as_os_str().as_bytes())?;
     let arguments = StringArray::new(command.iter().cloned())?;
     let assignment = |(name, value): &(OsString, OsString)| [name.as_os_str(), value].join(OsStr::new("="));
     let environment = StringArray::new(environment.iter().map(assignment))?;
-    let (parent, inherited) = (process::getpid(), *inherited);
-    // `Command` forks and reports a failure, but its own exec would sort the environment.
-    let exec = move || {
-        die_with(parent);
+    let ((mut gate, mut gate_opener), (mut failure, mut failure_writer)) = (io::pipe()?, io::pipe()?);
+    let program = Worker::start(move || {
+        let _ = gate.read_exact(&mut [0]);
         for descriptor in before_main::closed_descriptors() {
             // SAFETY: it is Rust's stand-in for a closed stream, and nothing uses it before the exec.
             unsafe { libc::close(descriptor) };
@@ -40,11 +40,17 @@ pub fn spawn(
         inherited.restore();
         // SAFETY: the arrays end with a null, and own their strings.
         unsafe { libc::execvpe(file.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
-        Err(io::Error::last_os_error())
-    };
-    let mut command = Command::new(path);
-    // SAFETY: the closure neither allocates nor locks.
-    unsafe { command.pre_exec(exec) }.spawn()
+        let cause = io::Error::last_os_error().raw_os_error().unwrap_or_default();
+        let _ = failure_writer.write_all(&cause.to_ne_bytes());
+    })?;
+    let missed = SignalSet::pending();
+    let _ = gate_opener.write_all(&[0]);
+    let mut cause = [0; 4];
+    if failure.read_exact(&mut cause).is_ok() {
+        program.wait();
+        return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(cause)));
+    }
+    Ok((program, missed))
 }
 
 /// C's `argv`.
@@ -75,7 +81,7 @@ pub fn release_input_and_output() {
 
 /// A forked copy of this process that runs one closure, with all signals blocked, and never outlives its parent.
 pub struct Worker {
-    pub(super) pid: Pid,
+    pub pid: Pid,
 }
 
 impl Worker {
@@ -93,8 +99,9 @@ impl Worker {
         exit_now(catch_unwind(AssertUnwindSafe(work)).is_err().into())
     }
 
-    pub fn wait(self) {
-        let _ = process::waitpid(Some(self.pid), WaitOptions::empty());
+    pub fn wait(self) -> Option<ExitStatus> {
+        let (_, status) = process::waitpid(Some(self.pid), WaitOptions::empty()).ok()??;
+        Some(ExitStatus::from_raw(status.as_raw()))
     }
 
     pub fn try_wait(&self) -> Option<ExitStatus> {
