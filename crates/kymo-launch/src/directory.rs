@@ -97,7 +97,7 @@ impl Claim {
             }
             outcome => outcome.map_err(unwritable)?,
         }
-        let deadline = Instant::now() + PATIENCE;
+        let start = Instant::now();
         loop {
             let stalled = match Manifest::read(experiment) {
                 Ok(found) if found.kymo_format > VERSION => {
@@ -111,7 +111,7 @@ impl Claim {
                         return Err(Error::Taken(experiment.into()));
                     }
                     let marker = experiment.join(format!("replace-{:016x}", found.run));
-                    if let Some(claim) = Self::replace(experiment, found, &marker, job).map_err(unwritable)? {
+                    if let Some(claim) = Self::replace(experiment, Some(found), &marker, job).map_err(unwritable)? {
                         return Ok(claim);
                     }
                     Error::ReplacementStalled(marker)
@@ -130,12 +130,23 @@ impl Claim {
                     }
                     Error::Taken(experiment.into())
                 }
-                // Another rank has created the manifest and not yet filled it.
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => Error::NotAnExperiment(experiment.into()),
+                // Another rank has created the manifest and not yet filled it, or was killed in between.
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    let is_abandoned = start.elapsed() > PATIENCE / 2
+                        && experiment.join(layout::MANIFEST).metadata().is_ok_and(|manifest| manifest.len() == 0)
+                        && names_in(experiment).count() == 1;
+                    if is_abandoned
+                        && let Some(claim) = Self::replace(experiment, None, &experiment.join("replace-empty"), job)
+                            .map_err(unwritable)?
+                    {
+                        return Ok(claim);
+                    }
+                    Error::NotAnExperiment(experiment.into())
+                }
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(unwritable(error)),
                 Err(_) => return Err(Error::NotAnExperiment(experiment.into())),
             };
-            if Instant::now() > deadline {
+            if start.elapsed() > PATIENCE {
                 return Err(stalled);
             }
             std::thread::sleep(RETRY_PAUSE);
@@ -184,17 +195,17 @@ impl Claim {
     }
 
     /// `None` if another rank is replacing `old`, or has done so. The marker becomes the new manifest.
-    fn replace(experiment: &Path, old: Manifest, marker: &Path, job: &Job) -> io::Result<Option<Self>> {
+    fn replace(experiment: &Path, old: Option<Manifest>, marker: &Path, job: &Job) -> io::Result<Option<Self>> {
         let new = new_manifest(job);
         if !create_exclusively(marker, &new)? {
             return Ok(None);
         }
-        if Manifest::read(experiment).ok().as_ref() != Some(&old) {
+        if Manifest::read(experiment).ok() != old {
             return fs::remove_file(marker).map(|()| None);
         }
         let replaced_runs = runs_in(experiment);
         fs::rename(marker, experiment.join(layout::MANIFEST)).inspect_err(|_| drop(fs::remove_file(marker)))?;
-        Ok(Self::join_or_restore(experiment, &new, Some(old), job)?.map(|claim| Self { replaced_runs, ..claim }))
+        Ok(Self::join_or_restore(experiment, &new, old, job)?.map(|claim| Self { replaced_runs, ..claim }))
     }
 }
 
@@ -253,6 +264,21 @@ pub fn names_in(directory: &Path) -> impl Iterator<Item = OsString> + use<> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ranks_take_over_a_directory_whose_maker_was_killed_before_it_filled_the_manifest() {
+        let directory = tempfile::tempdir().unwrap();
+        let experiment = directory.path();
+        File::create(experiment.join(layout::MANIFEST)).unwrap();
+        let claim =
+            |rank| Claim::named(experiment, &Job { key: "next".into(), launcher: None, rank, ranks: Some(3) }, false);
+        let claims = std::thread::scope(|scope| {
+            [0, 1, 2].map(|rank| scope.spawn(move || claim(rank))).map(|rank| rank.join().unwrap().unwrap())
+        });
+
+        assert!(claims.iter().all(|claim| runs_in(experiment) == [claim.run.clone()]));
+        assert_eq!(names_in(experiment).count(), 2);
+    }
 
     #[test]
     fn a_rank_that_read_the_old_manifest_does_not_revive_a_replaced_run() {
