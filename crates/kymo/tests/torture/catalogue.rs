@@ -86,7 +86,7 @@ fn hooks() -> Vec<Scenario> {
             ..scenario("unbalanced-regions", "api/regions.c", "./app unbalanced").without_mpi()
         },
         Scenario {
-            check: |trial| regions(trial).with("kind", "armnn").assert_calls(&[("inference", 50)]),
+            check: assert_inferences_are_kept_or_missed,
             ..scenario("armnn", "armnn/infer.cpp", "./app load 50 unload").flags("-larmnn -ldl").slow()
         },
     ]
@@ -187,6 +187,14 @@ fn assert_says_names_are_lacking(trial: &Trial) {
     let is_said = ["stripped", "no debug information"].iter().any(|words| summary.stdout.contains(words));
     // Past a small size limit there may be no sample to name.
     assert!(is_said || trial.is_limited(), "{summary}");
+}
+
+/// Arm NN's records are not counted by name past `--max-size`, since only their whole timeline gives them one.
+fn assert_inferences_are_kept_or_missed(trial: &Trial) {
+    let regions = regions(trial);
+    if !(trial.is_limited() && regions.warnings.contains("were dropped: the recording reached --max-size")) {
+        regions.with("kind", "armnn").assert_calls(&[("inference", 50)]);
+    }
 }
 
 /// Past a limit, messages are only counted.
