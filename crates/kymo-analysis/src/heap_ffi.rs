@@ -1,4 +1,4 @@
-//! Tunes the C library's heap for a wide job.
+//! Tunes the C library's heap for matching.
 
 /// Each round of matching frees its mail, and the next allocates as much again. Handing that back to the system in
 /// between costs a tenth of the time in page faults.

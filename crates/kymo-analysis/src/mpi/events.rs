@@ -25,22 +25,23 @@ impl<'a> Events<'a> {
     }
 
     pub fn next(&mut self) -> Option<Event> {
-        self.next_with(|event| event)
+        self.find_map(|_, event| Some(event))
     }
 
-    /// Skips what is damaged: the totals report that.
+    /// Reads until `visit` gives something. Skips what is damaged: the totals report that.
     #[inline(always)]
-    pub fn next_with<T>(&mut self, mut visit: impl FnMut(Event) -> T) -> Option<T> {
+    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&Call, Event) -> Option<T>) -> Option<T> {
         loop {
             let mut rest = &self.records[self.position..];
-            let decoded = self.context.decode_next(
+            while let Ok(Some(found)) = self.context.decode_next(
                 &mut rest,
                 #[inline(always)]
-                |_, event| visit(event),
-            );
-            if let Ok(Some(result)) = decoded {
-                self.position = self.records.len() - rest.len();
-                return Some(result);
+                |call, event| visit(call, event),
+            ) {
+                if found.is_some() {
+                    self.position = self.records.len() - rest.len();
+                    return found;
+                }
             }
             self.next_chunk()?;
         }

@@ -28,6 +28,12 @@ impl Key {
         Self(bits ^ bits >> 29)
     }
 
+    /// `slots` is a power of two.
+    #[inline(always)]
+    pub fn slot(self, slots: usize) -> usize {
+        self.0 as usize & (slots - 1)
+    }
+
     /// The same message, as the receiver tells of it.
     #[inline(always)]
     pub fn of_posting(self) -> Self {
@@ -51,7 +57,7 @@ impl Membership<'_> {
 
     #[inline(always)]
     fn message(&self, sender: u32, receiver: u32, tag: i32, ordinal: u64) -> Key {
-        self.key.with(u64::from(sender) << 32 | u64::from(receiver)).with(tag as u64).with(ordinal)
+        self.key.with(u64::from(sender) << 32 | u64::from(receiver)).with((tag as u64) << 32 ^ ordinal)
     }
 }
 

@@ -20,8 +20,6 @@ const MEMBERS_A_SHARD: usize = 24;
 /// Enough to keep many cores busy, and few enough that each can have a box for every other.
 const SHARDS: Range<usize> = 64..1024;
 
-const WIDE_JOB: usize = 512;
-
 /// A thread that called MPI.
 #[derive(Clone, Copy)]
 pub struct Owner {
@@ -66,9 +64,7 @@ impl<'a> Roster<'a> {
             lanes.map(move |lane| Owner { member, thread: lane[0].header.thread })
         };
         let members = world.members.len();
-        if members >= WIDE_JOB {
-            heap_ffi::keep_freed_memory();
-        }
+        heap_ffi::keep_freed_memory();
         let shards = (members / MEMBERS_A_SHARD).clamp(SHARDS.start, SHARDS.end).min(members);
         let shard_of = (0..members).map(|member| (member * shards / members) as u32).collect();
         let owners = (0..).zip(&world.members).flat_map(threads).collect();

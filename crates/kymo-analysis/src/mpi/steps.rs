@@ -52,6 +52,31 @@ enum Sign {
     Nothing,
 }
 
+impl Sign {
+    /// A deed goes straight to `deeds`, which spares copying it about.
+    #[inline(always)]
+    fn of(event: Event, deeds: &mut Vec<Event>, is_wanted: impl Fn(&Event) -> bool) -> Self {
+        match event {
+            Event::Enter => Self::Enter,
+            Event::Exit => Self::Exit,
+            Event::Awaits { .. }
+            | Event::AwaitsCollective { .. }
+            | Event::Polling
+            | Event::Throttled { .. }
+            | Event::Resolved { .. } => Self::Nothing,
+            Event::Polled { .. } => {
+                deeds.push(event);
+                Self::Polled
+            }
+            _ if !is_wanted(&event) => Self::Nothing,
+            _ => {
+                deeds.push(event);
+                Self::Deed
+            }
+        }
+    }
+}
+
 const CACHED_SITES: usize = 32;
 
 pub struct Steps<'a> {
@@ -92,32 +117,6 @@ impl<'a> Steps<'a> {
         })
     }
 
-    /// A deed goes straight to `deeds`, which spares copying it about.
-    #[inline(always)]
-    fn next_sign(&mut self, deeds: &mut Vec<Event>, is_wanted: impl Fn(&Event) -> bool) -> Option<Sign> {
-        self.events.next_with(
-            #[inline(always)]
-            |event| match event {
-                Event::Enter => Sign::Enter,
-                Event::Exit => Sign::Exit,
-                Event::Awaits { .. }
-                | Event::AwaitsCollective { .. }
-                | Event::Polling
-                | Event::Throttled { .. }
-                | Event::Resolved { .. } => Sign::Nothing,
-                Event::Polled { .. } => {
-                    deeds.push(event);
-                    Sign::Polled
-                }
-                _ if !is_wanted(&event) => Sign::Nothing,
-                _ => {
-                    deeds.push(event);
-                    Sign::Deed
-                }
-            },
-        )
-    }
-
     /// Replaces `deeds` with what the step did.
     #[inline(always)]
     pub fn next(&mut self, deeds: &mut Vec<Event>) -> Option<Step> {
@@ -131,7 +130,7 @@ impl<'a> Steps<'a> {
         let mut first = std::mem::replace(&mut self.begun, Sign::Nothing);
         if first != Sign::Enter {
             deeds.extend(self.first_deed.take());
-            while first == Sign::Nothing {
+            if first == Sign::Nothing {
                 first = self.first_sign(deeds)?;
             }
         }
@@ -143,29 +142,28 @@ impl<'a> Steps<'a> {
             return Some(self.step(call, Form::Polls(share)));
         }
         let mut form = if first == Sign::Enter { Form::Unfinished } else { Form::Call };
-        while let Some(sign) = self.next_sign(deeds, is_wanted) {
-            match sign {
-                Sign::Nothing => {}
-                Sign::Exit | Sign::Deed if self.events.call().entered == call.entered => {
-                    if sign == Sign::Exit {
-                        (call.exited, form) = (self.events.call().exited, Form::Call);
-                    }
+        let begun = self.events.find_map(
+            #[inline(always)]
+            |its_call, event| match Sign::of(event, deeds, is_wanted) {
+                Sign::Nothing => None,
+                Sign::Deed if its_call.entered == call.entered => None,
+                Sign::Exit if its_call.entered == call.entered => {
+                    (call.exited, form) = (its_call.exited, Form::Call);
+                    None
                 }
-                _ => {
-                    self.begun = sign;
-                    if matches!(sign, Sign::Deed | Sign::Polled) {
-                        self.first_deed = deeds.pop();
-                    }
-                    break;
-                }
-            }
+                sign => Some(sign),
+            },
+        );
+        self.begun = begun.unwrap_or(Sign::Nothing);
+        if matches!(self.begun, Sign::Deed | Sign::Polled) {
+            self.first_deed = deeds.pop();
         }
         Some(self.step(call, form))
     }
 
     #[cold]
     fn first_sign(&mut self, deeds: &mut Vec<Event>) -> Option<Sign> {
-        self.next_sign(deeds, |_| true)
+        self.events.find_map(|_, event| Some(Sign::of(event, deeds, |_| true)).filter(|&sign| sign != Sign::Nothing))
     }
 
     #[inline(always)]

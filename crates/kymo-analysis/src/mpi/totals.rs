@@ -177,6 +177,8 @@ struct Tally<'a> {
     sent: Vec<(Flow, u64)>,
     /// Finding a rank in a reordered group takes a search of it.
     fan_outs: FxHashMap<Target, u64>,
+    /// With whether it is known.
+    last_posting_site: (u32, bool),
 }
 
 impl<'a> Tally<'a> {
@@ -196,6 +198,7 @@ impl<'a> Tally<'a> {
             bytes: 0,
             sent,
             fan_outs,
+            last_posting_site: (0, false),
         }
     }
 
@@ -207,10 +210,16 @@ impl<'a> Tally<'a> {
                 (self.call, self.has_returned) = (Some(*call), false);
             }
             Event::Exit => {
-                if self.call.is_some_and(|open| (open.site, open.entered) != (call.site, call.entered)) {
-                    self.end_call();
+                match &mut self.call {
+                    Some(open) if (open.site, open.entered) == (call.site, call.entered) => open.exited = call.exited,
+                    open => {
+                        if open.is_some() {
+                            self.end_call();
+                        }
+                        self.call = Some(*call);
+                    }
                 }
-                (self.call, self.has_returned) = (Some(*call), true);
+                self.has_returned = true;
             }
             Event::Sent { message, .. } => {
                 self.send(Traffic::PointToPoint, Target::Rank(message.envelope.peer), message.bytes);
@@ -219,10 +228,9 @@ impl<'a> Tally<'a> {
             Event::OneSided { target, bytes, is_get } => {
                 self.send(if is_get { Traffic::Get } else { Traffic::Put }, Target::Rank(target), bytes);
             }
-            Event::Received { posted: Some(posted), .. }
-                if self.is_known(posted) && !self.selected.contains(&posted.tick) => {}
             Event::Received { message, posted: Some(posted) } if self.is_known(posted) => {
-                add(&mut self.calls.entry(posted.site).or_default().bytes, message.bytes);
+                let bytes = if self.selected.contains(&posted.tick) { message.bytes } else { 0 };
+                add(&mut self.calls.entry(posted.site).or_default().bytes, bytes);
             }
             Event::Received { message: Message { bytes, .. }, .. }
             | Event::Collected { bytes }
@@ -233,8 +241,12 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn is_known(&self, posted: Posted) -> bool {
-        self.sites.id(self.process, posted.site) != SiteId::UNKNOWN
+    #[inline]
+    fn is_known(&mut self, posted: Posted) -> bool {
+        if self.last_posting_site.0 != posted.site {
+            self.last_posting_site = (posted.site, self.sites.id(self.process, posted.site) != SiteId::UNKNOWN);
+        }
+        self.last_posting_site.1
     }
 
     fn send(&mut self, traffic: Traffic, to: Target, bytes: u64) {
@@ -289,11 +301,12 @@ impl<'a> Tally<'a> {
                 totals.calls += 1;
                 totals.recorded_calls += 1;
                 add(&mut totals.bytes, self.bytes);
+                let ticks_each = if self.sent.len() > 1 { ticks / self.sent.len() as u64 } else { ticks };
                 for &(flow, bytes) in &self.sent {
                     let totals = self.flows.entry(flow).or_default();
                     totals.count += 1;
                     add(&mut totals.bytes, bytes);
-                    add(&mut totals.ticks, ticks / self.sent.len() as u64);
+                    add(&mut totals.ticks, ticks_each);
                 }
             }
         }

@@ -13,6 +13,8 @@ use crate::mpi::sites::SiteId;
 use crate::mpi::time::Time;
 use crate::mpi::unsampled::{LaneTimes, Unsampled};
 
+const FEW_PARTS: usize = 16;
+
 /// What fills a stretch of a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Doing {
@@ -48,10 +50,22 @@ impl Testimony {
         match doing {
             _ if nanoseconds == 0.0 => {}
             Doing::Work => self.work_ns += nanoseconds,
-            _ => match self.parts.binary_search_by_key(&doing, |part| part.0) {
-                Ok(index) => self.parts[index].1 += nanoseconds,
-                Err(index) => self.parts.insert(index, (doing, nanoseconds)),
+            // They are seldom in the cache, and the loads of a binary search wait for one another.
+            _ => match self.parts.iter_mut().take(FEW_PARTS).find(|part| part.0 == doing) {
+                Some(part) => part.1 += nanoseconds,
+                None => self.add_by_search(doing, nanoseconds),
             },
+        }
+    }
+
+    fn add_by_search(&mut self, doing: Doing, nanoseconds: f64) {
+        match self.parts.binary_search_by_key(&doing, |part| part.0) {
+            Ok(index) => self.parts[index].1 += nanoseconds,
+            Err(index) => {
+                // Room for a few at once spares the heap most of its work.
+                self.parts.reserve(if self.parts.is_empty() { FEW_PARTS / 2 } else { 1 });
+                self.parts.insert(index, (doing, nanoseconds));
+            }
         }
     }
 }

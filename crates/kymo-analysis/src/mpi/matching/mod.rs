@@ -5,10 +5,11 @@
 //! | Step | Module | Job |
 //! |---|---|---|
 //! | 1 | `announce` | Reads each `lane` ahead, and tells the partners of its messages and `meetings`. |
-//! | 2 | `pairing` | Gives each end of a message the time of the other. |
+//! | 2 | `pairing` | Gives each end of a message the time of the other. Most are still `fresh`. |
 //! | 2 | `judge` | Finds the last partner of each call that returned before the round's horizon. |
 
 mod announce;
+mod fresh;
 mod judge;
 mod lane;
 mod meetings;

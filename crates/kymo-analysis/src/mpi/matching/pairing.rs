@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::fresh::Fresh;
 use super::lane::Lane;
 use super::outcome::Arrival;
 use crate::mpi::identities::Key;
@@ -69,18 +70,23 @@ impl Pairing {
             }
         }
         self.last_count = self.new_ends.len();
-        // The table is large only for this moment, so each shard in turn has it in memory that is still in the cache.
-        self.unpaired.reserve(self.new_ends.len().max(notices.count()));
-        for (key, end) in std::mem::take(&mut self.new_ends) {
-            self.meet(lanes, key, end);
-        }
+        let mut fresh = Fresh::new(std::mem::take(&mut self.new_ends));
         for Notice { key, time, lane, is_expected } in notices.into_letters() {
             if !self.probes.is_empty() {
                 for (own, serial) in self.probes.remove(&key).unwrap_or_default() {
                     lanes[own as usize].pair(serial, Arrival { time, lane });
                 }
             }
-            self.meet(lanes, key, End::Other { time, lane, is_expected });
+            if !fresh.offer(key, Arrival { time, lane }) {
+                self.meet(lanes, key, End::Other { time, lane, is_expected });
+            }
+        }
+        for ((key, end), partner) in fresh.into_ends() {
+            match (end, partner) {
+                (End::Own { lane, serial }, Some(partner)) => lanes[lane as usize].pair(serial, partner),
+                (_, Some(_)) => {}
+                (_, None) => self.meet(lanes, key, end),
+            }
         }
         if self.unpaired.capacity() > 8 * self.unpaired.len() {
             self.unpaired.shrink_to_fit();
