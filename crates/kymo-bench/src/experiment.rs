@@ -19,16 +19,16 @@ pub fn stream_bytes(run: &Run) -> Result<f64> {
 }
 
 /// Of every process: its chunks of samples, and the definitions of the binaries that they refer to.
-pub fn sample_bytes(run: &Run) -> Result<f64> {
-    let of_image = |files| {
-        let mut bytes = 0;
-        let image = Image::open(files, |found| {
-            bytes += if matches!(found, Fact::Module(_)) { fact::to_chunk(&[found]).len() } else { 0 };
+pub fn sample_bytes(run: &Run) -> Result<(f64, f64)> {
+    let (mut samples, mut definitions) = (0, 0);
+    for files in images(run)? {
+        let image = Image::open(&files, |found| {
+            definitions += if matches!(found, Fact::Module(_)) { fact::to_chunk(&[found]).len() } else { 0 };
         });
         let chunks = image.lanes(Kind::SAMPLES).flatten();
-        (bytes + chunks.map(|chunk| HEADER_BYTES + chunk.header.length as usize).sum::<usize>()) as f64
-    };
-    Ok(images(run)?.iter().map(of_image).sum())
+        samples += chunks.map(|chunk| HEADER_BYTES + chunk.header.length as usize).sum::<usize>();
+    }
+    Ok((samples as f64, definitions as f64))
 }
 
 /// Calls `visit` with each sample, and the depth of the one before it on its thread.

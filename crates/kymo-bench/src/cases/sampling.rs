@@ -18,8 +18,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
 
     let mut figures = vec![Figure::median(format!("walk and store {FRAMES} frames"), &cost_us, " µs").at_most(3.0)];
     for (name, command) in workloads::all(bench) {
-        let [[bytes]] = interleave(bench.size(3, 1), [&|| Ok([bytes_a_sample(bench, &command)?])])?;
+        let [[bytes, defining]] = interleave(bench.size(3, 1), [&|| bytes_a_sample(bench, &command)])?;
         figures.push(Figure::median(format!("{name}: a sample on disk"), &bytes, " B").at_most(32.0));
+        figures.push(Figure::median(format!("{name}: of that, defining binaries"), &defining, " B"));
     }
     Ok(figures)
 }
@@ -36,9 +37,11 @@ fn median_cost_ticks(bench: &Bench, program: &str) -> Result<f64> {
     Ok(Series::from_iter(costs).median())
 }
 
-fn bytes_a_sample(bench: &Bench, command: &[&str]) -> Result<f64> {
+/// In all, and the part that a longer run would not add to.
+fn bytes_a_sample(bench: &Bench, command: &[&str]) -> Result<[f64; 2]> {
     let run = bench.mpirun(&bench.under_kymo(&[], command))?;
     let mut samples = 0.0;
     experiment::for_each_sample(&run, |_, _| samples += 1.0)?;
-    Ok(experiment::sample_bytes(&run)? / samples)
+    let (chunks, definitions) = experiment::sample_bytes(&run)?;
+    Ok([chunks + definitions, definitions].map(|bytes| bytes / samples))
 }

@@ -51,10 +51,10 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     };
     let padded = |[seconds, bytes]: [f64; 2]| [seconds, bytes, 0.0];
     let small = || tenth.afresh(|| tenth.report(bench)).map(padded);
-    let analyze = [bench.kymo(), "analyze", &tenth.path];
+    let analyze = [bench.kymo(), "analyze", &whole.path];
     let on_one_core =
-        || tenth.checked(bench.run(&[&["env", "RAYON_NUM_THREADS=1"], &analyze[..]].concat())?).map(padded);
-    let on_two_ranks = || tenth.checked(bench.mpirun(&analyze)?).map(padded);
+        || whole.checked(bench.run(&[&["env", "RAYON_NUM_THREADS=1"], &analyze[..]].concat())?).map(padded);
+    let on_two_ranks = || whole.checked(bench.mpirun(&analyze)?).map(padded);
     let [[first_s, bytes, second_s], [small_s, small_bytes, _], [one_s, ..], [two_s, ..]] =
         interleave(bench.rounds(3), [&first_and_second, &small, &on_one_core, &on_two_ranks])?;
     Ok(vec![
@@ -63,6 +63,6 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         Figure::median(format!("{ranks} ranks: the second summary"), &second_s, " s").at_most(1.0),
         Figure::median("a tenth of the ranks: time, against the whole", &small_s.over(&first_s), "×").at_most(0.1),
         Figure::median("a tenth of the ranks: memory, against the whole", &small_bytes.over(&bytes), "×").at_most(0.1),
-        Figure::median("a tenth of the ranks: `analyze` on two ranks, against one core", &two_s.over(&one_s), "×"),
+        Figure::median(format!("{ranks} ranks: `analyze` on two ranks, against one core"), &two_s.over(&one_s), "×"),
     ])
 }
