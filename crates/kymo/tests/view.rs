@@ -276,7 +276,9 @@ fn many_ranks_share_rows_and_cells_without_losing_a_wait_or_a_byte() {
     assert_eq!((items(&matrix["groups"]).len(), &matrix["groups"][1]), (100, &json!("15-29")));
     assert_eq!(matrix["cells"][0], json!(["collective", 0, 0, 15 * 14, 15 * 14 * 8]));
     assert_eq!(matrix["cells"][1], json!(["collective", 0, 1, 15 * 15, 15 * 15 * 8]));
-    served.assert_refuses("table?name=messages", "Choose fewer ranks");
+    let summed = served.ask("table?name=messages&search=collective");
+    assert_eq!((&summed["total"], &summed["rows"][0][1]), (&json!(1500), &Value::Null));
+    assert!(summed["note"].as_str().unwrap().contains("collectives are summed"), "{}", summed["note"]);
     assert_eq!(served.ask("table?name=messages&ranks=7&search=P2P")["total"], 1);
     let sorted = served.ask("table?name=processes&sort=rank");
     assert_eq!(

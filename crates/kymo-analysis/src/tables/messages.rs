@@ -41,6 +41,14 @@ fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     }
 }
 
+impl Analysis {
+    /// At most how many rows `messages` has from MPI.
+    pub fn message_pairs(&self) -> u64 {
+        let is_summed = sums_collectives(self);
+        self.flows().map(|(process, _, flow, _)| if is_summed { 1 } else { process.fan_out(flow.to) }).sum()
+    }
+}
+
 impl Direction {
     /// `sender`, `receiver` and `kind`, for a transfer in the process of that rank.
     pub(crate) fn columns(self, rank: Option<u32>) -> (Option<u32>, Option<u32>, &'static str) {

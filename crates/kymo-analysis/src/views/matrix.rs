@@ -8,11 +8,6 @@ use rustc_hash::FxHashMap;
 use crate::{Analysis, MessageTotal};
 
 impl Analysis {
-    /// At most how many rows `messages` has from MPI.
-    pub fn message_pairs(&self) -> u64 {
-        self.flows().map(|(process, _, flow, _)| process.fan_out(flow.to)).sum()
-    }
-
     /// By kind, sender's group and receiver's group.
     pub fn message_matrix(
         &self,
