@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::code::Code;
-use crate::fingerprint::Fingerprint;
 use crate::job::{Job, Process};
 use crate::memo::Memo;
 use crate::profile::Profile;
@@ -15,8 +14,6 @@ use crate::team::{Parcel, Team};
 pub struct Analysis {
     pub(crate) selection: Selection,
     pub(crate) search: Search,
-    /// Taken before anything was read.
-    pub(crate) fingerprint: Fingerprint,
     pub(crate) team: Team,
     pub(crate) job: Job,
     pub(crate) code: Code,

@@ -4,28 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Analysis, By, DeviceOverview, MpiOverview, Overview, Table, TableKind};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Question {
-    /// With so many of the hottest functions.
-    Summary {
-        functions: usize,
-    },
-    Table(TableKind, By),
-}
-
 #[derive(Serialize, Deserialize)]
-pub struct Answer {
+pub struct Answer<Body> {
     pub body: Body,
     /// The sentences of [`Analysis::gaps`].
     pub gaps: Vec<String>,
-    /// That of [`Analysis::why_left_out`].
+    /// Why a table lacks rows, where no gap says so.
     pub left_out: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Body {
-    Summary(Box<Summary>),
-    Table(Table),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,23 +27,25 @@ pub struct Summary {
 }
 
 impl Analysis {
-    pub fn answer(&self, question: Question) -> Answer {
-        let (body, table) = match question {
-            Question::Summary { functions } => (Body::Summary(Box::new(self.summary(functions))), None),
-            Question::Table(kind, by) => (Body::Table(self.table(kind, by)), Some(kind)),
-        };
-        // Only now is it known what the body lacks.
-        let gaps = self.gaps().into_iter().map(|gap| gap.text).collect();
-        Answer { body, gaps, left_out: table.and_then(|kind| self.why_left_out(kind)) }
+    pub(crate) fn table_answer(&self, kind: TableKind, by: By) -> Answer<Table> {
+        let table = self.table(kind, by);
+        let left_out = self.why_left_out(kind).or_else(|| kind.why_empty().filter(|_| table.rows().is_empty()));
+        Answer { left_out, ..self.answer(table) }
     }
 
-    fn summary(&self, functions: usize) -> Summary {
+    /// Only once there is a body is it known what that lacks.
+    fn answer<Body>(&self, body: Body) -> Answer<Body> {
+        Answer { body, gaps: self.gaps().into_iter().map(|gap| gap.text).collect(), left_out: None }
+    }
+
+    /// With so many of the hottest functions.
+    pub fn summary(&self, functions: usize) -> Answer<Summary> {
         let (regions, region) = (self.table(TableKind::REGIONS, By::Job), self.selection.region.clone());
         let (mpi, devices, overview) = (self.mpi_overview(), self.device_overview(), self.overview(functions));
         let (mut warnings, mut findings) = (Vec::new(), Vec::new());
         for finding in self.findings() {
             if finding.is_warning() { &mut warnings } else { &mut findings }.push(finding.text);
         }
-        Summary { overview, warnings, findings, regions, region, mpi, devices }
+        self.answer(Summary { overview, warnings, findings, regions, region, mpi, devices })
     }
 }

@@ -1,13 +1,13 @@
 //! Tells whether a recording is still the one that something was worked out from, without reading it.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use kymo_format::read::{Experiment, OpenError};
 use serde::{Deserialize, Serialize};
 
+use crate::hash::hash;
 use crate::team::Team;
 
 /// Of the names, sizes and dates of the recorded files, and of this kymo. What a running process writes through a
@@ -46,6 +46,6 @@ impl Fingerprint {
 
     fn sum(state: impl std::hash::Hash, sizes: impl Iterator<Item = (u64, u64)>) -> Self {
         let (files, bytes) = sizes.fold((0, 0_u64), |sum, more| (sum.0 + more.0, sum.1.saturating_add(more.1)));
-        Self { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(state), files, bytes }
+        Self { hash: hash(state), files, bytes }
     }
 }

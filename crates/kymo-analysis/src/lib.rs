@@ -10,7 +10,7 @@
 //! | replay | `openmp` | Sums what the threads of OpenMP teams did, in the same way. |
 //! | replay | `device` | Sums constructs, kernels and transfers, in the same way. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
-//! | keep | `answer`, `store` | Keeps the summary and tables in the experiment. |
+//! | keep | `answer`, `store`, `whole` | Keeps the summary and tables in the experiment. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
 //! | compare | `diff` | Sets the seconds of several runs against those of others, with their noise. |
 //! | follow | `live` | Keeps up with a running job: where each thread is, and who waits for whom. |
@@ -27,6 +27,7 @@ pub mod diff;
 mod filters;
 mod findings;
 mod fingerprint;
+mod hash;
 #[allow(unsafe_code)]
 mod heap_ffi;
 mod job;
@@ -53,10 +54,11 @@ mod tables;
 mod team;
 pub mod trace;
 mod views;
+mod whole;
 
 pub use aggregate::By;
 pub use analysis::Analysis;
-pub use answer::{Answer, Body, Question, Summary};
+pub use answer::{Answer, Summary};
 pub use device::DeviceOverview;
 pub use filters::excluded_functions;
 pub use findings::Finding;
@@ -72,3 +74,4 @@ pub use table::{Table, Value};
 pub use tables::TableKind;
 pub use team::Network;
 pub use views::{CallNode, SourceLine};
+pub use whole::Whole;

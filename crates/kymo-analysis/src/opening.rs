@@ -1,7 +1,6 @@
 //! Opens an experiment: reads its processes, narrows them to the selection, and names their code.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use kymo_format::layout;
 use kymo_format::read::{Experiment, Image, OpenError};
@@ -11,13 +10,12 @@ use rustc_hash::FxHashSet;
 use crate::Analysis;
 use crate::calls::{self, Catalog};
 use crate::code::Code;
-use crate::fingerprint::Fingerprint;
 use crate::job::Job;
 use crate::memo::Memo;
 use crate::profile::MergedStacks;
 use crate::selection::{Selection, spelling};
 use crate::symbols::Search;
-use crate::team::{Network, Team};
+use crate::team::Team;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -41,38 +39,8 @@ impl Analysis {
         Ok(Self::read(experiment, &launches, options, Team::default()))
     }
 
-    /// Opens it together with the other processes of `network`, and shares with them every pass that reads records.
-    /// Only the first process gets the analysis, or the error of any.
-    pub fn open_shared(path: &Path, options: Options, network: Arc<dyn Network>) -> Option<Result<Self, String>> {
-        let (team, listed) = (Team::new(network), Experiment::list(path));
-        let errors = team.gather(vec![listed.as_ref().err().map(OpenError::to_string)]);
-        if let Some((rank, error)) = errors.into_iter().enumerate().find_map(|(rank, error)| Some((rank, error?))) {
-            let error = if rank == 0 { error } else { format!("on the host of rank {rank}, {error}") };
-            return team.is_first().then_some(Err(error));
-        }
-        let (experiment, launches) = listed.ok()?;
-        // A job that is still starting may look different to each.
-        let launches = launches.into_iter().filter(|_| team.is_first()).map(PathBuf::into_os_string).collect();
-        let launches = Vec::from_iter(team.gather(launches).into_iter().map(PathBuf::from));
-        let mut analysis = Self::read(experiment, &launches, options, team);
-        analysis.run_all_passes();
-        std::mem::take(&mut analysis.team).is_first().then_some(Ok(analysis))
-    }
-
-    /// Each would otherwise run when a table first needs it.
-    pub fn run_all_passes(&self) {
-        if let Some(process) = self.job.processes.first() {
-            self.mpi_totals(process);
-            self.measured(process);
-        }
-        self.critical_path();
-        self.mpi_efficiency();
-        _ = (self.openmp(), self.devices());
-    }
-
-    fn read(experiment: Experiment, launches: &[PathBuf], options: Options, team: Team) -> Self {
-        let (search, fingerprint) =
-            (options.search(&experiment.run_directory), Fingerprint::of_listed(&experiment, launches, &team));
+    pub(crate) fn read(experiment: Experiment, launches: &[PathBuf], options: Options, team: Team) -> Self {
+        let search = options.search(&experiment.run_directory);
         let (mut job, mut selection) = (Job::read(experiment, launches, &team), options.selection);
         if selection.limits_time() {
             select_time(&mut job, &mut selection, &team);
@@ -94,7 +62,7 @@ impl Analysis {
             &team,
         );
         let profile = stacks.name(&mut code, options.internals);
-        Self { selection, search, fingerprint, team, job, code, profile, memo: Memo::default() }
+        Self { selection, search, team, job, code, profile, memo: Memo::default() }
     }
 }
 

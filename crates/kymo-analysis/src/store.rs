@@ -3,25 +3,26 @@
 //! Each is a file: a CRC-32, then its `Provenance` and the answer, in postcard's encoding. It is a cache, and one that is
 //! damaged, or of another recording or another kymo, is ignored. It holds text and figures, but nothing to index by.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use kymo_format::read::OpenError;
 use kymo_format::{file, layout, limits};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::answer::{Answer, Body, Question};
+use crate::answer::{Answer, Summary};
 use crate::fingerprint::Fingerprint;
+use crate::hash::hash;
 use crate::replace_file::replace_file;
 use crate::symbols::{Basis, Binary, Search};
-use crate::{Analysis, Ending, Options};
+use crate::{Analysis, By, Ending, Options, Table, TableKind};
 
 /// A recording with fewer files and fewer bytes is analysed in a moment.
 const MANY_FILES: u64 = 1_000;
 const MANY_BYTES: u64 = 16 << 20;
 
-/// The answers for one experiment and one set of options.
+/// The answers for one experiment and one set of options. It must be opened before the analysis that fills it.
 pub struct Store {
     directory: PathBuf,
     fingerprint: Fingerprint,
@@ -39,37 +40,62 @@ struct Provenance {
 impl Store {
     pub fn open(experiment: &Path, options: &Options) -> Result<Self, OpenError> {
         let (fingerprint, run) = Fingerprint::of(experiment)?;
-        Ok(Self {
-            directory: run.join(layout::SUMMARIES),
-            fingerprint,
-            search: options.search(&run),
-            options: options.clone(),
-        })
+        Ok(Self::new(fingerprint, &run, options))
     }
 
-    /// For an analysis that was opened with these options.
-    pub fn of(analysis: &Analysis, options: &Options) -> Self {
-        let (directory, search) = (analysis.search.cache.with_file_name(layout::SUMMARIES), analysis.search.clone());
-        Self { directory, fingerprint: analysis.fingerprint, search, options: options.clone() }
+    pub(crate) fn new(fingerprint: Fingerprint, run: &Path, options: &Options) -> Self {
+        let (directory, search) = (run.join(layout::SUMMARIES), options.search(run));
+        Self { directory, fingerprint, search, options: options.clone() }
     }
 
-    /// Whether answers are worth keeping unasked: the recording is large, and all of it is selected.
-    pub fn is_worthwhile(&self) -> bool {
-        let Fingerprint { files, bytes, .. } = self.fingerprint;
-        (files >= MANY_FILES || bytes >= MANY_BYTES) && self.options.selection.is_everything()
+    /// The stored one if that still holds, and else that of the analysis that `open` gives.
+    pub fn summary<E>(
+        &self,
+        functions: usize,
+        open: impl FnOnce() -> Result<Analysis, E>,
+    ) -> Result<Answer<Summary>, E> {
+        let path = self.summary_path(functions);
+        match self.load::<Summary>(&path).filter(|answer| answer.body.overview.is_square()) {
+            Some(answer) => Ok(answer),
+            None => open().map(|analysis| self.keep_if_large(&analysis, &path, analysis.summary(functions))),
+        }
     }
 
-    fn path(&self, question: Question) -> PathBuf {
-        let (name, variant) = match question {
-            Question::Summary { functions } => ("summary", functions),
-            Question::Table(kind, by) => (kind.name, by as usize),
-        };
-        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((variant, format!("{:?}", self.options)));
-        self.directory.join(format!("{name}-{key:016x}"))
+    /// The same for a table. One that grows with the run's length is never stored.
+    pub fn table<E>(
+        &self,
+        kind: TableKind,
+        by: By,
+        open: impl FnOnce() -> Result<Analysis, E>,
+    ) -> Result<Answer<Table>, E> {
+        let Some(path) = self.table_path(kind, by) else { return Ok(open()?.table_answer(kind, by)) };
+        match self.load(&path) {
+            Some(answer) => Ok(answer),
+            None => open().map(|analysis| self.keep_if_large(&analysis, &path, analysis.table_answer(kind, by))),
+        }
     }
 
-    pub fn load(&self, question: Question) -> Option<Answer> {
-        let bytes = file::read(&self.path(question), &limits::LIST_BYTES).ok()?;
+    /// Stores the `summary` of so many `functions`, and the tables.
+    pub fn keep_all(&self, analysis: &Analysis, summary: &Answer<Summary>, functions: usize, by: By) -> io::Result<()> {
+        self.keep(analysis, &self.summary_path(functions), summary)?;
+        let mut tables = TableKind::ALL.iter().filter_map(|&kind| Some((kind, self.table_path(kind, by)?)));
+        tables.try_for_each(|(kind, path)| self.keep(analysis, &path, &analysis.table_answer(kind, by)))
+    }
+
+    fn summary_path(&self, functions: usize) -> PathBuf {
+        self.path("summary", functions)
+    }
+
+    fn table_path(&self, kind: TableKind, by: By) -> Option<PathBuf> {
+        kind.is_a_sum().then(|| self.path(kind.name, by as usize))
+    }
+
+    fn path(&self, name: &str, variant: usize) -> PathBuf {
+        self.directory.join(format!("{name}-{:016x}", hash((variant, format!("{:?}", self.options)))))
+    }
+
+    fn load<Body: DeserializeOwned>(&self, path: &Path) -> Option<Answer<Body>> {
+        let bytes = file::read(path, &limits::LIST_BYTES).ok()?;
         let (_, body) = bytes.split_first_chunk().filter(|(sum, body)| crc32fast::hash(body).to_le_bytes() == **sum)?;
         let (Provenance { fingerprint, binaries }, body) = postcard::take_from_bytes(body).ok()?;
         if fingerprint != self.fingerprint
@@ -77,22 +103,29 @@ impl Store {
         {
             return None;
         }
-        let is_sound =
-            |answer: &Answer| !matches!(&answer.body, Body::Summary(summary) if !summary.overview.is_square());
-        postcard::from_bytes(body).ok().filter(is_sound)
+        postcard::from_bytes(body).ok()
+    }
+
+    /// Unasked, only answers about the whole of a large recording are kept, and only where that can be done.
+    fn keep_if_large<Body: Serialize>(&self, analysis: &Analysis, path: &Path, answer: Answer<Body>) -> Answer<Body> {
+        let Fingerprint { files, bytes, .. } = self.fingerprint;
+        if (files >= MANY_FILES || bytes >= MANY_BYTES) && self.options.selection.is_everything() {
+            let _ = self.keep(analysis, path, &answer);
+        }
+        answer
     }
 
     /// Fails while the job runs, since its files then change unseen.
-    pub fn keep(&self, analysis: &Analysis, question: Question, answer: &Answer) -> io::Result<()> {
+    fn keep<Body: Serialize>(&self, analysis: &Analysis, path: &Path, answer: &Answer<Body>) -> io::Result<()> {
         if analysis.job.processes.iter().any(|process| process.ending == Ending::Running) {
             return Err(io::Error::other("its job is still running"));
         }
         let binaries = analysis.code.bases.iter().map(|&(id, basis)| (analysis.job.binaries.get(id).clone(), basis));
-        let provenance = Provenance { fingerprint: analysis.fingerprint, binaries: binaries.collect() };
+        let provenance = Provenance { fingerprint: self.fingerprint, binaries: binaries.collect() };
         let mut bytes =
             postcard::to_extend(&(provenance, answer), vec![0; size_of::<u32>()]).map_err(io::Error::other)?;
         let (sum, body) = bytes.split_at_mut(size_of::<u32>());
         sum.copy_from_slice(&crc32fast::hash(body).to_le_bytes());
-        replace_file(&self.path(question), &bytes)
+        replace_file(path, &bytes)
     }
 }

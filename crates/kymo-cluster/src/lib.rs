@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use kymo_analysis::{Analysis, Network, Options};
+use kymo_analysis::{Network, Options, Whole};
 use kymo_format::rank::{Launcher, Placement};
 use kymo_format::read::OpenError;
 
@@ -39,19 +39,17 @@ pub enum Error {
 
 /// Opens an experiment and runs every pass over its records. Under a launcher the ranks share that work, and only
 /// rank 0 gets the result.
-pub fn analyse(path: &Path, options: Options) -> Result<Option<Analysis>, Error> {
+pub fn analyse(path: &Path, options: Options) -> Result<Option<Whole>, Error> {
     let placement = Placement::from_environment(|name| std::env::var_os(name).map(OsString::into_vec));
     let Some(placement) = placement.filter(|placement| placement.ranks != Some(1)) else {
-        let analysis = Analysis::open(path, options)?;
-        analysis.run_all_passes();
-        return Ok(Some(analysis));
+        return Ok(Some(Whole::alone(path, options)?));
     };
     let (name, mpi) = load(placement.launcher)?;
     let world = World::join(mpi);
     if world.rank() != placement.rank as usize || placement.ranks.is_some_and(|ranks| ranks as usize != world.size()) {
         return if placement.rank == 0 { Err(Error::OtherLauncher(name)) } else { Ok(None) };
     }
-    Analysis::open_shared(path, options, Arc::new(world)).transpose().map_err(Error::Shared)
+    Whole::shared(path, options, Arc::new(world)).transpose().map_err(Error::Shared)
 }
 
 /// The first that loads, with its name.

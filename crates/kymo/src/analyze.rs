@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
-use kymo_analysis::{Body, Question, Store, TableKind};
+use kymo_analysis::Whole;
 
 use crate::complaint::complain;
 use crate::render;
@@ -21,29 +21,18 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (path, options) = args.scope.locate("--to", None)?;
-    let Some(analysis) = kymo_cluster::analyse(&path, options.clone())? else { return Ok(()) };
+    let Some(Whole { analysis, store }) = kymo_cluster::analyse(&path, options)? else { return Ok(()) };
     args.scope.check(&analysis, &path)?;
-    let store = Store::of(&analysis, &options);
-    let keep = |question, answer: &_| {
-        store
-            .keep(&analysis, question, answer)
-            .with_context(|| format!("cannot store the summaries of {}", path.display()))
-    };
 
     // Printed first, so that a failure to store does not lose the work.
-    let question = render::summary_question(None);
-    let answer = analysis.answer(question);
+    let functions = render::summary_functions(None);
+    let summary = analysis.summary(functions);
     if !io::stdout().is_terminal() {
-        answer.gaps.iter().for_each(complain);
+        summary.gaps.iter().for_each(complain);
     }
-    let printed = match &answer.body {
-        Body::Summary(summary) => io::stdout().write_all(render::summary(summary, &path, None).as_bytes()),
-        Body::Table(_) => Ok(()),
-    };
-    keep(question, &answer)?;
-    for &kind in TableKind::ALL.iter().filter(|kind| kind.is_a_sum()) {
-        let question = Question::Table(kind, Split::by(args.by));
-        keep(question, &analysis.answer(question))?;
-    }
+    let printed = io::stdout().write_all(render::summary(&summary.body, &path, None).as_bytes());
+    store
+        .keep_all(&analysis, &summary, functions, Split::by(args.by))
+        .with_context(|| format!("cannot store the summaries of {}", path.display()))?;
     Ok(printed?)
 }

@@ -64,7 +64,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
     let destination = args.destination().with_context(failure)?;
     remove_when_ended(signals, destination.as_ref().map(|it| it.workshop().to_owned()));
-    let (_, analysis) = args.scope.open_with("--until", None)?;
+    let (path, options) = args.scope.locate("--until", None)?;
+    let analysis = args.scope.open(&path, options)?;
 
     let path = destination.as_ref().map_or(args.output.clone(), Destination::draft);
     let written = match (args.format, library) {

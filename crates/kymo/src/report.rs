@@ -1,10 +1,10 @@
 //! `kymo report`: the summary, a table, or a view of the call stacks.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, Answer, Body, By, Options, Question, Store, Table, TableKind};
+use kymo_analysis::{Analysis, By, Options, Store, Table, TableKind};
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
@@ -65,37 +65,18 @@ fn table_kind(name: &str) -> Result<TableKind, String> {
 
 /// The one-screen summary, gaps included.
 pub fn summary(experiment: &Path) -> anyhow::Result<String> {
-    let (options, question) = (Options::default(), render::summary_question(None));
-    let answer = answer(experiment, &options, question, || Ok(Analysis::open(experiment, options.clone())?))?;
-    let Body::Summary(summary) = answer.body else { bail!("the stored summary is a table") };
-    Ok(render::summary(&summary, experiment, None))
-}
-
-/// The stored one, if that still holds. A new one is stored if it took long, and if that can be done.
-fn answer(
-    path: &Path,
-    options: &Options,
-    question: Question,
-    open: impl FnOnce() -> anyhow::Result<Analysis>,
-) -> anyhow::Result<Answer> {
-    let store = Store::open(path, options)?;
-    if let Some(answer) = store.load(question) {
-        return Ok(answer);
-    }
-    let analysis = open()?;
-    let answer = analysis.answer(question);
-    if store.is_worthwhile() && !matches!(question, Question::Table(kind, _) if !kind.is_a_sum()) {
-        let _ = store.keep(&analysis, question, &answer);
-    }
-    Ok(answer)
+    let (store, open) =
+        (Store::open(experiment, &Options::default())?, || Analysis::open(experiment, Options::default()));
+    Ok(render::summary(&store.summary(render::summary_functions(None), open)?.body, experiment, None))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
+    let (path, options) = args.scope.locate("--to", args.region.clone())?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref()) {
-        None if !args.tree => args.print_answer(&mut out)?,
-        function => args.print_view(&mut out, function)?,
+        None if !args.tree => args.print_answer(&mut out, &path, options)?,
+        function => args.print_view(&mut out, &path, options, function)?,
     }
     Ok(out.flush()?)
 }
@@ -105,32 +86,36 @@ impl Args {
         Split::by(self.by)
     }
 
-    fn open(&self) -> anyhow::Result<(PathBuf, Analysis)> {
-        let (path, analysis) = self.scope.open_with("--to", self.region.clone())?;
-        check_region(&analysis).map(|()| (path, analysis))
+    fn open(&self, path: &Path, options: Options) -> anyhow::Result<Analysis> {
+        let analysis = self.scope.open(path, options)?;
+        check_region(&analysis).map(|()| analysis)
     }
 
     /// The summary, or a table.
-    fn print_answer(&self, out: &mut dyn Write) -> anyhow::Result<()> {
-        let question = match self.is_summary() {
-            true => render::summary_question(self.top),
-            false => Question::Table(self.table.unwrap_or(TableKind::FINDINGS), self.by()),
-        };
-        let (path, options) = self.scope.locate("--to", self.region.clone())?;
-        let Answer { body, gaps, left_out } = answer(&path, &options, question, || Ok(self.open()?.1))?;
-        // On a terminal, the summary would show each gap twice.
-        if !(self.is_summary() && io::stdout().is_terminal()) {
-            gaps.iter().chain(&left_out).for_each(complain);
+    fn print_answer(&self, out: &mut dyn Write, path: &Path, options: Options) -> anyhow::Result<()> {
+        let (store, open) = (Store::open(path, &options)?, || self.open(path, options));
+        if !self.is_summary() {
+            let answer = store.table(self.table.unwrap_or(TableKind::FINDINGS), self.by(), open)?;
+            answer.gaps.iter().chain(&answer.left_out).for_each(complain);
+            return Ok(self.print(out, answer.body)?);
         }
-        Ok(match body {
-            Body::Summary(summary) => out.write_all(render::summary(&summary, &path, self.top).as_bytes()),
-            Body::Table(table) => self.print(out, table),
-        }?)
+        let answer = store.summary(render::summary_functions(self.top), open)?;
+        // On a terminal, the summary would show each gap twice.
+        if !io::stdout().is_terminal() {
+            answer.gaps.iter().for_each(complain);
+        }
+        Ok(out.write_all(render::summary(&answer.body, path, self.top).as_bytes())?)
     }
 
     /// The call tree, or a view of one function.
-    fn print_view(&self, out: &mut dyn Write, function: Option<&String>) -> anyhow::Result<()> {
-        let (path, analysis) = self.open()?;
+    fn print_view(
+        &self,
+        out: &mut dyn Write,
+        path: &Path,
+        options: Options,
+        function: Option<&String>,
+    ) -> anyhow::Result<()> {
+        let analysis = self.open(path, options)?;
         let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
         analysis.gaps().iter().for_each(|gap| complain(&gap.text));
         let is_text = self.format == Format::Text;
@@ -139,7 +124,7 @@ impl Args {
             Some(function) if self.callees.is_some() => self.print(out, analysis.callees(function, self.by()))?,
             Some(function) if is_text => {
                 let lines = analysis.function_lines(function);
-                render::source(out, function, &lines, &self.source_map, recorded_at(&path))?;
+                render::source(out, function, &lines, &self.source_map, recorded_at(path))?;
             }
             Some(function) => self.print(out, analysis.function_lines(function))?,
             None if is_text => render::tree(out, &analysis.call_tree(), self.top.unwrap_or(TEXT_ROWS))?,

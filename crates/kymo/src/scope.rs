@@ -71,11 +71,10 @@ impl Scope {
         Ok((path, Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals }))
     }
 
-    /// The same, and opens the experiment.
-    pub fn open_with(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Analysis)> {
-        let (path, options) = self.locate(to_flag, region)?;
-        let analysis = Analysis::open(&path, options)?;
-        self.check(&analysis, &path).map(|()| (path, analysis))
+    /// Takes what [`Scope::locate`] gave.
+    pub fn open(&self, path: &Path, options: Options) -> anyhow::Result<Analysis> {
+        let analysis = Analysis::open(path, options)?;
+        self.check(&analysis, path).map(|()| analysis)
     }
 
     /// Whether the options fit the experiment.

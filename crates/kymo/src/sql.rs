@@ -46,7 +46,8 @@ impl Args {
 
 pub fn run(mut args: Args) -> anyhow::Result<()> {
     let text = args.take_query()?;
-    let (_, analysis) = args.scope.open_with("--to", None)?;
+    let (path, options) = args.scope.locate("--to", None)?;
+    let analysis = args.scope.open(&path, options)?;
     let query = Query::prepare(&analysis, &text)?;
 
     let without_spans = query.names("spans").then(|| analysis.why_spans_are_missing()).flatten();

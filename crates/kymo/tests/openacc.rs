@@ -130,7 +130,11 @@ fn a_program_without_openacc_loads_nothing_of_cuda_and_has_no_rows() {
     let maps = scratch.kymo_run(&["-q", UNSAMPLED], &words).succeed().stdout;
     assert!(maps.contains("libgomp.so") && !maps.contains("libcu") && !maps.contains("libgomp-plugin"), "{maps}");
     let table = scratch.profile().table("device");
-    assert!(table.rows.is_empty() && table.warnings.is_empty(), "{table}");
+    assert!(table.rows.is_empty(), "{table}");
+    assert_eq!(
+        table.warnings,
+        "kymo: The device table is empty: its rows come from OpenACC, OpenMP offload or CUDA.\n"
+    );
 }
 
 #[test]

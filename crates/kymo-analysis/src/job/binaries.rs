@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -13,6 +12,7 @@ use kymo_format::{file, limits};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::hash::hash;
 use crate::symbols::Binary;
 
 /// A hash of the build and its path, so that all who read a part of the job agree on it.
@@ -28,10 +28,6 @@ pub struct Binaries {
     files: BTreeMap<BinaryId, Binary>,
     /// Names and source files.
     generated: BTreeMap<GeneratedId, (String, String)>,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl Binaries {

@@ -5,6 +5,20 @@ use kymo_format::settings::Settings;
 use super::{TableKind, messages};
 use crate::Analysis;
 
+impl TableKind {
+    /// For a table that has no rows.
+    pub(crate) fn why_empty(self) -> Option<String> {
+        let source = match self.name {
+            "regions" => "kymo_region_begin, or code built with -finstrument-functions",
+            "mpi" => "a program that calls a shared MPI library",
+            "openmp" => "OpenMP's parallel regions",
+            "device" => "OpenACC, OpenMP offload or CUDA",
+            _ => return None,
+        };
+        Some(format!("The {} table is empty: its rows come from {source}.", self.name))
+    }
+}
+
 impl Analysis {
     /// Why a table lacks rows, where no gap says so.
     pub fn why_left_out(&self, table: TableKind) -> Option<String> {

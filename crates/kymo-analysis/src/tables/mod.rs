@@ -58,7 +58,7 @@ impl TableKind {
     pub const REGIONS: Self = Self { name: "regions", build: regions::build };
 
     /// Whether it is much smaller than the records that it is made of.
-    pub fn is_a_sum(self) -> bool {
+    pub(crate) fn is_a_sum(self) -> bool {
         self.name != "counters"
     }
 

@@ -13,6 +13,6 @@ mod tree;
 pub use columns::printable;
 pub use diff::changes;
 pub use source::{SourceMap, source};
-pub use summary::{summary, summary_question};
+pub use summary::{summary, summary_functions};
 pub use table::{Format, Rows, table};
 pub use tree::{tree, tree_table};

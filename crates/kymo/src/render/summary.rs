@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Question, Summary, Table, Value, symbols};
+use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Summary, Table, Value, symbols};
 
 use super::columns::{Align, aligned, printable};
 use super::{device, mpi};
@@ -22,9 +22,9 @@ const LEAST_SHOWN_S: f64 = 0.005;
 const NOTABLE_BLOCKED_SHARE: f64 = 0.2;
 const NOTABLE_BLOCKED_S: f64 = 0.1;
 
-/// What [`summary`] needs, to show `functions` of them.
-pub fn summary_question(functions: Option<usize>) -> Question {
-    Question::Summary { functions: functions.unwrap_or(0).max(FUNCTIONS) }
+/// How many functions [`summary`] needs, to show `functions` of them.
+pub fn summary_functions(functions: Option<usize>) -> usize {
+    functions.unwrap_or(0).max(FUNCTIONS)
 }
 
 pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -> String {
