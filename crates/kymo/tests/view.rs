@@ -288,6 +288,30 @@ fn many_ranks_share_rows_and_cells_without_losing_a_wait_or_a_byte() {
 }
 
 #[test]
+fn messages_are_refused_by_their_rows_and_not_by_their_sizes_or_threads() {
+    let (fixture, ranks, threads) = (Fixture::new(), 330, 20);
+    let site = fixture.stack("main exchange")[0];
+    for rank in 0..ranks {
+        let mut image = fixture.rank(rank, ranks);
+        let mut mpi = SyntheticMpi::init(&mut image, rank, ranks, 1);
+        let reduce = mpi.site("MPI_Allreduce", site);
+        for thread in 0..threads {
+            let moved = [Event::Contributed { to: Target::Others(WORLD), bytes: 1 << thread }];
+            let tick = 10 * u64::from(thread + 1);
+            mpi.on_thread(thread).collective(reduce, tick..tick + 5, Pattern::AllToAll, None, &moved);
+        }
+        mpi.on_thread(0).finalize(ticks(0.1));
+        drop(mpi);
+        fixture.experiment.add(image.exit(0.1, 0.1, 0.0)).unwrap();
+    }
+    let served = Served::of(&fixture.scratch);
+    let table = served.ask("table?name=messages");
+    assert_eq!(table["total"], 330 * 329);
+    assert_eq!(items(&table["rows"][0])[3..5], [json!(20), json!((1 << 20) - 1)]);
+    served.assert_refuses("table?name=messages&by=thread", "some 2171400 rows. Choose fewer ranks");
+}
+
+#[test]
 fn the_rank_that_holds_many_up_has_its_own_row_where_a_mean_would_hide_it() {
     let fixture = one_late(100);
     let served = Served::of(&fixture.scratch);

@@ -44,6 +44,15 @@ pub struct FlowTotals {
     pub counted: u64,
 }
 
+impl FlowTotals {
+    pub fn add(&mut self, other: &Self) {
+        add(&mut self.count, other.count);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.ticks, other.ticks);
+        add(&mut self.counted, other.counted);
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct ThreadTotals {
     pub calls: BTreeMap<SiteId, CallTotals>,

@@ -1,11 +1,13 @@
 //! The totals of the selected processes: who called what, and who sent what to whom.
 
+use std::collections::BTreeMap;
+
 use kymo_format::mpi::{OUTSIDE, Target, Traffic};
 
 use super::sites::SiteId;
 use super::totals::{CallTotals, Flow, FlowTotals, ThreadTotals};
-use crate::Analysis;
 use crate::job::Process;
+use crate::{Analysis, By};
 
 impl Flow {
     /// The `kind` column.
@@ -54,6 +56,21 @@ impl Analysis {
         self.threads_in_mpi().flat_map(|(process, thread, totals)| {
             let flows = totals.flows.iter().filter(|(_, totals)| totals.count > 0);
             flows.map(move |(&flow, &totals)| (process, thread, flow, totals))
+        })
+    }
+
+    /// The flows, summed over size classes and over the threads that `by` does not tell apart. Each can stand for
+    /// thousands of pairs of ranks.
+    pub(crate) fn routes(&self, by: By) -> impl Iterator<Item = (&Process, u32, Flow, FlowTotals)> {
+        self.selected().flat_map(move |process| {
+            let mut routes: BTreeMap<(u32, Flow), FlowTotals> = BTreeMap::new();
+            for (&thread, totals) in &self.mpi_totals(process).threads {
+                let thread = if by == By::Thread { thread } else { 0 };
+                for (&flow, totals) in totals.flows.iter().filter(|(_, totals)| totals.count > 0) {
+                    routes.entry((thread, Flow { size_class: 0, ..flow })).or_default().add(totals);
+                }
+            }
+            routes.into_iter().map(move |((thread, flow), totals)| (process, thread, flow, totals))
         })
     }
 }

@@ -25,7 +25,7 @@ pub fn sums_collectives(analysis: &Analysis) -> bool {
 
 fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     let sums_collectives = sums_collectives(analysis);
-    for (process, thread, flow, totals) in analysis.flows() {
+    for (process, thread, flow, totals) in analysis.routes(by) {
         let (place, fan_out) = (by.place(process, thread), process.fan_out(flow.to));
         let time_s = (totals.counted < totals.count).then(|| process.recorded.timeline.duration_s(totals.ticks));
         let mut add = |(sender, receiver): (Option<u32>, Option<u32>), pairs: u64| {
@@ -43,9 +43,9 @@ fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
 
 impl Analysis {
     /// At most how many rows `messages` has from MPI.
-    pub fn message_pairs(&self) -> u64 {
+    pub fn message_pairs(&self, by: By) -> u64 {
         let is_summed = sums_collectives(self);
-        self.flows().map(|(process, _, flow, _)| if is_summed { 1 } else { process.fan_out(flow.to) }).sum()
+        self.routes(by).map(|(process, _, flow, _)| if is_summed { 1 } else { process.fan_out(flow.to) }).sum()
     }
 }
 

@@ -13,20 +13,20 @@ const EVIDENCE_ROWS: usize = 3;
 
 pub fn answer(context: &Context, part: &TablePart) -> Result<serde_json::Value, String> {
     let kind = TableKind::named(&part.name).ok_or_else(|| format!("There is no table called '{}'.", part.name))?;
+    let by = match part.by {
+        Split::Job => By::Job,
+        Split::Rank => By::Rank,
+        Split::Thread => By::Thread,
+    };
     // These two can outgrow any memory.
     let expected = match kind.name {
-        "messages" => context.analysis.message_pairs(),
+        "messages" => context.analysis.message_pairs(by),
         "counters" => context.readings,
         _ => 0,
     };
     if expected > context.most_built_rows {
         return Err(format!("This table would have some {expected} rows. Choose fewer ranks or less time."));
     }
-    let by = match part.by {
-        Split::Job => By::Job,
-        Split::Rank => By::Rank,
-        Split::Thread => By::Thread,
-    };
     let (table, search) = (context.analysis.table(kind, by), part.search.trim().to_lowercase());
     let is_found = |value: &Value| matches!(value, Value::Text(text) if text.to_lowercase().contains(&search));
     let mut rows: Vec<_> = table.rows().iter().filter(|row| search.is_empty() || row.iter().any(is_found)).collect();
