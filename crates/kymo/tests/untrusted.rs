@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::support::{EXPERIMENT, Fixture, Run, Scratch, assert_says_once};
 use kymo_format::calls::Event::{Close, Enter, Stack};
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{Asleep, Mark, MpiGroup, MpiStart, Name};
+use kymo_format::fact::{Asleep, ClockPair, Exit, Mark, MpiGroup, MpiStart, Name};
 use kymo_format::limits::{self, Limit};
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
 use kymo_format::{VERSION, layout};
@@ -160,6 +160,19 @@ fn run_every_command(scratch: &Scratch) {
         assert!(status.status.success(), "{command}: {status:?}");
         _ = fs::remove_file(scratch.join("page.html"));
     }
+}
+
+#[test]
+fn times_at_the_ends_of_the_clock_overflow_nothing() {
+    let images = [(0, u64::MAX), (u64::MAX, 0), (u64::MAX, u64::MAX)].into_iter().zip(0..).map(|(clocks, rank)| {
+        let (mut image, (monotonic_ns, realtime_ns)) = (SyntheticImage::rank(rank, 3), clocks);
+        image.fact(ClockPair { tick: 2, monotonic_ns, realtime_ns });
+        image.fact(Mark { tick: u64::MAX, label: b"last", ..Mark::default() }).fact(Exit { tick: u64::MAX, code: 0 });
+        image
+    });
+    let (scratch, _) = experiment_of(&Vec::from_iter(images));
+    run_every_command(&scratch);
+    assert_eq!(scratch.profile().table("processes").sum("rank"), 3.0);
 }
 
 #[test]
