@@ -12,7 +12,7 @@ use crate::calls::{self, Catalog};
 use crate::code::Code;
 use crate::job::Job;
 use crate::memo::Memo;
-use crate::profile::MergedStacks;
+use crate::profile::{MergedStacks, MpiCalls};
 use crate::selection::{Selection, spelling};
 use crate::symbols::Search;
 use crate::team::Team;
@@ -61,7 +61,8 @@ impl Analysis {
             &search,
             &team,
         );
-        let profile = stacks.name(&mut code, options.internals);
+        let calls = MpiCalls::new(&mut code, job.processes.iter().flat_map(|process| process.recorded.mpi_sites()));
+        let profile = stacks.name(&mut code, &calls, options.internals);
         Self { selection, search, team, job, code, profile, memo: Memo::default() }
     }
 }

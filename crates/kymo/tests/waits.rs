@@ -68,6 +68,15 @@ fn even_work_on_too_few_cores_has_no_straggler() {
 }
 
 #[test]
+fn the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
+    let (scratch, mpi) = (Scratch::new(), Mpi::Mpich);
+    let program = scratch.compile(mpi.c_compiler(), "cheap_mpi_calls.c", &["-O2", "-g"]);
+    let functions = record(&scratch, mpi, 1, "exp", &[&program]).0.table("functions");
+    let [caller, call] = ["send_nowhere", "MPI_Send"].map(|name| functions.with("function", name));
+    assert!(call.only().number("self_s") > 0.7 * caller.sum("total_s"), "{functions}");
+}
+
+#[test]
 fn tiny_messages_are_a_finding_until_they_are_batched() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);

@@ -78,7 +78,7 @@ impl Binaries {
 }
 
 /// A [`Frame`] that means the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Instruction {
     At(BinaryId, u64),
     /// In kymo's preloaded library.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Notice, ThreadUsage, Usage};
+use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
 use kymo_format::sample::Sample;
@@ -217,6 +217,12 @@ impl Recorded {
         let openers = self.openmp.0.values().flat_map(|region| region.path(&self.modules));
         let frames = named.flat_map(|name| name.callers().chain([name.frame]));
         frames.map(|frame| self.modules.instruction(frame)).chain(openers)
+    }
+
+    /// Each with its call's name.
+    pub fn mpi_sites(&self) -> impl Iterator<Item = (Instruction, &str)> {
+        let sites = self.names.by_id.values().filter(|name| name.kind == Name::MPI_SITE);
+        sites.map(|site| (self.modules.instruction(site.frame), site.text.as_str()))
     }
 
     pub fn first_s(&self) -> f64 {

@@ -145,12 +145,13 @@ impl Watch {
         }
     }
 
-    fn namer<'a>(&self, locators: impl Iterator<Item = Locator<'a>>) -> StackNamer {
+    fn namer<'a>(&self, locators: impl Iterator<Item = Locator<'a>> + Clone) -> StackNamer {
         let [archive, cache] = [layout::BINARIES, layout::SYMBOLS].map(|name| self.run_directory.join(name));
-        let instructions: FxHashSet<_> = locators.flat_map(|locator| locator.instructions()).collect();
+        let instructions: FxHashSet<_> = locators.clone().flat_map(|locator| locator.instructions()).collect();
         let binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
         let search = Search { archive, cache, debug_dirs: Vec::new() };
-        StackNamer::new(Code::resolve(&binaries, instructions.into_iter(), &search, &Team::default()))
+        let code = Code::resolve(&binaries, instructions.into_iter(), &search, &Team::default());
+        StackNamer::new(code, locators.flat_map(|locator| locator.mpi_sites()))
     }
 }
 

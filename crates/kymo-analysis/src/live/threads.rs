@@ -39,6 +39,11 @@ impl<'a> Locator<'a> {
         stacks.flatten().chain(sites).map(|&frame| latest.modules.instruction(frame))
     }
 
+    pub fn mpi_sites(&self) -> impl Iterator<Item = (Instruction, &'a str)> + use<'a> {
+        let latest = self.latest;
+        latest.mpi.sites.values().map(|(call, frame)| (latest.modules.instruction(*frame), call.as_str()))
+    }
+
     pub fn threads(&self, namer: &StackNamer) -> Vec<Located<'a>> {
         let Latest { threads, mpi, .. } = self.latest;
         let numbers: BTreeSet<&u32> =

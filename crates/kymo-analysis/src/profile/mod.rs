@@ -14,6 +14,7 @@ use crate::code::{Code, FunctionId, Location};
 use crate::job::{Instruction, Leaf, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
+pub use mpi_calls::MpiCalls;
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
 pub use single_stack::StackNamer;
 
@@ -74,9 +75,8 @@ impl MergedStacks {
         self.tree.steps()
     }
 
-    pub fn name(self, code: &mut Code, internals: bool) -> Profile {
+    pub fn name(self, code: &mut Code, calls: &MpiCalls, internals: bool) -> Profile {
         let incomplete = code.sourceless("[incomplete]", None);
-        let folds = if internals { FxHashMap::default() } else { mpi_calls::folds(code) };
         let mut tree = PathTree::default();
         let wait = code.sourceless(openmp_frames::WAIT, None);
         let mut named: FxHashMap<(Node, bool, Node), (Node, Team)> = FxHashMap::default();
@@ -107,9 +107,9 @@ impl MergedStacks {
                 if stack.is_empty() {
                     stack.extend(code.locations(Instruction::Unknown));
                 }
-                if let Some(call) = stack.iter().position(|location| folds.contains_key(&location.function)) {
-                    stack.truncate(call + 1);
-                    stack[call] = folds[&stack[call].function];
+                stack.extend(calls.in_wrapper(&joined));
+                if !internals {
+                    calls.fold(&mut stack);
                 }
                 (tree.insert(stack), team)
             });

@@ -1,21 +1,66 @@
 //! Recognises MPI's entry points, in every language binding.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::{Code, FunctionId, Location};
+use crate::job::Instruction;
 
 const LIBRARY_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
 const FORTRAN_SUFFIXES: [&str; 5] = ["_f08ts_large", "_f08_large", "_f08ts", "_f08", "_f"];
 
-/// For each entry point, the location that stands for it and all that it calls.
-pub fn folds(code: &mut Code) -> FxHashMap<FunctionId, Location> {
-    let calls: Vec<_> = code
-        .functions()
-        .filter_map(|(id, function)| {
-            Some((id, c_name(&function.name, function.module.as_ref()?)?, function.module.clone()))
-        })
-        .collect();
-    calls.into_iter().map(|(id, name, module)| (id, code.sourceless(&name, module))).collect()
+pub struct MpiCalls {
+    /// For each entry point, the location that stands for it and all that it calls.
+    folds: FxHashMap<FunctionId, Location>,
+    /// The call that each site makes.
+    sites: FxHashMap<Instruction, Location>,
+}
+
+impl MpiCalls {
+    /// `sites` are the recorded ones, each with its call's name.
+    pub fn new<'a>(code: &mut Code, sites: impl Iterator<Item = (Instruction, &'a str)>) -> Self {
+        let entries = Vec::from_iter(code.functions().filter_map(|(id, function)| {
+            let module = function.module.clone()?;
+            Some((id, c_name(&function.name, &module)?, module))
+        }));
+        let (mut folds, mut modules) = (FxHashMap::default(), FxHashMap::default());
+        for (id, name, module) in &entries {
+            folds.insert(*id, code.sourceless(name, Some(module.clone())));
+            // The C library's name sorts before those of its bindings.
+            modules.entry(name.as_str()).and_modify(|least| *least = module.min(*least)).or_insert(module);
+        }
+
+        let (mut calls, usual_module) = (FxHashMap::default(), modules.values().min());
+        // In order, so that every process of a team gives the same ids.
+        let mut sites = Vec::from_iter(FxHashSet::from_iter(sites));
+        sites.sort_unstable();
+        for same_place in sites.chunk_by(|a, b| a.0 == b.0) {
+            // Through a pointer or a tail call, one site may make several calls.
+            if let &[(site, call)] = same_place
+                && let Some(&module) = modules.get(call).or(usual_module)
+            {
+                let location = code.sourceless(call, Some(module.clone()));
+                folds.insert(location.function, location);
+                calls.insert(site, location);
+            }
+        }
+        Self { folds, sites: calls }
+    }
+
+    /// The call in whose wrapper a stack ends, root first. kymo's frames have no names, and without this their time
+    /// would be the caller's own.
+    pub fn in_wrapper(&self, stack: &[Instruction]) -> Option<Location> {
+        let site = stack.iter().rposition(|&at| at != Instruction::Runtime).filter(|site| site + 1 < stack.len())?;
+        self.sites.get(&stack[site]).copied()
+    }
+
+    /// Ends a stack, root first, at its outermost MPI call, and says whether it has one.
+    pub fn fold(&self, stack: &mut Vec<Location>) -> bool {
+        let call = stack.iter().enumerate().find_map(|(depth, at)| Some((depth, *self.folds.get(&at.function)?)));
+        if let Some((depth, call)) = call {
+            stack.splice(depth.., [call]);
+        }
+        call.is_some()
+    }
 }
 
 pub fn is_call(code: &Code, location: Location) -> bool {
