@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use crate::support::{EXPERIMENT, Fixture, Run, Scratch, assert_says_once};
 use kymo_format::calls::Event::{Close, Enter, Stack};
 use kymo_format::chunk::Kind;
-use kymo_format::fact::{Asleep, ClockPair, Exit, Mark, MpiGroup, MpiStart, Name};
+use kymo_format::fact::{Asleep, ClockPair, Exit, Lost, Mark, MpiGroup, MpiStart, Name};
 use kymo_format::limits::{self, Limit};
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::live::Losses;
+use kymo_format::mpi::synthetic::SyntheticMpi;
+use kymo_format::mpi::{Call, Event};
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
 use kymo_format::{VERSION, layout};
 
 const COMMANDS: [&str; 5] = ["report", "export --to perfetto -o -", "view -o page.html", "stacks", "counters"];
@@ -173,6 +176,30 @@ fn times_at_the_ends_of_the_clock_overflow_nothing() {
     let (scratch, _) = experiment_of(&Vec::from_iter(images));
     run_every_command(&scratch);
     assert_eq!(scratch.profile().table("processes").sum("rank"), 3.0);
+}
+
+#[test]
+fn the_largest_counts_overflow_nothing() {
+    let images = (0..2).map(|rank| {
+        let mut image = SyntheticImage::rank(rank, 2);
+        let mut mpi = SyntheticMpi::init(&mut image, rank, 2, ticks(0.1));
+        let (polls, sites) =
+            (Event::Polled { polls: u64::MAX, ticks: 1 }, [(); 2].map(|()| mpi.site("MPI_Test", <_>::default())));
+        for (site, start) in sites.into_iter().zip([ticks(0.2), ticks(0.3)]) {
+            let run = Call { site, entered: start, exited: start + 10 };
+            mpi.event(run, Event::Polling).event(run, polls).call(site, start + 20..start + 30, &[], &[]);
+        }
+        mpi.finalize(ticks(0.9));
+        drop(mpi);
+        let losses = Losses { samples: u64::MAX, events: u64::MAX, facts: u64::MAX, ..<_>::default() };
+        image.counts(0, &[u64::MAX; 3]).fact(Lost { losses }).exit(1.0, 1.0, 0.0);
+        image
+    });
+    let (scratch, _) = experiment_of(&Vec::from_iter(images));
+    run_every_command(&scratch);
+    for options in [&[][..], &["--from", "0.15s"]] {
+        assert_eq!(scratch.profile().table_with("mpi", options).sum("calls"), u64::MAX as f64, "{options:?}");
+    }
 }
 
 #[test]

@@ -148,7 +148,7 @@ impl Analysis {
     /// Whether some of its messages or collectives may be missing from its lanes.
     fn has_mpi_gaps(&self, process: &Process) -> bool {
         let (recorded, totals) = (&process.recorded, self.mpi_totals(process));
-        totals.counted_calls + totals.unreadable_chunks + recorded.mpi.missing_chunks + recorded.losses.events > 0
+        [totals.counted_calls, totals.unreadable_chunks, recorded.mpi.missing_chunks, recorded.losses.events] != [0; 4]
             || recorded.mpi.finalize_tick.is_none()
             || !recorded.pauses.spans.is_empty()
             || !recorded.damage.is_empty()

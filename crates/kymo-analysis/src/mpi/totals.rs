@@ -307,7 +307,7 @@ impl<'a> Tally<'a> {
             let totals = self.calls.entry(call.site).or_default();
             add(&mut totals.ticks, ticks);
             if begins_inside {
-                totals.calls += 1;
+                add(&mut totals.calls, 1);
                 totals.recorded_calls += 1;
                 add(&mut totals.bytes, self.bytes);
                 let ticks_each = if self.sent.len() > 1 { ticks / self.sent.len() as u64 } else { ticks };
@@ -330,7 +330,7 @@ impl<'a> Tally<'a> {
         self.end_call();
         for (site, own) in self.calls.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0) {
             let totals = self.totals.calls.entry(self.sites.id(self.process, site)).or_default();
-            totals.calls += own.calls;
+            add(&mut totals.calls, own.calls);
             totals.recorded_calls += own.recorded_calls;
             add(&mut totals.bytes, own.bytes);
             add(&mut totals.ticks, own.ticks);
