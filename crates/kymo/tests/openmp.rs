@@ -91,7 +91,8 @@ fn workers_stacks_continue_in_the_opener_and_spinning_folds() {
     let scratch = Scratch::new();
     for (compiler, level) in [("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")] {
         let program = scratch.compile(compiler, "openmp_stacks.c", &[level, "-g", "-fopenmp"]);
-        let profile = scratch.record(&["--force"], &["env", "OMP_WAIT_POLICY=active", &program]);
+        // libomp yields as it spins, which on a busy machine leaves it no time to be sampled in.
+        let profile = scratch.record(&["--force"], &["env", "OMP_WAIT_POLICY=active", "KMP_USE_YIELD=0", &program]);
         let stacks = profile.table("stacks");
         let context = format!("{compiler} {level}: {stacks}");
         for start in ["main;first;region;work", "main;second;region;work", "main;inner;inner_work"] {
