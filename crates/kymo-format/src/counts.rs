@@ -10,7 +10,8 @@ pub const PAGE_BITS: u32 = 10;
 pub const PAGE_BYTES: usize = 16 << 10;
 pub const PAGE_IDS: usize = (PAGE_BYTES - SLOT_HEADER_BYTES) / size_of::<u64>();
 /// The `thread` of what was counted where the thread's own state could not be used: in a signal handler that
-/// interrupted a hook, or after the thread's end. Such calls are untimed, but their function is not throttled.
+/// interrupted a hook, or outside the thread's recorded life. Such calls are untimed, but their function is not
+/// throttled.
 pub const ANY_THREAD: u32 = u32::MAX;
 
 /// The ids of a page that were counted, with their counts.

@@ -34,6 +34,8 @@ static CLAIMS: [Claim; 65] = [const {
 /// The signals whose handlers kymo has changed to block, or not to block, the sampling signal.
 static CHANGED_MASKS: AtomicU64 = AtomicU64::new(0);
 static HAS_SMALL_STACK: AtomicBool = AtomicBool::new(false);
+/// The signals that have had a handler, kymo's or the program's.
+static HANDLED: AtomicU64 = AtomicU64::new(0);
 
 next_functions! {
     fn sigaction(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
@@ -70,12 +72,35 @@ impl Claim {
     }
 }
 
+fn note_handler(number: c_int, handler: sighandler_t) {
+    if handler > SIG_IGN {
+        HANDLED.fetch_or(bit(number), Relaxed);
+    }
+}
+
+/// Keeps handlers off this thread while its state is half made, and returns the signals to unblock afterwards.
+///
+/// Signals with no handler still act at once. Blocking a fault would kill, and the sampler sees to its own signal.
+pub fn hold_handlers() -> u64 {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let exempt = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SAMPLING_SIGNAL];
+    let wanted = exempt.into_iter().fold(HANDLED.load(Relaxed), |wanted, number| wanted & !bit(number));
+    if wanted == 0 { 0 } else { wanted & !change_mask(libc::SIG_BLOCK, wanted) }
+}
+
+pub fn release_handlers(held: u64) {
+    if held != 0 {
+        change_mask(libc::SIG_UNBLOCK, held);
+    }
+}
+
 /// From now on `handler` gets the signal, with all signals blocked. Not safe in a signal handler.
 pub fn claim(number: c_int, handler: Handler) {
     if let Some(claim) =
         CLAIMS.get(number as usize).filter(|claim| claim.our_handler.swap(handler as usize, Relaxed) == 0)
     {
         let _ = (next::signal(), next::__sysv_signal());
+        note_handler(number, handler as usize);
         let mut inherited = action(SIG_DFL, 0, 0);
         call_next!(sigaction(number, core::ptr::null(), &mut inherited));
         claim.set_program_action(number, inherited);
@@ -136,6 +161,7 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
     } else {
         // A handler that blocks everything, as many do, would go unsampled.
         let changes_mask = wanted.as_mut().map(|wanted| {
+            note_handler(number, wanted.sa_sigaction);
             let must_block = wanted.sa_flags & SA_ONSTACK != 0 && HAS_SMALL_STACK.load(Relaxed);
             let mask = mask_of(&mut wanted.sa_mask);
             let asked = core::mem::replace(
@@ -177,6 +203,7 @@ macro_rules! wrap_signal {
             }
             if (1..=64).contains(&number) && is_in_charge() {
                 CHANGED_MASKS.fetch_and(!bit(number), Relaxed);
+                note_handler(number, handler);
             }
             call_next!($next(number, handler) else SIG_ERR)
         }

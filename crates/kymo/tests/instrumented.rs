@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::support::{EXPERIMENT, Mpi, Run, Scratch, Table, assert_says_once};
 
 const CALLS: &str = "instrumented/calls.c";
+const EDGES: &str = "instrumented/edges.c";
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 const EXACT: [&str; 3] = ["--force", "--budget", "off"];
 
@@ -228,6 +229,43 @@ fn an_exit_without_an_entry_is_ignored_and_reported() {
     regions.assert_calls(&[("stray_exit", 1), ("leaf", 1), ("fib", 0)]);
     regions.assert_made_of(&["stray_exit", "leaf"]);
     assert_says_once(&regions, &["ignored"]);
+}
+
+#[test]
+fn a_handler_that_runs_as_its_thread_starts_is_counted() {
+    let scratch = Scratch::new();
+    scratch.kymo_run(&["-q"], &[&build(&scratch, "gcc", EDGES, "-O2"), "threads"]).succeed();
+    let profile = scratch.profile();
+    profile.table("regions").assert_calls(&[("on_greeting", 40), ("newcomer", 40)]);
+    assert_eq!(profile.table("processes").sum("threads"), 41.0);
+}
+
+#[test]
+fn a_handler_that_runs_as_its_process_is_forked_is_the_childs() {
+    let scratch = Scratch::new();
+    scratch.kymo_run(&["-q"], &[&build(&scratch, "gcc", EDGES, "-O2"), "forks"]).succeed();
+    let regions = scratch.profile().table_with("regions", &["--by", "thread"]);
+    for name in ["on_greeting", "newcomer"] {
+        let by_process = regions.with("name", name);
+        assert_eq!((by_process.rows.len(), by_process.sum("calls")), (40, 40.0), "{regions}");
+    }
+}
+
+#[test]
+fn a_child_that_skips_the_fork_handlers_leaves_its_parents_record_alone() {
+    let scratch = Scratch::new();
+    scratch.kymo_run(&["-q"], &[&build(&scratch, "gcc", EDGES, "-O2"), "forks_without_handlers"]).succeed();
+    scratch.profile().table("regions").assert_calls(&[("greet_children", 1), ("on_greeting", 0), ("newcomer", 0)]);
+}
+
+#[test]
+fn the_handlers_of_a_quick_exit_are_recorded() {
+    let scratch = Scratch::new();
+    let run = scratch.kymo_run(&["-q"], &[&build(&scratch, "gcc", EDGES, "-O2"), "exits_quickly"]).finish();
+    assert_eq!(run.status.code(), Some(3), "{run}");
+    let profile = scratch.profile();
+    profile.table("regions").assert_calls(&[("last_words", 1)]);
+    assert_eq!(profile.table("processes").sum("exit_code"), 3.0);
 }
 
 #[test]

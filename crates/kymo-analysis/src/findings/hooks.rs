@@ -153,7 +153,7 @@ fn untimed(analysis: &Analysis) -> impl Iterator<Item = String> {
     }
     let texts = [
         threadless.sentence(
-            "A hook ran in a signal handler that interrupted another, or after its thread's end",
+            "A hook ran in a signal handler that interrupted another, or as its thread started or ended",
             "It was counted and not timed.",
         ),
         unplaced.sentence(

@@ -11,10 +11,8 @@ use crate::recorder::{self, Image, losses};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
-next_functions! {
-    fn quick_exit(c_int);
+    /// What `at_quick_exit` calls. glibc passes such a handler the status.
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void, c_int), library: *mut c_void) -> c_int;
 }
 
 /// Registered before `main` starts, so it runs after every other exit handler and every library's destructor.
@@ -22,8 +20,14 @@ pub fn register() {
     extern "C" fn after_everything(status: c_int, _: *mut c_void) {
         finish(status);
     }
-    // SAFETY: the handler stays loaded.
-    unsafe { on_exit(after_everything, core::ptr::null_mut()) };
+    extern "C" fn after_quick_exit_handlers(_: *mut c_void, status: c_int) {
+        finish(status);
+    }
+    // SAFETY: the handlers stay loaded.
+    unsafe {
+        on_exit(after_everything, core::ptr::null_mut());
+        __cxa_at_quick_exit(after_quick_exit_handlers, core::ptr::null_mut());
+    }
 }
 
 /// Writes the totals so far and then `last`, as one chunk if they fit.
@@ -66,12 +70,5 @@ extern "C" fn _exit(status: c_int) -> ! {
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
 #[allow(non_snake_case)]
 extern "C" fn _Exit(status: c_int) -> ! {
-    _exit(status)
-}
-
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
-extern "C" fn quick_exit(status: c_int) -> ! {
-    finish(status);
-    call_next!(quick_exit(status) else ());
     _exit(status)
 }

@@ -7,6 +7,7 @@ mod credentials;
 mod environment;
 mod exec;
 mod exit;
+mod fork;
 mod helper;
 mod relay;
 mod sanitizers;

@@ -10,12 +10,12 @@ use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
 
 use super::environment::{self, Entries};
-use super::{children, control, exec, exit, helper, relay, sanitizers, threads};
+use super::{children, control, exec, exit, fork, helper, sanitizers, threads};
 use crate::os::published::Published;
 use crate::os::text::{self, PATH_BYTES, Text};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{self, Image, counts, names, state, steering};
+use crate::recorder::{self, Image, names, state, steering};
 use crate::unwind::modules;
 use crate::{arch, sources};
 
@@ -53,6 +53,7 @@ unsafe fn start_once(entries: Entries) {
 unsafe fn start(entries: Entries) -> Option<()> {
     sanitizers::prepare().then_some(())?;
     exec::look_up_next();
+    fork::look_up_next();
     children::look_up_next();
     // SAFETY: the caller's promise.
     let (inherited, placement) = unsafe {
@@ -77,8 +78,8 @@ unsafe fn start(entries: Entries) -> Option<()> {
     steering::replace(|_| (&settings).into());
     begin_image(inherited.launch_directory, settings, clock, 0)?;
     exit::register();
-    // SAFETY: the handler stays loaded, and does only what is safe after a fork.
-    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    // SAFETY: the handlers stay loaded, and do only what is safe after a fork.
+    unsafe { libc::pthread_atfork(Some(fork::hold_handlers), Some(fork::release_handlers), Some(in_forked_child)) };
     Some(())
 }
 
@@ -125,21 +126,14 @@ fn define_inherited_names(image: &Image) {
 }
 
 unsafe extern "C" fn in_forked_child() {
-    let Some(parent) = recorder::image() else { return };
     os::keeping_errno(|| {
-        recorder::publish(None);
-        sources::ALL.iter().for_each(|source| source.leave_parent());
-        recorder::threads::forget_all();
-        counts::forget_shared();
-        state::invalidate_caches();
-        parent.live.disown();
-        parent.stream.close();
-        modules::after_fork();
-        helper::forget();
-        relay::forget();
-        steering::forget_writers();
-        if !parent.settings.has(Settings::NO_FOLLOW) && !parent.has_ended() && !state::current().is_stopped() {
+        if let Some(parent) = fork::leave_parent()
+            && !parent.settings.has(Settings::NO_FOLLOW)
+            && !parent.has_ended()
+            && !state::current().is_stopped()
+        {
             begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
         }
     });
+    fork::release_handlers();
 }

@@ -68,10 +68,12 @@ fn create(
         number: recorder::threads::next_number(),
         stack_bytes: stack_bytes(attributes),
     });
+    recorder::threads::expect_one();
     let result = sources::handing_over(sources::Handover::Thread, || {
         next(Some(run), core::ptr::from_ref(order).cast_mut().cast())
     });
     if result != 0 {
+        recorder::threads::stop_expecting();
         // SAFETY: taken above, and no thread got it.
         unsafe { ORDERS.give_back(order) };
     }
@@ -103,6 +105,7 @@ unsafe extern "C" fn run(order: *mut c_void) -> *mut c_void {
             threads::start(image, &Identity { number, stack: threads::own_stack(stack_bytes as u64) })
         });
     }
+    recorder::threads::stop_expecting();
     // SAFETY: the program's routine, with its argument.
     routine.map_or(core::ptr::null_mut(), |routine| unsafe { routine(argument) })
 }

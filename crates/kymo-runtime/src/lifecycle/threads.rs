@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::os::{self, memory};
 use crate::recorder::threads::Identity;
 use crate::recorder::{self, Image};
-use crate::sources;
+use crate::{signal_actions, sources};
 
 /// The C library calls destructors for at most this many rounds.
 const DESTRUCTOR_ROUNDS: usize = 4;
@@ -60,12 +60,14 @@ pub fn own_stack(bytes: u64) -> Range<u64> {
 }
 
 pub fn start(image: &'static Image, thread: &Identity) {
+    let held = signal_actions::hold_handlers();
     // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
     let will_see_end =
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::without_provenance(1)) } == 0;
     if will_see_end && recorder::threads::start(image, thread).is_some() {
         sources::ALL.iter().for_each(|source| source.start_thread(image, thread));
     }
+    signal_actions::release_handlers(held);
 }
 
 /// Waits for the last round, so that the program's own destructors are recorded.

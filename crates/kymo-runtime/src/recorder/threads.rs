@@ -15,6 +15,8 @@ use crate::os::{self, file};
 
 static THREADS: Pool<Thread> = Pool::new();
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+/// Threads that have been asked for, and have yet to start here.
+static EXPECTED: AtomicU32 = AtomicU32::new(0);
 static ADOPT: Published<fn(&'static Image)> = Published::new();
 thread_slot!(this_thread: Thread = "kymo_thread");
 thread_slot!(has_ended: () = "kymo_thread_has_ended");
@@ -66,9 +68,20 @@ pub fn next_number() -> u32 {
     NEXT_NUMBER.fetch_add(1, Relaxed)
 }
 
+/// Before a thread is made. [`stop_expecting`] follows once it has started, or could not be made.
+pub fn expect_one() {
+    EXPECTED.fetch_add(1, Relaxed);
+}
+
+pub fn stop_expecting() {
+    // A handler may have forked in between.
+    let _ = EXPECTED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+}
+
 pub fn forget_all() {
     THREADS.forget_all();
     NEXT_NUMBER.store(0, Relaxed);
+    EXPECTED.store(0, Relaxed);
     this_thread::set(None);
 }
 
@@ -85,6 +98,12 @@ pub fn identify(image: &'static Image) -> Option<Identity> {
     }
     let Thread { number, stack: (bottom, top), .. } = this_thread::get()?;
     Some(Identity { number: number.load(Relaxed), stack: bottom.load(Relaxed)..top.load(Relaxed) })
+}
+
+/// The same for what a signal handler may call. That can run on a new thread before its start, which would then be its
+/// second, so no thread is adopted while one is expected.
+pub fn identify_in_handler(image: &'static Image) -> Option<Identity> {
+    (this_thread::get().is_some() || EXPECTED.load(Relaxed) == 0).then(|| identify(image))?
 }
 
 pub fn start(image: &Image, &Identity { number, ref stack }: &Identity) -> Option<()> {

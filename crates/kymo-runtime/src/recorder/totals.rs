@@ -19,7 +19,7 @@ pub struct Block([AtomicU64; FIRST_USER + USERS]);
 unsafe impl Zeroed for Block {}
 
 static BLOCKS: Pool<Block> = Pool::new();
-/// For a thread that has ended, or has no memory for a block.
+/// For a thread that has not started or has ended, or has no memory for a block.
 static SHARED: Block = Block([const { AtomicU64::new(0) }; FIRST_USER + USERS]);
 thread_slot!(own: Block = "kymo_totals");
 
@@ -33,7 +33,7 @@ pub fn add(index: usize, amount: u64) {
 
 #[cold]
 fn add_first(index: usize, amount: u64) {
-    let block = super::image().and_then(threads::identify).and_then(|_| BLOCKS.take());
+    let block = super::image().and_then(threads::identify_in_handler).and_then(|_| BLOCKS.take());
     own::set(block);
     if let Some(total) = block.unwrap_or(&SHARED).0.get(index) {
         total.fetch_add(amount, Relaxed);

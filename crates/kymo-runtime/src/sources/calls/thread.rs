@@ -104,7 +104,7 @@ pub fn if_ready(stack_address: u64) -> Option<Guard> {
 }
 
 /// Runs `work` on the thread's state, brought up to date. `None` in a signal handler that interrupted a hook, and
-/// after the thread's end.
+/// before the thread's start or after its end.
 #[inline]
 pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Option<T> {
     let thread = this_thread::get().or_else(|| start(image)).filter(|thread| thread.busy_at.get() == 0)?;
@@ -156,7 +156,7 @@ fn start(image: &'static Image) -> Option<&'static Thread> {
     signal::with_all_blocked(|| {
         // A handler may have come first.
         if this_thread::get().is_none() {
-            let identity = threads::identify(image)?;
+            let identity = threads::identify_in_handler(image)?;
             this_thread::set(Some(THREADS.take()?));
             start_lanes(image, &identity);
         }
