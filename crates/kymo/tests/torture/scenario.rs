@@ -126,7 +126,9 @@ impl Scenario {
             Ending::Fails => assert!(!run.status.success(), "{run}"),
         }
         let may_complain = matches!(self.recipe.messages, Messages::Own(_)) || self.fate != Fate::Whole;
-        assert!(may_complain || run.stderr == alone.stderr, "{run}\n{alone}");
+        // strace has words of its own for a process that exits while it delays one of its threads.
+        let complaints = run.stderr.lines().filter(|line| !line.starts_with("strace: dispatch_event"));
+        assert!(may_complain || complaints.eq(alone.stderr.lines()), "{run}\n{alone}");
     }
 
     fn audit(&self, trial: &mut Trial, run: &Finished) {
