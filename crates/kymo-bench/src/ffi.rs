@@ -23,6 +23,14 @@ pub fn adopt_orphans() -> io::Result<()> {
     }
 }
 
+/// The kernel starts a child's peak of memory at its parent's. This lowers that to what the parent still uses.
+pub fn forget_own_peak() -> io::Result<()> {
+    // SAFETY: it only gives free pages back.
+    unsafe { libc::malloc_trim(0) };
+    const RESET_PEAK: &str = "5";
+    std::fs::write("/proc/self/clear_refs", RESET_PEAK)
+}
+
 /// Waits for any child. `None` once there are no more.
 pub fn reap() -> Option<Reaped> {
     let mut status = 0;

@@ -32,6 +32,7 @@ pub struct Run {
 impl Running {
     pub fn start(mut command: Command) -> Result<Self> {
         ffi::adopt_orphans()?;
+        ffi::forget_own_peak()?;
         let directory = tempfile::Builder::new().prefix("kymo-bench-").tempdir()?;
         let output = |name| File::create(directory.path().join(name));
         command.current_dir(&directory).stdin(Stdio::piped()).stdout(output("stdout")?).stderr(output("stderr")?);
@@ -80,5 +81,18 @@ impl Run {
     pub fn printed(&self, label: &str) -> Result<f64> {
         let number = self.stdout.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok());
         number.with_context(|| format!("no `{label}` in the output:\n{}", self.stdout))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_does_not_inherit_the_peak_of_the_benchmarks_memory() {
+        const HELD_BYTES: usize = 200_000_000;
+        drop(std::hint::black_box(vec![1_u8; HELD_BYTES]));
+        let run = Running::start(Command::new("true")).unwrap().finish().unwrap();
+        assert!((1.0..HELD_BYTES as f64 / 2.0).contains(&run.peak_bytes), "{}", run.peak_bytes);
     }
 }

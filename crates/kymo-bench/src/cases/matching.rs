@@ -59,8 +59,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-/// Times the pass that decodes and matches, on one thread. In a process of its own, since later children would
-/// inherit the peak of its memory.
+/// Times the pass that decodes and matches, in a process of its own that has one thread for it.
 pub fn only_match(experiment: &Path) -> Result<()> {
     let analysis = Analysis::open(experiment, Options::default())?;
     analysis.table(TableKind::named("messages").context("no table of messages")?, By::Job);
