@@ -13,7 +13,7 @@ use crate::unwind::modules::{self, Module};
 
 /// `done` counts the modules that earlier calls have seen to.
 pub fn copy_new_modules(image: &Image, done: &mut usize) {
-    for module in modules::all().skip(*done).map_while(|module| module) {
+    for module in modules::all().skip(*done) {
         *done += 1;
         let fact = module.fact();
         let is_wanted =

@@ -120,7 +120,7 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
 fn define_inherited_names(image: &Image) {
     if names::all().next().is_some() {
         let mut batch = Batch::<{ facts::LARGE }>::new(image);
-        modules::all().flatten().filter(|module| module.is_file()).for_each(|module| _ = batch.add(module.fact()));
+        modules::all().filter(|module| module.is_file()).for_each(|module| _ = batch.add(module.fact()));
         names::all().for_each(|name| _ = batch.add(name.fact));
     }
 }

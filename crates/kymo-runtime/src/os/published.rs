@@ -11,7 +11,7 @@ impl<T: Sync> Published<T> {
 
     #[inline(always)]
     pub fn get(&self) -> Option<&'static T> {
-        // SAFETY: only `set` stores here, and it takes a static reference.
+        // SAFETY: only static references are stored here.
         unsafe { self.0.load(Ordering::Acquire).as_ref() }
     }
 
@@ -20,5 +20,13 @@ impl<T: Sync> Published<T> {
             value.map_or(core::ptr::null_mut(), |value| core::ptr::from_ref(value).cast_mut()),
             Ordering::Release,
         );
+    }
+
+    /// Returns `value`, or what was there first.
+    pub fn set_if_empty(&self, value: &'static T) -> &'static T {
+        let pointer = core::ptr::from_ref(value).cast_mut();
+        let swapped = self.0.compare_exchange(core::ptr::null_mut(), pointer, Ordering::AcqRel, Ordering::Acquire);
+        // SAFETY: as in `get`, and what was there is not null.
+        swapped.map_or_else(|first| unsafe { &*first }, |_| value)
     }
 }

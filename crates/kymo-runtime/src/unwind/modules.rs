@@ -68,9 +68,9 @@ pub(super) fn while_pinned<T>(work: impl FnOnce() -> T) -> Option<T> {
     result
 }
 
-/// All modules found so far, by id from 1. One that is still being added is `None`.
-pub fn all() -> impl DoubleEndedIterator<Item = Option<&'static Module>> {
-    MODULES.iter().take(COUNT.load(SeqCst)).map(Published::get)
+/// All modules found so far, by id from 1.
+pub fn all() -> impl DoubleEndedIterator<Item = &'static Module> {
+    MODULES.iter().take(COUNT.load(SeqCst)).filter_map(Published::get)
 }
 
 #[inline]
@@ -80,7 +80,7 @@ pub fn by_id(id: u16) -> Option<&'static Module> {
 
 /// The module with code at `address`, defined in the image's stream.
 pub fn find(image: &Image, address: u64) -> Option<&'static Module> {
-    let known = all().rev().flatten().find(|module| module.layout.code.contains(&address) && module.is_still_mapped());
+    let known = all().rev().find(|module| module.layout.code.contains(&address) && module.is_still_mapped());
     let module = known.or_else(|| discover(address))?;
     if module.is_file() && module.defined_in.load(SeqCst) != image.serial + 1 {
         define(image, module);
@@ -135,22 +135,32 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
     add(module, path.as_c_str(), build_id)
 }
 
-/// Takes back an equal module if there is one, so that loading and unloading in a loop adds nothing.
-fn add(mut module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> {
+/// Takes back an equal module if there is one, so that loading and unloading in a loop adds nothing. Slots fill in
+/// order, so threads that find a module at the same moment meet at one slot, and share its id.
+fn add(module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> {
     let file = |module: &Module| (module.inode, module.size, module.modified_ns);
-    let is_equal =
-        |known: &&Module| known.layout == module.layout && file(known) == file(&module) && known.build_id == build_id;
-    if let Some(known) = all().flatten().find(is_equal) {
-        known.confirmed.store(module.confirmed.into_inner(), Relaxed);
-        return Some(known);
+    let confirmed = module.confirmed.load(Relaxed);
+    let keep_at = |index: usize| {
+        memory::keep(Module {
+            id: if path.is_empty() { Frame::NO_MODULE } else { index as u16 + 1 },
+            layout: module.layout.clone(),
+            is_preloaded: kymo_format::layout::is_preloaded(path.to_bytes()),
+            path: memory::keep_c_str(path)?,
+            build_id: memory::keep_bytes(build_id)?,
+            confirmed: AtomicU64::new(confirmed),
+            defined_in: AtomicU32::new(0),
+            ..module
+        })
+    };
+    for (index, slot) in MODULES.iter().enumerate() {
+        let known = slot.get().or_else(|| Some(slot.set_if_empty(keep_at(index)?)))?;
+        if known.layout == module.layout && file(known) == file(&module) && known.build_id == build_id {
+            known.confirmed.store(confirmed, Relaxed);
+            COUNT.fetch_max(index + 1, SeqCst);
+            return Some(known);
+        }
     }
-    let index = COUNT.fetch_update(SeqCst, SeqCst, |count| (count < MAX_MODULES).then_some(count + 1)).ok()?;
-    (module.path, module.build_id) = (memory::keep_c_str(path)?, memory::keep_bytes(build_id)?);
-    module.is_preloaded = kymo_format::layout::is_preloaded(path.to_bytes());
-    module.id = if module.is_file() { index as u16 + 1 } else { Frame::NO_MODULE };
-    let kept = memory::keep(module)?;
-    MODULES.get(index)?.set(Some(kept));
-    Some(kept)
+    None
 }
 
 impl Module {
@@ -242,4 +252,31 @@ unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     state::invalidate_caches();
     let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_that_find_a_module_at_once_share_it() {
+        const MODULES_EACH: u64 = 500;
+        let arrivals = AtomicU64::new(0);
+        let find_each = || -> Vec<u16> {
+            let find = |number| {
+                arrivals.fetch_add(1, SeqCst);
+                while arrivals.load(SeqCst) < 2 * number {
+                    std::thread::yield_now();
+                }
+                // No code lies this low.
+                let mut layout = Layout::default();
+                layout.code = number..number + 1;
+                add(Module::new(layout, 0), c"library", &[]).unwrap().id
+            };
+            (1..=MODULES_EACH).map(find).collect()
+        };
+        let [first, second] =
+            std::thread::scope(|scope| [scope.spawn(find_each), scope.spawn(find_each)].map(|it| it.join().unwrap()));
+        assert!(first == second && first.is_sorted_by(|a, b| a < b), "{first:?}\n{second:?}");
+    }
 }
