@@ -131,6 +131,11 @@ mod tests {
         assert!(Clock::new(foreign).unwrap_err().contains("only"));
     }
 
+    fn least_step(clock: &Clock) -> u64 {
+        let readings: Vec<_> = (0..10_000).map(|_| clock.cycles()).collect();
+        readings.windows(2).map(|pair| pair[1].abs_diff(pair[0])).filter(|&step| step > 0).min().unwrap()
+    }
+
     #[test]
     fn cycles_over_frequency_agree_with_the_system_clock() {
         let clocks: Vec<Clock> = Component::ALL.into_iter().filter_map(|found| Clock::new(found).ok()).collect();
@@ -141,7 +146,11 @@ mod tests {
             let end = clock.read();
             let counted = (end.cycles - start.cycles) as f64 / frequency as f64;
             let passed = (end.monotonic_ns - start.monotonic_ns) as f64 / 1e9;
-            assert!((counted / passed - 1.0).abs() < 5e-6, "{clock:?}: {counted} s against {passed} s");
+            // A calibration can be off by one step, and an emulator's counter steps by a whole microsecond.
+            let is_calibrated = clock.component.defined_frequency().is_none();
+            let step_ns = if is_calibrated { least_step(clock) * 1_000_000_000 / frequency } else { 0 };
+            let tolerance = 5e-6 + step_ns as f64 / CALIBRATION_NS as f64;
+            assert!((counted / passed - 1.0).abs() < tolerance, "{clock:?}: {counted} s against {passed} s");
             assert_eq!(clock.frequency(), frequency);
         }
     }
