@@ -1,7 +1,7 @@
 //! Exact counts by name id, kept in the live file so that they survive a kill.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::counts::{ANY_THREAD, PAGE_BITS, PAGE_BYTES, PAGE_IDS};
@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use super::slots::{Loss, SharedHeader};
 use super::{Image, losses, names};
+use crate::os::published::Published;
 
 const PAGES: usize = (names::MAX_NAMES as usize).div_ceil(PAGE_IDS);
 const _: () = assert!(PAGES <= 1 << PAGE_BITS);
@@ -19,15 +20,12 @@ pub struct Counts {
     thread: AtomicU32,
     /// Tells these pages from those that other sources keep for the same thread.
     set: AtomicU32,
-    pages: [AtomicPtr<SharedHeader>; PAGES],
+    pages: [Published<SharedHeader>; PAGES],
 }
 
 static LAST_SET: AtomicU32 = AtomicU32::new(0);
-static SHARED: Counts = Counts {
-    thread: AtomicU32::new(ANY_THREAD),
-    set: AtomicU32::new(0),
-    pages: [const { AtomicPtr::new(core::ptr::null_mut()) }; PAGES],
-};
+static SHARED: Counts =
+    Counts { thread: AtomicU32::new(ANY_THREAD), set: AtomicU32::new(0), pages: [const { Published::new() }; PAGES] };
 
 /// Adds to a counter that only this thread, and no handler that interrupts it, adds to.
 #[inline(always)]
@@ -64,8 +62,7 @@ pub fn forget_shared() {
 
 impl Counts {
     fn pages(&self) -> impl Iterator<Item = (u32, &'static SharedHeader)> {
-        // SAFETY: each pointer is null or a slot, which stays mapped.
-        (0..).zip(&self.pages).filter_map(|(number, page)| Some((number, unsafe { page.load(Acquire).as_ref() }?)))
+        (0..).zip(&self.pages).filter_map(|(number, page)| Some((number, page.get()?)))
     }
 
     fn header(&self, image: &Image, page: u32) -> Header {
@@ -73,10 +70,7 @@ impl Counts {
     }
 
     pub fn forget_pages(&self) {
-        self.pages
-            .iter()
-            .filter(|page| !page.load(Relaxed).is_null())
-            .for_each(|page| page.store(core::ptr::null_mut(), Release));
+        self.pages.iter().filter(|page| page.get().is_some()).for_each(|page| page.set(None));
     }
 
     pub fn start(&self, image: &Image, thread: u32) {
@@ -114,21 +108,17 @@ impl Counts {
     pub fn counter(&self, image: &Image, id: u32) -> Option<&'static AtomicU64> {
         let (number, index) = (id as usize / PAGE_IDS, id as usize % PAGE_IDS);
         let place = self.pages.get(number)?;
-        if place.load(Acquire).is_null() {
+        let page = place.get().or_else(|| {
             let page = image.live.add_slot(image, PAGE_BYTES)?;
             page.begin(&self.header(image, number as u32));
             // The loser of a race leaves an empty page, which readers skip.
-            let _ =
-                place.compare_exchange(core::ptr::null_mut(), core::ptr::from_ref(page).cast_mut(), AcqRel, Acquire);
+            Some(place.set_if_empty(page))
+        })?;
+        let length = ((index + 1) * size_of::<u64>()) as u32;
+        if page.length.load(Relaxed) < length {
+            page.length.fetch_max(length, Release);
         }
         // SAFETY: the page stays mapped, and has room for `PAGE_IDS` aligned counters.
-        unsafe {
-            let page = place.load(Acquire).as_ref()?;
-            let length = ((index + 1) * size_of::<u64>()) as u32;
-            if page.length.load(Relaxed) < length {
-                page.length.fetch_max(length, Release);
-            }
-            Some(&*page.records().cast::<AtomicU64>().add(index))
-        }
+        Some(unsafe { &*page.records().cast::<AtomicU64>().add(index) })
     }
 }

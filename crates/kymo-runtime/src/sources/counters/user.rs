@@ -1,18 +1,19 @@
 //! The `user` backend: the program's own counters.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use kymo_format::capture::{self, Capture};
 use kymo_format::counters::{Backend, FIRST_OWN_ID, Value};
 use kymo_format::fact::{self, Notice};
 
+use crate::os::published::Published;
 use crate::os::{memory, stack};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::{self, Image, totals};
 
 /// Filled from the start, with no gaps. The program holds an index.
-static COUNTERS: [AtomicPtr<Counter>; totals::USERS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; totals::USERS];
+static COUNTERS: [Published<Counter>; totals::USERS] = [const { Published::new() }; totals::USERS];
 
 /// Its value is `base` and all that was ever added.
 struct Counter {
@@ -26,8 +27,7 @@ struct Counter {
 
 #[inline(always)]
 fn counter(index: usize) -> Option<&'static Counter> {
-    // SAFETY: counters are whole before they are published, and never freed.
-    unsafe { COUNTERS.get(index)?.load(Acquire).as_ref() }
+    COUNTERS.get(index)?.get()
 }
 
 fn all() -> impl Iterator<Item = (usize, &'static Counter)> {
@@ -44,10 +44,7 @@ pub fn find_or_make(image: &Image, name: &[u8], unit: &[u8]) -> Option<usize> {
     for (index, place) in COUNTERS.iter().enumerate() {
         if counter(index).is_none() {
             let new = *made.insert(made.or_else(|| Counter::new(name, unit))?);
-            if place
-                .compare_exchange(core::ptr::null_mut(), core::ptr::from_ref(new).cast_mut(), AcqRel, Acquire)
-                .is_ok()
-            {
+            if core::ptr::eq(place.set_if_empty(new), new) {
                 new.define(image, index);
             }
         }
