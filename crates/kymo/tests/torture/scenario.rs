@@ -127,8 +127,8 @@ impl Scenario {
         }
         let may_complain = matches!(self.recipe.messages, Messages::Own(_)) || self.fate != Fate::Whole;
         // strace has words of its own for a process that exits while it delays one of its threads.
-        let complaints = run.stderr.lines().filter(|line| !line.starts_with("strace: dispatch_event"));
-        assert!(may_complain || complaints.eq(alone.stderr.lines()), "{run}\n{alone}");
+        let complaints = run.stderr.split_inclusive('\n').filter(|line| !line.starts_with("strace: dispatch_event"));
+        assert!(may_complain || complaints.collect::<String>() == alone.stderr, "{run}\n{alone}");
     }
 
     fn audit(&self, trial: &mut Trial, run: &Finished) {
