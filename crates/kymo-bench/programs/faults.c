@@ -25,9 +25,18 @@ static void swap_numbers(int rank, int batch) {
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static void send_numbers(int rank, int batch) {
+  static double numbers[NUMBERS];
+  for (int first = 0; first < NUMBERS; first += batch) {
+    if (rank == 0) MPI_Send(numbers + first, batch, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD);
+    if (rank == 1) MPI_Recv(numbers + first, batch, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+}
+
 static void rank_step(const char *fault, int is_planted, int rank) {
   work(strcmp(fault, "straggler") == 0 ? share(rank, is_planted) : STEP_WORK);
   if (strcmp(fault, "tiny_messages") == 0) swap_numbers(rank, is_planted ? 1 : NUMBERS);
+  if (strcmp(fault, "tiny_messages one way") == 0) send_numbers(rank, is_planted ? 1 : NUMBERS);
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -45,7 +54,7 @@ int main(int argc, char **argv) {
   if (argc != 3) return 2;
   const char *fault = argv[1];
   int rank = 0, is_planted = strcmp(argv[2], "planted") == 0;
-  int has_ranks = strcmp(fault, "straggler") == 0 || strcmp(fault, "tiny_messages") == 0;
+  int has_ranks = strcmp(fault, "straggler") == 0 || strstr(fault, "tiny_messages");
   if (is_planted && strcmp(fault, "shared_core") == 0) {
     cpu_set_t one;
     CPU_ZERO(&one);

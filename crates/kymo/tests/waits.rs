@@ -83,6 +83,9 @@ fn tiny_messages_are_a_finding_until_they_are_batched() {
     let (single, _) = record(&scratch, mpi, 2, "single", &[&program, "1"]);
     let found = findings(&single, "tiny_messages");
     assert!(found.only().text("text").starts_with("200000 tiny messages, of 8 bytes"));
+    let calls = single.table("mpi").with("calls", 200_000);
+    let least_s = calls.rows.iter().map(|row| row.number("time_s") - row.number("wait_s")).fold(f64::MAX, f64::min);
+    assert!(found.only().number("gain_s") > least_s - 200_000.0 * 51e-9, "little of it is kymo's\n{calls}\n{found}");
     assert!(single.table("processes").sum("overhead_s") > 400_000.0 * 60e-9, "the calls' cost is in it");
     let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "50000"]);
     assert_eq!(findings(&batched, "tiny_messages").texts("text"), [""; 0]);

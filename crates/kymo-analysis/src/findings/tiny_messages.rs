@@ -50,7 +50,8 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
                 totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
             {
                 let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
-                let recording_s = analysis.mpi_sites().get(site).recording_s(it.recorded_calls, it.counted_calls);
+                let recording_s =
+                    analysis.mpi_sites().get(site).recording_within_s(it.recorded_calls, it.counted_calls);
                 let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s - recording_s)
                     .clamp(0.0, it.calls as f64 * MOST_CALL_S);
                 cost_s += site_s;

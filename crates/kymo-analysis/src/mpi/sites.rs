@@ -62,11 +62,20 @@ pub struct Site {
 }
 
 impl Site {
-    /// About what kymo adds to so many calls. Plain sends and receives have a quicker way through it.
+    /// About what kymo adds to so many calls.
     pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
-        let is_plain = ["MPI_Send", "MPI_Bsend", "MPI_Rsend", "MPI_Ssend", "MPI_Recv"].contains(&self.call.as_str());
         let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
-        plain_ns / 1e9 * if is_plain { 1.0 } else { 2.0 }
+        plain_ns / 1e9 * if self.is_plain() { 1.0 } else { 2.0 }
+    }
+
+    /// The part of that which is in the calls' own times. The quick way does most of its work outside them.
+    pub fn recording_within_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
+        self.recording_s(recorded_calls, counted_calls) / if self.is_plain() { 3.0 } else { 1.0 }
+    }
+
+    /// Plain sends and receives have a quicker way through kymo.
+    fn is_plain(&self) -> bool {
+        ["MPI_Send", "MPI_Bsend", "MPI_Rsend", "MPI_Ssend", "MPI_Recv"].contains(&self.call.as_str())
     }
 }
 
