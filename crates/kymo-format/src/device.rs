@@ -59,6 +59,18 @@ pub mod gap {
     pub const CUPTI_DROPPED: u32 = 11;
     /// Not 0 from CUPTI's start until it has delivered its last records.
     pub const CUPTI_UNFLUSHED: u32 = 12;
+    /// kymo left CUPTI to a tool that the program loaded later.
+    pub const CUPTI_YIELDED: u32 = 13;
+    /// Buffers that CUPTI could not walk to their ends.
+    pub const CUPTI_UNREADABLE: u32 = 14;
+    /// CUPTI would not tell of some calls of the driver. The detail is its error number.
+    pub const CUDA_CALLS_UNHEARD: u32 = 15;
+    /// The program loaded the CUDA driver in a run without `--cuda`.
+    pub const CUDA_NOT_REQUESTED: u32 = 16;
+    /// The driver was told to load another tool in place of kymo's.
+    pub const CUDA_OTHER_TOOL: u32 = 17;
+    /// Launches of graphs whose work the device did not time.
+    pub const CUDA_GRAPHS_UNTIMED: u32 = 18;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

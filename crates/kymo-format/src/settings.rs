@@ -61,6 +61,8 @@ impl Settings {
     pub const HAS_FILTERS: u32 = 1 << 4;
     pub const HEAP: u32 = 1 << 8;
     pub const IO: u32 = 1 << 9;
+    /// CUPTI may be loaded.
+    pub const CUDA: u32 = 1 << 10;
 
     /// The `budget_ppm` that throttles nothing.
     pub const NO_BUDGET: u32 = u32::MAX;

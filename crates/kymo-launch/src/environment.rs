@@ -19,22 +19,30 @@ pub fn for_recording(cache: &Cache, settings: &Settings, launch_directory: &Path
     let mut record = OsString::from(format!("{}:", std::process::id()));
     record.push(launch_directory);
     let own = [(PRELOAD, preload), (layout::RECORD_VARIABLE, record)];
-    let own = Vec::from_iter(device_variables(&cache.directory.join(layout::DEVICE_LIBRARY)).into_iter().chain(own));
+    let tool = cache.directory.join(layout::DEVICE_LIBRARY);
+    let cuda = settings.has(Settings::CUDA).then(|| (CUDA_TOOL, cuda_tool(&tool)));
+    let own = Vec::from_iter([(OPENACC_TOOLS, openacc_tools(&tool))].into_iter().chain(cuda).chain(own));
     let mut entries = Vec::from_iter(std::env::vars_os().filter(|(name, _)| own.iter().all(|own| name != own.0)));
     entries.extend(own.into_iter().map(|(name, value)| (name.into(), value)));
     entries
 }
 
-/// OpenACC takes a list of tools. CUDA takes one, so the user's stays.
-fn device_variables(tool: &Path) -> [(&'static str, OsString); 2] {
-    let is_users = |entry: &&OsStr| !entry.is_empty() && !Path::new(entry).ends_with(layout::DEVICE_LIBRARY);
-    let [openacc, cuda] = [OPENACC_TOOLS, CUDA_TOOL].map(|name| std::env::var_os(name).unwrap_or_default());
-    let users = openacc.as_bytes().split(|&byte| byte == b';').map(OsStr::from_bytes).filter(is_users);
-    let listable = Some(tool.as_os_str()).filter(|path| !path.as_bytes().contains(&b';'));
-    [
-        (OPENACC_TOOLS, users.chain(listable).collect::<Vec<_>>().join(OsStr::new(";"))),
-        (CUDA_TOOL, Some(cuda.as_os_str()).filter(is_users).unwrap_or(tool.as_os_str()).to_owned()),
-    ]
+/// Whether a tool is the user's, and not that of an outer `kymo run`.
+fn is_users_tool(tool: &OsStr) -> bool {
+    !tool.is_empty() && !Path::new(tool).ends_with(layout::DEVICE_LIBRARY)
+}
+
+/// OpenACC takes a list of tools.
+fn openacc_tools(own: &Path) -> OsString {
+    let inherited = std::env::var_os(OPENACC_TOOLS).unwrap_or_default();
+    let entries = inherited.as_bytes().split(|&byte| byte == b';').map(OsStr::from_bytes);
+    let listable = Some(own.as_os_str()).filter(|path| !path.as_bytes().contains(&b';'));
+    entries.filter(|tool| is_users_tool(tool)).chain(listable).collect::<Vec<_>>().join(OsStr::new(";"))
+}
+
+/// CUDA takes one tool, so the user's stays.
+fn cuda_tool(own: &Path) -> OsString {
+    std::env::var_os(CUDA_TOOL).filter(|tool| is_users_tool(tool)).unwrap_or_else(|| own.into())
 }
 
 /// An outer `kymo run`'s library is left out, since two runtimes would record everything twice.

@@ -76,6 +76,9 @@ pub struct Args {
     /// Record calls, bytes and time by file
     #[arg(long)]
     io: bool,
+    /// Record the device's times for CUDA's kernels and copies, through CUPTI, which is otherwise left alone
+    #[arg(long)]
+    cuda: bool,
     #[command(flatten)]
     capture: CaptureOptions,
     /// Record the inferences, layers and counters of an Arm NN application that has profiling enabled
@@ -149,6 +152,7 @@ impl Args {
         settings.set(Settings::START_PAUSED, self.paused);
         settings.set(Settings::HEAP, self.heap);
         settings.set(Settings::IO, self.io);
+        settings.set(Settings::CUDA, self.cuda);
         settings.set(Settings::NO_FOLLOW, self.no_follow);
         settings.set(Settings::NO_ARCHIVE, self.no_archive);
         settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
