@@ -46,6 +46,7 @@ fn main() {
         build_jumps("heap", &[jumps.join("jumps.c")], &runtime, &out),
         build_jumps("io", &[jumps.join("jumps.c"), jumps.join("variadic_io.c")], &runtime, &out),
         build_jumps("device", &[jumps.join("device_tool.c")], &runtime, &out),
+        build_jumps("loads", &[jumps.join("loads.c")], &runtime, &out),
         runtime,
         build_stubs(&api, build_timer(&workspace, &nested), &out),
     ];

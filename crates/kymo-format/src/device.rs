@@ -69,8 +69,6 @@ pub mod gap {
     pub const CUDA_NOT_REQUESTED: u32 = 16;
     /// The driver was told to load another tool in place of kymo's.
     pub const CUDA_OTHER_TOOL: u32 = 17;
-    /// Launches of graphs whose work the device did not time.
-    pub const CUDA_GRAPHS_UNTIMED: u32 = 18;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -45,7 +45,8 @@ impl Cache {
 
 /// The names and contents of all that is embedded but the libraries that record.
 pub fn api_files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    FILES.iter().copied().filter(|(name, _)| !layout::is_preloaded(name.as_bytes()) && *name != layout::DEVICE_LIBRARY)
+    let is_opened = |name| [layout::DEVICE_LIBRARY, layout::LOADS_LIBRARY].contains(&name);
+    FILES.iter().copied().filter(move |&(name, _)| !layout::is_preloaded(name.as_bytes()) && !is_opened(name))
 }
 
 fn candidates() -> impl Iterator<Item = (&'static str, PathBuf)> {

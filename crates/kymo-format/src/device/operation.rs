@@ -82,6 +82,8 @@ pub struct Operation<'a> {
 impl<'a> Operation<'a> {
     /// The name of the upload that holds a kernel's arguments.
     pub const ARGUMENTS: &'static [u8] = b"[arguments]";
+    /// The name of the host's wait in a blocking copy, and of the device's work for a copy that stays on devices.
+    pub const COPY: &'static [u8] = b"[copy]";
     /// Longer names are cut.
     pub const MAX_NAME_BYTES: usize = 2000;
 
