@@ -134,7 +134,7 @@ impl Analysis {
         // Sparse, since ten thousand ranks times every function is too much to hold.
         let mut functions: FxHashMap<&str, BTreeMap<usize, f64>> = FxHashMap::default();
         let mut modules: BTreeMap<&str, f64> = BTreeMap::new();
-        let mut sampled_s = 0.0;
+        let (mut sampled_s, mpi_calls) = (0.0, self.mpi_call_names());
         for (place, stacks) in self.profile.by_place(&self.job.processes, By::Rank) {
             let Ok(column) = overview.ranks.binary_search(&place.rank) else { continue };
             for (leaf, nanoseconds) in stacks.leaves() {
@@ -142,7 +142,7 @@ impl Analysis {
                 *functions.entry(&function.name).or_default().entry(column).or_default() += seconds;
                 sampled_s += seconds;
                 // Nobody wants the lines of MPI's insides.
-                if let Some(module) = function.module.as_deref().filter(|_| !function.name.starts_with("MPI_")) {
+                if let Some(module) = function.module.as_deref().filter(|_| !mpi_calls.contains(&*function.name)) {
                     *modules.entry(module).or_default() += seconds;
                 }
             }

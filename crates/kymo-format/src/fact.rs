@@ -119,6 +119,8 @@ facts! {
         text: &'a [u8],
         file: &'a [u8],
         line: u32,
+        /// Of an MPI site: the number of its [`crate::mpi::Class`], which is read with `Class::of_site`.
+        class: u32,
     }
 
     /// A labelled snapshot of the process's totals, which include its earlier images.
@@ -359,6 +361,8 @@ impl Notice {
     pub const MPI_UNKNOWN_COMMUNICATOR: u32 = 9;
     /// Some messages have no ordinal: there were too many channels, or a wildcard receive was never completed.
     pub const MPI_UNORDERED: u32 = 10;
+    /// A callback communicated from within another MPI call. Its messages took their ordinals, and are not recorded.
+    pub const MPI_IN_CALLBACK: u32 = 11;
 
     /// Marks had left the control file before the image read it.
     pub const MARKS_MISSED: u32 = 24;

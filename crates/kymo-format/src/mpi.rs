@@ -6,9 +6,9 @@
 //! [`Event::Exit`], and then what it did. So a lane that ends before an exit shows where its thread is and whom it
 //! waits for. A call that failed did nothing. Calls never nest: those that MPI makes itself are not recorded.
 //!
-//! A site is a [`Name`](crate::fact::Name) of kind `MPI_SITE`. Communicators and groups are numbered by each image for
-//! itself, in facts; see [`Definitions`]. Every rank is a rank of `MPI_COMM_WORLD`. Nothing is recorded of
-//! `MPI_PROC_NULL`.
+//! A site is a [`Name`](crate::fact::Name) of kind `MPI_SITE`, with its [`Class`]. Communicators and groups are
+//! numbered by each image for itself, in facts; see [`Definitions`]. Every rank is a rank of `MPI_COMM_WORLD`. Nothing
+//! is recorded of `MPI_PROC_NULL`.
 //!
 //! # Matching
 //!
@@ -39,15 +39,19 @@
 //! rise by one. The mask has a bit for each field that is not as predicted, and their differences follow, zigzag-coded.
 //! Predictions are 0 at the start of a chunk. A chunk that starts inside a call repeats its site and times first.
 
+mod class;
 mod codec;
 mod counter;
 #[cfg(feature = "std")]
 mod definitions;
 mod fields;
 #[cfg(feature = "std")]
+mod site_class;
+#[cfg(feature = "std")]
 pub mod synthetic;
 
 pub use crate::members;
+pub use class::{Class, Form, Operation};
 pub use codec::{Context, MAX_RECORD_BYTES, count, decode};
 pub use counter::{Counter, Traffic, size_class};
 #[cfg(feature = "std")]
@@ -180,8 +184,8 @@ pub enum Event {
     Exit,
 
     /// A send began at the call's entry. Unless it `is_blocking`, an [`Event::SendDone`] follows in a later call, or
-    /// nothing does if its request was freed. A library may give one handle to all sends that were over at once, and
-    /// then nothing follows either: they cannot have waited.
+    /// nothing does if its request was freed. Nor need anything follow a send that was over at once: it cannot have
+    /// waited, and a library may give one handle to all such sends.
     Sent {
         message: Message,
         is_synchronous: bool,

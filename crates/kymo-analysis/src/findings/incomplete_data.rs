@@ -170,6 +170,9 @@ fn notices(analysis: &Analysis) -> Vec<String> {
                 format!("Calls of {who} on a communicator whose making kymo could not follow were only timed.")
             }
             Notice::MPI_UNORDERED => format!("Some messages of {who} cannot be matched, since their order is unknown."),
+            Notice::MPI_IN_CALLBACK => {
+                format!("Callbacks of {who} communicated inside other MPI calls, so their messages are in no table.")
+            }
             Notice::HEAP_OWN_MALLOC..=Notice::HEAP_NO_MEMORY => super::heap::notice(kind, &who),
             _ => super::openmp_gaps::of_notice(kind, &who).or_else(|| armnn::explain(kind, &who, &why)).unwrap_or_else(
                 || format!("A problem of kind {kind} arose in {who}{why}. A newer kymo can explain it."),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::chunk::Kind;
 use kymo_format::read::Image;
 use kymo_format::sample::Frame;
-use kymo_format::{counts, device, fact};
+use kymo_format::{counts, device, fact, mpi};
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
@@ -18,6 +18,8 @@ pub struct Name {
     pub text: String,
     pub file: String,
     pub line: u32,
+    /// Of an MPI site.
+    pub class: Option<mpi::Class>,
 }
 
 impl Name {
@@ -60,7 +62,8 @@ pub struct Names {
 impl Names {
     pub fn define(&mut self, name: fact::Name) {
         let fact::Name { id, kind, frame, line, .. } = name;
-        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line });
+        let class = (kind == fact::Name::MPI_SITE).then(|| mpi::Class::of_site(&name));
+        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line, class });
     }
 
     /// Returns how many pages could not be read.

@@ -3,16 +3,27 @@
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Header;
-use kymo_format::fact::{Fact, MpiStart, Name};
-use kymo_format::mpi::{self, Call, Definitions, Envelope, Event};
+use kymo_format::fact::{Fact, MpiStart, Name, Notice};
+use kymo_format::mpi::{self, Call, Class, Definitions, Envelope, Event, Operation};
 use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
 
 /// Tags are told apart only modulo this, since some programs use a new one for each step.
 const TAG_CLASSES: i32 = 256;
 
-/// The starts of the names of the calls that make a receive's request.
-const POSTERS: [&str; 5] = ["MPI_Irecv", "MPI_Imrecv", "MPI_Isendrecv", "MPI_Recv_init", "MPI_Precv_init"];
+/// A place where the program calls MPI.
+pub struct Site {
+    pub function: String,
+    pub class: Class,
+    pub frame: Frame,
+}
+
+impl Site {
+    fn posts_receive(&self) -> bool {
+        self.class.makes_request()
+            && matches!(self.class.operation, Operation::Receive | Operation::ReceiveProbed | Operation::SendReceive)
+    }
+}
 
 /// Messages between this rank and `peer`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,8 +67,8 @@ pub struct MpiState {
     pub start: Option<MpiStart>,
     pub is_finalizing: bool,
     pub definitions: Definitions,
-    /// By id: the MPI function, and where it is called.
-    pub sites: FxHashMap<u32, (String, Frame)>,
+    /// By id.
+    pub sites: FxHashMap<u32, Site>,
     /// By thread.
     pub lanes: BTreeMap<u32, Lane>,
     pub sent: FxHashMap<Channel, u64>,
@@ -80,8 +91,10 @@ impl MpiState {
             Fact::MpiFinalize(_) => self.is_finalizing = true,
             Fact::MpiCommunicator(it) => _ = self.ids.insert(it.number, it.id),
             Fact::Name(name) if name.kind == Name::MPI_SITE => {
-                self.sites.insert(name.id, (String::from_utf8_lossy(name.text).into_owned(), name.frame));
+                let function = String::from_utf8_lossy(name.text).into_owned();
+                self.sites.insert(name.id, Site { function, class: Class::of_site(name), frame: name.frame });
             }
+            Fact::Notice(notice) => self.has_gaps |= notice.kind == Notice::MPI_IN_CALLBACK,
             Fact::ThreadEnd(end) => _ = self.lanes.remove(&end.thread),
             _ => {}
         }
@@ -157,16 +170,20 @@ impl MpiState {
     }
 
     pub fn function(&self, call: &Call) -> &str {
-        self.sites.get(&call.site).map_or("an MPI call", |(function, _)| function)
+        self.sites.get(&call.site).map_or("an MPI call", |site| &site.function)
+    }
+
+    pub fn class(&self, call: &Call) -> Class {
+        self.sites.get(&call.site).map(|site| site.class).unwrap_or_default()
     }
 
     /// Whether it may have posted a receive that it is not waiting for. Whom that is from is recorded only then.
     ///
     /// A persistent receive counts for good, and so does one from `MPI_PROC_NULL`.
     pub fn may_have_unawaited_receive(&self) -> bool {
-        let posts = |site| self.sites.get(site).is_some_and(|(name, _)| POSTERS.iter().any(|it| name.starts_with(it)));
+        let posts = |site| self.sites.get(site).is_some_and(Site::posts_receive);
         let posted: i64 = self.unended.iter().filter(|(site, _)| posts(*site)).map(|(_, count)| count).sum();
-        let waits = self.blocking_calls().filter(|open| self.function(&open.call).starts_with("MPI_Wait"));
+        let waits = self.blocking_calls().filter(|open| self.class(&open.call).is_wait());
         let is_receive = |event: &&Event| matches!(event, Event::Awaits { is_send: false, .. });
         posted > waits.flat_map(|open| &open.events).filter(is_receive).count() as i64
     }

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, OUTSIDE, Pattern, WORLD_ID};
+use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, OUTSIDE, Operation, Pattern, WORLD_ID};
 use rustc_hash::FxHashMap;
 
 use super::deadlock::{Demand, Need};
 use super::mpi_state::{Channel, MpiState, OpenCall, tag_class};
 use crate::ranks::Ranks;
 
-/// No member leaves these before all have come.
-const SYNCHRONISING: [&str; 5] = ["MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Finalize"];
 /// The ordinal under which `MPI_Finalize` counts as the world's last collective.
 const FINALIZE: u64 = u64::MAX;
 
@@ -75,7 +73,7 @@ impl<'a> World<'a> {
             let unreceived = mpi.sent.iter().filter(|&(to, &sent)| is_unreceived(to, sent)).map(|(&to, _)| to);
             // A blocking send is counted only once it returns.
             let in_progress = mpi.blocking_calls().flat_map(|open| {
-                let is_wait = mpi.function(&open.call).starts_with("MPI_Wait");
+                let is_wait = mpi.class(&open.call).is_wait();
                 let channels = awaited(open, true).filter_map(|envelope| mpi.channel(envelope));
                 channels.filter(move |to| !is_wait || counted_peer(to).is_none())
             });
@@ -87,19 +85,19 @@ impl<'a> World<'a> {
     }
 
     pub fn explain(&mut self, rank: u32, mpi: &'a MpiState, open: &OpenCall) -> Explained {
-        let function = mpi.function(&open.call);
-        let takes_any = ["any", "some"].iter().any(|suffix| function.ends_with(suffix));
+        let class = mpi.class(&open.call);
+        let takes_any = class.operation == Operation::CompleteAny;
         // A call lists only so many of its requests.
         let is_cut = open.events.len() + 2 > Event::MAX_AWAITED;
         let mut demand = Demand { may_end_otherwise: is_cut || open.is_polling, ..Demand::default() };
         let (mut phrases, mut under_way) = (Vec::new(), Vec::new());
-        let mut all = Vec::from_iter((function == "MPI_Finalize").then(|| self.finalize()));
+        let mut all = Vec::from_iter((class.operation == Operation::Finalize).then(|| self.finalize()));
         all.extend(open.events.iter().map(|&event| match event {
             Event::Awaits { envelope, is_send: false } => self.receive(rank, mpi, envelope),
             Event::Awaits { envelope, is_send: true } => self.send(rank, mpi, envelope),
             Event::Collective { collective: it, .. } => {
                 let root = it.root.filter(|&root| it.pattern == Pattern::RootToAll && root != rank);
-                self.collective(mpi, it.communicator, it.ordinal, root, SYNCHRONISING.contains(&function))
+                self.collective(mpi, it.communicator, it.ordinal, root, class.needs_all_members())
             }
             Event::AwaitsCollective { communicator, ordinal } => {
                 self.collective(mpi, communicator, ordinal, None, false)

@@ -35,13 +35,13 @@ impl<'a> Locator<'a> {
         let &Self { latest, recent, .. } = self;
         let sleeps = latest.threads.values().filter_map(|thread| Some(&thread.sleep.as_ref()?.0));
         let stacks = sleeps.chain(recent.samples.values()).map(|it| &it.frames).chain(recent.weights.keys());
-        let sites = latest.mpi.blocking_calls().filter_map(|open| Some(&latest.mpi.sites.get(&open.call.site)?.1));
+        let sites = latest.mpi.blocking_calls().filter_map(|open| Some(&latest.mpi.sites.get(&open.call.site)?.frame));
         stacks.flatten().chain(sites).map(|&frame| latest.modules.instruction(frame))
     }
 
     pub fn mpi_sites(&self) -> impl Iterator<Item = (Instruction, &'a str)> + use<'a> {
         let latest = self.latest;
-        latest.mpi.sites.values().map(|(call, frame)| (latest.modules.instruction(*frame), call.as_str()))
+        latest.mpi.sites.values().map(|site| (latest.modules.instruction(site.frame), site.function.as_str()))
     }
 
     pub fn threads(&self, namer: &StackNamer) -> Vec<Located<'a>> {
@@ -82,7 +82,7 @@ impl<'a> Locator<'a> {
         if let Some(open) = open.filter(|open| !open.is_polling) {
             (call, is_current) = (Some(latest.mpi.function(&open.call).to_owned()), true);
             if seen_tick.is_none_or(|tick| tick < open.call.entered) {
-                let site = latest.mpi.sites.get(&open.call.site).map(|&(_, frame)| latest.modules.instruction(frame));
+                let site = latest.mpi.sites.get(&open.call.site).map(|site| latest.modules.instruction(site.frame));
                 locations = namer.name(site.into_iter(), false).locations;
                 (seen_tick, unsampled_call) = (Some(recent.last_tick), call.clone());
             }

@@ -153,6 +153,9 @@ impl Analysis {
             || !recorded.pauses.spans.is_empty()
             || !recorded.damage.is_empty()
             || self.has_unfollowed_calls(process)
-            || recorded.notices.iter().any(|notice| notice.kind == Notice::MPI_UNORDERED)
+            || recorded
+                .notices
+                .iter()
+                .any(|notice| matches!(notice.kind, Notice::MPI_UNORDERED | Notice::MPI_IN_CALLBACK))
     }
 }

@@ -1,8 +1,7 @@
 //! The places where the program calls MPI.
 
 use indexmap::IndexSet;
-use kymo_format::fact::Name;
-use kymo_format::mpi::{COUNTED_CALL_NS, RECORDED_CALL_NS};
+use kymo_format::mpi::{COUNTED_CALL_NS, Class, Form, Operation, RECORDED_CALL_NS};
 use kymo_format::sample::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
@@ -26,7 +25,7 @@ impl SiteId {
     pub const UNKNOWN: Self = Self(0);
 }
 
-/// What a call's name says about waiting in it.
+/// What a call's class says about waiting in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Manner {
     /// It returns whatever other ranks do.
@@ -40,15 +39,13 @@ pub enum Manner {
 }
 
 impl Manner {
-    fn of(call: &str) -> Self {
-        const LOCAL: [&str; 6] = ["Init", "Bsend", "Start", "Cancel", "Pcontrol", "Request_free"];
-        match call.strip_prefix("MPI_").unwrap_or(call) {
-            "Barrier" => Self::Barrier,
-            "Allreduce" | "Allgather" | "Alltoall" => Self::Exchange,
-            "Finalize" => Self::Finalize,
-            "Iprobe" | "Improbe" | "Intercomm_create" | "Intercomm_merge" => Self::Other,
-            name if name.starts_with('I') || name.ends_with("_init") => Self::Local,
-            name if LOCAL.iter().any(|local| name.starts_with(local)) => Self::Local,
+    fn of(class: Class) -> Self {
+        match class.operation {
+            _ if class.makes_request() => Self::Local,
+            Operation::Init | Operation::Local | Operation::BufferedSend => Self::Local,
+            Operation::Barrier => Self::Barrier,
+            Operation::Finalize => Self::Finalize,
+            _ if class.needs_all_members() => Self::Exchange,
             _ => Self::Other,
         }
     }
@@ -58,10 +55,14 @@ impl Manner {
 pub struct Site {
     pub call: String,
     pub caller: Option<Location>,
-    pub manner: Manner,
+    pub class: Class,
 }
 
 impl Site {
+    pub fn manner(&self) -> Manner {
+        Manner::of(self.class)
+    }
+
     /// About what kymo adds to so many calls.
     pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
         let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
@@ -75,7 +76,8 @@ impl Site {
 
     /// Plain sends and receives have a quicker way through kymo.
     fn is_plain(&self) -> bool {
-        ["MPI_Send", "MPI_Bsend", "MPI_Rsend", "MPI_Ssend", "MPI_Recv"].contains(&self.call.as_str())
+        self.class.form == Form::Blocking
+            && matches!(self.class.operation, Operation::Send | Operation::BufferedSend | Operation::Receive)
     }
 }
 
@@ -88,13 +90,13 @@ pub struct Sites {
 impl Sites {
     pub fn new(job: &Job, code: &Code) -> Self {
         let mut all = IndexSet::default();
-        all.insert(Site { call: "[unknown]".to_owned(), caller: None, manner: Manner::Other });
+        all.insert(Site { call: "[unknown]".to_owned(), caller: None, class: Class::default() });
         let of_process = |process: &Process| {
-            let names = process.recorded.names.by_id.iter().filter(|(_, name)| name.kind == Name::MPI_SITE);
-            let ids = names.map(|(&id, name)| {
+            let names = process.recorded.names.by_id.iter().filter_map(|(&id, name)| Some((id, name, name.class?)));
+            let ids = names.map(|(id, name, class)| {
                 let caller = code.locations(process.recorded.modules.instruction(name.frame)).last().copied();
                 let caller = caller.filter(|_| name.frame != Frame::default());
-                let site = Site { call: name.text.clone(), caller, manner: Manner::of(&name.text) };
+                let site = Site { call: name.text.clone(), caller, class };
                 (id, SiteId(all.insert_full(site).0 as u32))
             });
             ids.collect()

@@ -171,7 +171,7 @@ impl<'a> Steps<'a> {
         let cached = &mut self.cached_sites[call.site as usize % CACHED_SITES];
         if cached.0 != call.site {
             let site = self.sites.id(self.process, call.site);
-            *cached = (call.site, site, self.sites.get(site).manner);
+            *cached = (call.site, site, self.sites.get(site).manner());
         }
         self.entered_tick = call.entered;
         let is_cut_off = form == Form::Unfinished && self.begun == Sign::Nothing;

@@ -14,7 +14,7 @@ use crate::code::{Code, FunctionId, Location};
 use crate::job::{Instruction, Leaf, Process};
 use crate::path_tree::{Node, PathTree};
 use crate::selection::Selection;
-pub use mpi_calls::MpiCalls;
+pub use mpi_calls::{MpiCalls, is_mpi_call};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
 pub use single_stack::StackNamer;
 
@@ -179,7 +179,7 @@ impl Profile {
         let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
         for weight in self.weights_of(process).iter().filter(|weight| weight.thread == 0 && weight.team == Team::None) {
             let stack = self.tree.path(weight.stack);
-            if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| mpi_calls::is_call(code, at))) {
+            if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| is_mpi_call(code, at))) {
                 *seconds.entry(leaf.function).or_default() += weight.nanoseconds as f64 / 1e9;
             }
         }

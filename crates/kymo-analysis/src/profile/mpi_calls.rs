@@ -63,7 +63,7 @@ impl MpiCalls {
     }
 }
 
-pub fn is_call(code: &Code, location: Location) -> bool {
+pub fn is_mpi_call(code: &Code, location: Location) -> bool {
     let function = code.function(location.function);
     function.module.as_ref().is_some_and(|module| c_name(&function.name, module).is_some())
 }

@@ -1,6 +1,7 @@
 //! What spans are called. A label is the same in every process.
 
 use kymo_format::fact::Name;
+use kymo_format::mpi;
 use kymo_format::openmp::{self, Activity};
 use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
@@ -63,6 +64,7 @@ impl SpanKind {
 pub struct Label {
     pub kind: SpanKind,
     pub name: String,
+    pub mpi_class: Option<mpi::Class>,
     /// As in the `mpi`, `openmp` and `device` tables.
     pub site: Option<String>,
     /// Of the site.
@@ -95,6 +97,7 @@ fn add<'a>(
     all.extend(names.into_iter().map(|(kind, name)| Label {
         kind,
         name: name.to_owned(),
+        mpi_class: None,
         site: at.map(|at| code.site(at)),
         file: at.and_then(|at| code.file(at)).map(str::to_owned),
         line: at.and_then(|at| at.line),
@@ -148,8 +151,11 @@ impl Labels {
 
     fn add_mpi(&mut self, id: SiteId, analysis: &Analysis) {
         let site = analysis.mpi_sites().get(id);
-        let new = || add(&mut self.all, [(SpanKind::Mpi, site.call.as_str())], site.caller, &analysis.code);
-        self.mpi.entry(id).or_insert_with(new);
+        self.mpi.entry(id).or_insert_with(|| {
+            let label = add(&mut self.all, [(SpanKind::Mpi, site.call.as_str())], site.caller, &analysis.code);
+            self.all[label.index()].mpi_class = Some(site.class);
+            label
+        });
     }
 
     fn add_team(&mut self, at: Option<Location>, code: &Code) -> LabelId {
@@ -172,7 +178,7 @@ impl Labels {
         *self.devices.entry((subject.title(), subject.site)).or_insert_with_key(|(name, site)| {
             let (file, line) = site.as_ref().map(|site| (site.file.clone(), site.line)).unwrap_or_default();
             let site = site.as_ref().map(|site| site.text.clone());
-            self.all.push(Label { kind, name: name.clone(), site, file, line });
+            self.all.push(Label { kind, name: name.clone(), mpi_class: None, site, file, line });
             LabelId(self.all.len() as u32 - 1)
         })
     }

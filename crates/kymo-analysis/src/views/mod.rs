@@ -12,6 +12,7 @@ pub use call_tree::CallNode;
 pub use source_lines::SourceLine;
 
 use crate::Analysis;
+use crate::profile::is_mpi_call;
 
 impl Analysis {
     /// Every function on a sampled stack.
@@ -21,5 +22,12 @@ impl Analysis {
             .map(|location| self.code.name(location))
             .chain(self.counted_code().function_names())
             .collect()
+    }
+
+    /// Those of them that are MPI's calls. A function of the program's own is none, whatever it is called.
+    pub fn mpi_call_names(&self) -> BTreeSet<&str> {
+        let entry_points = self.profile.locations().filter(|&location| is_mpi_call(&self.code, location));
+        let recorded = self.job.processes.iter().flat_map(|process| process.recorded.mpi_sites());
+        entry_points.map(|location| self.code.name(location)).chain(recorded.map(|(_, call)| call)).collect()
     }
 }

@@ -88,7 +88,7 @@ impl Writer<'_, '_> {
     }
 
     fn gathering(&mut self, span: &Span, collective: Collective) -> Option<Gathering> {
-        let operation = vocabulary::operation(&self.trace.labels()[span.label.index()].name)?;
+        let operation = vocabulary::operation(self.trace.labels()[span.label.index()].mpi_class?)?;
         let communicator = self.referred.communicators.get(self.process, collective.communicator)?;
         let root = if vocabulary::has_root(operation) { communicator.root(collective.root) } else { root::NONE };
         let (sent, received) = (collective.sent_bytes, collective.received_bytes);

@@ -1,6 +1,7 @@
 //! OTF2's numbers for kinds of things, and which of them fits a span.
 
 use kymo_analysis::trace::{Label, SpanKind};
+use kymo_format::mpi::{Class, Form, Operation};
 
 pub const UNDEFINED: u32 = u32::MAX;
 pub const UNKNOWN_REALTIME: u64 = u64::MAX;
@@ -62,42 +63,37 @@ pub mod role {
 }
 
 /// In the order of OTF2's numbers for them.
-const COLLECTIVES: [(&str, u8); 17] = [
-    ("barrier", role::BARRIER),
-    ("bcast", role::ONE_TO_ALL),
-    ("gather", role::ALL_TO_ONE),
-    ("gatherv", role::ALL_TO_ONE),
-    ("scatter", role::ONE_TO_ALL),
-    ("scatterv", role::ONE_TO_ALL),
-    ("allgather", role::ALL_TO_ALL),
-    ("allgatherv", role::ALL_TO_ALL),
-    ("alltoall", role::ALL_TO_ALL),
-    ("alltoallv", role::ALL_TO_ALL),
-    ("alltoallw", role::ALL_TO_ALL),
-    ("allreduce", role::ALL_TO_ALL),
-    ("reduce", role::ALL_TO_ONE),
-    ("reduce_scatter", role::ALL_TO_ALL),
-    ("scan", role::OTHER_COLLECTIVE),
-    ("exscan", role::OTHER_COLLECTIVE),
-    ("reduce_scatter_block", role::ALL_TO_ALL),
+const COLLECTIVES: [(Operation, u8); 17] = [
+    (Operation::Barrier, role::BARRIER),
+    (Operation::Bcast, role::ONE_TO_ALL),
+    (Operation::Gather, role::ALL_TO_ONE),
+    (Operation::Gatherv, role::ALL_TO_ONE),
+    (Operation::Scatter, role::ONE_TO_ALL),
+    (Operation::Scatterv, role::ONE_TO_ALL),
+    (Operation::Allgather, role::ALL_TO_ALL),
+    (Operation::Allgatherv, role::ALL_TO_ALL),
+    (Operation::Alltoall, role::ALL_TO_ALL),
+    (Operation::Alltoallv, role::ALL_TO_ALL),
+    (Operation::Alltoallw, role::ALL_TO_ALL),
+    (Operation::Allreduce, role::ALL_TO_ALL),
+    (Operation::Reduce, role::ALL_TO_ONE),
+    (Operation::ReduceScatter, role::ALL_TO_ALL),
+    (Operation::Scan, role::OTHER_COLLECTIVE),
+    (Operation::Exscan, role::OTHER_COLLECTIVE),
+    (Operation::ReduceScatterBlock, role::ALL_TO_ALL),
 ];
 const CREATE_HANDLE: u8 = 17;
-const CREATING_PREFIXES: [&str; 5] = ["comm_", "cart_", "graph_", "dist_graph_", "intercomm_"];
 
-/// Without the prefix, and the suffix of a form for large counts.
-fn stem(call: &str) -> String {
-    call.trim_start_matches("MPI_").trim_end_matches("_c").to_ascii_lowercase()
-}
-
-fn collective(stem: &str) -> Option<usize> {
-    COLLECTIVES.iter().position(|(name, _)| *name == stem || stem.strip_prefix('i') == Some(name))
+fn collective(class: Class) -> Option<usize> {
+    COLLECTIVES.iter().position(|&(operation, _)| operation == class.operation && class.form != Form::Persistent)
 }
 
 /// `None` where OTF2 has no such collective: for neighbours, windows, files and persistent requests.
-pub fn operation(call: &str) -> Option<u8> {
-    let stem = stem(call);
-    let creates = CREATING_PREFIXES.iter().any(|prefix| stem.starts_with(prefix));
-    collective(&stem).map(|number| number as u8).or(creates.then_some(CREATE_HANDLE))
+pub fn operation(class: Class) -> Option<u8> {
+    match class.operation {
+        Operation::Communicator => Some(CREATE_HANDLE),
+        _ => collective(class).map(|number| number as u8),
+    }
 }
 
 pub fn has_root(operation: u8) -> bool {
@@ -107,23 +103,20 @@ pub fn has_root(operation: u8) -> bool {
 pub fn role_and_paradigm(label: &Label) -> (u8, u8) {
     match label.kind {
         SpanKind::Function | SpanKind::Fort => (role::FUNCTION, paradigm::COMPILER),
-        SpanKind::Mpi => (mpi_role(&stem(&label.name)), paradigm::MPI),
+        SpanKind::Mpi => (label.mpi_class.map_or(role::FUNCTION, mpi_role), paradigm::MPI),
         SpanKind::OpenMp | SpanKind::OpenMpWait => (openmp_role(&label.name), paradigm::OPENMP),
         SpanKind::Device | SpanKind::DeviceWait => (role::CODE, paradigm::OPENACC),
         _ => (role::CODE, paradigm::USER),
     }
 }
 
-fn mpi_role(stem: &str) -> u8 {
-    let has = |parts: &[&str]| parts.iter().any(|part| stem.contains(part));
-    match collective(stem) {
-        Some(number) => COLLECTIVES[number].1,
-        None if stem.starts_with("file_") => role::FILE_IO,
-        None if has(&["send", "recv", "probe"]) => role::POINT_TO_POINT,
-        None if has(&["win_", "accumulate", "fetch", "swap"]) || matches!(stem, "put" | "get" | "rput" | "rget") => {
-            role::RMA
-        }
-        None => role::FUNCTION,
+fn mpi_role(class: Class) -> u8 {
+    use Operation::{BufferedSend, File, OneSided, Probe, Receive, ReceiveProbed, Send, SendReceive};
+    match class.operation {
+        Send | BufferedSend | Receive | SendReceive | Probe | ReceiveProbed => role::POINT_TO_POINT,
+        File => role::FILE_IO,
+        OneSided => role::RMA,
+        _ => collective(class).map_or(role::FUNCTION, |number| COLLECTIVES[number].1),
     }
 }
 

@@ -62,6 +62,7 @@ impl<'a> SyntheticMpi<'a> {
         self.end_chunk().image.fact(MpiFinalize { tick });
     }
 
+    /// It has no stored class, so readers give it that of the function which `call` names.
     pub fn site(&mut self, call: &str, frame: Frame) -> u32 {
         self.define(Name { kind: Name::MPI_SITE, frame, text: call.as_bytes(), ..Name::default() })
     }

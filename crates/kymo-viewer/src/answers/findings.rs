@@ -8,14 +8,14 @@ use crate::index::Class;
 const HOTTEST: usize = 12;
 
 pub fn answer(analysis: &Analysis) -> Value {
-    let overview = analysis.overview(HOTTEST);
+    let (overview, mpi_calls) = (analysis.overview(HOTTEST), analysis.mpi_call_names());
     let spread = |(name, seconds): &(String, Vec<f64>)| {
         let by_rank = || seconds.iter().copied().zip(&overview.ranks);
         let (max_s, max_rank) = by_rank().rev().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, &None));
         json!({
             "name": name,
             "short": symbols::shorten(name),
-            "class": Class::of_function(name),
+            "class": Class::of_function(name, &mpi_calls),
             "min_s": seconds.iter().copied().fold(max_s, f64::min),
             "mean_s": seconds.iter().sum::<f64>() / seconds.len().max(1) as f64,
             "max_s": max_s,

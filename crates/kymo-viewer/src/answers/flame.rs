@@ -65,8 +65,9 @@ pub fn answer(analysis: &Analysis, is_inverted: bool) -> Value {
             ));
         }
     }
+    let mpi_calls = analysis.mpi_call_names();
     json!({
-        "functions": used.into_iter().map(|name| json!([Class::of_function(name), name, symbols::shorten(name)])).collect::<Value>(),
+        "functions": used.into_iter().map(|name| json!([Class::of_function(name, &mpi_calls), name, symbols::shorten(name)])).collect::<Value>(),
         "nodes": rows,
         "total_s": seconds(nodes[0].total_ns as Time),
         "left_out": kept.len().saturating_sub(MOST_NODES),

@@ -1,5 +1,7 @@
 //! The names on the timeline. A label's class is its colour.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
@@ -30,9 +32,9 @@ impl Class {
         }
     }
 
-    pub fn of_function(name: &str) -> Self {
+    pub fn of_function(name: &str, mpi_calls: &BTreeSet<&str>) -> Self {
         match name {
-            _ if name.starts_with("MPI_") => Self::Mpi,
+            _ if mpi_calls.contains(name) => Self::Mpi,
             _ if name.starts_with('[') && name.ends_with(" wait]") => Self::Idle,
             _ => Self::Compute,
         }

@@ -3,6 +3,7 @@
 //! Inside an MPI call, a wait or a device's work, that is the span, whose ends are exact. Between those it is the function
 //! of the sample that stands for the time, or nothing where none does. A track without samples shows its innermost span.
 
+use std::collections::BTreeSet;
 use std::iter::{Flatten, Peekable};
 use std::sync::mpsc;
 
@@ -22,13 +23,16 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(trace: &Trace, labels: &mut Labels) -> Self {
+    pub fn new(trace: &Trace, mpi_calls: &BTreeSet<&str>, labels: &mut Labels) -> Self {
         let spans = trace.labels().iter();
         let spans = spans
             .map(|it| labels.add(Class::of_span(it.kind.name(), &it.name), &it.name, it.site.as_deref()))
             .collect();
         let stack = |(caller, frame): (Option<StackId>, Frame)| {
-            (labels.add(Class::of_function(frame.function), frame.function, None), caller.map(StackId::index))
+            (
+                labels.add(Class::of_function(frame.function, mpi_calls), frame.function, None),
+                caller.map(StackId::index),
+            )
         };
         Self { spans, stacks: (0..trace.stack_count() as u32).map(|id| trace.stack(StackId(id))).map(stack).collect() }
     }

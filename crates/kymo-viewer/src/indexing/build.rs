@@ -26,7 +26,7 @@ const MOST_BUILT_ROWS: u64 = 100_000;
 
 pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<()> {
     let (shared, trace, mut labels) = (SharedFile::new(file), analysis.trace(), Labels::new());
-    let names = Names::new(&trace, &mut labels);
+    let names = Names::new(&trace, &analysis.mpi_call_names(), &mut labels);
     let progress = Progress::begin("Indexing the timeline", trace.tracks().len() as u64);
     let track = |sink: &mut Sink, id: TrackId| {
         let described = &trace.tracks()[id.index()];

@@ -151,7 +151,7 @@ impl WorldBlame {
 impl Analysis {
     pub(crate) fn waiting(&self, process: &Process, thread: u32, site: SiteId, totals: &CallTotals) -> Waiting {
         let (blame, duration_s) = (self.mpi_blame(), |ticks| process.recorded.timeline.duration_s(ticks));
-        if self.mpi_sites().get(site).manner == Manner::Local {
+        if self.mpi_sites().get(site).manner() == Manner::Local {
             return Waiting { wait_s: Some(0.0), unmatched_s: 0.0 };
         }
         let Some(&(world, lane)) = blame.lanes.get(&(process.index, thread)) else {

@@ -2,6 +2,8 @@
 
 use core::ffi::CStr;
 
+use kymo_format::mpi::Class;
+
 use super::kinds::Action;
 use crate::arch::CallFrame;
 use crate::os::resolve::Real;
@@ -52,6 +54,7 @@ pub enum Role {
 pub struct Function {
     /// With the `P` of the profiling interface, and a NUL.
     profiling_name: &'static str,
+    pub class: Class,
     pub action: Action,
     pub arity: usize,
     /// Whether counts are `MPI_Count`s.
@@ -61,14 +64,20 @@ pub struct Function {
 
 impl Function {
     #[allow(clippy::indexing_slicing, reason = "evaluated when compiling")]
-    pub const fn new(profiling_name: &'static str, action: Action, roles: &[Role], is_large: bool) -> Self {
+    pub const fn new(
+        profiling_name: &'static str,
+        class: Class,
+        action: Action,
+        roles: &[Role],
+        is_large: bool,
+    ) -> Self {
         assert!(roles.len() <= MAX_ARGUMENTS);
         let (mut positions, mut index) = ([ABSENT; _], 0);
         while index < roles.len() {
             positions[roles[index] as usize] = index as u8;
             index += 1;
         }
-        Self { profiling_name, action, arity: roles.len(), is_large, positions }
+        Self { profiling_name, class, action, arity: roles.len(), is_large, positions }
     }
 
     pub fn symbol(&self, is_profiling: bool) -> &'static CStr {

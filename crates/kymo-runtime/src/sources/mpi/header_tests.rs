@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::process::Command;
 
+use kymo_format::fact::Name;
+use kymo_format::mpi::Class;
+
 use super::abi::{self, Abi, Status};
 use super::function::Role::{self, *};
 use super::table;
@@ -62,6 +65,14 @@ fn constants_and_statuses_are_the_libraries_own() {
         // SAFETY: the words hold a status.
         let status = unsafe { abi.status_at(words.as_ptr() as usize, 0) };
         assert_eq!(status, Some(Status { source: 3, tag: 4, error: 5, is_cancelled: true, bytes: 5_000_000_001 }));
+    }
+}
+
+#[test]
+fn a_site_of_the_first_release_reads_with_the_class_that_is_stored_now() {
+    for function in table::ALL {
+        let name = function.symbol(false);
+        assert_eq!(Class::of_site(&Name { text: name.to_bytes(), ..Name::default() }), function.class, "{name:?}");
     }
 }
 

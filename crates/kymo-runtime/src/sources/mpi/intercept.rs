@@ -1,5 +1,6 @@
 //! Where every wrapper leads.
 
+use kymo_format::mpi::{self, Class, Operation};
 use rustix::io::Errno;
 
 use super::actions::{self, Invocation, blocking};
@@ -18,12 +19,18 @@ use crate::recorder::{self, state};
 /// An error in every library, and `MPI_ERR_OTHER` in Open MPI.
 const ABSENT: i32 = 16;
 
-/// The arguments of the functions that come in by [`intercept_blocking`].
+/// The arguments of the functions that come in by [`intercept_send`] and [`intercept_receive`].
 pub const SEND_ROLES: &[Role] = &[X, Count, Type, Dest, Tag, Comm];
 pub const RECEIVE_ROLES: &[Role] = &[X, X, X, Source, RecvTag, Comm, Status];
 const EXCHANGE: Action = Action::Exchange { is_synchronous: false, start: Start::Now };
-const PLAIN_SEND: Function = Function::new("\0", EXCHANGE, SEND_ROLES, false);
-const PLAIN_RECEIVE: Function = Function::new("\0", EXCHANGE, RECEIVE_ROLES, false);
+const PLAIN_SEND: Function = blocking_form(Operation::Send, SEND_ROLES, false);
+const LARGE_SEND: Function = blocking_form(Operation::Send, SEND_ROLES, true);
+/// A receive's count is not read, so this serves its large form too.
+const PLAIN_RECEIVE: Function = blocking_form(Operation::Receive, RECEIVE_ROLES, false);
+
+const fn blocking_form(operation: Operation, roles: &[Role], is_large: bool) -> Function {
+    Function::new("\0", Class { form: mpi::Form::Blocking, operation }, EXCHANGE, roles, is_large)
+}
 
 /// `MPI_X` goes on to the next `MPI_X` and `PMPI_X` to the next `PMPI_X`, so that another tool, in the program or
 /// behind kymo, sees what it would have seen. Only the outermost of these calls is recorded.
@@ -36,16 +43,22 @@ pub unsafe extern "C" fn intercept(entry: &'static Entry, frame: *const CallFram
     unsafe { dispatch(entry, frame, Form::Any) }
 }
 
-/// The same for a plain blocking send or receive, whose arguments' places are known when compiling.
+/// The same for a blocking send, whose arguments' places are known when compiling.
 ///
 /// # Safety
 /// As for [`intercept`], and the function must have that form.
-pub unsafe extern "C" fn intercept_blocking<const IS_SEND: bool>(
-    entry: &'static Entry,
-    frame: *const CallFrame,
-) -> i32 {
+pub unsafe extern "C" fn intercept_send<const IS_LARGE: bool>(entry: &'static Entry, frame: *const CallFrame) -> i32 {
     // SAFETY: the caller's promise.
-    unsafe { dispatch(entry, frame, if IS_SEND { Form::PlainSend } else { Form::PlainReceive }) }
+    unsafe { dispatch(entry, frame, if IS_LARGE { Form::LargeSend } else { Form::PlainSend }) }
+}
+
+/// The same for a blocking receive.
+///
+/// # Safety
+/// As for [`intercept`], and the function must have that form.
+pub unsafe extern "C" fn intercept_receive(entry: &'static Entry, frame: *const CallFrame) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { dispatch(entry, frame, Form::PlainReceive) }
 }
 
 /// What is known of a function when compiling.
@@ -53,6 +66,7 @@ pub unsafe extern "C" fn intercept_blocking<const IS_SEND: bool>(
 enum Form {
     Any,
     PlainSend,
+    LargeSend,
     PlainReceive,
 }
 
@@ -89,6 +103,7 @@ impl Intercepted<'_> {
         let function = match form {
             Form::Any => self.entry.function,
             Form::PlainSend => &PLAIN_SEND,
+            Form::LargeSend => &LARGE_SEND,
             Form::PlainReceive => &PLAIN_RECEIVE,
         };
         // SAFETY: the promise to `dispatch`.
@@ -112,7 +127,7 @@ impl Intercepted<'_> {
                 let plain = Invocation { arguments: &mut self.arguments(form), log, scratch, caller };
                 let is_synchronous = matches!(function.action, Action::Exchange { is_synchronous: true, .. });
                 let done = match (form, library) {
-                    (Form::PlainSend, Some(mpi)) => {
+                    (Form::PlainSend | Form::LargeSend, Some(mpi)) => {
                         blocking::send(plain, mpi, site, state.is_recording(), is_synchronous)
                     }
                     (Form::PlainReceive, Some(mpi)) => blocking::receive(plain, mpi, site, state.is_recording()),

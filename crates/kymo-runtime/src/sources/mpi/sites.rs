@@ -14,11 +14,12 @@ use crate::unwind::modules::{self, Module};
 use crate::unwind::site::{self, Sites};
 
 /// The libraries that turn Fortran's and C++'s calls into C's.
-const BINDINGS: [&str; 10] = [
+const BINDINGS: [&str; 11] = [
     "libmpi_mpifh",
     "libmpi_usempi",
     "libmpi_cxx",
     "libmpi_f",
+    "libmpi_ilp64",
     "libmpi_java",
     "libmpichf",
     "libmpichcxx",
@@ -60,8 +61,9 @@ fn key(place: u64, function: &'static Function) -> u64 {
 
 #[cold]
 fn intern(image: &Image, function: &Function, frame: Frame) -> u32 {
-    let text = function.symbol(false).to_bytes();
-    names::intern(image, Name { kind: Name::MPI_SITE, frame, text, ..Name::default() }).map_or(0, |name| name.fact.id)
+    let (text, class) = (function.symbol(false).to_bytes(), function.class.number());
+    let site = Name { kind: Name::MPI_SITE, frame, text, class, ..Name::default() };
+    names::intern(image, site).map_or(0, |name| name.fact.id)
 }
 
 impl SiteCache {
