@@ -1,5 +1,7 @@
 //! OpenACC on the host, and on GCC's nvptx plugin above doubles of the CUDA driver and of CUPTI.
 
+mod cuda;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -14,7 +16,7 @@ const OFFLOADED: [&str; 5] = ["-O2", "-g", "-fopenacc", "-foffload=nvptx-none", 
 /// Each with its records of a kernel and of a copy.
 const CUPTI_VERSIONS: [(&str, u32, u32); 3] = [("11.8", 8, 5), ("12.9", 9, 6), ("13.4", 13, 7)];
 const NEWEST_CUPTI: (&str, u32, u32) = CUPTI_VERSIONS[2];
-const NO_CUPTI: &str = "KYMO_CUPTI=off";
+const CUDA: &str = "--cuda";
 const DOUBLE_CUPTI: &str = "KYMO_CUPTI=./libcupti.so";
 /// Without samples, no report warns of an incomplete stack by chance.
 const UNSAMPLED: &str = "--rate=0";
@@ -27,12 +29,22 @@ fn with_driver() -> Scratch {
     scratch
 }
 
-fn build_cupti(scratch: &Scratch, (version, kernel, copy): (&str, u32, u32)) {
+/// The flags that build CUPTI's double into a library.
+fn cupti_flags((version, kernel, copy): (&str, u32, u32)) -> Vec<String> {
     assert!(fs::exists(format!("{NVIDIA}/cupti-{version}")).unwrap(), "scripts/install-cupti installs {NVIDIA}");
     let flags = format!("-shared -fPIC -DKERNEL=CUpti_ActivityKernel{kernel} -DCOPY=CUpti_ActivityMemcpy{copy}");
     let includes = ["cuda", &format!("cupti-{version}")].map(|package| format!("-I{NVIDIA}/{package}/include"));
-    let flags: Vec<&str> = flags.split(' ').chain([&includes[0], &includes[1], "libcuda.so.1"]).collect();
-    scratch.compile_as("libcupti.so", "gcc", "openacc/cupti_double.c", &flags);
+    flags.split(' ').map(String::from).chain(includes).chain(["libcuda.so.1".into()]).collect()
+}
+
+fn build_cupti_as(scratch: &Scratch, output: &str, version: (&str, u32, u32), more_flags: &[&str]) {
+    let flags = cupti_flags(version);
+    let flags = Vec::from_iter(more_flags.iter().copied().chain(flags.iter().map(String::as_str)));
+    scratch.compile_as(output, "gcc", "openacc/cupti_double.c", &flags);
+}
+
+fn build_cupti(scratch: &Scratch, version: (&str, u32, u32)) {
+    build_cupti_as(scratch, "libcupti.so", version, &[]);
 }
 
 /// A command line that finds the doubles. `words` may start with more variables.
@@ -127,13 +139,13 @@ fn a_program_without_openacc_loads_nothing_of_cuda_and_has_no_rows() {
     let scratch = with_driver();
     build_cupti(&scratch, NEWEST_CUPTI);
     let words = on_double(&["sh", "-c", "LD_PRELOAD=$LD_PRELOAD:libgomp.so.1 exec cat /proc/self/maps"]);
-    let maps = scratch.kymo_run(&["-q", UNSAMPLED], &words).succeed().stdout;
+    let maps = scratch.kymo_run(&["-q", UNSAMPLED, CUDA], &words).succeed().stdout;
     assert!(maps.contains("libgomp.so") && !maps.contains("libcu") && !maps.contains("libgomp-plugin"), "{maps}");
     let table = scratch.profile().table("device");
     assert!(table.rows.is_empty(), "{table}");
     assert_eq!(
         table.warnings,
-        "kymo: The device table is empty: its rows come from OpenACC, OpenMP offload or CUDA.\n"
+        "kymo: The device table is empty: its rows come from OpenACC, OpenMP offload, or CUDA with `kymo run --cuda`.\n"
     );
 }
 
@@ -141,7 +153,7 @@ fn a_program_without_openacc_loads_nothing_of_cuda_and_has_no_rows() {
 fn transfers_are_what_the_driver_copied_and_present_data_counts_nothing() {
     let scratch = with_driver();
     let program = scratch.compile("gcc", "openacc/directives.c", &OFFLOADED);
-    let profile = record_exactly(&scratch, &[], &[NO_CUPTI, &program, "every_kind"]);
+    let profile = record_exactly(&scratch, &[], &[&program, "every_kind"]);
     let table = profile.table("device");
     assert_every_construct(&table);
     let expected = [
@@ -173,7 +185,7 @@ fn transfers_are_what_the_driver_copied_and_present_data_counts_nothing() {
     assert!(table.warnings.is_empty(), "{table}");
 
     let fortran = scratch.compile_as("fortran", "gfortran", "openacc/directives.f90", &OFFLOADED);
-    let table = record_exactly(&scratch, &[], &[NO_CUPTI, &fortran]).table("device");
+    let table = record_exactly(&scratch, &[], &[&fortran]).table("device");
     assert_fortran_constructs(&table);
     let launches = table.with("kind", "launch");
     assert_eq!(["field::scale", "demo"].map(|name| launches.with("name", name).sum("count")), [2.0, 1.0], "{table}");
@@ -184,7 +196,7 @@ fn counts_stay_exact_over_the_budget_or_the_size_and_tiny_launches_are_found() {
     let scratch = with_driver();
     build_cupti(&scratch, NEWEST_CUPTI);
     let program = scratch.compile("gcc", "openacc/directives.c", &OFFLOADED);
-    for options in [["--budget", "0.01"], ["--max-size", "64KiB"]] {
+    for options in [[CUDA, "--budget", "0.01"], [CUDA, "--max-size", "64KiB"]] {
         let profile = record_exactly(&scratch, &options, &[DOUBLE_CUPTI, &program, "many_launches"]);
         let table = profile.table("device");
         assert_sums(&table, "count", &["compute", "launch", "wait", "kernel"].map(|it| (it, in_c("STEP"), 30_000.0)));
@@ -201,14 +213,14 @@ fn counts_stay_exact_over_the_budget_or_the_size_and_tiny_launches_are_found() {
 fn needless_transfers_and_a_waiting_host_are_found_and_needed_transfers_are_not() {
     let scratch = with_driver();
     let program = scratch.compile("gcc", "openacc/directives.c", &OFFLOADED);
-    let profile = record(&scratch, &[], &[NO_CUPTI, "DOUBLE_WAIT_US=100000", &program, "round_trips"]);
+    let profile = record(&scratch, &[], &["DOUBLE_WAIT_US=100000", &program, "round_trips"]);
     let repeated = findings(&profile, "repeated_transfer").containing("text", &in_c("STEP"));
     repeated.containing("text", "38 transfers, 1.52 MB of the 1.60 MB").only();
     findings(&profile, "device_wait").containing("text", &in_c("STEP")).only();
     assert!(profile.table("device").with("kind", "wait").sum("time_s") > 1.98);
     assert!(findings(&profile, "tiny_launches").rows.is_empty() && findings(&profile, "host_fallback").rows.is_empty());
 
-    let profile = record(&scratch, &[], &[NO_CUPTI, &program, "fresh_input"]);
+    let profile = record(&scratch, &[], &[&program, "fresh_input"]);
     assert_eq!(profile.table("device").with("kind", "download").sum("bytes"), 20.0 * ARRAY_BYTES);
     assert!(findings(&profile, "repeated_transfer").rows.is_empty());
 }
@@ -221,7 +233,7 @@ fn pauses_ranges_and_a_kill_leave_what_was_recorded() {
     let steps = |table: &Table| {
         ["compute", "download", "kernel"].map(|kind| table.with("kind", kind).with("site", in_c("STEP")).sum("count"))
     };
-    let profile = record(&scratch, &["--paused"], &[DOUBLE_CUPTI, &program, "phases"]);
+    let profile = record(&scratch, &[CUDA, "--paused"], &[DOUBLE_CUPTI, &program, "phases"]);
     let table = profile.table("device");
     assert_eq!(steps(&table), [4.0; 3], "{table}");
     // The region began in the pause, and its end still has its site and its memory.
@@ -235,7 +247,7 @@ fn pauses_ranges_and_a_kill_leave_what_was_recorded() {
     let ranged = profile.table_with("device", &["--between", "from", "to"]);
     assert_eq!(steps(&ranged)[..2], [2.0; 2], "{ranged}");
 
-    let run = scratch.kymo_run(&["-q", "--force"], &on_double(&[DOUBLE_CUPTI, &program, "killed"])).finish();
+    let run = scratch.kymo_run(&["-q", "--force", CUDA], &on_double(&[DOUBLE_CUPTI, &program, "killed"])).finish();
     assert!(!run.status.success(), "{run}");
     let table = scratch.profile().table("device");
     assert_eq!(steps(&table)[..2], [21.0, 20.0], "{table}");
@@ -261,7 +273,7 @@ fn each_version_of_cupti_times_kernels_and_copies_by_stream_at_their_sites() {
     let program = scratch.compile("gcc", "openacc/directives.c", &OFFLOADED);
     for version in CUPTI_VERSIONS {
         build_cupti(&scratch, version);
-        let profile = record_exactly(&scratch, &[], &[DOUBLE_CUPTI, &program, "every_kind"]);
+        let profile = record_exactly(&scratch, &[CUDA], &[DOUBLE_CUPTI, &program, "every_kind"]);
         let table = profile.table("device");
         assert!(table.warnings.is_empty(), "{table}");
         let kernels = table.with("kind", "kernel");
@@ -292,27 +304,14 @@ fn cuda_and_openmp_offload_are_covered_too() {
     let scratch = with_driver();
     build_cupti(&scratch, NEWEST_CUPTI);
     let program = scratch.compile("gcc", "openacc/plain_cuda.c", &["-g", "libcuda.so.1"]);
-    let table = record_exactly(&scratch, &[], &[DOUBLE_CUPTI, &program]).table("device");
+    let table = record_exactly(&scratch, &[CUDA], &[DOUBLE_CUPTI, &program]).table("device");
     let rows = [("alloc", "ALLOC"), ("upload", "UP"), ("launch", "LAUNCH"), ("kernel", "LAUNCH"), ("wait", "WAIT")];
     assert_sums(&table, "count", &rows.map(|(kind, mark)| (kind, site("main", "plain_cuda.c", mark), 1.0)));
     assert_eq!(table.with("name", "saxpy").rows.len(), 2, "{table}");
 
     let program = scratch.compile("gcc", "openacc/target.c", &["-g", "-fopenmp", "-foffload=nvptx-none", "-no-pie"]);
-    let table = record_exactly(&scratch, &[], &[DOUBLE_CUPTI, &program]).table("device");
+    let table = record_exactly(&scratch, &[CUDA], &[DOUBLE_CUPTI, &program]).table("device");
     assert_sums(&table, "count", &["kernel", "download"].map(|kind| (kind, site("main", "target.c", "TARGET"), 1.0)));
-}
-
-#[test]
-fn a_kill_among_queued_kernels_keeps_the_earlier_ones_and_a_late_tool_is_unharmed() {
-    let scratch = with_driver();
-    build_cupti(&scratch, NEWEST_CUPTI);
-    let program = scratch.compile("gcc", "openacc/cuda_mishaps.c", &["-g", "libcuda.so.1"]);
-    for mishap in ["killed", "own_tool"] {
-        scratch.assert_ends_as_unprofiled(&["-q", "--force", UNSAMPLED], &on_double(&[DOUBLE_CUPTI, &program, mishap]));
-        let table = scratch.profile().table("device");
-        assert!((10.0..100.0).contains(&table.with("kind", "kernel").sum("count")), "{mishap}: {table}");
-        assert_says_once(&table, &["last kernels and copies", "may be missing"]);
-    }
 }
 
 #[test]
@@ -321,13 +320,15 @@ fn a_missing_unknown_taken_or_failing_cupti_is_named_and_the_transfers_remain() 
     build_cupti(&scratch, NEWEST_CUPTI);
     let program = scratch.compile("gcc", "openacc/directives.c", &OFFLOADED);
     let said = |variables: &[&str], words: &str| {
-        let profile = record_exactly(&scratch, &[], &[variables, &[&program, "round_trips"]].concat());
+        let profile = record_exactly(&scratch, &[CUDA], &[variables, &[&program, "round_trips"]].concat());
         assert_says_once(&profile.table("device"), &[words]);
     };
     said(&["KYMO_CUPTI=./absent.so"], "CUPTI was not found");
     said(&["KYMO_CUPTI=libm.so.6"], "its CUPTI is not one that kymo knows");
     said(&[DOUBLE_CUPTI, "DOUBLE_CUPTI_VERSION=990000"], "of API version 990000, is not one that kymo knows");
-    said(&[DOUBLE_CUPTI, "DOUBLE_CUPTI_DROPS=1"], "CUPTI dropped records");
+    said(&[DOUBLE_CUPTI, "DOUBLE_CUPTI_FAULT=drops"], "CUPTI dropped records");
+    said(&[DOUBLE_CUPTI, "DOUBLE_CUPTI_FAULT=incomplete"], "could not be read to their ends");
+    said(&[DOUBLE_CUPTI, "CUDA_INJECTION64_PATH=./absent.so"], "CUDA_INJECTION64_PATH names another");
     said(&["sh", "-c", "LD_PRELOAD=$LD_PRELOAD:./libcupti.so exec \"$@\"", "sh"], "loaded it for another");
     // The real libraries have every function and a known version, and then find no real driver.
     for (version, file) in [("11.8", "11.8"), ("12.9", "12"), ("13.4", "13")] {
@@ -339,7 +340,7 @@ fn a_missing_unknown_taken_or_failing_cupti_is_named_and_the_transfers_remain() 
 fn another_vendors_events_are_taken_as_given_and_broken_ones_are_named() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "openacc/vendor_runtime.c", &[]);
-    let profile = record(&scratch, &[], &[NO_CUPTI, &program]);
+    let profile = record(&scratch, &[], &[&program]);
     let table = profile.table("device");
     let construct = table.with("site", "advect (flow.f90:12)").with("device", "nvidia:1");
     for kind in ["compute", "alloc", "upload", "launch", "wait", "download", "free"] {
@@ -354,7 +355,7 @@ fn another_vendors_events_are_taken_as_given_and_broken_ones_are_named() {
     let count = |name| spans.iter().filter(|span| span.0 == name).count();
     assert_eq!(["init", "create grid", "delete grid", "shutdown"].map(count), [1, 10, 10, 2]);
 
-    let table = record(&scratch, &[], &[NO_CUPTI, &program, "broken"]).table("device");
+    let table = record(&scratch, &[], &[&program, "broken"]).table("device");
     assert_eq!(["count", "bytes"].map(|column| table.with("kind", "upload").sum(column)), [2.0, 64.0], "{table}");
     for (what, count) in
         [("no known kind", 1), ("without a size", 1), ("never began", 2), ("unknown memory", 3), ("never ended", 4)]
@@ -370,7 +371,7 @@ fn the_example_that_forgets_its_data_region_is_told_so_first_and_moves_less_once
         let mut compile = scratch.command("mpif90.openmpi");
         compile.arg(format!("{ROOT}/examples/jacobi.F90")).args(OFFLOADED).args(flags).args(["-o", "jacobi"]).succeed();
         // The link is slow enough for the copies to outweigh whatever a busy machine adds.
-        let program = on_double(&[NO_CUPTI, "DOUBLE_COPY_US=5000", "./jacobi"]);
+        let program = on_double(&["DOUBLE_COPY_US=5000", "./jacobi"]);
         Mpi::OpenMpi.mpirun(&scratch, 2).args([KYMO, "run", "-q", "--force", "-o", "exp"]).args(program).succeed();
         scratch.profile().table_with("device", &["--by", "rank"]).with("kind", "download")
     };
@@ -398,6 +399,6 @@ fn the_script_for_real_gpus_passes_on_the_doubles_and_fails_without_cupti() {
     };
     let passed = check("libcupti.so");
     assert!(passed.status.success() && passed.stdout.contains("All checks passed"), "{passed}");
-    let failed = check("off");
+    let failed = check("./absent.so");
     assert!(!failed.status.success() && failed.stdout.contains("FAILED  the device timed each upload"), "{failed}");
 }

@@ -1,8 +1,10 @@
 //! The summary's figures for devices.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
-use kymo_format::device::{Device, Kind, Measure};
+use kymo_format::device::{Device, Kind, Measure, gap, name};
+use kymo_format::settings::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
@@ -24,6 +26,8 @@ pub struct DeviceOverview {
     pub wait_s: f64,
     pub start_s: f64,
     pub is_host_only: bool,
+    /// Whether a process loaded the CUDA driver in a run without `--cuda`.
+    pub lacks_cuda_option: bool,
 }
 
 impl Analysis {
@@ -46,6 +50,22 @@ impl Analysis {
             it.devices.extend(device_name(total.subject.device));
             it.is_host_only &= matches!(total.subject.device, Device::Host | Device::Unknown) && !total.is_transfer();
         }
-        (!it.devices.is_empty()).then_some(it)
+        it.lacks_cuda_option = self.lacks_cuda_option();
+        (!it.devices.is_empty() || it.lacks_cuda_option).then_some(it)
+    }
+
+    /// The runtime looks for the driver as the program exits. After a kill, the samples' binaries tell.
+    fn lacks_cuda_option(&self) -> bool {
+        let is_driver = |&id| self.job.binaries.get(id).path.file_prefix().is_some_and(|name| name == "libcuda");
+        self.selected().any(|process| {
+            let has_gap = |causes: RangeInclusive<u32>| {
+                process.recorded.names.by_id.values().any(|it| it.kind == name::GAP && causes.contains(&it.line))
+            };
+            // An experiment from before the option lacks it too, but tells how CUPTI fared.
+            let was_requested = self.job.settings(process).is_none_or(|settings| settings.has(Settings::CUDA))
+                || has_gap(gap::NO_CUPTI..=gap::CUPTI_UNFLUSHED);
+            has_gap(gap::CUDA_NOT_REQUESTED..=gap::CUDA_NOT_REQUESTED)
+                || !was_requested && process.recorded.modules.0.values().flatten().any(is_driver)
+        })
     }
 }

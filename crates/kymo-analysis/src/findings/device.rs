@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_format::device::{Device, Kind, Measure};
+use kymo_format::device::{Device, Kind, Measure, Operation};
 
 use super::{Finding, sizes};
 use crate::Analysis;
@@ -36,6 +36,8 @@ struct AtSite {
     kernels: u64,
     kernel_s: f64,
     wait_s: f64,
+    /// The part of `wait_s` that is in blocking copies.
+    copy_wait_s: f64,
     bytes: u64,
     transfer_s: f64,
     device_transfer_s: f64,
@@ -59,6 +61,10 @@ impl AtSite {
         };
         add(count, Measure::Count);
         *seconds += total.time_s;
+        if total.subject.kind == Kind::Wait && total.subject.name.as_deref().map(str::as_bytes) == Some(Operation::COPY)
+        {
+            self.copy_wait_s += total.time_s;
+        }
         if total.is_transfer() {
             add(&mut self.bytes, Measure::Bytes);
             add(&mut self.repeats, Measure::Repeats);
@@ -165,7 +171,8 @@ impl<'a> Job<'a> {
         let wait_s = self.wall_s(&self.sites, |it| it.wait_s).min(self.wall_s);
         let sites = self.sites_where(|it| it.wait_s / self.ranks >= wait_s / 10.0).unwrap_or(self.sites.clone());
         // Only what the host does besides can go on meanwhile.
-        let besides_s = self.wall_s - wait_s - self.wall_s(&self.sites, |it| it.transfer_s + it.launch_s);
+        let serving_s = |it: &AtSite| (it.transfer_s - it.copy_wait_s).max(0.0) + it.launch_s;
+        let besides_s = self.wall_s - wait_s - self.wall_s(&self.sites, serving_s);
         let gain_s = wait_s.min(besides_s).max(0.0);
         let text = format!(
             "The host waits for the device for {wait_s:.2} s, {:.0}% of the time, at {}. Doing its own work meanwhile, \

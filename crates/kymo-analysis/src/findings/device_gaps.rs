@@ -8,6 +8,9 @@ use super::subject;
 use crate::Analysis;
 use crate::job::{Ending, Process};
 
+/// CUPTI's error where another tool has subscribed.
+const HAS_SUBSCRIBER: &str = "39";
+
 fn sentence(cause: u32, detail: &str, count: u64, who: &str) -> Option<String> {
     let untimed = |why: String| Some(format!("Kernels and copies of {who} were not timed on the device: {why}."));
     let events = |what: &str| Some(format!("The OpenACC runtime of {who} raised events {what}: {count}."));
@@ -21,14 +24,30 @@ fn sentence(cause: u32, detail: &str, count: u64, who: &str) -> Option<String> {
             "The transfers of {who} are missing or incomplete, since kymo could not watch libgomp's plugin. \
              Link libgomp as a shared library."
         )),
-        gap::NO_CUPTI => untimed("CUPTI was not found. Set CUDA_HOME, or KYMO_CUPTI to its path or to off".into()),
+        gap::NO_CUPTI => untimed("CUPTI was not found. Set CUDA_HOME, or KYMO_CUPTI to its path".into()),
         gap::UNKNOWN_CUPTI => untimed(format!(
             "its CUPTI{} is not one that kymo knows. Set KYMO_CUPTI to that of CUDA 11.8 to 13.4",
             if detail == "0" { String::new() } else { format!(", of API version {detail},") }
         )),
+        gap::CUPTI_REFUSED if detail == HAS_SUBSCRIBER => {
+            untimed("CUPTI serves one tool, and another had it, such as Nsight or cuda-gdb".into())
+        }
         gap::CUPTI_REFUSED => untimed(format!(
-            "CUPTI refused to start, with error {detail}. Run no other profiler, and set KYMO_CUPTI to one that is \
-             no newer than the driver"
+            "CUPTI refused to start, with error {detail}. Set KYMO_CUPTI to one that is no newer than the driver"
+        )),
+        gap::CUDA_OTHER_TOOL => {
+            untimed("CUDA serves one tool, and CUDA_INJECTION64_PATH names another. Unset it".into())
+        }
+        gap::CUPTI_YIELDED => Some(format!(
+            "The later kernels, copies and CUDA calls of {who} are missing: CUPTI serves one tool, and the program \
+             loaded or called it for its own. If that one stays off, set KYMO_CUPTI to the program's library."
+        )),
+        gap::CUDA_CALLS_UNHEARD => Some(format!(
+            "Some CUDA calls of {who} are missing, and their kernels and copies have no site: CUPTI would not tell of \
+             them, with error {detail}."
+        )),
+        gap::CUPTI_UNREADABLE => Some(format!(
+            "CUPTI delivered buffers of {who} that could not be read to their ends, so device times are low: {count}."
         )),
         gap::CUPTI_TAKEN => untimed(
             "CUPTI serves one tool, and the program had loaded it for another. If that is not switched on, set \
@@ -40,7 +59,7 @@ fn sentence(cause: u32, detail: &str, count: u64, who: &str) -> Option<String> {
         )),
         gap::CUPTI_UNFLUSHED => Some(format!(
             "The last kernels and copies of {who} may be missing: there was no normal exit to fetch them from CUPTI, \
-             or the program started a tool of its own that took them."
+             or it kept them."
         )),
         _ => None,
     }

@@ -12,7 +12,7 @@ impl TableKind {
             "regions" => "kymo_region_begin, or code built with -finstrument-functions",
             "mpi" => "a program that calls a shared MPI library",
             "openmp" => "OpenMP's parallel regions",
-            "device" => "OpenACC, OpenMP offload or CUDA",
+            "device" => "OpenACC, OpenMP offload, or CUDA with `kymo run --cuda`",
             _ => return None,
         };
         Some(format!("The {} table is empty: its rows come from {source}.", self.name))

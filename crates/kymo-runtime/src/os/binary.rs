@@ -1,6 +1,8 @@
 //! A loaded binary's dynamic section. Reading it takes no lock that `dlopen` holds while constructors run, but is not
 //! safe in a signal handler.
 
+mod symbols;
+
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Release};

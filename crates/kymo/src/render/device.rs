@@ -25,10 +25,10 @@ pub fn lines(it: &DeviceOverview) -> String {
     ];
     let times =
         times.into_iter().filter(|it| it.1 >= LEAST_SHOWN_S).map(|(name, time_s)| format!("{name} {time_s:.2} s"));
-    let lines = [("Device", Vec::from_iter([devices].into_iter().chain(counts).chain(sizes))), ("", times.collect())];
-    lines
-        .iter()
-        .filter(|line| !line.1.is_empty())
-        .map(|(head, parts)| format!("{head:11}{}\n", parts.join("   ")))
-        .collect()
+    let totals = [devices].into_iter().filter(|names| !names.is_empty()).chain(counts).chain(sizes);
+    let advice = it.lacks_cuda_option.then(|| "CUDA's kernels and copies are timed only with: kymo run --cuda".into());
+    let lines = [totals.collect(), times.collect(), Vec::from_iter(advice)];
+    let heads = ["Device", "", ""];
+    let lines = heads.into_iter().zip(lines.into_iter().filter(|parts: &Vec<String>| !parts.is_empty()));
+    lines.map(|(head, parts)| format!("{head:11}{}\n", parts.join("   "))).collect()
 }

@@ -31,6 +31,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let (Summary { regions, mpi, .. }, region) = (summary, summary.region.as_deref());
     let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
     let devices = summary.devices.as_ref().map(device::lines).unwrap_or_default();
+    let has_device_rows = summary.devices.as_ref().is_some_and(|it| !it.devices.is_empty());
     // The lists share the screen.
     let taken = shown_regions + devices.lines().count() + if mpi.is_some() { MPI_LINES } else { 0 };
     let mut overview = summary.overview.clone();
@@ -51,7 +52,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
         },
         mpi.as_ref().map(mpi::lines).unwrap_or_default()
             + &devices
-            + &notes(&overview, &report, shown_regions > 0, mpi.is_some(), !devices.is_empty()),
+            + &notes(&overview, &report, shown_regions > 0, mpi.is_some(), has_device_rows),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

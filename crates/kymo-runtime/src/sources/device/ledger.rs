@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use kymo_format::device::Device;
 
+use crate::os::list::List;
 use crate::os::map::Map;
 
 /// Anything smaller may be a scalar, a pointer or an array's descriptor, which no data region saves.
@@ -24,6 +25,23 @@ pub struct Allocation {
     pub device: Device,
     pub bytes: u64,
     pub site: u32,
+    /// The CUDA context whose end frees it, or 0.
+    pub context: u64,
+    /// Its handles and mappings, where it is CUDA's virtual memory.
+    references: u32,
+}
+
+impl Allocation {
+    pub fn new(device: Device, bytes: u64, site: u32) -> Self {
+        Self { device, bytes, site, context: 0, references: 1 }
+    }
+}
+
+/// A range of addresses that CUDA's virtual memory is mapped to.
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    pub handle: u64,
+    pub bytes: u64,
 }
 
 /// A few words from all over an array, which tell whether the host has rewritten it.
@@ -68,8 +86,12 @@ struct Array {
 }
 
 pub struct Ledger {
-    /// By address on the device.
+    /// By address on the device, or by handle.
     allocations: Map<Allocation>,
+    /// By address on the device.
+    mappings: Map<Mapping>,
+    /// Room for the addresses that `free_bound` frees.
+    doomed: List<u64>,
     /// By device.
     held_bytes: Map<u64>,
     /// By address on the host.
@@ -101,7 +123,14 @@ pub fn forget() {
 
 impl Ledger {
     const fn new() -> Self {
-        Self { allocations: Map::new(), held_bytes: Map::new(), arrays: Map::new(), array_count: 0 }
+        Self {
+            allocations: Map::new(),
+            mappings: Map::new(),
+            doomed: List::new(),
+            held_bytes: Map::new(),
+            arrays: Map::new(),
+            array_count: 0,
+        }
     }
 
     pub fn held_bytes(&mut self, device: Device) -> u64 {
@@ -127,6 +156,53 @@ impl Ledger {
         let allocation = self.allocations.remove(address)?;
         self.change(allocation.device, |held| held.saturating_sub(allocation.bytes));
         Some(allocation)
+    }
+
+    pub fn bind(&mut self, address: u64, context: u64) {
+        if let Some(allocation) = self.allocations.get(address) {
+            allocation.context = context;
+        }
+    }
+
+    /// Frees what is bound to a context, where `is_doomed` says so. Returns its device and bytes.
+    pub fn free_bound(&mut self, is_doomed: impl Fn(&Allocation) -> bool) -> Option<(Device, u64)> {
+        for (address, allocation) in self.allocations.entries() {
+            if allocation.context != 0 && is_doomed(allocation) {
+                self.doomed.push(address);
+            }
+        }
+        let (mut device, mut bytes) = (None, 0u64);
+        while let Some(&address) = self.doomed.last() {
+            self.doomed.pop();
+            if let Some(freed) = self.free(address) {
+                (device, bytes) = (Some(freed.device), bytes.saturating_add(freed.bytes));
+            }
+        }
+        Some((device?, bytes))
+    }
+
+    pub fn retain(&mut self, handle: u64) {
+        if let Some(allocation) = self.allocations.get(handle) {
+            allocation.references = allocation.references.saturating_add(1);
+        }
+    }
+
+    /// Whether that was the last reference, so that the memory is to be freed.
+    pub fn release(&mut self, handle: u64) -> bool {
+        self.allocations.get(handle).is_some_and(|allocation| {
+            allocation.references = allocation.references.saturating_sub(1);
+            allocation.references == 0
+        })
+    }
+
+    pub fn map(&mut self, address: u64, bytes: u64, handle: u64) {
+        self.retain(handle);
+        self.mappings.insert(address, Mapping { handle, bytes });
+    }
+
+    /// Its reference is still to be released.
+    pub fn unmap(&mut self, address: u64) -> Option<Mapping> {
+        self.mappings.remove(address)
     }
 
     /// Whether a data region around this crossing and the array's earlier ones would have saved one of them.

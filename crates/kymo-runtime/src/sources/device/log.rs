@@ -49,7 +49,16 @@ pub fn gap(image: &Image, cause: u32, detail: &[u8]) -> Option<&'static AtomicU6
 #[cold]
 pub fn add_gap(image: &Image, cause: u32, amount: u64) {
     if amount > 0 && state::current().is_recording() {
-        gap(image, cause, &[]).into_iter().for_each(|counter| _ = counter.fetch_add(amount, Relaxed));
+        count_gap(image, cause, amount);
+    }
+}
+
+/// For a fault that comes to light some time after its events, perhaps in a pause.
+pub fn count_gap(image: &Image, cause: u32, amount: u64) {
+    if amount > 0
+        && let Some(counter) = gap(image, cause, &[])
+    {
+        counter.fetch_add(amount, Relaxed);
     }
 }
 

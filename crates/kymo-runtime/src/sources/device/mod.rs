@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `openacc` | Constructs and launches, and whatever else the runtime raises events for. |
 //! | `libgomp` | The transfers, allocations and waits that GCC's runtime leaves out. |
-//! | `cupti` | When kernels and copies ran on the device, and the calls of programs that have no OpenACC. |
+//! | `cupti` | Under `--cuda`: when kernels and copies ran on the device, and the calls of programs that have no OpenACC. |
 //!
 //! All three tell the thread's `tracker`, which knows what encloses what, so that nothing is counted twice.
 
@@ -26,6 +26,7 @@ impl Source for Devices {
     fn start_image(&self, image: &'static Image) {
         if image.serial == 0 {
             enrolment::await_start();
+            cupti::look_for_driver_at_exit();
         }
     }
 

@@ -217,7 +217,7 @@ impl Tracker {
     /// Ends an allocation that gave `address`, or 0 if it failed.
     pub fn end_allocation(&mut self, image: &Image, witness: Witness, address: u64) {
         if let Some(Open { device, site, measures, .. }) = self.ending(image, witness) {
-            let allocation = Allocation { device: *device, bytes: measures[Measure::Bytes], site: *site };
+            let allocation = Allocation::new(*device, measures[Measure::Bytes], *site);
             measures[Measure::HeldBytes] = ledger::with(|ledger| ledger.allocate(address, allocation));
         }
         self.end(image, witness);
@@ -225,7 +225,7 @@ impl Tracker {
 
     /// Begins a free, unless the memory is unknown. A runtime's own thread has no site, so it takes the allocation's.
     pub fn begin_free(&mut self, image: &Image, witness: Witness, address: u64, name: &[u8]) -> Option<()> {
-        let (Allocation { device, bytes, site }, held_bytes) =
+        let (Allocation { device, bytes, site, .. }, held_bytes) =
             ledger::with(|ledger| ledger.free(address).map(|freed| (freed, ledger.held_bytes(freed.device))))?;
         let whence = Whence::Known(self.innermost().map_or(site, |open| open.site));
         let measures = Measures::ONCE.with(Measure::Bytes, bytes).with(Measure::HeldBytes, held_bytes);

@@ -3,7 +3,8 @@
  *   gcc -shared -fPIC cuda_double.c -o libcuda.so.1
  *
  * At exit it prints the bytes that it copied. With DOUBLE_WAIT_US, a synchronisation takes that long; with
- * DOUBLE_COPY_US, a copy of a kilobyte or more does. A time of "kill" ends the process there. */
+ * DOUBLE_COPY_US, a copy of a kilobyte or more does. A time of "kill" ends the process there. With
+ * DOUBLE_OTHER_TOOL, it serves a tool already, as it does under Nsight. */
 #include "cuda_double.h"
 
 #include <dlfcn.h>
@@ -14,13 +15,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NO_CONTEXT = 201, NOT_FOUND = 500, NOT_READY = 600, MOST_BLOCKS = 256 };
+enum { NO_CONTEXT = 201, NOT_FOUND = 500, NOT_READY = 600, CAPTURE_VOID = 901, MOST_BLOCKS = 256 };
 enum { MOST_THREADS = 1, WARP_SIZE = 10, BLOCK_REGISTERS = 12, CORE_THREADS = 39, CORE_REGISTERS = 82 };
 
 void (*double_listener)(const struct driver_call *, int);
 
-static _Thread_local void *context;
-static atomic_size_t uploaded, downloaded, streams;
+_Thread_local void *double_context;
+int double_is_capture_void;
+
+static atomic_size_t uploaded, downloaded, streams, handles;
 static struct {
     char *_Atomic start;
     size_t bytes;
@@ -52,7 +55,10 @@ __attribute__((destructor)) static void print_totals(void) {
     printf("copied %zu up %zu down\n", uploaded, downloaded);
 }
 
+static void other_tool(const struct driver_call *call, int is_exit) {}
+
 int cuInit(unsigned flags) {
+    if (getenv("DOUBLE_OTHER_TOOL")) double_listener = other_tool;
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *tool = path ? dlopen(path, RTLD_NOW) : NULL;
     return tool ? !((int (*)(void))dlsym(tool, "InitializeInjection"))() : 0;
@@ -73,10 +79,10 @@ int cuDeviceGetAttribute(int *value, int which, int device) {
     return 0;
 }
 
-int cuCtxCreate_v2(void **made, unsigned flags, int device) { return *made = context = blocks, 0; }
-int cuCtxPushCurrent_v2(void *pushed) { return context = pushed, 0; }
-int cuCtxGetCurrent(void **current) { return *current = context, 0; }
-int cuCtxGetDevice(int *device) { return *device = 0, context ? 0 : NO_CONTEXT; }
+int cuCtxCreate_v2(void **made, unsigned flags, int device) { return *made = double_context = blocks, 0; }
+int cuCtxPushCurrent_v2(void *pushed) { return double_context = pushed, 0; }
+int cuCtxGetCurrent(void **current) { return *current = double_context, 0; }
+int cuCtxGetDevice(int *device) { return *device = 0, double_context ? 0 : NO_CONTEXT; }
 int cuModuleGetGlobal_v2(void) { return NOT_FOUND; }
 int cuModuleGetFunction(const char **function, void *module, const char *name) { return *function = name, 0; }
 int cuStreamCreate(size_t *stream, unsigned flags) { return *stream = ++streams, 0; }
@@ -108,6 +114,22 @@ static void release(char *start) {
 int cuMemAlloc_v2(char **start, size_t bytes) { CALL(*start = allocate(bytes), .arguments = {(size_t)start, bytes}); }
 int cuMemFree_v2(char *start) { CALL(release(start), .arguments = {(size_t)start}); }
 
+int cuMemAllocPitch_v2(char **start, size_t *pitch, size_t width, size_t height, unsigned element_bytes) {
+    CALL(*start = allocate((*pitch = width + 1) * height), .arguments = {(size_t)start, (size_t)pitch, width, height});
+}
+
+/* Virtual memory has handles and addresses, but no bytes. */
+int cuMemCreate(size_t *handle, size_t bytes, const void *properties) {
+    CALL(*handle = ++handles, .arguments = {(size_t)handle, bytes, (size_t)properties});
+}
+int cuMemRelease(size_t handle) { CALL(, .arguments = {handle}); }
+int cuMemMap(size_t start, size_t bytes, size_t offset, size_t handle) { CALL(, .arguments = {start, bytes, offset, handle}); }
+int cuMemUnmap(size_t start, size_t bytes) { CALL(, .arguments = {start, bytes}); }
+
+int cuCtxDestroy_v2(void *context) { CALL(, .arguments = {(size_t)context}); }
+/* The upper half of the word is whatever was there. */
+int cuDevicePrimaryCtxReset_v2(int device) { CALL(, .arguments = {0xdeadUL << 32 | device}); }
+
 int cuMemGetAddressRange_v2(char **start, size_t *bytes, char *inside) {
     for (int index = 0; index < MOST_BLOCKS; index++) {
         *start = blocks[index].start, *bytes = blocks[index].bytes;
@@ -125,6 +147,22 @@ COPY(cuMemcpyDtoH_v2, downloaded, 0)
 COPY(cuMemcpyHtoDAsync_v2, uploaded, stream)
 COPY(cuMemcpyDtoHAsync_v2, downloaded, stream)
 
+int cuMemcpyBatchAsync(void **to, void **from, size_t *bytes, size_t count) {
+    size_t all_bytes = 0;
+    for (size_t index = 0; index < count; index++) all_bytes += bytes[index];
+    CALL(while (count--) copy(to[count], from[count], bytes[count], &uploaded), .bytes = all_bytes, .copies = count);
+}
+
+int cuStreamBeginCapture_v2(size_t stream) { CALL(double_is_capture_void = 0, .stream = stream); }
+int cuGraphLaunch(void *graph, size_t stream) { CALL(, .kernel = "node", .stream = stream); }
+
+int cuStreamEndCapture(size_t stream) {
+    int is_void = double_is_capture_void;
+    struct driver_call call = {.function = __func__};
+    for (int is_exit = 0; double_listener && is_exit < 2; is_exit++) double_listener(&call, is_exit);
+    return is_void ? CAPTURE_VOID : 0;
+}
+
 int cuLaunchKernel(const char *kernel, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x, unsigned y,
                    unsigned z, unsigned shared_bytes, size_t stream, void **arguments, void **extra) {
     CALL(, .kernel = kernel, .stream = stream, .shape = {blocks_x, x, y});
@@ -135,7 +173,7 @@ int cuCtxSynchronize(void) { CALL(take_time("DOUBLE_WAIT_US")); }
 
 /* libgomp's plugin wants these to exist. */
 #define IDLE(name) int name(void) { return 0; }
-IDLE(cuCtxDestroy_v2) IDLE(cuCtxPopCurrent_v2) IDLE(cuDeviceTotalMem_v2) IDLE(cuMemGetInfo_v2)
+IDLE(cuCtxPopCurrent_v2) IDLE(cuDeviceTotalMem_v2) IDLE(cuMemGetInfo_v2)
 IDLE(cuEventCreate) IDLE(cuEventDestroy_v2) IDLE(cuEventElapsedTime) IDLE(cuEventQuery) IDLE(cuEventRecord)
 IDLE(cuEventSynchronize) IDLE(cuStreamDestroy_v2) IDLE(cuStreamWaitEvent)
 IDLE(cuLinkAddData) IDLE(cuLinkComplete) IDLE(cuLinkCreate) IDLE(cuLinkDestroy)

@@ -1,10 +1,5 @@
 /* Calls the driver as a CUDA program does, through a runtime and stubs that are linked into it. */
-#include <stddef.h>
-
-int cuInit(unsigned), cuCtxSynchronize(void), cuMemAlloc_v2(void **, size_t), cuMemFree_v2(void *);
-int cuMemcpyHtoD_v2(void *, const void *, size_t), cuMemcpyDtoH_v2(void *, const void *, size_t);
-int cuLaunchKernel(const char *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, size_t, void *,
-                   void *);
+#include "cuda_calls.h"
 
 static void cudaLaunchKernel(const char *kernel) { cuLaunchKernel(kernel, 8, 1, 1, 256, 1, 1, 0, 2, NULL, NULL); }
 static void __device_stub__Z5saxpyPf(void) { cudaLaunchKernel("_Z5saxpyPf"); }

@@ -1,16 +1,16 @@
 //! The memory that CUPTI writes its records in.
 //!
-//! It comes from `malloc`, as nothing else of the runtime's does. A tool that the program starts later takes CUPTI's
-//! callbacks over, gets the buffers that are out, and frees them as its own.
+//! It comes from `malloc`, as nothing else of the runtime's does. A tool that the program starts later may get the
+//! buffers that are still out, and frees them as its own.
 
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::recorder;
 
 /// CUPTI keeps a buffer while any kernel in it is unfinished, and a kill then loses it all. So the size follows the rate
-/// of records, from some twenty kernels to a thousand.
+/// of records, from some twenty kernels to the few megabytes that NVIDIA advises for a busy program.
 const LEAST_BYTES: usize = 4 << 10;
-const MOST_BYTES: usize = 256 << 10;
+const MOST_BYTES: usize = 4 << 20;
 const SHORTEST_USE_US: u64 = 100_000;
 const LONGEST_USE_US: u64 = 400_000;
 

@@ -1,37 +1,68 @@
-//! NVIDIA's CUPTI, which is loaded when the program starts the CUDA driver.
+//! NVIDIA's CUPTI, which is loaded under `kymo run --cuda` when the program starts the CUDA driver.
 //!
-//! `calls` hears the driver's calls on the program's threads, and notes in `causes` where each came from. `records`
-//! gets the device's own times later, on any thread, and looks the cause up.
+//! | Module | Does |
+//! |---|---|
+//! | `library` | Finds a CUPTI that starts, and keeps it out of the program's way. |
+//! | `session` | Turns CUPTI's records on and off, and fetches them. |
+//! | `sharing` | Leaves CUPTI, which serves one tool, to the program if that wants it. |
+//! | `calls`, `roles`, `memory` | Hear the driver's calls on the program's threads. |
+//! | `records`, `buffers` | Get the device's own times later, on any thread. |
+//! | `causes` | Where each call came from, which `calls` notes and `records` looks up. |
 
 mod api;
 mod buffers;
 mod calls;
 mod causes;
+mod library;
+mod memory;
 mod records;
+mod roles;
+mod session;
+mod sharing;
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kymo_format::device::gap;
+use kymo_format::layout::DEVICE_LIBRARY;
+use kymo_format::settings::Settings;
 
 use super::log;
 use crate::os::binary::Binary;
 use crate::os::published::Published;
-use crate::os::text::{PATH_BYTES, Text};
-use crate::os::{self, memory, resolve};
+use crate::os::text::Text;
+use crate::os::{self, memory::keep};
 use crate::recorder::{self, Image};
 use api::Cupti;
-
-/// Newest first. One that is too new for the driver refuses to start, and the next is tried.
-const LIBRARIES: [&CStr; 4] = [c"libcupti.so.13", c"libcupti.so.12", c"libcupti.so.11.8", c"libcupti.so"];
-/// Under a toolkit's root.
-const DIRECTORIES: [&[u8]; 2] = [b"/extras/CUPTI/lib64/", b"/lib64/"];
+use library::Library;
 
 static WAS_TRIED: AtomicBool = AtomicBool::new(false);
+/// Set while kymo is CUPTI's tool.
 static CUPTI: Published<Cupti> = Published::new();
 
-/// One of `gap`, with a number for its detail.
-type Failure = (u32, u32);
+/// Something that is missing from the whole recording.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Gap {
+    /// One of [`gap`].
+    cause: u32,
+    /// CUPTI's version or error, or 0.
+    detail: u32,
+}
+
+impl Gap {
+    const fn of(cause: u32) -> Self {
+        Self { cause, detail: 0 }
+    }
+
+    #[cold]
+    fn report(self, image: &Image) {
+        let mut detail = Text::<16>::new();
+        let detail = detail.format(format_args!("{}", self.detail)).as_c_str().to_bytes();
+        if let Some(counter) = log::gap(image, self.cause, detail) {
+            counter.store(1, Relaxed);
+        }
+    }
+}
 
 /// What `InitializeInjection` leads to. OpenACC calls it too, for a driver that was not told of kymo.
 #[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_cupti_start"))]
@@ -39,12 +70,26 @@ pub extern "C" fn start() {
     if !WAS_TRIED.load(Relaxed)
         && !WAS_TRIED.swap(true, Relaxed)
         && let Some(image) = recorder::image()
-        && let Err((cause, number)) = os::keeping_errno(|| start_any(image))
+        && let Err(gap) = os::keeping_errno(|| start_any(image))
     {
-        let mut detail = Text::<16>::new();
-        let counter = log::gap(image, cause, detail.format(format_args!("{number}")).as_c_str().to_bytes());
-        counter.into_iter().for_each(|counter| counter.store(1, Relaxed));
+        gap.report(image);
     }
+}
+
+/// Arranges to say why a program that loaded the driver has no device times, since nothing else would tell of it.
+pub fn look_for_driver_at_exit() {
+    extern "C" fn look() {
+        // In a forked child, a thread that is gone may hold the loader's lock.
+        if let Some(image) = recorder::own_image().filter(|image| image.serial == 0)
+            && !WAS_TRIED.load(Relaxed)
+            && let Err(gap) = check_requested(image)
+            && Binary::find(|binary| binary.stem() == b"libcuda").is_some()
+        {
+            gap.report(image);
+        }
+    }
+    // SAFETY: the handler stays loaded.
+    unsafe { libc::atexit(look) };
 }
 
 /// For a forked child, in which CUDA does not work.
@@ -57,65 +102,52 @@ fn variable<'a>(name: &CStr) -> Option<&'a CStr> {
     unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }.filter(|it| !it.is_empty())
 }
 
-#[cold]
-fn start_any(image: &Image) -> Result<(), Failure> {
-    let chosen = variable(c"KYMO_CUPTI");
-    if chosen.is_some_and(|chosen| chosen.to_bytes().trim_ascii().eq_ignore_ascii_case(b"off")) {
-        return Ok(());
-    } else if let Some(path) = chosen {
-        return start_with(image, path);
-    } else if Binary::find(|binary| binary.stem() == b"libcupti").is_some() {
-        // It serves one tool, and taking it would break the one that loaded it.
-        return Err((gap::CUPTI_TAKEN, 0));
+/// Whether the user asked for CUPTI, and for no other tool of the driver's.
+fn check_requested(image: &Image) -> Result<(), Gap> {
+    let is_another = |tool: &CStr| !tool.to_bytes().ends_with(DEVICE_LIBRARY.as_bytes());
+    if !image.settings.has(Settings::CUDA) {
+        Err(Gap::of(gap::CUDA_NOT_REQUESTED))
+    } else if variable(c"CUDA_INJECTION64_PATH").is_some_and(is_another) {
+        Err(Gap::of(gap::CUDA_OTHER_TOOL))
+    } else {
+        Ok(())
     }
-    let roots = [variable(c"CUDA_HOME"), variable(c"CUDA_PATH"), Some(c"/usr/local/cuda")].into_iter().flatten();
-    let places = roots.flat_map(|root| DIRECTORIES.map(|directory| (root, directory)));
-    let mut failure = (gap::NO_CUPTI, 0);
-    for (root, directory) in [(c"", &b""[..])].into_iter().chain(places) {
-        for name in LIBRARIES {
-            let mut path = Text::<PATH_BYTES>::new();
-            match start_with(image, path.push(root.to_bytes()).push(directory).push(name.to_bytes()).as_c_str()) {
-                Err(other) => failure = failure.max(other),
-                Ok(()) => return Ok(()),
-            }
-        }
-    }
-    Err(failure)
 }
 
-fn start_with(image: &Image, path: &CStr) -> Result<(), Failure> {
-    // SAFETY: the path ends in a NUL. The library stays loaded, since it may have threads and exit handlers.
-    let library = resolve::quietly(|| unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) });
-    let cupti = Cupti::of(library.ok_or((gap::NO_CUPTI, 0))?).and_then(memory::keep).ok_or((gap::UNKNOWN_CUPTI, 0))?;
-    let check = |status| if status == 0 { Ok(()) } else { Err((gap::CUPTI_REFUSED, status)) };
-    let (mut version, mut subscriber) = (0, core::ptr::null_mut());
-    // SAFETY: CUPTI's own functions, in the order that it asks for. The callbacks stay loaded.
-    unsafe {
-        check((cupti.version)(&mut version))?;
-        api::is_known_version(version).then_some(()).ok_or((gap::UNKNOWN_CUPTI, version))?;
-        check((cupti.subscribe)(&mut subscriber, calls::on_call, core::ptr::null_mut()))?;
-        let enabled = check((cupti.register_buffers)(buffers::give, records::take_buffer))
-            .and_then(|()| check((cupti.enable_records)(api::KERNEL_RECORD)))
-            .and_then(|()| check((cupti.enable_records)(api::COPY_RECORD)));
-        enabled.inspect_err(|_| _ = (cupti.unsubscribe)(subscriber))?;
-        (cupti.enable_records)(api::PEER_COPY_RECORD);
-        causes::prepare();
-        CUPTI.set(Some(cupti));
-        calls::enable(cupti, subscriber);
-        set_unflushed(image, true);
-        // Registered after the driver's own exit handlers, so it runs while the driver still works.
-        libc::atexit(flush_at_exit);
+#[cold]
+fn start_any(image: &Image) -> Result<(), Gap> {
+    check_requested(image)?;
+    let (library, subscribed) = match variable(c"KYMO_CUPTI") {
+        Some(chosen) => subscribe(chosen)?,
+        None if Binary::find(sharing::holds_cupti).is_some() => return Err(Gap::of(gap::CUPTI_TAKEN)),
+        None => library::search(subscribe)?,
+    };
+    // From here on it may have threads and exit handlers, so it stays loaded whatever happens.
+    let library = library.keep_loaded();
+    let cupti = keep(subscribed).ok_or(Gap::of(gap::NO_CUPTI))?;
+    session::begin(image, cupti)?;
+    // SAFETY: this CUPTI has just taken the subscription.
+    if let Err(status) = unsafe { roles::enable(cupti) } {
+        Gap { cause: gap::CUDA_CALLS_UNHEARD, detail: status }.report(image);
     }
+    sharing::watch(&library);
     Ok(())
 }
 
-fn set_unflushed(image: &Image, is_unflushed: bool) {
-    log::gap(image, gap::CUPTI_UNFLUSHED, &[]).into_iter().for_each(|flag| flag.store(is_unflushed.into(), Relaxed));
+/// A library that refuses is unloaded again.
+fn subscribe(path: &CStr) -> Result<(Library, Cupti), Gap> {
+    let library = Library::open(path).ok_or(Gap::of(gap::NO_CUPTI))?;
+    let mut cupti = Cupti::of(library.handle()).ok_or(Gap::of(gap::UNKNOWN_CUPTI))?;
+    // SAFETY: CUPTI's own function.
+    check(unsafe { (cupti.get_version)(&mut cupti.version) })?;
+    if !api::is_known_version(cupti.version) {
+        return Err(Gap { cause: gap::UNKNOWN_CUPTI, detail: cupti.version });
+    }
+    // SAFETY: CUPTI's own function, and the callback stays loaded.
+    check(unsafe { (cupti.subscribe)(&mut cupti.subscriber, calls::on_call, core::ptr::null_mut()) })?;
+    Ok((library, cupti))
 }
 
-extern "C" fn flush_at_exit() {
-    if let Some((cupti, image)) = CUPTI.get().zip(recorder::own_image()) {
-        // SAFETY: CUPTI has started, and this is none of its callbacks.
-        set_unflushed(image, unsafe { (cupti.flush)(api::FORCED_FLUSH) } != 0 || !buffers::are_all_back());
-    }
+fn check(status: api::Status) -> Result<(), Gap> {
+    if status == api::SUCCESS { Ok(()) } else { Err(Gap { cause: gap::CUPTI_REFUSED, detail: status }) }
 }

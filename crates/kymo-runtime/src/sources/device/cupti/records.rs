@@ -2,13 +2,13 @@
 
 use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
 
-use super::super::log::{Fate, Log, add_gap};
+use super::super::log::{Fate, Log, count_gap};
 use super::super::tracker;
 use super::CUPTI;
 use super::api::{self, Cupti, Handle};
 use super::buffers;
 use super::causes::{self, Cause};
-use crate::recorder::{Image, program_text};
+use crate::recorder::{self, Image, program_text};
 
 /// One moment on CUPTI's clock and on kymo's. It is taken anew for each buffer, so that drift cannot add up.
 struct Now {
@@ -50,26 +50,46 @@ pub unsafe extern "C" fn take_buffer(context: Handle, stream: u32, buffer: *mut 
     }
     // SAFETY: the buffer is from `buffers::give`, CUPTI has filled it and is done with it, and walks it itself.
     unsafe {
-        tracker::with(|tracker, image| {
-            let cupti = CUPTI.get()?;
-            let (now, mut record, mut dropped) = (Now::read(image, cupti), core::ptr::null(), 0);
-            while used_bytes > 0 && (cupti.next_record)(buffer, used_bytes, &mut record) == 0 && !record.is_null() {
-                read(record).into_iter().for_each(|work| add(&mut tracker.log, image, &now, work));
-            }
-            (cupti.dropped_records)(context, stream, &mut dropped);
-            add_gap(image, gap::CUPTI_DROPPED, dropped as u64);
-            Some(())
+        let is_read = tracker::with(|tracker, image| {
+            CUPTI.get().is_none_or(|cupti| {
+                let mut dropped = 0;
+                (cupti.dropped_records)(context, stream, &mut dropped);
+                count_gap(image, gap::CUPTI_DROPPED, dropped as u64);
+                used_bytes == 0 || add_all(&mut tracker.log, image, cupti, buffer, used_bytes)
+            })
         });
+        if let Some(image) = recorder::image().filter(|image| !image.has_ended()) {
+            count_gap(image, gap::CUPTI_UNREADABLE, (!is_read.unwrap_or(used_bytes == 0)).into());
+        }
         buffers::release(buffer);
+    }
+}
+
+/// False if CUPTI stopped short of the end, as it does at a record that is incomplete.
+///
+/// # Safety
+/// CUPTI must have filled so many bytes of `buffer`.
+unsafe fn add_all(log: &mut Log, image: &Image, cupti: &Cupti, buffer: *mut u8, used_bytes: usize) -> bool {
+    let (now, mut record) = (Now::read(image, cupti), core::ptr::null());
+    loop {
+        // SAFETY: the caller's promise.
+        let work = match unsafe { (cupti.next_record)(buffer, used_bytes, &mut record) } {
+            // SAFETY: the record lies in the buffer.
+            api::SUCCESS if !record.is_null() => unsafe { read(record, cupti.version) },
+            status => return status == api::NO_MORE_RECORDS,
+        };
+        if let Some(work) = work {
+            add(log, image, &now, work);
+        }
     }
 }
 
 /// # Safety
 /// `record` must be one of CUPTI's, which outlives the result.
-unsafe fn read<'a>(record: *const u32) -> Option<Work<'a>> {
+unsafe fn read<'a>(record: *const u32, version: u32) -> Option<Work<'a>> {
     let on = |device: u32, stream, kind, name| Operation {
         kind,
-        device: Device::Nvidia(device as u16),
+        device: device.try_into().map_or(Device::Unknown, Device::Nvidia),
         stream: Some(stream),
         name,
         ..Operation::default()
@@ -97,15 +117,23 @@ unsafe fn read<'a>(record: *const u32) -> Option<Work<'a>> {
             }
             api::COPY_RECORD | api::PEER_COPY_RECORD => {
                 let copy @ &api::Copy { device, stream, start_ns, end_ns, .. } = &*record.cast();
-                let sized = Measures::ONCE.with(Measure::Bytes, copy.bytes);
+                let may_be_batch = copy.kind == api::COPY_RECORD && version >= api::FIRST_VERSION_WITH_BATCHES;
+                let copies = if may_be_batch { (*record.cast::<api::BatchedCopy>()).copies.max(1) } else { 1 };
+                let counted = Measures::default().with(Measure::Count, copies);
+                let sized = counted.with(Measure::Bytes, copy.bytes);
                 let (operation, measures) = match copy.direction {
                     // To and from the device's memory, or one of its arrays.
                     1 | 3 => (on(device, stream, Kind::Upload, &[]), sized),
                     2 | 4 => (on(device, stream, Kind::Download, &[]), sized),
-                    _ => (on(device, stream, Kind::Kernel, b"[copy]"), Measures::ONCE),
+                    _ => (on(device, stream, Kind::Kernel, Operation::COPY), counted),
                 };
                 let correlation = if copy.kind == api::COPY_RECORD { copy.correlation } else { copy.peer_correlation };
                 Some(Work { operation, measures, correlation, start_ns, end_ns })
+            }
+            api::GRAPH_RECORD => {
+                let &api::Graph { correlation, start_ns, end_ns, device, stream, .. } = &*record.cast();
+                let operation = on(device, stream, Kind::Kernel, api::GRAPH);
+                Some(Work { operation, measures: Measures::ONCE, correlation, start_ns, end_ns })
             }
             _ => None,
         }
@@ -116,7 +144,7 @@ fn add(log: &mut Log, image: &Image, now: &Now, Work { operation, measures, corr
     let affordable = log.fate_at(now.tick);
     let cause = causes::find(correlation).unwrap_or(Cause { id: 0, is_echo: false, fate: affordable });
     let is_timed = start_ns > 0 && end_ns >= start_ns;
-    add_gap(image, gap::CUPTI_DROPPED, (!is_timed && cause.fate != Fate::Skipped).into());
+    count_gap(image, gap::CUPTI_DROPPED, (!is_timed && cause.fate != Fate::Skipped).into());
     let fate = match cause.fate {
         Fate::Recorded if !is_timed || image.is_over_max_size() => Fate::Counted,
         fate => fate,

@@ -1,0 +1,108 @@
+//! The driver's calls that allocate and free device memory.
+
+use kymo_format::device::{Device, Kind, Measure, Measures, Operation};
+
+use super::super::ledger::{self, Allocation};
+use super::super::sites::Whence;
+use super::super::tracker::{Tracker, Witness};
+use super::api::{self, Call, Cupti};
+use super::roles::{MemoryCall, Scope};
+use crate::recorder::Image;
+
+/// The name of the free of all that a context held.
+const RESET: &[u8] = b"[reset]";
+
+/// # Safety
+/// `call` must be the entry to a function of this kind.
+pub unsafe fn enter(tracker: &mut Tracker, image: &Image, cupti: &Cupti, kind: MemoryCall, call: &Call) {
+    if tracker.innermost().is_some() {
+        return;
+    }
+    // SAFETY: the caller's promise. Each function has the arguments that are read for it.
+    let argument = |index| unsafe { call.argument(index) };
+    let (device, bytes) = match kind {
+        MemoryCall::Alloc | MemoryCall::AllocFromPool => (cupti.device_of(call), argument(1)),
+        MemoryCall::AllocPitched => (cupti.device_of(call), 0),
+        // SAFETY: the third argument is null, or points to the properties.
+        MemoryCall::Create => match unsafe { (argument(2) as *const api::MemoryProperties).as_ref() } {
+            Some(wanted) if wanted.place == api::ON_DEVICE => (Device::Nvidia(wanted.device as u16), argument(1)),
+            _ => return,
+        },
+        // Memory from other calls, and libgomp's for a kernel's arguments, was never counted.
+        MemoryCall::Free => return tracker.begin_free(image, Witness::Driver, argument(0), &[]).unwrap_or_default(),
+        MemoryCall::Release => return release(tracker, image, argument(0)),
+        MemoryCall::Unmap => return unmap(tracker, image, argument(0), argument(1)),
+        MemoryCall::Retain | MemoryCall::Map => return,
+    };
+    let operation = Operation { kind: Kind::Alloc, device, ..Operation::default() };
+    tracker.begin(image, Witness::Driver, operation, Whence::Callers, Measures::ONCE.with(Measure::Bytes, bytes));
+}
+
+/// # Safety
+/// `call` must be the return from a function of this kind.
+pub unsafe fn leave(tracker: &mut Tracker, image: &Image, kind: MemoryCall, call: &Call) {
+    // SAFETY: the caller's promise. A call that succeeded has written through the arguments that are followed.
+    let (argument, written) = (|index| unsafe { call.argument(index) }, |index| unsafe { call.written(index) });
+    match kind {
+        MemoryCall::Alloc | MemoryCall::AllocPitched => {
+            let Some(open) = tracker.ending(image, Witness::Driver) else { return };
+            if kind == MemoryCall::AllocPitched {
+                let (pitch, rows) = (written(1), argument(3));
+                open.measures[Measure::Bytes] = pitch.saturating_mul(rows);
+            }
+            tracker.end_allocation(image, Witness::Driver, written(0));
+            ledger::with(|ledger| ledger.bind(written(0), call.context as u64));
+        }
+        MemoryCall::AllocFromPool | MemoryCall::Create => tracker.end_allocation(image, Witness::Driver, written(0)),
+        MemoryCall::Retain => ledger::with(|ledger| ledger.retain(written(0))),
+        // SAFETY: the call has returned.
+        MemoryCall::Map if unsafe { call.has_succeeded() } => {
+            let (address, bytes, handle) = (argument(0), argument(1), argument(3));
+            ledger::with(|ledger| ledger.map(address, bytes, handle));
+        }
+        _ => _ = tracker.end(image, Witness::Driver),
+    }
+}
+
+fn release(tracker: &mut Tracker, image: &Image, handle: u64) {
+    if ledger::with(|ledger| ledger.release(handle)) {
+        // One call may free several.
+        tracker.end(image, Witness::Driver);
+        tracker.begin_free(image, Witness::Driver, handle, &[]);
+    }
+}
+
+/// A range may cover several mappings, one after another.
+fn unmap(tracker: &mut Tracker, image: &Image, mut address: u64, bytes: u64) {
+    let end = address.saturating_add(bytes);
+    while address < end
+        && let Some(mapping) = ledger::with(|ledger| ledger.unmap(address))
+    {
+        release(tracker, image, mapping.handle);
+        address = address.saturating_add(mapping.bytes);
+    }
+}
+
+/// Frees what goes with a context that is about to be destroyed, as by `cudaDeviceReset`.
+///
+/// # Safety
+/// The first argument of `call` must be the context or the device.
+pub unsafe fn begin_reset(tracker: &mut Tracker, image: &Image, scope: Scope, call: &Call) {
+    // SAFETY: the caller's promise. A device's number has 32 bits.
+    let is_doomed = |allocation: &Allocation| unsafe {
+        match scope {
+            Scope::Context => allocation.context == call.argument(0),
+            Scope::Device => {
+                call.arguments.cast::<u32>().as_ref().map(|&it| Device::Nvidia(it as u16)) == Some(allocation.device)
+            }
+        }
+    };
+    let Some((device, measures)) = ledger::with(|ledger| {
+        let (device, bytes) = ledger.free_bound(is_doomed)?;
+        Some((device, Measures::ONCE.with(Measure::Bytes, bytes).with(Measure::HeldBytes, ledger.held_bytes(device))))
+    }) else {
+        return;
+    };
+    let operation = Operation { kind: Kind::Free, device, name: RESET, ..Operation::default() };
+    tracker.begin(image, Witness::Driver, operation, Whence::Callers, measures);
+}
