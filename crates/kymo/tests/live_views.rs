@@ -119,6 +119,18 @@ fn a_deadlock_is_named_while_it_hangs_and_after_the_kill() {
 }
 
 #[test]
+fn large_count_calls_deadlock_as_their_plain_forms_do() {
+    let scratch = Scratch::new();
+    let program = scratch.compile(Mpi::Mpich.c_compiler(), "mpi/deadlock_beside_slow_rank.c", &[]);
+    let job = Mpi::Mpich.mpirun(&scratch, 3).args([KYMO, "run", "-q", "-o", EXPERIMENT, &program]).start();
+    job.wait_for_output("ready");
+    let hung = rows_once(&scratch, &["stacks"], "two are stuck", |it| it.with("stuck", true).rows.len() == 2);
+    let text = text(&scratch, "stacks");
+    kill_recorded(&hung);
+    assert!(text.contains("Deadlock: rank 0 (MPI_Allreduce_c) -> rank 1 (MPI_Recv_c) -> rank 0\n"), "{text}");
+}
+
+#[test]
 fn a_send_to_a_rank_with_an_unawaited_receive_is_not_called_stuck() {
     let scratch = Scratch::new();
     let program = scratch.compile(Mpi::OpenMpi.c_compiler(), "mpi/deadlock.c", &["-DUNAWAITED_RECEIVE"]);

@@ -95,7 +95,8 @@ impl MergedStacks {
                     None if joined.iter().any(|&at| code.is_outlined(at)) => Team::Body,
                     None => Team::None,
                 };
-                let folded = if internals { Vec::new() } else { openmp_frames::fold(&joined, code, wait) };
+                let joined = if internals { &joined } else { calls.down_to_wrapper(&joined) };
+                let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
                 let frames: Vec<&[Location]> = match internals {
                     true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
                     false => folded.iter().map(Vec::as_slice).collect(),
@@ -107,7 +108,7 @@ impl MergedStacks {
                 if stack.is_empty() {
                     stack.extend(code.locations(Instruction::Unknown));
                 }
-                stack.extend(calls.in_wrapper(&joined));
+                stack.extend(calls.in_wrapper(joined));
                 if !internals {
                     calls.fold(&mut stack);
                 }

@@ -29,14 +29,17 @@ impl MpiCalls {
             modules.entry(name.as_str()).and_modify(|least| *least = module.min(*least)).or_insert(module);
         }
 
-        let (mut calls, usual_module) = (FxHashMap::default(), modules.values().min());
+        let libraries = code.functions().filter_map(|(_, function)| function.module.as_ref());
+        let any_library = libraries.filter(|module| is_library(module)).min().cloned();
+        let (mut calls, usual_module) =
+            (FxHashMap::default(), modules.values().min().copied().or(any_library.as_ref()));
         // In order, so that every process of a team gives the same ids.
         let mut sites = Vec::from_iter(FxHashSet::from_iter(sites));
         sites.sort_unstable();
         for same_place in sites.chunk_by(|a, b| a.0 == b.0) {
             // Through a pointer or a tail call, one site may make several calls.
             if let &[(site, call)] = same_place
-                && let Some(&module) = modules.get(call).or(usual_module)
+                && let Some(module) = modules.get(call).copied().or(usual_module)
             {
                 let location = code.sourceless(call, Some(module.clone()));
                 folds.insert(location.function, location);
@@ -44,6 +47,13 @@ impl MpiCalls {
             }
         }
         Self { folds, sites: calls }
+    }
+
+    /// A stack, root first, up to the wrapper of its outermost recorded call. What lies beneath need not bear the call's
+    /// name: an entry point may jump to a nameless body, as Intel MPI's do, and the wrapper asks MPI questions too.
+    pub fn down_to_wrapper<'a>(&self, stack: &'a [Instruction]) -> &'a [Instruction] {
+        let is_call = |pair: &[Instruction]| pair[1] == Instruction::Runtime && self.sites.contains_key(&pair[0]);
+        stack.windows(2).position(is_call).map_or(stack, |site| &stack[..site + 2])
     }
 
     /// The call in whose wrapper a stack ends, root first. kymo's frames have no names, and without this their time
@@ -68,8 +78,12 @@ pub fn is_mpi_call(code: &Code, location: Location) -> bool {
     function.module.as_ref().is_some_and(|module| c_name(&function.name, module).is_some())
 }
 
+fn is_library(module: &str) -> bool {
+    LIBRARY_PREFIXES.iter().any(|prefix| module.starts_with(prefix))
+}
+
 fn c_name(function: &str, module: &str) -> Option<String> {
-    if !LIBRARY_PREFIXES.iter().any(|prefix| module.starts_with(prefix)) {
+    if !is_library(module) {
         return None;
     }
     let lower = function.strip_suffix("@plt").unwrap_or(function).trim_end_matches('_').to_ascii_lowercase();

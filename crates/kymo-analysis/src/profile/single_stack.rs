@@ -23,14 +23,15 @@ impl StackNamer {
     }
 
     pub fn name(&self, stack: impl Iterator<Item = Instruction>, reached_root: bool) -> NamedStack {
-        let stack = Vec::from_iter(stack);
+        let whole = Vec::from_iter(stack);
+        let stack = self.calls.down_to_wrapper(&whole);
         let frames: Vec<&[Location]> =
             stack.iter().map(|&at| self.code.locations(at)).filter(|it| !it.is_empty()).collect();
         let mut locations = match reached_root && !frames.is_empty() {
             true => scaffolding::strip(&frames, &self.code),
             false => [&[self.incomplete], &frames.concat()[..]].concat(),
         };
-        locations.extend(self.calls.in_wrapper(&stack));
+        locations.extend(self.calls.in_wrapper(stack));
         let is_in_mpi = self.calls.fold(&mut locations);
         NamedStack { locations, is_in_mpi }
     }
