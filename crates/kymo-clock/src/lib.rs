@@ -137,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn cycles_over_frequency_agree_with_the_system_clock() {
+    fn timed_cycles_over_frequency_agree_with_the_system_clock() {
         let clocks: Vec<Clock> = Component::ALL.into_iter().filter_map(|found| Clock::new(found).ok()).collect();
         assert!(clocks.len() >= 2);
         let starts: Vec<_> = clocks.iter().map(|clock| (clock.frequency(), clock.read())).collect();

@@ -8,7 +8,7 @@ use kymo_bench::jobs::Halo;
 use kymo_format::layout;
 use kymo_format::read::Experiment;
 
-use crate::support::{EXPERIMENT, Finished, KYMO, Mpi, Run, Scratch, assert_near};
+use crate::support::{EXPERIMENT, Finished, KYMO, Mpi, Run, Scratch};
 
 /// More ranks than shards, several rounds, and three hosts whose clocks disagree.
 fn wide_job() -> Halo {
@@ -58,7 +58,8 @@ fn a_wide_jobs_straggler_is_named_with_few_descriptors_and_ranks_store_the_same_
     assert!(alone.stdout.contains("Rank 111 is the straggler") && alone.stdout.contains("ocean::freeze"), "{alone}");
     assert!(alone.stdout.lines().count() <= 24 && alone.stdout.lines().all(|line| line.chars().count() <= 100));
     let gain_s = scratch.profile().table("findings").with("kind", "straggler").sum("gain_s");
-    assert_near(gain_s, length_s - Halo { straggler: None, ..job }.length_s(), 0.2, "the straggler's gain");
+    let saved_s = length_s - Halo { straggler: None, ..job }.length_s();
+    assert!((gain_s / saved_s - 1.0).abs() <= 0.2, "{gain_s} s are promised, and {saved_s} s saved");
 
     let expected = stored(&scratch);
     for (mpi, ranks) in [(Mpi::OpenMpi, 3), (Mpi::Mpich, 2)] {

@@ -111,7 +111,7 @@ fn each_thread_has_its_own_regions() {
 }
 
 #[test]
-fn samples_can_be_filtered_by_region() {
+fn timed_samples_can_be_filtered_by_region() {
     let scratch = Scratch::new();
     let profile = scratch.record(&[], &[&regions_program(&scratch), "sampled"]);
     let functions = profile.table_with("functions", &["--region", "solve"]);

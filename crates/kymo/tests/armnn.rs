@@ -150,16 +150,12 @@ fn a_network_that_was_loaded_before_the_timeline_was_on_keeps_its_layers_names()
 }
 
 #[test]
-fn a_timeline_that_overfills_armnns_buffers_aborts_nothing() {
+fn timed_a_timeline_that_overfills_armnns_buffers_aborts_nothing() {
     let host = Host::with_armnn();
     let run = host.command("kymo run -o exp -q --armnn ./infer load-deep 3 unload").succeed();
     assert_eq!(run.stdout, "load-deep\n3\nunload\n");
-    // Arm NN may still drop packets, when the server gets no core for a while.
-    let regions = host.scratch.profile().table("regions");
-    assert!(
-        regions.with("name", "extra").sum("calls") > 0.0 || regions.warnings.contains("never arrived"),
-        "{regions}"
-    );
+    // Arm NN drops packets when the server gets no core for a while, which is why this test runs alone.
+    host.scratch.profile().table("regions").assert_calls(&[("extra", 3000)]);
 }
 
 #[test]

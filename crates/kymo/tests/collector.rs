@@ -106,7 +106,7 @@ fn a_sample_is_a_snapshot_of_resources_and_bounds_a_report() {
 }
 
 #[test]
-fn generated_code_has_the_name_and_lines_that_it_had_when_it_ran() {
+fn timed_generated_code_has_the_name_and_lines_that_it_had_when_it_ran() {
     let scratch = Scratch::new();
     let program = scratch.compile_with_api("gcc", "collector/generated.c", &["-O1", "-g"]);
     let address = scratch.kymo_run(&["-q"], &[&program]).succeed().stdout;
@@ -179,7 +179,7 @@ fn a_signal_takes_a_mark() {
 }
 
 #[test]
-fn only_the_window_is_recorded() {
+fn timed_only_the_window_is_recorded() {
     for (option, window, edges) in
         [("--window", "1-1.8s", &["window start", "window end"][..]), ("-t", "1s", &["window end"])]
     {
@@ -198,20 +198,21 @@ fn only_the_window_is_recorded() {
 }
 
 #[test]
-fn marks_are_taken_periodically_only_on_request() {
+fn timed_marks_are_taken_periodically_only_on_request() {
     let scratch = Scratch::new();
     let program = ticks(&scratch);
     let periodic = |options: &[&str]| {
         let profile = scratch.record(&[&["--force"], options].concat(), &[&program, "0.5"]);
         profile.table("marks").with("label", "periodic").rows.len()
     };
-    assert!(periodic(&["-S", "0.05"]) >= 2);
+    let marks = periodic(&["-S", "0.05"]);
+    assert!((8..=11).contains(&marks), "{marks}");
     assert_eq!(periodic(&["-S", "off"]), 0);
     assert_eq!(periodic(&["-S", "0.05", "--paused"]), 0);
 }
 
 #[test]
-fn the_profiling_interval_sets_the_rate() {
+fn timed_the_profiling_interval_sets_the_rate() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "burn.c", &["-O2"]);
     for (interval, period_s) in [("on", 0.01), ("20m", 0.02)] {

@@ -69,7 +69,7 @@ fn a_refused_call_changes_nothing_and_is_explained() {
 }
 
 #[test]
-fn process_counters_are_the_programs_own_and_keep_their_period() {
+fn timed_process_counters_are_the_programs_own_and_keep_their_period() {
     let scratch = Scratch::new();
     let counters = scratch.record(&["--period", "10 ms"], &[&program(&scratch), "resources"]).table("counters");
     assert!(last(&counters, "process.rss") >= f64::from(32 << 20) && last(&counters, "process.cpu_time") >= 0.099);
@@ -77,9 +77,10 @@ fn process_counters_are_the_programs_own_and_keep_their_period() {
         assert!((last(&counters, name) / f64::from(bytes) - 1.0).abs() < 0.005, "{}", last(&counters, name));
         assert!(values(&counters, name).is_sorted());
     }
-    // A late capture is followed by one on time, so however loaded the machine, no two share a period.
+    // A late capture is followed by one on time, so no two share a period.
     let times: Vec<f64> = counters.with("name", "process.rss").rows.iter().map(|row| row.number("time_s")).collect();
-    assert!(times.len() >= 4 && times.len() as f64 <= times[times.len() - 1] / 0.01 + 2.0, "{times:?}");
+    let periods = times[times.len() - 1] / 0.01;
+    assert!(times.len() >= 4 && (0.75 * periods..=periods + 2.0).contains(&(times.len() as f64)), "{times:?}");
 }
 
 #[test]

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::support::{KYMO, Mpi, Run, Scratch, Table, assert_near};
+use crate::support::{KYMO, Mpi, Run, Scratch, Table, assert_near, made_once_a_run};
 use regex_lite::Regex;
 use serde_json::Value;
 
 const AWKWARD: &str = "=a;\"b\" </script>\n\x1b[31m 7";
 pub const FLAME_GRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
 
-/// A static is never dropped, so the recording is left in the build directory.
-static JOB: LazyLock<String> = LazyLock::new(|| {
+static JOB: LazyLock<String> = LazyLock::new(|| made_once_a_run("exported-job", record_job).display().to_string());
+
+fn record_job(experiment: &Path) {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let flags = ["-O1", "-g", "-fopenmp", "-finstrument-functions"];
     let program = scratch.compile_with_api(mpi.c_compiler(), "mpi/everything.c", &flags);
-    let experiment = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep().display().to_string();
-    let run = [KYMO, "run", "-q", "--budget", "off", "--counters", "steps,process.rss", "-o", &experiment, &program];
+    let experiment = experiment.to_str().unwrap();
+    let run = [KYMO, "run", "-q", "--budget", "off", "--counters", "steps,process.rss", "-o", experiment, &program];
     mpi.mpirun(&scratch, 3).env("OMP_WAIT_POLICY", "passive").args(run).succeed();
-    experiment
-});
+}
 
 fn exported(format: &str, options: &[&str]) -> Scratch {
     let scratch = Scratch::new();

@@ -62,7 +62,7 @@ impl<'a> Cluster<'a> {
 }
 
 #[test]
-fn every_rank_acknowledges_and_each_host_opens_the_control_file_twice_a_second() {
+fn timed_every_rank_acknowledges_and_each_host_opens_the_control_file_twice_a_second() {
     let scratch = Scratch::new();
     let cluster = Cluster::new(&scratch);
     let jobs = cluster.launch_sleepers(16, EXPERIMENT);
@@ -81,9 +81,9 @@ fn every_rank_acknowledges_and_each_host_opens_the_control_file_twice_a_second()
         }
         opens >= 24
     });
-    // Twice the due, since a rank that is kept from running for a whole round may repeat one. Each for itself is 8 times.
-    let rounds = started.elapsed().as_nanos() / u128::from(POLL_NS) + 1;
-    assert!(opens <= 2 * rounds * HOSTS.len() as u128, "{opens} opens in {rounds} rounds");
+    // Parts of a round at both ends count as whole ones.
+    let rounds = started.elapsed().as_nanos() / u128::from(POLL_NS) + 2;
+    assert!(opens <= rounds * HOSTS.len() as u128, "{opens} opens in {rounds} rounds");
 
     cluster.release(jobs);
     assert_eq!(scratch.profile().labels("control"), ["pause"; 16]);

@@ -136,7 +136,7 @@ fn each_rank_keeps_its_own_filters() {
 }
 
 #[test]
-fn over_budget_hot_short_functions_are_only_counted() {
+fn timed_over_budget_hot_short_functions_are_only_counted() {
     let scratch = Scratch::new();
     let program = calls_program(&scratch);
     let cases: [(&[&str], &[&str]); 3] =

@@ -28,6 +28,7 @@ mod mpi_recording;
 mod openacc;
 mod openmp;
 mod processes;
+mod program_cache;
 mod report;
 mod sampling;
 mod signals;

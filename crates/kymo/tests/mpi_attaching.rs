@@ -19,8 +19,19 @@ fn record(scratch: &Scratch, mpi: Mpi, program: &[&str]) -> MpiRecord {
 }
 
 #[test]
-fn each_fortran_binding_counts_each_call_once_at_the_programs_own_site() {
-    for (mpi, binding) in Mpi::ALL.into_iter().flat_map(|mpi| (1..=3).map(move |binding| (mpi, binding))) {
+fn each_fortran_call_counts_once_at_the_programs_own_site_with_mpif_h_and_use_mpi() {
+    assert_fortran_calls_count_once(1);
+    assert_fortran_calls_count_once(2);
+}
+
+/// Apart, since Intel MPI has no such module for gfortran.
+#[test]
+fn each_fortran_call_counts_once_at_the_programs_own_site_with_use_mpi_f08() {
+    assert_fortran_calls_count_once(3);
+}
+
+fn assert_fortran_calls_count_once(binding: u32) {
+    for mpi in Mpi::ALL {
         let scratch = Scratch::new();
         let flags = ["-O1", "-w", "-fallow-argument-mismatch", &format!("-DBINDING={binding}")];
         let record = record(&scratch, mpi, &[&scratch.compile(&mpi.compiler("mpif90"), "mpi/bindings.F90", &flags)]);

@@ -16,7 +16,7 @@ fn record<'a>(scratch: &'a Scratch, options: &[&str], words: &[&str]) -> Profile
 }
 
 #[test]
-fn each_way_of_waiting_is_told_from_work() {
+fn timed_each_way_of_waiting_is_told_from_work() {
     let scratch = Scratch::new();
     for (compiler, preload) in [("gcc", ""), ("clang", ""), ("gcc", "libomp.so.5")] {
         let program = scratch.compile(compiler, "openmp_waits.c", &OPENMP);
@@ -38,9 +38,8 @@ fn each_way_of_waiting_is_told_from_work() {
             let [work_s, idle_s, lock_s] = ["work_s", "idle_s", "lock_s"].map(|column| row.number(column));
             assert_eq!(row.number("threads"), 2.0, "{context}");
             assert_near(work_s + idle_s + lock_s, 2.0 * row.number("time_s"), 1e-3, &context);
-            assert_near(work_s, expected[0], 0.4, &context);
-            // A thread that is slow to wake adds idle time.
-            assert!(idle_s >= expected[1] / 2.0 && (lock_s - expected[2]).abs() < 0.09, "{context}");
+            assert_near(work_s, expected[0], 0.15, &context);
+            assert!((idle_s - expected[1]).abs() < 0.04 && (lock_s - expected[2]).abs() < 0.04, "{context}");
         }
     }
 }
@@ -87,7 +86,7 @@ fn each_library_keeps_its_own_private_libgomp() {
 }
 
 #[test]
-fn workers_stacks_continue_in_the_opener_and_spinning_folds() {
+fn timed_workers_stacks_continue_in_the_opener_and_spinning_folds() {
     let scratch = Scratch::new();
     for (compiler, level) in [("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")] {
         let program = scratch.compile(compiler, "openmp_stacks.c", &[level, "-g", "-fopenmp"]);
@@ -98,7 +97,7 @@ fn workers_stacks_continue_in_the_opener_and_spinning_folds() {
         for start in ["main;first;region;work", "main;second;region;work", "main;inner;inner_work"] {
             assert_near(stacks.filter(|row| row.text("stack").starts_with(start)).sum("self_s"), 0.2, 0.3, &context);
         }
-        assert!(stacks.with("stack", "main;second;region;[openmp wait]").sum("self_s") > 0.0, "{context}");
+        assert!(stacks.with("stack", "main;second;region;[openmp wait]").sum("self_s") > 0.1, "{context}");
         let internals = profile.table_with("stacks", &["--internals"]);
         assert!(internals.containing("stack", "[openmp wait]").rows.is_empty(), "{internals}");
         for name in ["_omp_fn", "omp_outlined"] {
@@ -116,7 +115,7 @@ fn a_region_that_begins_with_inlined_code_keeps_its_own_site() {
 }
 
 #[test]
-fn fortran_regions_and_locks_are_named_by_their_routine() {
+fn timed_fortran_regions_and_locks_are_named_by_their_routine() {
     let scratch = Scratch::new();
     let program = scratch.compile("gfortran", "openmp_module.f90", &["-O0", "-g", "-fopenmp"]);
     let profile = unharmed(&scratch, &[], &[&program]);
@@ -186,18 +185,18 @@ fn hot_constructs_are_counted_exactly_in_bounded_space() {
 }
 
 #[test]
-fn a_region_that_opened_in_a_pause_counts_from_the_resume() {
+fn timed_a_region_that_opened_in_a_pause_counts_from_the_resume() {
     let scratch = Scratch::new();
     for compiler in ["gcc", "clang"] {
         let program = scratch.compile(compiler, "openmp_paused.c", &[&OPENMP[..], &["-D_GNU_SOURCE"]].concat());
         let table = record(&scratch, &["--paused"], &[&program]).table("openmp");
         assert_eq!((table.only().number("calls"), table.only().number("threads")), (0.0, 2.0), "{table}");
-        assert_near(table.only().number("work_s"), 0.4, 0.4, &table);
+        assert_near(table.only().number("work_s"), 0.4, 0.15, &table);
     }
 }
 
 #[test]
-fn mending_a_fault_gains_what_its_finding_predicted() {
+fn timed_mending_a_fault_gains_what_its_finding_predicted() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "openmp_faults.c", &OPENMP);
     let run = |fault| {
@@ -206,8 +205,7 @@ fn mending_a_fault_gains_what_its_finding_predicted() {
         (finished.stdout.trim().parse::<f64>().unwrap(), finished.stderr.replace('\n', " "), findings)
     };
     let (mended_s, _, findings) = run("none");
-    // On a loaded machine, starting the program can be a tenth of so short a run.
-    assert!(findings.filter(|row| row.number("gain_s") > 0.15).rows.is_empty(), "{findings}");
+    assert!(findings.rows.is_empty(), "{findings}");
     for (fault, kind, words) in [("uneven", "thread_imbalance", "thread 2 works"), ("serial", "serial", "is serial")] {
         let (faulty_s, summary, findings) = run(fault);
         assert_near(faulty_s - mended_s, findings.with("kind", kind).only().number("gain_s"), 0.2, &findings);
@@ -218,7 +216,7 @@ fn mending_a_fault_gains_what_its_finding_predicted() {
 }
 
 #[test]
-fn a_hybrid_programs_efficiency_is_the_product_and_time_in_mpi_is_not_serial() {
+fn timed_a_hybrid_programs_efficiency_is_the_product_and_time_in_mpi_is_not_serial() {
     let scratch = Scratch::new();
     let program = scratch.compile(Mpi::Mpich.c_compiler(), "openmp_hybrid.c", &OPENMP);
     let run = [crate::support::KYMO, "run", "-q", "-o", crate::support::EXPERIMENT, &program];
@@ -231,7 +229,7 @@ fn a_hybrid_programs_efficiency_is_the_product_and_time_in_mpi_is_not_serial() {
 }
 
 #[test]
-fn the_hottest_serial_function_is_named() {
+fn timed_the_hottest_serial_function_is_named() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "openmp_stacks.c", &OPENMP);
     let findings = record(&scratch, &[], &[&program]).table("findings");
@@ -239,7 +237,7 @@ fn the_hottest_serial_function_is_named() {
 }
 
 #[test]
-fn threads_or_ranks_bound_to_one_core_are_told_so() {
+fn timed_threads_or_ranks_bound_to_one_core_are_told_so() {
     let scratch = Scratch::new();
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();

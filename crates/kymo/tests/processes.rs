@@ -22,33 +22,33 @@ fn assert_child_is_recorded_apart(how: &str) {
 }
 
 #[test]
-fn a_forked_child_is_recorded_apart() {
+fn timed_a_forked_child_is_recorded_apart() {
     assert_child_is_recorded_apart("fork");
 }
 
 #[test]
-fn a_child_that_execs_is_recorded_apart() {
+fn timed_a_child_that_execs_is_recorded_apart() {
     assert_child_is_recorded_apart("exec");
 }
 
 #[test]
-fn a_vforked_child_is_recorded_apart() {
+fn timed_a_vforked_child_is_recorded_apart() {
     assert_child_is_recorded_apart("vfork");
 }
 
 #[test]
-fn a_spawned_child_is_recorded_apart() {
+fn timed_a_spawned_child_is_recorded_apart() {
     assert_child_is_recorded_apart("posix_spawn");
 }
 
 #[test]
-fn children_of_system_and_popen_are_recorded_apart() {
+fn timed_children_of_system_and_popen_are_recorded_apart() {
     assert_child_is_recorded_apart("system");
     assert_child_is_recorded_apart("popen");
 }
 
 #[test]
-fn a_child_with_a_cleared_environment_is_recorded() {
+fn timed_a_child_with_a_cleared_environment_is_recorded() {
     assert_child_is_recorded_apart("cleared");
     assert_child_is_recorded_apart("posix_spawn_cleared");
 }
@@ -62,7 +62,7 @@ fn a_cleared_environment_looks_empty() {
 }
 
 #[test]
-fn no_follow_leaves_children_alone() {
+fn timed_no_follow_leaves_children_alone() {
     for how in ["fork", "exec", "system"] {
         let scratch = Scratch::new();
         let profile = scratch.record(&["--no-follow"], &[&scratch.compile("gcc", "children.c", FLAGS), how]);
@@ -73,7 +73,7 @@ fn no_follow_leaves_children_alone() {
 }
 
 #[test]
-fn forks_beside_recording_threads_count_nothing_twice() {
+fn timed_forks_beside_recording_threads_count_nothing_twice() {
     with_each_sampler("2000", |scratch, options| {
         let profile = scratch.record(options, &[&scratch.compile("gcc", "fork_with_threads.c", FLAGS), "10", "1"]);
         let processes = profile.table("processes").with("status", "exited");
@@ -85,7 +85,7 @@ fn forks_beside_recording_threads_count_nothing_twice() {
 }
 
 #[test]
-fn a_process_of_a_gigabyte_forks() {
+fn timed_a_process_of_a_gigabyte_forks() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "fork_with_threads.c", FLAGS);
     let profile = scratch.record(&["--rate", "2000"], &[&program, "2", "1024"]);
@@ -103,7 +103,7 @@ fn a_chain_of_a_thousand_execs_is_recorded_to_its_end() {
 }
 
 #[test]
-fn recording_goes_on_after_a_failed_exec() {
+fn timed_recording_goes_on_after_a_failed_exec() {
     with_each_sampler("499", |scratch, options| {
         let profile = scratch.assert_unharmed(options, &[&scratch.compile("gcc", "exec_chain.c", FLAGS), "0"]);
         assert_eq!(profile.table("processes").only().text("status"), "exited");
@@ -126,7 +126,7 @@ fn twenty_thousand_threads_need_few_files_and_descriptors_and_little_memory() {
 }
 
 #[test]
-fn a_program_may_close_every_descriptor_and_reuse_the_numbers() {
+fn timed_a_program_may_close_every_descriptor_and_reuse_the_numbers() {
     with_each_sampler("1000", |scratch, options| {
         let profile = scratch.assert_unharmed(options, &[&scratch.compile("gcc", "closes_descriptors.c", FLAGS)]);
         profile.assert_burned("after_closing", 0.5);
@@ -134,7 +134,7 @@ fn a_program_may_close_every_descriptor_and_reuse_the_numbers() {
 }
 
 #[test]
-fn the_process_ends_with_its_last_thread_after_main_calls_pthread_exit() {
+fn timed_the_process_ends_with_its_last_thread_after_main_calls_pthread_exit() {
     with_each_sampler("499", |scratch, options| {
         let profile = scratch.assert_unharmed(options, &[&scratch.compile("gcc", "main_exits_first.c", FLAGS)]);
         assert_eq!(profile.table("processes").only().text("status"), "exited");
@@ -143,7 +143,7 @@ fn the_process_ends_with_its_last_thread_after_main_calls_pthread_exit() {
 }
 
 #[test]
-fn a_program_may_enter_a_new_user_namespace() {
+fn timed_a_program_may_enter_a_new_user_namespace() {
     with_each_sampler("499", |scratch, options| {
         let profile = scratch.assert_unharmed(options, &[&scratch.compile("gcc", "new_user_namespace.c", FLAGS)]);
         profile.assert_burned("work", 0.4);

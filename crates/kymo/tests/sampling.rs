@@ -28,14 +28,14 @@ fn assert_times_add_up(profile: &Profile) {
 }
 
 #[test]
-fn sampled_and_system_time_add_up_to_cpu_time() {
+fn timed_sampled_and_system_time_add_up_to_cpu_time() {
     with_each_sampler("499", |scratch, options| {
         assert_times_add_up(&scratch.record(options, &[&scratch.compile("gcc", "user_and_kernel.c", FLAGS)]));
     });
 }
 
 #[test]
-fn an_ordinary_user_gets_the_same_accuracy() {
+fn timed_an_ordinary_user_gets_the_same_accuracy() {
     with_each_sampler("499", |scratch, options| {
         let program = scratch.compile("gcc", "user_and_kernel.c", FLAGS);
         scratch.kymo_unprivileged().args(["run", "-q", "-o", EXPERIMENT]).args(options).arg(program).succeed();
@@ -44,7 +44,7 @@ fn an_ordinary_user_gets_the_same_accuracy() {
 }
 
 #[test]
-fn a_sample_weighs_its_nominal_period() {
+fn timed_a_sample_weighs_its_nominal_period() {
     let scratch = Scratch::new();
     let profile = scratch.record(&["--rate", "100"], &[&scratch.compile("gcc", "burn.c", FLAGS), "0.5"]);
     let periods = profile.table("processes").only().number("sampled_s") * 100.0;
@@ -61,7 +61,7 @@ fn rate_zero_takes_no_samples() {
 }
 
 #[test]
-fn sampling_goes_on_where_perf_events_are_refused() {
+fn timed_sampling_goes_on_where_perf_events_are_refused() {
     let scratch = Scratch::new();
     let (refuse, burn) = (scratch.compile("gcc", "refuse.c", &[]), scratch.compile("gcc", "burn.c", FLAGS));
     scratch.kymo_run_under(&[&refuse, "perf_event_open"], &[], &[&burn, "0.4"]).succeed();
@@ -69,7 +69,7 @@ fn sampling_goes_on_where_perf_events_are_refused() {
 }
 
 #[test]
-fn posix_c11_and_openmp_threads_are_all_sampled() {
+fn timed_posix_c11_and_openmp_threads_are_all_sampled() {
     for compiler in ["gcc", "clang"] {
         with_each_sampler("499", |scratch, options| {
             let program = scratch.compile(compiler, "thread_kinds.c", &["-O2", "-g", "-fopenmp"]);
@@ -87,7 +87,7 @@ fn posix_c11_and_openmp_threads_are_all_sampled() {
 }
 
 #[test]
-fn threads_shorter_than_a_period_get_their_due() {
+fn timed_threads_shorter_than_a_period_get_their_due() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "short_threads.c", FLAGS);
     let run = scratch.kymo_run(&["-q"], &[&program, "1000", "0.0015"]).succeed();
@@ -125,7 +125,7 @@ fn libraries_with_thread_local_data_load_while_threads_allocate() {
 }
 
 #[test]
-fn a_library_at_an_unloaded_ones_address_keeps_its_own_samples() {
+fn timed_a_library_at_an_unloaded_ones_address_keeps_its_own_samples() {
     let scratch = Scratch::new();
     let host = scratch.compile("gcc", "plugin_host.c", FLAGS);
     let [first, other] = ["first", "other"].map(|name| compile_plugin(&scratch, name));
@@ -168,42 +168,42 @@ fn assert_signals_and_sampling_both_work(scenario: &str, seconds: f64) {
 }
 
 #[test]
-fn the_program_may_use_sigprof() {
+fn timed_the_program_may_use_sigprof() {
     assert_signals_and_sampling_both_work("profiling_timer", 0.3);
 }
 
 #[test]
-fn the_program_may_block_every_signal_and_sees_the_mask_it_set() {
+fn timed_the_program_may_block_every_signal_and_sees_the_mask_it_set() {
     assert_signals_and_sampling_both_work("all_blocked", 0.6);
 }
 
 #[test]
-fn the_programs_sigurg_handler_gets_only_its_own_signals() {
+fn timed_the_programs_sigurg_handler_gets_only_its_own_signals() {
     assert_signals_and_sampling_both_work("own_sigurg", 0.3);
 }
 
 #[test]
-fn the_programs_own_sigurg_waits_while_it_is_blocked() {
+fn timed_the_programs_own_sigurg_waits_while_it_is_blocked() {
     assert_signals_and_sampling_both_work("held_sigurg", 0.3);
 }
 
 #[test]
-fn the_program_may_reset_every_handler() {
+fn timed_the_program_may_reset_every_handler() {
     assert_signals_and_sampling_both_work("all_reset", 0.3);
 }
 
 #[test]
-fn the_program_keeps_its_alternate_stack() {
+fn timed_the_program_keeps_its_alternate_stack() {
     assert_signals_and_sampling_both_work("alternate_stack", 0.3);
 }
 
 #[test]
-fn a_tiny_alternate_stack_does_not_overflow() {
+fn timed_a_tiny_alternate_stack_does_not_overflow() {
     assert_signals_and_sampling_both_work("tiny_alternate_stack", 0.3);
 }
 
 #[test]
-fn a_program_under_address_sanitizer_is_sampled() {
+fn timed_a_program_under_address_sanitizer_is_sampled() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "thread_kinds.c", &["-O2", "-g", "-fsanitize=address"]);
     scratch.assert_unharmed(&[], &[&program]).assert_burned("posix_thread", 0.3);
@@ -232,7 +232,7 @@ fn recorded_clock(profile: &Profile) -> (Component, Vec<ClockPair>) {
 }
 
 #[test]
-fn each_clock_times_a_run_or_is_refused_by_name() {
+fn timed_each_clock_times_a_run_or_is_refused_by_name() {
     for component in Component::ALL {
         let scratch = Scratch::new();
         let program = scratch.compile("gcc", "burn.c", FLAGS);
@@ -252,7 +252,7 @@ fn each_clock_times_a_run_or_is_refused_by_name() {
 }
 
 #[test]
-fn recorded_times_agree_with_the_system_clock_within_5_ppm() {
+fn timed_recorded_times_agree_with_the_system_clock_within_5_ppm() {
     let scratch = Scratch::new();
     let run = scratch.kymo_run(&["-q"], &[&scratch.compile("gcc", "clock_readings.c", FLAGS)]).succeed();
     let readings: Vec<u64> = run.stdout.split_whitespace().map(|number| number.parse().unwrap()).collect();

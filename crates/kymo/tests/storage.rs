@@ -39,7 +39,7 @@ fn assert_loss_is_reported(run: &Finished, profile: &Profile, cause: &str) {
 }
 
 #[test]
-fn an_experiment_opens_while_it_is_written() {
+fn timed_an_experiment_opens_while_it_is_written() {
     let scratch = Scratch::new();
     let job = scratch.kymo_run(&["-q"], &[&two_phases(&scratch), "0.3", "1"]).start();
     job.wait_for_output("waits");
@@ -161,7 +161,7 @@ fn a_program_that_may_write_no_file_at_all_finishes() {
 }
 
 #[test]
-fn a_disk_that_fills_does_not_kill_the_program() {
+fn timed_a_disk_that_fills_does_not_kill_the_program() {
     let scratch = Scratch::new();
     let mut command = scratch.command_line(&["unshare", "--mount"]);
     if !is_root() {
@@ -197,25 +197,25 @@ fn assert_falls_back_and_says_so(scratch: &Scratch, wrapper: &[&str]) {
 }
 
 #[test]
-fn refused_mapping_falls_back_and_says_so() {
+fn timed_refused_mapping_falls_back_and_says_so() {
     let scratch = Scratch::new();
     assert_falls_back_and_says_so(&scratch, &[&scratch.compile("gcc", "refuse.c", &[]), "shared_mmap"]);
 }
 
 #[test]
-fn refused_fallocate_falls_back_and_says_so() {
+fn timed_refused_fallocate_falls_back_and_says_so() {
     let scratch = Scratch::new();
     assert_falls_back_and_says_so(&scratch, &[&scratch.compile("gcc", "refuse.c", &[]), "fallocate"]);
 }
 
 #[test]
-fn slow_fallocate_falls_back_and_says_so() {
+fn timed_slow_fallocate_falls_back_and_says_so() {
     let strace = "strace -f --seccomp-bpf -o calls -e trace=fallocate -e inject=fallocate:delay_enter=400ms";
     assert_falls_back_and_says_so(&Scratch::new(), &strace.split(' ').collect::<Vec<_>>());
 }
 
 #[test]
-fn without_mapping_a_kill_loses_only_the_last_second() {
+fn timed_without_mapping_a_kill_loses_only_the_last_second() {
     let scratch = Scratch::new();
     let refuse = scratch.compile("gcc", "refuse.c", &[]);
     let job = scratch.kymo_run_under(&[&refuse, "shared_mmap"], &["-q"], &[&two_phases(&scratch), "0.3", "0"]).start();

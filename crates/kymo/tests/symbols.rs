@@ -58,7 +58,7 @@ fn a_debug_file_is_found_by_build_id_even_after_a_report_without_it() {
 }
 
 #[test]
-fn cpp_names_keep_namespaces_and_template_arguments() {
+fn timed_cpp_names_keep_namespaces_and_template_arguments() {
     for flags in [FLAGS, &["-O2"]] {
         let scratch = Scratch::new();
         let profile = scratch.record(&[], &[&scratch.compile("g++", "templates.cpp", flags)]);
@@ -67,14 +67,14 @@ fn cpp_names_keep_namespaces_and_template_arguments() {
 }
 
 #[test]
-fn fortran_names_read_module_and_routine_without_debug_information() {
+fn timed_fortran_names_read_module_and_routine_without_debug_information() {
     let scratch = Scratch::new();
     let profile = scratch.record(&[], &[&scratch.compile("gfortran", "automatic_arrays.f90", &["-O1", "-fno-inline"])]);
     assert!(profile.total_s("smoothing::smooth") > 0.2, "{}", profile.table("functions"));
 }
 
 #[test]
-fn a_stripped_program_is_grouped_by_function_and_said_to_lack_names() {
+fn timed_a_stripped_program_is_grouped_by_function_and_said_to_lack_names() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "burn.c", &["-O0", "-s"]);
     let run = scratch.kymo_run(&[], &[&program, "0.3"]).succeed();
@@ -96,7 +96,7 @@ fn a_rebuild_after_the_run_does_not_spoil_the_profile() {
 }
 
 #[test]
-fn a_rebuild_after_a_killed_run_does_not_spoil_the_profile() {
+fn timed_a_rebuild_after_a_killed_run_does_not_spoil_the_profile() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "two_phases.c", FLAGS);
     let job = scratch.kymo_run(&["-q"], &[&program, "0.3", "0"]).start();

@@ -128,7 +128,7 @@ fn deep_recursion_keeps_both_ends_and_counts_once() {
 }
 
 #[test]
-fn a_library_loaded_late_from_the_programs_runpath_is_unwound() {
+fn timed_a_library_loaded_late_from_the_programs_runpath_is_unwound() {
     let scratch = Scratch::new();
     std::fs::create_dir(scratch.join("lib")).unwrap();
     scratch.compile_as("lib/late.so", "gcc", "plugin.c", &["-O2", "-shared", "-fPIC", "-DWORK=late_work"]);
@@ -140,7 +140,7 @@ fn a_library_loaded_late_from_the_programs_runpath_is_unwound() {
 }
 
 #[test]
-fn stacks_that_cannot_be_unwound_are_counted_and_marked() {
+fn timed_stacks_that_cannot_be_unwound_are_counted_and_marked() {
     let scratch = Scratch::new();
     let flags = ["-O2", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
     let profile = scratch.record(&[], &[&scratch.compile("gcc", "burn.c", &flags), "0.3"]);

@@ -13,7 +13,7 @@ fn findings(profile: &Profile, kind: &str) -> Table {
 }
 
 #[test]
-fn a_chain_of_waits_leads_to_the_line_with_too_much_work() {
+fn timed_a_chain_of_waits_leads_to_the_line_with_too_much_work() {
     for mpi in Mpi::ALL {
         let scratch = Scratch::new();
         let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
@@ -22,9 +22,7 @@ fn a_chain_of_waits_leads_to_the_line_with_too_much_work() {
         assert_near(waits.sum("wait_s"), calls.sum("wait_s"), 1e-6, "the two tables");
 
         let last = waits.with("rank", 2).with("kind", "late_sender");
-        let on_cpu = last.filter(|row| {
-            row.value("cause_function").as_str().is_some_and(|name| name != "[blocked]" && !name.starts_with("MPI_"))
-        });
+        let on_cpu = last.filter(|row| row.value("cause_function") != "[blocked]");
         let solve = last.with("cause_rank", 0).with("cause_site", "solve (imbalance.c:9)");
         assert!(solve.sum("wait_s") > 0.7 * on_cpu.sum("wait_s"), "{}", profile.report(&["--table", "waits"]));
         assert_near(
@@ -43,7 +41,7 @@ fn a_chain_of_waits_leads_to_the_line_with_too_much_work() {
 }
 
 #[test]
-fn even_work_gains_what_was_predicted_and_ends_the_finding() {
+fn timed_even_work_gains_what_was_predicted_and_ends_the_finding() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
     let (uneven, before_s) = record(&scratch, mpi, 2, "uneven", &[&program, "sleep", "3", "100", "900"]);
@@ -59,7 +57,7 @@ fn even_work_gains_what_was_predicted_and_ends_the_finding() {
 }
 
 #[test]
-fn even_work_on_too_few_cores_has_no_straggler() {
+fn timed_even_work_on_too_few_cores_has_no_straggler() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
     let (profile, _) = record(&scratch, mpi, 5, "exp", &[&program, "burn", "15", "20", "20", "20", "20", "20"]);
@@ -68,7 +66,7 @@ fn even_work_on_too_few_cores_has_no_straggler() {
 }
 
 #[test]
-fn the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
+fn timed_the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
     let (scratch, mpi) = (Scratch::new(), Mpi::Mpich);
     let program = scratch.compile(mpi.c_compiler(), "cheap_mpi_calls.c", &["-O2", "-g"]);
     let functions = record(&scratch, mpi, 1, "exp", &[&program]).0.table("functions");
@@ -77,7 +75,7 @@ fn the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
 }
 
 #[test]
-fn tiny_messages_are_a_finding_until_they_are_batched() {
+fn timed_tiny_messages_are_a_finding_until_they_are_batched() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);
     let (single, _) = record(&scratch, mpi, 2, "single", &[&program, "1"]);

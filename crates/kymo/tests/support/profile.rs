@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use super::nextest::assert_runs_alone;
 use super::{Finished, Run, Scratch};
 
 pub struct Profile<'a> {
@@ -135,9 +136,12 @@ impl fmt::Display for Row {
     }
 }
 
-/// `tolerance` is a fraction of `expected`.
+/// `tolerance` is a fraction of `expected`. More than 5% is room for chance, so the test must then be a timed one.
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, tolerance: f64, context: impl fmt::Display) {
+    if tolerance > 0.05 {
+        assert_runs_alone();
+    }
     let is_near = (actual - expected).abs() <= expected * tolerance;
     assert!(is_near, "{actual} is not within {}% of {expected}: {context}", tolerance * 100.0);
 }

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Finished, Profile, Run};
+use super::{Compilation, Finished, Profile, Run};
 
 pub const KYMO: &str = env!("CARGO_BIN_EXE_kymo");
 /// Where [`Scratch::kymo_run`] records, relative to the scratch directory.
 pub const EXPERIMENT: &str = "exp";
+pub(super) const DIRECTORY_PREFIX: &str = "kymo-test-";
+const PROGRAM_CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/programs");
 
 /// Variables by which the tests' own surroundings, such as a batch job, would reach kymo or the programs.
 const INHERITED_PREFIXES: [&str; 11] =
@@ -23,7 +25,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        Self { directory: tempfile::Builder::new().prefix("kymo-test-").tempdir().unwrap() }
+        Self { directory: tempfile::Builder::new().prefix(DIRECTORY_PREFIX).tempdir().unwrap() }
     }
 
     /// Leaves the directory for a person to look at.
@@ -47,7 +49,7 @@ impl Scratch {
     /// The flags follow the source, so they may name libraries.
     pub fn compile_as(&self, output: &str, compiler: &str, source: &str, flags: &[&str]) -> String {
         let output = self.join(output).into_os_string().into_string().unwrap();
-        self.command(compiler).arg(program_source(source)).args(flags).args(["-o", &output]).succeed();
+        Compilation { compiler, source: &program_source(source), flags }.build(self, &output, PROGRAM_CACHE.as_ref());
         output
     }
 
