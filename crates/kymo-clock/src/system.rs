@@ -1,5 +1,21 @@
 //! The operating system's clocks.
 
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+type GetTime = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> i32;
+
+static GET_TIME: AtomicPtr<()> = AtomicPtr::new(libc::clock_gettime as *mut ());
+
+impl crate::Clock {
+    /// Has every clock call this in place of whatever the process calls `clock_gettime`.
+    ///
+    /// # Safety
+    /// It must be the address of a function that does that one's job, and that stays loaded.
+    pub unsafe fn read_system_clocks_with(clock_gettime: *const ()) {
+        GET_TIME.store(clock_gettime.cast_mut(), Relaxed);
+    }
+}
+
 pub fn monotonic_ns() -> u64 {
     nanoseconds(libc::CLOCK_MONOTONIC)
 }
@@ -10,8 +26,8 @@ pub fn realtime_ns() -> u64 {
 
 fn nanoseconds(clock: libc::clockid_t) -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is valid for writing.
-    unsafe { libc::clock_gettime(clock, &mut now) };
+    // SAFETY: only such a function is stored, and `now` is valid for writing.
+    unsafe { core::mem::transmute::<*mut (), GetTime>(GET_TIME.load(Relaxed))(clock, &mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 

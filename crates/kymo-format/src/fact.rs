@@ -352,8 +352,12 @@ impl Notice {
     pub const PERF_REFUSED: u32 = 3;
     /// A thread has no sampling signal at all.
     pub const TIMER_REFUSED: u32 = 4;
-    /// A thread's sampling stopped while it held one of the program's own SIGURGs blocked.
+    /// A thread's sampling stopped while it held one of the program's own signals of the same number blocked.
     pub const SIGNAL_HELD: u32 = 5;
+    /// The live file was cut, overwritten or lost while it was mapped, and the slots went to private memory.
+    pub const MAPPING_LOST: u32 = 6;
+    /// There was no helper thread.
+    pub const HELPER_REFUSED: u32 = 7;
 
     /// The MPI library is of no known family, so its calls are only timed.
     pub const MPI_UNKNOWN_ABI: u32 = 8;

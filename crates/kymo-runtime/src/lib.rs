@@ -2,9 +2,9 @@
 //!
 //! | Layer | Job |
 //! |---|---|
-//! | `lifecycle` | Follows the process through start, threads, fork, exec and exit. |
+//! | `lifecycle` | Follows the process through start, threads, libraries, fork, exec and exit. |
 //! | `sources` | One folder for each thing that is recorded. They never call each other. |
-//! | `signal_actions` | Shares a signal between a source and the program. |
+//! | `signals` | Shares signals with the program. |
 //! | `unwind` | Call stacks, and the binaries that addresses belong to. |
 //! | `recorder` | The image's files. |
 //! | `os`, `arch` | System calls, memory, and the few things that need assembly. |
@@ -25,7 +25,7 @@ mod os;
 
 mod lifecycle;
 mod recorder;
-mod signal_actions;
+mod signals;
 mod sources;
 mod unwind;
 

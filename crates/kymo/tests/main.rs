@@ -14,6 +14,7 @@ mod export_input;
 mod exports;
 mod fixtures;
 mod fort_hooks;
+mod harm;
 mod heap;
 mod hosts;
 mod instrumented;

@@ -82,11 +82,11 @@ fn serial_stubs_get_every_argument_and_are_timed_with_a_notice() {
 }
 
 #[test]
-fn a_program_that_probes_for_an_absent_mpi_gets_an_error() {
+fn a_program_that_probes_for_an_absent_mpi_finds_none() {
     let scratch = Scratch::new();
     let finished = scratch.assert_ends_as_unprofiled(&["-q"], &[&scratch.compile("gcc", "mpi/serial.c", &[])]);
     assert_eq!(finished.stdout, "MPI_Initialized is absent\nno MPI\n");
-    assert!(finished.stderr.contains("MPI_Init, which no loaded library defines"), "{finished}");
+    assert!(finished.stderr.is_empty(), "{finished}");
 }
 
 #[test]

@@ -203,14 +203,20 @@ fn timed_refused_mapping_falls_back_and_says_so() {
 }
 
 #[test]
-fn timed_refused_fallocate_falls_back_and_says_so() {
+fn timed_a_kill_loses_nothing_on_a_file_system_without_fallocate() {
     let scratch = Scratch::new();
-    assert_falls_back_and_says_so(&scratch, &[&scratch.compile("gcc", "refuse.c", &[]), "fallocate"]);
+    let refuse = scratch.compile("gcc", "refuse.c", &[]);
+    let job = scratch.kymo_run_under(&[&refuse, "fallocate"], &["-q"], &[&two_phases(&scratch), "0.3", "0"]).start();
+    job.wait_for_output("waits");
+    kill_whole_job(&scratch, job);
+    scratch.profile().assert_burned("first_phase", 0.3);
+    let processes = scratch.profile().table("processes");
+    assert!(!processes.warnings.contains("each second"), "{processes}");
 }
 
 #[test]
-fn timed_slow_fallocate_falls_back_and_says_so() {
-    let strace = "strace -f --seccomp-bpf -o calls -e trace=fallocate -e inject=fallocate:delay_enter=400ms";
+fn timed_slow_reserving_falls_back_and_says_so() {
+    let strace = "strace -f --seccomp-bpf -o calls -e trace=pwritev -e inject=pwritev:delay_enter=400ms";
     assert_falls_back_and_says_so(&Scratch::new(), &strace.split(' ').collect::<Vec<_>>());
 }
 

@@ -154,6 +154,14 @@ fn notices(analysis: &Analysis) -> Vec<String> {
         match kind {
             Notice::MAPPING_REFUSED => format!("The file system refused a shared mapping to {who}{why}. {unmapped}"),
             Notice::MAPPING_SLOW => format!("The file system was slow to reserve space for {who}{why}. {unmapped}"),
+            Notice::MAPPING_LOST => format!(
+                "The live file of {who} was cut, overwritten or lost during the run, so some records are missing and \
+                 counts may be too low. {unmapped}"
+            ),
+            Notice::HELPER_REFUSED => format!(
+                "The system refused {who} a thread for kymo, so there are no counters or sleeping stacks, and \
+                 `kymo ctl` had no effect."
+            ),
             Notice::TIMER_REFUSED => format!("Some threads of {who} got no timer, and were not sampled{why}."),
             Notice::MARKS_MISSED => format!("Some marks from `kymo ctl` never reached {who}, which was suspended."),
             Notice::RELAY_REFUSED => {
@@ -161,7 +169,7 @@ fn notices(analysis: &Analysis) -> Vec<String> {
             }
             Notice::TOO_MANY_COUNTERS => format!("Only the first 1000 counters of {who} were kept; make fewer."),
             Notice::SIGNAL_HELD => {
-                format!("Sampling stopped in {who} while the program kept a SIGURG of its own blocked.")
+                format!("Sampling stopped in {who} while the program kept a SIGSTKFLT of its own blocked.")
             }
             Notice::MPI_UNKNOWN_ABI => {
                 format!("The MPI library of {who} is of no family that kymo knows, so its calls were only timed.")

@@ -13,10 +13,10 @@ use gimli::{Register, RegisterRule, Vendor};
 pub const VENDOR: Vendor = Vendor::AArch64;
 pub const RED_ZONE_BYTES: u64 = 0;
 pub const ARGUMENT_REGISTERS: usize = 8;
-/// What a signal puts on the stack under a kernel too old to say, and so too old for SVE.
-pub const OLD_SIGNAL_FRAME_BYTES: usize = 5120;
 /// The relocations that bind a symbol: `R_AARCH64_GLOB_DAT` and `R_AARCH64_JUMP_SLOT`.
 pub const BINDING_RELOCATIONS: [u32; 2] = [1025, 1026];
+/// `R_AARCH64_ABS64`, for an address among the data.
+pub const ADDRESS_RELOCATION: u32 = 257;
 pub const STUB_BYTES: usize = 12;
 
 /// DWARF's register numbers.
@@ -44,6 +44,10 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [u64; register::COUN
     let [general @ .., stack_pointer, next_instruction, _, _] = &mut registers;
     (*general, *stack_pointer, *next_instruction) = (machine.regs, machine.sp, machine.pc);
     registers
+}
+
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> u64 {
+    context.uc_mcontext.sp
 }
 
 /// The registers that unwinding needs, as they are at this point of the caller.
@@ -181,6 +185,36 @@ pub unsafe extern "C" fn call_on_stack(argument: *mut c_void, function: unsafe e
         ".cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30",
         "ret",
         ".cfi_endproc",
+    )
+}
+
+/// `clone`, for a thread that ends when `run` returns. The C library's would set `errno`, and may be wrapped.
+///
+/// # Safety
+/// `top` must be the 16-byte aligned end of an unused stack, and the rest must suit `flags` and one another.
+#[unsafe(naked)]
+pub unsafe extern "C" fn start_thread(
+    flags: i32,
+    top: usize,
+    tid: *mut u32,
+    run: extern "C" fn(*mut c_void) -> i32,
+    argument: *mut c_void,
+) -> isize {
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34",
+        "mov w0, w0; mov x9, x3; mov x10, x4; mov x8, {clone}",
+        "svc 0",
+        "cbz x0, 2f",
+        "ret",
+        "2: .cfi_undefined x30",
+        "mov x29, 0; mov x0, x10",
+        "blr x9",
+        "mov x8, {exit}",
+        "svc 0",
+        ".cfi_endproc",
+        clone = const libc::SYS_clone,
+        exit = const libc::SYS_exit,
     )
 }
 

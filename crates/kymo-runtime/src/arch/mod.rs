@@ -15,6 +15,9 @@ mod x86_64;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
+#[macro_use]
+pub mod signal_frame;
+
 /// The smallest page. What must match the kernel's own pages goes by [`page_bytes`].
 pub const PAGE_BYTES: usize = 4096;
 

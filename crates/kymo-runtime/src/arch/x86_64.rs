@@ -9,8 +9,6 @@ pub const VENDOR: Vendor = Vendor::Default;
 /// Bytes below the stack pointer that a function may use without moving it.
 pub const RED_ZONE_BYTES: u64 = 128;
 pub const ARGUMENT_REGISTERS: usize = 6;
-/// What a signal puts on the stack under a kernel too old to say, which has no state larger than AVX-512's.
-pub const OLD_SIGNAL_FRAME_BYTES: usize = 3584;
 
 /// DWARF's register numbers.
 pub mod register {
@@ -34,6 +32,10 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [u64; register::COUN
         REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
     ]
     .map(|index| context.uc_mcontext.gregs.get(index as usize).map_or(0, |&value| value as u64))
+}
+
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> u64 {
+    context.uc_mcontext.gregs[libc::REG_RSP as usize] as u64
 }
 
 /// The registers that unwinding needs, as they are at this point of the caller.
@@ -143,6 +145,8 @@ macro_rules! numbered_stubs {
 
 /// The relocations that bind a symbol: `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
 pub const BINDING_RELOCATIONS: [u32; 2] = [6, 7];
+/// `R_X86_64_64`, for an address among the data.
+pub const ADDRESS_RELOCATION: u32 = 1;
 
 /// Differs between the threads that are alive.
 #[inline(always)]
@@ -202,6 +206,36 @@ pub unsafe extern "C" fn call_on_stack(argument: *mut c_void, function: unsafe e
         ".cfi_def_cfa rsp, 8",
         "ret",
         ".cfi_endproc",
+    )
+}
+
+/// `clone`, for a thread that ends when `run` returns. The C library's would set `errno`, and may be wrapped.
+///
+/// # Safety
+/// `top` must be the 16-byte aligned end of an unused stack, and the rest must suit `flags` and one another.
+#[unsafe(naked)]
+pub unsafe extern "C" fn start_thread(
+    flags: i32,
+    top: usize,
+    tid: *mut u32,
+    run: extern "C" fn(*mut c_void) -> i32,
+    argument: *mut c_void,
+) -> isize {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov edi, edi; mov r9, rcx; mov eax, {clone}",
+        "syscall",
+        "test rax, rax",
+        "jz 2f",
+        "ret",
+        "2: .cfi_undefined rip",
+        "xor ebp, ebp; mov rdi, r8",
+        "call r9",
+        "mov edi, eax; mov eax, {exit}",
+        "syscall",
+        ".cfi_endproc",
+        clone = const libc::SYS_clone,
+        exit = const libc::SYS_exit,
     )
 }
 

@@ -34,7 +34,8 @@ pub fn inherit(image: &Image) {
 
 #[inline(never)]
 fn take_at_start(image: &Image) {
-    if let Some(control) = Control::from_file(read_file(image, &mut [MaybeUninit::uninit(); _])) {
+    let mut buffer = [MaybeUninit::uninit(); _];
+    if let Some(control) = Control::from_file(read_file(image, &mut buffer)) {
         apply(image, &control.head, 0);
         SEEN.store(control.head.sequence, Relaxed);
     }
@@ -99,7 +100,7 @@ impl Watch {
         }
         SEEN.store(control.head.sequence, Relaxed);
         self.told = acknowledge(image);
-        image.stream.send_to_server();
+        image.send_to_server();
     }
 }
 

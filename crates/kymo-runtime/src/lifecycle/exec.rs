@@ -8,7 +8,7 @@ use kymo_format::settings::Settings;
 use super::environment::{self, Entries};
 use super::exit;
 use crate::recorder::threads::Report;
-use crate::{os, recorder, sources};
+use crate::{os, recorder, signals, sources};
 
 /// The path only names the program in a message, so its end is enough.
 const MAX_PATH_BYTES: usize = 256;
@@ -22,6 +22,8 @@ next_functions! {
     fn execveat(c_int, *const c_char, Arguments, Entries, c_int) -> c_int;
     fn posix_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
     fn posix_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
+    fn pidfd_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
+    fn pidfd_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
 }
 
 pub fn look_up_next() {
@@ -29,11 +31,12 @@ pub fn look_up_next() {
 }
 
 fn follows_children() -> bool {
-    recorder::image().is_some_and(|image| !image.settings.has(Settings::NO_FOLLOW))
+    recorder::inherited_image().is_some_and(|image| !image.settings.has(Settings::NO_FOLLOW))
 }
 
 unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
-    sources::handing_over(sources::Handover::Program, || {
+    sources::handing_over(|| {
+        let next = |entries| signals::while_running_program(|| next(entries));
         // SAFETY: the program passes a valid environment.
         if follow { unsafe { environment::following(entries, next) } } else { next(entries) }
     })
@@ -126,4 +129,4 @@ macro_rules! wrap_spawn {
     )*};
 }
 
-wrap_spawn!(posix_spawn, posix_spawnp);
+wrap_spawn!(posix_spawn, posix_spawnp, pidfd_spawn, pidfd_spawnp);

@@ -51,6 +51,7 @@ fn finish(status: c_int) {
         let all_stored =
             image.live.copy_all_slots(image, |header, records, cause| losses::count(image, header, records, cause));
         write_totals(image, Report::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
+        image.send_to_server();
         super::relay::remove(image);
         if all_stored {
             image.live.remove();

@@ -1,9 +1,9 @@
-//! Keeps a forked child out of its parent's files, which it has mapped and open.
+//! Keeps a forked child out of its parent's files, which it has mapped.
 
 use super::{helper, relay};
 use crate::recorder::{self, Image, counts, state, steering};
 use crate::unwind::modules;
-use crate::{os, signal_actions, sources};
+use crate::{os, signals, sources};
 
 // Its address is the mask of the signals that are held. Threads may fork at once, so each has its own.
 thread_slot!(held: () = "kymo_fork_held");
@@ -22,25 +22,26 @@ pub fn look_up_next() {
 
 /// Just before a fork. A signal that is sent to the child at once would run its hooks on the parent's chunks.
 pub extern "C" fn hold_handlers() {
-    let mask = core::ptr::without_provenance::<()>(signal_actions::hold_handlers() as usize);
+    let mask = core::ptr::without_provenance::<()>(signals::hold_handlers() as usize);
     // SAFETY: a `()` may be at any address.
     held::set(unsafe { mask.as_ref() });
 }
 
 pub extern "C" fn release_handlers() {
-    signal_actions::release_handlers(held::get().map_or(0, |mask| core::ptr::from_ref(mask).addr() as u64));
+    signals::release_handlers(held::get().map_or(0, |mask| core::ptr::from_ref(mask).addr() as u64));
 }
 
 /// In the child. Returns the parent's image, if it had one.
 pub fn leave_parent() -> Option<&'static Image> {
-    let parent = recorder::image()?;
+    let parent = recorder::inherited_image()?;
     recorder::publish(None);
+    state::inherit();
+    os::descriptors::leave_parent();
+    signals::leave_parent();
     sources::ALL.iter().for_each(|source| source.leave_parent());
     recorder::threads::forget_all();
     counts::forget_shared();
-    state::invalidate_caches();
     parent.live.disown();
-    parent.stream.close();
     modules::after_fork();
     helper::forget();
     relay::forget();
@@ -52,11 +53,11 @@ pub fn leave_parent() -> Option<&'static Image> {
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
 #[allow(non_snake_case)]
 extern "C" fn _Fork() -> libc::pid_t {
-    let held = signal_actions::hold_handlers();
+    let held = signals::hold_handlers();
     let child = call_next!(_Fork());
     if child == 0 {
         os::keeping_errno(leave_parent);
     }
-    signal_actions::release_handlers(held);
+    signals::release_handlers(held);
     child
 }

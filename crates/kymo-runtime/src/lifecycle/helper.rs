@@ -1,81 +1,99 @@
-//! The one helper thread, for what is periodic or slow.
-//!
-//! It is made with a bare `clone`. The C library so still takes the process for single-threaded and keeps its
-//! cheaper locks, and it ends the process when the program's last thread ends. The helper has its own descriptor
-//! table, so that it never takes a number that the program expects, and it must not touch thread-local storage.
+//! The helper thread, for what is periodic or slow. It makes kymo's descriptor table, and the thread that serves it.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32};
 
-use rustix::process::{Resource, getrlimit};
+use rustix::fd::{AsRawFd, OwnedFd};
 
 use super::{archive, control, exit};
-use crate::os::{self, file, memory, text};
+use crate::os::bare_thread::{self, Descriptors, FILES, HELPER};
+use crate::os::{self, descriptors, file, text};
 use crate::recorder::threads::Report;
 use crate::recorder::{self, Image, chores};
-use crate::sources;
+use crate::{signals, sources};
 
-const STACK_BYTES: usize = 128 << 10;
 /// Totals are written at doubling intervals, so that a short process that is killed has some too.
 const FIRST_INTERVAL_US: u64 = 62_500;
 const LONGEST_INTERVAL_US: u64 = 1_000_000;
 
-static TID: AtomicU32 = AtomicU32::new(0);
-static STACK: AtomicUsize = AtomicUsize::new(0);
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
+/// Whether some thread of the program is between stopping the helper and starting the next.
+static IS_BEING_REPLACED: AtomicBool = AtomicBool::new(false);
+/// Whether a new helper has a copy of the program's descriptors, and has yet to close them.
+static HAS_COPIES: AtomicBool = AtomicBool::new(false);
+/// The one among them that it is to keep, or -1.
+static STREAM_COPY: AtomicI32 = AtomicI32::new(-1);
 
 /// Without a helper, sampling stays on the timer and totals are written only at the end.
 pub fn start(image: &'static Image) {
-    use libc::{CLONE_FILES, CLONE_FS, CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_VM};
-    let Some(stack) = Some(STACK.load(SeqCst)).filter(|&stack| stack != 0).or_else(|| memory::map_stack(STACK_BYTES))
-    else {
-        return;
-    };
-    STACK.store(stack, SeqCst);
-    let flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
-    let argument = core::ptr::from_ref(image).cast_mut().cast();
-    // SAFETY: the stack is unused, since no helper is running, and the image is never freed.
-    let tid = os::signal::with_all_blocked(|| unsafe {
-        libc::clone(run, (stack + STACK_BYTES) as *mut c_void, flags, argument)
-    });
-    TID.store(tid.max(0) as u32, SeqCst);
+    start_with(image, None);
+}
+
+fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
+    let needs_copies = stream.is_some() || !descriptors::can_leave_table();
+    HAS_COPIES.store(needs_copies, SeqCst);
+    STREAM_COPY.store(stream.as_ref().map_or(-1, AsRawFd::as_raw_fd), SeqCst);
+    MUST_STOP.store(false, SeqCst);
+    descriptors::accept_requests();
+    let table = if needs_copies { Descriptors::Copied } else { Descriptors::Shared };
+    // SAFETY: no helper is running, and the image is never freed.
+    if unsafe { HELPER.start(table, run, core::ptr::from_ref(image).cast_mut().cast()) }.is_none() {
+        descriptors::refuse_requests();
+        return image.notice(kymo_format::fact::Notice::HELPER_REFUSED, None);
+    }
+    // Until the copies are closed, a file that the program closes stays open.
+    while stream.is_some() && HAS_COPIES.load(SeqCst) {
+        os::pause();
+    }
 }
 
 /// For a forked child, which has no helper yet.
 pub fn forget() {
-    TID.store(0, SeqCst);
-    MUST_STOP.store(false, SeqCst);
+    HELPER.forget();
+    IS_BEING_REPLACED.store(false, SeqCst);
 }
 
-/// Runs `work` while the process has no helper. The next one inherits what `work` changed.
-pub fn without<T>(work: impl FnOnce() -> T) -> T {
-    let Some(image) = recorder::own_image() else { return work() };
-    let tid = TID.swap(0, SeqCst) as usize;
-    if tid == 0 {
-        return work();
+/// Gives `work` a function that ends kymo's threads. If it calls that, new ones inherit what it changed.
+pub fn replace_if<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
+    let image = recorder::own_image().filter(|_| HELPER.tid() != 0 && !IS_BEING_REPLACED.swap(true, SeqCst));
+    let Some(image) = image else { return work(&mut || ()) };
+    // Afterwards the process may have no right to open it, or no path to it.
+    let stream = image.stream.open().ok();
+    let result = work(&mut || {
+        MUST_STOP.store(true, SeqCst);
+        chores::request();
+        HELPER.wait_until_gone();
+    });
+    if HELPER.tid() == 0 {
+        start_with(image, stream);
     }
-    MUST_STOP.store(true, SeqCst);
-    chores::request();
-    // The kernel counts a thread until it can no longer be signalled, which is later than any notice of its end.
-    // SAFETY: signal 0 only asks whether the thread exists.
-    while unsafe { os::call(libc::SYS_tgkill, [image.pid as usize, tid, 0]) }.is_ok() {
-        let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
-    }
-    MUST_STOP.store(false, SeqCst);
-    let result = work();
-    os::keeping_errno(|| start(image));
+    IS_BEING_REPLACED.store(false, SeqCst);
     result
 }
 
 extern "C" fn run(image: *mut c_void) -> c_int {
     // SAFETY: `start` passes it.
     let image: &'static Image = unsafe { &*image.cast() };
-    if !leave_descriptor_table() {
+    let stream = Some(STREAM_COPY.load(SeqCst)).filter(|&descriptor| descriptor >= 0);
+    if HAS_COPIES.load(SeqCst) {
+        descriptors::close_copies(stream);
+        HAS_COPIES.store(false, SeqCst);
+    } else if descriptors::leave_table().is_err() {
+        descriptors::refuse_requests();
         return 0;
     }
     let _ = rustix::thread::set_name(c"kymo-helper");
-    image.stream.set_helper(os::tid());
+    bare_thread::accept_faults();
+    image.stream.move_to_new_table(stream);
+    descriptors::start_serving();
+    let status = do_chores(image);
+    descriptors::stop_serving();
+    status
+}
+
+/// Returns the status for the process to end with, if this is its last thread.
+fn do_chores(image: &'static Image) -> c_int {
     let (mut archived, mut watch) = (0, control::Watch::new(image));
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
@@ -93,6 +111,8 @@ extern "C" fn run(image: *mut c_void) -> c_int {
                 return status;
             }
             if !image.has_ended() {
+                bare_thread::accept_faults();
+                signals::take_back_replaced();
                 image.live.copy_private_slots(image);
                 exit::write_totals(image, Report::Changed, None);
             }
@@ -100,28 +120,7 @@ extern "C" fn run(image: *mut c_void) -> c_int {
             due_us = now_us + interval_us;
         }
     }
-    image.stream.set_helper(0);
     0
-}
-
-fn leave_descriptor_table() -> bool {
-    // SAFETY: these calls affect only this thread's table, which is its own before anything is closed.
-    unsafe {
-        os::call(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]).is_ok() || {
-            // Before Linux 5.9. The copies must go, or they would keep the program's pipes open.
-            let is_own = os::call(libc::SYS_unshare, [libc::CLONE_FILES as usize]).is_ok();
-            let limit = if is_own { table_size() } else { 0 };
-            (0..limit).for_each(|descriptor| _ = os::call(libc::SYS_close, [descriptor as usize]));
-            is_own
-        }
-    }
-}
-
-fn table_size() -> u64 {
-    let mut status = [0; 1024];
-    let mut lines = file::read(c"/proc/thread-self/status", &mut status).split(|&byte| byte == b'\n');
-    let size = lines.find_map(|line| text::number(line.strip_prefix(b"FDSize:")?, 10));
-    size.or(getrlimit(Resource::Nofile).current).unwrap_or(0)
 }
 
 /// A program that ends its last thread with a bare `exit` system call leaves the helper to end the process.
@@ -132,6 +131,6 @@ fn status_if_left_alone() -> Option<c_int> {
     let mut line = [0; 1024];
     let line = file::read(c"/proc/self/stat", &mut line);
     let number = |field| text::number(file::stat_field(line, field)?, 10);
-    (file::stat_field(line, STATE)? == b"Z" && number(THREADS)? == 2)
+    (file::stat_field(line, STATE)? == b"Z" && number(THREADS)? == 2 + u64::from(FILES.tid() != 0))
         .then(|| (number(WAIT_STATUS).unwrap_or(0) >> 8) as c_int)
 }

@@ -10,14 +10,14 @@ use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
 
 use super::environment::{self, Entries};
-use super::{children, control, exec, exit, fork, helper, sanitizers, threads};
+use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
 use crate::os::published::Published;
 use crate::os::text::{self, PATH_BYTES, Text};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::{self, Image, names, state, steering};
 use crate::unwind::modules;
-use crate::{arch, sources};
+use crate::{arch, signals, sources};
 
 const MAX_COMMAND_BYTES: usize = 4096;
 
@@ -51,7 +51,8 @@ unsafe fn start_once(entries: Entries) {
 }
 
 unsafe fn start(entries: Entries) -> Option<()> {
-    sanitizers::prepare().then_some(())?;
+    libraries::prepare();
+    sanitizers::allow_recording().then_some(())?;
     exec::look_up_next();
     fork::look_up_next();
     children::look_up_next();
@@ -63,8 +64,11 @@ unsafe fn start(entries: Entries) -> Option<()> {
     if settings.has(Settings::NO_FOLLOW) && parent_pid() != inherited.launcher_pid {
         return None;
     }
-    let forced = Component::from_name(settings.clock_name()).and_then(|component| Clock::new(component).ok());
-    let clock = memory::keep(forced.unwrap_or_else(Clock::best))?;
+    let forced = Component::from_name(settings.clock_name());
+    if forced.is_none_or(Component::is_hardware) {
+        read_clocks_past_wrappers();
+    }
+    let clock = memory::keep(forced.and_then(|component| Clock::new(component).ok()).unwrap_or_else(Clock::best))?;
     PROGRAM.set(memory::keep(Start {
         rank: placement.map(|placement| placement.rank),
         ranks: placement.and_then(|placement| placement.ranks),
@@ -74,6 +78,7 @@ unsafe fn start(entries: Entries) -> Option<()> {
         interruption_ns: arch::interruption_ns(),
         ..Start::default()
     }));
+    recorder::prepare();
     threads::prepare();
     steering::replace(|_| (&settings).into());
     begin_image(inherited.launch_directory, settings, clock, 0)?;
@@ -81,6 +86,22 @@ unsafe fn start(entries: Entries) -> Option<()> {
     // SAFETY: the handlers stay loaded, and do only what is safe after a fork.
     unsafe { libc::pthread_atfork(Some(fork::hold_handlers), Some(fork::release_handlers), Some(in_forked_child)) };
     Some(())
+}
+
+/// A wrapper such as libfaketime's would run in the signal handler and on kymo's threads, where it may lock, allocate or
+/// use thread-local storage. `--clock` can still name the function that the program sees.
+fn read_clocks_past_wrappers() {
+    if let Some(address) = os::symbol_table::in_c_library(c"clock_gettime") {
+        // SAFETY: it is the C library's function of that name.
+        unsafe { Clock::read_system_clocks_with(address as *const ()) };
+    }
+}
+
+/// For SIGBUS.
+fn recover_from_fault(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
+    // SAFETY: a fault has an address.
+    let address = (info.si_code == libc::BUS_ADRERR).then(|| unsafe { info.si_addr() }.addr());
+    recorder::image().zip(address).is_some_and(|(image, address)| image.live.recover_from_fault(image, address))
 }
 
 fn read_settings(launch_directory: &CStr) -> Option<Settings> {
@@ -103,16 +124,18 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     let birth = birth.and_then(|field| text::number(field, 10)).unwrap_or(0);
     let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
     Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
-    image.live.create(image);
     define_inherited_names(image);
     state::write_if_paused(image);
     recorder::publish(Some(image));
+    signals::claim(libc::SIGBUS, recover_from_fault);
+    image.live.create(image);
     sources::ALL.iter().for_each(|source| source.start_image(image));
     control::inherit(image);
     helper::start(image);
     // A second pair at once, so that the ticks of a process that is killed early can still be converted.
     Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
     threads::start_first(image);
+    image.stream.finish_start();
     Some(())
 }
 

@@ -8,8 +8,7 @@ use libc::{pthread_attr_t, pthread_t};
 use super::{start, threads};
 use crate::os::pool::{Pool, Zeroed};
 use crate::recorder::threads::Identity;
-use crate::sources;
-use crate::{os, recorder};
+use crate::{os, recorder, signals};
 
 /// A C11 routine returns an `int`, in the same register.
 type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
@@ -61,6 +60,7 @@ fn create(
     next: impl FnOnce(Option<Routine>, *mut c_void) -> c_int,
 ) -> c_int {
     start::ensure_started();
+    os::descriptors::note_thread();
     let Some(order) = recorder::own_image().and_then(|_| ORDERS.take()) else { return next(routine, argument) };
     order.set(Order {
         routine,
@@ -69,9 +69,7 @@ fn create(
         stack_bytes: stack_bytes(attributes),
     });
     recorder::threads::expect_one();
-    let result = sources::handing_over(sources::Handover::Thread, || {
-        next(Some(run), core::ptr::from_ref(order).cast_mut().cast())
-    });
+    let result = signals::while_making_thread(|| next(Some(run), core::ptr::from_ref(order).cast_mut().cast()));
     if result != 0 {
         recorder::threads::stop_expecting();
         // SAFETY: taken above, and no thread got it.

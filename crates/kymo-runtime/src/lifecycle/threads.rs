@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::os::{self, memory};
 use crate::recorder::threads::Identity;
 use crate::recorder::{self, Image};
-use crate::{signal_actions, sources};
+use crate::{signals, sources};
 
 /// The C library calls destructors for at most this many rounds.
 const DESTRUCTOR_ROUNDS: usize = 4;
@@ -34,8 +34,10 @@ pub fn prepare() {
         END_KEY.store(key, Relaxed);
     }
     is_first_thread::set(Some(&()));
-    static ADOPT: fn(&'static Image) =
-        |image| start(image, &Identity { number: recorder::threads::next_number(), stack: 0..0 });
+    static ADOPT: fn(&'static Image) = |image| {
+        os::descriptors::note_thread();
+        start(image, &Identity { number: recorder::threads::next_number(), stack: 0..0 });
+    };
     recorder::threads::set_adoption(&ADOPT);
 }
 
@@ -60,14 +62,15 @@ pub fn own_stack(bytes: u64) -> Range<u64> {
 }
 
 pub fn start(image: &'static Image, thread: &Identity) {
-    let held = signal_actions::hold_handlers();
+    let held = signals::hold_handlers();
     // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
     let will_see_end =
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::without_provenance(1)) } == 0;
     if will_see_end && recorder::threads::start(image, thread).is_some() {
+        signals::start_thread();
         sources::ALL.iter().for_each(|source| source.start_thread(image, thread));
     }
-    signal_actions::release_handlers(held);
+    signals::release_handlers(held);
 }
 
 /// Waits for the last round, so that the program's own destructors are recorded.
@@ -79,6 +82,7 @@ unsafe extern "C" fn on_thread_end(round: *mut c_void) {
         os::signal::with_all_blocked(|| {
             sources::ALL.iter().for_each(|source| source.end_thread(image));
             recorder::threads::end(image);
+            signals::end_thread();
         });
     }
 }

@@ -5,11 +5,13 @@ mod symbols;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
-use core::sync::atomic::{AtomicU64, Ordering::Release};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use crate::arch::page_bytes;
+use super::symbol_table::{Name, SymbolTable};
+use crate::arch::{ADDRESS_RELOCATION, BINDING_RELOCATIONS, page_bytes};
 
 const DT_PLTRELSZ: u64 = 2;
 const DT_STRTAB: u64 = 5;
@@ -18,22 +20,67 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_STRSZ: u64 = 10;
 const DT_JMPREL: u64 = 23;
+const DT_RELACOUNT: u64 = 0x6fff_fff9;
+const STB_WEAK: u8 = 2;
 
 #[repr(C)]
 struct Relocation {
     place: u64,
     kind: u32,
     symbol: u32,
-    _addend: i64,
+    addend: i64,
+}
+
+/// A place in a binary where the loader puts a symbol's address.
+pub struct Reference<'a> {
+    kind: u32,
+    symbol: &'a libc::Elf64_Sym,
+    strings: &'a [u8],
+    place: &'a AtomicU64,
+}
+
+impl<'a> Reference<'a> {
+    /// The rest of the strings, from its name on.
+    pub fn text(&self) -> &'a [u8] {
+        self.strings.get(self.symbol.st_name as usize..).unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &'a CStr {
+        CStr::from_bytes_until_nul(self.text()).unwrap_or_default()
+    }
+
+    pub fn is_undefined(&self) -> bool {
+        self.symbol.st_shndx == 0
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.symbol.st_info >> 4 == STB_WEAK
+    }
+
+    pub fn target(&self) -> u64 {
+        self.place.load(Relaxed)
+    }
+
+    /// False if it is null, or is a variable that the program has changed.
+    pub fn leads_to_its_function(&self) -> bool {
+        let is_definition = |binary: Binary| {
+            let table = SymbolTable::of(&binary)?;
+            Some(table.address(table.find(Name::new(self.name()))?) == self.target())
+        };
+        match self.kind {
+            ADDRESS_RELOCATION => Binary::at(self.target()).and_then(is_definition) == Some(true),
+            _ => self.target() != 0,
+        }
+    }
 }
 
 /// Valid while the binary stays loaded.
 pub struct Binary {
     pub addresses: Range<u64>,
     pub path: *const c_char,
-    bias: u64,
-    /// Of the data that is protected once it is relocated, which comes before the rest.
-    read_only_end: u64,
+    /// Mapped address minus file address.
+    pub bias: u64,
+    segments: *const [libc::Elf64_Phdr],
     dynamic: *const [u64; 2],
 }
 
@@ -46,20 +93,61 @@ pub fn is_own(address: u64) -> bool {
     (&raw const __ehdr_start as u64..&raw const _etext as u64).contains(&address)
 }
 
+/// Shows `visit` the loader's list until it returns true. No binary is added or taken off meanwhile.
+fn walk(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
+    unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a loaded binary, and `walk` passes this type.
+        unsafe { (*visit.cast::<&mut dyn FnMut(&libc::dl_phdr_info) -> bool>())(&*info).into() }
+    }
+    // SAFETY: the callback and its argument match.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+/// Runs `work` under the lock of the loader's list, which is recursive.
+pub fn with_list_locked(work: impl FnOnce()) {
+    let mut work = Some(work);
+    walk(&mut |_| work.take().map(|work| work()).is_some());
+}
+
+/// Grows with each binary that the loader maps.
+pub fn loads_so_far() -> u64 {
+    let mut loads = 0;
+    walk(&mut |info| {
+        loads = info.dlpi_adds;
+        true
+    });
+    loads
+}
+
+pub fn count() -> usize {
+    let mut count = 0;
+    walk(&mut |_| {
+        count += 1;
+        false
+    });
+    count
+}
+
 impl Binary {
+    /// Shows `visit` each binary from this position in the order of loading on.
+    pub fn for_each_from(first: usize, mut visit: impl FnMut(&Self)) {
+        let mut position = 0;
+        walk(&mut |info| {
+            if position >= first {
+                visit(&Self::new(info));
+            }
+            position += 1;
+            false
+        });
+    }
+
     /// The first in the order of loading.
     pub fn find(mut is_wanted: impl FnMut(&Self) -> bool) -> Option<Self> {
-        unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-            // SAFETY: the loader passes a loaded binary, and `find` passes this type.
-            unsafe { (*visit.cast::<&mut dyn FnMut(Binary) -> bool>())(Binary::new(&*info)).into() }
-        }
         let mut found = None;
-        let mut visit: &mut dyn FnMut(Self) -> bool = &mut |binary| {
-            found = is_wanted(&binary).then_some(binary);
+        walk(&mut |info| {
+            found = Some(Self::new(info)).filter(&mut is_wanted);
             found.is_some()
-        };
-        // SAFETY: the callback and its argument match.
-        unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+        });
         found
     }
 
@@ -77,7 +165,7 @@ impl Binary {
             addresses: of_kind(libc::PT_LOAD).map(start).min().unwrap_or(0)..end.unwrap_or(0),
             path: info.dlpi_name,
             bias: info.dlpi_addr,
-            read_only_end: of_kind(libc::PT_GNU_RELRO).next().map_or(0, |segment| start(segment) + segment.p_memsz),
+            segments,
             dynamic: of_kind(libc::PT_DYNAMIC).next().map_or(0, start) as _,
         }
     }
@@ -89,7 +177,7 @@ impl Binary {
     }
 
     /// The loader adds the bias only where the section is writable.
-    fn address(&self, tag: u64) -> Option<u64> {
+    pub(super) fn address(&self, tag: u64) -> Option<u64> {
         self.value(tag).map(|value| if self.addresses.contains(&value) { value } else { value.wrapping_add(self.bias) })
     }
 
@@ -103,42 +191,88 @@ impl Binary {
         self.table(DT_STRTAB, DT_STRSZ)
     }
 
-    /// The symbols that it refers to. Each is the rest of the strings from its name on, and the place of its address.
-    pub fn references(&self) -> impl Iterator<Item = (&[u8], &AtomicU64)> {
+    /// Every place that holds a symbol's address: in the linkage tables, and among the program's own data.
+    pub fn address_references(&self) -> impl Iterator<Item = Reference<'_>> {
         let (symbols, strings) = (self.address(DT_SYMTAB), self.strings());
-        let relocations = self.table::<Relocation>(DT_JMPREL, DT_PLTRELSZ).iter().chain(self.table(DT_RELA, DT_RELASZ));
-        relocations.filter(|it| crate::arch::BINDING_RELOCATIONS.contains(&it.kind)).filter_map(move |relocation| {
+        // Those that name no symbol come first, and are most.
+        let relative = self.value(DT_RELACOUNT).unwrap_or(0) as usize;
+        let in_data = self.table::<Relocation>(DT_RELA, DT_RELASZ).get(relative..).unwrap_or_default();
+        let is_wanted = |it: &&Relocation| {
+            BINDING_RELOCATIONS.contains(&it.kind)
+                || it.kind == ADDRESS_RELOCATION && it.addend == 0 && it.place.is_multiple_of(8)
+        };
+        self.table(DT_JMPREL, DT_PLTRELSZ).iter().chain(in_data).filter(is_wanted).filter_map(move |relocation| {
             // SAFETY: the loader has used the symbol and the place, or will.
             unsafe {
                 let symbol = &*(symbols? as *const libc::Elf64_Sym).add(relocation.symbol as usize);
                 let place = AtomicU64::from_ptr(relocation.place.wrapping_add(self.bias) as *mut u64);
-                Some((strings.get(symbol.st_name as usize..)?, place))
+                Some(Reference { kind: relocation.kind, symbol, strings, place })
             }
         })
+    }
+
+    fn linkage(&self) -> impl Iterator<Item = Reference<'_>> {
+        self.address_references().filter(|reference| reference.kind != ADDRESS_RELOCATION)
+    }
+
+    /// The symbols in its linkage tables. Each is the rest of the strings from its name on, and the place of its address.
+    pub fn references(&self) -> impl Iterator<Item = (&[u8], &AtomicU64)> {
+        self.linkage().map(|reference| (reference.text(), reference.place))
     }
 
     /// Leads this binary's calls of a function, and no other's, to `replacement`.
     ///
     /// # Safety
-    /// `replacement` must do the function's job, and no other thread may redirect in this binary meanwhile.
+    /// As for [`Self::bind`].
     pub unsafe fn redirect(&self, function: &CStr, replacement: *const ()) {
-        for (_, place) in self.references().filter(|(name, _)| name.starts_with(function.to_bytes_with_nul())) {
-            let page = place.as_ptr() as u64 & !(page_bytes() as u64 - 1);
-            // The loader protects whole pages only.
-            let is_protected = page + page_bytes() as u64 <= self.read_only_end;
-            // SAFETY: a page of the binary's own data, which gets its protection back.
-            let protect = |flags| !is_protected || unsafe { mprotect(page as _, page_bytes(), flags) }.is_ok();
-            if protect(MprotectFlags::READ | MprotectFlags::WRITE) {
-                place.store(replacement as u64, Release);
-                protect(MprotectFlags::READ);
-            }
+        for reference in self.linkage().filter(|reference| reference.text().starts_with(function.to_bytes_with_nul())) {
+            // SAFETY: the caller's promise.
+            unsafe { self.bind(&reference, replacement as u64) };
         }
+    }
+
+    /// # Safety
+    /// `target` must do the function's job, and no other thread may change this binary meanwhile.
+    pub unsafe fn bind(&self, reference: &Reference, target: u64) {
+        let place = reference.place.as_ptr() as u64;
+        // SAFETY: the caller's promise.
+        unsafe { self.while_writable(place..place + 8, || reference.place.store(target, Release)) };
+    }
+
+    /// Runs `write` if the range can be made writable. Old linkers put symbols in the same segment as the code, which keeps
+    /// its right to run throughout.
+    ///
+    /// # Safety
+    /// No other thread may change this binary meanwhile.
+    pub(super) unsafe fn while_writable(&self, range: Range<u64>, write: impl FnOnce()) -> Option<()> {
+        let page_of = |address: u64| address & !(page_bytes() as u64 - 1);
+        let extent =
+            |it: &libc::Elf64_Phdr| it.p_vaddr.wrapping_add(self.bias)..it.p_vaddr.wrapping_add(self.bias) + it.p_memsz;
+        // SAFETY: the loader's own list.
+        let segments = unsafe { &*self.segments };
+        let around = |kind| segments.iter().find(|it| it.p_type == kind && extent(it).contains(&range.start));
+        let segment = around(libc::PT_LOAD)?;
+        // After relocation, the loader protects whole pages only.
+        let is_relocated_data = around(libc::PT_GNU_RELRO).is_some_and(|it| range.start < page_of(extent(it).end));
+        let is_protected = segment.p_flags & libc::PF_W == 0 || is_relocated_data;
+        let (start, bytes) = (page_of(range.start), (range.end - page_of(range.start)) as usize);
+        let mut usual = MprotectFlags::READ;
+        usual.set(MprotectFlags::EXEC, segment.p_flags & libc::PF_X != 0);
+        // SAFETY: the pages lose none of their rights meanwhile, and get their own back.
+        let protect = |flags| (!is_protected || unsafe { mprotect(start as _, bytes, flags) }.is_ok()).then_some(());
+        protect(usual | MprotectFlags::WRITE)?;
+        write();
+        protect(usual)
     }
 
     /// See [`stem`].
     pub fn stem(&self) -> &[u8] {
+        stem(self.path())
+    }
+
+    pub fn path(&self) -> &CStr {
         // SAFETY: the loader's own name for it.
-        stem(unsafe { CStr::from_ptr(self.path) })
+        unsafe { CStr::from_ptr(self.path) }
     }
 }
 

@@ -3,7 +3,9 @@
 #[macro_use]
 pub mod next;
 
+pub mod bare_thread;
 pub mod binary;
+pub mod descriptors;
 pub mod file;
 pub mod list;
 pub mod map;
@@ -14,6 +16,7 @@ pub mod published;
 pub mod resolve;
 pub mod signal;
 pub mod stack;
+pub mod symbol_table;
 pub mod text;
 pub mod usage;
 pub mod wrapped;
@@ -39,6 +42,11 @@ pub fn pid() -> u32 {
 
 pub fn tid() -> u32 {
     rustix::thread::gettid().as_raw_pid() as u32
+}
+
+/// A short sleep, between two looks at what another thread is doing.
+pub fn pause() {
+    let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
 }
 
 /// Runs code that calls into the C library, and leaves the program's `errno` as it was.

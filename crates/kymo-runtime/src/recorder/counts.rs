@@ -8,7 +8,7 @@ use kymo_format::counts::{ANY_THREAD, PAGE_BITS, PAGE_BYTES, PAGE_IDS};
 use kymo_format::fact;
 use rustix::io::Errno;
 
-use super::slots::{Loss, SharedHeader};
+use super::slots::{Loss, Slot};
 use super::{Image, losses, names};
 use crate::os::published::Published;
 
@@ -20,7 +20,7 @@ pub struct Counts {
     thread: AtomicU32,
     /// Tells these pages from those that other sources keep for the same thread.
     set: AtomicU32,
-    pages: [Published<SharedHeader>; PAGES],
+    pages: [Published<Slot>; PAGES],
 }
 
 static LAST_SET: AtomicU32 = AtomicU32::new(0);
@@ -61,7 +61,7 @@ pub fn forget_shared() {
 }
 
 impl Counts {
-    fn pages(&self) -> impl Iterator<Item = (u32, &'static SharedHeader)> {
+    fn pages(&self) -> impl Iterator<Item = (u32, &'static Slot)> {
         (0..).zip(&self.pages).filter_map(|(number, page)| Some((number, page.get()?)))
     }
 
@@ -79,11 +79,11 @@ impl Counts {
             self.set.store(LAST_SET.fetch_add(1, Relaxed) + 1, Relaxed);
         }
         for (number, page) in self.pages() {
-            let length = page.length.load(Relaxed);
+            let length = page.shared().length().load(Relaxed).min(page.capacity() as u32);
             page.begin(&self.header(image, number));
             // SAFETY: the page is this thread's now, and no reader takes it while its length is 0.
-            unsafe { page.records().write_bytes(0, length as usize) };
-            page.length.store(length, Release);
+            unsafe { page.shared().records().write_bytes(0, length as usize) };
+            page.shared().length().store(length, Release);
         }
     }
 
@@ -91,9 +91,12 @@ impl Counts {
     /// not be given new ones: a disk that takes no chunk has no room for a slot.
     pub fn end(&self, image: &Image) {
         for (_, page) in self.pages() {
-            let (header, start) = (page.header(), page.records());
+            let Some((header, records)) = page.committed() else {
+                image.live.give_up(image, page);
+                continue;
+            };
             // SAFETY: the used part of the page, which only this thread changes.
-            let records = unsafe { core::slice::from_raw_parts(start, header.length as usize) };
+            let (records, start) = (unsafe { &*records }, page.shared().records());
             if records.iter().any(|&byte| byte != 0)
                 && let Err(cause) = image.append(&header, records)
             {
@@ -115,8 +118,9 @@ impl Counts {
             Some(place.set_if_empty(page))
         })?;
         let length = ((index + 1) * size_of::<u64>()) as u32;
-        if page.length.load(Relaxed) < length {
-            page.length.fetch_max(length, Release);
+        let page = page.shared();
+        if page.length().load(Relaxed) < length {
+            page.length().fetch_max(length, Release);
         }
         // SAFETY: the page stays mapped, and has room for `PAGE_IDS` aligned counters.
         Some(unsafe { &*page.records().cast::<AtomicU64>().add(index) })

@@ -5,12 +5,12 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::{Header, Kind};
 
-use super::slots::SharedHeader;
+use super::slots::Slot;
 use super::{Image, losses};
 
 /// All zeros is a lane with no slot yet. The slot outlasts the thread, for the next one.
 pub struct Lane {
-    slot: Cell<Option<&'static SharedHeader>>,
+    slot: Cell<Option<&'static Slot>>,
     thread: Cell<u32>,
     next_sequence: Cell<u32>,
     is_open: Cell<bool>,
@@ -38,18 +38,17 @@ impl Lane {
     #[inline(always)]
     pub fn write(&self, encode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
         let slot = self.slot.get().filter(|_| self.is_open.get())?;
-        let length = slot.length.load(Relaxed) as usize;
+        let length = slot.shared().length().load(Relaxed) as usize;
+        let free = slot.capacity().checked_sub(length)?;
         // SAFETY: the uncommitted rest of the slot, which no one else touches.
-        let room = unsafe {
-            core::slice::from_raw_parts_mut(slot.records().add(length), slot.capacity().checked_sub(length)?)
-        };
+        let room = unsafe { core::slice::from_raw_parts_mut(slot.shared().records().add(length), free) };
         let used = encode(room)?;
-        slot.length.store((length + used) as u32, Release);
+        slot.shared().length().store((length + used) as u32, Release);
         Some(())
     }
 
     /// The open chunk's slot, for a hot path that writes and commits by itself.
-    pub fn open_slot(&self) -> Option<&'static SharedHeader> {
+    pub fn open_slot(&self) -> Option<&'static Slot> {
         self.slot.get().filter(|_| self.is_open.get())
     }
 
@@ -61,16 +60,16 @@ impl Lane {
     /// The same, and then shows its records to `review`.
     pub fn close_with(&self, image: &Image, review: impl FnOnce(&[u8])) {
         let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
-        let header = slot.header();
+        let Some((header, records)) = slot.committed() else { return image.live.give_up(image, slot) };
         // SAFETY: the committed part of the slot, which only this thread changes.
-        let records = unsafe { core::slice::from_raw_parts(slot.records(), header.length as usize) };
+        let records = unsafe { &*records };
         // Counting takes a while, and until it is done a kill must find the records in the slot.
         if !records.is_empty()
             && let Err(cause) = image.append(&header, records)
         {
             losses::count(image, &header, records, cause);
         }
-        slot.length.store(0, Release);
+        slot.shared().length().store(0, Release);
         review(records);
     }
 

@@ -6,8 +6,10 @@ pub mod chores;
 pub mod counts;
 pub mod facts;
 pub mod lane;
+mod live_file;
 pub mod losses;
 pub mod names;
+mod process_page;
 pub mod program_text;
 pub mod slots;
 pub mod state;
@@ -31,10 +33,12 @@ use crate::os::published::Published;
 use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{self, memory};
 use facts::Batch;
-use slots::LiveFile;
+use live_file::LiveFile;
+use process_page::PAGE;
 use stream::{Cause, Stream};
 
-static IMAGE: Published<Image> = Published::new();
+/// The same as the page's, but a child process inherits it.
+static INHERITED_IMAGE: Published<Image> = Published::new();
 
 pub struct Image {
     pub pid: u32,
@@ -52,16 +56,28 @@ pub struct Image {
 /// The image being recorded, if there is one.
 #[inline(always)]
 pub fn image() -> Option<&'static Image> {
-    IMAGE.get()
+    PAGE.image.get()
 }
 
-/// The same, but never the parent's in a child of `vfork` or a bare `clone`. It costs a system call.
+/// The same, or in a child that has none, the image of the process that forked it.
+pub fn inherited_image() -> Option<&'static Image> {
+    INHERITED_IMAGE.get()
+}
+
+/// The same, but never the parent's in a child that shares its memory, as that of `vfork` does. It costs a system call.
 pub fn own_image() -> Option<&'static Image> {
     image().filter(|image| image.pid == os::pid())
 }
 
 pub fn publish(image: Option<&'static Image>) {
-    IMAGE.set(image);
+    INHERITED_IMAGE.set(image);
+    PAGE.image.set(image);
+}
+
+/// Once a program, before its first image.
+pub fn prepare() {
+    process_page::empty_in_children();
+    state::start();
 }
 
 impl Image {
@@ -87,7 +103,7 @@ impl Image {
             launch_directory,
             settings,
             clock,
-            stream: Stream::create(path(STREAM_EXTENSION)?).ok()?,
+            stream: Stream::create(path(STREAM_EXTENSION)?, clock).ok()?,
             live: LiveFile::new(path(LIVE_EXTENSION)?),
             has_ended: AtomicBool::new(false),
             notices_given: AtomicU32::new(0),
@@ -109,7 +125,20 @@ impl Image {
         if header.kind == Kind::SAMPLES && self.stream.bytes() + records.len() as u64 > self.settings.max_size {
             return Err(Cause(Losses::OVER_MAX_SIZE));
         }
-        self.stream.append(&header.sealed(records, self.now()), records)
+        let result = self.stream.append(&header.sealed(records, self.now()), records);
+        // A network file system may have accepted earlier chunks, and dropped them.
+        if result.is_err() && !self.live.has_losses() && self.stream.has_lost_writes() {
+            self.live.doubt_losses();
+        }
+        result
+    }
+
+    /// Has other hosts see the stream, and learns of writes that failed after they were accepted.
+    pub fn send_to_server(&self) {
+        if let Err(errno) = self.stream.send_to_server() {
+            self.live.count_loss(slots::Loss::Facts, 1, errno.into());
+            self.live.doubt_losses();
+        }
     }
 
     /// Writes one small fact, at once.

@@ -8,37 +8,37 @@ use rustix::io::Errno;
 
 use super::Image;
 use super::facts::{self, Batch};
+use super::process_page::PAGE;
 use super::slots::Loss;
 use super::stream::Cause;
 
-const PAUSED: u64 = 1;
-const STOPPED: u64 = 2;
+/// Both are clear in a child that has inherited nothing.
+const RESUMED: u64 = 1;
+const RUNNING: u64 = 2;
 const ONE_SLOT: u64 = 4;
 /// Places for the snapshots of `steering`.
 pub const SLOTS: usize = 64;
 const ONE_EPOCH: u64 = ONE_SLOT * SLOTS as u64;
 
-/// On a cache line of its own, since every thread reads it all the time.
-#[repr(align(64))]
-struct Shared(AtomicU64);
-static STATE: Shared = Shared(AtomicU64::new(ONE_EPOCH));
+/// The newest state, which has the highest epoch, where a forked child finds it.
+static INHERITED: AtomicU64 = AtomicU64::new(0);
 
-/// Never 0. It changes whenever anything does that a hook may have cached, so a hook can compare it with the one that
+/// It changes whenever anything does that a hook may have cached, so a hook can compare it with the one that
 /// it last saw, and do the rest of its checks only when they differ.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct State(u64);
 
 impl State {
     /// Equal to no real state.
-    pub const UNSEEN: Self = Self(0);
+    pub const UNSEEN: Self = Self(u64::MAX);
 
     #[inline(always)]
     pub fn is_recording(self) -> bool {
-        self.0 & (PAUSED | STOPPED) == 0
+        self.0 & (RESUMED | RUNNING) == RESUMED | RUNNING
     }
 
     pub fn is_stopped(self) -> bool {
-        self.0 & STOPPED != 0
+        self.0 & RUNNING == 0
     }
 
     /// Where `steering` has the rest of the settings.
@@ -49,18 +49,33 @@ impl State {
 
 #[inline(always)]
 pub fn current() -> State {
-    State(STATE.0.load(Relaxed))
+    State(PAGE.state.load(Relaxed))
+}
+
+pub(super) fn start() {
+    PAGE.state.fetch_or(RESUMED | RUNNING, Relaxed);
+    invalidate_caches();
+}
+
+/// In a forked child that is to record, or to know that its parent had stopped.
+pub fn inherit() {
+    PAGE.state.store(INHERITED.load(Relaxed), Relaxed);
+    invalidate_caches();
 }
 
 /// Makes every hook check what it has cached. A hook needs an acquire fence between the state and that check.
 pub fn invalidate_caches() {
-    STATE.0.fetch_add(ONE_EPOCH, Release);
+    INHERITED.fetch_max(PAGE.state.fetch_add(ONE_EPOCH, Release) + ONE_EPOCH, Relaxed);
 }
 
 /// False if the state is no longer `old`.
 pub fn replace_slot(old: State, slot: usize) -> bool {
     let new = old.0 + ONE_EPOCH - old.slot() as u64 * ONE_SLOT + slot as u64 * ONE_SLOT;
-    STATE.0.compare_exchange(old.0, new, core::sync::atomic::Ordering::SeqCst, Relaxed).is_ok()
+    let is_replaced = PAGE.state.compare_exchange(old.0, new, core::sync::atomic::Ordering::SeqCst, Relaxed).is_ok();
+    if is_replaced {
+        INHERITED.fetch_max(new, Relaxed);
+    }
+    is_replaced
 }
 
 #[derive(Clone, Copy)]
@@ -75,12 +90,12 @@ pub enum Change {
 /// Pausing does not nest. Returns the new state, or `None` if recording had stopped already.
 pub fn change(image: &Image, change: Change) -> Option<State> {
     let changed = |old: u64| match change {
-        Change::Pause => old | PAUSED,
-        Change::Resume => old & !PAUSED,
-        Change::Toggle => old ^ PAUSED,
-        Change::Stop => old | PAUSED | STOPPED,
+        Change::Pause => old & !RESUMED,
+        Change::Resume => old | RESUMED,
+        Change::Toggle => old ^ RESUMED,
+        Change::Stop => old & !(RESUMED | RUNNING),
     };
-    let old = STATE.0.fetch_update(Relaxed, Relaxed, |old| (old & STOPPED == 0).then(|| changed(old))).ok()?;
+    let old = PAGE.state.fetch_update(Relaxed, Relaxed, |old| (old & RUNNING != 0).then(|| changed(old))).ok()?;
     if changed(old) != old {
         // A pause and a resume that a hook missed still count as a change.
         invalidate_caches();

@@ -4,16 +4,24 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
+use kymo_clock::Clock;
 use kymo_format::chunk::{HEADER_BYTES, Header};
-use rustix::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, IoSlice};
 use rustix::process::{Resource, getrlimit};
 use zerocopy::IntoBytes;
 
+use crate::os::bare_thread::HELPER;
+use crate::os::descriptors::{self, Table};
 use crate::os::{self, file};
 
 const APPEND: OFlags = OFlags::WRONLY.union(OFlags::APPEND);
+const NO_DESCRIPTOR: i32 = -1;
+/// A local file system opens and closes a file in a tenth of this, and one with a server takes several times as long.
+const SLOW_OPEN_US: u64 = 100;
+/// One slow open may be a preemption.
+const MOST_SLOW_OPENS: u32 = 2;
 
 /// Why a chunk was not stored, as `Losses::cause` has it.
 #[derive(Clone, Copy)]
@@ -28,102 +36,150 @@ impl From<Errno> for Cause {
 pub struct Stream {
     path: &'static CStr,
     identity: (u64, u64),
-    /// Kept open, since on a parallel file system each open is a request to the one metadata server.
-    descriptor: AtomicI32,
-    /// The helper thread has a descriptor table of its own, and so its own descriptor.
-    helper: (AtomicU32, AtomicI32),
+    clock: &'static Clock,
+    /// In the program's table, and only until the program's code runs.
+    first_descriptor: AtomicI32,
+    /// In kymo's own table, where it stays open: on a parallel file system each open is a request to the one metadata
+    /// server.
+    kept_descriptor: AtomicI32,
+    /// In a row, by the program's sole thread. After too many it hands its chunks over, as other threads do.
+    slow_opens: AtomicU32,
     bytes: AtomicU64,
     bytes_from_program_threads: AtomicU64,
 }
 
 impl Stream {
-    pub fn create(path: &'static CStr) -> Result<Self, Errno> {
-        let file = out_of_the_way(file::open(path, APPEND | OFlags::CREATE | OFlags::EXCL)?);
+    /// While the process has one thread. [`Self::finish_start`] must follow before the program's code runs.
+    pub fn create(path: &'static CStr, clock: &'static Clock) -> Result<Self, Errno> {
+        let file = file::open(path, APPEND | OFlags::CREATE | OFlags::EXCL)?;
         let status = rustix::fs::fstat(&file)?;
         Ok(Self {
             path,
             identity: (status.st_dev, status.st_ino),
-            descriptor: AtomicI32::new(file.into_raw_fd()),
-            helper: (AtomicU32::new(0), AtomicI32::new(-1)),
+            clock,
+            first_descriptor: AtomicI32::new(file.into_raw_fd()),
+            kept_descriptor: AtomicI32::new(NO_DESCRIPTOR),
+            slow_opens: AtomicU32::new(0),
             bytes: AtomicU64::new(0),
             bytes_from_program_threads: AtomicU64::new(0),
         })
     }
 
-    pub fn set_helper(&self, tid: u32) {
-        self.helper.0.store(tid, Relaxed);
-        self.helper.1.store(-1, Relaxed);
+    pub fn finish_start(&self) {
+        if let first @ 0.. = self.first_descriptor.swap(NO_DESCRIPTOR, Relaxed) {
+            // SAFETY: the descriptor is this stream's, which no longer refers to it.
+            drop(unsafe { OwnedFd::from_raw_fd(first) });
+        }
+    }
+
+    /// In a new table of kymo's own. The stream is opened at once, since the program may yet change its root.
+    pub fn move_to_new_table(&self, inherited: Option<i32>) {
+        self.kept_descriptor.store(inherited.unwrap_or(NO_DESCRIPTOR), Relaxed);
+        let _ = self.kept();
     }
 
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
     }
 
-    pub fn helper_tid(&self) -> u32 {
-        self.helper.0.load(Relaxed)
-    }
-
-    /// What the kernel takes for the program's own writing.
+    /// What the kernel takes for the program's own writing: all of kymo's but the helper's.
     pub fn bytes_from_program_threads(&self) -> u64 {
         self.bytes_from_program_threads.load(Relaxed)
     }
 
-    /// On the helper thread. A network file system holds writes back until some descriptor of the file is closed.
-    pub fn send_to_server(&self) {
-        drop(self.descriptor(true).and_then(|file| rustix::io::fcntl_dupfd_cloexec(file, 0)));
+    /// For any file of the image.
+    pub fn note_writing(&self, bytes: u64) {
+        if os::tid() != HELPER.tid() {
+            self.bytes_from_program_threads.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    /// A network file system holds writes back until some descriptor of the file is closed, and only then reports that
+    /// the disk was full.
+    pub fn send_to_server(&self) -> Result<(), Errno> {
+        let send = |table| match table {
+            Table::Own => {
+                self.kept().and_then(|file| rustix::io::fcntl_dupfd_cloexec(file, 0)).map_or(Ok(()), file::close)
+            }
+            Table::Programs => Ok(()),
+        };
+        self.in_some_table(send)
+    }
+
+    /// Whether the file has less than was written to it without an error.
+    pub fn has_lost_writes(&self) -> bool {
+        rustix::fs::stat(self.path).is_ok_and(|status| (status.st_size as u64) < self.bytes())
     }
 
     pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
-        let length = (HEADER_BYTES + records.len()) as u64;
-        let is_helper = os::tid() == self.helper_tid();
-        let allowed = file::check_size_limit(self.bytes.fetch_add(length, Relaxed) + length)
-            .and_then(|()| self.descriptor(is_helper));
-        let file = allowed.inspect_err(|_| _ = self.bytes.fetch_sub(length, Relaxed))?;
-        self.bytes_from_program_threads.fetch_add(if is_helper { 0 } else { length }, Relaxed);
-        // One call, so that chunks of different threads cannot interleave.
         let parts = [IoSlice::new(header.as_bytes()), IoSlice::new(records)];
-        match rustix::io::retry_on_intr(|| rustix::io::writev(file, &parts))? {
-            written if written as u64 == length => Ok(()),
-            _ => Err(Errno::NOSPC.into()),
-        }
-    }
-
-    /// For a forked child, which has a stream of its own.
-    pub fn close(&self) {
-        if let Some(file) = self.if_still_ours(self.descriptor.swap(-1, Relaxed)) {
-            // SAFETY: the descriptor is this stream's, which no longer refers to it.
-            drop(unsafe { OwnedFd::from_raw_fd(file.as_raw_fd()) });
-        }
-    }
-
-    /// The program may have closed the descriptor, and may have opened a file of its own under that number.
-    fn if_still_ours(&self, descriptor: i32) -> Option<BorrowedFd<'static>> {
-        // SAFETY: on a closed descriptor `fstat` merely fails.
-        let file = (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?;
-        rustix::fs::fstat(file).is_ok_and(|status| (status.st_dev, status.st_ino) == self.identity).then_some(file)
-    }
-
-    fn descriptor(&self, is_helper: bool) -> Result<BorrowedFd<'static>, Errno> {
-        let place = if is_helper { &self.helper.1 } else { &self.descriptor };
-        let stale = place.load(Relaxed);
-        if let Some(file) = self.if_still_ours(stale) {
-            return Ok(file);
-        }
-        let file = file::open(self.path, APPEND)?;
-        let file = if is_helper { file } else { out_of_the_way(file) };
-        let current = match place.compare_exchange(stale, file.as_raw_fd(), Relaxed, Relaxed) {
-            Ok(_) => file.into_raw_fd(),
-            Err(other_threads) => other_threads,
+        let length = (HEADER_BYTES + records.len()) as u64;
+        let write_in = |table| match table {
+            Table::Own => Ok(self.kept().and_then(|file| self.write(file, &parts, length))),
+            Table::Programs => self.with_new_descriptor(|file| self.write(file, &parts, length)),
         };
-        self.if_still_ours(current).ok_or(Errno::STALE)
+        // The program may have lost the right to open the file, while kymo's threads have it open.
+        Ok(self.in_some_table(write_in).or_else(|_| descriptors::in_own_table(write_in))??)
     }
-}
 
-/// Moves a descriptor near the top of the usual range, so that the program's own get the numbers that they would.
-fn out_of_the_way(file: OwnedFd) -> OwnedFd {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024) as i32;
-    [limit - 1, limit - 16, 3]
-        .into_iter()
-        .find_map(|from| rustix::io::fcntl_dupfd_cloexec(&file, from.max(3)).ok())
-        .unwrap_or(file)
+    fn in_some_table<T>(&self, work: impl FnOnce(Table) -> T) -> T {
+        match self.slow_opens.load(Relaxed) < MOST_SLOW_OPENS {
+            true => descriptors::privately(work),
+            false => descriptors::in_own_table(work),
+        }
+    }
+
+    fn write(&self, file: BorrowedFd, parts: &[IoSlice], length: u64) -> Result<(), Errno> {
+        let mut end = self.bytes.fetch_add(length, Relaxed) + length;
+        // Something else may have made the file longer.
+        if getrlimit(Resource::Fsize).current.is_some() {
+            end = end.max(rustix::fs::fstat(file).map_or(0, |status| status.st_size as u64 + length));
+        }
+        // One call, so that chunks of different threads cannot interleave.
+        let result =
+            file::check_size_limit(end).and_then(|()| rustix::io::retry_on_intr(|| rustix::io::writev(file, parts)));
+        let written = result.unwrap_or(0) as u64;
+        self.bytes.fetch_sub(length - written, Relaxed);
+        self.note_writing(written);
+        result.and(if written == length { Ok(()) } else { Err(Errno::NOSPC) })
+    }
+
+    /// The outer error says that the file could not be opened.
+    fn with_new_descriptor(
+        &self,
+        work: impl FnOnce(BorrowedFd) -> Result<(), Errno>,
+    ) -> Result<Result<(), Errno>, Errno> {
+        if let first @ 0.. = self.first_descriptor.load(Relaxed) {
+            // SAFETY: it is open until the start is over.
+            return Ok(work(unsafe { BorrowedFd::borrow_raw(first) }));
+        }
+        let before_open = self.clock.microseconds();
+        let file = self.open()?;
+        let open_us = self.clock.microseconds().saturating_sub(before_open);
+        let result = work(file.as_fd());
+        let before_close = self.clock.microseconds();
+        let closed = file::close(file);
+        let is_slow = open_us + self.clock.microseconds().saturating_sub(before_close) > SLOW_OPEN_US;
+        self.slow_opens.store(if is_slow { self.slow_opens.load(Relaxed) + 1 } else { 0 }, Relaxed);
+        Ok(result.and(closed))
+    }
+
+    /// Fails if some other file has taken the stream's name.
+    pub fn open(&self) -> Result<OwnedFd, Errno> {
+        let file = file::open(self.path, APPEND)?;
+        let status = rustix::fs::fstat(&file)?;
+        if (status.st_dev, status.st_ino) == self.identity { Ok(file) } else { Err(Errno::STALE) }
+    }
+
+    /// Only in kymo's own table.
+    fn kept(&self) -> Result<BorrowedFd<'static>, Errno> {
+        if self.kept_descriptor.load(Relaxed) == NO_DESCRIPTOR {
+            let file = self.open()?;
+            if self.kept_descriptor.compare_exchange(NO_DESCRIPTOR, file.as_raw_fd(), Relaxed, Relaxed).is_ok() {
+                core::mem::forget(file);
+            }
+        }
+        // SAFETY: it stays open for as long as the table lasts.
+        Ok(unsafe { BorrowedFd::borrow_raw(self.kept_descriptor.load(Relaxed)) })
+    }
 }

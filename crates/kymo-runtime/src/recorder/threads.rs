@@ -128,9 +128,12 @@ pub fn end(image: &Image) {
     let Some(thread) = this_thread::get() else { return };
     this_thread::set(None);
     has_ended::set(Some(&()));
-    let mut batch = Batch::<{ super::facts::SMALL }>::new(image);
-    thread.add_usage(image, &mut batch, Report::All);
-    batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
+    // One hand-over for the file that is read and the one that is written.
+    os::descriptors::privately(|_| {
+        let mut batch = Batch::<{ super::facts::SMALL }>::new(image);
+        thread.add_usage(image, &mut batch, Report::All);
+        batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
+    });
     thread.tid.store(0, Release);
     // SAFETY: taken in `start`, and the slot is cleared.
     unsafe { THREADS.give_back(thread) };

@@ -27,12 +27,6 @@ pub const ALL: &[&dyn Source] = &[
     &heap::Heap,
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Handover {
-    Thread,
-    Program,
-}
-
 /// The moments of a process's life that a source can act on.
 pub trait Source: Sync {
     /// Before any thread starts. In a forked child the source's state is still the parent's.
@@ -49,8 +43,11 @@ pub trait Source: Sync {
     /// Before an exit or an exec, on the thread that asked for it. If the exec fails, the image goes on.
     fn end_image(&self, _image: &'static Image) {}
 
-    /// Before a call that makes a thread or runs a program: show it the state that the program believes in.
-    fn before_handover(&self, _to: Handover) {}
+    /// Before the constructors of the library that has code at this address.
+    fn start_library(&self, _code: u64) {}
+
+    /// Before a call that runs another program, in this process or in a child.
+    fn before_handover(&self) {}
 
     fn after_handover(&self) {}
 
@@ -65,9 +62,9 @@ pub trait Source: Sync {
     fn write_snapshot(&self, _image: &'static Image) {}
 }
 
-/// Runs a call that makes a thread or runs a program.
-pub fn handing_over<T>(to: Handover, call: impl FnOnce() -> T) -> T {
-    ALL.iter().for_each(|source| source.before_handover(to));
+/// Runs a call that runs another program.
+pub fn handing_over<T>(call: impl FnOnce() -> T) -> T {
+    ALL.iter().for_each(|source| source.before_handover());
     let result = call();
     ALL.iter().for_each(|source| source.after_handover());
     result

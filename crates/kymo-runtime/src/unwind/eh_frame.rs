@@ -1,12 +1,13 @@
 //! Reducing a module's call frame information at one address to a [`Rule`].
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Expression, FrameDescriptionEntry,
-    NativeEndian, Operation, Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection,
-    UnwindTableRow,
+    BaseAddresses, CfaRule, EhFrame, Encoding, EndianSlice, Expression, FrameDescriptionEntry, NativeEndian, Operation,
+    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
 };
+use zerocopy::FromBytes;
 
 use super::elf::Layout;
+use super::mirror::Mirror;
 use super::rule::{FrameAddress, Kind, Rule, Saved};
 use crate::arch;
 use crate::arch::register::{RESTORED, RETURN_ADDRESS};
@@ -21,70 +22,107 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
-struct Tables {
-    section: EhFrame<Bytes>,
-    index: gimli::ParsedEhFrameHdr<Bytes>,
-    bases: BaseAddresses,
+/// How every linker starts `.eh_frame_hdr`: the version, then 32-bit encodings of the address of `.eh_frame`, of the count,
+/// and of the index.
+const HEADER_START: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+const HEADER_BYTES: u64 = 12;
+/// A function's start and its entry's, both relative to the header.
+const INDEX_ROW_BYTES: usize = 8;
+
+/// A module's call frame information.
+pub struct Tables {
+    index: Mirror,
+    entries: Mirror,
 }
 
-/// # Safety
-/// The module must be mapped as `layout` says.
-pub unsafe fn rule_at(layout: &Layout, address: u64) -> Rule {
-    // SAFETY: the caller's promise.
-    let stated = unsafe { Tables::of(layout) }.map_or(Rule::default(), |tables| stated_rule(&tables, layout, address));
+/// `is_mapped` says whether the module is still loaded.
+pub fn rule_at(tables: Option<&Tables>, layout: &Layout, address: u64, is_mapped: &impl Fn() -> bool) -> Rule {
+    let stated = tables.map_or(Rule::default(), |tables| stated_rule(tables, layout, address, is_mapped));
     let is_signal_return = stated.kind != Kind::Call && arch::signal_return_near(address, memory::read).is_some();
     if is_signal_return { Rule { kind: Kind::Signal, ..stated } } else { stated }
 }
 
-fn stated_rule(tables: &Tables, layout: &Layout, address: u64) -> Rule {
-    match tables.entry(address) {
+fn stated_rule(tables: &Tables, layout: &Layout, address: u64, is_mapped: &impl Fn() -> bool) -> Rule {
+    match tables.entry(address, is_mapped) {
         Some(entry) => tables.rule(&entry, address).unwrap_or_default(),
         None if layout.is_near_entry(address) => Rule { kind: Kind::Root, ..Rule::default() },
         // `makecontext` plants the first instruction of its clean-up code as a coroutine's return address.
-        None if layout.is_c_library && tables.entry(address + 1).is_some() => {
+        None if layout.is_c_library && tables.entry(address + 1, is_mapped).is_some() => {
             Rule { kind: Kind::Root, ..Rule::default() }
         }
         None => Rule::default(),
     }
 }
 
-/// # Safety
-/// As for [`rule_at`].
-pub unsafe fn function_start(layout: &Layout, address: u64) -> Option<u64> {
-    // SAFETY: the caller's promise.
-    Some(unsafe { Tables::of(layout) }?.entry(address)?.initial_address())
-}
-
 impl Tables {
-    unsafe fn of(layout: &Layout) -> Option<Self> {
-        // Neither table states its length, but each ends with its segment at the latest.
-        let from = |start: u64| {
-            let segment = layout.readable.iter().find(|segment| segment.contains(&start))?;
-            // SAFETY: the caller promises that the module's readable segments are mapped.
-            Some(unsafe { core::slice::from_raw_parts(start as *const u8, (segment.end - start) as usize) })
-        };
-        let bases = BaseAddresses::default().set_eh_frame_hdr(layout.eh_frame_hdr);
-        let index = EhFrameHdr::new(from(layout.eh_frame_hdr)?, NativeEndian).parse(&bases, 8).ok()?;
-        let start = index.eh_frame_ptr().direct().ok()?;
-        let mut section = EhFrame::new(from(start)?, NativeEndian);
-        section.set_vendor(arch::VENDOR);
-        Some(Self { section, index, bases: bases.set_eh_frame(start) })
+    pub fn of(layout: &Layout) -> Option<Self> {
+        let segment_end = |start| Some(layout.readable.iter().find(|segment| segment.contains(&start))?.end);
+        let (header, header_limit) = (layout.eh_frame_hdr, segment_end(layout.eh_frame_hdr)?);
+        let [HEADER_START, to_entries, rows] = memory::read::<[[u8; 4]; 3]>(header)? else { return None };
+        let entries = (header + 4).wrapping_add_signed(i32::from_ne_bytes(to_entries).into());
+        let index_end = header + HEADER_BYTES + u64::from(u32::from_ne_bytes(rows)) * INDEX_ROW_BYTES as u64;
+        // The entries do not state their length, but they end with their segment at the latest.
+        let entries = entries..segment_end(entries)?;
+        Some(Self {
+            index: Mirror::of(header + HEADER_BYTES..index_end.min(header_limit))?,
+            entries: Mirror::of(entries)?,
+        })
     }
 
-    fn entry(&self, address: u64) -> Option<FrameDescriptionEntry<Bytes>> {
-        self.index.table()?.fde_for_address(&self.section, &self.bases, address, EhFrame::cie_from_offset).ok()
+    pub fn function_start(&self, address: u64, is_mapped: &impl Fn() -> bool) -> Option<u64> {
+        Some(self.entry(address, is_mapped)?.initial_address())
+    }
+
+    fn section(&self) -> EhFrame<Bytes> {
+        let mut section = EhFrame::new(self.entries.bytes(), NativeEndian);
+        section.set_vendor(arch::VENDOR);
+        section
+    }
+
+    fn bases(&self) -> BaseAddresses {
+        BaseAddresses::default().set_eh_frame(self.entries.start)
+    }
+
+    /// The addresses in one row of the index.
+    fn row(&self, number: usize, is_mapped: &impl Fn() -> bool) -> Option<[u64; 2]> {
+        let row = self.index.get(number * INDEX_ROW_BYTES..(number + 1) * INDEX_ROW_BYTES, is_mapped)?;
+        let offsets = <[i32; 2]>::read_from_bytes(row).ok()?;
+        Some(offsets.map(|offset| (self.index.start - HEADER_BYTES).wrapping_add_signed(offset.into())))
+    }
+
+    /// Copies a function's entry or a common one, and gives the word after its length.
+    fn fetch(&self, offset: usize, is_mapped: &impl Fn() -> bool) -> Option<usize> {
+        let [length, link] =
+            <[u32; 2]>::read_from_bytes(self.entries.get(offset..offset.checked_add(8)?, is_mapped)?).ok()?;
+        self.entries.get(offset..offset + 4 + length as usize, is_mapped).map(|_| link as usize)
+    }
+
+    fn entry(&self, address: u64, is_mapped: &impl Fn() -> bool) -> Option<FrameDescriptionEntry<Bytes>> {
+        let mut rows = 0..self.index.bytes().len() / INDEX_ROW_BYTES;
+        while rows.len() > 1 {
+            let middle = rows.start + rows.len() / 2;
+            let [function, _] = self.row(middle, is_mapped)?;
+            rows = if function <= address { middle..rows.end } else { rows.start..middle };
+        }
+        let [_, entry] = self.row(rows.start, is_mapped)?;
+        let offset = entry.checked_sub(self.entries.start)? as usize;
+        let back_to_common = self.fetch(offset, is_mapped)?;
+        self.fetch((offset + 4).checked_sub(back_to_common)?, is_mapped)?;
+        let entry = self.section().fde_from_offset(&self.bases(), offset.into(), EhFrame::cie_from_offset).ok()?;
+        entry.contains(address).then_some(entry)
     }
 
     fn rule(&self, entry: &FrameDescriptionEntry<Bytes>, address: u64) -> Option<Rule> {
         let mut context = UnwindContext::<usize, OnStack>::new_in();
-        let row = entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
+        let section = self.section();
+        let row = entry.unwind_info_for_address(&section, &self.bases(), &mut context, address).ok()?;
         let column = entry.cie().return_address_register();
         let return_address = arch::return_address_rule(column, row.register(column));
         if return_address == RegisterRule::Undefined {
             return Some(Rule { kind: Kind::Root, ..Rule::default() });
         }
         let simplified = |expression: gimli::UnwindExpression<usize>| {
-            simplify(expression.get(&self.section).ok()?, entry.cie().encoding(), address)
+            simplify(expression.get(&section).ok()?, entry.cie().encoding(), address)
         };
         let frame_address = match *row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {

@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use rustix::fs::OFlags;
 
-use crate::os::file;
 use crate::os::text::{PATH_BYTES, number, split_once};
+use crate::os::{descriptors, file};
 
 pub struct Mapping<'a> {
     pub range: Range<u64>,
@@ -19,6 +19,10 @@ pub struct Mapping<'a> {
 /// Calls `found` with the mapping that holds `address`, and the nearest places below it where the start of the same
 /// file is mapped, nearest first.
 pub fn with_mapping<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Option<T>) -> Option<T> {
+    descriptors::privately(|_| search(address, found))
+}
+
+fn search<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Option<T>) -> Option<T> {
     let mut buffer = [0; 2 * PATH_BYTES];
     // The first is empty once the first thread has ended. Under an emulator, the second is the emulator's own.
     let (maps, mut filled) = [c"/proc/self/maps", c"/proc/thread-self/maps"].into_iter().find_map(|path| {

@@ -6,6 +6,7 @@ mod eh_frame;
 mod elf;
 mod frames;
 mod maps;
+mod mirror;
 pub mod modules;
 mod rule;
 pub mod site;
@@ -24,7 +25,7 @@ use crate::recorder::Image;
 pub use arch::call_target;
 use cache::Cache;
 use frames::Visit;
-use stack_memory::StackMemory;
+use stack_memory::{StackMemory, Window};
 
 /// Of a stack too deep to store, this many frames at the root are kept. The rest of the room goes to the leaf's end.
 const ROOT_FRAMES: usize = 256;
@@ -32,6 +33,7 @@ const ROOT_FRAMES: usize = 256;
 /// One thread's unwinding state. All zeros is a valid value.
 pub struct Unwinder {
     cache: Cache,
+    window: Window,
     /// Filled from the end, so that a stack reads root first.
     frames: [Frame; MAX_DEPTH],
 }
@@ -44,7 +46,7 @@ pub struct Stack<'a> {
 impl Unwinder {
     /// `own_stack` is the thread's stack: readable from the stack pointer up.
     pub fn walk(&mut self, image: &Image, registers: [u64; COUNT], own_stack: Range<u64>) -> Stack<'_> {
-        self.walk_through(image, registers, StackMemory::new(own_stack, &registers), |_| {})
+        self.walk_through(image, registers, own_stack, |_| {})
     }
 
     /// `complete` may fill in a frame's registers before they are used.
@@ -53,14 +55,14 @@ impl Unwinder {
         &mut self,
         image: &Image,
         registers: [u64; COUNT],
-        memory: StackMemory,
+        own_stack: Range<u64>,
         mut complete: impl FnMut(Visit),
     ) -> Stack<'_> {
         let mut depth = 0;
         let reached_root = frames::walk(
             &mut self.cache,
             registers,
-            memory,
+            StackMemory::new(own_stack, &registers, &mut self.window),
             |cache, address, is_leaf| cache.fill(image, address, is_leaf),
             #[inline(always)]
             |visit| {

@@ -3,15 +3,16 @@
 //! `dlopen` is not wrapped, since RUNPATH and `$ORIGIN` depend on who calls it, and the C library unloads some
 //! libraries without `dlclose`. So a known module is trusted only while its build-id is still where it was.
 
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::CStr;
 use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use kymo_format::fact;
-use kymo_format::layout::VDSO;
+use kymo_format::layout::{MAX_BUILD_ID_BYTES, VDSO};
 use kymo_format::sample::Frame;
 
+use super::eh_frame::{self, Tables};
 use super::elf::{self, Layout};
 use super::maps::{self, Mapping};
 use super::rule::Rule;
@@ -19,7 +20,7 @@ use crate::os::published::Published;
 use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{file, memory};
 use crate::recorder::facts::{self, Batch};
-use crate::recorder::{self, Image, chores, state};
+use crate::recorder::{Image, chores};
 
 /// Loads of a binary at a new address, in one image. Past this, frames in further ones end the stack.
 const MAX_MODULES: usize = 1 << 14;
@@ -30,11 +31,11 @@ static MODULES: [Published<Module>; MAX_MODULES] = [const { Published::new() }; 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 static UNLOADING: AtomicU32 = AtomicU32::new(0);
-static ARE_PINNED: AtomicBool = AtomicBool::new(false);
 
 pub struct Module {
     id: u16,
     layout: Layout,
+    tables: Published<Tables>,
     inode: u64,
     is_preloaded: bool,
     pub path: &'static CStr,
@@ -55,17 +56,18 @@ pub fn generation() -> Option<NonZeroU64> {
 /// In a forked child, no other thread is unloading, and every module is yet to be defined.
 pub fn after_fork() {
     UNLOADING.store(0, SeqCst);
-    ARE_PINNED.store(false, SeqCst);
     GENERATION.fetch_add(1, SeqCst);
 }
 
-/// For the helper, which reads the modules on other threads' stacks: `dlclose` waits until `work` is done. `None` if
-/// one is under way.
-pub(super) fn while_pinned<T>(work: impl FnOnce() -> T) -> Option<T> {
-    ARE_PINNED.store(true, SeqCst);
-    let result = generation().map(|_| work());
-    ARE_PINNED.store(false, SeqCst);
-    result
+pub fn begin_unloading() {
+    UNLOADING.fetch_add(1, SeqCst);
+}
+
+/// `forget_addresses` runs while no address is trusted.
+pub fn end_unloading(forget_addresses: fn()) {
+    GENERATION.fetch_add(1, SeqCst);
+    forget_addresses();
+    let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
 }
 
 /// All modules found so far, by id from 1.
@@ -120,12 +122,11 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
         path.push(&[if after_newline.is_some() { b'\n' } else { byte }]);
         rest = after_newline.unwrap_or(after);
     }
-    let (start, length) = (layout.build_id.start, layout.build_id.end - layout.build_id.start);
-    let build_id = match length {
-        0 => &[],
-        // SAFETY: the note lies in a loaded segment of a module whose code is on this thread's stack.
-        _ => unsafe { core::slice::from_raw_parts(start as *const u8, length as usize) },
-    };
+    let mut build_id = [0; MAX_BUILD_ID_BYTES];
+    let build_id = build_id.get_mut(..(layout.build_id.end - layout.build_id.start) as usize)?;
+    if !build_id.is_empty() {
+        memory::read_into(layout.build_id.start, build_id)?;
+    }
     let mut module = Module { inode: mapping.inode, ..Module::new(layout, generation) };
     if mapping.inode == 0 {
         module.size = mapping.range.end - mapping.range.start;
@@ -144,6 +145,7 @@ fn add(module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> 
         memory::keep(Module {
             id: if path.is_empty() { Frame::NO_MODULE } else { index as u16 + 1 },
             layout: module.layout.clone(),
+            tables: Published::new(),
             is_preloaded: kymo_format::layout::is_preloaded(path.to_bytes()),
             path: memory::keep_c_str(path)?,
             build_id: memory::keep_bytes(build_id)?,
@@ -169,6 +171,7 @@ impl Module {
         Self {
             id: 0,
             layout,
+            tables: Published::new(),
             inode: 0,
             is_preloaded: false,
             path: c"",
@@ -205,16 +208,19 @@ impl Module {
         Frame::new(self.id, address.wrapping_sub(self.layout.bias))
     }
 
-    /// Only for a module that [`find`] has just returned for code on this thread's stack, or in [`while_pinned`].
     pub(super) fn rule_at(&self, address: u64) -> Rule {
-        // SAFETY: the module was just found mapped, and code that a thread is running is not unloaded.
-        unsafe { super::eh_frame::rule_at(&self.layout, address) }
+        eh_frame::rule_at(self.tables(), &self.layout, address, &|| self.is_still_mapped())
     }
 
-    /// The same holds for this.
     pub(super) fn function_start(&self, address: u64) -> Option<u64> {
-        // SAFETY: as in `rule_at`.
-        unsafe { super::eh_frame::function_start(&self.layout, address) }
+        self.tables()?.function_start(address, &|| self.is_still_mapped())
+    }
+
+    fn tables(&self) -> Option<&'static Tables> {
+        self.tables.get().or_else(|| {
+            let tables = Tables::of(&self.layout).filter(|_| self.is_still_mapped())?;
+            Some(self.tables.set_if_empty(memory::keep(tables)?))
+        })
     }
 
     /// The kernel's library has no file: this is its image.
@@ -234,24 +240,6 @@ impl Module {
             path: self.path.to_bytes(),
         }
     }
-}
-
-next_functions! {
-    fn dlclose(*mut c_void) -> c_int;
-}
-
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
-unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
-    UNLOADING.fetch_add(1, SeqCst);
-    // A child of a bare `fork` system call may have inherited the flag, and has no helper to clear it.
-    while ARE_PINNED.load(SeqCst) && recorder::own_image().is_some() {
-        let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
-    }
-    let result = call_next!(dlclose(library));
-    GENERATION.fetch_add(1, SeqCst);
-    state::invalidate_caches();
-    let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
-    result
 }
 
 #[cfg(test)]

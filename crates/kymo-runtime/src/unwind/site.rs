@@ -5,7 +5,7 @@ use core::ops::{ControlFlow, Range};
 use kymo_format::sample::Frame;
 
 use super::cache::Cache;
-use super::stack_memory::StackMemory;
+use super::stack_memory::{StackMemory, Window};
 use super::{frames, modules, rule};
 use crate::arch;
 use crate::os::stack;
@@ -14,11 +14,12 @@ use crate::recorder::Image;
 /// One thread's unwinding state outside the signal handler. All zeros is a valid value.
 pub struct Sites {
     cache: Cache,
+    window: Window,
     own_stack: (u64, u64),
 }
 
 impl Sites {
-    /// Takes the thread's `Identity::stack`. Without it, each page that a walk reads costs a system call.
+    /// Takes the thread's `Identity::stack`. Without it, each kilobyte that a walk reads costs a system call.
     pub fn start(&mut self, own_stack: &Range<u64>) {
         self.own_stack = (own_stack.start, own_stack.end);
     }
@@ -37,7 +38,7 @@ impl Sites {
         mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
     ) -> bool {
         let registers = arch::current_registers();
-        let memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers);
+        let memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers, &mut self.window);
         frames::walk(
             &mut self.cache,
             registers,

@@ -2,58 +2,62 @@
 
 use core::ops::Range;
 
-use rustix::fd::BorrowedFd;
-
+use crate::arch::RED_ZONE_BYTES;
 use crate::arch::register::{COUNT, STACK_POINTER};
-use crate::arch::{PAGE_BYTES, RED_ZONE_BYTES};
 use crate::os::memory;
 
+/// A divisor of the page size, so that a window is readable whole or not at all.
+const WINDOW_WORDS: usize = 128;
+const WINDOW_BYTES: u64 = 8 * WINDOW_WORDS as u64;
+
+/// Room for a piece of a stack that cannot be read directly. All zeros is a valid value.
+pub struct Window([u64; WINDOW_WORDS]);
+
 pub struct StackMemory<'a> {
-    /// The part of the thread's stack that is in use, which needs no check.
+    /// The part of the thread's stack that is in use, which no other thread can take away.
     trusted: Range<u64>,
-    /// For coroutine and signal stacks: the page last found readable.
-    checked_page: u64,
-    /// For another thread's stack, which may be unmapped between a check and a read: the process's `mem` file.
-    file: Option<BorrowedFd<'a>>,
+    /// The kernel copies anything else: coroutines' and signals' stacks, other threads', and wherever a guess leads.
+    window: &'a mut Window,
+    window_start: Option<u64>,
 }
 
 impl<'a> StackMemory<'a> {
-    pub fn new(own_stack: Range<u64>, registers: &[u64; COUNT]) -> Self {
+    pub fn new(own_stack: Range<u64>, registers: &[u64; COUNT], window: &'a mut Window) -> Self {
         let lowest = registers.get(usize::from(STACK_POINTER)).unwrap_or(&0).saturating_sub(RED_ZONE_BYTES);
         let trusted = if own_stack.contains(&lowest) { lowest..own_stack.end } else { 0..0 };
-        Self { trusted, checked_page: u64::MAX, file: None }
+        Self { trusted, window, window_start: None }
     }
 
-    pub fn through(file: BorrowedFd<'a>) -> Self {
-        Self { trusted: 0..0, checked_page: u64::MAX, file: Some(file) }
+    /// Before a guess, which may lead to a guard page that the program keeps inside its own stack.
+    pub fn trust_nothing(&mut self) {
+        self.trusted = 0..0;
     }
 
     #[inline(always)]
     pub fn word(&mut self, address: u64) -> Option<u64> {
         if !address.is_multiple_of(8) {
             None
-        } else if self.trusted.contains(&address) || self.file.is_none() && self.check_page(address) {
-            // SAFETY: aligned, and in this thread's live stack or in a page that was just found readable.
+        } else if self.trusted.contains(&address) {
+            // SAFETY: aligned, and in this thread's live stack.
             Some(unsafe { (address as *const u64).read_volatile() })
         } else {
-            self.file.and_then(|_| self.bytes(address)).map(u64::from_ne_bytes)
+            self.word_through_window(address)
         }
     }
 
     /// From anywhere, code included.
     #[cold]
     pub fn bytes<const BYTES: usize>(&self, address: u64) -> Option<[u8; BYTES]> {
-        let Some(file) = self.file else { return memory::read(address) };
-        let mut bytes = [0; BYTES];
-        (rustix::io::pread(file, &mut bytes[..], address) == Ok(BYTES)).then_some(bytes)
+        memory::read(address)
     }
 
     #[cold]
-    fn check_page(&mut self, address: u64) -> bool {
-        let page = address / PAGE_BYTES as u64;
-        if page != self.checked_page && memory::is_readable(address) {
-            self.checked_page = page;
+    fn word_through_window(&mut self, address: u64) -> Option<u64> {
+        let start = address - address % WINDOW_BYTES;
+        if self.window_start.take() != Some(start) {
+            memory::read_into(start, zerocopy::IntoBytes::as_mut_bytes(&mut self.window.0))?;
         }
-        page == self.checked_page
+        self.window_start = Some(start);
+        self.window.0.get((address - start) as usize / 8).copied()
     }
 }

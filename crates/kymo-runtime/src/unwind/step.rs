@@ -18,7 +18,10 @@ impl Rule {
     pub fn step(&self, registers: &mut [u64; COUNT], memory: &mut StackMemory, was_interrupted: bool) -> Step {
         let stepped = match self.kind {
             Kind::Root => return Step::Root,
-            Kind::Unknown => arch::guess(registers, memory, was_interrupted),
+            Kind::Unknown => {
+                memory.trust_nothing();
+                arch::guess(registers, memory, was_interrupted)
+            }
             Kind::Call | Kind::Signal => arch::leave_frame(self, registers, memory),
         };
         match stepped {

@@ -5,12 +5,11 @@ use std::ffi::{CString, c_int, c_long, c_void};
 use std::hint::black_box;
 
 use kymo_clock::Clock;
-use rustix::fd::AsFd;
 use zerocopy::FromZeros;
 
 use super::*;
 use crate::arch::register::{RETURN_ADDRESS, STACK_POINTER};
-use crate::os::{self, file, stack};
+use crate::os::{self, stack};
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Vec<u64>) -> c_int, found: *mut c_void) -> c_int;
@@ -69,10 +68,9 @@ extern "C" fn handler(_: c_int, _: &libc::siginfo_t, context: &libc::ucontext_t)
     compare();
     let registers = crate::arch::interrupted_registers(context);
     let [stack, next] = [STACK_POINTER, RETURN_ADDRESS].map(|it| rule::get(&registers, it));
-    let memory = file::open(c"/proc/self/mem", rustix::fs::OFlags::RDONLY).unwrap();
     INTERRUPTED.set([
         leaf_first(|unwinder| unwinder.walk(image(), registers, 0..0)),
-        leaf_first(|unwinder| unwinder.walk_sleeper(image(), memory.as_fd(), stack, next).unwrap()),
+        leaf_first(|unwinder| unwinder.walk_sleeper(image(), stack, next).unwrap()),
     ]);
 }
 

@@ -1,4 +1,4 @@
-/* refuse WHAT PROGRAM...: runs a program as on a system that lacks perf_event_open, fallocate or shared_mmap. */
+/* refuse WHAT PROGRAM...: runs a program as on a system that lacks shared_mmap, or one of some system calls. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -32,6 +32,9 @@ int main(int argc, char **argv) {
     CHECK(argc > 2);
     if (!strcmp(argv[1], "perf_event_open")) refuse(SYS_perf_event_open, 0, 0, EACCES);
     else if (!strcmp(argv[1], "fallocate")) refuse(SYS_fallocate, 0, 0, EOPNOTSUPP);
+    else if (!strcmp(argv[1], "process_vm_readv")) refuse(SYS_process_vm_readv, 0, 0, EPERM);
+    else if (!strcmp(argv[1], "close_range")) refuse(SYS_close_range, 0, 0, ENOSYS);
+    else if (!strcmp(argv[1], "unshare")) refuse(SYS_unshare, 0, 0, EPERM);
     else if (!strcmp(argv[1], "shared_mmap")) refuse(SYS_mmap, MAP_TYPE, MAP_SHARED, ENODEV);
     else CHECK(!"a known call");
     CHECK(execvp(argv[2], argv + 2) == 0);

@@ -127,7 +127,7 @@ fn storage() -> Vec<Scenario> {
         around: format!("./refuse {call}"),
         ..scenario(name, "burn.c", "./app 0.3").without_mpi()
     };
-    let slowly = "strace -f --seccomp-bpf -o calls -e trace=fallocate -e inject=fallocate:delay_enter=300ms";
+    let slowly = "strace -f --seccomp-bpf -o calls -e trace=pwritev -e inject=pwritev:delay_enter=300ms";
     vec![
         Scenario {
             prepare: |trial| trial.copy(&program_source("full_disk.sh"), "full_disk.sh"),
@@ -141,8 +141,7 @@ fn storage() -> Vec<Scenario> {
         },
         phases("removed-experiment", "./app 0.1 0.5", Fate::Removed),
         refused("refused-mmap", "shared_mmap"),
-        refused("refused-fallocate", "fallocate").slow(),
-        Scenario { around: slowly.into(), ..refused("slow-fallocate", "").slow() },
+        Scenario { around: slowly.into(), ..refused("slow-reserving", "").slow() },
         Scenario { fate: Fate::Damaged, ..scenario("damaged-file", "children.c", "./app exec") },
     ]
 }

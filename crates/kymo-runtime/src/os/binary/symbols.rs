@@ -3,28 +3,15 @@
 use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::{AtomicU64, Ordering::Release};
 
-use rustix::mm::{MprotectFlags, mprotect};
-
-use super::{Binary, DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELASZ, DT_SYMTAB, Relocation};
-use crate::arch::{BINDING_RELOCATIONS, page_bytes};
+use super::Binary;
 
 const DT_SONAME: u64 = 14;
-const STB_WEAK: u8 = 2;
 const RTLD_DL_SYMENT: c_int = 1;
 
 impl Binary {
     /// Whether it uses a symbol that it does not define, and can do without.
     pub fn has_weak_reference(&self, name: &CStr) -> bool {
-        let (Some(symbols), strings) = (self.address(DT_SYMTAB), self.strings()) else { return false };
-        let relocations = self.table::<Relocation>(DT_JMPREL, DT_PLTRELSZ).iter().chain(self.table(DT_RELA, DT_RELASZ));
-        relocations.filter(|it| BINDING_RELOCATIONS.contains(&it.kind)).any(|relocation| {
-            // SAFETY: the loader has used the symbol, or will.
-            let symbol = unsafe { &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize) };
-            let is_named = |rest: &[u8]| rest.starts_with(name.to_bytes_with_nul());
-            symbol.st_info >> 4 == STB_WEAK
-                && symbol.st_shndx == 0
-                && strings.get(symbol.st_name as usize..).is_some_and(is_named)
-        })
+        self.linkage().any(|it| it.is_weak() && it.is_undefined() && it.text().starts_with(name.to_bytes_with_nul()))
     }
 
     /// Takes the first letter off the name that is inside a library, so that the loader no longer finds it by that.
@@ -65,29 +52,11 @@ impl Binary {
     /// # Safety
     /// `place` must be an aligned word of this library's that the loader alone reads.
     unsafe fn overwrite(&self, place: *const u64, value: u64) -> Option<()> {
-        let (page, protection) = (place as u64 & !(page_bytes() as u64 - 1), self.protection(place as u64)?);
-        // SAFETY: the page loses none of its rights meanwhile, and gets its own back.
+        // SAFETY: the caller's promise.
         unsafe {
-            mprotect(page as _, page_bytes(), protection | MprotectFlags::WRITE).ok()?;
-            AtomicU64::from_ptr(place.cast_mut()).store(value, Release);
-            mprotect(page as _, page_bytes(), protection).ok()
+            self.while_writable(place as u64..place as u64 + 8, || {
+                AtomicU64::from_ptr(place.cast_mut()).store(value, Release)
+            })
         }
-    }
-
-    /// As the loader left it. Old linkers put the symbols in the same segment as the code.
-    fn protection(&self, address: u64) -> Option<MprotectFlags> {
-        // SAFETY: a shared library's first segment starts with its header, which the list of segments follows.
-        let segments: &[libc::Elf64_Phdr] = unsafe {
-            let header = &*(self.addresses.start as *const libc::Elf64_Ehdr);
-            core::slice::from_raw_parts((self.addresses.start + header.e_phoff) as *const _, header.e_phnum.into())
-        };
-        let holds = |it: &&libc::Elf64_Phdr| address.wrapping_sub(self.bias).wrapping_sub(it.p_vaddr) < it.p_memsz;
-        let flags = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD).find(holds)?.p_flags;
-        // The loader protects whole pages only.
-        let is_protected = address < self.read_only_end & !(page_bytes() as u64 - 1);
-        let mut protection = MprotectFlags::READ;
-        protection.set(MprotectFlags::WRITE, flags & libc::PF_W != 0 && !is_protected);
-        protection.set(MprotectFlags::EXEC, flags & libc::PF_X != 0);
-        Some(protection)
     }
 }

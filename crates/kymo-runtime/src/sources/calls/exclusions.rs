@@ -4,11 +4,10 @@ use kymo_format::layout::{self, BinaryKey};
 use kymo_format::sample::Frame;
 use kymo_format::settings::Settings;
 use rustix::fs::OFlags;
-use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::os::map::Map;
 use crate::os::text::{PATH_BYTES, Text};
-use crate::os::{file, stack};
+use crate::os::{descriptors, file, memory, stack};
 use crate::recorder::Image;
 use crate::unwind::modules;
 
@@ -19,24 +18,28 @@ impl Exclusions {
     pub fn has(&mut self, image: &Image, function: Frame) -> bool {
         let module = function.module();
         if image.settings.has(Settings::HAS_FILTERS) && self.0.get(module.into()).is_none() {
-            self.0.insert(module.into(), stack::on_spare(|| map_list(image, module)).flatten().unwrap_or_default());
+            self.0.insert(module.into(), stack::on_spare(|| read_list(image, module)).flatten().unwrap_or_default());
         }
         self.0.get(module.into()).is_some_and(|list| list.binary_search(&function.address()).is_ok())
     }
 }
 
-fn map_list(image: &Image, module: u16) -> Option<&'static [u64]> {
+fn read_list(image: &Image, module: u16) -> Option<&'static [u64]> {
     let (module, mut path) = (modules::by_id(module)?.fact(), Text::<PATH_BYTES>::new());
     path.push(image.launch_directory.to_bytes()).format(format_args!(
         "/../{}/{}",
         layout::EXCLUDED,
         BinaryKey::from(&module)
     ));
-    let list = file::open(path.as_c_str(), OFlags::RDONLY).ok()?;
-    let bytes = rustix::fs::fstat(&list).ok()?.st_size as usize;
-    // SAFETY: the kernel chooses a free, aligned address, and the file is never changed once it has its name.
-    unsafe {
-        let start = rustix::mm::mmap(core::ptr::null_mut(), bytes, ProtFlags::READ, MapFlags::PRIVATE, list, 0).ok()?;
-        Some(core::slice::from_raw_parts(start.cast(), bytes / size_of::<u64>()))
-    }
+    // A copy, since a mapping would fault if the file were cut.
+    descriptors::privately(|_| {
+        let list = file::open(path.as_c_str(), OFlags::RDONLY).ok()?;
+        let bytes = rustix::fs::fstat(&list).ok()?.st_size as usize;
+        let start = memory::allocate(bytes)?.as_ptr();
+        // SAFETY: the memory is new, aligned, large enough, and never freed.
+        unsafe {
+            let read = rustix::io::read(list, core::slice::from_raw_parts_mut(start, bytes)).ok()?;
+            Some(core::slice::from_raw_parts(start.cast(), read / size_of::<u64>()))
+        }
+    })
 }

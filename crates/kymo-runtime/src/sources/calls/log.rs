@@ -51,18 +51,18 @@ impl Log {
     #[inline(always)]
     pub fn write_packed(&mut self, pack: impl FnOnce(u64) -> Option<(u32, usize)>) -> Option<()> {
         let slot = self.packed_slot?;
-        let length = Some(slot.length.load(Relaxed)).filter(|&length| length < self.full_at)?;
+        let length = Some(slot.length().load(Relaxed)).filter(|&length| length < self.full_at)?;
         let tick = Component::hardware_cycles();
         let (word, bytes) = pack(tick.wrapping_sub(self.last_tick))?;
         // SAFETY: any record fits after `full_at`, and that part of the slot is not committed yet.
         unsafe { slot.records().add(length as usize).cast::<u32>().write_unaligned(word) };
-        slot.length.store(length + bytes as u32, Release);
+        slot.length().store(length + bytes as u32, Release);
         self.last_tick = tick;
         Some(())
     }
 
     pub fn is_full(&self) -> bool {
-        self.lane.open_slot().is_none_or(|slot| slot.length.load(Relaxed) >= self.full_at)
+        self.lane.open_slot().is_none_or(|slot| slot.shared().length().load(Relaxed) >= self.full_at)
     }
 
     pub fn write(&mut self, image: &Image, event: &Event<impl Iterator<Item = u32> + Clone>) {
@@ -102,7 +102,7 @@ impl Log {
             // Under a small size limit, small chunks let the budget act in time.
             let wanted = (image.settings.max_size / 16).max(MIN_CHUNK_BYTES);
             self.full_at = wanted.min((slot.capacity() - LONGEST_STACK_BYTES) as u64) as u32;
-            self.packed_slot = Some(slot).filter(|_| image.clock.component().is_hardware());
+            self.packed_slot = Some(slot.shared()).filter(|_| image.clock.component().is_hardware());
         }
     }
 }

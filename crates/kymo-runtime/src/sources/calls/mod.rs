@@ -12,6 +12,7 @@ mod jumps;
 mod log;
 mod open_calls;
 mod regions;
+mod shared_storage;
 mod thread;
 
 use super::Source;
@@ -23,6 +24,7 @@ pub struct Calls;
 impl Source for Calls {
     fn start_image(&self, _: &'static Image) {
         jumps::look_up_next();
+        shared_storage::look_up_next();
     }
 
     fn leave_parent(&self) {

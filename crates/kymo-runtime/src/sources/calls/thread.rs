@@ -115,6 +115,15 @@ pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Opt
     Some(work(&mut hooks))
 }
 
+/// Closes the open calls, and leaves the state busy for good, as it is for a signal handler that interrupts a hook.
+pub fn only_count_from_now_on(image: &'static Image) {
+    if with(image, |hooks| hooks.calls.close_missed_above(image, None)).is_some()
+        && let Some(thread) = this_thread::get()
+    {
+        thread.busy_at.set(u64::MAX);
+    }
+}
+
 pub fn has_state() -> bool {
     this_thread::get().is_some()
 }

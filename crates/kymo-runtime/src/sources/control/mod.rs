@@ -5,7 +5,7 @@ mod generated_code;
 mod schedule;
 mod signals;
 
-use super::{Handover, Source};
+use super::Source;
 use crate::recorder::Image;
 
 pub struct Control;
@@ -16,10 +16,8 @@ impl Source for Control {
         signals::claim(image);
     }
 
-    fn before_handover(&self, to: Handover) {
-        if to == Handover::Program {
-            signals::block();
-        }
+    fn before_handover(&self) {
+        signals::block();
     }
 
     fn after_handover(&self) {

@@ -1,13 +1,12 @@
 //! The signals that the user named to toggle recording and to take a mark.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 
 use kymo_format::fact::Mark;
 
 use crate::os::signal::{bit, change_mask};
 use crate::recorder::state::{self, Change};
 use crate::recorder::{self, Image};
-use crate::signal_actions;
 
 thread_slot!(has_blocked: () = "kymo_control_has_blocked");
 
@@ -23,7 +22,7 @@ fn mask() -> u64 {
 }
 
 pub fn claim(image: &Image) {
-    signals(image).for_each(|number| signal_actions::claim(number, on_signal));
+    signals(image).for_each(|number| crate::signals::claim(number, on_signal));
     if image.serial == 0 && mask() != 0 {
         change_mask(libc::SIG_UNBLOCK, mask());
     }
@@ -43,14 +42,14 @@ pub fn unblock() {
     }
 }
 
-unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+/// The program's own handler, if it has one, runs as well.
+fn on_signal(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
     if let Some(image) = recorder::own_image() {
-        if number == c_int::from(image.settings.toggle_signal) {
+        if info.si_signo == c_int::from(image.settings.toggle_signal) {
             state::change_and_mark(image, Change::Toggle, |is_recording| if is_recording { "resume" } else { "pause" });
         } else if !state::current().is_stopped() {
             state::mark(image, Mark::USER, b"signal");
         }
     }
-    // SAFETY: the kernel passes both, for the length of the handler.
-    unsafe { signal_actions::forward(&mut *info, &mut *context.cast()) };
+    false
 }

@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use super::built_in::{Selected, seconds, write_unavailable};
 use crate::arch::page_bytes;
 use crate::os::text::{self, Text};
-use crate::os::{file, usage};
+use crate::os::{bare_thread, file, usage};
 use crate::recorder::Image;
 
 /// Counters that were said to be unavailable, as bits by id.
@@ -68,7 +68,7 @@ impl Files {
 
     /// Without what kymo itself reads and writes.
     fn program_io(&mut self, image: &Image) -> Option<[u64; 2]> {
-        let helper = format_args!("/proc/self/task/{}/io", image.stream.helper_tid());
+        let helper = format_args!("/proc/self/task/{}/io", bare_thread::HELPER.tid());
         let [helper_read, helper_written] = self.helper_io.read_io(helper).unwrap_or_default();
         let [read, written] = self.io.read_io(format_args!("/proc/self/io"))?;
         let own_written = helper_written + image.stream.bytes_from_program_threads();

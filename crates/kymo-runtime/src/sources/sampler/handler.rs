@@ -1,16 +1,15 @@
-//! The signal handler. It runs with every signal blocked, takes no lock and allocates nothing.
-
-use core::ffi::{c_int, c_void};
+//! The signal handler. It runs with other signals blocked, takes no lock and allocates nothing.
 
 use kymo_format::chunk::Kind;
 use kymo_format::sample::{self, Sample};
 use rustix::io::Errno;
 
 use super::thread::{self, Sampling, Thread};
-use super::{mask, trigger};
+use super::trigger;
+use crate::os::signal::{bit, change_mask};
 use crate::recorder::slots::Loss;
 use crate::recorder::{self, Image, state};
-use crate::{arch, signal_actions};
+use crate::{arch, signals};
 
 const SLOT_BYTES: usize = 16 << 10;
 const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
@@ -25,30 +24,26 @@ struct Interruption<'a> {
     periods: u64,
 }
 
-pub unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes both, for the length of the handler.
-    let (info, context) = unsafe { (&mut *info, &mut *context.cast::<libc::ucontext_t>()) };
-    let Some(periods) = trigger::periods_of(info) else {
-        if !mask::hold_if_blocked(info, context) {
-            signal_actions::forward(info, context);
-        }
-        return;
-    };
+/// False for a signal of the program's own.
+pub fn on_signal(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
+    let Some(periods) = trigger::periods_of(info) else { return false };
     if let (Some(image), Some(thread)) = (recorder::image().filter(|image| !image.has_ended()), thread::current()) {
-        let mut interruption = Interruption { image, thread, context, periods };
-        // SAFETY: the work stack is this thread's, and only this handler uses it. The stack that the signal came on
-        // may be a small one of the program's.
-        unsafe { arch::call_on_stack((&raw mut interruption).cast(), on_work_stack, thread.work_stack_top()) };
+        signals::on_own_stack(&mut || {
+            // SAFETY: the kernel's set is the first word of the C library's.
+            if unsafe { *(&raw const context.uc_sigmask).cast::<u64>() } & bit(libc::SIGBUS) != 0 {
+                // The program has blocked it past the wrappers, and the sample goes into the live file.
+                change_mask(libc::SIG_UNBLOCK, bit(libc::SIGBUS) & !signals::held());
+            }
+            // SAFETY: only this handler uses it, and it cannot interrupt itself.
+            on_own_signal(&mut Interruption { image, thread, context, periods }, unsafe {
+                &mut *thread.sampling.get()
+            });
+        });
     }
+    true
 }
 
-unsafe extern "C" fn on_work_stack(interruption: *mut c_void) {
-    // SAFETY: `on_signal` passes this, and nothing else uses `sampling` while the handler runs.
-    let (interruption, sampling) = unsafe {
-        let interruption = &mut *interruption.cast::<Interruption>();
-        let sampling = &mut *interruption.thread.sampling.get();
-        (interruption, sampling)
-    };
+fn on_own_signal(interruption: &mut Interruption, sampling: &mut Sampling) {
     let (state, trigger) = (state::current(), &interruption.thread.trigger);
     if state.is_stopped() {
         return trigger.disarm();

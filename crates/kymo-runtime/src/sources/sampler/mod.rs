@@ -1,45 +1,50 @@
 //! Samples each thread's call stack as it uses CPU time.
 //!
-//! The signal is SIGURG, which is ignored by default: any other kills a program that resets its handlers or execs
-//! with one pending. The program still sees a SIGURG of its own, through `signal_actions`, `mask` and `alternate_stack`.
+//! `signals` chooses the signal, and shares it with the program.
 
-mod alternate_stack;
 mod handler;
-mod mask;
 mod thread;
 mod trigger;
 
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::{Handover, Source};
+use super::Source;
+use crate::os::signal::with_all_blocked;
 use crate::recorder::threads::Identity;
-use crate::recorder::{Image, steering};
-use crate::signal_actions;
+use crate::recorder::{self, Image, steering};
+use crate::signals;
 
 /// The period that every thread has been told of.
 static PERIOD_NS: AtomicU64 = AtomicU64::new(0);
+
+fn disarm() {
+    if let Some(thread) = thread::current() {
+        with_all_blocked(|| thread.trigger.disarm());
+    }
+}
+
+fn arm() {
+    if let Some((thread, image)) = thread::current().zip(recorder::image()) {
+        thread.trigger.arm(image);
+    }
+}
 
 pub struct Sampler;
 
 impl Source for Sampler {
     fn start_image(&self, _: &'static Image) {
-        signal_actions::claim(trigger::SIGNAL, handler::on_signal);
-        mask::look_up_next();
+        signals::start_sampling(&signals::Sampler { on_signal: handler::on_signal, disarm, arm });
         PERIOD_NS.store(steering::sampling_period_ns(), SeqCst);
     }
 
     fn leave_parent(&self) {
         trigger::leave_parent();
-        mask::make_real();
-        alternate_stack::remove();
         thread::forget_all();
     }
 
     fn start_thread(&self, image: &'static Image, new: &Identity) {
         if let Some(thread) = thread::start(new) {
-            alternate_stack::install(thread);
             thread.trigger.arm(image);
-            mask::make_virtual(thread);
         }
     }
 
@@ -47,17 +52,8 @@ impl Source for Sampler {
         if let Some(thread) = thread::current() {
             thread.trigger.disarm();
             thread.lane.close(image);
-            alternate_stack::remove();
             thread::end();
         }
-    }
-
-    fn before_handover(&self, _: Handover) {
-        mask::make_real();
-    }
-
-    fn after_handover(&self) {
-        mask::unblock_again();
     }
 
     fn do_chores(&self, image: &'static Image) -> Option<u64> {

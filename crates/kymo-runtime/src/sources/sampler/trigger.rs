@@ -16,16 +16,18 @@ use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::arch::PAGE_BYTES;
-use crate::os::{self, memory, perf};
+use crate::os::{self, descriptors, memory, perf};
 use crate::recorder::{Image, chores, steering};
+use crate::signals;
 
-pub const SIGNAL: i32 = crate::signal_actions::SAMPLING_SIGNAL;
 const BUSY_AFTER_NS: u64 = 20_000_000;
 /// Tells this timer's signals from those of the program's timers.
 const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
 const NUDGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
 const POLL_IN: i32 = 1;
 const POLL_HUP: i32 = 6;
+const F_SETSIG: usize = 10;
+const F_GETSIG: usize = 11;
 
 static TIMER_SAMPLED_NS: AtomicU64 = AtomicU64::new(0);
 static PERF: AtomicU8 = AtomicU8::new(UNTRIED);
@@ -36,11 +38,13 @@ const REFUSED: u8 = 2;
 /// The fields of `siginfo_t` that timers and descriptors fill in.
 #[repr(C)]
 struct SignalInfo {
-    _signal_and_errno: [i32; 2],
+    signal: i32,
+    _errno: i32,
     code: i32,
     _padding: i32,
     _timer: i32,
     overruns: i32,
+    /// A descriptor's number, or a timer's mark.
     value: u64,
 }
 
@@ -51,9 +55,18 @@ pub fn periods_of(info: &libc::siginfo_t) -> Option<u64> {
     match info.code {
         libc::SI_TIMER if info.value == TIMER_MARK => Some(1 + info.overruns.max(0) as u64),
         libc::SI_TIMER if info.value == NUDGE_MARK => Some(0),
-        POLL_IN | POLL_HUP => Some(1),
+        POLL_IN | POLL_HUP if !is_from_programs_descriptor(info) => Some(1),
         _ => None,
     }
+}
+
+/// A program can have its descriptors raise SIGURG too. It has a handler for that, so the sampler has moved on.
+fn is_from_programs_descriptor(info: &SignalInfo) -> bool {
+    // SAFETY: the command takes no pointer.
+    let signal_of = |descriptor: u32| unsafe { os::call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
+    info.signal == libc::SIGURG
+        && signals::has_left_sigurg()
+        && signal_of(info.value as u32) == Ok(info.signal as usize)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -86,8 +99,9 @@ pub struct Trigger {
     state: Cell<State>,
     /// What it was started with; 0 for a rate of 0.
     period_ns: Cell<u64>,
-    /// The thread, while it is armed. This and `nudge` are all that the helper touches.
+    /// The thread, while it is armed. This, `signal` and `nudge` are all that the helper touches.
     tid: AtomicU32,
+    signal: AtomicI32,
     /// The id, plus one, of the timer that tells the thread of a new rate.
     nudge: AtomicI32,
 }
@@ -95,16 +109,20 @@ pub struct Trigger {
 impl Trigger {
     /// The first period is random: otherwise a thread shorter than a period would never be sampled.
     pub fn arm(&self, image: &Image) {
+        let Some(signal) = signals::sampling_signal() else { return };
         // Blocked, so that the first signal finds the state set.
         os::signal::with_all_blocked(|| {
+            self.stop();
+            self.signal.store(signal, SeqCst);
             // Before the rate is read, so that either it is the new one or the helper finds this thread.
             self.tid.store(os::tid(), Relaxed);
             fence(SeqCst);
             let period_ns = steering::sampling_period_ns();
             self.period_ns.set(period_ns);
             if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
-                let perf = (PERF.load(Relaxed) == READY).then(|| start_perf(1 + early_ns, Shots::One).ok()).flatten();
-                self.state.set(perf.unwrap_or_else(|| start_timer(image, 1 + early_ns, period_ns, true)));
+                let perf =
+                    (PERF.load(Relaxed) == READY).then(|| start_perf(signal, 1 + early_ns, Shots::One).ok()).flatten();
+                self.state.set(perf.unwrap_or_else(|| start_timer(image, signal, 1 + early_ns, period_ns, true)));
             }
         });
     }
@@ -124,7 +142,8 @@ impl Trigger {
     pub fn nudge(&self, image: &Image) {
         // Pairs with the one in `arm`.
         fence(SeqCst);
-        match Some(self.tid.load(SeqCst)).filter(|&tid| tid != 0).map(|tid| new_timer(tid, NUDGE_MARK, 1, 0)) {
+        let tid = Some(self.tid.load(SeqCst)).filter(|&tid| tid != 0);
+        match tid.map(|tid| new_timer(tid, self.signal.load(SeqCst), NUDGE_MARK, 1, 0)) {
             Some(Ok(id)) => self.replace_nudge(Some(id)),
             // The thread has just ended.
             None | Some(Err(Errno::INVAL | Errno::SRCH)) => {}
@@ -187,9 +206,10 @@ impl Trigger {
         };
         if is_due {
             self.stop();
-            self.state.set(start_perf(period_ns, Shots::Periodic).unwrap_or_else(|errno| {
+            let signal = self.signal.load(Relaxed);
+            self.state.set(start_perf(signal, period_ns, Shots::Periodic).unwrap_or_else(|errno| {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
-                start_timer(image, period_ns, period_ns, false)
+                start_timer(image, signal, period_ns, period_ns, false)
             }));
         }
     }
@@ -202,7 +222,7 @@ fn wants_perf(image: &Image) -> bool {
 /// Opens the slow first event on the helper thread, and keeps it open so that later ones stay quick.
 pub fn prepare_perf(image: &Image) {
     if wants_perf(image) && TIMER_SAMPLED_NS.load(Relaxed) >= BUSY_AFTER_NS {
-        let opened = open_event(1_000_000_000).map(IntoRawFd::into_raw_fd);
+        let opened = open_event(0, 1_000_000_000).map(IntoRawFd::into_raw_fd);
         if let Err(errno) = opened {
             image.notice(Notice::PERF_REFUSED, Some(errno));
         }
@@ -217,7 +237,7 @@ pub fn leave_parent() {
 }
 
 /// A timer on a thread's user time, which signals that thread.
-fn new_timer(tid: u32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
+fn new_timer(tid: u32, signal: i32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
     // The kernel's encoding of that clock.
     let clock = !(tid as i32) << 3 | 5;
     let time = |ns: u64| libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ };
@@ -226,7 +246,7 @@ fn new_timer(tid: u32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, 
     // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a live value of the type that the call takes.
     unsafe {
         let mut event: libc::sigevent = core::mem::zeroed();
-        (event.sigev_signo, event.sigev_notify) = (SIGNAL, libc::SIGEV_THREAD_ID);
+        (event.sigev_signo, event.sigev_notify) = (signal, libc::SIGEV_THREAD_ID);
         (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (mark as *mut _, tid as i32);
         os::call(libc::SYS_timer_create, [clock as usize, &raw const event as usize, &raw mut id as usize])?;
         os::call(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0])
@@ -241,8 +261,8 @@ fn delete_timer(id: i32) {
     let _ = unsafe { os::call(libc::SYS_timer_delete, [id as usize]) };
 }
 
-fn start_timer(image: &Image, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
-    let started = new_timer(os::tid(), TIMER_MARK, first_ns, period_ns);
+fn start_timer(image: &Image, signal: i32, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
+    let started = new_timer(os::tid(), signal, TIMER_MARK, first_ns, period_ns);
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
@@ -260,18 +280,22 @@ enum Shots {
     Periodic,
 }
 
-fn start_perf(period_ns: u64, shots: Shots) -> Result<State, Errno> {
-    const F_SETSIG: usize = 10;
+fn start_perf(signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
+    let tid = os::tid();
+    descriptors::privately(|_| start_event(tid, signal, period_ns, shots))
+}
+
+fn start_event(tid: u32, signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
     const F_SETOWN_EX: usize = 15;
     const F_OWNER_TID: u32 = 0;
     const IOC_ENABLE: usize = 0x2400;
     const IOC_REFRESH: usize = 0x2402;
-    let event = open_event(period_ns)?;
-    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, os::tid()]);
+    let event = open_event(tid, period_ns)?;
+    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, tid]);
     let is_one_shot = shots == Shots::One;
     // SAFETY: the descriptor is the event's, `owner` is an `f_owner_ex`, and the kernel chooses the page's address.
     unsafe {
-        os::call(libc::SYS_fcntl, [descriptor, F_SETSIG, SIGNAL as usize])?;
+        os::call(libc::SYS_fcntl, [descriptor, F_SETSIG, signal as usize])?;
         os::call(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize])?;
         os::call(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
         let page = rustix::mm::mmap(core::ptr::null_mut(), PAGE_BYTES, ProtFlags::READ, MapFlags::SHARED, &event, 0)?;
@@ -282,13 +306,13 @@ fn start_perf(period_ns: u64, shots: Shots) -> Result<State, Errno> {
     }
 }
 
-/// A disabled CPU clock for the calling thread.
-fn open_event(period_ns: u64) -> Result<OwnedFd, Errno> {
+/// A disabled CPU clock for a thread, or for the calling one if `tid` is 0.
+fn open_event(tid: u32, period_ns: u64) -> Result<OwnedFd, Errno> {
     const SOFTWARE: u32 = 1;
     const DISABLED: u64 = 1;
     const REMOVE_ON_EXEC: u64 = 1 << 36;
     let flags = DISABLED | perf::USER_ONLY;
     let attributes = perf::Attributes { kind: SOFTWARE, sample_period: period_ns, flags, ..Default::default() };
     // Kernels before 5.13 refuse the flag. There the event ends with its mapping, just after the exec.
-    perf::open(attributes, REMOVE_ON_EXEC, 0)
+    perf::open(attributes, REMOVE_ON_EXEC, tid)
 }

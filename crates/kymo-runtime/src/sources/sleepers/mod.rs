@@ -6,8 +6,6 @@ use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use kymo_format::fact::Asleep;
 use kymo_format::sample::{Frame, MAX_DEPTH};
-use rustix::fd::AsFd;
-use rustix::fs::OFlags;
 use zerocopy::IntoBytes;
 
 use super::Source;
@@ -71,13 +69,12 @@ impl Source for Sleepers {
 fn note_sleep(image: &Image, thread: &Thread, seen: Glimpse) -> Option<()> {
     let written_cpu_ns = Some(thread.sleep.written_cpu_ns.load(Relaxed)).filter(|&cpu_ns| cpu_ns != seen.cpu_ns)?;
     let pointers = pointers_of(seen.tid)?;
-    let memory = file::open(c"/proc/thread-self/mem", OFlags::RDONLY).ok()?;
     if UNWINDER.load(Relaxed).is_null() {
         UNWINDER.store(memory::allocate(size_of::<Unwinder>())?.cast().as_ptr(), Relaxed);
     }
     // SAFETY: all zeros is a valid unwinder, and only the helper uses this one.
     let unwinder = unsafe { &mut *UNWINDER.load(Relaxed) };
-    let stack = unwinder.walk_sleeper(image, memory.as_fd(), pointers.0, pointers.1)?;
+    let stack = unwinder.walk_sleeper(image, pointers.0, pointers.1)?;
     let tick = image.now();
     // The CPU clock is exact, so it shows even a thread that woke and came back to the same place.
     (!stack.frames.is_empty() && pointers_of(seen.tid) == Some(pointers) && thread.glimpse() == Some(seen))

@@ -18,7 +18,7 @@ mod memory;
 mod records;
 mod roles;
 mod session;
-mod sharing;
+pub mod sharing;
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};

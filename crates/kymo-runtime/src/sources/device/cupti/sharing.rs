@@ -4,20 +4,17 @@
 //!
 //! | The program | kymo hears of it through |
 //! |---|---|
-//! | loads another copy, alone or linked into a library | `__gmon_start__`, which each library calls as it starts; see `jumps/loads.c` |
+//! | loads another copy, alone or linked into a library | [`library_loaded`] |
 //! | calls the copy that kymo uses | that copy's symbols, which lead here first |
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use kymo_format::layout::LOADS_LIBRARY;
 
 use super::CUPTI;
 use super::api::Status;
 use super::library::Library;
 use super::session::{self, Successor};
 use crate::os::binary::Binary;
-use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{self, resolve};
 
 /// None of the guarded functions has more arguments, and all of theirs go in registers.
@@ -40,11 +37,6 @@ pub fn holds_cupti(binary: &Binary) -> bool {
 
 /// Once the session has begun.
 pub fn watch(cupti: &Library) {
-    guard_entries(cupti);
-    open_loads_library();
-}
-
-fn guard_entries(cupti: &Library) {
     let Some(own) = cupti.binary() else { return };
     for ((name, guard), real) in GUARDED.into_iter().zip(&REAL) {
         let Some(address) = resolve::look_up(cupti.handle().as_ptr(), name) else { continue };
@@ -70,23 +62,9 @@ unsafe extern "C" fn guard<const INDEX: usize>(a: usize, b: usize, c: usize, d: 
     unsafe { core::mem::transmute::<usize, Entry>(real)(a, b, c, d) }
 }
 
-/// It lies beside the runtime.
-fn open_loads_library() {
-    let Some((_, runtime)) = resolve::module_at(open_loads_library as *const () as usize) else { return };
-    let mut path = Text::<PATH_BYTES>::new();
-    let directories = runtime.to_bytes().split_inclusive(|&byte| byte == b'/');
-    for directory in directories.filter(|part| part.ends_with(b"/")) {
-        path.push(directory);
-    }
-    let path = path.push(LOADS_LIBRARY.as_bytes()).as_c_str();
-    // SAFETY: the path ends in a NUL, and the library is kymo's own.
-    resolve::quietly(|| unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) });
-}
-
 /// `code` is an address in the library, whose constructors have not run yet.
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_library_loaded"))]
-pub extern "C" fn library_loaded(code: u64) {
+pub fn library_loaded(code: u64) {
     if CUPTI.get().is_some() && Binary::at(code).is_some_and(|binary| holds_cupti(&binary)) {
-        os::keeping_errno(|| session::end(Successor::OtherCopy));
+        session::end(Successor::OtherCopy);
     }
 }

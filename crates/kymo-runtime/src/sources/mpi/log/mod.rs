@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::os::list::List;
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::{Loss, SharedHeader};
+use crate::recorder::slots::{Loss, SharedHeader, Slot};
 use crate::recorder::{self, Image, totals};
 use budget::Budget;
 use tally::Tally;
@@ -317,7 +317,9 @@ impl Log {
 
     #[inline(always)]
     fn roomy_slot(&self) -> Option<Roomy> {
-        self.slot.filter(|slot| slot.length.load(Relaxed) < self.full_at).map(Roomy)
+        let slot = self.slot?;
+        let length = slot.length().load(Relaxed);
+        (length < self.full_at).then_some(Roomy(slot, length))
     }
 
     #[cold]
@@ -326,20 +328,25 @@ impl Log {
         if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
             self.image.live.count_loss(Loss::Events, is_for_entry.into(), Errno::NOMEM.into());
         }
-        self.slot = self.storage.lane.open_slot();
-        self.full_at = self.slot.map_or(0, |slot| slot.capacity().saturating_sub(ROOM_BYTES)) as u32;
+        let slot = self.storage.lane.open_slot();
+        self.slot = slot.map(Slot::shared);
+        self.full_at = slot.map_or(0, |slot| slot.capacity().saturating_sub(ROOM_BYTES)) as u32;
         self.is_full = self.image.is_over_max_size();
         self.storage.context.start_chunk(self.call.entered);
         self.roomy_slot()
     }
 }
 
-/// An open chunk with [`ROOM_BYTES`] to spare.
-struct Roomy(&'static SharedHeader);
+/// An open chunk with [`ROOM_BYTES`] to spare after this length.
+struct Roomy(&'static SharedHeader, u32);
 
 #[inline(always)]
-fn commit<const EVENTS: usize>(Roomy(slot): Roomy, context: &mut Context, call: &Call, events: [Event; EVENTS]) {
-    let length = slot.length.load(Relaxed);
+fn commit<const EVENTS: usize>(
+    Roomy(slot, length): Roomy,
+    context: &mut Context,
+    call: &Call,
+    events: [Event; EVENTS],
+) {
     // SAFETY: there is that much room, and it is not committed yet.
     let mut writer = Writer::new(unsafe { &mut *slot.records().add(length as usize).cast::<[u8; ROOM_BYTES]>() });
     // Not a loop, so that each event's kind is known when compiling.
@@ -350,5 +357,5 @@ fn commit<const EVENTS: usize>(Roomy(slot): Roomy, context: &mut Context, call: 
     if let Some(second) = events.get(1) {
         context.encode(call, second, &mut writer);
     }
-    slot.length.store(length + writer.wanted() as u32, Release);
+    slot.length().store(length + writer.wanted() as u32, Release);
 }

@@ -1,0 +1,46 @@
+//! The loading and unloading of libraries.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{exports, sanitizers};
+use crate::recorder::state;
+use crate::unwind::modules;
+use crate::{os, sources};
+
+next_functions! {
+    fn dlclose(*mut c_void) -> c_int;
+}
+
+/// Before any constructor, even where this library's is not the first, since the hook below comes here too.
+pub fn prepare() {
+    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    if !IS_PREPARED.swap(true, Relaxed) {
+        sanitizers::start();
+        exports::hide_missing();
+    }
+}
+
+/// Every library's start-up code calls gprof's hook, if it is defined, before that library's constructors.
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[unsafe(naked)]
+unsafe extern "C" fn __gmon_start__() {
+    jump_with_caller_registers!(on_load)
+}
+
+extern "C" fn on_load(_: u64, _: u64, _: u64, _: u64, return_address: u64) {
+    os::keeping_errno(|| {
+        prepare();
+        exports::follow_load(return_address);
+        sources::ALL.iter().for_each(|source| source.start_library(return_address));
+    });
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    modules::begin_unloading();
+    let result = call_next!(dlclose(library));
+    modules::end_unloading(state::invalidate_caches);
+    exports::follow_unload();
+    result
+}

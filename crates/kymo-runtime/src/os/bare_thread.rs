@@ -1,0 +1,89 @@
+//! kymo's own two threads, which the C library does not know of.
+//!
+//! They are made with a bare `clone`. The C library so still takes the process for single-threaded and keeps its
+//! cheaper locks, and it ends the process when the program's last thread ends. They must not touch thread-local storage,
+//! which is their creator's.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use super::signal::{bit, change_mask};
+use super::{memory, signal};
+
+const STACK_BYTES: usize = 128 << 10;
+
+/// Does what is periodic or slow.
+pub static HELPER: BareThread = BareThread::new();
+/// Uses descriptors on behalf of the program's threads, and nothing else, so that none of them waits for long.
+pub static FILES: BareThread = BareThread::new();
+
+pub struct BareThread {
+    tid: AtomicU32,
+    stack: AtomicUsize,
+}
+
+#[derive(PartialEq)]
+pub enum Descriptors {
+    Shared,
+    Copied,
+}
+
+/// `None` on a thread of the program's.
+pub fn current() -> Option<&'static BareThread> {
+    let tid = super::tid();
+    [&HELPER, &FILES].into_iter().find(|thread| thread.tid() == tid)
+}
+
+/// Undoes the blocking of SIGBUS by which one that was meant for the program is passed back to it.
+pub fn accept_faults() {
+    change_mask(libc::SIG_UNBLOCK, bit(libc::SIGBUS));
+}
+
+impl BareThread {
+    const fn new() -> Self {
+        Self { tid: AtomicU32::new(0), stack: AtomicUsize::new(0) }
+    }
+
+    /// 0 if it is not running.
+    pub fn tid(&self) -> u32 {
+        self.tid.load(SeqCst)
+    }
+
+    /// It starts with every signal blocked. `None` if the system allows no further thread.
+    ///
+    /// # Safety
+    /// It must not be running, and `run` must take `argument`.
+    pub unsafe fn start(
+        &self,
+        descriptors: Descriptors,
+        run: extern "C" fn(*mut c_void) -> c_int,
+        argument: *mut c_void,
+    ) -> Option<()> {
+        use libc::{CLONE_FILES, CLONE_FS, CLONE_PARENT_SETTID, CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_VM};
+        let stack = Some(self.stack.load(SeqCst)).filter(|&it| it != 0).or_else(|| memory::map_stack(STACK_BYTES))?;
+        self.stack.store(stack, SeqCst);
+        let flags = CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_PARENT_SETTID;
+        let flags = if descriptors == Descriptors::Shared { flags | CLONE_FILES } else { flags };
+        let mask = signal::change_mask(libc::SIG_SETMASK, u64::MAX);
+        // SAFETY: the stack is unused, and the kernel stores the id before the thread runs.
+        let tid = unsafe { crate::arch::start_thread(flags, stack + STACK_BYTES, self.tid.as_ptr(), run, argument) };
+        signal::change_mask(libc::SIG_SETMASK, mask);
+        (tid > 0).then_some(())
+    }
+
+    /// After it has been told to end.
+    pub fn wait_until_gone(&self) {
+        // The kernel counts a thread until it can no longer be signalled, which is later than any notice of its end.
+        // SAFETY: signal 0 only asks whether the thread exists.
+        while unsafe { super::call(libc::SYS_tgkill, [super::pid() as usize, self.tid() as usize, 0]) }.is_ok() {
+            super::pause();
+        }
+        self.forget();
+    }
+
+    /// For a forked child too, which does not inherit it.
+    pub fn forget(&self) {
+        self.tid.store(0, SeqCst);
+    }
+}

@@ -1,0 +1,191 @@
+//! Using descriptors where the program cannot see them, close them or lose a number to them.
+//!
+//! kymo's own threads share a descriptor table that is not the program's. A thread of the program hands its work to one
+//! of them, and sleeps until it is done. Only a program's sole thread does such work itself, which is quicker, and just as
+//! hidden while signals are blocked.
+
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::futex;
+
+use super::bare_thread::{self, Descriptors, FILES};
+use super::{file, signal, text};
+
+/// The requests that wait, newest first.
+static QUEUE: AtomicPtr<Request> = AtomicPtr::new(CLOSED);
+const CLOSED: *mut Request = core::ptr::dangling_mut();
+/// Changes with each request, to wake the thread that serves them.
+static WAKE_UPS: AtomicU32 = AtomicU32::new(0);
+static MUST_STOP: AtomicBool = AtomicBool::new(false);
+/// The process that has the thread. A child of a bare `fork` inherits the queue without it.
+static SERVED_PID: AtomicU32 = AtomicU32::new(0);
+static PROGRAM_HAS_THREADS: AtomicBool = AtomicBool::new(false);
+
+/// Whose descriptors some work runs among.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Table {
+    /// Descriptors may be kept, for as long as kymo's threads run.
+    Own,
+    /// Descriptors must be closed before the work returns.
+    Programs,
+}
+
+/// It lies on the stack of the thread that waits for it.
+struct Request {
+    work: *mut dyn FnMut(),
+    next: *mut Request,
+    is_done: AtomicU32,
+}
+
+/// Before the program's second thread runs.
+pub fn note_thread() {
+    PROGRAM_HAS_THREADS.store(true, Relaxed);
+}
+
+/// Runs `work`, perhaps on another thread, so it must not use thread-local storage or name the calling thread.
+pub fn privately<T>(work: impl FnOnce(Table) -> T) -> T {
+    if PROGRAM_HAS_THREADS.load(Relaxed) || bare_thread::current().is_some() {
+        in_own_table(work)
+    } else {
+        signal::with_all_blocked(|| work(Table::Programs))
+    }
+}
+
+/// The same, but in the program's table only while kymo's threads are not running.
+pub fn in_own_table<T>(work: impl FnOnce(Table) -> T) -> T {
+    if bare_thread::current().is_some() {
+        return work(Table::Own);
+    }
+    // A handler must not leave by a jump while the request is queued.
+    signal::with_all_blocked(|| {
+        let (mut work, mut result) = (Some(work), None);
+        hand_over(&mut || result = work.take().map(|work| work(Table::Own)));
+        loop {
+            // The work has run or it has not, so one of the two is there.
+            if let Some(result) = result.take().or_else(|| work.take().map(|work| work(Table::Programs))) {
+                return result;
+            }
+        }
+    })
+}
+
+/// Returns without running `work` if there is no thread for it.
+#[inline(never)]
+fn hand_over(work: &mut dyn FnMut()) {
+    // SAFETY: only the lifetime changes, and the request is done with before this returns.
+    let work = unsafe { core::mem::transmute::<&mut dyn FnMut(), *mut dyn FnMut()>(work) };
+    let mut request = Request { work, next: null_mut(), is_done: AtomicU32::new(0) };
+    let request = &raw mut request;
+    let push = |newest| {
+        // SAFETY: no other thread has the request yet.
+        unsafe { (*request).next = newest };
+        (newest != CLOSED).then_some(request)
+    };
+    if SERVED_PID.load(SeqCst) == super::pid() && QUEUE.fetch_update(SeqCst, SeqCst, push).is_ok() {
+        wake();
+        // SAFETY: it is the local above.
+        let is_done = unsafe { &(*request).is_done };
+        while is_done.load(Acquire) == 0 {
+            let _ = futex::wait(is_done, futex::Flags::PRIVATE, 0, None);
+        }
+    }
+}
+
+fn wake() {
+    WAKE_UPS.fetch_add(1, SeqCst);
+    let _ = futex::wake(&WAKE_UPS, futex::Flags::PRIVATE, 1);
+}
+
+/// Does the requests that wait, and leaves `rest` as the queue.
+fn serve_waiting(rest: *mut Request) {
+    let mut request = QUEUE.swap(rest, SeqCst);
+    while !request.is_null() && request != CLOSED {
+        // SAFETY: its thread waits until it is marked as done. After that only its address is used, and a stray wake-up
+        // is something that every user of a futex allows for.
+        unsafe {
+            let (next, is_done) = ((*request).next, &raw const (*request).is_done);
+            (*(*request).work)();
+            (*is_done).store(1, Release);
+            let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+            let _ = super::call(libc::SYS_futex, [is_done as usize, wake as usize, 1]);
+            request = next;
+        }
+    }
+}
+
+/// Once the helper has been made. Requests then wait for it to call [`start_serving`].
+pub fn accept_requests() {
+    SERVED_PID.store(super::pid(), SeqCst);
+    QUEUE.store(null_mut(), SeqCst);
+}
+
+/// Where no thread came to serve them. Whatever waits already is done here.
+pub fn refuse_requests() {
+    serve_waiting(CLOSED);
+}
+
+/// On the helper, in its own table.
+pub fn start_serving() {
+    extern "C" fn serve(_: *mut c_void) -> c_int {
+        let _ = rustix::thread::set_name(c"kymo-files");
+        bare_thread::accept_faults();
+        loop {
+            let wake_ups = WAKE_UPS.load(SeqCst);
+            if MUST_STOP.load(SeqCst) {
+                refuse_requests();
+                return 0;
+            }
+            serve_waiting(null_mut());
+            if futex::wait(&WAKE_UPS, futex::Flags::PRIVATE, wake_ups, None) == Err(rustix::io::Errno::INTR) {
+                bare_thread::accept_faults();
+            }
+        }
+    }
+    MUST_STOP.store(false, SeqCst);
+    // SAFETY: only the helper starts it, once, and `serve` takes no argument.
+    if unsafe { FILES.start(Descriptors::Shared, serve, null_mut()) }.is_none() {
+        refuse_requests();
+    }
+}
+
+/// On the helper, before it ends.
+pub fn stop_serving() {
+    MUST_STOP.store(true, SeqCst);
+    wake();
+    FILES.wait_until_gone();
+}
+
+/// For a forked child, which has one thread.
+pub fn leave_parent() {
+    QUEUE.store(CLOSED, SeqCst);
+    PROGRAM_HAS_THREADS.store(false, Relaxed);
+    FILES.forget();
+}
+
+/// Whether a thread that shares the program's table can swap it for an empty one, as it can from Linux 5.9 on.
+pub fn can_leave_table() -> bool {
+    // SAFETY: no descriptor has this number.
+    unsafe { super::call(libc::SYS_close_range, [u32::MAX as usize, u32::MAX as usize, 0]) }.is_ok()
+}
+
+/// On a thread of kymo's that shares the program's table.
+pub fn leave_table() -> Result<(), rustix::io::Errno> {
+    // SAFETY: the table is this thread's own before anything is closed.
+    unsafe { super::call(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]) }.map(drop)
+}
+
+/// On a thread of kymo's that has a copy of the program's table. The copies would keep the program's pipes open.
+pub fn close_copies(kept: Option<c_int>) {
+    let mut status = [0; 1024];
+    let mut lines = file::read(c"/proc/thread-self/status", &mut status).split(|&byte| byte == b'\n');
+    let size = lines.find_map(|line| text::number(line.strip_prefix(b"FDSize:")?, 10));
+    let size = size.or(getrlimit(Resource::Nofile).current).unwrap_or(0);
+    for descriptor in (0..size as c_int).filter(|&descriptor| Some(descriptor) != kept) {
+        // SAFETY: the table is this thread's own.
+        let _ = unsafe { super::call(libc::SYS_close, [descriptor as usize]) };
+    }
+}

@@ -1,0 +1,107 @@
+//! Keeps kymo's signal stack installed on each thread, and the program's only in mind.
+//!
+//! A sample so needs no room on a stack that is nearly full, nor touches an alternate stack that is small, in use or
+//! freed. `delivery` takes the program's handlers to the stack that they would have had.
+
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+
+use libc::{SS_DISABLE, SS_ONSTACK, stack_t};
+use rustix::io::Errno;
+
+use super::thread::{self, Thread};
+use crate::{arch, os};
+
+const NONE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
+/// Such a stack is disabled for the length of each handler, which only the kernel can see to. So it stays installed.
+const SS_AUTODISARM: c_int = 1 << 31;
+
+next_functions! {
+    fn sigaltstack(*const stack_t, *mut stack_t) -> c_int;
+}
+
+pub fn extent(stack: &stack_t) -> Range<usize> {
+    stack.ss_sp as usize..(stack.ss_sp as usize).saturating_add(stack.ss_size)
+}
+
+/// Returns the stack before the change.
+fn exchange(new: Option<&stack_t>) -> Result<stack_t, Errno> {
+    let mut old = NONE;
+    let new = new.map_or(core::ptr::null(), core::ptr::from_ref);
+    // SAFETY: both pointers are valid or null.
+    unsafe { os::call(libc::SYS_sigaltstack, [new as usize, &raw mut old as usize]) }.map(|_| old)
+}
+
+fn ours(thread: &Thread) -> stack_t {
+    stack_t { ss_sp: thread.stack().start as *mut _, ss_flags: 0, ss_size: thread.stack().len() }
+}
+
+pub fn install(thread: &Thread) {
+    thread.program_stack.set(NONE);
+    if let Ok(current) = exchange(None) {
+        adopt(thread, current);
+    }
+}
+
+/// Puts kymo's stack in the place of one that the kernel has accepted.
+fn adopt(thread: &Thread, installed: stack_t) {
+    let is_disabled = installed.ss_flags & SS_DISABLE != 0;
+    if is_disabled || installed.ss_flags & SS_AUTODISARM == 0 {
+        thread.program_stack.set(if is_disabled { NONE } else { stack_t { ss_flags: 0, ..installed } });
+        let _ = exchange(Some(&ours(thread)));
+    }
+}
+
+pub fn remove(thread: &Thread) {
+    if exchange(None).is_ok_and(|current| extent(&current) == thread.stack()) {
+        let _ = exchange(Some(&thread.program_stack.get()));
+    }
+}
+
+/// In a handler of kymo's: runs `work` on kymo's stack, also where the program has installed another past the wrapper.
+pub fn on_own_stack(mut work: &mut dyn FnMut()) {
+    unsafe extern "C" fn after_switch(work: *mut c_void) {
+        if let Some(thread) = thread::current() {
+            // A SIGBUS would land on top of the handler that was just left. The return from that one undoes this.
+            let _ = exchange(Some(&ours(thread)));
+        }
+        // SAFETY: `on_own_stack` passes this type.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() }
+    }
+    let Some(thread) = thread::current() else { return };
+    if thread.stack().contains(&(arch::stack_pointer() as usize)) {
+        return work();
+    }
+    // SAFETY: the stack is this thread's, and no handler is on it, since the signal would have landed there too.
+    unsafe { arch::call_on_stack((&raw mut work).cast(), after_switch, thread.stack().end) };
+}
+
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+    let Some(thread) = thread::current().filter(|_| super::is_in_charge()) else {
+        return call_next!(sigaltstack(new, old));
+    };
+    // SAFETY: the program passes null or valid pointers.
+    let (wanted, old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
+    let mut believed = thread.program_stack.get();
+    if extent(&believed).contains(&(arch::stack_pointer() as usize)) {
+        if wanted.is_some() {
+            return os::fail(libc::EPERM);
+        }
+        believed.ss_flags = SS_ONSTACK;
+    }
+    // The kernel checks the request, and no sample may come until kymo's stack is back.
+    let previous = os::signal::with_all_blocked(|| {
+        let previous = exchange(wanted.as_ref())?;
+        if let Some(installed) = wanted {
+            adopt(thread, installed);
+        }
+        Ok::<_, Errno>(previous)
+    });
+    match (previous, old) {
+        (Err(errno), _) => return os::fail(errno.raw_os_error()),
+        (Ok(previous), Some(old)) => *old = if extent(&previous) == thread.stack() { believed } else { previous },
+        (Ok(_), None) => {}
+    }
+    0
+}

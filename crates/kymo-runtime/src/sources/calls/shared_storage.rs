@@ -1,0 +1,40 @@
+//! A child of `clone` that shares its parent's memory, and gets no thread-local storage, shares that too. Their hooks
+//! cannot tell the two apart, so from then on both only count.
+
+use core::ffi::{c_int, c_void};
+
+use super::thread;
+use crate::recorder;
+
+type Pointer = *mut c_void;
+
+next_functions! {
+    fn clone(Pointer, Pointer, c_int, Pointer, Pointer, Pointer, Pointer) -> c_int;
+}
+
+pub fn look_up_next() {
+    next::clone();
+}
+
+/// The last three arguments are optional, and are passed on as they lie.
+#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+unsafe extern "C" fn clone(
+    routine: Pointer,
+    stack: Pointer,
+    flags: c_int,
+    argument: Pointer,
+    parent_id: Pointer,
+    storage: Pointer,
+    child_id: Pointer,
+) -> c_int {
+    use libc::{CLONE_FILES, CLONE_SETTLS, CLONE_VFORK, CLONE_VM};
+    if flags & CLONE_FILES != 0 {
+        crate::os::descriptors::note_thread();
+    }
+    if flags & (CLONE_VM | CLONE_SETTLS | CLONE_VFORK) == CLONE_VM
+        && let Some(image) = recorder::image()
+    {
+        thread::only_count_from_now_on(image);
+    }
+    call_next!(clone(routine, stack, flags, argument, parent_id, storage, child_id))
+}
