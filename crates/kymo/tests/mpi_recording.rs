@@ -222,7 +222,8 @@ fn split_joined_and_reused_communicators_give_world_ranks() {
 
 #[test]
 fn windows_and_files_count_their_bytes_and_not_the_librarys_own_calls() {
-    let romio: &[_] = &["--mca", "io", "romio321"];
+    // ROMIO is the other component, and its name has its version.
+    let romio: &[_] = &["--mca", "io", "^ompio"];
     for (mpi, options) in [(Mpi::OpenMpi, &[][..]), (Mpi::OpenMpi, romio), (Mpi::Mpich, &[])] {
         let record = GROUPS.record_in(&Scratch::new(), mpi, options, "windows files");
         record.assert_collectives_match();

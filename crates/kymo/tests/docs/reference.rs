@@ -96,3 +96,15 @@ fn troubleshooting_quotes_messages_as_they_are_printed() {
     let unknown = Vec::from_iter(parts.iter().filter(|part| !unbroken.contains(*part)));
     assert!(parts.len() > 30 && unknown.is_empty(), "no message has {unknown:#?}");
 }
+
+#[test]
+fn the_manual_lists_the_stacks_that_the_script_checks() {
+    let script = repository().join("scripts/check-stacks");
+    let listed = Scratch::new().command(script.to_str().unwrap()).arg("--list").succeed().stdout;
+    let parts = listed.lines().map(|line| line.split_once(' ').unwrap());
+    let parts = Vec::from_iter(parts.map(|(name, check)| [format!("`{name}`"), check.trim().to_owned()]));
+    let page = Page::of_manual("tested.md");
+    let documented = Vec::from_iter(page.rows().into_iter().filter(|row| row.title == "Part").map(|row| row.cells));
+    assert!(parts.len() > 10);
+    assert_eq!(documented, parts);
+}

@@ -49,7 +49,10 @@ int main(int argc, char **argv) {
   std::fclose(std::fopen(("swapped" + std::to_string(rank)).c_str(), "w"));
   while (access(("swapped" + std::to_string(1 - rank)).c_str(), F_OK) != 0) usleep(1000);
 
-  if (ending == "abort" && rank == 0) MPI_Abort(MPI_COMM_WORLD, 3);
+  if (ending == "abort" && rank == 0) {
+    MPI_Abort(MPI_COMM_WORLD, 3);
+    pause();  // MPICH 5 returns, and leaves it to its launcher to end the rank.
+  }
   if (ending == "killed") alarm(1);
   if (ending == "abort" || ending == "killed") {
     MPI_Recv(&rank, 1, MPI_INT, 1 - rank, 42, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -158,7 +158,7 @@ static void errors(void) {
   assert(MPI_Wait(NULL, IGNORE));
   assert(MPI_Bcast(in, 1, MPI_CHAR, 77, WORLD));
   if (rank == 0) {
-    assert(MPI_Allreduce(out, in, 1, MPI_DATATYPE_NULL, MPI_SUM, WORLD));
+    assert(MPI_Allgather(out, 1, MPI_DATATYPE_NULL, in, 1, MPI_DATATYPE_NULL, WORLD)); /* A reduction crashes MPICH 5. */
     MPI_Send(out, 8, MPI_CHAR, 1, 0, WORLD);
     MPI_Send(out, 9, MPI_CHAR, 1, 0, WORLD);
   } else {
