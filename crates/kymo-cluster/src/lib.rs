@@ -56,9 +56,11 @@ pub fn analyse(path: &Path, options: Options) -> Result<Option<Whole>, Error> {
 fn load(launcher: Launcher) -> Result<(String, Mpi), Error> {
     let usual = match launcher {
         Launcher::OpenMpi => [&OPEN_MPI[..], &[ANY_MPI]].concat(),
-        Launcher::Pmi => [&MPICH[..], &[ANY_MPI]].concat(),
+        Launcher::Pmi | Launcher::Pals => [&MPICH[..], &[ANY_MPI]].concat(),
         // Any MPI can run under these. The one whose module is loaded has the plain name.
-        Launcher::Pmix | Launcher::Slurm => [&[ANY_MPI], &OPEN_MPI[..], &MPICH].concat(),
+        Launcher::Pmix | Launcher::Slurm | Launcher::Flux | Launcher::Torchrun => {
+            [&[ANY_MPI], &OPEN_MPI[..], &MPICH].concat()
+        }
     };
     let named = std::env::var_os(LIBRARY_VARIABLE).filter(|name| !name.is_empty());
     let mut first_cause = None;

@@ -5,6 +5,11 @@ use core::fmt;
 pub const MANIFEST: &str = "manifest.json";
 pub const RUN_PREFIX: &str = "run-";
 pub const LAUNCH_PREFIX: &str = "launch-";
+/// After a launch's rank: the name of a world that the job began later, by spawning or restarting processes.
+pub const WORLD_SEPARATOR: char = '.';
+/// Last in a launch's name: a number that tells apart launches to which no known launcher gave ranks of their own.
+pub const SIBLING_SEPARATOR: char = '+';
+pub const ORIGIN: &str = "origin";
 pub const SETTINGS: &str = "settings";
 pub const FILTERS: &str = "filters.json";
 pub const EXCLUDED: &str = "excluded";
@@ -28,6 +33,11 @@ pub const RELAY_PREFIX: &str = "kymo-relay-";
 
 /// `PID:DIRECTORY`: the launching `kymo run`, and the absolute path of its launch directory.
 pub const RECORD_VARIABLE: &str = "KYMO_RECORD";
+
+/// The path of the `kymo` that starts the workers of `MPI_Comm_spawn`. Unset where they inherit the runtime.
+pub const SPAWN_VARIABLE: &str = "KYMO_SPAWN";
+/// That command's verb. The spawner's launch directory, a name for the new world, and the worker's command follow.
+pub const SPAWN_VERB: &core::ffi::CStr = c"run-spawned";
 
 pub const RUNTIME_LIBRARY: &str = "libkymo_runtime.so";
 /// Preloaded ahead of the runtime for `--heap`, to lead the C library's names to its wrappers.
@@ -76,4 +86,48 @@ pub fn is_users_own(path: &[u8]) -> bool {
     under("/usr/local/")
         || under("/usr/src/")
         || under("/") && !["/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/"].into_iter().any(under)
+}
+
+/// Where sites and vendors install software, each package in a directory of its own.
+const SITE_DIRECTORIES: [&str; 9] =
+    ["/opt/", "/apps/", "/sw/", "/appl/", "/soft/", "/software/", "/cvmfs/", "/nix/store/", "/gnu/store/"];
+
+/// Decides which binaries an experiment keeps copies of.
+pub struct Archivist<'a> {
+    pub user: u32,
+    /// The canonical paths of the running program and of the working directory.
+    pub workplaces: [&'a [u8]; 2],
+}
+
+impl Archivist<'_> {
+    /// Among a site's software, only the user's own files may be rebuilt. Root owns it all, as in a container, and
+    /// is taken to rebuild only the packages that it works in.
+    pub fn keeps(&self, path: &[u8], owner: impl FnOnce() -> Option<u32>) -> bool {
+        let Some(package) = site_package(path) else { return is_users_own(path) };
+        let works_there = self.workplaces.iter().any(|place| site_package(place) == Some(package));
+        (self.user != 0 || works_there) && owner() == Some(self.user)
+    }
+}
+
+/// `/opt/NAME`, of a path beneath that.
+fn site_package(path: &[u8]) -> Option<&[u8]> {
+    let rest = SITE_DIRECTORIES.iter().find_map(|directory| path.strip_prefix(directory.as_bytes()))?;
+    let name = rest.split(|&byte| byte == b'/').next()?;
+    path.get(..path.len() - rest.len() + name.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sites_software_is_kept_only_where_the_user_may_rebuild_it() {
+        let keeps = |user, path: &str, owner| {
+            Archivist { user, workplaces: [b"/opt/model/bin/run", b"/sw/work"] }.keeps(path.as_bytes(), || Some(owner))
+        };
+        assert!(keeps(1000, "/apps/mine/libmine.so", 1000) && keeps(1000, "/home/colleague/app", 1001));
+        assert!(!keeps(1000, "/opt/model/bin/run", 0) && !keeps(1000, "/usr/lib/libc.so.6", 1000));
+        assert!(keeps(0, "/opt/model/lib/libmodel.so", 0) && keeps(0, "/sw/work/libnew.so", 0));
+        assert!(!keeps(0, "/opt/intel/lib/libmpi.so", 0) && !keeps(0, "/opt/model2/libother.so", 0));
+    }
 }

@@ -5,6 +5,7 @@
 //!   manifest.json              format version, job and the current run       `manifest`
 //!   run-ID/                    all of one job; `--force` replaces it whole
 //!     launch-RANK/             one `kymo run`; making it claims the rank
+//!       origin                 who started it, for ranks of unknown launchers
 //!       settings               what to record                                 `settings`
 //!       filters.json           what to leave out, if anything                 `filters`
 //!       HOST.PID.TICK.stream   one process image: chunks, only ever appended  `chunk`
@@ -12,6 +13,8 @@
 //!       HOST.PID.TICK.armnn    what it told the Arm NN server, if anything    `armnn`
 //!       notices                chunks of notices about the whole launch, if any
 //!       end                    one chunk: how the launched program ended
+//!     launch-RANK.WORLD/       the same, for a spawned or restarted process
+//!     launch-RANK+N/           the same, for a further rank of an unknown launcher
 //!     control                  what `kymo ctl` has asked for, if anything     `control`
 //!     binaries/KEY             copies of the user's own binaries              `layout`
 //!     excluded/KEY             functions that are not to be recorded          `filters`

@@ -59,6 +59,8 @@ impl Settings {
     pub const START_PAUSED: u32 = 1 << 3;
     /// Lists of excluded functions may exist; see `filters`.
     pub const HAS_FILTERS: u32 = 1 << 4;
+    /// The launch stands for election to print the summary, and so do those of the workers that it spawns.
+    pub const SUMMARY: u32 = 1 << 5;
     pub const HEAP: u32 = 1 << 8;
     pub const IO: u32 = 1 << 9;
     /// CUPTI may be loaded.

@@ -12,18 +12,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kymo_format::fact::Fact;
-use kymo_format::layout::{self, BinaryKey};
+use kymo_format::layout::{self, Archivist, BinaryKey};
 use kymo_format::read::{Image, Launch};
 use kymo_format::settings::Settings;
 use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object};
 
-use crate::directory::unless_taken;
+use crate::files::{self, unless_taken};
 use crate::vdso;
 
-/// A partial copy that has not grown for this long has lost its writer.
+/// A partial copy that has not grown for this long may have lost its writer. Or that is on another host of an NFS,
+/// which shows a file's growth only when it is closed. So it is left alone until another copy is complete.
 const STALE_AFTER: Duration = Duration::from_millis(300);
+/// Bounds the copies that the ranks of a job make of one file.
+const MAX_ATTEMPTS: usize = 3;
 const GROWTH_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,9 +35,18 @@ enum IfClaimed {
     SeeItThrough,
 }
 
-/// The canonical path of a binary that is worth a copy.
-pub fn worth_keeping(binary: &Path) -> Option<PathBuf> {
-    fs::canonicalize(binary).ok().filter(|path| layout::is_users_own(path.as_os_str().as_bytes()))
+/// The canonical path of a binary of `program`'s, if it is worth a copy.
+pub fn worth_keeping(binary: &Path, program: &Path) -> Option<PathBuf> {
+    fs::canonicalize(binary).ok().filter(|path| test_of_worth(program)(path))
+}
+
+fn test_of_worth(program: &Path) -> impl Fn(&Path) -> bool + use<> {
+    let workplaces = [fs::canonicalize(program), std::env::current_dir()].map(Result::unwrap_or_default);
+    let user = rustix::process::geteuid().as_raw();
+    move |path| {
+        let archivist = Archivist { user, workplaces: workplaces.each_ref().map(|it| it.as_os_str().as_bytes()) };
+        archivist.keeps(path.as_os_str().as_bytes(), || Some(path.metadata().ok()?.uid()))
+    }
 }
 
 /// At the start, while the file is surely the build that runs.
@@ -48,7 +60,7 @@ pub fn key_of(path: &Path) -> io::Result<String> {
 }
 
 /// At the end: what the launch's processes named and the archive still lacks. Returns the copies that failed.
-pub fn complete(run: &Path, launch: &Launch) -> Vec<(PathBuf, io::Error)> {
+pub fn complete(run: &Path, launch: &Launch, program: &Path) -> Vec<(PathBuf, io::Error)> {
     let (mut wanted, mut vdso) = (BTreeMap::new(), None);
     let keeps_binaries = !launch.settings.is_some_and(|settings| settings.has(Settings::NO_ARCHIVE));
     for files in &launch.images {
@@ -56,7 +68,7 @@ pub fn complete(run: &Path, launch: &Launch) -> Vec<(PathBuf, io::Error)> {
             Fact::Module(module) if module.path == layout::VDSO.as_bytes() => {
                 vdso = Some((BinaryKey::from(&module).to_string(), module.build_id.to_vec()));
             }
-            Fact::Module(module) if keeps_binaries && !module.is_runtime && layout::is_users_own(module.path) => {
+            Fact::Module(module) if keeps_binaries && !module.is_runtime => {
                 wanted.insert(BinaryKey::from(&module).to_string(), PathBuf::from(OsStr::from_bytes(module.path)));
             }
             _ => {}
@@ -69,7 +81,8 @@ pub fn complete(run: &Path, launch: &Launch) -> Vec<(PathBuf, io::Error)> {
     let failure = |(key, path): (String, PathBuf)| {
         keep(run, &key, &path, IfClaimed::SeeItThrough).err().map(|error| (path, error))
     };
-    wanted.into_iter().filter_map(failure).collect()
+    let is_worth_keeping = test_of_worth(program);
+    wanted.into_iter().filter(|(_, path)| is_worth_keeping(path)).filter_map(failure).collect()
 }
 
 fn keep(run: &Path, key: &str, path: &Path, if_claimed: IfClaimed) -> io::Result<()> {
@@ -81,12 +94,6 @@ fn keep(run: &Path, key: &str, path: &Path, if_claimed: IfClaimed) -> io::Result
 }
 
 fn copy(target: &Path, if_claimed: IfClaimed, source: impl FnOnce() -> Option<Binary>) -> io::Result<()> {
-    let mut partial = target.as_os_str().to_owned();
-    partial.push(layout::PARTIAL_SUFFIX);
-    let partial = Path::new(&partial);
-    if if_claimed == IfClaimed::SeeItThrough {
-        clear_if_stale(partial);
-    }
     if target.exists() {
         return Ok(());
     }
@@ -94,25 +101,44 @@ fn copy(target: &Path, if_claimed: IfClaimed, source: impl FnOnce() -> Option<Bi
     // Not the whole path: a run that was removed must stay so.
     target.parent().map(|archive| unless_taken(fs::create_dir(archive))).transpose()?;
     let mode = source.metadata.mode() & 0o666 | 0o600;
-    let Some(mut file) = unless_taken(File::options().write(true).create_new(true).mode(mode).open(partial))? else {
-        return Ok(());
+    let partial = |attempt: usize| {
+        let mut path = target.as_os_str().to_owned();
+        path.push(layout::PARTIAL_SUFFIX.repeat(attempt));
+        PathBuf::from(path)
     };
-    // Another rank may have finished between the first look and the claim.
-    let copied = if target.exists() { Ok(false) } else { source.copy_to(&mut file) };
-    match copied {
-        Ok(true) => fs::rename(partial, target).or_else(|error| if target.exists() { Ok(()) } else { Err(error) }),
-        _ => copied.and(fs::remove_file(partial)),
+    for attempt in 1..=MAX_ATTEMPTS {
+        let own = partial(attempt);
+        match unless_taken(File::options().write(true).create_new(true).mode(mode).open(&own))? {
+            Some(mut file) => {
+                // Another rank may have finished between the first look and the claim.
+                let copied = if files::is_listed(target) { Ok(false) } else { source.copy_to(&mut file) };
+                let outcome = match copied {
+                    Ok(true) => fs::rename(&own, target),
+                    _ => copied.and(fs::remove_file(&own)),
+                };
+                if !files::is_listed(target) {
+                    return outcome;
+                }
+                (1..attempt).for_each(|earlier| drop(fs::remove_file(partial(earlier))));
+                break;
+            }
+            None if if_claimed == IfClaimed::Leave => break,
+            None => wait_while_growing(&own),
+        }
+        if files::is_listed(target) {
+            break;
+        }
     }
+    Ok(())
 }
 
-/// Waits while another process is still writing.
-fn clear_if_stale(partial: &Path) {
+fn wait_while_growing(partial: &Path) {
     let mut last_growth = (None, Instant::now());
     while let Ok(metadata) = fs::metadata(partial) {
         if last_growth.0 != Some(metadata.len()) {
             last_growth = (Some(metadata.len()), Instant::now());
         } else if last_growth.1.elapsed() > STALE_AFTER {
-            return drop(fs::remove_file(partial));
+            return;
         }
         std::thread::sleep(GROWTH_PAUSE);
     }
@@ -129,7 +155,7 @@ struct Binary {
 
 impl Binary {
     fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        let file = kymo_format::file::open(path)?;
         let metadata = file.metadata()?;
         let data = ReadCache::new(&file);
         let elf = ElfFile64::<Endianness, _>::parse(&data).map_err(io::Error::other)?;
@@ -170,6 +196,7 @@ impl Binary {
     fn copy_to(&mut self, copy: &mut File) -> io::Result<bool> {
         self.file.rewind()?;
         io::copy(&mut self.file, copy)?;
+        files::flush(copy)?;
         Ok(version(&self.file.metadata()?) == version(&self.metadata))
     }
 }

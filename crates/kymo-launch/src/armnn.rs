@@ -11,6 +11,7 @@ use kymo_format::settings::Settings;
 use rustix::io::Errno;
 
 use crate::ffi::process;
+use crate::files;
 
 /// How long the launcher itself waits, deaf to signals, for the last records.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -61,5 +62,5 @@ impl Service {
 
 /// A launch has at most one. If it cannot be written, nor can the launch's end, and that is reported.
 fn note(launch: &Path, notice: Notice) {
-    let _ = std::fs::write(launch.join(layout::NOTICES), fact::to_chunk(&[notice.into()]));
+    let _ = files::overwrite(&launch.join(layout::NOTICES), &fact::to_chunk(&[notice.into()]));
 }

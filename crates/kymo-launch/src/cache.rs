@@ -11,7 +11,7 @@ use kymo_format::settings::Settings;
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
-use crate::Error;
+use crate::{Error, files};
 
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
@@ -33,6 +33,11 @@ impl Cache {
             }
         }
         Err(Error::NoCache(passed_over.join(", ")))
+    }
+
+    /// Where ranks agree on their experiment.
+    pub fn rendezvous(&self) -> PathBuf {
+        self.directory.with_file_name("jobs")
     }
 
     /// In the order of `LD_PRELOAD`. The runtime is last, so that the definitions that follow it are the real ones.
@@ -105,6 +110,7 @@ fn unpack_file(directory: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     };
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(directory)?;
     file.write_all(content)?;
+    files::flush(file.as_file())?;
     // A sound file is never replaced: on a shared file system, that would pull it from under other hosts' ranks.
     match if is_damaged { file.persist(&path) } else { file.persist_noclobber(&path) } {
         Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),

@@ -124,7 +124,7 @@ fn record_self(cache: &Cache) -> io::Result<()> {
     fs::write(launch.path().join(layout::SETTINGS), Settings::default().to_file())?;
     let output = Command::new(std::env::current_exe()?)
         .arg("--version")
-        .envs(environment::for_recording(cache, &Settings::default(), launch.path()))
+        .envs(environment::for_recording(cache, &Settings::default(), launch.path(), &Job::current(), &[]))
         .stdin(Stdio::null())
         .output()?;
     if output.status.success() && !Launch::open(launch.path())?.images.is_empty() {
@@ -200,6 +200,9 @@ fn launcher() -> Check {
         Some(Launcher::Pmi) => "Hydra or another PMI launcher",
         Some(Launcher::Pmix) => "PMIx",
         Some(Launcher::Slurm) => "Slurm",
+        Some(Launcher::Pals) => "PALS",
+        Some(Launcher::Flux) => "Flux",
+        Some(Launcher::Torchrun) => "torchrun",
     };
     let size = job.ranks.map(|ranks| format!(" of {ranks}")).unwrap_or_default();
     Check::ok(NAME, format!("{launcher}, rank {}{size}", job.rank))

@@ -3,24 +3,28 @@
 //! Each step that decides is one exclusive create, which shared file systems keep atomic: the manifest gives a
 //! directory to a job, `launch-RANK` gives a rank to one `kymo run`, and `replace-RUN` lets one rank replace a run.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kymo_format::manifest::Manifest;
 use kymo_format::{VERSION, layout};
 
-use crate::Error;
+use crate::files::{self, is_listed, names_in, unless_taken};
 use crate::job::{self, Job};
+use crate::siblings::{Evidence, Origin};
+use crate::{Error, numbering};
 
 /// How long another rank may take between creating a small file and finishing it.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
-/// Leaves room for the number within the longest file name.
-const MAX_STEM_BYTES: usize = 200;
+/// The job of every run in a named directory that no known launcher started, since any may be another's sibling.
+const NO_LAUNCHER: &str = "no known launcher";
+/// In a larger job, no task is taken to hold a second launcher, which spares each rank a file.
+const MAX_RANKS_WITH_ORIGINS: u32 = 256;
 
 /// One rank's place in an experiment.
 pub struct Claim {
@@ -29,6 +33,8 @@ pub struct Claim {
     pub launch: PathBuf,
     /// Runs that this rank replaced. They stay until the program has started.
     pub replaced_runs: Vec<PathBuf>,
+    /// Whether to tell the user that this launch was taken for a rank of an unknown launcher.
+    pub is_guess: bool,
     replaced_manifest: Option<Manifest>,
     /// Innermost first.
     made_directories: Vec<PathBuf>,
@@ -37,9 +43,48 @@ pub struct Claim {
 impl Claim {
     /// In a directory that the user named.
     pub fn named(experiment: &Path, job: &Job, force: bool) -> Result<Self, Error> {
+        let job = if job.launcher.is_some() { job } else { &Job::alone(NO_LAUNCHER.into()) };
+        let origin = job.ranks.is_some_and(|ranks| ranks <= MAX_RANKS_WITH_ORIGINS).then(Origin::current);
+        let claim = Self::at(experiment, job, force, origin.as_ref())?;
+        match origin.map_or(Ok(()), |origin| origin.write(&claim.launch)) {
+            Ok(()) => Ok(claim),
+            Err(cause) => {
+                claim.abandon();
+                Err(Error::Unwritable(experiment.into(), cause))
+            }
+        }
+    }
+
+    /// In the run that holds the launch directory `other`.
+    pub fn beside(other: &Path, job: &Job) -> io::Result<Self> {
+        let run = other.parent().ok_or(ErrorKind::NotFound)?;
+        let launch = run.join(job.launch_name());
+        fs::create_dir(&launch)?;
+        Ok(Self::new(run.parent().unwrap_or(run), run.into(), launch))
+    }
+
+    /// Whether it is the one launch that acts for all, where that needs no election.
+    pub fn is_first(&self) -> bool {
+        self.launch.ends_with(format!("{}0", layout::LAUNCH_PREFIX))
+    }
+
+    fn new(experiment: &Path, run: PathBuf, launch: PathBuf) -> Self {
+        Self {
+            experiment: experiment.into(),
+            run,
+            launch,
+            replaced_runs: Vec::new(),
+            is_guess: false,
+            replaced_manifest: None,
+            made_directories: Vec::new(),
+        }
+    }
+
+    /// With an `origin`, it may join as a sibling of the launch that has its rank.
+    fn at(experiment: &Path, job: &Job, force: bool, origin: Option<&Origin>) -> Result<Self, Error> {
         let is_missing = |path: &&Path| !path.as_os_str().is_empty() && path.symlink_metadata().is_err();
         let made_directories: Vec<_> = experiment.ancestors().take_while(is_missing).map(PathBuf::from).collect();
-        match Self::enter(experiment, job, force) {
+        match Self::enter(experiment, job, force, origin) {
             Ok(claim) => Ok(Self { made_directories, ..claim }),
             Err(error) => {
                 remove_empty(&made_directories);
@@ -48,17 +93,14 @@ impl Claim {
         }
     }
 
-    /// In `PROGRAM.N.kymo`: the first of this job's own that lacks the rank, else one above all others.
-    pub fn numbered(program: &OsStr, job: &Job) -> Result<Self, Error> {
-        let stem = Path::new(program).file_name().unwrap_or(program).as_bytes();
-        let stem = &stem[..stem.len().min(MAX_STEM_BYTES)];
-        let path =
-            |number: u64| PathBuf::from(OsString::from_vec([stem, format!(".{number}.kymo").as_bytes()].concat()));
-        let highest = numbers_in_use(stem).last().copied().unwrap_or(1);
+    /// In `STEM.N.kymo`: the first of this job's own that lacks the rank, else one above all others.
+    pub fn numbered(stem: &Path, job: &Job) -> Result<Self, Error> {
+        let path = |number| numbering::path(stem, number);
+        let highest = numbering::in_use(stem).last().copied().unwrap_or(1);
         if job.launcher.is_some() {
             // A listing may miss what is made meanwhile. The second has all that the first one's highest came after.
-            for earlier in numbers_in_use(stem).into_iter().filter(|number| *number < highest).map(path) {
-                if let Ok(manifest) = Manifest::read(&earlier)
+            for earlier in numbering::in_use(stem).into_iter().filter(|number| *number < highest).map(path) {
+                if let Ok(manifest) = read_manifest(&earlier)
                     && let Ok(Some(claim)) = Self::join(&earlier, &manifest, job)
                 {
                     return Ok(claim);
@@ -70,7 +112,7 @@ impl Claim {
         loop {
             let experiment = path(number);
             let existed = experiment.symlink_metadata().is_ok();
-            match Self::named(&experiment, job, false) {
+            match Self::at(&experiment, job, false, None) {
                 Err(Error::Taken(_) | Error::NotAnExperiment(_) | Error::Newer(..)) => number += 1,
                 Err(Error::Unwritable(_, cause)) if existed && cause.kind() == ErrorKind::PermissionDenied => {
                     number += 1
@@ -89,9 +131,10 @@ impl Claim {
         remove_empty(&self.made_directories);
     }
 
-    fn enter(experiment: &Path, job: &Job, force: bool) -> Result<Self, Error> {
+    fn enter(experiment: &Path, job: &Job, force: bool, origin: Option<&Origin>) -> Result<Self, Error> {
         let unwritable = |cause| Error::Unwritable(experiment.into(), cause);
-        match fs::create_dir_all(experiment) {
+        // Where another host has just made it, the first attempt may still remember it as missing.
+        match fs::create_dir_all(experiment).or_else(|_| fs::create_dir_all(experiment)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 return Err(Error::NotAnExperiment(experiment.into()));
             }
@@ -99,12 +142,17 @@ impl Claim {
         }
         let start = Instant::now();
         loop {
-            let stalled = match Manifest::read(experiment) {
+            let stalled = match read_manifest(experiment) {
                 Ok(found) if found.kymo_format > VERSION => {
                     return Err(Error::Newer(experiment.into(), found.kymo_format));
                 }
                 Ok(found) => {
                     if let Some(claim) = Self::join(experiment, &found, job).map_err(unwritable)? {
+                        return Ok(claim);
+                    }
+                    if let Some(origin) = origin
+                        && let Some(claim) = Self::join_siblings(experiment, &found, job, origin).map_err(unwritable)?
+                    {
                         return Ok(claim);
                     }
                     if !force {
@@ -119,7 +167,7 @@ impl Claim {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     let manifest = experiment.join(layout::MANIFEST);
                     // In this order, since another rank makes its manifest before anything else.
-                    if fs::read_dir(experiment).map_err(unwritable)?.next().is_some() && !manifest.exists() {
+                    if fs::read_dir(experiment).map_err(unwritable)?.next().is_some() && !is_listed(&manifest) {
                         return Err(Error::NotAnExperiment(experiment.into()));
                     }
                     let new = new_manifest(job);
@@ -159,23 +207,41 @@ impl Claim {
             return Ok(None);
         }
         let run = manifest.run_directory(experiment);
-        let launch = run.join(format!("{}{}", layout::LAUNCH_PREFIX, job.rank));
+        let launch = run.join(job.launch_name());
         let claimed = unless_taken(fs::create_dir(&run)).and_then(|_| unless_taken(fs::create_dir(&launch)));
         // A rank may look free only because its run has been replaced, and removed, since the manifest was read.
-        if Manifest::read(experiment).is_ok_and(|current| current != *manifest) {
+        if read_manifest(experiment).is_ok_and(|current| current != *manifest) {
             if matches!(claimed, Ok(Some(()))) {
                 remove_empty(&[launch, run]);
             }
             return Ok(None);
         }
-        Ok(claimed?.map(|()| Self {
-            experiment: experiment.into(),
-            run,
-            launch,
-            replaced_runs: Vec::new(),
-            replaced_manifest: None,
-            made_directories: Vec::new(),
-        }))
+        Ok(claimed?.map(|()| Self::new(experiment, run, launch)))
+    }
+
+    /// `None` unless the launches that have this rank seem to have been started together with this one.
+    fn join_siblings(experiment: &Path, manifest: &Manifest, job: &Job, origin: &Origin) -> io::Result<Option<Self>> {
+        if manifest.job != job.key || manifest.kymo_format != VERSION {
+            return Ok(None);
+        }
+        let (run, own) = (manifest.run_directory(experiment), job.launch_name());
+        let has_rank = |name: &OsString| name.to_string_lossy().split(layout::SIBLING_SEPARATOR).next() == Some(&own);
+        let holders: Vec<_> = names_in(&run).filter(has_rank).map(|name| run.join(name)).collect();
+        let Some(evidence) = origin.finds_sibling(&holders, job.launcher.is_some()) else { return Ok(None) };
+        let mut number = holders.len();
+        loop {
+            let launch = run.join(format!("{own}{}{number}", layout::SIBLING_SEPARATOR));
+            match unless_taken(fs::create_dir(&launch)) {
+                Ok(Some(())) => {
+                    let is_guess = number == 1 || evidence == Evidence::Circumstantial;
+                    return Ok(Some(Self { is_guess, ..Self::new(experiment, run, launch) }));
+                }
+                Ok(None) => number += 1,
+                // The run has been replaced since the manifest was read.
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Joins a run that this rank has just put in the place of `old`.
@@ -200,7 +266,7 @@ impl Claim {
         if !create_exclusively(marker, &new)? {
             return Ok(None);
         }
-        if Manifest::read(experiment).ok() != old {
+        if read_manifest(experiment).ok() != old {
             return fs::remove_file(marker).map(|()| None);
         }
         let replaced_runs = runs_in(experiment);
@@ -209,11 +275,13 @@ impl Claim {
     }
 }
 
-/// `None` if another process made the file first.
-pub fn unless_taken<T>(created: io::Result<T>) -> io::Result<Option<T>> {
-    match created {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
-        other => other.map(Some),
+/// As it is now on the file system's server.
+fn read_manifest(experiment: &Path) -> io::Result<Manifest> {
+    let is_manifest = |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|entry| entry.file_name() == layout::MANIFEST);
+    if fs::read_dir(experiment)?.any(is_manifest) {
+        Manifest::read(experiment)
+    } else {
+        Err(ErrorKind::NotFound.into())
     }
 }
 
@@ -223,8 +291,8 @@ fn new_manifest(job: &Job) -> Manifest {
 }
 
 fn create_exclusively(path: &Path, manifest: &Manifest) -> io::Result<bool> {
-    let Some(mut file) = unless_taken(File::create_new(path))? else { return Ok(false) };
-    file.write_all(manifest.to_file().as_bytes()).map(|()| true).inspect_err(|_| drop(fs::remove_file(path)))
+    let created = unless_taken(files::create(path, manifest.to_file().as_bytes()));
+    created.map(|created| created.is_some()).inspect_err(|_| drop(fs::remove_file(path)))
 }
 
 fn restore_manifest(experiment: &Path, old: Option<&Manifest>) {
@@ -246,32 +314,25 @@ fn runs_in(experiment: &Path) -> Vec<PathBuf> {
     names_in(experiment).filter(is_run).map(|name| experiment.join(name)).collect()
 }
 
-/// Ascending.
-fn numbers_in_use(stem: &[u8]) -> Vec<u64> {
-    let number = |name: OsString| {
-        let digits = name.as_bytes().strip_prefix(stem)?.strip_prefix(b".")?.strip_suffix(b".kymo")?;
-        str::from_utf8(digits).ok()?.parse::<u32>().ok().map(u64::from)
-    };
-    let mut numbers: Vec<u64> = names_in(Path::new(".")).filter_map(number).collect();
-    numbers.sort_unstable();
-    numbers
-}
-
-pub fn names_in(directory: &Path) -> impl Iterator<Item = OsString> + use<> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+
+    use kymo_format::rank::Launcher;
+
     use super::*;
+
+    /// Of a job so large that none is taken for another's sibling.
+    fn rank_of(key: &str, rank: u32) -> Job {
+        Job { launcher: Some(Launcher::Slurm), rank, ranks: Some(1000), ..Job::alone(key.into()) }
+    }
 
     #[test]
     fn ranks_take_over_a_directory_whose_maker_was_killed_before_it_filled_the_manifest() {
         let directory = tempfile::tempdir().unwrap();
         let experiment = directory.path();
         File::create(experiment.join(layout::MANIFEST)).unwrap();
-        let claim =
-            |rank| Claim::named(experiment, &Job { key: "next".into(), launcher: None, rank, ranks: Some(3) }, false);
+        let claim = |rank| Claim::named(experiment, &rank_of("next", rank), false);
         let claims = std::thread::scope(|scope| {
             [0, 1, 2].map(|rank| scope.spawn(move || claim(rank))).map(|rank| rank.join().unwrap().unwrap())
         });
@@ -284,7 +345,7 @@ mod tests {
     fn a_rank_that_read_the_old_manifest_does_not_revive_a_replaced_run() {
         let directory = tempfile::tempdir().unwrap();
         let experiment = directory.path();
-        let rank = |rank| Job { key: "repeated".into(), launcher: None, rank, ranks: Some(2) };
+        let rank = |rank| rank_of("repeated", rank);
         let old = Claim::named(experiment, &rank(0), false).unwrap();
         let stale = Manifest::read(experiment).unwrap();
         let new = Claim::named(experiment, &rank(0), true).unwrap();

@@ -1,5 +1,7 @@
 //! Marks a launch as ended, and elects the one rank that prints the summary.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +12,8 @@ use kymo_format::fact::{self, ChildEnd, Inventory};
 use kymo_format::layout;
 use kymo_format::read::Launch;
 
-use crate::directory::{names_in, unless_taken};
+use crate::directory::Claim;
+use crate::files::{self, is_listed, names_in, unless_taken};
 use crate::job::Job;
 
 /// A larger job's summary would hold up all its nodes for one process's work.
@@ -26,31 +29,39 @@ pub enum Duty {
 pub fn write_end(launch: &Path, end: ChildEnd) -> io::Result<()> {
     let partial = launch.join(format!("{}{}", layout::END, layout::PARTIAL_SUFFIX));
     let images = Launch::open(launch).map_or(0, |launch| launch.images.len() as u64);
-    let written = fs::write(&partial, fact::to_chunk(&[end.into(), Inventory { images }.into()]));
+    let written = files::overwrite(&partial, &fact::to_chunk(&[end.into(), Inventory { images }.into()]));
     // On a full disk even an empty file tells the other ranks that this one has finished.
     written.and(fs::rename(&partial, launch.join(layout::END)))
 }
 
 /// Call after [`write_end`], so that of two ranks that finish together at least one sees both ends.
-pub fn elect(run: &Path, job: &Job) -> Option<Duty> {
+pub fn elect(claim: &Claim, job: &Job) -> Option<Duty> {
     let ranks = job.ranks.map(|ranks| ranks as usize);
-    if ranks.is_some_and(|ranks| ranks > MAX_SUMMARISED_RANKS) {
-        return (job.rank == 0).then_some(Duty::NameTheCommand);
+    let too_many = || claim.is_first().then_some(Duty::NameTheCommand);
+    if ranks.unwrap_or(job.rank as usize + 1) > MAX_SUMMARISED_RANKS {
+        return too_many();
     }
-    // A missing rank is either not profiled or not yet started.
-    let deadline = Instant::now() + LATECOMER_PATIENCE;
-    let mut count = count_if_all_ended(run)?;
-    while ranks.is_none_or(|ranks| count < ranks) && Instant::now() < deadline {
+    let (deadline, mut ended) = (Instant::now() + LATECOMER_PATIENCE, BTreeSet::new());
+    loop {
+        // The listing stops early, so that a job whose launcher gives no size does not take quadratic time.
+        let is_launch = |name: &OsString| name.as_bytes().starts_with(layout::LAUNCH_PREFIX.as_bytes());
+        let launches: Vec<_> = names_in(&claim.run).filter(is_launch).take(MAX_SUMMARISED_RANKS + 1).collect();
+        if launches.len() > MAX_SUMMARISED_RANKS {
+            return too_many();
+        }
+        for launch in launches {
+            if !ended.contains(&launch) && !is_listed(&claim.run.join(&launch).join(layout::END)) {
+                return None;
+            }
+            ended.insert(launch);
+        }
+        // A missing rank is either not profiled or not yet started.
+        if ranks.is_some_and(|ranks| ended.len() >= ranks) || Instant::now() >= deadline {
+            break;
+        }
         std::thread::sleep(LATECOMER_PAUSE);
-        count = count_if_all_ended(run)?;
     }
     // Where the disk is too full to hold an election, the lowest rank's summary is better than none.
-    let won = unless_taken(File::create_new(run.join(format!("summary-{count}"))));
-    let won = won.map_or(job.rank == 0, |file| file.is_some());
-    won.then_some(if count > MAX_SUMMARISED_RANKS { Duty::NameTheCommand } else { Duty::Summarise })
-}
-
-fn count_if_all_ended(run: &Path) -> Option<usize> {
-    let mut launches = names_in(run).filter(|name| name.as_bytes().starts_with(layout::LAUNCH_PREFIX.as_bytes()));
-    launches.try_fold(0, |count, name| run.join(name).join(layout::END).exists().then_some(count + 1))
+    let won = unless_taken(File::create_new(claim.run.join(format!("summary-{}", ended.len()))));
+    won.map_or(claim.is_first(), |file| file.is_some()).then_some(Duty::Summarise)
 }

@@ -8,23 +8,56 @@ use kymo_format::layout;
 use kymo_format::settings::Settings;
 
 use crate::cache::Cache;
+use crate::job::Job;
 
 const PRELOAD: &str = "LD_PRELOAD";
 const OPENACC_TOOLS: &str = "ACC_PROFLIB";
 const CUDA_TOOL: &str = "CUDA_INJECTION64_PATH";
 
 /// This process's environment in its own order, then kymo's variables. All paths are absolute.
-pub fn for_recording(cache: &Cache, settings: &Settings, launch_directory: &Path) -> Vec<(OsString, OsString)> {
+pub fn for_recording(
+    cache: &Cache,
+    settings: &Settings,
+    launch_directory: &Path,
+    job: &Job,
+    command: &[OsString],
+) -> Vec<(OsString, OsString)> {
     let preload = preload_list(&cache.libraries(settings), &std::env::var_os(PRELOAD).unwrap_or_default());
     let mut record = OsString::from(format!("{}:", std::process::id()));
     record.push(launch_directory);
     let own = [(PRELOAD, preload), (layout::RECORD_VARIABLE, record)];
     let tool = cache.directory.join(layout::DEVICE_LIBRARY);
     let cuda = settings.has(Settings::CUDA).then(|| (CUDA_TOOL, cuda_tool(&tool)));
-    let own = Vec::from_iter([(OPENACC_TOOLS, openacc_tools(&tool))].into_iter().chain(cuda).chain(own));
+    // Otherwise MPI's launcher, if there is one, is the program's descendant, and its workers inherit the runtime.
+    let follows_spawns = job.launcher.is_some() && !settings.has(Settings::NO_FOLLOW);
+    let kymo = follows_spawns.then(|| std::env::current_exe().ok()).flatten();
+    let spawn = kymo.map(|path| (layout::SPAWN_VARIABLE, path.into()));
+    let own = Vec::from_iter([(OPENACC_TOOLS, openacc_tools(&tool))].into_iter().chain(cuda).chain(spawn).chain(own));
     let mut entries = Vec::from_iter(std::env::vars_os().filter(|(name, _)| own.iter().all(|own| name != own.0)));
     entries.extend(own.into_iter().map(|(name, value)| (name.into(), value)));
+    correct_open_mpi_command(&mut entries, command);
     entries
+}
+
+/// Open MPI puts the command that it started in the environment, and `MPI_INFO_ENV` passes that on to the program.
+fn correct_open_mpi_command(entries: &mut [(OsString, OsString)], command: &[OsString]) {
+    let names = [std::env::var_os("OMPI_COMMAND"), std::env::args_os().next()];
+    let ([Some(started), Some(kymo)], [program, arguments @ ..]) = (names.map(|it| it.map(PathBuf::from)), command)
+    else {
+        return;
+    };
+    if started.file_name() != kymo.file_name() {
+        return;
+    }
+    // Version 5, which also sets this variable, keeps the program's directory.
+    let base_name = Path::new(program).file_name().filter(|_| std::env::var_os("OMPI_VERSION").is_none());
+    for (name, value) in entries {
+        if name == "OMPI_COMMAND" {
+            *value = base_name.unwrap_or(program).into();
+        } else if name == "OMPI_ARGV" {
+            *value = arguments.join(OsStr::new(" "));
+        }
+    }
 }
 
 /// Whether a tool is the user's, and not that of an outer `kymo run`.

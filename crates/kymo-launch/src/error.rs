@@ -47,6 +47,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the program would not have started without kymo either.
+    pub(crate) fn is_the_programs(&self) -> bool {
+        self.exit_code() != OWN_FAILURE
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::NotFound(_) | Self::NotInPath(_) | Self::NoInterpreter { .. } => NOT_FOUND,

@@ -17,8 +17,9 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol};
 
 use crate::archive;
-use crate::directory::{Claim, unless_taken};
+use crate::directory::Claim;
 use crate::ffi::process::Worker;
+use crate::files::{self, unless_taken};
 use crate::program::Program;
 
 const ENTRY_HOOK: &[u8] = b"__cyg_profile_func_enter";
@@ -32,7 +33,7 @@ pub fn prepare(claim: &Claim, command: &[OsString], filters: &Filters, find: Fin
         return Ok(false);
     }
     let text = serde_json::to_vec(filters)?;
-    fs::write(claim.launch.join(layout::FILTERS), &text)?;
+    files::create(&claim.launch.join(layout::FILTERS), &text)?;
     if filters.include.is_empty() && filters.exclude.is_empty() {
         return Ok(false);
     }
@@ -71,6 +72,7 @@ fn list(lists: &Path, binary: &Path, filters: &Filters, find: FindExcluded) -> i
 fn create_whole(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(content)?;
+    files::flush(file.as_file())?;
     unless_taken(file.persist_noclobber(path).map_err(|failure| failure.error)).map(drop)
 }
 
@@ -90,7 +92,7 @@ fn own_libraries(program: &Path) -> Vec<PathBuf> {
         let start = line.iter().position(|byte| *byte == b'/')?;
         let start = line[..start].iter().rposition(u8::is_ascii_whitespace)? + 1;
         let end = line.iter().rposition(|byte| *byte == b' ')?;
-        archive::worth_keeping(Path::new(OsStr::from_bytes(line.get(start..end)?)))
+        archive::worth_keeping(Path::new(OsStr::from_bytes(line.get(start..end)?)), program)
     };
     listing.split(|byte| *byte == b'\n').filter_map(library).collect()
 }

@@ -20,12 +20,17 @@ mod error;
 mod exclusions;
 #[allow(unsafe_code)]
 mod ffi;
+mod files;
 mod job;
 mod kit;
+mod numbering;
 mod process_stat;
 mod program;
 mod record;
 mod relay;
+mod rendezvous;
+mod siblings;
+mod spawned;
 mod vdso;
 
 pub use checks::{Check, Status, check_machine, why_unavailable};
@@ -34,3 +39,4 @@ pub use exclusions::FindExcluded;
 pub use kit::{FortranCompiler, Kit, KitError};
 pub use kymo_armnn::Extent as ArmnnExtent;
 pub use record::{Message, Request, record};
+pub use spawned::SpawnedWorker;

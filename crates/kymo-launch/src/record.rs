@@ -27,7 +27,7 @@ use crate::job::Job;
 use crate::process_stat::ProcessStat;
 use crate::program::Program;
 use crate::relay::{self, Relay};
-use crate::{Error, OWN_FAILURE, archive, environment};
+use crate::{Error, OWN_FAILURE, archive, environment, files, rendezvous};
 
 pub struct Request {
     /// The program and its arguments.
@@ -56,29 +56,48 @@ pub enum Message<'a> {
 /// The process must have no other thread, because it forks. `tell` runs in a worker process, so it may fail in any way.
 pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, Error> {
     // From here on, a signal waits for the program.
-    let inherited =
-        Inherited::block_all().also_blocking([request.settings.toggle_signal, request.settings.mark_signal]);
+    let inherited = Inherited::block_all();
     let name = request.command.first().map(OsString::as_os_str).unwrap_or_default();
     let program = Program::find(name)?;
     let cache = Cache::unpack()?;
     let job = Job::current();
     let claim = match &request.output {
-        Some(experiment) => Claim::named(experiment, &job, request.force)?,
-        None => Claim::numbered(name, &job)?,
+        Some(experiment) => rendezvous::claim_named(experiment, request.force, &job, &cache)?,
+        None => rendezvous::claim_numbered(name, &job, &cache)?,
     };
+    Err(supervise(request, &program, &cache, &job, claim, inherited, tell))
+}
+
+/// The rest of [`record`], once there is a place to record in.
+pub(crate) fn supervise(
+    request: &Request,
+    program: &Program,
+    cache: &Cache,
+    job: &Job,
+    claim: Claim,
+    inherited: Inherited,
+    tell: impl Fn(Message),
+) -> Error {
+    let inherited = inherited.also_blocking([request.settings.toggle_signal, request.settings.mark_signal]);
     let warn = |text| drop(Worker::start(|| tell(Message::Warning(text))).map(Worker::wait));
+    if claim.is_guess {
+        let path = claim.experiment.display();
+        warn(format!(
+            "joining {path} as a rank of an unknown launcher; if this is another run, give it an -o of its own"
+        ));
+    }
     let armnn =
         request.armnn.and_then(|extent| Service::begin(&claim.launch, &request.settings, extent).map_err(warn).ok());
-    let (child, relay) = match start(request, &program, &cache, &claim, &inherited) {
+    let (child, relay) = match start(request, program, cache, job, &claim, &inherited) {
         Ok(started) => started,
         Err(error) => {
             claim.abandon();
-            return Err(error);
+            return error;
         }
     };
 
     process::release_input_and_output();
-    let early_worker = start_early_work(request, &program, &claim);
+    let early_worker = start_early_work(request, program, &claim);
     relay.until_end_of(child.pid);
     let (status, end) = reap(child);
     // Before the end is written, since another rank may then print the summary.
@@ -91,7 +110,10 @@ pub fn record(request: &Request, tell: impl Fn(Message)) -> Result<Infallible, E
     early_worker.map(finish);
     let conclude = || {
         armnn.iter().for_each(Service::end);
-        conclude(request, &job, &claim, &end_written, &tell);
+        if job.launcher.is_some() && claim.is_first() {
+            rendezvous::tidy(cache);
+        }
+        conclude(request, program, job, &claim, &end_written, &tell);
     };
     match Worker::start(conclude).map(finish) {
         Ok(outcome) if outcome.success() => {}
@@ -109,6 +131,7 @@ fn start(
     request: &Request,
     program: &Program,
     cache: &Cache,
+    job: &Job,
     claim: &Claim,
     inherited: &Inherited,
 ) -> Result<(Worker, Relay), Error> {
@@ -116,9 +139,10 @@ fn start(
     let has_lists = exclusions::prepare(claim, &request.command, &request.filters, request.find_excluded);
     let mut settings = request.settings;
     settings.set(Settings::HAS_FILTERS, has_lists.map_err(unwritable)?);
-    fs::write(claim.launch.join(layout::SETTINGS), settings.to_file()).map_err(unwritable)?;
+    settings.set(Settings::SUMMARY, request.summary);
+    files::create(&claim.launch.join(layout::SETTINGS), &settings.to_file()).map_err(unwritable)?;
     let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
-    let environment = environment::for_recording(cache, &settings, &launch);
+    let environment = environment::for_recording(cache, &settings, &launch, job, &request.command);
     let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);
     let witness = Witness::start(request.command.len()).map_err(cannot_start)?;
     let (child, missed) =
@@ -128,7 +152,8 @@ fn start(
 
 /// A copy that fails now is tried again at the end.
 fn start_early_work(request: &Request, program: &Program, claim: &Claim) -> Option<Worker> {
-    let to_keep = archive::worth_keeping(&program.binary).filter(|_| !request.settings.has(Settings::NO_ARCHIVE));
+    let to_keep = archive::worth_keeping(&program.binary, &program.binary)
+        .filter(|_| !request.settings.has(Settings::NO_ARCHIVE));
     if to_keep.is_none() && claim.replaced_runs.is_empty() {
         return None;
     }
@@ -148,7 +173,14 @@ fn reap(child: Worker) -> (ExitStatus, ChildEnd) {
     (status, ChildEnd { pid, realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })
 }
 
-fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Result<()>, tell: &impl Fn(Message)) {
+fn conclude(
+    request: &Request,
+    program: &Program,
+    job: &Job,
+    claim: &Claim,
+    end_written: &io::Result<()>,
+    tell: &impl Fn(Message),
+) {
     let warn = |text| tell(Message::Warning(text));
     crate::control::remove_relay(&claim.run);
     let experiment = claim.experiment.display();
@@ -167,10 +199,10 @@ fn conclude(request: &Request, job: &Job, claim: &Claim, end_written: &io::Resul
              the thread or memory sanitizer, ended before kymo's library loaded, or could not write there; see `kymo doctor`"
         ));
     }
-    for (binary, error) in archive::complete(&claim.run, &launch) {
+    for (binary, error) in archive::complete(&claim.run, &launch, &program.binary) {
         warn(format!("cannot keep a copy of {}: {error}; run `kymo report` before a rebuild", binary.display()));
     }
-    match request.summary.then(|| ending::elect(&claim.run, job)).flatten() {
+    match request.summary.then(|| ending::elect(claim, job)).flatten() {
         Some(Duty::Summarise) => tell(Message::SummaryDue(&claim.experiment)),
         Some(Duty::NameTheCommand) => tell(Message::TooManyRanks(&claim.experiment)),
         None => {}

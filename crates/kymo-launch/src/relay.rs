@@ -9,7 +9,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
-use rustix::process::{Pid, WaitId, WaitIdOptions, getpgid, getpgrp, getppid, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, getppid, waitid};
 
 use crate::ffi::process::{self, Worker};
 use crate::ffi::signal::{self, Inherited, Received, SignalSet};
@@ -72,7 +72,7 @@ impl Relay {
         if received.sender == Some(program) {
             // The program signalled its parent, which without kymo is kymo's own.
             getppid().filter(|_| !went_to_all).into_iter().for_each(|parent| received.send_to(parent));
-        } else if !is_overtaken && (was_early || !went_to_all || getpgid(Some(program)) != Ok(getpgrp())) {
+        } else if !is_overtaken && (was_early || !went_to_all || !process::is_in_own_group(program)) {
             received.send_to(program);
         }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use kymo_format::layout;
 
-use crate::directory::unless_taken;
+use crate::files::{self, unless_taken};
 use crate::job::random_id;
 
 /// The copy is of this process's, and is made only if that is the same build.
@@ -21,7 +21,7 @@ pub fn keep(target: &Path, build_id: &[u8]) -> io::Result<()> {
     }
     target.parent().map(|archive| unless_taken(fs::create_dir(archive))).transpose()?;
     let partial = target.with_added_extension(format!("{:x}{}", random_id(), layout::PARTIAL_SUFFIX));
-    fs::write(&partial, image)
+    files::create(&partial, &image)
         .and_then(|()| fs::rename(&partial, target))
         .inspect_err(|_| drop(fs::remove_file(&partial)))
 }

@@ -84,6 +84,9 @@ enum Verb {
 }
 
 fn main() -> ExitCode {
+    if let Some(worker) = kymo_launch::SpawnedWorker::from_arguments() {
+        return run::run_spawned(worker);
+    }
     let verb = Command::try_parse().map(|command| command.verb);
     // `top` has the screen to itself.
     if !matches!(verb, Ok(Verb::Top(_))) {

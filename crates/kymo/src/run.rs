@@ -14,7 +14,7 @@ use kymo_format::capture::Capture;
 use kymo_format::counters::Backend;
 use kymo_format::filters::Filters;
 use kymo_format::settings::Settings;
-use kymo_launch::{ArmnnExtent, Message, Request};
+use kymo_launch::{ArmnnExtent, Message, Request, SpawnedWorker};
 
 use crate::capture_options::CaptureOptions;
 use crate::complaint::complain;
@@ -117,6 +117,13 @@ pub fn run(mut args: Args) -> ExitCode {
         return ExitCode::from(kymo_launch::OWN_FAILURE);
     }
     let Err(error) = kymo_launch::record(&request, print);
+    complain(&error);
+    ExitCode::from(error.exit_code())
+}
+
+/// The same for a worker of `MPI_Comm_spawn`, in front of which the runtime has put kymo.
+pub fn run_spawned(worker: SpawnedWorker) -> ExitCode {
+    let error = worker.record(kymo_analysis::excluded_functions, print);
     complain(&error);
     ExitCode::from(error.exit_code())
 }

@@ -171,7 +171,16 @@ impl Launch {
 
     /// The rank of the `kymo run` itself, or 0 outside a parallel job.
     pub fn number(&self) -> Option<u32> {
-        self.directory.file_name()?.to_str()?.strip_prefix(layout::LAUNCH_PREFIX)?.parse().ok()
+        self.name()?.split(layout::WORLD_SEPARATOR).next()?.parse().ok()
+    }
+
+    /// The same for all processes of one `MPI_Comm_spawn` or restart. `None` for those that the job began with.
+    pub fn later_world(&self) -> Option<&str> {
+        self.name()?.split_once(layout::WORLD_SEPARATOR)?.1.split(layout::SIBLING_SEPARATOR).next()
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.directory.file_name()?.to_str()?.strip_prefix(layout::LAUNCH_PREFIX)
     }
 }
 

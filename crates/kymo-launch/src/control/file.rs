@@ -14,7 +14,7 @@ use kymo_format::layout;
 use kymo_format::read::Experiment;
 
 use super::action::{Action, Changes, ControlError};
-use crate::directory::unless_taken;
+use crate::files::{self, unless_taken};
 
 /// A writer that has held its turn this long was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
@@ -34,6 +34,8 @@ fn first_head(experiment: &Experiment) -> Head {
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
+    // Opening the directory makes NFS forget that the file was missing.
+    let _ = path.parent().map(fs::read_dir);
     match kymo_format::file::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => file?.take(control::MAX_BYTES as u64).read_to_end(&mut bytes).map(|_| Some(bytes)),
@@ -157,8 +159,9 @@ impl Turn {
 
     /// False if another writer took this one for killed.
     fn publish(&self, bytes: &[u8], control: &Path) -> io::Result<bool> {
-        // Closing a descriptor sends the bytes to a network file system's server, before the name appears.
-        self.file.try_clone()?.write_all(bytes)?;
+        (&self.file).write_all(bytes)?;
+        // Before the name appears.
+        files::flush(&self.file)?;
         if self.is_still_ours() { fs::rename(&self.path, control).map(|()| true) } else { Ok(false) }
     }
 }

@@ -53,6 +53,23 @@ pub fn spawn(
     Ok((program, missed))
 }
 
+/// Becomes the program, with all that this process inherited. Returns only if that fails.
+pub fn exec(file: &OsStr, command: &[OsString], inherited: &Inherited) -> io::Error {
+    let (Ok(file), Ok(arguments)) = (CString::new(file.as_bytes()), StringArray::new(command.iter().cloned())) else {
+        return io::ErrorKind::InvalidInput.into();
+    };
+    inherited.restore();
+    // SAFETY: the array ends with a null, and owns its strings.
+    unsafe { libc::execvp(file.as_ptr(), arguments.as_ptr()) };
+    io::Error::last_os_error()
+}
+
+/// Through the C library, since rustix cannot hold the 0 of a group whose leader is outside this container.
+pub fn is_in_own_group(process: Pid) -> bool {
+    // SAFETY: both calls only return a number.
+    unsafe { libc::getpgid(process.as_raw_pid()) == libc::getpgrp() }
+}
+
 /// C's `argv`.
 struct StringArray {
     _strings: Vec<CString>,
@@ -132,7 +149,7 @@ pub fn start_server(server: kymo_armnn::Server) -> io::Result<()> {
 /// # Safety
 /// The owners of the other descriptors must never use or drop them again.
 pub(super) unsafe fn close_all_but(kept: [RawFd; 2]) {
-    let names = crate::directory::names_in("/proc/self/fd".as_ref());
+    let names = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().map(|entry| entry.file_name());
     let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
         // SAFETY: the caller vouches for it.

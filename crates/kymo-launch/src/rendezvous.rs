@@ -1,0 +1,171 @@
+//! How ranks with different programs or working directories come to record in one place.
+//!
+//! Each rank has a place in mind, and proposes it by making a symbolic link that is named after the job. Making one is
+//! exclusive, so all go where the first link points. The links lie in kymo's cache, which is the one directory that
+//! ranks know wherever they work. Hosts may have a cache each, so those who propose a default name there first agree
+//! on it in their working directory.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use kymo_format::layout;
+use kymo_format::manifest::Manifest;
+
+use crate::cache::Cache;
+use crate::directory::Claim;
+use crate::files::{is_listed, names_in, unless_taken};
+use crate::job::{self, Job, Uniqueness};
+use crate::{Error, numbering};
+
+/// How long the other ranks leave the choice to rank 0, so that a job's experiment has the same name each time.
+const RANK_ZEROS_LEAD: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+/// How long after its link an experiment may appear. The file server's clock may be off, too.
+const MAKING_TIME: Duration = Duration::from_secs(60);
+/// By then every rank has started.
+const LINK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+/// In the directory that the user named. A relative path counts from one rank's working directory.
+pub fn claim_named(experiment: &Path, force: bool, job: &Job, cache: &Cache) -> Result<Claim, Error> {
+    let agreed = match job.uniqueness == Uniqueness::Everywhere && experiment.is_relative() {
+        true => {
+            let topic = format!("{}-{:016x}", job.key, job::hash(&experiment));
+            agree_in_cache(cache, &topic, job, || experiment.into(), |place| vec![place.into()])
+        }
+        false => None,
+    };
+    claim_or_own(agreed.as_deref().unwrap_or(experiment), experiment, |place| Claim::named(place, job, force))
+}
+
+/// In `PROGRAM.N.kymo`, with one rank's program and working directory.
+pub fn claim_numbered(program: &OsStr, job: &Job, cache: &Cache) -> Result<Claim, Error> {
+    let (own, mut link) = (numbering::stem_of(program), None);
+    let mut propose = || agree_in_directory(own, job, &mut link).unwrap_or_else(|| own.into());
+    let experiments = |stem: &Path| numbering::in_use(stem).into_iter().map(|it| numbering::path(stem, it)).collect();
+    let stem = match job.uniqueness {
+        Uniqueness::None => own.into(),
+        Uniqueness::InDirectory => propose(),
+        Uniqueness::Everywhere => {
+            agree_in_cache(cache, &job.key, job, &mut propose, experiments).unwrap_or_else(propose)
+        }
+    };
+    let claim = claim_or_own(&stem, own, |stem| Claim::numbered(stem, job));
+    // From now on the experiment itself tells latecomers the name.
+    if let Some(link) = link {
+        let _ = fs::remove_file(link);
+    }
+    claim
+}
+
+/// Another rank's directory may be on a disk of its host's own.
+fn claim_or_own(agreed: &Path, own: &Path, claim: impl Fn(&Path) -> Result<Claim, Error>) -> Result<Claim, Error> {
+    match claim(agreed) {
+        Err(Error::Unwritable(..)) if agreed != own => claim(own),
+        outcome => outcome,
+    }
+}
+
+/// Removes the links of jobs that are long under way or over.
+pub fn tidy(cache: &Cache) {
+    let links = cache.rendezvous();
+    for link in names_in(&links).map(|name| links.join(name)).filter(|link| is_older(link, LINK_LIFETIME)) {
+        let _ = fs::remove_file(link);
+    }
+}
+
+/// `experiments` lists those that a place stands for. `None` if the cache takes no links.
+///
+/// A script may run several `kymo run`s in each rank, so the job has a link for each round of them.
+fn agree_in_cache(
+    cache: &Cache,
+    topic: &str,
+    job: &Job,
+    mut propose: impl FnMut() -> PathBuf,
+    experiments: impl Fn(&Path) -> Vec<PathBuf>,
+) -> Option<PathBuf> {
+    let (links, here) = (cache.rendezvous(), std::env::current_dir().ok()?);
+    unless_taken(fs::create_dir(&links)).ok()?;
+    let from_here = |place: &Path| place.strip_prefix(&here).ok().filter(|path| *path != "").map(PathBuf::from);
+    // For each place seen so far, whether each of the job's experiments there has this rank.
+    let mut places: Vec<(PathBuf, Vec<bool>)> = Vec::new();
+    for round in 0.. {
+        let link = links.join(format!("{topic}-{round}"));
+        let place = match wait_for(&link, if job.rank == 0 { Duration::ZERO } else { RANK_ZEROS_LEAD }) {
+            Some(place) => place,
+            None => {
+                let own = propose();
+                match unless_taken(symlink(here.join(&own), &link)).ok()? {
+                    Some(()) => return Some(own),
+                    None => fs::read_link(&link).ok()?,
+                }
+            }
+        };
+        let index = places.iter().position(|(seen, _)| *seen == place).unwrap_or_else(|| {
+            let mut has_rank: Vec<_> = experiments(&place).iter().filter_map(|it| holds_rank(it, job)).collect();
+            has_rank.sort_unstable();
+            places.push((place.clone(), has_rank));
+            places.len() - 1
+        });
+        // Each round accounts for one experiment, those with this rank first.
+        match places[index].1.pop() {
+            Some(true) => {}
+            // An earlier job had the same key, and its experiment is gone.
+            None if is_older(&link, MAKING_TIME) => {}
+            _ => return Some(from_here(&place).unwrap_or(place)),
+        }
+    }
+    None
+}
+
+/// The stem of the job's next experiment in the working directory. `link` becomes the link to remove afterwards.
+fn agree_in_directory(own: &Path, job: &Job, link: &mut Option<PathBuf>) -> Option<PathBuf> {
+    // The stem of one that lacks this rank, or else how many have it.
+    let survey = || {
+        let mut rounds = 0;
+        for (stem, number) in numbering::all_in(Path::new("")) {
+            match holds_rank(&numbering::path(&stem, number), job) {
+                Some(false) => return Ok(stem),
+                Some(true) => rounds += 1,
+                None => {}
+            }
+        }
+        Err(rounds)
+    };
+    let round = match survey() {
+        Ok(stem) => return Some(stem),
+        Err(round) => round,
+    };
+    let link = link.insert(format!(".kymo-{}-{round}", job.key).into());
+    let proposed = symlink(own, &link).is_err().then(|| fs::read_link(&link).ok()).flatten();
+    // The first link may have come and gone since the survey.
+    survey().ok().or(proposed.and_then(|stem| Some(stem.file_name()?.into())))
+}
+
+/// `None` if the experiment is not this job's.
+fn holds_rank(experiment: &Path, job: &Job) -> Option<bool> {
+    // Its maker may not have got further than the directory.
+    is_listed(&experiment.join(layout::MANIFEST)).then_some(())?;
+    let manifest = Manifest::read(experiment).ok().filter(|manifest| manifest.job == job.key)?;
+    Some(manifest.run_directory(experiment).join(job.launch_name()).exists())
+}
+
+fn wait_for(link: &Path, patience: Duration) -> Option<PathBuf> {
+    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        // Opening the directory makes NFS forget that the link was missing.
+        let _ = fs::File::open(link.parent()?);
+        match fs::read_link(link) {
+            Err(_) if start.elapsed() < patience => std::thread::sleep(pause),
+            outcome => return outcome.ok(),
+        }
+        pause += pause / 2;
+    }
+}
+
+fn is_older(link: &Path, age: Duration) -> bool {
+    let made = link.symlink_metadata().and_then(|link| link.modified());
+    made.is_ok_and(|made| made.elapsed().is_ok_and(|elapsed| elapsed > age))
+}
