@@ -18,6 +18,8 @@ pub enum By {
 /// Where something happened, as finely as [`By`] asks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
+    /// Only where there are several.
+    pub job: Option<u32>,
     pub rank: Option<u32>,
     pid: u32,
     thread: u32,
@@ -27,9 +29,14 @@ impl By {
     pub(crate) fn place(self, process: &Process, thread: u32) -> Place {
         match self {
             Self::Job => Place::default(),
-            Self::Rank => Place { rank: process.rank, ..Place::default() },
-            Self::Thread => Place { rank: process.rank, pid: process.pid, thread },
+            Self::Rank => Place { job: process.shown_job, rank: process.rank, ..Place::default() },
+            Self::Thread => Place { job: process.shown_job, rank: process.rank, pid: process.pid, thread },
         }
+    }
+
+    /// For rows that name ranks in their own columns, and so are kept apart by job whatever was asked.
+    pub(crate) fn place_in_job(self, process: &Process, thread: u32) -> Place {
+        Place { job: process.shown_job, ..self.place(process, thread) }
     }
 
     fn columns(self) -> &'static [&'static str] {
@@ -80,14 +87,20 @@ impl Aggregator {
     }
 
     pub fn finish(mut self) -> Table {
+        let has_jobs = self.rows.keys().any(|(place, _)| place.job.is_some());
+        if has_jobs {
+            self.table.lead_with_job();
+        }
         for ((place, key), sums) in self.rows {
             let thread = Some(place.thread).filter(|&thread| thread != ANY_THREAD);
+            let job = has_jobs.then(|| place.job.into());
             let place = [place.rank.into(), place.pid.into(), thread.into()];
             let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,
             });
-            self.table.push(place.into_iter().take(self.by.columns().len()).chain(key).chain(sums).collect());
+            let place = job.into_iter().chain(place.into_iter().take(self.by.columns().len()));
+            self.table.push(place.chain(key).chain(sums).collect());
         }
         self.table.sorted()
     }

@@ -64,7 +64,7 @@ pub use filters::excluded_functions;
 pub use findings::Finding;
 pub use fingerprint::Fingerprint;
 pub use job::Ending;
-pub use mpi::{MessageTotal, MpiOverview, Transfer};
+pub use mpi::{MessageTotal, MpiOverview, RankPair, Transfer};
 pub use opening::Options;
 pub use overview::{Overview, Paused, RankSeconds};
 pub use ranks::Ranks;

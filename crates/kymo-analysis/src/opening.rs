@@ -12,6 +12,7 @@ use crate::calls::{self, Catalog};
 use crate::code::Code;
 use crate::job::Job;
 use crate::memo::Memo;
+use crate::mpi;
 use crate::profile::{MergedStacks, MpiCalls};
 use crate::selection::{Selection, spelling};
 use crate::symbols::Search;
@@ -42,6 +43,7 @@ impl Analysis {
     pub(crate) fn read(experiment: Experiment, launches: &[PathBuf], options: Options, team: Team) -> Self {
         let search = options.search(&experiment.run_directory);
         let (mut job, mut selection) = (Job::read(experiment, launches, &team), options.selection);
+        mpi::number_jobs(&mut job.processes);
         if selection.limits_time() {
             select_time(&mut job, &mut selection, &team);
         }

@@ -20,8 +20,10 @@ pub type RankSeconds = Vec<f64>;
 pub struct Overview {
     /// The command that used the most CPU time.
     pub command: Option<String>,
-    /// Ascending. `None` stands for the processes that have no rank.
+    /// Ascending within each job. `None` stands for the processes that have no rank.
     pub ranks: Vec<Option<u32>>,
+    /// The job of each of those, where there are several.
+    pub jobs: Vec<Option<u32>>,
     pub processes: usize,
     /// The most working threads in a process.
     pub threads: usize,
@@ -58,7 +60,7 @@ impl Overview {
     /// Whether every list has a figure for each rank.
     pub(crate) fn is_square(&self) -> bool {
         let mut lists = self.hottest.iter().map(|(_, seconds)| seconds).chain([&self.others, &self.system]);
-        lists.all(|seconds| seconds.len() == self.ranks.len())
+        self.jobs.len() == self.ranks.len() && lists.all(|seconds| seconds.len() == self.ranks.len())
     }
 }
 
@@ -76,14 +78,14 @@ pub struct Paused {
 impl Analysis {
     pub fn overview(&self, most_functions: usize) -> Overview {
         let mut overview = Overview::default();
-        let mut system: BTreeMap<Option<u32>, f64> = BTreeMap::new();
+        let mut system: BTreeMap<(Option<u32>, Option<u32>), f64> = BTreeMap::new();
         let mut pids = Vec::new();
         let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
         for process in self.selected() {
             let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
             let (cpu, totals) = (process.cpu_between(from_s, to_s), process.selected_samples().totals());
             (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
-            *system.entry(process.rank).or_default() += cpu.system_s;
+            *system.entry((process.shown_job, process.rank)).or_default() += cpu.system_s;
             pids.push((&process.recorded.identity.host, process.pid, process.recorded.identity.birth));
             overview.threads = overview.threads.max(process.working_threads().len());
             overview.ending = overview.ending.max(Some(process.ending).filter(|_| process.is_top));
@@ -98,7 +100,7 @@ impl Analysis {
         pids.dedup();
         overview.processes = pids.len();
         overview.wall_s = (last_s - first_s).max(0.0);
-        (overview.ranks, overview.system) = system.into_iter().unzip();
+        ((overview.jobs, overview.ranks), overview.system) = system.into_iter().unzip();
         overview.is_sampling_off = self.job.launches.iter().any(|it| it.settings.is_some_and(|it| it.rate_hz == 0));
         overview.is_sampling_off &= overview.samples == 0;
         if let Some(busiest) = self.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
@@ -135,8 +137,9 @@ impl Analysis {
         let mut functions: FxHashMap<&str, BTreeMap<usize, f64>> = FxHashMap::default();
         let mut modules: BTreeMap<&str, f64> = BTreeMap::new();
         let (mut sampled_s, mpi_calls) = (0.0, self.mpi_call_names());
+        let columns = Vec::from_iter(overview.jobs.iter().copied().zip(overview.ranks.iter().copied()));
         for (place, stacks) in self.profile.by_place(&self.job.processes, By::Rank) {
-            let Ok(column) = overview.ranks.binary_search(&place.rank) else { continue };
+            let Ok(column) = columns.binary_search(&(place.job, place.rank)) else { continue };
             for (leaf, nanoseconds) in stacks.leaves() {
                 let (function, seconds) = (self.code.function(leaf.function), nanoseconds as f64 / 1e9);
                 *functions.entry(&function.name).or_default().entry(column).or_default() += seconds;

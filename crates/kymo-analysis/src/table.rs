@@ -154,6 +154,14 @@ impl Table {
         self.rows.truncate(rows);
     }
 
+    /// Puts a `job` column first, unless there is one. It is null in the rows so far.
+    pub(crate) fn lead_with_job(&mut self) {
+        if !self.columns.iter().any(|name| name == "job") {
+            self.columns.insert(0, "job".to_owned());
+            self.rows.iter_mut().for_each(|row| row.insert(0, Value::Null));
+        }
+    }
+
     /// For a table with no time to sort by. Equal rows keep their order.
     pub(crate) fn largest_first(mut self, column: &str) -> Self {
         if let Some(column) = self.columns.iter().position(|name| name == column) {

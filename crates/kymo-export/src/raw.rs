@@ -29,7 +29,8 @@ impl Raw {
         }
     }
 
-    pub fn columns(self) -> Vec<(&'static str, Type)> {
+    /// `job` comes last, in an experiment that has several.
+    pub fn columns(self, has_jobs: bool) -> Vec<(&'static str, Type)> {
         use Type::{Integer, Number, Text};
         let place = [("rank", Integer), ("pid", Integer), ("thread", Integer)];
         let parts: &[&[_]] = match self {
@@ -49,15 +50,20 @@ impl Raw {
                 &[("sent_s", Number), ("received_s", Number), ("tag", Integer), ("bytes", Integer)],
             ],
         };
-        parts.concat()
+        parts.concat().into_iter().chain(has_jobs.then_some(("job", Integer))).collect()
     }
 
     /// `tracks` does not apply to the transfers, which come from one pass over all of them.
     pub fn rows(self, trace: &Trace, tracks: &[TrackId], progress: &Progress, mut visit: impl FnMut(&[Cell])) {
         let paced = tracks.iter().map(|&track| (track, Pace::new(progress, trace, track)));
+        let has_jobs = trace.has_several_jobs();
+        let mut visit = |track, row: &[Cell]| match has_jobs {
+            true => visit(&[row, &[trace.process_of(track).job.into()]].concat()),
+            false => visit(row),
+        };
         match self {
-            Self::Samples => paced.for_each(|(track, pace)| samples(trace, track, pace, &mut visit)),
-            Self::Spans => paced.for_each(|(track, pace)| spans(trace, track, pace, &mut visit)),
+            Self::Samples => paced.for_each(|(track, pace)| samples(trace, track, pace, &mut |row| visit(track, row))),
+            Self::Spans => paced.for_each(|(track, pace)| spans(trace, track, pace, &mut |row| visit(track, row))),
             Self::Transfers => transfers(trace, visit),
         }
     }
@@ -130,11 +136,14 @@ fn partner(deeds: &[Deed]) -> (Option<u32>, Option<i32>) {
     (rank.filter(|&rank| rank != kymo_format::mpi::OUTSIDE), tag)
 }
 
-fn transfers(trace: &Trace, mut visit: impl FnMut(&[Cell])) {
+fn transfers(trace: &Trace, mut visit: impl FnMut(TrackId, &[Cell])) {
     trace.transfers(|it| {
         let [[sender, _, sender_thread], [receiver, _, receiver_thread]] =
             [it.sender, it.receiver].map(|track| place(trace, track));
         let (sent, received) = (seconds(it.sent), seconds(it.received));
-        visit(&[sender, sender_thread, receiver, receiver_thread, sent, received, it.tag.into(), it.bytes.into()]);
+        visit(
+            it.sender,
+            &[sender, sender_thread, receiver, receiver_thread, sent, received, it.tag.into(), it.bytes.into()],
+        );
     });
 }

@@ -4,7 +4,8 @@ use kymo_analysis::trace::{Process, Time, Trace};
 
 /// What timelines call a process.
 pub fn title(process: &Process) -> String {
-    process.rank.map_or_else(|| process.name.clone(), |rank| format!("rank {rank}: {}", process.name))
+    let job = process.job.map(|job| format!("job {job}, ")).unwrap_or_default();
+    process.rank.map_or_else(|| process.name.clone(), |rank| format!("{job}rank {rank}: {}", process.name))
 }
 
 /// For formats whose times have no sign. Aligning hosts can move a process to before 0.

@@ -40,7 +40,10 @@ export function createMatrix() {
 
   const measure = () => (field('measure') === 'count' ? 'count' : 'bytes');
   const amount = (/** @type {number} */ value) => (measure() === 'bytes' ? bytes(value) : scaled(value));
-  const groupName = (/** @type {number} */ group) => feed.data?.groups[group] ?? 'others';
+  const groupName = (/** @type {number} */ group) => {
+    const job = feed.data?.jobs[group] ?? null;
+    return (job === null ? '' : `${job}:`) + (feed.data?.groups[group] ?? 'others');
+  };
 
   function paint() {
     const cells = feed.data?.cells ?? [];

@@ -75,6 +75,7 @@
 /**
  * @typedef {object} Matrix
  * @property {string[]} groups Lists of ranks. One more group, after these, is everyone else.
+ * @property {(number | null)[]} jobs The job of each group, where there are several.
  * @property {[kind: string, sender: number, receiver: number, count: number, bytes: number][]} cells
  */
 

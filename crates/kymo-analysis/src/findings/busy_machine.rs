@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Finding;
-use crate::{Analysis, Ranks};
+use super::{Finding, subject};
+use crate::Analysis;
 
 pub const KIND: &str = "busy_machine";
 const LEAST_SHARE: f64 = 0.1;
@@ -17,10 +17,10 @@ struct Wait {
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     // Rank by rank, since one that is held up holds up the others.
-    let mut waits: BTreeMap<Option<u32>, Wait> = BTreeMap::new();
+    let mut waits: BTreeMap<(Option<u32>, Option<u32>), Wait> = BTreeMap::new();
     let crowded = super::shared_core::explained(analysis);
     for process in analysis.selected().filter(|process| !crowded.contains(&process.index)) {
-        let wait = waits.entry(process.rank).or_default();
+        let wait = waits.entry((process.job, process.rank)).or_default();
         for thread in process.working_threads() {
             let preempted_s = thread.preempted_s.unwrap_or(0.0);
             wait.preempted_s += preempted_s;
@@ -33,8 +33,8 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     }
     let sum = |part: fn(&Wait) -> f64| waits.values().map(part).sum::<f64>();
     let percent = 100.0 * sum(|wait| wait.preempted_s) / sum(|wait| wait.runnable_s);
-    let ranks: Ranks = waits.keys().flatten().copied().collect();
-    let who = if ranks.count() == 0 { "the program".to_owned() } else { ranks.to_string() };
+    let held_up = analysis.selected().filter(|process| waits.contains_key(&(process.job, process.rank)));
+    let who = subject::ranks(held_up).unwrap_or_else(|| "the program".to_owned());
     let text = format!(
         "The machine was busy, so wall times are unreliable: {who} waited for a core {percent:.0}% of the time. \
          Run on idle cores, with no more threads than cores."

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Finding;
+use super::{Finding, subject};
 use crate::job::Process;
 use crate::{Analysis, Ranks};
 
@@ -92,28 +92,26 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let crowds = crowds(analysis);
     let Some(worst) = crowds.iter().max_by(|a, b| a.gain_s.total_cmp(&b.gain_s)) else { return Vec::new() };
     let Crowd { cores, runners, threads, most_at_once, gain_s, .. } = worst;
-    let ranks: Ranks = runners.iter().filter_map(|process| process.rank).collect();
+    let ranks = subject::ranks(runners.iter().copied()).unwrap_or_default();
+    let rank_count = BTreeSet::from_iter(runners.iter().filter_map(|process| process.job.zip(process.rank))).len();
     let is_one_process = runners.iter().all(|process| process.pid == runners[0].pid);
     let threads = threads.to_string().replace("ranks", "Threads");
-    let (who, remedy) = match (is_one_process, ranks.count()) {
+    let (who, remedy) = match (is_one_process, rank_count) {
         (true, 0) => (threads, "the number of threads, OMP_PLACES and taskset"),
         (true, _) => (format!("{threads} of {ranks}"), "the cores that the launcher gives each rank"),
         (false, 0) => (format!("{most_at_once} threads of several processes"), "how many run at once"),
-        (false, count) if count as usize == *most_at_once => {
-            (format!("R{}", &ranks.to_string()[1..]), "the launcher's binding")
-        }
+        (false, count) if count == *most_at_once => (format!("R{}", &ranks[1..]), "the launcher's binding"),
         (false, _) => {
             (format!("{most_at_once} threads of {ranks}"), "the number of threads and the launcher's binding")
         }
     };
     let is_named = |process: &&Process| runners.iter().any(|it| it.index == process.index);
-    let others: Ranks =
-        crowds.iter().flat_map(|it| it.runners.clone()).filter(|it| !is_named(it)).filter_map(|it| it.rank).collect();
+    let others = subject::ranks(crowds.iter().flat_map(|it| it.runners.clone()).filter(|it| !is_named(it)));
     let text = format!(
         "{who} share {}{}, and take turns.{} A core for each would save about {gain_s:.2} s: check {remedy}.",
         cores.to_string().replace("rank", "core"),
-        if ranks.count() > 0 { format!(" of {}", runners[0].recorded.identity.host) } else { String::new() },
-        if others.count() > 0 { format!(" Cores are also shared in {others}.") } else { String::new() },
+        if rank_count > 0 { format!(" of {}", runners[0].recorded.identity.host) } else { String::new() },
+        others.map(|others| format!(" Cores are also shared in {others}.")).unwrap_or_default(),
     );
     vec![Finding { kind: KIND, text, gain_s: Some(*gain_s) }]
 }

@@ -221,7 +221,7 @@ fn culprit(analysis: &Analysis, activities: &Activities, loads: &BTreeMap<usize,
     let which = if alike.is_empty() { "the" } else { "a" };
     format!(
         "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike}",
-        rank_of(&first).unwrap_or(0)
+        analysis.job.processes[first].rank_in_words()
     )
 }
 

@@ -30,6 +30,11 @@ impl Identity {
         Self { host, pid, parent_pid, birth, forked, rank, ranks, arguments, clock, interruption_ns }
     }
 
+    /// Not every launcher tells the job's size.
+    pub fn has_rank_of(&self, other: &Self) -> bool {
+        self.rank == other.rank && self.ranks.zip(other.ranks).is_none_or(|(own, others)| own == others)
+    }
+
     pub fn from_file_name(files: &ImageFiles, rank: Option<u32>) -> Self {
         let (host, pid) = files.host_and_pid().unwrap_or_default();
         Self { host, pid, rank, ..Self::default() }

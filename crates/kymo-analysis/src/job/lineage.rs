@@ -15,6 +15,8 @@ pub struct Links {
     pub is_launchers: bool,
     /// Started by kymo or a launcher, and not by the program.
     pub is_top: bool,
+    /// The first image to have this one's rank, of those that it descends from.
+    pub family: Option<usize>,
     pub seen_end: Option<SeenEnd>,
 }
 
@@ -36,12 +38,22 @@ impl<'a> Lineage<'a> {
     /// `images` are in the order of their start.
     pub fn trace(images: &'a [Recorded]) -> Self {
         let mut lineage = Self { images, by_pid: FxHashMap::default(), links: Vec::new() };
+        let mut latest_families = FxHashMap::default();
         for (index, image) in images.iter().enumerate() {
             let identity = &image.identity;
             let latest = |pid| lineage.latest_first(image.launch, Some(&identity.host), pid).next();
             let predecessor = latest(identity.pid)
                 .filter(|&other| !identity.forked && images[other].identity.birth == identity.birth);
-            let parent = latest(identity.parent_pid).map(|parent| lineage.links[parent]);
+            let parent = latest(identity.parent_pid);
+            let place = (image.launch, identity.rank, identity.ranks);
+            let family = identity.rank.and_then(|_| match predecessor.or(parent) {
+                Some(relative) if images[relative].identity.has_rank_of(identity) => lineage.links[relative].family,
+                Some(_) => Some(index),
+                // It may be an orphan, or the child of a program that cannot be recorded.
+                None => Some(latest_families.get(&place).copied().unwrap_or(index)),
+            });
+            latest_families.extend(family.map(|family| (place, family)));
+            let parent = parent.map(|parent| lineage.links[parent]);
             let before = predecessor.map(|predecessor| lineage.links[predecessor]);
             let is_under_launcher = before.or(parent).is_some_and(|links| links.is_launchers);
             let is_launchers =
@@ -51,7 +63,7 @@ impl<'a> Lineage<'a> {
             if let Some(predecessor) = predecessor {
                 lineage.links[predecessor].has_successor = true;
             }
-            lineage.links.push(Links { predecessor, is_launchers, is_top, ..Links::default() });
+            lineage.links.push(Links { predecessor, is_launchers, is_top, family, ..Links::default() });
             lineage.by_pid.entry((image.launch, identity.pid)).or_default().push(index);
         }
         for parent in images {

@@ -169,8 +169,9 @@ impl Job {
             if self.launcher.is_none() {
                 self.launcher = launchers::name(&image.identity.arguments).map(str::to_owned);
             }
-            let process =
-                Process::new(self.processes.len(), image, links, links.predecessor.map(|index| handovers[index]));
+            let later_world = self.launches[image.launch].later_world().map(str::to_owned);
+            let handover = links.predecessor.map(|index| handovers[index]);
+            let process = Process { later_world, ..Process::new(self.processes.len(), image, links, handover) };
             let Recorded { identity, samples, calls, .. } = &process.recorded;
             let only_spawned = identity.forked
                 && process.ending == Ending::Replaced

@@ -86,6 +86,14 @@ pub struct Process {
     /// Its place among the job's processes.
     pub index: usize,
     pub rank: Option<u32>,
+    /// Which of the experiment's jobs its rank belongs to.
+    pub job: Option<u32>,
+    /// The same, but only where there are several, so that the rank alone would be ambiguous.
+    pub shown_job: Option<u32>,
+    /// The same for all images that have their rank from one start by a launcher.
+    pub family: Option<usize>,
+    /// Names the spawn or restart that made it, where kymo saw that.
+    pub later_world: Option<String>,
     pub pid: u32,
     pub recorded: Recorded,
     pub is_top: bool,
@@ -149,6 +157,10 @@ impl Process {
         Self {
             index,
             rank,
+            job: None,
+            shown_job: None,
+            family: links.family,
+            later_world: None,
             pid,
             recorded,
             is_top,
@@ -176,6 +188,12 @@ impl Process {
     /// The base name of the program.
     pub fn name(&self) -> &str {
         self.recorded.identity.arguments.first().and_then(|path| path.rsplit('/').next()).unwrap_or("[unknown]")
+    }
+
+    /// For a sentence: `3`, or `3 of job 1`.
+    pub fn rank_in_words(&self) -> String {
+        let rank = self.rank.unwrap_or(0);
+        self.shown_job.map_or_else(|| rank.to_string(), |job| format!("{rank} of job {job}"))
     }
 
     /// Whether all of its time is selected.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_format::mpi::{Target, Traffic};
+use kymo_format::mpi::{OUTSIDE, Target, Traffic};
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
@@ -19,10 +19,19 @@ impl MessageTotal {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RankPair {
+    /// Only where there are several.
+    pub job: Option<u32>,
+    pub sender: u32,
+    /// `None` for one in another job.
+    pub receiver: Option<u32>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MpiOverview {
     /// Point-to-point messages by sender and receiver, most bytes first.
-    pub pairs: Vec<((u32, u32), MessageTotal)>,
+    pub pairs: Vec<(RankPair, MessageTotal)>,
     pub collective: MessageTotal,
     pub one_sided: MessageTotal,
     /// For each call's name, the share of its time that was waiting.
@@ -37,11 +46,12 @@ impl Analysis {
     /// `None` where no MPI call was recorded.
     pub fn mpi_overview(&self) -> Option<MpiOverview> {
         let mut overview = MpiOverview::default();
-        let mut pairs: BTreeMap<(u32, u32), MessageTotal> = BTreeMap::new();
+        let mut pairs: BTreeMap<RankPair, MessageTotal> = BTreeMap::new();
         for (process, _, flow, totals) in self.flows() {
             let sum = match (flow.traffic, flow.to, process.rank) {
                 (Traffic::PointToPoint, Target::Rank(receiver), Some(sender)) => {
-                    pairs.entry((sender, receiver)).or_default()
+                    let receiver = Some(receiver).filter(|&rank| rank < OUTSIDE);
+                    pairs.entry(RankPair { job: process.shown_job, sender, receiver }).or_default()
                 }
                 (Traffic::Collective, ..) => &mut overview.collective,
                 _ => &mut overview.one_sided,

@@ -40,16 +40,16 @@ impl World<'_> {
 
 /// Leaves out the processes whose MPI did not tell its rank.
 pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
-    let mut by_kind: BTreeMap<(bool, u32), Vec<&Process>> = BTreeMap::new();
+    let mut by_kind: BTreeMap<(bool, u32, Option<&str>), Vec<&Process>> = BTreeMap::new();
     for process in processes {
         if let Some(start) = process.recorded.mpi.start
             && let (Some(_), Some(size)) = (start.rank, start.ranks)
         {
-            by_kind.entry((start.is_spawned, size)).or_default().push(process);
+            by_kind.entry((start.is_spawned, size, process.later_world.as_deref())).or_default().push(process);
         }
     }
     let mut worlds = Vec::new();
-    for ((_, size), processes) in by_kind {
+    for ((_, size, _), processes) in by_kind {
         let mut jobs: Vec<Vec<&Process>> = Vec::new();
         for part in side_by_side(processes) {
             // Hosts whose clocks are far apart seem to have run at different times.

@@ -26,7 +26,7 @@ pub fn sums_collectives(analysis: &Analysis) -> bool {
 fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     let sums_collectives = sums_collectives(analysis);
     for (process, thread, flow, totals) in analysis.routes(by) {
-        let (place, fan_out) = (by.place(process, thread), process.fan_out(flow.to));
+        let (place, fan_out) = (by.place_in_job(process, thread), process.fan_out(flow.to));
         let time_s = (totals.counted < totals.count).then(|| process.recorded.timeline.duration_s(totals.ticks));
         let mut add = |(sender, receiver): (Option<u32>, Option<u32>), pairs: u64| {
             let [count, bytes] = [totals.count, totals.bytes].map(|each| each.saturating_mul(pairs).into());
@@ -69,7 +69,7 @@ fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {
                 let time_s = process.recorded.timeline.duration_s(totals.ticks);
                 let key = vec![sender.into(), receiver.into(), kind.into()];
                 rows.add(
-                    by.place(process, lane.thread),
+                    by.place_in_job(process, lane.thread),
                     key,
                     &[totals.count.into(), totals.bytes.into(), time_s.into()],
                 );

@@ -3,7 +3,7 @@
 use crate::job::{Ending, Process, SampleTotals, Thread};
 use crate::{Analysis, By, Table, Value};
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 18] = [
     "host",
     "command",
     "status",
@@ -21,6 +21,7 @@ const COLUMNS: [&str; 17] = [
     "incomplete_stacks",
     "dropped_events",
     "overhead_s",
+    "job",
 ];
 
 /// What differs between a process's row and a thread's.
@@ -103,6 +104,6 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Me
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight_ns), samples.samples.into(), samples.incomplete_stacks.into()]);
     let overhead_s = process.overhead_s(&samples) + analysis.cost_of_events(process, thread).seconds;
-    row.extend([dropped_events.into(), Value::seconds(overhead_s)]);
+    row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row
 }

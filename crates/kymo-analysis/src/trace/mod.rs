@@ -138,7 +138,7 @@ impl Analysis {
         let mut selected: Vec<_> = (self.job.processes.iter().zip(self.worlds_and_corrections()))
             .filter(|(process, _)| self.selection.has_process(process))
             .collect();
-        selected.sort_by_key(|(process, (world, _))| (process.rank.is_none(), process.rank, *world));
+        selected.sort_by_key(|(process, (world, _))| (process.rank.is_none(), process.job, process.rank, *world));
         let (processes, records, tracks, threads) = <_>::default();
         let (labels, built_in_counters) = (Labels::new(self), directory(None));
         let mut trace = Trace { analysis: self, processes, records, tracks, threads, labels, built_in_counters };
@@ -150,9 +150,13 @@ impl Analysis {
 }
 
 impl Trace<'_> {
-    /// By rank, and then by start.
+    /// By job and rank, and then by start.
     pub fn processes(&self) -> &[Process] {
         &self.processes
+    }
+
+    pub fn has_several_jobs(&self) -> bool {
+        self.analysis.has_several_jobs()
     }
 
     /// By process, with threads before streams.

@@ -11,6 +11,8 @@ pub struct Process {
     pub rank: Option<u32>,
     /// Which `MPI_COMM_WORLD`, since an experiment may hold several jobs.
     pub world: Option<u32>,
+    /// As in the tables, but only where there are several.
+    pub job: Option<u32>,
     pub pid: u32,
     pub host: String,
     /// The program's base name.
@@ -53,6 +55,7 @@ impl<'a> Trace<'a> {
         self.processes.push(Process {
             rank: process.rank,
             world,
+            job: process.shown_job,
             pid: process.pid,
             host: process.recorded.identity.host.clone(),
             name: process.name().to_owned(),

@@ -8,15 +8,16 @@ use rustc_hash::FxHashMap;
 use crate::{Analysis, MessageTotal};
 
 impl Analysis {
-    /// By kind, sender's group and receiver's group.
+    /// By kind, sender's group and receiver's group. `group_of` takes a job, where there are several, and a rank.
     pub fn message_matrix(
         &self,
-        group_of: impl Fn(Option<u32>) -> usize,
+        group_of: impl Fn(Option<u32>, Option<u32>) -> usize,
     ) -> BTreeMap<(&str, usize, usize), MessageTotal> {
         let mut cells: FxHashMap<_, MessageTotal> = FxHashMap::default();
         // Processes share their lists of members, so a list's address names it.
-        let mut censuses: FxHashMap<*const [u32], BTreeMap<usize, u64>> = FxHashMap::default();
+        let mut censuses: FxHashMap<(Option<u32>, *const [u32]), BTreeMap<usize, u64>> = FxHashMap::default();
         for (process, _, flow, totals) in self.flows() {
+            let group_of = |rank| group_of(process.shown_job, rank);
             let mut add = |sender, receiver, pairs: u64| {
                 let (count, bytes) = (totals.count.saturating_mul(pairs), totals.bytes.saturating_mul(pairs));
                 cells.entry((flow.kind(), sender, receiver)).or_default().add(count, bytes);
@@ -26,7 +27,7 @@ impl Analysis {
                 continue;
             };
             let members = process.recorded.mpi.definitions.group(group).unwrap_or_default();
-            let census = censuses.entry(members).or_insert_with(|| {
+            let census = censuses.entry((process.shown_job, members)).or_insert_with(|| {
                 let mut census = BTreeMap::new();
                 members.iter().for_each(|&rank| *census.entry(group_of(Some(rank))).or_default() += 1);
                 census
@@ -35,6 +36,7 @@ impl Analysis {
             census.iter().for_each(|(&group, &ranks)| add(own, group, ranks - if group == own { itself } else { 0 }));
         }
         for process in self.selected() {
+            let group_of = |rank| group_of(process.shown_job, rank);
             for (direction, totals) in self.measured(process).iter().flat_map(|lane| &lane.transfers.totals) {
                 let (sender, receiver, kind) = direction.columns(process.rank);
                 cells.entry((kind, group_of(sender), group_of(receiver))).or_default().add(totals.count, totals.bytes);

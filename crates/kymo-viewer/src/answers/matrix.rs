@@ -6,18 +6,24 @@ use serde_json::{Value, json};
 const MOST_GROUPS: usize = 100;
 
 pub fn answer(analysis: &Analysis) -> Value {
-    let mut ranks: Vec<u32> = analysis.overview(0).ranks.into_iter().flatten().collect();
+    let overview = analysis.overview(0);
+    let mut ranks: Vec<(Option<u32>, u32)> =
+        overview.jobs.into_iter().zip(overview.ranks).filter_map(|(job, rank)| Some((job, rank?))).collect();
     if ranks.is_empty() {
         // Outside a parallel job, the local end of a transfer is 0.
-        ranks.push(0);
+        ranks.push((None, 0));
     }
     let size = ranks.len().div_ceil(MOST_GROUPS);
-    let groups: Vec<String> = ranks.chunks(size).map(|group| group.iter().copied().collect::<Ranks>().list()).collect();
+    let members: Vec<_> = ranks.chunk_by(|a, b| a.0 == b.0).flat_map(|job| job.chunks(size)).collect();
+    let groups: Vec<_> = members.iter().map(|group| Ranks::from_iter(group.iter().map(|it| it.1)).list()).collect();
+    let jobs: Vec<_> = members.iter().map(|group| group[0].0).collect();
     // One more group holds whoever is not selected.
-    let group_of =
-        |rank: Option<u32>| rank.and_then(|it| ranks.binary_search(&it).ok()).map_or(groups.len(), |it| it / size);
+    let group_of = |job, rank: Option<u32>| match rank.filter(|&rank| ranks.binary_search(&(job, rank)).is_ok()) {
+        Some(rank) => members.partition_point(|group| group[0] <= (job, rank)) - 1,
+        None => groups.len(),
+    };
     let cells = analysis.message_matrix(group_of).into_iter();
     let cells =
         cells.map(|((kind, sender, receiver), total)| json!([kind, sender, receiver, total.count, total.bytes]));
-    json!({ "cells": cells.collect::<Value>(), "groups": groups })
+    json!({ "cells": cells.collect::<Value>(), "groups": groups, "jobs": jobs })
 }

@@ -57,6 +57,8 @@ pub struct Contents {
 
 #[derive(Serialize, Deserialize)]
 pub struct Process {
+    /// Only where there are several.
+    pub job: Option<u32>,
     pub rank: Option<u32>,
     pub pid: u32,
     pub name: String,

@@ -109,7 +109,15 @@ fn add_processes(trace: &Trace, labels: &mut Labels, sink: &mut Sink, contents: 
     for ((id, process), marks) in (0..).map(ProcessId).zip(trace.processes()).zip(marks) {
         let counters = counter_lanes(trace, id, sink, &mut contents.counters, &mut readings);
         let (rank, pid, name, host) = (process.rank, process.pid, process.name.clone(), process.host.clone());
-        contents.processes.push(Process { rank, pid, name, host, marks: marks.finish(sink), counters });
+        contents.processes.push(Process {
+            job: process.job,
+            rank,
+            pid,
+            name,
+            host,
+            marks: marks.finish(sink),
+            counters,
+        });
     }
     readings
 }

@@ -123,8 +123,12 @@ fn band(index: &Index, tracks: Vec<usize>, is_by_process: bool) -> Band {
     let [first, last] = [first_track, last_track].map(|track| &contents.tracks[track]);
     let ranks: Option<Ranks> =
         tracks.iter().map(|&track| contents.processes[contents.tracks[track].process].rank).collect();
+    let jobs = [first, last].map(|track| contents.processes[track.process].job);
     let title = match &ranks {
-        Some(ranks) => ranks.to_string(),
+        Some(ranks) => match jobs {
+            [Some(first), Some(last)] if first != last => format!("jobs {first}-{last}"),
+            _ => format!("{}{ranks}", job_prefix(jobs[0])),
+        },
         None if first.process == last.process => process_name(index, first.process),
         None => format!("{} processes", last.process - first.process + 1),
     };
@@ -139,5 +143,12 @@ fn band(index: &Index, tracks: Vec<usize>, is_by_process: bool) -> Band {
 
 pub fn process_name(index: &Index, process: usize) -> String {
     let process = &index.contents.processes[process];
-    process.rank.map_or_else(|| format!("{} {}", process.name, process.pid), |rank| format!("rank {rank}"))
+    process.rank.map_or_else(
+        || format!("{} {}", process.name, process.pid),
+        |rank| format!("{}rank {rank}", job_prefix(process.job)),
+    )
+}
+
+fn job_prefix(job: Option<u32>) -> String {
+    job.map(|job| format!("job {job}, ")).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! The summary's lines on MPI.
 
-use kymo_analysis::{MessageTotal, MpiOverview, symbols};
+use kymo_analysis::{MessageTotal, MpiOverview, RankPair, symbols};
 
 use super::columns::printable;
 
@@ -20,13 +20,12 @@ pub fn lines(mpi: &MpiOverview) -> String {
         few if few.len() <= MOST_PAIRS => {
             let mut few = few.to_vec();
             few.sort_by_key(|(ranks, _)| *ranks);
-            few.iter().map(|((sender, receiver), sum)| format!("{sender}→{receiver}  {}", total(*sum))).collect()
+            few.iter().map(|&(ranks, sum)| format!("{}  {}", pair(ranks), total(sum))).collect()
         }
         many => {
             let sum = |part: fn(&MessageTotal) -> u64| many.iter().map(|(_, it)| part(it)).fold(0, u64::saturating_add);
-            let (all, ((sender, receiver), most)) =
-                (MessageTotal { count: sum(|it| it.count), bytes: sum(|it| it.bytes) }, many[0]);
-            vec![format!("{} in {} pairs, most {sender}→{receiver} {}", total(all), many.len(), size(most.bytes))]
+            let (all, (ranks, most)) = (MessageTotal { count: sum(|it| it.count), bytes: sum(|it| it.bytes) }, many[0]);
+            vec![format!("{} in {} pairs, most {} {}", total(all), many.len(), pair(ranks), size(most.bytes))]
         }
     };
     for (kind, sum) in [("collective", mpi.collective), ("one-sided", mpi.one_sided)] {
@@ -42,6 +41,11 @@ pub fn lines(mpi: &MpiOverview) -> String {
         text.push('\n');
     }
     text
+}
+
+fn pair(RankPair { job, sender, receiver }: RankPair) -> String {
+    let receiver = receiver.map_or_else(|| "other job".to_owned(), |rank| rank.to_string());
+    format!("{}{sender}→{receiver}", job.map(|job| format!("job {job}: ")).unwrap_or_default())
 }
 
 fn total(total: MessageTotal) -> String {

@@ -1,6 +1,7 @@
 //! The summary: one screen, whatever the size of the job.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Summary, Table, Value, symbols};
@@ -79,6 +80,10 @@ fn header(overview: &Overview) -> String {
         (0, processes) => {
             format!("{processes} processes, {}{threads} each", if overview.threads > 1 { "up to " } else { "" })
         }
+        (ranks, _) if overview.jobs.iter().any(Option::is_some) => {
+            let jobs = BTreeSet::from_iter(overview.jobs.iter().flatten()).len();
+            format!("{} in {} × {threads}", counted(ranks, "rank", "ranks"), counted(jobs, "job", "jobs"))
+        }
         (ranks, _) => format!("{} × {threads}", counted(ranks, "rank", "ranks")),
     };
     let ending = match overview.ending {
@@ -136,7 +141,7 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
         index == 1 && !short.is_empty() || is_notable(seconds)
     });
 
-    let row = |(name, seconds): &(String, &[f64])| (name.clone(), cells(&overview.ranks, seconds, all_s));
+    let row = |(name, seconds): &(String, &[f64])| (name.clone(), cells(overview, seconds, all_s));
     let rows: Vec<_> = lines.iter().map(row).collect();
     let Some((_, first)) = rows.first() else { return String::new() };
     let mut text =
@@ -149,21 +154,24 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
 }
 
 /// One function's figures, each with its column's heading.
-fn cells(ranks: &[Option<u32>], seconds: &[f64], all_s: f64) -> Vec<(String, String)> {
+fn cells(overview: &Overview, seconds: &[f64], all_s: f64) -> Vec<(String, String)> {
     let cell = |heading: &str, seconds: f64| (heading.to_owned(), format!("{seconds:.2}"));
-    let by_rank = || ranks.iter().copied().zip(seconds.iter().copied());
+    let by_rank = || overview.ranks.iter().copied().zip(seconds.iter().copied());
+    let name =
+        |(job, rank): (Option<u32>, u32)| job.map_or_else(|| rank.to_string(), |job| format!("{rank} of job {job}"));
     if let [only] = seconds {
         return vec![cell("self", *only), ("share".to_owned(), format!("{:.0}%", 100.0 * only / all_s))];
     }
-    let ranked: Vec<(u32, f64)> = by_rank().filter_map(|(rank, seconds)| Some((rank?, seconds))).collect();
+    let ranked: Vec<_> =
+        by_rank().zip(&overview.jobs).filter_map(|((rank, seconds), &job)| Some(((job, rank?), seconds))).collect();
     let mut cells: Vec<_> = match ranked.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some(&(rank, most_s)) if ranked.len() > MOST_RANK_COLUMNS => vec![
             cell("min", ranked.iter().map(|it| it.1).fold(most_s, f64::min)),
             cell("mean", ranked.iter().map(|it| it.1).sum::<f64>() / ranked.len() as f64),
             cell("max", most_s),
-            ("on rank".to_owned(), rank.to_string()),
+            ("on rank".to_owned(), name(rank)),
         ],
-        _ => ranked.iter().map(|&(rank, seconds)| cell(&format!("rank {rank}"), seconds)).collect(),
+        _ => ranked.iter().map(|&(rank, seconds)| cell(&format!("rank {}", name(rank)), seconds)).collect(),
     };
     cells.extend(by_rank().filter(|(rank, _)| rank.is_none()).map(|(_, seconds)| cell("no rank", seconds)));
     cells
