@@ -6,8 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SOURCES: [&str; 6] =
-    ["Cargo.toml", "Cargo.lock", "crates/kymo-runtime", "crates/kymo-format", "crates/kymo-clock", "crates/kymo-api"];
+const SOURCES: [&str; 7] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "crates/kymo-runtime",
+    "crates/kymo-format",
+    "crates/kymo-clock",
+    "crates/kymo-mpi-abi",
+    "crates/kymo-api",
+];
 
 const STUBS: [&str; 4] = ["stubs/regions.c", "stubs/counters.c", "stubs/collector.c", "stubs/blocks.c"];
 

@@ -1,16 +1,16 @@
-//! The few calls of MPI that the analysis needs, in the binary interfaces of Open MPI and of MPICH.
+//! The few calls of MPI that the analysis needs, for a library of any known family.
 //!
-//! A handle is a pointer in one and an `int` in the other. Either fills one register or stack slot, so one signature
-//! serves both. An error ends the job, as is MPI's default.
+//! A handle is a pointer in some and an `int` in others. Either fills one register or stack slot, so one signature
+//! serves all. An error ends the job, as is MPI's default.
 
 use std::error::Error;
-use std::ffi::{OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::thread::{self, ThreadId};
 
+use kymo_mpi_abi::{Abi, Handle, Predefined, Symbols};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-type Handle = usize;
 type Query = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
 type AllToAll = unsafe extern "C" fn(*const c_void, c_int, Handle, *mut c_void, c_int, Handle, Handle) -> c_int;
 type SendReceive = unsafe extern "C" fn(
@@ -28,19 +28,19 @@ type SendReceive = unsafe extern "C" fn(
     usize,
 ) -> c_int;
 
-const THREAD_FUNNELED: c_int = 1;
+struct Loaded<'a>(&'a Library);
 
-struct Constants {
-    world: Handle,
-    byte: Handle,
-    no_rank: c_int,
-    ignore_status: usize,
+// SAFETY: the addresses are the loader's.
+unsafe impl Symbols for Loaded<'_> {
+    fn address(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: only the address is taken.
+        unsafe { self.0.get::<*const c_void>(name) }.ok().map(|symbol| symbol.addr())
+    }
 }
 
-const MPICH: Constants = Constants { world: 0x4400_0000, byte: 0x4c00_010d, no_rank: -1, ignore_status: 1 };
-
 pub struct Mpi {
-    constants: Constants,
+    abi: &'static Abi,
+    predefined: Predefined,
     init: unsafe extern "C" fn(*mut c_int, *mut c_void, c_int, *mut c_int) -> c_int,
     finalize: unsafe extern "C" fn() -> c_int,
     rank: Query,
@@ -56,17 +56,17 @@ impl Mpi {
         let cause = |error: libloading::Error| error.source().map_or(error.to_string(), ToString::to_string);
         // SAFETY: it is the site's MPI library, which is made to be loaded. Open MPI's plugins need its symbols global.
         let library = Box::leak(Box::new(unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) }.map_err(cause)?));
-        // SAFETY: only the address is taken.
-        let address = |name: &str| unsafe { library.get::<*const c_void>(name) }.ok().map(|symbol| *symbol as Handle);
-        let constants = match (address("ompi_mpi_comm_world"), address("ompi_mpi_byte"), address("MPIR_Dup_fn")) {
-            (Some(world), Some(byte), _) => Constants { world, byte, no_rank: -2, ignore_status: 0 },
-            (.., Some(_)) => MPICH,
-            _ => return Err(format!("{} is of neither Open MPI's family nor MPICH's", name.display())),
+        let Some((abi, predefined)) = kymo_mpi_abi::recognise(&Loaded(library)) else {
+            return Err(format!(
+                "{} is of neither Open MPI's family nor MPICH's, and lacks the standard ABI",
+                name.display()
+            ));
         };
         // SAFETY: these are the standard's signatures, and the library is never unloaded.
         unsafe {
             Ok(Self {
-                constants,
+                abi,
+                predefined,
                 init: *library.get("MPI_Init_thread").map_err(cause)?,
                 finalize: *library.get("MPI_Finalize").map_err(cause)?,
                 rank: *library.get("MPI_Comm_rank").map_err(cause)?,
@@ -87,14 +87,14 @@ impl Mpi {
         self.check_thread();
         let mut provided = 0;
         // SAFETY: the arguments may be null, and `provided` is an int.
-        unsafe { (self.init)(null_mut(), null_mut(), THREAD_FUNNELED, &raw mut provided) };
+        unsafe { (self.init)(null_mut(), null_mut(), self.abi.thread_funneled, &raw mut provided) };
         (self.ask(self.rank), self.ask(self.size))
     }
 
     fn ask(&self, query: Query) -> usize {
         let mut answer = 0;
         // SAFETY: it writes one int.
-        unsafe { query(self.constants.world, &raw mut answer) };
+        unsafe { query(self.predefined.world, &raw mut answer) };
         answer as usize
     }
 
@@ -108,7 +108,7 @@ impl Mpi {
     pub fn swap_numbers(&self, numbers: &[u64]) -> Vec<u64> {
         self.check_thread();
         assert_eq!(numbers.len(), self.ask(self.size));
-        let (Constants { world, byte, .. }, mut received) = (&self.constants, vec![0_u64; numbers.len()]);
+        let (Predefined { world, byte, .. }, mut received) = (&self.predefined, vec![0_u64; numbers.len()]);
         let each = size_of::<u64>() as c_int;
         // SAFETY: both buffers have a number for each rank.
         unsafe {
@@ -120,12 +120,13 @@ impl Mpi {
     /// Each buffer comes after its other rank, and is shorter than 2 GiB.
     pub fn send_and_receive(&self, outgoing: Option<(usize, &[u8])>, incoming: Option<(usize, &mut [u8])>) {
         self.check_thread();
-        let Constants { world, byte, no_rank, ignore_status } = self.constants;
-        let (to, sent, length) =
-            outgoing.map_or((no_rank, null(), 0), |(rank, it)| (rank as c_int, it.as_ptr().cast(), it.len() as c_int));
-        let (from, room, most) = incoming
-            .map_or((no_rank, null_mut(), 0), |(rank, it)| (rank as c_int, it.as_mut_ptr().cast(), it.len() as c_int));
+        let (Predefined { world, byte, .. }, &Abi { proc_null, status_ignore, .. }) = (self.predefined, self.abi);
+        let (to, sent, length) = outgoing
+            .map_or((proc_null, null(), 0), |(rank, it)| (rank as c_int, it.as_ptr().cast(), it.len() as c_int));
+        let (from, room, most) = incoming.map_or((proc_null, null_mut(), 0), |(rank, it)| {
+            (rank as c_int, it.as_mut_ptr().cast(), it.len() as c_int)
+        });
         // SAFETY: each buffer is at least as long as its count, and outlives the call.
-        unsafe { (self.send_receive)(sent, length, byte, to, 0, room, most, byte, from, 0, world, ignore_status) };
+        unsafe { (self.send_receive)(sent, length, byte, to, 0, room, most, byte, from, 0, world, status_ignore) };
     }
 }

@@ -1,8 +1,9 @@
-//! What is recorded of MPI's messages and collectives, on both libraries.
+//! What is recorded of MPI's messages and collectives, on a library of each family.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::{EXPERIMENT, KYMO, Mpi, MpiRecord, Run, Scratch};
+use kymo_format::fact::Notice;
 use kymo_format::mpi::{Counter, Event, Ordinal, Traffic};
 
 struct Scenario {
@@ -10,6 +11,9 @@ struct Scenario {
     ranks: u32,
     options: &'static [&'static str],
 }
+
+const FAMILIES: [Mpi; 3] = [Mpi::OpenMpi, Mpi::Mpich, STANDARD_ABI];
+const STANDARD_ABI: Mpi = Mpi::Stack("mpich5-abi");
 
 const MESSAGES: Scenario = Scenario { source: "mpi/messages.c", ranks: 2, options: &[] };
 const GROUPS: Scenario = Scenario { source: "mpi/groups.c", ranks: 3, options: &[] };
@@ -37,7 +41,7 @@ fn between(from: u32, to: u32, sizes: impl IntoIterator<Item = u64>) -> Vec<(u32
 
 #[test]
 fn every_form_of_send_meets_every_form_of_completion() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = MESSAGES.record(mpi, "forms");
         let expected = [
             between(0, 0, [13]),
@@ -63,7 +67,7 @@ fn every_form_of_send_meets_every_form_of_completion() {
 
 #[test]
 fn persistent_probed_wildcard_and_cancelled_receives_match_in_posting_order() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = MESSAGES.record(mpi, "persistent probes wildcards");
         let expected = [between(0, 1, 1..=4), between(0, 1, [20; 5]), between(0, 1, 30..38), between(1, 0, [20; 5])];
         assert_eq!(record.matched(), (expected.concat(), 0), "{mpi:?}");
@@ -76,7 +80,7 @@ fn persistent_probed_wildcard_and_cancelled_receives_match_in_posting_order() {
 
 #[test]
 fn threads_with_small_sends_match_every_message() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let sizes = || (0..160).flat_map(|bytes| [bytes; 3]);
         let expected = [between(0, 1, sizes()), between(1, 0, sizes())].concat();
         assert_eq!(MESSAGES.record(mpi, "threads").matched(), (expected, 0), "{mpi:?}");
@@ -85,7 +89,7 @@ fn threads_with_small_sends_match_every_message() {
 
 #[test]
 fn a_pause_on_one_rank_shifts_no_later_match() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = MESSAGES.record(mpi, "paused");
         assert_eq!(record.matched(), (between(0, 1, (0..9).chain(19..30)), 10), "{mpi:?}");
         assert!(record.0[1].counts.is_empty());
@@ -101,7 +105,7 @@ fn a_pause_on_one_rank_shifts_no_later_match() {
 
 #[test]
 fn rejected_calls_take_no_ordinal_and_a_truncated_message_does() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = MESSAGES.record(mpi, "errors");
         assert_eq!(record.totals(), BTreeMap::from([((0, 1), (2, 17))]), "{mpi:?}");
         let last = |rank: usize, wanted: fn(&Event) -> bool| record.0[rank].events.iter().map(|it| it.1).rfind(wanted);
@@ -151,10 +155,80 @@ fn over_the_budget_or_the_size_limit_totals_stay_exact() {
 
 #[test]
 fn large_counts_and_persistent_collectives_are_followed() {
-    let record = MESSAGES.record(Mpi::Mpich, "version_4");
-    assert_eq!(record.matched(), ([between(0, 1, [40, 41]), between(1, 0, [40, 41])].concat(), 0));
-    assert_eq!(record.moved_by("MPI_Start"), "0>1:21 1>0:21");
-    record.assert_collectives_match();
+    for mpi in [Mpi::Mpich, STANDARD_ABI] {
+        let record = MESSAGES.record(mpi, "version_4");
+        assert_eq!(record.matched(), ([between(0, 1, [40, 41]), between(1, 0, [40, 41])].concat(), 0), "{mpi:?}");
+        assert_eq!(record.moved_by("MPI_Start"), "0>1:21 1>0:21");
+        record.assert_collectives_match();
+    }
+}
+
+#[test]
+fn a_callbacks_calls_shift_no_match_and_the_report_says_that_they_are_missing() {
+    let builds = [("-O0", false), ("-O2", false), ("-O2", true)];
+    for (mpi, (optimisation, has_tool)) in FAMILIES.into_iter().flat_map(|mpi| builds.map(|build| (mpi, build))) {
+        let scratch = Scratch::new();
+        let tool =
+            has_tool.then(|| scratch.compile_as("libtool.so", mpi.c_compiler(), "mpi/tool.c", &["-shared", "-fPIC"]));
+        let flags = Vec::from_iter([optimisation].into_iter().chain(tool.as_deref()));
+        let program = scratch.compile(mpi.c_compiler(), "mpi/callbacks.c", &flags);
+        mpi.mpirun(&scratch, 2).args([KYMO, "run", "-q", "-o", EXPERIMENT, &program]).succeed();
+        let record = MpiRecord::read(&scratch.join(EXPERIMENT));
+        for rank in &record.0 {
+            let (mut last_size, mut last_barrier) = (0, 0);
+            for (call, event) in &rank.events {
+                match event {
+                    Event::Sent { message, .. } | Event::Received { message, .. } => {
+                        assert_eq!(message.ordinal, Ordinal::Known(message.bytes - 1), "{mpi:?} {flags:?}");
+                        last_size = message.bytes;
+                    }
+                    Event::Collective { collective, .. } if rank.call_name(call.site) == "MPI_Barrier" => {
+                        last_barrier = collective.ordinal;
+                    }
+                    _ => {}
+                }
+            }
+            assert_eq!((last_size, last_barrier), (17, 3), "{mpi:?} {flags:?}");
+            assert!(rank.notices.contains(&Notice::MPI_IN_CALLBACK), "{mpi:?} {flags:?}");
+        }
+        assert!(scratch.profile().report(&["--table", "waits"]).stderr.contains("Callbacks of"), "{mpi:?} {flags:?}");
+    }
+}
+
+#[test]
+fn a_send_that_was_over_at_once_is_not_taken_to_wait() {
+    for mpi in FAMILIES {
+        let scratch = Scratch::new();
+        let record =
+            Scenario { source: "mpi/finished_send.c", ranks: 3, options: &[] }.record_in(&scratch, mpi, &[], "");
+        assert_eq!(record.0[0].events_that(|event| matches!(event, Event::SendDone { .. })), 0, "{mpi:?}");
+        let waits = scratch.profile().table("waits").with("rank", 0).with("call", "MPI_Waitall");
+        assert_eq!(BTreeSet::from_iter(waits.texts("kind")), BTreeSet::from(["late_sender"]), "{mpi:?}: {waits}");
+    }
+}
+
+#[test]
+fn a_job_on_the_standard_abi_has_its_straggler_named_by_ranks_that_use_it_too() {
+    let scratch = Scratch::new();
+    let program = scratch.compile(STANDARD_ABI.c_compiler(), "imbalance.c", &["-O2", "-g"]);
+    let run = [KYMO, "run", "-q", "-o", EXPERIMENT, &program, "sleep", "2", "50", "400"];
+    STANDARD_ABI.mpirun(&scratch, 2).args(run).succeed();
+    let alone = scratch.profile().report(&[]).stdout;
+    assert!(alone.contains("Rank 1 is the straggler"), "{alone}");
+    let mut analyze = STANDARD_ABI.mpirun(&scratch, 2);
+    let shared = analyze.env("KYMO_MPI", "libmpi_abi.so.1").args([KYMO, "analyze", EXPERIMENT]).succeed();
+    assert_eq!(shared.stdout, alone);
+}
+
+#[test]
+fn time_beneath_a_call_is_folded_into_it_though_no_frame_bears_its_name() {
+    let scratch = Scratch::new();
+    let stubs = scratch.compile_as("libmpi_stubs.so", "gcc", "mpi/jumping_stubs.c", &["-O2", "-shared", "-fPIC"]);
+    let program = scratch.compile("gcc", "mpi/serial.c", &["-Wl,--no-as-needed", &stubs]);
+    scratch.kymo_run(&["-q"], &[&program]).succeed();
+    let functions = scratch.profile().table("functions");
+    assert!(functions.with("function", "MPI_Sendrecv").sum("self_s") > 0.5 * functions.sum("self_s"), "{functions}");
+    assert_eq!(functions.with("function", "body").rows, [], "{functions}");
 }
 
 #[test]
@@ -181,7 +255,7 @@ fn collectives_move_what_the_standard_says() {
     let each_pair =
         |bytes: u64| ["0>1", "0>2", "1>0", "1>2", "2>0", "2>1"].map(|pair| format!("{pair}:{bytes}")).join(" ");
     let by_sender = "0>1:4 0>2:4 1>0:8 1>2:8 2>0:12 2>1:12";
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = GROUPS.record(mpi, "collectives neighbours");
         record.assert_collectives_match();
         for (call, expected) in [
@@ -210,7 +284,7 @@ fn collectives_move_what_the_standard_says() {
 
 #[test]
 fn split_joined_and_reused_communicators_give_world_ranks() {
-    for mpi in Mpi::ALL {
+    for mpi in FAMILIES {
         let record = GROUPS.record(mpi, "communicators");
         let expected = [(0, 1, 1), (1, 2, 2), (1, 2, 100), (2, 0, 3), (2, 0, 20), (2, 0, 21), (2, 0, 200), (2, 1, 10)];
         assert_eq!(record.matched(), (expected.to_vec(), 0), "{mpi:?}");
@@ -224,7 +298,7 @@ fn split_joined_and_reused_communicators_give_world_ranks() {
 fn windows_and_files_count_their_bytes_and_not_the_librarys_own_calls() {
     // ROMIO is the other component, and its name has its version.
     let romio: &[_] = &["--mca", "io", "^ompio"];
-    for (mpi, options) in [(Mpi::OpenMpi, &[][..]), (Mpi::OpenMpi, romio), (Mpi::Mpich, &[])] {
+    for (mpi, options) in [(Mpi::OpenMpi, &[][..]), (Mpi::OpenMpi, romio), (Mpi::Mpich, &[]), (STANDARD_ABI, &[])] {
         let record = GROUPS.record_in(&Scratch::new(), mpi, options, "windows files");
         record.assert_collectives_match();
         let moved = ["Put", "Get", "Accumulate", "Get_accumulate", "Fetch_and_op"];
@@ -238,5 +312,6 @@ fn windows_and_files_count_their_bytes_and_not_the_librarys_own_calls() {
         });
         assert_eq!(accesses.collect::<Vec<_>>(), [(40, true), (8, true), (20, false)], "{mpi:?} {options:?}");
         assert!(record.totals().is_empty());
+        assert!(record.0.iter().all(|rank| !rank.notices.contains(&Notice::MPI_IN_CALLBACK)), "{mpi:?} {options:?}");
     }
 }

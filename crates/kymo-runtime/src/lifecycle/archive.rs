@@ -1,6 +1,8 @@
 //! Copies the user's binaries into the experiment while the job runs, so that a rebuild after a kill spoils nothing.
 
-use kymo_format::layout::{self, BinaryKey};
+use core::mem::MaybeUninit;
+
+use kymo_format::layout::{self, Archivist, BinaryKey};
 use kymo_format::settings::Settings;
 use rustix::fd::OwnedFd;
 use rustix::fs::{Access, Mode, OFlags};
@@ -17,11 +19,20 @@ pub fn copy_new_modules(image: &Image, done: &mut usize) {
         *done += 1;
         let fact = module.fact();
         let is_wanted =
-            layout::is_users_own(fact.path) && !fact.is_runtime && !image.settings.has(Settings::NO_ARCHIVE);
+            !fact.is_runtime && !image.settings.has(Settings::NO_ARCHIVE) && is_worth_keeping(module);
         if is_wanted || module.vdso_image().is_some() {
             let _ = copy(image, module);
         }
     }
+}
+
+fn is_worth_keeping(module: &Module) -> bool {
+    // Only the start of these paths counts.
+    let mut room = [[MaybeUninit::uninit(); 512]; 2];
+    let ([program, directory], user) = (&mut room, rustix::process::geteuid().as_raw());
+    let workplaces = [(c"/proc/self/exe", program), (c"/proc/self/cwd", directory)]
+        .map(|(link, room)| rustix::fs::readlinkat_raw(rustix::fs::CWD, link, room).map_or(&[][..], |(path, _)| path));
+    Archivist { user, workplaces }.keeps(module.fact().path, || Some(rustix::fs::stat(module.path).ok()?.st_uid))
 }
 
 /// Of all the job's processes, the one that creates the partial file makes the copy.

@@ -47,6 +47,12 @@ pub enum Role {
     Outcount,
     Indices,
     Level,
+    /// Of a spawn: one each or, with a `Length`, arrays.
+    Command,
+    Argv,
+    Info,
+    /// A spawn's communicator, on which the call is no collective that kymo matches.
+    Spawners,
     /// Of no interest.
     X,
 }

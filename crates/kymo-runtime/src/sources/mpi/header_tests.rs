@@ -1,20 +1,23 @@
-//! The constants, layouts and signatures, against both families' real headers and libraries.
+//! The constants, layouts and signatures, against every family's real headers and libraries.
 
 use std::collections::HashMap;
 use std::process::Command;
 
 use kymo_format::fact::Name;
 use kymo_format::mpi::Class;
+use kymo_mpi_abi::{self as abi, Abi, Handles, Status};
 
-use super::abi::{self, Abi, Status};
 use super::function::Role::{self, *};
 use super::table;
 
-const FAMILIES: [(&str, &Abi); 2] = [("mpicc.openmpi", &abi::OPEN_MPI), ("mpicc.mpich", &abi::MPICH)];
+/// `scripts/install-stacks mpich5-abi` makes it.
+const STANDARD_COMPILER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.stacks/mpich5-abi/commands/mpicc");
+const FAMILIES: [(&str, &Abi); 3] =
+    [("mpicc.openmpi", &abi::OPEN_MPI), ("mpicc.mpich", &abi::MPICH), (STANDARD_COMPILER, &abi::STANDARD)];
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/mpi_abi.c");
 
 fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap();
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs it"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -39,7 +42,9 @@ fn constants_and_statuses_are_the_libraries_own() {
             ("sizeof(MPI_Count)", 8),
             ("sizeof(MPI_Status)", abi.status_bytes as i64),
             ("MPI_ANY_SOURCE", abi.any_source.into()),
-            ("MPI_ANY_TAG", abi::ANY_TAG.into()),
+            ("MPI_ANY_TAG", abi.any_tag.into()),
+            ("MPI_PROC_NULL", abi.proc_null.into()),
+            ("MPI_THREAD_FUNNELED", abi.thread_funneled.into()),
             ("MPI_UNDEFINED", abi::UNDEFINED.into()),
             ("MPI_ROOT", abi.root.into()),
             ("MPI_IN_PLACE", abi.in_place as i64),
@@ -51,20 +56,22 @@ fn constants_and_statuses_are_the_libraries_own() {
             ("MPI_ERR_IN_STATUS", abi.in_status.into()),
             ("MPI_ERR_PENDING", abi.pending.into()),
         ];
-        if compiler == "mpicc.mpich" {
-            let abi::Predefined { world, alone, no_communicator, no_op } = abi::MPICH_PREDEFINED;
-            let names = ["MPI_COMM_WORLD", "MPI_COMM_SELF", "MPI_COMM_NULL", "MPI_NO_OP"];
-            expected.extend(names.into_iter().zip([world, alone, no_communicator, no_op].map(|it| it as i64)));
+        if let Handles::Numbers(abi::Predefined { world, alone, no_communicator, no_op, no_info, byte, .. }) =
+            abi.handles
+        {
+            let names = ["MPI_COMM_WORLD", "MPI_COMM_SELF", "MPI_COMM_NULL", "MPI_NO_OP", "MPI_INFO_NULL", "MPI_BYTE"];
+            expected.extend(
+                names.into_iter().zip([world, alone, no_communicator, no_op, no_info, byte].map(|it| it as i64)),
+            );
         }
-        // Like every negative rank, it is found in no group.
-        assert!(values.get("MPI_PROC_NULL").is_some_and(|&rank| rank < 0 && rank != i64::from(abi.any_source)));
         expected.into_iter().for_each(|(name, value)| assert_eq!(values.get(name), Some(&value), "{compiler} {name}"));
 
-        let words: abi::StatusBytes =
-            ["words[0]", "words[1]", "words[2]"].map(|name| *values.get(name).unwrap() as u64);
+        let words = ["words[0]", "words[1]", "words[2]", "words[3]"].map(|name| *values.get(name).unwrap());
+        let public = Status { source: 3, tag: 4, error: 5, ..Status::default() };
+        let whole = Status { is_cancelled: true, bytes: 5_000_000_001, ..public };
         // SAFETY: the words hold a status.
-        let status = unsafe { abi.status_at(words.as_ptr() as usize, 0) };
-        assert_eq!(status, Some(Status { source: 3, tag: 4, error: 5, is_cancelled: true, bytes: 5_000_000_001 }));
+        let status = unsafe { abi.read_status(words.as_ptr() as usize) };
+        assert_eq!(status, if abi.has_opaque_status() { public } else { whole }, "{compiler}");
     }
 }
 
@@ -107,6 +114,11 @@ fn suits(role: Role, is_large: bool, parameter: &str) -> bool {
         Outcount => ("int", true, &["outcount"]),
         Indices => ("int", true, &["indices"]),
         Level => ("int", false, &["level"]),
+        Spawners => ("MPI_Comm", false, &[""]),
+        Role::Command => ("char", true, &["command"]),
+        Argv => ("char", true, &["argv"]),
+        // One in `MPI_Comm_spawn`, and an array in its multiple form.
+        Info => return parameter.trim().trim_start_matches("const ").starts_with("MPI_Info"),
         X => return true,
     };
     let is_named = parameter.split([' ', '\n', '\t', '*']).filter(|word| !["", "const"].contains(word)).count() > 1;
@@ -146,6 +158,10 @@ fn signatures_are_the_headers_own() {
         Outcount,
         Indices,
         Level,
+        Spawners,
+        Role::Command,
+        Argv,
+        Info,
     ];
     let headers = FAMILIES.map(|(compiler, _)| output(Command::new(compiler).args(["-E", "-P", PROGRAM])));
     for function in table::ALL {

@@ -4,12 +4,13 @@ use kymo_format::mpi::{self, Class, Operation};
 use rustix::io::Errno;
 
 use super::actions::{self, Invocation, blocking};
+use super::callbacks::{self, OpenCall};
 use super::function::Role::{self, Comm, Count, Dest, RecvTag, Source, Status, Tag, Type, X};
 use super::function::{Arguments, Entry, Function};
 use super::kinds::{Action, Start};
-use super::library;
 use super::sites::Caller;
 use super::thread::{self, Own, Thread};
+use super::{book, library};
 use crate::arch::CallFrame;
 use crate::os::file;
 use crate::os::text::Text;
@@ -91,7 +92,7 @@ unsafe fn dispatch(entry: &'static Entry, frame: *const CallFrame, form: Form) -
     };
     let call = Intercepted { entry, frame, caller, real };
     match thread::current() {
-        Some(thread) if thread.is_inside_a_call(caller) => actions::pass_on_inner(&call.arguments(form)),
+        Some(thread) if thread.is_inside_a_call(caller) => call.run_inner(thread),
         Some(thread) => call.run(thread, form),
         None => call.run_first(),
     }
@@ -117,12 +118,13 @@ impl Intercepted<'_> {
             return self.arguments(form).pass_on();
         }
         thread.inside_call(
+            self.entry,
             self.caller,
             #[inline(always)]
             |Own { sites, scratch }, log| {
                 let library = library::current();
                 let Caller::Program { site } = sites.site(log.image, state, function, caller, library) else {
-                    return actions::pass_on_inner(&self.arguments(form));
+                    return self.run_inner(thread);
                 };
                 let plain = Invocation { arguments: &mut self.arguments(form), log, scratch, caller };
                 let is_synchronous = matches!(function.action, Action::Exchange { is_synchronous: true, .. });
@@ -143,6 +145,23 @@ impl Intercepted<'_> {
                 )
             },
         )
+    }
+
+    /// For a call inside another, or one that returns into MPI.
+    #[inline(never)]
+    fn run_inner(self, thread: &'static Thread) -> i32 {
+        let (arguments, caller) = (&mut self.arguments(Form::Any), *self.caller);
+        if let Some((mpi, image)) = library::current().zip(recorder::image())
+            && let Some((thread, outer)) = thread.innermost(self.caller)
+            && callbacks::must_be_followed(image, mpi, outer, OpenCall { entry: self.entry, return_address: caller })
+            && !book::is_open_here()
+            && let Some(nested) = thread.nested(image)
+        {
+            return nested.inside_call(self.entry, self.caller, |Own { scratch, .. }, log| {
+                actions::perform_unrecorded(&mut Invocation { arguments, log, scratch, caller }, mpi)
+            });
+        }
+        actions::pass_on_inner(arguments)
     }
 
     #[cold]

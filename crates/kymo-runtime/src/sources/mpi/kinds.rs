@@ -29,6 +29,8 @@ pub enum Action {
     Derive,
     /// Makes a communicator, in a call by its own members.
     Assemble,
+    /// The same, with processes that the call starts.
+    Spawn,
     Free,
     OpenFile,
     CloseFile,

@@ -6,8 +6,8 @@ use core::ffi::CStr;
 use core::ops::Deref;
 
 use kymo_format::mpi::OUTSIDE;
+use kymo_mpi_abi::{Abi, Handle, MAX_STATUS_WORDS, Predefined, Status, Symbols, UNDEFINED};
 
-use super::abi::{self, Abi, Handle, Predefined, Status, StatusBytes};
 use crate::os::list::List;
 use crate::os::memory;
 use crate::os::published::Published;
@@ -53,6 +53,9 @@ queries! {
     free_group: c"PMPI_Group_free",
     type_size: c"PMPI_Type_size_x",
     request_status: c"PMPI_Request_get_status",
+    error_class: c"PMPI_Error_class",
+    was_cancelled: c"PMPI_Test_cancelled",
+    elements: c"PMPI_Get_elements_x",
     topology: c"PMPI_Topo_test",
     dimensions: c"PMPI_Cartdim_get",
     shift: c"PMPI_Cart_shift",
@@ -67,8 +70,6 @@ pub struct Library {
     pub predefined: Predefined,
     /// Its module's id.
     pub module: u16,
-    /// Open MPI's handle for every request that was over at once.
-    finished_request: Handle,
     queries: Queries,
 }
 
@@ -78,6 +79,17 @@ impl Deref for Library {
     #[inline(always)]
     fn deref(&self) -> &Abi {
         self.abi
+    }
+}
+
+/// A library's symbols, as the program has them.
+struct InProgram<'a>(&'a Opened);
+
+// SAFETY: the addresses are the loader's.
+unsafe impl Symbols for InProgram<'_> {
+    /// A program that is not position-independent has its own copy of an object, which is then the real one.
+    fn address(&self, name: &CStr) -> Option<usize> {
+        self.0.symbol(name).map(|own| resolve::look_up(libc::RTLD_DEFAULT, name).unwrap_or(own))
     }
 }
 
@@ -108,30 +120,15 @@ fn zeroed<T: Copy + Default>(list: &mut List<T>, length: usize) -> Option<&mut [
 }
 
 impl Library {
-    /// Goes by symbols alone, so it calls nothing in a library that it does not know.
+    /// `None` for a library of no known family.
     pub fn recognise(image: &Image, caller: u64) -> Option<&'static Self> {
         let address = resolve::find(c"PMPI_Comm_rank", caller)?;
-        // Both families also build the MPI 5 standard ABI, under this name.
-        let path = resolve::module_at(address)?.1.to_bytes();
-        (!path.windows(10).any(|part| part == b"libmpi_abi")).then_some(())?;
         let library = Opened::at(address)?;
-        // A program that is not position-independent has its own copy of the object, which is then the real one.
-        let object = |name: &CStr| {
-            library.symbol(name).map(|own| resolve::look_up(libc::RTLD_DEFAULT, name).unwrap_or(own) as Handle)
-        };
-        let (abi, predefined) = match object(c"ompi_mpi_comm_world") {
-            Some(world) => {
-                let (alone, no_op) = (object(c"ompi_mpi_comm_self")?, object(c"ompi_mpi_op_no_op")?);
-                (&abi::OPEN_MPI, Predefined { world, alone, no_communicator: object(c"ompi_mpi_comm_null")?, no_op })
-            }
-            // `MPI_DUP_FN` is this function in MPICH's ABI.
-            None => library.symbol(c"MPIR_Dup_fn").map(|_| (&abi::MPICH, abi::MPICH_PREDEFINED))?,
-        };
+        let (abi, predefined) = kymo_mpi_abi::recognise(&InProgram(&library))?;
         memory::keep(Self {
             abi,
             predefined,
             module: site::frame_of(image, address as u64).module(),
-            finished_request: object(c"ompi_request_empty").unwrap_or(0),
             queries: Queries::find(&library)?,
         })
         .filter(|library| library.is_running())
@@ -146,11 +143,59 @@ impl Library {
         (flag(self.queries.is_initialised), flag(self.queries.is_finalized)) == (Some(true), Some(false))
     }
 
-    /// Whether the library shares this handle between all requests that were over at once.
+    /// Whether the whole family is known to share this handle between requests that were over at once.
     #[inline(always)]
     pub fn is_finished_request(&self, request: Handle) -> bool {
-        const MPICH_BUILT_IN: u64 = 1;
-        request == self.finished_request || self.handle_bytes == 4 && request >> 30 == MPICH_BUILT_IN
+        Some(request) == self.predefined.finished_request || self.is_built_in(request)
+    }
+
+    /// Leaves the request as it is. The library may advance its other operations meanwhile, as any call may.
+    pub fn is_over(&self, request: Handle) -> bool {
+        let mut is_over = 0i32;
+        ask(self.queries.request_status, [request, &raw mut is_over as u64, self.status_ignore as u64]);
+        is_over != 0
+    }
+
+    /// For a code that the library gave. It may have to be asked.
+    #[inline(always)]
+    pub fn class_of(&self, code: i32) -> i32 {
+        if code == 0 { 0 } else { self.class_of_error(code) }
+    }
+
+    #[cold]
+    fn class_of_error(&self, code: i32) -> i32 {
+        match self.class_mask {
+            Some(mask) => code & mask,
+            None => answer(self.queries.error_class, code as u64).unwrap_or(code),
+        }
+    }
+
+    /// Whether a call did its work. A message that was too long is consumed all the same.
+    #[inline(always)]
+    pub fn took_place(&self, code: i32) -> bool {
+        code == 0 || self.class_of_error(code) == self.truncated
+    }
+
+    /// The whole of a status. The library may have to be asked.
+    ///
+    /// # Safety
+    /// `address` must be that of a status which the library has filled in.
+    #[inline(always)]
+    pub unsafe fn status_at(&self, address: usize) -> Status {
+        // SAFETY: the caller's promise.
+        let status = unsafe { self.read_status(address) };
+        if self.has_opaque_status() {
+            let (is_cancelled, bytes) = self.private_part(address as u64);
+            return Status { is_cancelled, bytes, ..status };
+        }
+        status
+    }
+
+    #[inline(never)]
+    fn private_part(&self, status: u64) -> (bool, u64) {
+        let mut bytes = 0i64;
+        ask(self.queries.elements, [status, self.predefined.byte, &raw mut bytes as u64]);
+        (answer::<i32>(self.queries.was_cancelled, status).is_some_and(|flag| flag != 0), bytes.max(0) as u64)
     }
 
     pub fn rank(&self, communicator: Handle) -> Option<u32> {
@@ -161,9 +206,11 @@ impl Library {
         answer(self.queries.size, communicator)
     }
 
-    pub fn is_spawned(&self) -> bool {
+    /// The intercommunicator to those who spawned this process, if any did.
+    pub fn parent(&self) -> Option<Handle> {
         let mut parent: Handle = 0;
-        ask(self.queries.parent, [&raw mut parent as u64]).is_some() && parent != self.predefined.no_communicator
+        ask(self.queries.parent, [&raw mut parent as u64])?;
+        Some(parent).filter(|&parent| parent != self.predefined.no_communicator)
     }
 
     pub fn is_inter(&self, communicator: Handle) -> bool {
@@ -179,10 +226,10 @@ impl Library {
 
     /// `None` if the request is not over.
     pub fn status_of(&self, request: Handle) -> Option<Status> {
-        let (mut is_over, mut status) = (0i32, StatusBytes::default());
+        let (mut is_over, mut status) = (0i32, [0u64; MAX_STATUS_WORDS]);
         ask(self.queries.request_status, [request, &raw mut is_over as u64, &raw mut status as u64])?;
-        // SAFETY: the status has just been filled in.
-        unsafe { self.status_at(&raw const status as usize, 0) }.filter(|_| is_over != 0)
+        // SAFETY: the status of a request that is over has just been filled in.
+        (is_over != 0).then(|| unsafe { self.status_at(&raw const status as usize) })
     }
 
     /// The world ranks of a communicator's own or remote group.
@@ -194,7 +241,7 @@ impl Library {
             let (ranks, members) = zeroed(room, 2 * size as usize)?.split_at_mut_checked(size as usize)?;
             ranks.iter_mut().zip(0..).for_each(|(place, rank)| *place = rank);
             ask(translate, [own, size.into(), ranks.as_ptr() as u64, world, members.as_mut_ptr() as u64])?;
-            members.iter_mut().filter(|rank| **rank as i32 == abi::UNDEFINED).for_each(|rank| *rank = OUTSIDE);
+            members.iter_mut().filter(|rank| **rank as i32 == UNDEFINED).for_each(|rank| *rank = OUTSIDE);
             Some(&*members)
         });
         let _ = [&raw mut own, &raw mut world].map(|group| ask(free_group, [group as u64]));

@@ -5,15 +5,16 @@
 //! | `table`, `function`, `kinds` | The wrapped functions, and what their arguments mean. |
 //! | `intercept` | From a wrapper to the real function, once for each of the program's calls. |
 //! | `actions` | What is done around each kind of call. |
-//! | `abi`, `library` | The families' constants, and the questions that kymo asks MPI. |
+//! | `callbacks` | Which calls inside another are the program's own. |
+//! | `library` | The questions that kymo asks MPI. The families' constants are in `kymo_mpi_abi`. |
 //! | `book` | Communicators, requests and ordinals. Shared by all threads, and kept up even while paused. |
 //! | `thread`, `sites`, `log` | One thread's events and counts. |
 //!
-//! A call from a signal handler that interrupted another is passed straight on.
+//! A call from a signal handler that interrupted another counts as a callback, and is not recorded.
 
-mod abi;
 mod actions;
 mod book;
+mod callbacks;
 mod function;
 #[cfg(test)]
 mod header_tests;

@@ -55,6 +55,29 @@ fn is_one_of(prefixes: &[&str], module: &Module) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
+/// Whose code an address is in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    Kymo,
+    Library,
+    Component,
+    Binding,
+    /// The program's, or another tool's.
+    Other,
+}
+
+impl Owner {
+    pub fn of(frame: Frame, library: Option<&Library>) -> Self {
+        match modules::by_id(frame.module()) {
+            Some(_) if library.is_some_and(|library| library.module == frame.module()) => Self::Library,
+            Some(module) if library.is_some() && is_one_of(&COMPONENTS, module) => Self::Component,
+            Some(module) if is_one_of(&BINDINGS, module) => Self::Binding,
+            Some(module) if module.is_runtime() => Self::Kymo,
+            _ => Self::Other,
+        }
+    }
+}
+
 fn key(place: u64, function: &'static Function) -> u64 {
     place.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ core::ptr::from_ref(function) as u64
 }
@@ -99,12 +122,10 @@ impl SiteCache {
         library: Option<&Library>,
     ) -> Option<Caller> {
         let frame = site::frame_of(image, return_address.wrapping_sub(1));
-        let is_library =
-            |module| library.is_some_and(|library| library.module == frame.module() || is_one_of(&COMPONENTS, module));
-        let caller = match modules::by_id(frame.module()) {
-            Some(module) if is_library(module) => Some(Caller::Library),
-            Some(module) if is_one_of(&BINDINGS, module) => None,
-            _ => Some(Caller::Program { site: intern(image, function, frame) }),
+        let caller = match Owner::of(frame, library) {
+            Owner::Library | Owner::Component => Some(Caller::Library),
+            Owner::Binding => None,
+            Owner::Kymo | Owner::Other => Some(Caller::Program { site: intern(image, function, frame) }),
         };
         self.direct.insert(key(return_address, function), caller);
         caller

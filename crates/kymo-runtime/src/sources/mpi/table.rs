@@ -146,8 +146,8 @@ functions! {
         [Intercomm_create] {Blocking Communicator} (X X X X X Object) => Assemble;
         [Comm_create_from_group Comm_accept Comm_connect] {Blocking Communicator} (X X X X Object) => Assemble;
         [Intercomm_create_from_groups] {Blocking Communicator} (X X X X X X X Object) => Assemble;
-        [Comm_spawn] {Blocking Communicator} (X X X X X X Object X) => Assemble;
-        [Comm_spawn_multiple] {Blocking Communicator} (X X X X X X X Object X) => Assemble;
+        [Comm_spawn] {Blocking Communicator} (Command Argv X Info Root Spawners Object X) => Spawn;
+        [Comm_spawn_multiple] {Blocking Communicator} (Length Command Argv X Info Root Spawners Object X) => Spawn;
         [Comm_join] {Blocking Communicator} (X Object) => Assemble;
         [Comm_free Comm_disconnect] {Blocking Communicator} (Object) => Free;
 

@@ -1,9 +1,9 @@
 //! Starting, completing, cancelling and freeing requests.
 
 use kymo_format::mpi::Event;
+use kymo_mpi_abi::{Handle, Status};
 
 use super::{Invocation, collectives, operation};
-use crate::sources::mpi::abi::{Handle, Status};
 use crate::sources::mpi::book::{self, Book, Key, Request};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::kinds::Completion;
@@ -91,7 +91,7 @@ pub fn complete(call: &mut Invocation, mpi: &Library, completion: Completion) ->
     let (mut needs_status, mut listed) = (false, 0);
     claim(call, &mut book::open(), mpi, |book, log, key| {
         let request = book.requests.all.get(key).filter(|request| request.posted.is_some())?;
-        needs_status |= request.receiving.is_some() || request.is_cancelling;
+        needs_status |= request.needs_status();
         // A request that both sends and receives is listed twice.
         if log.wants_awaited() && listed + 2 <= Event::MAX_AWAITED {
             let request = *request;
@@ -110,33 +110,45 @@ pub fn complete(call: &mut Invocation, mpi: &Library, completion: Completion) ->
         call.ask_for_statuses(mpi, call.arguments.count(Role::Length).unwrap_or(1) as usize);
     }
     let outcome = if completion == Completion::Wait { Ok(call.run()) } else { call.run_poll() };
-    let mut book = book::open();
-    match outcome {
-        Ok(code) if mpi.took_place(code) || mpi.class_of(code) == mpi.in_status => end_all(call, &mut book, mpi, code),
-        Ok(_) => discard_freed(call, &mut book, mpi),
-        Err(()) => {}
-    }
+    let mut book = match outcome {
+        Ok(code) if mpi.took_place(code) => end_all(call, mpi, false),
+        Ok(code) if mpi.class_of(code) == mpi.in_status => end_all(call, mpi, true),
+        Ok(_) => discard_freed(call, mpi),
+        Err(()) => book::open(),
+    };
     release(call, &mut book);
     outcome.unwrap_or(0)
 }
 
+/// Returns the open book.
 #[inline(always)]
-fn end_all(call: &mut Invocation, book: &mut Book, mpi: &Library, code: i32) {
+fn end_all(call: &mut Invocation, mpi: &Library, has_errors_in_statuses: bool) -> book::Guard {
     let (one, some) = (call.arguments.output(Role::Index), call.arguments.output(Role::Outcount));
     let requests = call.scratch.claims.len();
     // `MPI_UNDEFINED` is negative.
     let count = one.map(|_| 1).or(some.map(|count| count.max(0) as usize)).unwrap_or(requests).min(requests);
+    let mut book = book::open();
     for place in 0..count {
         // SAFETY: the call has filled in `count` indices.
         let index = one.or_else(|| unsafe { call.arguments.element(Role::Indices, place) }).unwrap_or(place as i32);
         let Some(&Some(claim)) = call.scratch.claims.get(index as usize) else { continue };
-        let status = call.status(mpi, place);
-        let error = status.filter(|_| !mpi.took_place(code)).map_or(0, |status| status.error);
-        if mpi.class_of(error) != mpi.pending {
-            end(call.log, book, claim, status.filter(|_| mpi.took_place(error)));
-            call.scratch.claims.get_mut(index as usize).map(Option::take);
+        // SAFETY: the call has filled in `count` statuses, if it was given any.
+        let mut status = call.status_address(mpi, place).map(|address| unsafe { mpi.read_status(address) });
+        let needs_status = |book: &mut Book| book.requests.all.get(claim.key).is_some_and(|it| it.needs_status());
+        if has_errors_in_statuses || mpi.has_opaque_status() && needs_status(&mut book) {
+            drop(book);
+            let error = status.filter(|_| has_errors_in_statuses).map_or(0, |status| status.error);
+            let is_pending = mpi.class_of(error) == mpi.pending;
+            status = if mpi.took_place(error) { call.status(mpi, place) } else { None };
+            book = book::open();
+            if is_pending {
+                continue;
+            }
         }
+        end(call.log, &mut book, claim, status);
+        call.scratch.claims.get_mut(index as usize).map(Option::take);
     }
+    book
 }
 
 #[inline(always)]
@@ -151,16 +163,17 @@ fn end(log: &mut Log, book: &mut Book, claim: Claim, status: Option<Status>) {
     }
 }
 
-/// After an error that says nothing of the requests, only their handles tell which are gone.
+/// After an error that says nothing of the requests, only their handles tell which are gone. Returns the open book.
 #[cold]
-fn discard_freed(call: &mut Invocation, book: &mut Book, mpi: &Library) {
-    let array = call.arguments.word(Role::Request).unwrap_or(0);
+fn discard_freed(call: &mut Invocation, mpi: &Library) -> book::Guard {
+    let (array, mut book) = (call.arguments.word(Role::Request).unwrap_or(0), book::open());
     for (index, place) in call.scratch.claims.iter_mut().enumerate() {
         // SAFETY: there are as many claims as requests.
         if let Some(claim) = place.take_if(|claim| unsafe { mpi.handle_at(array, index) } != Some(claim.handle)) {
-            operation::discard(book, claim.handle, claim.key);
+            operation::discard(&mut book, claim.handle, claim.key);
         }
     }
+    book
 }
 
 /// Noted first, since another thread's wait may return before this call does.
@@ -180,7 +193,7 @@ pub fn free(call: &mut Invocation, mpi: &Library) -> i32 {
     let mut needs_status = false;
     claim(call, &mut book::open(), mpi, |book, _, key| {
         let request = book.requests.all.get(key)?;
-        needs_status = request.posted.is_some() && (request.receiving.is_some() || request.is_cancelling);
+        needs_status = request.posted.is_some() && request.needs_status();
         Some(())
     });
     let claim = call.scratch.claims.first().copied().flatten();

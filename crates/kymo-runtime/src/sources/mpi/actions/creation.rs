@@ -1,10 +1,10 @@
 //! Making and freeing communicators, windows and files.
 
 use kymo_format::mpi::Pattern;
+use kymo_mpi_abi::Handle;
 
 use super::Invocation;
 use super::collectives::{self, Joined};
-use crate::sources::mpi::abi::Handle;
 use crate::sources::mpi::book::{self, Group, mix};
 use crate::sources::mpi::function::{Arguments, Role};
 use crate::sources::mpi::kinds::Action;
@@ -14,7 +14,7 @@ type Groups = (&'static Group, Option<&'static Group>);
 
 /// The handle that `Object` points to.
 fn object(arguments: &Arguments, mpi: &Library) -> Option<Handle> {
-    // SAFETY: the argument points to a handle, and a file's is a pointer in both families.
+    // SAFETY: the argument points to a handle, and a file's is a pointer in every family.
     unsafe {
         match arguments.function.action {
             Action::OpenFile | Action::CloseFile => arguments.element(Role::Object, 0),

@@ -7,11 +7,12 @@ mod creation;
 mod operation;
 mod point_to_point;
 mod session;
+mod spawning;
 mod transfers;
 
 use kymo_format::fact::Notice;
+use kymo_mpi_abi::{Handle, Status};
 
-use super::abi::{Handle, StatusBytes};
 use super::book::{self, Book, Key};
 use super::function::{Arguments, Role};
 use super::kinds::{Action, Completion};
@@ -22,7 +23,8 @@ use crate::os::list::List;
 /// Room for one call. All zeros is a valid value.
 pub struct Scratch {
     claims: List<Option<completion::Claim>>,
-    statuses: List<StatusBytes>,
+    /// Words, which hold statuses of the size that the ABI gives them.
+    statuses: List<u64>,
     ranks: List<u32>,
 }
 
@@ -56,18 +58,35 @@ pub fn perform(call: &mut Invocation, library: Option<&'static Library>) -> i32 
         (Action::Collective(shape, start), Some(mpi)) => collectives::collective(call, mpi, shape, start),
         (Action::Duplicate | Action::OpenFile, Some(mpi)) => creation::duplicate(call, mpi),
         (Action::Derive | Action::Assemble, Some(mpi)) => creation::derive(call, mpi),
+        (Action::Spawn, Some(mpi)) => spawning::spawn(call, mpi),
         (Action::Free | Action::CloseFile, Some(mpi)) => creation::free(call, mpi),
         (Action::OneSided(access), Some(mpi)) => transfers::one_sided(call, mpi, access),
         (Action::FileAccess(access), Some(mpi)) => transfers::file(call, mpi, access),
     }
 }
 
-/// For a call that MPI, another tool or a callback makes within one of the program's.
+/// For a call that a callback makes within another. Its messages and collectives take their ordinals, and its requests
+/// and communicators are followed, since calls outside callbacks may be their partners.
+pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static Library) -> i32 {
+    let has_communicator = [Role::Comm, Role::Win, Role::File].into_iter().any(|role| call.arguments.has(role));
+    if has_communicator && call.find(&mut book::open(), mpi).is_none() {
+        return call.arguments.pass_on();
+    }
+    if !matches!(call.arguments.function.action, Action::Free | Action::CloseFile | Action::FreeRequest) {
+        call.log.image.notice(Notice::MPI_IN_CALLBACK, None);
+    }
+    call.log.prepare(0, false);
+    perform(call, Some(mpi))
+}
+
+/// For a call that MPI or another tool makes within one of the program's.
 #[inline(always)]
 pub fn pass_on_inner(arguments: &Arguments) -> i32 {
     match (arguments.function.action, library::current()) {
-        // An attribute's destructor may free a communicator that the program made.
-        (Action::Free, Some(mpi)) => creation::forgetting(arguments, mpi, || arguments.pass_on()),
+        // Whoever frees a handle, MPI may give it to another communicator.
+        (Action::Free, Some(mpi)) if !book::is_open_here() => {
+            creation::forgetting(arguments, mpi, || arguments.pass_on())
+        }
         _ => arguments.pass_on(),
     }
 }
@@ -134,15 +153,23 @@ impl Invocation<'_> {
     #[inline(always)]
     fn ask_for_statuses(&mut self, mpi: &Library, count: usize) {
         let statuses = &mut self.scratch.statuses;
-        if self.arguments.word(Role::Status) == Some(mpi.status_ignore) && statuses.lengthen(count).is_some() {
+        if self.arguments.word(Role::Status) == Some(mpi.status_ignore)
+            && statuses.lengthen(mpi.status_words(count)).is_some()
+        {
             self.arguments.replace(Role::Status, statuses.as_mut_ptr() as usize);
         }
     }
 
     #[inline(always)]
-    fn status(&self, mpi: &Library, index: usize) -> Option<super::abi::Status> {
+    fn status_address(&self, mpi: &Library, index: usize) -> Option<usize> {
+        mpi.status_address(self.arguments.word(Role::Status)?, index)
+    }
+
+    /// It may call MPI, so the book must be closed.
+    #[inline(always)]
+    fn status(&self, mpi: &Library, index: usize) -> Option<Status> {
         // SAFETY: callers ask only for a status that the call has filled in.
-        unsafe { mpi.status_at(self.arguments.word(Role::Status)?, index) }
+        Some(unsafe { mpi.status_at(self.status_address(mpi, index)?) })
     }
 
     /// The size of a count and type that the call has accepted.

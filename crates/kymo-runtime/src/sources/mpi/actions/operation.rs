@@ -2,8 +2,8 @@
 
 use kymo_format::fact::Notice;
 use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, Message, OUTSIDE, Ordinal, Posted};
+use kymo_mpi_abi::{Handle, Status};
 
-use crate::sources::mpi::abi::{Handle, Status};
 use crate::sources::mpi::book::{Book, Communicator, Key, Request};
 use crate::sources::mpi::library::Library;
 use crate::sources::mpi::log::Log;
@@ -62,7 +62,7 @@ pub fn undo(book: &mut Book, request: &mut Request) {
 /// Says what the call may block on.
 #[inline(always)]
 pub fn await_messages(book: &mut Book, log: &mut Log, request: &Request) -> Option<()> {
-    if let Some((envelope, _)) = request.sending {
+    if let Some((envelope, _)) = request.sending.filter(|_| !request.was_over_at_once) {
         log.before(Event::Awaits { envelope, is_send: true });
     }
     let (source, tag) = request.plan.receive?;
@@ -133,7 +133,7 @@ pub fn complete(book: &mut Book, log: &mut Log, request: &mut Request, status: O
         if request.is_cancelling && status.is_some_and(|status| status.is_cancelled) {
             let later = outgoing.map_or(0, |outgoing| book.channels.unsend(outgoing));
             log.after(Event::SendCancelled { message, later, posted });
-        } else {
+        } else if !request.was_over_at_once {
             log.after(Event::SendDone { message, is_synchronous: request.plan.is_synchronous, posted });
         }
     }

@@ -1,13 +1,14 @@
 //! Sends, receives and probes.
 
 use kymo_format::mpi::{Event, Message, Ordinal};
+use kymo_mpi_abi::Handle;
 
 use super::{Invocation, operation};
-use crate::sources::mpi::abi::ANY_TAG;
 use crate::sources::mpi::book::{self, Book, Key, Plan, Request};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::kinds::Start;
 use crate::sources::mpi::library::Library;
+use crate::sources::mpi::log::Log;
 
 /// Leaves out `MPI_PROC_NULL`, and ranks that MPI is about to reject.
 #[inline(always)]
@@ -15,7 +16,7 @@ fn plan(call: &Invocation, book: &mut Book, mpi: &Library, communicator: Key) ->
     let size = book.communicators.get(communicator).map_or(0, |it| it.peers().members.len());
     let is_member = |&rank: &i32| (rank as usize) < size;
     let source = call.arguments.int(Role::Source).filter(|source| *source == mpi.any_source || is_member(source));
-    let tag = call.arguments.int(Role::RecvTag).filter(|&tag| tag != ANY_TAG);
+    let tag = call.arguments.int(Role::RecvTag).filter(|&tag| tag != mpi.any_tag);
     Plan {
         send: call.arguments.int(Role::Dest).filter(is_member).zip(call.arguments.int(Role::Tag)),
         receive: source.map(|source| (Some(source).filter(is_member), tag)),
@@ -48,18 +49,43 @@ pub fn exchange(call: &mut Invocation, mpi: &Library, is_synchronous: bool, star
         operation::report_send(call.log, &request, is_blocking);
     }
     if is_blocking {
-        let (mut book, status) = (book::open(), call.status(mpi, 0));
+        let (status, mut book) = (call.status(mpi, 0), book::open());
         operation::end_receive(&mut book, call.log, &mut request, status, None);
         book.release(communicator);
         return code;
     }
-    // MPICH gives no status for `MPI_Isendrecv`.
-    if call.arguments.has(Role::Dest) && request.receiving.is_some() {
+    if call.arguments.has(Role::Dest) && request.receiving.is_some() && !mpi.has_isendrecv_status {
         let own_size = call.bytes(mpi, Role::RecvCount, Role::RecvType);
         request.plan.receive_bytes = own_size.or_else(|| call.bytes(mpi, Role::Count, Role::Type));
     }
-    operation::keep(&mut book::open(), call.log, mpi, call.handle_in(Role::Request, mpi), request);
+    let (handle, mut book) = (call.handle_in(Role::Request, mpi), book::open());
+    if let Some(handle) = handle
+        && request.sending.is_some()
+        && request.receiving.is_none()
+        && !is_synchronous
+        && !mpi.is_finished_request(handle)
+        && !book.requests.was_ever_pending(handle)
+    {
+        drop(book);
+        keep_unproven_send(call.log, mpi, handle, request);
+        return code;
+    }
+    operation::keep(&mut book, call.log, mpi, handle, request);
     code
+}
+
+/// A library may give one handle to all sends that were over at once, and none of those may be taken to wait. Only
+/// asking tells such a handle from an ordinary one, until that has once been found pending.
+#[inline(never)]
+fn keep_unproven_send(log: &mut Log, mpi: &Library, handle: Handle, request: Request) {
+    let was_over_at_once = mpi.is_over(handle);
+    let mut book = book::open();
+    if !was_over_at_once {
+        book.requests.note_pending(handle);
+    }
+    // Another thread may be completing the shared handle, whose one entry is then its to end.
+    let is_in_use = was_over_at_once && book.requests.find(handle).is_some_and(|(_, other)| other.is_claimed);
+    operation::keep(&mut book, log, mpi, (!is_in_use).then_some(handle), Request { was_over_at_once, ..request });
 }
 
 #[cold]
@@ -90,7 +116,8 @@ pub fn probe(call: &mut Invocation, mpi: &Library) -> i32 {
 
     call.ask_for_statuses(mpi, 1);
     let outcome = if is_poll { call.run_poll() } else { Ok(call.run()) };
-    let Some(status) = call.status(mpi, 0).filter(|_| outcome == Ok(0) && request.plan.receive.is_some()) else {
+    let has_found = outcome == Ok(0) && request.plan.receive.is_some();
+    let Some(status) = has_found.then(|| call.status(mpi, 0)).flatten() else {
         return reject(&mut request, outcome.unwrap_or(0));
     };
     let mut book = book::open();
@@ -132,12 +159,13 @@ pub fn receive_probed(call: &mut Invocation, mpi: &Library) -> i32 {
     drop(book);
 
     let code = call.run();
+    let took_place = mpi.took_place(code);
+    let status = if took_place { call.status(mpi, 0) } else { None };
     let mut book = book::open();
     request.posted = Some(operation::posted_now(call.log));
-    if !mpi.took_place(code) {
+    if !took_place {
         operation::keep(&mut book, call.log, mpi, message, request);
     } else if is_blocking {
-        let status = call.status(mpi, 0);
         operation::end_receive(&mut book, call.log, &mut request, status, None);
         book.release(request.communicator);
     } else {

@@ -27,9 +27,13 @@ pub fn init(call: &mut Invocation) -> i32 {
     match Library::recognise(image, call.caller) {
         Some(mpi) => {
             let (world, alone) = (mpi.predefined.world, mpi.predefined.alone);
-            (start.rank, start.ranks, start.is_spawned) = (mpi.rank(world), mpi.size(world), mpi.is_spawned());
+            let parent = mpi.parent();
+            (start.rank, start.ranks, start.is_spawned) = (mpi.rank(world), mpi.size(world), parent.is_some());
             creation::adopt(call, mpi, world, |_| Some(WORLD_ID));
             creation::adopt(call, mpi, alone, |(group, _)| Some(mix(0, group.hash)));
+            if let Some(parent) = parent {
+                creation::adopt(call, mpi, parent, |(group, _)| Some(mix(1, group.hash)));
+            }
             library::publish(Some(mpi));
         }
         None => image.notice(Notice::MPI_UNKNOWN_ABI, None),

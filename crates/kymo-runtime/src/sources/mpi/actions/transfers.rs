@@ -43,7 +43,8 @@ pub fn file(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
     };
     if code == 0 {
         let asked = call.bytes(mpi, Role::Count, Role::Type).unwrap_or(0);
-        let done = call.status(mpi, 0).filter(|_| access == Access::Read).map_or(asked, |status| status.bytes);
+        let done =
+            if access == Access::Read { call.status(mpi, 0).map_or(asked, |status| status.bytes) } else { asked };
         call.log.after(Event::File { bytes: done.min(asked), is_write: access == Access::Write });
     }
     code

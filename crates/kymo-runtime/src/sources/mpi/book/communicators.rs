@@ -2,6 +2,7 @@
 
 use kymo_format::fact::{MpiCommunicator, MpiGroup};
 use kymo_format::mpi::members;
+use kymo_mpi_abi::Handle;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::channels::{Channels, Space};
@@ -9,7 +10,6 @@ use super::slab::{Key, Slab};
 use crate::os::map::Map;
 use crate::os::memory;
 use crate::recorder::{Image, facts};
-use crate::sources::mpi::abi::Handle;
 
 /// Ids are made of these, in every rank alike. Never 0.
 pub fn mix(hash: u64, word: u64) -> u64 {

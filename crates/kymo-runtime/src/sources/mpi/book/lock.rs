@@ -42,6 +42,10 @@ impl Lock {
         self.take_slowly(me)
     }
 
+    pub fn is_held_by(&self, me: usize) -> bool {
+        self.sole_holder.load(Relaxed) == me || self.holder.load(Relaxed) == me
+    }
+
     #[inline(never)]
     fn take_slowly(&self, me: usize) -> Held<'_> {
         if self.sole.load(Acquire) != SHARED && self.claim_or_share(me) {

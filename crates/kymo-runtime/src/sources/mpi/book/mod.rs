@@ -1,7 +1,7 @@
 //! The process's communicators, channels and requests.
 //!
 //! Any thread may complete what another began, so this is the one part of the runtime with a lock. It is never held
-//! across a call into MPI, and never taken by a call that interrupts another.
+//! across a call into MPI, and never taken by a signal handler that interrupted its holder.
 
 mod channels;
 mod communicators;
@@ -54,6 +54,11 @@ pub struct Guard {
 #[inline(always)]
 pub fn open() -> Guard {
     Guard { _held: BOOK.lock.take(arch::thread_pointer()) }
+}
+
+/// Whether a signal handler has interrupted this thread's use of the book.
+pub fn is_open_here() -> bool {
+    BOOK.lock.is_held_by(arch::thread_pointer())
 }
 
 impl Deref for Guard {

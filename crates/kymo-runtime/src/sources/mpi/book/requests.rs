@@ -1,11 +1,11 @@
 //! Nonblocking operations and probed messages, by handle.
 
 use kymo_format::mpi::{Collective, Envelope, Posted, Target};
+use kymo_mpi_abi::Handle;
 
 use super::channels::{Outgoing, Pending};
 use super::slab::{Key, Slab};
 use crate::os::map::Map;
-use crate::sources::mpi::abi::Handle;
 
 /// What an operation does each time that it starts. Ranks are the communicator's.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +43,8 @@ pub struct Request {
     pub sending: Option<(Envelope, Option<Outgoing>)>,
     pub receiving: Option<Pending>,
     pub is_cancelling: bool,
+    /// A send that was over when its call returned.
+    pub was_over_at_once: bool,
     /// A call is working on it. MPI may then free its handle, and give that to another thread.
     pub is_claimed: bool,
 }
@@ -50,17 +52,23 @@ pub struct Request {
 impl Request {
     #[inline(always)]
     pub fn new(communicator: Key, plan: Plan) -> Self {
-        let (is_persistent, is_cancelling, is_claimed) = (false, false, false);
         Self {
             communicator,
             plan,
-            is_persistent,
+            is_persistent: false,
             posted: None,
             sending: None,
             receiving: None,
-            is_cancelling,
-            is_claimed,
+            is_cancelling: false,
+            was_over_at_once: false,
+            is_claimed: false,
         }
+    }
+
+    /// Whether its status says anything that kymo records.
+    #[inline(always)]
+    pub fn needs_status(&self) -> bool {
+        self.receiving.is_some() || self.is_cancelling
     }
 }
 
@@ -68,11 +76,22 @@ pub struct Requests {
     pub all: Slab<Request>,
     pub shares: Slab<Share>,
     by_handle: Map<Key>,
+    /// Handles that a send has been pending under. Libraries reuse theirs, so these grow only with the sends in flight.
+    ever_pending: Map<()>,
 }
 
 impl Requests {
     pub const fn new() -> Self {
-        Self { all: Slab::new(), shares: Slab::new(), by_handle: Map::new() }
+        Self { all: Slab::new(), shares: Slab::new(), by_handle: Map::new(), ever_pending: Map::new() }
+    }
+
+    #[inline(always)]
+    pub fn was_ever_pending(&mut self, handle: Handle) -> bool {
+        self.ever_pending.get(handle).is_some()
+    }
+
+    pub fn note_pending(&mut self, handle: Handle) {
+        self.ever_pending.insert(handle, ());
     }
 
     #[inline(always)]

@@ -1,10 +1,10 @@
 //! Remembers where recent blocking messages went, to spare each the look-ups of its communicator, peer and channel.
 
 use kymo_format::mpi::Envelope;
+use kymo_mpi_abi::Handle;
 
 use super::Book;
 use super::channels::Line;
-use crate::sources::mpi::abi::Handle;
 
 const PLACES: usize = 64;
 

@@ -1,0 +1,235 @@
+//! `MPI_Comm_spawn` and `MPI_Comm_spawn_multiple`.
+//!
+//! MPI's launcher starts the workers with its own environment, and no info key that every library knows adds to that.
+//! So each command is put behind `kymo run-spawned`, which finds it as the launcher would have and records it. The
+//! program's own arguments are never changed, and whatever is unusual about them leaves the call as it is.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr::NonNull;
+
+use kymo_format::layout;
+use rustix::fs::Access;
+
+use super::{Invocation, creation};
+use crate::os::text::{PATH_BYTES, Text};
+use crate::os::{memory, resolve};
+use crate::sources::mpi::book;
+use crate::sources::mpi::function::Role;
+use crate::sources::mpi::library::Library;
+
+type Word = *const c_char;
+type Path = Text<PATH_BYTES>;
+
+/// The verb, the launch directory, the world's name, the command and the final null.
+const ADDED_WORDS: usize = 5;
+
+/// One command of the call, as the program gave it.
+struct Command {
+    name: &'static CStr,
+    /// Without the final null.
+    arguments: &'static [Word],
+    info: usize,
+}
+
+/// What the library gets in place of the program's arguments: one entry of each array a command.
+struct Replacement<'a> {
+    /// Each is kymo's path.
+    names: &'a mut [Word],
+    argument_lists: &'a mut [*const Word],
+    /// Handles of the library's own size, packed.
+    infos: &'a mut [u8],
+    /// The handles among those that are kymo's own copies, or 0.
+    copied_infos: &'a mut [usize],
+}
+
+pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
+    let Some((kymo, count, bytes)) = plan(call, mpi) else { return creation::derive(call, mpi) };
+    let Some(start) = memory::map(bytes) else { return creation::derive(call, mpi) };
+    let (mut arena, mut world) = (Arena { start, used: 0, bytes }, Text::<64>::new());
+    world.format(format_args!("spawn-{}-{:x}", call.log.image.pid, call.log.call().entered));
+    let mut replacement = Replacement::new(&mut arena, count);
+    if let Some(replacement) = &mut replacement
+        && replacement.fill(call, mpi, &mut arena, [kymo, world.as_c_str()]).is_some()
+    {
+        replacement.apply(call, mpi);
+    }
+    let code = creation::derive(call, mpi);
+    for info in replacement.iter_mut().flat_map(|it| it.copied_infos.iter_mut()).filter(|info| **info != 0) {
+        ask(call, c"PMPI_Info_free", [&raw mut *info as usize]);
+    }
+    // SAFETY: the call is over, and the library has copied what it needs.
+    unsafe { memory::unmap(start, bytes) };
+    code
+}
+
+/// kymo's path, the number of commands, and the bytes that their replacement needs. Only the root's arguments count.
+fn plan(call: &Invocation, mpi: &Library) -> Option<(&'static CStr, usize, usize)> {
+    let kymo = variable(layout::SPAWN_VARIABLE).filter(|path| is_executable(path))?;
+    let spawners = mpi.handle(call.arguments.word(Role::Spawners)?);
+    book::open().communicators.find(spawners)?;
+    (mpi.rank(spawners)? as i32 == call.arguments.int(Role::Root)?).then_some(())?;
+    let count = usize::try_from(call.arguments.int(Role::Length).unwrap_or(1)).ok()?;
+    let mut bytes = 0;
+    for index in 0..count {
+        // Beside its words, each has an entry in four arrays, and one more word makes up for alignment.
+        bytes += (command(call, mpi, index)?.arguments.len() + ADDED_WORDS + 5) * size_of::<Word>() + PATH_BYTES;
+    }
+    Some((kymo, count, bytes))
+}
+
+/// `None` for null pointers, which it is for MPI to reject.
+fn command(call: &Invocation, mpi: &Library, index: usize) -> Option<Command> {
+    let arguments = &*call.arguments;
+    // SAFETY: this is the root, whose arguments MPI defines so. `MPI_ARGV_NULL` and `MPI_ARGVS_NULL` are null in every
+    // family. Nothing here is used after the call.
+    unsafe {
+        let (name, list, info): (Word, *const Word, _) = match arguments.has(Role::Length) {
+            true => (
+                arguments.element(Role::Command, index)?,
+                arguments.element(Role::Argv, index).unwrap_or(core::ptr::null()),
+                mpi.handle_at(arguments.word(Role::Info)?, index)?,
+            ),
+            false => (
+                arguments.word(Role::Command)? as _,
+                arguments.word(Role::Argv)? as _,
+                mpi.handle(arguments.word(Role::Info)?),
+            ),
+        };
+        let length = (0..).take_while(|&word| !list.is_null() && !(*list.add(word)).is_null()).count();
+        let arguments = if length == 0 { &[] } else { core::slice::from_raw_parts(list, length) };
+        (!name.is_null() && info != 0).then(|| Command { name: CStr::from_ptr(name), arguments, info: info as usize })
+    }
+}
+
+impl<'a> Replacement<'a> {
+    fn new(arena: &mut Arena, count: usize) -> Option<Self> {
+        // SAFETY: zeros are valid pointers and numbers, and `spawn` unmaps the arena last.
+        unsafe {
+            Some(Self {
+                names: arena.take(count)?,
+                argument_lists: arena.take(count)?,
+                infos: arena.take(count * size_of::<usize>())?,
+                copied_infos: arena.take(count)?,
+            })
+        }
+    }
+
+    fn fill(&mut self, call: &Invocation, mpi: &Library, arena: &mut Arena, [kymo, world]: [&CStr; 2]) -> Option<()> {
+        let is_hydra = variable("MPI_LOCALRANKID").is_some();
+        for index in 0..self.names.len() {
+            let Command { mut name, arguments, mut info } = command(call, mpi, index)?;
+            let mut value = [0; PATH_BYTES];
+            if !is_hydra {
+                // Open MPI returns an error for a missing command. Hydra starts it regardless, and it fails then.
+                can_be_found(name, info_value(call, mpi, info, c"wdir", &mut value)).then_some(())?;
+            } else if let Some(directory) = info_value(call, mpi, info, c"path", &mut value) {
+                // Hydra puts this before the command, which would now be kymo.
+                name = arena.keep(joined(&[directory, name.to_bytes()]).as_c_str())?;
+                let copy = self.copied_infos.get_mut(index)?;
+                ask(call, c"PMPI_Info_dup", [info, &raw mut *copy as usize])?;
+                info = *copy;
+                ask(call, c"PMPI_Info_delete", [info, c"path".as_ptr() as usize])?;
+            }
+            // SAFETY: as in `new`.
+            let list: &mut [Word] = unsafe { arena.take(arguments.len() + ADDED_WORDS)? };
+            let added = [layout::SPAWN_VERB, call.log.image.launch_directory, world, name].map(CStr::as_ptr);
+            list.iter_mut().zip(added.iter().chain(arguments)).for_each(|(place, word)| *place = *word);
+            *self.names.get_mut(index)? = kymo.as_ptr();
+            *self.argument_lists.get_mut(index)? = list.as_ptr();
+            let handle = self.infos.iter_mut().skip(index * mpi.handle_bytes).take(mpi.handle_bytes);
+            handle.zip(info.to_le_bytes()).for_each(|(place, byte)| *place = byte);
+        }
+        Some(())
+    }
+
+    fn apply(&self, call: &mut Invocation, mpi: &Library) -> Option<()> {
+        let (names, lists, infos) = (self.names.as_ptr(), self.argument_lists.as_ptr(), self.infos.as_ptr());
+        let words = match call.arguments.has(Role::Length) {
+            true => [names as usize, lists as usize, infos as usize],
+            false => {
+                // SAFETY: `fill` put a handle there.
+                let info = unsafe { mpi.handle_at(infos as usize, 0)? };
+                [*self.names.first()? as usize, *self.argument_lists.first()? as usize, info as usize]
+            }
+        };
+        for (role, word) in [Role::Command, Role::Argv, Role::Info].into_iter().zip(words) {
+            call.arguments.replace(role, word);
+        }
+        Some(())
+    }
+}
+
+/// As Open MPI looks: from the workers' directory, and for a plain name in `PATH` too.
+fn can_be_found(name: &CStr, directory: Option<&[u8]>) -> bool {
+    let (name, directory) = (name.to_bytes(), directory.unwrap_or(b"."));
+    let is_in = |place: &[u8]| match place.starts_with(b"/") {
+        true => is_executable(joined(&[place, name]).as_c_str()),
+        false => is_executable(joined(&[directory, place, name]).as_c_str()),
+    };
+    let search_path = variable("PATH").filter(|_| !name.contains(&b'/')).unwrap_or_default().to_bytes();
+    is_in(if name.starts_with(b"/") { b"/" } else { b"." }) || search_path.split(|&byte| byte == b':').any(is_in)
+}
+
+fn joined(parts: &[&[u8]]) -> Path {
+    let mut path = Path::new();
+    for (index, part) in parts.iter().enumerate() {
+        path.push(if index == 0 { b"" } else { b"/" }).push(part);
+    }
+    path
+}
+
+fn is_executable(path: &CStr) -> bool {
+    let is_file = |status: rustix::fs::Stat| rustix::fs::FileType::from_raw_mode(status.st_mode).is_file();
+    rustix::fs::stat(path).is_ok_and(is_file) && rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
+fn variable(name: &str) -> Option<&'static CStr> {
+    // SAFETY: the name is a C string. The value lasts until the program changes it, which MPI's own reads forbid now.
+    unsafe {
+        let value = libc::getenv(Text::<32>::new().push(name.as_bytes()).as_c_str().as_ptr());
+        (!value.is_null()).then(|| CStr::from_ptr(value))
+    }
+}
+
+fn info_value<'a>(call: &Invocation, mpi: &Library, info: usize, key: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    (info as u64 != mpi.predefined.no_info).then_some(())?;
+    let (mut is_set, most): (c_int, _) = (0, room.len() - 1);
+    let (key, value, flag) = (key.as_ptr() as usize, room.as_mut_ptr() as usize, &raw mut is_set as usize);
+    ask(call, c"PMPI_Info_get", [info, key, most, value, flag])?;
+    CStr::from_bytes_until_nul(room).ok().filter(|_| is_set != 0).map(CStr::to_bytes)
+}
+
+/// Calls one of MPI's functions on infos.
+fn ask<const N: usize>(call: &Invocation, function: &CStr, arguments: [usize; N]) -> Option<()> {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
+    let [a, b, c, d, e] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    let address = resolve::find(function, call.caller)?;
+    // SAFETY: every caller is in this file, and passes the arguments that MPI defines.
+    (unsafe { core::mem::transmute::<usize, Function>(address)(a, b, c, d, e) } == 0).then_some(())
+}
+
+/// A fresh mapping, handed out from its start.
+struct Arena {
+    start: NonNull<u8>,
+    used: usize,
+    bytes: usize,
+}
+
+impl Arena {
+    /// # Safety
+    /// Zeros must be a valid `T`, which needs no more than a word's alignment, and the mapping must outlive `'a`.
+    unsafe fn take<'a, T>(&mut self, count: usize) -> Option<&'a mut [T]> {
+        let offset = self.used;
+        self.used += (count * size_of::<T>()).next_multiple_of(size_of::<usize>());
+        // SAFETY: the part is inside the mapping, and is handed out once.
+        (self.used <= self.bytes)
+            .then(|| unsafe { core::slice::from_raw_parts_mut(self.start.add(offset).cast().as_ptr(), count) })
+    }
+
+    fn keep<'a>(&mut self, text: &CStr) -> Option<&'a CStr> {
+        // SAFETY: these are bytes, and `spawn` unmaps the arena last.
+        let copy: &mut [u8] = unsafe { self.take(text.count_bytes() + 1)? };
+        copy.iter_mut().zip(text.to_bytes()).for_each(|(place, byte)| *place = *byte);
+        CStr::from_bytes_until_nul(copy).ok().filter(|copy| !copy.is_empty())
+    }
+}
