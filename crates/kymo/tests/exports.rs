@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::support::{KYMO, Mpi, Run, Scratch, Table, assert_near, made_once_a_run};
+use crate::support::{EXPERIMENT, KYMO, Mpi, Run, Scratch, Table, assert_near, made_once_a_run};
 use regex_lite::Regex;
 use serde_json::Value;
 
@@ -178,7 +178,10 @@ fn perfettos_protos_decode_slices_samples_flows_and_counters() {
 
 /// The definitions and events, which `otf2-print` must read without a word.
 fn otf2_lines(options: &[&str]) -> Vec<String> {
-    let scratch = exported("otf2", options);
+    read_otf2(&exported("otf2", options))
+}
+
+fn read_otf2(scratch: &Scratch) -> Vec<String> {
     let printed = scratch.command_line(&["otf2-print", "-Werror", "--show-all", "out/traces.otf2"]).succeed();
     assert_eq!(printed.stderr, "");
     assert!(!printed.stdout.contains("INVALID"), "{printed}");
@@ -209,8 +212,9 @@ fn otf2_print_reads_regions_messages_and_communicators() {
         ("^MPI_IRECV .*Tag: 7, Length: 100", 15),
         // World rank 0, at location 0, is rank 1 of both communicators.
         (r#"^MPI_SEND .*Receiver: 1 \("thread 0" <0>\).*Tag: [89], Length: 8"#, 2),
-        ("^MPI_RECV 0 .*Sender: 0 .*Tag: [89], Length: 8", 2),
-        ("^INTER_COMM", 1),
+        ("^MPI_RECV 0 .*Sender: 0 .*Tag: 8, Length: 8", 1),
+        // The intercommunicator has world rank 1 after the two of the other side.
+        ("^MPI_RECV 0 .*Sender: 2 .*Tag: 9, Length: 8", 1),
         ("^MPI_COLLECTIVE_END 0 .*BCAST.*Root: 0 .*Sent: 0, Received: 8", 1),
         ("^NON_BLOCKING_COLLECTIVE_COMPLETE .*ALLREDUCE", 3),
         ("^MPI_COLLECTIVE_BEGIN", count(&lines, "^MPI_COLLECTIVE_END")),
@@ -218,6 +222,40 @@ fn otf2_print_reads_regions_messages_and_communicators() {
         ("^MARKER .*\"AWKWARD\"", 3),
     ];
     assert_eq!(expected.map(|(pattern, _)| (pattern, count(&lines, pattern))), expected);
+}
+
+/// What Scalasca 2.6 throws or aborts on, and what it needs to replay messages.
+#[track_caller]
+fn assert_fit_for_scalasca(lines: &[String], ranks: usize) {
+    let groups = Vec::from_iter(lines.iter().filter(|line| line.starts_with("LOCATION_GROUP ")));
+    assert_eq!(groups.len(), ranks, "{groups:?}");
+    let first_location = |rank: usize| {
+        assert!(groups[rank].starts_with(&format!("LOCATION_GROUP {rank} Name: \"rank {rank}: ")), "{groups:?}");
+        let is_in_group = |line: &&String| line.starts_with("LOCATION ") && line.ends_with(&format!("<{rank}>"));
+        format!("\"thread 0\" <{}>", lines.iter().find(is_in_group).unwrap().split(' ').nth(1).unwrap())
+    };
+    let members = Vec::from_iter((0..ranks).map(first_location)).join(", ");
+    assert_eq!(count(lines, &format!("^GROUP .*COMM_LOCATIONS.* Members: {members}$")), 1, "{members}");
+    assert_eq!(count(lines, "^LOCATION "), count(lines, "^LOCATION .*Type: CPU_THREAD,"));
+    assert_eq!(count(lines, "^INTER_COMM|CREATE_HANDLE"), 0);
+    let calls = r#"^REGION \d+ Name: "MPI_"#;
+    assert!(count(lines, calls) > 0 && count(lines, calls) == count(lines, &format!("{calls}.*File: \"MPI\"")));
+}
+
+#[test]
+fn otf2_has_a_group_for_each_rank_and_keeps_the_processes_that_are_none() {
+    assert_fit_for_scalasca(&otf2_lines(&[]), 3);
+    assert_fit_for_scalasca(&otf2_lines(&["--rank", "0,2"]), 3);
+
+    // In this job a rank has a child, and each process has counters.
+    let scratch = Scratch::new();
+    scratch.copy_fixture(1);
+    scratch.kymo().args(["export", EXPERIMENT, "--to", "otf2", "-o", "out"]).succeed();
+    let lines = read_otf2(&scratch);
+    assert_fit_for_scalasca(&lines, 2);
+    assert_eq!(count(&lines, r#"^LOCATION .*"thread 0 of app \(pid \d+ on "#), 1);
+    assert_eq!(count(&lines, r#"^ENTER .*"doomed""#), 1);
+    assert_eq!(count(&lines, "^METRIC "), scratch.profile().table("counters").rows.len());
 }
 
 #[test]

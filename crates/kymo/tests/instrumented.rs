@@ -279,3 +279,17 @@ fn hooks_in_signal_handlers_are_counted_exactly() {
         scratch.profile().table("regions").assert_calls(&expected);
     }
 }
+
+#[test]
+fn hooks_in_a_library_of_the_programs_get_every_call_and_so_does_kymo() {
+    let (scratch, source) = (Scratch::new(), "instrumented/with_own_hooks.c");
+    let hooks = scratch.compile("gcc", "instrumented/own_hooks.c", &["-shared", "-fPIC"]);
+    let plugin = scratch.compile_as("plugin.so", "gcc", source, &["-shared", "-fPIC", "-finstrument-functions"]);
+    for binding in ["-Wl,-z,lazy", "-Wl,-z,now"] {
+        let program = scratch.compile("gcc", source, &["-g", "-finstrument-functions", binding, &hooks]);
+        let run = scratch.assert_ends_as_unprofiled(&["-q", "--force"], &[&program, &plugin]);
+        assert_eq!(run.stdout, "4 entries, depths 6\n");
+        let regions = scratch.profile().table("regions");
+        assert_eq!([regions.containing("name", "leaf").sum("calls"), regions.sum("calls")], [3.0, 4.0], "{regions}");
+    }
+}

@@ -365,6 +365,13 @@ fn another_vendors_events_are_taken_as_given_and_broken_ones_are_named() {
 }
 
 #[test]
+fn a_runtime_with_numbers_where_others_have_pointers_is_unharmed() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "openacc/wide_runtime.c", &[]);
+    assert_eq!(scratch.assert_unharmed(&[], &[&program]).table("device").with("kind", "compute").sum("count"), 1.0);
+}
+
+#[test]
 fn the_example_that_forgets_its_data_region_is_told_so_first_and_moves_less_once_mended() {
     let scratch = with_driver();
     let run = |flags: &[&str]| {

@@ -1,11 +1,11 @@
 //! Numbers the communicators of all jobs. OTF2 gives a peer's rank within its communicator, not within the world.
+//!
+//! Scalasca knows no intercommunicators, so each is written as a communicator of one side and then the other.
 
 use indexmap::IndexMap;
 use kymo_analysis::trace::{Communicator, ProcessId, Trace};
 use kymo_format::mpi::{OUTSIDE, WORLD_ID, members};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-
-use super::vocabulary::root;
 
 /// The runtime's number for `MPI_COMM_WORLD`.
 const WORLD_NUMBER: u32 = 1;
@@ -14,15 +14,14 @@ pub struct Communicators<'a> {
     trace: &'a Trace<'a>,
     /// By world and id.
     pub all: IndexMap<(u32, u64), Communicator<'a>, FxBuildHasher>,
-    by_number: FxHashMap<(ProcessId, u32), Option<Seen<'a>>>,
+    by_number: FxHashMap<(ProcessId, u32), Option<Written<'a>>>,
 }
 
-/// A communicator as one of its members sees it.
+/// A communicator as it is written.
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
+pub struct Written<'a> {
     pub id: u32,
     communicator: Communicator<'a>,
-    own_rank: u32,
 }
 
 impl<'a> Communicators<'a> {
@@ -39,33 +38,30 @@ impl<'a> Communicators<'a> {
     }
 
     /// `None` for one whose definition was lost, or that reaches into another job.
-    pub fn get(&mut self, process: ProcessId, number: u32) -> Option<Seen<'a>> {
+    pub fn get(&mut self, process: ProcessId, number: u32) -> Option<Written<'a>> {
         *self.by_number.entry((process, number)).or_insert_with(|| {
             let (own, communicator) =
                 (&self.trace.processes()[process.index()], self.trace.communicator(process, number)?);
-            let (world, own_rank) = own.world.zip(own.rank)?;
+            let world = own.rank.and(own.world)?;
             let id = match self.all.get_index_of(&(world, communicator.id)) {
                 Some(id) => id,
                 None if communicator.id != WORLD_ID && !self.all.contains_key(&(world, WORLD_ID)) => return None,
                 None if communicator.members.iter().chain(communicator.remote).any(|&it| it == OUTSIDE) => return None,
                 None => self.all.insert_full((world, communicator.id), communicator).0,
             };
-            Some(Seen { id: id as u32, communicator, own_rank })
+            Some(Written { id: id as u32, communicator: self.all[id] })
         })
     }
 }
 
-impl Seen<'_> {
+impl Written<'_> {
     pub fn peer(&self, world_rank: u32) -> Option<u32> {
         let Communicator { members, remote, .. } = self.communicator;
-        members::position(if remote.is_empty() { members } else { remote }, world_rank).map(|position| position as u32)
+        let in_remote = || Some(members.len() + members::position(remote, world_rank)?);
+        members::position(members, world_rank).or_else(in_remote).map(|position| position as u32)
     }
 
-    /// Of a collective that has one.
-    pub fn root(&self, world_rank: Option<u32>) -> u32 {
-        match world_rank {
-            Some(rank) if rank == self.own_rank && !self.communicator.remote.is_empty() => root::SELF,
-            rank => rank.and_then(|rank| self.peer(rank)).unwrap_or(root::THIS_GROUP),
-        }
+    pub fn has_two_sides(&self) -> bool {
+        !self.communicator.remote.is_empty()
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::events::{Referred, Region};
 use super::ffi::{DOUBLE, Definitions};
 use super::layout::{Group, Layout};
-use super::vocabulary::{self, PROCESS, UNDEFINED, UNKNOWN_REALTIME, group, metric, paradigm, role};
+use super::vocabulary::{self, CPU_THREAD, PROCESS, UNDEFINED, UNKNOWN_REALTIME, group, metric, paradigm, role};
 
 pub struct Definer<'a> {
     out: Definitions<'a>,
@@ -38,13 +38,13 @@ impl<'a> Definer<'a> {
             let name = self.string(host);
             self.out.node(id, name, node, 0);
         }
-        for (id, Group { name, host }) in (0..).zip(&layout.groups) {
+        for (id, Group { name, host, .. }) in (0..).zip(&layout.groups) {
             let (name, host) = (self.string(name), hosts.get_index_of(host).map_or(0, |index| index as u32 + 1));
             self.out.location_group(id, name, PROCESS, host, UNDEFINED);
         }
         for (id, location) in (0..).zip(&layout.locations) {
-            let name = self.string(location.name);
-            self.out.location(id, name, location.kind, location.events, location.group);
+            let name = self.string(&location.name);
+            self.out.location(id, name, CPU_THREAD, location.events, location.group);
         }
     }
 
@@ -57,7 +57,11 @@ impl<'a> Definer<'a> {
                     let (kind, site) = (vocabulary::role_and_paradigm(label), label.site.as_deref());
                     // Tools know MPI's calls by their exact names.
                     let name = site.filter(|_| kind.1 != paradigm::MPI).map(|site| format!("{} @{site}", label.name));
-                    (name.unwrap_or_else(|| label.name.clone()), site, label.file.as_deref(), label.line, kind)
+                    // Scalasca replays only the calls whose file is this. One-sided calls have no events to replay.
+                    let is_replayed = kind.1 == paradigm::MPI && kind.0 != role::RMA && label.name.starts_with("MPI_");
+                    let (file, line) =
+                        if is_replayed { (Some("MPI"), None) } else { (label.file.as_deref(), label.line) };
+                    (name.unwrap_or_else(|| label.name.clone()), site, file, line, kind)
                 }
             };
             let [name, description, file] =
@@ -73,25 +77,20 @@ impl<'a> Definer<'a> {
             return;
         }
         let nameless = self.string("");
-        let locations: Vec<u64> = layout.ranks.values().copied().collect();
+        let locations: Vec<u64> = layout.groups.iter().map(|group| group.first_location).collect();
         self.out.group(0, nameless, group::RANK_LOCATIONS, paradigm::MPI, &locations);
-        let mut groups: FxHashMap<(u32, &[u32]), u32> = FxHashMap::default();
+        let mut groups: FxHashMap<(u32, [&[u32]; 2]), u32> = FxHashMap::default();
         for (id, (&(world, own_id), communicator)) in (0..).zip(&referred.communicators.all) {
             let name =
                 self.string(&if own_id == WORLD_ID { "MPI_COMM_WORLD".to_owned() } else { format!("Comm {id}") });
-            let mut group = |ranks| {
-                let next = groups.len() as u32 + 1;
-                *groups.entry((world, ranks)).or_insert_with(|| {
-                    let places = ranks.iter().filter_map(|&rank| layout.ranks.get_index_of(&(world, rank)));
-                    let places: Vec<u64> = places.map(|place| place as u64).collect();
-                    self.out.group(next, nameless, group::RANKS, paradigm::MPI, &places);
-                    next
-                })
-            };
-            match (group(communicator.members), communicator.remote) {
-                (own, []) => self.out.communicator(id, name, own, UNDEFINED, 0),
-                (own, remote) => self.out.intercommunicator(id, name, own, group(remote), UNDEFINED, 0),
-            }
+            let (sides, next) = ([communicator.members, communicator.remote], groups.len() as u32 + 1);
+            let group = *groups.entry((world, sides)).or_insert_with(|| {
+                let places = sides.into_iter().flatten().filter_map(|&rank| layout.ranks.get_index_of(&(world, rank)));
+                let places: Vec<u64> = places.map(|place| place as u64).collect();
+                self.out.group(next, nameless, group::RANKS, paradigm::MPI, &places);
+                next
+            });
+            self.out.communicator(id, name, group, UNDEFINED, 0);
         }
     }
 
@@ -101,7 +100,7 @@ impl<'a> Definer<'a> {
                 [&counter.name, &counter.description, &counter.unit].map(|it| self.string(it));
             let mode = if counter.accumulates { metric::ACCUMULATED_SINCE_START } else { metric::ABSOLUTE_POINT };
             self.out.metric_member(id, name, description, metric::OTHER, mode, DOUBLE, metric::DECIMAL, 0, unit);
-            self.out.metric_class(id, metric::ASYNCHRONOUS, metric::ABSTRACT_RECORDER);
+            self.out.metric_class(id, metric::ASYNCHRONOUS, metric::CPU_RECORDER);
         }
     }
 }

@@ -2,13 +2,18 @@
 
 use indexmap::IndexSet;
 use kymo_analysis::trace::{Collective, Deed, LabelId, Message, ProcessId, Span, Time, Trace, TrackId, Visitor};
+use kymo_format::mpi::Form;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::communicators::Communicators;
 use super::ffi::Events;
-use super::vocabulary::{self, root};
+use super::metrics::Readings;
+use super::vocabulary::{self, NO_ROOT};
 use crate::pace::Pace;
 use crate::timeline::Origin;
+
+/// For a nonblocking collective whose completion is unknown. The requests of a track are numbered from 1.
+const BRIEF_REQUEST: u64 = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Region<'a> {
@@ -38,6 +43,7 @@ struct Writer<'w, 'a> {
     process: ProcessId,
     events: &'w Events<'w>,
     referred: &'w mut Referred<'a>,
+    readings: &'w mut Readings,
     pace: Pace<'w>,
     origin: Origin,
     now: u64,
@@ -53,6 +59,7 @@ pub fn write<'a>(
     track: TrackId,
     events: &Events,
     referred: &mut Referred<'a>,
+    readings: &mut Readings,
     pace: Pace,
     origin: Origin,
 ) {
@@ -60,8 +67,19 @@ pub fn write<'a>(
     let program =
         (own.thread == Some(0)).then(|| referred.regions.insert_full(Region::Program(&process.name)).0 as u32);
     let (requests, posted, blocking) = <_>::default();
-    let mut writer =
-        Writer { trace, process: own.process, events, referred, pace, origin, now: 0, requests, posted, blocking };
+    let mut writer = Writer {
+        trace,
+        process: own.process,
+        events,
+        referred,
+        readings,
+        pace,
+        origin,
+        now: 0,
+        requests,
+        posted,
+        blocking,
+    };
     program.inspect(|&region| events.enter(writer.reach(process.start), region));
     trace.walk(track, &mut writer);
     program.inspect(|&region| events.leave(writer.reach(process.end), region));
@@ -73,6 +91,7 @@ impl Writer<'_, '_> {
     fn reach(&mut self, time: Time) -> u64 {
         self.pace.reach(time);
         self.now = self.now.max(self.origin.until(time));
+        self.readings.write_until(self.now, self.events);
         self.now
     }
 
@@ -90,9 +109,17 @@ impl Writer<'_, '_> {
     fn gathering(&mut self, span: &Span, collective: Collective) -> Option<Gathering> {
         let operation = vocabulary::operation(self.trace.labels()[span.label.index()].mpi_class?)?;
         let communicator = self.referred.communicators.get(self.process, collective.communicator)?;
-        let root = if vocabulary::has_root(operation) { communicator.root(collective.root) } else { root::NONE };
+        if communicator.has_two_sides() {
+            return None;
+        }
+        let root = collective.root.filter(|_| vocabulary::has_root(operation)).and_then(|root| communicator.peer(root));
+        let root = root.unwrap_or(NO_ROOT);
         let (sent, received) = (collective.sent_bytes, collective.received_bytes);
         Some(Gathering { operation, communicator: communicator.id, root, sent, received })
+    }
+
+    fn is_nonblocking(&self, span: &Span) -> bool {
+        self.trace.labels()[span.label.index()].mpi_class.is_some_and(|class| class.form == Form::Nonblocking)
     }
 
     fn on_entry(&mut self, span: &Span, deed: Deed) -> Option<()> {
@@ -114,6 +141,11 @@ impl Writer<'_, '_> {
                 let gathering = self.gathering(span, collective)?;
                 self.posted.insert(request, gathering);
                 events.post_collective(now, request);
+            }
+            // Were it written as blocking, a replay would wait for the ranks that have it as nonblocking.
+            Deed::Collective { collective, request: None } if self.is_nonblocking(span) => {
+                self.on_entry(span, Deed::Collective { collective, request: Some(BRIEF_REQUEST) })?;
+                self.on_return(Deed::CollectiveDone { request: BRIEF_REQUEST })?;
             }
             Deed::Collective { collective, request: None } => {
                 self.blocking = Some((self.gathering(span, collective)?, span.depth));

@@ -68,7 +68,7 @@ macro_rules! library {
         impl Library {
             fn bind(loaded: libloading::Library) -> Result<Self, libloading::Error> {
                 // SAFETY: the types are those of version 3's headers. An older library lacks the functions for
-                // intercommunicators, and so is refused. The pointers live beside the library that they point into.
+                // nonblocking collectives, and so is refused. The pointers live beside the library that they point into.
                 unsafe {
                     Ok(Self {
                         $($raw: *loaded.get(concat!("OTF2_", $raw_symbol))?,)*
@@ -152,7 +152,6 @@ library! {
             first_line: u32, last_line: u32
         );
         communicator = "Comm"(id: u32, name: u32, group: u32, parent: u32, flags: u32);
-        intercommunicator = "InterComm"(id: u32, name: u32, one_side: u32, other_side: u32, common: u32, flags: u32);
         metric_member = "MetricMember"(
             id: u32, name: u32, description: u32, kind: u8, mode: u8, value_type: u8, base: u8, exponent: i64, unit: u32
         );

@@ -6,12 +6,12 @@ use kymo_format::mpi::{Class, Form, Operation};
 pub const UNDEFINED: u32 = u32::MAX;
 pub const UNKNOWN_REALTIME: u64 = u64::MAX;
 pub const PROCESS: u8 = 1;
-pub const PROCESS_SCOPE: u8 = 2;
+pub const CPU_THREAD: u8 = 1;
+pub const NO_ROOT: u32 = u32::MAX;
 
-pub mod location {
-    pub const THREAD: u8 = 1;
-    pub const STREAM: u8 = 2;
-    pub const METRIC: u8 = 3;
+pub mod scope {
+    pub const LOCATION: u8 = 1;
+    pub const GROUP: u8 = 2;
 }
 
 pub mod group {
@@ -25,14 +25,7 @@ pub mod metric {
     pub const ABSOLUTE_POINT: u8 = 0x11;
     pub const DECIMAL: u8 = 1;
     pub const ASYNCHRONOUS: u8 = 2;
-    pub const ABSTRACT_RECORDER: u8 = 1;
-}
-
-pub mod root {
-    pub const NONE: u32 = u32::MAX;
-    /// These two are for the root's side of an intercommunicator.
-    pub const SELF: u32 = u32::MAX - 1;
-    pub const THIS_GROUP: u32 = u32::MAX - 2;
+    pub const CPU_RECORDER: u8 = 2;
 }
 
 pub mod paradigm {
@@ -82,18 +75,15 @@ const COLLECTIVES: [(Operation, u8); 17] = [
     (Operation::Exscan, role::OTHER_COLLECTIVE),
     (Operation::ReduceScatterBlock, role::ALL_TO_ALL),
 ];
-const CREATE_HANDLE: u8 = 17;
 
 fn collective(class: Class) -> Option<usize> {
     COLLECTIVES.iter().position(|&(operation, _)| operation == class.operation && class.form != Form::Persistent)
 }
 
-/// `None` where OTF2 has no such collective: for neighbours, windows, files and persistent requests.
+/// `None` where OTF2 has no such collective: for neighbours, windows, files and persistent requests. It has one for
+/// making a communicator, on which Scalasca aborts.
 pub fn operation(class: Class) -> Option<u8> {
-    match class.operation {
-        Operation::Communicator => Some(CREATE_HANDLE),
-        _ => collective(class).map(|number| number as u8),
-    }
+    collective(class).map(|number| number as u8)
 }
 
 pub fn has_root(operation: u8) -> bool {

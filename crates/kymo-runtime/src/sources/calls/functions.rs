@@ -1,5 +1,7 @@
 //! The hooks of `-finstrument-functions`. Each has a hot path that calls nothing, and a slow one that can do it all.
 
+mod own_hooks;
+
 use kymo_format::calls::{EntryForms, pack_exit};
 use kymo_format::fact;
 use rustix::io::Errno;

@@ -149,9 +149,10 @@ wrappers! {
         // SAFETY: libgomp's own call.
         let result = unsafe { call(real::<PLUGIN>(function), arguments) };
         tracker::with(|tracker, image| {
-            if is_true(result) && tracker.ending(image, Witness::Plugin).is_some() {
+            // What a routine passes for the host's side may be memory that only the driver can read.
+            if is_true(result) && tracker.ending(image, Witness::Plugin).is_some() && tracker.is_in_clause() {
                 let (has_arrived, bytes) = (IS_UPLOAD || !IS_QUEUED, bytes as u64);
-                // SAFETY: the driver has just accepted these bytes of the host's.
+                // SAFETY: a clause names a variable of the host's, whose bytes the driver has just accepted.
                 let fingerprint = has_arrived.then(|| unsafe { Fingerprint::of(host_address, bytes) }).flatten();
                 tracker.note_crossing(&Crossing { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
             }

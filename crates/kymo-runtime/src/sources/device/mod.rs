@@ -14,6 +14,7 @@ mod ledger;
 mod libgomp;
 mod log;
 mod openacc;
+mod runtime_text;
 mod sites;
 mod tracker;
 

@@ -1,6 +1,6 @@
 //! The tool for OpenACC's profiling interface. Callbacks may run under the runtime's lock, so they never call it.
 
-use core::ffi::{c_char, c_int};
+use core::ffi::c_int;
 
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 use zerocopy::FromBytes;
@@ -9,10 +9,9 @@ use super::ledger::Crossing;
 use super::log::add_gap;
 use super::sites::Whence;
 use super::tracker::{self, Tracker, Witness};
-use super::{cupti, libgomp};
-use crate::arch::PAGE_BYTES;
+use super::{cupti, libgomp, runtime_text};
 use crate::os::binary::Binary;
-use crate::recorder::{self, Image, program_text};
+use crate::recorder::{self, Image};
 
 /// `acc_event_t`. From `ENTER_DATA` on, and for the first two, an event's end has the next number.
 mod event {
@@ -85,11 +84,8 @@ impl Info {
     /// Empty if it is absent, or a number where another vendor has a pointer.
     #[inline(always)]
     fn text<'a>(self, offset: usize) -> &'a [u8] {
-        let start = self.field::<i64>(offset).filter(|&address| address >= PAGE_BYTES as i64);
-        // SAFETY: the runtime's string, which lasts as long as the callback.
-        start.map_or(&[], |start| unsafe {
-            program_text::text(start as *const c_char, program_text::length_of(start as *const c_char))
-        })
+        // SAFETY: the runtime's string lasts as long as the callback.
+        unsafe { runtime_text::at(self.field(offset).unwrap_or(0)) }
     }
 
     /// A size or a count. Runtimes give -1 for one that they do not know.

@@ -234,10 +234,14 @@ impl Tracker {
         Some(())
     }
 
-    /// Judges the transfer that is innermost. One that the program asks for by name is never taken for waste.
+    /// Whether a transfer now is a data clause's, and not one that the program asks for by name.
+    pub fn is_in_clause(&self) -> bool {
+        self.open.first().is_some_and(|open| matches!(open.kind, Kind::Compute | Kind::Data))
+    }
+
+    /// Judges the transfer that is innermost. Only a clause's is ever taken for waste.
     pub fn note_crossing(&mut self, crossing: &Crossing) {
-        let is_by_clause = self.open.first().is_some_and(|open| matches!(open.kind, Kind::Compute | Kind::Data));
-        if is_by_clause
+        if self.is_in_clause()
             && ledger::with(|ledger| ledger.is_repeat(crossing))
             && let Some(Open { measures, .. }) = self.open.last_mut()
         {

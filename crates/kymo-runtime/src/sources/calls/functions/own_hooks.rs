@@ -1,0 +1,67 @@
+//! A program may have function hooks of its own in a shared library, for its tracebacks or for another tool.
+//!
+//! kymo's come first in the loader's order, and would hide them. So where there are any, the hooks' names are led to
+//! forms that call both. Every other program keeps hooks that look at nothing more.
+
+use core::ffi::CStr;
+
+use super::{__cyg_profile_func_enter, __cyg_profile_func_exit};
+use crate::os::binary::{self, Binary};
+use crate::os::resolve;
+
+next_functions! {
+    fn __cyg_profile_func_enter(u64, u64);
+    fn __cyg_profile_func_exit(u64, u64);
+}
+
+/// A constructor, since kymo's hooks are in the way even in a process that is not recorded.
+#[cfg_attr(kymo_preload, unsafe(link_section = ".init_array"))]
+#[used]
+static KEEP: extern "C" fn() = keep;
+
+/// The runtime is initialised first, so no hook has run yet, and there is one thread.
+extern "C" fn keep() {
+    // The C library has a pair that does nothing.
+    let is_programs = |hook: unsafe extern "C" fn(u64, u64)| {
+        Binary::at(hook as usize as u64).is_some_and(|binary| binary.stem() != b"libc")
+    };
+    if next::__cyg_profile_func_enter().is_some_and(is_programs) {
+        lead(c"__cyg_profile_func_enter", __cyg_profile_func_enter as *const (), enter_both as *const ());
+    }
+    if next::__cyg_profile_func_exit().is_some_and(is_programs) {
+        lead(c"__cyg_profile_func_exit", __cyg_profile_func_exit as *const (), exit_both as *const ());
+    }
+}
+
+#[cold]
+fn lead(name: &CStr, hook: *const (), both: *const ()) {
+    // An executable's own hooks come before kymo's, and get every call as it is.
+    if !resolve::look_up(libc::RTLD_DEFAULT, name).is_some_and(|first| binary::is_own(first as u64)) {
+        return;
+    }
+    Binary::find(|binary| {
+        // SAFETY: `both` does what the hook does, and there is one thread.
+        unsafe {
+            if binary.addresses.contains(&(hook as u64)) {
+                binary.redefine(name, hook as u64, both);
+            } else {
+                binary.redirect(name, both);
+            }
+        }
+        false
+    });
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn enter_both() {
+    extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, frame_pointer: u64, hook_site: u64) {
+        super::enter(function, return_address, stack_pointer, frame_pointer, hook_site);
+        call_next!(__cyg_profile_func_enter(function, return_address) else ());
+    }
+    jump_with_caller_registers!(enter)
+}
+
+extern "C" fn exit_both(function: u64, return_address: u64) {
+    __cyg_profile_func_exit(function);
+    call_next!(__cyg_profile_func_exit(function, return_address) else ());
+}
