@@ -29,7 +29,7 @@ const API_FILES: [&str; 8] = [
     "packaging/kymoConfigVersion.cmake",
 ];
 
-const LINKER_OPTIONS: [&str; 5] = [
+const LINKER_OPTIONS: [&str; 6] = [
     // Other libraries' constructors are recorded too.
     "-z,initfirst",
     // No symbol is looked up inside a signal handler.
@@ -37,6 +37,8 @@ const LINKER_OPTIONS: [&str; 5] = [
     "-z,nodelete",
     // The program's symbols never replace the library's own.
     "-Bsymbolic",
+    // The symbol table, which the library edits, then shares no page with code.
+    "-z,separate-code",
     "--build-id",
 ];
 
@@ -53,7 +55,6 @@ fn main() {
         build_jumps("heap", &[jumps.join("jumps.c")], &runtime, &out),
         build_jumps("io", &[jumps.join("jumps.c"), jumps.join("variadic_io.c")], &runtime, &out),
         build_jumps("device", &[jumps.join("device_tool.c")], &runtime, &out),
-        build_jumps("loads", &[jumps.join("loads.c")], &runtime, &out),
         runtime,
         build_stubs(&api, build_timer(&workspace, &nested), &out),
     ];

@@ -46,8 +46,6 @@ pub const HEAP_LIBRARY: &str = "libkymo_heap.so";
 pub const IO_LIBRARY: &str = "libkymo_io.so";
 /// Not preloaded: an OpenACC runtime and the CUDA driver open it as their tool.
 pub const DEVICE_LIBRARY: &str = "libkymo_device.so";
-/// Not preloaded: the runtime opens it along with CUPTI, to hear of the libraries that the program loads later.
-pub const LOADS_LIBRARY: &str = "libkymo_loads.so";
 
 /// Whether a path names one of the libraries that any version of kymo preloads.
 pub fn is_preloaded(path: &[u8]) -> bool {

@@ -50,8 +50,7 @@ impl Cache {
 
 /// The names and contents of all that is embedded but the libraries that record.
 pub fn api_files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    let is_opened = |name| [layout::DEVICE_LIBRARY, layout::LOADS_LIBRARY].contains(&name);
-    FILES.iter().copied().filter(move |&(name, _)| !layout::is_preloaded(name.as_bytes()) && !is_opened(name))
+    FILES.iter().copied().filter(|&(name, _)| !layout::is_preloaded(name.as_bytes()) && name != layout::DEVICE_LIBRARY)
 }
 
 fn candidates() -> impl Iterator<Item = (&'static str, PathBuf)> {

@@ -8,7 +8,6 @@ use kymo_format::layout;
 use kymo_format::rank::Launcher;
 use kymo_format::read::Launch;
 use kymo_format::settings::Settings;
-use rustix::fs::FallocateFlags;
 
 use crate::cache::Cache;
 use crate::environment;
@@ -142,13 +141,11 @@ fn directory() -> Check {
         Ok(file) => file,
         Err(error) => return Check::failed(NAME, format!("not writable: {error}"), "record elsewhere with -o"),
     };
-    let degraded = |what, error| format!("{what} refused ({error}), so a kill may lose the last second");
-    if let Err(error) = rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, PROBE_BYTES as u64) {
-        Check::warning(NAME, degraded("fallocate", io::Error::from(error)), REMEDY)
-    } else if let Err(error) = probe::shared_mapping(&file, PROBE_BYTES) {
-        Check::warning(NAME, degraded("shared mappings", error), REMEDY)
-    } else {
-        Check::ok(NAME, "takes fallocate and shared mappings")
+    match file.set_len(PROBE_BYTES as u64).and_then(|()| probe::shared_mapping(&file, PROBE_BYTES)) {
+        Ok(()) => Check::ok(NAME, "takes shared mappings"),
+        Err(error) => {
+            Check::warning(NAME, format!("shared mappings refused ({error}), so a kill may lose the last second"), REMEDY)
+        }
     }
 }
 

@@ -31,6 +31,7 @@ mod relay;
 mod rendezvous;
 mod siblings;
 mod spawned;
+pub mod true_time;
 mod vdso;
 
 pub use checks::{Check, Status, check_machine, why_unavailable};

@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::SystemTime;
 
 use kymo_format::fact::ChildEnd;
 use kymo_format::filters::Filters;
@@ -167,7 +166,7 @@ fn start_early_work(request: &Request, program: &Program, claim: &Claim) -> Opti
 /// The zombie's own times are read first, because `wait4` would add its children's.
 fn reap(child: Worker) -> (ExitStatus, ChildEnd) {
     let pid = child.pid.as_raw_pid() as u32;
-    let realtime_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let realtime_ns = crate::true_time::since_epoch().as_nanos() as u64;
     let (user_ns, system_ns) = ProcessStat::read(pid).map_or((0, 0), |stat| (stat.user_ns, stat.system_ns));
     let status = child.wait().unwrap_or(ExitStatus::from_raw(i32::from(OWN_FAILURE) << 8));
     (status, ChildEnd { pid, realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })

@@ -18,7 +18,7 @@ use crate::cache::Cache;
 use crate::directory::Claim;
 use crate::files::{is_listed, names_in, unless_taken};
 use crate::job::{self, Job, Uniqueness};
-use crate::{Error, numbering};
+use crate::{Error, numbering, true_time};
 
 /// How long the other ranks leave the choice to rank 0, so that a job's experiment has the same name each time.
 const RANK_ZEROS_LEAD: Duration = Duration::from_millis(250);
@@ -167,5 +167,5 @@ fn wait_for(link: &Path, patience: Duration) -> Option<PathBuf> {
 
 fn is_older(link: &Path, age: Duration) -> bool {
     let made = link.symlink_metadata().and_then(|link| link.modified());
-    made.is_ok_and(|made| made.elapsed().is_ok_and(|elapsed| elapsed > age))
+    made.is_ok_and(|made| true_time::now().duration_since(made).is_ok_and(|elapsed| elapsed > age))
 }

@@ -16,7 +16,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, names_in};
-use crate::job;
+use crate::{job, true_time};
 use crate::process_stat::{self, ProcessStat};
 
 /// How long after one rank's end another may start, with nothing else to show that they belong together.
@@ -69,7 +69,7 @@ struct Holder {
 impl Origin {
     pub fn current() -> Self {
         let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-        let boot = SystemTime::now() - uptime;
+        let boot = true_time::now() - uptime;
         let stats: Vec<_> = process_stat::self_and_ancestors().collect();
         let host = ["hostname", "random/boot_id"].map(|name| fs::read(format!("/proc/sys/kernel/{name}")).ok());
         let batch_job = BATCH_JOB_VARIABLES.map(std::env::var_os);
@@ -173,7 +173,7 @@ fn last_write(launch: &Path) -> SystemTime {
 }
 
 fn is_recent(time: SystemTime) -> bool {
-    time_between(SystemTime::now(), time) < LONGEST_DELAY
+    time_between(true_time::now(), time) < LONGEST_DELAY
 }
 
 fn time_between(one: SystemTime, other: SystemTime) -> Duration {

@@ -7,7 +7,6 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use kymo_clock::Component;
 use kymo_format::capture::Capture;
@@ -173,7 +172,7 @@ impl Args {
 
 /// The bounds in nanoseconds of realtime, and 0 for none.
 fn from_now(window: Window) -> [u64; 2] {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let now = kymo_launch::true_time::since_epoch();
     let realtime = |after| u64::try_from(now.saturating_add(after).as_nanos()).unwrap_or(u64::MAX);
     [window.start, window.end].map(|bound| bound.map_or(0, realtime))
 }

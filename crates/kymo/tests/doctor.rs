@@ -47,7 +47,7 @@ fn what_the_tests_need_works_and_nothing_is_left_behind() {
 fn a_refusal_by_the_kernel_is_found_by_trying() {
     let scratch = Scratch::new();
     let refuse = scratch.compile("gcc", "refuse.c", &[]);
-    for (call, name) in [("perf_event_open", "perf events"), ("fallocate", "directory")] {
+    for (call, name) in [("perf_event_open", "perf events"), ("shared_mmap", "directory")] {
         let row = check(&mut scratch.command_line(&[&refuse, call, KYMO]), name);
         assert!(row.text("status") == "warning" && !row.is_null("remedy"), "{row}");
     }

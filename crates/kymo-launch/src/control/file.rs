@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use kymo_format::control::{self, Control, Head, PostedMark, Steering};
 use kymo_format::fact::{Mark, Name};
@@ -55,7 +55,7 @@ pub fn post(experiment: &Experiment, action: &Action) -> Result<(u64, Option<Pat
             return Err(ControlError::Damaged(path));
         }
         let mut head = old.map_or_else(|| first_head(experiment), |old| old.head);
-        let now_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let now_us = crate::true_time::since_epoch().as_micros() as u64;
         head.sequence = now_us.max(head.sequence.saturating_add(1));
         let new_mark = apply(action, &mut head);
         let marks: Vec<_> = old.iter().flat_map(Control::marks).chain(new_mark).collect();

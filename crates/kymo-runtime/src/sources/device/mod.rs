@@ -31,6 +31,10 @@ impl Source for Devices {
         }
     }
 
+    fn start_library(&self, code: u64) {
+        cupti::sharing::library_loaded(code);
+    }
+
     fn leave_parent(&self) {
         tracker::forget_all();
         ledger::forget();
