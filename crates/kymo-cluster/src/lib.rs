@@ -21,6 +21,7 @@ const LIBRARY_VARIABLE: &str = "KYMO_MPI";
 const OPEN_MPI: [&str; 1] = ["libmpi.so.40"];
 const MPICH: [&str; 3] = ["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"];
 const ANY_MPI: &str = "libmpi.so";
+const STANDARD_ABI: &str = "libmpi_abi.so.1";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -55,11 +56,11 @@ pub fn analyse(path: &Path, options: Options) -> Result<Option<Whole>, Error> {
 /// The first that loads, with its name.
 fn load(launcher: Launcher) -> Result<(String, Mpi), Error> {
     let usual = match launcher {
-        Launcher::OpenMpi => [&OPEN_MPI[..], &[ANY_MPI]].concat(),
-        Launcher::Pmi | Launcher::Pals => [&MPICH[..], &[ANY_MPI]].concat(),
+        Launcher::OpenMpi => [&OPEN_MPI[..], &[ANY_MPI, STANDARD_ABI]].concat(),
+        Launcher::Pmi | Launcher::Pals => [&MPICH[..], &[ANY_MPI, STANDARD_ABI]].concat(),
         // Any MPI can run under these. The one whose module is loaded has the plain name.
         Launcher::Pmix | Launcher::Slurm | Launcher::Flux | Launcher::Torchrun => {
-            [&[ANY_MPI], &OPEN_MPI[..], &MPICH].concat()
+            [&[ANY_MPI], &OPEN_MPI[..], &MPICH, &[STANDARD_ABI]].concat()
         }
     };
     let named = std::env::var_os(LIBRARY_VARIABLE).filter(|name| !name.is_empty());

@@ -143,9 +143,11 @@ fn directory() -> Check {
     };
     match file.set_len(PROBE_BYTES as u64).and_then(|()| probe::shared_mapping(&file, PROBE_BYTES)) {
         Ok(()) => Check::ok(NAME, "takes shared mappings"),
-        Err(error) => {
-            Check::warning(NAME, format!("shared mappings refused ({error}), so a kill may lose the last second"), REMEDY)
-        }
+        Err(error) => Check::warning(
+            NAME,
+            format!("shared mappings refused ({error}), so a kill may lose the last second"),
+            REMEDY,
+        ),
     }
 }
 

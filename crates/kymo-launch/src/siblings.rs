@@ -16,8 +16,8 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, names_in};
-use crate::{job, true_time};
 use crate::process_stat::{self, ProcessStat};
+use crate::{job, true_time};
 
 /// How long after one rank's end another may start, with nothing else to show that they belong together.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);

@@ -148,7 +148,8 @@ fn a_rank_of_an_unknown_launcher_spares_a_sibling_that_has_finished() {
 
     // No variable tells these apart, but they were forked together.
     let run = "$0 run -q -o exp --force";
-    let script = format!("({run} sleep 0.1; touch over) & (until [ -e over ]; do sleep 0.05; done; {run} echo late; :)");
+    let script =
+        format!("({run} sleep 0.1; touch over) & (until [ -e over ]; do sleep 0.05; done; {run} echo late; :)");
     let scratch = Scratch::new();
     scratch.command_line(&["sh", "-c", &script, KYMO]).succeed();
     assert_eq!(commands(&scratch), ["echo late", "sleep 0.1"]);

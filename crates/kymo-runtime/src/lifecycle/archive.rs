@@ -18,8 +18,7 @@ pub fn copy_new_modules(image: &Image, done: &mut usize) {
     for module in modules::all().skip(*done) {
         *done += 1;
         let fact = module.fact();
-        let is_wanted =
-            !fact.is_runtime && !image.settings.has(Settings::NO_ARCHIVE) && is_worth_keeping(module);
+        let is_wanted = !fact.is_runtime && !image.settings.has(Settings::NO_ARCHIVE) && is_worth_keeping(module);
         if is_wanted || module.vdso_image().is_some() {
             let _ = copy(image, module);
         }
