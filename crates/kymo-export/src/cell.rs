@@ -24,8 +24,8 @@ pub(crate) enum Type {
 }
 
 /// The last words of their names, for columns that have no value to tell by.
-const INTEGER_COLUMNS: &str = "rank pid line count calls bytes sender receiver code signal threads tasks samples stacks \
-                               events allocations gangs workers length";
+const INTEGER_COLUMNS: &str = "job rank pid line count calls bytes sender receiver code signal threads tasks samples \
+                               stacks events allocations gangs workers length";
 
 impl Type {
     /// They must not depend on the run, so that several exports can be read as one.

@@ -213,7 +213,7 @@ fn a_job_on_the_standard_abi_has_its_straggler_named_by_ranks_that_use_it_too() 
     let program = scratch.compile(STANDARD_ABI.c_compiler(), "imbalance.c", &["-O2", "-g"]);
     let run = [KYMO, "run", "-q", "-o", EXPERIMENT, &program, "sleep", "2", "50", "400"];
     STANDARD_ABI.mpirun(&scratch, 2).args(run).succeed();
-    let alone = scratch.profile().report(&[]).stdout;
+    let alone = scratch.kymo().args(["report", EXPERIMENT]).succeed().stdout;
     assert!(alone.contains("Rank 1 is the straggler"), "{alone}");
     let mut analyze = STANDARD_ABI.mpirun(&scratch, 2);
     let shared = analyze.env("KYMO_MPI", "libmpi_abi.so.1").args([KYMO, "analyze", EXPERIMENT]).succeed();

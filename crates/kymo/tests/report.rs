@@ -72,7 +72,7 @@ fn a_time_range_selects_samples_and_clips_processes() {
         &["stack,self_s", "main;solve;solve;kernel,0.5", "main;exchange;MPI_Send,0.25"],
     );
     let processes = fixture.report(&format!("--table processes --format csv {range}"));
-    assert!(processes.ends_with("\n0,1000,node,app,exited,0,,1,0.75,0.75,0,,,,0.75,750,0,0,0\n"), "{processes}");
+    assert!(processes.ends_with("\n0,1000,node,app,exited,0,,1,0.75,0.75,0,,,,0.75,750,0,0,0,0\n"), "{processes}");
 }
 
 #[test]

@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Analysis, MessageTotal};
 
+/// How many of a communicator's members each group has.
+type Census = BTreeMap<usize, u64>;
+
 impl Analysis {
     /// By kind, sender's group and receiver's group. `group_of` takes a job, where there are several, and a rank.
     pub fn message_matrix(
@@ -15,7 +18,7 @@ impl Analysis {
     ) -> BTreeMap<(&str, usize, usize), MessageTotal> {
         let mut cells: FxHashMap<_, MessageTotal> = FxHashMap::default();
         // Processes share their lists of members, so a list's address names it.
-        let mut censuses: FxHashMap<(Option<u32>, *const [u32]), BTreeMap<usize, u64>> = FxHashMap::default();
+        let mut censuses: FxHashMap<(Option<u32>, *const [u32]), Census> = FxHashMap::default();
         for (process, _, flow, totals) in self.flows() {
             let group_of = |rank| group_of(process.shown_job, rank);
             let mut add = |sender, receiver, pairs: u64| {

@@ -233,6 +233,29 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
+/// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
+macro_rules! jump_where_told {
+    ($chooser:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "hint #34",
+            "stp x29, x30, [sp, -32]!",
+            ".cfi_def_cfa_offset 32; .cfi_offset x29, -32; .cfi_offset x30, -24",
+            "mov x29, sp",
+            "stp x0, x1, [sp, 16]",
+            "bl {}",
+            // A jump through x16 may land on `bti c`.
+            "mov x16, x0",
+            "ldp x0, x1, [sp, 16]",
+            "ldp x29, x30, [sp], 32",
+            ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
+            "br x16",
+            ".cfi_endproc",
+            sym $chooser,
+        )
+    };
+}
+
 /// The body of a naked `f(a, b, c)` that returns its result in memory, and goes on as `$target(place, a, b, c)`.
 macro_rules! jump_with_result_place {
     ($target:path) => {

@@ -98,6 +98,23 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
+/// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
+macro_rules! jump_where_told {
+    ($chooser:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "sub rsp, 24; .cfi_adjust_cfa_offset 24",
+            "mov [rsp], rdi; mov [rsp + 8], rsi",
+            "call {}",
+            "mov rdi, [rsp]; mov rsi, [rsp + 8]",
+            "add rsp, 24; .cfi_adjust_cfa_offset -24",
+            "jmp rax",
+            ".cfi_endproc",
+            sym $chooser,
+        )
+    };
+}
+
 /// The body of a naked `f(a, b, c)` that returns its result in memory, and goes on as `$target(place, a, b, c)`.
 macro_rules! jump_with_result_place {
     ($target:path) => {

@@ -47,7 +47,8 @@ unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entri
     let image = recorder::own_image();
     if let Some(image) = image.filter(|image| !image.has_ended()) {
         // SAFETY: the program passes a C string. An unreadable one is for the kernel to refuse.
-        let path = if os::memory::is_readable(path as u64) { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
+        let path =
+            if os::foreign_memory::is_readable(path as u64) { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
         exit::tell_sources(image);
         image.live.copy_private_slots(image);

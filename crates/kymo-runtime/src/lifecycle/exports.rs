@@ -12,15 +12,17 @@
 //! `dlopen` cannot be wrapped, since its search depends on its caller. But the start-up code of every library calls
 //! gprof's hook, `__gmon_start__`, after relocation and before the constructors. Nothing here is safe in a signal handler.
 
+mod global_look_ups;
+
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use kymo_format::layout;
 
+use crate::os::binary::symbol_table::{Name, SymbolTable};
 use crate::os::binary::{self, Binary};
 use crate::os::published::Published;
-use crate::os::symbol_table::{Name, SymbolTable};
 use crate::os::{memory, resolve};
 
 /// The interfaces whose purpose is to find a profiler, by how their names begin. These stay visible.
@@ -185,6 +187,7 @@ pub fn follow_load(caller: u64) {
     if HAS_PROVIDERS.load(Relaxed) {
         redirect(wrappers, first_new);
         show_those_now_global(wrappers);
+        global_look_ups::watch(first_new);
     }
 }
 

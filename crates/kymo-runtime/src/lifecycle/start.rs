@@ -91,7 +91,7 @@ unsafe fn start(entries: Entries) -> Option<()> {
 /// A wrapper such as libfaketime's would run in the signal handler and on kymo's threads, where it may lock, allocate or
 /// use thread-local storage. `--clock` can still name the function that the program sees.
 fn read_clocks_past_wrappers() {
-    if let Some(address) = os::symbol_table::in_c_library(c"clock_gettime") {
+    if let Some(address) = os::binary::symbol_table::in_c_library(c"clock_gettime") {
         // SAFETY: it is the C library's function of that name.
         unsafe { Clock::read_system_clocks_with(address as *const ()) };
     }

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::os::{self, memory};
+use crate::os::{self, foreign_memory};
 use crate::recorder::threads::Identity;
 use crate::recorder::{self, Image};
 use crate::{signals, sources};
@@ -58,7 +58,7 @@ pub fn own_stack(bytes: u64) -> Range<u64> {
     // SAFETY: no preconditions.
     let descriptor = unsafe { libc::pthread_self() } as u64;
     let (bottom, here) = ((descriptor + STACK_MARGIN_BYTES).saturating_sub(bytes), &raw const bytes as u64);
-    if (bottom..descriptor).contains(&here) && memory::is_readable(bottom) { bottom..descriptor } else { 0..0 }
+    if (bottom..descriptor).contains(&here) && foreign_memory::is_readable(bottom) { bottom..descriptor } else { 0..0 }
 }
 
 pub fn start(image: &'static Image, thread: &Identity) {

@@ -1,6 +1,7 @@
 //! A loaded binary's dynamic section. Reading it takes no lock that `dlopen` holds while constructors run, but is not
 //! safe in a signal handler.
 
+pub mod symbol_table;
 mod symbols;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -10,7 +11,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use super::symbol_table::{Name, SymbolTable};
+use self::symbol_table::{Name, SymbolTable};
 use crate::arch::{ADDRESS_RELOCATION, BINDING_RELOCATIONS, page_bytes};
 
 const DT_PLTRELSZ: u64 = 2;
@@ -47,6 +48,10 @@ impl<'a> Reference<'a> {
 
     pub fn name(&self) -> &'a CStr {
         CStr::from_bytes_until_nul(self.text()).unwrap_or_default()
+    }
+
+    pub fn is_named(&self, name: &CStr) -> bool {
+        self.text().starts_with(name.to_bytes_with_nul())
     }
 
     pub fn is_undefined(&self) -> bool {
@@ -177,7 +182,7 @@ impl Binary {
     }
 
     /// The loader adds the bias only where the section is writable.
-    pub(super) fn address(&self, tag: u64) -> Option<u64> {
+    fn address(&self, tag: u64) -> Option<u64> {
         self.value(tag).map(|value| if self.addresses.contains(&value) { value } else { value.wrapping_add(self.bias) })
     }
 
@@ -211,7 +216,8 @@ impl Binary {
         })
     }
 
-    fn linkage(&self) -> impl Iterator<Item = Reference<'_>> {
+    /// Only those in its linkage tables.
+    pub fn linkage(&self) -> impl Iterator<Item = Reference<'_>> {
         self.address_references().filter(|reference| reference.kind != ADDRESS_RELOCATION)
     }
 
@@ -225,7 +231,7 @@ impl Binary {
     /// # Safety
     /// As for [`Self::bind`].
     pub unsafe fn redirect(&self, function: &CStr, replacement: *const ()) {
-        for reference in self.linkage().filter(|reference| reference.text().starts_with(function.to_bytes_with_nul())) {
+        for reference in self.linkage().filter(|reference| reference.is_named(function)) {
             // SAFETY: the caller's promise.
             unsafe { self.bind(&reference, replacement as u64) };
         }
@@ -244,7 +250,7 @@ impl Binary {
     ///
     /// # Safety
     /// No other thread may change this binary meanwhile.
-    pub(super) unsafe fn while_writable(&self, range: Range<u64>, write: impl FnOnce()) -> Option<()> {
+    unsafe fn while_writable(&self, range: Range<u64>, write: impl FnOnce()) -> Option<()> {
         let page_of = |address: u64| address & !(page_bytes() as u64 - 1);
         let extent =
             |it: &libc::Elf64_Phdr| it.p_vaddr.wrapping_add(self.bias)..it.p_vaddr.wrapping_add(self.bias) + it.p_memsz;

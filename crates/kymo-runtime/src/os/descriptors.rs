@@ -9,11 +9,12 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::futex;
 
 use super::bare_thread::{self, Descriptors, FILES};
-use super::{file, signal, text};
+use super::{signal, text};
 
 /// The requests that wait, newest first.
 static QUEUE: AtomicPtr<Request> = AtomicPtr::new(CLOSED);
@@ -181,7 +182,9 @@ pub fn leave_table() -> Result<(), rustix::io::Errno> {
 /// On a thread of kymo's that has a copy of the program's table. The copies would keep the program's pipes open.
 pub fn close_copies(kept: Option<c_int>) {
     let mut status = [0; 1024];
-    let mut lines = file::read(c"/proc/thread-self/status", &mut status).split(|&byte| byte == b'\n');
+    let file = rustix::fs::open(c"/proc/thread-self/status", OFlags::RDONLY, Mode::empty());
+    let length = file.and_then(|file| rustix::io::read(file, &mut status)).unwrap_or(0);
+    let mut lines = status.get(..length).unwrap_or_default().split(|&byte| byte == b'\n');
     let size = lines.find_map(|line| text::number(line.strip_prefix(b"FDSize:")?, 10));
     let size = size.or(getrlimit(Resource::Nofile).current).unwrap_or(0);
     for descriptor in (0..size as c_int).filter(|&descriptor| Some(descriptor) != kept) {

@@ -8,7 +8,8 @@ use kymo_format::counts::{ANY_THREAD, PAGE_BITS, PAGE_BYTES, PAGE_IDS};
 use kymo_format::fact;
 use rustix::io::Errno;
 
-use super::slots::{Loss, Slot};
+use super::live_file::Loss;
+use super::slots::Slot;
 use super::{Image, losses, names};
 use crate::os::published::Published;
 

@@ -6,7 +6,7 @@ use kymo_format::limits;
 use kymo_format::wire::Writer;
 
 use super::Image;
-use super::slots::Loss;
+use super::live_file::Loss;
 use crate::os;
 
 /// Little enough for a program's signal stack, from which it may call `_exit`.

@@ -5,7 +5,7 @@ use kymo_format::counts::{PAGE_BITS, PAGE_IDS};
 use kymo_format::fact::Name;
 use kymo_format::{calls, counters, device, io, mpi, openmp, sample};
 
-use super::slots::Loss;
+use super::live_file::Loss;
 use super::stream::Cause;
 use super::{Image, names};
 

@@ -6,7 +6,7 @@ pub mod chores;
 pub mod counts;
 pub mod facts;
 pub mod lane;
-mod live_file;
+pub mod live_file;
 pub mod losses;
 pub mod names;
 mod process_page;
@@ -136,7 +136,7 @@ impl Image {
     /// Has other hosts see the stream, and learns of writes that failed after they were accepted.
     pub fn send_to_server(&self) {
         if let Err(errno) = self.stream.send_to_server() {
-            self.live.count_loss(slots::Loss::Facts, 1, errno.into());
+            self.live.count_loss(live_file::Loss::Facts, 1, errno.into());
             self.live.doubt_losses();
         }
     }

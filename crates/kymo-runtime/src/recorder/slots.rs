@@ -11,7 +11,7 @@ use kymo_format::chunk::{self, Header, Kind};
 use kymo_format::live::{SLOT_HEADER_BYTES, SLOT_MAGIC};
 use rustix::mm::{MapFlags, MremapFlags};
 
-pub use super::live_file::Loss;
+use crate::os::foreign_memory;
 use crate::os::memory::{self, READ_WRITE};
 use crate::os::pool::Zeroed;
 
@@ -166,7 +166,7 @@ impl Slot {
         // SAFETY: the copy is new and as large as the slot, which stays mapped and valid throughout.
         unsafe {
             let content = core::slice::from_raw_parts_mut(copy.as_ptr(), bytes);
-            if !may_keep || memory::read_into(start as u64, content).is_none() {
+            if !may_keep || foreign_memory::read_into(start as u64, content).is_none() {
                 content.fill(0);
                 self.start_afresh(copy.cast().as_ref());
             }

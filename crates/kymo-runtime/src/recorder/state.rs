@@ -8,8 +8,8 @@ use rustix::io::Errno;
 
 use super::Image;
 use super::facts::{self, Batch};
+use super::live_file::Loss;
 use super::process_page::PAGE;
-use super::slots::Loss;
 use super::stream::Cause;
 
 /// Both are clear in a child that has inherited nothing.

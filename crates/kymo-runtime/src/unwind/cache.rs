@@ -5,7 +5,7 @@ use kymo_format::sample::Frame;
 use super::modules;
 use super::rule::{HIDDEN_CALLER, Rule};
 use crate::arch;
-use crate::os::memory;
+use crate::os::foreign_memory;
 use crate::recorder::Image;
 
 const SET_BITS: u32 = 8;
@@ -57,7 +57,7 @@ impl Cache {
         }
         // The code that returns from a signal handler may start a mapping, as it does under QEMU.
         let module = modules::find(image, address)
-            .or_else(|| modules::find(image, arch::signal_return_near(address, memory::read)?))?;
+            .or_else(|| modules::find(image, arch::signal_return_near(address, foreign_memory::read)?))?;
         let [first, second] = self.sets.get_mut(set_of(address))?;
         let place = if !module.is_file() {
             &mut self.uncached

@@ -11,7 +11,7 @@ use super::mirror::Mirror;
 use super::rule::{FrameAddress, Kind, Rule, Saved};
 use crate::arch;
 use crate::arch::register::{RESTORED, RETURN_ADDRESS};
-use crate::os::memory;
+use crate::os::foreign_memory;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 
@@ -38,7 +38,8 @@ pub struct Tables {
 /// `is_mapped` says whether the module is still loaded.
 pub fn rule_at(tables: Option<&Tables>, layout: &Layout, address: u64, is_mapped: &impl Fn() -> bool) -> Rule {
     let stated = tables.map_or(Rule::default(), |tables| stated_rule(tables, layout, address, is_mapped));
-    let is_signal_return = stated.kind != Kind::Call && arch::signal_return_near(address, memory::read).is_some();
+    let is_signal_return =
+        stated.kind != Kind::Call && arch::signal_return_near(address, foreign_memory::read).is_some();
     if is_signal_return { Rule { kind: Kind::Signal, ..stated } } else { stated }
 }
 
@@ -58,7 +59,7 @@ impl Tables {
     pub fn of(layout: &Layout) -> Option<Self> {
         let segment_end = |start| Some(layout.readable.iter().find(|segment| segment.contains(&start))?.end);
         let (header, header_limit) = (layout.eh_frame_hdr, segment_end(layout.eh_frame_hdr)?);
-        let [HEADER_START, to_entries, rows] = memory::read::<[[u8; 4]; 3]>(header)? else { return None };
+        let [HEADER_START, to_entries, rows] = foreign_memory::read::<[[u8; 4]; 3]>(header)? else { return None };
         let entries = (header + 4).wrapping_add_signed(i32::from_ne_bytes(to_entries).into());
         let index_end = header + HEADER_BYTES + u64::from(u32::from_ne_bytes(rows)) * INDEX_ROW_BYTES as u64;
         // The entries do not state their length, but they end with their segment at the latest.

@@ -6,7 +6,7 @@ use kymo_format::layout::MAX_BUILD_ID_BYTES;
 use zerocopy::FromBytes;
 
 use super::maps::Mapping;
-use crate::os::memory;
+use crate::os::foreign_memory;
 
 pub const MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
 const NT_GNU_BUILD_ID: u32 = 3;
@@ -57,12 +57,12 @@ pub struct Layout {
 impl Layout {
     /// `None` unless an ELF file loaded at `start` would have put `mapping` where it is.
     pub fn read(start: u64, mapping: &Mapping) -> Option<Self> {
-        let header = memory::read::<FileHeader>(start).filter(|header| header.magic == MAGIC)?;
+        let header = foreign_memory::read::<FileHeader>(start).filter(|header| header.magic == MAGIC)?;
         let segments = || {
             let place = |index| {
                 start.wrapping_add(header.segments_offset).wrapping_add(index * u64::from(header.segment_bytes))
             };
-            (0..u64::from(header.segments)).map_while(move |index| memory::read::<Segment>(place(index)))
+            (0..u64::from(header.segments)).map_while(move |index| foreign_memory::read::<Segment>(place(index)))
         };
         let first = segments().find(|segment| segment.kind == libc::PT_LOAD)?;
         let bias = start.wrapping_sub(first.address.wrapping_sub(first.offset));
@@ -114,7 +114,7 @@ impl Layout {
 
 fn find_build_id(mut notes: Range<u64>, alignment: u64) -> Option<Range<u64>> {
     while notes.start.checked_add(16)? <= notes.end {
-        let [name_bytes, value_bytes, kind, name] = memory::read::<[u32; 4]>(notes.start)?;
+        let [name_bytes, value_bytes, kind, name] = foreign_memory::read::<[u32; 4]>(notes.start)?;
         let value = (notes.start + 12 + u64::from(name_bytes)).next_multiple_of(alignment);
         let end = value + u64::from(value_bytes);
         if kind == NT_GNU_BUILD_ID && name.to_le_bytes() == *b"GNU\0" && value_bytes >= 4 && end <= notes.end {

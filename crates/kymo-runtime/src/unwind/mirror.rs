@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::os::memory;
+use crate::os::{foreign_memory, memory};
 
 const BLOCK_BYTES: usize = 4096;
 
@@ -52,7 +52,7 @@ impl Mirror {
     fn fill(&self, offset: usize, is_original: &impl Fn() -> bool) -> Option<()> {
         let mut buffer = [0; BLOCK_BYTES];
         let block = buffer.get_mut(..BLOCK_BYTES.min(self.length - offset))?;
-        memory::read_into(self.start + offset as u64, block).filter(|()| is_original())?;
+        foreign_memory::read_into(self.start + offset as u64, block).filter(|()| is_original())?;
         // SAFETY: the block lies inside the copy.
         unsafe { core::ptr::copy_nonoverlapping(block.as_ptr(), (self.copy + offset) as *mut u8, block.len()) };
         Some(())

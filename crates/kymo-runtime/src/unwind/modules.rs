@@ -18,7 +18,7 @@ use super::maps::{self, Mapping};
 use super::rule::Rule;
 use crate::os::published::Published;
 use crate::os::text::{PATH_BYTES, Text};
-use crate::os::{file, memory};
+use crate::os::{file, foreign_memory, memory};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::{Image, chores};
 
@@ -100,7 +100,7 @@ fn define(image: &Image, module: &Module) {
 #[inline(never)]
 fn discover(address: u64) -> Option<&'static Module> {
     let generation = generation().map_or(0, NonZeroU64::get);
-    memory::is_readable(address).then_some(())?;
+    foreign_memory::is_readable(address).then_some(())?;
     maps::with_mapping(address, |mapping, file_starts| {
         mapping.is_executable.then_some(())?;
         let layout = match mapping.path == VDSO.as_bytes() {
@@ -125,7 +125,7 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
     let mut build_id = [0; MAX_BUILD_ID_BYTES];
     let build_id = build_id.get_mut(..(layout.build_id.end - layout.build_id.start) as usize)?;
     if !build_id.is_empty() {
-        memory::read_into(layout.build_id.start, build_id)?;
+        foreign_memory::read_into(layout.build_id.start, build_id)?;
     }
     let mut module = Module { inode: mapping.inode, ..Module::new(layout, generation) };
     if mapping.inode == 0 {
@@ -194,11 +194,11 @@ impl Module {
 
     fn is_still_mapped(&self) -> bool {
         match self.build_id.first_chunk() {
-            Some(&word) => memory::holds_word(self.layout.build_id.start, u32::from_ne_bytes(word)),
+            Some(&word) => foreign_memory::holds_word(self.layout.build_id.start, u32::from_ne_bytes(word)),
             None if self.is_file() => {
                 generation() == NonZeroU64::new(self.confirmed.load(Relaxed))
                     && generation().is_some()
-                    && memory::holds_word(self.layout.start, elf::MAGIC)
+                    && foreign_memory::holds_word(self.layout.start, elf::MAGIC)
             }
             None => self.confirmed.fetch_update(Relaxed, Relaxed, |uses| uses.checked_sub(1)).is_ok(),
         }

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::arch::RED_ZONE_BYTES;
 use crate::arch::register::{COUNT, STACK_POINTER};
-use crate::os::memory;
+use crate::os::foreign_memory;
 
 /// A divisor of the page size, so that a window is readable whole or not at all.
 const WINDOW_WORDS: usize = 128;
@@ -48,14 +48,14 @@ impl<'a> StackMemory<'a> {
     /// From anywhere, code included.
     #[cold]
     pub fn bytes<const BYTES: usize>(&self, address: u64) -> Option<[u8; BYTES]> {
-        memory::read(address)
+        foreign_memory::read(address)
     }
 
     #[cold]
     fn word_through_window(&mut self, address: u64) -> Option<u64> {
         let start = address - address % WINDOW_BYTES;
         if self.window_start.take() != Some(start) {
-            memory::read_into(start, zerocopy::IntoBytes::as_mut_bytes(&mut self.window.0))?;
+            foreign_memory::read_into(start, zerocopy::IntoBytes::as_mut_bytes(&mut self.window.0))?;
         }
         self.window_start = Some(start);
         self.window.0.get((address - start) as usize / 8).copied()

@@ -42,7 +42,7 @@ fn dlsym_finds_only_what_each_mpi_library_has() {
     for mpi in Mpi::ALL {
         let library = format!("{} -show | grep -o -- '-lmpi[a-z_]*' | tail -1", mpi.c_compiler());
         let library = Scratch::new().command_line(&["sh", "-c", &library]).succeed().stdout;
-        assert!(assert_dlsym_finds_the_same(&mpi.c_compiler(), &[library.trim()]).contains("MPI_Send"), "{mpi:?}");
+        assert!(assert_dlsym_finds_the_same(mpi.c_compiler(), &[library.trim()]).contains("MPI_Send"), "{mpi:?}");
     }
 }
 
@@ -62,7 +62,7 @@ fn assert_takes_the_same_branch_and_is_recorded(scratch: &Scratch, mpi: Mpi, pro
 fn a_weak_symbol_is_null_where_mpi_lacks_the_function() {
     for mpi in Mpi::ALL {
         let scratch = Scratch::new();
-        let program = scratch.compile(&mpi.c_compiler(), "harm/optional_mpi.c", &["-O2"]);
+        let program = scratch.compile(mpi.c_compiler(), "harm/optional_mpi.c", &["-O2"]);
         assert_takes_the_same_branch_and_is_recorded(&scratch, mpi, &[&program]);
     }
 }
@@ -71,7 +71,7 @@ fn a_weak_symbol_is_null_where_mpi_lacks_the_function() {
 fn the_same_holds_in_a_plugin_that_brings_mpi_however_it_is_opened() {
     for mpi in Mpi::ALL {
         let scratch = Scratch::new();
-        let plugin = scratch.compile(&mpi.c_compiler(), "harm/optional_mpi.c", &PLUGIN);
+        let plugin = scratch.compile(mpi.c_compiler(), "harm/optional_mpi.c", &PLUGIN);
         let host = scratch.compile("gcc", "harm/scopes.c", &[]);
         // gprof's hook in the program would otherwise take the place of kymo's.
         let gprof_host = scratch.compile_as("gprof_host", "gcc", "harm/scopes.c", &["-pg", "-rdynamic"]);

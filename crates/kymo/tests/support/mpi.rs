@@ -5,6 +5,7 @@ use std::process::Command;
 use super::{Scratch, repository};
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::enum_variant_names, reason = "that is the library's name")]
 pub enum Mpi {
     /// Debian's, or the stack that the variable `TEST_OPEN_MPI` names.
     OpenMpi,

@@ -7,7 +7,7 @@ use kymo_format::fact::Name;
 use rustix::io::Errno;
 
 use super::thread::{self, Hooks};
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, counts, names, program_text, state};
 
 /// Any value but 0 switches the runtime's message and copy hooks on.

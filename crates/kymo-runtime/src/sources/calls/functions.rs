@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::open_calls::{Open, OpenCalls, Place, Treatment};
 use super::thread::{self, Guard, HookSite, Hooks};
 use crate::arch;
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, counts, names, state};
 use crate::unwind::site::{self, FrameBase};
 

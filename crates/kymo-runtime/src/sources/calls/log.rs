@@ -10,7 +10,8 @@ use rustix::io::Errno;
 
 use crate::recorder::Image;
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::{Loss, SharedHeader};
+use crate::recorder::live_file::Loss;
+use crate::recorder::slots::SharedHeader;
 
 /// Stays in the processor's second-level cache, and makes the append a small part of a call's cost.
 const SLOT_BYTES: usize = 64 << 10;

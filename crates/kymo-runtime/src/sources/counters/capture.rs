@@ -14,7 +14,7 @@ use super::built_in::Selected;
 use super::{perf, process, user};
 use crate::os::{self, stack};
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::stream::Cause;
 use crate::recorder::{Image, state, steering, totals};
 

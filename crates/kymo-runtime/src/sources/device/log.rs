@@ -14,7 +14,7 @@ use crate::os::stack;
 use crate::recorder::allowance::Allowance;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names, state};
 
 const SLOT_BYTES: usize = 16 << 10;

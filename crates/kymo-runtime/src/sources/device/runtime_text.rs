@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kymo_format::fact::Name;
 
 use crate::arch::PAGE_BYTES;
-use crate::os::memory;
+use crate::os::foreign_memory;
 use crate::recorder::program_text;
 
 /// Addresses that held a string, by a hash. A runtime passes the same few again and again.
@@ -39,7 +39,7 @@ pub unsafe fn at<'a>(address: u64) -> &'a [u8] {
 #[cold]
 fn is_string(start: u64) -> bool {
     for address in start..=start.saturating_add(Name::MAX_TEXT_BYTES as u64) {
-        if (address == start || address.is_multiple_of(PAGE_BYTES as u64)) && !memory::is_readable(address) {
+        if (address == start || address.is_multiple_of(PAGE_BYTES as u64)) && !foreign_memory::is_readable(address) {
             return false;
         }
         // SAFETY: its page is readable.

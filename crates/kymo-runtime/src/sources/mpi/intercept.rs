@@ -14,7 +14,7 @@ use super::{book, library};
 use crate::arch::CallFrame;
 use crate::os::file;
 use crate::os::text::Text;
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{self, state};
 
 /// An error in every library, and `MPI_ERR_OTHER` in Open MPI.

@@ -9,7 +9,7 @@ use super::callbacks::OpenCall;
 use super::function::Entry;
 use super::log::{Log, Storage};
 use super::sites::SiteCache;
-use crate::os::memory;
+use crate::os::foreign_memory;
 use crate::os::pool::{Pool, Zeroed};
 use crate::recorder::{Image, threads};
 
@@ -113,7 +113,7 @@ impl Thread {
             // SAFETY: the place is in this thread's stack, above the current frame.
             here >= place || unsafe { (place as *const u64).read_volatile() } != address
         } else {
-            here == place || memory::read::<u64>(place) != Some(address)
+            here == place || foreign_memory::read::<u64>(place) != Some(address)
         }
     }
 

@@ -15,7 +15,7 @@ use crate::os::memory;
 use crate::recorder::allowance::Allowance;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::state::{self, State};
 use crate::recorder::{Image, names};
 use crate::unwind::site;

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use super::thread::{self, Sampling, Thread};
 use super::trigger;
 use crate::os::signal::{bit, change_mask};
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, state};
 use crate::{arch, signals};
 

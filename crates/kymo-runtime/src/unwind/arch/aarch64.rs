@@ -5,7 +5,7 @@ use core::mem::offset_of;
 
 use crate::arch::register::{COUNT, FRAME_POINTER, LINK, RETURN_ADDRESS, STACK_POINTER};
 use crate::arch::without_signature;
-use crate::os::memory::read;
+use crate::os::foreign_memory::read;
 use crate::os::stack;
 use crate::recorder::{self, Image};
 use crate::unwind::modules;

@@ -1,7 +1,7 @@
 //! x86-64: a call pushes its return address, and the C library has rules for signal frames.
 
 use crate::arch::register::{COUNT, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
-use crate::os::memory::read;
+use crate::os::foreign_memory::read;
 use crate::recorder::Image;
 use crate::unwind::modules;
 use crate::unwind::rule::{Rule, get, set};

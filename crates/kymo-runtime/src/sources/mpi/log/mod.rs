@@ -12,7 +12,8 @@ use rustix::io::Errno;
 
 use crate::os::list::List;
 use crate::recorder::lane::Lane;
-use crate::recorder::slots::{Loss, SharedHeader, Slot};
+use crate::recorder::live_file::Loss;
+use crate::recorder::slots::{SharedHeader, Slot};
 use crate::recorder::{self, Image, totals};
 use budget::Budget;
 use tally::Tally;

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use crate::os::map::Map;
 use crate::recorder::counts::{self, Counts};
-use crate::recorder::slots::Loss;
+use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names};
 
 /// All zeros is a valid value.

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use libc::Elf64_Sym;
 
-use super::binary::Binary;
+use super::Binary;
 
 const DT_HASH: u64 = 4;
 const DT_SYMTAB: u64 = 6;
