@@ -128,6 +128,16 @@ fn deep_recursion_keeps_both_ends_and_counts_once() {
 }
 
 #[test]
+fn kymos_look_at_a_new_library_leads_back_to_dlopen() {
+    let scratch = Scratch::new();
+    let host = scratch.compile("gcc", "harm/scopes.c", &[]);
+    let stubs = scratch.compile_as("stubs.so", "gcc", "mpi/serial_stubs.c", &["-shared", "-fPIC"]);
+    let steps = [&*host].into_iter().chain(["briefly", &stubs].into_iter().cycle().take(30_000));
+    let processes = scratch.record(&["--rate", "5000"], &Vec::from_iter(steps)).table("processes");
+    assert!(processes.sum("incomplete_stacks") < 0.1 * processes.sum("samples"), "{processes}");
+}
+
+#[test]
 fn timed_a_library_loaded_late_from_the_programs_runpath_is_unwound() {
     let scratch = Scratch::new();
     std::fs::create_dir(scratch.join("lib")).unwrap();

@@ -35,7 +35,7 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [u64; register::COUN
 }
 
 pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> u64 {
-    context.uc_mcontext.gregs[libc::REG_RSP as usize] as u64
+    context.uc_mcontext.gregs.get(libc::REG_RSP as usize).map_or(0, |&value| value as u64)
 }
 
 /// The registers that unwinding needs, as they are at this point of the caller.

@@ -46,9 +46,9 @@ unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -
 unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
     let image = recorder::own_image();
     if let Some(image) = image.filter(|image| !image.has_ended()) {
+        let is_readable = os::foreign_memory::is_readable(path as u64);
         // SAFETY: the program passes a C string. An unreadable one is for the kernel to refuse.
-        let path =
-            if os::foreign_memory::is_readable(path as u64) { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
+        let path = if is_readable { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
         exit::tell_sources(image);
         image.live.copy_private_slots(image);

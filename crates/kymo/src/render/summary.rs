@@ -10,6 +10,7 @@ use super::columns::{Align, aligned, printable};
 use super::{device, mpi};
 
 const WIDTH: usize = 100;
+const HEIGHT: usize = 24;
 const FUNCTIONS: usize = 10;
 const LEAST_FUNCTIONS: usize = 2;
 const REGIONS: usize = 5;
@@ -43,7 +44,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     }
     let path = printable(&experiment.to_string_lossy());
     let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
-    let parts = [
+    let mut parts = [
         header(&overview),
         findings(summary, &report),
         hottest(&overview, mpi.as_ref()),
@@ -55,7 +56,16 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
             + &devices
             + &notes(&overview, &report, shown_regions > 0, mpi.is_some(), has_device_rows),
     ];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    // Long findings leave less room for functions.
+    while functions.is_none() && overview.hottest.len() > LEAST_FUNCTIONS && joined(&parts).lines().count() > HEIGHT {
+        overview.keep_hottest(overview.hottest.len() - 1);
+        parts[2] = hottest(&overview, mpi.as_ref());
+    }
+    joined(&parts)
+}
+
+fn joined(parts: &[String]) -> String {
+    parts.iter().map(String::as_str).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn cut(text: &str, most: usize) -> String {

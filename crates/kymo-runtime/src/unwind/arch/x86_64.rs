@@ -12,6 +12,8 @@ const SEARCHED_BLOCKS: u64 = 64;
 const BLOCK_BYTES: usize = 1024;
 /// Each word that could be a return address costs a system call.
 const MOST_CANDIDATES: usize = 256;
+/// `add rsp, 8; ret`, which follows the call of kymo's hook in every library's `_init`. That has no unwind rules.
+const END_OF_INIT: [u8; 5] = [0x48, 0x83, 0xc4, 0x08, 0xc3];
 
 /// Follows a rule for a call or a signal.
 #[inline(always)]
@@ -30,6 +32,8 @@ pub fn return_address_place(registers: &[u64; COUNT]) -> u64 {
 pub fn guess(registers: &mut [u64; COUNT], stack: &mut StackMemory, was_interrupted: bool) -> Option<()> {
     let (stack_pointer, frame_pointer) = (get(registers, STACK_POINTER), get(registers, FRAME_POINTER));
     let on_top = [stack_pointer, stack_pointer.wrapping_add(8)].into_iter().filter(|_| was_interrupted);
+    let is_in_init = !was_interrupted && stack.bytes(get(registers, RETURN_ADDRESS)) == Some(END_OF_INIT);
+    let on_top = on_top.chain(is_in_init.then_some(stack_pointer.wrapping_add(8)));
     let chained = frame_pointer.checked_add(8).filter(|_| frame_pointer >= stack_pointer);
     let (place, return_address) = on_top.chain(chained).find_map(|place| {
         let address = stack.word(place)?;

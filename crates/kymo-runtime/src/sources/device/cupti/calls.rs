@@ -32,8 +32,8 @@ unsafe fn enter(image: &Image, cupti: &Cupti, role: Role, call: &Call) {
         }
         // SAFETY: the caller's promise.
         Role::Wait => _ = tracker::with(|tracker, image| unsafe { begin(tracker, image, cupti, role, call) }),
-        // SAFETY: the caller's promise.
         Role::Memory(kind) => {
+            // SAFETY: the caller's promise.
             _ = tracker::with(|tracker, _| unsafe { memory::enter(tracker, image, cupti, kind, call) })
         }
         Role::ContextEnd(None) => session::flush(),
@@ -65,8 +65,8 @@ unsafe fn leave(image: &Image, role: Role, call: &Call) {
 unsafe fn begin(tracker: &mut Tracker, image: &Image, cupti: &Cupti, role: Role, call: &Call) {
     let (kind, name) = match role {
         _ if tracker.innermost().is_some() => return,
-        // SAFETY: the caller's promise; a launch has its kernel's name.
         Role::Launch => {
+            // SAFETY: the caller's promise; a launch has its kernel's name.
             (Kind::Launch, unsafe { program_text::text(call.symbol, program_text::length_of(call.symbol)) })
         }
         Role::GraphLaunch => (Kind::Launch, api::GRAPH),
