@@ -108,10 +108,20 @@ fn another_tool_keeps_working_in_the_program_or_in_a_library() {
 
 #[test]
 fn every_ending_keeps_its_messages_and_opens() {
+    assert_endings_keep_their_messages(&["abort", "killed", "unfinalized", "fork", "exception"]);
+}
+
+/// Apart, since MPICH 5 then kills the other ranks as soon as the first has ended, also without kymo.
+#[test]
+fn finalizing_in_a_static_destructor_keeps_the_messages() {
+    assert_endings_keep_their_messages(&["destructor"]);
+}
+
+fn assert_endings_keep_their_messages(endings: &[&str]) {
     for mpi in Mpi::ALL {
         let built = Scratch::new();
         let program = built.compile(&mpi.compiler("mpicxx"), "mpi/endings.cpp", &["-O2"]);
-        for ending in ["abort", "killed", "unfinalized", "destructor", "fork", "exception"] {
+        for &ending in endings {
             let scratch = Scratch::new();
             let (finished, record) = run(&scratch, mpi, &[&program, ending]);
             assert_eq!(record.matched(), (vec![(0, 1, 1), (1, 0, 1)], 0), "{mpi:?} {ending}: {finished}");
