@@ -12,8 +12,12 @@ struct Scenario {
     options: &'static [&'static str],
 }
 
-const FAMILIES: [Mpi; 3] = [Mpi::OpenMpi, Mpi::Mpich, STANDARD_ABI];
 const STANDARD_ABI: Mpi = Mpi::Stack("mpich5-abi");
+
+/// `scripts/test-aarch64` has only Debian's libraries for the architecture that it emulates.
+fn families() -> impl Iterator<Item = Mpi> {
+    Mpi::ALL.into_iter().chain(std::env::var_os("TEST_WITHOUT_STACKS").is_none().then_some(STANDARD_ABI))
+}
 
 const MESSAGES: Scenario = Scenario { source: "mpi/messages.c", ranks: 2, options: &[] };
 const GROUPS: Scenario = Scenario { source: "mpi/groups.c", ranks: 3, options: &[] };
@@ -41,7 +45,7 @@ fn between(from: u32, to: u32, sizes: impl IntoIterator<Item = u64>) -> Vec<(u32
 
 #[test]
 fn every_form_of_send_meets_every_form_of_completion() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = MESSAGES.record(mpi, "forms");
         let expected = [
             between(0, 0, [13]),
@@ -67,7 +71,7 @@ fn every_form_of_send_meets_every_form_of_completion() {
 
 #[test]
 fn persistent_probed_wildcard_and_cancelled_receives_match_in_posting_order() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = MESSAGES.record(mpi, "persistent probes wildcards");
         let expected = [between(0, 1, 1..=4), between(0, 1, [20; 5]), between(0, 1, 30..38), between(1, 0, [20; 5])];
         assert_eq!(record.matched(), (expected.concat(), 0), "{mpi:?}");
@@ -80,7 +84,7 @@ fn persistent_probed_wildcard_and_cancelled_receives_match_in_posting_order() {
 
 #[test]
 fn threads_with_small_sends_match_every_message() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let sizes = || (0..160).flat_map(|bytes| [bytes; 3]);
         let expected = [between(0, 1, sizes()), between(1, 0, sizes())].concat();
         assert_eq!(MESSAGES.record(mpi, "threads").matched(), (expected, 0), "{mpi:?}");
@@ -89,7 +93,7 @@ fn threads_with_small_sends_match_every_message() {
 
 #[test]
 fn a_pause_on_one_rank_shifts_no_later_match() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = MESSAGES.record(mpi, "paused");
         assert_eq!(record.matched(), (between(0, 1, (0..9).chain(19..30)), 10), "{mpi:?}");
         assert!(record.0[1].counts.is_empty());
@@ -105,7 +109,7 @@ fn a_pause_on_one_rank_shifts_no_later_match() {
 
 #[test]
 fn rejected_calls_take_no_ordinal_and_a_truncated_message_does() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = MESSAGES.record(mpi, "errors");
         assert_eq!(record.totals(), BTreeMap::from([((0, 1), (2, 17))]), "{mpi:?}");
         let last = |rank: usize, wanted: fn(&Event) -> bool| record.0[rank].events.iter().map(|it| it.1).rfind(wanted);
@@ -166,7 +170,7 @@ fn large_counts_and_persistent_collectives_are_followed() {
 #[test]
 fn a_callbacks_calls_shift_no_match_and_the_report_says_that_they_are_missing() {
     let builds = [("-O0", false), ("-O2", false), ("-O2", true)];
-    for (mpi, (optimisation, has_tool)) in FAMILIES.into_iter().flat_map(|mpi| builds.map(|build| (mpi, build))) {
+    for (mpi, (optimisation, has_tool)) in families().flat_map(|mpi| builds.map(|build| (mpi, build))) {
         let scratch = Scratch::new();
         let tool =
             has_tool.then(|| scratch.compile_as("libtool.so", mpi.c_compiler(), "mpi/tool.c", &["-shared", "-fPIC"]));
@@ -197,7 +201,7 @@ fn a_callbacks_calls_shift_no_match_and_the_report_says_that_they_are_missing() 
 
 #[test]
 fn a_send_that_was_over_at_once_is_not_taken_to_wait() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let scratch = Scratch::new();
         let record =
             Scenario { source: "mpi/finished_send.c", ranks: 3, options: &[] }.record_in(&scratch, mpi, &[], "");
@@ -255,7 +259,7 @@ fn collectives_move_what_the_standard_says() {
     let each_pair =
         |bytes: u64| ["0>1", "0>2", "1>0", "1>2", "2>0", "2>1"].map(|pair| format!("{pair}:{bytes}")).join(" ");
     let by_sender = "0>1:4 0>2:4 1>0:8 1>2:8 2>0:12 2>1:12";
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = GROUPS.record(mpi, "collectives neighbours");
         record.assert_collectives_match();
         for (call, expected) in [
@@ -284,7 +288,7 @@ fn collectives_move_what_the_standard_says() {
 
 #[test]
 fn split_joined_and_reused_communicators_give_world_ranks() {
-    for mpi in FAMILIES {
+    for mpi in families() {
         let record = GROUPS.record(mpi, "communicators");
         let expected = [(0, 1, 1), (1, 2, 2), (1, 2, 100), (2, 0, 3), (2, 0, 20), (2, 0, 21), (2, 0, 200), (2, 1, 10)];
         assert_eq!(record.matched(), (expected.to_vec(), 0), "{mpi:?}");

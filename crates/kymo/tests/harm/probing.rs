@@ -75,7 +75,8 @@ fn the_same_holds_in_a_plugin_that_brings_mpi_however_it_is_opened() {
         let host = scratch.compile("gcc", "harm/scopes.c", &[]);
         // gprof's hook in the program would otherwise take the place of kymo's.
         let gprof_host = scratch.compile_as("gprof_host", "gcc", "harm/scopes.c", &["-pg", "-rdynamic"]);
-        for (host, how) in [(&host, "local"), (&host, "lazy"), (&host, "global"), (&gprof_host, "local")] {
+        let ways = ["local", "lazy", "deep", "global"].map(|how| (&host, how));
+        for (host, how) in ways.into_iter().chain([(&gprof_host, "local")]) {
             assert_takes_the_same_branch_and_is_recorded(&scratch, mpi, &[host, how, &plugin, "main"]);
         }
     }

@@ -32,7 +32,7 @@ pub unsafe fn shift_pointers(copy: &mut SignalFrame, distance: usize) {
     // SAFETY: the caller's promise. Each record starts with its magic number and size, and one of size 0 is the last.
     unsafe {
         let mut record = (&raw mut (*copy.context).uc_mcontext).byte_add(RECORDS_OFFSET).cast::<[u32; 2]>();
-        while let [magic, bytes @ 1..] = *record {
+        while let [magic, bytes @ (1..)] = *record {
             if magic == EXTRA_MAGIC {
                 let further = record.add(1).cast::<usize>();
                 *further = (*further).wrapping_add(distance);

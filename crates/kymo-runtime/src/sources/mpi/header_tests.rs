@@ -24,7 +24,17 @@ fn output(command: &mut Command) -> String {
 
 #[test]
 fn constants_and_statuses_are_the_libraries_own() {
-    for (compiler, abi) in FAMILIES {
+    assert_constants_and_statuses(&FAMILIES[..2]);
+}
+
+/// Apart, since its library is installed only for the machine's own architecture.
+#[test]
+fn so_are_the_standard_abis() {
+    assert_constants_and_statuses(&FAMILIES[2..]);
+}
+
+fn assert_constants_and_statuses(families: &[(&str, &Abi)]) {
+    for &(compiler, abi) in families {
         let directory = tempfile::tempdir().unwrap();
         let program = directory.path().join("abi");
         output(Command::new(compiler).args([PROGRAM, "-o"]).arg(&program));

@@ -1,6 +1,6 @@
 /* scopes STEP...: loads libraries, and says after each step whether the global scope has MPI_Init.
- * A step is `local LIBRARY`, `lazy LIBRARY`, `global LIBRARY`, `briefly LIBRARY` (global, and closed before a look-up
- * can keep it loaded), `main` (the last library's) or `init`. */
+ * A step is `local LIBRARY`, `lazy LIBRARY`, `deep LIBRARY`, `global LIBRARY`, `briefly LIBRARY` (global, and closed
+ * before a look-up can keep it loaded), `main` (the last library's) or `init`. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <string.h>
@@ -19,6 +19,7 @@ int main(int argc, char **argv) {
             CHECK(((int (*)(int *, char ***))dlsym(RTLD_DEFAULT, "MPI_Init"))(&argc, &argv) == 0);
         } else {
             int scope = strcmp(name, "global") ? RTLD_LOCAL : RTLD_GLOBAL;
+            if (!strcmp(name, "deep")) scope |= RTLD_DEEPBIND;
             library = dlopen(*++step, scope | (strcmp(name, "lazy") ? RTLD_NOW : RTLD_LAZY));
             if (!library) fprintf(stderr, "refused\n");
             CHECK(!library == (dlerror() != NULL));
