@@ -138,7 +138,7 @@ fn embed(files: &[PathBuf]) -> String {
         entries += &format!("({name:?}, include_bytes!({path:?})),");
     }
     let hash = hasher.finish();
-    format!("const CONTENT_HASH: &str = \"{hash:016x}\";\nstatic FILES: &[(&str, &[u8])] = &[{entries}];\n")
+    format!("pub const CONTENT_HASH: &str = \"{hash:016x}\";\npub static FILES: &[(&str, &[u8])] = &[{entries}];\n")
 }
 
 fn variable(name: &str) -> String {

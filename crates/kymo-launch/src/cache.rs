@@ -1,7 +1,7 @@
 //! Unpacks the embedded files into a private directory that is named after their content.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -11,9 +11,10 @@ use kymo_format::settings::Settings;
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
+use crate::embedded::{CONTENT_HASH, FILES};
 use crate::{Error, files};
 
-include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+const PIECE_BYTES: usize = 32 << 10;
 
 pub struct Cache {
     pub directory: PathBuf,
@@ -100,10 +101,23 @@ fn make_private_directory(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Piece by piece, since fresh memory for a whole library would be a tenth of the time that kymo takes to start.
+fn holds(path: &Path, content: &[u8]) -> io::Result<bool> {
+    let (mut file, mut room) = (File::open(path)?, [0; PIECE_BYTES]);
+    for expected in content.chunks(PIECE_BYTES) {
+        let found = &mut room[..expected.len()];
+        file.read_exact(found)?;
+        if found != expected {
+            return Ok(false);
+        }
+    }
+    Ok(file.read(&mut room)? == 0)
+}
+
 fn unpack_file(directory: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     let path = directory.join(name);
-    let is_damaged = match fs::read(&path) {
-        Ok(found) if found == content => return Ok(()),
+    let is_damaged = match holds(&path, content) {
+        Ok(true) => return Ok(()),
         Err(error) if error.kind() == ErrorKind::NotFound => false,
         _ => true,
     };

@@ -14,6 +14,7 @@ mod cache;
 mod checks;
 pub mod control;
 mod directory;
+mod embedded;
 mod ending;
 mod environment;
 mod error;

@@ -96,6 +96,7 @@ pub(crate) fn supervise(
     };
 
     process::release_input_and_output();
+    crate::ffi::residence::release_embedded_files();
     let early_worker = start_early_work(request, program, &claim);
     relay.until_end_of(child.pid);
     let (status, end) = reap(child);

@@ -5,5 +5,6 @@ pub mod close;
 mod disposition;
 pub mod probe;
 pub mod process;
+pub mod residence;
 pub mod signal;
 pub mod witness;
