@@ -17,7 +17,7 @@ use rustix::io::{Errno, IoSlice};
 use rustix::mm::MapFlags;
 
 use super::Image;
-use super::slots::Slot;
+use super::slots::{Replacement, Slot};
 use super::stream::Cause;
 use crate::os::memory::{self, READ_WRITE};
 use crate::os::pool::Pool;
@@ -129,11 +129,13 @@ impl LiveFile {
 
     /// For SIGBUS. True if the address is in a slot, where the access can now be repeated.
     pub fn recover_from_fault(&self, image: &Image, address: usize) -> bool {
-        let is_mended = self.attached().find(|slot| slot.holds(address)).is_some_and(|slot| slot.make_private(true));
-        if is_mended {
-            self.abandon(image, Notice::MAPPING_LOST, None);
+        match self.attached().find(|slot| slot.holds(address)).map(|slot| slot.make_private(true)) {
+            Some(Replacement::Done) => self.abandon(image, Notice::MAPPING_LOST, None),
+            // Noting the loss could fault in this very slot again, one handler deeper each time.
+            Some(Replacement::ByAnotherThread) => crate::os::pause(),
+            Some(Replacement::NoMemory) | None => return false,
         }
-        is_mended
+        true
     }
 
     /// For a slot whose content is not what was put there.

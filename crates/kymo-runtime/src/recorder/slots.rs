@@ -11,9 +11,9 @@ use kymo_format::chunk::{self, Header, Kind};
 use kymo_format::live::{SLOT_HEADER_BYTES, SLOT_MAGIC};
 use rustix::mm::{MapFlags, MremapFlags};
 
-use crate::os::foreign_memory;
 use crate::os::memory::{self, READ_WRITE};
 use crate::os::pool::Zeroed;
+use crate::os::{foreign_memory, signal};
 
 /// `kymo_format::live::SlotHeader`, as the threads that share it see it.
 #[repr(C)]
@@ -76,6 +76,13 @@ impl SharedHeader {
         self.name.set(header);
         fence(Release);
     }
+}
+
+pub(super) enum Replacement {
+    Done,
+    /// Which may not have finished yet.
+    ByAnotherThread,
+    NoMemory,
 }
 
 pub struct Slot {
@@ -153,16 +160,23 @@ impl Slot {
     }
 
     /// Puts private memory in the place of a mapping that has failed. With `may_keep`, what can still be read is kept.
-    /// False if there is no memory for that.
-    pub(super) fn make_private(&self, may_keep: bool) -> bool {
-        if self.is_private.swap(true, Relaxed) {
-            return true;
-        }
+    pub(super) fn make_private(&self, may_keep: bool) -> Replacement {
+        // A handler that faulted in this slot would wait for the thread that it had interrupted.
+        signal::with_all_blocked(|| {
+            if self.is_private.swap(true, Relaxed) {
+                Replacement::ByAnotherThread
+            } else if self.replace_mapping(may_keep) {
+                Replacement::Done
+            } else {
+                self.is_private.store(false, Relaxed);
+                Replacement::NoMemory
+            }
+        })
+    }
+
+    fn replace_mapping(&self, may_keep: bool) -> bool {
         let (start, bytes) = (self.shared.load(Relaxed), self.bytes());
-        let Some(copy) = memory::map(bytes) else {
-            self.is_private.store(false, Relaxed);
-            return false;
-        };
+        let Some(copy) = memory::map(bytes) else { return false };
         // SAFETY: the copy is new and as large as the slot, which stays mapped and valid throughout.
         unsafe {
             let content = core::slice::from_raw_parts_mut(copy.as_ptr(), bytes);
@@ -170,10 +184,7 @@ impl Slot {
                 content.fill(0);
                 self.start_afresh(copy.cast().as_ref());
             }
-            let moved =
-                rustix::mm::mremap_fixed(copy.as_ptr().cast(), bytes, bytes, MremapFlags::MAYMOVE, start.cast());
-            self.is_private.store(moved.is_ok(), Relaxed);
-            moved.is_ok()
+            rustix::mm::mremap_fixed(copy.as_ptr().cast(), bytes, bytes, MremapFlags::MAYMOVE, start.cast()).is_ok()
         }
     }
 

@@ -30,9 +30,15 @@ fn replace_with_fifo(path: &Path) {
 /// Damages the files with names like `pattern` in the middle of a run, which must finish.
 #[track_caller]
 fn run_with_damage(scenario: &str, pattern: &str, damage: fn(&Path)) -> Scratch {
+    run_under_with_damage(&[], scenario, pattern, damage)
+}
+
+#[track_caller]
+fn run_under_with_damage(wrapper: &[&str], scenario: &str, pattern: &str, damage: fn(&Path)) -> Scratch {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "harm/steady_calls.c", FLAGS);
-    let job = scratch.kymo_run(&["-q", "--rate", "2000", "--exclude", "spin"], &[&program, scenario]).start();
+    let options = ["-q", "--rate", "2000", "--exclude", "spin"];
+    let job = scratch.kymo_run_under(wrapper, &options, &[&program, scenario]).start();
     job.wait_for_output("ready");
     // A partial copy of a binary may get its final name at any moment.
     let find = ["find", EXPERIMENT, "-type", "f", "-name", pattern, "-not", "-path", "*/binaries/*"];
@@ -59,6 +65,13 @@ fn a_live_file_that_is_emptied_kills_no_program_whatever_it_does_with_sigbus() {
     for scenario in ["plain", "handled", "blocked", "handled_past_wrappers"] {
         assert_recording_goes_on_and_says_so(scenario, empty);
     }
+}
+
+#[test]
+fn a_thread_waits_while_another_replaces_the_slot_that_both_faulted_in() {
+    let slowly =
+        ["strace", "-f", "-o", "calls", "--seccomp-bpf", "--trace=mremap", "--inject=mremap:delay_enter=100000"];
+    run_under_with_damage(&slowly, "plain", "*.live", empty);
 }
 
 #[test]
