@@ -78,13 +78,15 @@ fn timed_the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
 fn timed_tiny_messages_are_a_finding_until_they_are_batched() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);
-    let (single, _) = record(&scratch, mpi, 2, "single", &[&program, "1"]);
+    // Every call is recorded, so all have the one price below.
+    mpi.mpirun(&scratch, 2).args([KYMO, "run", "-q", "-o", "single", "--budget", "off", &program, "1"]).succeed();
+    let single = scratch.profile_at("single");
     let found = findings(&single, "tiny_messages");
-    assert!(found.only().text("text").starts_with("200000 tiny messages, of 8 bytes"));
-    let calls = single.table("mpi").with("calls", 200_000);
+    assert!(found.only().text("text").starts_with("600000 tiny messages, of 8 bytes"));
+    let calls = single.table("mpi").with("calls", 600_000);
     let least_s = calls.rows.iter().map(|row| row.number("time_s") - row.number("wait_s")).fold(f64::MAX, f64::min);
-    assert!(found.only().number("gain_s") > least_s - 200_000.0 * 51e-9, "little of it is kymo's\n{calls}\n{found}");
-    assert!(single.table("processes").sum("overhead_s") > 400_000.0 * 60e-9, "the calls' cost is in it");
+    assert!(found.only().number("gain_s") > least_s - 600_000.0 * 51e-9, "little of it is kymo's\n{calls}\n{found}");
+    assert!(single.table("processes").sum("overhead_s") > 1_200_000.0 * 60e-9, "the calls' cost is in it");
     let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "50000"]);
     assert_eq!(findings(&batched, "tiny_messages").texts("text"), [""; 0]);
 }

@@ -1,8 +1,9 @@
-/* tiny_messages BATCH: rank 0 sends rank 1 200,000 numbers, BATCH in each message. */
+/* tiny_messages BATCH: rank 0 sends rank 1 600,000 numbers, BATCH in each message.
+ * So many that a quick machine too would gain more than the least that makes a finding. */
 #include <mpi.h>
 #include <stdlib.h>
 
-enum { NUMBERS = 200000 };
+enum { NUMBERS = 600000 };
 static double numbers[NUMBERS];
 
 int main(int argc, char **argv) {
