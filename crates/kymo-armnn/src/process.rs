@@ -6,8 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use kymo_format::layout::RECORD_VARIABLE;
-
-const BIRTH_FIELD_AFTER_NAME: usize = 19;
+use kymo_format::stat_line::StatLine;
 
 /// With its birth, since pids are reused.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,8 +18,7 @@ pub struct Process {
 impl Process {
     pub fn find(pid: u32) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        Some(Self { pid, birth: after_name.split_whitespace().nth(BIRTH_FIELD_AFTER_NAME)?.parse().ok()? })
+        Some(Self { pid, birth: StatLine::new(&stat).birth()? })
     }
 
     pub fn is_alive(self) -> bool {

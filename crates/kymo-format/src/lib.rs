@@ -77,6 +77,7 @@ pub mod read;
 mod round_trips;
 pub mod sample;
 pub mod settings;
+pub mod stat_line;
 #[cfg(feature = "std")]
 pub mod synthetic;
 pub mod wire;

@@ -3,6 +3,8 @@
 use rustix::fs::{Mode, OFlags};
 use rustix::path::DecInt;
 
+use crate::stat_line::StatLine;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launcher {
     OpenMpi,
@@ -89,10 +91,8 @@ fn group_and_session(process: &[u8]) -> Option<(u32, u32)> {
     let path = core::ffi::CStr::from_bytes_until_nul(&path).ok()?;
     let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let length = rustix::io::read(file, &mut line).ok()?;
-    // The name may hold any byte. The state and the parent follow it.
-    let after_name = core::str::from_utf8(line.get(..length)?.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let mut fields = after_name.split_ascii_whitespace().skip(2);
-    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+    let line = StatLine::new(line.get(..length)?);
+    line.group().zip(line.session())
 }
 
 #[cfg(test)]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-const FIRST_FIELD_AFTER_NAME: usize = 3;
+use kymo_format::stat_line::StatLine;
+
 /// Wrapper scripts may stand between a launcher and its rank.
 const MAX_ANCESTORS: usize = 32;
 
@@ -21,19 +22,15 @@ pub struct ProcessStat {
 impl ProcessStat {
     pub fn read(pid: u32) -> Option<Self> {
         let line = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The process's name may hold any byte, spaces and parentheses included.
-        let after_name = str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let field = |number: usize| after_name.split_whitespace().nth(number - FIRST_FIELD_AFTER_NAME)?.parse().ok();
+        let line = StatLine::new(&line);
         let tick_ns = 1_000_000_000u64.checked_div(rustix::param::clock_ticks_per_second())?;
-        let nanoseconds = |number| field(number).map(|ticks: u64| ticks.saturating_mul(tick_ns));
         Some(Self {
-            parent: field(4)?.try_into().ok()?,
-            terminal: field(7).unwrap_or(0),
-            user_ns: nanoseconds(14)?,
-            system_ns: nanoseconds(15)?,
-            birth: field(22)?,
-            // The first thread is a zombie from its own exit on, while the others may go on working.
-            has_ended: after_name.trim_start().starts_with(['Z', 'X']) && field(20)? <= 1,
+            parent: line.parent()?,
+            terminal: line.terminal().unwrap_or(0),
+            user_ns: line.user_ticks()?.saturating_mul(tick_ns),
+            system_ns: line.system_ticks()?.saturating_mul(tick_ns),
+            birth: line.birth()?,
+            has_ended: line.has_ended(),
         })
     }
 

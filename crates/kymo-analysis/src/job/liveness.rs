@@ -4,6 +4,8 @@ use std::fs;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use kymo_format::stat_line::StatLine;
+
 use super::identity::Identity;
 use super::timeline::Timeline;
 
@@ -25,11 +27,6 @@ pub fn is_alive(identity: &Identity, timeline: &Timeline) -> bool {
 
 fn birth_of_living(pid: u32) -> Option<u64> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name before these fields may hold anything, brackets too.
-    let fields: Vec<&str> =
-        str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace().collect();
-    let (state, threads, start_time) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
-    // The first thread is a zombie from its own exit on, while the others may go on working.
-    let is_dead = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
-    start_time.parse().ok().filter(|_| !is_dead)
+    let line = StatLine::new(&stat);
+    line.birth().filter(|_| !line.has_ended())
 }

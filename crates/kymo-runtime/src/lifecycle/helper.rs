@@ -4,11 +4,12 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicI32};
 
+use kymo_format::stat_line::StatLine;
 use rustix::fd::{AsRawFd, OwnedFd};
 
 use super::{archive, control, exit};
 use crate::os::bare_thread::{self, Descriptors, FILES, HELPER};
-use crate::os::{self, descriptors, file, text};
+use crate::os::{self, descriptors, file};
 use crate::recorder::threads::Report;
 use crate::recorder::{self, Image, chores};
 use crate::{signals, sources};
@@ -125,12 +126,8 @@ fn do_chores(image: &'static Image) -> c_int {
 
 /// A program that ends its last thread with a bare `exit` system call leaves the helper to end the process.
 fn status_if_left_alone() -> Option<c_int> {
-    const STATE: usize = 3;
-    const THREADS: usize = 20;
-    const WAIT_STATUS: usize = 52;
     let mut line = [0; 1024];
-    let line = file::read(c"/proc/self/stat", &mut line);
-    let number = |field| text::number(file::stat_field(line, field)?, 10);
-    (file::stat_field(line, STATE)? == b"Z" && number(THREADS)? == 2 + u64::from(FILES.tid() != 0))
-        .then(|| (number(WAIT_STATUS).unwrap_or(0) >> 8) as c_int)
+    let line = StatLine::new(file::read(c"/proc/self/stat", &mut line));
+    (line.has_first_thread_ended() && line.threads()? == 2 + u64::from(FILES.tid() != 0))
+        .then(|| line.wait_status().unwrap_or(0) >> 8)
 }

@@ -8,11 +8,12 @@ use kymo_format::fact::Start;
 use kymo_format::layout;
 use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
+use kymo_format::stat_line::StatLine;
 
 use super::environment::{self, Entries};
 use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
 use crate::os::published::Published;
-use crate::os::text::{self, PATH_BYTES, Text};
+use crate::os::text::{PATH_BYTES, Text};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, Batch};
 use crate::recorder::{self, Image, names, state, steering};
@@ -115,13 +116,11 @@ fn parent_pid() -> u32 {
 }
 
 fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'static Clock, serial: u32) -> Option<()> {
-    const START_TIME_FIELD: usize = 22;
     let program = PROGRAM.get()?;
     let image = Image::create(launch_directory, settings, clock, program.host, serial)?;
     let mut status = [0; 1024];
     // This is the process's first thread. QEMU makes up what `/proc/self` says.
-    let birth = file::stat_field(file::read(c"/proc/thread-self/stat", &mut status), START_TIME_FIELD);
-    let birth = birth.and_then(|field| text::number(field, 10)).unwrap_or(0);
+    let birth = StatLine::new(file::read(c"/proc/thread-self/stat", &mut status)).birth().unwrap_or(0);
     let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
     Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
     define_inherited_names(image);

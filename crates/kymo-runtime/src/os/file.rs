@@ -36,11 +36,6 @@ pub fn standard_error() -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
 }
 
-/// Field `number` of a `/proc/PID/stat` line, as proc(5) counts them, from the state onwards.
-pub fn stat_field(line: &[u8], number: usize) -> Option<&[u8]> {
-    line.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(number.checked_sub(2)?)
-}
-
 pub fn size_and_modified_ns(status: &rustix::fs::Stat) -> (u64, u64) {
     (status.st_size as u64, (status.st_mtime as u64).wrapping_mul(1_000_000_000).wrapping_add(status.st_mtime_nsec))
 }
