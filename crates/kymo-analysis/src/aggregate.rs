@@ -87,20 +87,15 @@ impl Aggregator {
     }
 
     pub fn finish(mut self) -> Table {
-        let has_jobs = self.rows.keys().any(|(place, _)| place.job.is_some());
-        if has_jobs {
-            self.table.lead_with_job();
-        }
         for ((place, key), sums) in self.rows {
             let thread = Some(place.thread).filter(|&thread| thread != ANY_THREAD);
-            let job = has_jobs.then(|| place.job.into());
-            let place = [place.rank.into(), place.pid.into(), thread.into()];
+            let cells = [place.rank.into(), place.pid.into(), thread.into()];
             let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,
             });
-            let place = job.into_iter().chain(place.into_iter().take(self.by.columns().len()));
-            self.table.push(place.chain(key).chain(sums).collect());
+            let cells = cells.into_iter().take(self.by.columns().len());
+            self.table.push_in_job(place.job, cells.chain(key).chain(sums).collect());
         }
         self.table.sorted()
     }

@@ -67,7 +67,7 @@ pub use job::Ending;
 pub use mpi::{MessageTotal, MpiOverview, RankPair, Transfer};
 pub use opening::Options;
 pub use overview::{Overview, Paused, RankSeconds};
-pub use ranks::Ranks;
+pub use ranks::{Ranks, in_job};
 pub use selection::Selection;
 pub use store::Store;
 pub use table::{Table, Value};

@@ -13,6 +13,11 @@ pub struct Ranks {
 /// Past this, a list in a sentence is cut short.
 const MOST_RANGES_SHOWN: usize = 8;
 
+/// `3`, or `3 of job 1`. `job` is `None` where there is only one.
+pub fn in_job(ranks: impl fmt::Display, job: Option<u32>) -> String {
+    job.map_or_else(|| ranks.to_string(), |job| format!("{ranks} of job {job}"))
+}
+
 impl Ranks {
     fn from_ranges(mut ranges: Vec<(u32, u32)>) -> Self {
         ranges.sort_unstable();

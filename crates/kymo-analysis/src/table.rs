@@ -154,6 +154,17 @@ impl Table {
         self.rows.truncate(rows);
     }
 
+    /// For a row that begins with ranks. The table gains its `job` column with the first row that has one.
+    pub(crate) fn push_in_job(&mut self, job: Option<u32>, mut row: Vec<Value>) {
+        if job.is_some() {
+            self.lead_with_job();
+        }
+        if self.columns.first().is_some_and(|name| name == "job") {
+            row.insert(0, job.into());
+        }
+        self.push(row);
+    }
+
     /// Puts a `job` column first, unless there is one. It is null in the rows so far.
     pub(crate) fn lead_with_job(&mut self) {
         if !self.columns.iter().any(|name| name == "job") {

@@ -205,8 +205,8 @@ fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
     let (missed_s, user_s) = processes.iter().copied().filter_map(missed).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
     Some(format!(
         "Sampling missed {missed_s:.2} s of the {user_s:.2} s of user CPU time in {}: the program may block \
-         signals by a system call, or start threads without pthread_create. On a busy machine, it may also be system time that the \
-         kernel took for user time.",
+         signals by a system call, or start threads without pthread_create. On a busy machine, it may also be \
+         system time that the kernel took for user time.",
         subject::of(&processes)
     ))
 }

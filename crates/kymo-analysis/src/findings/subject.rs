@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::job::Process;
-use crate::ranks::Ranks;
+use crate::ranks::{Ranks, in_job};
 
 const MOST_JOBS_NAMED: usize = 3;
 
@@ -27,12 +27,8 @@ pub fn ranks<'a>(processes: impl Iterator<Item = &'a Process>) -> Option<String>
         by_job.entry(job).or_default().push(rank);
     }
     let rest = by_job.len().saturating_sub(MOST_JOBS_NAMED);
-    let named = by_job.into_iter().take(MOST_JOBS_NAMED).map(|(job, ranks)| in_job(&Ranks::from_iter(ranks), job));
-    let parts: Vec<_> = named.chain((rest > 0).then(|| format!("ranks of {rest} more jobs"))).collect();
+    let named = by_job.into_iter().take(MOST_JOBS_NAMED).map(|(job, ranks)| in_job(Ranks::from_iter(ranks), job));
+    let more = (rest > 0).then(|| format!("ranks of {rest} more job{}", if rest == 1 { "" } else { "s" }));
+    let parts: Vec<_> = named.chain(more).collect();
     (!parts.is_empty()).then(|| parts.join(" and "))
-}
-
-/// `job` is `None` where there is only one.
-pub fn in_job(ranks: &Ranks, job: Option<u32>) -> String {
-    job.map_or_else(|| ranks.to_string(), |job| format!("{ranks} of job {job}"))
 }

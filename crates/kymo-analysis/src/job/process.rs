@@ -192,8 +192,7 @@ impl Process {
 
     /// For a sentence: `3`, or `3 of job 1`.
     pub fn rank_in_words(&self) -> String {
-        let rank = self.rank.unwrap_or(0);
-        self.shown_job.map_or_else(|| rank.to_string(), |job| format!("{rank} of job {job}"))
+        crate::in_job(self.rank.unwrap_or(0), self.shown_job)
     }
 
     /// Whether all of its time is selected.

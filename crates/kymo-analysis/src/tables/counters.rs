@@ -12,20 +12,15 @@ pub fn build(analysis: &Analysis, _: By) -> Table {
     }
     readings.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.rank.cmp(&b.1.rank)));
     let mut table = Table::new(&["rank", "pid", "time_s", "backend", "name", "value", "unit"]);
-    let has_jobs = analysis.has_several_jobs();
-    if has_jobs {
-        table.lead_with_job();
-    }
     for (time_s, process, counter, value) in readings {
         let value = match value {
             counters::Value::Integer(integer) => u64::try_from(integer).map_or((integer as f64).into(), Value::from),
             counters::Value::Real(real) => real.is_finite().then_some(real).into(),
         };
-        let mut row = Vec::from_iter(has_jobs.then(|| process.job.into()));
-        row.extend([process.rank.into(), process.pid.into(), Value::seconds(time_s)]);
+        let mut row = vec![process.rank.into(), process.pid.into(), Value::seconds(time_s)];
         row.extend([counter.backend.map(|it| it.name()).into(), counter.name.as_str().into(), value]);
         row.push(counter.unit.as_str().into());
-        table.push(row);
+        table.push_in_job(process.shown_job, row);
     }
     table
 }

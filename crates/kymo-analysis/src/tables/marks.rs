@@ -11,15 +11,10 @@ pub fn build(analysis: &Analysis, _: By) -> Table {
     }
     marks.sort_by(|a, b| a.1.time_s.total_cmp(&b.1.time_s).then(a.0.rank.cmp(&b.0.rank)));
     let mut table = Table::new(&["rank", "pid", "time_s", "kind", "label", "cpu_s", "max_rss_bytes"]);
-    let has_jobs = analysis.has_several_jobs();
-    if has_jobs {
-        table.lead_with_job();
-    }
     for (process, mark) in marks {
-        let mut row = Vec::from_iter(has_jobs.then(|| process.job.into()));
-        row.extend([process.rank.into(), process.pid.into(), Value::seconds(mark.time_s)]);
+        let mut row = vec![process.rank.into(), process.pid.into(), Value::seconds(mark.time_s)];
         row.extend([mark.kind.into(), mark.label.into(), Value::seconds(mark.cpu_s), mark.max_rss_bytes.into()]);
-        table.push(row);
+        table.push_in_job(process.shown_job, row);
     }
     table
 }
