@@ -209,8 +209,8 @@ impl Claim {
         let run = manifest.run_directory(experiment);
         let launch = run.join(job.launch_name());
         let claimed = unless_taken(fs::create_dir(&run)).and_then(|_| unless_taken(fs::create_dir(&launch)));
-        // A rank may look free only because its run has been replaced, and removed, since the manifest was read.
-        if read_manifest(experiment).is_ok_and(|current| current != *manifest) {
+        // A rank may look free only because its run is being removed.
+        if is_replaced(experiment, manifest) {
             if matches!(claimed, Ok(Some(()))) {
                 remove_empty(&[launch, run]);
             }
@@ -232,6 +232,11 @@ impl Claim {
         loop {
             let launch = run.join(format!("{own}{}{number}", layout::SIBLING_SEPARATOR));
             match unless_taken(fs::create_dir(&launch)) {
+                // A launch that is half removed looks like one that is just starting.
+                Ok(Some(())) if is_replaced(experiment, manifest) => {
+                    remove_empty(&[launch, run]);
+                    return Ok(None);
+                }
                 Ok(Some(())) => {
                     let is_guess = number == 1 || evidence == Evidence::Circumstantial;
                     return Ok(Some(Self { is_guess, ..Self::new(experiment, run, launch) }));
@@ -283,6 +288,10 @@ fn read_manifest(experiment: &Path) -> io::Result<Manifest> {
     } else {
         Err(ErrorKind::NotFound.into())
     }
+}
+
+fn is_replaced(experiment: &Path, manifest: &Manifest) -> bool {
+    read_manifest(experiment).is_ok_and(|current| current != *manifest)
 }
 
 fn new_manifest(job: &Job) -> Manifest {
@@ -353,5 +362,19 @@ mod tests {
 
         assert!(Claim::join(experiment, &stale, &rank(1)).unwrap().is_none());
         assert_eq!(runs_in(experiment), [new.run]);
+    }
+
+    #[test]
+    fn a_launch_that_is_being_removed_is_no_sibling() {
+        let directory = tempfile::tempdir().unwrap();
+        let experiment = directory.path();
+        let job = rank_of("repeated", 0);
+        // With neither origin nor end, it looks as if it were just starting.
+        let old = Claim::named(experiment, &job, false).unwrap();
+        let stale = Manifest::read(experiment).unwrap();
+        Claim::named(experiment, &job, true).unwrap();
+
+        assert!(Claim::join_siblings(experiment, &stale, &job, &Origin::current()).unwrap().is_none());
+        assert_eq!(Vec::from_iter(names_in(&old.run)), ["launch-0"]);
     }
 }
