@@ -115,12 +115,15 @@ fn torchrun() -> Option<Identity> {
 
 /// Hydra puts nothing unique in the environment, but tells each host's proxy where `mpiexec` listens.
 fn hydra_proxy() -> Option<Identity> {
-    process_stat::self_and_ancestors().skip(1).find_map(|(pid, _)| {
+    process_stat::self_and_ancestors().skip(1).find_map(|(pid, proxy)| {
         let command = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
         let words = || command.split(|byte| *byte == 0);
         let option = |name: &str| words().skip_while(|word| *word != name.as_bytes()).nth(1).map(<[u8]>::to_vec);
         String::from_utf8_lossy(words().next()?).contains("pmi_proxy").then_some(())?;
-        let values = vec![Some(option("--control-port")?), option("--pgid")];
+        // A firewall may fix the port. The proxy itself never repeats, but only the ranks of its host know it.
+        let has_all_ranks = variable("PMI_SIZE").is_some_and(|size| Some(size) == variable("MPI_LOCALNRANKS"));
+        let process = has_all_ranks.then(|| format!("{pid} {}", proxy.birth).into_bytes());
+        let values = vec![Some(option("--control-port")?), option("--pgid"), process];
         Some(Identity { values, uniqueness: Uniqueness::Everywhere })
     })
 }

@@ -27,32 +27,40 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const MAKING_TIME: Duration = Duration::from_secs(60);
 /// By then every rank has started.
 const LINK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// The extension of the second link of a round, which points to the experiment that came of it.
+const OUTCOME: &str = "outcome";
+
+/// Where one `kymo run` of each rank is to record. A script may run several, and a launcher may repeat its key, so a
+/// key has a link for each round.
+struct Round {
+    link: PathBuf,
+    place: PathBuf,
+}
 
 /// In the directory that the user named. A relative path counts from one rank's working directory.
 pub fn claim_named(experiment: &Path, force: bool, job: &Job, cache: &Cache) -> Result<Claim, Error> {
-    let agreed = match job.uniqueness == Uniqueness::Everywhere && experiment.is_relative() {
-        true => {
-            let topic = format!("{}-{:016x}", job.key, job::hash(&experiment));
-            agree_in_cache(cache, &topic, job, || experiment.into(), |place| vec![place.into()])
-        }
-        false => None,
-    };
-    claim_or_own(agreed.as_deref().unwrap_or(experiment), experiment, |place| Claim::named(place, job, force))
+    let claim = |place: &Path| Claim::named(place, job, force);
+    let topic = format!("{}-{:016x}", job.key, job::hash(&experiment));
+    let may_differ = job.uniqueness == Uniqueness::Everywhere && experiment.is_relative();
+    match may_differ.then(|| Round::find(cache, &topic, job, || experiment.into())).flatten() {
+        Some(round) => round.settle(experiment, claim),
+        None => claim(experiment),
+    }
 }
 
 /// In `PROGRAM.N.kymo`, with one rank's program and working directory.
 pub fn claim_numbered(program: &OsStr, job: &Job, cache: &Cache) -> Result<Claim, Error> {
     let (own, mut link) = (numbering::stem_of(program), None);
+    let claim = |stem: &Path| Claim::numbered(stem, job);
     let mut propose = || agree_in_directory(own, job, &mut link).unwrap_or_else(|| own.into());
-    let experiments = |stem: &Path| numbering::in_use(stem).into_iter().map(|it| numbering::path(stem, it)).collect();
-    let stem = match job.uniqueness {
-        Uniqueness::None => own.into(),
-        Uniqueness::InDirectory => propose(),
-        Uniqueness::Everywhere => {
-            agree_in_cache(cache, &job.key, job, &mut propose, experiments).unwrap_or_else(propose)
-        }
+    let claim = match job.uniqueness {
+        Uniqueness::None => claim(own),
+        Uniqueness::InDirectory => claim(&propose()),
+        Uniqueness::Everywhere => match Round::find(cache, &job.key, job, &mut propose) {
+            Some(round) => round.settle(own, claim),
+            None => claim(&propose()),
+        },
     };
-    let claim = claim_or_own(&stem, own, |stem| Claim::numbered(stem, job));
     // From now on the experiment itself tells latecomers the name.
     if let Some(link) = link {
         let _ = fs::remove_file(link);
@@ -60,64 +68,56 @@ pub fn claim_numbered(program: &OsStr, job: &Job, cache: &Cache) -> Result<Claim
     claim
 }
 
-/// Another rank's directory may be on a disk of its host's own.
-fn claim_or_own(agreed: &Path, own: &Path, claim: impl Fn(&Path) -> Result<Claim, Error>) -> Result<Claim, Error> {
-    match claim(agreed) {
-        Err(Error::Unwritable(..)) if agreed != own => claim(own),
-        outcome => outcome,
-    }
-}
-
 /// Removes the links of jobs that are long under way or over.
 pub fn tidy(cache: &Cache) {
     let links = cache.rendezvous();
     for link in names_in(&links).map(|name| links.join(name)).filter(|link| is_older(link, LINK_LIFETIME)) {
+        // First, or it would pass for the outcome of the next round that gets this name.
+        let _ = fs::remove_file(link.with_extension(OUTCOME));
         let _ = fs::remove_file(link);
     }
 }
 
-/// `experiments` lists those that a place stands for. `None` if the cache takes no links.
-///
-/// A script may run several `kymo run`s in each rank, so the job has a link for each round of them.
-fn agree_in_cache(
-    cache: &Cache,
-    topic: &str,
-    job: &Job,
-    mut propose: impl FnMut() -> PathBuf,
-    experiments: impl Fn(&Path) -> Vec<PathBuf>,
-) -> Option<PathBuf> {
-    let (links, here) = (cache.rendezvous(), std::env::current_dir().ok()?);
-    unless_taken(fs::create_dir(&links)).ok()?;
-    let from_here = |place: &Path| place.strip_prefix(&here).ok().filter(|path| *path != "").map(PathBuf::from);
-    // For each place seen so far, whether each of the job's experiments there has this rank.
-    let mut places: Vec<(PathBuf, Vec<bool>)> = Vec::new();
-    for round in 0.. {
-        let link = links.join(format!("{topic}-{round}"));
-        let place = match wait_for(&link, if job.rank == 0 { Duration::ZERO } else { RANK_ZEROS_LEAD }) {
-            Some(place) => place,
-            None => {
-                let own = propose();
-                match unless_taken(symlink(here.join(&own), &link)).ok()? {
-                    Some(()) => return Some(own),
-                    None => fs::read_link(&link).ok()?,
+impl Round {
+    /// The first that this rank has yet to take part in. `None` if the cache takes no links.
+    fn find(cache: &Cache, topic: &str, job: &Job, mut propose: impl FnMut() -> PathBuf) -> Option<Self> {
+        let (links, here) = (cache.rendezvous(), std::env::current_dir().ok()?);
+        unless_taken(fs::create_dir(&links)).ok()?;
+        let from_here = |place: &Path| place.strip_prefix(&here).ok().filter(|path| *path != "").map(PathBuf::from);
+        for link in (0..).map(|round| links.join(format!("{topic}-{round}"))) {
+            let place = match wait_for(&link, if job.rank == 0 { Duration::ZERO } else { RANK_ZEROS_LEAD }) {
+                Some(place) => place,
+                None => {
+                    let place = propose();
+                    match unless_taken(symlink(here.join(&place), &link)).ok()? {
+                        Some(()) => return Some(Self { link, place }),
+                        None => fs::read_link(&link).ok()?,
+                    }
                 }
+            };
+            let is_open = match fs::read_link(link.with_extension(OUTCOME)) {
+                Ok(experiment) => is_listed(&experiment) && holds_rank(&experiment, job) == Some(false),
+                Err(_) => !is_older(&link, MAKING_TIME),
+            };
+            if is_open {
+                return Some(Self { link, place: from_here(&place).unwrap_or(place) });
             }
-        };
-        let index = places.iter().position(|(seen, _)| *seen == place).unwrap_or_else(|| {
-            let mut has_rank: Vec<_> = experiments(&place).iter().filter_map(|it| holds_rank(it, job)).collect();
-            has_rank.sort_unstable();
-            places.push((place.clone(), has_rank));
-            places.len() - 1
-        });
-        // Each round accounts for one experiment, those with this rank first.
-        match places[index].1.pop() {
-            Some(true) => {}
-            // An earlier job had the same key, and its experiment is gone.
-            None if is_older(&link, MAKING_TIME) => {}
-            _ => return Some(from_here(&place).unwrap_or(place)),
+        }
+        None
+    }
+
+    /// Every rank leaves the outcome, since it may be back for the next round before any other has got this far.
+    fn settle(self, own: &Path, claim: impl Fn(&Path) -> Result<Claim, Error>) -> Result<Claim, Error> {
+        match claim(&self.place) {
+            // Another rank's directory may be on a disk of its host's own.
+            Err(Error::Unwritable(..)) if self.place != own => claim(own),
+            outcome => {
+                let experiment = outcome.as_ref().map_or(&self.place, |claim| &claim.experiment);
+                let _ = std::path::absolute(experiment).and_then(|it| symlink(it, self.link.with_extension(OUTCOME)));
+                outcome
+            }
         }
     }
-    None
 }
 
 /// The stem of the job's next experiment in the working directory. `link` becomes the link to remove afterwards.

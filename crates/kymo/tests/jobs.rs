@@ -68,6 +68,49 @@ fn hydras_ranks_are_known_by_its_port_too() {
     }
 }
 
+/// Hydra on one port, as behind a firewall, in a network of its own. Each rank runs `script`, in which `$0` is kymo.
+fn hydra_on_a_fixed_port(scratch: &Scratch, hosts: &str, script: &str) {
+    let network = Namespaces::new(scratch, &["--net"], "ip link set lo up");
+    let hydra =
+        format!("env MPIR_CVAR_CH3_PORT_RANGE=50000:50000 mpirun.mpich -launcher fork -hosts {hosts} -iface lo");
+    network.command(scratch, &hydra).args(["-np", "2", "sh", "-c", script, KYMO]).succeed();
+}
+
+#[test]
+fn a_job_never_records_where_an_earlier_one_with_its_port_did() {
+    for (options, name) in [("", "true.1.kymo"), ("-o exp --force", EXPERIMENT)] {
+        let scratch = Scratch::new();
+        let run_in = |directory: &str| {
+            let script = format!("mkdir -p {directory}; cd {directory}; $0 run -q {options} true");
+            hydra_on_a_fixed_port(&scratch, "127.0.0.1,127.0.0.2", &script);
+        };
+        run_in("first");
+        fs::rename(scratch.join("first").join(name), scratch.join("saved")).unwrap();
+        ["second", "first"].into_iter().for_each(run_in);
+        assert_eq!(experiments(&scratch), [format!("first/{name}"), "saved".into(), format!("second/{name}")]);
+        for name in experiments(&scratch) {
+            assert_eq!(distinct(&scratch.profile_at(name).table("processes"), &["rank"]), ["0", "1"]);
+        }
+    }
+}
+
+#[test]
+fn jobs_with_one_port_on_one_host_never_fill_each_others_gaps() {
+    let scratch = Scratch::new();
+    for rank in 0..2 {
+        hydra_on_a_fixed_port(&scratch, "127.0.0.1", &format!("[ $PMI_RANK != {rank} ] || $0 run -q true; exit"));
+    }
+    assert_eq!(experiments(&scratch), ["true.1.kymo", "true.2.kymo"]);
+}
+
+#[test]
+fn a_script_that_moves_each_experiment_away_gets_the_next_where_it_asks() {
+    let scratch = Scratch::new();
+    let script = "for name in a b; do mkdir $name; (cd $name; $0 run -q -o exp true; mv exp kept) || exit; done";
+    Mpi::OpenMpi.mpirun(&scratch, 1).args(["sh", "-c", script, KYMO]).succeed();
+    assert_eq!(experiments(&scratch), ["a/kept", "b/kept"]);
+}
+
 /// `kymo run ARGUMENTS` with variables that are written `A=1 B=2`.
 fn run_with(scratch: &Scratch, variables: &str, arguments: &[&str]) -> Command {
     let mut command = scratch.kymo();
