@@ -29,6 +29,11 @@ pub fn is_listed(path: &Path) -> bool {
     path.parent().zip(path.file_name()).is_some_and(|(parent, name)| names_in(parent).any(|found| found == name))
 }
 
+/// Makes NFS forget that the file was missing, at a cost that does not grow with its directory.
+pub fn look_afresh(path: &Path) {
+    let _ = path.parent().map(File::open);
+}
+
 /// Sends what was written to the file system's server, and returns its verdict. Any descriptor's closing does that.
 pub fn flush(file: &File) -> io::Result<()> {
     close(file.try_clone()?)

@@ -16,7 +16,7 @@ use kymo_format::manifest::Manifest;
 
 use crate::cache::Cache;
 use crate::directory::Claim;
-use crate::files::{is_listed, names_in, unless_taken};
+use crate::files::{is_listed, look_afresh, names_in, unless_taken};
 use crate::job::{self, Job, Uniqueness};
 use crate::{Error, numbering, true_time};
 
@@ -96,7 +96,10 @@ impl Round {
                 }
             };
             let is_open = match fs::read_link(link.with_extension(OUTCOME)) {
-                Ok(experiment) => is_listed(&experiment) && holds_rank(&experiment, job) == Some(false),
+                Ok(experiment) => {
+                    look_afresh(&experiment);
+                    holds_rank(&experiment, job) == Some(false)
+                }
                 Err(_) => !is_older(&link, MAKING_TIME),
             };
             if is_open {
@@ -155,8 +158,7 @@ fn holds_rank(experiment: &Path, job: &Job) -> Option<bool> {
 fn wait_for(link: &Path, patience: Duration) -> Option<PathBuf> {
     let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        // Opening the directory makes NFS forget that the link was missing.
-        let _ = fs::File::open(link.parent()?);
+        look_afresh(link);
         match fs::read_link(link) {
             Err(_) if start.elapsed() < patience => std::thread::sleep(pause),
             outcome => return outcome.ok(),
