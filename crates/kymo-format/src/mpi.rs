@@ -69,7 +69,7 @@ pub const ANY_TAG: i32 = -1;
 pub const WORLD_ID: u64 = 1;
 
 /// The call that an event belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, zerocopy::FromZeros)]
 pub struct Call {
     pub site: u32,
     pub entered: u64,

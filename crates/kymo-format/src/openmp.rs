@@ -52,7 +52,7 @@ pub mod notice {
     pub const TOO_MANY_STACKS: u32 = 18;
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, zerocopy::FromZeros)]
 #[repr(u8)]
 pub enum Activity {
     /// The region's body, or the rest of a task.

@@ -90,7 +90,8 @@ impl Sample<'_> {
     }
 }
 
-/// The previous sample of a chunk, which the next is coded against. All zeros is a valid value.
+/// The previous sample of a chunk, which the next is coded against.
+#[derive(zerocopy::FromZeros)]
 pub struct Context {
     tick: u64,
     period_ns: u64,
@@ -99,6 +100,7 @@ pub struct Context {
     guesses: Guesses,
 }
 
+#[derive(zerocopy::FromZeros)]
 struct Guesses([Frame; GUESSES]);
 
 impl Guesses {

@@ -34,6 +34,8 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+#[derive(zerocopy::FromZeros)]
+#[repr(u8)]
 pub enum Device {
     #[default]
     Unknown,

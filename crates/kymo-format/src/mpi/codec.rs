@@ -9,7 +9,8 @@ pub const MAX_RECORD_BYTES: usize = 2 * (1 + FIELDS) * MAX_NUMBER_BYTES;
 
 const PLACES: usize = 128;
 
-/// What a chunk's next record is coded against. All zeros is a valid value.
+/// What a chunk's next record is coded against.
+#[derive(zerocopy::FromZeros)]
 pub struct Context {
     call: Call,
     place: usize,

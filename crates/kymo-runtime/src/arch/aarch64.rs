@@ -270,14 +270,14 @@ macro_rules! jump_with_result_place {
     };
 }
 
-/// The body of a naked function that stores its return address in the `thread_slot!` called `$symbol`, and goes on as
+/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and goes on as
 /// `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {
-    ($symbol:literal, $target:path) => {
+    ($symbol:expr, $target:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
             "hint #34",
-            locate_thread_slot!($symbol, "x9", "x10"),
+            locate_thread_word!($symbol, "x9", "x10"),
             "str x30, [x9, x10]",
             "b {}",
             ".cfi_endproc",
@@ -338,8 +338,8 @@ macro_rules! load_weak_address {
 
 /// Instructions after which the slot is at the sum of two registers.
 #[rustfmt::skip]
-macro_rules! locate_thread_slot {
-    ($symbol:literal, $offset:literal, $thread:literal) => {
+macro_rules! locate_thread_word {
+    ($symbol:expr, $offset:literal, $thread:literal) => {
         concat!(
             "adrp ", $offset, ", :gottprel:", $symbol, "\n",
             "ldr ", $offset, ", [", $offset, ", :gottprel_lo12:", $symbol, "]\n",
@@ -348,16 +348,16 @@ macro_rules! locate_thread_slot {
     };
 }
 
-macro_rules! load_thread_slot {
-    ($symbol:literal, $value:ident) => {
-        core::arch::asm!(locate_thread_slot!($symbol, "{0}", "{1}"), "ldr {0}, [{0}, {1}]",
+macro_rules! load_thread_word {
+    ($symbol:expr, $value:ident) => {
+        core::arch::asm!(locate_thread_word!($symbol, "{0}", "{1}"), "ldr {0}, [{0}, {1}]",
             out(reg) $value, out(reg) _, options(nostack, readonly, preserves_flags))
     };
 }
 
-macro_rules! store_thread_slot {
-    ($symbol:literal, $value:ident) => {
-        core::arch::asm!(locate_thread_slot!($symbol, "{0}", "{1}"), "str {2}, [{0}, {1}]",
+macro_rules! store_thread_word {
+    ($symbol:expr, $value:ident) => {
+        core::arch::asm!(locate_thread_word!($symbol, "{0}", "{1}"), "str {2}, [{0}, {1}]",
             out(reg) _, out(reg) _, in(reg) $value, options(nostack, preserves_flags))
     };
 }

@@ -29,46 +29,6 @@ macro_rules! weak_function {
     }};
 }
 
-/// Declares a module with `get` and `set` for one thread-local reference, at first `None`.
-///
-/// `thread_local!` would go through `__tls_get_addr`, which can allocate. This is the initial-exec model.
-macro_rules! thread_slot {
-    ($name:ident: $type:ty = $symbol:literal) => {
-        mod $name {
-            #[allow(unused_imports)]
-            use super::*;
-
-            core::arch::global_asm!(
-                ".pushsection .tbss, \"awT\", @nobits",
-                ".balign 8",
-                concat!(".globl ", $symbol),
-                concat!(".hidden ", $symbol),
-                concat!(".type ", $symbol, ", @tls_object"),
-                concat!($symbol, ": .zero 8"),
-                ".popsection",
-            );
-
-            #[inline(always)]
-            pub fn get() -> Option<&'static $type> {
-                let value: *const $type;
-                // SAFETY: reads this thread's slot, which only `set` writes.
-                unsafe {
-                    load_thread_slot!($symbol, value);
-                    value.as_ref()
-                }
-            }
-
-            #[inline(always)]
-            #[allow(dead_code, reason = "assembly may be what sets it")]
-            pub fn set(value: Option<&'static $type>) {
-                let word = value.map_or(0, |value| core::ptr::from_ref(value) as usize);
-                // SAFETY: writes this thread's slot and nothing else.
-                unsafe { store_thread_slot!($symbol, word) };
-            }
-        }
-    };
-}
-
 /// The integer arguments of a call that went through [`jump_with_context`], where they lie on the stack.
 #[repr(C)]
 pub struct CallFrame {

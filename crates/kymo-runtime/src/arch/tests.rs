@@ -77,15 +77,6 @@ fn each_stub_passes_its_number() {
 }
 
 #[test]
-fn a_thread_slot_is_each_threads_own() {
-    thread_slot!(slot: u8 = "kymo_test_slot");
-    slot::set(Some(&1));
-    let in_another = std::thread::spawn(|| (slot::get(), slot::set(Some(&2)), slot::get()));
-    assert_eq!(in_another.join().unwrap(), (None, (), Some(&2)));
-    assert_eq!(slot::get(), Some(&1));
-}
-
-#[test]
 fn a_jump_buffer_tells_its_stack_pointer() {
     unsafe extern "C" {
         fn _setjmp(buffer: *mut c_void) -> i32;

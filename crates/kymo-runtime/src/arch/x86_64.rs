@@ -122,10 +122,10 @@ macro_rules! jump_with_result_place {
     };
 }
 
-/// The body of a naked function that stores its return address in the `thread_slot!` called `$symbol`, and goes on as
+/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and goes on as
 /// `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {
-    ($symbol:literal, $target:path) => {
+    ($symbol:expr, $target:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
             concat!("mov r11, [rip + ", $symbol, "@GOTTPOFF]"),
@@ -295,15 +295,15 @@ macro_rules! load_weak_address {
     }};
 }
 
-macro_rules! load_thread_slot {
-    ($symbol:literal, $value:ident) => {
+macro_rules! load_thread_word {
+    ($symbol:expr, $value:ident) => {
         core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov {0}, fs:[{0}]",
             out(reg) $value, options(nostack, readonly, preserves_flags))
     };
 }
 
-macro_rules! store_thread_slot {
-    ($symbol:literal, $value:ident) => {
+macro_rules! store_thread_word {
+    ($symbol:expr, $value:ident) => {
         core::arch::asm!(concat!("mov {0}, [rip + ", $symbol, "@GOTTPOFF]"), "mov fs:[{0}], {1}",
             out(reg) _, in(reg) $value, options(nostack, preserves_flags))
     };

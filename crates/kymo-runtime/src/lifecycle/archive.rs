@@ -9,7 +9,7 @@ use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::os::file;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::recorder::Image;
 use crate::unwind::modules::{self, Module};
 
@@ -37,7 +37,7 @@ fn is_worth_keeping(module: &Module) -> bool {
 /// Of all the job's processes, the one that creates the partial file makes the copy.
 fn copy(image: &Image, module: &Module) -> Result<(), Errno> {
     let fact = module.fact();
-    let mut path = Text::<PATH_BYTES>::new();
+    let mut path = CStrBuffer::<PATH_BYTES>::new();
     path.push(image.launch_directory.to_bytes()).push(b"/../").push(layout::BINARIES.as_bytes());
     let _ = rustix::fs::mkdir(path.as_c_str(), Mode::from_raw_mode(0o777));
     let whole = path.format(format_args!("/{}", BinaryKey::from(&fact))).as_c_str();
@@ -45,7 +45,7 @@ fn copy(image: &Image, module: &Module) -> Result<(), Errno> {
         return Ok(());
     }
     file::check_size_limit(fact.size)?;
-    let mut partial = Text::<PATH_BYTES>::new();
+    let mut partial = CStrBuffer::<PATH_BYTES>::new();
     let partial = partial.push(whole.to_bytes()).push(layout::PARTIAL_SUFFIX.as_bytes()).as_c_str();
     let target = file::open(partial, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     let written = match module.vdso_image() {

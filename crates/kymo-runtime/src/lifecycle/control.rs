@@ -8,9 +8,9 @@ use kymo_format::control::{Control, Head, POLL_NS};
 use kymo_format::fact::{Acknowledgement, Notice};
 
 use super::relay::{Relay, read_file};
-use crate::recorder::facts::{self, Batch};
+use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::state::{self, Change};
-use crate::recorder::threads::Report;
+use crate::recorder::threads::UsageScope;
 use crate::recorder::{Image, steering};
 use crate::sources;
 
@@ -24,7 +24,7 @@ static SEEN: AtomicU64 = AtomicU64::new(0);
 
 /// A new program takes the settings as they stand, and not the marks before its time. A forked child has them already.
 pub fn inherit(image: &Image) {
-    if image.serial == 0 {
+    if image.fork_depth == 0 {
         take_at_start(image);
     }
     if SEEN.load(Relaxed) != 0 {
@@ -92,9 +92,9 @@ impl Watch {
         }
         if control.head.asked.snapshot > seen {
             // First, so that a thread which has woken is known to have left its last sleep.
-            super::exit::write_totals(image, Report::Changed, None);
+            super::exit::write_totals(image, UsageScope::Changed, None);
             sources::ALL.iter().for_each(|source| source.write_snapshot(image));
-            Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
+            FactBatch::<{ facts::SMALL }>::new(image).add_clock_pair();
             // What could not be copied is still in its slot.
             image.live.copy_all_slots(image, |_, _, _| ());
         }
@@ -121,7 +121,7 @@ fn apply(image: &Image, head: &Head, seen: u64) {
 #[inline(never)]
 fn acknowledge(image: &Image) -> Capture {
     let now = steering::current();
-    Batch::<{ facts::LARGE }>::new(image).add(Acknowledgement {
+    FactBatch::<{ facts::LARGE }>::new(image).add(Acknowledgement {
         tick: image.now(),
         sequence: SEEN.load(Relaxed),
         is_paused: now.is_paused != 0,

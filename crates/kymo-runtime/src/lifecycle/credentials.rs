@@ -75,7 +75,7 @@ fn ids() -> [[u32; 3]; 2] {
     [libc::SYS_getresuid, libc::SYS_getresgid].map(|call| {
         let mut ids = [0; 3];
         // SAFETY: each pointer is to room for an id.
-        let _ = unsafe { os::call(call, ids.each_mut().map(|id| core::ptr::from_mut(id) as usize)) };
+        let _ = unsafe { os::syscall(call, ids.each_mut().map(|id| core::ptr::from_mut(id) as usize)) };
         ids
     })
 }

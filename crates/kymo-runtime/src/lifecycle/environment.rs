@@ -7,9 +7,9 @@ use core::ffi::{CStr, c_char};
 
 use kymo_format::layout::{self, RECORD_VARIABLE};
 
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::memory;
-use crate::os::published::Published;
-use crate::os::text::{self, PATH_BYTES, Text};
+use crate::os::text::{self, CStrBuffer, PATH_BYTES};
 
 pub type Entries = *const *const c_char;
 
@@ -18,7 +18,7 @@ const LIBRARY_NAME: &[u8] = b"/libkymo_runtime.so";
 /// The copy is made on the stack, since a child of `vfork` cannot allocate. A child with more is not followed.
 const MAX_ENTRIES: usize = 1024;
 
-static INHERITED: Published<Inherited> = Published::new();
+static INHERITED: AtomicRef<Inherited> = AtomicRef::new();
 
 pub struct Inherited {
     record_entry: &'static CStr,
@@ -71,21 +71,21 @@ pub unsafe fn inherit(entries: Entries) -> Option<&'static Inherited> {
     // SAFETY: the caller's promise.
     let (record, preload) = unsafe { (variable(entries, RECORD_VARIABLE)?, variable(entries, "LD_PRELOAD")) };
     let keep = |parts: &[&[u8]]| {
-        let mut whole = Text::<PATH_BYTES>::new();
+        let mut whole = CStrBuffer::<PATH_BYTES>::new();
         parts.iter().for_each(|part| _ = whole.push(part));
-        memory::keep_c_str(whole.as_c_str())
+        memory::leak_c_str(whole.as_c_str())
     };
     let (launcher_pid, launch_directory) = text::split_once(record, b':')?;
-    let mut own = Text::<PATH_BYTES>::new();
+    let mut own = CStrBuffer::<PATH_BYTES>::new();
     for library in preload.unwrap_or_default().split(|byte| b": ".contains(byte)) {
         if layout::is_preloaded(library) {
             own.push(library).push(b":");
         }
     }
-    INHERITED.set(memory::keep(Inherited {
+    INHERITED.set(memory::leak(Inherited {
         record_entry: keep(&[RECORD_VARIABLE.as_bytes(), b"=", record])?,
         library: keep(&[preload.and_then(runtime_in).unwrap_or_default()])?,
-        preload: memory::keep_c_str(own.as_c_str())?,
+        preload: memory::leak_c_str(own.as_c_str())?,
         launcher_pid: text::number(launcher_pid, 10)? as u32,
         launch_directory: keep(&[launch_directory])?,
     }));
@@ -125,7 +125,7 @@ pub unsafe fn following<T>(entries: Entries, run: impl FnOnce(Entries) -> T) -> 
 unsafe fn with_added<T>(entries: Entries, inherited: &Inherited, run: impl FnOnce(Entries) -> T) -> T {
     // SAFETY: the caller's promise.
     let (given, own_preload) = unsafe { (each(entries), variable(entries, "LD_PRELOAD")) };
-    let mut preload = Text::<PATH_BYTES>::new();
+    let mut preload = CStrBuffer::<PATH_BYTES>::new();
     preload.push(b"LD_PRELOAD=").push(inherited.preload.to_bytes()).push(own_preload.unwrap_or_default());
     let all = given.chain([preload.as_c_str(), inherited.record_entry, ADDED_MARK]);
     if all.clone().count() >= MAX_ENTRIES || preload.as_c_str().is_empty() {

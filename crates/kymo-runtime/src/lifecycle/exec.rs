@@ -7,7 +7,7 @@ use kymo_format::settings::Settings;
 
 use super::environment::{self, Entries};
 use super::exit;
-use crate::recorder::threads::Report;
+use crate::recorder::threads::UsageScope;
 use crate::{os, recorder, signals, sources};
 
 /// The path only names the program in a message, so its end is enough.
@@ -35,7 +35,7 @@ fn follows_children() -> bool {
 }
 
 unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
-    sources::handing_over(|| {
+    sources::while_running_program(|| {
         let next = |entries| signals::while_running_program(|| next(entries));
         // SAFETY: the program passes a valid environment.
         if follow { unsafe { environment::following(entries, next) } } else { next(entries) }
@@ -52,7 +52,7 @@ unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entri
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
         exit::tell_sources(image);
         image.live.copy_private_slots(image);
-        exit::write_totals(image, Report::All, Some(Exec { tick: image.now(), failed: false, path }.into()));
+        exit::write_totals(image, UsageScope::All, Some(Exec { tick: image.now(), failed: false, path }.into()));
     }
     // SAFETY: the caller's promise.
     let result = unsafe { hand_over(image.is_some() || follows_children(), entries, next) };

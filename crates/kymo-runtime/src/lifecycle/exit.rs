@@ -5,8 +5,8 @@ use core::ffi::{c_int, c_void};
 use kymo_format::fact::{Exit, Fact, Lost};
 
 use crate::os;
-use crate::recorder::facts::{self, Batch};
-use crate::recorder::threads::{self, Report};
+use crate::recorder::facts::{self, FactBatch};
+use crate::recorder::threads::{self, UsageScope};
 use crate::recorder::{self, Image, losses};
 
 unsafe extern "C" {
@@ -31,8 +31,8 @@ pub fn register() {
 }
 
 /// Writes the totals so far and then `last`, as one chunk if they fit.
-pub fn write_totals(image: &Image, report: Report, last: Option<Fact>) {
-    let mut batch = Batch::<{ facts::SMALL }>::new(image);
+pub fn write_totals(image: &Image, report: UsageScope, last: Option<Fact>) {
+    let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
     threads::add_usage(image, batch.add_clock_pair().add_usage(), report);
     if image.live.has_losses() {
         batch.add(Lost { losses: image.live.losses() });
@@ -50,7 +50,7 @@ fn finish(status: c_int) {
     if let Some(image) = recorder::own_image().filter(|image| image.end()) {
         let all_stored =
             image.live.copy_all_slots(image, |header, records, cause| losses::count(image, header, records, cause));
-        write_totals(image, Report::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
+        write_totals(image, UsageScope::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
         image.send_to_server();
         super::relay::remove(image);
         if all_stored {
@@ -64,7 +64,7 @@ extern "C" fn _exit(status: c_int) -> ! {
     finish(status);
     loop {
         // SAFETY: ends the process, which is all that the C library's `_exit` does.
-        let _ = unsafe { os::call(libc::SYS_exit_group, [status as usize]) };
+        let _ = unsafe { os::syscall(libc::SYS_exit_group, [status as usize]) };
     }
 }
 

@@ -20,21 +20,14 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use kymo_format::layout;
 
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::binary::symbol_table::{Name, SymbolTable};
 use crate::os::binary::{self, Binary};
-use crate::os::published::Published;
 use crate::os::{memory, resolve};
+use crate::sources;
 
-/// The interfaces whose purpose is to find a profiler, by how their names begin. These stay visible.
-const PROFILER_INTERFACES: [&[u8]; 7] = [
-    b"__kymo_",
-    b"__gmon_start__",
-    b"__cyg_profile_",
-    b"__fort_prof_",
-    b"__collector_",
-    b"collector",
-    b"ompt_start_tool",
-];
+/// How the names begin that the link stubs and the loader look for. They stay visible, as each source's own do.
+const ALWAYS_VISIBLE: [&[u8]; 2] = [b"__kymo_", b"__gmon_start__"];
 /// Room for the symbols of one of kymo's libraries.
 const MAX_SYMBOLS: usize = 1536;
 
@@ -61,7 +54,8 @@ impl<'a> Wrappers<'a> {
         let mut wrappers = Self { table: SymbolTable::of(library)?, hashes: [0; MAX_SYMBOLS] };
         for number in wrappers.table.exported() {
             let name = wrappers.table.name(number);
-            if !PROFILER_INTERFACES.iter().any(|start| name.to_bytes().starts_with(start)) {
+            let text = name.to_bytes();
+            if !ALWAYS_VISIBLE.iter().any(|start| text.starts_with(start)) && !sources::is_profiler_symbol(text) {
                 *wrappers.hashes.get_mut(number as usize)? = Name::new(name).hash;
             }
         }
@@ -109,8 +103,8 @@ fn is_runtime(binary: &Binary) -> bool {
 
 /// The runtime's, kept from the first `dlopen` on. The other libraries wrap only the C library.
 fn own_wrappers() -> Option<&'static Wrappers<'static>> {
-    static OWN: Published<Wrappers> = Published::new();
-    OWN.get().or_else(|| Some(OWN.set_if_empty(memory::keep(Wrappers::of(memory::keep(Binary::find(is_runtime)?)?)?)?)))
+    static OWN: AtomicRef<Wrappers> = AtomicRef::new();
+    OWN.get().or_else(|| Some(OWN.set_if_empty(memory::leak(Wrappers::of(memory::leak(Binary::find(is_runtime)?)?)?)?)))
 }
 
 /// Before any code of the program's runs.

@@ -5,8 +5,8 @@ use crate::recorder::{self, Image, counts, state, steering};
 use crate::unwind::modules;
 use crate::{os, signals, sources};
 
-// Its address is the mask of the signals that are held. Threads may fork at once, so each has its own.
-thread_slot!(held: () = "kymo_fork_held");
+// Threads may fork at once, so each has its own mask.
+thread_variable!(BLOCKED_FOR_FORK: u64);
 
 next_functions! {
     fn _Fork() -> libc::pid_t;
@@ -22,23 +22,21 @@ pub fn look_up_next() {
 
 /// Just before a fork. A signal that is sent to the child at once would run its hooks on the parent's chunks.
 pub extern "C" fn hold_handlers() {
-    let mask = core::ptr::without_provenance::<()>(signals::hold_handlers() as usize);
-    // SAFETY: a `()` may be at any address.
-    held::set(unsafe { mask.as_ref() });
+    BLOCKED_FOR_FORK.set(signals::hold_handlers());
 }
 
 pub extern "C" fn release_handlers() {
-    signals::release_handlers(held::get().map_or(0, |mask| core::ptr::from_ref(mask).addr() as u64));
+    signals::release_handlers(BLOCKED_FOR_FORK.get());
 }
 
 /// In the child. Returns the parent's image, if it had one.
-pub fn leave_parent() -> Option<&'static Image> {
+pub fn after_fork() -> Option<&'static Image> {
     let parent = recorder::inherited_image()?;
     recorder::publish(None);
     state::inherit();
-    os::descriptors::leave_parent();
-    signals::leave_parent();
-    sources::ALL.iter().for_each(|source| source.leave_parent());
+    os::descriptors::after_fork();
+    signals::after_fork();
+    sources::after_fork();
     recorder::threads::forget_all();
     counts::forget_shared();
     parent.live.disown();
@@ -56,7 +54,7 @@ extern "C" fn _Fork() -> libc::pid_t {
     let held = signals::hold_handlers();
     let child = call_next!(_Fork());
     if child == 0 {
-        os::keeping_errno(leave_parent);
+        os::preserving_errno(after_fork);
     }
     signals::release_handlers(held);
     child

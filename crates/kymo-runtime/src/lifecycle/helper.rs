@@ -10,8 +10,8 @@ use rustix::fd::{AsRawFd, OwnedFd};
 use super::{archive, control, exit};
 use crate::os::bare_thread::{self, Descriptors, FILES, HELPER};
 use crate::os::{self, descriptors, file};
-use crate::recorder::threads::Report;
-use crate::recorder::{self, Image, chores};
+use crate::recorder::threads::UsageScope;
+use crate::recorder::{self, Image, helper_wakeup};
 use crate::{signals, sources};
 
 /// Totals are written at doubling intervals, so that a short process that is killed has some too.
@@ -45,7 +45,7 @@ fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
     }
     // Until the copies are closed, a file that the program closes stays open.
     while stream.is_some() && HAS_COPIES.load(SeqCst) {
-        os::pause();
+        os::sleep_briefly();
     }
 }
 
@@ -57,16 +57,16 @@ pub fn forget() {
 
 /// Gives `work` a function that ends kymo's threads. If it calls that, new ones inherit what it changed.
 pub fn replace_if<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
-    let image = recorder::own_image().filter(|_| HELPER.tid() != 0 && !IS_BEING_REPLACED.swap(true, SeqCst));
+    let image = recorder::own_image().filter(|_| HELPER.tid().is_some() && !IS_BEING_REPLACED.swap(true, SeqCst));
     let Some(image) = image else { return work(&mut || ()) };
     // Afterwards the process may have no right to open it, or no path to it.
     let stream = image.stream.open().ok();
     let result = work(&mut || {
         MUST_STOP.store(true, SeqCst);
-        chores::request();
+        helper_wakeup::request();
         HELPER.wait_until_gone();
     });
-    if HELPER.tid() == 0 {
+    if HELPER.tid().is_none() {
         start_with(image, stream);
     }
     IS_BEING_REPLACED.store(false, SeqCst);
@@ -88,13 +88,13 @@ extern "C" fn run(image: *mut c_void) -> c_int {
     bare_thread::accept_faults();
     image.stream.move_to_new_table(stream);
     descriptors::start_serving();
-    let status = do_chores(image);
+    let status = poll_until_stopped(image);
     descriptors::stop_serving();
     status
 }
 
 /// Returns the status for the process to end with, if this is its last thread.
-fn do_chores(image: &'static Image) -> c_int {
+fn poll_until_stopped(image: &'static Image) -> c_int {
     let (mut archived, mut watch) = (0, control::Watch::new(image));
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
@@ -102,10 +102,10 @@ fn do_chores(image: &'static Image) -> c_int {
         let mut sleep_ns = u64::MAX;
         if !image.has_ended() {
             sleep_ns = watch.look_if_due(image);
-            sleep_ns = sources::ALL.iter().filter_map(|source| source.do_chores(image)).fold(sleep_ns, u64::min);
+            sleep_ns = sources::ALL.iter().filter_map(|source| source.poll(image)).fold(sleep_ns, u64::min);
             archive::copy_new_modules(image, &mut archived);
         }
-        chores::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));
+        helper_wakeup::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));
         let now_us = image.clock.microseconds();
         if now_us >= due_us {
             if let Some(status) = status_if_left_alone() {
@@ -115,7 +115,7 @@ fn do_chores(image: &'static Image) -> c_int {
                 bare_thread::accept_faults();
                 signals::take_back_replaced();
                 image.live.copy_private_slots(image);
-                exit::write_totals(image, Report::Changed, None);
+                exit::write_totals(image, UsageScope::Changed, None);
             }
             interval_us = LONGEST_INTERVAL_US.min(2 * interval_us);
             due_us = now_us + interval_us;
@@ -128,6 +128,6 @@ fn do_chores(image: &'static Image) -> c_int {
 fn status_if_left_alone() -> Option<c_int> {
     let mut line = [0; 1024];
     let line = StatLine::new(file::read(c"/proc/self/stat", &mut line));
-    (line.has_first_thread_ended() && line.threads()? == 2 + u64::from(FILES.tid() != 0))
+    (line.has_first_thread_ended() && line.threads()? == 2 + u64::from(FILES.tid().is_some()))
         .then(|| line.wait_status().unwrap_or(0) >> 8)
 }

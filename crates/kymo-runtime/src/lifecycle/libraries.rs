@@ -29,7 +29,7 @@ unsafe extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn on_load(_: u64, _: u64, _: u64, _: u64, return_address: u64) {
-    os::keeping_errno(|| {
+    os::preserving_errno(|| {
         prepare();
         exports::follow_load(return_address);
         sources::ALL.iter().for_each(|source| source.start_library(return_address));

@@ -13,7 +13,7 @@ use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, file};
 use crate::recorder::Image;
 
@@ -24,7 +24,7 @@ const ABANDONED_AFTER_S: u64 = 60;
 
 static WAS_OPENED: AtomicBool = AtomicBool::new(false);
 
-type Name = Text<128>;
+type Name = CStrBuffer<128>;
 type Buffer = [MaybeUninit<u8>; control::MAX_BYTES];
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Relay {
 
 /// The control file itself. Empty if there is none.
 pub fn read_file<'a>(image: &Image, buffer: &'a mut Buffer) -> &'a [u8] {
-    let mut path = Text::<PATH_BYTES>::new();
+    let mut path = CStrBuffer::<PATH_BYTES>::new();
     path.push(image.launch_directory.to_bytes()).push(b"/../").push(layout::CONTROL.as_bytes());
     let opened = file::open(path.as_c_str(), OFlags::RDONLY | OFlags::NONBLOCK);
     opened.and_then(|file| rustix::io::read(file, buffer)).map_or(&[], |(bytes, _)| bytes)
@@ -125,7 +125,7 @@ fn claim(file: &OwnedFd, round: u64) -> Result<bool, Errno> {
         let lock = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
         let arguments = [file.as_raw_fd() as usize, libc::F_OFD_SETLK as usize, &raw const lock as usize];
         // SAFETY: the command takes an `flock`.
-        unsafe { os::call(libc::SYS_fcntl, arguments) }
+        unsafe { os::syscall(libc::SYS_fcntl, arguments) }
     };
     match set_lock(libc::F_WRLCK, round, 1) {
         Ok(_) => set_lock(libc::F_UNLCK, 0, round).map(|_| true),

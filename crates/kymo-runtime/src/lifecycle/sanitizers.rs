@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char};
 
 use crate::os::memory;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 
 next_functions! {
     fn __asan_default_options() -> *const c_char;
@@ -17,8 +17,8 @@ extern "C" fn __asan_default_options() -> *const c_char {
     let with_theirs = next::__asan_default_options().and_then(|theirs| {
         // SAFETY: it takes nothing, and gives a C string or null.
         let theirs = unsafe { CStr::from_ptr(theirs().as_ref()?) };
-        memory::keep_c_str(
-            Text::<PATH_BYTES>::new().push(theirs.to_bytes()).push(b":").push(OURS.to_bytes()).as_c_str(),
+        memory::leak_c_str(
+            CStrBuffer::<PATH_BYTES>::new().push(theirs.to_bytes()).push(b":").push(OURS.to_bytes()).as_c_str(),
         )
     });
     with_theirs.filter(|options| !options.is_empty()).unwrap_or(OURS).as_ptr()

@@ -12,10 +12,10 @@ use kymo_format::stat_line::StatLine;
 
 use super::environment::{self, Entries};
 use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
-use crate::os::published::Published;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, file, memory};
-use crate::recorder::facts::{self, Batch};
+use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, names, state, steering};
 use crate::unwind::modules;
 use crate::{arch, signals, sources};
@@ -23,7 +23,7 @@ use crate::{arch, signals, sources};
 const MAX_COMMAND_BYTES: usize = 4096;
 
 /// What a forked child shares with its parent.
-static PROGRAM: Published<Start<'static>> = Published::new();
+static PROGRAM: AtomicRef<Start<'static>> = AtomicRef::new();
 
 /// The library is linked to be initialised first, so that other libraries' constructors are sampled too.
 #[cfg(kymo_preload)]
@@ -47,7 +47,7 @@ unsafe fn start_once(entries: Entries) {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if !entries.is_null() && !STARTED.swap(true, SeqCst) {
         // SAFETY: the caller's promise.
-        os::keeping_errno(|| unsafe { start(entries) });
+        os::preserving_errno(|| unsafe { start(entries) });
     }
 }
 
@@ -69,12 +69,12 @@ unsafe fn start(entries: Entries) -> Option<()> {
     if forced.is_none_or(Component::is_hardware) {
         read_clocks_past_wrappers();
     }
-    let clock = memory::keep(forced.and_then(|component| Clock::new(component).ok()).unwrap_or_else(Clock::best))?;
-    PROGRAM.set(memory::keep(Start {
+    let clock = memory::leak(forced.and_then(|component| Clock::new(component).ok()).unwrap_or_else(Clock::best))?;
+    PROGRAM.set(memory::leak(Start {
         rank: placement.map(|placement| placement.rank),
         ranks: placement.and_then(|placement| placement.ranks),
-        host: memory::keep_bytes(rustix::system::uname().nodename().to_bytes())?,
-        command: memory::keep_bytes(file::read(c"/proc/self/cmdline", &mut [0; MAX_COMMAND_BYTES]))?,
+        host: memory::leak_bytes(rustix::system::uname().nodename().to_bytes())?,
+        command: memory::leak_bytes(file::read(c"/proc/self/cmdline", &mut [0; MAX_COMMAND_BYTES]))?,
         clock: clock.component().name().as_bytes(),
         interruption_ns: arch::interruption_ns(),
         ..Start::default()
@@ -106,7 +106,7 @@ fn recover_from_fault(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
 }
 
 fn read_settings(launch_directory: &CStr) -> Option<Settings> {
-    let mut path = Text::<PATH_BYTES>::new();
+    let mut path = CStrBuffer::<PATH_BYTES>::new();
     path.push(launch_directory.to_bytes()).push(b"/").push(layout::SETTINGS.as_bytes());
     Settings::from_file(file::read(path.as_c_str(), &mut [0; kymo_format::settings::FILE_BYTES]))
 }
@@ -115,14 +115,19 @@ fn parent_pid() -> u32 {
     rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
 }
 
-fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'static Clock, serial: u32) -> Option<()> {
+fn begin_image(
+    launch_directory: &'static CStr,
+    settings: Settings,
+    clock: &'static Clock,
+    fork_depth: u32,
+) -> Option<()> {
     let program = PROGRAM.get()?;
-    let image = Image::create(launch_directory, settings, clock, program.host, serial)?;
+    let image = Image::create(launch_directory, settings, clock, program.host, fork_depth)?;
     let mut status = [0; 1024];
     // This is the process's first thread. QEMU makes up what `/proc/self` says.
     let birth = StatLine::new(file::read(c"/proc/thread-self/stat", &mut status)).birth().unwrap_or(0);
-    let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: serial > 0, ..*program };
-    Batch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
+    let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: fork_depth > 0, ..*program };
+    FactBatch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
     define_inherited_names(image);
     state::write_if_paused(image);
     recorder::publish(Some(image));
@@ -132,7 +137,7 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
     control::inherit(image);
     helper::start(image);
     // A second pair at once, so that the ticks of a process that is killed early can still be converted.
-    Batch::<{ facts::SMALL }>::new(image).add_clock_pair();
+    FactBatch::<{ facts::SMALL }>::new(image).add_clock_pair();
     threads::start_first(image);
     image.stream.finish_start();
     Some(())
@@ -141,20 +146,20 @@ fn begin_image(launch_directory: &'static CStr, settings: Settings, clock: &'sta
 /// A forked child goes on using its parent's ids.
 fn define_inherited_names(image: &Image) {
     if names::all().next().is_some() {
-        let mut batch = Batch::<{ facts::LARGE }>::new(image);
+        let mut batch = FactBatch::<{ facts::LARGE }>::new(image);
         modules::all().filter(|module| module.is_file()).for_each(|module| _ = batch.add(module.fact()));
         names::all().for_each(|name| _ = batch.add(name.fact));
     }
 }
 
 unsafe extern "C" fn in_forked_child() {
-    os::keeping_errno(|| {
-        if let Some(parent) = fork::leave_parent()
+    os::preserving_errno(|| {
+        if let Some(parent) = fork::after_fork()
             && !parent.settings.has(Settings::NO_FOLLOW)
             && !parent.has_ended()
             && !state::current().is_stopped()
         {
-            begin_image(parent.launch_directory, parent.settings, parent.clock, parent.serial + 1);
+            begin_image(parent.launch_directory, parent.settings, parent.clock, parent.fork_depth + 1);
         }
     });
     fork::release_handlers();

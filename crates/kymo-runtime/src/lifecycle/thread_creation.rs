@@ -6,24 +6,23 @@ use core::ffi::{c_int, c_void};
 use libc::{pthread_attr_t, pthread_t};
 
 use super::{start, threads};
-use crate::os::pool::{Pool, Zeroed};
-use crate::recorder::threads::Identity;
+use crate::os::pool::Pool;
+use crate::recorder::threads::ThreadInfo;
 use crate::{os, recorder, signals};
 
 /// A C11 routine returns an `int`, in the same register.
 type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
-static ORDERS: Pool<Cell<Order>> = Pool::new();
+static START_REQUESTS: Pool<Cell<StartRequest>> = Pool::new();
 
-#[derive(Clone, Copy)]
-struct Order {
+/// What a new thread needs to know, from the call that made it.
+#[derive(Clone, Copy, zerocopy::FromZeros)]
+struct StartRequest {
     routine: Option<Routine>,
     argument: *mut c_void,
     number: u32,
     stack_bytes: usize,
 }
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for Cell<Order> {}
 
 next_functions! {
     fn pthread_create(*mut pthread_t, *const pthread_attr_t, Option<Routine>, *mut c_void) -> c_int;
@@ -60,20 +59,22 @@ fn create(
     next: impl FnOnce(Option<Routine>, *mut c_void) -> c_int,
 ) -> c_int {
     start::ensure_started();
-    os::descriptors::note_thread();
-    let Some(order) = recorder::own_image().and_then(|_| ORDERS.take()) else { return next(routine, argument) };
-    order.set(Order {
+    os::descriptors::note_program_thread();
+    let Some(request) = recorder::own_image().and_then(|_| START_REQUESTS.take()) else {
+        return next(routine, argument);
+    };
+    request.set(StartRequest {
         routine,
         argument,
         number: recorder::threads::next_number(),
         stack_bytes: stack_bytes(attributes),
     });
-    recorder::threads::expect_one();
-    let result = signals::while_making_thread(|| next(Some(run), core::ptr::from_ref(order).cast_mut().cast()));
+    recorder::threads::expect_new_thread();
+    let result = signals::while_making_thread(|| next(Some(run), core::ptr::from_ref(request).cast_mut().cast()));
     if result != 0 {
-        recorder::threads::stop_expecting();
+        recorder::threads::stop_expecting_thread();
         // SAFETY: taken above, and no thread got it.
-        unsafe { ORDERS.give_back(order) };
+        unsafe { START_REQUESTS.give_back(request) };
     }
     result
 }
@@ -90,20 +91,20 @@ fn stack_bytes(attributes: Option<&pthread_attr_t>) -> usize {
 }
 
 /// Holds nothing across the routine, so `pthread_exit` and cancellation can unwind through it.
-unsafe extern "C" fn run(order: *mut c_void) -> *mut c_void {
-    // SAFETY: `create` took the order for this thread alone.
-    let Order { routine, argument, number, stack_bytes } = unsafe {
-        let order = &*order.cast::<Cell<Order>>();
-        let copy = order.get();
-        ORDERS.give_back(order);
+unsafe extern "C" fn run(request: *mut c_void) -> *mut c_void {
+    // SAFETY: `create` took the request for this thread alone.
+    let StartRequest { routine, argument, number, stack_bytes } = unsafe {
+        let request = &*request.cast::<Cell<StartRequest>>();
+        let copy = request.get();
+        START_REQUESTS.give_back(request);
         copy
     };
     if let Some(image) = recorder::image() {
-        os::keeping_errno(|| {
-            threads::start(image, &Identity { number, stack: threads::own_stack(stack_bytes as u64) })
+        os::preserving_errno(|| {
+            threads::start(image, ThreadInfo { number, stack: threads::own_stack(stack_bytes as u64) })
         });
     }
-    recorder::threads::stop_expecting();
+    recorder::threads::stop_expecting_thread();
     // SAFETY: the program's routine, with its argument.
     routine.map_or(core::ptr::null_mut(), |routine| unsafe { routine(argument) })
 }

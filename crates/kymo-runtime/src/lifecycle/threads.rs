@@ -1,13 +1,14 @@
 //! The start and end of a thread. Not safe in a signal handler.
 
 use core::ffi::c_void;
-use core::ops::Range;
+
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::os::stack::StackBounds;
 use crate::os::{self, foreign_memory};
-use crate::recorder::threads::Identity;
+use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
 use crate::{signals, sources};
 
@@ -21,7 +22,7 @@ const MAX_FIRST_STACK_BYTES: u64 = 1 << 32;
 /// Its destructor runs however a thread ends: by return, `pthread_exit` or cancellation.
 static END_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
 // A child forked by another thread runs on that thread's stack, not on the first one's.
-thread_slot!(is_first_thread: () = "kymo_is_first_thread");
+thread_variable!(IS_FIRST_THREAD: bool);
 
 unsafe extern "C" {
     static __libc_stack_end: *const c_void;
@@ -33,35 +34,44 @@ pub fn prepare() {
     if unsafe { libc::pthread_key_create(&mut key, Some(on_thread_end)) } == 0 {
         END_KEY.store(key, Relaxed);
     }
-    is_first_thread::set(Some(&()));
+    IS_FIRST_THREAD.set(true);
     static ADOPT: fn(&'static Image) = |image| {
-        os::descriptors::note_thread();
-        start(image, &Identity { number: recorder::threads::next_number(), stack: 0..0 });
+        os::descriptors::note_program_thread();
+        start(image, ThreadInfo { number: recorder::threads::next_number(), stack: StackBounds::UNKNOWN });
     };
     recorder::threads::set_adoption(&ADOPT);
 }
 
 pub fn start_first(image: &'static Image) {
-    let stack = is_first_thread::get().map_or(0..0, |()| {
-        // SAFETY: the loader sets it before any constructor runs.
-        let top = unsafe { __libc_stack_end } as u64;
-        let bytes = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).min(MAX_FIRST_STACK_BYTES);
+    let stack = if IS_FIRST_THREAD.get() { first_stack() } else { StackBounds::UNKNOWN };
+    start(image, ThreadInfo { number: recorder::threads::next_number(), stack });
+}
+
+fn first_stack() -> StackBounds {
+    let bytes = getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).min(MAX_FIRST_STACK_BYTES);
+    // SAFETY: the loader sets the top before any constructor runs, and the kernel maps nothing else within the limit.
+    unsafe {
+        let top = __libc_stack_end as u64;
         // The arguments and the environment, above `top`, count against the limit too.
-        top.saturating_sub(bytes / 4 * 3)..top
-    });
-    start(image, &Identity { number: recorder::threads::next_number(), stack });
+        StackBounds::new(top.saturating_sub(bytes / 4 * 3), top)
+    }
 }
 
 /// The calling thread's stack, given the size that it was made with.
 #[inline(always)]
-pub fn own_stack(bytes: u64) -> Range<u64> {
+pub fn own_stack(bytes: u64) -> StackBounds {
     // SAFETY: no preconditions.
     let descriptor = unsafe { libc::pthread_self() } as u64;
     let (bottom, here) = ((descriptor + STACK_MARGIN_BYTES).saturating_sub(bytes), &raw const bytes as u64);
-    if (bottom..descriptor).contains(&here) && foreign_memory::is_readable(bottom) { bottom..descriptor } else { 0..0 }
+    if (bottom..descriptor).contains(&here) && foreign_memory::is_readable(bottom) {
+        // SAFETY: the C library puts the descriptor at the top of the stack, and this frame is within the range.
+        unsafe { StackBounds::new(bottom, descriptor) }
+    } else {
+        StackBounds::UNKNOWN
+    }
 }
 
-pub fn start(image: &'static Image, thread: &Identity) {
+pub fn start(image: &'static Image, thread: ThreadInfo) {
     let held = signals::hold_handlers();
     // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
     let will_see_end =
@@ -79,8 +89,9 @@ unsafe extern "C" fn on_thread_end(round: *mut c_void) {
         // SAFETY: the key is valid, since this is its destructor.
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), round.wrapping_byte_add(1)) };
     } else if let Some(image) = recorder::own_image() {
-        os::signal::with_all_blocked(|| {
-            sources::ALL.iter().for_each(|source| source.end_thread(image));
+        // SAFETY: the C library runs this after the thread's last frame of the program's has returned or been unwound.
+        os::signal::with_all_blocked(|| unsafe {
+            sources::end_thread(image);
             recorder::threads::end(image);
             signals::end_thread();
         });

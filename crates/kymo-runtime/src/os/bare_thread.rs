@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::signal::{bit, change_mask};
-use super::{memory, signal};
+use super::{AtomicTid, Tid, memory, signal};
 
 const STACK_BYTES: usize = 128 << 10;
 
@@ -19,7 +19,7 @@ pub static HELPER: BareThread = BareThread::new();
 pub static FILES: BareThread = BareThread::new();
 
 pub struct BareThread {
-    tid: AtomicU32,
+    tid: AtomicTid,
     stack: AtomicUsize,
 }
 
@@ -31,8 +31,8 @@ pub enum Descriptors {
 
 /// `None` on a thread of the program's.
 pub fn current() -> Option<&'static BareThread> {
-    let tid = super::tid();
-    [&HELPER, &FILES].into_iter().find(|thread| thread.tid() == tid)
+    let tid = Tid::current();
+    [&HELPER, &FILES].into_iter().find(|thread| thread.tid() == Some(tid))
 }
 
 /// Undoes the blocking of SIGBUS by which one that was meant for the program is passed back to it.
@@ -42,11 +42,11 @@ pub fn accept_faults() {
 
 impl BareThread {
     const fn new() -> Self {
-        Self { tid: AtomicU32::new(0), stack: AtomicUsize::new(0) }
+        Self { tid: AtomicTid(AtomicU32::new(0)), stack: AtomicUsize::new(0) }
     }
 
-    /// 0 if it is not running.
-    pub fn tid(&self) -> u32 {
+    /// `None` if it is not running.
+    pub fn tid(&self) -> Option<Tid> {
         self.tid.load(SeqCst)
     }
 
@@ -67,7 +67,7 @@ impl BareThread {
         let flags = if descriptors == Descriptors::Shared { flags | CLONE_FILES } else { flags };
         let mask = signal::change_mask(libc::SIG_SETMASK, u64::MAX);
         // SAFETY: the stack is unused, and the kernel stores the id before the thread runs.
-        let tid = unsafe { crate::arch::start_thread(flags, stack + STACK_BYTES, self.tid.as_ptr(), run, argument) };
+        let tid = unsafe { crate::arch::start_thread(flags, stack + STACK_BYTES, self.tid.0.as_ptr(), run, argument) };
         signal::change_mask(libc::SIG_SETMASK, mask);
         (tid > 0).then_some(())
     }
@@ -76,14 +76,16 @@ impl BareThread {
     pub fn wait_until_gone(&self) {
         // The kernel counts a thread until it can no longer be signalled, which is later than any notice of its end.
         // SAFETY: signal 0 only asks whether the thread exists.
-        while unsafe { super::call(libc::SYS_tgkill, [super::pid() as usize, self.tid() as usize, 0]) }.is_ok() {
-            super::pause();
+        while unsafe { super::syscall(libc::SYS_tgkill, [super::pid() as usize, self.tid.0.load(SeqCst) as usize, 0]) }
+            .is_ok()
+        {
+            super::sleep_briefly();
         }
         self.forget();
     }
 
     /// For a forked child too, which does not inherit it.
     pub fn forget(&self) {
-        self.tid.store(0, SeqCst);
+        self.tid.store(None, SeqCst);
     }
 }

@@ -28,11 +28,11 @@ static PROGRAM_HAS_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// Whose descriptors some work runs among.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Table {
+pub enum DescriptorTable {
     /// Descriptors may be kept, for as long as kymo's threads run.
-    Own,
+    Kymo,
     /// Descriptors must be closed before the work returns.
-    Programs,
+    Program,
 }
 
 /// It lies on the stack of the thread that waits for it.
@@ -43,31 +43,31 @@ struct Request {
 }
 
 /// Before the program's second thread runs.
-pub fn note_thread() {
+pub fn note_program_thread() {
     PROGRAM_HAS_THREADS.store(true, Relaxed);
 }
 
-/// Runs `work`, perhaps on another thread, so it must not use thread-local storage or name the calling thread.
-pub fn privately<T>(work: impl FnOnce(Table) -> T) -> T {
+/// Runs `work` where its descriptors are hidden from the program, perhaps on another thread, so it must not use thread-local storage or name the calling thread.
+pub fn with_private_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
     if PROGRAM_HAS_THREADS.load(Relaxed) || bare_thread::current().is_some() {
-        in_own_table(work)
+        with_kymo_table(work)
     } else {
-        signal::with_all_blocked(|| work(Table::Programs))
+        signal::with_all_blocked(|| work(DescriptorTable::Program))
     }
 }
 
 /// The same, but in the program's table only while kymo's threads are not running.
-pub fn in_own_table<T>(work: impl FnOnce(Table) -> T) -> T {
+pub fn with_kymo_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
     if bare_thread::current().is_some() {
-        return work(Table::Own);
+        return work(DescriptorTable::Kymo);
     }
     // A handler must not leave by a jump while the request is queued.
     signal::with_all_blocked(|| {
         let (mut work, mut result) = (Some(work), None);
-        hand_over(&mut || result = work.take().map(|work| work(Table::Own)));
+        run_on_file_thread(&mut || result = work.take().map(|work| work(DescriptorTable::Kymo)));
         loop {
             // The work has run or it has not, so one of the two is there.
-            if let Some(result) = result.take().or_else(|| work.take().map(|work| work(Table::Programs))) {
+            if let Some(result) = result.take().or_else(|| work.take().map(|work| work(DescriptorTable::Program))) {
                 return result;
             }
         }
@@ -76,7 +76,7 @@ pub fn in_own_table<T>(work: impl FnOnce(Table) -> T) -> T {
 
 /// Returns without running `work` if there is no thread for it.
 #[inline(never)]
-fn hand_over(work: &mut dyn FnMut()) {
+fn run_on_file_thread(work: &mut dyn FnMut()) {
     // SAFETY: only the lifetime changes, and the request is done with before this returns.
     let work = unsafe { core::mem::transmute::<&mut dyn FnMut(), *mut dyn FnMut()>(work) };
     let mut request = Request { work, next: null_mut(), is_done: AtomicU32::new(0) };
@@ -112,7 +112,7 @@ fn serve_waiting(rest: *mut Request) {
             (*(*request).work)();
             (*is_done).store(1, Release);
             let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
-            let _ = super::call(libc::SYS_futex, [is_done as usize, wake as usize, 1]);
+            let _ = super::syscall(libc::SYS_futex, [is_done as usize, wake as usize, 1]);
             request = next;
         }
     }
@@ -161,7 +161,7 @@ pub fn stop_serving() {
 }
 
 /// For a forked child, which has one thread.
-pub fn leave_parent() {
+pub fn after_fork() {
     QUEUE.store(CLOSED, SeqCst);
     PROGRAM_HAS_THREADS.store(false, Relaxed);
     FILES.forget();
@@ -170,13 +170,14 @@ pub fn leave_parent() {
 /// Whether a thread that shares the program's table can swap it for an empty one, as it can from Linux 5.9 on.
 pub fn can_leave_table() -> bool {
     // SAFETY: no descriptor has this number.
-    unsafe { super::call(libc::SYS_close_range, [u32::MAX as usize, u32::MAX as usize, 0]) }.is_ok()
+    unsafe { super::syscall(libc::SYS_close_range, [u32::MAX as usize, u32::MAX as usize, 0]) }.is_ok()
 }
 
 /// On a thread of kymo's that shares the program's table.
 pub fn leave_table() -> Result<(), rustix::io::Errno> {
     // SAFETY: the table is this thread's own before anything is closed.
-    unsafe { super::call(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]) }.map(drop)
+    unsafe { super::syscall(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]) }
+        .map(drop)
 }
 
 /// On a thread of kymo's that has a copy of the program's table. The copies would keep the program's pipes open.
@@ -189,6 +190,6 @@ pub fn close_copies(kept: Option<c_int>) {
     let size = size.or(getrlimit(Resource::Nofile).current).unwrap_or(0);
     for descriptor in (0..size as c_int).filter(|&descriptor| Some(descriptor) != kept) {
         // SAFETY: the table is this thread's own.
-        let _ = unsafe { super::call(libc::SYS_close, [descriptor as usize]) };
+        let _ = unsafe { super::syscall(libc::SYS_close, [descriptor as usize]) };
     }
 }

@@ -7,9 +7,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::descriptors::privately;
+use super::descriptors::with_private_table;
 
-/// Only on a thread of kymo's, or in [`privately`]. It does not wait, whatever a FIFO in the file's place would.
+/// Only on a thread of kymo's, or in [`with_private_table`]. It does not wait, whatever a FIFO in the file's place would.
 pub fn open(path: &CStr, flags: OFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::open(path, flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::from_raw_mode(0o666))
 }
@@ -17,12 +17,13 @@ pub fn open(path: &CStr, flags: OFlags) -> Result<OwnedFd, Errno> {
 /// A network file system reports here what went wrong with earlier writes.
 pub fn close(file: OwnedFd) -> Result<(), Errno> {
     // SAFETY: the descriptor is the caller's to close.
-    unsafe { super::call(libc::SYS_close, [file.into_raw_fd() as usize]) }.map(drop)
+    unsafe { super::syscall(libc::SYS_close, [file.into_raw_fd() as usize]) }.map(drop)
 }
 
 /// The start of a file, or nothing if it cannot be read.
 pub fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
-    let length = privately(|_| open(path, OFlags::RDONLY).and_then(|file| rustix::io::read(file, &mut *buffer)));
+    let length =
+        with_private_table(|_| open(path, OFlags::RDONLY).and_then(|file| rustix::io::read(file, &mut *buffer)));
     buffer.get(..length.unwrap_or(0)).unwrap_or_default()
 }
 

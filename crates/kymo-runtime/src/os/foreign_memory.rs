@@ -7,7 +7,7 @@ use rustix::io::Errno;
 fn compare(address: u64, expected: u32) -> Result<usize, Errno> {
     let (address, operation) = (address as usize & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
     // SAFETY: with both counts 0 the call only reads, and it checks the address.
-    unsafe { super::call(libc::SYS_futex, [address, operation as usize, 0, 0, address, expected as usize]) }
+    unsafe { super::syscall(libc::SYS_futex, [address, operation as usize, 0, 0, address, expected as usize]) }
 }
 
 pub fn holds_word(address: u64, expected: u32) -> bool {
@@ -22,9 +22,9 @@ pub fn is_readable(address: u64) -> bool {
 pub fn read_into(address: u64, room: &mut [u8]) -> Option<()> {
     let (local, remote) = ([room.as_mut_ptr() as usize, room.len()], [address as usize, room.len()]);
     // The thread, since the process's id stands for its first thread, which may have ended.
-    let arguments = [super::tid() as usize, &raw const local as usize, 1, &raw const remote as usize, 1, 0];
+    let arguments = [super::Tid::current().0 as usize, &raw const local as usize, 1, &raw const remote as usize, 1, 0];
     // SAFETY: each pair is an `iovec`, and the local one is the caller's room.
-    let copied = match unsafe { super::call(libc::SYS_process_vm_readv, arguments) } {
+    let copied = match unsafe { super::syscall(libc::SYS_process_vm_readv, arguments) } {
         Err(Errno::NOSYS | Errno::PERM | Errno::ACCESS) => read_through_proc(address, room),
         copied => copied,
     };
@@ -38,7 +38,7 @@ fn read_through_proc(address: u64, room: &mut [u8]) -> Result<usize, Errno> {
         return Err(Errno::FAULT);
     }
     let open = || super::file::open(c"/proc/thread-self/mem", rustix::fs::OFlags::RDONLY);
-    super::descriptors::privately(|_| rustix::io::pread(open()?, room, address))
+    super::descriptors::with_private_table(|_| rustix::io::pread(open()?, room, address))
 }
 
 pub fn read<T: zerocopy::FromBytes>(address: u64) -> Option<T> {

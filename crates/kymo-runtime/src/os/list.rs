@@ -9,6 +9,7 @@ use crate::arch::PAGE_BYTES;
 /// All zeros is empty. It is never freed, since what owns it is reused.
 ///
 /// It keeps pointers and no length, so that the hooks push and pop without multiplying.
+#[derive(zerocopy::FromZeros)]
 pub struct List<T: Copy> {
     start: *mut T,
     /// Past the last value, and past the last place.

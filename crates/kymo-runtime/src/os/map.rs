@@ -15,6 +15,7 @@ struct Place<V: Copy> {
 }
 
 /// Keys are addresses, handles or hashes, and never 0. All zeros is empty.
+#[derive(zerocopy::FromZeros)]
 pub struct Map<V: Copy> {
     places: Option<NonNull<Place<V>>>,
     /// The capacity less one.

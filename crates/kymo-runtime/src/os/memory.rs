@@ -8,7 +8,7 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags};
 use crate::arch::{PAGE_BYTES, page_bytes};
 
 pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
-const CACHE_LINE_BYTES: usize = 64;
+pub const CACHE_LINE_BYTES: usize = 64;
 /// Small objects share blocks of this size.
 const BLOCK_BYTES: usize = 64 << 10;
 
@@ -67,7 +67,16 @@ pub fn allocate_sparse(bytes: usize) -> Option<NonNull<u8>> {
     Some(start)
 }
 
-pub fn keep<T>(value: T) -> Option<&'static T> {
+/// A value of all zeros that is never freed. A large one costs only the pages that are touched.
+pub fn leak_zeroed<T: zerocopy::FromZeros>() -> Option<&'static mut T> {
+    const { assert!(align_of::<T>() <= CACHE_LINE_BYTES) };
+    // SAFETY: the memory is new, zeroed, large enough, aligned to a cache line, and never freed.
+    Some(unsafe { allocate(size_of::<T>())?.cast().as_mut() })
+}
+
+/// Like `Box::leak`.
+pub fn leak<T>(value: T) -> Option<&'static T> {
+    const { assert!(align_of::<T>() <= CACHE_LINE_BYTES) };
     let place = allocate(size_of::<T>())?.cast::<T>();
     // SAFETY: the memory is new, large enough, aligned to a cache line, and never freed.
     unsafe {
@@ -76,7 +85,7 @@ pub fn keep<T>(value: T) -> Option<&'static T> {
     }
 }
 
-pub fn keep_bytes(bytes: &[u8]) -> Option<&'static [u8]> {
+pub fn leak_bytes(bytes: &[u8]) -> Option<&'static [u8]> {
     if bytes.is_empty() {
         return Some(&[]);
     }
@@ -86,6 +95,6 @@ pub fn keep_bytes(bytes: &[u8]) -> Option<&'static [u8]> {
     Some(copy)
 }
 
-pub fn keep_c_str(text: &core::ffi::CStr) -> Option<&'static core::ffi::CStr> {
-    core::ffi::CStr::from_bytes_with_nul(keep_bytes(text.to_bytes_with_nul())?).ok()
+pub fn leak_c_str(text: &core::ffi::CStr) -> Option<&'static core::ffi::CStr> {
+    core::ffi::CStr::from_bytes_with_nul(leak_bytes(text.to_bytes_with_nul())?).ok()
 }

@@ -2,7 +2,10 @@
 
 #[macro_use]
 pub mod next;
+#[macro_use]
+pub mod thread_local;
 
+pub mod atomic_ref;
 pub mod bare_thread;
 pub mod binary;
 pub mod descriptors;
@@ -13,21 +16,22 @@ pub mod map;
 pub mod memory;
 pub mod perf;
 pub mod pool;
-pub mod published;
 pub mod resolve;
 pub mod signal;
 pub mod stack;
 pub mod text;
+mod tid;
 pub mod usage;
 pub mod wrapped;
 
 use rustix::io::Errno;
+pub use tid::{AtomicTid, Tid};
 
 /// For the calls that rustix lacks.
 ///
 /// # Safety
 /// The arguments must suit the call.
-pub unsafe fn call<const N: usize>(number: libc::c_long, arguments: [usize; N]) -> Result<usize, Errno> {
+pub unsafe fn syscall<const N: usize>(number: libc::c_long, arguments: [usize; N]) -> Result<usize, Errno> {
     let padded = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise.
     match unsafe { crate::arch::system_call(number, padded) } {
@@ -40,17 +44,13 @@ pub fn pid() -> u32 {
     rustix::process::getpid().as_raw_pid() as u32
 }
 
-pub fn tid() -> u32 {
-    rustix::thread::gettid().as_raw_pid() as u32
-}
-
 /// A short sleep, between two looks at what another thread is doing.
-pub fn pause() {
+pub fn sleep_briefly() {
     let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
 }
 
 /// Runs code that calls into the C library, and leaves the program's `errno` as it was.
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+pub fn preserving_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the location is this thread's, for as long as it lives.
     unsafe {
         let saved = *libc::__errno_location();

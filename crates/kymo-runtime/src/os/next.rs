@@ -28,7 +28,7 @@ impl Next {
     #[cold]
     fn look_up(&self) -> *mut c_void {
         // SAFETY: the name ends in a NUL.
-        let found = super::keeping_errno(|| unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) });
+        let found = super::preserving_errno(|| unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) });
         self.address.store(found, Relaxed);
         found
     }

@@ -22,14 +22,15 @@ pub struct Attributes {
 }
 
 /// An event on a thread, or with 0 on the calling one. It does without `newer_flags` where the kernel refuses them.
-pub fn open(attributes: Attributes, newer_flags: u64, tid: u32) -> Result<OwnedFd, Errno> {
+pub fn open(attributes: Attributes, newer_flags: u64, tid: super::Tid) -> Result<OwnedFd, Errno> {
     const CLOSE_ON_EXEC: usize = 8;
     let open = |flags| {
         let attributes = Attributes { size: size_of::<Attributes>() as u32, flags, ..attributes };
-        let arguments = [&raw const attributes as usize, tid as usize, usize::MAX, usize::MAX, CLOSE_ON_EXEC];
+        let arguments = [&raw const attributes as usize, tid.0 as usize, usize::MAX, usize::MAX, CLOSE_ON_EXEC];
         // SAFETY: the attributes are as long as they say, and a result is a new descriptor.
         unsafe {
-            super::call(libc::SYS_perf_event_open, arguments).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32))
+            super::syscall(libc::SYS_perf_event_open, arguments)
+                .map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32))
         }
     };
     match open(attributes.flags | newer_flags) {

@@ -1,12 +1,9 @@
 //! Objects that pass from ended threads to new ones, so that memory grows only with the threads alive at once.
 
-use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-/// # Safety
-/// All zeros must be a valid value, aligned to at most a cache line.
-pub unsafe trait Zeroed {}
+use zerocopy::FromZeros;
 
 #[repr(C)]
 struct Node<T> {
@@ -16,14 +13,16 @@ struct Node<T> {
 }
 
 /// A list that only grows, so that it can be walked at any moment.
+///
+/// It is `Sync` whatever `T` is. An object reaches a second thread only through [`Self::give_back`], which is unsafe, and
+/// through the iterators, which need `T: Sync`.
 pub struct Pool<T> {
     head: AtomicPtr<Node<T>>,
-    _values: PhantomData<fn() -> T>,
 }
 
-impl<T: Zeroed + 'static> Pool<T> {
+impl<T: FromZeros + 'static> Pool<T> {
     pub const fn new() -> Self {
-        Self { head: AtomicPtr::new(core::ptr::null_mut()), _values: PhantomData }
+        Self { head: AtomicPtr::new(core::ptr::null_mut()) }
     }
 
     fn nodes(&self) -> impl Iterator<Item = &'static Node<T>> + use<T> {
@@ -33,6 +32,7 @@ impl<T: Zeroed + 'static> Pool<T> {
 
     /// An object as its last user left it, or all zeros.
     pub fn take(&self) -> Option<&'static T> {
+        const { assert!(align_of::<T>() <= super::memory::CACHE_LINE_BYTES) };
         if let Some(free) = self.nodes().find(|node| !node.in_use.load(Relaxed) && !node.in_use.swap(true, Acquire)) {
             return Some(&free.value);
         }
@@ -49,19 +49,26 @@ impl<T: Zeroed + 'static> Pool<T> {
     }
 
     /// # Safety
-    /// `value` must come from [`Self::take`], and its taker must not use it again.
+    /// `value` must come from [`Self::take`]. Another thread may have it next, so this one must not use it again, nor
+    /// anything that it owns.
     pub unsafe fn give_back(&self, value: &'static T) {
         // SAFETY: the value is the first field of its node.
         unsafe { (*core::ptr::from_ref(value).cast::<Node<T>>()).in_use.store(false, Release) };
     }
 
-    /// Other threads own these, so only their atomic fields may be used.
-    pub fn in_use(&self) -> impl Iterator<Item = &'static T> + use<T> {
+    /// The objects that threads have now.
+    pub fn in_use(&self) -> impl Iterator<Item = &'static T> + use<T>
+    where
+        T: Sync,
+    {
         self.nodes().filter(|node| node.in_use.load(Acquire)).map(|node| &node.value)
     }
 
     /// The same, with those that were given back.
-    pub fn all(&self) -> impl Iterator<Item = &'static T> + use<T> {
+    pub fn all(&self) -> impl Iterator<Item = &'static T> + use<T>
+    where
+        T: Sync,
+    {
         self.nodes().map(|node| &node.value)
     }
 
@@ -74,9 +81,6 @@ impl<T: Zeroed + 'static> Pool<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    // SAFETY: false is all zeros.
-    unsafe impl Zeroed for AtomicBool {}
 
     #[test]
     fn no_object_has_two_owners_and_all_are_reused() {

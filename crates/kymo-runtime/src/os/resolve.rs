@@ -5,15 +5,15 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::arch::PAGE_BYTES;
-use crate::os::published::Published;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, memory};
 
 /// Where one exported name leads.
-pub struct Real {
+pub struct RealFunction {
     global: AtomicUsize,
     /// Libraries opened with `RTLD_LOCAL` may each have an MPI of their own, so these go by the caller.
-    local: Published<Binding>,
+    local: AtomicRef<Binding>,
 }
 
 struct Binding {
@@ -22,9 +22,9 @@ struct Binding {
     next: Option<&'static Binding>,
 }
 
-impl Real {
+impl RealFunction {
     pub const fn new() -> Self {
-        Self { global: AtomicUsize::new(0), local: Published::new() }
+        Self { global: AtomicUsize::new(0), local: AtomicRef::new() }
     }
 
     #[inline(always)]
@@ -50,7 +50,7 @@ impl Real {
         }
         let address = find_local(name, caller)?;
         // Of two threads that add at once one may lose, and looks again next time.
-        self.local.set(memory::keep(Binding { caller_page, address, next: self.local.get() }));
+        self.local.set(memory::leak(Binding { caller_page, address, next: self.local.get() }));
         Some(address)
     }
 }
@@ -65,7 +65,7 @@ pub fn find(name: &CStr, caller: u64) -> Option<usize> {
 fn find_local(name: &CStr, caller: u64) -> Option<usize> {
     let own = module_at(find_local as *const () as usize).map(|(base, _)| base);
     let in_library = |path: &CStr| {
-        Opened::new(path)?.symbol(name).filter(|&address| module_at(address).map(|(base, _)| base) != own)
+        LoadedLibrary::new(path)?.symbol(name).filter(|&address| module_at(address).map(|(base, _)| base) != own)
     };
     let in_any = || (0..).map_while(loaded_path).find_map(|path| in_library(path.as_c_str()));
     let address = module_at(caller as usize).and_then(|(_, path)| in_library(path)).or_else(in_any)?;
@@ -75,12 +75,12 @@ fn find_local(name: &CStr, caller: u64) -> Option<usize> {
 
 /// Keeps the library at `address` loaded, since the address is remembered.
 fn pin(address: usize) {
-    core::mem::forget(Opened::at(address));
+    core::mem::forget(LoadedLibrary::at(address));
 }
 
 /// Runs a call into the loader, leaving neither `errno` nor an error for the program's `dlerror`.
 pub fn quietly(call: impl FnOnce() -> *mut c_void) -> Option<NonNull<c_void>> {
-    os::keeping_errno(|| {
+    os::preserving_errno(|| {
         let found = NonNull::new(call());
         if found.is_none() {
             // SAFETY: no preconditions.
@@ -106,8 +106,8 @@ pub fn module_at<'a>(address: usize) -> Option<(usize, &'a CStr)> {
 }
 
 /// A copy, since no library may be opened from within the loader's own walk.
-fn loaded_path(index: usize) -> Option<Text<PATH_BYTES>> {
-    type Search = (usize, Text<PATH_BYTES>);
+fn loaded_path(index: usize) -> Option<CStrBuffer<PATH_BYTES>> {
+    type Search = (usize, CStrBuffer<PATH_BYTES>);
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
         // SAFETY: `search` is the one below, and the loader's names are C strings.
         let ((left, path), name) = unsafe { (&mut *search.cast::<Search>(), CStr::from_ptr((*info).dlpi_name)) };
@@ -116,15 +116,15 @@ fn loaded_path(index: usize) -> Option<Text<PATH_BYTES>> {
         path.push(if is_wanted { name.to_bytes() } else { &[] });
         is_wanted.into()
     }
-    let mut search: Search = (index, Text::new());
+    let mut search: Search = (index, CStrBuffer::new());
     // SAFETY: `visit` takes this type.
     (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) } != 0).then_some(search.1)
 }
 
 /// A library that was loaded already. Its symbols include those of the libraries that it needs.
-pub struct Opened(NonNull<c_void>);
+pub struct LoadedLibrary(NonNull<c_void>);
 
-impl Opened {
+impl LoadedLibrary {
     fn new(path: &CStr) -> Option<Self> {
         // SAFETY: with `RTLD_NOLOAD` no code runs.
         let open = || unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
@@ -141,9 +141,9 @@ impl Opened {
     }
 }
 
-impl Drop for Opened {
+impl Drop for LoadedLibrary {
     fn drop(&mut self) {
         // SAFETY: opened in `new`.
-        os::keeping_errno(|| unsafe { libc::dlclose(self.0.as_ptr()) });
+        os::preserving_errno(|| unsafe { libc::dlclose(self.0.as_ptr()) });
     }
 }

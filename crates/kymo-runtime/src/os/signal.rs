@@ -14,7 +14,7 @@ pub fn change_mask(how: c_int, mask: u64) -> u64 {
     let mut old = 0u64;
     // SAFETY: both masks are valid and of the size stated.
     let _ = unsafe {
-        super::call(libc::SYS_rt_sigprocmask, [how as usize, &raw const mask as usize, &raw mut old as usize, 8])
+        super::syscall(libc::SYS_rt_sigprocmask, [how as usize, &raw const mask as usize, &raw mut old as usize, 8])
     };
     old
 }
@@ -60,7 +60,8 @@ impl Action {
 pub unsafe fn exchange_action(signal: c_int, new: Option<&Action>) -> Action {
     let (new, mut old) = (new.map_or(core::ptr::null(), core::ptr::from_ref), Action::default());
     // SAFETY: the caller's promise; both pointers are valid or null.
-    let _ = unsafe { super::call(libc::SYS_rt_sigaction, [signal as usize, new as usize, &raw mut old as usize, 8]) };
+    let _ =
+        unsafe { super::syscall(libc::SYS_rt_sigaction, [signal as usize, new as usize, &raw mut old as usize, 8]) };
     old
 }
 
@@ -81,9 +82,11 @@ pub fn send_again(info: &libc::siginfo_t, target: Target) {
     // SAFETY: `info` is a whole `siginfo_t`.
     let _ = unsafe {
         match target {
-            Target::ThisThread => super::call(libc::SYS_rt_tgsigqueueinfo, [pid, super::tid() as usize, signal, info]),
-            Target::Process => super::call(libc::SYS_rt_sigqueueinfo, [pid, signal, info])
-                .or_else(|_| super::call(libc::SYS_kill, [pid, signal])),
+            Target::ThisThread => {
+                super::syscall(libc::SYS_rt_tgsigqueueinfo, [pid, super::Tid::current().0 as usize, signal, info])
+            }
+            Target::Process => super::syscall(libc::SYS_rt_sigqueueinfo, [pid, signal, info])
+                .or_else(|_| super::syscall(libc::SYS_kill, [pid, signal])),
         }
     };
 }

@@ -1,18 +1,48 @@
-//! Spare stacks for slow paths, since a hook may be called with very little of the program's stack left.
+//! The bounds of a thread's stack, and spare stacks for slow paths: a hook may be called with very little of the
+//! program's stack left.
 
 use core::cell::Cell;
 use core::ffi::c_void;
 
-use super::pool::{Pool, Zeroed};
+use zerocopy::FromZeros;
+
+use super::pool::Pool;
 use super::{memory, signal};
 
 const STACK_BYTES: usize = 64 << 10;
 
+/// Addresses that are known to be one thread's stack. Empty where the stack is unknown.
+#[derive(Clone, Copy, FromZeros)]
+pub struct StackBounds {
+    bottom: u64,
+    top: u64,
+}
+
+impl StackBounds {
+    pub const UNKNOWN: Self = Self { bottom: 0, top: 0 };
+
+    /// # Safety
+    /// While a thread's stack pointer is in this range, all from there to `top` must be readable.
+    pub unsafe fn new(bottom: u64, top: u64) -> Self {
+        Self { bottom, top }
+    }
+
+    #[inline(always)]
+    pub fn range(self) -> core::ops::Range<u64> {
+        self.bottom..self.top
+    }
+
+    #[inline(always)]
+    pub fn contains(self, address: u64) -> bool {
+        self.range().contains(&address)
+    }
+}
+
+#[derive(FromZeros)]
 struct Spare {
+    /// 0 until the stack is mapped.
     bottom: Cell<usize>,
 }
-// SAFETY: 0 is a stack that is not mapped yet.
-unsafe impl Zeroed for Spare {}
 
 static SPARES: Pool<Spare> = Pool::new();
 

@@ -6,12 +6,12 @@ use core::fmt;
 pub const PATH_BYTES: usize = libc::PATH_MAX as usize;
 
 /// A C string built in place.
-pub struct Text<const N: usize> {
+pub struct CStrBuffer<const N: usize> {
     bytes: [u8; N],
     length: usize,
 }
 
-impl<const N: usize> Text<N> {
+impl<const N: usize> CStrBuffer<N> {
     pub const fn new() -> Self {
         Self { bytes: [0; N], length: 0 }
     }
@@ -35,7 +35,7 @@ impl<const N: usize> Text<N> {
     }
 }
 
-impl<const N: usize> fmt::Write for Text<N> {
+impl<const N: usize> fmt::Write for CStrBuffer<N> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes());
         Ok(())

@@ -15,7 +15,7 @@ pub fn of(who: i32) -> Usage {
     // SAFETY: all zeros is a valid `rusage`, and the kernel fills one in.
     let usage = unsafe {
         let mut usage: libc::rusage = core::mem::zeroed();
-        let _ = super::call(libc::SYS_getrusage, [who as usize, &raw mut usage as usize]);
+        let _ = super::syscall(libc::SYS_getrusage, [who as usize, &raw mut usage as usize]);
         usage
     };
     let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;

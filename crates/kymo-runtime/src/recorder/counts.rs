@@ -1,4 +1,4 @@
-//! Exact counts by name id, kept in the live file so that they survive a kill.
+//! Exact counts, indexed by name id. They lie in pages of the live file, so that they survive a kill.
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -11,22 +11,23 @@ use rustix::io::Errno;
 use super::live_file::Loss;
 use super::slots::Slot;
 use super::{Image, losses, names};
-use crate::os::published::Published;
+use crate::os::atomic_ref::AtomicRef;
 
 const PAGES: usize = (names::MAX_NAMES as usize).div_ceil(PAGE_IDS);
 const _: () = assert!(PAGES <= 1 << PAGE_BITS);
 
-/// One thread's counters. All zeros is a valid value; the pages outlast the thread, for the next one.
+/// One source's counters for one thread. The pages outlast the thread, for the next one to reuse.
+#[derive(zerocopy::FromZeros)]
 pub struct Counts {
     thread: AtomicU32,
     /// Tells these pages from those that other sources keep for the same thread.
     set: AtomicU32,
-    pages: [Published<Slot>; PAGES],
+    pages: [AtomicRef<Slot>; PAGES],
 }
 
 static LAST_SET: AtomicU32 = AtomicU32::new(0);
 static SHARED: Counts =
-    Counts { thread: AtomicU32::new(ANY_THREAD), set: AtomicU32::new(0), pages: [const { Published::new() }; PAGES] };
+    Counts { thread: AtomicU32::new(ANY_THREAD), set: AtomicU32::new(0), pages: [const { AtomicRef::new() }; PAGES] };
 
 /// Adds to a counter that only this thread, and no handler that interrupts it, adds to.
 #[inline(always)]
@@ -48,7 +49,8 @@ pub fn shared(image: &Image, id: u32) -> Option<&'static AtomicU64> {
     SHARED.counter(image, id)
 }
 
-/// Counts something that had to be put right; `kind` is one of the repairs of [`fact::Name`].
+/// Counts a fault in the program's use of the API that kymo has worked around, such as an end with no beginning. `kind`
+/// is one of the repair kinds of [`fact::Name`].
 #[cold]
 pub fn add_repair(image: &Image, kind: u32, text: &[u8]) {
     if !super::state::current().is_stopped() {
@@ -88,12 +90,13 @@ impl Counts {
         }
     }
 
-    /// Stores the pages, since the next thread will empty them, or counts what is in them as lost. That thread could
-    /// not be given new ones: a disk that takes no chunk has no room for a slot.
+    /// Appends the pages to the stream, since the next thread will empty them. If that fails, what is in them is
+    /// counted as lost. Keeping them is no alternative: a disk that takes no chunk has no room for the next thread's
+    /// new pages either.
     pub fn end(&self, image: &Image) {
         for (_, page) in self.pages() {
             let Some((header, records)) = page.committed() else {
-                image.live.give_up(image, page);
+                image.live.discard_slot(image, page);
                 continue;
             };
             // SAFETY: the used part of the page, which only this thread changes.

@@ -1,4 +1,4 @@
-//! Writing facts straight to the stream, where a kill cannot take them.
+//! Writes *facts*, the rare records that describe a run, straight to the stream, where a kill cannot take them.
 
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::fact::{ClockPair, Fact, Usage};
@@ -9,13 +9,13 @@ use super::Image;
 use super::live_file::Loss;
 use crate::os;
 
-/// Little enough for a program's signal stack, from which it may call `_exit`.
+/// A batch size that fits on a program's signal stack, from which the program may call `_exit`.
 pub const SMALL: usize = 512;
-/// Room for a fact that holds a path.
+/// A batch size with room for a fact that holds a path.
 pub const LARGE: usize = 5 << 10;
 
 /// Gathers facts, and writes them as one chunk when it is full or dropped.
-pub struct Batch<'a, const BYTES: usize> {
+pub struct FactBatch<'a, const BYTES: usize> {
     image: &'a Image,
     records: [u8; BYTES],
     length: usize,
@@ -23,7 +23,7 @@ pub struct Batch<'a, const BYTES: usize> {
     has_name: bool,
 }
 
-impl<'a, const BYTES: usize> Batch<'a, BYTES> {
+impl<'a, const BYTES: usize> FactBatch<'a, BYTES> {
     pub fn new(image: &'a Image) -> Self {
         const { assert!(BYTES <= limits::FACT_BYTES.most) };
         Self { image, records: [0; BYTES], length: 0, facts: 0, has_name: false }
@@ -69,13 +69,13 @@ impl<'a, const BYTES: usize> Batch<'a, BYTES> {
             self.image.live.count_loss(Loss::Facts, facts, cause);
             // What is recorded or counted under a lost name cannot be read.
             if has_name {
-                self.image.live.doubt_losses();
+                self.image.live.mark_losses_incomplete();
             }
         }
     }
 }
 
-impl<const BYTES: usize> Drop for Batch<'_, BYTES> {
+impl<const BYTES: usize> Drop for FactBatch<'_, BYTES> {
     fn drop(&mut self) {
         self.flush();
     }

@@ -1,4 +1,4 @@
-//! The live file: its slots, and the counts of what was lost.
+//! The live file: a shared mapping whose slots hold the open chunks, and the counts of what was lost.
 //!
 //! A store into a mapping raises SIGBUS once its file has been cut, has gone stale on a server, or is over its quota. The
 //! slot then becomes private memory, and the store is repeated there.
@@ -18,7 +18,7 @@ use rustix::mm::MapFlags;
 
 use super::Image;
 use super::slots::{Replacement, Slot};
-use super::stream::Cause;
+use super::stream::LossCause;
 use crate::os::memory::{self, READ_WRITE};
 use crate::os::pool::Pool;
 use crate::os::{descriptors, file};
@@ -36,21 +36,21 @@ pub enum Loss {
 /// [`Losses`], as the threads that share it see it.
 #[derive(Default)]
 #[repr(C)]
-struct Counters {
+struct LossCounters {
     samples: AtomicU64,
     events: AtomicU64,
     facts: AtomicU64,
     cause: AtomicU64,
 }
-const _: () = assert!(size_of::<Counters>() == size_of::<Losses>());
+const _: () = assert!(size_of::<LossCounters>() == size_of::<Losses>());
 
 pub struct LiveFile {
     path: &'static CStr,
     bytes: AtomicU64,
     is_abandoned: AtomicBool,
     slots: Pool<Slot>,
-    mapped_counters: AtomicPtr<Counters>,
-    counters: Counters,
+    mapped_counters: AtomicPtr<LossCounters>,
+    counters: LossCounters,
 }
 
 impl LiveFile {
@@ -61,7 +61,7 @@ impl LiveFile {
             is_abandoned: AtomicBool::new(false),
             slots: Pool::new(),
             mapped_counters: AtomicPtr::default(),
-            counters: Counters::default(),
+            counters: LossCounters::default(),
         }
     }
 
@@ -87,7 +87,7 @@ impl LiveFile {
         if self.is_abandoned.load(Relaxed) {
             return None;
         }
-        let (mapped, is_slow) = descriptors::privately(|_| {
+        let (mapped, is_slow) = descriptors::with_private_table(|_| {
             let started = image.clock.microseconds();
             (
                 self.reserve_and_map(image, bytes),
@@ -106,7 +106,7 @@ impl LiveFile {
 
     fn abandon(&self, image: &Image, notice: u32, errno: Option<Errno>) {
         self.is_abandoned.store(true, Relaxed);
-        self.doubt_losses();
+        self.mark_losses_incomplete();
         image.notice(notice, errno);
     }
 
@@ -119,8 +119,12 @@ impl LiveFile {
         let start =
             unsafe { rustix::mm::mmap(core::ptr::null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &file, offset) }?;
         let start = NonNull::new(start.cast()).ok_or(Errno::NOMEM)?;
-        // SAFETY: just mapped, and not used.
-        file::close(file).map(|()| start).inspect_err(|_| unsafe { memory::unmap(start, bytes) })
+        if let Err(errno) = file::close(file) {
+            // SAFETY: just mapped, and not used.
+            unsafe { memory::unmap(start, bytes) };
+            return Err(errno);
+        }
+        Ok(start)
     }
 
     fn attached(&self) -> impl Iterator<Item = &'static Slot> {
@@ -131,20 +135,20 @@ impl LiveFile {
     pub fn recover_from_fault(&self, image: &Image, address: usize) -> bool {
         match self.attached().find(|slot| slot.holds(address)).map(|slot| slot.make_private(true)) {
             Some(Replacement::Done) => self.abandon(image, Notice::MAPPING_LOST, None),
-            // Noting the loss could fault in this very slot again, one handler deeper each time.
-            Some(Replacement::ByAnotherThread) => crate::os::pause(),
+            // Only wait. Recording the loss could fault in this same slot again, one handler deeper each time.
+            Some(Replacement::ByAnotherThread) => crate::os::sleep_briefly(),
             Some(Replacement::NoMemory) | None => return false,
         }
         true
     }
 
-    /// For a slot whose content is not what was put there.
-    pub fn give_up(&self, image: &Image, slot: &Slot) {
+    /// For a slot that something else has overwritten. It goes on empty, in private memory.
+    pub fn discard_slot(&self, image: &Image, slot: &Slot) {
         slot.make_private(false);
         self.abandon(image, Notice::MAPPING_LOST, None);
     }
 
-    /// Appends what the slots in private memory have gained, since a kill would take it.
+    /// Appends the new records of the slots in private memory, since a kill would lose those.
     pub fn copy_private_slots(&self, image: &Image) {
         for slot in self.attached().filter(|slot| slot.is_private()) {
             let _ = copy_to_stream(image, slot);
@@ -152,11 +156,11 @@ impl LiveFile {
     }
 
     /// Appends every open chunk, and says whether all were stored. Those that were not are still in the file.
-    pub fn copy_all_slots(&self, image: &Image, count_lost: impl Fn(&Header, &[u8], Cause)) -> bool {
+    pub fn copy_all_slots(&self, image: &Image, count_lost: impl Fn(&Header, &[u8], LossCause)) -> bool {
         let mut is_needed = false;
         for slot in self.attached() {
             if slot.is_overwritten() {
-                self.give_up(image, slot);
+                self.discard_slot(image, slot);
             }
             if let Err(cause) = copy_to_stream(image, slot) {
                 is_needed = true;
@@ -176,16 +180,18 @@ impl LiveFile {
         }
     }
 
-    /// For a forked child.
+    /// In a forked child: covers the parent's slots with private pages.
     pub fn disown(&self) {
         self.attached().for_each(Slot::disown);
     }
 
-    /// The file has only a copy, which is never read back.
+    /// Copies the loss counters into the file, for readers. The runtime never reads them back, since the file may be
+    /// damaged.
     fn copy_counters(&self) {
         // SAFETY: the pointer is null or inside a mapping that stays.
         let Some(copy) = (unsafe { self.mapped_counters.load(Acquire).as_ref() }) else { return };
-        // Again if another thread has counted meanwhile, whose copy this one may have overwritten.
+        // Repeats if another thread has counted meanwhile, since this copy may have overwritten that thread's newer
+        // one.
         let mut copied = None;
         while let Some(losses) = Some(self.losses()).filter(|&losses| copied != Some(losses)) {
             copy.samples.store(losses.samples, Relaxed);
@@ -197,7 +203,7 @@ impl LiveFile {
         }
     }
 
-    pub fn count_loss(&self, loss: Loss, count: u64, cause: Cause) {
+    pub fn count_loss(&self, loss: Loss, count: u64, cause: LossCause) {
         let counters = &self.counters;
         let counter = match loss {
             Loss::Samples => &counters.samples,
@@ -213,8 +219,8 @@ impl LiveFile {
         self.copy_counters();
     }
 
-    /// Says that events may be lost without being counted.
-    pub fn doubt_losses(&self) {
+    /// Records that more may have been lost than the counters say.
+    pub fn mark_losses_incomplete(&self) {
         self.counters.cause.fetch_or(Losses::MAY_BE_MORE, Relaxed);
         self.copy_counters();
     }
@@ -224,7 +230,7 @@ impl LiveFile {
     }
 
     pub fn losses(&self) -> Losses {
-        let Counters { samples, events, facts, cause } = &self.counters;
+        let LossCounters { samples, events, facts, cause } = &self.counters;
         let [samples, events, facts, cause] = [samples, events, facts, cause].map(|counter| counter.load(Relaxed));
         Losses { samples, events, facts, cause }
     }
@@ -238,7 +244,7 @@ fn write_zeros(image: &Image, file: &OwnedFd, mut range: core::ops::Range<u64>) 
     while !range.is_empty() {
         let wanted = pages.get(..(range.end - range.start) as usize / SLOT_ALIGNMENT).unwrap_or(&pages);
         let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(file, wanted, range.start))?;
-        image.stream.note_writing(written as u64);
+        image.stream.count_written_bytes(written as u64);
         if written != wanted.len() * SLOT_ALIGNMENT {
             return Err(Errno::NOSPC);
         }
@@ -248,7 +254,7 @@ fn write_zeros(image: &Image, file: &OwnedFd, mut range: core::ops::Range<u64>) 
 }
 
 /// Appends a copy of a chunk whose thread may be adding to it, or reusing the slot.
-fn copy_to_stream(image: &Image, slot: &Slot) -> Result<(), Cause> {
+fn copy_to_stream(image: &Image, slot: &Slot) -> Result<(), LossCause> {
     let Some((header, original)) = slot.committed() else { return Ok(()) };
     let state = u64::from(header.thread) << 44 ^ u64::from(header.sequence) << 20 ^ u64::from(header.length);
     let length = original.len();
@@ -266,5 +272,8 @@ fn copy_to_stream(image: &Image, slot: &Slot) -> Result<(), Cause> {
     let result = if slot.committed().is_some_and(is_same) { image.append(&header, records) } else { Ok(()) };
     // SAFETY: mapped above, and no longer used.
     unsafe { memory::unmap(scratch, length) };
-    result.inspect(|()| slot.copied.store(state, Relaxed))
+    if result.is_ok() {
+        slot.copied.store(state, Relaxed);
+    }
+    result
 }

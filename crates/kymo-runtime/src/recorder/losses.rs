@@ -1,4 +1,4 @@
-//! How many events are lost with a chunk that cannot be stored.
+//! Counts the events in a chunk that cannot be stored, so that the report can say how many were lost.
 
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::counts::{PAGE_BITS, PAGE_IDS};
@@ -6,10 +6,10 @@ use kymo_format::fact::Name;
 use kymo_format::{calls, counters, device, io, mpi, openmp, sample};
 
 use super::live_file::Loss;
-use super::stream::Cause;
+use super::stream::LossCause;
 use super::{Image, names};
 
-pub fn count(image: &Image, header: &Header, records: &[u8], cause: Cause) {
+pub fn count(image: &Image, header: &Header, records: &[u8], cause: LossCause) {
     let (loss, count) = match header.kind {
         Kind::SAMPLES => (Loss::Samples, sample::count(records)),
         Kind::CALLS => (Loss::Events, calls::count(records)),
@@ -22,7 +22,7 @@ pub fn count(image: &Image, header: &Header, records: &[u8], cause: Cause) {
     image.live.count_loss(loss, count, cause);
 }
 
-/// A page of counts holds bytes and ticks too, which only the names tell from events.
+/// A page of counts holds bytes and ticks as well as events. Only the kind of each id's name tells which is which.
 fn events_in_page(sequence: u32, records: &[u8]) -> u64 {
     let first = sequence as usize % (1 << PAGE_BITS) * PAGE_IDS;
     let count_of = |id: usize| {

@@ -1,11 +1,22 @@
 //! The files of one process image, and what every source needs to write to them.
+//!
+//! An *image* is a process from one exec or fork to the next exec or its exit.
+//!
+//! | To store | Use |
+//! |---|---|
+//! | Timed events | `event_writer`, or `chunk_writer` for a hot path with its own encoding |
+//! | Exact totals, for events that cost too much to record | `counts` |
+//! | A small id for a function, region or site | `names` |
+//! | Something rare, at once | `facts` |
+//! | What a source keeps for each thread | `thread_state` |
 
 mod affinity;
-pub mod allowance;
-pub mod chores;
+pub mod budget;
+pub mod chunk_writer;
 pub mod counts;
+pub mod event_writer;
 pub mod facts;
-pub mod lane;
+pub mod helper_wakeup;
 pub mod live_file;
 pub mod losses;
 pub mod names;
@@ -15,6 +26,7 @@ pub mod slots;
 pub mod state;
 pub mod steering;
 pub mod stream;
+pub mod thread_state;
 pub mod threads;
 pub mod totals;
 
@@ -29,21 +41,21 @@ use kymo_format::live::Losses;
 use kymo_format::settings::Settings;
 use rustix::io::Errno;
 
-use crate::os::published::Published;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, memory};
-use facts::Batch;
+use facts::FactBatch;
 use live_file::LiveFile;
 use process_page::PAGE;
-use stream::{Cause, Stream};
+use stream::{LossCause, Stream};
 
-/// The same as the page's, but a child process inherits it.
-static INHERITED_IMAGE: Published<Image> = Published::new();
+/// A copy of the process page's pointer. That page is emptied in a child process, and this is not.
+static INHERITED_IMAGE: AtomicRef<Image> = AtomicRef::new();
 
 pub struct Image {
     pub pid: u32,
-    /// Counts the forks since the last exec, so that what was inherited is known as such.
-    pub serial: u32,
+    /// How many forks lie between the last exec and this image. Above 0, statics hold what the parent left in them.
+    pub fork_depth: u32,
     pub launch_directory: &'static CStr,
     pub settings: Settings,
     pub clock: &'static Clock,
@@ -59,12 +71,13 @@ pub fn image() -> Option<&'static Image> {
     PAGE.image.get()
 }
 
-/// The same, or in a child that has none, the image of the process that forked it.
+/// The image being recorded or, in a child that has none, the image of the process that forked it.
 pub fn inherited_image() -> Option<&'static Image> {
     INHERITED_IMAGE.get()
 }
 
-/// The same, but never the parent's in a child that shares its memory, as that of `vfork` does. It costs a system call.
+/// Like [`image`], but `None` in a child that shares its parent's memory, as that of `vfork` does. It costs a system
+/// call.
 pub fn own_image() -> Option<&'static Image> {
     image().filter(|image| image.pid == os::pid())
 }
@@ -74,7 +87,7 @@ pub fn publish(image: Option<&'static Image>) {
     PAGE.image.set(image);
 }
 
-/// Once a program, before its first image.
+/// Runs once after each exec, before the first image.
 pub fn prepare() {
     process_page::empty_in_children();
     state::start();
@@ -86,20 +99,20 @@ impl Image {
         settings: Settings,
         clock: &'static Clock,
         host: &[u8],
-        serial: u32,
+        fork_depth: u32,
     ) -> Option<&'static Self> {
         let (pid, tick) = (os::pid(), clock.cycles());
         let path = |extension| {
-            let mut path = Text::<PATH_BYTES>::new();
+            let mut path = CStrBuffer::<PATH_BYTES>::new();
             path.push(launch_directory.to_bytes()).push(b"/");
             for &byte in host {
                 path.push(&[if byte.is_ascii_graphic() && byte != b'/' { byte } else { b'_' }]);
             }
-            memory::keep_c_str(path.format(format_args!(".{pid}.{tick:x}.{extension}")).as_c_str())
+            memory::leak_c_str(path.format(format_args!(".{pid}.{tick:x}.{extension}")).as_c_str())
         };
-        memory::keep(Self {
+        memory::leak(Self {
             pid,
-            serial,
+            fork_depth,
             launch_directory,
             settings,
             clock,
@@ -119,34 +132,35 @@ impl Image {
         self.stream.bytes() >= self.settings.max_size
     }
 
-    /// Seals and stores a chunk. Samples stop at the size limit. Other sources look at the limit themselves, since
-    /// what they do past it is to count.
-    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
+    /// Checksums a chunk and appends it to the stream. Samples are refused past the size limit. Other sources check the
+    /// limit themselves, since they go on counting past it.
+    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
         if header.kind == Kind::SAMPLES && self.stream.bytes() + records.len() as u64 > self.settings.max_size {
-            return Err(Cause(Losses::OVER_MAX_SIZE));
+            return Err(LossCause(Losses::OVER_MAX_SIZE));
         }
         let result = self.stream.append(&header.sealed(records, self.now()), records);
         // A network file system may have accepted earlier chunks, and dropped them.
         if result.is_err() && !self.live.has_losses() && self.stream.has_lost_writes() {
-            self.live.doubt_losses();
+            self.live.mark_losses_incomplete();
         }
         result
     }
 
-    /// Has other hosts see the stream, and learns of writes that failed after they were accepted.
+    /// Flushes the stream to a network file system's server, so that other hosts see it and delayed write errors come
+    /// to light.
     pub fn send_to_server(&self) {
         if let Err(errno) = self.stream.send_to_server() {
             self.live.count_loss(live_file::Loss::Facts, 1, errno.into());
-            self.live.doubt_losses();
+            self.live.mark_losses_incomplete();
         }
     }
 
     /// Writes one small fact, at once.
     pub fn write<'a>(&self, fact: impl Into<Fact<'a>>) {
-        Batch::<{ facts::SMALL }>::new(self).add(fact);
+        FactBatch::<{ facts::SMALL }>::new(self).add(fact);
     }
 
-    /// Says, once an image, that something does not work as intended.
+    /// Records that something does not work as intended. Each kind is written once for an image.
     pub fn notice(&self, kind: u32, errno: Option<Errno>) {
         if self.notices_given.fetch_or(1 << kind, Relaxed) & 1 << kind == 0 {
             self.write(Notice { kind, errno: errno.map_or(0, |errno| errno.raw_os_error() as u32) });
@@ -157,7 +171,7 @@ impl Image {
         self.has_ended.load(Relaxed)
     }
 
-    /// True for the one caller who is to write the end.
+    /// Marks the image as ended. True only for the first caller, who then writes the last facts.
     pub fn end(&self) -> bool {
         !self.has_ended.swap(true, Relaxed)
     }

@@ -1,6 +1,7 @@
 //! The small ids that stand for functions, regions and sites, shared by all threads.
 //!
-//! An id is in the stream before anyone gets it. Two threads that meet a name at once may each get an id for it.
+//! A name's fact is written to the stream before any thread gets its id, so a reader never meets an undefined id. Two
+//! threads that meet a new name at once may each get an id for it.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
@@ -8,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use kymo_format::fact;
 
 use super::Image;
-use super::facts::{self, Batch};
+use super::facts::{self, FactBatch};
 use crate::os::{memory, stack};
 
 const BUCKETS: usize = 1 << 12;
@@ -73,9 +74,9 @@ fn define(image: &Image, head: &AtomicPtr<Name>, hash: u64, wanted: &fact::Name)
     let take = |last: u32| Some(last + wanted.ids()).filter(|&last| last < MAX_NAMES);
     let id = LAST_ID.fetch_update(Relaxed, Relaxed, take).ok()? + 1;
     let fact =
-        fact::Name { id, text: memory::keep_bytes(wanted.text)?, file: memory::keep_bytes(wanted.file)?, ..*wanted };
-    let name = memory::keep(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;
-    stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(fact))?;
+        fact::Name { id, text: memory::leak_bytes(wanted.text)?, file: memory::leak_bytes(wanted.file)?, ..*wanted };
+    let name = memory::leak(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;
+    stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(fact))?;
     let _ = head.fetch_update(AcqRel, Acquire, |first| {
         name.next.store(first, Relaxed);
         Some(core::ptr::from_ref(name).cast_mut())

@@ -8,17 +8,17 @@ use core::sync::atomic::AtomicU64;
 use rustix::mm::{Advice, madvise};
 
 use super::Image;
-use crate::os::published::Published;
+use crate::os::atomic_ref::AtomicRef;
 
 /// As large as the processor's largest page.
 #[cfg_attr(target_arch = "x86_64", repr(align(4096)))]
 #[cfg_attr(target_arch = "aarch64", repr(align(65536)))]
 pub struct ProcessPage {
     pub state: AtomicU64,
-    pub image: Published<Image>,
+    pub image: AtomicRef<Image>,
 }
 
-pub static PAGE: ProcessPage = ProcessPage { state: AtomicU64::new(0), image: Published::new() };
+pub static PAGE: ProcessPage = ProcessPage { state: AtomicU64::new(0), image: AtomicRef::new() };
 
 pub fn empty_in_children() {
     let start = core::ptr::from_ref(&PAGE).cast_mut().cast();

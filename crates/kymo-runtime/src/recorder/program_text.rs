@@ -1,4 +1,4 @@
-//! Names and labels as programs pass them, which may be null, empty or endless.
+//! Reads the names and labels that programs pass, which may be null, empty or overlong.
 
 use core::ffi::c_char;
 

@@ -1,7 +1,7 @@
 //! One slot of the live file, where an open chunk survives a kill.
 //!
-//! Anything may happen to a file while it is mapped, so nothing that is read from a slot is trusted: its size and the name
-//! of its chunk are kept in private memory too.
+//! Anything may happen to a file while it is mapped, so nothing that is read from a slot is trusted. Its size and its
+//! chunk's id are kept in private memory too, and compared.
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,7 +12,7 @@ use kymo_format::live::{SLOT_HEADER_BYTES, SLOT_MAGIC};
 use rustix::mm::{MapFlags, MremapFlags};
 
 use crate::os::memory::{self, READ_WRITE};
-use crate::os::pool::Zeroed;
+
 use crate::os::{foreign_memory, signal};
 
 /// `kymo_format::live::SlotHeader`, as the threads that share it see it.
@@ -22,13 +22,14 @@ pub struct SharedHeader {
     bytes: AtomicU32,
     magic: AtomicU32,
     checksum: AtomicU32,
-    name: ChunkName,
+    id: ChunkId,
 }
 const _: () = assert!(size_of::<SharedHeader>() == SLOT_HEADER_BYTES);
 
-/// The end of a chunk's header.
+/// The fields at the end of a chunk's header, which say which chunk it is.
+#[derive(zerocopy::FromZeros)]
 #[repr(C)]
-struct ChunkName {
+struct ChunkId {
     kind: AtomicU32,
     thread: AtomicU32,
     sequence: AtomicU32,
@@ -37,7 +38,7 @@ struct ChunkName {
     last_tick: AtomicU64,
 }
 
-impl ChunkName {
+impl ChunkId {
     fn set(&self, header: &Header) {
         self.kind.store(header.kind.0, Release);
         self.thread.store(header.thread, Release);
@@ -53,10 +54,10 @@ impl ChunkName {
 }
 
 impl SharedHeader {
-    /// Of the committed records. Check it against the slot's capacity before every use.
+    /// The bytes of committed records. It lies in the file, so check it against the slot's capacity before every use.
     #[inline(always)]
     pub fn length(&self) -> &AtomicU32 {
-        &self.name.length
+        &self.id.length
     }
 
     #[inline(always)]
@@ -69,33 +70,32 @@ impl SharedHeader {
         self.slot_magic.store(u32::from_le_bytes(SLOT_MAGIC), Release);
     }
 
-    /// Empties the slot before renaming it, so that no reader sees old records under a new name.
+    /// Empties the slot first, so that no reader sees the old records under the new chunk's id.
     fn begin(&self, header: &Header) {
         self.length().store(0, Release);
         self.magic.store(u32::from_le_bytes(chunk::MAGIC), Release);
-        self.name.set(header);
+        self.id.set(header);
         fence(Release);
     }
 }
 
 pub(super) enum Replacement {
     Done,
-    /// Which may not have finished yet.
+    /// That thread may not have finished yet.
     ByAnotherThread,
     NoMemory,
 }
 
+#[derive(zerocopy::FromZeros)]
 pub struct Slot {
     shared: AtomicPtr<SharedHeader>,
     bytes: AtomicU32,
     is_private: AtomicBool,
     /// What the shared header must say, but for the length.
-    name: ChunkName,
+    id: ChunkId,
     /// Thread, sequence and length at the last copy, folded into one word.
     pub(super) copied: AtomicU64,
 }
-// SAFETY: atomics only.
-unsafe impl Zeroed for Slot {}
 
 impl Slot {
     /// # Safety
@@ -103,7 +103,7 @@ impl Slot {
     pub(super) unsafe fn attach(&self, start: NonNull<u8>, bytes: usize, is_private: bool) {
         self.bytes.store(bytes as u32, Relaxed);
         self.is_private.store(is_private, Relaxed);
-        // Before the first store, whose fault is mended only in a slot that is known.
+        // Before the first store into the mapping: the SIGBUS handler recovers only in slots that are attached.
         self.shared.store(start.cast().as_ptr(), Release);
         self.shared().mark_as_slot(bytes);
     }
@@ -112,7 +112,7 @@ impl Slot {
         !self.shared.load(Acquire).is_null()
     }
 
-    /// No slot leaves this module's parent before it is attached.
+    /// `LiveFile::add_slot` attaches every slot before it returns it.
     #[inline(always)]
     pub fn shared(&self) -> &'static SharedHeader {
         // SAFETY: the promise to `attach`.
@@ -123,7 +123,7 @@ impl Slot {
         self.bytes.load(Relaxed) as usize
     }
 
-    /// For records.
+    /// The room for records, in bytes.
     #[inline(always)]
     pub fn capacity(&self) -> usize {
         self.bytes() - SLOT_HEADER_BYTES
@@ -138,24 +138,25 @@ impl Slot {
     }
 
     pub fn begin(&self, header: &Header) {
-        self.name.set(header);
+        self.id.set(header);
         self.shared().begin(header);
     }
 
-    /// The open chunk's header and records. `None` if the slot has been damaged or, on another thread than its own, is
-    /// being renamed.
+    /// The open chunk's header and records. `None` if the slot has been damaged, or if its thread is just starting the
+    /// next chunk in it.
     pub fn committed(&self) -> Option<(Header, *const [u8])> {
-        let (found, expected) = (self.shared().name.get(), self.name.get());
-        let name = |header: &Header| (header.kind, header.thread, header.sequence, header.first_tick);
-        let is_whole = name(&found) == name(&expected) && found.length as usize <= self.capacity();
+        let (found, expected) = (self.shared().id.get(), self.id.get());
+        let id = |header: &Header| (header.kind, header.thread, header.sequence, header.first_tick);
+        let is_whole = id(&found) == id(&expected) && found.length as usize <= self.capacity();
         let records = core::ptr::slice_from_raw_parts(self.shared().records(), found.length as usize);
         (is_whole && !self.is_overwritten()).then_some((found, records))
     }
 
-    /// Only once a chunk has begun in it, since the header is certain to be there by then.
+    /// Whether the slot's own header is gone from the file. False until a chunk has begun in it, since only then is the
+    /// header certain to have been written.
     pub(super) fn is_overwritten(&self) -> bool {
         let SharedHeader { slot_magic, bytes, .. } = self.shared();
-        self.name.kind.load(Acquire) != 0
+        self.id.kind.load(Acquire) != 0
             && (slot_magic.load(Acquire).to_le_bytes(), bytes.load(Acquire) as usize) != (SLOT_MAGIC, self.bytes())
     }
 
@@ -182,22 +183,23 @@ impl Slot {
             let content = core::slice::from_raw_parts_mut(copy.as_ptr(), bytes);
             if !may_keep || foreign_memory::read_into(start as u64, content).is_none() {
                 content.fill(0);
-                self.start_afresh(copy.cast().as_ref());
+                self.reset(copy.cast().as_ref());
             }
             rustix::mm::mremap_fixed(copy.as_ptr().cast(), bytes, bytes, MremapFlags::MAYMOVE, start.cast()).is_ok()
         }
     }
 
-    /// Counting goes on from zero. Other records mean nothing without those before them, so the chunk is left nameless and
-    /// full, and its writer starts the next.
-    fn start_afresh(&self, empty: &SharedHeader) {
+    /// Prepares empty memory to take the slot's place. A page of counts goes on from zero. Other records mean nothing
+    /// without those before them, so their chunk is left without an id and marked full, which makes its writer start
+    /// the next.
+    fn reset(&self, empty: &SharedHeader) {
         empty.mark_as_slot(self.bytes());
-        let (name, mut length) = (self.name.get(), self.capacity());
-        if name.kind == Kind::COUNTS {
-            empty.begin(&name);
+        let (id, mut length) = (self.id.get(), self.capacity());
+        if id.kind == Kind::COUNTS {
+            empty.begin(&id);
             length = kymo_format::counts::PAGE_IDS * size_of::<u64>();
         }
-        empty.length().store(if name.kind.0 == 0 { 0 } else { length as u32 }, Release);
+        empty.length().store(if id.kind.0 == 0 { 0 } else { length as u32 }, Release);
     }
 
     /// For a forked child: puts private pages over the parent's slot, so that nothing can write to that.

@@ -1,4 +1,6 @@
 //! Whether the process is recording, as one word that every hook can afford to read.
+//!
+//! From the lowest bit up, it holds two flags, the index of the current settings in `steering`, and a count of changes.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -7,25 +9,25 @@ use kymo_format::fact::{Mark, Name, Pause};
 use rustix::io::Errno;
 
 use super::Image;
-use super::facts::{self, Batch};
+use super::facts::{self, FactBatch};
 use super::live_file::Loss;
 use super::process_page::PAGE;
-use super::stream::Cause;
+use super::stream::LossCause;
 
-/// Both are clear in a child that has inherited nothing.
+/// Both flags are clear in the child of a bare `fork`, which so finds recording stopped.
 const RESUMED: u64 = 1;
 const RUNNING: u64 = 2;
-const ONE_SLOT: u64 = 4;
-/// Places for the snapshots of `steering`.
-pub const SLOTS: usize = 64;
-const ONE_EPOCH: u64 = ONE_SLOT * SLOTS as u64;
+const ONE_SNAPSHOT: u64 = 4;
+/// How many snapshots of the settings `steering` has room for.
+pub const SNAPSHOTS: usize = 64;
+const ONE_EPOCH: u64 = ONE_SNAPSHOT * SNAPSHOTS as u64;
 
-/// The newest state, which has the highest epoch, where a forked child finds it.
+/// A copy of the newest state, for a forked child, whose process page is empty. The newest is the highest.
 static INHERITED: AtomicU64 = AtomicU64::new(0);
 
 /// It changes whenever anything does that a hook may have cached, so a hook can compare it with the one that
 /// it last saw, and do the rest of its checks only when they differ.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, zerocopy::FromZeros)]
 pub struct State(u64);
 
 impl State {
@@ -42,8 +44,8 @@ impl State {
     }
 
     /// Where `steering` has the rest of the settings.
-    pub fn slot(self) -> usize {
-        (self.0 / ONE_SLOT) as usize % SLOTS
+    pub fn snapshot_index(self) -> usize {
+        (self.0 / ONE_SNAPSHOT) as usize % SNAPSHOTS
     }
 }
 
@@ -69,8 +71,8 @@ pub fn invalidate_caches() {
 }
 
 /// False if the state is no longer `old`.
-pub fn replace_slot(old: State, slot: usize) -> bool {
-    let new = old.0 + ONE_EPOCH - old.slot() as u64 * ONE_SLOT + slot as u64 * ONE_SLOT;
+pub fn replace_snapshot(old: State, snapshot_index: usize) -> bool {
+    let new = old.0 + ONE_EPOCH - old.snapshot_index() as u64 * ONE_SNAPSHOT + snapshot_index as u64 * ONE_SNAPSHOT;
     let is_replaced = PAGE.state.compare_exchange(old.0, new, core::sync::atomic::Ordering::SeqCst, Relaxed).is_ok();
     if is_replaced {
         INHERITED.fetch_max(new, Relaxed);
@@ -104,7 +106,7 @@ pub fn change(image: &Image, change: Change) -> Option<State> {
     Some(State(changed(old)))
 }
 
-/// Makes a change and marks it, even where it changes nothing. Nothing resumes outside the window.
+/// Makes a change, and writes a mark even if the state was that already. Outside `--window`, a resume has no effect.
 pub fn change_and_mark(image: &Image, wanted: Change, label: impl FnOnce(bool) -> &'static str) {
     let allowed = if matches!(wanted, Change::Stop) || is_in_window(image) { wanted } else { Change::Pause };
     if let Some(state) = change(image, allowed) {
@@ -135,7 +137,7 @@ fn write(image: &Image, state: State) {
 /// Marks are taken while paused too. A label of any length is cut to fit.
 pub fn mark(image: &Image, kind: u32, label: &[u8]) {
     if kind != Mark::CONTROL && image.is_over_max_size() {
-        return image.live.count_loss(Loss::Events, 1, Cause(kymo_format::live::Losses::OVER_MAX_SIZE));
+        return image.live.count_loss(Loss::Events, 1, LossCause(kymo_format::live::Losses::OVER_MAX_SIZE));
     }
     let usage = facts::usage(image);
     let label = label.get(..Name::MAX_TEXT_BYTES).unwrap_or(label);
@@ -148,7 +150,7 @@ pub fn mark(image: &Image, kind: u32, label: &[u8]) {
     };
     if label.len() < facts::SMALL / 2 {
         image.write(mark);
-    } else if crate::os::stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(mark)).is_none() {
+    } else if crate::os::stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(mark)).is_none() {
         image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
     }
 }

@@ -1,32 +1,32 @@
 //! The settings that can change, as one immutable snapshot that any thread replaces whole, without a lock.
 //!
-//! The [`state`] word says whether recording is paused and which slot holds the rest. A writer fills a free slot,
-//! swaps it into the word, and frees the old one. A reader copies the slot, and tries again if the word has changed,
-//! since only then can the slot have been reused.
+//! The [`state`] word says whether recording is paused, and which snapshot holds the other settings. A writer fills a
+//! free snapshot, swaps its index into the word, and frees the old one. A reader copies the snapshot, and tries again
+//! if the word has changed, since only then can the snapshot have been reused.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use kymo_format::control::Steering;
 
-use super::{chores, state};
+use super::{helper_wakeup, state};
 
 const WORDS: usize = size_of::<Steering>() / size_of::<u32>();
 const RATE_WORD: usize = core::mem::offset_of!(Steering, rate_hz) / size_of::<u32>();
 
-type Slot = [AtomicU32; WORDS];
+type Snapshot = [AtomicU32; WORDS];
 
 /// The lowest free one is taken, so those beyond the number of simultaneous writers are never touched.
-static SLOTS: [Slot; state::SLOTS] = [const { [const { AtomicU32::new(0) }; WORDS] }; state::SLOTS];
-/// One bit a slot.
+static SNAPSHOTS: [Snapshot; state::SNAPSHOTS] = [const { [const { AtomicU32::new(0) }; WORDS] }; state::SNAPSHOTS];
+/// One bit for each snapshot.
 static TAKEN: AtomicU64 = AtomicU64::new(1);
 
-fn read_slot<T>(copy: impl Fn(&Slot) -> T) -> (state::State, T) {
-    let [first, ..] = &SLOTS;
+fn read_snapshot<T>(copy: impl Fn(&Snapshot) -> T) -> (state::State, T) {
+    let [first, ..] = &SNAPSHOTS;
     loop {
         let state = state::current();
         fence(Acquire);
-        let value = copy(SLOTS.get(state.slot()).unwrap_or(first));
+        let value = copy(SNAPSHOTS.get(state.snapshot_index()).unwrap_or(first));
         fence(Acquire);
         if state::current() == state {
             return (state, value);
@@ -35,7 +35,7 @@ fn read_slot<T>(copy: impl Fn(&Slot) -> T) -> (state::State, T) {
 }
 
 fn read_with_state() -> (state::State, Steering) {
-    let (state, words) = read_slot(|slot| slot.each_ref().map(|word| word.load(Relaxed)));
+    let (state, words) = read_snapshot(|snapshot| snapshot.each_ref().map(|word| word.load(Relaxed)));
     (state, Steering { is_paused: (!state.is_recording()).into(), ..zerocopy::transmute!(words) })
 }
 
@@ -45,26 +45,26 @@ pub fn current() -> Steering {
 
 /// The time between samples, or 0 for none.
 pub fn sampling_period_ns() -> u64 {
-    let (_, rate_hz) = read_slot(|slot| slot.get(RATE_WORD).map_or(0, |word| word.load(Relaxed)));
+    let (_, rate_hz) = read_snapshot(|snapshot| snapshot.get(RATE_WORD).map_or(0, |word| word.load(Relaxed)));
     1_000_000_000u64.checked_div(rate_hz.into()).unwrap_or(0)
 }
 
 /// Changes all but the pause, which is [`state::change`]'s. `change` runs again if another writer came between.
 pub fn replace(change: impl Fn(Steering) -> Steering) {
-    let index = take_slot();
+    let index = take_snapshot_index();
     loop {
         let (state, old) = read_with_state();
         let words: [u32; WORDS] = zerocopy::transmute!(change(old));
         fence(Release);
-        SLOTS.get(index).into_iter().flatten().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
-        if state::replace_slot(state, index) {
-            TAKEN.fetch_and(!(1 << state.slot()), Release);
-            return chores::request();
+        SNAPSHOTS.get(index).into_iter().flatten().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+        if state::replace_snapshot(state, index) {
+            TAKEN.fetch_and(!(1 << state.snapshot_index()), Release);
+            return helper_wakeup::request();
         }
     }
 }
 
-fn take_slot() -> usize {
+fn take_snapshot_index() -> usize {
     loop {
         match TAKEN.fetch_update(Acquire, Relaxed, |taken| taken.checked_add(1).map(|next| taken | next)) {
             Ok(taken) => return taken.trailing_ones() as usize,
@@ -75,7 +75,7 @@ fn take_slot() -> usize {
 
 /// For a forked child, where other writers no longer exist.
 pub fn forget_writers() {
-    TAKEN.store(1 << state::current().slot(), Relaxed);
+    TAKEN.store(1 << state::current().snapshot_index(), Relaxed);
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ use rustix::process::{Resource, getrlimit};
 use zerocopy::IntoBytes;
 
 use crate::os::bare_thread::HELPER;
-use crate::os::descriptors::{self, Table};
-use crate::os::{self, file};
+use crate::os::descriptors::{self, DescriptorTable};
+use crate::os::{Tid, file};
 
 const APPEND: OFlags = OFlags::WRONLY.union(OFlags::APPEND);
 const NO_DESCRIPTOR: i32 = -1;
@@ -25,9 +25,9 @@ const MOST_SLOW_OPENS: u32 = 2;
 
 /// Why a chunk was not stored, as `Losses::cause` has it.
 #[derive(Clone, Copy)]
-pub struct Cause(pub u64);
+pub struct LossCause(pub u64);
 
-impl From<Errno> for Cause {
+impl From<Errno> for LossCause {
     fn from(errno: Errno) -> Self {
         Self(errno.raw_os_error() as u64)
     }
@@ -37,12 +37,14 @@ pub struct Stream {
     path: &'static CStr,
     identity: (u64, u64),
     clock: &'static Clock,
-    /// In the program's table, and only until the program's code runs.
+    /// The descriptor that created the file. It is in the program's table, so it is closed before the program's code
+    /// runs.
     first_descriptor: AtomicI32,
     /// In kymo's own table, where it stays open: on a parallel file system each open is a request to the one metadata
     /// server.
     kept_descriptor: AtomicI32,
-    /// In a row, by the program's sole thread. After too many it hands its chunks over, as other threads do.
+    /// How many opens in a row were slow. A single-threaded program opens the file for each chunk. After too many slow
+    /// opens it hands its chunks to kymo's file thread, as programs with threads always do.
     slow_opens: AtomicU32,
     bytes: AtomicU64,
     bytes_from_program_threads: AtomicU64,
@@ -82,14 +84,14 @@ impl Stream {
         self.bytes.load(Relaxed)
     }
 
-    /// What the kernel takes for the program's own writing: all of kymo's but the helper's.
+    /// The bytes of kymo's that `/proc/self/io` counts as the program's: all that the helper did not write itself.
     pub fn bytes_from_program_threads(&self) -> u64 {
         self.bytes_from_program_threads.load(Relaxed)
     }
 
-    /// For any file of the image.
-    pub fn note_writing(&self, bytes: u64) {
-        if os::tid() != HELPER.tid() {
+    /// Call it after a write to any of the image's files.
+    pub fn count_written_bytes(&self, bytes: u64) {
+        if HELPER.tid() != Some(Tid::current()) {
             self.bytes_from_program_threads.fetch_add(bytes, Relaxed);
         }
     }
@@ -98,12 +100,12 @@ impl Stream {
     /// the disk was full.
     pub fn send_to_server(&self) -> Result<(), Errno> {
         let send = |table| match table {
-            Table::Own => {
+            DescriptorTable::Kymo => {
                 self.kept().and_then(|file| rustix::io::fcntl_dupfd_cloexec(file, 0)).map_or(Ok(()), file::close)
             }
-            Table::Programs => Ok(()),
+            DescriptorTable::Program => Ok(()),
         };
-        self.in_some_table(send)
+        self.in_fastest_table(send)
     }
 
     /// Whether the file has less than was written to it without an error.
@@ -111,21 +113,21 @@ impl Stream {
         rustix::fs::stat(self.path).is_ok_and(|status| (status.st_size as u64) < self.bytes())
     }
 
-    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), Cause> {
+    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
         let parts = [IoSlice::new(header.as_bytes()), IoSlice::new(records)];
         let length = (HEADER_BYTES + records.len()) as u64;
         let write_in = |table| match table {
-            Table::Own => Ok(self.kept().and_then(|file| self.write(file, &parts, length))),
-            Table::Programs => self.with_new_descriptor(|file| self.write(file, &parts, length)),
+            DescriptorTable::Kymo => Ok(self.kept().and_then(|file| self.write(file, &parts, length))),
+            DescriptorTable::Program => self.with_new_descriptor(|file| self.write(file, &parts, length)),
         };
         // The program may have lost the right to open the file, while kymo's threads have it open.
-        Ok(self.in_some_table(write_in).or_else(|_| descriptors::in_own_table(write_in))??)
+        Ok(self.in_fastest_table(write_in).or_else(|_| descriptors::with_kymo_table(write_in))??)
     }
 
-    fn in_some_table<T>(&self, work: impl FnOnce(Table) -> T) -> T {
+    fn in_fastest_table<T>(&self, work: impl FnOnce(DescriptorTable) -> T) -> T {
         match self.slow_opens.load(Relaxed) < MOST_SLOW_OPENS {
-            true => descriptors::privately(work),
-            false => descriptors::in_own_table(work),
+            true => descriptors::with_private_table(work),
+            false => descriptors::with_kymo_table(work),
         }
     }
 
@@ -140,7 +142,7 @@ impl Stream {
             file::check_size_limit(end).and_then(|()| rustix::io::retry_on_intr(|| rustix::io::writev(file, parts)));
         let written = result.unwrap_or(0) as u64;
         self.bytes.fetch_sub(length - written, Relaxed);
-        self.note_writing(written);
+        self.count_written_bytes(written);
         result.and(if written == length { Ok(()) } else { Err(Errno::NOSPC) })
     }
 

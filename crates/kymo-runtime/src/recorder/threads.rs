@@ -1,36 +1,35 @@
 //! The image's threads: their numbers, and how the scheduler treated them.
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use kymo_format::fact::{ThreadEnd, ThreadUsage};
 
 use super::Image;
-use super::facts::Batch;
-use crate::os::pool::{Pool, Zeroed};
-use crate::os::published::Published;
-use crate::os::text::{self, Text};
-use crate::os::{self, file};
+use super::facts::FactBatch;
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::stack::StackBounds;
+use crate::os::text::{self, CStrBuffer};
+use crate::os::{self, AtomicTid, Tid, file};
 
-static THREADS: Pool<Thread> = Pool::new();
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
-/// Threads that have been asked for, and have yet to start here.
+/// How many threads `pthread_create` has made that have yet to call [`start`].
 static EXPECTED: AtomicU32 = AtomicU32::new(0);
-static ADOPT: Published<fn(&'static Image)> = Published::new();
-thread_slot!(this_thread: Thread = "kymo_thread");
-thread_slot!(has_ended: () = "kymo_thread_has_ended");
+static ADOPT: AtomicRef<fn(&'static Image)> = AtomicRef::new();
+per_thread!(THREAD_RECORD: ThreadRecord);
+thread_variable!(THREAD_HAS_ENDED: bool);
 
 /// A thread, as sources know it.
-pub struct Identity {
+#[derive(Clone, Copy)]
+pub struct ThreadInfo {
     pub number: u32,
-    /// Addresses that are known to be its stack. May be empty.
-    pub stack: Range<u64>,
+    pub stack: StackBounds,
 }
 
-pub struct Thread {
-    /// 0 while the other fields are not valid.
-    tid: AtomicU32,
+#[derive(zerocopy::FromZeros)]
+pub struct ThreadRecord {
+    /// `None` while the other fields are not valid.
+    tid: AtomicTid,
     number: AtomicU32,
     stack: (AtomicU64, AtomicU64),
     first_tick: AtomicU64,
@@ -39,13 +38,12 @@ pub struct Thread {
     earlier_preempted_ns: AtomicU64,
     reported_cpu_ns: AtomicU64,
     reported_affinity: AtomicU32,
-    pub sleep: Sleep,
+    pub sleep: SleepTracking,
 }
-// SAFETY: atomics only.
-unsafe impl Zeroed for Thread {}
 
 /// What the helper remembers of a thread, to tell that it sleeps.
-pub struct Sleep {
+#[derive(zerocopy::FromZeros)]
+pub struct SleepTracking {
     pub seen_cpu_ns: AtomicU64,
     pub written_cpu_ns: AtomicU64,
     pub written_checksum: AtomicU32,
@@ -53,14 +51,14 @@ pub struct Sleep {
 
 /// A running thread, as another sees it at one moment.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Glimpse {
-    pub tid: u32,
+pub struct ThreadSnapshot {
+    pub tid: Tid,
     pub number: u32,
     pub cpu_ns: u64,
 }
 
-pub fn all() -> impl Iterator<Item = &'static Thread> {
-    THREADS.in_use()
+pub fn all() -> impl Iterator<Item = &'static ThreadRecord> {
+    THREAD_RECORD.pool.in_use()
 }
 
 /// Drawn by the creating thread, so that threads are numbered in the order that the program made them.
@@ -68,106 +66,109 @@ pub fn next_number() -> u32 {
     NEXT_NUMBER.fetch_add(1, Relaxed)
 }
 
-/// Before a thread is made. [`stop_expecting`] follows once it has started, or could not be made.
-pub fn expect_one() {
+/// Before a thread is made. [`stop_expecting_thread`] follows once it has started, or could not be made.
+pub fn expect_new_thread() {
     EXPECTED.fetch_add(1, Relaxed);
 }
 
-pub fn stop_expecting() {
+pub fn stop_expecting_thread() {
     // A handler may have forked in between.
     let _ = EXPECTED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
 }
 
 pub fn forget_all() {
-    THREADS.forget_all();
+    THREAD_RECORD.forget_all();
     NEXT_NUMBER.store(0, Relaxed);
     EXPECTED.store(0, Relaxed);
-    this_thread::set(None);
 }
 
-/// Sets what starts a thread that no wrapper saw being made.
+/// Sets the function that *adopts* a thread: starts one that no wrapper saw being made, at its first event.
 pub fn set_adoption(adopt: &'static fn(&'static Image)) {
     ADOPT.set(Some(adopt));
 }
 
-/// The calling thread, for a source that sets up its own state at a thread's first event. That source is then told of
-/// the thread's end. `None` after that end.
-pub fn identify(image: &'static Image) -> Option<Identity> {
-    if this_thread::get().is_none() && has_ended::get().is_none() {
-        os::keeping_errno(|| ADOPT.get().map(|adopt| adopt(image)));
+/// The calling thread, which is adopted if it is not known yet. `None` once it has ended. Not safe in a signal handler.
+pub fn current(image: &'static Image) -> Option<ThreadInfo> {
+    if THREAD_RECORD.get().is_none() && !THREAD_HAS_ENDED.get() {
+        os::preserving_errno(|| ADOPT.get().map(|adopt| adopt(image)));
     }
-    let Thread { number, stack: (bottom, top), .. } = this_thread::get()?;
-    Some(Identity { number: number.load(Relaxed), stack: bottom.load(Relaxed)..top.load(Relaxed) })
+    let ThreadRecord { number, stack: (bottom, top), .. } = THREAD_RECORD.get()?;
+    // SAFETY: `start` stored them from such bounds.
+    let stack = unsafe { StackBounds::new(bottom.load(Relaxed), top.load(Relaxed)) };
+    Some(ThreadInfo { number: number.load(Relaxed), stack })
 }
 
-/// The same for what a signal handler may call. That can run on a new thread before its start, which would then be its
-/// second, so no thread is adopted while one is expected.
-pub fn identify_in_handler(image: &'static Image) -> Option<Identity> {
-    (this_thread::get().is_some() || EXPECTED.load(Relaxed) == 0).then(|| identify(image))?
+/// The same, for code that a signal handler may call. A handler can run on a new thread before [`start`] has, and
+/// adopting it then would start it twice. So no thread is adopted while a new one is expected.
+pub fn current_in_handler(image: &'static Image) -> Option<ThreadInfo> {
+    (THREAD_RECORD.get().is_some() || EXPECTED.load(Relaxed) == 0).then(|| current(image))?
 }
 
-pub fn start(image: &Image, &Identity { number, ref stack }: &Identity) -> Option<()> {
-    let (thread, tid) = (THREADS.take()?, os::tid());
+pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<()> {
+    let (tid, stack) = (Tid::current(), stack.range());
     let (cpu_ns, preempted_ns) = if number == 0 { (cpu_ns(tid).unwrap_or(0), preempted_ns(tid)) } else { (0, 0) };
-    thread.number.store(number, Relaxed);
-    thread.stack.0.store(stack.start, Relaxed);
-    thread.stack.1.store(stack.end, Relaxed);
-    thread.first_tick.store(image.now(), Relaxed);
-    thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
-    thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
-    thread.reported_cpu_ns.store(0, Relaxed);
-    thread.reported_affinity.store(0, Relaxed);
-    thread.sleep.seen_cpu_ns.store(u64::MAX, Relaxed);
-    thread.sleep.written_cpu_ns.store(u64::MAX, Relaxed);
-    thread.tid.store(tid, Release);
-    this_thread::set(Some(thread));
-    Some(())
+    let prepare = |thread: &ThreadRecord| {
+        thread.number.store(number, Relaxed);
+        thread.stack.0.store(stack.start, Relaxed);
+        thread.stack.1.store(stack.end, Relaxed);
+        thread.first_tick.store(image.now(), Relaxed);
+        thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
+        thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
+        thread.reported_cpu_ns.store(0, Relaxed);
+        thread.reported_affinity.store(0, Relaxed);
+        thread.sleep.seen_cpu_ns.store(u64::MAX, Relaxed);
+        thread.sleep.written_cpu_ns.store(u64::MAX, Relaxed);
+        thread.tid.store(Some(tid), Release);
+        Some(())
+    };
+    THREAD_RECORD.start(prepare).map(drop)
 }
 
 pub fn end(image: &Image) {
-    let Some(thread) = this_thread::get() else { return };
-    this_thread::set(None);
-    has_ended::set(Some(&()));
-    // One hand-over for the file that is read and the one that is written.
-    os::descriptors::privately(|_| {
-        let mut batch = Batch::<{ super::facts::SMALL }>::new(image);
-        thread.add_usage(image, &mut batch, Report::All);
-        batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
-    });
-    thread.tid.store(0, Release);
-    // SAFETY: taken in `start`, and the slot is cleared.
-    unsafe { THREADS.give_back(thread) };
+    THREAD_HAS_ENDED.set(true);
+    let finish = |thread: &ThreadRecord| {
+        // One request to the file thread covers both reading `/proc` and writing the stream.
+        os::descriptors::with_private_table(|_| {
+            let mut batch = FactBatch::<{ super::facts::SMALL }>::new(image);
+            thread.add_usage(image, &mut batch, UsageScope::All);
+            batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
+        });
+        thread.tid.store(None, Release);
+    };
+    // SAFETY: it holds only atomics, which any thread may use.
+    unsafe { THREAD_RECORD.end(finish) };
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Report {
+pub enum UsageScope {
     All,
-    /// Leaves out sleeping threads, but for the first, whose sleep is the process's blocked time.
+    /// Leaves out the threads that have not run since their last report. The first thread is always reported, since its
+    /// sleep is the process's blocked time.
     Changed,
 }
 
-pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut Batch<BYTES>, report: Report) {
-    THREADS.in_use().for_each(|thread| thread.add_usage(image, batch, report));
+pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut FactBatch<BYTES>, scope: UsageScope) {
+    THREAD_RECORD.pool.in_use().for_each(|thread| thread.add_usage(image, batch, scope));
 }
 
-impl Thread {
-    pub fn glimpse(&self) -> Option<Glimpse> {
-        let tid = Some(self.tid.load(Acquire)).filter(|&tid| tid != 0)?;
+impl ThreadRecord {
+    pub fn snapshot(&self) -> Option<ThreadSnapshot> {
+        let tid = self.tid.load(Acquire)?;
         let cpu_ns = cpu_ns(tid)?.saturating_sub(self.earlier_cpu_ns.load(Relaxed));
-        Some(Glimpse { tid, number: self.number.load(Relaxed), cpu_ns })
+        Some(ThreadSnapshot { tid, number: self.number.load(Relaxed), cpu_ns })
     }
 
-    fn add_usage<const BYTES: usize>(&self, image: &Image, batch: &mut Batch<BYTES>, report: Report) {
-        let tid = self.tid.load(Acquire);
-        if let Some(usage) = self.usage(image, report) {
+    fn add_usage<const BYTES: usize>(&self, image: &Image, batch: &mut FactBatch<BYTES>, scope: UsageScope) {
+        if let Some(tid) = self.tid.load(Acquire)
+            && let Some(usage) = self.usage(image, tid, scope)
+        {
             super::affinity::add_if_changed(batch.add(usage), usage.thread, tid, &self.reported_affinity);
         }
     }
 
-    fn usage(&self, image: &Image, report: Report) -> Option<ThreadUsage> {
-        let tid = Some(self.tid.load(Acquire)).filter(|&tid| tid != 0)?;
+    fn usage(&self, image: &Image, tid: Tid, scope: UsageScope) -> Option<ThreadUsage> {
         let (thread, cpu_ns) = (self.number.load(Relaxed), cpu_ns(tid)?);
-        if self.reported_cpu_ns.swap(cpu_ns, Relaxed) == cpu_ns && report == Report::Changed && thread != 0 {
+        if self.reported_cpu_ns.swap(cpu_ns, Relaxed) == cpu_ns && scope == UsageScope::Changed && thread != 0 {
             return None;
         }
         let usage = ThreadUsage {
@@ -178,21 +179,19 @@ impl Thread {
             preempted_ns: preempted_ns(tid).saturating_sub(self.earlier_preempted_ns.load(Relaxed)),
         };
         core::sync::atomic::fence(Acquire);
-        (self.tid.load(Relaxed) == tid).then_some(usage)
+        (self.tid.load(Relaxed) == Some(tid)).then_some(usage)
     }
 }
 
-fn cpu_ns(tid: u32) -> Option<u64> {
-    // The kernel's encoding of a thread's scheduler clock.
-    let clock = !(tid as i32) << 3 | 6;
+fn cpu_ns(tid: Tid) -> Option<u64> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
-    unsafe { os::call(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) }.ok()?;
+    unsafe { os::syscall(libc::SYS_clock_gettime, [tid.cpu_clock() as usize, &raw mut time as usize]) }.ok()?;
     Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
-fn preempted_ns(tid: u32) -> u64 {
-    let (mut path, mut line) = (Text::<48>::new(), [0; 64]);
+fn preempted_ns(Tid(tid): Tid) -> u64 {
+    let (mut path, mut line) = (CStrBuffer::<48>::new(), [0; 64]);
     let line = file::read(path.format(format_args!("/proc/self/task/{tid}/schedstat")).as_c_str(), &mut line);
     line.split(|&byte| byte == b' ').nth(1).and_then(|waited| text::number(waited, 10)).unwrap_or(0)
 }

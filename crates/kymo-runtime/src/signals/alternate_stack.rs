@@ -9,7 +9,7 @@ use core::ops::Range;
 use libc::{SS_DISABLE, SS_ONSTACK, stack_t};
 use rustix::io::Errno;
 
-use super::thread::{self, Thread};
+use super::thread::{self, ThreadSignals};
 use crate::{arch, os};
 
 const NONE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
@@ -29,32 +29,32 @@ fn exchange(new: Option<&stack_t>) -> Result<stack_t, Errno> {
     let mut old = NONE;
     let new = new.map_or(core::ptr::null(), core::ptr::from_ref);
     // SAFETY: both pointers are valid or null.
-    unsafe { os::call(libc::SYS_sigaltstack, [new as usize, &raw mut old as usize]) }.map(|_| old)
+    unsafe { os::syscall(libc::SYS_sigaltstack, [new as usize, &raw mut old as usize]) }.map(|_| old)
 }
 
-fn ours(thread: &Thread) -> stack_t {
-    stack_t { ss_sp: thread.stack().start as *mut _, ss_flags: 0, ss_size: thread.stack().len() }
+fn to_c(stack: Range<usize>) -> stack_t {
+    if stack.is_empty() { NONE } else { stack_t { ss_sp: stack.start as *mut _, ss_flags: 0, ss_size: stack.len() } }
 }
 
-pub fn install(thread: &Thread) {
-    thread.program_stack.set(NONE);
+pub fn install(thread: &ThreadSignals) {
+    thread.set_program_stack(0..0);
     if let Ok(current) = exchange(None) {
         adopt(thread, current);
     }
 }
 
 /// Puts kymo's stack in the place of one that the kernel has accepted.
-fn adopt(thread: &Thread, installed: stack_t) {
+fn adopt(thread: &ThreadSignals, installed: stack_t) {
     let is_disabled = installed.ss_flags & SS_DISABLE != 0;
     if is_disabled || installed.ss_flags & SS_AUTODISARM == 0 {
-        thread.program_stack.set(if is_disabled { NONE } else { stack_t { ss_flags: 0, ..installed } });
-        let _ = exchange(Some(&ours(thread)));
+        thread.set_program_stack(if is_disabled { 0..0 } else { extent(&installed) });
+        let _ = exchange(Some(&to_c(thread.stack())));
     }
 }
 
-pub fn remove(thread: &Thread) {
+pub fn remove(thread: &ThreadSignals) {
     if exchange(None).is_ok_and(|current| extent(&current) == thread.stack()) {
-        let _ = exchange(Some(&thread.program_stack.get()));
+        let _ = exchange(Some(&to_c(thread.program_stack())));
     }
 }
 
@@ -63,7 +63,7 @@ pub fn on_own_stack(mut work: &mut dyn FnMut()) {
     unsafe extern "C" fn after_switch(work: *mut c_void) {
         if let Some(thread) = thread::current() {
             // A SIGBUS would land on top of the handler that was just left. The return from that one undoes this.
-            let _ = exchange(Some(&ours(thread)));
+            let _ = exchange(Some(&to_c(thread.stack())));
         }
         // SAFETY: `on_own_stack` passes this type.
         unsafe { (*work.cast::<&mut dyn FnMut()>())() }
@@ -83,7 +83,7 @@ unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_in
     };
     // SAFETY: the program passes null or valid pointers.
     let (wanted, old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
-    let mut believed = thread.program_stack.get();
+    let mut believed = to_c(thread.program_stack());
     if extent(&believed).contains(&(arch::stack_pointer() as usize)) {
         if wanted.is_some() {
             return os::fail(libc::EPERM);

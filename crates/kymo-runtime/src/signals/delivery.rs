@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, SIGBUS};
 
 use super::alternate_stack::extent;
-use super::thread::{self, Thread};
+use super::thread::{self, ThreadSignals};
 use super::{FIRST_CHOICE, SECOND_CHOICE};
 use crate::arch::signal_frame::SignalFrame;
 use crate::arch::{self, RED_ZONE_BYTES};
@@ -112,7 +112,8 @@ unsafe fn run(frame: &SignalFrame, action: Action, handles_sigurg_too: bool) -> 
     };
 
     let own_signal = if action.has(SA_NODEFER) { 0 } else { bit(frame.number) };
-    let mut mask = *mask_of(&mut context.uc_sigmask) | action.mask & !thread.map_or(0, Thread::needed) | own_signal;
+    let mut mask =
+        *mask_of(&mut context.uc_sigmask) | action.mask & !thread.map_or(0, ThreadSignals::needed) | own_signal;
     if let Some(thread) = thread.filter(|_| is_on_foreign_stack && new_start.is_none()) {
         // A sample would land on top of the handler, where there may be no room.
         mask |= bit(thread.sampling_signal.get());
@@ -122,8 +123,13 @@ unsafe fn run(frame: &SignalFrame, action: Action, handles_sigurg_too: bool) -> 
 }
 
 /// `None` if the program's stack is too small for the frame itself. The handler is then better off where it is.
-fn start_for_alternate_stack(frame: &SignalFrame, thread: &Thread, interrupted: usize, below: usize) -> Option<usize> {
-    let programs = extent(&thread.program_stack.get());
+fn start_for_alternate_stack(
+    frame: &SignalFrame,
+    thread: &ThreadSignals,
+    interrupted: usize,
+    below: usize,
+) -> Option<usize> {
+    let programs = thread.program_stack();
     if programs.is_empty() {
         return Some(below);
     }

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use kymo_format::fact::Notice;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 
-use super::thread::{self, Thread};
+use super::thread::{self, ThreadSignals};
 use super::{FIRST_CHOICE, SAMPLER, SAMPLING_SIGNAL};
 use crate::os::signal::{self, ALL_BUT_SIGBUS, Target, bit, change_mask, mask_of};
 use crate::recorder;
@@ -28,7 +28,7 @@ pub fn look_up_next() {
     let _ = (next::sigprocmask(), next::pthread_sigmask());
 }
 
-impl Thread {
+impl ThreadSignals {
     /// The signals to keep unblocked.
     pub fn needed(&self) -> u64 {
         (bit(self.sampling_signal.get()) | bit(libc::SIGBUS)) & !self.held.get()
@@ -96,7 +96,7 @@ impl Thread {
 }
 
 /// Takes over the mask that a thread inherited.
-pub fn take_over(thread: &Thread) {
+pub fn take_over(thread: &ThreadSignals) {
     thread.believe(change_mask(SIG_BLOCK, 0));
     if thread.hidden.get() != 0 {
         change_mask(SIG_UNBLOCK, thread.hidden.get());
@@ -113,7 +113,7 @@ pub fn catch_up() {
 }
 
 /// Blocks what the program believes blocked, and returns the signals that this added.
-pub fn make_real(thread: &Thread) -> u64 {
+pub fn make_real(thread: &ThreadSignals) -> u64 {
     if thread.hidden.get() == 0 {
         return 0;
     }

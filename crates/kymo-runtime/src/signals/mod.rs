@@ -23,7 +23,7 @@ mod thread;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-use crate::os::published::Published;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::signal::bit;
 use crate::recorder;
 pub use actions::{Handler, claim, hold_handlers, release_handlers, take_back_replaced};
@@ -35,7 +35,7 @@ const SECOND_CHOICE: c_int = libc::SIGSTKFLT;
 const RESERVABLE: u64 = bit(FIRST_CHOICE) | bit(SECOND_CHOICE) | bit(libc::SIGBUS);
 
 static SAMPLING_SIGNAL: AtomicI32 = AtomicI32::new(FIRST_CHOICE);
-static SAMPLER: Published<Sampler> = Published::new();
+static SAMPLER: AtomicRef<Sampler> = AtomicRef::new();
 
 /// The source that raises the sampling signal. Its functions act on the calling thread.
 pub struct Sampler {
@@ -86,20 +86,20 @@ pub fn start_thread() {
     }
 }
 
-pub fn end_thread() {
-    if let Some(thread) = thread::current() {
-        alternate_stack::remove(thread);
-        thread::end();
-    }
+/// # Safety
+/// The calling thread must be ending, with all signals blocked.
+pub unsafe fn end_thread() {
+    // SAFETY: no handler can run, and no wrapper is under way.
+    unsafe { thread::THREAD_SIGNALS.end(alternate_stack::remove) };
 }
 
 /// In a forked child, which starts over from what the program believes.
-pub fn leave_parent() {
+pub fn after_fork() {
     if let Some(thread) = thread::current() {
         mask::make_real(thread);
         alternate_stack::remove(thread);
     }
-    thread::forget_all();
+    thread::THREAD_SIGNALS.forget_all();
 }
 
 /// Runs a call that makes a thread, which inherits the mask that the program believes in.

@@ -8,7 +8,7 @@ use core::mem::MaybeUninit;
 
 use rustix::thread::{Timespec, nanosleep};
 
-use crate::os::resolve::Real;
+use crate::os::resolve::RealFunction;
 
 const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
 /// Ten seconds or more. A count, so that the time for which a job is suspended is no part of it.
@@ -39,7 +39,7 @@ macro_rules! wrap {
                 wanted: c_uint,
                 given: *mut c_uint,
             ) -> *mut *mut c_void {
-                static REAL: Real = Real::new();
+                static REAL: RealFunction = RealFunction::new();
                 // SAFETY: these are the arguments of a call of that function. The table lies in the caller's Arm NN.
                 unsafe { result.write(wait_for_buffer(REAL.address(|| NAME, *manager), manager, wanted, given)) };
                 result

@@ -13,7 +13,8 @@ mod sampler;
 mod sleepers;
 
 use crate::recorder::Image;
-use crate::recorder::threads::Identity;
+use crate::recorder::thread_state::AnyThreadState;
+use crate::recorder::threads::ThreadInfo;
 
 pub const ALL: &[&dyn Source] = &[
     &control::Control,
@@ -27,18 +28,32 @@ pub const ALL: &[&dyn Source] = &[
     &heap::Heap,
 ];
 
-/// The moments of a process's life that a source can act on.
+/// What a source tells the rest of the runtime about itself, and the moments at which it can act. All are optional.
 pub trait Source: Sync {
-    /// Before any thread starts. In a forked child the source's state is still the parent's.
+    /// How the names begin that it exports for programs to find a profiler by. These stay visible. Every other export is
+    /// taken for a wrapper, and hidden while the function that it wraps is absent.
+    fn profiler_symbols(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Its state for each thread, which is then ended with the thread and dropped in a forked child.
+    fn thread_state(&self) -> Option<&'static dyn AnyThreadState> {
+        None
+    }
+
+    /// Before any thread starts. In a forked child, the source's statics are still the parent's.
     fn start_image(&self, _image: &'static Image) {}
 
-    /// In a forked child, first of all: forget the parent's threads and files.
-    fn leave_parent(&self) {}
+    /// In a forked child, before all else: forget the parent's threads and files.
+    fn after_fork(&self) {}
 
-    fn start_thread(&self, _image: &'static Image, _thread: &Identity) {}
+    fn start_thread(&self, _image: &'static Image, _thread: ThreadInfo) {}
 
-    /// With all signals blocked.
-    fn end_thread(&self, _image: &'static Image) {}
+    /// For state that [`Self::thread_state`] does not cover.
+    ///
+    /// # Safety
+    /// The calling thread must be ending, with all signals blocked, so that no hook that is under way ever goes on.
+    unsafe fn end_thread(&self, _image: &'static Image) {}
 
     /// Before an exit or an exec, on the thread that asked for it. If the exec fails, the image goes on.
     fn end_image(&self, _image: &'static Image) {}
@@ -47,13 +62,13 @@ pub trait Source: Sync {
     fn start_library(&self, _code: u64) {}
 
     /// Before a call that runs another program, in this process or in a child.
-    fn before_handover(&self) {}
+    fn before_running_program(&self) {}
 
-    fn after_handover(&self) {}
+    fn after_running_program(&self) {}
 
-    /// On the helper thread, whenever it wakes. It has no thread-local storage of its own. Returns how many
-    /// nanoseconds from now it should wake again at the latest.
-    fn do_chores(&self, _image: &'static Image) -> Option<u64> {
+    /// On the helper thread, each time it wakes. That thread has no thread-local storage of its own. Returns the most
+    /// nanoseconds that may pass before the next call.
+    fn poll(&self, _image: &'static Image) -> Option<u64> {
         None
     }
 
@@ -62,10 +77,37 @@ pub trait Source: Sync {
     fn write_snapshot(&self, _image: &'static Image) {}
 }
 
-/// Runs a call that runs another program.
-pub fn handing_over<T>(call: impl FnOnce() -> T) -> T {
-    ALL.iter().for_each(|source| source.before_handover());
+pub fn after_fork() {
+    for source in ALL {
+        if let Some(state) = source.thread_state() {
+            state.after_fork();
+        }
+        source.after_fork();
+    }
+}
+
+/// # Safety
+/// As for [`Source::end_thread`].
+pub unsafe fn end_thread(image: &'static Image) {
+    for source in ALL {
+        // SAFETY: the caller's promise.
+        unsafe {
+            source.end_thread(image);
+            if let Some(state) = source.thread_state() {
+                state.end_thread(image);
+            }
+        }
+    }
+}
+
+/// Wraps an exec or a spawn.
+pub fn while_running_program<T>(call: impl FnOnce() -> T) -> T {
+    ALL.iter().for_each(|source| source.before_running_program());
     let result = call();
-    ALL.iter().for_each(|source| source.after_handover());
+    ALL.iter().for_each(|source| source.after_running_program());
     result
+}
+
+pub fn is_profiler_symbol(name: &[u8]) -> bool {
+    ALL.iter().flat_map(|source| source.profiler_symbols()).any(|start| name.starts_with(start.as_bytes()))
 }

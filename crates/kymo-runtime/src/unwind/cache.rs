@@ -10,7 +10,7 @@ use crate::recorder::Image;
 
 const SET_BITS: u32 = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, zerocopy::FromZeros)]
 #[repr(align(64))]
 pub struct Entry {
     address: u64,
@@ -20,11 +20,12 @@ pub struct Entry {
 const _: () = assert!(size_of::<Entry>() == 64);
 
 /// Two ways a set: with one, half of all 25-frame stacks would evict their own entries. All zeros is empty.
+#[derive(zerocopy::FromZeros)]
 pub struct Cache {
     sets: [[Entry; 2]; 1 << SET_BITS],
     /// Holds what is not worth keeping.
     uncached: Entry,
-    generation: Option<core::num::NonZeroU64>,
+    generation: modules::SeenGeneration,
     is_used: bool,
 }
 
@@ -36,11 +37,9 @@ fn set_of(address: u64) -> usize {
 impl Cache {
     /// After a library is unloaded, its addresses may mean something else.
     pub fn forget_if_stale(&mut self) {
-        let generation = modules::generation();
-        if (generation.is_none() || generation != self.generation) && core::mem::take(&mut self.is_used) {
+        if self.generation.update() && core::mem::take(&mut self.is_used) {
             self.sets.as_flattened_mut().iter_mut().for_each(|entry| entry.address = 0);
         }
-        self.generation = generation;
     }
 
     #[inline(always)]

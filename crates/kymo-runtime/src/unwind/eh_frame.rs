@@ -7,7 +7,7 @@ use gimli::{
 use zerocopy::FromBytes;
 
 use super::elf::Layout;
-use super::mirror::Mirror;
+use super::lazy_copy::LazyCopy;
 use super::rule::{FrameAddress, Kind, Rule, Saved};
 use crate::arch;
 use crate::arch::register::{RESTORED, RETURN_ADDRESS};
@@ -31,8 +31,8 @@ const INDEX_ROW_BYTES: usize = 8;
 
 /// A module's call frame information.
 pub struct Tables {
-    index: Mirror,
-    entries: Mirror,
+    index: LazyCopy,
+    entries: LazyCopy,
 }
 
 /// `is_mapped` says whether the module is still loaded.
@@ -65,8 +65,8 @@ impl Tables {
         // The entries do not state their length, but they end with their segment at the latest.
         let entries = entries..segment_end(entries)?;
         Some(Self {
-            index: Mirror::of(header + HEADER_BYTES..index_end.min(header_limit))?,
-            entries: Mirror::of(entries)?,
+            index: LazyCopy::of(header + HEADER_BYTES..index_end.min(header_limit))?,
+            entries: LazyCopy::of(entries)?,
         })
     }
 

@@ -19,7 +19,7 @@ pub struct Mapping<'a> {
 /// Calls `found` with the mapping that holds `address`, and the nearest places below it where the start of the same
 /// file is mapped, nearest first.
 pub fn with_mapping<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Option<T>) -> Option<T> {
-    descriptors::privately(|_| search(address, found))
+    descriptors::with_private_table(|_| search(address, found))
 }
 
 fn search<T>(address: u64, found: impl FnOnce(&Mapping, &[u64]) -> Option<T>) -> Option<T> {

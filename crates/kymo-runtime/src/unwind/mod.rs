@@ -5,8 +5,8 @@ mod cache;
 mod eh_frame;
 mod elf;
 mod frames;
+mod lazy_copy;
 mod maps;
-mod mirror;
 pub mod modules;
 mod rule;
 pub mod site;
@@ -16,11 +16,12 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-use core::ops::{ControlFlow, Range};
+use core::ops::ControlFlow;
 
 use kymo_format::sample::{Frame, MAX_DEPTH};
 
 use crate::arch::register::COUNT;
+use crate::os::stack::StackBounds;
 use crate::recorder::Image;
 pub use arch::call_target;
 use cache::Cache;
@@ -30,7 +31,8 @@ use stack_memory::{StackMemory, Window};
 /// Of a stack too deep to store, this many frames at the root are kept. The rest of the room goes to the leaf's end.
 const ROOT_FRAMES: usize = 256;
 
-/// One thread's unwinding state. All zeros is a valid value.
+/// One thread's unwinding state.
+#[derive(zerocopy::FromZeros)]
 pub struct Unwinder {
     cache: Cache,
     window: Window,
@@ -44,25 +46,31 @@ pub struct Stack<'a> {
 }
 
 impl Unwinder {
-    /// `own_stack` is the thread's stack: readable from the stack pointer up.
-    pub fn walk(&mut self, image: &Image, registers: [u64; COUNT], own_stack: Range<u64>) -> Stack<'_> {
-        self.walk_through(image, registers, own_stack, |_| {})
+    /// # Safety
+    /// Unless `own_stack` is unknown, `registers` must be those of a frame of the calling thread that is still live.
+    pub unsafe fn walk(&mut self, image: &Image, registers: [u64; COUNT], own_stack: StackBounds) -> Stack<'_> {
+        // SAFETY: the caller's promise.
+        unsafe { self.walk_through(image, registers, own_stack, |_| {}) }
     }
 
     /// `complete` may fill in a frame's registers before they are used.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
     #[inline(always)]
-    fn walk_through(
+    unsafe fn walk_through(
         &mut self,
         image: &Image,
         registers: [u64; COUNT],
-        own_stack: Range<u64>,
+        own_stack: StackBounds,
         mut complete: impl FnMut(Visit),
     ) -> Stack<'_> {
         let mut depth = 0;
         let reached_root = frames::walk(
             &mut self.cache,
             registers,
-            StackMemory::new(own_stack, &registers, &mut self.window),
+            // SAFETY: the caller's promise.
+            unsafe { StackMemory::new(own_stack, &registers, &mut self.window) },
             |cache, address, is_leaf| cache.fill(image, address, is_leaf),
             #[inline(always)]
             |visit| {

@@ -16,18 +16,18 @@ use super::eh_frame::{self, Tables};
 use super::elf::{self, Layout};
 use super::maps::{self, Mapping};
 use super::rule::Rule;
-use crate::os::published::Published;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{file, foreign_memory, memory};
-use crate::recorder::facts::{self, Batch};
-use crate::recorder::{Image, chores};
+use crate::recorder::facts::{self, FactBatch};
+use crate::recorder::{Image, helper_wakeup};
 
 /// Loads of a binary at a new address, in one image. Past this, frames in further ones end the stack.
 const MAX_MODULES: usize = 1 << 14;
 /// Generated code can be unmapped unseen, so its range is looked up again after this many uses.
 const GENERATED_CODE_USES: u64 = 1024;
 
-static MODULES: [Published<Module>; MAX_MODULES] = [const { Published::new() }; MAX_MODULES];
+static MODULES: [AtomicRef<Module>; MAX_MODULES] = [const { AtomicRef::new() }; MAX_MODULES];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 static UNLOADING: AtomicU32 = AtomicU32::new(0);
@@ -35,7 +35,7 @@ static UNLOADING: AtomicU32 = AtomicU32::new(0);
 pub struct Module {
     id: u16,
     layout: Layout,
-    tables: Published<Tables>,
+    tables: AtomicRef<Tables>,
     inode: u64,
     is_preloaded: bool,
     pub path: &'static CStr,
@@ -51,6 +51,24 @@ pub struct Module {
 /// Changes whenever an address may have changed its meaning. `None` while that is happening.
 pub fn generation() -> Option<NonZeroU64> {
     NonZeroU64::new(if UNLOADING.load(SeqCst) == 0 { GENERATION.load(SeqCst) } else { 0 })
+}
+
+/// The [`generation`] that a cache of addresses was filled in.
+#[derive(zerocopy::FromZeros)]
+pub struct SeenGeneration(Option<NonZeroU64>);
+
+impl SeenGeneration {
+    /// Catches up, and says whether the cache must be emptied.
+    #[inline(always)]
+    pub fn update(&mut self) -> bool {
+        core::mem::replace(&mut self.0, generation()) != self.0 || !self.is_settled()
+    }
+
+    /// False while a library is being unloaded, when nothing is worth caching.
+    #[inline(always)]
+    pub fn is_settled(&self) -> bool {
+        self.0.is_some()
+    }
 }
 
 /// In a forked child, no other thread is unloading, and every module is yet to be defined.
@@ -72,7 +90,7 @@ pub fn end_unloading(forget_addresses: fn()) {
 
 /// All modules found so far, by id from 1.
 pub fn all() -> impl DoubleEndedIterator<Item = &'static Module> {
-    MODULES.iter().take(COUNT.load(SeqCst)).filter_map(Published::get)
+    MODULES.iter().take(COUNT.load(SeqCst)).filter_map(AtomicRef::get)
 }
 
 #[inline]
@@ -84,7 +102,7 @@ pub fn by_id(id: u16) -> Option<&'static Module> {
 pub fn find(image: &Image, address: u64) -> Option<&'static Module> {
     let known = all().rev().find(|module| module.layout.code.contains(&address) && module.is_still_mapped());
     let module = known.or_else(|| discover(address))?;
-    if module.is_file() && module.defined_in.load(SeqCst) != image.serial + 1 {
+    if module.is_file() && module.defined_in.load(SeqCst) != image.fork_depth + 1 {
         define(image, module);
     }
     Some(module)
@@ -92,9 +110,9 @@ pub fn find(image: &Image, address: u64) -> Option<&'static Module> {
 
 #[inline(never)]
 fn define(image: &Image, module: &Module) {
-    Batch::<{ facts::LARGE }>::new(image).add(module.fact());
-    module.defined_in.store(image.serial + 1, SeqCst);
-    chores::request();
+    FactBatch::<{ facts::LARGE }>::new(image).add(module.fact());
+    module.defined_in.store(image.fork_depth + 1, SeqCst);
+    helper_wakeup::request();
 }
 
 #[inline(never)]
@@ -116,7 +134,7 @@ fn discover(address: u64) -> Option<&'static Module> {
 
 fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'static Module> {
     let surviving_path = mapping.path.strip_suffix(b" (deleted)");
-    let (mut path, mut rest) = (Text::<PATH_BYTES>::new(), surviving_path.unwrap_or(mapping.path));
+    let (mut path, mut rest) = (CStrBuffer::<PATH_BYTES>::new(), surviving_path.unwrap_or(mapping.path));
     while let Some((&byte, after)) = rest.split_first() {
         let after_newline = rest.strip_prefix(b"\\012");
         path.push(&[if after_newline.is_some() { b'\n' } else { byte }]);
@@ -142,13 +160,13 @@ fn add(module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> 
     let file = |module: &Module| (module.inode, module.size, module.modified_ns);
     let confirmed = module.confirmed.load(Relaxed);
     let keep_at = |index: usize| {
-        memory::keep(Module {
+        memory::leak(Module {
             id: if path.is_empty() { Frame::NO_MODULE } else { index as u16 + 1 },
             layout: module.layout.clone(),
-            tables: Published::new(),
+            tables: AtomicRef::new(),
             is_preloaded: kymo_format::layout::is_preloaded(path.to_bytes()),
-            path: memory::keep_c_str(path)?,
-            build_id: memory::keep_bytes(build_id)?,
+            path: memory::leak_c_str(path)?,
+            build_id: memory::leak_bytes(build_id)?,
             confirmed: AtomicU64::new(confirmed),
             defined_in: AtomicU32::new(0),
             ..module
@@ -171,7 +189,7 @@ impl Module {
         Self {
             id: 0,
             layout,
-            tables: Published::new(),
+            tables: AtomicRef::new(),
             inode: 0,
             is_preloaded: false,
             path: c"",
@@ -219,7 +237,7 @@ impl Module {
     fn tables(&self) -> Option<&'static Tables> {
         self.tables.get().or_else(|| {
             let tables = Tables::of(&self.layout).filter(|_| self.is_still_mapped())?;
-            Some(self.tables.set_if_empty(memory::keep(tables)?))
+            Some(self.tables.set_if_empty(memory::leak(tables)?))
         })
     }
 

@@ -7,7 +7,7 @@ use crate::arch::register::{COUNT, RESTORED, RETURN_ADDRESS, STACK_POINTER};
 /// Stands for the address of a caller that cannot be known. No code is in the first page.
 pub const HIDDEN_CALLER: u64 = 0xbab;
 
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, zerocopy::FromZeros)]
 #[repr(u8)]
 pub enum Kind {
     /// The code has no usable unwind information.
@@ -21,7 +21,7 @@ pub enum Kind {
 
 /// The canonical frame address, which is the caller's stack pointer: `register + offset` or, with `is_indirect`, the
 /// word there plus `then_add`. Functions that realign the stack need the second form.
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, zerocopy::FromZeros)]
 pub struct FrameAddress {
     pub offset: i64,
     pub then_add: i32,
@@ -30,7 +30,7 @@ pub struct FrameAddress {
 }
 
 /// Where the caller's value of a register is.
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, zerocopy::FromZeros)]
 #[repr(u8)]
 pub enum Saved {
     #[default]
@@ -40,7 +40,7 @@ pub enum Saved {
     InRegister(u8),
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, zerocopy::FromZeros)]
 pub struct Rule {
     pub frame_address: FrameAddress,
     /// In the order of [`RESTORED`].

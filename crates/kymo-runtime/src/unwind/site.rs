@@ -1,6 +1,6 @@
 //! Walking the stack from a wrapper, to find the program's own call.
 
-use core::ops::{ControlFlow, Range};
+use core::ops::ControlFlow;
 
 use kymo_format::sample::Frame;
 
@@ -8,20 +8,21 @@ use super::cache::Cache;
 use super::stack_memory::{StackMemory, Window};
 use super::{frames, modules, rule};
 use crate::arch;
-use crate::os::stack;
+use crate::os::stack::{self, StackBounds};
 use crate::recorder::Image;
 
-/// One thread's unwinding state outside the signal handler. All zeros is a valid value.
-pub struct Sites {
+/// One thread's unwinding state outside the signal handler.
+#[derive(zerocopy::FromZeros)]
+pub struct CallerWalker {
     cache: Cache,
     window: Window,
-    own_stack: (u64, u64),
+    own_stack: StackBounds,
 }
 
-impl Sites {
-    /// Takes the thread's `Identity::stack`. Without it, each kilobyte that a walk reads costs a system call.
-    pub fn start(&mut self, own_stack: &Range<u64>) {
-        self.own_stack = (own_stack.start, own_stack.end);
+impl CallerWalker {
+    /// Takes the thread's stack. Where that is unknown, each kilobyte that a walk reads costs a system call.
+    pub fn start(&mut self, own_stack: StackBounds) {
+        self.own_stack = own_stack;
     }
 
     /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.
@@ -38,7 +39,8 @@ impl Sites {
         mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
     ) -> bool {
         let registers = arch::current_registers();
-        let memory = StackMemory::new(self.own_stack.0..self.own_stack.1, &registers, &mut self.window);
+        // SAFETY: the registers are this frame's.
+        let memory = unsafe { StackMemory::new(self.own_stack, &registers, &mut self.window) };
         frames::walk(
             &mut self.cache,
             registers,
@@ -56,7 +58,8 @@ pub fn frame_of(image: &Image, address: u64) -> Frame {
     found.flatten().unwrap_or(Frame::new(Frame::NO_MODULE, address))
 }
 
-/// What tells one call of a function from its callers and callees, wherever in the function the stack pointer is.
+/// How to compute the address of a function's frame from the registers at one call in it. That address stays the same
+/// while the function runs, unlike the stack pointer, so it tells this call from its callers and callees.
 #[derive(Clone, Copy, Default)]
 pub struct FrameBase {
     offset: i32,

@@ -5,12 +5,14 @@ use core::ops::Range;
 use crate::arch::RED_ZONE_BYTES;
 use crate::arch::register::{COUNT, STACK_POINTER};
 use crate::os::foreign_memory;
+use crate::os::stack::StackBounds;
 
 /// A divisor of the page size, so that a window is readable whole or not at all.
 const WINDOW_WORDS: usize = 128;
 const WINDOW_BYTES: u64 = 8 * WINDOW_WORDS as u64;
 
-/// Room for a piece of a stack that cannot be read directly. All zeros is a valid value.
+/// Room for a piece of a stack that cannot be read directly.
+#[derive(zerocopy::FromZeros)]
 pub struct Window([u64; WINDOW_WORDS]);
 
 pub struct StackMemory<'a> {
@@ -22,9 +24,11 @@ pub struct StackMemory<'a> {
 }
 
 impl<'a> StackMemory<'a> {
-    pub fn new(own_stack: Range<u64>, registers: &[u64; COUNT], window: &'a mut Window) -> Self {
+    /// # Safety
+    /// Unless `own_stack` is unknown, `registers` must be those of a frame of the calling thread that outlives the result.
+    pub unsafe fn new(own_stack: StackBounds, registers: &[u64; COUNT], window: &'a mut Window) -> Self {
         let lowest = registers.get(usize::from(STACK_POINTER)).unwrap_or(&0).saturating_sub(RED_ZONE_BYTES);
-        let trusted = if own_stack.contains(&lowest) { lowest..own_stack.end } else { 0..0 };
+        let trusted = if own_stack.contains(lowest) { lowest..own_stack.range().end } else { 0..0 };
         Self { trusted, window, window_start: None }
     }
 

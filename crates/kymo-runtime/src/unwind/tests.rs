@@ -32,10 +32,13 @@ fn image() -> &'static Image {
     })
 }
 
+fn walk(unwinder: &mut Unwinder, registers: [u64; COUNT]) -> Stack<'_> {
+    // SAFETY: the stack's bounds are unknown.
+    unsafe { unwinder.walk(image(), registers, StackBounds::UNKNOWN) }
+}
+
 fn leaf_first(walk: impl FnOnce(&mut Unwinder) -> Stack<'_>) -> Vec<Frame> {
-    // SAFETY: all zeros is a valid unwinder.
-    let mut unwinder = unsafe { Box::new_zeroed().assume_init() };
-    let stack = walk(&mut unwinder);
+    let stack = walk(os::memory::leak_zeroed().unwrap());
     assert!(stack.reached_root);
     stack.frames.iter().rev().copied().collect()
 }
@@ -55,7 +58,7 @@ fn compare() {
     unsafe { _Unwind_Backtrace(note, (&raw mut addresses).cast()) };
     let expected = addresses.iter().skip(1).map(|&address| site::frame_of(image(), address)).collect();
     let registers = crate::arch::current_registers();
-    let found = leaf_first(|unwinder| unwinder.walk(image(), registers, 0..0)).split_off(1);
+    let found = leaf_first(|unwinder| walk(unwinder, registers)).split_off(1);
     COMPARED.with_borrow_mut(|compared| compared.push([found, expected]));
 }
 
@@ -69,7 +72,7 @@ extern "C" fn handler(_: c_int, _: &libc::siginfo_t, context: &libc::ucontext_t)
     let registers = crate::arch::interrupted_registers(context);
     let [stack, next] = [STACK_POINTER, RETURN_ADDRESS].map(|it| rule::get(&registers, it));
     INTERRUPTED.set([
-        leaf_first(|unwinder| unwinder.walk(image(), registers, 0..0)),
+        leaf_first(|unwinder| walk(unwinder, registers)),
         leaf_first(|unwinder| unwinder.walk_sleeper(image(), stack, next).unwrap()),
     ]);
 }
@@ -87,7 +90,7 @@ fn interrupt_a_leaf() {
         let action = libc::sigaction { sa_sigaction, sa_flags, ..core::mem::zeroed() };
         assert_eq!(libc::sigaction(libc::SIGUSR2, &action, core::ptr::null_mut()), 0);
     }
-    assert_eq!(send(os::pid(), os::tid()), 1);
+    assert_eq!(send(os::pid(), os::Tid::current().0), 1);
 }
 
 #[test]

@@ -20,7 +20,7 @@ struct Use {
     self_ticks: u64,
 }
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 pub struct Budget {
     start_us: u64,
     start_tick: u64,

@@ -6,12 +6,13 @@ use kymo_format::settings::Settings;
 use rustix::fs::OFlags;
 
 use crate::os::map::Map;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{descriptors, file, memory, stack};
 use crate::recorder::Image;
 use crate::unwind::modules;
 
-/// Sorted addresses, by module id. All zeros is a valid value.
+/// Sorted addresses, by module id.
+#[derive(zerocopy::FromZeros)]
 pub struct Exclusions(Map<&'static [u64]>);
 
 impl Exclusions {
@@ -25,14 +26,14 @@ impl Exclusions {
 }
 
 fn read_list(image: &Image, module: u16) -> Option<&'static [u64]> {
-    let (module, mut path) = (modules::by_id(module)?.fact(), Text::<PATH_BYTES>::new());
+    let (module, mut path) = (modules::by_id(module)?.fact(), CStrBuffer::<PATH_BYTES>::new());
     path.push(image.launch_directory.to_bytes()).format(format_args!(
         "/../{}/{}",
         layout::EXCLUDED,
         BinaryKey::from(&module)
     ));
     // A copy, since a mapping would fault if the file were cut.
-    descriptors::privately(|_| {
+    descriptors::with_private_table(|_| {
         let list = file::open(path.as_c_str(), OFlags::RDONLY).ok()?;
         let bytes = rustix::fs::fstat(&list).ok()?.st_size as usize;
         let start = memory::allocate(bytes)?.as_ptr();

@@ -5,11 +5,11 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use kymo_clock::Component;
 use kymo_format::calls::{self, Event};
 use kymo_format::chunk::Kind;
-use kymo_format::wire::Writer;
+
 use rustix::io::Errno;
 
 use crate::recorder::Image;
-use crate::recorder::lane::Lane;
+use crate::recorder::chunk_writer::ChunkWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::slots::SharedHeader;
 
@@ -20,7 +20,7 @@ const MIN_CHUNK_BYTES: u64 = 8 << 10;
 
 pub type NoIds = core::iter::Empty<u32>;
 
-/// All zeros has no chunk open.
+#[derive(zerocopy::FromZeros)]
 #[repr(C)]
 pub struct Log {
     /// Set only where [`Self::write_packed`] may be used.
@@ -28,12 +28,12 @@ pub struct Log {
     /// The chunk is full from this length on. 0 if none is open.
     full_at: u32,
     last_tick: u64,
-    lane: Lane,
+    chunks: ChunkWriter,
 }
 
 impl Log {
     pub fn start(&mut self, image: &Image, thread: u32) {
-        self.lane.start(thread);
+        self.chunks.start(thread);
         self.abandon_chunk();
         self.last_tick = image.now();
     }
@@ -45,7 +45,7 @@ impl Log {
 
     pub fn forget_slot(&mut self) {
         self.abandon_chunk();
-        self.lane.forget_slot();
+        self.chunks.forget_slot();
     }
 
     /// The hot path. Does nothing and returns `None` unless the event has a packed form and there is room.
@@ -63,7 +63,7 @@ impl Log {
     }
 
     pub fn is_full(&self) -> bool {
-        self.lane.open_slot().is_none_or(|slot| slot.shared().length().load(Relaxed) >= self.full_at)
+        self.chunks.open_slot().is_none_or(|slot| slot.shared().length().load(Relaxed) >= self.full_at)
     }
 
     pub fn write(&mut self, image: &Image, event: &Event<impl Iterator<Item = u32> + Clone>) {
@@ -73,12 +73,7 @@ impl Log {
     }
 
     fn write_after(&mut self, image: &Image, delta: u64, event: &Event<impl Iterator<Item = u32> + Clone>) {
-        let written = self.lane.write(|room| {
-            let mut writer = Writer::new(room);
-            event.write(delta, &mut writer);
-            writer.finish()
-        });
-        match written {
+        match self.chunks.write_record(|writer| event.write(delta, writer)) {
             Some(()) => self.last_tick += delta,
             None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
         }
@@ -92,13 +87,13 @@ impl Log {
     /// Stores the open chunk, and shows its records to `review`.
     pub fn close(&mut self, image: &Image, review: impl FnOnce(&[u8])) {
         self.abandon_chunk();
-        self.lane.close_with(image, review);
+        self.chunks.close_with(image, review);
     }
 
     pub fn open(&mut self, image: &Image, ids: impl Iterator<Item = u32> + Clone) {
         const LONGEST_STACK_BYTES: usize = calls::MAX_RECORD_BYTES + 3 * calls::MAX_LISTED;
-        let _ = self.lane.next_chunk(image, Kind::CALLS, SLOT_BYTES, self.last_tick);
-        if let Some(slot) = self.lane.open_slot() {
+        let _ = self.chunks.next_chunk(image, Kind::CALLS, SLOT_BYTES, self.last_tick);
+        if let Some(slot) = self.chunks.open_slot() {
             self.write_stack(image, ids);
             // Under a small size limit, small chunks let the budget act in time.
             let wanted = (image.settings.max_size / 16).max(MIN_CHUNK_BYTES);

@@ -17,25 +17,29 @@ mod thread;
 
 use super::Source;
 use crate::recorder::Image;
-use crate::recorder::threads::Identity;
+use crate::recorder::threads::ThreadInfo;
 
 pub struct Calls;
 
 impl Source for Calls {
+    fn profiler_symbols(&self) -> &'static [&'static str] {
+        &["__cyg_profile_", "__fort_prof_"]
+    }
     fn start_image(&self, _: &'static Image) {
         jumps::look_up_next();
         shared_storage::look_up_next();
     }
 
-    fn leave_parent(&self) {
-        thread::leave_parent();
+    fn after_fork(&self) {
+        thread::after_fork();
     }
 
-    fn start_thread(&self, image: &'static Image, identity: &Identity) {
-        thread::start_lanes(image, identity);
+    fn start_thread(&self, image: &'static Image, info: ThreadInfo) {
+        thread::restart(image, info);
     }
 
-    fn end_thread(&self, image: &'static Image) {
-        thread::end(image);
+    unsafe fn end_thread(&self, image: &'static Image) {
+        // SAFETY: the caller's promise.
+        unsafe { thread::end(image) };
     }
 }

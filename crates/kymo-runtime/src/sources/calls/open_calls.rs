@@ -1,6 +1,5 @@
 //! A thread's open calls, and what becomes of each event: recorded, counted or neither.
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kymo_format::calls::{self, Event};
@@ -11,17 +10,18 @@ use rustix::io::Errno;
 use super::budget::Budget;
 use super::log::{Log, NoIds};
 use crate::os::list::List;
+use crate::os::stack::StackBounds;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::live_file::Loss;
 use crate::recorder::names::Name;
-use crate::recorder::stream::Cause;
-use crate::recorder::threads::Identity;
+use crate::recorder::stream::LossCause;
+use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{Image, state};
 
 /// The real stack bounds functions. Nothing bounds regions that are never ended, so past this they are only counted.
 const MAX_NAMED_DEPTH: usize = 1 << 16;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, zerocopy::FromZeros)]
 #[repr(u8)]
 pub enum Treatment {
     Ignore = 0,
@@ -74,14 +74,14 @@ impl Open {
     }
 }
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 #[repr(C)]
 pub struct OpenCalls {
     pub stack: List<Open>,
     /// The most that any event gets for now.
     pub treatment: Treatment,
     pub log: Log,
-    own_stack: Range<u64>,
+    own_stack: StackBounds,
     budget: Budget,
     pub counts: Counts,
 }
@@ -91,10 +91,10 @@ fn recorded_ids(stack: &[Open]) -> impl Iterator<Item = u32> + Clone {
 }
 
 impl OpenCalls {
-    pub fn start(&mut self, image: &Image, thread: &Identity) {
+    pub fn start(&mut self, image: &Image, thread: ThreadInfo) {
         self.stack.iter_mut().for_each(|open| open.is_recorded = false);
         self.treatment = Treatment::Ignore;
-        self.own_stack = thread.stack.clone();
+        self.own_stack = thread.stack;
         self.log.start(image, thread.number);
         self.budget.start(image);
         self.counts.start(image, thread.number);
@@ -165,7 +165,7 @@ impl OpenCalls {
     pub fn note_unnamed(&mut self, image: &Image, event: &Event<NoIds>) {
         match self.treatment {
             Treatment::Ignore => {}
-            Treatment::Count => image.live.count_loss(Loss::Events, 1, Cause(Losses::OVER_MAX_SIZE)),
+            Treatment::Count => image.live.count_loss(Loss::Events, 1, LossCause(Losses::OVER_MAX_SIZE)),
             Treatment::Record => self.write(image, event),
         }
     }
@@ -236,6 +236,6 @@ impl OpenCalls {
     }
 
     pub fn is_own_stack(&self, address: u64) -> bool {
-        self.own_stack.is_empty() || self.own_stack.contains(&address)
+        self.own_stack.range().is_empty() || self.own_stack.contains(address)
     }
 }

@@ -29,7 +29,7 @@ unsafe extern "C" fn clone(
 ) -> c_int {
     use libc::{CLONE_FILES, CLONE_SETTLS, CLONE_VFORK, CLONE_VM};
     if flags & CLONE_FILES != 0 {
-        crate::os::descriptors::note_thread();
+        crate::os::descriptors::note_program_thread();
     }
     if flags & (CLONE_VM | CLONE_SETTLS | CLONE_VFORK) == CLONE_VM
         && let Some(image) = recorder::image()

@@ -1,7 +1,7 @@
 //! What this source keeps for each thread, and the guard that keeps a signal handler's hooks out of it.
 
 use core::cell::{Cell, UnsafeCell};
-use core::num::NonZeroU64;
+
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{Acquire, SeqCst};
 use core::sync::atomic::{AtomicU64, compiler_fence, fence};
@@ -12,18 +12,17 @@ use super::exclusions::Exclusions;
 use super::open_calls::{OpenCalls, Treatment};
 use crate::arch;
 use crate::os::map::Map;
-use crate::os::pool::{Pool, Zeroed};
 use crate::os::signal;
 use crate::recorder::Image;
 use crate::recorder::names::Name;
 use crate::recorder::state::{self, State};
-use crate::recorder::threads::{self, Identity};
-use crate::unwind::modules;
+use crate::recorder::threads::{self, ThreadInfo};
+use crate::unwind::modules::SeenGeneration;
 use crate::unwind::site::FrameBase;
 
-static THREADS: Pool<Thread> = Pool::new();
-thread_slot!(this_thread: Thread = "kymo_calls_thread");
+per_thread!(CALLS_THREAD: Thread);
 
+#[derive(zerocopy::FromZeros)]
 #[repr(C)]
 struct Thread {
     /// While a hook runs, an address on the stack that it runs on; else 0.
@@ -31,8 +30,6 @@ struct Thread {
     seen: Cell<State>,
     hooks: UnsafeCell<Hooks>,
 }
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for Thread {}
 
 /// What is known of one call to the entry hook. An inlined function has several.
 #[derive(Clone, Copy)]
@@ -47,6 +44,7 @@ pub struct HookSite {
     pub treatment: Treatment,
 }
 
+#[derive(zerocopy::FromZeros)]
 #[repr(C)]
 pub struct Hooks {
     /// By the hook's return address.
@@ -54,7 +52,7 @@ pub struct Hooks {
     pub calls: OpenCalls,
     pub blocks: Map<&'static AtomicU64>,
     pub exclusions: Exclusions,
-    generation: Option<NonZeroU64>,
+    generation: SeenGeneration,
 }
 
 /// The sole access to a thread's state, from that thread.
@@ -99,7 +97,7 @@ impl DerefMut for Guard {
 /// The hot path: `None` unless the thread's state is ready and nothing has changed.
 #[inline(always)]
 pub fn if_ready(stack_address: u64) -> Option<Guard> {
-    let thread = this_thread::get()?;
+    let thread = CALLS_THREAD.get()?;
     (thread.busy_at.get() == 0 && thread.seen.get() == state::current()).then(|| thread.guard(stack_address))
 }
 
@@ -107,7 +105,7 @@ pub fn if_ready(stack_address: u64) -> Option<Guard> {
 /// before the thread's start or after its end.
 #[inline]
 pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Option<T> {
-    let thread = this_thread::get().or_else(|| start(image)).filter(|thread| thread.busy_at.get() == 0)?;
+    let thread = CALLS_THREAD.get().or_else(|| start(image)).filter(|thread| thread.busy_at.get() == 0)?;
     let (mut hooks, state) = (thread.guard(arch::stack_pointer()), state::current());
     if thread.seen.replace(state) != state {
         hooks.refresh(image, state);
@@ -118,19 +116,19 @@ pub fn with<T>(image: &'static Image, work: impl FnOnce(&mut Hooks) -> T) -> Opt
 /// Closes the open calls, and leaves the state busy for good, as it is for a signal handler that interrupts a hook.
 pub fn only_count_from_now_on(image: &'static Image) {
     if with(image, |hooks| hooks.calls.close_missed_above(image, None)).is_some()
-        && let Some(thread) = this_thread::get()
+        && let Some(thread) = CALLS_THREAD.get()
     {
         thread.busy_at.set(u64::MAX);
     }
 }
 
 pub fn has_state() -> bool {
-    this_thread::get().is_some()
+    CALLS_THREAD.get().is_some()
 }
 
 /// Frees the guard if a jump to `stack_pointer` leaves a hook for good, from a signal handler that interrupted it.
 pub fn abandon_hook_below(stack_pointer: u64) {
-    if let Some(thread) = this_thread::get().filter(|thread| (1..stack_pointer).contains(&thread.busy_at.get())) {
+    if let Some(thread) = CALLS_THREAD.get().filter(|thread| (1..stack_pointer).contains(&thread.busy_at.get())) {
         // SAFETY: the hook cannot run while its handler does.
         let calls = unsafe { &mut (*thread.hooks.get()).calls };
         if calls.is_own_stack(stack_pointer) {
@@ -146,8 +144,7 @@ impl Hooks {
     #[cold]
     fn refresh(&mut self, image: &Image, state: State) {
         fence(Acquire);
-        let generation = modules::generation();
-        if core::mem::replace(&mut self.generation, generation) != generation || generation.is_none() {
+        if self.generation.update() {
             self.forget_addresses();
         }
         self.calls.follow_state(image, state);
@@ -164,26 +161,26 @@ impl Hooks {
 fn start(image: &'static Image) -> Option<&'static Thread> {
     signal::with_all_blocked(|| {
         // A handler may have come first.
-        if this_thread::get().is_none() {
-            let identity = threads::identify_in_handler(image)?;
-            this_thread::set(Some(THREADS.take()?));
-            start_lanes(image, &identity);
+        if CALLS_THREAD.get().is_none() {
+            let info = threads::current_in_handler(image)?;
+            CALLS_THREAD.start(|_| Some(()))?;
+            restart(image, info);
         }
-        this_thread::get()
+        CALLS_THREAD.get()
     })
 }
 
-/// Starts the thread's lanes, if it has state. After a fork it has, and its open calls go on.
-pub fn start_lanes(image: &Image, identity: &Identity) {
-    if let Some(thread) = this_thread::get() {
+/// Begins the thread's records and counts, if it has state. In a forked child it has, and its open calls go on.
+pub fn restart(image: &Image, info: ThreadInfo) {
+    if let Some(thread) = CALLS_THREAD.get() {
         thread.seen.set(State::UNSEEN);
-        thread.guard(1).calls.start(image, identity);
+        thread.guard(1).calls.start(image, info);
     }
 }
 
-pub fn leave_parent() {
-    THREADS.forget_all();
-    if let Some(thread) = this_thread::get() {
+pub fn after_fork() {
+    CALLS_THREAD.pool.forget_all();
+    if let Some(thread) = CALLS_THREAD.get() {
         let mut hooks = thread.guard(1);
         hooks.forget_addresses();
         hooks.calls.log.forget_slot();
@@ -191,11 +188,14 @@ pub fn leave_parent() {
     }
 }
 
-pub fn end(image: &Image) {
-    if let Some(thread) = this_thread::get() {
-        thread.guard(1).calls.end(image);
-        this_thread::set(None);
-        // SAFETY: taken in `start`, and the slot is cleared.
-        unsafe { THREADS.give_back(thread) };
+/// # Safety
+/// The calling thread must be ending.
+pub unsafe fn end(image: &Image) {
+    // SAFETY: a hook that is under way never goes on, so these are the last uses.
+    unsafe {
+        CALLS_THREAD.end(|thread| {
+            (*thread.hooks.get()).calls.end(image);
+            thread.busy_at.set(0);
+        });
     }
 }

@@ -6,8 +6,8 @@ use kymo_format::fact::{GeneratedCode, GeneratedLines, Name};
 
 use super::collector;
 use crate::os::stack;
-use crate::os::text::Text;
-use crate::recorder::facts::{self, Batch};
+use crate::os::text::CStrBuffer;
+use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{counts, program_text};
 use crate::unwind::site;
 
@@ -57,12 +57,12 @@ unsafe fn load(name: *const c_char, file: *const c_char, address: u64, bytes: c_
         let text = |start| program_text::text(start, program_text::length_of(start));
         (text(name), text(file), if table.is_null() { &[] } else { core::slice::from_raw_parts(table, table_bytes) })
     };
-    let mut by_address = Text::<24>::new();
+    let mut by_address = CStrBuffer::<24>::new();
     let name =
         if name.is_empty() { by_address.format(format_args!("{address:#x}")).as_c_str().to_bytes() } else { name };
     let start = site::frame_of(image, address);
     stack::on_spare(|| {
-        let mut batch = Batch::<{ facts::LARGE }>::new(image);
+        let mut batch = FactBatch::<{ facts::LARGE }>::new(image);
         batch.add(GeneratedCode { tick: image.now(), start, bytes: bytes.max(0) as u64, name, file });
         table.chunks(TABLE_BYTES_A_FACT).for_each(|table| _ = batch.add(GeneratedLines { start, table }));
     });

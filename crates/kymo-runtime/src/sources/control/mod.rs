@@ -11,20 +11,23 @@ use crate::recorder::Image;
 pub struct Control;
 
 impl Source for Control {
+    fn profiler_symbols(&self) -> &'static [&'static str] {
+        &["collector", "__collector_"]
+    }
     fn start_image(&self, image: &'static Image) {
         schedule::start(image);
         signals::claim(image);
     }
 
-    fn before_handover(&self) {
+    fn before_running_program(&self) {
         signals::block();
     }
 
-    fn after_handover(&self) {
+    fn after_running_program(&self) {
         signals::unblock();
     }
 
-    fn do_chores(&self, image: &'static Image) -> Option<u64> {
+    fn poll(&self, image: &'static Image) -> Option<u64> {
         schedule::do_what_is_due(image)
     }
 }

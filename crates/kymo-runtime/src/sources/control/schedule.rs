@@ -13,7 +13,7 @@ static NEXT_MARK_NS: AtomicU64 = AtomicU64::new(0);
 
 pub fn start(image: &Image) {
     // A forked child goes on as its parent was.
-    if image.serial == 0 {
+    if image.fork_depth == 0 {
         WAS_IN_WINDOW.store(is_in_window(image), Relaxed);
         if image.settings.has(Settings::START_PAUSED) || !WAS_IN_WINDOW.load(Relaxed) {
             state::change(image, Change::Pause);

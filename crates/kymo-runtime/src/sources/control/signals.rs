@@ -8,7 +8,7 @@ use crate::os::signal::{bit, change_mask};
 use crate::recorder::state::{self, Change};
 use crate::recorder::{self, Image};
 
-thread_slot!(has_blocked: () = "kymo_control_has_blocked");
+thread_variable!(HAS_BLOCKED_CONTROL_SIGNALS: bool);
 
 fn signals(image: &Image) -> impl Iterator<Item = c_int> {
     [image.settings.toggle_signal, image.settings.mark_signal]
@@ -23,7 +23,7 @@ fn mask() -> u64 {
 
 pub fn claim(image: &Image) {
     signals(image).for_each(|number| crate::signals::claim(number, on_signal));
-    if image.serial == 0 && mask() != 0 {
+    if image.fork_depth == 0 && mask() != 0 {
         change_mask(libc::SIG_UNBLOCK, mask());
     }
 }
@@ -31,13 +31,13 @@ pub fn claim(image: &Image) {
 /// A new program has no handler at first, and one of these signals would kill it.
 pub fn block() {
     if mask() != 0 && change_mask(libc::SIG_BLOCK, mask()) & mask() == 0 && recorder::own_image().is_some() {
-        has_blocked::set(Some(&()));
+        HAS_BLOCKED_CONTROL_SIGNALS.set(true);
     }
 }
 
 pub fn unblock() {
-    if has_blocked::get().is_some() {
-        has_blocked::set(None);
+    if HAS_BLOCKED_CONTROL_SIGNALS.get() {
+        HAS_BLOCKED_CONTROL_SIGNALS.set(false);
         change_mask(libc::SIG_UNBLOCK, mask());
     }
 }

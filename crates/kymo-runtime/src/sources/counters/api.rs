@@ -9,7 +9,7 @@ use kymo_format::counters::Backend;
 use kymo_format::fact::{CaptureRefused, Name};
 
 use super::{capture as captures, user};
-use crate::os::text::Text;
+use crate::os::text::CStrBuffer;
 use crate::recorder::{self, program_text, steering};
 
 /// A program that is refused in a loop is told of only so often.
@@ -100,7 +100,7 @@ struct Lists {
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
 extern "C" fn __kymo_capture_get(lists: &mut Lists) {
     let Steering { capture, .. } = steering::current();
-    let mut backends = Text::<64>::new();
+    let mut backends = CStrBuffer::<64>::new();
     for (index, backend) in capture.backends().enumerate() {
         backends.push(if index == 0 { b"" } else { b"," }).push(backend.name().as_bytes());
     }

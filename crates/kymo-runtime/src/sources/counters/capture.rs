@@ -12,28 +12,28 @@ use rustix::io::Errno;
 
 use super::built_in::Selected;
 use super::{perf, process, user};
-use crate::os::{self, stack};
-use crate::recorder::lane::Lane;
+use crate::os::{Tid, stack};
+use crate::recorder::chunk_writer::ChunkWriter;
 use crate::recorder::live_file::Loss;
-use crate::recorder::stream::Cause;
+use crate::recorder::stream::LossCause;
 use crate::recorder::{Image, state, steering, totals};
 
 const SLOT_BYTES: usize = 16 << 10;
 /// A larger capture is several records with one tick.
 const RECORD_VALUES: usize = 32;
-/// The helper has lane 0.
-const LAST_CAPTURES_LANE: u32 = 1;
+/// The thread number in the chunks of the final captures. The helper's periodic ones have 0.
+const LAST_CAPTURES_THREAD: u32 = 1;
 
 static LAST_CAPTURES: AtomicU32 = AtomicU32::new(0);
 
 /// What only the helper thread uses. All zeros is a valid value.
 struct Periodic {
-    lane: Lane,
+    chunks: ChunkWriter,
     last_tick: u64,
     period_us: u64,
     due_us: u64,
     /// The helper whose descriptors these are. A new one starts with none.
-    tid: u32,
+    tid: Tid,
     files: process::Files,
     events: perf::Events,
 }
@@ -63,7 +63,7 @@ pub fn wait_for_perf() {
 pub fn take_if_due(image: &Image) -> Option<u64> {
     // SAFETY: this is the helper.
     let periodic = unsafe { &mut *PERIODIC.0.get() };
-    if core::mem::replace(&mut periodic.tid, os::tid()) != periodic.tid {
+    if core::mem::replace(&mut periodic.tid, Tid::current()) != periodic.tid {
         periodic.files = process::Files::default();
         periodic.events.forget_descriptors();
     }
@@ -93,17 +93,17 @@ impl Periodic {
     }
 
     fn take(&mut self, image: &Image, capture: &Capture, selected: Selected) {
-        let (tick, Self { lane, last_tick, files, events, .. }) = (image.now(), self);
+        let (tick, Self { chunks, last_tick, files, events, .. }) = (image.now(), self);
         events.read();
         read_all(image, capture, selected, files, |values| {
             let lose = |cause| image.live.count_loss(Loss::Events, values.len() as u64, cause);
             if image.is_over_max_size() {
-                return lose(Cause(Losses::OVER_MAX_SIZE));
+                return lose(LossCause(Losses::OVER_MAX_SIZE));
             }
             let since = tick.wrapping_sub(core::mem::replace(last_tick, tick));
-            let stored = lane.write(|room| encode(room, since, values)).or_else(|| {
-                lane.next_chunk(image, Kind::COUNTERS, SLOT_BYTES, tick)?;
-                lane.write(|room| encode(room, 0, values))
+            let stored = chunks.write(|room| encode(room, since, values)).or_else(|| {
+                chunks.next_chunk(image, Kind::COUNTERS, SLOT_BYTES, tick)?;
+                chunks.write(|room| encode(room, 0, values))
             });
             stored.unwrap_or_else(|| lose(Errno::NOMEM.into()));
         });
@@ -122,7 +122,7 @@ pub fn take_last(image: &Image) {
         read_all(image, &now.capture, selected, &mut files, |values| {
             let mut buffer = [0; (RECORD_VALUES + 1) * counters::MAX_VALUE_BYTES];
             let length = encode(&mut buffer, 0, values).unwrap_or(0);
-            let header = Header::new(Kind::COUNTERS, LAST_CAPTURES_LANE, LAST_CAPTURES.fetch_add(1, Relaxed), tick);
+            let header = Header::new(Kind::COUNTERS, LAST_CAPTURES_THREAD, LAST_CAPTURES.fetch_add(1, Relaxed), tick);
             if let Err(cause) = image.append(&header, buffer.get(..length).unwrap_or_default()) {
                 image.live.count_loss(Loss::Events, values.len() as u64, cause);
             }

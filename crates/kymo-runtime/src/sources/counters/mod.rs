@@ -8,7 +8,7 @@ mod process;
 mod user;
 
 use super::Source;
-use crate::recorder::threads::Identity;
+use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{Image, totals};
 
 pub struct Counters;
@@ -19,24 +19,24 @@ impl Source for Counters {
         capture::start(image);
     }
 
-    fn leave_parent(&self) {
-        user::leave_parent();
+    fn after_fork(&self) {
+        user::after_fork();
         totals::forget_all();
-        perf::leave_parent();
-        process::leave_parent();
+        perf::after_fork();
+        process::after_fork();
     }
 
-    fn start_thread(&self, _: &'static Image, thread: &Identity) {
+    fn start_thread(&self, _: &'static Image, thread: ThreadInfo) {
         if thread.number == 0 {
             capture::wait_for_perf();
         }
     }
 
-    fn end_thread(&self, _: &'static Image) {
+    unsafe fn end_thread(&self, _: &'static Image) {
         totals::end_thread();
     }
 
-    fn do_chores(&self, image: &'static Image) -> Option<u64> {
+    fn poll(&self, image: &'static Image) -> Option<u64> {
         capture::take_if_due(image)
     }
 

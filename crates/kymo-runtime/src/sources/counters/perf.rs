@@ -13,8 +13,8 @@ use zerocopy::IntoBytes;
 
 use super::built_in::{Selected, seconds, write_unavailable};
 use crate::os::list::List;
-use crate::os::{self, file, perf, text};
-use crate::recorder::{Image, chores};
+use crate::os::{Tid, file, perf, text};
+use crate::recorder::{Image, helper_wakeup};
 
 /// Times that the events are opened again because a thread was made meanwhile.
 const MOST_TRIES: usize = 20;
@@ -26,7 +26,7 @@ static TOTALS: [AtomicU64; PERF_EVENTS.len()] = [const { AtomicU64::new(0) }; PE
 static ASKED: AtomicU32 = AtomicU32::new(0);
 static ANSWERED: AtomicU32 = AtomicU32::new(0);
 
-pub fn leave_parent() {
+pub fn after_fork() {
     TOTALS.iter().for_each(|total| total.store(0, SeqCst));
     ANSWERED.store(ASKED.load(SeqCst), SeqCst);
 }
@@ -37,7 +37,7 @@ pub fn wait_for_helper(selected: Selected) -> Selected {
         return selected;
     }
     let question = ASKED.fetch_add(1, SeqCst) + 1;
-    chores::request();
+    helper_wakeup::request();
     for _ in 0..PATIENCE_NS / PAUSE_NS {
         if ANSWERED.load(SeqCst) >= question {
             return selected;
@@ -58,7 +58,7 @@ pub fn last_read(add: &mut impl FnMut(u32, Value)) {
 /// All zeros is none.
 pub struct Events {
     counters: [Counter; PERF_EVENTS.len()],
-    threads: List<u32>,
+    threads: List<Tid>,
 }
 
 struct Counter {
@@ -109,7 +109,7 @@ impl Events {
 
 impl Counter {
     /// A thread that is made meanwhile may or may not have inherited an event, so then all start over.
-    fn open(&mut self, event: &PerfEvent, threads: &mut List<u32>) -> Result<(), Errno> {
+    fn open(&mut self, event: &PerfEvent, threads: &mut List<Tid>) -> Result<(), Errno> {
         for _ in 0..MOST_TRIES {
             threads.truncate(0);
             for_each_thread(|tid| _ = threads.push(tid))?;
@@ -159,18 +159,20 @@ impl Counter {
 }
 
 /// All but the helper.
-fn for_each_thread(mut visit: impl FnMut(u32)) -> Result<(), Errno> {
-    let (mut buffer, helper) = ([MaybeUninit::uninit(); 2048], os::tid());
+fn for_each_thread(mut visit: impl FnMut(Tid)) -> Result<(), Errno> {
+    let (mut buffer, helper) = ([MaybeUninit::uninit(); 2048], Tid::current());
     let mut entries = RawDir::new(file::open(c"/proc/self/task", OFlags::RDONLY | OFlags::DIRECTORY)?, &mut buffer);
     while let Some(entry) = entries.next() {
-        let tid = text::number(entry?.file_name().to_bytes(), 10).map(|tid| tid as u32);
-        tid.filter(|&tid| tid != helper).into_iter().for_each(&mut visit);
+        let tid = text::number(entry?.file_name().to_bytes(), 10).map(|tid| Tid(tid as u32));
+        if let Some(tid) = tid.filter(|&tid| tid != helper) {
+            visit(tid);
+        }
     }
     Ok(())
 }
 
 /// Before Linux 5.13, forked children inherit the event too.
-fn open_event(event: &PerfEvent, tid: u32) -> Result<OwnedFd, Errno> {
+fn open_event(event: &PerfEvent, tid: Tid) -> Result<OwnedFd, Errno> {
     const INHERIT: u64 = 1 << 1;
     const ONLY_THREADS_INHERIT: u64 = 1 << 35;
     const ENABLED_AND_RUNNING_TIMES: u64 = 3;

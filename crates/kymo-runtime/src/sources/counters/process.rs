@@ -8,7 +8,7 @@ use rustix::fs::OFlags;
 
 use super::built_in::{Selected, seconds, write_unavailable};
 use crate::arch::page_bytes;
-use crate::os::text::{self, Text};
+use crate::os::text::{self, CStrBuffer};
 use crate::os::{bare_thread, file, usage};
 use crate::recorder::Image;
 
@@ -17,7 +17,7 @@ static TOLD: AtomicU64 = AtomicU64::new(0);
 /// kymo's own bytes are taken off a moment later than the kernel counts them, which must not make a total fall.
 static MOST_BYTES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
-pub fn leave_parent() {
+pub fn after_fork() {
     MOST_BYTES.iter().chain([&TOLD]).for_each(|word| word.store(0, Relaxed));
 }
 
@@ -28,7 +28,8 @@ struct Kept(i32);
 impl Kept {
     fn read<'a>(&mut self, path: core::fmt::Arguments, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         if self.0 == 0 {
-            self.0 = file::open(Text::<48>::new().format(path).as_c_str(), OFlags::RDONLY).ok()?.into_raw_fd() + 1;
+            self.0 =
+                file::open(CStrBuffer::<48>::new().format(path).as_c_str(), OFlags::RDONLY).ok()?.into_raw_fd() + 1;
         }
         // SAFETY: opened by this thread, and not closed since.
         let length = rustix::io::pread(unsafe { BorrowedFd::borrow_raw(self.0 - 1) }, &mut *buffer, 0).ok()?;
@@ -68,7 +69,8 @@ impl Files {
 
     /// Without what kymo itself reads and writes.
     fn program_io(&mut self, image: &Image) -> Option<[u64; 2]> {
-        let helper = format_args!("/proc/self/task/{}/io", bare_thread::HELPER.tid());
+        let helper = bare_thread::HELPER.tid().map_or(0, |tid| tid.0);
+        let helper = format_args!("/proc/self/task/{helper}/io");
         let [helper_read, helper_written] = self.helper_io.read_io(helper).unwrap_or_default();
         let [read, written] = self.io.read_io(format_args!("/proc/self/io"))?;
         let own_written = helper_written + image.stream.bytes_from_program_threads();

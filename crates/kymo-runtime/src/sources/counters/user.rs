@@ -7,13 +7,13 @@ use kymo_format::capture::{self, Capture};
 use kymo_format::counters::{Backend, FIRST_OWN_ID, Value};
 use kymo_format::fact::{self, Notice};
 
-use crate::os::published::Published;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::{memory, stack};
-use crate::recorder::facts::{self, Batch};
+use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, totals};
 
 /// Filled from the start, with no gaps. The program holds an index.
-static COUNTERS: [Published<Counter>; totals::USERS] = [const { Published::new() }; totals::USERS];
+static COUNTERS: [AtomicRef<Counter>; totals::USER_COUNTERS] = [const { AtomicRef::new() }; totals::USER_COUNTERS];
 
 /// Its value is `base` and all that was ever added.
 struct Counter {
@@ -62,7 +62,7 @@ pub fn add(index: usize, amount: i64) {
     if !counter.was_added_to.load(Relaxed) {
         counter.was_added_to.store(true, Relaxed);
     }
-    totals::add(totals::FIRST_USER + index, amount as u64);
+    totals::add(totals::FIRST_USER_COUNTER + index, amount as u64);
 }
 
 #[inline(always)]
@@ -88,7 +88,7 @@ pub fn read(capture: &Capture, add: &mut impl FnMut(u32, Value)) {
 }
 
 /// A forked child keeps what was set, and counts what it adds from 0.
-pub fn leave_parent() {
+pub fn after_fork() {
     for (index, counter) in all().filter(|(_, counter)| counter.was_set.load(Relaxed)) {
         counter.base.store(counter.level(index).to_bits(), Relaxed);
     }
@@ -96,20 +96,20 @@ pub fn leave_parent() {
 
 pub fn define_inherited(image: &Image) {
     if counter(0).is_some() {
-        let mut batch = Batch::<{ facts::LARGE }>::new(image);
+        let mut batch = FactBatch::<{ facts::LARGE }>::new(image);
         all().for_each(|(index, counter)| _ = batch.add(counter.fact(index)));
     }
 }
 
 impl Counter {
     fn new(name: &[u8], unit: &[u8]) -> Option<&'static Self> {
-        let (name, unit) = (memory::keep_bytes(name)?, memory::keep_bytes(unit)?);
-        memory::keep(Self { name, unit, base: 0.into(), was_set: false.into(), was_added_to: false.into() })
+        let (name, unit) = (memory::leak_bytes(name)?, memory::leak_bytes(unit)?);
+        memory::leak(Self { name, unit, base: 0.into(), was_set: false.into(), was_added_to: false.into() })
     }
 
     #[inline(always)]
     fn added(&self, index: usize) -> i64 {
-        if self.was_added_to.load(Relaxed) { totals::sum(totals::FIRST_USER + index) } else { 0 }
+        if self.was_added_to.load(Relaxed) { totals::sum(totals::FIRST_USER_COUNTER + index) } else { 0 }
     }
 
     fn level(&self, index: usize) -> f64 {
@@ -129,6 +129,6 @@ impl Counter {
 
     #[cold]
     fn define(&self, image: &Image, index: usize) {
-        stack::on_spare(|| _ = Batch::<{ facts::LARGE }>::new(image).add(self.fact(index)));
+        stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(self.fact(index)));
     }
 }

@@ -11,11 +11,11 @@ use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 use super::cupti;
 use super::ledger::{Crossing, Fingerprint};
 use super::log::add_gap;
-use super::sites::Whence;
+use super::sites::SiteHint;
 use super::tracker::{self, Witness};
 use crate::arch::CallFrame;
 use crate::os::binary::Binary;
-use crate::os::resolve::{self, Real};
+use crate::os::resolve::{self, RealFunction};
 
 const NVPTX: usize = 0;
 const GCN: usize = 1;
@@ -108,13 +108,13 @@ fn begin<const PLUGIN: usize>(kind: Kind, ordinal: usize, bytes: usize) {
     let device = if PLUGIN == NVPTX { Device::Nvidia(ordinal as u16) } else { Device::Radeon(ordinal as u16) };
     let measures = Measures::ONCE.with(Measure::Bytes, bytes as u64);
     let operation = Operation { kind, device, ..Operation::default() };
-    tracker::with(|tracker, image| tracker.begin(image, Witness::Plugin, operation, Whence::Caller, measures));
+    tracker::with(|tracker, image| tracker.begin(image, Witness::Plugin, operation, SiteHint::Caller, measures));
 }
 
 fn begin_wait(witness: Witness) {
     tracker::with(|tracker, image| {
         let operation = Operation { kind: Kind::Wait, device: tracker.device, ..Operation::default() };
-        tracker.begin(image, witness, operation, Whence::Caller, Measures::ONCE);
+        tracker.begin(image, witness, operation, SiteHint::Caller, Measures::ONCE);
     });
 }
 
@@ -203,7 +203,7 @@ wrappers! {
     }
 }
 
-static REAL_WAIT: Real = Real::new();
+static REAL_WAIT: RealFunction = RealFunction::new();
 
 /// `GOACC_wait(queue, count, ...)`. A directive counts once, however many queues it finds busy.
 #[cfg_attr(kymo_preload, unsafe(no_mangle))]
@@ -213,7 +213,7 @@ unsafe extern "C" fn GOACC_wait() {
     jump_with_context!(wait_directive, REAL_WAIT)
 }
 
-unsafe extern "C" fn wait_directive(real: &Real, frame: *const CallFrame) {
+unsafe extern "C" fn wait_directive(real: &RealFunction, frame: *const CallFrame) {
     const QUEUES_A_CALL: usize = 4;
     // SAFETY: the frame is the live call's, whose second argument counts those that follow.
     unsafe {

@@ -11,13 +11,11 @@ use rustix::io::Errno;
 
 use crate::os::map::Map;
 use crate::os::stack;
-use crate::recorder::allowance::Allowance;
+
 use crate::recorder::counts::{self, Counts};
-use crate::recorder::lane::Lane;
+use crate::recorder::event_writer::EventWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names, state};
-
-const SLOT_BYTES: usize = 16 << 10;
 
 /// What becomes of an operation and of all that it causes. It is settled when the outermost one begins.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,12 +26,11 @@ pub enum Fate {
     Recorded,
 }
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 pub struct Log {
-    lane: Lane,
+    events: EventWriter,
     counts: Counts,
-    allowance: Allowance,
-    last_tick: u64,
+
     /// By a hash of the operation.
     ids: Map<u32>,
 }
@@ -64,20 +61,19 @@ pub fn count_gap(image: &Image, cause: u32, amount: u64) {
 
 impl Log {
     pub fn start(&mut self, image: &Image, thread: u32) {
-        self.lane.start(thread);
+        self.events.start(image, thread);
         self.counts.start(image, thread);
-        (self.allowance, self.last_tick) = (Allowance::new(image), 0);
     }
 
     pub fn end(&mut self, image: &Image) {
-        self.lane.close(image);
+        self.events.end(image);
         self.counts.end(image);
     }
 
     #[inline(always)]
     pub fn fate_at(&self, tick: u64) -> Fate {
         match state::current().is_recording() {
-            true if self.allowance.can_afford(tick) => Fate::Recorded,
+            true if self.events.budget.can_afford(tick) => Fate::Recorded,
             true => Fate::Counted,
             false => Fate::Skipped,
         }
@@ -112,7 +108,7 @@ impl Log {
             Fate::Skipped => return,
             _ if event.operation == 0 => None,
             Fate::Counted => self.count(image, event),
-            Fate::Recorded => self.record(image, tick.max(self.last_tick), event),
+            Fate::Recorded => return self.record(image, tick, event),
         };
         if stored.is_none() {
             image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
@@ -129,19 +125,7 @@ impl Log {
         Some(())
     }
 
-    fn record(&mut self, image: &Image, tick: u64, event: &Event) -> Option<()> {
-        let append = |delta| {
-            self.lane.write(|room| {
-                let mut writer = Writer::new(room);
-                event.write(delta, &mut writer);
-                writer.finish()
-            })
-        };
-        self.allowance.charge(tick);
-        append(tick - core::mem::replace(&mut self.last_tick, tick)).or_else(|| {
-            self.lane.next_chunk(image, Kind::DEVICE, SLOT_BYTES, tick)?;
-            self.allowance.is_full = image.is_over_max_size();
-            append(0)
-        })
+    fn record(&mut self, image: &Image, tick: u64, event: &Event) {
+        self.events.write(image, Kind::DEVICE, tick, |delta, writer| event.write(delta, writer));
     }
 }

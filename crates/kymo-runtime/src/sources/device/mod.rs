@@ -18,14 +18,14 @@ mod runtime_text;
 mod sites;
 mod tracker;
 
-use super::Source;
+use super::{AnyThreadState, Source};
 use crate::recorder::Image;
 
 pub struct Devices;
 
 impl Source for Devices {
     fn start_image(&self, image: &'static Image) {
-        if image.serial == 0 {
+        if image.fork_depth == 0 {
             enrolment::await_start();
             cupti::look_for_driver_at_exit();
         }
@@ -35,13 +35,12 @@ impl Source for Devices {
         cupti::sharing::library_loaded(code);
     }
 
-    fn leave_parent(&self) {
-        tracker::forget_all();
+    fn after_fork(&self) {
         ledger::forget();
         cupti::forget();
     }
 
-    fn end_thread(&self, image: &'static Image) {
-        tracker::end_thread(image);
+    fn thread_state(&self) -> Option<&'static dyn AnyThreadState> {
+        Some(&tracker::DEVICE_TRACKER)
     }
 }

@@ -7,7 +7,7 @@ use zerocopy::FromBytes;
 
 use super::ledger::Crossing;
 use super::log::add_gap;
-use super::sites::Whence;
+use super::sites::SiteHint;
 use super::tracker::{self, Tracker, Witness};
 use super::{cupti, libgomp, runtime_text};
 use crate::os::binary::Binary;
@@ -110,10 +110,10 @@ unsafe extern "C" fn on_event<const IS_SHARED_LIBGOMP: bool>(profile: Info, deta
         || (profile.field(profile::VERSION), profile.field(profile::THREAD)) == (Some(GCC_VERSION), Some(-1));
     let number = profile.field::<i32>(0).or(detail.field(0)).map(u8::try_from);
     let caller = match number {
-        _ if !IS_SHARED_LIBGOMP => Whence::Callers,
+        _ if !IS_SHARED_LIBGOMP => SiteHint::Callers,
         // `GOACC_parallel_keyed` alone raises this, with a struct in its own frame.
-        Some(Ok(event::COMPUTE)) => Whence::CallerOf(profile.0 as u64),
-        _ => Whence::Caller,
+        Some(Ok(event::COMPUTE)) => SiteHint::CallerOf(profile.0 as u64),
+        _ => SiteHint::Caller,
     };
     let raised = Raised { profile, detail, is_gcc, caller, device: device(profile, is_gcc) };
     if matches!(raised.device, Device::Nvidia(_)) {
@@ -150,16 +150,16 @@ struct Raised {
     profile: Info,
     detail: Info,
     is_gcc: bool,
-    caller: Whence<'static>,
+    caller: SiteHint<'static>,
     device: Device,
 }
 
 impl Raised {
     #[inline(always)]
-    fn whence(&self) -> Whence<'_> {
+    fn hint(&self) -> SiteHint<'_> {
         let (function, file) = (self.profile.text(profile::FUNCTION), self.profile.text(profile::FILE));
         let line = self.profile.field::<i32>(profile::LINE).and_then(|line| line.try_into().ok()).unwrap_or(0);
-        if function.is_empty() && file.is_empty() { self.caller } else { Whence::Source { function, file, line } }
+        if function.is_empty() && file.is_empty() { self.caller } else { SiteHint::Source { function, file, line } }
     }
 
     #[inline(always)]
@@ -196,7 +196,7 @@ impl Raised {
             event::DEVICE_SHUTDOWN => (Kind::Shutdown, &[][..], Measures::ONCE),
             _ => (Kind::Init, &[][..], Measures::ONCE),
         };
-        tracker.begin(image, witness, self.operation(kind, name), self.whence(), measures);
+        tracker.begin(image, witness, self.operation(kind, name), self.hint(), measures);
         if matches!(kind, Kind::Upload | Kind::Download) && !self.is_gcc {
             let (host_address, bytes) = (self.detail.field(detail::HOST_ADDRESS), measures[Measure::Bytes]);
             let (is_upload, host_address) = (kind == Kind::Upload, host_address.unwrap_or(0));
@@ -223,9 +223,9 @@ impl Raised {
             (false, true) => (b"enter data", None),
             (false, false) => (b"exit data", None),
         };
-        let (whence, measures) =
-            entry_site.map_or((self.whence(), Measures::ONCE), |site| (Whence::Known(site), Measures::default()));
-        let site = tracker.begin(image, witness, self.operation(Kind::Data, name), whence, measures);
+        let (hint, measures) =
+            entry_site.map_or((self.hint(), Measures::ONCE), |site| (SiteHint::Known(site), Measures::default()));
+        let site = tracker.begin(image, witness, self.operation(Kind::Data, name), hint, measures);
         if is_region && is_entry {
             tracker.enter_data_region(site);
         }
@@ -266,7 +266,7 @@ impl Raised {
             event::DELETE => (Kind::Delete, Measures::ONCE),
             _ => (Kind::Shutdown, Measures::ONCE),
         };
-        tracker.begin(image, witness, self.operation(kind, name), self.whence(), measures);
+        tracker.begin(image, witness, self.operation(kind, name), self.hint(), measures);
         if kind == Kind::Alloc {
             tracker.end_allocation(image, witness, address)
         } else {

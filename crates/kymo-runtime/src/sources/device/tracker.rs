@@ -1,28 +1,19 @@
 //! Keeps one thread's books: the operations that are open, and the sites that they pass on to those within.
 
-use core::cell::{Cell, UnsafeCell};
-
 use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
 
 use super::ledger::{self, Allocation, Crossing};
 use super::log::{Fate, Log, add_gap};
-use super::sites::{Sites, Whence};
+use super::sites::{SiteFinder, SiteHint};
 use crate::os::list::List;
-use crate::os::pool::{Pool, Zeroed};
-use crate::recorder::{self, Image, threads};
+use crate::recorder::thread_state::{Exclusive, ThreadState};
+use crate::recorder::threads::ThreadInfo;
+use crate::recorder::{self, Image};
 
 /// Only a runtime that loses the ends of data regions gets this deep.
 const MOST_DATA_REGIONS: usize = 1024;
 
-static THREADS: Pool<Thread> = Pool::new();
-thread_slot!(this_thread: Thread = "kymo_device_thread");
-
-struct Thread {
-    is_busy: Cell<bool>,
-    tracker: UnsafeCell<Tracker>,
-}
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for Thread {}
+per_thread!(pub DEVICE_TRACKER: Exclusive<Tracker>);
 
 /// Who told of an operation, which pairs an end with its start. No two that are open have the same.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +40,7 @@ pub struct Open {
     pub measures: Measures,
 }
 
+#[derive(zerocopy::FromZeros)]
 pub struct Tracker {
     open: List<Open>,
     /// The sites of the data regions that the thread is in. A region's end has no line of its own.
@@ -56,52 +48,33 @@ pub struct Tracker {
     /// That of the thread's last operation, for a witness that names none.
     pub device: Device,
     pub log: Log,
-    sites: Sites,
+    sites: SiteFinder,
 }
 
 /// Runs `work` on the calling thread's tracker, unless the image has ended.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Tracker, &'static Image) -> T) -> Option<T> {
     let image = recorder::image().filter(|image| !image.has_ended())?;
-    let thread = this_thread::get().or_else(|| start_thread(image)).filter(|thread| !thread.is_busy.replace(true))?;
-    // SAFETY: it is this thread's, and `is_busy` keeps out any other use.
-    let result = work(unsafe { &mut *thread.tracker.get() }, image);
-    thread.is_busy.set(false);
-    Some(result)
+    DEVICE_TRACKER.with(
+        image,
+        #[inline(always)]
+        |tracker| work(tracker, image),
+    )
 }
 
-#[cold]
-fn start_thread(image: &'static Image) -> Option<&'static Thread> {
-    let identity = threads::identify(image)?;
-    let thread = THREADS.take()?;
-    // SAFETY: it was just taken, and is not published yet.
-    let tracker = unsafe { &mut *thread.tracker.get() };
-    tracker.open.truncate(0);
-    tracker.data_regions.truncate(0);
-    tracker.device = Device::Unknown;
-    tracker.log.start(image, identity.number);
-    tracker.sites.start(&identity.stack);
-    thread.is_busy.set(false);
-    this_thread::set(Some(thread));
-    Some(thread)
-}
-
-pub fn end_thread(image: &Image) {
-    if let Some(thread) = this_thread::get() {
-        this_thread::set(None);
-        // SAFETY: the slot is cleared, so this is the last use.
-        unsafe {
-            let tracker = &mut *thread.tracker.get();
-            tracker.abandon(image, 0);
-            tracker.log.end(image);
-            THREADS.give_back(thread);
-        }
+impl ThreadState for Tracker {
+    fn start(&mut self, image: &Image, thread: ThreadInfo) {
+        self.open.truncate(0);
+        self.data_regions.truncate(0);
+        self.device = Device::Unknown;
+        self.log.start(image, thread.number);
+        self.sites.start(thread.stack);
     }
-}
 
-pub fn forget_all() {
-    this_thread::set(None);
-    THREADS.forget_all();
+    fn end(&mut self, image: &Image) {
+        self.abandon(image, 0);
+        self.log.end(image);
+    }
 }
 
 impl Tracker {
@@ -119,8 +92,8 @@ impl Tracker {
     }
 
     #[inline(always)]
-    pub fn site(&mut self, image: &Image, whence: Whence) -> u32 {
-        self.sites.find(image, whence, self.open.last().map(|open| open.site))
+    pub fn site(&mut self, image: &Image, hint: SiteHint) -> u32 {
+        self.sites.find(image, hint, self.open.last().map(|open| open.site))
     }
 
     #[inline(always)]
@@ -135,13 +108,13 @@ impl Tracker {
         image: &Image,
         witness: Witness,
         operation: Operation,
-        whence: Whence,
+        hint: SiteHint,
         measures: Measures,
     ) -> u32 {
         if let Some(stale) = self.place_of(witness) {
             self.abandon(image, stale);
         }
-        let (Operation { kind, device, .. }, site) = (operation, self.site(image, whence));
+        let (Operation { kind, device, .. }, site) = (operation, self.site(image, hint));
         // Several witnesses may tell of one wait.
         let is_part = kind == Kind::Wait && self.is_within(kind);
         let id = if is_part { 0 } else { self.log.id(image, &Operation { site, ..operation }) };
@@ -227,10 +200,10 @@ impl Tracker {
     pub fn begin_free(&mut self, image: &Image, witness: Witness, address: u64, name: &[u8]) -> Option<()> {
         let (Allocation { device, bytes, site, .. }, held_bytes) =
             ledger::with(|ledger| ledger.free(address).map(|freed| (freed, ledger.held_bytes(freed.device))))?;
-        let whence = Whence::Known(self.innermost().map_or(site, |open| open.site));
+        let hint = SiteHint::Known(self.innermost().map_or(site, |open| open.site));
         let measures = Measures::ONCE.with(Measure::Bytes, bytes).with(Measure::HeldBytes, held_bytes);
         let operation = Operation { kind: Kind::Free, device, name, ..Operation::default() };
-        self.begin(image, witness, operation, whence, measures);
+        self.begin(image, witness, operation, hint, measures);
         Some(())
     }
 

@@ -22,7 +22,7 @@ macro_rules! allocator_functions {
         fn look_up_all() {
             static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
             if !HAS_BEGUN.swap(true, Relaxed) {
-                os::keeping_errno(|| {$(
+                os::preserving_errno(|| {$(
                     // SAFETY: the name ends in a NUL.
                     let found = unsafe { libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()) };
                     NEXT.$name.store(found, Release);

@@ -14,8 +14,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
 
-use super::Source;
-use crate::recorder::threads::Identity;
+use super::{AnyThreadState, Source};
+use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
@@ -29,10 +29,15 @@ fn image() -> Option<&'static Image> {
 pub struct Heap;
 
 impl Source for Heap {
+    fn thread_state(&self) -> Option<&'static dyn AnyThreadState> {
+        Some(&sites::HEAP_SITE_FINDER)
+    }
     fn start_image(&self, image: &'static Image) {
         if image.settings.has(Settings::HEAP) {
             let obstacle = allocator::obstacle();
-            obstacle.into_iter().for_each(|notice| image.notice(notice, None));
+            if let Some(notice) = obstacle {
+                image.notice(notice, None);
+            }
             if matches!(obstacle, None | Some(Notice::HEAP_OWN_NEW)) {
                 IS_ON.store(totals::start(image).is_some(), Relaxed);
             }
@@ -40,19 +45,14 @@ impl Source for Heap {
     }
 
     /// Inherited blocks are the parent's to account for.
-    fn leave_parent(&self) {
+    fn after_fork(&self) {
         IS_ON.store(false, Relaxed);
         blocks::LIVE.forget_all();
-        sites::leave_parent();
     }
 
-    fn start_thread(&self, _: &'static Image, thread: &Identity) {
+    fn start_thread(&self, image: &'static Image, thread: ThreadInfo) {
         if IS_ON.load(Relaxed) {
-            sites::start_thread(thread);
+            sites::HEAP_SITE_FINDER.start_for(image, thread);
         }
-    }
-
-    fn end_thread(&self, _: &'static Image) {
-        sites::end_thread();
     }
 }

@@ -1,6 +1,5 @@
-//! From a wrapper's stack to the id of the program's own call.
+//! Finds an allocation's site: the program's own call, behind any runtime libraries that lie between it and `malloc`.
 
-use core::cell::UnsafeCell;
 use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -8,18 +7,19 @@ use kymo_format::fact::Name;
 use kymo_format::heap::{self, MAX_CALLERS_BYTES, MAX_FRAMES};
 use kymo_format::sample::Frame;
 
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::map::Map;
 use crate::os::memory;
-use crate::os::pool::{Pool, Zeroed};
-use crate::os::published::Published;
-use crate::os::text::Text;
+use crate::os::stack::StackBounds;
+use crate::os::text::CStrBuffer;
 use crate::recorder::Image;
 use crate::recorder::names::{self, MAX_NAMES};
-use crate::recorder::threads::Identity;
+use crate::recorder::thread_state::{Exclusive, ThreadState};
+use crate::recorder::threads::ThreadInfo;
 use crate::unwind::modules;
-use crate::unwind::site::Sites;
+use crate::unwind::site::CallerWalker;
 
-/// Leaves most ids to the other sources. Past half of this, new C++ stacks keep only their first frame.
+/// Leaves most name ids to the other sources. Once half of these are used, a new C++ site keeps only its first frame.
 const MAX_SITES: u32 = 1 << 16;
 
 /// File names, up to their first dot or dash.
@@ -27,14 +27,15 @@ const CPP_RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libc++abi"];
 const OTHER_RUNTIMES: &str = "ld libc libm libdl libpthread librt libgcc_s libgomp libomp libiomp5 libnvomp \
                               libgfortran libflang libflangrti libflang_rt libFortranRuntime libifcore libifcoremt libnvf";
 
-static FINDERS: Pool<UnsafeCell<Finder>> = Pool::new();
-static DEFINED: AtomicU32 = AtomicU32::new(0);
+static SITE_COUNT: AtomicU32 = AtomicU32::new(0);
 /// The site of what has no frame of its own, or comes past the limit.
-static UNKNOWN: AtomicU32 = AtomicU32::new(0);
+static UNKNOWN_SITE: AtomicU32 = AtomicU32::new(0);
 /// By the id of a site of several frames: the id of its first frame alone.
-static FIRST_FRAMES: Published<[AtomicU32; MAX_NAMES as usize]> = Published::new();
-thread_slot!(this_thread: UnsafeCell<Finder> = "kymo_heap_finder");
+static FIRST_FRAMES: AtomicRef<[AtomicU32; MAX_NAMES as usize]> = AtomicRef::new();
+per_thread!(pub HEAP_SITE_FINDER: Exclusive<SiteFinder>);
 
+/// Whose code a frame is in. C++ containers allocate from templates inside the program, so a site under the C++ runtime
+/// keeps several frames.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
     Kymo,
@@ -43,43 +44,27 @@ enum Owner {
     Program,
 }
 
-struct Finder {
-    walker: Sites,
+#[derive(zerocopy::FromZeros)]
+pub struct SiteFinder {
+    walker: CallerWalker,
     /// By module id, plus one.
     owners: Map<Owner>,
     /// By a hash of the frames.
     ids: Map<u32>,
 }
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for UnsafeCell<Finder> {}
 
 pub fn start(image: &Image) -> Option<()> {
     if FIRST_FRAMES.get().is_none() {
-        // SAFETY: the pages are zeroed, large enough and never unmapped.
-        FIRST_FRAMES.set(Some(unsafe { memory::map(size_of::<[AtomicU32; MAX_NAMES as usize]>())?.cast().as_ref() }));
+        FIRST_FRAMES.set(Some(memory::leak_zeroed()?));
     }
-    UNKNOWN.store(names::intern(image, Name { kind: Name::HEAP_SITE, ..Name::default() })?.fact.id, Relaxed);
+    UNKNOWN_SITE.store(names::intern(image, Name { kind: Name::HEAP_SITE, ..Name::default() })?.fact.id, Relaxed);
     Some(())
 }
 
-pub fn start_thread(thread: &Identity) {
-    if let Some(finder) = this_thread::get().or_else(|| FINDERS.take()) {
-        // SAFETY: it is this thread's, which is not in a wrapper.
-        unsafe { (*finder.get()).walker.start(&thread.stack) };
-        this_thread::set(Some(finder));
+impl ThreadState for SiteFinder {
+    fn start(&mut self, _: &Image, thread: ThreadInfo) {
+        self.walker.start(thread.stack);
     }
-}
-
-pub fn end_thread() {
-    if let Some(finder) = this_thread::get() {
-        this_thread::set(None);
-        // SAFETY: taken in `start_thread`, and the slot is cleared.
-        unsafe { FINDERS.give_back(finder) };
-    }
-}
-
-pub fn leave_parent() {
-    FINDERS.forget_all();
 }
 
 /// 0 for a site of one frame.
@@ -88,27 +73,29 @@ pub fn first_frame_of(site: u32) -> u32 {
     FIRST_FRAMES.get().and_then(|ids| ids.get(site as usize)).map_or(0, |id| id.load(Relaxed))
 }
 
-/// # Safety
-/// Must not be entered again on this thread before it returns.
+/// The site of the allocation that the calling wrapper is making.
 #[inline(always)]
-pub unsafe fn current(image: &Image) -> u32 {
-    let own = this_thread::get();
-    // A thread that has ended, or that the C library made for itself, borrows one.
-    let Some(cell) = own.or_else(|| FINDERS.take()) else { return UNKNOWN.load(Relaxed) };
-    // SAFETY: it is this thread's, and the caller's promise.
-    let finder = unsafe { &mut *cell.get() };
+pub fn current(image: &Image) -> u32 {
+    let own = HEAP_SITE_FINDER.get();
+    // A thread that has ended, or that the C library made for itself, borrows a finder.
+    let Some(finder) = own.or_else(|| HEAP_SITE_FINDER.pool.take()) else { return UNKNOWN_SITE.load(Relaxed) };
+    let site = finder.with(
+        #[inline(always)]
+        |finder| {
+            if own.is_none() {
+                finder.walker.start(StackBounds::UNKNOWN);
+            }
+            finder.find(image)
+        },
+    );
     if own.is_none() {
-        finder.walker.start(&(0..0));
+        // SAFETY: taken above, and not used again.
+        unsafe { HEAP_SITE_FINDER.pool.give_back(finder) };
     }
-    let site = finder.find(image);
-    if own.is_none() {
-        // SAFETY: taken above.
-        unsafe { FINDERS.give_back(cell) };
-    }
-    site
+    site.unwrap_or_else(|| UNKNOWN_SITE.load(Relaxed))
 }
 
-impl Finder {
+impl SiteFinder {
     #[inline(always)]
     fn find(&mut self, image: &Image) -> u32 {
         let (mut frames, mut count, mut wanted, mut key) = ([Frame::default(); MAX_FRAMES], 0, 1, 0u64);
@@ -142,8 +129,8 @@ impl Finder {
 
     #[cold]
     fn add(&mut self, image: &Image, key: u64, frames: &[Frame]) -> u32 {
-        let Some((&first, callers)) = frames.split_first() else { return UNKNOWN.load(Relaxed) };
-        let alone = define(image, first, &[], MAX_SITES).unwrap_or(UNKNOWN.load(Relaxed));
+        let Some((&first, callers)) = frames.split_first() else { return UNKNOWN_SITE.load(Relaxed) };
+        let alone = define(image, first, &[], MAX_SITES).unwrap_or(UNKNOWN_SITE.load(Relaxed));
         let id = define(image, first, callers, MAX_SITES / 2).unwrap_or(alone);
         if let Some(place) = FIRST_FRAMES.get().and_then(|ids| ids.get(id as usize)).filter(|_| id != alone) {
             // Never changed once set: a block must be taken from the totals that it was added to.
@@ -164,10 +151,10 @@ fn mix(hash: u64, frame: Frame) -> u64 {
 }
 
 fn define(image: &Image, frame: Frame, callers: &[Frame], most_sites: u32) -> Option<u32> {
-    let mut text = Text::<MAX_CALLERS_BYTES>::new();
+    let mut text = CStrBuffer::<MAX_CALLERS_BYTES>::new();
     heap::write_callers(callers, &mut text).ok()?;
     let name = Name { kind: Name::HEAP_SITE, frame, text: text.as_c_str().to_bytes(), ..Name::default() };
-    Some(names::intern_within(image, name, &DEFINED, most_sites)?.fact.id)
+    Some(names::intern_within(image, name, &SITE_COUNT, most_sites)?.fact.id)
 }
 
 #[cold]

@@ -10,23 +10,22 @@ use crate::os::wrapped::fail_with;
 use crate::recorder::{Image, state};
 
 // An allocator may make one of its functions from another, which is still one allocation.
-thread_slot!(is_inside: () = "kymo_heap_is_inside");
+thread_variable!(IS_IN_ALLOCATOR: bool);
 
 #[inline(always)]
 fn image_if_outermost() -> Option<&'static Image> {
-    super::image().filter(|_| is_inside::get().is_none())
+    super::image().filter(|_| !IS_IN_ALLOCATOR.get())
 }
 
 /// Records `call`, which makes a block of `bytes` out of `old`, or out of nothing if that is null.
 #[inline(never)]
 fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Address) -> Address {
-    is_inside::set(Some(&()));
+    IS_IN_ALLOCATOR.set(true);
     compiler_fence(SeqCst);
     let before = if old.is_null() { None } else { totals::release(image, old as u64) };
     let new = call();
     if !new.is_null() {
-        // SAFETY: `is_inside` keeps this thread out.
-        let site = if state::current().is_recording() { unsafe { sites::current(image) } } else { 0 };
+        let site = if state::current().is_recording() { sites::current(image) } else { 0 };
         let bytes = Block::MAX_BYTES.min(bytes as u64);
         let new_bytes = bytes.saturating_sub(before.map_or(0, |block| block.bytes));
         totals::allocate(image, new as u64, Block { site, bytes }, new_bytes);
@@ -35,7 +34,7 @@ fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Addr
         totals::hold(image, old as u64, block);
     }
     compiler_fence(SeqCst);
-    is_inside::set(None);
+    IS_IN_ALLOCATOR.set(false);
     new
 }
 

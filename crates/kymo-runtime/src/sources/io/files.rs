@@ -11,7 +11,7 @@ use kymo_format::fact::Name;
 use kymo_format::io::{self, Measure, Op};
 
 use crate::os::stack;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::recorder::{self, Image, counts, names, state};
 
 /// Bounds the memory of a program that makes up file names for hours.
@@ -70,7 +70,7 @@ impl File {
         // A child of `vfork` has descriptors of its own, and its parent's memory.
         recorder::own_image()?;
         let found = stack::on_spare(|| {
-            let (mut link, mut target) = (Text::<48>::new(), [0; PATH_BYTES]);
+            let (mut link, mut target) = (CStrBuffer::<48>::new(), [0; PATH_BYTES]);
             let link = link.format(format_args!("/proc/thread-self/fd/{descriptor}")).as_c_str();
             let length = rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut target).ok()?;
             match names::intern_within(image, name(path_of(target.get(..length)?)), &DEFINED, MAX_FILES) {

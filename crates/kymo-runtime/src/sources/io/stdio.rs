@@ -11,7 +11,7 @@ use super::files::{self, File, timed};
 use super::posix;
 use super::stream::Stream;
 
-type Text = *mut c_char;
+type CStrBuffer = *mut c_char;
 type Data = *mut c_void;
 /// A `va_list`.
 type List = *mut c_void;
@@ -27,7 +27,7 @@ fn count<T: Copy>(op: Op, descriptor: Option<c_int>, bytes: impl FnOnce(T) -> us
     result
 }
 
-fn length(text: Text) -> usize {
+fn length(text: CStrBuffer) -> usize {
     // SAFETY: the C library has just read or written it as a string.
     if text.is_null() { 0 } else { unsafe { libc::strlen(text) } }
 }
@@ -57,12 +57,12 @@ fn unread(stream: Stream, call: impl FnOnce() -> c_int) -> c_int {
     byte
 }
 
-fn put_text(stream: Stream, text: Text, newlines: usize, call: impl FnOnce() -> c_int) -> c_int {
+fn put_text(stream: Stream, text: CStrBuffer, newlines: usize, call: impl FnOnce() -> c_int) -> c_int {
     count(Write, stream.descriptor(), |result| if result < 0 { 0 } else { length(text) + newlines }, call)
 }
 
-fn get_text(stream: Stream, newlines: usize, call: impl FnOnce() -> Text) -> Text {
-    count(Read, stream.descriptor(), |text: Text| if text.is_null() { 0 } else { length(text) + newlines }, call)
+fn get_text(stream: Stream, newlines: usize, call: impl FnOnce() -> CStrBuffer) -> CStrBuffer {
+    count(Read, stream.descriptor(), |text: CStrBuffer| if text.is_null() { 0 } else { length(text) + newlines }, call)
 }
 
 fn get_line(stream: Stream, call: impl FnOnce() -> isize) -> isize {
@@ -131,43 +131,43 @@ wrap_io! {
     fn __uflow(from: Stream) -> c_int = inline_byte(Read, from);
     fn ungetc(value: c_int, to: Stream) -> c_int = unread(to);
 
-    fn fputs(text: Text, to: Stream) -> c_int = put_text(to, text, 0);
-    fn fputs_unlocked(text: Text, to: Stream) -> c_int = put_text(to, text, 0);
-    fn puts(text: Text) -> c_int = put_text(Stream::output(), text, 1);
+    fn fputs(text: CStrBuffer, to: Stream) -> c_int = put_text(to, text, 0);
+    fn fputs_unlocked(text: CStrBuffer, to: Stream) -> c_int = put_text(to, text, 0);
+    fn puts(text: CStrBuffer) -> c_int = put_text(Stream::output(), text, 1);
 
-    fn fgets(to: Text, most: c_int, from: Stream) -> Text = get_text(from, 0);
-    fn fgets_unlocked(to: Text, most: c_int, from: Stream) -> Text = get_text(from, 0);
-    fn __fgets_chk(to: Text, room: usize, most: c_int, from: Stream) -> Text = get_text(from, 0);
-    fn __fgets_unlocked_chk(to: Text, room: usize, most: c_int, from: Stream) -> Text = get_text(from, 0);
-    fn gets(to: Text) -> Text = get_text(Stream::input(), 1);
-    fn __gets_chk(to: Text, room: usize) -> Text = get_text(Stream::input(), 1);
+    fn fgets(to: CStrBuffer, most: c_int, from: Stream) -> CStrBuffer = get_text(from, 0);
+    fn fgets_unlocked(to: CStrBuffer, most: c_int, from: Stream) -> CStrBuffer = get_text(from, 0);
+    fn __fgets_chk(to: CStrBuffer, room: usize, most: c_int, from: Stream) -> CStrBuffer = get_text(from, 0);
+    fn __fgets_unlocked_chk(to: CStrBuffer, room: usize, most: c_int, from: Stream) -> CStrBuffer = get_text(from, 0);
+    fn gets(to: CStrBuffer) -> CStrBuffer = get_text(Stream::input(), 1);
+    fn __gets_chk(to: CStrBuffer, room: usize) -> CStrBuffer = get_text(Stream::input(), 1);
     fn getline(line: Data, room: Data, from: Stream) -> isize = get_line(from);
     fn getdelim(line: Data, room: Data, end: c_int, from: Stream) -> isize = get_line(from);
     fn __getdelim(line: Data, room: Data, end: c_int, from: Stream) -> isize = get_line(from);
 
-    fn vfprintf(to: Stream, format: Text, list: List) -> c_int = print(to.descriptor());
-    fn __vfprintf_chk(to: Stream, level: c_int, format: Text, list: List) -> c_int = print(to.descriptor());
-    fn vprintf(format: Text, list: List) -> c_int = print(Stream::output().descriptor());
-    fn __vprintf_chk(level: c_int, format: Text, list: List) -> c_int = print(Stream::output().descriptor());
-    fn vdprintf(to: c_int, format: Text, list: List) -> c_int = print(Some(to));
-    fn __vdprintf_chk(to: c_int, level: c_int, format: Text, list: List) -> c_int = print(Some(to));
+    fn vfprintf(to: Stream, format: CStrBuffer, list: List) -> c_int = print(to.descriptor());
+    fn __vfprintf_chk(to: Stream, level: c_int, format: CStrBuffer, list: List) -> c_int = print(to.descriptor());
+    fn vprintf(format: CStrBuffer, list: List) -> c_int = print(Stream::output().descriptor());
+    fn __vprintf_chk(level: c_int, format: CStrBuffer, list: List) -> c_int = print(Stream::output().descriptor());
+    fn vdprintf(to: c_int, format: CStrBuffer, list: List) -> c_int = print(Some(to));
+    fn __vdprintf_chk(to: c_int, level: c_int, format: CStrBuffer, list: List) -> c_int = print(Some(to));
 
-    fn vfscanf(from: Stream, format: Text, list: List) -> c_int = scan(from);
-    fn __isoc99_vfscanf(from: Stream, format: Text, list: List) -> c_int = scan(from);
-    fn __isoc23_vfscanf(from: Stream, format: Text, list: List) -> c_int = scan(from);
-    fn vscanf(format: Text, list: List) -> c_int = scan(Stream::input());
-    fn __isoc99_vscanf(format: Text, list: List) -> c_int = scan(Stream::input());
-    fn __isoc23_vscanf(format: Text, list: List) -> c_int = scan(Stream::input());
+    fn vfscanf(from: Stream, format: CStrBuffer, list: List) -> c_int = scan(from);
+    fn __isoc99_vfscanf(from: Stream, format: CStrBuffer, list: List) -> c_int = scan(from);
+    fn __isoc23_vfscanf(from: Stream, format: CStrBuffer, list: List) -> c_int = scan(from);
+    fn vscanf(format: CStrBuffer, list: List) -> c_int = scan(Stream::input());
+    fn __isoc99_vscanf(format: CStrBuffer, list: List) -> c_int = scan(Stream::input());
+    fn __isoc23_vscanf(format: CStrBuffer, list: List) -> c_int = scan(Stream::input());
 
     fn fflush(stream: Stream) -> c_int = flush(stream);
     fn fflush_unlocked(stream: Stream) -> c_int = flush(stream);
 
-    fn fopen(path: Text, mode: Text) -> Stream = opening();
-    fn fopen64(path: Text, mode: Text) -> Stream = opening();
+    fn fopen(path: CStrBuffer, mode: CStrBuffer) -> Stream = opening();
+    fn fopen64(path: CStrBuffer, mode: CStrBuffer) -> Stream = opening();
     fn tmpfile() -> Stream = opening();
     fn tmpfile64() -> Stream = opening();
-    fn freopen(path: Text, mode: Text, old: Stream) -> Stream = reopening(old);
-    fn freopen64(path: Text, mode: Text, old: Stream) -> Stream = reopening(old);
+    fn freopen(path: CStrBuffer, mode: CStrBuffer, old: Stream) -> Stream = reopening(old);
+    fn freopen64(path: CStrBuffer, mode: CStrBuffer, old: Stream) -> Stream = reopening(old);
     fn fclose(stream: Stream) -> c_int = closing(stream);
     fn pclose(stream: Stream) -> c_int = closing(stream);
     fn endmntent(stream: Stream) -> c_int = closing(stream);

@@ -72,7 +72,7 @@ impl Stream {
     pub fn position(self) -> Option<Position> {
         let buffer = self.start()?;
         // SAFETY: a seek by 0 changes nothing.
-        let offset = unsafe { os::call(libc::SYS_lseek, [buffer.descriptor as usize, 0, libc::SEEK_CUR as usize]) };
+        let offset = unsafe { os::syscall(libc::SYS_lseek, [buffer.descriptor as usize, 0, libc::SEEK_CUR as usize]) };
         Some(Position { in_file: offset.ok().and_then(|offset| (offset as u64).checked_sub(buffer.unread())), buffer })
     }
 }

@@ -6,7 +6,7 @@ use kymo_format::mpi::Class;
 
 use super::kinds::Action;
 use crate::arch::CallFrame;
-use crate::os::resolve::Real;
+use crate::os::resolve::RealFunction;
 
 /// `MPI_Rget_accumulate` has this many.
 const MAX_ARGUMENTS: usize = 13;
@@ -102,7 +102,7 @@ impl Function {
 pub struct Entry {
     pub function: &'static Function,
     pub is_profiling: bool,
-    pub real: Real,
+    pub real: RealFunction,
 }
 
 /// Every argument of MPI's is an integer or a pointer, so each is passed on as a word.

@@ -13,7 +13,7 @@ use super::thread::{self, Own, Thread};
 use super::{book, library};
 use crate::arch::CallFrame;
 use crate::os::file;
-use crate::os::text::Text;
+use crate::os::text::CStrBuffer;
 use crate::recorder::live_file::Loss;
 use crate::recorder::{self, state};
 
@@ -174,7 +174,8 @@ impl Intercepted<'_> {
         let result = self.run(thread, Form::Any);
         if has_ended {
             image.live.count_loss(Loss::Events, 1, Errno::SRCH.into());
-            thread::end();
+            // SAFETY: this call started the state, and has finished with it.
+            unsafe { thread::end() };
         }
         result
     }
@@ -183,7 +184,7 @@ impl Intercepted<'_> {
 /// The program looked for the function, by a weak symbol or `dlsym`, and found only kymo's.
 #[cold]
 fn refuse(entry: &Entry) -> i32 {
-    let mut line = Text::<192>::new();
+    let mut line = CStrBuffer::<192>::new();
     line.push(b"kymo: the program called ").push(entry.function.symbol(entry.is_profiling).to_bytes());
     line.push(b", which no loaded library defines; it returns an error\n");
     let _ = rustix::io::write(file::standard_error(), line.as_c_str().to_bytes());

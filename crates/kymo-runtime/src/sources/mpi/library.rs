@@ -8,14 +8,14 @@ use core::ops::Deref;
 use kymo_format::mpi::OUTSIDE;
 use kymo_mpi_abi::{Abi, Handle, MAX_STATUS_WORDS, Predefined, Status, Symbols, UNDEFINED};
 
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::list::List;
 use crate::os::memory;
-use crate::os::published::Published;
-use crate::os::resolve::{self, Opened};
+use crate::os::resolve::{self, LoadedLibrary};
 use crate::recorder::Image;
 use crate::unwind::site;
 
-static LIBRARY: Published<Library> = Published::new();
+static LIBRARY: AtomicRef<Library> = AtomicRef::new();
 
 /// From `MPI_Init` to `MPI_Finalize`, if the library's family is known.
 #[inline(always)]
@@ -32,7 +32,7 @@ macro_rules! queries {
         struct Queries { $($field: usize,)* }
 
         impl Queries {
-            fn find(library: &Opened) -> Option<Self> {
+            fn find(library: &LoadedLibrary) -> Option<Self> {
                 Some(Self { $($field: library.symbol($name)?,)* })
             }
         }
@@ -83,7 +83,7 @@ impl Deref for Library {
 }
 
 /// A library's symbols, as the program has them.
-struct InProgram<'a>(&'a Opened);
+struct InProgram<'a>(&'a LoadedLibrary);
 
 // SAFETY: the addresses are the loader's.
 unsafe impl Symbols for InProgram<'_> {
@@ -123,9 +123,9 @@ impl Library {
     /// `None` for a library of no known family.
     pub fn recognise(image: &Image, caller: u64) -> Option<&'static Self> {
         let address = resolve::find(c"PMPI_Comm_rank", caller)?;
-        let library = Opened::at(address)?;
+        let library = LoadedLibrary::at(address)?;
         let (abi, predefined) = kymo_mpi_abi::recognise(&InProgram(&library))?;
-        memory::keep(Self {
+        memory::leak(Self {
             abi,
             predefined,
             module: site::frame_of(image, address as u64).module(),

@@ -33,12 +33,13 @@ pub struct Mpi;
 
 impl Source for Mpi {
     /// A forked child is no rank, so whatever it calls is only timed.
-    fn leave_parent(&self) {
+    fn after_fork(&self) {
         library::publish(None);
-        thread::forget_all();
+        thread::MPI_THREAD.forget_all();
     }
 
-    fn end_thread(&self, _: &'static Image) {
-        thread::end();
+    unsafe fn end_thread(&self, _: &'static Image) {
+        // SAFETY: the caller's promise.
+        unsafe { thread::end() };
     }
 }

@@ -1,17 +1,16 @@
 //! From a call's return address to the id of its site.
 
-use core::ops::Range;
-
 use kymo_format::fact::Name;
 use kymo_format::sample::Frame;
 
 use super::function::Function;
 use super::library::Library;
 use crate::os::map::Map;
+use crate::os::stack::StackBounds;
 use crate::recorder::state::State;
 use crate::recorder::{Image, names};
 use crate::unwind::modules::{self, Module};
-use crate::unwind::site::{self, Sites};
+use crate::unwind::site::{self, CallerWalker};
 
 /// The libraries that turn Fortran's and C++'s calls into C's.
 const BINDINGS: [&str; 11] = [
@@ -38,7 +37,7 @@ pub enum Caller {
     Library,
 }
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 pub struct SiteCache {
     state: State,
     /// By return address and function. `None` for a binding, whose own caller varies.
@@ -47,7 +46,7 @@ pub struct SiteCache {
     through_bindings: Map<u32>,
     /// By module id.
     is_binding: Map<bool>,
-    walker: Sites,
+    walker: CallerWalker,
 }
 
 fn is_one_of(prefixes: &[&str], module: &Module) -> bool {
@@ -90,7 +89,7 @@ fn intern(image: &Image, function: &Function, frame: Frame) -> u32 {
 }
 
 impl SiteCache {
-    pub fn start(&mut self, stack: &Range<u64>) {
+    pub fn start(&mut self, stack: StackBounds) {
         self.walker.start(stack);
     }
 

@@ -10,12 +10,12 @@ use super::function::{Entry, Function};
 use super::intercept::{RECEIVE_ROLES, SEND_ROLES, intercept, intercept_receive, intercept_send};
 use super::kinds::Action::{self, *};
 use super::kinds::{Access, Completion, Shape, Start};
-use crate::os::resolve::Real;
+use crate::os::resolve::RealFunction;
 
 macro_rules! entry {
     ($name:expr, $is_profiling:literal, $intercept:path) => {
         const _: () = {
-            static ENTRY: Entry = Entry { function: &FUNCTION, is_profiling: $is_profiling, real: Real::new() };
+            static ENTRY: Entry = Entry { function: &FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
             #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
             #[unsafe(naked)]
             unsafe extern "C" fn wrapper() {

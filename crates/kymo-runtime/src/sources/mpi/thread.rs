@@ -2,7 +2,6 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
-use core::ops::Range;
 
 use super::actions::Scratch;
 use super::callbacks::OpenCall;
@@ -10,27 +9,26 @@ use super::function::Entry;
 use super::log::{Log, Storage};
 use super::sites::SiteCache;
 use crate::os::foreign_memory;
-use crate::os::pool::{Pool, Zeroed};
+use crate::os::stack::StackBounds;
 use crate::recorder::{Image, threads};
 
-static THREADS: Pool<Thread> = Pool::new();
-thread_slot!(this_thread: Thread = "kymo_mpi_thread");
+per_thread!(pub MPI_THREAD: Thread);
 
+#[derive(zerocopy::FromZeros)]
 pub struct Thread {
     /// Where the outermost call's return address lies, or 0; and that address.
     outer_call: Cell<(u64, u64)>,
     outer_entry: Cell<Option<&'static Entry>>,
     /// The same state for calls from callbacks within that call, made when there first is one. It records nothing.
     nested: Cell<Option<&'static Thread>>,
-    stack: Cell<(u64, u64)>,
+    stack: Cell<StackBounds>,
     own: UnsafeCell<Own>,
     storage: UnsafeCell<Storage>,
-    /// Set by [`take`].
+    /// Set by [`Self::prepare`].
     log: UnsafeCell<MaybeUninit<Log>>,
 }
-// SAFETY: numbers, optional references, and types that say so themselves.
-unsafe impl Zeroed for Thread {}
 
+#[derive(zerocopy::FromZeros)]
 pub struct Own {
     pub sites: SiteCache,
     pub scratch: Scratch,
@@ -38,51 +36,54 @@ pub struct Own {
 
 #[inline(always)]
 pub fn current() -> Option<&'static Thread> {
-    this_thread::get()
+    MPI_THREAD.get()
 }
 
 /// Also says whether the thread has ended. It then records nothing, but must still keep the books.
 pub fn start(image: &'static Image) -> Option<(&'static Thread, bool)> {
-    let identity = threads::identify(image);
-    let stack = identity.as_ref().map_or(0..0, |identity| identity.stack.clone());
-    let thread = take(image, stack, identity.as_ref().map(|identity| identity.number))?;
-    this_thread::set(Some(thread));
-    Some((thread, identity.is_none()))
+    let info = threads::current(image);
+    let stack = info.map_or(StackBounds::UNKNOWN, |info| info.stack);
+    // SAFETY: it was just taken from the pool.
+    let thread = MPI_THREAD.start(|thread| unsafe { thread.prepare(image, stack, info.map(|info| info.number)) })?;
+    Some((thread, info.is_none()))
 }
 
-/// Without a thread's number, its log stays off.
-fn take(image: &'static Image, stack: Range<u64>, number: Option<u32>) -> Option<&'static Thread> {
-    let thread = THREADS.take()?;
-    thread.outer_call.set((0, 0));
-    thread.nested.set(None);
-    thread.stack.set((stack.start, stack.end));
-    // SAFETY: just taken from the pool, so nothing else refers to these.
-    unsafe {
-        (*thread.own.get()).sites.start(&stack);
-        (*thread.log.get()).write(Log::new(image, &mut *thread.storage.get(), number));
-    }
-    Some(thread)
-}
-
-pub fn end() {
-    let mut next = this_thread::get();
-    this_thread::set(None);
-    while let Some(thread) = next {
-        next = thread.nested.get();
-        // SAFETY: `take` set the log. A call that is still open was left by unwinding, and never goes on.
-        unsafe {
-            (*thread.log.get()).assume_init_mut().end();
-            THREADS.give_back(thread);
-        }
-    }
-}
-
-pub fn forget_all() {
-    THREADS.forget_all();
-    this_thread::set(None);
+/// # Safety
+/// No MPI call that is under way on this thread may ever go on.
+pub unsafe fn end() {
+    // SAFETY: the caller's promise.
+    unsafe { MPI_THREAD.end(|thread| thread.finish()) };
 }
 
 impl Thread {
+    /// Without a thread's number, its log stays off.
+    ///
+    /// # Safety
+    /// Nothing else may refer to it yet.
+    unsafe fn prepare(&'static self, image: &'static Image, stack: StackBounds, number: Option<u32>) -> Option<()> {
+        self.outer_call.set((0, 0));
+        self.nested.set(None);
+        self.stack.set(stack);
+        // SAFETY: the caller's promise.
+        unsafe {
+            (*self.own.get()).sites.start(stack);
+            (*self.log.get()).write(Log::new(image, &mut *self.storage.get(), number));
+        }
+        Some(())
+    }
+
+    /// # Safety
+    /// This must be its last use, and that of the states nested in it.
+    unsafe fn finish(&self) {
+        // SAFETY: `prepare` set the log, and `nested` took the next state from the pool.
+        unsafe {
+            (*self.log.get()).assume_init_mut().end();
+            if let Some(nested) = self.nested.get() {
+                nested.finish();
+                MPI_THREAD.pool.give_back(nested);
+            }
+        }
+    }
     /// `caller` is the new call's return address, where it lies.
     #[inline(always)]
     pub fn is_inside_a_call(&self, caller: &u64) -> bool {
@@ -99,8 +100,10 @@ impl Thread {
     /// `None` without memory.
     pub fn nested(&self, image: &'static Image) -> Option<&'static Self> {
         if self.nested.get().is_none() {
-            let (bottom, top) = self.stack.get();
-            self.nested.set(take(image, bottom..top, None));
+            let nested = MPI_THREAD.pool.take()?;
+            // SAFETY: it was just taken.
+            unsafe { nested.prepare(image, self.stack.get(), None) };
+            self.nested.set(Some(nested));
         }
         self.nested.get()
     }
@@ -108,8 +111,8 @@ impl Thread {
     /// An error handler may leave a call by an exception or `longjmp`.
     #[inline(never)]
     fn was_left(&self, here: u64) -> bool {
-        let ((place, address), (bottom, top)) = (self.outer_call.get(), self.stack.get());
-        if (bottom..top).contains(&place) && (bottom..top).contains(&here) {
+        let ((place, address), stack) = (self.outer_call.get(), self.stack.get());
+        if stack.contains(place) && stack.contains(here) {
             // SAFETY: the place is in this thread's stack, above the current frame.
             here >= place || unsafe { (place as *const u64).read_volatile() } != address
         } else {
@@ -124,7 +127,7 @@ impl Thread {
         self.outer_entry.set(Some(entry));
         self.outer_call.set((core::ptr::from_ref(caller) as u64, *caller));
         compiler_fence(SeqCst);
-        // SAFETY: only this thread's outermost call gets here, and `take` set the log.
+        // SAFETY: only this thread's outermost call gets here, and `prepare` set the log.
         let result = unsafe { work(&mut *self.own.get(), (*self.log.get()).assume_init_mut()) };
         compiler_fence(SeqCst);
         self.outer_call.set((0, 0));

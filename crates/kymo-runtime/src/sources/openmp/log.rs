@@ -6,21 +6,19 @@ use core::sync::atomic::AtomicU64;
 use kymo_format::chunk::Kind;
 use kymo_format::fact::Name;
 use kymo_format::openmp::{COUNTS_THREAD, Event, Measure, name};
-use kymo_format::wire::Writer;
 use rustix::io::Errno;
+use zerocopy::FromZeros;
 
 use crate::os::list::List;
 use crate::os::map::Map;
 use crate::os::memory;
-use crate::recorder::allowance::Allowance;
+
 use crate::recorder::counts::{self, Counts};
-use crate::recorder::lane::Lane;
+use crate::recorder::event_writer::EventWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::state::{self, State};
 use crate::recorder::{Image, names};
 use crate::unwind::site;
-
-const SLOT_BYTES: usize = 16 << 10;
 
 /// One thread's counters for one region, each made when it is first needed.
 #[derive(Default)]
@@ -32,18 +30,19 @@ pub struct Tally {
 }
 
 /// A place among the records that a pause holds back.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, FromZeros)]
 pub struct Held {
+    /// If not, the record was written at once, and the other fields mean nothing.
+    pub is_in_pause: bool,
     releases: u32,
     length: usize,
 }
 
-/// All zeros is a valid value.
+#[derive(FromZeros)]
 pub struct Log {
-    lane: Lane,
+    events: EventWriter,
     counts: Counts,
-    last_tick: u64,
-    allowance: Allowance,
+
     /// What would have to be written if recording went on now.
     held: List<(u64, Event)>,
     releases: u32,
@@ -54,15 +53,14 @@ pub struct Log {
 
 impl Log {
     pub fn start(&mut self, image: &Image, thread: u32) {
-        self.lane.start(thread);
+        self.events.start(image, thread);
         self.counts.start(image, COUNTS_THREAD.wrapping_add(thread));
         self.held.truncate(0);
-        (self.last_tick, self.state) = (0, State::UNSEEN);
-        self.allowance = Allowance::new(image);
+        self.state = State::UNSEEN;
     }
 
     pub fn end(&mut self, image: &Image) {
-        self.lane.close(image);
+        self.events.end(image);
         self.counts.end(image);
     }
 
@@ -83,17 +81,17 @@ impl Log {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.allowance.is_full
+        self.events.budget.is_over_max_size
     }
 
     #[inline(always)]
     pub fn ticks_per_record(&self) -> u64 {
-        self.allowance.ticks_per_record
+        self.events.budget.ticks_per_record
     }
 
     #[inline(always)]
     pub fn can_afford(&self, tick: u64) -> bool {
-        self.allowance.can_afford(tick)
+        self.events.budget.can_afford(tick)
     }
 
     /// Writes a record or, in a pause, holds it back.
@@ -112,18 +110,17 @@ impl Log {
     }
 
     /// Where the next record will be held, if it will.
-    pub fn next_held(&self) -> Option<Held> {
-        (!self.is_recording()).then(|| Held { releases: self.releases, length: self.held.len() })
+    pub fn next_held(&self) -> Held {
+        Held { is_in_pause: !self.is_recording(), releases: self.releases, length: self.held.len() }
     }
 
     /// A team that lay wholly in a pause leaves no trace. Any other has its close written, even in a pause.
-    pub fn close_team(&mut self, image: &Image, tick: u64, open: Option<Held>) {
-        match open.filter(|open| open.releases == self.releases) {
-            Some(open) => self.held.truncate(open.length),
-            None => {
-                self.release_held(image);
-                self.write(image, tick, Event::Close);
-            }
+    pub fn close_team(&mut self, image: &Image, tick: u64, open: Held) {
+        if open.is_in_pause && open.releases == self.releases {
+            self.held.truncate(open.length);
+        } else {
+            self.release_held(image);
+            self.write(image, tick, Event::Close);
         }
     }
 
@@ -138,29 +135,7 @@ impl Log {
     }
 
     fn write(&mut self, image: &Image, tick: u64, event: Event) {
-        let tick = tick.max(self.last_tick);
-        self.allowance.charge(tick);
-        if self.append(tick - self.last_tick, event).is_none() {
-            self.write_in_next_chunk(image, tick, event);
-        }
-        self.last_tick = tick;
-    }
-
-    #[inline(always)]
-    fn append(&self, delta: u64, event: Event) -> Option<()> {
-        self.lane.write(|room| {
-            let mut writer = Writer::new(room);
-            event.write(delta, &mut writer);
-            writer.finish()
-        })
-    }
-
-    #[cold]
-    fn write_in_next_chunk(&mut self, image: &Image, tick: u64, event: Event) {
-        if self.lane.next_chunk(image, Kind::OPENMP, SLOT_BYTES, tick).and_then(|()| self.append(0, event)).is_none() {
-            image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
-        }
-        self.allowance.is_full = image.is_over_max_size();
+        self.events.write(image, Kind::OPENMP, tick, move |delta, writer| event.write(delta, writer));
     }
 
     /// The id of an address in the program's code, or 0.
@@ -181,7 +156,7 @@ impl Log {
     pub fn tally(&mut self, region: u32) -> Option<&'static Tally> {
         let known = self.tallies.get(region.into()).copied();
         known.or_else(|| {
-            self.tallies.insert(region.into(), memory::keep(Tally { region, ..Tally::default() })?).copied()
+            self.tallies.insert(region.into(), memory::leak(Tally { region, ..Tally::default() })?).copied()
         })
     }
 

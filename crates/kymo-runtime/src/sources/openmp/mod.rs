@@ -10,17 +10,16 @@ mod ompt;
 mod stacks;
 mod tracker;
 
-use super::Source;
-use crate::recorder::Image;
+use super::{AnyThreadState, Source};
 
 pub struct OpenMp;
 
 impl Source for OpenMp {
-    fn leave_parent(&self) {
-        tracker::forget_all();
+    fn profiler_symbols(&self) -> &'static [&'static str] {
+        &["ompt_start_tool"]
     }
 
-    fn end_thread(&self, image: &'static Image) {
-        tracker::end_thread(image);
+    fn thread_state(&self) -> Option<&'static dyn AnyThreadState> {
+        Some(&tracker::OPENMP_TRACKER)
     }
 }

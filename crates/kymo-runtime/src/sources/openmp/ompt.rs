@@ -34,7 +34,7 @@ struct Tool {
 static TOOL: Tool = Tool { initialize, finalize, data: core::sync::atomic::AtomicU64::new(0) };
 
 // Set while the thread is taking a lock.
-thread_slot!(attempt: Attempt = "kymo_openmp_lock_attempt");
+thread_variable!(OMPT_LOCK_ATTEMPT: Option<&'static Attempt>);
 
 struct Attempt {
     is_timed: bool,
@@ -49,7 +49,7 @@ next_functions! {
 unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *const c_void {
     let other = call_next!(ompt_start_tool(version, runtime) else core::ptr::null());
     let Some(image) = recorder::image() else { return other };
-    if !other.is_null() || os::keeping_errno(runtime_will_load_a_tool) {
+    if !other.is_null() || os::preserving_errno(runtime_will_load_a_tool) {
         image.notice(notice::OTHER_TOOL, None);
         return other;
     }
@@ -181,20 +181,20 @@ extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_ui
     };
     if kind == mutex::ORDERED || contention::claim(lock) {
         tracker::switch(Doing(activity, call_before(caller)));
-        attempt::set(Some(&Attempt { is_timed: true }));
+        OMPT_LOCK_ATTEMPT.set(Some(&Attempt { is_timed: true }));
     } else {
-        attempt::set(Some(&Attempt { is_timed: false }));
+        OMPT_LOCK_ATTEMPT.set(Some(&Attempt { is_timed: false }));
     }
 }
 
 extern "C" fn on_mutex_acquired(_kind: c_int, lock: u64, _caller: u64) {
-    match attempt::get() {
+    match OMPT_LOCK_ATTEMPT.get() {
         Some(Attempt { is_timed: true }) => _ = tracker::switch(Doing::WORK),
         Some(Attempt { is_timed: false }) => {}
         // A test succeeded.
         None => _ = contention::claim(lock),
     }
-    attempt::set(None);
+    OMPT_LOCK_ATTEMPT.set(None);
 }
 
 /// The owner of a nestable lock takes it once more, or gives up one of those turns.

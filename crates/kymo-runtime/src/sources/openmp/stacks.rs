@@ -2,8 +2,7 @@
 //!
 //! A stack is walked once. After that it is recognised by its return addresses, which are still where they were.
 
-use core::num::NonZeroU64;
-use core::ops::{ControlFlow, Range};
+use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::fact::Name;
@@ -13,9 +12,10 @@ use zerocopy::IntoBytes;
 
 use crate::os::list::List;
 use crate::os::map::Map;
+use crate::os::stack::StackBounds;
 use crate::recorder::{Image, names};
-use crate::unwind::modules;
-use crate::unwind::site::{self, Sites};
+use crate::unwind::modules::{self, SeenGeneration};
+use crate::unwind::site::{self, CallerWalker};
 
 const MAX_FRAMES: usize = Name::MAX_TEXT_BYTES / size_of::<Frame>();
 /// Recursion can make a new stack for every region. Past this many, only [`FEW_FRAMES`] are kept.
@@ -51,11 +51,11 @@ struct Known {
     previous_alike: Option<usize>,
 }
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 pub struct Stacks {
-    sites: Sites,
-    own_stack: (u64, u64),
-    generation: Option<NonZeroU64>,
+    walker: CallerWalker,
+    own_stack: StackBounds,
+    generation: SeenGeneration,
     newest_alike: Map<usize>,
     known: List<Known>,
     /// Places on the stack, and the return addresses that they held.
@@ -64,9 +64,9 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn start(&mut self, own_stack: &Range<u64>) {
-        self.sites.start(own_stack);
-        self.own_stack = (own_stack.start, own_stack.end);
+    pub fn start(&mut self, own_stack: StackBounds) {
+        self.walker.start(own_stack);
+        self.own_stack = own_stack;
         self.forget();
     }
 
@@ -78,11 +78,10 @@ impl Stacks {
 
     #[inline(never)]
     pub fn region(&mut self, image: &Image, opening: Opening) -> Option<u32> {
-        let generation = modules::generation();
-        if core::mem::replace(&mut self.generation, generation) != generation || self.known.len() >= MAX_KNOWN {
+        if self.generation.update() || self.known.len() >= MAX_KNOWN {
             self.forget();
         }
-        let stack_pointer = &raw const generation as u64;
+        let stack_pointer = crate::arch::stack_pointer();
         let key = (opening.caller ^ opening.body.rotate_left(16) ^ stack_pointer.rotate_left(32)) | 1 << 63;
         let newest = self.newest_alike.get(key).copied();
         let alike = core::iter::successors(newest.and_then(|index| self.known.get(index)), |known| {
@@ -100,7 +99,7 @@ impl Stacks {
         let first_slot = self.return_slots.len();
         let can_recognise = self.walk(image, stack_pointer);
         let (region, slots) = (self.define(image, opening), (first_slot, self.return_slots.len()));
-        match region.filter(|_| can_recognise && generation.is_some()) {
+        match region.filter(|_| can_recognise && self.generation.is_settled()) {
             Some(region) => {
                 self.known.push(Known { opening, stack_pointer, region, slots, previous_alike: newest })?;
                 self.newest_alike.insert(key, self.known.len() - 1);
@@ -114,12 +113,12 @@ impl Stacks {
     #[cold]
     #[inline(never)]
     fn walk(&mut self, image: &Image, stack_pointer: u64) -> bool {
-        let Self { sites, frames, return_slots, own_stack: (bottom, top), .. } = self;
+        let Self { walker, frames, return_slots, own_stack, .. } = self;
         let max_frames = if STACKS.load(Relaxed) < MAX_STACKS { MAX_FRAMES - 1 } else { FEW_FRAMES };
-        let mut can_recognise = (*bottom..*top).contains(&stack_pointer);
+        let mut can_recognise = own_stack.contains(stack_pointer);
         frames.truncate(0);
-        let reached_root = sites.walk_with_return_places(image, |frame, slot| {
-            can_recognise &= slot < *top;
+        let reached_root = walker.walk_with_return_places(image, |frame, slot| {
+            can_recognise &= slot < own_stack.range().end;
             if can_recognise && slot > stack_pointer {
                 // SAFETY: it lies in the used part of this thread's stack.
                 can_recognise = return_slots.push((slot, unsafe { read(slot) })).is_some();

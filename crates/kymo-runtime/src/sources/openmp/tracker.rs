@@ -1,33 +1,24 @@
 //! Keeps one thread's books: the teams that it is in, and what it is doing.
 
-use core::cell::{Cell, UnsafeCell};
-
 use kymo_format::openmp::{Activity, Event, Measure};
+use zerocopy::FromZeros;
 
 use super::log::{Held, Log, Tally};
 use super::stacks::{Opening, Stacks};
 use crate::os::list::List;
-use crate::os::pool::{Pool, Zeroed};
-use crate::recorder::{self, Image, threads};
+use crate::recorder::thread_state::{Exclusive, ThreadState};
+use crate::recorder::threads::ThreadInfo;
+use crate::recorder::{self, Image};
 
 /// Over the budget, a region is only counted if its last team took less than one over this many seconds.
 const SHORT_TEAMS_A_SECOND: u64 = 10_000;
 /// Over the budget, this many tasks and waits for them pass before the clock is read for one.
 const UNTIMED_RUN: u32 = 64;
 
-static THREADS: Pool<Thread> = Pool::new();
-thread_slot!(this_thread: Thread = "kymo_openmp_thread");
-
-struct Thread {
-    /// Against a signal handler that calls OpenMP.
-    is_busy: Cell<bool>,
-    tracker: UnsafeCell<Tracker>,
-}
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for Thread {}
+per_thread!(pub OPENMP_TRACKER: Exclusive<Tracker>);
 
 /// What an opener tells its workers, in the one word that OMPT has for it. 0 is a team that is not tracked.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, FromZeros, PartialEq)]
 #[repr(transparent)]
 pub struct Ticket(u64);
 
@@ -42,7 +33,7 @@ impl Ticket {
 }
 
 /// An activity, and the address of the code that it is at, or 0.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, FromZeros)]
 pub struct Doing(pub Activity, pub u64);
 
 impl Doing {
@@ -56,7 +47,7 @@ impl Doing {
 }
 
 /// The thread's part in one team.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, FromZeros)]
 struct Part {
     /// `None` outside any team.
     tally: Option<&'static Tally>,
@@ -68,9 +59,10 @@ struct Part {
     since_tick: u64,
     /// The rest is the opener's.
     open_tick: u64,
-    held_open: Option<Held>,
+    held_open: Held,
 }
 
+#[derive(FromZeros)]
 pub struct Tracker {
     number: u32,
     /// A worker stays in its team until it joins the next, since it runs tasks in the closing barrier.
@@ -88,54 +80,35 @@ pub struct Tracker {
 /// Runs `work` on the calling thread's tracker, if it has one.
 #[inline(always)]
 fn with<T>(work: impl FnOnce(&mut Tracker, &'static Image) -> Option<T>) -> Option<T> {
-    let (thread, image) = (this_thread::get()?, recorder::image()?);
-    if image.has_ended() || thread.is_busy.replace(true) {
-        return None;
-    }
-    // SAFETY: it is this thread's, and `is_busy` keeps out any other use.
-    let tracker = unsafe { &mut *thread.tracker.get() };
-    tracker.log.refresh(image);
-    let result = work(tracker, image);
-    thread.is_busy.set(false);
-    result
+    let (tracker, image) = (OPENMP_TRACKER.get()?, recorder::image().filter(|image| !image.has_ended())?);
+    tracker.with(
+        #[inline(always)]
+        |tracker| {
+            tracker.log.refresh(image);
+            work(tracker, image)
+        },
+    )?
 }
 
 #[inline(always)]
 fn ensure_tracker() {
-    if this_thread::get().is_none() {
-        start_thread();
+    if let (None, Some(image)) = (OPENMP_TRACKER.get(), recorder::image()) {
+        OPENMP_TRACKER.with(image, |_| ());
     }
 }
 
-#[cold]
-fn start_thread() -> Option<()> {
-    let image = recorder::image()?;
-    let (identity, thread) = (threads::identify(image)?, THREADS.take()?);
-    // SAFETY: it was just taken, and is not published yet.
-    let tracker = unsafe { &mut *thread.tracker.get() };
-    (tracker.number, tracker.part, tracker.joined) = (identity.number, Part::default(), 0);
-    tracker.short_team_ticks = image.clock.frequency_so_far() / SHORT_TEAMS_A_SECOND;
-    tracker.outer.truncate(0);
-    tracker.log.start(image, identity.number);
-    tracker.stacks.start(&identity.stack);
-    thread.is_busy.set(false);
-    this_thread::set(Some(thread));
-    Some(())
-}
-
-pub fn end_thread(image: &Image) {
-    let Some(thread) = this_thread::get() else { return };
-    this_thread::set(None);
-    // SAFETY: the slot is cleared, so this is the last use.
-    unsafe {
-        (*thread.tracker.get()).log.end(image);
-        THREADS.give_back(thread);
+impl ThreadState for Tracker {
+    fn start(&mut self, image: &Image, thread: ThreadInfo) {
+        (self.number, self.part, self.joined) = (thread.number, Part::default(), 0);
+        self.short_team_ticks = image.clock.frequency_so_far() / SHORT_TEAMS_A_SECOND;
+        self.outer.truncate(0);
+        self.log.start(image, thread.number);
+        self.stacks.start(thread.stack);
     }
-}
 
-pub fn forget_all() {
-    THREADS.forget_all();
-    this_thread::set(None);
+    fn end(&mut self, image: &Image) {
+        self.log.end(image);
+    }
 }
 
 /// Before a team starts. `body` is 0 where it is not known.
@@ -210,7 +183,7 @@ impl Tracker {
         tally.was_short.set(ticks < self.short_team_ticks);
         if !self.part.is_counted {
             self.log.close_team(image, tick, self.part.held_open);
-        } else if self.part.held_open.is_none() {
+        } else if !self.part.held_open.is_in_pause {
             self.log.count(image, tally, Measure::Ticks, ticks);
         }
         self.outer.pop();

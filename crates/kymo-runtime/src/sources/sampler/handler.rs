@@ -4,7 +4,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::sample::{self, Sample};
 use rustix::io::Errno;
 
-use super::thread::{self, Sampling, Thread};
+use super::thread::{SAMPLED_THREAD, SampledThread, Sampling};
 use super::trigger;
 use crate::os::signal::{bit, change_mask};
 use crate::recorder::live_file::Loss;
@@ -19,7 +19,7 @@ const PROGRAM_SHARE: u64 = 3;
 
 struct Interruption<'a> {
     image: &'static Image,
-    thread: &'static Thread,
+    thread: &'static SampledThread,
     context: &'a libc::ucontext_t,
     periods: u64,
 }
@@ -27,17 +27,16 @@ struct Interruption<'a> {
 /// False for a signal of the program's own.
 pub fn on_signal(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
     let Some(periods) = trigger::periods_of(info) else { return false };
-    if let (Some(image), Some(thread)) = (recorder::image().filter(|image| !image.has_ended()), thread::current()) {
+    if let (Some(image), Some(thread)) = (recorder::image().filter(|image| !image.has_ended()), SAMPLED_THREAD.get()) {
         signals::on_own_stack(&mut || {
             // SAFETY: the kernel's set is the first word of the C library's.
             if unsafe { *(&raw const context.uc_sigmask).cast::<u64>() } & bit(libc::SIGBUS) != 0 {
-                // The program has blocked it past the wrappers, and the sample goes into the live file.
+                // The program blocked SIGBUS by a raw system call. Writing the sample may raise it, and blocked it
+                // would kill.
                 change_mask(libc::SIG_UNBLOCK, bit(libc::SIGBUS) & !signals::held());
             }
-            // SAFETY: only this handler uses it, and it cannot interrupt itself.
-            on_own_signal(&mut Interruption { image, thread, context, periods }, unsafe {
-                &mut *thread.sampling.get()
-            });
+            let mut interruption = Interruption { image, thread, context, periods };
+            thread.sampling.with(|sampling| on_own_signal(&mut interruption, sampling));
         });
     }
     true
@@ -50,7 +49,7 @@ fn on_own_signal(interruption: &mut Interruption, sampling: &mut Sampling) {
     }
     let period_ns = trigger.period_ns();
     if period_ns > 0 && interruption.periods > 0 {
-        interruption.periods = trigger.weigh(interruption.periods, period_ns);
+        interruption.periods = trigger.corrected_periods(interruption.periods, period_ns);
         if state.is_recording() && interruption.periods > 0 {
             take_sample(interruption, sampling, period_ns);
         }
@@ -73,8 +72,8 @@ fn take_sample(
     if tick.wrapping_sub(pace.previous_end_tick) < pace.usual_cost_ticks * PROGRAM_SHARE {
         return;
     }
-    let (bottom, top) = thread.own_stack.get();
-    let stack = unwinder.walk(image, arch::interrupted_registers(context), bottom..top);
+    // SAFETY: the kernel saved these registers when it interrupted this thread.
+    let stack = unsafe { unwinder.walk(image, arch::interrupted_registers(context), thread.own_stack.get()) };
     let sample = Sample {
         tick,
         periods: core::mem::take(&mut pace.carried_periods),
@@ -83,10 +82,10 @@ fn take_sample(
         previous_cost_ticks: pace.previous_cost_ticks,
         stack: stack.frames,
     };
-    let stored = thread.lane.write(|room| encoder.encode(&sample, room)).or_else(|| {
-        thread.lane.next_chunk(image, Kind::SAMPLES, SLOT_BYTES, tick)?;
+    let stored = thread.chunks.write(|room| encoder.encode(&sample, room)).or_else(|| {
+        thread.chunks.next_chunk(image, Kind::SAMPLES, SLOT_BYTES, tick)?;
         encoder.start_chunk(tick);
-        thread.lane.write(|room| encoder.encode(&sample, room))
+        thread.chunks.write(|room| encoder.encode(&sample, room))
     });
     if stored.is_none() {
         image.live.count_loss(Loss::Samples, 1, Errno::NOMEM.into());

@@ -8,23 +8,24 @@ mod trigger;
 
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use self::thread::SAMPLED_THREAD;
 use super::Source;
 use crate::os::signal::with_all_blocked;
-use crate::recorder::threads::Identity;
+use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image, steering};
 use crate::signals;
 
-/// The period that every thread has been told of.
+/// The period that the threads were last told to use.
 static PERIOD_NS: AtomicU64 = AtomicU64::new(0);
 
 fn disarm() {
-    if let Some(thread) = thread::current() {
+    if let Some(thread) = SAMPLED_THREAD.get() {
         with_all_blocked(|| thread.trigger.disarm());
     }
 }
 
 fn arm() {
-    if let Some((thread, image)) = thread::current().zip(recorder::image()) {
+    if let Some((thread, image)) = SAMPLED_THREAD.get().zip(recorder::image()) {
         thread.trigger.arm(image);
     }
 }
@@ -37,29 +38,30 @@ impl Source for Sampler {
         PERIOD_NS.store(steering::sampling_period_ns(), SeqCst);
     }
 
-    fn leave_parent(&self) {
-        trigger::leave_parent();
-        thread::forget_all();
+    fn after_fork(&self) {
+        trigger::after_fork();
+        SAMPLED_THREAD.forget_all();
     }
 
-    fn start_thread(&self, image: &'static Image, new: &Identity) {
+    fn start_thread(&self, image: &'static Image, new: ThreadInfo) {
         if let Some(thread) = thread::start(new) {
             thread.trigger.arm(image);
         }
     }
 
-    fn end_thread(&self, image: &'static Image) {
-        if let Some(thread) = thread::current() {
+    unsafe fn end_thread(&self, image: &'static Image) {
+        let finish = |thread: &thread::SampledThread| {
             thread.trigger.disarm();
-            thread.lane.close(image);
-            thread::end();
-        }
+            thread.chunks.close(image);
+        };
+        // SAFETY: the caller's promise.
+        unsafe { SAMPLED_THREAD.end(finish) };
     }
 
-    fn do_chores(&self, image: &'static Image) -> Option<u64> {
+    fn poll(&self, image: &'static Image) -> Option<u64> {
         let period_ns = steering::sampling_period_ns();
         if PERIOD_NS.swap(period_ns, SeqCst) != period_ns {
-            thread::triggers().for_each(|trigger| trigger.nudge(image));
+            trigger::announce_rate_change(image);
         }
         trigger::prepare_perf(image);
         None

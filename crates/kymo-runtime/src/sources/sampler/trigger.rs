@@ -7,23 +7,25 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, fence};
+use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, fence};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
 use rustix::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
+use zerocopy::FromZeros;
 
 use crate::arch::PAGE_BYTES;
-use crate::os::{self, descriptors, memory, perf};
-use crate::recorder::{Image, chores, steering};
+use crate::os::pool::Pool;
+use crate::os::{self, AtomicTid, Tid, descriptors, memory, perf};
+use crate::recorder::{Image, helper_wakeup, steering};
 use crate::signals;
 
 const BUSY_AFTER_NS: u64 = 20_000_000;
 /// Tells this timer's signals from those of the program's timers.
 const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
-const NUDGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
+const RATE_CHANGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
 const POLL_IN: i32 = 1;
 const POLL_HUP: i32 = 6;
 const F_SETSIG: usize = 10;
@@ -54,22 +56,23 @@ pub fn periods_of(info: &libc::siginfo_t) -> Option<u64> {
     let info = unsafe { &*core::ptr::from_ref(info).cast::<SignalInfo>() };
     match info.code {
         libc::SI_TIMER if info.value == TIMER_MARK => Some(1 + info.overruns.max(0) as u64),
-        libc::SI_TIMER if info.value == NUDGE_MARK => Some(0),
+        libc::SI_TIMER if info.value == RATE_CHANGE_MARK => Some(0),
         POLL_IN | POLL_HUP if !is_from_programs_descriptor(info) => Some(1),
         _ => None,
     }
 }
 
-/// A program can have its descriptors raise SIGURG too. It has a handler for that, so the sampler has moved on.
+/// A program's own descriptors can raise SIGURG too. Such a program has a handler for it, so by then sampling has moved
+/// to the other signal.
 fn is_from_programs_descriptor(info: &SignalInfo) -> bool {
     // SAFETY: the command takes no pointer.
-    let signal_of = |descriptor: u32| unsafe { os::call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
+    let signal_of = |descriptor: u32| unsafe { os::syscall(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
     info.signal == libc::SIGURG
         && signals::has_left_sigurg()
         && signal_of(info.value as u32) == Ok(info.signal as usize)
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, FromZeros)]
 #[repr(u8)]
 enum State {
     #[default]
@@ -77,45 +80,83 @@ enum State {
     Timer {
         id: i32,
         may_switch: bool,
-        tally: Tally,
+        progress: TimerProgress,
     },
     /// The mapping keeps the event alive, with no descriptor for the program to close or run short of.
     Perf {
-        page: NonNull<u8>,
+        page: *mut u8,
         is_one_shot: bool,
     },
 }
 
-/// A timer's account, in nanoseconds of the thread's user time.
-#[derive(Clone, Copy)]
-struct Tally {
+/// How far a timer has got, in nanoseconds of the thread's user time.
+#[derive(Clone, Copy, FromZeros)]
+struct TimerProgress {
     at_start: u64,
     signalled: u64,
     sampled: u64,
 }
 
-/// All zeros is off.
+#[derive(FromZeros)]
 pub struct Trigger {
     state: Cell<State>,
     /// What it was started with; 0 for a rate of 0.
     period_ns: Cell<u64>,
-    /// The thread, while it is armed. This, `signal` and `nudge` are all that the helper touches.
-    tid: AtomicU32,
+    target: Cell<Option<&'static SignalTarget>>,
+}
+
+/// The part of a trigger that the helper uses too, to tell the thread of a new rate.
+#[derive(FromZeros)]
+struct SignalTarget {
+    /// The thread, while its trigger is armed.
+    tid: AtomicTid,
     signal: AtomicI32,
-    /// The id, plus one, of the timer that tells the thread of a new rate.
-    nudge: AtomicI32,
+    /// The id, plus one, of the one-shot timer that signals the change.
+    rate_change_timer: AtomicI32,
+}
+
+/// Each belongs to one trigger for good, and passes with it from thread to thread.
+static TARGETS: Pool<SignalTarget> = Pool::new();
+
+/// On the helper thread: has each thread signalled when it next runs in user mode, and so never inside a system call.
+pub fn announce_rate_change(image: &Image) {
+    // Pairs with the fence in `Trigger::arm`.
+    fence(SeqCst);
+    for target in TARGETS.in_use() {
+        let Some(tid) = target.tid.load(SeqCst) else { continue };
+        match new_timer(tid, target.signal.load(SeqCst), RATE_CHANGE_MARK, 1, 0) {
+            Ok(id) => target.replace_timer(Some(id)),
+            // The thread has just ended.
+            Err(Errno::INVAL | Errno::SRCH) => {}
+            Err(errno) => image.notice(Notice::TIMER_REFUSED, Some(errno)),
+        }
+    }
+}
+
+impl SignalTarget {
+    fn replace_timer(&self, id: Option<i32>) {
+        let old = self.rate_change_timer.swap(id.map_or(0, |id| id + 1), SeqCst);
+        if old != 0 {
+            delete_timer(old - 1);
+        }
+    }
 }
 
 impl Trigger {
+    /// Before a thread first arms it. `None` without memory.
+    pub fn prepare(&self) -> Option<()> {
+        self.target.set(Some(self.target.get().or_else(|| TARGETS.take())?));
+        Some(())
+    }
     /// The first period is random: otherwise a thread shorter than a period would never be sampled.
     pub fn arm(&self, image: &Image) {
-        let Some(signal) = signals::sampling_signal() else { return };
+        let Some((signal, target)) = signals::sampling_signal().zip(self.target.get()) else { return };
         // Blocked, so that the first signal finds the state set.
         os::signal::with_all_blocked(|| {
             self.stop();
-            self.signal.store(signal, SeqCst);
+            target.signal.store(signal, SeqCst);
             // Before the rate is read, so that either it is the new one or the helper finds this thread.
-            self.tid.store(os::tid(), Relaxed);
+            target.tid.store(Some(Tid::current()), Relaxed);
             fence(SeqCst);
             let period_ns = steering::sampling_period_ns();
             self.period_ns.set(period_ns);
@@ -128,8 +169,10 @@ impl Trigger {
     }
 
     pub fn disarm(&self) {
-        self.tid.store(0, SeqCst);
-        self.replace_nudge(None);
+        if let Some(target) = self.target.get() {
+            target.tid.store(None, SeqCst);
+            target.replace_timer(None);
+        }
         self.stop();
     }
 
@@ -137,30 +180,10 @@ impl Trigger {
         self.period_ns.get()
     }
 
-    /// On the helper thread: has the trigger's thread signalled when it next runs in user mode, and so never inside a
-    /// system call.
-    pub fn nudge(&self, image: &Image) {
-        // Pairs with the one in `arm`.
-        fence(SeqCst);
-        let tid = Some(self.tid.load(SeqCst)).filter(|&tid| tid != 0);
-        match tid.map(|tid| new_timer(tid, self.signal.load(SeqCst), NUDGE_MARK, 1, 0)) {
-            Some(Ok(id)) => self.replace_nudge(Some(id)),
-            // The thread has just ended.
-            None | Some(Err(Errno::INVAL | Errno::SRCH)) => {}
-            Some(Err(errno)) => image.notice(Notice::TIMER_REFUSED, Some(errno)),
-        }
-    }
-
-    fn replace_nudge(&self, id: Option<i32>) {
-        let old = self.nudge.swap(id.map_or(0, |id| id + 1), SeqCst);
-        if old != 0 {
-            delete_timer(old - 1);
-        }
-    }
-
     /// In the handler: starts over if the rate has changed.
     pub fn follow_rate(&self, image: &Image) {
-        if self.period_ns.get() != steering::sampling_period_ns() && self.tid.load(Relaxed) != 0 {
+        let is_armed = self.target.get().is_some_and(|target| target.tid.load(Relaxed).is_some());
+        if is_armed && self.period_ns.get() != steering::sampling_period_ns() {
             self.disarm();
             self.arm(image);
         }
@@ -170,43 +193,44 @@ impl Trigger {
         match self.state.take() {
             State::Off => {}
             State::Timer { id, .. } => delete_timer(id),
-            // SAFETY: the page is this trigger's.
-            State::Perf { page, .. } => unsafe { memory::unmap(page, PAGE_BYTES) },
+            // SAFETY: `start_event` mapped the page for this trigger.
+            State::Perf { page, .. } => unsafe { memory::unmap(NonNull::new_unchecked(page), PAGE_BYTES) },
         }
     }
 
-    /// The periods that a signal stands for, given those that it claims.
+    /// The periods that a signal stands for, given the number that the timer reported.
     ///
-    /// The timer counts the ticks that find the thread running. That is unbiased even for a thread shorter than a tick,
-    /// but on a busy machine a thread can keep running between them. So it is held to the scheduler's exact count.
-    pub fn weigh(&self, periods: u64, period_ns: u64) -> u64 {
+    /// The timer counts the kernel ticks that find the thread running. That is unbiased, even for a thread shorter than
+    /// a tick. But on a busy machine a thread can run between ticks and never be counted, so the total is kept close to
+    /// the scheduler's exact figure.
+    pub fn corrected_periods(&self, periods: u64, period_ns: u64) -> u64 {
         const LONGEST_TICK_NS: u64 = 10_000_000;
-        let State::Timer { id, may_switch, mut tally } = self.state.get() else { return periods };
-        let exact = thread_user_ns().saturating_sub(tally.at_start);
-        tally.signalled += periods * period_ns;
-        let due = tally.signalled.clamp(exact, exact + LONGEST_TICK_NS + period_ns);
-        let periods = due.saturating_sub(tally.sampled) / period_ns;
-        tally.sampled += periods * period_ns;
-        self.state.set(State::Timer { id, may_switch, tally });
+        let State::Timer { id, may_switch, mut progress } = self.state.get() else { return periods };
+        let exact = thread_user_ns().saturating_sub(progress.at_start);
+        progress.signalled += periods * period_ns;
+        let due = progress.signalled.clamp(exact, exact + LONGEST_TICK_NS + period_ns);
+        let periods = due.saturating_sub(progress.sampled) / period_ns;
+        progress.sampled += periods * period_ns;
+        self.state.set(State::Timer { id, may_switch, progress });
         periods
     }
 
-    /// Moves on to a periodic perf event when the time has come.
+    /// Replaces the timer, or the first one-shot event, with a periodic perf event once those are available.
     pub fn after_signal(&self, image: &Image, periods: u64, period_ns: u64) {
         let is_due = match self.state.get() {
             State::Timer { may_switch: true, .. } => {
                 let sampled_ns = TIMER_SAMPLED_NS.fetch_add(periods * period_ns, Relaxed) + periods * period_ns;
                 if sampled_ns >= BUSY_AFTER_NS && wants_perf(image) {
-                    chores::request();
+                    helper_wakeup::request();
                 }
                 PERF.load(Relaxed) == READY
             }
             State::Perf { is_one_shot, .. } => is_one_shot,
             _ => false,
         };
-        if is_due {
+        if is_due && let Some(target) = self.target.get() {
             self.stop();
-            let signal = self.signal.load(Relaxed);
+            let signal = target.signal.load(Relaxed);
             self.state.set(start_perf(signal, period_ns, Shots::Periodic).unwrap_or_else(|errno| {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
                 start_timer(image, signal, period_ns, period_ns, false)
@@ -222,7 +246,7 @@ fn wants_perf(image: &Image) -> bool {
 /// Opens the slow first event on the helper thread, and keeps it open so that later ones stay quick.
 pub fn prepare_perf(image: &Image) {
     if wants_perf(image) && TIMER_SAMPLED_NS.load(Relaxed) >= BUSY_AFTER_NS {
-        let opened = open_event(0, 1_000_000_000).map(IntoRawFd::into_raw_fd);
+        let opened = open_event(Tid(0), 1_000_000_000).map(IntoRawFd::into_raw_fd);
         if let Err(errno) = opened {
             image.notice(Notice::PERF_REFUSED, Some(errno));
         }
@@ -230,16 +254,16 @@ pub fn prepare_perf(image: &Image) {
     }
 }
 
-/// A forked child inherits neither timers nor perf mappings, and has yet to prove busy.
-pub fn leave_parent() {
+/// A forked child inherits neither timers nor perf mappings. It starts on timers again, until it has used enough CPU
+/// time.
+pub fn after_fork() {
+    TARGETS.forget_all();
     TIMER_SAMPLED_NS.store(0, Relaxed);
     PERF.store(UNTRIED, Relaxed);
 }
 
 /// A timer on a thread's user time, which signals that thread.
-fn new_timer(tid: u32, signal: i32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
-    // The kernel's encoding of that clock.
-    let clock = !(tid as i32) << 3 | 5;
+fn new_timer(tid: Tid, signal: i32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
     let time = |ns: u64| libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ };
     let times = libc::itimerspec { it_value: time(first_ns), it_interval: time(period_ns) };
     let mut id = 0i32;
@@ -247,9 +271,12 @@ fn new_timer(tid: u32, signal: i32, mark: u64, first_ns: u64, period_ns: u64) ->
     unsafe {
         let mut event: libc::sigevent = core::mem::zeroed();
         (event.sigev_signo, event.sigev_notify) = (signal, libc::SIGEV_THREAD_ID);
-        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (mark as *mut _, tid as i32);
-        os::call(libc::SYS_timer_create, [clock as usize, &raw const event as usize, &raw mut id as usize])?;
-        os::call(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0])
+        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (mark as *mut _, tid.0 as i32);
+        os::syscall(
+            libc::SYS_timer_create,
+            [tid.user_clock() as usize, &raw const event as usize, &raw mut id as usize],
+        )?;
+        os::syscall(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0])
             .inspect_err(|_| delete_timer(id))?;
     }
     Ok(id)
@@ -258,16 +285,16 @@ fn new_timer(tid: u32, signal: i32, mark: u64, first_ns: u64, period_ns: u64) ->
 /// Only for one of kymo's own.
 fn delete_timer(id: i32) {
     // SAFETY: it takes no pointer.
-    let _ = unsafe { os::call(libc::SYS_timer_delete, [id as usize]) };
+    let _ = unsafe { os::syscall(libc::SYS_timer_delete, [id as usize]) };
 }
 
 fn start_timer(image: &Image, signal: i32, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
-    let started = new_timer(os::tid(), signal, TIMER_MARK, first_ns, period_ns);
+    let started = new_timer(Tid::current(), signal, TIMER_MARK, first_ns, period_ns);
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
-    let tally = Tally { at_start: thread_user_ns(), signalled: 0, sampled: 0 };
-    started.map_or(State::Off, |id| State::Timer { id, may_switch, tally })
+    let progress = TimerProgress { at_start: thread_user_ns(), signalled: 0, sampled: 0 };
+    started.map_or(State::Off, |id| State::Timer { id, may_switch, progress })
 }
 
 fn thread_user_ns() -> u64 {
@@ -281,33 +308,36 @@ enum Shots {
 }
 
 fn start_perf(signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
-    let tid = os::tid();
-    descriptors::privately(|_| start_event(tid, signal, period_ns, shots))
+    let tid = Tid::current();
+    descriptors::with_private_table(|_| start_event(tid, signal, period_ns, shots))
 }
 
-fn start_event(tid: u32, signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
+fn start_event(tid: Tid, signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
     const F_SETOWN_EX: usize = 15;
     const F_OWNER_TID: u32 = 0;
     const IOC_ENABLE: usize = 0x2400;
     const IOC_REFRESH: usize = 0x2402;
     let event = open_event(tid, period_ns)?;
-    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, tid]);
+    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, tid.0]);
     let is_one_shot = shots == Shots::One;
     // SAFETY: the descriptor is the event's, `owner` is an `f_owner_ex`, and the kernel chooses the page's address.
     unsafe {
-        os::call(libc::SYS_fcntl, [descriptor, F_SETSIG, signal as usize])?;
-        os::call(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize])?;
-        os::call(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
+        os::syscall(libc::SYS_fcntl, [descriptor, F_SETSIG, signal as usize])?;
+        os::syscall(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize])?;
+        os::syscall(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
         let page = rustix::mm::mmap(core::ptr::null_mut(), PAGE_BYTES, ProtFlags::READ, MapFlags::SHARED, &event, 0)?;
         let page = NonNull::new(page.cast()).ok_or(Errno::NOMEM)?;
-        os::call(libc::SYS_ioctl, if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] })
-            .inspect_err(|_| memory::unmap(page, PAGE_BYTES))?;
-        Ok(State::Perf { page, is_one_shot })
+        os::syscall(
+            libc::SYS_ioctl,
+            if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] },
+        )
+        .inspect_err(|_| memory::unmap(page, PAGE_BYTES))?;
+        Ok(State::Perf { page: page.as_ptr(), is_one_shot })
     }
 }
 
 /// A disabled CPU clock for a thread, or for the calling one if `tid` is 0.
-fn open_event(tid: u32, period_ns: u64) -> Result<OwnedFd, Errno> {
+fn open_event(tid: Tid, period_ns: u64) -> Result<OwnedFd, Errno> {
     const SOFTWARE: u32 = 1;
     const DISABLED: u64 = 1;
     const REMOVE_ON_EXEC: u64 = 1 << 36;

@@ -3,7 +3,7 @@
 use kymo_format::device::{Kind, Measures, Operation};
 
 use super::super::log::Fate;
-use super::super::sites::Whence;
+use super::super::sites::SiteHint;
 use super::super::tracker::{self, Tracker, Witness};
 use super::api::{self, Call, Cupti, DRIVER_CALLS, Handle};
 use super::causes::{self, Cause};
@@ -75,14 +75,14 @@ unsafe fn begin(tracker: &mut Tracker, image: &Image, cupti: &Cupti, role: Role,
         _ => return,
     };
     let operation = Operation { kind, device: cupti.device_of(call), name, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, Whence::Callers, Measures::ONCE);
+    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, Measures::ONCE);
 }
 
 /// For the device's work that the call queues. Returns what will become of that.
 fn note_cause(tracker: &mut Tracker, image: &Image, role: Role, call: &Call) -> Fate {
     let transfer = tracker.innermost().filter(|open| matches!(open.kind, Kind::Upload | Kind::Download));
     let echoed = transfer.filter(|_| matches!(role, Role::QueuedCopy | Role::BlockingCopy)).map(|transfer| transfer.id);
-    let id = echoed.unwrap_or_else(|| tracker.site(image, Whence::Callers));
+    let id = echoed.unwrap_or_else(|| tracker.site(image, SiteHint::Callers));
     let fate = tracker.fate(image.now());
     causes::note(call.correlation, Cause { id, is_echo: echoed.is_some(), fate });
     fate

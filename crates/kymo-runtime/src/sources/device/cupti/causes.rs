@@ -3,13 +3,13 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::super::log::Fate;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::memory;
-use crate::os::published::Published;
 
 /// Work that is delivered more than this many calls late has lost its site.
 const CALLS: usize = 1 << 18;
 
-static RING: Published<[AtomicU64; CALLS]> = Published::new();
+static RING: AtomicRef<[AtomicU64; CALLS]> = AtomicRef::new();
 
 #[derive(Clone, Copy)]
 pub struct Cause {

@@ -12,7 +12,7 @@ use kymo_format::device::gap;
 use super::{Gap, api, variable};
 use crate::os::binary::Binary;
 use crate::os::resolve;
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 
 /// Newest first. One that is too new for the driver refuses to start, and the next is tried.
 const NAMES: [&CStr; 4] = [c"libcupti.so.13", c"libcupti.so.12", c"libcupti.so.11.8", c"libcupti.so"];
@@ -26,7 +26,7 @@ pub fn search<T>(start: impl Fn(&CStr) -> Result<T, Gap>) -> Result<T, Gap> {
     let mut failure = Gap::of(gap::NO_CUPTI);
     for (root, directory) in [(c"", &b""[..])].into_iter().chain(places) {
         for name in NAMES {
-            let mut path = Text::<PATH_BYTES>::new();
+            let mut path = CStrBuffer::<PATH_BYTES>::new();
             match start(path.push(root.to_bytes()).push(directory).push(name.to_bytes()).as_c_str()) {
                 // The driver serves another tool, such as Nsight or cuda-gdb, so every CUPTI would refuse.
                 Err(taken @ Gap { cause: gap::CUPTI_REFUSED, detail: api::HAS_SUBSCRIBER }) => return Err(taken),
@@ -57,7 +57,7 @@ impl Library {
         }
         let mut library = Self::load(name, 0)?;
         if !name.to_bytes().contains(&b'/') {
-            let mut path = Text::<PATH_BYTES>::new();
+            let mut path = CStrBuffer::<PATH_BYTES>::new();
             // SAFETY: the loader's own C string, which is copied while the library is loaded.
             path.push(unsafe { CStr::from_ptr(library.link_map()?.path) }.to_bytes());
             drop(library);

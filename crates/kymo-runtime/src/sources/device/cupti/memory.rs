@@ -3,7 +3,7 @@
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation};
 
 use super::super::ledger::{self, Allocation};
-use super::super::sites::Whence;
+use super::super::sites::SiteHint;
 use super::super::tracker::{Tracker, Witness};
 use super::api::{self, Call, Cupti};
 use super::roles::{MemoryCall, Scope};
@@ -35,7 +35,7 @@ pub unsafe fn enter(tracker: &mut Tracker, image: &Image, cupti: &Cupti, kind: M
         MemoryCall::Retain | MemoryCall::Map => return,
     };
     let operation = Operation { kind: Kind::Alloc, device, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, Whence::Callers, Measures::ONCE.with(Measure::Bytes, bytes));
+    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, Measures::ONCE.with(Measure::Bytes, bytes));
 }
 
 /// # Safety
@@ -104,5 +104,5 @@ pub unsafe fn begin_reset(tracker: &mut Tracker, image: &Image, scope: Scope, ca
         return;
     };
     let operation = Operation { kind: Kind::Free, device, name: RESET, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, Whence::Callers, measures);
+    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, measures);
 }

@@ -28,17 +28,17 @@ use kymo_format::layout::DEVICE_LIBRARY;
 use kymo_format::settings::Settings;
 
 use super::log;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::binary::Binary;
-use crate::os::published::Published;
-use crate::os::text::Text;
-use crate::os::{self, memory::keep};
+use crate::os::text::CStrBuffer;
+use crate::os::{self, memory::leak};
 use crate::recorder::{self, Image};
 use api::Cupti;
 use library::Library;
 
 static WAS_TRIED: AtomicBool = AtomicBool::new(false);
 /// Set while kymo is CUPTI's tool.
-static CUPTI: Published<Cupti> = Published::new();
+static CUPTI: AtomicRef<Cupti> = AtomicRef::new();
 
 /// Something that is missing from the whole recording.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ impl Gap {
 
     #[cold]
     fn report(self, image: &Image) {
-        let mut detail = Text::<16>::new();
+        let mut detail = CStrBuffer::<16>::new();
         let detail = detail.format(format_args!("{}", self.detail)).as_c_str().to_bytes();
         if let Some(counter) = log::gap(image, self.cause, detail) {
             counter.store(1, Relaxed);
@@ -70,7 +70,7 @@ pub extern "C" fn start() {
     if !WAS_TRIED.load(Relaxed)
         && !WAS_TRIED.swap(true, Relaxed)
         && let Some(image) = recorder::image()
-        && let Err(gap) = os::keeping_errno(|| start_any(image))
+        && let Err(gap) = os::preserving_errno(|| start_any(image))
     {
         gap.report(image);
     }
@@ -80,7 +80,7 @@ pub extern "C" fn start() {
 pub fn look_for_driver_at_exit() {
     extern "C" fn look() {
         // In a forked child, a thread that is gone may hold the loader's lock.
-        if let Some(image) = recorder::own_image().filter(|image| image.serial == 0)
+        if let Some(image) = recorder::own_image().filter(|image| image.fork_depth == 0)
             && !WAS_TRIED.load(Relaxed)
             && let Err(gap) = check_requested(image)
             && Binary::find(|binary| binary.stem() == b"libcuda").is_some()
@@ -124,7 +124,7 @@ fn start_any(image: &Image) -> Result<(), Gap> {
     };
     // From here on it may have threads and exit handlers, so it stays loaded whatever happens.
     let library = library.keep_loaded();
-    let cupti = keep(subscribed).ok_or(Gap::of(gap::NO_CUPTI))?;
+    let cupti = leak(subscribed).ok_or(Gap::of(gap::NO_CUPTI))?;
     session::begin(image, cupti)?;
     // SAFETY: this CUPTI has just taken the subscription.
     if let Err(status) = unsafe { roles::enable(cupti) } {

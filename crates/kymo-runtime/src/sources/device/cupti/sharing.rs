@@ -56,7 +56,7 @@ pub fn watch(cupti: &Library) {
 }
 
 unsafe extern "C" fn guard<const INDEX: usize>(a: usize, b: usize, c: usize, d: usize) -> Status {
-    os::keeping_errno(|| session::end(Successor::SameCopy));
+    os::preserving_errno(|| session::end(Successor::SameCopy));
     let real = REAL.get(INDEX).map_or(0, |real| real.load(Relaxed));
     // SAFETY: the address was stored before any symbol led here, and the arguments are the program's own.
     unsafe { core::mem::transmute::<usize, Entry>(real)(a, b, c, d) }

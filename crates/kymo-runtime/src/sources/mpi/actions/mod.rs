@@ -20,7 +20,8 @@ use super::library::{self, Library};
 use super::log::Log;
 use crate::os::list::List;
 
-/// Room for one call. All zeros is a valid value.
+/// Room for one call.
+#[derive(zerocopy::FromZeros)]
 pub struct Scratch {
     claims: List<Option<completion::Claim>>,
     /// Words, which hold statuses of the size that the ABI gives them.

@@ -7,9 +7,9 @@ use kymo_format::mpi::WORLD_ID;
 
 use super::{Invocation, creation};
 use crate::recorder::Image;
-use crate::recorder::facts::{self, Batch};
+use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::state::{self, Change};
-use crate::recorder::threads::{self, Report};
+use crate::recorder::threads::{self, UsageScope};
 use crate::sources::mpi::book::mix;
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::library::{self, Library};
@@ -44,8 +44,8 @@ pub fn init(call: &mut Invocation) -> i32 {
 
 /// A library sleeps and uses the kernel while it starts and stops, which must not be taken for the program's doing.
 fn write_after_accounts(image: &Image, fact: Fact) {
-    let mut batch = Batch::<{ facts::SMALL }>::new(image);
-    threads::add_usage(image, &mut batch, Report::All);
+    let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
+    threads::add_usage(image, &mut batch, UsageScope::All);
     batch.add(fact);
 }
 

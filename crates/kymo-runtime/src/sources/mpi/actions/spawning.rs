@@ -11,14 +11,14 @@ use kymo_format::layout;
 use rustix::fs::Access;
 
 use super::{Invocation, creation};
-use crate::os::text::{PATH_BYTES, Text};
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{memory, resolve};
 use crate::sources::mpi::book;
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::library::Library;
 
 type Word = *const c_char;
-type Path = Text<PATH_BYTES>;
+type Path = CStrBuffer<PATH_BYTES>;
 
 /// The verb, the launch directory, the world's name, the command and the final null.
 const ADDED_WORDS: usize = 5;
@@ -45,7 +45,7 @@ struct Replacement<'a> {
 pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
     let Some((kymo, count, bytes)) = plan(call, mpi) else { return creation::derive(call, mpi) };
     let Some(start) = memory::map(bytes) else { return creation::derive(call, mpi) };
-    let (mut arena, mut world) = (Arena { start, used: 0, bytes }, Text::<64>::new());
+    let (mut arena, mut world) = (Arena { start, used: 0, bytes }, CStrBuffer::<64>::new());
     world.format(format_args!("spawn-{}-{:x}", call.log.image.pid, call.log.call().entered));
     let mut replacement = Replacement::new(&mut arena, count);
     if let Some(replacement) = &mut replacement
@@ -186,7 +186,7 @@ fn is_executable(path: &CStr) -> bool {
 fn variable(name: &str) -> Option<&'static CStr> {
     // SAFETY: the name is a C string. The value lasts until the program changes it, which MPI's own reads forbid now.
     unsafe {
-        let value = libc::getenv(Text::<32>::new().push(name.as_bytes()).as_c_str().as_ptr());
+        let value = libc::getenv(CStrBuffer::<32>::new().push(name.as_bytes()).as_c_str().as_ptr());
         (!value.is_null()).then(|| CStr::from_ptr(value))
     }
 }

@@ -91,8 +91,8 @@ impl Communicators {
             return Some(known);
         }
         self.last_group += 1;
-        let members = <[u32]>::ref_from_bytes(memory::keep_bytes(ranks.as_bytes())?).unwrap_or_default();
-        let group = memory::keep(Group { number: self.last_group, hash, members })?;
+        let members = <[u32]>::ref_from_bytes(memory::leak_bytes(ranks.as_bytes())?).unwrap_or_default();
+        let group = memory::leak(Group { number: self.last_group, hash, members })?;
         let (mut left, mut runs) = (members, [0; facts::SMALL - 32]);
         while !left.is_empty() {
             let (length, rest) = members::encode(left, &mut runs);

@@ -11,7 +11,7 @@ use kymo_format::wire::Writer;
 use rustix::io::Errno;
 
 use crate::os::list::List;
-use crate::recorder::lane::Lane;
+use crate::recorder::chunk_writer::ChunkWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::slots::{SharedHeader, Slot};
 use crate::recorder::{self, Image, totals};
@@ -24,9 +24,10 @@ const ROOM_BYTES: usize = 2 * MAX_RECORD_BYTES;
 /// A run of this many failed polls is announced, so that a hung rank shows what it is polling for.
 const ANNOUNCED_POLLS: u64 = 16;
 
-/// What passes from an ended thread to the next. All zeros is a valid value.
+/// What passes from an ended thread to the next.
+#[derive(zerocopy::FromZeros)]
 pub struct Storage {
-    lane: Lane,
+    chunks: ChunkWriter,
     context: Context,
     tally: Tally,
     /// What the call said before its exit, while its entry is not written.
@@ -71,7 +72,7 @@ impl Log {
     /// Without a thread's number, it stays off.
     pub fn new(image: &'static Image, storage: &'static mut Storage, thread: Option<u32>) -> Self {
         if let Some(thread) = thread {
-            storage.lane.start(thread);
+            storage.chunks.start(thread);
             storage.tally.start(image, thread);
         }
         Self {
@@ -93,7 +94,7 @@ impl Log {
         if self.has_thread {
             self.end_polls();
             self.slot = None;
-            self.storage.lane.close(self.image);
+            self.storage.chunks.close(self.image);
             self.storage.tally.end(self.image);
         }
     }
@@ -326,10 +327,10 @@ impl Log {
     #[cold]
     #[inline(never)]
     fn next_chunk(&mut self, is_for_entry: bool) -> Option<Roomy> {
-        if self.storage.lane.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
+        if self.storage.chunks.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
             self.image.live.count_loss(Loss::Events, is_for_entry.into(), Errno::NOMEM.into());
         }
-        let slot = self.storage.lane.open_slot();
+        let slot = self.storage.chunks.open_slot();
         self.slot = slot.map(Slot::shared);
         self.full_at = slot.map_or(0, |slot| slot.capacity().saturating_sub(ROOM_BYTES)) as u32;
         self.is_full = self.image.is_over_max_size();

@@ -10,7 +10,7 @@ use crate::recorder::counts::{self, Counts};
 use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names};
 
-/// All zeros is a valid value.
+#[derive(zerocopy::FromZeros)]
 pub struct Tally {
     counts: Counts,
     /// Counters that change together, by a key of what they count.

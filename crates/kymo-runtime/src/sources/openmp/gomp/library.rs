@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::imports::{self, Binary};
-use crate::os::published::Published;
+use crate::os::atomic_ref::AtomicRef;
 use crate::os::{self, memory};
 use crate::unwind::modules;
 
@@ -40,7 +40,7 @@ functions! {
 static LIBRARIES: Chain<Library> = Chain::new();
 static CALLERS: Chain<Caller> = Chain::new();
 // The library whose team the thread is working in.
-thread_slot!(team_library: Library = "kymo_openmp_team_library");
+thread_variable!(TEAM_LIBRARY: Option<&'static Library>);
 
 /// It stays loaded from its first use on.
 pub struct Library {
@@ -64,7 +64,7 @@ struct Caller {
     /// Of the modules, when the rest was found out.
     generation: AtomicU64,
     /// `None` if it has no references to OpenMP, and so only made a call that ended in a tail call.
-    library: Published<Library>,
+    library: AtomicRef<Library>,
     /// Whether `library` is merely that of the team in which it was first seen.
     is_guess: AtomicBool,
     has_old_locks: AtomicBool,
@@ -88,7 +88,7 @@ impl<T: 'static> Chain<T> {
 
     /// Adds `value`, unless another thread has added the same meanwhile.
     fn add(&self, value: T, is_same: impl Fn(&T) -> bool) -> Option<&'static T> {
-        let link = memory::keep((value, AtomicPtr::default()))?;
+        let link = memory::leak((value, AtomicPtr::default()))?;
         let _ = self.0.fetch_update(AcqRel, Acquire, |first| {
             link.1.store(first.cast(), Relaxed);
             (!self.iter().any(&is_same)).then_some(core::ptr::from_ref(link).cast_mut())
@@ -107,7 +107,7 @@ pub fn of_body(body: u64) -> Option<&'static Library> {
 /// For any other call, by an address in the code that made it.
 #[inline(always)]
 pub fn of_caller(address: u64) -> Option<&'static Library> {
-    let caller = known_caller(address).or_else(|| study(address, team_library::get()));
+    let caller = known_caller(address).or_else(|| study(address, TEAM_LIBRARY.get()));
     caller.and_then(|caller| caller.library.get()).or_else(likeliest)
 }
 
@@ -124,8 +124,8 @@ pub fn all() -> impl Iterator<Item = &'static Library> {
 /// Returns the previous one.
 #[inline(always)]
 pub fn set_for_team(library: Option<&'static Library>) -> Option<&'static Library> {
-    let previous = team_library::get();
-    team_library::set(library);
+    let previous = TEAM_LIBRARY.get();
+    TEAM_LIBRARY.set(library);
     previous
 }
 
@@ -137,7 +137,7 @@ fn known_caller(address: u64) -> Option<&'static Caller> {
 }
 
 fn likeliest() -> Option<&'static Library> {
-    team_library::get().or_else(|| LIBRARIES.iter().next()).or_else(|| {
+    TEAM_LIBRARY.get().or_else(|| LIBRARIES.iter().next()).or_else(|| {
         let is_user = |binary: &Binary| binary.openmp_references().any(imports::is_own);
         with_loader(|| Binary::find(is_user).and_then(|user| Library::used_by(&user, None)).or_else(Library::global))
     })
@@ -158,7 +158,7 @@ fn study(address: u64, guess: Option<&'static Library>) -> Option<&'static Calle
     let caller = CALLERS.iter().find(|caller| is_this(caller)).or_else(|| {
         let (generation, is_guess, has_old_locks) = Default::default();
         let addresses = binary.addresses.clone();
-        CALLERS.add(Caller { addresses, generation, library: Published::new(), is_guess, has_old_locks }, is_this)
+        CALLERS.add(Caller { addresses, generation, library: AtomicRef::new(), is_guess, has_old_locks }, is_this)
     })?;
     caller.is_guess.store(guess.is_some(), Relaxed);
     caller.has_old_locks.store(is_user && binary.has_old_locks(), Relaxed);
@@ -169,7 +169,7 @@ fn study(address: u64, guess: Option<&'static Library>) -> Option<&'static Calle
 
 /// Leaves no trace of failed look-ups in `errno` or `dlerror`.
 fn with_loader<T>(work: impl FnOnce() -> T) -> T {
-    os::keeping_errno(|| {
+    os::preserving_errno(|| {
         let result = work();
         // SAFETY: no preconditions.
         unsafe { libc::dlerror() };

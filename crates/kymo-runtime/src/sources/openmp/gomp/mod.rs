@@ -12,7 +12,7 @@ macro_rules! wrapper {
         unsafe extern "C" fn $name() {
             #[allow(clippy::too_many_arguments, reason = "the runtime's signatures")]
             extern "C" fn wrapped($($argument: $type),*) $(-> $result)? $body
-            jump_noting_return_address!("kymo_openmp_caller", wrapped)
+            jump_noting_return_address!(thread_symbol!(GOMP_RETURN_ADDRESS), wrapped)
         }
     };
 }
@@ -40,12 +40,12 @@ pub use waits::is_testing_a_lock;
 /// What the compiler outlined from a construct.
 type Body = unsafe extern "C" fn(*mut c_void);
 
-thread_slot!(return_address: () = "kymo_openmp_caller");
+thread_variable!(GOMP_RETURN_ADDRESS: u64);
 
 /// Where the newest wrapper on this thread returns to. After a tail call, that is not in the code that made it.
 #[inline(always)]
 fn caller() -> u64 {
-    return_address::get().map_or(0, |address| core::ptr::from_ref(address) as u64)
+    GOMP_RETURN_ADDRESS.get()
 }
 
 /// A return address or, if it is a wrapper's, that of the call to the wrapper.

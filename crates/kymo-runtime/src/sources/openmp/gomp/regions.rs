@@ -6,10 +6,10 @@ use core::ffi::{c_long, c_uint, c_void};
 use super::super::tracker::{self, Doing, Ticket};
 use super::library::{self, Function, Library};
 use super::{Body, caller};
-use crate::os::pool::{Pool, Zeroed};
+use crate::os::pool::Pool;
 
 /// What the team's threads get in place of the program's data.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, zerocopy::FromZeros)]
 #[repr(C)]
 struct Launch {
     /// `GOMP_parallel_reductions` reads the first word of the data.
@@ -21,17 +21,15 @@ struct Launch {
 }
 
 /// A team of the old interface, whose opener runs the body itself between two calls.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, zerocopy::FromZeros)]
 struct Split {
     launch: Launch,
     outer: Option<&'static Cell<Split>>,
     outer_library: Option<&'static Library>,
 }
-// SAFETY: every field is valid as zeros.
-unsafe impl Zeroed for Cell<Split> {}
 
 static SPLITS: Pool<Cell<Split>> = Pool::new();
-thread_slot!(newest_split: Cell<Split> = "kymo_openmp_split");
+thread_variable!(NEWEST_SPLIT_TEAM: Option<&'static Cell<Split>>);
 
 impl Launch {
     #[inline(always)]
@@ -120,8 +118,8 @@ wrapper!(GOMP_parallel_reductions(body: Body, data: *mut c_void, threads: c_uint
 fn start_split(launch: Launch, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<()>) {
     let outer_library = library::set_for_team(launch.library);
     let (body, data) = SPLITS.take().map_or((launch.body, launch.data), |split| {
-        split.set(Split { launch, outer: newest_split::get(), outer_library });
-        newest_split::set(Some(split));
+        split.set(Split { launch, outer: NEWEST_SPLIT_TEAM.get(), outer_library });
+        NEWEST_SPLIT_TEAM.set(Some(split));
         // SAFETY: it stays as it is until the team has ended.
         unsafe { (*split.as_ptr()).launch.arguments() }
     });
@@ -150,7 +148,7 @@ split_teams! {
 }
 
 wrapper!(GOMP_parallel_end() {
-    let Some(split) = newest_split::get() else {
+    let Some(split) = NEWEST_SPLIT_TEAM.get() else {
         return call_real!(library::of_caller(caller()), GOMP_parallel_end()).unwrap_or_default();
     };
     let Split { launch, outer, outer_library } = split.get();
@@ -160,7 +158,7 @@ wrapper!(GOMP_parallel_end() {
     call_real!(launch.library, GOMP_parallel_end());
     tracker::close(launch.ticket);
     library::set_for_team(outer_library);
-    newest_split::set(outer);
+    NEWEST_SPLIT_TEAM.set(outer);
     // SAFETY: taken in `start_split`, and the team has ended.
     unsafe { SPLITS.give_back(split) };
 });

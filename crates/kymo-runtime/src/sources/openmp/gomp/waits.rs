@@ -15,7 +15,7 @@ use super::library::{self, Function, Library};
 
 type Pointer = *mut c_void;
 
-thread_slot!(testing: () = "kymo_openmp_testing");
+thread_variable!(IS_TESTING_OPENMP_LOCK: bool);
 
 #[inline(always)]
 fn wait<T>(library: Option<&Library>, activity: Activity, caller: u64, call: impl FnOnce() -> T) -> T {
@@ -114,7 +114,7 @@ fn call_on_lock(library: &Library, function: Function, is_old: bool, lock: Point
 }
 
 pub fn is_testing_a_lock() -> bool {
-    testing::get().is_some()
+    IS_TESTING_OPENMP_LOCK.get()
 }
 
 macro_rules! locks {
@@ -130,9 +130,9 @@ macro_rules! locks {
 
         wrapper!($test(lock: Pointer) -> c_int {
             let (caller, Some(library)) = (caller(), library::of_caller(caller())) else { return 1 };
-            testing::set(Some(&()));
+            IS_TESTING_OPENMP_LOCK.set(true);
             let result = call_on_lock(library, Function::$test, $has_versions && library::has_old_locks(caller), lock);
-            testing::set(None);
+            IS_TESTING_OPENMP_LOCK.set(false);
             result.unwrap_or(1)
         });
     )*};

@@ -11,14 +11,14 @@ use crate::os::{foreign_memory, memory};
 
 const BLOCK_BYTES: usize = 4096;
 
-pub struct Mirror {
+pub struct LazyCopy {
     pub start: u64,
     length: usize,
     copy: usize,
     is_filled: &'static [AtomicBool],
 }
 
-impl Mirror {
+impl LazyCopy {
     pub fn of(original: Range<u64>) -> Option<Self> {
         let length = original.end.checked_sub(original.start)? as usize;
         let blocks = length.div_ceil(BLOCK_BYTES);

@@ -2,9 +2,10 @@
 
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-pub struct Published<T>(AtomicPtr<T>);
+#[derive(zerocopy::FromZeros)]
+pub struct AtomicRef<T>(AtomicPtr<T>);
 
-impl<T: Sync> Published<T> {
+impl<T: Sync> AtomicRef<T> {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(core::ptr::null_mut()))
     }

@@ -1,22 +1,27 @@
-//! One thread's chunks of one kind. Only that thread uses it, and never from a handler that interrupted another use.
+//! Writes a *thread stream*: the chunks of one kind from one thread.
+//!
+//! The open chunk lies in a slot of the live file, and each full one is appended to the stream file. Only the one
+//! thread may use a writer, and never from a signal handler that interrupted another use.
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::{Header, Kind};
+use kymo_format::wire::Writer;
 
 use super::slots::Slot;
 use super::{Image, losses};
 
-/// All zeros is a lane with no slot yet. The slot outlasts the thread, for the next one.
-pub struct Lane {
+/// It gets its slot with its first chunk. The slot outlasts the thread, for the next one to reuse.
+#[derive(zerocopy::FromZeros)]
+pub struct ChunkWriter {
     slot: Cell<Option<&'static Slot>>,
     thread: Cell<u32>,
     next_sequence: Cell<u32>,
     is_open: Cell<bool>,
 }
 
-impl Lane {
+impl ChunkWriter {
     pub fn start(&self, thread: u32) {
         self.thread.set(thread);
         self.next_sequence.set(0);
@@ -47,6 +52,16 @@ impl Lane {
         Some(())
     }
 
+    /// The same, for a record that is encoded through a [`Writer`]. `None` if it does not fit, or no chunk is open.
+    #[inline(always)]
+    pub fn write_record(&self, encode: impl FnOnce(&mut Writer)) -> Option<()> {
+        self.write(|room| {
+            let mut writer = Writer::new(room);
+            encode(&mut writer);
+            writer.finish()
+        })
+    }
+
     /// The open chunk's slot, for a hot path that writes and commits by itself.
     pub fn open_slot(&self) -> Option<&'static Slot> {
         self.slot.get().filter(|_| self.is_open.get())
@@ -60,10 +75,10 @@ impl Lane {
     /// The same, and then shows its records to `review`.
     pub fn close_with(&self, image: &Image, review: impl FnOnce(&[u8])) {
         let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
-        let Some((header, records)) = slot.committed() else { return image.live.give_up(image, slot) };
+        let Some((header, records)) = slot.committed() else { return image.live.discard_slot(image, slot) };
         // SAFETY: the committed part of the slot, which only this thread changes.
         let records = unsafe { &*records };
-        // Counting takes a while, and until it is done a kill must find the records in the slot.
+        // The slot is emptied only afterwards, so that a kill meanwhile still finds the records in it.
         if !records.is_empty()
             && let Err(cause) = image.append(&header, records)
         {
