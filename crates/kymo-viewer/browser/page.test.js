@@ -1,4 +1,4 @@
-// Uses the page as a person would. crates/kymo/tests/view.rs makes the experiments, describes them, and runs this.
+// Uses the page as a person would. crates/kymo/tests/reports/view.rs makes the experiments, describes them, and runs this.
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';

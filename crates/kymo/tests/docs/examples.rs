@@ -19,7 +19,7 @@ use std::process::Command;
 use std::thread;
 
 use super::markdown::{Block, Page};
-use crate::exports::FLAME_GRAPH;
+use crate::reports::exports::FLAME_GRAPH;
 use crate::support::{KYMO, Mpi, Run, Scratch, program_source, repository};
 
 const KEYS: [&str; 7] = ["not run", "file", "before", "while", "until", "exits", "shows"];

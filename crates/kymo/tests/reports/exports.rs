@@ -92,7 +92,7 @@ fn the_raw_tables_add_up_to_the_report() {
 
 #[test]
 fn every_documented_query_gives_rows() {
-    let blocks = include_str!("../../../docs/sql.md").split("```sql").skip(1);
+    let blocks = include_str!("../../../../docs/sql.md").split("```sql").skip(1);
     let queries: Vec<&str> = blocks.filter_map(|block| block.split("```").next()).collect();
     assert!(queries.len() > 10);
     queries.into_iter().for_each(|query| assert!(!sql(query).rows.is_empty(), "{query}"));

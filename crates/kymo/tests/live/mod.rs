@@ -1,0 +1,6 @@
+//! Steering and watching a job while it runs, or after it has hung.
+
+mod ctl;
+mod deadlocks;
+mod hosts;
+mod live_views;

@@ -1,0 +1,7 @@
+//! MPI programs, on real libraries and launchers.
+
+mod attaching;
+mod recording;
+mod waits;
+mod wide_jobs;
+mod workloads;

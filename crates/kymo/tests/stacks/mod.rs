@@ -1,0 +1,5 @@
+//! Sampling: how often, whether the stacks are whole, and whether their frames get the right names.
+
+mod sampling;
+mod symbols;
+mod unwinding;
