@@ -3,48 +3,14 @@
 use kymo_format::counts::ANY_THREAD;
 use rustc_hash::FxHashMap;
 
-use crate::job::Process;
 use crate::table::{Table, Value};
+use kymo_job::{By, Place};
 
-/// What to keep apart, of what a table would sum over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum By {
-    #[default]
-    Job,
-    Rank,
-    Thread,
-}
-
-/// Where something happened, as finely as [`By`] asks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Place {
-    /// Only where there are several.
-    pub job: Option<u32>,
-    pub rank: Option<u32>,
-    pid: u32,
-    thread: u32,
-}
-
-impl By {
-    pub(crate) fn place(self, process: &Process, thread: u32) -> Place {
-        match self {
-            Self::Job => Place::default(),
-            Self::Rank => Place { job: process.shown_job, rank: process.rank, ..Place::default() },
-            Self::Thread => Place { job: process.shown_job, rank: process.rank, pid: process.pid, thread },
-        }
-    }
-
-    /// For rows that name ranks in their own columns, and so are kept apart by job whatever was asked.
-    pub(crate) fn place_in_job(self, process: &Process, thread: u32) -> Place {
-        Place { job: process.shown_job, ..self.place(process, thread) }
-    }
-
-    fn columns(self) -> &'static [&'static str] {
-        match self {
-            Self::Job => &[],
-            Self::Rank => &["rank"],
-            Self::Thread => &["rank", "pid", "thread"],
-        }
+fn place_columns(by: By) -> &'static [&'static str] {
+    match by {
+        By::Job => &[],
+        By::Rank => &["rank"],
+        By::Thread => &["rank", "pid", "thread"],
     }
 }
 
@@ -61,7 +27,7 @@ impl Aggregator {
     pub fn new(by: By, keys: &[&str], measures: &'static [&'static str]) -> Self {
         Self {
             by,
-            table: Table::new(&[by.columns(), keys, measures].concat()),
+            table: Table::new(&[place_columns(by), keys, measures].concat()),
             measures,
             maxima: &[],
             rows: FxHashMap::default(),
@@ -94,7 +60,7 @@ impl Aggregator {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,
             });
-            let cells = cells.into_iter().take(self.by.columns().len());
+            let cells = cells.into_iter().take(place_columns(self.by).len());
             self.table.push_in_job(place.job, cells.chain(key).chain(sums).collect());
         }
         self.table.sorted()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Analysis, By, DeviceOverview, MpiOverview, Overview, Table, TableKind};
+use crate::{Analysis, By, DeviceOverview, MpiOverview, Overview, Passes, Table, TableKind};
 
 #[derive(Serialize, Deserialize)]
 pub struct Answer<Body> {
@@ -30,22 +30,22 @@ impl Analysis {
     pub(crate) fn table_answer(&self, kind: TableKind, by: By) -> Answer<Table> {
         let table = self.table(kind, by);
         let left_out = self.why_left_out(kind).or_else(|| kind.why_empty().filter(|_| table.rows().is_empty()));
-        Answer { left_out, ..self.answer(table) }
+        Answer { left_out, ..self.answer(table, kind.passes) }
     }
 
-    /// Only once there is a body is it known what that lacks.
-    fn answer<Body>(&self, body: Body) -> Answer<Body> {
-        Answer { body, gaps: self.gaps().into_iter().map(|gap| gap.text).collect(), left_out: None }
+    fn answer<Body>(&self, body: Body, passes: Passes) -> Answer<Body> {
+        Answer { body, gaps: self.gaps(passes).into_iter().map(|gap| gap.text).collect(), left_out: None }
     }
 
     /// With so many of the hottest functions.
     pub fn summary(&self, functions: usize) -> Answer<Summary> {
-        let (regions, region) = (self.table(TableKind::REGIONS, By::Job), self.selection.region.clone());
+        let found = self.findings();
+        let (regions, region) = (self.table(TableKind::REGIONS, By::Job), self.job.selection.region.clone());
         let (mpi, devices, overview) = (self.mpi_overview(), self.device_overview(), self.overview(functions));
         let (mut warnings, mut findings) = (Vec::new(), Vec::new());
-        for finding in self.findings() {
+        for finding in found {
             if finding.is_warning() { &mut warnings } else { &mut findings }.push(finding.text);
         }
-        self.answer(Summary { overview, warnings, findings, regions, region, mpi, devices })
+        self.answer(Summary { overview, warnings, findings, regions, region, mpi, devices }, Passes::FINDINGS)
     }
 }

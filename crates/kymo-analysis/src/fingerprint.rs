@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use kymo_format::read::{Experiment, OpenError};
 use serde::{Deserialize, Serialize};
 
-use crate::hash::hash;
-use crate::team::Team;
+use kymo_job::Cluster;
+use kymo_job::hash;
 
 /// Of the names, sizes and dates of the recorded files, and of this kymo. What a running process writes through a
 /// mapping need not change those.
@@ -23,11 +23,11 @@ impl Fingerprint {
     /// With the directory of its run.
     pub fn of(experiment: &Path) -> Result<(Self, PathBuf), OpenError> {
         let (experiment, launches) = Experiment::list(experiment)?;
-        Ok((Self::of_listed(&experiment, &launches, &Team::default()), experiment.run_directory))
+        Ok((Self::of_listed(&experiment, &launches, &Cluster::default()), experiment.run_directory))
     }
 
-    pub(crate) fn of_listed(experiment: &Experiment, launches: &[PathBuf], team: &Team) -> Self {
-        let parts = team.map("Listing files", launches, |launch| Self::of_launch(launch));
+    pub(crate) fn of_listed(experiment: &Experiment, launches: &[PathBuf], cluster: &Cluster) -> Self {
+        let parts = cluster.map("Listing files", launches, |launch| Self::of_launch(launch));
         // Builds of one version differ too, and a copy of one on another host has another date.
         let own_bytes = std::env::current_exe().and_then(fs::metadata).map(|file| file.len()).ok();
         let all = (&parts, experiment.damage.len(), env!("CARGO_PKG_VERSION"), own_bytes);

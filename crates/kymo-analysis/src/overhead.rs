@@ -3,8 +3,9 @@
 use kymo_format::device::Measure;
 use kymo_format::fact::Name;
 
-use crate::job::Process;
-use crate::{Analysis, resources};
+use crate::Analysis;
+use kymo_job::Process;
+use kymo_profile::resources;
 
 /// What one hook costs, as measured on a recursive function. A call is two.
 const RECORDED_HOOK_NS: u64 = 18;
@@ -32,7 +33,7 @@ impl Analysis {
         let is_wanted = |number| thread.is_none_or(|thread| thread == number);
         let (events, seconds) = if thread.is_none() { resources::cost(process) } else { (0, 0.0) };
         let mut cost = Cost { events, seconds };
-        for lane in self.measured(process).iter().filter(|lane| is_wanted(lane.thread)) {
+        for lane in self.call_times().of(process).iter().filter(|lane| is_wanted(lane.thread)) {
             cost.add(lane.folded.events, RECORDED_HOOK_NS);
         }
         // Counts have no place in time.
@@ -46,16 +47,16 @@ impl Analysis {
                 _ => {}
             }
         }
-        let threads = self.mpi_totals(process).threads.iter().filter(|(number, _)| is_wanted(**number));
+        let threads = self.mpi_totals().of(process).threads.iter().filter(|(number, _)| is_wanted(**number));
         for (&site, it) in threads.flat_map(|(_, thread)| &thread.calls) {
             // The rest are failed polls, or were over the budget.
             let counted_calls = it.calls.saturating_sub(it.recorded_calls);
             cost.events = cost.events.saturating_add(it.calls);
             cost.seconds += self.mpi_sites().get(site).recording_s(it.recorded_calls, counted_calls);
         }
-        let records = self.openmp_of(process).iter().flat_map(|account| &account.records);
+        let records = self.openmp().of(process).into_iter().flat_map(|times| &times.records);
         records.filter(|(number, _)| is_wanted(**number)).for_each(|(_, &records)| cost.add(records, OPENMP_RECORD_NS));
-        let totals = self.devices_of(process).into_iter().flat_map(|account| &account.totals);
+        let totals = self.devices().of(process).into_iter().flat_map(|account| &account.totals);
         for total in totals.filter(|total| is_wanted(total.thread)) {
             cost.add(total.measures[Measure::Count], DEVICE_OPERATION_NS);
         }

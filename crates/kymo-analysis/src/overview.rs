@@ -7,8 +7,8 @@ use kymo_format::settings::Settings;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Ending, Process};
 use crate::{Analysis, By};
+use kymo_job::{Ending, Process};
 
 /// A binary with less of the sampled time is not worth a note.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -81,7 +81,7 @@ impl Analysis {
         let mut system: BTreeMap<(Option<u32>, Option<u32>), f64> = BTreeMap::new();
         let mut pids = Vec::new();
         let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
-        for process in self.selected() {
+        for process in self.job.selected() {
             let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
             let (cpu, totals) = (process.cpu_between(from_s, to_s), process.selected_samples().totals());
             (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
@@ -103,9 +103,9 @@ impl Analysis {
         ((overview.jobs, overview.ranks), overview.system) = system.into_iter().unzip();
         overview.is_sampling_off = self.job.launches.iter().any(|it| it.settings.is_some_and(|it| it.rate_hz == 0));
         overview.is_sampling_off &= overview.samples == 0;
-        if let Some(busiest) = self.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
+        if let Some(busiest) = self.job.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
             overview.command = busiest.command();
-            overview.blocked = blocked(busiest).filter(|_| !self.selection.limits_time());
+            overview.blocked = blocked(busiest).filter(|_| !self.job.selection.limits_time());
         }
         overview.paused = self.paused();
         self.add_functions(&mut overview, most_functions);
@@ -113,7 +113,7 @@ impl Analysis {
     }
 
     fn paused(&self) -> Option<Paused> {
-        let times = self.selected().map(|process| (process, process.paused_s(process.range)));
+        let times = self.job.selected().map(|process| (process, process.paused_s(process.range)));
         let (process, paused_s) = times.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, paused_s)| paused_s > 0.0)?;
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s)?;
         let is_never_resumed = |process: &Process| {
@@ -128,7 +128,7 @@ impl Analysis {
             paused_s,
             wall_s: to_s - from_s,
             is_stopped,
-            is_never_resumed: self.selected().all(is_never_resumed),
+            is_never_resumed: self.job.selected().all(is_never_resumed),
         })
     }
 

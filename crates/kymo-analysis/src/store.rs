@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::{Answer, Summary};
 use crate::fingerprint::Fingerprint;
-use crate::hash::hash;
-use crate::replace_file::replace_file;
-use crate::symbols::{Basis, Binary, Search};
 use crate::{Analysis, By, Ending, Options, Table, TableKind};
+use kymo_job::hash;
+use kymo_symbols::replace_file;
+use kymo_symbols::{Basis, Binary, Search};
 
 /// A recording with fewer files and fewer bytes is analysed in a moment.
 const MANY_FILES: u64 = 1_000;

@@ -1,6 +1,6 @@
 //! Exact OpenMP figures and findings, on synthetic experiments.
 
-use kymo_analysis::{Analysis, By, Options, Selection, TableKind};
+use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{Affinity, Name, Pause, ThreadUsage};
 use kymo_format::openmp::{self, Activity::*, COUNTS_THREAD, Event, Measure, name};
@@ -112,7 +112,7 @@ fn counts_add_to_the_records_and_a_range_takes_a_share_of_them() {
     );
     let half = open(&[&image], Selection { to_s: Some(6.0), ..Selection::default() });
     assert_eq!(half.rows("openmp", By::Job), "[[[unknown],51,2,5.0,7.5,1.5,1.0,0]]");
-    assert!(half.analysis.gaps().iter().any(|gap| gap.text.contains("is an estimate")));
+    assert!(half.analysis.gaps(Passes::all()).iter().any(|gap| gap.text.contains("is an estimate")));
 }
 
 #[test]

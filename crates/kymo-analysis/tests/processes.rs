@@ -245,7 +245,7 @@ fn any_cut_or_changed_byte_is_reported_and_the_rest_is_read() {
         changed[index] ^= 0x41;
         for bytes in [&whole[..index], &changed] {
             fs::write(&stream, bytes).unwrap();
-            assert!(!fixture.open().gaps().is_empty(), "byte {index}");
+            assert!(!fixture.open().gaps(kymo_analysis::Passes::all()).is_empty(), "byte {index}");
             let rows = fixture.rows(By::Job, "rank status samples");
             assert!(rows.contains(&"0 exited 5".into()) && rows.iter().any(|row| row.starts_with("1 ")), "{rows:?}");
         }

@@ -148,6 +148,7 @@ fn a_late_sender_gives_a_transfer_a_wait_and_a_handover_of_the_critical_path() {
     with_trace(&mut images, Selection::default(), |trace, _| {
         let (mut transfers, mut waits, mut legs, mut calls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         trace.matches(
+            kymo_analysis::Passes::empty(),
             |it| transfers.push((it.sender.0, it.receiver.0, it.sent..it.received, it.tag, it.bytes)),
             |it| waits.push((it.track.0, it.start..it.end, it.kind, it.late)),
         );

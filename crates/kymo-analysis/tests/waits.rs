@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kymo_analysis::{Analysis, By, Options, Selection, TableKind};
+use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind};
 use kymo_format::fact::{Pause, Start};
 use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Call, Counter, Envelope, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
@@ -162,7 +162,7 @@ fn stragglers(analysis: &Analysis) -> Vec<(String, f64)> {
 }
 
 fn says(analysis: &Analysis, words: &str) -> bool {
-    analysis.gaps().iter().any(|gap| gap.text.contains(words))
+    analysis.gaps(Passes::all()).iter().any(|gap| gap.text.contains(words))
 }
 
 #[test]

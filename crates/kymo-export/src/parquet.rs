@@ -12,7 +12,7 @@ use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::types::Type as Field;
 use kymo_analysis::trace::{Trace, TrackId};
-use kymo_analysis::{Analysis, By, TableKind};
+use kymo_analysis::{Analysis, By, Passes, TableKind};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -36,6 +36,7 @@ fn part_name(number: usize) -> String {
 }
 
 pub fn write(analysis: &Analysis, trace: &Trace, directory: &Path) -> io::Result<()> {
+    analysis.run(Passes::all());
     let written = (TableKind::ALL.iter().try_for_each(|&kind| write_table(analysis, kind, directory)))
         .and_then(|()| Raw::ALL.into_iter().try_for_each(|raw| write_raw(trace, raw, directory)));
     written.map_err(|error| match error {

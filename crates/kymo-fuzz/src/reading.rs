@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use kymo_analysis::live::Watch;
-use kymo_analysis::{Analysis, By, Options, Selection, TableKind, counters, diff};
+use kymo_analysis::live::{self, Watch};
+use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind, counters, diff};
 use kymo_export::{folded, otf2, parquet, perfetto, pprof};
 use kymo_format::control::Control;
 use kymo_format::fact::Fact;
@@ -67,7 +67,7 @@ fn tables(case: &Case, path: &Path, _: &Path) {
         analysis.table(kind, by);
         analysis.why_left_out(kind);
     }
-    analysis.gaps();
+    analysis.gaps(Passes::all());
 }
 
 fn summary(case: &Case, path: &Path, _: &Path) {
@@ -115,7 +115,7 @@ fn page(case: &Case, path: &Path, run: &Path) {
 fn live(_: &Case, path: &Path, run: &Path) {
     let mut watch = Watch::new(path, None);
     for moment in [watch.refresh(), watch.refresh()].map(Result::unwrap) {
-        _ = (moment.stacks_table(), moment.processes_table());
+        _ = (live::stacks_table(&moment), live::processes_table(&moment));
     }
     counters::directory(Experiment::open(path).ok().as_ref());
     if let Some(control) = Control::from_file(&std::fs::read(run.join(layout::CONTROL)).unwrap_or_default()) {

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, ensure};
-use kymo_analysis::{Analysis, By, TableKind};
+use kymo_analysis::{Analysis, By, Passes, TableKind};
 use kymo_export::{Destination, Shape, folded, otf2, parquet, perfetto, pprof};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -107,10 +107,18 @@ impl Args {
         Ok(None)
     }
 
+    fn passes(&self) -> Passes {
+        match self.format {
+            Format::Folded | Format::Pprof => Passes::empty(),
+            Format::Perfetto | Format::Otf2 => Passes::SPANS,
+            Format::Parquet => Passes::all(),
+        }
+    }
+
     fn tell_gaps(&self, analysis: &Analysis) {
         let is_sampled = matches!(self.format, Format::Pprof | Format::Folded);
         let without_spans = if is_sampled { None } else { analysis.why_spans_are_missing() };
-        analysis.gaps().into_iter().map(|gap| gap.text).chain(without_spans).for_each(complain);
+        analysis.gaps(self.passes()).into_iter().map(|gap| gap.text).chain(without_spans).for_each(complain);
         if is_sampled && analysis.table(TableKind::STACKS, By::Job).rows().is_empty() {
             complain("No samples are selected, so the export is empty; --to perfetto has the measured calls too.");
         }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, By, Options, Store, Table, TableKind};
+use kymo_analysis::{Analysis, By, Options, Passes, Store, Table, TableKind};
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
@@ -117,7 +117,7 @@ impl Args {
     ) -> anyhow::Result<()> {
         let analysis = self.open(path, options)?;
         let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
-        analysis.gaps().iter().for_each(|gap| complain(&gap.text));
+        analysis.gaps(Passes::empty()).iter().for_each(|gap| complain(&gap.text));
         let is_text = self.format == Format::Text;
         match function {
             Some(function) if self.callers.is_some() => self.print(out, analysis.callers(function, self.by()))?,

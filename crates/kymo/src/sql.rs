@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
-use kymo_analysis::TableKind;
+use kymo_analysis::{Passes, TableKind};
 use kymo_export::sql::{Query, table_names};
 
 use crate::complaint::complain;
@@ -51,8 +51,11 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let query = Query::prepare(&analysis, &text)?;
 
     let without_spans = query.names("spans").then(|| analysis.why_spans_are_missing()).flatten();
-    analysis.gaps().iter().for_each(|gap| complain(&gap.text));
     let named = TableKind::ALL.iter().filter(|kind| query.names(kind.name));
+    let of_events = [("spans", Passes::SPANS), ("transfers", Passes::MPI_TOTALS)];
+    let of_events = of_events.into_iter().filter(|(name, _)| query.names(name)).map(|(_, passes)| passes);
+    let passes = named.clone().map(|kind| kind.passes).chain(of_events).collect();
+    analysis.gaps(passes).iter().for_each(|gap| complain(&gap.text));
     named.filter_map(|&kind| analysis.why_left_out(kind)).chain(without_spans).for_each(complain);
 
     let most = args.top.unwrap_or(if args.format == Format::Text { TEXT_ROWS } else { usize::MAX });

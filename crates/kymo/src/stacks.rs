@@ -2,6 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
+use kymo_analysis::live;
+
 use crate::live_subject::Subject;
 use crate::render::{self, Format};
 
@@ -19,7 +21,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match args.format {
         Format::Text => out.write_all(render::moment::stacks(&moment, &path).as_bytes())?,
-        format => render::table(&mut out, &moment.stacks_table(), format)?,
+        format => render::table(&mut out, &live::stacks_table(&moment), format)?,
     }
     Ok(out.flush()?)
 }

@@ -4,6 +4,8 @@ mod screen;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use kymo_analysis::live;
+
 use crate::live_subject::Subject;
 use crate::render::{self, Format, moment};
 
@@ -43,8 +45,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let functions = moment::hot_functions(&now, PRINTED_FUNCTIONS);
             write!(out, "{summary}\n{functions}\n{}", moment::processes(&now.processes))?;
         }
-        (Some(Part::Functions), format) => render::table(&mut out, &now.functions, format)?,
-        (_, format) => render::table(&mut out, &now.processes_table(), format)?,
+        (Some(Part::Functions), format) => render::table(&mut out, &live::functions_table(&now), format)?,
+        (_, format) => render::table(&mut out, &live::processes_table(&now), format)?,
     }
     Ok(out.flush()?)
 }

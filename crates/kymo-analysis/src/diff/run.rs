@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Key, Part};
-use crate::job::Ending;
-use crate::{Analysis, By, Table, TableKind, Value};
+use crate::{Analysis, By, Passes, Table, TableKind, Value};
+use kymo_job::Ending;
 
 /// Less waiting for a core than this says nothing of the machine.
 const LEAST_PREEMPTED_S: f64 = 0.05;
@@ -26,6 +26,8 @@ pub struct Run {
 }
 
 impl Run {
+    pub const PASSES: Passes = Passes::CALLS.union(Passes::MPI_TOTALS);
+
     /// A function's time is its own, or if `is_inclusive` that of what it calls too.
     pub fn of(analysis: &Analysis, is_inclusive: bool) -> Self {
         let mut run = Self {
@@ -33,14 +35,14 @@ impl Run {
             recorded: BTreeSet::from([Part::Job, Part::Mpi]),
             sampled_s: 0.0,
             samples: 0,
-            ranks: analysis.side_by_side() as u64,
+            ranks: analysis.job.side_by_side() as u64,
             hosts: BTreeSet::new(),
             load: 0.0,
             ending: analysis.job.processes.iter().filter(|it| it.is_top).map(|it| it.ending).max(),
             paused_s: 0.0,
         };
         let (mut preempted_s, mut cpu_s) = (0.0, 0.0);
-        for process in analysis.selected() {
+        for process in analysis.job.selected() {
             let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
             run.add(Part::Job, super::CPU, Some(process.cpu_between(from_s, to_s).total_s()));
             let totals = process.selected_samples().totals();
@@ -58,12 +60,12 @@ impl Run {
             run.load = preempted_s / (preempted_s + cpu_s);
         }
 
-        run.add(Part::Job, super::WALL, Some(analysis.selected_wall_s()));
+        run.add(Part::Job, super::WALL, Some(analysis.job.selected_wall_s()));
         let functions = analysis.table(TableKind::FUNCTIONS, By::Job);
         run.add_table(Part::Functions, &functions, if is_inclusive { "total_s" } else { "self_s" });
         run.add_table(Part::Regions, &analysis.table(TableKind::REGIONS, By::Job), "total_s");
         // Not through its table, which would match every message to find the waits.
-        for (process, _, site, totals) in analysis.mpi_calls() {
+        for (process, _, site, totals) in analysis.mpi_totals().calls(&analysis.job) {
             let call = analysis.mpi_sites().columns(site, &analysis.code).0;
             run.add(Part::Mpi, call, Some(process.recorded.timeline.duration_s(totals.ticks)));
         }

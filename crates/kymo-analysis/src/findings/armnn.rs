@@ -5,14 +5,14 @@ use kymo_format::layout;
 
 use super::subject;
 use crate::Analysis;
-use crate::job::{Ending, Process};
+use kymo_job::{Ending, Process};
 
 const SIGABRT: u32 = 6;
 
 /// Arm NN 20.08 throws in the application's own thread when its 60 KiB of buffers are full.
 pub fn aborted(analysis: &Analysis) -> Option<String> {
     let was_connected = |it: &&Process| it.recorded.files.stream.with_extension(layout::ARMNN_EXTENSION).exists();
-    let aborted = analysis.selected().filter(|process| process.ending == Ending::Signaled(SIGABRT));
+    let aborted = analysis.job.selected().filter(|process| process.ending == Ending::Signaled(SIGABRT));
     let processes: Vec<&Process> = aborted.filter(was_connected).collect();
     (!processes.is_empty()).then(|| {
         format!(

@@ -19,7 +19,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     // Rank by rank, since one that is held up holds up the others.
     let mut waits: BTreeMap<(Option<u32>, Option<u32>), Wait> = BTreeMap::new();
     let crowded = super::shared_core::explained(analysis);
-    for process in analysis.selected().filter(|process| !crowded.contains(&process.index)) {
+    for process in analysis.job.selected().filter(|process| !crowded.contains(&process.index)) {
         let wait = waits.entry((process.job, process.rank)).or_default();
         for thread in process.working_threads() {
             let preempted_s = thread.preempted_s.unwrap_or(0.0);
@@ -33,7 +33,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     }
     let sum = |part: fn(&Wait) -> f64| waits.values().map(part).sum::<f64>();
     let percent = 100.0 * sum(|wait| wait.preempted_s) / sum(|wait| wait.runnable_s);
-    let held_up = analysis.selected().filter(|process| waits.contains_key(&(process.job, process.rank)));
+    let held_up = analysis.job.selected().filter(|process| waits.contains_key(&(process.job, process.rank)));
     let who = subject::ranks(held_up).unwrap_or_else(|| "the program".to_owned());
     let text = format!(
         "The machine was busy, so wall times are unreliable: {who} waited for a core {percent:.0}% of the time. \

@@ -8,8 +8,8 @@ use kymo_format::fact::CaptureRefused;
 
 use super::subject;
 use crate::Analysis;
-use crate::counters::{directory, nearest};
-use crate::job::Process;
+use kymo_job::Process;
+use kymo_job::counters::{directory, nearest};
 
 pub fn gaps(analysis: &Analysis) -> Vec<String> {
     let built_in = directory(None);
@@ -25,7 +25,7 @@ pub fn gaps(analysis: &Analysis) -> Vec<String> {
 
 fn unavailable(analysis: &Analysis) -> Vec<String> {
     let mut by_reason: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for counter in analysis.selected().flat_map(|process| process.recorded.captures.defined.values()) {
+    for counter in analysis.job.selected().flat_map(|process| process.recorded.captures.defined.values()) {
         if let Some(reason) = &counter.unavailable {
             by_reason.entry(reason).or_default().insert(&counter.name);
         }
@@ -40,7 +40,7 @@ fn never_defined(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
         selected
             .extend(capture::items(settings.capture.names()).map(|name| String::from_utf8_lossy(name).into_owned()));
     }
-    selected.extend(analysis.selected().flat_map(|process| process.recorded.captures.selected.iter().cloned()));
+    selected.extend(analysis.job.selected().flat_map(|process| process.recorded.captures.selected.iter().cloned()));
     selected.retain(|name| !known.iter().any(|known| capture::is_same_name(known.as_bytes(), name.as_bytes())));
     let sentence = |name: String| {
         format!(
@@ -52,7 +52,7 @@ fn never_defined(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
 }
 
 fn refusals(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
-    let all: BTreeSet<_> = analysis.selected().flat_map(|process| &process.recorded.captures.refusals).collect();
+    let all: BTreeSet<_> = analysis.job.selected().flat_map(|process| &process.recorded.captures.refusals).collect();
     let sentence = |(cause, name): &(u32, String)| {
         let why = match *cause {
             CaptureRefused::UNKNOWN_COUNTER => {
@@ -81,7 +81,7 @@ fn without_mpi(analysis: &Analysis) -> Option<String> {
 }
 
 fn partly_sampled(analysis: &Analysis) -> Option<String> {
-    let processes: Vec<&Process> = analysis.selected().filter(|it| analysis.job.is_partly_sampled(it)).collect();
+    let processes: Vec<&Process> = analysis.job.selected().filter(|it| analysis.job.is_partly_sampled(it)).collect();
     (!processes.is_empty()).then(|| {
         format!(
             "Sampling was off in {} for part of the run, which sampled times leave out; see `--table marks`.",

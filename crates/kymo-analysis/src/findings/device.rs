@@ -6,7 +6,7 @@ use kymo_format::device::{Device, Kind, Measure, Operation};
 
 use super::{Finding, sizes};
 use crate::Analysis;
-use crate::device::Total;
+use kymo_profile::device::Total;
 
 const MOST_NAMED_SITES: usize = 3;
 
@@ -79,9 +79,9 @@ type Site<'a> = (&'a str, &'a AtSite);
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let mut by_site: BTreeMap<&str, AtSite> = BTreeMap::new();
-    analysis.device_totals().for_each(|total| by_site.entry(total.subject.site_text()).or_default().add(total));
+    analysis.devices().all().for_each(|total| by_site.entry(total.subject.site_text()).or_default().add(total));
     let sites = Vec::from_iter(by_site.iter().map(|(&site, sums)| (site, sums)));
-    let job = Job { sites, ranks: analysis.side_by_side(), wall_s: analysis.selected_wall_s() };
+    let job = Job { sites, ranks: analysis.job.side_by_side(), wall_s: analysis.job.selected_wall_s() };
     [job.repeated_transfer(), job.tiny_launches(), job.device_wait(), job.host_fallback()]
         .into_iter()
         .flatten()

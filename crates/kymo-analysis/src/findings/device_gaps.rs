@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use kymo_format::device::{gap, name};
 
 use super::subject;
-use crate::Analysis;
-use crate::job::{Ending, Process};
+use crate::{Analysis, Passes};
+use kymo_job::{Ending, Process};
 
 /// CUPTI's error where another tool has subscribed.
 const HAS_SUBSCRIBER: &str = "39";
@@ -65,22 +65,23 @@ fn sentence(cause: u32, detail: &str, count: u64, who: &str) -> Option<String> {
     }
 }
 
-/// The gaps in measured time are among these only once something has replayed the records.
-pub fn find(analysis: &Analysis) -> Vec<String> {
+pub fn find(analysis: &Analysis, passes: Passes) -> Vec<String> {
     let mut gaps: BTreeMap<(u32, &str), (u64, Vec<&Process>)> = BTreeMap::new();
     let mut add = |cause, detail, count: u64, process| {
         let (sum, processes) = gaps.entry((cause, detail)).or_default();
         *sum = sum.saturating_add(count);
         processes.push(process);
     };
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         let counted = process.recorded.names.counted().filter(|(_, name)| name.kind == name::GAP);
         for (count, name) in counted.filter(|it| it.1.line != gap::CUPTI_UNFLUSHED || process.ending != Ending::Running)
         {
             add(name.line, &name.text, count.count, process);
         }
     }
-    let accounts = Vec::from_iter(analysis.has_replayed_devices().then(|| analysis.devices()).into_iter().flatten());
+    let accounts = Vec::from_iter(
+        passes.contains(Passes::DEVICES).then(|| analysis.devices().by_process(&analysis.job)).into_iter().flatten(),
+    );
     for (process, account) in accounts.iter().filter(|(_, account)| account.unended > 0) {
         add(gap::START_WITHOUT_END, "", account.unended, process);
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use kymo_format::fact::Notice;
 
 use super::{Finding, sizes, subject};
-use crate::{Analysis, resources};
+use crate::Analysis;
+use kymo_profile::resources;
 
 const KIND: &str = "heap";
 /// The runtimes themselves keep some buffers to the end.
@@ -20,11 +21,11 @@ fn largest(sums: &BTreeMap<String, u64>) -> Option<(u64, &str, u64)> {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let peaks = analysis.selected().filter_map(|process| Some((resources::heap_peak_bytes(process)?, process)));
+    let peaks = analysis.job.selected().filter_map(|process| Some((resources::heap_peak_bytes(process)?, process)));
     let Some((peak_bytes, fullest)) = peaks.max_by_key(|&(bytes, _)| bytes) else { return Vec::new() };
     let (mut allocations, mut leaks, mut peaks) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for process in analysis.selected() {
-        for (site, totals) in resources::heap_by_site(analysis, process) {
+    for process in analysis.job.selected() {
+        for (site, totals) in resources::heap_by_site(&analysis.code, process) {
             let add = |sums: &mut BTreeMap<String, u64>, amount| {
                 let sum = sums.entry(site.clone()).or_default();
                 *sum = sum.saturating_add(amount);

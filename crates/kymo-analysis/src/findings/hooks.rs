@@ -7,8 +7,8 @@ use kymo_format::fact::Name;
 
 use super::subject;
 use crate::Analysis;
-use crate::calls::{Measured, RegionId, Transfers, is_throttling};
-use crate::job::{Ending, Process};
+use kymo_job::{Ending, Process};
+use kymo_profile::calls::{Measured, RegionId, Transfers, is_throttling};
 
 const MOST_NAMED: usize = 5;
 const NAME_CHARACTERS: usize = 60;
@@ -51,7 +51,7 @@ pub fn from_facts(analysis: &Analysis) -> Vec<String> {
     let mut texts = repairs(analysis);
     texts.extend(unmatched_patterns(analysis));
     let is_throttled = |name| analysis.catalog().named().any(|it| it.name == name && it.counted.is_throttled);
-    texts.extend(analysis.selection.region.as_deref().filter(|&name| is_throttled(name)).map(|name| {
+    texts.extend(analysis.job.selection.region.as_deref().filter(|&name| is_throttled(name)).map(|name| {
         format!(
             "{} was throttled, so --region misses the samples in its counted calls. Run with --budget off.",
             quoted(name)
@@ -62,7 +62,8 @@ pub fn from_facts(analysis: &Analysis) -> Vec<String> {
 
 /// Those that bear only on measured figures.
 pub fn from_replay(analysis: &Analysis) -> Vec<String> {
-    let lanes = || analysis.selected().flat_map(|it| analysis.measured(it).iter().map(move |lane| (it, lane)));
+    let lanes =
+        || analysis.job.selected().flat_map(|it| analysis.call_times().of(it).iter().map(move |lane| (it, lane)));
     let transfers = |count: fn(&Transfers) -> u64, what, outcome| {
         Tally([("", lanes().map(|(_, lane)| count(&lane.transfers)).sum())].into()).sentence(what, outcome)
     };
@@ -98,7 +99,7 @@ fn repairs(analysis: &Analysis) -> Vec<String> {
         (Name::LINE_OUTSIDE_FUNCTION, "A Flang line entry came outside any Flang function", "It was ignored."),
     ];
     let mut tallies: BTreeMap<u32, Tally> = BTreeMap::new();
-    for (count, name) in analysis.selected().flat_map(|process| process.recorded.names.counted()) {
+    for (count, name) in analysis.job.selected().flat_map(|process| process.recorded.names.counted()) {
         if name.kind >= Name::UNMATCHED_END {
             tallies.entry(name.kind).or_default().add(&name.text, count.count);
         }
@@ -134,7 +135,7 @@ fn left_open<'a>(analysis: &Analysis, lanes: impl Iterator<Item = (&'a Process, 
 /// Calls and Flang lines that were only counted, where the `throttled` column does not say it all.
 fn untimed(analysis: &Analysis) -> impl Iterator<Item = String> {
     let (mut threadless, mut unplaced, mut cut) = (Tally::default(), Tally::default(), Vec::new());
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         let mut is_cut = false;
         for (count, name) in process.recorded.names.counted() {
             let region = analysis.catalog().meaning(process, count.id).region;

@@ -7,9 +7,9 @@ use kymo_format::fact::Notice;
 use kymo_format::live::Losses;
 
 use super::{Finding, armnn, hooks, mpi_gaps, subject};
-use crate::Analysis;
-use crate::job::TimeRange;
-use crate::job::{Ending, Process};
+use crate::{Analysis, Passes};
+use kymo_job::TimeRange;
+use kymo_job::{Ending, Process};
 
 pub const KIND: &str = "incomplete_data";
 /// Of damaged files, of binaries without names, and of unrecorded programs.
@@ -24,10 +24,10 @@ const MOST_HARMLESS_POLLERS: usize = 64;
 const UNRECORDABLE: &str = "is static or setuid, and so cannot be recorded";
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    gaps(analysis, true)
+    gaps(analysis, Passes::FINDINGS)
 }
 
-pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
+pub fn gaps(analysis: &Analysis, passes: Passes) -> Vec<Finding> {
     let mut texts = Vec::from_iter(missing_processes(analysis));
     texts.extend(unrecorded_programs(analysis));
     texts.extend(first_few(analysis.job.damage.iter(), "files are damaged or missing"));
@@ -42,11 +42,11 @@ pub fn gaps(analysis: &Analysis, of_calls_too: bool) -> Vec<Finding> {
     texts.extend(first_few(analysis.counted_code().problems.iter(), "gaps are in the line counts"));
     texts.extend(incomplete_stacks(analysis));
     texts.extend(hooks::from_facts(analysis));
-    texts.extend(mpi_gaps::sentences(analysis));
-    texts.extend(super::openmp_gaps::find(analysis));
-    texts.extend(super::device_gaps::find(analysis));
+    texts.extend(mpi_gaps::sentences(analysis, passes));
+    texts.extend(super::openmp_gaps::find(analysis, passes));
+    texts.extend(super::device_gaps::find(analysis, passes));
     texts.extend(super::io::uncounted_bytes(analysis));
-    if of_calls_too {
+    if passes.contains(Passes::CALLS) {
         texts.extend(hooks::from_replay(analysis));
     }
     texts.into_iter().map(|text| Finding { kind: KIND, text, gain_s: None }).collect()
@@ -90,9 +90,9 @@ fn unrecorded_programs(analysis: &Analysis) -> Vec<String> {
 }
 
 fn without_marks(analysis: &Analysis) -> Option<String> {
-    let [from, to] = analysis.selection.between.as_ref()?;
+    let [from, to] = analysis.job.selection.between.as_ref()?;
     let lacks_them =
-        |process: &&Process| analysis.selection.has_rank_of(process) && process.between(from, to).is_none();
+        |process: &&Process| analysis.job.selection.has_rank_of(process) && process.between(from, to).is_none();
     let processes: Vec<&Process> = analysis.job.processes.iter().filter(lacks_them).collect();
     (!processes.is_empty())
         .then(|| format!("Left out, for lack of a mark '{from}' and then a mark '{to}': {}.", subject::of(&processes)))
@@ -100,7 +100,7 @@ fn without_marks(analysis: &Analysis) -> Option<String> {
 
 fn without_end(analysis: &Analysis) -> Vec<String> {
     let sentence = |ending, words: fn(String) -> String| {
-        let processes: Vec<&Process> = analysis.selected().filter(|process| process.ending == ending).collect();
+        let processes: Vec<&Process> = analysis.job.selected().filter(|process| process.ending == ending).collect();
         (!processes.is_empty()).then(|| words(subject::of(&processes)))
     };
     let unseen = sentence(Ending::Unseen, |who| {
@@ -120,7 +120,7 @@ fn losses(analysis: &Analysis) -> Vec<String> {
         u128::from(samples) + u128::from(events) + u128::from(facts)
     };
     let mut by_cause: BTreeMap<u64, Vec<&Process>> = BTreeMap::new();
-    for process in analysis.selected().filter(|process| count(process) > 0) {
+    for process in analysis.job.selected().filter(|process| count(process) > 0) {
         by_cause.entry(process.recorded.losses.cause).or_default().push(process);
     }
     let sentence = |(cause, processes): (u64, Vec<&Process>)| {
@@ -142,7 +142,7 @@ fn notices(analysis: &Analysis) -> Vec<String> {
         Notice::RELAY_REFUSED => analysis.job.processes.len() <= MOST_HARMLESS_POLLERS,
         kind => kind == Notice::PERF_REFUSED,
     };
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         for notice in process.recorded.notices.iter().filter(|notice| !is_harmless(notice)) {
             by_notice.entry((notice.kind, notice.errno)).or_default().push(process);
         }
@@ -201,7 +201,7 @@ fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
         let least_s = LEAST_MISSED_S.max(user_s * LEAST_MISSED_SHARE).max(period_s * LEAST_MISSED_PERIODS);
         (missed_s > least_s && process.recorded.damage.is_empty()).then_some((missed_s, user_s))
     };
-    let processes: Vec<&Process> = analysis.selected().filter(|process| missed(process).is_some()).collect();
+    let processes: Vec<&Process> = analysis.job.selected().filter(|process| missed(process).is_some()).collect();
     let (missed_s, user_s) = processes.iter().copied().filter_map(missed).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
     Some(format!(
         "Sampling missed {missed_s:.2} s of the {user_s:.2} s of user CPU time in {}: the program may block \
@@ -212,7 +212,7 @@ fn missed_by_sampling(analysis: &Analysis) -> Option<String> {
 }
 
 fn incomplete_stacks(analysis: &Analysis) -> Option<String> {
-    let totals = analysis.selected().map(|process| process.selected_samples().totals());
+    let totals = analysis.job.selected().map(|process| process.selected_samples().totals());
     let (incomplete, all) = totals.fold((0, 0), |sum, it| (sum.0 + it.incomplete_stacks, sum.1 + it.samples));
     (incomplete as f64 > all as f64 * MOST_INCOMPLETE_SHARE).then(|| {
         format!(

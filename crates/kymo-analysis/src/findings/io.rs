@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kymo_format::io::Op;
 
 use super::{Finding, sizes};
-use crate::{Analysis, resources};
+use crate::Analysis;
+use kymo_profile::resources;
 
 const KIND: &str = "io";
 /// Time on these is mostly waiting for another process, or the libraries' look at the machine.
@@ -24,7 +25,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let (mut by_file, mut all_s) = (BTreeMap::<_, Sums>::new(), 0.0);
     // Processes work side by side, so the time to gain is one's, not the sum.
     let mut gain_s: f64 = 0.0;
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         let mut process_s = 0.0;
         for it in resources::io_by_file(process).filter(|it| !NOT_STORAGE.iter().any(|not| it.path.starts_with(not))) {
             let sums = by_file.entry((it.path, it.op as usize)).or_default();
@@ -55,7 +56,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 }
 
 pub fn uncounted_bytes(analysis: &Analysis) -> Option<String> {
-    let paths: BTreeSet<&str> = analysis.selected().flat_map(resources::files_with_inline_io).collect();
+    let paths: BTreeSet<&str> = analysis.job.selected().flat_map(resources::files_with_inline_io).collect();
     let others = if paths.len() > 1 { format!(" and {} more files", paths.len() - 1) } else { String::new() };
     let first = paths.first()?;
     Some(format!(

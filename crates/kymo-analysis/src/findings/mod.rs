@@ -19,7 +19,7 @@ mod subject;
 mod thread_imbalance;
 mod tiny_messages;
 
-use crate::Analysis;
+use crate::{Analysis, Passes};
 
 /// Among findings of equal gain, this is their order.
 const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
@@ -57,17 +57,25 @@ impl Finding {
 }
 
 impl Analysis {
+    fn passes_of_findings(&self) -> Passes {
+        // Only OpenMP's findings need the time outside MPI.
+        let has_regions = self.job.selected().any(|process| !process.recorded.openmp.0.is_empty());
+        Passes::FINDINGS | if has_regions { Passes::EFFICIENCY } else { Passes::empty() }
+    }
+
     /// Largest gain first.
     pub fn findings(&self) -> Vec<Finding> {
+        self.run(self.passes_of_findings());
         let mut findings: Vec<Finding> = KINDS.iter().flat_map(|find| find(self)).collect();
         let gain = |finding: &Finding| finding.gain_s.unwrap_or(f64::MIN);
         findings.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
         findings
     }
 
-    /// What every output must say beside its figures. Ask after building them: the gaps in measured time are among
-    /// these only once something has replayed the calls, which is too slow to do for nothing.
-    pub fn gaps(&self) -> Vec<Finding> {
-        incomplete_data::gaps(self, self.has_measured())
+    /// What every output must say beside its figures. Some gaps take a pass over the records to find, and bear
+    /// only on its figures, so an output names the `passes` that it rests on.
+    pub fn gaps(&self, passes: Passes) -> Vec<Finding> {
+        self.run(passes);
+        incomplete_data::gaps(self, passes)
     }
 }

@@ -3,8 +3,8 @@
 use kymo_format::openmp::notice;
 
 use super::subject;
-use crate::Analysis;
-use crate::job::Process;
+use crate::{Analysis, Passes};
+use kymo_job::Process;
 
 pub fn of_notice(kind: u32, who: &str) -> Option<String> {
     Some(match kind {
@@ -24,13 +24,12 @@ pub fn of_notice(kind: u32, who: &str) -> Option<String> {
     })
 }
 
-/// The gaps in measured time are among these only once something has replayed the records.
-pub fn find(analysis: &Analysis) -> Vec<String> {
+pub fn find(analysis: &Analysis, passes: Passes) -> Vec<String> {
     let is_unheard = |process: &&Process| {
         let was_said = process.recorded.notices.iter().any(|it| it.kind == notice::OTHER_TOOL);
         process.recorded.openmp.0.is_empty() && !was_said && analysis.profile.has_openmp_bodies(process)
     };
-    let unheard: Vec<&Process> = analysis.selected().filter(is_unheard).collect();
+    let unheard: Vec<&Process> = analysis.job.selected().filter(is_unheard).collect();
     let mut texts = Vec::from_iter((!unheard.is_empty()).then(|| {
         format!(
             "OpenMP regions of {} were not recorded: the program has an OMPT tool of its own, OMP_TOOL is disabled, \
@@ -38,14 +37,18 @@ pub fn find(analysis: &Analysis) -> Vec<String> {
             subject::of(&unheard)
         )
     }));
-    if analysis.has_replayed_openmp() {
-        let untimed = analysis.openmp().map(|(_, account)| account.untimed_waits).fold(0, u64::saturating_add);
+    if passes.contains(Passes::OPENMP) {
+        let untimed = analysis
+            .openmp()
+            .by_process(&analysis.job)
+            .map(|(_, account)| account.untimed_waits)
+            .fold(0, u64::saturating_add);
         texts.extend((untimed > 0).then(|| {
             format!(
                 "{untimed} waits among tiny OpenMP tasks were not timed, and count as work. --budget off times them."
             )
         }));
-        texts.extend(analysis.openmp().any(|(_, account)| account.is_estimated).then(|| {
+        texts.extend(analysis.openmp().by_process(&analysis.job).any(|(_, account)| account.is_estimated).then(|| {
             "Some OpenMP constructs were only counted, so their share in this range is an estimate.".to_owned()
         }));
     }

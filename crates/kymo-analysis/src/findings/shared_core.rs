@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Finding, subject};
-use crate::job::Process;
 use crate::{Analysis, Ranks};
+use kymo_job::Process;
 
 const KIND: &str = "shared_core";
 const LEAST_SHARE: f64 = 0.1;
@@ -35,7 +35,7 @@ fn is_within(mask: &[u8], outer: &[u8]) -> bool {
 
 fn crowds(analysis: &Analysis) -> Vec<Crowd<'_>> {
     let mut hosts: BTreeMap<&str, BTreeMap<&[u8], Vec<Runner>>> = BTreeMap::new();
-    for process in analysis.selected().filter(|process| process.is_whole()) {
+    for process in analysis.job.selected().filter(|process| process.is_whole()) {
         for thread in process.working_threads() {
             let mask = process.recorded.affinities.get(&thread.number);
             if let (Some(mask), Some(span_s), Some(preempted_s)) = (mask, thread.span_s, thread.preempted_s) {

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Finding;
-use crate::code::FunctionId;
-use crate::mpi::{Activities, Activity, SiteId, WorldBlame, short_site};
 use crate::{Analysis, Ranks};
+use kymo_job::FunctionId;
+use kymo_job::mpi::{SiteId, short_site};
+use kymo_waits::{Activities, Activity, WorldBlame};
 
 const KIND: &str = "straggler";
 const MOST_NAMED: usize = 3;
@@ -74,7 +75,7 @@ struct Excess {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let (blame, activities) = (analysis.mpi_blame(), analysis.activities());
+    let (blame, activities) = (analysis.blame(), analysis.activities());
     let mut findings: Vec<_> = blame.worlds.iter().flat_map(|world| in_world(analysis, activities, world)).collect();
     findings.sort_by(|a, b| b.gain_s.partial_cmp(&a.gain_s).unwrap_or(std::cmp::Ordering::Equal));
     findings.truncate(MOST_NAMED);
@@ -242,7 +243,7 @@ fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<S
         }
     }
     let processes = &analysis.job.processes;
-    by_process.keys().chain(&excess.culprits).find(|&&process| analysis.selection.has_process(&processes[process]))?;
+    by_process.keys().chain(&excess.culprits).find(|&&process| analysis.job.is_selected(&processes[process]))?;
     let (&site, &site_s) = by_site.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let (all_s, first) = (by_process.values().sum::<f64>(), &processes[*by_process.keys().next()?]);
     let percent = (100.0 * all_s / by_process.len() as f64 / world.run_s(first)).min(100.0);

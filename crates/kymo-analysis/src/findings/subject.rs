@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::job::Process;
-use crate::ranks::{Ranks, in_job};
+use kymo_job::Process;
+use kymo_job::{Ranks, in_job};
 
 const MOST_JOBS_NAMED: usize = 3;
 

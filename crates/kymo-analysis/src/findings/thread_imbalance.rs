@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Finding, subject};
-use crate::job::Process;
-use crate::openmp::RegionTime;
 use crate::{Analysis, Ranks};
+use kymo_job::Process;
+use kymo_waits::openmp::RegionTime;
 
 const KIND: &str = "thread_imbalance";
 const LEAST_SHARE: f64 = 0.05;
@@ -16,17 +16,17 @@ const NEAR_BUSIEST: f64 = 0.5;
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let mut by_site: BTreeMap<&str, Vec<(&Process, &RegionTime)>> = BTreeMap::new();
-    for (process, account) in analysis.openmp() {
+    for (process, account) in analysis.openmp().by_process(&analysis.job) {
         account.by_site.iter().for_each(|(site, region)| by_site.entry(site).or_default().push((process, region)));
     }
     let finding = |(site, parts): (&str, Vec<(&Process, &RegionTime)>)| {
         let &(worst, region) = parts.iter().max_by(|a, b| a.1.imbalance_s().total_cmp(&b.1.imbalance_s()))?;
         // A thread that waited for a core only seems to have more work.
         let preempted_s = worst.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
-        let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / analysis.side_by_side();
+        let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / analysis.job.side_by_side();
         let is_real = region.imbalance_s() > preempted_s * worst.selected_share();
-        (is_real && gain_s >= LEAST_GAIN_S.max(LEAST_SHARE * analysis.selected_wall_s())).then(|| {
-            let place = if analysis.selected().count() > 1 { format!(" of {}", subject::of(&[worst])) } else { "".into() };
+        (is_real && gain_s >= LEAST_GAIN_S.max(LEAST_SHARE * analysis.job.selected_wall_s())).then(|| {
+            let place = if analysis.job.selected().count() > 1 { format!(" of {}", subject::of(&[worst])) } else { "".into() };
             let text = format!(
                 "The threads{place} are uneven in the parallel region at {site}: {}. Even work would save about {gain_s:.2} s.",
                 describe(region)
@@ -49,7 +49,7 @@ fn describe(region: &RegionTime) -> String {
         return format!("they take turns at being the slowest, and are idle for {percent:.0}% of their time");
     }
     let is_busy =
-        |(_, share): &(&u32, &crate::openmp::Share)| share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s);
+        |(_, share): &(&u32, &kymo_waits::openmp::Share)| share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s);
     let (busy, others): (Vec<_>, Vec<_>) = region.by_thread.iter().partition(is_busy);
     let [busy_s, others_s] =
         [&busy, &others].map(|threads| threads.iter().map(|it| it.1.busy()).sum::<f64>() / threads.len() as f64);

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::Finding;
 use crate::Analysis;
-use crate::job::Process;
-use crate::mpi::{Activity, Cause, SiteId, WorldBlame};
+use kymo_job::Process;
+use kymo_job::mpi::SiteId;
+use kymo_waits::{Activity, Cause, WorldBlame};
 
 const KIND: &str = "tiny_messages";
 /// A message of fewer bytes costs much the same whatever its size.
@@ -21,14 +22,14 @@ const LEAST_GAIN_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.005;
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    analysis.mpi_blame().worlds.iter().filter_map(|world| in_world(analysis, world)).collect()
+    analysis.blame().worlds.iter().filter_map(|world| in_world(analysis, world)).collect()
 }
 
 fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
     let mut processes: Vec<&Process> = world.lanes.iter().map(|lane| &analysis.job.processes[lane.process]).collect();
     processes.dedup_by_key(|process| process.index);
     let (mut tiny, mut tiny_bytes, mut all) = (0u64, 0u64, 0u64);
-    let threads = processes.iter().flat_map(|process| analysis.mpi_totals(process).threads.values());
+    let threads = processes.iter().flat_map(|process| analysis.mpi_totals().of(process).threads.values());
     for (flow, totals) in
         threads.flat_map(|thread| &thread.flows).filter(|(flow, _)| flow.traffic != Traffic::Collective)
     {
@@ -45,7 +46,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
     let mut by_site: FxHashMap<SiteId, f64> = FxHashMap::default();
     let mut cost = |process: &Process| {
         let mut cost_s = 0.0;
-        for (&thread, totals) in &analysis.mpi_totals(process).threads {
+        for (&thread, totals) in &analysis.mpi_totals().of(process).threads {
             for (&site, it) in
                 totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
             {
@@ -61,7 +62,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
         (cost_s, world.run_s(process))
     };
     // The run can shrink only by what the busiest of the ranks that take part would save.
-    let costs: Vec<_> = processes.iter().filter(|it| analysis.selection.has_process(it)).map(|it| cost(it)).collect();
+    let costs: Vec<_> = processes.iter().filter(|it| analysis.job.is_selected(it)).map(|it| cost(it)).collect();
     let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
     let (gain_s, run_s) = costs.into_iter().filter(|it| it.0 >= most_s / 4.0).min_by(|a, b| a.0.total_cmp(&b.0))?;
     let (site, _) = by_site.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))?;

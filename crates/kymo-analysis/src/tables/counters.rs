@@ -2,12 +2,12 @@
 
 use kymo_format::counters;
 
-use crate::counters::{directory, read};
 use crate::{Analysis, By, Table, Value};
+use kymo_job::counters::{directory, read};
 
 pub fn build(analysis: &Analysis, _: By) -> Table {
     let (built_in, mut readings) = (directory(None), Vec::new());
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         read(process, &built_in, |time_s, counter, value| readings.push((time_s, process, counter, value)));
     }
     readings.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.rank.cmp(&b.1.rank)));

@@ -8,8 +8,8 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["function"], &["time_s"]);
     for &(process, thread, activity, time_s) in &analysis.critical_path().parts {
         let process = &analysis.job.processes[process];
-        if analysis.selection.has_process(process) {
-            let (function, _) = analysis.activities().names(activity, analysis);
+        if analysis.job.is_selected(process) {
+            let (function, _) = analysis.activities().names(activity, analysis.mpi_sites(), &analysis.code);
             rows.add(by.place(process, thread), vec![function.into()], &[time_s.into()]);
         }
     }

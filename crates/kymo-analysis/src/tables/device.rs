@@ -3,16 +3,16 @@
 use kymo_format::device::{Kind, Measure};
 
 use crate::aggregate::Aggregator;
-use crate::device::kind_name;
-use crate::job::device_name;
 use crate::{Analysis, By, Table, Value};
+use kymo_job::device_name;
+use kymo_profile::device::kind_name;
 
 const MAXIMA: &[&str] = &["gangs", "workers", "vector_length", "peak_bytes"];
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["count", "bytes", "time_s", "device_s", "gangs", "workers", "vector_length", "peak_bytes"];
     let mut rows = Aggregator::new(by, &["kind", "device", "stream", "name", "site"], measures).with_maxima(MAXIMA);
-    for (process, account) in analysis.devices() {
+    for (process, account) in analysis.devices().by_process(&analysis.job) {
         // The later kinds are on the timeline only.
         for total in account.totals.iter().filter(|total| total.subject.kind <= Kind::Wait) {
             let (subject, of) = (&total.subject, |measure| total.measures[measure]);

@@ -4,9 +4,9 @@ use kymo_format::fact;
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
-use crate::calls::{RegionId, is_throttling};
-use crate::job::{Count, Name, Process};
 use crate::{Analysis, By, Value};
+use kymo_job::{Count, Name, Process};
+use kymo_profile::calls::{RegionId, is_throttling};
 
 fn key(name: &Name) -> (&str, u32, &str) {
     (&name.file, name.line, &name.text)
@@ -20,14 +20,14 @@ fn counts(process: &Process) -> impl Iterator<Item = (Count, &Name)> {
 pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     // Each throttled line, with whether its count can be placed in the selected time.
     let mut throttled = FxHashMap::default();
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         for (_, name) in counts(process).filter(|(count, _)| is_throttling(count.thread)) {
             *throttled.entry(key(name)).or_insert(true) &= process.is_whole();
         }
     }
     let has_lines =
         |process: &&Process| process.recorded.names.by_id.values().any(|it| it.kind == fact::Name::FORT_LINE);
-    for process in analysis.selected().filter(has_lines) {
+    for process in analysis.job.selected().filter(has_lines) {
         let mut add = |thread, id, count: u64, ticks| {
             let meaning = analysis.catalog().meaning(process, id);
             let name = process.recorded.names.by_id.get(&id).filter(|_| meaning.region != RegionId::NONE);
@@ -39,7 +39,7 @@ pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
             let key = vec![name.file.as_str().into(), name.line.into(), name.text.as_str().into()];
             rows.add(by.place(process, thread), key, &[Value::Number(0.0), count.into(), time_s.into()]);
         };
-        for lane in analysis.measured(process) {
+        for lane in analysis.call_times().of(process) {
             lane.lines.iter().for_each(|(&id, totals)| add(lane.thread, id, totals.count, totals.ticks));
         }
         for (count, _) in counts(process).filter(|(count, _)| process.is_whole() || is_throttling(count.thread)) {

@@ -3,13 +3,14 @@
 use kymo_format::counts::ANY_THREAD;
 
 use crate::aggregate::Aggregator;
-use crate::{Analysis, By, Table, resources};
+use crate::{Analysis, By, Table};
+use kymo_profile::resources;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["allocations", "bytes", "peak_bytes", "leaked_bytes"];
     let mut rows = Aggregator::new(by, &["site"], measures).with_maxima(&["peak_bytes"]);
-    for process in analysis.selected() {
-        for (site, it) in resources::heap_by_site(analysis, process) {
+    for process in analysis.job.selected() {
+        for (site, it) in resources::heap_by_site(&analysis.code, process) {
             let measures = [it.allocations.into(), it.bytes.into(), it.peak_bytes.into(), it.leaked_bytes.into()];
             rows.add(by.place(process, ANY_THREAD), vec![site.into()], &measures);
         }

@@ -3,11 +3,12 @@
 use kymo_format::counts::ANY_THREAD;
 
 use crate::aggregate::Aggregator;
-use crate::{Analysis, By, Table, resources};
+use crate::{Analysis, By, Table};
+use kymo_profile::resources;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["path", "op"], &["calls", "bytes", "time_s"]);
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         for it in resources::io_by_file(process) {
             let measures = [it.calls.into(), it.bytes.into(), it.time_s.into()];
             rows.add(by.place(process, ANY_THREAD), vec![it.path.into(), it.op.name().into()], &measures);

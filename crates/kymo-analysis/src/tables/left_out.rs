@@ -30,11 +30,11 @@ impl Analysis {
             ));
         }
         let (_, flag) = [("heap", Settings::HEAP), ("io", Settings::IO)].into_iter().find(|it| it.0 == name)?;
-        if self.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
+        if self.job.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
             Some(format!("The {name} table has only what was recorded with `kymo run --{name}`; run again with that."))
         } else {
             let advice = "To record only part of a run, pause the rest or use --window.";
-            let is_cut = self.selected().any(|process| !process.is_whole());
+            let is_cut = self.job.selected().any(|process| !process.is_whole());
             is_cut.then(|| format!("The {name} table holds whole-run totals, so a range of time has none. {advice}"))
         }
     }

@@ -1,8 +1,8 @@
 //! Sampled time on each source line. A function without lines has one row, so that the sum is the whole.
 
 use crate::aggregate::Aggregator;
-use crate::line_counts::LineCount;
 use crate::{Analysis, By, Table, Value};
+use kymo_profile::line_counts::LineCount;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["file", "line", "function"], &["self_s", "count", "time_s"]);
@@ -13,7 +13,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         }
     }
     super::flang_lines::add(analysis, by, &mut rows);
-    for LineCount { place, frame, count } in analysis.line_counts(by) {
+    for LineCount { place, frame, count } in analysis.counted_code().line_counts(&analysis.job, by) {
         let key = vec![frame.file.as_deref().into(), frame.line.into(), frame.function.as_str().into()];
         rows.add(place, key, &[Value::from_nanoseconds(0), count.into(), Value::Null]);
     }

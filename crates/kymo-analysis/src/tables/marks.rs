@@ -4,7 +4,7 @@ use crate::{Analysis, By, Table, Value};
 
 pub fn build(analysis: &Analysis, _: By) -> Table {
     let mut marks = Vec::new();
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         // Both bounds count, so that `--between` shows its own marks.
         let range = process.range.from_s..=process.range.to_s;
         marks.extend(process.marks().into_iter().filter(|mark| range.contains(&mark.time_s)).map(|it| (process, it)));

@@ -4,7 +4,6 @@ use kymo_format::mpi::Target;
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
-use crate::calls::Direction;
 use crate::{Analysis, By, Table};
 
 const MOST_COLLECTIVE_PAIRS: u64 = 1 << 20;
@@ -18,14 +17,15 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
 
 /// An all-to-all on 10,000 ranks would make a hundred million rows.
 pub fn sums_collectives(analysis: &Analysis) -> bool {
-    let to_many = analysis.flows().filter(|(_, _, flow, _)| !matches!(flow.to, Target::Rank(_)));
+    let to_many =
+        analysis.mpi_totals().flows(&analysis.job).filter(|(_, _, flow, _)| !matches!(flow.to, Target::Rank(_)));
     let targets: FxHashMap<_, _> = to_many.map(|(process, _, flow, _)| ((process.index, flow.to), process)).collect();
     targets.into_iter().map(|((_, to), process)| process.fan_out(to)).sum::<u64>() > MOST_COLLECTIVE_PAIRS
 }
 
 fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     let sums_collectives = sums_collectives(analysis);
-    for (process, thread, flow, totals) in analysis.routes(by) {
+    for (process, thread, flow, totals) in analysis.mpi_totals().routes(&analysis.job, by) {
         let (place, fan_out) = (by.place_in_job(process, thread), process.fan_out(flow.to));
         let time_s = (totals.counted < totals.count).then(|| process.recorded.timeline.duration_s(totals.ticks));
         let mut add = |(sender, receiver): (Option<u32>, Option<u32>), pairs: u64| {
@@ -45,25 +45,16 @@ impl Analysis {
     /// At most how many rows `messages` has from MPI.
     pub fn message_pairs(&self, by: By) -> u64 {
         let is_summed = sums_collectives(self);
-        self.routes(by).map(|(process, _, flow, _)| if is_summed { 1 } else { process.fan_out(flow.to) }).sum()
-    }
-}
-
-impl Direction {
-    /// `sender`, `receiver` and `kind`, for a transfer in the process of that rank.
-    pub(crate) fn columns(self, rank: Option<u32>) -> (Option<u32>, Option<u32>, &'static str) {
-        let local = Some(rank.unwrap_or(0));
-        match self {
-            Self::To(peer) => (local, u32::try_from(peer).ok(), "fort"),
-            Self::From(peer) => (u32::try_from(peer).ok(), local, "fort_recv"),
-            Self::Local => (local, local, "copy"),
-        }
+        self.mpi_totals()
+            .routes(&self.job, by)
+            .map(|(process, _, flow, _)| if is_summed { 1 } else { process.fan_out(flow.to) })
+            .sum()
     }
 }
 
 fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {
-    for process in analysis.selected() {
-        for lane in analysis.measured(process) {
+    for process in analysis.job.selected() {
+        for lane in analysis.call_times().of(process) {
             for (&direction, totals) in &lane.transfers.totals {
                 let (sender, receiver, kind) = direction.columns(process.rank);
                 let time_s = process.recorded.timeline.duration_s(totals.ticks);

@@ -21,41 +21,47 @@ mod regions;
 mod stacks;
 mod waits;
 
-use crate::{Analysis, By, Table};
+use crate::{Analysis, By, Passes, Table};
 
 #[derive(Clone, Copy, Debug)]
 pub struct TableKind {
     pub name: &'static str,
+    /// Those that its figures come from.
+    pub passes: Passes,
     build: fn(&Analysis, By) -> Table,
 }
 
 impl TableKind {
     pub const ALL: &[Self] = &[
         Self::FINDINGS,
-        Self { name: "processes", build: processes::build },
+        Self::new("processes", Passes::COST, processes::build),
         Self::FUNCTIONS,
         Self::STACKS,
         Self::LINES,
         Self::REGIONS,
-        Self { name: "marks", build: marks::build },
-        Self { name: "counters", build: counters::build },
-        Self { name: "mpi", build: mpi::build },
-        Self { name: "messages", build: messages::build },
-        Self { name: "message_sizes", build: message_sizes::build },
-        Self { name: "waits", build: waits::build },
-        Self { name: "critical_path", build: critical_path::build },
-        Self { name: "efficiency", build: efficiency::build },
-        Self { name: "openmp", build: openmp::build },
-        Self { name: "device", build: device::build },
-        Self { name: "heap", build: heap::build },
-        Self { name: "io", build: io::build },
+        Self::new("marks", Passes::empty(), marks::build),
+        Self::new("counters", Passes::empty(), counters::build),
+        Self::new("mpi", Passes::BLAME, mpi::build),
+        Self::new("messages", Passes::CALLS.union(Passes::MPI_TOTALS), messages::build),
+        Self::new("message_sizes", Passes::MPI_TOTALS, message_sizes::build),
+        Self::new("waits", Passes::BLAME, waits::build),
+        Self::new("critical_path", Passes::CRITICAL_PATH, critical_path::build),
+        Self::new("efficiency", Passes::EFFICIENCY.union(Passes::OPENMP), efficiency::build),
+        Self::new("openmp", Passes::OPENMP, openmp::build),
+        Self::new("device", Passes::DEVICES, device::build),
+        Self::new("heap", Passes::empty(), heap::build),
+        Self::new("io", Passes::empty(), io::build),
     ];
 
-    pub const FINDINGS: Self = Self { name: "findings", build: findings::build };
-    pub const STACKS: Self = Self { name: "stacks", build: stacks::build };
-    pub const FUNCTIONS: Self = Self { name: "functions", build: functions::build };
-    pub(crate) const LINES: Self = Self { name: "lines", build: lines::build };
-    pub const REGIONS: Self = Self { name: "regions", build: regions::build };
+    pub const FINDINGS: Self = Self::new("findings", Passes::FINDINGS, findings::build);
+    pub const STACKS: Self = Self::new("stacks", Passes::empty(), stacks::build);
+    pub const FUNCTIONS: Self = Self::new("functions", Passes::empty(), functions::build);
+    pub(crate) const LINES: Self = Self::new("lines", Passes::CALLS, lines::build);
+    pub const REGIONS: Self = Self::new("regions", Passes::CALLS, regions::build);
+
+    const fn new(name: &'static str, passes: Passes, build: fn(&Analysis, By) -> Table) -> Self {
+        Self { name, passes, build }
+    }
 
     /// Whether it is much smaller than the records that it is made of.
     pub(crate) fn is_a_sum(self) -> bool {

@@ -5,9 +5,9 @@ use crate::{Analysis, By, Table};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["call", "site"], &["calls", "bytes", "time_s", "wait_s", "unmatched_s"]);
-    for (process, thread, site, totals) in analysis.mpi_calls() {
+    for (process, thread, site, totals) in analysis.mpi_totals().calls(&analysis.job) {
         let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
-        let waiting = analysis.waiting(process, thread, site, totals);
+        let waiting = analysis.blame().waiting(analysis.mpi_sites(), process, thread, site, totals);
         // Waits are on the clock that all hosts share, which may run a few millionths faster.
         let time_s = process.recorded.timeline.duration_s(totals.ticks).max(waiting.wait_s.unwrap_or(0.0));
         let unmatched_s = waiting.unmatched_s.min(time_s);

@@ -6,7 +6,7 @@ use crate::{Analysis, By, Table, Value};
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["calls", "threads", "time_s", "work_s", "idle_s", "lock_s", "tasks"];
     let mut rows = Aggregator::new(by, &["region"], measures).with_maxima(&["threads"]);
-    for (process, account) in analysis.openmp() {
+    for (process, account) in analysis.openmp().by_process(&analysis.job) {
         for (site, region) in &account.by_site {
             for (&thread, share) in &region.by_thread {
                 let [calls, tasks] = [share.calls, share.tasks].map(|count| Value::Integer(count.round() as u64));

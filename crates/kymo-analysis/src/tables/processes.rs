@@ -1,7 +1,7 @@
 //! One row for each exec image, or for each of its threads. Rows never merge.
 
-use crate::job::{Ending, Process, SampleTotals, Thread};
 use crate::{Analysis, By, Table, Value};
+use kymo_job::{Ending, Process, SampleTotals, Thread};
 
 const COLUMNS: [&str; 18] = [
     "host",
@@ -41,7 +41,7 @@ struct Measures {
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let place: &[&str] = if by == By::Thread { &["rank", "pid", "thread"] } else { &["rank", "pid"] };
     let mut table = Table::new(&[place, &COLUMNS].concat());
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         if by == By::Thread {
             for thread in process.threads() {
                 let measures = of_thread(process, &thread);

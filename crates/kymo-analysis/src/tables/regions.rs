@@ -1,12 +1,12 @@
 //! Measured time in each instrumented function and region.
 
 use crate::aggregate::Aggregator;
-use crate::calls::{RegionId, armnn};
 use crate::{Analysis, By, Table, Value};
+use kymo_profile::calls::{RegionId, armnn};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["name", "kind"], &["calls", "self_s", "total_s", "throttled"]);
-    for process in analysis.selected() {
+    for process in analysis.job.selected() {
         for ((thread, name), totals) in armnn::measure(process) {
             let [self_s, total_s] =
                 [totals.self_ticks, totals.total_ticks].map(|it| process.recorded.timeline.duration_s(it));
@@ -22,7 +22,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             let measures: [Value; 4] = [calls.into(), self_s.into(), total_s.into(), is_throttled.into()];
             rows.add(by.place(process, thread), vec![region.name.into(), region.kind.name().into()], &measures);
         };
-        for lane in analysis.measured(process) {
+        for lane in analysis.call_times().of(process) {
             for (&id, totals) in &lane.folded.regions {
                 add(lane.thread, id, totals.calls, [totals.self_ticks, totals.total_ticks]);
             }

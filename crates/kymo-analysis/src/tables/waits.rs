@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use crate::aggregate::Aggregator;
-use crate::mpi::{Cause, SiteId, WaitKind, Waits, WorldBlame};
 use crate::{Analysis, By, Table, Value};
+use kymo_job::mpi::SiteId;
+use kymo_waits::{Cause, WaitKind, Waits, WorldBlame};
 
 /// Past about so many rows, the waits of each thread, kind and site keep only their largest causes.
 const MOST_ROWS: usize = 200_000;
@@ -18,11 +19,11 @@ type Sums = BTreeMap<(WaitKind, SiteId), Vec<(Cause, f64)>>;
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let keys = ["kind", "call", "site", "cause_rank", "cause_function", "cause_site"];
     let by = if by == By::Job { By::Rank } else { by };
-    let (blame, processes) = (analysis.mpi_blame(), &analysis.job.processes);
+    let (blame, processes) = (analysis.blame(), &analysis.job.processes);
     let mut rows = Aggregator::new(by, &keys, &["wait_s"]);
     for world in &blame.worlds {
         let lanes = world.waits.chunk_by(|a, b| a.lane == b.lane).map(|waits| (&world.lanes[waits[0].lane], waits));
-        let lanes = Vec::from_iter(lanes.filter(|(lane, _)| analysis.selection.has_process(&processes[lane.process])));
+        let lanes = Vec::from_iter(lanes.filter(|(lane, _)| analysis.job.is_selected(&processes[lane.process])));
         let sites: usize =
             lanes.iter().map(|(lane, _)| lane.sites.values().filter(|it| it.waited_ns > 0).count()).sum();
         let most = (MOST_ROWS / sites.max(1)).max(LEAST_CAUSES);
@@ -32,8 +33,11 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                 let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
                 for (cause, wait_s) in causes {
                     let rank = cause.and_then(|(lane, _)| processes[world.lanes[lane].process].rank);
-                    let (function, at) =
-                        cause.map(|(_, activity)| analysis.activities().names(activity, analysis)).unzip();
+                    let (function, at) = cause
+                        .map(|(_, activity)| {
+                            analysis.activities().names(activity, analysis.mpi_sites(), &analysis.code)
+                        })
+                        .unzip();
                     let key: [Value; 6] = [
                         kind.name().into(),
                         call.into(),

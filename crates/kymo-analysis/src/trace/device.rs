@@ -10,8 +10,8 @@ use super::intervals::Intervals;
 use super::labels::Labels;
 use super::nesting::{Beginning, Edges, Nest};
 use super::{Deed, Records, Time, Visitor};
-use crate::job::{Occurrence, device_name, occurrences};
-use crate::mpi::Clock;
+use kymo_job::Clock;
+use kymo_job::{Occurrence, device_name, occurrences};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stream(Device, u32);

@@ -7,12 +7,13 @@ use kymo_format::sample::Frame;
 use rustc_hash::FxHashMap;
 
 use super::LabelId;
-use crate::calls::{RegionId, RegionKind};
-use crate::code::{Code, Location};
-use crate::job::Process;
-use crate::mpi::SiteId;
-use crate::profile::is_in_openmp_runtime;
-use crate::{Analysis, device};
+use crate::Analysis;
+use kymo_job::Process;
+use kymo_job::mpi::SiteId;
+use kymo_job::{Code, Location};
+use kymo_profile::calls::{RegionId, RegionKind};
+use kymo_profile::device;
+use kymo_profile::is_in_openmp_runtime;
 
 const UNKNOWN: &str = "[unknown]";
 /// A team, as its opener and as the others see it.
@@ -131,7 +132,7 @@ impl Labels {
                     continue;
                 }
                 openmp::name::REGION | openmp::name::NESTED_REGION => {
-                    self.add_team(crate::openmp::location(analysis, process, id), code)
+                    self.add_team(kymo_waits::openmp::location(&analysis.code, process, id), code)
                 }
                 openmp::name::SITE => {
                     let at = process.recorded.modules.instruction(name.frame);
@@ -140,7 +141,7 @@ impl Labels {
                 }
                 Name::ARMNN_INFERENCE | Name::ARMNN_LAYER => self.add_armnn(&name.text, code),
                 kymo_format::device::name::OPERATION => {
-                    let Some(subject) = device::Subject::of(analysis, process, id) else { continue };
+                    let Some(subject) = device::Subject::of(&analysis.code, process, id) else { continue };
                     self.add_device(subject)
                 }
                 _ => continue,

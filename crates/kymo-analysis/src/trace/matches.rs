@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{LabelId, Time, Trace, TrackId};
-use crate::mpi::Also;
+use crate::Passes;
 
 /// A point-to-point message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,24 +44,14 @@ impl Trace<'_> {
     /// The messages that were sent in the selected time, with both ends recorded and selected. Each track's come
     /// in the order received.
     pub fn transfers(&self, visit: impl FnMut(Transfer)) {
-        self.matches(visit, |_| {});
+        self.matches(Passes::empty(), visit, |_| {});
     }
 
-    /// The same and the waits, in one pass. Each track's waits come in the order of time.
-    pub fn matches(&self, on_transfer: impl FnMut(Transfer), on_wait: impl FnMut(Wait)) {
-        self.match_and(Also::Nothing, on_transfer, on_wait);
-    }
-
-    /// The same pass also finds the waits' causes and the critical path, for whatever needs them later.
-    pub fn matches_and_causes(&self, on_transfer: impl FnMut(Transfer), on_wait: impl FnMut(Wait)) {
-        self.match_and(Also::Causes, on_transfer, on_wait);
-    }
-
-    fn match_and(&self, also: Also, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
+    /// The same and the waits, each track's in the order of time. `passes` share this matching of the messages.
+    pub fn matches(&self, passes: Passes, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
         let track = |thread| self.threads.get(&thread).copied();
-        self.analysis.single_matches(
-            also,
-            |sender, receiver, transfer| {
+        let singles = kymo_waits::Singles {
+            on_transfer: &mut |sender, receiver, transfer| {
                 let [sent, received] = [transfer.sent_s, transfer.received_s].map(|it| (it * 1e9).round() as Time);
                 if let (Some(sender), Some(receiver)) = (track(sender), track(receiver))
                     && self.records_of(sender).clip(sent..sent + 1).next().is_some()
@@ -76,19 +66,20 @@ impl Trace<'_> {
                     });
                 }
             },
-            |wait| {
+            on_wait: &mut |wait| {
                 let Some(own) = track(wait.thread) else { return };
                 let (kind, label, late) = (wait.kind, self.labels.mpi(wait.site), track(wait.late));
                 for part in self.records_of(own).clip(wait.span) {
                     on_wait(Wait { track: own, start: part.start, end: part.end, kind, label, late });
                 }
             },
-        );
+        };
+        self.analysis.follow_graph(passes, Some(singles));
     }
 
     /// Job by job, in the order of time. It fails if its temporary files do.
     pub fn critical_path(&self, mut visit: impl FnMut(Leg)) -> io::Result<()> {
-        self.analysis.critical_legs(|thread, span| {
+        self.analysis.graph().visit_legs(self.analysis.clocks(), self.analysis.legs(), |thread, span| {
             if let Some(&track) = self.threads.get(&thread) {
                 self.records_of(track).clip(span).for_each(|it| visit(Leg { track, start: it.start, end: it.end }));
             }

@@ -44,10 +44,10 @@ pub use samples::{Frame, Sample};
 pub use span::{Collective, Deed, Message, Span, Visitor};
 pub use tracks::{Process, Track};
 
-use crate::counters::{Counter, directory};
-pub use crate::mpi::seconds;
-use crate::mpi::{Clock, Correction, FAR};
-use crate::{Analysis, job};
+use crate::Analysis;
+use kymo_job::counters::{Counter, directory};
+pub use kymo_job::seconds;
+use kymo_job::{Clock, Correction, FAR};
 
 /// Nanoseconds from the earliest process's start. Aligning hosts can move a process to before 0.
 pub type Time = i64;
@@ -92,7 +92,7 @@ pub struct Trace<'a> {
 
 /// What one process's events are read from.
 struct Records<'a> {
-    process: &'a job::Process,
+    process: &'a kymo_job::Process,
     correction: Correction,
     /// When it was recording within the selected time.
     windows: Vec<Range<Time>>,
@@ -100,7 +100,7 @@ struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    fn new(process: &'a job::Process, correction: Correction) -> Self {
+    fn new(process: &'a kymo_job::Process, correction: Correction) -> Self {
         let mut clock = Clock::new(process, &correction);
         let ticks = process.recorded.pauses.recorded_parts(process.selected_ticks());
         let windows = ticks.map(|ticks| clock.span(ticks)).collect();
@@ -134,10 +134,21 @@ impl<'a> Records<'a> {
 }
 
 impl Analysis {
+    /// Streams every message whose two ends were recorded, whatever is selected. Each thread's come in the order received.
+    pub fn transfers(&self, mut visit: impl FnMut(kymo_waits::Transfer)) {
+        let singles = kymo_waits::Singles { on_transfer: &mut |_, _, transfer| visit(transfer), on_wait: &mut |_| {} };
+        self.follow_graph(crate::Passes::empty(), Some(singles));
+    }
+
     pub fn trace(&self) -> Trace<'_> {
-        let mut selected: Vec<_> = (self.job.processes.iter().zip(self.worlds_and_corrections()))
-            .filter(|(process, _)| self.selection.has_process(process))
-            .collect();
+        let mut worlds = vec![(None, Correction::default()); self.job.processes.len()];
+        for (number, (world, corrections)) in (0..).zip(self.clocks().worlds(&self.job)) {
+            for (process, correction) in world.members.iter().zip(corrections) {
+                worlds[process.index] = (Some(number), correction.clone());
+            }
+        }
+        let mut selected: Vec<_> =
+            (self.job.processes.iter().zip(worlds)).filter(|(process, _)| self.job.is_selected(process)).collect();
         selected.sort_by_key(|(process, (world, _))| (process.rank.is_none(), process.job, process.rank, *world));
         let (processes, records, tracks, threads) = <_>::default();
         let (labels, built_in_counters) = (Labels::new(self), directory(None));

@@ -3,7 +3,7 @@
 use kymo_format::counters::Value;
 
 use super::{ProcessId, Time, Trace};
-use crate::counters::{self, Counter};
+use kymo_job::counters::{self, Counter};
 
 /// A row of the `marks` table.
 #[derive(Clone, Copy, Debug)]

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::nesting::{Beginning, Edges};
 use super::{Collective, Deed, LabelId, Message, Records, Time, Trace};
-use crate::mpi::{Form, Steps};
+use kymo_job::mpi::{Form, Steps};
 
 const MOST_AHEAD: usize = 4096;
 

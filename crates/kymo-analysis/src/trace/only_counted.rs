@@ -4,16 +4,15 @@ use kymo_format::fact::Name;
 use kymo_format::openmp::{Measure, name};
 
 use crate::Analysis;
-use crate::calls::is_throttling;
+use kymo_profile::calls::is_throttling;
 
 const COUNTED_TEAMS: u32 = name::FIRST_MEASURE + Measure::Calls as u32;
 
 impl Analysis {
-    /// One sentence. From here on, [`Self::gaps`] covers the calls too.
+    /// One sentence.
     pub fn why_spans_are_missing(&self) -> Option<String> {
         let (mut calls, mut polls) = (0u64, 0u64);
-        for process in self.selected() {
-            self.measured(process);
+        for process in self.job.selected() {
             for (count, name) in process.recorded.names.counted() {
                 let sum = match name.kind {
                     Name::MPI_FAILED_POLLS => &mut polls,

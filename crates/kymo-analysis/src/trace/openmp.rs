@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::labels::Labels;
 use super::nesting::{Beginning, Edges};
 use super::{Deed, Records, Time};
-use crate::job::openmp_events;
-use crate::mpi::Clock;
+use kymo_job::Clock;
+use kymo_job::openmp_events;
 
 /// `None` stands where some are missing.
 type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;

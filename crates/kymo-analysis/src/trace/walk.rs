@@ -6,8 +6,8 @@ use super::nesting::{Beginning, Edges, Nest};
 use super::openmp::Teams;
 use super::tracks::Content;
 use super::{Deed, Records, Span, Time, Trace, TrackId, Visitor, armnn, device};
-use crate::calls::{self, Lane, Meanings, RegionId};
-use crate::mpi::Clock;
+use kymo_job::Clock;
+use kymo_profile::calls::{self, Lane, Meanings, RegionId};
 
 /// The other sources are numbered by their place.
 const CALLS: u8 = u8::MAX;

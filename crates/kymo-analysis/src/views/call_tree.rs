@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use crate::path_tree::{Node, PathTree};
-use crate::profile::FunctionTime;
 use crate::{Analysis, By};
+use kymo_job::{Node, PathTree};
+use kymo_profile::FunctionTime;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallNode<'a> {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::profile::FunctionTime;
 use crate::{Analysis, By, Table, Value};
+use kymo_profile::FunctionTime;
 
 impl Analysis {
     /// `file`, `line`, `self_s`, `total_s` and `count`, in the order of the source.
@@ -22,7 +22,9 @@ impl Analysis {
             }
         }
         let mut counts: BTreeMap<_, u64> = BTreeMap::new();
-        for counted in self.line_counts(By::Job).filter(|counted| counted.frame.function == function) {
+        for counted in
+            self.counted_code().line_counts(&self.job, By::Job).filter(|counted| counted.frame.function == function)
+        {
             let line = (counted.frame.file.as_deref(), counted.frame.line);
             lines.entry(line).or_default();
             if let Some(count) = counted.count {

@@ -19,7 +19,7 @@ impl Analysis {
         let mut cells: FxHashMap<_, MessageTotal> = FxHashMap::default();
         // Processes share their lists of members, so a list's address names it.
         let mut censuses: FxHashMap<(Option<u32>, *const [u32]), Census> = FxHashMap::default();
-        for (process, _, flow, totals) in self.flows() {
+        for (process, _, flow, totals) in self.mpi_totals().flows(&self.job) {
             let group_of = |rank| group_of(process.shown_job, rank);
             let mut add = |sender, receiver, pairs: u64| {
                 let (count, bytes) = (totals.count.saturating_mul(pairs), totals.bytes.saturating_mul(pairs));
@@ -38,9 +38,9 @@ impl Analysis {
             let (own, itself) = (group_of(process.rank), members.len() as u64 - process.fan_out(flow.to));
             census.iter().for_each(|(&group, &ranks)| add(own, group, ranks - if group == own { itself } else { 0 }));
         }
-        for process in self.selected() {
+        for process in self.job.selected() {
             let group_of = |rank| group_of(process.shown_job, rank);
-            for (direction, totals) in self.measured(process).iter().flat_map(|lane| &lane.transfers.totals) {
+            for (direction, totals) in self.call_times().of(process).iter().flat_map(|lane| &lane.transfers.totals) {
                 let (sender, receiver, kind) = direction.columns(process.rank);
                 cells.entry((kind, group_of(sender), group_of(receiver))).or_default().add(totals.count, totals.bytes);
             }

@@ -12,7 +12,7 @@ pub use call_tree::CallNode;
 pub use source_lines::SourceLine;
 
 use crate::Analysis;
-use crate::profile::is_mpi_call;
+use kymo_profile::is_mpi_call;
 
 impl Analysis {
     /// Every function on a sampled stack.

@@ -2,8 +2,8 @@
 //! either table sum to the function's total time.
 
 use crate::aggregate::Aggregator;
-use crate::code::Location;
 use crate::{Analysis, By, Table, Value};
+use kymo_job::Location;
 
 impl Analysis {
     /// `function`'s total time by the site that called it. The caller is `[root]` where a stack starts there.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use crate::profile::FunctionTime;
 use crate::{Analysis, By, TableKind, Value};
+use kymo_profile::FunctionTime;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceLine {

@@ -5,6 +5,7 @@ mod sequence;
 
 use std::io::{self, Write};
 
+use kymo_analysis::Passes;
 use kymo_analysis::trace::{self, Deed, LabelId, ProcessId, Span, Trace, TrackId, Visitor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -213,6 +214,7 @@ impl Writer<'_> {
         let rank = |track| trace.process_of(track).rank.map_or(-1, i64::from);
         let writer = std::cell::RefCell::new(self);
         trace.matches(
+            Passes::empty(),
             |transfer| {
                 let mut writer = writer.borrow_mut();
                 flows += 1;

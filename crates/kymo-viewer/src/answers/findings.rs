@@ -1,6 +1,6 @@
 //! The first view: the findings, and the figures of the summary.
 
-use kymo_analysis::{Analysis, By, Ending, Finding, TableKind, symbols};
+use kymo_analysis::{Analysis, By, Ending, Finding, Passes, TableKind, symbols};
 use serde_json::{Value, json};
 
 use crate::index::Class;
@@ -8,6 +8,7 @@ use crate::index::Class;
 const HOTTEST: usize = 12;
 
 pub fn answer(analysis: &Analysis) -> Value {
+    analysis.run(Passes::FINDINGS | Passes::EFFICIENCY);
     let (overview, mpi_calls) = (analysis.overview(HOTTEST), analysis.mpi_call_names());
     let spread = |(name, seconds): &(String, Vec<f64>)| {
         let by_rank = || seconds.iter().copied().zip(&overview.ranks);

@@ -8,7 +8,7 @@ mod table;
 
 use std::io;
 
-use kymo_analysis::Analysis;
+use kymo_analysis::{Analysis, Passes, TableKind};
 use serde_json::Value;
 
 use crate::question::Analysed;
@@ -42,6 +42,13 @@ pub fn answer(context: &Context, topic: &Analysed) -> Result<Value, String> {
         Analysed::Source { file } => source::listing(context, file)?,
         Analysed::Matrix => matrix::answer(analysis),
     };
-    answer["gaps"] = analysis.gaps().into_iter().map(|gap| gap.text).collect();
+    let passes = match topic {
+        Analysed::Findings => Passes::FINDINGS,
+        Analysed::Table(part) => TableKind::named(&part.name).map_or(Passes::empty(), |kind| kind.passes),
+        Analysed::Flame { .. } => Passes::empty(),
+        Analysed::Files | Analysed::Source { .. } => Passes::CALLS,
+        Analysed::Matrix => Passes::CALLS | Passes::MPI_TOTALS,
+    };
+    answer["gaps"] = analysis.gaps(passes).into_iter().map(|gap| gap.text).collect();
     Ok(answer)
 }

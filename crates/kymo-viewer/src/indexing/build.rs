@@ -6,7 +6,7 @@ use std::io;
 
 use kymo_analysis::progress::Progress;
 use kymo_analysis::trace::{ProcessId, Trace, TrackId, Transfer, Wait};
-use kymo_analysis::{Analysis, TableKind};
+use kymo_analysis::{Analysis, Passes, TableKind};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -49,7 +49,7 @@ pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<(
     let readings = add_processes(&trace, &mut labels, &mut sink, &mut contents);
     let without_spans = analysis.why_spans_are_missing();
     add_answers(analysis, readings, &mut sink, &mut contents);
-    contents.gaps = analysis.gaps().into_iter().map(|gap| gap.text).chain(without_spans).collect();
+    contents.gaps = analysis.gaps(Passes::all()).into_iter().map(|gap| gap.text).chain(without_spans).collect();
     contents.labels = labels.into_texts();
     drop(sink);
     Index::finish(file, shared.finish()?, contents, timeline::draw_means)
@@ -73,7 +73,8 @@ fn writers(count: usize, summary: Summary) -> Vec<LaneWriter> {
 fn add_matches(trace: &Trace, labels: &mut Labels, sink: &mut Sink, tracks: &mut [Track]) {
     let (mut sends, mut waits) = (writers(tracks.len(), Summary::Count), writers(tracks.len(), Summary::Shares));
     let (mut wait_labels, mut wait_sink) = (FxHashMap::default(), sink.another());
-    trace.matches_and_causes(
+    trace.matches(
+        Passes::all(),
         |Transfer { sender, receiver, sent, received, bytes, .. }| {
             let entry = Entry { start: sent, end: received, label: Label(receiver.index() as u32), value: bytes };
             sends[sender.index()].push(sink, entry);

@@ -36,7 +36,7 @@ impl Side {
             scope::check_labels(&analysis).with_context(|| format!("in {name}"))?;
             let run = Run::of(&analysis, is_inclusive);
             ensure!(!run.hosts.is_empty(), "{name} has no process to compare; `kymo report` shows what it holds");
-            analysis.gaps().iter().for_each(|gap| complain(format_args!("{name}: {}", gap.text)));
+            analysis.gaps(Run::PASSES).iter().for_each(|gap| complain(format_args!("{name}: {}", gap.text)));
             if let Some(first) = runs.first().filter(|first| first.ranks != run.ranks) {
                 let (path, ranks) = (paths[0].display(), [first.ranks, run.ranks]);
                 anyhow::bail!("{path} and {name} have {} and {} ranks; put them on opposite sides", ranks[0], ranks[1]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kymo_analysis::live::{Group, Moment, ProcessNow, Reading, State, Status, ThreadNow, WINDOW_S};
-use kymo_analysis::{Ranks, Value, symbols};
+use kymo_analysis::{Ranks, symbols};
 
 use super::columns::{Align, aligned, printable};
 
@@ -129,19 +129,15 @@ pub fn states(moment: &Moment) -> String {
 }
 
 pub fn hot_functions(moment: &Moment, most: usize) -> String {
-    let figures = moment.functions.rows().iter().filter_map(|row| match &row[..] {
-        [Value::Text(name), Value::Number(own_s), Value::Number(total_s)] if *own_s > 0.0 => {
-            Some((name, own_s, total_s))
-        }
-        _ => None,
-    });
+    let sampled = moment.functions.iter().filter(|function| function.self_s > 0.0);
+    let figures = sampled.map(|function| (&function.name, function.self_s, function.total_s));
     let all_s: f64 = figures.clone().map(|(_, own_s, _)| own_s).sum();
     if all_s == 0.0 {
         return format!("No samples in the last {WINDOW_S} s.\n");
     }
     let mut rows =
         vec![vec!["self".into(), "total".into(), format!("function, of {all_s:.1} CPU s in the last {WINDOW_S} s")]];
-    let share = |part_s: &f64| format!("{:.1}%", 100.0 * part_s / all_s);
+    let share = |part_s: f64| format!("{:.1}%", 100.0 * part_s / all_s);
     rows.extend(figures.take(most).map(|(name, own, total)| vec![share(own), share(total), symbols::shorten(name)]));
     aligned(&rows, &[Align::Right, Align::Right, Align::Left])
 }

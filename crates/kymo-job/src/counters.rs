@@ -1,0 +1,86 @@
+//! The counter directory: what kymo has built in, and what an experiment's programs have defined.
+
+use std::collections::BTreeMap;
+
+use kymo_format::counters::{self, BUILT_IN, Backend};
+use kymo_format::fact::Fact;
+use kymo_format::file;
+use kymo_format::layout;
+use kymo_format::read::{Experiment, ImageFiles};
+use rayon::prelude::*;
+
+pub use crate::counter::Counter;
+use crate::job::Process;
+
+const MOST_SUGGESTIONS: usize = 3;
+
+/// By backend and id, one for each name. Without an experiment it starts no thread, so `kymo run` can still fork.
+pub fn directory(experiment: Option<&Experiment>) -> Vec<Counter> {
+    let built_in = BUILT_IN.iter().map(|&fact| Counter::from(fact));
+    let Some(experiment) = experiment else { return built_in.collect() };
+    let images: Vec<_> = experiment.launches.iter().flat_map(|launch| &launch.images).collect();
+    let defined: Vec<Counter> = images.into_par_iter().flat_map_iter(defined_in).collect();
+    let all = built_in.chain(defined);
+    let by_name: BTreeMap<_, _> = all.map(|counter| ((counter.backend, counter.name.clone()), counter)).collect();
+    let mut counters: Vec<_> = by_name.into_values().collect();
+    counters.sort_by_key(|counter| (counter.backend, counter.id));
+    counters
+}
+
+/// A stream that cannot be read defines nothing. Reports tell of the damage.
+fn defined_in(files: &ImageFiles) -> Vec<Counter> {
+    let mut counters = Vec::new();
+    let mut note = |fact: Fact| {
+        if let Fact::Counter(counter) = fact {
+            counters.push(counter.into());
+        }
+    };
+    for path in [&files.stream, &files.stream.with_extension(layout::ARMNN_EXTENSION)] {
+        let _ = file::open(path).and_then(|file| ImageFiles::read_facts_from(&file, 0..u64::MAX, &mut note));
+    }
+    counters
+}
+
+/// Visits the selected values, each after its time.
+/// The chunks were checked with the rest of the stream, which is where their damage is reported.
+pub fn read<'a>(
+    process: &'a Process,
+    built_in: &'a [Counter],
+    mut visit: impl FnMut(f64, &'a Counter, counters::Value),
+) {
+    let (recorded, mut buffer) = (&process.recorded, Vec::new());
+    let Ok(stream) = file::open(&recorded.files.stream) else { return };
+    let counter = |id| recorded.captures.defined.get(&id).or_else(|| built_in.iter().find(|it| it.id == id));
+    for chunk in &recorded.captures.chunks {
+        let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
+        let _ = counters::decode(chunk.header.first_tick, records, |tick, id, value| {
+            // Arm NN's server is outside the process, and does not see it pause.
+            let is_paused = |counter: &Counter| {
+                counter.backend == Some(Backend::Armnn)
+                    && recorded.pauses.latest_end(tick).is_some_and(|resumed| resumed > tick)
+            };
+            if let Some(counter) = counter(id).filter(|counter| process.has_tick(tick) && !is_paused(counter)) {
+                visit(recorded.timeline.seconds(tick).max(process.start_s), counter, value);
+            }
+        });
+    }
+    crate::device_memory::read_memory(process, |tick, counter, bytes| {
+        visit(recorded.timeline.seconds(tick), counter, counters::Value::Integer(bytes.cast_signed()));
+    });
+}
+
+/// How many edits part what was typed from a name, or from the name without its backend.
+pub fn distance(typed: &str, name: &str) -> usize {
+    let (typed, name) = (typed.to_lowercase(), name.to_lowercase());
+    let short = name.split_once('.').map_or(name.as_str(), |(_, short)| short);
+    strsim::osa_distance(&typed, &name).min(strsim::osa_distance(&typed, short))
+}
+
+/// Comma-separated.
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<&str> = names.collect();
+    names.sort_by_cached_key(|name| (distance(typed, name), *name));
+    names.dedup();
+    names.truncate(MOST_SUGGESTIONS);
+    names.join(", ")
+}

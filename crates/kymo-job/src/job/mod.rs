@@ -1,0 +1,196 @@
+//! Reads every image alone, then joins them into the processes of one job.
+
+mod alignment;
+mod binaries;
+mod call_chunks;
+mod captures;
+mod device;
+mod following;
+mod generated;
+mod identity;
+mod job_numbers;
+pub mod launchers;
+mod launches;
+mod lineage;
+pub mod liveness;
+mod marks;
+mod mpi_facts;
+mod names;
+mod occurrences;
+mod openmp;
+mod pauses;
+mod process;
+mod recorded;
+mod samples;
+mod selection;
+mod time_range;
+mod timeline;
+mod worlds;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use kymo_format::fact::ChildEnd;
+use kymo_format::layout;
+use kymo_format::mpi::SharedGroups;
+use kymo_format::read::{Experiment, Launch};
+
+pub use binaries::{Binaries, BinaryId, Instruction, Modules};
+pub use call_chunks::LaneChunks;
+pub use device::device_name;
+use following::LaunchFilters;
+pub use identity::{Identity, text};
+use lineage::{Lineage, Links, SeenEnd};
+pub use names::{Count, Name};
+pub use occurrences::{Occurrence, occurrences};
+pub use openmp::events as openmp_events;
+use process::ExecBoundary;
+pub use process::{Ending, Process, Thread};
+use recorded::Recorded;
+pub use samples::{Leaf, SampleTotals};
+pub use selection::{Selection, spelling};
+pub use time_range::TimeRange;
+pub use timeline::Timeline;
+pub use worlds::{World, worlds};
+
+use crate::cluster::Cluster;
+
+/// Clock pairs and accounts of CPU time, over all images and in one. Ten hours of 10,000 ranks would take 30 GB.
+const SECONDS_KEPT: usize = 1 << 22;
+const LEAST_SECONDS_KEPT: usize = 256;
+
+#[derive(Default)]
+pub struct Job {
+    pub launches: Vec<Launch>,
+    /// One for each launch.
+    pub filters: Vec<LaunchFilters>,
+    /// The functions that `--exclude` kept from being recorded.
+    pub excluded: Vec<Instruction>,
+    /// The program's images, in the order of their start.
+    pub processes: Vec<Process>,
+    pub binaries: Binaries,
+    /// The launcher that was recorded too, as by `kymo run mpirun`.
+    pub launcher: Option<String>,
+    /// Programs that were exec'd and left no record.
+    pub unrecorded_programs: Vec<String>,
+    /// One sentence for each file that is damaged or missing.
+    pub damage: Vec<String>,
+    /// The part to report on.
+    pub selection: Selection,
+}
+
+impl Job {
+    /// `directories` are those of the launches, which `experiment` has yet to be given.
+    pub fn read(mut experiment: Experiment, directories: &[PathBuf], cluster: &Cluster) -> Self {
+        let (mut filters, mut ends) = (Vec::new(), Vec::new());
+        for (directory, opened) in
+            directories.iter().zip(cluster.map("Listing files", directories, |it| launches::read(it)))
+        {
+            let launch = opened.map(|(launch, facts)| {
+                filters.push(LaunchFilters::new(facts.filters).unwrap_or_default());
+                ends.push(facts.ends);
+                experiment.damage.extend(facts.damage);
+                launch
+            });
+            experiment.add_launch(directory, launch);
+        }
+        let Experiment { launches, damage, run_directory, .. } = experiment;
+        let files: Vec<_> =
+            (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
+        let (binaries, most) = (Mutex::default(), (SECONDS_KEPT / files.len().max(1)).max(LEAST_SECONDS_KEPT));
+        let mut images = cluster.map("Reading", &files, |&(launch, files)| {
+            Recorded::read(&launches, launch, files, &binaries).thinned(most)
+        });
+        let binaries = cluster.gather(vec![binaries.into_inner().unwrap_or_else(PoisonError::into_inner)]);
+        let binaries = binaries.into_iter().fold(Binaries::default(), Binaries::merged);
+        let mut job = Self { launches, filters, binaries, damage, ..Self::default() };
+        if job.filters.iter().any(|launch| !launch.filters.exclude.is_empty()) {
+            job.excluded = job.binaries.excluded(&run_directory.join(layout::EXCLUDED));
+        }
+
+        let mut groups = SharedGroups::default();
+        for image in &mut images {
+            image
+                .damage
+                .extend(image.mpi.definitions.share(&mut groups).err().map(|it| it.refusal(&image.files.stream)));
+        }
+        alignment::align(&mut images);
+        images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
+        let links = job.link(&images, ends);
+        job.admit(images, links);
+        job_numbers::number_jobs(&mut job.processes);
+        job
+    }
+
+    pub fn mark_labels(&self) -> BTreeSet<&str> {
+        self.processes.iter().flat_map(|process| process.marks()).map(|mark| mark.label).collect()
+    }
+
+    /// The code that ids and filters refer to.
+    pub fn named_instructions(&self) -> impl Iterator<Item = Instruction> {
+        self.processes.iter().flat_map(|process| process.recorded.named_instructions()).chain(self.excluded.clone())
+    }
+
+    /// `None` if they are lost.
+    pub fn settings(&self, process: &Process) -> Option<kymo_format::settings::Settings> {
+        self.launches[process.recorded.launch].settings
+    }
+
+    /// The time between samples, unless sampling was off or the settings are lost.
+    pub fn period_s(&self, process: &Process) -> Option<f64> {
+        Some(self.launches[process.recorded.launch].settings?.period_ns()? as f64 / 1e9)
+    }
+
+    /// Whether its rate was 0 at one time and not at another.
+    pub fn is_partly_sampled(&self, process: &Process) -> bool {
+        let at_launch = self.launches[process.recorded.launch].settings.as_ref().map(|settings| settings.rate_hz);
+        let rates = || process.recorded.captures.rates_hz.iter().chain(&at_launch);
+        rates().any(|&rate| rate == 0) && rates().any(|&rate| rate > 0)
+    }
+
+    /// `ends` are by launch.
+    fn link(&mut self, images: &[Recorded], ends: Vec<Vec<ChildEnd>>) -> Vec<Links> {
+        let mut lineage = Lineage::trace(images);
+        for (index, (launch, ends)) in self.launches.iter().zip(ends).enumerate() {
+            for end in ends {
+                if !lineage.note_end(index, None, SeenEnd { end, is_prompt: true }) && !launch.images.is_empty() {
+                    let directory = launch.directory.display();
+                    self.damage.push(format!("{directory} has no record of the launched program, pid {}.", end.pid));
+                }
+            }
+        }
+        lineage.links
+    }
+
+    /// Keeps the images that are the program's own, and starts the clock at the first.
+    fn admit(&mut self, images: Vec<Recorded>, links: Vec<Links>) {
+        let exec_boundaries: Vec<ExecBoundary> = images.iter().map(ExecBoundary::of).collect();
+        for (image, links) in images.into_iter().zip(links) {
+            self.damage.extend_from_slice(&image.damage);
+            let filters = &self.filters[image.launch];
+            let is_followed = |program: &str| links.is_top || filters.follows(program);
+            if !links.has_successor && image.exit.is_none() {
+                self.unrecorded_programs
+                    .extend(image.exec.iter().map(|(_, path)| path.clone()).filter(|it| is_followed(it)));
+            }
+            if self.launcher.is_none() {
+                self.launcher = launchers::name(&image.identity.arguments).map(str::to_owned);
+            }
+            let later_world = self.launches[image.launch].later_world().map(str::to_owned);
+            let exec_boundary = links.predecessor.map(|index| exec_boundaries[index]);
+            let process = Process { later_world, ..Process::new(self.processes.len(), image, links, exec_boundary) };
+            let Recorded { identity, samples, calls, .. } = &process.recorded;
+            let only_spawned = identity.forked
+                && process.ending == Ending::Replaced
+                && samples.totals().samples == 0
+                && calls.lanes.is_empty();
+            if !links.is_launchers && !only_spawned && is_followed(process.name()) {
+                self.processes.push(process);
+            }
+        }
+        let has_clock = |process: &&mut Process| process.recorded.timeline.first_pair().is_some();
+        let origin_s = self.processes.iter_mut().filter(has_clock).map(|it| it.start_s).fold(f64::INFINITY, f64::min);
+        self.processes.iter_mut().filter(has_clock).for_each(|process| process.shift(-origin_s));
+    }
+}

@@ -1,0 +1,106 @@
+//! Sorts processes into MPI jobs. An experiment may hold several, and their messages must never meet.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Process;
+
+/// The recorded processes of one `MPI_COMM_WORLD`, by rank.
+pub struct World<'a> {
+    pub size: u32,
+    pub members: Vec<&'a Process>,
+    /// The members' own, close together.
+    ranks: Vec<Option<u32>>,
+}
+
+impl World<'_> {
+    #[inline]
+    pub fn rank(&self, member: usize) -> u32 {
+        self.ranks[member].unwrap_or(0)
+    }
+
+    /// The index in `members`.
+    #[inline]
+    pub fn member(&self, rank: u32) -> Option<usize> {
+        match self.ranks.get(rank as usize) {
+            Some(&listed) if listed == Some(rank) => Some(rank as usize),
+            _ => self.ranks.binary_search(&Some(rank)).ok(),
+        }
+    }
+}
+
+/// Leaves out the processes whose MPI did not tell its rank.
+pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
+    let mut by_kind: BTreeMap<(bool, u32, Option<&str>), Vec<&Process>> = BTreeMap::new();
+    for process in processes {
+        if let Some(start) = process.recorded.mpi.start
+            && let (Some(_), Some(size)) = (start.rank, start.ranks)
+        {
+            by_kind.entry((start.is_spawned, size, process.later_world.as_deref())).or_default().push(process);
+        }
+    }
+    let mut worlds = Vec::new();
+    for ((_, size, _), processes) in by_kind {
+        let mut jobs: Vec<Vec<&Process>> = Vec::new();
+        for part in side_by_side(processes) {
+            // Hosts whose clocks are far apart seem to have run at different times.
+            match jobs.iter_mut().find(|job| job.len() < size as usize && could_be_one(job, &part)) {
+                Some(job) => job.extend(part),
+                None => jobs.push(part),
+            }
+        }
+        for mut members in jobs.into_iter().flat_map(untangled) {
+            members.sort_by_key(|process| process.rank);
+            worlds.push(World { size, ranks: members.iter().map(|process| process.rank).collect(), members });
+        }
+    }
+    worlds
+}
+
+fn init_s(process: &Process) -> f64 {
+    process.recorded.timeline.seconds(process.recorded.mpi.start.map_or(0, |start| start.tick))
+}
+
+/// Groups those whose lives overlap.
+fn side_by_side(mut processes: Vec<&Process>) -> Vec<Vec<&Process>> {
+    processes.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
+    let (mut groups, mut end_s) = (Vec::<Vec<&Process>>::new(), f64::MIN);
+    for process in processes {
+        match groups.last_mut().filter(|_| process.start_s < end_s) {
+            Some(group) => group.push(process),
+            None => groups.push(vec![process]),
+        }
+        end_s = end_s.max(process.end_s).max(init_s(process));
+    }
+    groups
+}
+
+fn could_be_one(job: &[&Process], part: &[&Process]) -> bool {
+    let ranks: FxHashSet<_> = job.iter().map(|process| process.rank).collect();
+    let hosts: FxHashSet<_> = job.iter().map(|process| &process.recorded.identity.host).collect();
+    part.iter().all(|process| !ranks.contains(&process.rank) && !hosts.contains(&process.recorded.identity.host))
+}
+
+/// Splits a group in which a rank repeats: by turn if the jobs followed one another, else by who started each process.
+fn untangled(processes: Vec<&Process>) -> Vec<Vec<&Process>> {
+    let mut by_rank: FxHashMap<Option<u32>, Vec<&Process>> = FxHashMap::default();
+    processes.iter().for_each(|process| by_rank.entry(process.rank).or_default().push(process));
+    let turns = by_rank.values().map(Vec::len).max().unwrap_or(0);
+    let takes_turns = |same: &Vec<&Process>| {
+        same.len() == turns && same.is_sorted_by(|earlier, later| earlier.end_s <= init_s(later))
+    };
+    if by_rank.values().all(takes_turns) {
+        return (0..turns).map(|turn| by_rank.values().map(|same| same[turn]).collect()).collect();
+    }
+    let mut by_parent: BTreeMap<_, Vec<&Process>> = BTreeMap::new();
+    for process in processes {
+        let identity = &process.recorded.identity;
+        by_parent.entry((&identity.host, identity.parent_pid)).or_default().push(process);
+    }
+    let apart = |family: Vec<_>| {
+        let ranks: FxHashSet<_> = family.iter().map(|process: &&Process| process.rank).collect();
+        if ranks.len() == family.len() { vec![family] } else { family.into_iter().map(|only| vec![only]).collect() }
+    };
+    by_parent.into_values().flat_map(apart).collect()
+}

@@ -1,0 +1,33 @@
+//! An experiment as a job: its processes and threads on one clock, their stacks, and a reader for each source's records.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `job` | Reads each image alone, in parallel, then joins them into processes. |
+//! | `ranks`, `place` | Sets of ranks, and how finely to keep them apart. |
+//! | `code`, `path_tree` | The functions and lines of instructions, and stacks of either. |
+//! | `clock` | Ticks to the job's nanoseconds. |
+//! | `mpi`, `counters` | Readers of those sources. |
+//! | `cluster`, `progress` | The processes that share an analysis, and how far it has come. |
+
+mod clock;
+mod cluster;
+mod code;
+mod counter;
+pub mod counters;
+mod device_memory;
+mod hash;
+mod job;
+pub mod mpi;
+mod path_tree;
+mod place;
+pub mod progress;
+mod ranks;
+
+pub use clock::{Clock, Correction, FAR, Time, overlap, seconds};
+pub use cluster::{Cluster, Network, Transferable, part};
+pub use code::{Code, Function, FunctionId, Location};
+pub use hash::hash;
+pub use job::*;
+pub use path_tree::{Node, PathTree};
+pub use place::{By, Place};
+pub use ranks::{Ranks, in_job};

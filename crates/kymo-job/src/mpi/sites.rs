@@ -1,0 +1,129 @@
+//! The places where the program calls MPI.
+
+use indexmap::IndexSet;
+use kymo_format::mpi::{COUNTED_CALL_NS, Class, Form, Operation, RECORDED_CALL_NS};
+use kymo_format::sample::Frame;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
+
+use crate::code::{Code, Location};
+use crate::job::{Job, Process};
+use kymo_symbols as symbols;
+
+/// A site with its function's name shortened.
+pub fn short_site(location: Location, code: &Code) -> String {
+    let name = code.name(location);
+    symbols::shorten(name) + &code.site(location)[name.len()..]
+}
+
+/// The same in every process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SiteId(u32);
+
+impl SiteId {
+    /// Stands for a site whose definition was lost.
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// What a call's class says about waiting in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Manner {
+    /// It returns whatever other ranks do.
+    Local,
+    /// No member leaves before all have come.
+    Barrier,
+    /// The same, if it moves any data.
+    Exchange,
+    Finalize,
+    Other,
+}
+
+impl Manner {
+    fn of(class: Class) -> Self {
+        match class.operation {
+            _ if class.makes_request() => Self::Local,
+            Operation::Init | Operation::Local | Operation::BufferedSend => Self::Local,
+            Operation::Barrier => Self::Barrier,
+            Operation::Finalize => Self::Finalize,
+            _ if class.needs_all_members() => Self::Exchange,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub call: String,
+    pub caller: Option<Location>,
+    pub class: Class,
+}
+
+impl Site {
+    pub fn manner(&self) -> Manner {
+        Manner::of(self.class)
+    }
+
+    /// About what kymo adds to so many calls.
+    pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
+        let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
+        plain_ns / 1e9 * if self.is_plain() { 1.0 } else { 2.0 }
+    }
+
+    /// The part of that which is in the calls' own times. The quick way does most of its work outside them.
+    pub fn recording_within_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
+        self.recording_s(recorded_calls, counted_calls) / if self.is_plain() { 3.0 } else { 1.0 }
+    }
+
+    /// Plain sends and receives have a quicker way through kymo.
+    fn is_plain(&self) -> bool {
+        self.class.form == Form::Blocking
+            && matches!(self.class.operation, Operation::Send | Operation::BufferedSend | Operation::Receive)
+    }
+}
+
+pub struct Sites {
+    all: IndexSet<Site, FxBuildHasher>,
+    /// For each process, by its own ids.
+    by_process: Vec<FxHashMap<u32, SiteId>>,
+}
+
+impl Sites {
+    pub fn new(job: &Job, code: &Code) -> Self {
+        let mut all = IndexSet::default();
+        all.insert(Site { call: "[unknown]".to_owned(), caller: None, class: Class::default() });
+        let of_process = |process: &Process| {
+            let names = process.recorded.names.by_id.iter().filter_map(|(&id, name)| Some((id, name, name.class?)));
+            let ids = names.map(|(id, name, class)| {
+                let caller = code.locations(process.recorded.modules.instruction(name.frame)).last().copied();
+                let caller = caller.filter(|_| name.frame != Frame::default());
+                let site = Site { call: name.text.clone(), caller, class };
+                (id, SiteId(all.insert_full(site).0 as u32))
+            });
+            ids.collect()
+        };
+        let by_process = job.processes.iter().map(of_process).collect();
+        Self { all, by_process }
+    }
+
+    #[inline]
+    pub fn id(&self, process: &Process, own_id: u32) -> SiteId {
+        self.by_process[process.index].get(&own_id).copied().unwrap_or(SiteId::UNKNOWN)
+    }
+
+    #[inline]
+    pub fn get(&self, id: SiteId) -> &Site {
+        &self.all[id.0 as usize]
+    }
+
+    /// For a sentence: `MPI_Send from exchange (halo.c:7)`.
+    pub fn phrase(&self, id: SiteId, code: &Code) -> String {
+        let Site { call, caller: Some(caller), .. } = self.get(id) else { return self.get(id).call.clone() };
+        format!("{call} from {}", short_site(*caller, code))
+    }
+
+    /// The `call` and `site` columns.
+    pub fn columns(&self, id: SiteId, code: &Code) -> (&str, Option<String>) {
+        let site = self.get(id);
+        (&site.call, site.caller.map(|caller| code.site(caller)))
+    }
+}

@@ -1,0 +1,59 @@
+//! Sums the inferences and layers that Arm NN timed. A layer runs within an inference, on the same thread.
+
+use std::collections::BTreeMap;
+
+use kymo_format::armnn::{self, Span};
+use kymo_format::counts::ANY_THREAD;
+use kymo_format::fact::Name;
+use kymo_format::file;
+
+use super::fold::Totals;
+use super::stopwatch::Windows;
+use kymo_job::Process;
+
+/// By thread and name. Arm NN knows threads by the kernel's ids, of which only the first thread's is recorded.
+pub fn measure(process: &Process) -> Vec<((u32, &str), Totals)> {
+    let by_id = fold(process);
+    let name = |id| process.recorded.names.by_id.get(&id);
+    let is_inference = |id| name(id).is_some_and(|name| name.kind == Name::ARMNN_INFERENCE);
+    let mut in_layers: BTreeMap<u32, u64> = BTreeMap::new();
+    for (&(thread, _), totals) in by_id.iter().filter(|((_, id), _)| !is_inference(*id)) {
+        let sum = in_layers.entry(thread).or_default();
+        *sum = sum.saturating_add(totals.total_ticks);
+    }
+    let row = |((thread, id), mut totals): ((u32, u32), Totals)| {
+        totals.self_ticks = totals.total_ticks;
+        // Each runtime has an id of its own for its inferences, and they are shown as one row.
+        if let Some(left) = in_layers.get_mut(&thread).filter(|_| is_inference(id)) {
+            let taken = totals.total_ticks.min(*left);
+            *left -= taken;
+            totals.self_ticks -= taken;
+        }
+        ((thread, name(id).map_or("[unknown]", |name| name.text.as_str())), totals)
+    };
+    by_id.into_iter().filter(|(_, totals)| *totals != Totals::default()).map(row).collect()
+}
+
+/// By thread and id.
+fn fold(process: &Process) -> BTreeMap<(u32, u32), Totals> {
+    let (recorded, mut by_id) = (&process.recorded, BTreeMap::<_, Totals>::new());
+    if recorded.calls.armnn.is_empty() {
+        return by_id;
+    }
+    let Ok(stream) = file::open(&recorded.files.stream) else { return by_id };
+    let (windows, mut buffer) = (Windows::of(process), Vec::new());
+    for chunk in &recorded.calls.armnn {
+        // Its checksum held a moment ago.
+        let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
+        let _ = armnn::decode(chunk.header.first_tick, records, |Span { id, tid, begin, end }| {
+            let totals = by_id.entry((if tid == process.pid { 0 } else { ANY_THREAD }, id)).or_default();
+            let mut stopwatch = windows.stopwatch();
+            let (from, to) = (stopwatch.read(begin), stopwatch.read(end));
+            totals.total_ticks = totals.total_ticks.saturating_add(to - from);
+            if recorded.pauses.latest_end(begin).is_none_or(|resumed| resumed <= begin) {
+                totals.calls += stopwatch.count(begin);
+            }
+        });
+    }
+    by_id
+}

@@ -1,0 +1,17 @@
+//! Where a job's time went. Each pass sums each process alone, and takes what it needs as arguments.
+//!
+//! | Module | Gives |
+//! |---|---|
+//! | `samples` | The [`Profile`]: sampled time by call stack, as the user thinks of it. |
+//! | `calls` | Measured time in instrumented functions and regions. |
+//! | `line_counts` | How often each source line ran. |
+//! | `device` | Constructs, kernels and transfers. |
+//! | `resources` | The heap and I/O. |
+
+pub mod calls;
+pub mod device;
+pub mod line_counts;
+pub mod resources;
+mod samples;
+
+pub use samples::*;

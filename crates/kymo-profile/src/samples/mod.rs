@@ -1,0 +1,229 @@
+//! The job's sampled time, by call stack as the user thinks of it.
+
+mod mpi_calls;
+mod openmp_frames;
+mod scaffolding;
+mod single_stack;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use kymo_job::Job;
+use kymo_job::{By, Place};
+use kymo_job::{Code, FunctionId, Location};
+use kymo_job::{Instruction, Leaf, Process};
+use kymo_job::{Node, PathTree};
+pub use mpi_calls::{MpiCalls, is_mpi_call};
+pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
+pub use single_stack::StackNamer;
+
+struct Weight {
+    /// An index into the job's processes.
+    process: u32,
+    thread: u32,
+    stack: Node,
+    nanoseconds: u64,
+    team: Team,
+}
+
+/// What a stack shows of OpenMP.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Team {
+    #[default]
+    None,
+    /// It passes through the runtime, and no body is seen.
+    Runtime,
+    Body,
+}
+
+/// The raw stacks of all processes in one tree, so that each is named once however many ranks share it.
+#[derive(Default)]
+pub struct MergedStacks {
+    tree: PathTree<Instruction>,
+    /// Paths of stacks: for an OpenMP worker, those of the openers that its own continues, outermost first.
+    openers: PathTree<Node>,
+    /// With whether the stack reached its root, and its openers.
+    weights: Vec<(Weight, bool, Node)>,
+}
+
+impl MergedStacks {
+    pub fn take_from(job: &mut Job) -> Self {
+        let (mut merged, Job { processes, selection, .. }) = (Self::default(), job);
+        for (index, process) in (0..).zip(processes).filter(|(_, process)| selection.has_process(process)) {
+            let whole = std::mem::take(&mut process.recorded.samples.stacks);
+            let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
+            let translate = merged.tree.merge(&stacks.tree);
+            let mut openers_by_region = FxHashMap::default();
+            // In order, so that stacks are numbered alike whoever read the process.
+            for (leaf, nanoseconds) in BTreeMap::from_iter(stacks.weights_ns) {
+                let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
+                    let paths =
+                        process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
+                    let stacks: Vec<Node> = paths.map(|path| merged.tree.insert(path)).collect();
+                    merged.openers.insert(stacks.into_iter().rev())
+                });
+                let (thread, stack) = (leaf.thread, translate(leaf.stack));
+                let weight = Weight { process: index, thread, stack, nanoseconds, team: Team::None };
+                merged.weights.push((weight, leaf.reached_root, openers));
+            }
+        }
+        merged
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
+        self.tree.steps()
+    }
+
+    pub fn name(self, code: &mut Code, calls: &MpiCalls, internals: bool) -> Profile {
+        let incomplete = code.sourceless("[incomplete]", None);
+        let mut tree = PathTree::default();
+        let wait = code.sourceless(openmp_frames::WAIT, None);
+        let mut named: FxHashMap<(Node, bool, Node), (Node, Team)> = FxHashMap::default();
+        let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
+            let (stack, team) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
+                let joined = (self.openers.upwards(openers).map(|opener| self.tree.path(opener)))
+                    .fold(self.tree.path(weight.stack), |inner, opener| openmp_frames::join(opener, inner, code));
+                let is_offloading =
+                    |at| code.locations(at).iter().any(|&it| openmp_frames::is_offloading(code.name(it)));
+                let team = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
+                    Some(entry) if is_offloading(joined[entry]) => Team::None,
+                    Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => Team::Body,
+                    Some(_) => Team::Runtime,
+                    // The runtime is linked statically.
+                    None if joined.iter().any(|&at| is_offloading(at)) => Team::None,
+                    None if joined.iter().any(|&at| code.is_outlined(at)) => Team::Body,
+                    None => Team::None,
+                };
+                let joined = if internals { &joined } else { calls.down_to_wrapper(&joined) };
+                let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
+                let frames: Vec<&[Location]> = match internals {
+                    true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
+                    false => folded.iter().map(Vec::as_slice).collect(),
+                };
+                let mut stack = match reached_root {
+                    true => scaffolding::strip(&frames, code),
+                    false => [incomplete].into_iter().chain(frames.concat()).collect(),
+                };
+                if stack.is_empty() {
+                    stack.extend(code.locations(Instruction::Unknown));
+                }
+                stack.extend(calls.in_wrapper(joined));
+                if !internals {
+                    calls.fold(&mut stack);
+                }
+                (tree.insert(stack), team)
+            });
+            Weight { stack, team, ..weight }
+        };
+        let weights = self.weights.into_iter().map(name).collect();
+        Profile { tree, weights, raw: self.tree, openers: self.openers, named }
+    }
+}
+
+pub struct Profile {
+    pub tree: PathTree<Location>,
+    weights: Vec<Weight>,
+    /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
+    raw: PathTree<Instruction>,
+    openers: PathTree<Node>,
+    named: FxHashMap<(Node, bool, Node), (Node, Team)>,
+}
+
+/// The time of one place, by stack.
+pub struct Stacks<'a> {
+    tree: &'a PathTree<Location>,
+    nanoseconds: FxHashMap<Node, u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct FunctionTime {
+    pub self_ns: u64,
+    pub total_ns: u64,
+}
+
+impl FunctionTime {
+    pub fn add(&mut self, nanoseconds: u64, is_self: bool) {
+        self.total_ns = self.total_ns.saturating_add(nanoseconds);
+        self.self_ns = self.self_ns.saturating_add(if is_self { nanoseconds } else { 0 });
+    }
+}
+
+impl Profile {
+    /// The named stack of a selected sample, whose raw one is in `tree`.
+    pub fn find(&self, process: &Process, tree: &PathTree<Instruction>, leaf: Leaf) -> Option<Node> {
+        let paths = process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
+        let openers: Vec<Node> = paths.map(|path| self.raw.find(path)).collect::<Option<_>>()?;
+        let (stack, openers) = (self.raw.find(tree.path(leaf.stack))?, self.openers.find(openers.into_iter().rev())?);
+        self.named.get(&(stack, leaf.reached_root, openers)).map(|&(stack, _)| stack)
+    }
+
+    pub fn by_place(&self, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
+        let mut places = BTreeMap::new();
+        for weight in &self.weights {
+            let place = by.place(&processes[weight.process as usize], weight.thread);
+            let stacks =
+                places.entry(place).or_insert_with(|| Stacks { tree: &self.tree, nanoseconds: <_>::default() });
+            let sum = stacks.nanoseconds.entry(weight.stack).or_default();
+            *sum = sum.saturating_add(weight.nanoseconds);
+        }
+        places
+    }
+
+    fn weights_of(&self, process: &Process) -> &[Weight] {
+        let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
+        &self.weights[before(process.index)..before(process.index + 1)]
+    }
+
+    /// The first thread's seconds outside OpenMP and MPI, by innermost function.
+    pub fn serial_functions(&self, process: &Process, code: &Code) -> Vec<(FunctionId, f64)> {
+        let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
+        for weight in self.weights_of(process).iter().filter(|weight| weight.thread == 0 && weight.team == Team::None) {
+            let stack = self.tree.path(weight.stack);
+            if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| is_mpi_call(code, at))) {
+                *seconds.entry(leaf.function).or_default() += weight.nanoseconds as f64 / 1e9;
+            }
+        }
+        seconds.into_iter().collect()
+    }
+
+    /// Whether an OpenMP runtime was seen to run the program's code.
+    pub fn has_openmp_bodies(&self, process: &Process) -> bool {
+        self.weights_of(process).iter().any(|weight| weight.team == Team::Body)
+    }
+
+    /// Those on some stack, with repeats.
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        self.tree.steps()
+    }
+}
+
+impl Stacks<'_> {
+    /// Each stack, root first and never empty, with its nanoseconds.
+    pub fn iter(&self) -> impl Iterator<Item = (Vec<Location>, u64)> {
+        self.nanoseconds.iter().map(|(&node, &nanoseconds)| {
+            let mut stack: Vec<Location> = self.tree.upwards(node).collect();
+            stack.reverse();
+            (stack, nanoseconds)
+        })
+    }
+
+    /// The last location of each stack, with its nanoseconds.
+    pub fn leaves(&self) -> impl Iterator<Item = (Location, u64)> {
+        self.nanoseconds.iter().filter_map(|(&node, &nanoseconds)| Some((self.tree.upwards(node).next()?, nanoseconds)))
+    }
+
+    /// Recursion counts once.
+    pub fn functions(&self) -> impl Iterator<Item = (FunctionId, FunctionTime)> {
+        let mut times: FxHashMap<FunctionId, (Option<Node>, FunctionTime)> = FxHashMap::default();
+        for (&node, &nanoseconds) in &self.nanoseconds {
+            for (height, location) in self.tree.upwards(node).enumerate() {
+                let (counted_for, time) = times.entry(location.function).or_default();
+                if counted_for.replace(node) != Some(node) {
+                    time.add(nanoseconds, height == 0);
+                }
+            }
+        }
+        times.into_iter().map(|(function, (_, time))| (function, time))
+    }
+}

@@ -1,0 +1,79 @@
+//! Drops the frames by which the C library reaches `main` or a thread's start routine, and those by which
+//! the program reaches kymo's hooks.
+
+use kymo_job::{Code, Function, Location};
+
+/// `frames` is a whole stack, root first: for each real frame, its function and those inlined into it.
+pub fn strip(frames: &[&[Location]], code: &Code) -> Vec<Location> {
+    let functions: Vec<&Function> = frames.iter().take(3).map(|frame| code.function(frame[0].function)).collect();
+    // Time spent in the scaffolding itself still needs a name.
+    let mut stack = frames[depth(&functions).min(frames.len().saturating_sub(1))..].concat();
+    if matches!(stack[..], [main, program, ..] if code.name(main) == "main" && code.is_fortran_program(program)) {
+        stack.remove(0);
+    }
+    if matches!(stack[..], [.., _, leaf] if is_way_to_a_hook(code.name(leaf))) {
+        stack.pop();
+    }
+    stack
+}
+
+fn is_way_to_a_hook(name: &str) -> bool {
+    name.ends_with("@plt") && ["__cyg_profile_func_", "__fort_prof_"].iter().any(|hook| name.starts_with(hook))
+}
+
+fn depth(functions: &[&Function]) -> usize {
+    // A stripped C library names only what it exports.
+    let is_libc = |index: usize, names: &[&str]| {
+        functions.get(index).is_some_and(|function| {
+            let name = function.name.trim_start_matches('_');
+            is_in_libc(function) && (name.starts_with('[') || names.contains(&name))
+        })
+    };
+    if functions.get(1).is_some_and(|function| function.name.starts_with("__libc_start_main")) {
+        2 + usize::from(is_libc(2, &["libc_start_call_main"]))
+    } else if is_libc(0, &["clone", "clone3", "thread_start"]) {
+        1 + usize::from(is_libc(1, &["start_thread"]))
+    } else {
+        usize::from(functions.first().is_some_and(|function| function.name == "_start"))
+    }
+}
+
+fn is_in_libc(function: &Function) -> bool {
+    let stem = function.module.as_deref().and_then(|module| module.split(['.', '-']).next());
+    matches!(stem, Some("libc" | "libpthread"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Frames read `module:function`.
+    fn root(stack: &str) -> String {
+        let function = |frame: &str| {
+            let (module, name) = frame.split_once(':').unwrap();
+            Function { name: name.into(), module: Some(module.into()), file: None }
+        };
+        let functions: Vec<Function> = stack.split(' ').map(function).collect();
+        functions[depth(&functions.iter().collect::<Vec<_>>())].name.clone()
+    }
+
+    #[test]
+    fn the_first_thread_starts_at_main_or_at_what_runs_around_it() {
+        let start = "app:_start libc.so.6:__libc_start_main";
+        assert_eq!(root(&format!("{start} libc.so.6:__libc_start_call_main app:main")), "main");
+        assert_eq!(root(&format!("{start} libc.so.6:[libc.so.6+0x271d0] app:main")), "main");
+        assert_eq!(root(&format!("{start} libc.so.6:[libc.so.6+0x271d0] libc.so.6:exit app:flush")), "exit");
+        assert_eq!(root(&format!("{start} libc.so.6:exit app:flush")), "exit");
+        assert_eq!(root(&format!("{start} app:[app+0x1040] app:work")), "[app+0x1040]");
+        assert_eq!(root("app:[app+0x600] libc-2.28.so:__libc_start_main app:main"), "main");
+        assert_eq!(root("ld.so:_dl_start_user ld.so:_dl_init"), "_dl_start_user");
+    }
+
+    #[test]
+    fn other_threads_start_at_their_routine() {
+        assert_eq!(root("libc.so.6:__clone3 libc.so.6:start_thread app:worker"), "worker");
+        assert_eq!(root("libc.so.6:[libc.so.6+0x1] libc.so.6:[libc.so.6+0x2] app:[app+0x3]"), "[app+0x3]");
+        assert_eq!(root("libc-2.28.so:clone libpthread-2.28.so:start_thread app:worker"), "worker");
+        assert_eq!(root("libcurl.so.4:[libcurl.so.4+0x1] app:callback"), "[libcurl.so.4+0x1]");
+    }
+}

@@ -1,0 +1,38 @@
+//! Names one stack at a time, for views of a moment.
+
+use super::{MpiCalls, scaffolding};
+use kymo_job::Instruction;
+use kymo_job::{Code, Location};
+
+pub struct StackNamer {
+    pub code: Code,
+    incomplete: Location,
+    calls: MpiCalls,
+}
+
+/// Root first, and never empty.
+pub struct NamedStack {
+    pub locations: Vec<Location>,
+    /// Whether it ends in an MPI call, whose inner frames are left out.
+    pub is_in_mpi: bool,
+}
+
+impl StackNamer {
+    pub fn new<'a>(mut code: Code, mpi_sites: impl Iterator<Item = (Instruction, &'a str)>) -> Self {
+        Self { incomplete: code.sourceless("[incomplete]", None), calls: MpiCalls::new(&mut code, mpi_sites), code }
+    }
+
+    pub fn name(&self, stack: impl Iterator<Item = Instruction>, reached_root: bool) -> NamedStack {
+        let whole = Vec::from_iter(stack);
+        let stack = self.calls.down_to_wrapper(&whole);
+        let frames: Vec<&[Location]> =
+            stack.iter().map(|&at| self.code.locations(at)).filter(|it| !it.is_empty()).collect();
+        let mut locations = match reached_root && !frames.is_empty() {
+            true => scaffolding::strip(&frames, &self.code),
+            false => [&[self.incomplete], &frames.concat()[..]].concat(),
+        };
+        locations.extend(self.calls.in_wrapper(stack));
+        let is_in_mpi = self.calls.fold(&mut locations);
+        NamedStack { locations, is_in_mpi }
+    }
+}

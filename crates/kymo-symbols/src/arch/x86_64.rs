@@ -1,0 +1,128 @@
+//! x86-64.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction as Decoded, Mnemonic, Register};
+
+use crate::machine_code::{Code, Flow, Instruction, Operand, Reader, bytes_from};
+
+const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+const CLEAR_EBP: &[u8] = &[0x31, 0xed];
+const BND_PREFIX: &[u8] = &[0xf2];
+const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
+/// How many instructions before its jump a table's address may be taken.
+const REACH: usize = 8;
+
+#[derive(Clone, Copy)]
+enum Entries {
+    /// Four bytes each, counted from the table: position-independent code.
+    Offsets,
+    Addresses,
+}
+pub struct X86_64;
+
+impl Reader for X86_64 {
+    fn instructions(&self, code: Code) -> Vec<Instruction> {
+        decode(code).map(|it| Instruction { range: it.ip()..it.next_ip(), flow: flow(&it) }).collect()
+    }
+
+    fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)> {
+        read_tables(file, &Vec::from_iter(decode(code)))
+    }
+
+    fn stubs(&self, section: &str, code: Code) -> Vec<(Range<u64>, u64)> {
+        let size = if section == ".plt.got" && !code.bytes.starts_with(ENDBR64) { 8 } else { 16 };
+        let stub = |(index, stub)| {
+            let start = code.address.wrapping_add((index * size) as u64);
+            Some((start..start.saturating_add(size as u64), slot_of(stub, start)?))
+        };
+        code.bytes.chunks_exact(size).enumerate().filter_map(stub).collect()
+    }
+
+    fn main_of_start_up(&self, Code { address, bytes }: Code) -> Option<Operand> {
+        let main = || (0..bytes.len()).find_map(|at| first_argument(&bytes[at..], address.wrapping_add(at as u64)));
+        bytes.strip_prefix(ENDBR64).unwrap_or(bytes).starts_with(CLEAR_EBP).then(|| main().unwrap_or(Operand::Unknown))
+    }
+}
+
+fn decode(code: Code) -> impl Iterator<Item = Decoded> {
+    Decoder::with_ip(64, code.bytes, code.address, DecoderOptions::NONE).into_iter()
+}
+
+fn flow(instruction: &Decoded) -> Flow {
+    match instruction.flow_control() {
+        FlowControl::Next if instruction.mnemonic() == Mnemonic::Nop => Flow::Padding,
+        FlowControl::Next => Flow::Next,
+        FlowControl::UnconditionalBranch => Flow::Jump(instruction.near_branch_target()),
+        FlowControl::ConditionalBranch => Flow::Branch(instruction.near_branch_target()),
+        FlowControl::IndirectBranch => Flow::IndirectJump,
+        FlowControl::Return | FlowControl::Exception => Flow::End,
+        _ if instruction.is_call_near() => Flow::Call(Operand::Address(instruction.near_branch_target())),
+        _ if instruction.is_call_near_indirect() && instruction.is_ip_rel_memory_operand() => {
+            Flow::Call(Operand::Slot(instruction.ip_rel_memory_address()))
+        }
+        _ => Flow::Call(Operand::Unknown),
+    }
+}
+
+fn slot_of(stub: &[u8], start: u64) -> Option<u64> {
+    let code = stub.strip_prefix(ENDBR64).unwrap_or(stub);
+    let code = code.strip_prefix(BND_PREFIX).unwrap_or(code);
+    let (displacement, rest) = code.strip_prefix(JUMP_THROUGH_SLOT)?.split_first_chunk()?;
+    let next_instruction = start.wrapping_add((stub.len() - rest.len()) as u64);
+    Some(next_instruction.wrapping_add_signed(i32::from_le_bytes(*displacement).into()))
+}
+
+/// The value put in `rdi`, if `code` at `address` loads that register and then calls.
+fn first_argument(code: &[u8], address: u64) -> Option<Operand> {
+    let (opcode, rest) = code.split_at_checked(if code.first() == Some(&0xbf) { 1 } else { 3 })?;
+    let (operand, next) = rest.split_first_chunk()?;
+    if !matches!(next, [0xff, 0x15, ..] | [0xe8, ..] | [0x67, 0xe8, ..]) {
+        return None;
+    }
+    let relative = address.wrapping_add(7).wrapping_add_signed(i32::from_le_bytes(*operand).into());
+    match opcode {
+        // mov $main, %edi; mov $main, %rdi
+        [0xbf] | [0x48, 0xc7, 0xc7] => Some(Operand::Address(u32::from_le_bytes(*operand).into())),
+        // lea main(%rip), %rdi
+        [0x48, 0x8d, 0x3d] => Some(Operand::Address(relative)),
+        // mov main@GOTPCREL(%rip), %rdi
+        [0x48, 0x8b, 0x3d] => Some(Operand::Slot(relative)),
+        _ => None,
+    }
+}
+
+fn read_tables(file: &object::File, code: &[Decoded]) -> Vec<(usize, Vec<u64>)> {
+    let starts: BTreeSet<u64> = code.iter().filter_map(table_named_by).map(|(start, _)| start).collect();
+    let read = |(start, entries): (u64, Entries)| {
+        // A table states no length. It ends at the next, or at the first entry that is no instruction of this code.
+        let room = starts.range(start..).nth(1).map_or(usize::MAX, |next| (next - start) as usize);
+        let bytes = bytes_from(file, start);
+        let bytes = &bytes[..bytes.len().min(room)];
+        let is_instruction = |target: &u64| code.binary_search_by_key(target, Decoded::ip).is_ok();
+        let targets: Vec<u64> = match entries {
+            Entries::Offsets => {
+                let target = |&entry| start.wrapping_add_signed(i32::from_le_bytes(entry).into());
+                bytes.as_chunks().0.iter().map(target).take_while(is_instruction).collect()
+            }
+            Entries::Addresses => {
+                bytes.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry)).take_while(is_instruction).collect()
+            }
+        };
+        Some(targets).filter(|targets| !targets.is_empty())
+    };
+    let jumps = (0..code.len()).filter(|&index| code[index].flow_control() == FlowControl::IndirectBranch);
+    let with_table = |index: usize| {
+        Some((index, code[..=index].iter().rev().take(REACH).filter_map(table_named_by).find_map(read)?))
+    };
+    jumps.filter_map(with_table).collect()
+}
+
+fn table_named_by(instruction: &Decoded) -> Option<(u64, Entries)> {
+    if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
+        return Some((instruction.ip_rel_memory_address(), Entries::Offsets));
+    }
+    (instruction.memory_base() == Register::None && instruction.memory_index_scale() == 8)
+        .then(|| (instruction.memory_displacement64(), Entries::Addresses))
+}

@@ -1,0 +1,171 @@
+//! Gives each message and collective the name that its other ends know it by.
+
+use kymo_format::chunk::Kind;
+use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::totals::Cancellation;
+use kymo_job::Process;
+use kymo_job::mpi::Events;
+
+/// Of ordinals that were found ahead of their use.
+const MOST_RESOLVED: usize = 1 << 14;
+
+/// A hash of all that tells a message or a collective from the others. It need only differ from those in flight in
+/// one shard: with ten thousand there, a job of a billion messages has one chance in a million of a wrong match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
+
+impl Key {
+    pub const FINALIZE: Self = Self(0);
+
+    #[inline(always)]
+    pub fn with(self, more: u64) -> Self {
+        // Each step can be undone, and together they spread every bit over the word.
+        let stir = |bits: u64| kymo_format::scatter(bits ^ bits >> 32);
+        let bits = stir(stir(self.0 ^ more));
+        Self(bits ^ bits >> 29)
+    }
+
+    /// `slots` is a power of two.
+    #[inline(always)]
+    pub fn slot(self, slots: usize) -> usize {
+        self.0 as usize & (slots - 1)
+    }
+
+    /// The same message, as the receiver tells of it.
+    #[inline(always)]
+    pub fn of_posting(self) -> Self {
+        Self(!self.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Membership<'a> {
+    pub communicator: Communicator<'a>,
+    /// The process's own rank in it.
+    pub position: u32,
+    key: Key,
+}
+
+impl Membership<'_> {
+    #[inline(always)]
+    pub fn collective(&self, ordinal: u64) -> Key {
+        self.key.with(u64::MAX).with(ordinal)
+    }
+
+    #[inline(always)]
+    fn message(&self, sender: u32, receiver: u32, tag: i32, ordinal: u64) -> Key {
+        self.key.with(u64::from(sender) << 32 | u64::from(receiver)).with((tag as u64) << 32 ^ ordinal)
+    }
+}
+
+/// Of one process.
+pub struct Identities<'a> {
+    process: &'a Process,
+    pub rank: u32,
+    cancellations: &'a [Cancellation],
+    memberships: FxHashMap<u32, Option<Membership<'a>>>,
+    last_asked: (u32, Option<Membership<'a>>),
+    scout: Option<Box<Scout<'a>>>,
+}
+
+impl<'a> Identities<'a> {
+    pub fn new(process: &'a Process, cancellations: &'a [Cancellation]) -> Self {
+        let (rank, memberships) = (process.rank.unwrap_or(0), FxHashMap::default());
+        Self { process, rank, cancellations, memberships, last_asked: (0, None), scout: None }
+    }
+
+    /// `number` is the process's own for the communicator.
+    #[inline(always)]
+    pub fn membership(&mut self, number: u32) -> Option<&Membership<'a>> {
+        if self.last_asked.0 != number {
+            self.look_up(number);
+        }
+        self.last_asked.1.as_ref()
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, number: u32) {
+        let define = || {
+            let communicator = self.process.recorded.mpi.definitions.communicator(number)?;
+            let position = members::position(communicator.members, self.rank)? as u32;
+            Some(Membership { communicator, position, key: Key(1).with(communicator.id.rotate_left(32)) })
+        };
+        self.last_asked = (number, *self.memberships.entry(number).or_insert_with(define));
+    }
+
+    /// `None` if the send was cancelled, or cannot be matched.
+    #[inline(always)]
+    pub fn sent(&mut self, message: &Message, began: u64) -> Option<Key> {
+        let (Ordinal::Known(mut ordinal), envelope, rank) = (message.ordinal, message.envelope, self.rank) else {
+            return None;
+        };
+        if !self.cancellations.is_empty() {
+            ordinal = after_cancellations(self.cancellations, message, ordinal, began)?;
+        }
+        Some(self.membership(envelope.communicator)?.message(rank, envelope.peer, envelope.tag, ordinal))
+    }
+
+    #[inline(always)]
+    pub fn received(&mut self, message: &Message) -> Option<Key> {
+        let (envelope, rank) = (message.envelope, self.rank);
+        let ordinal = match message.ordinal {
+            Ordinal::Known(ordinal) => ordinal,
+            Ordinal::Later(token) => {
+                self.scout.get_or_insert_with(|| Box::new(Scout::new(self.process))).find(token)?
+            }
+            Ordinal::Unknown => return None,
+        };
+        Some(self.membership(envelope.communicator)?.message(envelope.peer, rank, envelope.tag, ordinal))
+    }
+}
+
+/// A send made while an earlier one awaited its cancellation has an ordinal that is one too high.
+#[cold]
+fn after_cancellations(cancellations: &[Cancellation], message: &Message, mut ordinal: u64, began: u64) -> Option<u64> {
+    let (mut cancelled, given) = (false, ordinal);
+    for cancellation in &cancellations[cancellations.partition_point(|it| it.ticks.end <= began)..] {
+        if cancellation.message.envelope == message.envelope && cancellation.ticks.start <= began {
+            let is_same_call = cancellation.ticks.start == began;
+            let Ordinal::Known(theirs) = cancellation.message.ordinal else { return None };
+            cancelled |= is_same_call && theirs == given;
+            ordinal = ordinal.checked_sub(u64::from(!is_same_call || theirs < given))?;
+        }
+    }
+    (!cancelled).then_some(ordinal)
+}
+
+/// Reads ahead in a process's lanes for the ordinals that were not known when their messages came.
+struct Scout<'a> {
+    lanes: Vec<Events<'a>>,
+    found: FxHashMap<u64, u64>,
+}
+
+impl<'a> Scout<'a> {
+    fn new(process: &'a Process) -> Self {
+        let images = process.recorded.mpi.image.iter();
+        let lanes = images.flat_map(|image| image.lanes(Kind::MPI).map(move |lane| Events::new(image, lane)));
+        Self { lanes: lanes.collect(), found: FxHashMap::default() }
+    }
+
+    #[inline(never)]
+    fn find(&mut self, token: u64) -> Option<u64> {
+        while !self.found.contains_key(&token) {
+            if self.found.len() >= MOST_RESOLVED {
+                // Tokens rise, so the old ones have been used. If all are newer, this one's fell in a gap.
+                let oldest = *self.found.keys().min()?;
+                let middle = oldest.midpoint(token);
+                (oldest < middle).then(|| self.found.retain(|&other, _| other >= middle))?;
+            }
+            let earliest = (0..self.lanes.len()).min_by_key(|&lane| self.lanes[lane].call().exited)?;
+            match self.lanes[earliest].next() {
+                Some(Event::Resolved { token, ordinal }) => _ = self.found.insert(token, ordinal),
+                Some(_) => {}
+                None => _ = self.lanes.swap_remove(earliest),
+            }
+        }
+        self.found.get(&token).copied()
+    }
+}

@@ -1,0 +1,71 @@
+//! Explains time outside MPI that raised no samples: asleep, in the kernel, or ready with no core.
+
+use kymo_format::fact::ThreadUsage;
+use serde::{Deserialize, Serialize};
+
+use super::activity::Activity;
+use kymo_job::Process;
+use kymo_job::{Time, seconds};
+
+/// What a lane's whole run adds up to.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct LaneTimes {
+    pub outside_ns: Time,
+    pub sampled_outside_ns: Time,
+    pub inside_ns: Time,
+    pub sampled_inside_ns: Time,
+}
+
+/// The kernel keeps only totals for a thread, so these are one estimate for its whole run.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Unsampled {
+    pub blocked_s: f64,
+    pub system_s: f64,
+    pub preempted_s: f64,
+    /// Of a sample; 0 without sampling.
+    pub period_s: f64,
+}
+
+impl Unsampled {
+    pub fn estimate(process: &Process, thread: u32, times: &LaneTimes, period_s: f64) -> Self {
+        let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
+        let recorded = &process.recorded;
+        let Some(last) = recorded.mpi.usage_at_finalize.get(&thread).or(recorded.threads.get(&thread)) else {
+            return Self { blocked_s: missing_s, period_s, ..Self::default() };
+        };
+        let at_birth = ThreadUsage { last_tick: last.first_tick, ..ThreadUsage::default() };
+        let first = recorded.mpi.usage_at_start.get(&thread).unwrap_or(&at_birth);
+        let since = |part: fn(&ThreadUsage) -> u64| part(last).saturating_sub(part(first));
+        let (cpu_s, all_preempted_s) = (since(|it| it.cpu_ns) as f64 / 1e9, since(|it| it.preempted_ns) as f64 / 1e9);
+        let asleep_s = (recorded.timeline.duration_s(since(|it| it.last_tick)) - cpu_s - all_preempted_s).max(0.0);
+
+        // MPI spins, so sleep is the program's unless there is more of it than could be.
+        let (stretch, sampled_s) = (1.0 + all_preempted_s / cpu_s.max(1e-9), seconds(times.sampled_outside_ns));
+        // A rank that yields while it waits spends system time inside MPI.
+        let cpu_inside_s = (seconds(times.inside_ns) / stretch).max(seconds(times.sampled_inside_ns));
+        let mut system_s = (cpu_s - cpu_inside_s - sampled_s).clamp(0.0, missing_s);
+        let awake_s = (system_s * stretch + sampled_s * (stretch - 1.0)).min(missing_s);
+        let blocked_s = if asleep_s <= missing_s { asleep_s } else { missing_s - awake_s };
+        system_s = system_s.max(missing_s - blocked_s - all_preempted_s).min(missing_s - blocked_s);
+        Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s }
+    }
+
+    /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall that chance could
+    /// explain stretches the samples; any other is time that raises none. A sample stands for `coarseness` periods.
+    pub fn fill(&self, sampled: &mut Vec<(Activity, f64)>, wall_ns: f64, coarseness: f64) {
+        let (sampled_ns, unit_ns) = (sampled.iter().map(|it| it.1).sum::<f64>(), self.period_s * 1e9 * coarseness);
+        let (missing_ns, all_s) = (wall_ns - sampled_ns, self.blocked_s + self.system_s + self.preempted_s);
+        if unit_ns > 0.0 && all_s > 0.0 && missing_ns > 2.0 * ((sampled_ns + unit_ns) * unit_ns).sqrt() {
+            let parts = [
+                (Activity::Blocked, self.blocked_s),
+                (Activity::System, self.system_s),
+                (Activity::Preempted, self.preempted_s),
+            ];
+            sampled.extend(parts.into_iter().filter(|it| it.1 > 0.0).map(|(what, s)| (what, missing_ns * s / all_s)));
+        } else if sampled_ns > 0.0 {
+            sampled.iter_mut().for_each(|(_, nanoseconds)| *nanoseconds *= wall_ns / sampled_ns);
+        } else if wall_ns > 0.0 {
+            sampled.push((Activity::Unsampled, wall_ns));
+        }
+    }
+}
