@@ -8,10 +8,10 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::thread::{self, ThreadId};
 
-use kymo_mpi_abi::{Abi, Handle, Predefined, Symbols};
+use kymo_mpi_abi::{Abi, Handle, Predefined, LoadedSymbols};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-type Query = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
+type WorldQuery = unsafe extern "C" fn(Handle, &mut c_int) -> c_int;
 type AllToAll = unsafe extern "C" fn(*const c_void, c_int, Handle, *mut c_void, c_int, Handle, Handle) -> c_int;
 type SendReceive = unsafe extern "C" fn(
     *const c_void,
@@ -31,7 +31,7 @@ type SendReceive = unsafe extern "C" fn(
 struct Loaded<'a>(&'a Library);
 
 // SAFETY: the addresses are the loader's.
-unsafe impl Symbols for Loaded<'_> {
+unsafe impl LoadedSymbols for Loaded<'_> {
     fn address(&self, name: &CStr) -> Option<usize> {
         // SAFETY: only the address is taken.
         unsafe { self.0.get::<*const c_void>(name) }.ok().map(|symbol| symbol.addr())
@@ -43,11 +43,11 @@ pub struct Mpi {
     predefined: Predefined,
     init: unsafe extern "C" fn(*mut c_int, *mut c_void, c_int, *mut c_int) -> c_int,
     finalize: unsafe extern "C" fn() -> c_int,
-    rank: Query,
-    size: Query,
+    rank: WorldQuery,
+    size: WorldQuery,
     all_to_all: AllToAll,
     send_receive: SendReceive,
-    /// The only one that may call it.
+    /// MPI is initialised as `MPI_THREAD_FUNNELED`, so only this thread may call it.
     thread: ThreadId,
 }
 
@@ -88,15 +88,22 @@ impl Mpi {
         let mut provided = 0;
         // SAFETY: the arguments may be null, and `provided` is an int.
         unsafe { (self.init)(null_mut(), null_mut(), self.abi.thread_funneled, &raw mut provided) };
-        (self.ask(self.rank), self.ask(self.size))
+        (self.world_rank(), self.world_size())
     }
 
-    fn ask(&self, query: Query) -> usize {
-        let mut answer = 0;
-        // SAFETY: it writes one int.
-        unsafe { query(self.predefined.world, &raw mut answer) };
-        answer as usize
-    }
+    fn world_rank(&self) -> usize {
+let mut rank = 0;
+// SAFETY: the communicator is predefined.
+unsafe { (self.rank)(self.predefined.world, &mut rank) };
+rank as usize
+}
+
+fn world_size(&self) -> usize {
+let mut size = 0;
+// SAFETY: the communicator is predefined.
+unsafe { (self.size)(self.predefined.world, &mut size) };
+size as usize
+}
 
     pub fn finalize(&self) {
         self.check_thread();
@@ -104,10 +111,10 @@ impl Mpi {
         unsafe { (self.finalize)() };
     }
 
-    /// Sends each rank its number, and returns those that they sent.
-    pub fn swap_numbers(&self, numbers: &[u64]) -> Vec<u64> {
+    /// `MPI_Alltoall` of one number for each rank.
+    pub fn exchange_numbers(&self, numbers: &[u64]) -> Vec<u64> {
         self.check_thread();
-        assert_eq!(numbers.len(), self.ask(self.size));
+        assert_eq!(numbers.len(), self.world_size());
         let (Predefined { world, byte, .. }, mut received) = (&self.predefined, vec![0_u64; numbers.len()]);
         let each = size_of::<u64>() as c_int;
         // SAFETY: both buffers have a number for each rank.
@@ -117,7 +124,7 @@ impl Mpi {
         received
     }
 
-    /// Each buffer comes after its other rank, and is shorter than 2 GiB.
+    /// `MPI_Sendrecv`. Each side is a peer's rank and a buffer, which must be shorter than 2 GiB.
     pub fn send_and_receive(&self, outgoing: Option<(usize, &[u8])>, incoming: Option<(usize, &mut [u8])>) {
         self.check_thread();
         let (Predefined { world, byte, .. }, &Abi { proc_null, status_ignore, .. }) = (self.predefined, self.abi);

@@ -27,7 +27,7 @@ const STANDARD_ABI: &str = "libmpi_abi.so.1";
 pub enum Error {
     #[error(transparent)]
     Open(#[from] OpenError),
-    /// As some rank found it.
+    /// An error that one of the ranks met, as its message.
     #[error("{0}")]
     Shared(String),
     #[error("cannot load an MPI library ({0}); load your MPI's module, or set {LIBRARY_VARIABLE} to its path")]
@@ -53,7 +53,7 @@ pub fn analyse(path: &Path, options: Options) -> Result<Option<Whole>, Error> {
     Whole::shared(path, options, Arc::new(world)).transpose().map_err(Error::Shared)
 }
 
-/// The first that loads, with its name.
+/// The first library that loads of those that this launcher is usually run with, and its name.
 fn load(launcher: Launcher) -> Result<(String, Mpi), Error> {
     let usual = match launcher {
         Launcher::OpenMpi => [&OPEN_MPI[..], &[ANY_MPI, STANDARD_ABI]].concat(),

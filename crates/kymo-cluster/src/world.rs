@@ -5,7 +5,7 @@ use kymo_analysis::Network;
 use crate::ffi::Mpi;
 
 /// MPI counts in 32 bits.
-const MOST_BYTES_A_MESSAGE: usize = 1 << 30;
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 pub struct World {
     mpi: Mpi,
@@ -21,7 +21,7 @@ impl World {
 }
 
 impl Drop for World {
-    /// After a panic the others would never come. Leaving without them has the launcher end the job.
+    /// `MPI_Finalize` is collective, so after a panic it would hang. Exiting without it makes the launcher end the job.
     fn drop(&mut self) {
         if !std::thread::panicking() {
             self.mpi.finalize();
@@ -38,15 +38,16 @@ impl Network for World {
         self.size
     }
 
-    /// In each turn every rank sends to the one that is so many after it. Most parts are empty, and cost nothing.
+    /// A ring exchange: in step N, every rank sends to the one N places after it. Most parts are empty, and cost
+    /// nothing.
     fn all_to_all(&self, parts: &[&[u8]]) -> Vec<Vec<u8>> {
         assert_eq!(parts.len(), self.size, "one part for each rank");
-        let lengths = self.mpi.swap_numbers(&Vec::from_iter(parts.iter().map(|part| part.len() as u64)));
+        let lengths = self.mpi.exchange_numbers(&Vec::from_iter(parts.iter().map(|part| part.len() as u64)));
         let mut received: Vec<Vec<u8>> = lengths.into_iter().map(|length| vec![0; length as usize]).collect();
-        for turn in 0..self.size {
-            let (to, from) = ((self.rank + turn) % self.size, (self.rank + self.size - turn) % self.size);
-            let mut outgoing = parts[to].chunks(MOST_BYTES_A_MESSAGE).map(|piece| (to, piece));
-            let mut incoming = received[from].chunks_mut(MOST_BYTES_A_MESSAGE).map(|piece| (from, piece));
+        for distance in 0..self.size {
+            let (to, from) = ((self.rank + distance) % self.size, (self.rank + self.size - distance) % self.size);
+            let mut outgoing = parts[to].chunks(MAX_MESSAGE_BYTES).map(|piece| (to, piece));
+            let mut incoming = received[from].chunks_mut(MAX_MESSAGE_BYTES).map(|piece| (from, piece));
             while let pieces @ ((Some(_), _) | (_, Some(_))) = (outgoing.next(), incoming.next()) {
                 self.mpi.send_and_receive(pieces.0, pieces.1);
             }

@@ -8,6 +8,8 @@ pub type Handle = u64;
 /// The same in every family.
 pub const UNDEFINED: i32 = -32766;
 
+/// What `mpi.h` says in one family of libraries. A field that is named after an MPI constant holds that constant's
+/// value.
 pub struct Abi {
     pub handle_bytes: usize,
     pub handles: Handles,
@@ -21,8 +23,9 @@ pub struct Abi {
     pub cartesian: i32,
     pub graph: i32,
     pub thread_funneled: i32,
-    /// Takes an error's class from its code. Without one, only `MPI_Error_class` can.
+    /// The bits of an error code that are its class. Without a mask, only `MPI_Error_class` can tell the class.
     pub class_mask: Option<i32>,
+    /// `MPI_ERR_TRUNCATE`. The next two are `MPI_ERR_IN_STATUS` and `MPI_ERR_PENDING`.
     pub truncated: i32,
     pub in_status: i32,
     pub pending: i32,
@@ -52,26 +55,25 @@ pub enum Handles {
 #[derive(Clone, Copy)]
 pub struct Predefined<T = Handle> {
     pub world: T,
-    /// `MPI_COMM_SELF`.
-    pub alone: T,
-    pub no_communicator: T,
+    pub self_communicator: T,
+    pub null_communicator: T,
     pub no_op: T,
-    pub no_info: T,
+    pub null_info: T,
     pub byte: T,
-    /// A request that stands for any operation that was over at once. A library may have others.
-    pub finished_request: Option<T>,
+    /// The one request that the library returns for any operation that completes immediately. It may have others.
+    pub completed_request: Option<T>,
 }
 
 pub static OPEN_MPI: Abi = Abi {
     handle_bytes: 8,
     handles: Handles::Objects(Predefined {
         world: c"ompi_mpi_comm_world",
-        alone: c"ompi_mpi_comm_self",
-        no_communicator: c"ompi_mpi_comm_null",
+        self_communicator: c"ompi_mpi_comm_self",
+        null_communicator: c"ompi_mpi_comm_null",
         no_op: c"ompi_mpi_op_no_op",
-        no_info: c"ompi_mpi_info_null",
+        null_info: c"ompi_mpi_info_null",
         byte: c"ompi_mpi_byte",
-        finished_request: Some(c"ompi_request_empty"),
+        completed_request: Some(c"ompi_request_empty"),
     }),
     any_source: -1,
     any_tag: -1,
@@ -95,12 +97,12 @@ pub static MPICH: Abi = Abi {
     handle_bytes: 4,
     handles: Handles::Numbers(Predefined {
         world: 0x4400_0000,
-        alone: 0x4400_0001,
-        no_communicator: 0x0400_0000,
+        self_communicator: 0x4400_0001,
+        null_communicator: 0x0400_0000,
         no_op: 0x5800_000e,
-        no_info: 0x1c00_0000,
+        null_info: 0x1c00_0000,
         byte: 0x4c00_010d,
-        finished_request: None,
+        completed_request: None,
     }),
     any_source: -2,
     any_tag: -1,
@@ -125,12 +127,12 @@ pub static STANDARD: Abi = Abi {
     handle_bytes: 8,
     handles: Handles::Numbers(Predefined {
         world: 0x101,
-        alone: 0x102,
-        no_communicator: 0x100,
+        self_communicator: 0x102,
+        null_communicator: 0x100,
         no_op: 0x3d,
-        no_info: 0x130,
+        null_info: 0x130,
         byte: 0x247,
-        finished_request: None,
+        completed_request: None,
     }),
     any_source: -1,
     any_tag: -2,
@@ -151,9 +153,10 @@ pub static STANDARD: Abi = Abi {
 };
 
 impl Abi {
-    /// MPICH's built-in requests, like Open MPI's `finished_request`, stand for any operation that was over at once.
+    /// MPICH's built-in requests, like Open MPI's `completed_request`, stand for any operation that completed
+    /// immediately.
     #[inline(always)]
-    pub fn is_built_in(&self, handle: Handle) -> bool {
+    pub fn is_built_in_request(&self, handle: Handle) -> bool {
         const KIND_SHIFT: u32 = 30;
         const BUILT_IN: Handle = 1;
         self.handle_bytes == 4 && handle >> KIND_SHIFT == BUILT_IN

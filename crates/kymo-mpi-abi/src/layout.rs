@@ -16,7 +16,7 @@ pub struct Status {
     pub tag: i32,
     /// Set only by a call that returned `MPI_ERR_IN_STATUS`.
     pub error: i32,
-    /// These two are private, and are left clear where [`Abi::has_opaque_status`].
+    /// MPI keeps this field and the next private. They are left as 0 where [`Abi::has_opaque_status`].
     pub is_cancelled: bool,
     pub bytes: u64,
 }

@@ -18,4 +18,4 @@ mod recognition;
 
 pub use families::{Abi, Handle, Handles, MPICH, OPEN_MPI, Predefined, STANDARD, UNDEFINED};
 pub use layout::{MAX_STATUS_WORDS, Status};
-pub use recognition::{Symbols, recognise};
+pub use recognition::{LoadedSymbols, recognise};

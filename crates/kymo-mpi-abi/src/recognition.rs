@@ -8,12 +8,12 @@ use crate::families::{Abi, Handle, Handles, MPICH, OPEN_MPI, Predefined, STANDAR
 ///
 /// # Safety
 /// An address must be that of the symbol which was asked for, since [`recognise`] may call it.
-pub unsafe trait Symbols {
+pub unsafe trait LoadedSymbols {
     fn address(&self, name: &CStr) -> Option<usize>;
 }
 
 /// `None` for a library of no known family.
-pub fn recognise(library: &impl Symbols) -> Option<(&'static Abi, Predefined)> {
+pub fn recognise(library: &impl LoadedSymbols) -> Option<(&'static Abi, Predefined)> {
     // The standard ABI comes first, since a library that has it may be a layer over another family's.
     let abi = match standard_version(library) {
         Some(1) => &STANDARD,
@@ -27,12 +27,12 @@ pub fn recognise(library: &impl Symbols) -> Option<(&'static Abi, Predefined)> {
         Handles::Numbers(handles) => handles,
         Handles::Objects(names) => Predefined {
             world: object(names.world)?,
-            alone: object(names.alone)?,
-            no_communicator: object(names.no_communicator)?,
+            self_communicator: object(names.self_communicator)?,
+            null_communicator: object(names.null_communicator)?,
             no_op: object(names.no_op)?,
-            no_info: object(names.no_info)?,
+            null_info: object(names.null_info)?,
             byte: object(names.byte)?,
-            finished_request: names.finished_request.and_then(object),
+            completed_request: names.completed_request.and_then(object),
         },
     };
     Some((abi, predefined))
@@ -40,7 +40,7 @@ pub fn recognise(library: &impl Symbols) -> Option<(&'static Abi, Predefined)> {
 
 /// The major version of the standard ABI that the library has. Every MPI 5 library has the function, and those with an
 /// ABI of their own answer -1.
-fn standard_version(library: &impl Symbols) -> Option<c_int> {
+fn standard_version(library: &impl LoadedSymbols) -> Option<c_int> {
     type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
     let (address, mut major, mut minor) = (library.address(c"PMPI_Abi_get_version")?, 0, 0);
     // SAFETY: this is the function's signature, and it may be called at any time.

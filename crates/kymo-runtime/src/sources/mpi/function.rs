@@ -12,6 +12,7 @@ use crate::os::resolve::RealFunction;
 const MAX_ARGUMENTS: usize = 13;
 const ABSENT: u8 = u8::MAX;
 
+/// What an argument means. `table` lists each function's roles in the order of its parameters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Comm,
@@ -35,11 +36,11 @@ pub enum Role {
     RecvType,
     RecvTypes,
     Op,
-    /// One or, with a `Length`, an array.
+    /// One request or, in a function that has a `Length`, an array.
     Request,
     Length,
     Message,
-    /// One, or an array.
+    /// One status, or an array.
     Status,
     Flag,
     Index,
@@ -47,13 +48,13 @@ pub enum Role {
     Outcount,
     Indices,
     Level,
-    /// Of a spawn: one each or, with a `Length`, arrays.
+    /// This and the next two belong to a spawn: one each or, with a `Length`, arrays.
     Command,
     Argv,
     Info,
-    /// A spawn's communicator, on which the call is no collective that kymo matches.
-    Spawners,
-    /// Of no interest.
+    /// A spawn's communicator. It is not a `Comm`, since kymo does not match the call as a collective.
+    SpawnComm,
+    /// An argument that kymo does not read.
     X,
 }
 
@@ -98,14 +99,14 @@ impl Function {
     }
 }
 
-/// One of a function's two exported names.
-pub struct Entry {
+/// One of a function's two exported names, `MPI_X` or `PMPI_X`.
+pub struct Wrapper {
     pub function: &'static Function,
     pub is_profiling: bool,
     pub real: RealFunction,
 }
 
-/// Every argument of MPI's is an integer or a pointer, so each is passed on as a word.
+/// One call's arguments. Every argument of MPI's is an integer or a pointer, so each is kept and passed on as a word.
 pub struct Arguments {
     pub function: &'static Function,
     words: [usize; MAX_ARGUMENTS],
@@ -126,7 +127,7 @@ impl Arguments {
     }
 
     #[inline(always)]
-    pub fn pass_on(&self) -> i32 {
+    pub fn call_real(&self) -> i32 {
         type W = usize;
         type Short = unsafe extern "C" fn(W, W, W, W, W, W, W) -> i32;
         type Long = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
@@ -155,8 +156,10 @@ impl Arguments {
         self.word(role).map(|word| word as i32)
     }
 
+    /// # Safety
+    /// `word` must be valid for that argument, until the call has returned and its results have been read.
     #[inline(always)]
-    pub fn replace(&mut self, role: Role, word: usize) {
+    pub unsafe fn replace(&mut self, role: Role, word: usize) {
         if let Some(place) = self.words.get_mut(self.function.position(role)) {
             *place = word;
         }
@@ -181,10 +184,27 @@ impl Arguments {
             .map(|array| unsafe { (array as *const T).add(index).read_unaligned() })
     }
 
-    /// What the call stored through an `int *`. Only for a call that has returned.
+    /// What the call stored through one of its `int *` arguments. It means something only once the call has returned.
     #[inline(always)]
-    pub fn output(&self, role: Role) -> Option<i32> {
-        // SAFETY: callers name only such arguments.
-        unsafe { self.element(role, 0) }
+    pub fn output(&self, which: Output) -> Option<i32> {
+        // SAFETY: each of these roles is a pointer to one `int`, which `header_tests` checks for every function.
+        unsafe {
+            self.element(
+                match which {
+                    Output::Flag => Role::Flag,
+                    Output::Index => Role::Index,
+                    Output::Outcount => Role::Outcount,
+                },
+                0,
+            )
+        }
     }
+}
+
+/// The roles that are an `int *`.
+#[derive(Clone, Copy)]
+pub enum Output {
+    Flag,
+    Index,
+    Outcount,
 }

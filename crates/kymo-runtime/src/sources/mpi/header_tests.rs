@@ -66,12 +66,21 @@ fn assert_constants_and_statuses(families: &[(&str, &Abi)]) {
             ("MPI_ERR_IN_STATUS", abi.in_status.into()),
             ("MPI_ERR_PENDING", abi.pending.into()),
         ];
-        if let Handles::Numbers(abi::Predefined { world, alone, no_communicator, no_op, no_info, byte, .. }) =
-            abi.handles
+        if let Handles::Numbers(abi::Predefined {
+            world,
+            self_communicator,
+            null_communicator,
+            no_op,
+            null_info,
+            byte,
+            ..
+        }) = abi.handles
         {
             let names = ["MPI_COMM_WORLD", "MPI_COMM_SELF", "MPI_COMM_NULL", "MPI_NO_OP", "MPI_INFO_NULL", "MPI_BYTE"];
             expected.extend(
-                names.into_iter().zip([world, alone, no_communicator, no_op, no_info, byte].map(|it| it as i64)),
+                names
+                    .into_iter()
+                    .zip([world, self_communicator, null_communicator, no_op, null_info, byte].map(|it| it as i64)),
             );
         }
         expected.into_iter().for_each(|(name, value)| assert_eq!(values.get(name), Some(&value), "{compiler} {name}"));
@@ -124,7 +133,7 @@ fn suits(role: Role, is_large: bool, parameter: &str) -> bool {
         Outcount => ("int", true, &["outcount"]),
         Indices => ("int", true, &["indices"]),
         Level => ("int", false, &["level"]),
-        Spawners => ("MPI_Comm", false, &[""]),
+        SpawnComm => ("MPI_Comm", false, &[""]),
         Role::Command => ("char", true, &["command"]),
         Argv => ("char", true, &["argv"]),
         // One in `MPI_Comm_spawn`, and an array in its multiple form.
@@ -168,7 +177,7 @@ fn signatures_are_the_headers_own() {
         Outcount,
         Indices,
         Level,
-        Spawners,
+        SpawnComm,
         Role::Command,
         Argv,
         Info,

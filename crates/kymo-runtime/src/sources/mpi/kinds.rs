@@ -5,6 +5,7 @@ use kymo_format::mpi::Pattern;
 /// With a `Request` among its arguments, a function that could block is the nonblocking form.
 #[derive(Clone, Copy)]
 pub enum Action {
+    /// The call is only timed.
     Time,
     /// The same, but a call that leaves its `Flag` clear is a failed poll.
     Poll,
@@ -58,14 +59,21 @@ pub enum Access {
     Both,
 }
 
+/// How a collective's data moves.
 #[derive(Clone, Copy)]
 pub enum Shape {
+    /// None moves, as in a barrier.
     Nothing(Pattern),
+    /// Broadcast and scatter.
     FromRoot,
+    /// Gather and reduce.
     ToRoot,
+    /// Allgather and allreduce.
     SameToAll,
+    /// Alltoall.
     OwnToEach,
     ReduceScatter,
+    /// Scan and exscan.
     Prefix,
     Neighbours,
 }

@@ -1,12 +1,13 @@
-//! The initialised MPI library, and the questions that kymo asks it. None of them communicates.
+//! The initialised MPI library, and kymo's own calls of it. None of those communicates.
 //!
-//! A handle is passed only after a call has accepted or returned it, since MPI's answer to a bad one is to abort.
+//! MPI aborts or crashes on an invalid handle, so every method that takes one is unsafe. A handle is known to be valid
+//! once a call of the program's has accepted or returned it.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 use core::ops::Deref;
 
 use kymo_format::mpi::OUTSIDE;
-use kymo_mpi_abi::{Abi, Handle, MAX_STATUS_WORDS, Predefined, Status, Symbols, UNDEFINED};
+use kymo_mpi_abi::{Abi, Handle, LoadedSymbols, MAX_STATUS_WORDS, Predefined, Status, UNDEFINED};
 
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::list::List;
@@ -27,42 +28,62 @@ pub fn publish(library: Option<&'static Library>) {
     LIBRARY.set(library);
 }
 
+/// Declares [`Queries`]. A handle fills one register in every family, so one signature serves all. Where a family's handles
+/// have 32 bits, one that is returned goes into the low half of a zeroed [`Handle`].
 macro_rules! queries {
-    ($($field:ident: $name:literal,)*) => {
-        struct Queries { $($field: usize,)* }
+    ($($field:ident: $name:literal($($parameter:ty),*);)*) => {
+        struct Queries { $($field: unsafe extern "C" fn($($parameter),*) -> c_int,)* }
 
         impl Queries {
             fn find(library: &LoadedLibrary) -> Option<Self> {
-                Some(Self { $($field: library.symbol($name)?,)* })
+                Some(Self {$(
+                    // SAFETY: this is the signature that MPI gives the function.
+                    $field: unsafe {
+                        core::mem::transmute::<usize, unsafe extern "C" fn($($parameter),*) -> c_int>(library.symbol($name)?)
+                    },
+                )*})
             }
         }
     };
 }
 
+/// The address of an `MPI_Status`, or `MPI_STATUS_IGNORE`.
+type StatusAddress = u64;
+
 queries! {
-    is_initialised: c"PMPI_Initialized",
-    is_finalized: c"PMPI_Finalized",
-    rank: c"PMPI_Comm_rank",
-    size: c"PMPI_Comm_size",
-    parent: c"PMPI_Comm_get_parent",
-    is_inter: c"PMPI_Comm_test_inter",
-    group: c"PMPI_Comm_group",
-    remote_group: c"PMPI_Comm_remote_group",
-    group_size: c"PMPI_Group_size",
-    translate: c"PMPI_Group_translate_ranks",
-    free_group: c"PMPI_Group_free",
-    type_size: c"PMPI_Type_size_x",
-    request_status: c"PMPI_Request_get_status",
-    error_class: c"PMPI_Error_class",
-    was_cancelled: c"PMPI_Test_cancelled",
-    elements: c"PMPI_Get_elements_x",
-    topology: c"PMPI_Topo_test",
-    dimensions: c"PMPI_Cartdim_get",
-    shift: c"PMPI_Cart_shift",
-    graph_degree: c"PMPI_Graph_neighbors_count",
-    graph_neighbours: c"PMPI_Graph_neighbors",
-    distributed_degrees: c"PMPI_Dist_graph_neighbors_count",
-    distributed_neighbours: c"PMPI_Dist_graph_neighbors",
+    is_initialised: c"PMPI_Initialized"(&mut c_int);
+    is_finalized: c"PMPI_Finalized"(&mut c_int);
+    rank: c"PMPI_Comm_rank"(Handle, &mut u32);
+    size: c"PMPI_Comm_size"(Handle, &mut u32);
+    parent: c"PMPI_Comm_get_parent"(&mut Handle);
+    is_inter: c"PMPI_Comm_test_inter"(Handle, &mut c_int);
+    group: c"PMPI_Comm_group"(Handle, &mut Handle);
+    remote_group: c"PMPI_Comm_remote_group"(Handle, &mut Handle);
+    group_size: c"PMPI_Group_size"(Handle, &mut u32);
+    translate: c"PMPI_Group_translate_ranks"(Handle, u32, *const u32, Handle, *mut u32);
+    free_group: c"PMPI_Group_free"(&mut Handle);
+    type_size: c"PMPI_Type_size_x"(Handle, &mut i64);
+    request_status: c"PMPI_Request_get_status"(Handle, &mut c_int, StatusAddress);
+    error_class: c"PMPI_Error_class"(c_int, &mut c_int);
+    was_cancelled: c"PMPI_Test_cancelled"(StatusAddress, &mut c_int);
+    elements: c"PMPI_Get_elements_x"(StatusAddress, Handle, &mut i64);
+    topology: c"PMPI_Topo_test"(Handle, &mut c_int);
+    dimensions: c"PMPI_Cartdim_get"(Handle, &mut u32);
+    shift: c"PMPI_Cart_shift"(Handle, c_int, c_int, &mut u32, &mut u32);
+    graph_degree: c"PMPI_Graph_neighbors_count"(Handle, u32, &mut u32);
+    graph_neighbours: c"PMPI_Graph_neighbors"(Handle, u32, u32, *mut u32);
+    distributed_degrees: c"PMPI_Dist_graph_neighbors_count"(Handle, &mut u32, &mut u32, &mut c_int);
+    distributed_neighbours: c"PMPI_Dist_graph_neighbors"(Handle, u32, *mut u32, *mut u32, u32, *mut u32, *mut u32);
+}
+
+/// A rank within one communicator. A bare `u32` is a rank in `MPI_COMM_WORLD`, as records have them.
+#[derive(Clone, Copy, PartialEq)]
+pub struct LocalRank(pub u32);
+
+impl LocalRank {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 pub struct Library {
@@ -86,31 +107,26 @@ impl Deref for Library {
 struct InProgram<'a>(&'a LoadedLibrary);
 
 // SAFETY: the addresses are the loader's.
-unsafe impl Symbols for InProgram<'_> {
+unsafe impl LoadedSymbols for InProgram<'_> {
     /// A program that is not position-independent has its own copy of an object, which is then the real one.
     fn address(&self, name: &CStr) -> Option<usize> {
         self.0.symbol(name).map(|own| resolve::look_up(libc::RTLD_DEFAULT, name).unwrap_or(own))
     }
 }
 
-/// Calls one of [`Queries`] with the arguments that MPI defines for it.
-#[inline(always)]
-fn ask<const N: usize>(query: usize, arguments: [u64; N]) -> Option<()> {
-    let [a, b, c, d, e, f, g] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-    // SAFETY: every caller is in this file, and passes valid handles and places that are large enough.
-    let code = unsafe {
-        core::mem::transmute::<usize, unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> i32>(query)(
-            a, b, c, d, e, f, g,
-        )
-    };
+fn succeeded(code: c_int) -> Option<()> {
     (code == 0).then_some(())
 }
 
-/// The same for a query whose last argument is its answer.
+/// Calls a query whose last argument is its result.
+///
+/// # Safety
+/// `about` must be valid for the query.
 #[inline(always)]
-fn answer<T: Default>(query: usize, about: Handle) -> Option<T> {
-    let mut answer = T::default();
-    ask(query, [about, &raw mut answer as u64]).map(|()| answer)
+unsafe fn result_of<A, T: Default>(query: unsafe extern "C" fn(A, &mut T) -> c_int, about: A) -> Option<T> {
+    let mut result = T::default();
+    // SAFETY: the caller's promise.
+    succeeded(unsafe { query(about, &mut result) }).map(|()| result)
 }
 
 fn zeroed<T: Copy + Default>(list: &mut List<T>, length: usize) -> Option<&mut [T]> {
@@ -134,29 +150,24 @@ impl Library {
         .filter(|library| library.is_running())
     }
 
-    /// The two questions that may be asked at any time.
+    /// Whether it has been initialised, and not yet finalized.
     pub fn is_running(&self) -> bool {
-        let flag = |query| {
-            let mut flag = 0i32;
-            ask(query, [&raw mut flag as u64]).map(|()| flag != 0)
-        };
-        (flag(self.queries.is_initialised), flag(self.queries.is_finalized)) == (Some(true), Some(false))
+        let (mut is_initialised, mut is_finalized) = (0, 1);
+        // SAFETY: these two may be called at any time.
+        unsafe {
+            (self.queries.is_initialised)(&mut is_initialised);
+            (self.queries.is_finalized)(&mut is_finalized);
+        }
+        is_initialised != 0 && is_finalized == 0
     }
 
-    /// Whether the whole family is known to share this handle between requests that were over at once.
+    /// Whether every library of the family returns this one handle for operations that complete immediately.
     #[inline(always)]
-    pub fn is_finished_request(&self, request: Handle) -> bool {
-        Some(request) == self.predefined.finished_request || self.is_built_in(request)
+    pub fn is_shared_completed_request(&self, request: Handle) -> bool {
+        Some(request) == self.predefined.completed_request || self.is_built_in_request(request)
     }
 
-    /// Leaves the request as it is. The library may advance its other operations meanwhile, as any call may.
-    pub fn is_over(&self, request: Handle) -> bool {
-        let mut is_over = 0i32;
-        ask(self.queries.request_status, [request, &raw mut is_over as u64, self.status_ignore as u64]);
-        is_over != 0
-    }
-
-    /// For a code that the library gave. It may have to be asked.
+    /// The class of an error code that the library returned.
     #[inline(always)]
     pub fn class_of(&self, code: i32) -> i32 {
         if code == 0 { 0 } else { self.class_of_error(code) }
@@ -166,112 +177,168 @@ impl Library {
     fn class_of_error(&self, code: i32) -> i32 {
         match self.class_mask {
             Some(mask) => code & mask,
-            None => answer(self.queries.error_class, code as u64).unwrap_or(code),
+            // SAFETY: it takes a plain number.
+            None => unsafe { result_of(self.queries.error_class, code) }.unwrap_or(code),
         }
     }
 
-    /// Whether a call did its work. A message that was too long is consumed all the same.
+    /// Whether a call did its work. A receive that fails with `MPI_ERR_TRUNCATE` has still consumed its message.
     #[inline(always)]
-    pub fn took_place(&self, code: i32) -> bool {
+    pub fn took_effect(&self, code: i32) -> bool {
         code == 0 || self.class_of_error(code) == self.truncated
     }
 
-    /// The whole of a status. The library may have to be asked.
+    /// The intercommunicator to the processes that spawned this one, if any did.
+    pub fn parent(&self) -> Option<Handle> {
+        let mut parent = 0;
+        // SAFETY: it takes no handle.
+        succeeded(unsafe { (self.queries.parent)(&mut parent) })?;
+        Some(parent).filter(|&parent| parent != self.predefined.null_communicator)
+    }
+
+    /// Reads a status, through the library where its layout is private.
     ///
     /// # Safety
-    /// `address` must be that of a status which the library has filled in.
+    /// `address` must be that of a status.
     #[inline(always)]
     pub unsafe fn status_at(&self, address: usize) -> Status {
         // SAFETY: the caller's promise.
-        let status = unsafe { self.read_status(address) };
-        if self.has_opaque_status() {
-            let (is_cancelled, bytes) = self.private_part(address as u64);
-            return Status { is_cancelled, bytes, ..status };
+        unsafe {
+            let status = self.read_status(address);
+            if self.has_opaque_status() { self.with_private_fields(status, address as StatusAddress) } else { status }
         }
-        status
     }
 
+    /// # Safety
+    /// As for [`Self::status_at`].
     #[inline(never)]
-    fn private_part(&self, status: u64) -> (bool, u64) {
-        let mut bytes = 0i64;
-        ask(self.queries.elements, [status, self.predefined.byte, &raw mut bytes as u64]);
-        (answer::<i32>(self.queries.was_cancelled, status).is_some_and(|flag| flag != 0), bytes.max(0) as u64)
+    unsafe fn with_private_fields(&self, public: Status, address: StatusAddress) -> Status {
+        let mut bytes = 0;
+        // SAFETY: the caller's promise, and the type is predefined.
+        let was_cancelled = unsafe {
+            (self.queries.elements)(address, self.predefined.byte, &mut bytes);
+            result_of(self.queries.was_cancelled, address)
+        };
+        Status { is_cancelled: was_cancelled.is_some_and(|flag| flag != 0), bytes: bytes.max(0) as u64, ..public }
     }
 
-    pub fn rank(&self, communicator: Handle) -> Option<u32> {
-        answer(self.queries.rank, communicator)
+    /// Tests a request without freeing it. The library may advance its other operations meanwhile, as in any call.
+    ///
+    /// # Safety
+    /// `request` must be valid.
+    pub unsafe fn is_complete(&self, request: Handle) -> bool {
+        let mut is_complete = 0;
+        // SAFETY: the caller's promise.
+        unsafe { (self.queries.request_status)(request, &mut is_complete, self.status_ignore as StatusAddress) };
+        is_complete != 0
     }
 
-    pub fn size(&self, communicator: Handle) -> Option<u32> {
-        answer(self.queries.size, communicator)
+    /// `None` if the request is not complete.
+    ///
+    /// # Safety
+    /// `request` must be valid.
+    pub unsafe fn status_of(&self, request: Handle) -> Option<Status> {
+        let (mut is_complete, mut status) = (0, [0u64; MAX_STATUS_WORDS]);
+        // SAFETY: the caller's promise, and the array holds a status of any family.
+        unsafe {
+            succeeded((self.queries.request_status)(request, &mut is_complete, &raw mut status as StatusAddress))?;
+            (is_complete != 0).then(|| self.status_at(&raw const status as usize))
+        }
     }
 
-    /// The intercommunicator to those who spawned this process, if any did.
-    pub fn parent(&self) -> Option<Handle> {
-        let mut parent: Handle = 0;
-        ask(self.queries.parent, [&raw mut parent as u64])?;
-        Some(parent).filter(|&parent| parent != self.predefined.no_communicator)
-    }
-
-    pub fn is_inter(&self, communicator: Handle) -> bool {
-        answer::<i32>(self.queries.is_inter, communicator).is_some_and(|flag| flag != 0)
-    }
-
-    /// With no elements, the type need not be valid.
+    /// The size of `count` elements.
+    ///
+    /// # Safety
+    /// `datatype` must be valid, unless `count` is 0.
     #[inline(always)]
-    pub fn bytes(&self, count: u64, datatype: Handle) -> u64 {
-        let size = (count != 0).then(|| answer::<i64>(self.queries.type_size, datatype)).flatten();
+    pub unsafe fn bytes(&self, count: u64, datatype: Handle) -> u64 {
+        // SAFETY: the caller's promise.
+        let size = if count == 0 { None } else { unsafe { result_of(self.queries.type_size, datatype) } };
         count.saturating_mul(size.unwrap_or(0).max(0) as u64)
     }
 
-    /// `None` if the request is not over.
-    pub fn status_of(&self, request: Handle) -> Option<Status> {
-        let (mut is_over, mut status) = (0i32, [0u64; MAX_STATUS_WORDS]);
-        ask(self.queries.request_status, [request, &raw mut is_over as u64, &raw mut status as u64])?;
-        // SAFETY: the status of a request that is over has just been filled in.
-        (is_over != 0).then(|| unsafe { self.status_at(&raw const status as usize) })
+    /// This process's rank in `MPI_COMM_WORLD`, and the size of that.
+    pub fn world_rank_and_size(&self) -> [Option<u32>; 2] {
+        // SAFETY: the communicator is predefined.
+        [self.queries.rank, self.queries.size].map(|query| unsafe { result_of(query, self.predefined.world) })
+    }
+
+    /// # Safety
+    /// `communicator` must be valid.
+    pub unsafe fn rank(&self, communicator: Handle) -> Option<LocalRank> {
+        // SAFETY: the caller's promise.
+        unsafe { result_of(self.queries.rank, communicator) }.map(LocalRank)
+    }
+
+    /// # Safety
+    /// `communicator` must be valid.
+    pub unsafe fn is_inter(&self, communicator: Handle) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { result_of(self.queries.is_inter, communicator) }.is_some_and(|flag| flag != 0)
     }
 
     /// The world ranks of a communicator's own or remote group.
-    pub fn members<'a>(&self, communicator: Handle, is_remote: bool, room: &'a mut List<u32>) -> Option<&'a [u32]> {
+    ///
+    /// # Safety
+    /// `communicator` must be valid, and an intercommunicator if `is_remote`.
+    pub unsafe fn members<'a>(
+        &self,
+        communicator: Handle,
+        is_remote: bool,
+        room: &'a mut List<u32>,
+    ) -> Option<&'a [u32]> {
         let Queries { group, remote_group, group_size, translate, free_group, .. } = self.queries;
-        let mut own: Handle = answer(if is_remote { remote_group } else { group }, communicator)?;
-        let mut world: Handle = answer(group, self.predefined.world)?;
-        let members = answer::<u32>(group_size, own).and_then(|size| {
-            let (ranks, members) = zeroed(room, 2 * size as usize)?.split_at_mut_checked(size as usize)?;
-            ranks.iter_mut().zip(0..).for_each(|(place, rank)| *place = rank);
-            ask(translate, [own, size.into(), ranks.as_ptr() as u64, world, members.as_mut_ptr() as u64])?;
-            members.iter_mut().filter(|rank| **rank as i32 == UNDEFINED).for_each(|rank| *rank = OUTSIDE);
-            Some(&*members)
-        });
-        let _ = [&raw mut own, &raw mut world].map(|group| ask(free_group, [group as u64]));
-        members
+        // SAFETY: the caller's promise. The groups are new, and both arrays have an element for each member.
+        unsafe {
+            let mut own = result_of(if is_remote { remote_group } else { group }, communicator)?;
+            let mut world = result_of(group, self.predefined.world)?;
+            let members = result_of(group_size, own).and_then(|size| {
+                let (ranks, members) = zeroed(room, 2 * size as usize)?.split_at_mut_checked(size as usize)?;
+                ranks.iter_mut().zip(0..).for_each(|(place, rank)| *place = rank);
+                succeeded(translate(own, size, ranks.as_ptr(), world, members.as_mut_ptr()))?;
+                members.iter_mut().filter(|rank| **rank as i32 == UNDEFINED).for_each(|rank| *rank = OUTSIDE);
+                Some(&*members)
+            });
+            free_group(&mut own);
+            free_group(&mut world);
+            members
+        }
     }
 
-    /// The sources and destinations of a neighbourhood collective, in the order of its buffers.
-    pub fn neighbours<'a>(&self, communicator: Handle, rank: u32, room: &'a mut List<u32>) -> Option<[&'a [u32]; 2]> {
-        let (queries, place) = (&self.queries, |ranks: &mut [u32]| ranks.as_mut_ptr() as u64);
-        let topology: i32 = answer(queries.topology, communicator)?;
-        if topology == self.cartesian {
-            let ranks = zeroed(room, 2 * answer::<u32>(queries.dimensions, communicator)? as usize)?;
-            for (dimension, [below, above]) in (0..).zip(ranks.as_chunks_mut().0) {
-                ask(queries.shift, [communicator, dimension, 1, &raw mut *below as u64, &raw mut *above as u64])?;
+    /// The sources and destinations of a neighbourhood collective, as local ranks in the order of its buffers.
+    ///
+    /// # Safety
+    /// `communicator` must be valid and have a topology, and `rank` must be this process's in it.
+    pub unsafe fn neighbours<'a>(
+        &self,
+        communicator: Handle,
+        rank: LocalRank,
+        room: &'a mut List<u32>,
+    ) -> Option<[&'a [u32]; 2]> {
+        let (queries, mut in_degree, mut out_degree) = (&self.queries, 0, 0);
+        // SAFETY: the caller's promise, and each array is as long as the library has just said.
+        unsafe {
+            let topology = result_of(queries.topology, communicator)?;
+            if topology == self.cartesian {
+                let ranks = zeroed(room, 2 * result_of(queries.dimensions, communicator)? as usize)?;
+                for (dimension, [below, above]) in (0..).zip(ranks.as_chunks_mut().0) {
+                    succeeded((queries.shift)(communicator, dimension, 1, below, above))?;
+                }
+                return Some([ranks, ranks]);
             }
-            return Some([ranks, ranks]);
+            if topology == self.graph {
+                succeeded((queries.graph_degree)(communicator, rank.0, &mut in_degree))?;
+                let ranks = zeroed(room, in_degree as usize)?;
+                succeeded((queries.graph_neighbours)(communicator, rank.0, in_degree, ranks.as_mut_ptr()))?;
+                return Some([ranks, ranks]);
+            }
+            succeeded((queries.distributed_degrees)(communicator, &mut in_degree, &mut out_degree, &mut 0))?;
+            let room = zeroed(room, 2 * (in_degree + out_degree) as usize + 1)?;
+            let (sources, rest) = room.split_at_mut_checked(in_degree as usize)?;
+            let (destinations, weights) = rest.split_at_mut_checked(out_degree as usize)?;
+            let (from, to, unused) = (sources.as_mut_ptr(), destinations.as_mut_ptr(), weights.as_mut_ptr());
+            succeeded((queries.distributed_neighbours)(communicator, in_degree, from, unused, out_degree, to, unused))?;
+            Some([sources, destinations])
         }
-        let [mut ins, mut outs, mut is_weighted] = [0u32; 3];
-        if topology == self.graph {
-            ask(queries.graph_degree, [communicator, rank.into(), &raw mut ins as u64])?;
-            let ranks = zeroed(room, ins as usize)?;
-            ask(queries.graph_neighbours, [communicator, rank.into(), ins.into(), place(ranks)])?;
-            return Some([ranks, ranks]);
-        }
-        let degrees = [&raw mut ins, &raw mut outs, &raw mut is_weighted].map(|place| place as u64);
-        ask(queries.distributed_degrees, [communicator, degrees[0], degrees[1], degrees[2]])?;
-        let (sources, rest) = zeroed(room, 2 * (ins + outs) as usize + 1)?.split_at_mut_checked(ins as usize)?;
-        let (destinations, weights) = rest.split_at_mut_checked(outs as usize)?;
-        let (from, to, unwanted) = (place(sources), place(destinations), place(weights));
-        ask(queries.distributed_neighbours, [communicator, ins.into(), from, unwanted, outs.into(), to, unwanted])?;
-        Some([sources, destinations])
     }
 }

@@ -1,4 +1,5 @@
-//! From a call's return address to the id of its site.
+//! Finds a call's *site*: the function that was called, and the place in the program that called it. For Fortran and
+//! C++, that place is behind the language binding's frames.
 
 use kymo_format::fact::Name;
 use kymo_format::sample::Frame;
@@ -56,7 +57,7 @@ fn is_one_of(prefixes: &[&str], module: &Module) -> bool {
 
 /// Whose code an address is in.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Owner {
+pub enum CodeOwner {
     Kymo,
     Library,
     Component,
@@ -65,7 +66,7 @@ pub enum Owner {
     Other,
 }
 
-impl Owner {
+impl CodeOwner {
     pub fn of(frame: Frame, library: Option<&Library>) -> Self {
         match modules::by_id(frame.module()) {
             Some(_) if library.is_some_and(|library| library.module == frame.module()) => Self::Library,
@@ -121,10 +122,10 @@ impl SiteCache {
         library: Option<&Library>,
     ) -> Option<Caller> {
         let frame = site::frame_of(image, return_address.wrapping_sub(1));
-        let caller = match Owner::of(frame, library) {
-            Owner::Library | Owner::Component => Some(Caller::Library),
-            Owner::Binding => None,
-            Owner::Kymo | Owner::Other => Some(Caller::Program { site: intern(image, function, frame) }),
+        let caller = match CodeOwner::of(frame, library) {
+            CodeOwner::Library | CodeOwner::Component => Some(Caller::Library),
+            CodeOwner::Binding => None,
+            CodeOwner::Kymo | CodeOwner::Other => Some(Caller::Program { site: intern(image, function, frame) }),
         };
         self.direct.insert(key(return_address, function), caller);
         caller

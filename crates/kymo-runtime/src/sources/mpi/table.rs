@@ -6,20 +6,21 @@
 use kymo_format::mpi::{Class, Form, Operation, Pattern};
 
 use super::function::Role::*;
-use super::function::{Entry, Function};
+use super::function::{Function, Wrapper};
 use super::intercept::{RECEIVE_ROLES, SEND_ROLES, intercept, intercept_receive, intercept_send};
 use super::kinds::Action::{self, *};
 use super::kinds::{Access, Completion, Shape, Start};
 use crate::os::resolve::RealFunction;
 
-macro_rules! entry {
+macro_rules! wrapper {
     ($name:expr, $is_profiling:literal, $intercept:path) => {
         const _: () = {
-            static ENTRY: Entry = Entry { function: &FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
+            static WRAPPER: Wrapper =
+                Wrapper { function: &FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
             #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
             #[unsafe(naked)]
-            unsafe extern "C" fn wrapper() {
-                jump_with_context!($intercept, ENTRY)
+            unsafe extern "C" fn stub() {
+                jump_with_context!($intercept, WRAPPER)
             }
         };
     };
@@ -40,8 +41,8 @@ macro_rules! function {
             $roles,
             !$suffix.is_empty(),
         );
-        entry!(concat!("MPI_", stringify!($name), $suffix), false, $intercept);
-        entry!(concat!("PMPI_", stringify!($name), $suffix), true, $intercept);
+        wrapper!(concat!("MPI_", stringify!($name), $suffix), false, $intercept);
+        wrapper!(concat!("PMPI_", stringify!($name), $suffix), true, $intercept);
         &FUNCTION
     }};
 }
@@ -146,8 +147,8 @@ functions! {
         [Intercomm_create] {Blocking Communicator} (X X X X X Object) => Assemble;
         [Comm_create_from_group Comm_accept Comm_connect] {Blocking Communicator} (X X X X Object) => Assemble;
         [Intercomm_create_from_groups] {Blocking Communicator} (X X X X X X X Object) => Assemble;
-        [Comm_spawn] {Blocking Communicator} (Command Argv X Info Root Spawners Object X) => Spawn;
-        [Comm_spawn_multiple] {Blocking Communicator} (Length Command Argv X Info Root Spawners Object X) => Spawn;
+        [Comm_spawn] {Blocking Communicator} (Command Argv X Info Root SpawnComm Object X) => Spawn;
+        [Comm_spawn_multiple] {Blocking Communicator} (Length Command Argv X Info Root SpawnComm Object X) => Spawn;
         [Comm_join] {Blocking Communicator} (X Object) => Assemble;
         [Comm_free Comm_disconnect] {Blocking Communicator} (Object) => Free;
 

@@ -5,42 +5,43 @@ use core::mem::MaybeUninit;
 
 use super::actions::Scratch;
 use super::callbacks::OpenCall;
-use super::function::Entry;
-use super::log::{Log, Storage};
+use super::function::Wrapper;
+use super::log::{LogBuffers, MpiLog};
 use super::sites::SiteCache;
 use crate::os::foreign_memory;
 use crate::os::stack::StackBounds;
 use crate::recorder::{Image, threads};
 
-per_thread!(pub MPI_THREAD: Thread);
+per_thread!(pub MPI_THREAD: MpiThread);
 
 #[derive(zerocopy::FromZeros)]
-pub struct Thread {
-    /// Where the outermost call's return address lies, or 0; and that address.
+pub struct MpiThread {
+    /// The stack address that holds the outermost call's return address, or 0 outside a call; and that return address.
     outer_call: Cell<(u64, u64)>,
-    outer_entry: Cell<Option<&'static Entry>>,
-    /// The same state for calls from callbacks within that call, made when there first is one. It records nothing.
-    nested: Cell<Option<&'static Thread>>,
+    outer_wrapper: Cell<Option<&'static Wrapper>>,
+    /// A second state, for calls from callbacks within that call. It is made at the first such call, and records
+    /// nothing.
+    nested: Cell<Option<&'static MpiThread>>,
     stack: Cell<StackBounds>,
-    own: UnsafeCell<Own>,
-    storage: UnsafeCell<Storage>,
+    call_state: UnsafeCell<CallState>,
+    buffers: UnsafeCell<LogBuffers>,
     /// Set by [`Self::prepare`].
-    log: UnsafeCell<MaybeUninit<Log>>,
+    log: UnsafeCell<MaybeUninit<MpiLog>>,
 }
 
 #[derive(zerocopy::FromZeros)]
-pub struct Own {
+pub struct CallState {
     pub sites: SiteCache,
     pub scratch: Scratch,
 }
 
 #[inline(always)]
-pub fn current() -> Option<&'static Thread> {
+pub fn current() -> Option<&'static MpiThread> {
     MPI_THREAD.get()
 }
 
-/// Also says whether the thread has ended. It then records nothing, but must still keep the books.
-pub fn start(image: &'static Image) -> Option<(&'static Thread, bool)> {
+/// Also says whether the thread has ended. It then records nothing, but must still update the handle tables.
+pub fn start(image: &'static Image) -> Option<(&'static MpiThread, bool)> {
     let info = threads::current(image);
     let stack = info.map_or(StackBounds::UNKNOWN, |info| info.stack);
     // SAFETY: it was just taken from the pool.
@@ -55,7 +56,7 @@ pub unsafe fn end() {
     unsafe { MPI_THREAD.end(|thread| thread.finish()) };
 }
 
-impl Thread {
+impl MpiThread {
     /// Without a thread's number, its log stays off.
     ///
     /// # Safety
@@ -66,8 +67,8 @@ impl Thread {
         self.stack.set(stack);
         // SAFETY: the caller's promise.
         unsafe {
-            (*self.own.get()).sites.start(stack);
-            (*self.log.get()).write(Log::new(image, &mut *self.storage.get(), number));
+            (*self.call_state.get()).sites.start(stack);
+            (*self.log.get()).write(MpiLog::new(image, &mut *self.buffers.get(), number));
         }
         Some(())
     }
@@ -84,17 +85,17 @@ impl Thread {
             }
         }
     }
-    /// `caller` is the new call's return address, where it lies.
+    /// `caller` refers to the new call's return address, on the stack.
     #[inline(always)]
     pub fn is_inside_a_call(&self, caller: &u64) -> bool {
-        self.outer_call.get().0 != 0 && !self.was_left(core::ptr::from_ref(caller) as u64)
+        self.outer_call.get().0 != 0 && !self.was_abandoned(core::ptr::from_ref(caller) as u64)
     }
 
-    /// The state of the innermost followed call that a new one is inside, and that call.
+    /// The innermost tracked call that a new one is inside, and that call's state.
     pub fn innermost(&'static self, caller: &u64) -> Option<(&'static Self, OpenCall)> {
         let nested = |thread: &&Self| thread.nested.get().filter(|nested| nested.is_inside_a_call(caller));
         let thread = core::iter::successors(Some(self), nested).last()?;
-        Some((thread, OpenCall { entry: thread.outer_entry.get()?, return_address: thread.outer_call.get().1 }))
+        Some((thread, OpenCall { wrapper: thread.outer_wrapper.get()?, return_address: thread.outer_call.get().1 }))
     }
 
     /// `None` without memory.
@@ -108,9 +109,10 @@ impl Thread {
         self.nested.get()
     }
 
-    /// An error handler may leave a call by an exception or `longjmp`.
+    /// Whether an error handler has left the outer call by an exception or `longjmp`. If so, its frame is gone: the
+    /// stack is no deeper now, or its return address has been overwritten.
     #[inline(never)]
-    fn was_left(&self, here: u64) -> bool {
+    fn was_abandoned(&self, here: u64) -> bool {
         let ((place, address), stack) = (self.outer_call.get(), self.stack.get());
         if stack.contains(place) && stack.contains(here) {
             // SAFETY: the place is in this thread's stack, above the current frame.
@@ -120,15 +122,23 @@ impl Thread {
         }
     }
 
-    /// Only when [`Self::is_inside_a_call`] is false.
+    /// Runs `work` as this state's outermost call.
+    ///
+    /// # Safety
+    /// [`Self::is_inside_a_call`] must be false.
     #[inline(always)]
-    pub fn inside_call<T>(&self, entry: &'static Entry, caller: &u64, work: impl FnOnce(&mut Own, &mut Log) -> T) -> T {
+    pub unsafe fn inside_call<T>(
+        &self,
+        wrapper: &'static Wrapper,
+        caller: &u64,
+        work: impl FnOnce(&mut CallState, &mut MpiLog) -> T,
+    ) -> T {
         use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
-        self.outer_entry.set(Some(entry));
+        self.outer_wrapper.set(Some(wrapper));
         self.outer_call.set((core::ptr::from_ref(caller) as u64, *caller));
         compiler_fence(SeqCst);
-        // SAFETY: only this thread's outermost call gets here, and `prepare` set the log.
-        let result = unsafe { work(&mut *self.own.get(), (*self.log.get()).assume_init_mut()) };
+        // SAFETY: by the caller's promise no other call has them, and `prepare` set the log.
+        let result = unsafe { work(&mut *self.call_state.get(), (*self.log.get()).assume_init_mut()) };
         compiler_fence(SeqCst);
         self.outer_call.set((0, 0));
         result

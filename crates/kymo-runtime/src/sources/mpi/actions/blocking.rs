@@ -1,11 +1,13 @@
-//! `MPI_Send` and `MPI_Recv` with a plain peer and tag. What is done before a send or after a receive adds to a
-//! message's latency, so these leave the least for then. Each returns `None`, having done nothing, in any other case.
+//! The fast paths of `MPI_Send` and `MPI_Recv`, for a plain peer and tag.
+//!
+//! Work before a send or after a receive adds to the message's latency, so as much as possible is done on the other
+//! side of the call. In any unusual case each returns `None`, having done nothing, and `point_to_point` takes over.
 
 use kymo_format::mpi::{Event, Message, Ordinal};
 
 use super::{Invocation, operation};
-use crate::sources::mpi::book::{self, Book, Route};
 use crate::sources::mpi::function::{Arguments, Role};
+use crate::sources::mpi::handles::{self, HandleTables, Route};
 use crate::sources::mpi::library::Library;
 
 /// `None` for a wildcard or `MPI_PROC_NULL`.
@@ -17,52 +19,55 @@ fn peer_and_tag(arguments: &Arguments) -> Option<(i32, i32)> {
 }
 
 #[inline(always)]
-fn route(call: &Invocation, book: &mut Book, mpi: &Library) -> Option<Route> {
+fn route(call: &Invocation, tables: &mut HandleTables, mpi: &Library) -> Option<Route> {
     let (peer, tag) = peer_and_tag(call.arguments)?;
-    book.route(mpi.handle(call.arguments.word(Role::Comm)?), peer, tag)
+    tables.route(mpi.handle(call.arguments.word(Role::Comm)?), peer, tag)
 }
 
-/// The book, unless another thread has freed the communicator meanwhile.
+/// Locks the tables again after the call, unless another thread has freed the communicator meanwhile.
 #[cold]
-fn reopen(route: Route) -> Option<book::Guard> {
-    let mut book = book::open();
-    book.is_current(&route).then_some(book)
+fn relock(route: Route) -> Option<handles::TablesGuard> {
+    let mut tables = handles::lock();
+    tables.is_current(&route).then_some(tables)
 }
 
 #[inline(always)]
 pub fn send(mut call: Invocation, mpi: &Library, site: u32, is_recording: bool, is_synchronous: bool) -> Option<i32> {
-    let mut book = book::open();
-    let route @ Route { envelope, .. } = route(&call, &mut book, mpi)?;
-    let outgoing = book.channels.send_on(route.line)?;
-    drop(book);
+    let mut tables = handles::lock();
+    let route @ Route { envelope, .. } = route(&call, &mut tables, mpi)?;
+    let outgoing = tables.channels.number_send(route.channel)?;
+    drop(tables);
     call.log.enter_with(site, is_recording, Event::Awaits { envelope, is_send: true });
     let code = call.run();
     if code == 0 {
-        let bytes = call.bytes(mpi, Role::Count, Role::Type).unwrap_or(0);
+        // SAFETY: the send has succeeded.
+        let bytes = unsafe { call.bytes(mpi, Role::Count, Role::Type) }.unwrap_or(0);
         let message = operation::message(call.log, envelope, Ordinal::Known(outgoing.ordinal), bytes);
         call.log.after(Event::Sent { message, is_synchronous, is_blocking: true });
-    } else if let Some(mut book) = reopen(route) {
-        book.channels.unsend(outgoing);
+    } else if let Some(mut tables) = relock(route) {
+        tables.channels.undo_send(outgoing);
     }
     Some(code)
 }
 
 #[inline(always)]
 pub fn receive(mut call: Invocation, mpi: &Library, site: u32, is_recording: bool) -> Option<i32> {
-    let mut book = book::open();
-    let route @ Route { envelope, .. } = route(&call, &mut book, mpi)?;
-    let ordinal = book.channels.receive_next(route.line)?;
-    drop(book);
+    let mut tables = handles::lock();
+    let route @ Route { envelope, .. } = route(&call, &mut tables, mpi)?;
+    let ordinal = tables.channels.number_receive(route.channel)?;
+    drop(tables);
     call.log.enter_with(site, is_recording, Event::Awaits { envelope, is_send: false });
-    call.ask_for_statuses(mpi, 1);
+    call.provide_statuses(mpi, 1);
     let message = operation::message(call.log, envelope, Ordinal::Known(ordinal), 0);
-    let code = call.arguments.pass_on();
-    if mpi.took_place(code) {
-        let bytes = call.status(mpi, 0).map_or(0, |status| status.bytes);
+    let code = call.arguments.call_real();
+    if mpi.took_effect(code) {
+        let bytes = call.status(mpi).map_or(0, |status| status.bytes);
         call.log.exit_with(Event::Received { message: Message { bytes, ..message }, posted: None });
     } else {
         call.log.exit();
-        reopen(route).into_iter().for_each(|mut book| book.channels.unreceive(route.line));
+        if let Some(mut tables) = relock(route) {
+            tables.channels.undo_receive(route.channel);
+        }
     }
     Some(code)
 }

@@ -4,12 +4,13 @@ use kymo_format::mpi::Pattern;
 use kymo_mpi_abi::Handle;
 
 use super::Invocation;
-use super::collectives::{self, Joined};
-use crate::sources::mpi::book::{self, Group, mix};
+use super::collectives::{self, AcceptedCollective};
 use crate::sources::mpi::function::{Arguments, Role};
+use crate::sources::mpi::handles::{self, Group, mix};
 use crate::sources::mpi::kinds::Action;
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::{Library, LocalRank};
 
+/// A communicator's own group and, for an intercommunicator, its remote one.
 type Groups = (&'static Group, Option<&'static Group>);
 
 /// The handle that `Object` points to.
@@ -24,9 +25,9 @@ fn object(arguments: &Arguments, mpi: &Library) -> Option<Handle> {
 }
 
 /// Makes the call, as a collective on its parent if it has a known one.
-fn create(call: &mut Invocation, mpi: &Library) -> (i32, Option<Joined>) {
-    match call.open(mpi) {
-        Some(parent) => collectives::join(call, mpi, parent, Pattern::AllToAll),
+fn create(call: &mut Invocation, mpi: &Library) -> (i32, Option<AcceptedCollective>) {
+    match call.lock_communicator(mpi) {
+        Some(parent) => collectives::run(call, mpi, parent, Pattern::AllToAll),
         None => (call.time(), None),
     }
 }
@@ -36,25 +37,29 @@ fn hash_of((group, remote): Groups) -> u64 {
     group.hash.wrapping_add(remote.map_or(0, |remote| remote.hash))
 }
 
-fn child_id(parent: &Joined, groups: Groups) -> u64 {
+/// An id that every member computes alike with no communication: the parent's id, which collective on the parent made
+/// it, and its members.
+fn child_id(parent: &AcceptedCollective, groups: Groups) -> u64 {
     mix(mix(parent.communicator.id, parent.ordinal), hash_of(groups))
 }
 
-fn enrol(call: &Invocation, handle: Handle, id: u64, groups: Groups, rank: u32) -> Option<()> {
-    let book = &mut *book::open();
-    let key = book.communicators.add(call.log.image, &mut book.channels, id, groups, rank)?;
-    book.communicators.name(handle, key).into_iter().for_each(|stale| book.release(stale));
+fn register(call: &Invocation, handle: Handle, id: u64, groups: Groups, rank: LocalRank) -> Option<()> {
+    let tables = &mut *handles::lock();
+    let key = tables.communicators.add(call.log.image, &mut tables.channels, id, groups, rank)?;
+    if let Some(stale) = tables.communicators.bind_handle(handle, key) {
+        tables.release(stale);
+    }
     Some(())
 }
 
-/// Asks MPI nothing, since the result of `MPI_Comm_idup` may not be used yet.
+/// Copies the parent's groups and does not query MPI, since the result of `MPI_Comm_idup` may not be used yet.
 pub fn duplicate(call: &mut Invocation, mpi: &Library) -> i32 {
     let (code, parent) = create(call, mpi);
     if let Some(parent) = parent
         && let Some(handle) = object(call.arguments, mpi)
     {
         let groups = (parent.communicator.group, parent.communicator.remote);
-        enrol(call, handle, child_id(&parent, groups), groups, parent.communicator.rank);
+        register(call, handle, child_id(&parent, groups), groups, parent.communicator.rank);
     }
     code
 }
@@ -63,47 +68,57 @@ pub fn derive(call: &mut Invocation, mpi: &Library) -> i32 {
     let (code, parent) = create(call, mpi);
     let tag = call.arguments.int(Role::Tag).unwrap_or(-1) as u64;
     if code == 0
-        && let Some(handle) = object(call.arguments, mpi).filter(|&handle| handle != mpi.predefined.no_communicator)
+        && let Some(handle) = object(call.arguments, mpi).filter(|&handle| handle != mpi.predefined.null_communicator)
     {
-        adopt(call, mpi, handle, |groups| match &parent {
+        let id = |groups| match &parent {
             Some(parent) => Some(child_id(parent, groups)),
-            None => book::open().communicators.next_id_from(mix(tag, hash_of(groups))),
-        });
+            None => handles::lock().communicators.next_id_from(mix(tag, hash_of(groups))),
+        };
+        // SAFETY: the call has just returned it.
+        unsafe { register_new(call, mpi, handle, id) };
     }
     code
 }
 
-/// Enters a valid communicator in the book, with the members that MPI says it has.
-pub fn adopt(
+/// Adds a communicator to the tables, with the members that MPI says it has.
+///
+/// # Safety
+/// `handle` must be a valid communicator.
+pub unsafe fn register_new(
     call: &mut Invocation,
     mpi: &Library,
     handle: Handle,
     id: impl FnOnce(Groups) -> Option<u64>,
 ) -> Option<()> {
-    let mut group = |is_remote| {
-        let members = mpi.members(handle, is_remote, &mut call.scratch.ranks)?;
-        book::open().communicators.group(call.log.image, members)
-    };
-    let groups = (group(false)?, if mpi.is_inter(handle) { Some(group(true)?) } else { None });
-    enrol(call, handle, id(groups)?, groups, mpi.rank(handle)?)
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut group = |is_remote| {
+            let members = mpi.members(handle, is_remote, &mut call.scratch.ranks)?;
+            handles::lock().communicators.group(call.log.image, members)
+        };
+        let groups = (group(false)?, if mpi.is_inter(handle) { Some(group(true)?) } else { None });
+        register(call, handle, id(groups)?, groups, mpi.rank(handle)?)
+    }
 }
 
 pub fn free(call: &mut Invocation, mpi: &Library) -> i32 {
     call.log.enter();
-    let code = forgetting(call.arguments, mpi, || call.arguments.pass_on());
+    let code = unregister_after(call.arguments, mpi, || call.arguments.call_real());
     call.log.exit();
     code
 }
 
-/// Runs a call that frees its `Object`.
+/// Runs a call that frees its `Object`, and takes that out of the tables if it succeeds.
 #[inline(never)]
-pub fn forgetting(arguments: &Arguments, mpi: &Library, call: impl FnOnce() -> i32) -> i32 {
+pub fn unregister_after(arguments: &Arguments, mpi: &Library, call: impl FnOnce() -> i32) -> i32 {
     let handle = object(arguments, mpi);
-    let known = handle.and_then(|handle| book::open().communicators.number_of(handle));
+    let known = handle.and_then(|handle| handles::lock().communicators.number_of(handle));
     let code = call();
     if let Some((handle, number)) = handle.zip(known).filter(|_| code == 0) {
-        let mut book = book::open();
-        book.communicators.unname(handle, number).into_iter().for_each(|key| book.release(key));
+        let mut tables = handles::lock();
+        if let Some(key) = tables.communicators.unbind_handle(handle, number) {
+            tables.release(key);
+        }
     }
     code
 }

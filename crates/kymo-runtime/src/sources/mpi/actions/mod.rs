@@ -1,4 +1,7 @@
-//! What is done around each kind of call. Arguments are read before it only where no value can do harm.
+//! What is done around each kind of call.
+//!
+//! A program may pass anything, and it is for MPI to reject that. So before the real call, arguments are only compared
+//! and looked up. kymo passes one to MPI only after the call has accepted it.
 
 pub mod blocking;
 mod collectives;
@@ -13,17 +16,17 @@ mod transfers;
 use kymo_format::fact::Notice;
 use kymo_mpi_abi::{Handle, Status};
 
-use super::book::{self, Book, Key};
-use super::function::{Arguments, Role};
+use super::function::{Arguments, Output, Role};
+use super::handles::{self, HandleTables, Key};
 use super::kinds::{Action, Completion};
 use super::library::{self, Library};
-use super::log::Log;
+use super::log::MpiLog;
 use crate::os::list::List;
 
-/// Room for one call.
+/// Buffers that one call uses, and that the thread keeps for the next.
 #[derive(zerocopy::FromZeros)]
 pub struct Scratch {
-    claims: List<Option<completion::Claim>>,
+    requests: List<Option<completion::RequestInUse>>,
     /// Words, which hold statuses of the size that the ABI gives them.
     statuses: List<u64>,
     ranks: List<u32>,
@@ -32,7 +35,7 @@ pub struct Scratch {
 /// One of the program's calls, whose entry time has been taken.
 pub struct Invocation<'a> {
     pub arguments: &'a mut Arguments,
-    pub log: &'a mut Log,
+    pub log: &'a mut MpiLog,
     pub scratch: &'a mut Scratch,
     /// The return address.
     pub caller: u64,
@@ -66,12 +69,12 @@ pub fn perform(call: &mut Invocation, library: Option<&'static Library>) -> i32 
     }
 }
 
-/// For a call that a callback makes within another. Its messages and collectives take their ordinals, and its requests
-/// and communicators are followed, since calls outside callbacks may be their partners.
+/// For a call that a callback makes within another. It is not recorded, but its messages and collectives take their
+/// ordinals, and its requests and communicators are tracked: their partners may be ordinary calls.
 pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static Library) -> i32 {
     let has_communicator = [Role::Comm, Role::Win, Role::File].into_iter().any(|role| call.arguments.has(role));
-    if has_communicator && call.find(&mut book::open(), mpi).is_none() {
-        return call.arguments.pass_on();
+    if has_communicator && call.find(&mut handles::lock(), mpi).is_none() {
+        return call.arguments.call_real();
     }
     if !matches!(call.arguments.function.action, Action::Free | Action::CloseFile | Action::FreeRequest) {
         call.log.image.notice(Notice::MPI_IN_CALLBACK, None);
@@ -82,21 +85,21 @@ pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static Library) -> i32 {
 
 /// For a call that MPI or another tool makes within one of the program's.
 #[inline(always)]
-pub fn pass_on_inner(arguments: &Arguments) -> i32 {
+pub fn call_real_from_inside(arguments: &Arguments) -> i32 {
     match (arguments.function.action, library::current()) {
-        // Whoever frees a handle, MPI may give it to another communicator.
-        (Action::Free, Some(mpi)) if !book::is_open_here() => {
-            creation::forgetting(arguments, mpi, || arguments.pass_on())
+        // No matter who frees a handle, MPI may reuse it for another communicator.
+        (Action::Free, Some(mpi)) if !handles::is_locked_by_this_thread() => {
+            creation::unregister_after(arguments, mpi, || arguments.call_real())
         }
-        _ => arguments.pass_on(),
+        _ => arguments.call_real(),
     }
 }
 
 impl Invocation<'_> {
-    /// After `Log::enter`.
+    /// Makes the real call and logs its exit. `MpiLog::enter` must come first.
     #[inline(always)]
     fn run(&mut self) -> i32 {
-        let code = self.arguments.pass_on();
+        let code = self.arguments.call_real();
         self.log.exit();
         code
     }
@@ -109,8 +112,10 @@ impl Invocation<'_> {
     /// `Err` for a poll that found nothing.
     #[inline(always)]
     fn run_poll(&mut self) -> Result<i32, ()> {
-        let code = self.arguments.pass_on();
-        if code == 0 && self.arguments.output(Role::Flag).or_else(|| self.arguments.output(Role::Outcount)) == Some(0) {
+        let code = self.arguments.call_real();
+        if code == 0
+            && self.arguments.output(Output::Flag).or_else(|| self.arguments.output(Output::Outcount)) == Some(0)
+        {
             self.log.fail_poll();
             return Err(());
         }
@@ -126,9 +131,10 @@ impl Invocation<'_> {
         if self.is_poll() { self.run_poll().unwrap_or(0) } else { self.time() }
     }
 
-    /// For a call whose communicator is not in the book, which is no news if MPI rejects it.
+    /// For a call whose communicator is not in the tables. If MPI accepts it, the user is told that something is
+    /// missing.
     #[cold]
-    fn time_unfollowed(&mut self) -> i32 {
+    fn time_untracked(&mut self) -> i32 {
         let code = self.time_poll();
         if code == 0 {
             self.log.image.notice(Notice::MPI_UNKNOWN_COMMUNICATOR, None);
@@ -138,26 +144,33 @@ impl Invocation<'_> {
 
     /// The call's communicator, window or file.
     #[inline(always)]
-    fn find(&self, book: &mut Book, mpi: &Library) -> Option<Key> {
+    fn find(&self, tables: &mut HandleTables, mpi: &Library) -> Option<Key> {
         let small = self.arguments.word(Role::Comm).or(self.arguments.word(Role::Win)).map(|word| mpi.handle(word));
-        book.communicators.find(small.or(self.arguments.word(Role::File).map(|pointer| pointer as Handle))?)
+        tables.communicators.find(small.or(self.arguments.word(Role::File).map(|pointer| pointer as Handle))?)
     }
 
-    /// The handle that an argument points to.
+    /// The handle that the `MPI_Request *` argument points to. `None` for a function that takes an array.
     #[inline(always)]
-    fn handle_in(&self, role: Role, mpi: &Library) -> Option<Handle> {
-        // SAFETY: callers name only arguments that point to a handle.
-        unsafe { mpi.handle_at(self.arguments.word(role)?, 0) }
+    fn request_handle(&self, mpi: &Library) -> Option<Handle> {
+        let pointer = self.arguments.word(Role::Request).filter(|_| !self.arguments.has(Role::Length))?;
+        // SAFETY: without a `Length`, the role is a pointer to one handle.
+        unsafe { mpi.handle_at(pointer, 0) }
     }
 
-    /// Lends the call statuses where the program wants none, since sizes and sources come from them.
+    fn message_handle(&self, mpi: &Library) -> Option<Handle> {
+        // SAFETY: the role is a pointer to one handle.
+        unsafe { mpi.handle_at(self.arguments.word(Role::Message)?, 0) }
+    }
+
+    /// Passes statuses of kymo's own where the program ignores them, since they tell a message's size and source.
     #[inline(always)]
-    fn ask_for_statuses(&mut self, mpi: &Library, count: usize) {
+    fn provide_statuses(&mut self, mpi: &Library, count: usize) {
         let statuses = &mut self.scratch.statuses;
         if self.arguments.word(Role::Status) == Some(mpi.status_ignore)
             && statuses.lengthen(mpi.status_words(count)).is_some()
         {
-            self.arguments.replace(Role::Status, statuses.as_mut_ptr() as usize);
+            // SAFETY: it has room for `count` statuses, and nothing else uses it during this call.
+            unsafe { self.arguments.replace(Role::Status, statuses.as_mut_ptr() as usize) };
         }
     }
 
@@ -166,25 +179,30 @@ impl Invocation<'_> {
         mpi.status_address(self.arguments.word(Role::Status)?, index)
     }
 
-    /// It may call MPI, so the book must be closed.
+    /// The status of a function that has just one. It may call MPI, so the tables must not be locked.
     #[inline(always)]
-    fn status(&self, mpi: &Library, index: usize) -> Option<Status> {
-        // SAFETY: callers ask only for a status that the call has filled in.
-        Some(unsafe { mpi.status_at(self.status_address(mpi, index)?) })
+    fn status(&self, mpi: &Library) -> Option<Status> {
+        let address = self.status_address(mpi, 0).filter(|_| !self.arguments.has(Role::Length))?;
+        // SAFETY: without a `Length`, the role is a pointer to one status.
+        Some(unsafe { mpi.status_at(address) })
     }
 
-    /// The size of a count and type that the call has accepted.
+    /// The size of the buffer that two arguments describe.
+    ///
+    /// # Safety
+    /// The call must have taken effect, with these two arguments significant in it.
     #[inline(always)]
-    fn bytes(&self, mpi: &Library, count: Role, datatype: Role) -> Option<u64> {
-        Some(mpi.bytes(self.arguments.count(count)?, mpi.handle(self.arguments.word(datatype)?)))
+    unsafe fn bytes(&self, mpi: &Library, count: Role, datatype: Role) -> Option<u64> {
+        // SAFETY: by the caller's promise, MPI has accepted the type.
+        Some(unsafe { mpi.bytes(self.arguments.count(count)?, mpi.handle(self.arguments.word(datatype)?)) })
     }
 
-    /// Opens the book at the call's communicator, and keeps that alive until it is released.
+    /// Locks the tables and finds the call's communicator. It takes a reference to that, which the caller must release.
     #[inline(always)]
-    fn open(&self, mpi: &Library) -> Option<(book::Guard, Key)> {
-        let mut book = book::open();
-        let key = self.find(&mut book, mpi)?;
-        book.communicators.retain(key);
-        Some((book, key))
+    fn lock_communicator(&self, mpi: &Library) -> Option<(handles::TablesGuard, Key)> {
+        let mut tables = handles::lock();
+        let key = self.find(&mut tables, mpi)?;
+        tables.communicators.retain(key);
+        Some((tables, key))
     }
 }

@@ -10,8 +10,8 @@ use crate::recorder::Image;
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::state::{self, Change};
 use crate::recorder::threads::{self, UsageScope};
-use crate::sources::mpi::book::mix;
 use crate::sources::mpi::function::Role;
+use crate::sources::mpi::handles::mix;
 use crate::sources::mpi::library::{self, Library};
 
 static WAS_INITIALISED: AtomicBool = AtomicBool::new(false);
@@ -26,31 +26,36 @@ pub fn init(call: &mut Invocation) -> i32 {
     let mut start = MpiStart { tick: call.log.call().exited, ..MpiStart::default() };
     match Library::recognise(image, call.caller) {
         Some(mpi) => {
-            let (world, alone) = (mpi.predefined.world, mpi.predefined.alone);
             let parent = mpi.parent();
-            (start.rank, start.ranks, start.is_spawned) = (mpi.rank(world), mpi.size(world), parent.is_some());
-            creation::adopt(call, mpi, world, |_| Some(WORLD_ID));
-            creation::adopt(call, mpi, alone, |(group, _)| Some(mix(0, group.hash)));
-            if let Some(parent) = parent {
-                creation::adopt(call, mpi, parent, |(group, _)| Some(mix(1, group.hash)));
+            ([start.rank, start.ranks], start.is_spawned) = (mpi.world_rank_and_size(), parent.is_some());
+            // SAFETY: two are predefined, and the library has just returned the third.
+            unsafe {
+                creation::register_new(call, mpi, mpi.predefined.world, |_| Some(WORLD_ID));
+                creation::register_new(call, mpi, mpi.predefined.self_communicator, |(group, _)| {
+                    Some(mix(0, group.hash))
+                });
+                if let Some(parent) = parent {
+                    creation::register_new(call, mpi, parent, |(group, _)| Some(mix(1, group.hash)));
+                }
             }
             library::publish(Some(mpi));
         }
         None => image.notice(Notice::MPI_UNKNOWN_ABI, None),
     }
-    write_after_accounts(image, start.into());
+    write_after_usage(image, start.into());
     code
 }
 
-/// A library sleeps and uses the kernel while it starts and stops, which must not be taken for the program's doing.
-fn write_after_accounts(image: &Image, fact: Fact) {
+/// A library sleeps and uses the kernel while it starts and stops. Writing the threads' usage at those two moments lets
+/// a reader tell that time from the program's own.
+fn write_after_usage(image: &Image, fact: Fact) {
     let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
     threads::add_usage(image, &mut batch, UsageScope::All);
     batch.add(fact);
 }
 
 pub fn finalize(call: &mut Invocation) -> i32 {
-    write_after_accounts(call.log.image, MpiFinalize { tick: call.log.call().entered }.into());
+    write_after_usage(call.log.image, MpiFinalize { tick: call.log.call().entered }.into());
     let code = call.time();
     if library::current().is_some_and(|mpi| !mpi.is_running()) {
         library::publish(None);
@@ -58,9 +63,9 @@ pub fn finalize(call: &mut Invocation) -> i32 {
     code
 }
 
-/// A call that works without `MPI_Init` is on a communicator of a session.
+/// For a call while no library is known. One that succeeds without `MPI_Init` uses an MPI session's communicator.
 pub fn time_uninitialised(call: &mut Invocation) -> i32 {
-    if WAS_INITIALISED.load(Relaxed) { call.time() } else { call.time_unfollowed() }
+    if WAS_INITIALISED.load(Relaxed) { call.time() } else { call.time_untracked() }
 }
 
 pub fn control(call: &mut Invocation) -> i32 {

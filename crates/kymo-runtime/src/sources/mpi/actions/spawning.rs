@@ -13,29 +13,30 @@ use rustix::fs::Access;
 use super::{Invocation, creation};
 use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{memory, resolve};
-use crate::sources::mpi::book;
 use crate::sources::mpi::function::Role;
+use crate::sources::mpi::handles;
 use crate::sources::mpi::library::Library;
 
-type Word = *const c_char;
+type Argument = *const c_char;
 type Path = CStrBuffer<PATH_BYTES>;
 
-/// The verb, the launch directory, the world's name, the command and the final null.
-const ADDED_WORDS: usize = 5;
+/// What kymo adds to each argument list: the verb, the launch directory, the world's name, the command and the final
+/// null.
+const ADDED_ARGUMENTS: usize = 5;
 
 /// One command of the call, as the program gave it.
 struct Command {
     name: &'static CStr,
     /// Without the final null.
-    arguments: &'static [Word],
+    arguments: &'static [Argument],
     info: usize,
 }
 
 /// What the library gets in place of the program's arguments: one entry of each array a command.
 struct Replacement<'a> {
     /// Each is kymo's path.
-    names: &'a mut [Word],
-    argument_lists: &'a mut [*const Word],
+    names: &'a mut [Argument],
+    argument_lists: &'a mut [*const Argument],
     /// Handles of the library's own size, packed.
     infos: &'a mut [u8],
     /// The handles among those that are kymo's own copies, or 0.
@@ -55,7 +56,8 @@ pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
     }
     let code = creation::derive(call, mpi);
     for info in replacement.iter_mut().flat_map(|it| it.copied_infos.iter_mut()).filter(|info| **info != 0) {
-        ask(call, c"PMPI_Info_free", [&raw mut *info as usize]);
+        // SAFETY: it is a copy that `fill` made.
+        unsafe { call_info_function(call, c"PMPI_Info_free", [&raw mut *info as usize]) };
     }
     // SAFETY: the call is over, and the library has copied what it needs.
     unsafe { memory::unmap(start, bytes) };
@@ -64,15 +66,19 @@ pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
 
 /// kymo's path, the number of commands, and the bytes that their replacement needs. Only the root's arguments count.
 fn plan(call: &Invocation, mpi: &Library) -> Option<(&'static CStr, usize, usize)> {
-    let kymo = variable(layout::SPAWN_VARIABLE).filter(|path| is_executable(path))?;
-    let spawners = mpi.handle(call.arguments.word(Role::Spawners)?);
-    book::open().communicators.find(spawners)?;
-    (mpi.rank(spawners)? as i32 == call.arguments.int(Role::Root)?).then_some(())?;
+    let kymo = environment_variable(layout::SPAWN_VARIABLE).filter(|path| is_executable(path))?;
+    let spawners = mpi.handle(call.arguments.word(Role::SpawnComm)?);
+    handles::lock().communicators.find(spawners)?;
+    // SAFETY: a communicator stays in the tables only until it is freed.
+    if unsafe { mpi.rank(spawners) }?.0 as i32 != call.arguments.int(Role::Root)? {
+        return None;
+    }
     let count = usize::try_from(call.arguments.int(Role::Length).unwrap_or(1)).ok()?;
     let mut bytes = 0;
     for index in 0..count {
         // Beside its words, each has an entry in four arrays, and one more word makes up for alignment.
-        bytes += (command(call, mpi, index)?.arguments.len() + ADDED_WORDS + 5) * size_of::<Word>() + PATH_BYTES;
+        bytes +=
+            (command(call, mpi, index)?.arguments.len() + ADDED_ARGUMENTS + 5) * size_of::<Argument>() + PATH_BYTES;
     }
     Some((kymo, count, bytes))
 }
@@ -83,7 +89,7 @@ fn command(call: &Invocation, mpi: &Library, index: usize) -> Option<Command> {
     // SAFETY: this is the root, whose arguments MPI defines so. `MPI_ARGV_NULL` and `MPI_ARGVS_NULL` are null in every
     // family. Nothing here is used after the call.
     unsafe {
-        let (name, list, info): (Word, *const Word, _) = match arguments.has(Role::Length) {
+        let (name, list, info): (Argument, *const Argument, _) = match arguments.has(Role::Length) {
             true => (
                 arguments.element(Role::Command, index)?,
                 arguments.element(Role::Argv, index).unwrap_or(core::ptr::null()),
@@ -115,23 +121,31 @@ impl<'a> Replacement<'a> {
     }
 
     fn fill(&mut self, call: &Invocation, mpi: &Library, arena: &mut Arena, [kymo, world]: [&CStr; 2]) -> Option<()> {
-        let is_hydra = variable("MPI_LOCALRANKID").is_some();
+        let is_hydra = environment_variable("MPI_LOCALRANKID").is_some();
         for index in 0..self.names.len() {
             let Command { mut name, arguments, mut info } = command(call, mpi, index)?;
             let mut value = [0; PATH_BYTES];
+            // SAFETY: it is the program's own argument, which the spawn is about to pass to MPI in any case.
+            let value = unsafe { info_value(call, mpi, info, if is_hydra { c"path" } else { c"wdir" }, &mut value) };
             if !is_hydra {
                 // Open MPI returns an error for a missing command. Hydra starts it regardless, and it fails then.
-                can_be_found(name, info_value(call, mpi, info, c"wdir", &mut value)).then_some(())?;
-            } else if let Some(directory) = info_value(call, mpi, info, c"path", &mut value) {
-                // Hydra puts this before the command, which would now be kymo.
+                if !can_be_found(name, value) {
+                    return None;
+                }
+            } else if let Some(directory) = value {
+                // Hydra joins the `path` key with the command, which would now be kymo. So they are joined here, and
+                // the key is removed from a copy of the info.
                 name = arena.keep(joined(&[directory, name.to_bytes()]).as_c_str())?;
                 let copy = self.copied_infos.get_mut(index)?;
-                ask(call, c"PMPI_Info_dup", [info, &raw mut *copy as usize])?;
-                info = *copy;
-                ask(call, c"PMPI_Info_delete", [info, c"path".as_ptr() as usize])?;
+                // SAFETY: MPI has just accepted the info, and the second call gets the new copy.
+                unsafe {
+                    call_info_function(call, c"PMPI_Info_dup", [info, &raw mut *copy as usize])?;
+                    info = *copy;
+                    call_info_function(call, c"PMPI_Info_delete", [info, c"path".as_ptr() as usize])?;
+                }
             }
             // SAFETY: as in `new`.
-            let list: &mut [Word] = unsafe { arena.take(arguments.len() + ADDED_WORDS)? };
+            let list: &mut [Argument] = unsafe { arena.take(arguments.len() + ADDED_ARGUMENTS)? };
             let added = [layout::SPAWN_VERB, call.log.image.launch_directory, world, name].map(CStr::as_ptr);
             list.iter_mut().zip(added.iter().chain(arguments)).for_each(|(place, word)| *place = *word);
             *self.names.get_mut(index)? = kymo.as_ptr();
@@ -153,7 +167,8 @@ impl<'a> Replacement<'a> {
             }
         };
         for (role, word) in [Role::Command, Role::Argv, Role::Info].into_iter().zip(words) {
-            call.arguments.replace(role, word);
+            // SAFETY: `fill` made each as MPI defines it, in an arena that outlives the call.
+            unsafe { call.arguments.replace(role, word) };
         }
         Some(())
     }
@@ -166,7 +181,7 @@ fn can_be_found(name: &CStr, directory: Option<&[u8]>) -> bool {
         true => is_executable(joined(&[place, name]).as_c_str()),
         false => is_executable(joined(&[directory, place, name]).as_c_str()),
     };
-    let search_path = variable("PATH").filter(|_| !name.contains(&b'/')).unwrap_or_default().to_bytes();
+    let search_path = environment_variable("PATH").filter(|_| !name.contains(&b'/')).unwrap_or_default().to_bytes();
     is_in(if name.starts_with(b"/") { b"/" } else { b"." }) || search_path.split(|&byte| byte == b':').any(is_in)
 }
 
@@ -183,7 +198,7 @@ fn is_executable(path: &CStr) -> bool {
     rustix::fs::stat(path).is_ok_and(is_file) && rustix::fs::access(path, Access::EXEC_OK).is_ok()
 }
 
-fn variable(name: &str) -> Option<&'static CStr> {
+fn environment_variable(name: &str) -> Option<&'static CStr> {
     // SAFETY: the name is a C string. The value lasts until the program changes it, which MPI's own reads forbid now.
     unsafe {
         let value = libc::getenv(CStrBuffer::<32>::new().push(name.as_bytes()).as_c_str().as_ptr());
@@ -191,20 +206,32 @@ fn variable(name: &str) -> Option<&'static CStr> {
     }
 }
 
-fn info_value<'a>(call: &Invocation, mpi: &Library, info: usize, key: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
-    (info as u64 != mpi.predefined.no_info).then_some(())?;
+/// # Safety
+/// `info` must be valid, or `MPI_INFO_NULL`.
+unsafe fn info_value<'a>(
+    call: &Invocation,
+    mpi: &Library,
+    info: usize,
+    key: &CStr,
+    room: &'a mut [u8],
+) -> Option<&'a [u8]> {
+    if info as u64 == mpi.predefined.null_info {
+        return None;
+    }
     let (mut is_set, most): (c_int, _) = (0, room.len() - 1);
     let (key, value, flag) = (key.as_ptr() as usize, room.as_mut_ptr() as usize, &raw mut is_set as usize);
-    ask(call, c"PMPI_Info_get", [info, key, most, value, flag])?;
+    // SAFETY: the caller's promise, and the room is one byte longer than `most`.
+    unsafe { call_info_function(call, c"PMPI_Info_get", [info, key, most, value, flag]) }?;
     CStr::from_bytes_until_nul(room).ok().filter(|_| is_set != 0).map(CStr::to_bytes)
 }
 
-/// Calls one of MPI's functions on infos.
-fn ask<const N: usize>(call: &Invocation, function: &CStr, arguments: [usize; N]) -> Option<()> {
+/// # Safety
+/// The arguments must be those that MPI defines for the function.
+unsafe fn call_info_function<const N: usize>(call: &Invocation, function: &CStr, arguments: [usize; N]) -> Option<()> {
     type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
     let [a, b, c, d, e] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     let address = resolve::find(function, call.caller)?;
-    // SAFETY: every caller is in this file, and passes the arguments that MPI defines.
+    // SAFETY: the caller's promise. Spare arguments are in registers, and are ignored.
     (unsafe { core::mem::transmute::<usize, Function>(address)(a, b, c, d, e) } == 0).then_some(())
 }
 

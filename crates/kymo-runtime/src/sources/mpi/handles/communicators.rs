@@ -5,20 +5,21 @@ use kymo_format::mpi::members;
 use kymo_mpi_abi::Handle;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::channels::{Channels, Space};
+use super::channels::{ChannelSet, Channels};
 use super::slab::{Key, Slab};
 use crate::os::map::Map;
 use crate::os::memory;
 use crate::recorder::{Image, facts};
+use crate::sources::mpi::library::LocalRank;
 
-/// Ids are made of these, in every rank alike. Never 0.
+/// The hash from which every rank computes the same id for a communicator. Never 0.
 pub fn mix(hash: u64, word: u64) -> u64 {
     let mixed = (hash.rotate_left(27) ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let mixed = (mixed ^ mixed >> 31).wrapping_mul(0x94d0_49bb_1331_11eb);
     (mixed ^ mixed >> 29).max(1)
 }
 
-/// Kept for good, once for all communicators with these members.
+/// It is never freed, and all communicators with these members share it.
 pub struct Group {
     pub number: u32,
     pub hash: u64,
@@ -28,15 +29,17 @@ pub struct Group {
 
 #[derive(Clone, Copy)]
 pub struct Communicator {
+    /// What this process's records call it.
     pub number: u32,
+    /// The same in all of its members, so that a reader can match their records.
     pub id: u64,
     pub group: &'static Group,
     pub remote: Option<&'static Group>,
-    /// This process's, in `group`.
-    pub rank: u32,
+    /// This process's rank in `group`.
+    pub rank: LocalRank,
     pub next_collective: u64,
-    pub(super) channels: Space,
-    users: u32,
+    pub(super) channels: ChannelSet,
+    references: u32,
 }
 
 impl Communicator {
@@ -52,7 +55,7 @@ impl Communicator {
     }
 
     #[inline(always)]
-    pub fn space(&self) -> Space {
+    pub fn set(&self) -> ChannelSet {
         self.channels
     }
 }
@@ -64,7 +67,7 @@ pub struct Communicators {
     /// How often each seed has been used.
     repeats: Map<u64>,
     /// Changes whenever a handle's meaning does.
-    pub(super) naming: u64,
+    pub(super) handle_generation: u64,
     last_number: u32,
     last_group: u32,
 }
@@ -72,7 +75,7 @@ pub struct Communicators {
 impl Communicators {
     pub const fn new() -> Self {
         let (by_handle, groups, repeats) = (Map::new(), Map::new(), Map::new());
-        Self { all: Slab::new(), by_handle, groups, repeats, naming: 0, last_number: 0, last_group: 0 }
+        Self { all: Slab::new(), by_handle, groups, repeats, handle_generation: 0, last_number: 0, last_group: 0 }
     }
 
     #[inline(always)]
@@ -103,20 +106,20 @@ impl Communicators {
         self.groups.insert(hash, group).copied()
     }
 
-    /// An id for what has no parent that all its members share.
+    /// An id for a communicator whose members share no parent. They all make it with the same seed, in the same order.
     pub fn next_id_from(&mut self, seed: u64) -> Option<u64> {
         let repeats = self.repeats.get(seed).map_or(0, |repeats| *repeats + 1);
         self.repeats.insert(seed, repeats).map(|_| mix(seed, repeats))
     }
 
-    /// It has one user: its handle, or the request that it is made for.
+    /// It starts with one reference: that of its handle, or of the persistent collective that it is made for.
     pub fn add(
         &mut self,
         image: &Image,
         channels: &mut Channels,
         id: u64,
         (group, remote): (&'static Group, Option<&'static Group>),
-        rank: u32,
+        rank: LocalRank,
     ) -> Option<Key> {
         self.last_number = self.last_number.checked_add(1)?;
         let number = self.last_number;
@@ -125,13 +128,13 @@ impl Communicators {
             image.write(MpiCommunicator { number, id, group: group.number, remote_group: remote.map(|it| it.number) });
         }
         let channels = channels.open()?;
-        self.all.add(Communicator { number, id, group, remote, rank, next_collective: 0, channels, users: 1 })
+        self.all.add(Communicator { number, id, group, remote, rank, next_collective: 0, channels, references: 1 })
     }
 
-    /// Returns what had the handle before, for the caller to release.
-    pub fn name(&mut self, handle: Handle, key: Key) -> Option<Key> {
+    /// Returns the communicator that had the handle before, for the caller to release.
+    pub fn bind_handle(&mut self, handle: Handle, key: Key) -> Option<Key> {
         let stale = self.find(handle);
-        self.naming += 1;
+        self.handle_generation += 1;
         self.by_handle.insert(handle, key);
         stale
     }
@@ -140,22 +143,24 @@ impl Communicators {
         self.find(handle).and_then(|key| self.all.get(key)).map(|communicator| communicator.number)
     }
 
-    /// Does nothing if another thread has been given the handle again already.
-    pub fn unname(&mut self, handle: Handle, number: u32) -> Option<Key> {
-        self.naming += 1;
+    /// Does nothing if MPI has reused the handle already, for another thread's new communicator.
+    pub fn unbind_handle(&mut self, handle: Handle, number: u32) -> Option<Key> {
+        self.handle_generation += 1;
         (self.number_of(handle) == Some(number)).then(|| self.by_handle.remove(handle))?
     }
 
     #[inline(always)]
     pub fn retain(&mut self, key: Key) {
-        self.all.get(key).into_iter().for_each(|communicator| communicator.users += 1);
+        if let Some(communicator) = self.all.get(key) {
+            communicator.references += 1;
+        }
     }
 
-    /// Returns it if that was its last user.
+    /// Returns the communicator if that was the last reference.
     #[inline(always)]
     pub(super) fn release(&mut self, key: Key) -> Option<Communicator> {
         let communicator = self.all.get(key)?;
-        communicator.users -= 1;
-        (communicator.users == 0).then(|| self.all.remove(key))?
+        communicator.references -= 1;
+        (communicator.references == 0).then(|| self.all.remove(key))?
     }
 }

@@ -11,7 +11,7 @@ use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names};
 
 #[derive(zerocopy::FromZeros)]
-pub struct Tally {
+pub struct CallCounts {
     counts: Counts,
     /// Counters that change together, by a key of what they count.
     pairs: Map<[&'static AtomicU64; 2]>,
@@ -22,7 +22,7 @@ const BYTES: u64 = 2 << 56;
 const POLLS: u64 = 3 << 56;
 const MESSAGES: u64 = 4 << 56;
 
-impl Tally {
+impl CallCounts {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.counts.start(image, thread);
     }
@@ -42,7 +42,7 @@ impl Tally {
         self.add(image, POLLS | u64::from(site), counters, [1, ticks]);
     }
 
-    /// `copies` is how many ranks a collective's target stands for.
+    /// `copies` is the number of ranks that a collective's target stands for.
     #[inline(always)]
     pub fn event(&mut self, image: &Image, site: u32, event: &Event, copies: u64) {
         let (site, bytes, messages) = match *event {

@@ -3,13 +3,13 @@
 use kymo_format::mpi::{Collective, Envelope, Posted, Target};
 use kymo_mpi_abi::Handle;
 
-use super::channels::{Outgoing, Pending};
+use super::channels::{NumberedSend, PostedReceive};
 use super::slab::{Key, Slab};
 use crate::os::map::Map;
 
 /// What an operation does each time that it starts. Ranks are the communicator's.
 #[derive(Clone, Copy, Default)]
-pub struct Plan {
+pub struct Parameters {
     /// To whom, with which tag.
     pub send: Option<(i32, i32)>,
     pub bytes: u64,
@@ -19,13 +19,13 @@ pub struct Plan {
     /// Stands in for the status, where the library gives none.
     pub receive_bytes: Option<u64>,
     pub collective: Option<Collective>,
-    pub first_share: Option<Key>,
+    pub first_transfer: Option<Key>,
 }
 
-/// Part of what a persistent collective moves.
+/// One part of the data that a collective moves. A persistent collective keeps a list of them.
 #[derive(Clone, Copy)]
-pub struct Share {
-    /// `None` for what it collects.
+pub struct Transfer {
+    /// `None` for what this rank receives.
     pub to: Option<Target>,
     pub bytes: u64,
     /// How many ranks `to` stands for.
@@ -36,32 +36,32 @@ pub struct Share {
 #[derive(Clone, Copy)]
 pub struct Request {
     pub communicator: Key,
-    pub plan: Plan,
+    pub parameters: Parameters,
     pub is_persistent: bool,
     /// `None` while a persistent request is idle.
     pub posted: Option<Posted>,
-    pub sending: Option<(Envelope, Option<Outgoing>)>,
-    pub receiving: Option<Pending>,
+    pub sending: Option<(Envelope, Option<NumberedSend>)>,
+    pub receiving: Option<PostedReceive>,
     pub is_cancelling: bool,
-    /// A send that was over when its call returned.
-    pub was_over_at_once: bool,
-    /// A call is working on it. MPI may then free its handle, and give that to another thread.
-    pub is_claimed: bool,
+    /// A send that was complete when its call returned.
+    pub completed_immediately: bool,
+    /// A call is completing or freeing it. MPI may give its handle to another thread before that call returns.
+    pub is_in_use: bool,
 }
 
 impl Request {
     #[inline(always)]
-    pub fn new(communicator: Key, plan: Plan) -> Self {
+    pub fn new(communicator: Key, parameters: Parameters) -> Self {
         Self {
             communicator,
-            plan,
+            parameters,
             is_persistent: false,
             posted: None,
             sending: None,
             receiving: None,
             is_cancelling: false,
-            was_over_at_once: false,
-            is_claimed: false,
+            completed_immediately: false,
+            is_in_use: false,
         }
     }
 
@@ -74,15 +74,16 @@ impl Request {
 
 pub struct Requests {
     pub all: Slab<Request>,
-    pub shares: Slab<Share>,
+    pub transfers: Slab<Transfer>,
     by_handle: Map<Key>,
-    /// Handles that a send has been pending under. Libraries reuse theirs, so these grow only with the sends in flight.
+    /// The handles that have been seen pending, and so are not shared. Libraries reuse handles, so this grows only with
+    /// the sends in flight.
     ever_pending: Map<()>,
 }
 
 impl Requests {
     pub const fn new() -> Self {
-        Self { all: Slab::new(), shares: Slab::new(), by_handle: Map::new(), ever_pending: Map::new() }
+        Self { all: Slab::new(), transfers: Slab::new(), by_handle: Map::new(), ever_pending: Map::new() }
     }
 
     #[inline(always)]
@@ -103,7 +104,7 @@ impl Requests {
     /// Returns the request that had the handle before, if no call is going to end it.
     #[inline(always)]
     pub fn add(&mut self, handle: Handle, request: Request) -> Option<Key> {
-        let stale = self.find(handle).filter(|(_, old)| !old.is_claimed).map(|(key, _)| key);
+        let stale = self.find(handle).filter(|(_, old)| !old.is_in_use).map(|(key, _)| key);
         self.by_handle.insert(handle, self.all.add(request)?);
         stale
     }
@@ -114,8 +115,8 @@ impl Requests {
             self.by_handle.remove(handle);
         }
         let request = self.all.remove(key)?;
-        let mut next = request.plan.first_share;
-        while let Some(share) = next.and_then(|key| self.shares.remove(key)) {
+        let mut next = request.parameters.first_transfer;
+        while let Some(share) = next.and_then(|key| self.transfers.remove(key)) {
             next = share.next;
         }
         Some(request)

@@ -1,4 +1,4 @@
-//! Values with stable keys, whose places are reused.
+//! A slab: values with small stable keys, which are reused after a removal.
 
 use core::num::NonZeroU32;
 
