@@ -8,7 +8,7 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::thread::{self, ThreadId};
 
-use kymo_mpi_abi::{Abi, Handle, Predefined, LoadedSymbols};
+use kymo_mpi_abi::{Abi, Handle, LoadedSymbols, Predefined};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 type WorldQuery = unsafe extern "C" fn(Handle, &mut c_int) -> c_int;
@@ -92,18 +92,18 @@ impl Mpi {
     }
 
     fn world_rank(&self) -> usize {
-let mut rank = 0;
-// SAFETY: the communicator is predefined.
-unsafe { (self.rank)(self.predefined.world, &mut rank) };
-rank as usize
-}
+        let mut rank = 0;
+        // SAFETY: the communicator is predefined.
+        unsafe { (self.rank)(self.predefined.world, &mut rank) };
+        rank as usize
+    }
 
-fn world_size(&self) -> usize {
-let mut size = 0;
-// SAFETY: the communicator is predefined.
-unsafe { (self.size)(self.predefined.world, &mut size) };
-size as usize
-}
+    fn world_size(&self) -> usize {
+        let mut size = 0;
+        // SAFETY: the communicator is predefined.
+        unsafe { (self.size)(self.predefined.world, &mut size) };
+        size as usize
+    }
 
     pub fn finalize(&self) {
         self.check_thread();

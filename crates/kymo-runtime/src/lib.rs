@@ -4,19 +4,21 @@
 //! |---|---|
 //! | `lifecycle` | Follows the process through start, threads, libraries, fork, exec and exit. |
 //! | `sources` | One folder for each thing that is recorded. They never call each other. |
+//! | `regions` | Each thread's stack of open regions, which sources share. |
 //! | `signals` | Shares signals with the program. |
 //! | `unwind` | Call stacks, and the binaries that addresses belong to. |
 //! | `recorder` | The image's files. |
 //! | `os`, `arch` | System calls, memory, and the few things that need assembly. |
 //!
-//! It runs inside other people's programs, so it has no `std`, no `malloc` and no locks, and it makes its own system
-//! calls, which leave `errno` alone and pass by other preloaded tools. Unless a module says otherwise, its functions
-//! may run in a signal handler.
+//! It runs inside other people's programs, so it has no `std` and no `malloc`, and no signal handler of its takes a
+//! lock. It makes its own system calls, which leave `errno` alone and bypass other preloaded tools. Unless a module
+//! says otherwise, its functions may run in a signal handler.
 //!
-//! Symbols are exported only under `--cfg kymo_preload`, so that tests and lints see an ordinary library.
+//! The unit tests export no symbol, so that they run on the plain C library. `--cfg kymo_preload` adds what a shared
+//! library without `std` needs.
 
 #![cfg_attr(not(test), no_std)]
-#![cfg_attr(not(kymo_preload), allow(dead_code))]
+#![cfg_attr(test, allow(dead_code, reason = "nothing is exported there; the library itself is checked"))]
 
 #[macro_use]
 mod arch;
@@ -25,6 +27,7 @@ mod os;
 
 mod lifecycle;
 mod recorder;
+mod regions;
 mod signals;
 mod sources;
 mod unwind;

@@ -21,7 +21,7 @@ pub const STUB_BYTES: usize = 12;
 
 /// DWARF's register numbers.
 pub mod register {
-    /// The last two are the unwinder's notes.
+    /// The last two are not registers. The unwinder keeps values of its own there.
     pub const COUNT: usize = 35;
     pub const FRAME_POINTER: u8 = 29;
     pub const LINK: u8 = 30;
@@ -234,7 +234,7 @@ macro_rules! jump_with_caller_registers {
 }
 
 /// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
-macro_rules! jump_where_told {
+macro_rules! jump_to_chosen_function {
     ($chooser:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
@@ -270,8 +270,8 @@ macro_rules! jump_with_result_place {
     };
 }
 
-/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and goes on as
-/// `$target` with all of its arguments.
+/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and
+/// goes on as `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {
     ($symbol:expr, $target:path) => {
         core::arch::naked_asm!(
@@ -336,7 +336,7 @@ macro_rules! load_weak_address {
     }};
 }
 
-/// Instructions after which the slot is at the sum of two registers.
+/// Instructions after which the thread's word is at the sum of two registers.
 #[rustfmt::skip]
 macro_rules! locate_thread_word {
     ($symbol:expr, $offset:literal, $thread:literal) => {

@@ -99,7 +99,7 @@ macro_rules! jump_with_caller_registers {
 }
 
 /// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
-macro_rules! jump_where_told {
+macro_rules! jump_to_chosen_function {
     ($chooser:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
@@ -122,8 +122,8 @@ macro_rules! jump_with_result_place {
     };
 }
 
-/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and goes on as
-/// `$target` with all of its arguments.
+/// The body of a naked function that stores its return address in the `thread_variable!` whose symbol is `$symbol`, and
+/// goes on as `$target` with all of its arguments.
 macro_rules! jump_noting_return_address {
     ($symbol:expr, $target:path) => {
         core::arch::naked_asm!(

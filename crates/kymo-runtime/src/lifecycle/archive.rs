@@ -13,7 +13,7 @@ use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::recorder::Image;
 use crate::unwind::modules::{self, Module};
 
-/// `done` counts the modules that earlier calls have seen to.
+/// `done` is the number of modules that earlier calls have handled.
 pub fn copy_new_modules(image: &Image, done: &mut usize) {
     for module in modules::all().skip(*done) {
         *done += 1;
@@ -26,7 +26,7 @@ pub fn copy_new_modules(image: &Image, done: &mut usize) {
 }
 
 fn is_worth_keeping(module: &Module) -> bool {
-    // Only the start of these paths counts.
+    // Only the first directories of these paths matter, so a short buffer will do.
     let mut room = [[MaybeUninit::uninit(); 512]; 2];
     let ([program, directory], user) = (&mut room, rustix::process::geteuid().as_raw());
     let workplaces = [(c"/proc/self/exe", program), (c"/proc/self/cwd", directory)]
@@ -49,9 +49,8 @@ fn copy(image: &Image, module: &Module) -> Result<(), Errno> {
     let partial = partial.push(whole.to_bytes()).push(layout::PARTIAL_SUFFIX.as_bytes()).as_c_str();
     let target = file::open(partial, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     let written = match module.vdso_image() {
-        Some(image) => {
-            rustix::io::write(&target, image).and_then(|count| (count == image.len()).then_some(()).ok_or(Errno::NOSPC))
-        }
+        Some(image) => rustix::io::write(&target, image)
+            .and_then(|count| if count == image.len() { Ok(()) } else { Err(Errno::NOSPC) }),
         None => copy_file(module, &target),
     };
     written.and_then(|()| rustix::fs::rename(partial, whole)).inspect_err(|_| _ = rustix::fs::unlink(partial))

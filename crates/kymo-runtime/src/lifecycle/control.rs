@@ -14,72 +14,81 @@ use crate::recorder::threads::UsageScope;
 use crate::recorder::{Image, steering};
 use crate::sources;
 
-/// A process that ends sooner never makes a relay.
-const FIRST_LOOK_NS: u64 = 100_000_000;
-/// How long after a round's start the relay is looked at again, for what another process has put there.
-const SECOND_LOOK_NS: u64 = 200_000_000;
+/// A process that ends before this never opens the relay, which keeps short processes cheap.
+const FIRST_POLL_NS: u64 = 100_000_000;
+/// Time is divided into *rounds* of [`POLL_NS`]. This long after a round's start the relay is read again, for what
+/// another process has put there meanwhile.
+const SECOND_POLL_NS: u64 = 200_000_000;
 
-/// The last sequence number taken.
-static SEEN: AtomicU64 = AtomicU64::new(0);
+/// That of the last request that was applied.
+static LAST_SEQUENCE: AtomicU64 = AtomicU64::new(0);
 
-/// A new program takes the settings as they stand, and not the marks before its time. A forked child has them already.
+/// A new program applies the settings as they stand, but not the marks from before it started. A forked child has the
+/// settings already.
 pub fn inherit(image: &Image) {
     if image.fork_depth == 0 {
-        take_at_start(image);
+        apply_at_start(image);
     }
-    if SEEN.load(Relaxed) != 0 {
+    if LAST_SEQUENCE.load(Relaxed) != 0 {
         acknowledge(image);
     }
 }
 
 #[inline(never)]
-fn take_at_start(image: &Image) {
+fn apply_at_start(image: &Image) {
     let mut buffer = [MaybeUninit::uninit(); _];
     if let Some(control) = Control::from_file(read_file(image, &mut buffer)) {
         apply(image, &control.head, 0);
-        SEEN.store(control.head.sequence, Relaxed);
+        LAST_SEQUENCE.store(control.head.sequence, Relaxed);
     }
 }
 
-/// The helper's watch. All processes of a host wake at the same moments, which disturbs a parallel job least.
-pub struct Watch {
+/// Polls the control file, on the helper thread. All processes of a host wake at the same moments, which disturbs a
+/// parallel job least.
+pub struct ControlPoller {
     due_ns: u64,
     relay: Relay,
-    /// What the stream last said is captured, and when it may next say so.
-    told: Capture,
-    may_tell_ns: u64,
+    /// The counter settings in the last acknowledgement, and when the next may be written.
+    acknowledged_capture: Capture,
+    next_acknowledgement_ns: u64,
 }
 
-impl Watch {
+impl ControlPoller {
     pub fn new(image: &Image) -> Self {
-        let due_ns = image.clock.microseconds() * 1000 + FIRST_LOOK_NS;
-        Self { due_ns, relay: Relay::default(), told: image.settings.capture, may_tell_ns: 0 }
+        let due_ns = image.clock.microseconds() * 1000 + FIRST_POLL_NS;
+        Self {
+            due_ns,
+            relay: Relay::default(),
+            acknowledged_capture: image.settings.capture,
+            next_acknowledgement_ns: 0,
+        }
     }
 
-    /// Returns the nanoseconds until the next look.
-    pub fn look_if_due(&mut self, image: &'static Image) -> u64 {
+    /// Returns the nanoseconds until the next poll.
+    pub fn poll_if_due(&mut self, image: &'static Image) -> u64 {
         let now_ns = image.clock.microseconds() * 1000;
         // The second test catches a system clock that was set back.
         if now_ns >= self.due_ns || self.due_ns - now_ns > POLL_NS {
             let (round, since_ns) = (now_ns / POLL_NS, now_ns % POLL_NS);
-            self.due_ns = round * POLL_NS + if since_ns < SECOND_LOOK_NS { SECOND_LOOK_NS } else { POLL_NS };
-            self.look(image, round);
+            self.due_ns = round * POLL_NS + if since_ns < SECOND_POLL_NS { SECOND_POLL_NS } else { POLL_NS };
+            self.poll(image, round);
         }
-        self.tell_of_change(image, now_ns);
+        self.acknowledge_capture_change(image, now_ns);
         self.due_ns - now_ns
     }
 
-    /// Arm NN's server follows what the program sets, too. One that keeps changing it is told of only now and then.
+    /// Acknowledges counter settings that the program changed itself, since Arm NN's server reads those too. The rate
+    /// is limited, for a program that keeps changing them.
     #[inline(never)]
-    fn tell_of_change(&mut self, image: &Image, now_ns: u64) {
-        if now_ns >= self.may_tell_ns && steering::current().capture != self.told {
-            (self.told, self.may_tell_ns) = (acknowledge(image), now_ns + SECOND_LOOK_NS);
+    fn acknowledge_capture_change(&mut self, image: &Image, now_ns: u64) {
+        if now_ns >= self.next_acknowledgement_ns && steering::current().capture != self.acknowledged_capture {
+            (self.acknowledged_capture, self.next_acknowledgement_ns) = (acknowledge(image), now_ns + SECOND_POLL_NS);
         }
     }
 
     #[inline(never)]
-    fn look(&mut self, image: &'static Image, round: u64) {
-        let (mut buffer, seen) = ([MaybeUninit::uninit(); _], SEEN.load(Relaxed));
+    fn poll(&mut self, image: &'static Image, round: u64) {
+        let (mut buffer, seen) = ([MaybeUninit::uninit(); _], LAST_SEQUENCE.load(Relaxed));
         let control = Control::from_file(self.relay.read(image, round, &mut buffer));
         let Some(control) = control.filter(|control| control.head.sequence > seen) else { return };
         if !state::current().is_stopped() {
@@ -91,15 +100,15 @@ impl Watch {
             new_marks.for_each(|mark| state::mark(image, mark.kind, mark.label));
         }
         if control.head.asked.snapshot > seen {
-            // First, so that a thread which has woken is known to have left its last sleep.
+            // The usage comes first, so that a reader knows which threads have woken since their last recorded sleep.
             super::exit::write_totals(image, UsageScope::Changed, None);
             sources::ALL.iter().for_each(|source| source.write_snapshot(image));
             FactBatch::<{ facts::SMALL }>::new(image).add_clock_pair();
             // What could not be copied is still in its slot.
             image.live.copy_all_slots(image, |_, _, _| ());
         }
-        SEEN.store(control.head.sequence, Relaxed);
-        self.told = acknowledge(image);
+        LAST_SEQUENCE.store(control.head.sequence, Relaxed);
+        self.acknowledged_capture = acknowledge(image);
         image.send_to_server();
     }
 }
@@ -123,7 +132,7 @@ fn acknowledge(image: &Image) -> Capture {
     let now = steering::current();
     FactBatch::<{ facts::LARGE }>::new(image).add(Acknowledgement {
         tick: image.now(),
-        sequence: SEEN.load(Relaxed),
+        sequence: LAST_SEQUENCE.load(Relaxed),
         is_paused: now.is_paused != 0,
         is_stopped: state::current().is_stopped(),
         rate_hz: now.rate_hz,

@@ -1,4 +1,4 @@
-//! Wraps the calls that kymo's own threads would get in the way of.
+//! Wraps the calls that kymo's own threads would break or escape: those that change namespaces or credentials.
 
 use core::ffi::{c_char, c_int};
 
@@ -11,7 +11,7 @@ macro_rules! wrap {
     ($($how:ident { $($name:ident($($parameter:ident: $type:ty),*);)* })*) => {
         next_functions! { $($(fn $name($($type),*) -> c_int;)*)* }
         $($(
-            #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+            #[cfg_attr(not(test), unsafe(no_mangle))]
             unsafe extern "C" fn $name($($parameter: $type),*) -> c_int {
                 $how(|| call_next!($name($($parameter),*)))
             }
@@ -20,7 +20,7 @@ macro_rules! wrap {
 }
 
 wrap! {
-    alone {
+    single_threaded {
         unshare(flags: c_int);
         setns(namespace: c_int, kind: c_int);
     }
@@ -41,8 +41,8 @@ wrap! {
 }
 
 /// A process with a second thread cannot enter a user or mount namespace.
-fn alone(call: impl FnOnce() -> c_int) -> c_int {
-    helper::replace_if(|stop| {
+fn single_threaded(call: impl FnOnce() -> c_int) -> c_int {
+    helper::allow_restart(|stop| {
         stop();
         call()
     })
@@ -51,7 +51,7 @@ fn alone(call: impl FnOnce() -> c_int) -> c_int {
 /// The C library changes credentials only in the threads that it knows, which would leave kymo's with privileges that the
 /// program gave up.
 fn changing_ids(call: impl FnOnce() -> c_int) -> c_int {
-    helper::replace_if(|stop| {
+    helper::allow_restart(|stop| {
         let (before, result) = (ids(), call());
         if ids() != before {
             stop();
@@ -61,7 +61,7 @@ fn changing_ids(call: impl FnOnce() -> c_int) -> c_int {
 }
 
 fn changing_groups(call: impl FnOnce() -> c_int) -> c_int {
-    helper::replace_if(|stop| {
+    helper::allow_restart(|stop| {
         let result = call();
         if result == 0 {
             stop();

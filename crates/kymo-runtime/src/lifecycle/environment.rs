@@ -11,9 +11,9 @@ use crate::os::atomic_ref::AtomicRef;
 use crate::os::memory;
 use crate::os::text::{self, CStrBuffer, PATH_BYTES};
 
-pub type Entries = *const *const c_char;
+pub type Environment = *const *const c_char;
 
-const ADDED_MARK: &CStr = c"KYMO_ADDED=1";
+const ADDED_MARKER: &CStr = c"KYMO_ADDED=1";
 const LIBRARY_NAME: &[u8] = b"/libkymo_runtime.so";
 /// The copy is made on the stack, since a child of `vfork` cannot allocate. A child with more is not followed.
 const MAX_ENTRIES: usize = 1024;
@@ -30,17 +30,17 @@ pub struct Inherited {
 }
 
 unsafe extern "C" {
-    static mut environ: Entries;
+    static mut environ: Environment;
 }
 
-pub fn current() -> Entries {
+pub fn current() -> Environment {
     // SAFETY: reads the pointer, as any C function that takes the environment does.
     unsafe { environ }
 }
 
 /// # Safety
 /// `entries` must be null or a null-terminated array of C strings that outlive the iterator.
-unsafe fn each<'a>(entries: Entries) -> impl Iterator<Item = &'a CStr> + Clone {
+unsafe fn entries_of<'a>(entries: Environment) -> impl Iterator<Item = &'a CStr> + Clone {
     // SAFETY: the caller's promise; the walk stops at the terminator.
     (0..).map_while(move |index| unsafe {
         let entry = if entries.is_null() { core::ptr::null() } else { *entries.add(index) };
@@ -51,10 +51,10 @@ unsafe fn each<'a>(entries: Entries) -> impl Iterator<Item = &'a CStr> + Clone {
 /// The last value, as the loader takes it.
 ///
 /// # Safety
-/// As for [`each`].
-pub unsafe fn variable<'a>(entries: Entries, name: &str) -> Option<&'a [u8]> {
+/// As for [`entries_of`].
+pub unsafe fn variable<'a>(entries: Environment, name: &str) -> Option<&'a [u8]> {
     // SAFETY: the caller's promise.
-    unsafe { each(entries) }
+    unsafe { entries_of(entries) }
         .filter_map(|entry| entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
         .last()
 }
@@ -63,11 +63,11 @@ fn runtime_in(preload: &[u8]) -> Option<&[u8]> {
     preload.split(|byte| b": ".contains(byte)).find(|library| library.ends_with(LIBRARY_NAME))
 }
 
-/// Reads the variables, and takes back any that a parent added.
+/// Reads the variables, and removes the three entries if a parent added them.
 ///
 /// # Safety
 /// `entries` must be the process's own environment, with no other thread using it.
-pub unsafe fn inherit(entries: Entries) -> Option<&'static Inherited> {
+pub unsafe fn inherit(entries: Environment) -> Option<&'static Inherited> {
     // SAFETY: the caller's promise.
     let (record, preload) = unsafe { (variable(entries, RECORD_VARIABLE)?, variable(entries, "LD_PRELOAD")) };
     let keep = |parts: &[&[u8]]| {
@@ -91,8 +91,8 @@ pub unsafe fn inherit(entries: Entries) -> Option<&'static Inherited> {
     }));
     // SAFETY: the caller's promise; the three places are inside the array.
     unsafe {
-        if each(entries).last() == Some(ADDED_MARK)
-            && let Some(first_added) = each(entries).count().checked_sub(3)
+        if entries_of(entries).last() == Some(ADDED_MARKER)
+            && let Some(first_added) = entries_of(entries).count().checked_sub(3)
         {
             entries.cast_mut().add(first_added).write_bytes(0, 3);
         }
@@ -103,8 +103,8 @@ pub unsafe fn inherit(entries: Entries) -> Option<&'static Inherited> {
 /// Calls `run` with an environment in which a child records too.
 ///
 /// # Safety
-/// As for [`each`].
-pub unsafe fn following<T>(entries: Entries, run: impl FnOnce(Entries) -> T) -> T {
+/// As for [`entries_of`].
+pub unsafe fn with_recording_variables<T>(entries: Environment, run: impl FnOnce(Environment) -> T) -> T {
     // SAFETY: the caller's promise.
     unsafe {
         let is_whole = variable(entries, RECORD_VARIABLE).is_some()
@@ -121,13 +121,15 @@ pub unsafe fn following<T>(entries: Entries, run: impl FnOnce(Entries) -> T) -> 
     }
 }
 
+/// # Safety
+/// As for [`entries_of`].
 #[inline(never)]
-unsafe fn with_added<T>(entries: Entries, inherited: &Inherited, run: impl FnOnce(Entries) -> T) -> T {
+unsafe fn with_added<T>(entries: Environment, inherited: &Inherited, run: impl FnOnce(Environment) -> T) -> T {
     // SAFETY: the caller's promise.
-    let (given, own_preload) = unsafe { (each(entries), variable(entries, "LD_PRELOAD")) };
+    let (given, own_preload) = unsafe { (entries_of(entries), variable(entries, "LD_PRELOAD")) };
     let mut preload = CStrBuffer::<PATH_BYTES>::new();
     preload.push(b"LD_PRELOAD=").push(inherited.preload.to_bytes()).push(own_preload.unwrap_or_default());
-    let all = given.chain([preload.as_c_str(), inherited.record_entry, ADDED_MARK]);
+    let all = given.chain([preload.as_c_str(), inherited.record_entry, ADDED_MARKER]);
     if all.clone().count() >= MAX_ENTRIES || preload.as_c_str().is_empty() {
         return run(entries);
     }

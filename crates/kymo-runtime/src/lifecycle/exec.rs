@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use kymo_format::fact::Exec;
 use kymo_format::settings::Settings;
 
-use super::environment::{self, Entries};
+use super::environment::{self, Environment};
 use super::exit;
 use crate::recorder::threads::UsageScope;
 use crate::{os, recorder, signals, sources};
@@ -16,14 +16,14 @@ const MAX_PATH_BYTES: usize = 256;
 type Arguments = *const *const c_char;
 
 next_functions! {
-    fn execve(*const c_char, Arguments, Entries) -> c_int;
-    fn execvpe(*const c_char, Arguments, Entries) -> c_int;
-    fn fexecve(c_int, Arguments, Entries) -> c_int;
-    fn execveat(c_int, *const c_char, Arguments, Entries, c_int) -> c_int;
-    fn posix_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
-    fn posix_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
-    fn pidfd_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
-    fn pidfd_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Entries) -> c_int;
+    fn execve(*const c_char, Arguments, Environment) -> c_int;
+    fn execvpe(*const c_char, Arguments, Environment) -> c_int;
+    fn fexecve(c_int, Arguments, Environment) -> c_int;
+    fn execveat(c_int, *const c_char, Arguments, Environment, c_int) -> c_int;
+    fn posix_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Environment) -> c_int;
+    fn posix_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Environment) -> c_int;
+    fn pidfd_spawn(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Environment) -> c_int;
+    fn pidfd_spawnp(*mut c_int, *const c_char, *const c_void, *const c_void, Arguments, Environment) -> c_int;
 }
 
 pub fn look_up_next() {
@@ -34,28 +34,34 @@ fn follows_children() -> bool {
     recorder::inherited_image().is_some_and(|image| !image.settings.has(Settings::NO_FOLLOW))
 }
 
-unsafe fn hand_over(follow: bool, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
+/// # Safety
+/// `entries` must be null or a valid environment.
+unsafe fn run_program(follow: bool, entries: Environment, next: impl FnOnce(Environment) -> c_int) -> c_int {
     sources::while_running_program(|| {
         let next = |entries| signals::while_running_program(|| next(entries));
         // SAFETY: the program passes a valid environment.
-        if follow { unsafe { environment::following(entries, next) } } else { next(entries) }
+        if follow { unsafe { environment::with_recording_variables(entries, next) } } else { next(entries) }
     })
 }
 
-/// The open chunks stay in the live file, where recording goes on if the exec fails.
-unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entries) -> c_int) -> c_int {
+/// Writes the image's totals, and makes the exec. The open chunks stay in the live file, so recording can go on if it
+/// fails.
+///
+/// # Safety
+/// As for [`run_program`], and `path` must be a C string if it is readable.
+unsafe fn exec_with(path: *const c_char, entries: Environment, next: impl FnOnce(Environment) -> c_int) -> c_int {
     let image = recorder::own_image();
     if let Some(image) = image.filter(|image| !image.has_ended()) {
         let is_readable = os::foreign_memory::is_readable(path as u64);
         // SAFETY: the program passes a C string. An unreadable one is for the kernel to refuse.
         let path = if is_readable { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
-        exit::tell_sources(image);
+        exit::end_sources(image);
         image.live.copy_private_slots(image);
         exit::write_totals(image, UsageScope::All, Some(Exec { tick: image.now(), failed: false, path }.into()));
     }
     // SAFETY: the caller's promise.
-    let result = unsafe { hand_over(image.is_some() || follows_children(), entries, next) };
+    let result = unsafe { run_program(image.is_some() || follows_children(), entries, next) };
     if let Some(image) = image.filter(|image| !image.has_ended()) {
         image.write(Exec { tick: image.now(), failed: true, path: &[] });
     }
@@ -64,27 +70,27 @@ unsafe fn replace(path: *const c_char, entries: Entries, next: impl FnOnce(Entri
 
 macro_rules! wrap_exec {
     ($($name:ident($($parameter:ident: $type:ty),*) runs $path:expr, in $entries:expr, by |$given:ident| $next:ident $arguments:tt;)*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         unsafe extern "C" fn $name($($parameter: $type),*) -> c_int {
             let next = |$given| call_next!($next $arguments);
             // SAFETY: the program's own arguments.
-            unsafe { replace($path, $entries, next) }
+            unsafe { exec_with($path, $entries, next) }
         }
     )*};
 }
 
 wrap_exec! {
-    execve(path: *const c_char, arguments: Arguments, entries: Entries) runs path, in entries,
+    execve(path: *const c_char, arguments: Arguments, entries: Environment) runs path, in entries,
         by |entries| execve(path, arguments, entries);
     execv(path: *const c_char, arguments: Arguments) runs path, in environment::current(),
         by |entries| execve(path, arguments, entries);
-    execvpe(name: *const c_char, arguments: Arguments, entries: Entries) runs name, in entries,
+    execvpe(name: *const c_char, arguments: Arguments, entries: Environment) runs name, in entries,
         by |entries| execvpe(name, arguments, entries);
     execvp(name: *const c_char, arguments: Arguments) runs name, in environment::current(),
         by |entries| execvpe(name, arguments, entries);
-    fexecve(file: c_int, arguments: Arguments, entries: Entries) runs c"".as_ptr(), in entries,
+    fexecve(file: c_int, arguments: Arguments, entries: Environment) runs c"".as_ptr(), in entries,
         by |entries| fexecve(file, arguments, entries);
-    execveat(directory: c_int, path: *const c_char, arguments: Arguments, entries: Entries, flags: c_int)
+    execveat(directory: c_int, path: *const c_char, arguments: Arguments, entries: Environment, flags: c_int)
         runs path, in entries, by |entries| execveat(directory, path, arguments, entries, flags);
 }
 
@@ -98,7 +104,7 @@ unsafe extern "C" fn execle_with_list(path: *const c_char, arguments: Arguments)
 
 macro_rules! wrap_variadic {
     ($($name:ident => $with_list:ident,)*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             call_with_argument_list!($with_list)
@@ -114,18 +120,18 @@ wrap_variadic! {
 
 macro_rules! wrap_spawn {
     ($($name:ident),*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         unsafe extern "C" fn $name(
             pid: *mut c_int,
             path: *const c_char,
             actions: *const c_void,
             attributes: *const c_void,
             arguments: Arguments,
-            entries: Entries,
+            entries: Environment,
         ) -> c_int {
             let next = |entries| call_next!($name(pid, path, actions, attributes, arguments, entries) else libc::ENOSYS);
             // SAFETY: the program's own arguments.
-            unsafe { hand_over(follows_children(), entries, next) }
+            unsafe { run_program(follows_children(), entries, next) }
         }
     )*};
 }

@@ -37,16 +37,20 @@ pub fn write_totals(image: &Image, report: UsageScope, last: Option<Fact>) {
     if image.live.has_losses() {
         batch.add(Lost { losses: image.live.losses() });
     }
-    last.into_iter().for_each(|fact| _ = batch.add(fact));
+    if let Some(fact) = last {
+        batch.add(fact);
+    }
 }
 
 /// Before an exit or an exec.
-pub fn tell_sources(image: &'static Image) {
+pub fn end_sources(image: &'static Image) {
     crate::sources::ALL.iter().for_each(|source| source.end_image(image));
 }
 
 fn finish(status: c_int) {
-    recorder::own_image().filter(|image| !image.has_ended()).into_iter().for_each(tell_sources);
+    if let Some(image) = recorder::own_image().filter(|image| !image.has_ended()) {
+        end_sources(image);
+    }
     if let Some(image) = recorder::own_image().filter(|image| image.end()) {
         let all_stored =
             image.live.copy_all_slots(image, |header, records, cause| losses::count(image, header, records, cause));
@@ -59,7 +63,7 @@ fn finish(status: c_int) {
     }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn _exit(status: c_int) -> ! {
     finish(status);
     loop {
@@ -68,7 +72,7 @@ extern "C" fn _exit(status: c_int) -> ! {
     }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[allow(non_snake_case)]
 extern "C" fn _Exit(status: c_int) -> ! {
     _exit(status)

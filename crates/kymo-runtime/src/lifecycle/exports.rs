@@ -12,7 +12,7 @@
 //! `dlopen` cannot be wrapped, since its search depends on its caller. But the start-up code of every library calls
 //! gprof's hook, `__gmon_start__`, after relocation and before the constructors. Nothing here is safe in a signal handler.
 
-mod global_look_ups;
+mod dlsym;
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use kymo_format::layout;
 
 use crate::os::atomic_ref::AtomicRef;
-use crate::os::binary::symbol_table::{Name, SymbolTable};
+use crate::os::binary::symbol_table::{Exports, HashedName, Symbol, SymbolTable};
 use crate::os::binary::{self, Binary};
 use crate::os::{memory, resolve};
 use crate::sources;
@@ -31,17 +31,18 @@ const ALWAYS_VISIBLE: [&[u8]; 2] = [b"__kymo_", b"__gmon_start__"];
 /// Room for the symbols of one of kymo's libraries.
 const MAX_SYMBOLS: usize = 1536;
 
-/// By symbol number: the start of the newest library that was loaded after the program and defines that name, or 0.
+/// Each wrapper's *provider*, by symbol index: the start of the newest `dlopen`ed library that defines its name, or 0.
 static PROVIDERS: [AtomicU64; MAX_SYMBOLS] = [const { AtomicU64::new(0) }; MAX_SYMBOLS];
 static HAS_PROVIDERS: AtomicBool = AtomicBool::new(false);
 /// How many binaries were loaded with the program. They stay at the head of the loader's list.
-static FIRST_BINARIES: AtomicUsize = AtomicUsize::new(0);
+static INITIAL_BINARIES: AtomicUsize = AtomicUsize::new(0);
 /// The loader's count of loads, as of the last look.
 static SEEN_LOADS: AtomicU64 = AtomicU64::new(0);
 
 /// The wrappers that one of kymo's libraries exports.
 struct Wrappers<'a> {
     table: SymbolTable<'a>,
+    exports: Exports,
     /// By symbol number. 0 for a symbol that is no wrapper.
     hashes: [u32; MAX_SYMBOLS],
 }
@@ -51,42 +52,45 @@ unsafe impl Sync for Wrappers<'_> {}
 
 impl<'a> Wrappers<'a> {
     fn of(library: &'a Binary) -> Option<Self> {
-        let mut wrappers = Self { table: SymbolTable::of(library)?, hashes: [0; MAX_SYMBOLS] };
-        for number in wrappers.table.exported() {
-            let name = wrappers.table.name(number);
+        let table = SymbolTable::of(library)?;
+        let mut wrappers = Self { exports: table.exported(), table, hashes: [0; MAX_SYMBOLS] };
+        for symbol in wrappers.exports.iter() {
+            let name = wrappers.table.name(symbol);
             let text = name.to_bytes();
             if !ALWAYS_VISIBLE.iter().any(|start| text.starts_with(start)) && !sources::is_profiler_symbol(text) {
-                *wrappers.hashes.get_mut(number as usize)? = Name::new(name).hash;
+                *wrappers.hashes.get_mut(symbol.index())? = HashedName::new(name).hash;
             }
         }
         Some(wrappers)
     }
 
-    /// Symbol numbers, with their hashes.
-    fn all(&self) -> impl Iterator<Item = (u32, u32)> {
-        (0..).zip(self.hashes.iter().copied()).filter(|&(_, hash)| hash != 0)
+    /// Each wrapper, with the hash of its name.
+    fn all(&self) -> impl Iterator<Item = (Symbol, u32)> {
+        self.exports
+            .iter()
+            .filter_map(|symbol| Some((symbol, *self.hashes.get(symbol.index()).filter(|hash| **hash != 0)?)))
     }
 
-    fn hidden(&self) -> impl Iterator<Item = (u32, u32)> {
-        self.all().filter(|&(number, hash)| self.table.is_hidden(number, hash))
+    fn hidden(&self) -> impl Iterator<Item = (Symbol, u32)> {
+        self.all().filter(|&(symbol, hash)| self.table.is_hidden(symbol, hash))
     }
 
-    fn is_defined_in(&self, other: &SymbolTable, (number, hash): (u32, u32)) -> bool {
-        other.may_define(hash) && other.find(Name { text: self.table.name(number), hash }).is_some()
+    fn is_defined_in(&self, other: &SymbolTable, (symbol, hash): (Symbol, u32)) -> bool {
+        other.may_define(hash) && other.find(HashedName { text: self.table.name(symbol), hash }).is_some()
     }
 
-    fn hidden_one_named(&self, name: &CStr) -> Option<u32> {
-        let name = Name::new(name);
-        self.table.find(name).filter(|&number| self.table.is_hidden(number, name.hash))
+    fn hidden_one_named(&self, name: &CStr) -> Option<Symbol> {
+        let name = HashedName::new(name);
+        self.table.find(name).filter(|&symbol| self.table.is_hidden(symbol, name.hash))
     }
 }
 
-fn provider(number: u32) -> u64 {
-    PROVIDERS.get(number as usize).map_or(0, |provider| provider.load(Relaxed))
+fn provider(symbol: Symbol) -> u64 {
+    PROVIDERS.get(symbol.index()).map_or(0, |provider| provider.load(Relaxed))
 }
 
-fn set_provider(number: u32, start: u64) {
-    if let Some(provider) = PROVIDERS.get(number as usize) {
+fn set_provider(symbol: Symbol, start: u64) {
+    if let Some(provider) = PROVIDERS.get(symbol.index()) {
         provider.store(start, Relaxed);
     }
 }
@@ -101,7 +105,8 @@ fn is_runtime(binary: &Binary) -> bool {
     binary.addresses.contains(&(is_runtime as *const () as u64))
 }
 
-/// The runtime's, kept from the first `dlopen` on. The other libraries wrap only the C library.
+/// The runtime's own wrappers, kept from the first `dlopen` on. kymo's other libraries wrap only the C library, which
+/// is always there.
 fn own_wrappers() -> Option<&'static Wrappers<'static>> {
     static OWN: AtomicRef<Wrappers> = AtomicRef::new();
     OWN.get().or_else(|| Some(OWN.set_if_empty(memory::leak(Wrappers::of(memory::leak(Binary::find(is_runtime)?)?)?)?)))
@@ -109,7 +114,7 @@ fn own_wrappers() -> Option<&'static Wrappers<'static>> {
 
 /// Before any code of the program's runs.
 pub fn hide_missing() {
-    FIRST_BINARIES.store(binary::count(), Relaxed);
+    INITIAL_BINARIES.store(binary::count(), Relaxed);
     SEEN_LOADS.store(binary::loads_so_far(), Relaxed);
     if let Some(program) = Binary::find(|_| true) {
         hide_programs_hook(&program);
@@ -128,31 +133,32 @@ pub fn hide_missing() {
     });
 }
 
-/// A program built with `-pg` has the hook too, which would come first. It calls its own directly.
+/// A program built with `-pg` defines `__gmon_start__` too, and libraries would call that one in place of kymo's. The
+/// program calls its own directly, so hiding the name does it no harm.
 fn hide_programs_hook(program: &Binary) {
     if let Some(table) = SymbolTable::of(program) {
         // SAFETY: there is no other thread yet.
-        unsafe { table.toggle_hidden(table.find(Name::new(c"__gmon_start__")).into_iter()) };
+        unsafe { table.toggle_hidden(table.find(HashedName::new(c"__gmon_start__")).into_iter()) };
     }
 }
 
 /// The real functions are in the binaries from position `first_real` on.
 fn hide_missing_in(library: &Binary, first_real: usize) {
     let Some(mut missing) = Wrappers::of(library) else { return };
-    let numbers = missing.table.exported();
+
     Binary::for_each_from(first_real, |binary| {
         let Some(table) = SymbolTable::of(binary) else { return };
-        for number in numbers.clone() {
-            if let Some(&hash @ 1..) = missing.hashes.get(number as usize)
-                && missing.is_defined_in(&table, (number, hash))
-                && let Some(hash) = missing.hashes.get_mut(number as usize)
+        for symbol in missing.exports.iter() {
+            if let Some(&hash @ 1..) = missing.hashes.get(symbol.index())
+                && missing.is_defined_in(&table, (symbol, hash))
+                && let Some(hash) = missing.hashes.get_mut(symbol.index())
             {
                 *hash = 0;
             }
         }
     });
     // SAFETY: there is no other thread yet.
-    unsafe { missing.table.toggle_hidden(missing.all().map(|(number, _)| number)) };
+    unsafe { missing.table.toggle_hidden(missing.all().map(|(symbol, _)| symbol)) };
     Binary::for_each_from(0, |binary| {
         for reference in binary.address_references().filter(|it| library.addresses.contains(&it.target())) {
             if reference.is_weak() && missing.hidden_one_named(reference.name()).is_some() {
@@ -164,7 +170,7 @@ fn hide_missing_in(library: &Binary, first_real: usize) {
 }
 
 /// From the start-up code at `caller`, of any library.
-pub fn follow_load(caller: u64) {
+pub fn after_load(caller: u64) {
     let loads = binary::loads_so_far();
     if loads == SEEN_LOADS.load(Relaxed) {
         return;
@@ -172,16 +178,17 @@ pub fn follow_load(caller: u64) {
     // Loads that failed count too, so this may take in libraries that were seen before, which does no harm.
     let added = loads.saturating_sub(SEEN_LOADS.load(Relaxed)) as usize;
     let (first_new, mut is_in_dlopen) =
-        (binary::count().saturating_sub(added).max(FIRST_BINARIES.load(Relaxed)), false);
+        (binary::count().saturating_sub(added).max(INITIAL_BINARIES.load(Relaxed)), false);
     Binary::for_each_from(first_new, |binary| is_in_dlopen |= binary.addresses.contains(&caller));
-    // Only there is it certain that no other thread is half way through relocating a library.
+    // Only inside `dlopen`, under the loader's lock, is it certain that no other thread is half way through relocating
+    // a library.
     let Some(wrappers) = own_wrappers().filter(|_| is_in_dlopen) else { return };
     SEEN_LOADS.store(loads, Relaxed);
     find_providers(wrappers, first_new);
     if HAS_PROVIDERS.load(Relaxed) {
         redirect(wrappers, first_new);
         show_those_now_global(wrappers);
-        global_look_ups::watch(first_new);
+        dlsym::intercept(first_new);
     }
 }
 
@@ -200,14 +207,15 @@ fn find_providers(wrappers: &Wrappers, first_position: usize) {
     });
 }
 
-/// A reference that is null stays so: the function is outside that library's scope.
+/// Points the new libraries' references at the hidden wrappers. One that is null stays so: the function is outside that
+/// library's scope.
 fn redirect(wrappers: &Wrappers, first_position: usize) {
     Binary::for_each_from(first_position, |binary| {
         for reference in binary.address_references() {
-            let Some(number) = wrappers.hidden_one_named(reference.name()) else { continue };
-            if provider(number) != 0 && reference.leads_to_its_function() {
+            let Some(symbol) = wrappers.hidden_one_named(reference.name()) else { continue };
+            if provider(symbol) != 0 && reference.is_bound_to_definition() {
                 // SAFETY: the wrapper goes on to the function that its caller was bound to, and the lock is held.
-                unsafe { binary.bind(&reference, wrappers.table.address(number)) };
+                unsafe { binary.bind(&reference, wrappers.table.address(symbol)) };
             }
         }
     });
@@ -217,33 +225,33 @@ fn redirect(wrappers: &Wrappers, first_position: usize) {
 fn show_those_now_global(wrappers: &Wrappers) {
     for start in providers() {
         let mut is_global = [false; MAX_SYMBOLS];
-        let provided = wrappers.hidden().map(|(number, _)| number).filter(|&number| provider(number) == start);
+        let provided = wrappers.hidden().map(|(symbol, _)| symbol).filter(|&symbol| provider(symbol) == start);
         // One name that is not found tells that the library is local, and saves asking for the rest.
-        for number in provided.take_while(|&it| resolve::look_up(libc::RTLD_NEXT, wrappers.table.name(it)).is_some()) {
-            if let Some(flag) = is_global.get_mut(number as usize) {
+        for symbol in provided.take_while(|&it| resolve::next_definition(wrappers.table.name(it)).is_some()) {
+            if let Some(flag) = is_global.get_mut(symbol.index()) {
                 *flag = true;
             }
         }
-        let global = (0..).zip(is_global).filter_map(|(number, is_global)| is_global.then_some(number));
+        let global = wrappers.exports.iter().filter(|symbol| is_global.get(symbol.index()) == Some(&true));
         // SAFETY: the lock keeps other threads out.
         binary::with_list_locked(|| unsafe { wrappers.table.toggle_hidden(global) });
     }
 }
 
 /// After `dlclose`. It leaves `dlerror` alone.
-pub fn follow_unload() {
+pub fn after_unload() {
     if !HAS_PROVIDERS.load(Relaxed) {
         return;
     }
     binary::with_list_locked(|| {
         for gone in providers().filter(|&start| Binary::at(start).is_none_or(|it| it.addresses.start != start)) {
             let Some(wrappers) = own_wrappers() else { return };
-            let orphans = || wrappers.all().filter(|&(number, _)| provider(number) == gone);
-            let visible = orphans().filter(|&(number, hash)| !wrappers.table.is_hidden(number, hash));
+            let unloaded = || wrappers.all().filter(|&(symbol, _)| provider(symbol) == gone);
+            let visible = unloaded().filter(|&(symbol, hash)| !wrappers.table.is_hidden(symbol, hash));
             // SAFETY: the lock keeps other threads out.
-            unsafe { wrappers.table.toggle_hidden(visible.map(|(number, _)| number)) };
-            orphans().for_each(|(number, _)| set_provider(number, 0));
-            find_providers(wrappers, FIRST_BINARIES.load(Relaxed));
+            unsafe { wrappers.table.toggle_hidden(visible.map(|(symbol, _)| symbol)) };
+            unloaded().for_each(|(symbol, _)| set_provider(symbol, 0));
+            find_providers(wrappers, INITIAL_BINARIES.load(Relaxed));
         }
     });
 }

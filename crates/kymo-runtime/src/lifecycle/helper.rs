@@ -1,4 +1,5 @@
-//! The helper thread, for what is periodic or slow. It makes kymo's descriptor table, and the thread that serves it.
+//! The helper thread, for work that is periodic or slow. It also sets up kymo's descriptor table, and starts the file
+//! thread.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -8,7 +9,7 @@ use kymo_format::stat_line::StatLine;
 use rustix::fd::{AsRawFd, OwnedFd};
 
 use super::{archive, control, exit};
-use crate::os::bare_thread::{self, Descriptors, FILES, HELPER};
+use crate::os::bare_thread::{self, Descriptors, FILE_THREAD, HELPER};
 use crate::os::{self, descriptors, file};
 use crate::recorder::threads::UsageScope;
 use crate::recorder::{self, Image, helper_wakeup};
@@ -20,7 +21,7 @@ const LONGEST_INTERVAL_US: u64 = 1_000_000;
 
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
 /// Whether some thread of the program is between stopping the helper and starting the next.
-static IS_BEING_REPLACED: AtomicBool = AtomicBool::new(false);
+static IS_RESTARTING: AtomicBool = AtomicBool::new(false);
 /// Whether a new helper has a copy of the program's descriptors, and has yet to close them.
 static HAS_COPIES: AtomicBool = AtomicBool::new(false);
 /// The one among them that it is to keep, or -1.
@@ -32,7 +33,7 @@ pub fn start(image: &'static Image) {
 }
 
 fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
-    let needs_copies = stream.is_some() || !descriptors::can_leave_table();
+    let needs_copies = stream.is_some() || !descriptors::can_unshare_table();
     HAS_COPIES.store(needs_copies, SeqCst);
     STREAM_COPY.store(stream.as_ref().map_or(-1, AsRawFd::as_raw_fd), SeqCst);
     MUST_STOP.store(false, SeqCst);
@@ -52,14 +53,15 @@ fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
 /// For a forked child, which has no helper yet.
 pub fn forget() {
     HELPER.forget();
-    IS_BEING_REPLACED.store(false, SeqCst);
+    IS_RESTARTING.store(false, SeqCst);
 }
 
-/// Gives `work` a function that ends kymo's threads. If it calls that, new ones inherit what it changed.
-pub fn replace_if<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
-    let image = recorder::own_image().filter(|_| HELPER.tid().is_some() && !IS_BEING_REPLACED.swap(true, SeqCst));
+/// Gives `work` a function that stops kymo's threads. If it calls that, they are started again afterwards, and so
+/// inherit the credentials or namespaces that it changed.
+pub fn allow_restart<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
+    let image = recorder::own_image().filter(|_| HELPER.tid().is_some() && !IS_RESTARTING.swap(true, SeqCst));
     let Some(image) = image else { return work(&mut || ()) };
-    // Afterwards the process may have no right to open it, or no path to it.
+    // Opened now, since afterwards the process may have no right to open it, or no path to it.
     let stream = image.stream.open().ok();
     let result = work(&mut || {
         MUST_STOP.store(true, SeqCst);
@@ -69,7 +71,7 @@ pub fn replace_if<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
     if HELPER.tid().is_none() {
         start_with(image, stream);
     }
-    IS_BEING_REPLACED.store(false, SeqCst);
+    IS_RESTARTING.store(false, SeqCst);
     result
 }
 
@@ -80,12 +82,12 @@ extern "C" fn run(image: *mut c_void) -> c_int {
     if HAS_COPIES.load(SeqCst) {
         descriptors::close_copies(stream);
         HAS_COPIES.store(false, SeqCst);
-    } else if descriptors::leave_table().is_err() {
+    } else if descriptors::unshare_table().is_err() {
         descriptors::refuse_requests();
         return 0;
     }
     let _ = rustix::thread::set_name(c"kymo-helper");
-    bare_thread::accept_faults();
+    bare_thread::unblock_sigbus();
     image.stream.move_to_new_table(stream);
     descriptors::start_serving();
     let status = poll_until_stopped(image);
@@ -95,25 +97,25 @@ extern "C" fn run(image: *mut c_void) -> c_int {
 
 /// Returns the status for the process to end with, if this is its last thread.
 fn poll_until_stopped(image: &'static Image) -> c_int {
-    let (mut archived, mut watch) = (0, control::Watch::new(image));
+    let (mut archived, mut poller) = (0, control::ControlPoller::new(image));
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
     while !MUST_STOP.load(SeqCst) {
         let mut sleep_ns = u64::MAX;
         if !image.has_ended() {
-            sleep_ns = watch.look_if_due(image);
+            sleep_ns = poller.poll_if_due(image);
             sleep_ns = sources::ALL.iter().filter_map(|source| source.poll(image)).fold(sleep_ns, u64::min);
             archive::copy_new_modules(image, &mut archived);
         }
         helper_wakeup::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));
         let now_us = image.clock.microseconds();
         if now_us >= due_us {
-            if let Some(status) = status_if_left_alone() {
+            if let Some(status) = status_if_last_thread() {
                 return status;
             }
             if !image.has_ended() {
-                bare_thread::accept_faults();
-                signals::take_back_replaced();
+                bare_thread::unblock_sigbus();
+                signals::reinstall_handlers();
                 image.live.copy_private_slots(image);
                 exit::write_totals(image, UsageScope::Changed, None);
             }
@@ -124,10 +126,11 @@ fn poll_until_stopped(image: &'static Image) -> c_int {
     0
 }
 
-/// A program that ends its last thread with a bare `exit` system call leaves the helper to end the process.
-fn status_if_left_alone() -> Option<c_int> {
+/// If the program ended its last thread with a raw `exit` system call, only kymo's threads keep the process alive. The
+/// helper then ends it, with that thread's status.
+fn status_if_last_thread() -> Option<c_int> {
     let mut line = [0; 1024];
     let line = StatLine::new(file::read(c"/proc/self/stat", &mut line));
-    (line.has_first_thread_ended() && line.threads()? == 2 + u64::from(FILES.tid().is_some()))
+    (line.has_first_thread_ended() && line.threads()? == 2 + u64::from(FILE_THREAD.tid().is_some()))
         .then(|| line.wait_status().unwrap_or(0) >> 8)
 }

@@ -12,7 +12,7 @@ next_functions! {
     fn dlclose(*mut c_void) -> c_int;
 }
 
-/// Before any constructor, even where this library's is not the first, since the hook below comes here too.
+/// Runs before any library's constructor. If this library is not initialised first, the hook below gets here instead.
 pub fn prepare() {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
     if !IS_PREPARED.swap(true, Relaxed) {
@@ -22,7 +22,7 @@ pub fn prepare() {
 }
 
 /// Every library's start-up code calls gprof's hook, if it is defined, before that library's constructors.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[unsafe(naked)]
 unsafe extern "C" fn __gmon_start__() {
     jump_with_caller_registers!(on_load)
@@ -31,16 +31,16 @@ unsafe extern "C" fn __gmon_start__() {
 extern "C" fn on_load(_: u64, _: u64, _: u64, _: u64, return_address: u64) {
     os::preserving_errno(|| {
         prepare();
-        exports::follow_load(return_address);
+        exports::after_load(return_address);
         sources::ALL.iter().for_each(|source| source.start_library(return_address));
     });
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     modules::begin_unloading();
     let result = call_next!(dlclose(library));
     modules::end_unloading(state::invalidate_caches);
-    exports::follow_unload();
+    exports::after_unload();
     result
 }

@@ -1,4 +1,13 @@
 //! Follows the process through its life, and tells the recorder and the sources.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `start`, `fork`, `exec`, `exit`, `children` | An image's beginning and end |
+//! | `environment` | The variables that make a child record too |
+//! | `thread_creation`, `threads` | The beginning and end of the program's threads |
+//! | `libraries`, `exports`, `sanitizers` | The loader: which of kymo's symbols the program sees |
+//! | `helper`, `credentials` | kymo's own threads, and the calls that they would disturb |
+//! | `control`, `relay`, `archive` | What the helper does: requests from `kymo ctl`, and copies of binaries |
 
 mod archive;
 mod children;

@@ -11,7 +11,7 @@ next_functions! {
 
 /// AddressSanitizer refuses to run behind a preloaded library unless told that this is all right. Options that a
 /// library of the program's gives in the same way are kept.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __asan_default_options() -> *const c_char {
     const OURS: &CStr = c"verify_asan_link_order=0";
     let with_theirs = next::__asan_default_options().and_then(|theirs| {

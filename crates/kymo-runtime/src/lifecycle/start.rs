@@ -10,7 +10,7 @@ use kymo_format::rank::Placement;
 use kymo_format::settings::Settings;
 use kymo_format::stat_line::StatLine;
 
-use super::environment::{self, Entries};
+use super::environment::{self, Environment};
 use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
@@ -18,21 +18,21 @@ use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, names, state, steering};
 use crate::unwind::modules;
-use crate::{arch, signals, sources};
+use crate::{arch, regions, signals, sources};
 
 const MAX_COMMAND_BYTES: usize = 4096;
 
-/// What a forked child shares with its parent.
+/// The part of the start fact that a forked child shares with its parent.
 static PROGRAM: AtomicRef<Start<'static>> = AtomicRef::new();
 
 /// The library is linked to be initialised first, so that other libraries' constructors are sampled too.
-#[cfg(kymo_preload)]
+#[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, Entries) = construct;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, Environment) = construct;
 
 /// The C library has not set `environ` yet, but passes it.
-unsafe extern "C" fn construct(_: c_int, _: *const *const c_char, entries: Entries) {
+unsafe extern "C" fn construct(_: c_int, _: *const *const c_char, entries: Environment) {
     // SAFETY: the loader passes the process's environment, before there are other threads.
     unsafe { start_once(entries) };
 }
@@ -43,7 +43,9 @@ pub fn ensure_started() {
     unsafe { start_once(environment::current()) };
 }
 
-unsafe fn start_once(entries: Entries) {
+/// # Safety
+/// On the first call, `entries` must be null or the process's environment, and there must be no other thread.
+unsafe fn start_once(entries: Environment) {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if !entries.is_null() && !STARTED.swap(true, SeqCst) {
         // SAFETY: the caller's promise.
@@ -51,9 +53,13 @@ unsafe fn start_once(entries: Entries) {
     }
 }
 
-unsafe fn start(entries: Entries) -> Option<()> {
+/// # Safety
+/// As for [`start_once`].
+unsafe fn start(entries: Environment) -> Option<()> {
     libraries::prepare();
-    sanitizers::allow_recording().then_some(())?;
+    if !sanitizers::allow_recording() {
+        return None;
+    }
     exec::look_up_next();
     fork::look_up_next();
     children::look_up_next();
@@ -81,16 +87,24 @@ unsafe fn start(entries: Entries) -> Option<()> {
     }));
     recorder::prepare();
     threads::prepare();
+    regions::prepare();
     steering::replace(|_| (&settings).into());
     begin_image(inherited.launch_directory, settings, clock, 0)?;
     exit::register();
     // SAFETY: the handlers stay loaded, and do only what is safe after a fork.
-    unsafe { libc::pthread_atfork(Some(fork::hold_handlers), Some(fork::release_handlers), Some(in_forked_child)) };
+    unsafe {
+        libc::pthread_atfork(
+            Some(fork::block_handled_signals),
+            Some(fork::unblock_handled_signals),
+            Some(in_forked_child),
+        )
+    };
     Some(())
 }
 
-/// A wrapper such as libfaketime's would run in the signal handler and on kymo's threads, where it may lock, allocate or
-/// use thread-local storage. `--clock` can still name the function that the program sees.
+/// Bypasses wrappers of `clock_gettime`, such as libfaketime's. One would run in the signal handler and on kymo's
+/// threads, where it must not lock, allocate or use thread-local storage. `--clock` can still choose the function that
+/// the program sees.
 fn read_clocks_past_wrappers() {
     if let Some(address) = os::binary::symbol_table::in_c_library(c"clock_gettime") {
         // SAFETY: it is the C library's function of that name.
@@ -124,7 +138,8 @@ fn begin_image(
     let program = PROGRAM.get()?;
     let image = Image::create(launch_directory, settings, clock, program.host, fork_depth)?;
     let mut status = [0; 1024];
-    // This is the process's first thread. QEMU makes up what `/proc/self` says.
+    // `thread-self`, since QEMU makes up what `/proc/self/stat` says. This is the process's first thread, so the two
+    // agree.
     let birth = StatLine::new(file::read(c"/proc/thread-self/stat", &mut status)).birth().unwrap_or(0);
     let start = Start { pid: image.pid, parent_pid: parent_pid(), birth, forked: fork_depth > 0, ..*program };
     FactBatch::<{ facts::LARGE }>::new(image).add(start).add_clock_pair().add_usage();
@@ -143,7 +158,7 @@ fn begin_image(
     Some(())
 }
 
-/// A forked child goes on using its parent's ids.
+/// A forked child goes on using its parent's ids, so its own stream must define them again.
 fn define_inherited_names(image: &Image) {
     if names::all().next().is_some() {
         let mut batch = FactBatch::<{ facts::LARGE }>::new(image);
@@ -162,5 +177,5 @@ unsafe extern "C" fn in_forked_child() {
             begin_image(parent.launch_directory, parent.settings, parent.clock, parent.fork_depth + 1);
         }
     });
-    fork::release_handlers();
+    fork::unblock_handled_signals();
 }

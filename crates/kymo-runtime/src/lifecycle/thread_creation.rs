@@ -29,7 +29,7 @@ next_functions! {
     fn thrd_create(*mut pthread_t, Option<Routine>, *mut c_void) -> c_int;
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn pthread_create(
     thread: *mut pthread_t,
     attributes: *const pthread_attr_t,
@@ -41,7 +41,7 @@ unsafe extern "C" fn pthread_create(
     create(unsafe { attributes.as_ref() }, routine, argument, next)
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn thrd_create(thread: *mut pthread_t, routine: Option<Routine>, argument: *mut c_void) -> c_int {
     const THRD_ERROR: c_int = 2;
     create(

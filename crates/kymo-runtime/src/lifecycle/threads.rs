@@ -10,7 +10,7 @@ use crate::os::stack::StackBounds;
 use crate::os::{self, foreign_memory};
 use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
-use crate::{signals, sources};
+use crate::{regions, signals, sources};
 
 /// The C library calls destructors for at most this many rounds.
 const DESTRUCTOR_ROUNDS: usize = 4;
@@ -72,18 +72,20 @@ pub fn own_stack(bytes: u64) -> StackBounds {
 }
 
 pub fn start(image: &'static Image, thread: ThreadInfo) {
-    let held = signals::hold_handlers();
+    let held = signals::block_handled_signals();
     // SAFETY: an invalid key merely fails. The value counts the destructor's rounds.
     let will_see_end =
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::without_provenance(1)) } == 0;
     if will_see_end && recorder::threads::start(image, thread).is_some() {
         signals::start_thread();
         sources::ALL.iter().for_each(|source| source.start_thread(image, thread));
+        regions::thread::restart(image, thread);
     }
-    signals::release_handlers(held);
+    signals::unblock_handled_signals(held);
 }
 
-/// Waits for the last round, so that the program's own destructors are recorded.
+/// The key's destructor. It sets the key again until the last round, so that the program's own destructors are
+/// recorded.
 unsafe extern "C" fn on_thread_end(round: *mut c_void) {
     if round.addr() < DESTRUCTOR_ROUNDS {
         // SAFETY: the key is valid, since this is its destructor.
@@ -92,6 +94,7 @@ unsafe extern "C" fn on_thread_end(round: *mut c_void) {
         // SAFETY: the C library runs this after the thread's last frame of the program's has returned or been unwound.
         os::signal::with_all_blocked(|| unsafe {
             sources::end_thread(image);
+            regions::thread::end(image);
             recorder::threads::end(image);
             signals::end_thread();
         });

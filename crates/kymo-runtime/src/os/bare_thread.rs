@@ -1,8 +1,8 @@
 //! kymo's own two threads, which the C library does not know of.
 //!
-//! They are made with a bare `clone`. The C library so still takes the process for single-threaded and keeps its
-//! cheaper locks, and it ends the process when the program's last thread ends. They must not touch thread-local storage,
-//! which is their creator's.
+//! They are made with a raw `clone`, so the C library still takes the process for single-threaded. It keeps its cheaper
+//! locks, and it ends the process when the program's last thread ends. They have no thread-local storage of their own,
+//! and must not touch their creator's.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -16,7 +16,7 @@ const STACK_BYTES: usize = 128 << 10;
 /// Does what is periodic or slow.
 pub static HELPER: BareThread = BareThread::new();
 /// Uses descriptors on behalf of the program's threads, and nothing else, so that none of them waits for long.
-pub static FILES: BareThread = BareThread::new();
+pub static FILE_THREAD: BareThread = BareThread::new();
 
 pub struct BareThread {
     tid: AtomicTid,
@@ -32,11 +32,12 @@ pub enum Descriptors {
 /// `None` on a thread of the program's.
 pub fn current() -> Option<&'static BareThread> {
     let tid = Tid::current();
-    [&HELPER, &FILES].into_iter().find(|thread| thread.tid() == Some(tid))
+    [&HELPER, &FILE_THREAD].into_iter().find(|thread| thread.tid() == Some(tid))
 }
 
-/// Undoes the blocking of SIGBUS by which one that was meant for the program is passed back to it.
-pub fn accept_faults() {
+/// These threads write to the live file, so they must be able to take SIGBUS. They start with it blocked, and block it
+/// again to pass one that was sent to the process on to a thread of the program's.
+pub fn unblock_sigbus() {
     change_mask(libc::SIG_UNBLOCK, bit(libc::SIGBUS));
 }
 

@@ -1,8 +1,8 @@
 //! A loaded binary's dynamic section. Reading it takes no lock that `dlopen` holds while constructors run, but is not
 //! safe in a signal handler.
 
+mod patching;
 pub mod symbol_table;
-mod symbols;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use self::symbol_table::{Name, SymbolTable};
+use self::symbol_table::{HashedName, SymbolTable};
 use crate::arch::{ADDRESS_RELOCATION, BINDING_RELOCATIONS, page_bytes};
 
 const DT_PLTRELSZ: u64 = 2;
@@ -41,7 +41,7 @@ pub struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    /// The rest of the strings, from its name on.
+    /// The string table from its name on. Comparing with this saves measuring the name.
     pub fn text(&self) -> &'a [u8] {
         self.strings.get(self.symbol.st_name as usize..).unwrap_or_default()
     }
@@ -66,11 +66,12 @@ impl<'a> Reference<'a> {
         self.place.load(Relaxed)
     }
 
-    /// False if it is null, or is a variable that the program has changed.
-    pub fn leads_to_its_function(&self) -> bool {
+    /// Whether it still holds the address that the loader put there. False if it is null, or is a variable that the
+    /// program has changed.
+    pub fn is_bound_to_definition(&self) -> bool {
         let is_definition = |binary: Binary| {
             let table = SymbolTable::of(&binary)?;
-            Some(table.address(table.find(Name::new(self.name()))?) == self.target())
+            Some(table.address(table.find(HashedName::new(self.name()))?) == self.target())
         };
         match self.kind {
             ADDRESS_RELOCATION => Binary::at(self.target()).and_then(is_definition) == Some(true),
@@ -99,9 +100,9 @@ pub fn is_own(address: u64) -> bool {
 }
 
 /// Shows `visit` the loader's list until it returns true. No binary is added or taken off meanwhile.
-fn walk(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
+fn for_each_loaded(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a loaded binary, and `walk` passes this type.
+        // SAFETY: the loader passes a loaded binary, and `for_each_loaded` passes this type.
         unsafe { (*visit.cast::<&mut dyn FnMut(&libc::dl_phdr_info) -> bool>())(&*info).into() }
     }
     // SAFETY: the callback and its argument match.
@@ -111,13 +112,13 @@ fn walk(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
 /// Runs `work` under the lock of the loader's list, which is recursive.
 pub fn with_list_locked(work: impl FnOnce()) {
     let mut work = Some(work);
-    walk(&mut |_| work.take().map(|work| work()).is_some());
+    for_each_loaded(&mut |_| work.take().map(|work| work()).is_some());
 }
 
 /// Grows with each binary that the loader maps.
 pub fn loads_so_far() -> u64 {
     let mut loads = 0;
-    walk(&mut |info| {
+    for_each_loaded(&mut |info| {
         loads = info.dlpi_adds;
         true
     });
@@ -126,7 +127,7 @@ pub fn loads_so_far() -> u64 {
 
 pub fn count() -> usize {
     let mut count = 0;
-    walk(&mut |_| {
+    for_each_loaded(&mut |_| {
         count += 1;
         false
     });
@@ -137,7 +138,7 @@ impl Binary {
     /// Shows `visit` each binary from this position in the order of loading on.
     pub fn for_each_from(first: usize, mut visit: impl FnMut(&Self)) {
         let mut position = 0;
-        walk(&mut |info| {
+        for_each_loaded(&mut |info| {
             if position >= first {
                 visit(&Self::new(info));
             }
@@ -149,7 +150,7 @@ impl Binary {
     /// The first in the order of loading.
     pub fn find(mut is_wanted: impl FnMut(&Self) -> bool) -> Option<Self> {
         let mut found = None;
-        walk(&mut |info| {
+        for_each_loaded(&mut |info| {
             found = Some(Self::new(info)).filter(&mut is_wanted);
             found.is_some()
         });
@@ -199,7 +200,7 @@ impl Binary {
     /// Every place that holds a symbol's address: in the linkage tables, and among the program's own data.
     pub fn address_references(&self) -> impl Iterator<Item = Reference<'_>> {
         let (symbols, strings) = (self.address(DT_SYMTAB), self.strings());
-        // Those that name no symbol come first, and are most.
+        // The relative relocations name no symbol. They come first, and are the majority.
         let relative = self.value(DT_RELACOUNT).unwrap_or(0) as usize;
         let in_data = self.table::<Relocation>(DT_RELA, DT_RELASZ).get(relative..).unwrap_or_default();
         let is_wanted = |it: &&Relocation| {
@@ -216,22 +217,17 @@ impl Binary {
         })
     }
 
-    /// Only those in its linkage tables.
-    pub fn linkage(&self) -> impl Iterator<Item = Reference<'_>> {
+    /// Only the references in its GOT and PLT.
+    pub fn linkage_references(&self) -> impl Iterator<Item = Reference<'_>> {
         self.address_references().filter(|reference| reference.kind != ADDRESS_RELOCATION)
     }
 
-    /// The symbols in its linkage tables. Each is the rest of the strings from its name on, and the place of its address.
-    pub fn references(&self) -> impl Iterator<Item = (&[u8], &AtomicU64)> {
-        self.linkage().map(|reference| (reference.text(), reference.place))
-    }
-
-    /// Leads this binary's calls of a function, and no other's, to `replacement`.
+    /// Sends this binary's calls of a function to `replacement`. Other binaries' calls are not affected.
     ///
     /// # Safety
     /// As for [`Self::bind`].
     pub unsafe fn redirect(&self, function: &CStr, replacement: *const ()) {
-        for reference in self.linkage().filter(|reference| reference.is_named(function)) {
+        for reference in self.linkage_references().filter(|reference| reference.is_named(function)) {
             // SAFETY: the caller's promise.
             unsafe { self.bind(&reference, replacement as u64) };
         }
@@ -245,8 +241,8 @@ impl Binary {
         unsafe { self.while_writable(place..place + 8, || reference.place.store(target, Release)) };
     }
 
-    /// Runs `write` if the range can be made writable. Old linkers put symbols in the same segment as the code, which keeps
-    /// its right to run throughout.
+    /// Makes the range writable while `write` runs. `None` if that is refused. Old linkers put the symbols in the same
+    /// segment as the code, so the range stays executable throughout.
     ///
     /// # Safety
     /// No other thread may change this binary meanwhile.

@@ -1,8 +1,9 @@
-//! Using descriptors where the program cannot see them, close them or lose a number to them.
+//! Keeps kymo's file descriptors out of the program's table, where the program could close them, or get a different
+//! number from its own `open` because of them.
 //!
-//! kymo's own threads share a descriptor table that is not the program's. A thread of the program hands its work to one
-//! of them, and sleeps until it is done. Only a program's sole thread does such work itself, which is quicker, and just as
-//! hidden while signals are blocked.
+//! kymo's two threads share a descriptor table of their own. A thread of the program sends its file work to one of
+//! them, the *file thread*, and sleeps until it is done. A single-threaded program does the work itself, which is
+//! quicker: with signals blocked, nothing can see the descriptor before it is closed again.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
@@ -13,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::futex;
 
-use super::bare_thread::{self, Descriptors, FILES};
+use super::bare_thread::{self, Descriptors, FILE_THREAD};
 use super::{signal, text};
 
 /// The requests that wait, newest first.
@@ -26,7 +27,7 @@ static MUST_STOP: AtomicBool = AtomicBool::new(false);
 static SERVED_PID: AtomicU32 = AtomicU32::new(0);
 static PROGRAM_HAS_THREADS: AtomicBool = AtomicBool::new(false);
 
-/// Whose descriptors some work runs among.
+/// The table that a piece of work finds itself running with.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DescriptorTable {
     /// Descriptors may be kept, for as long as kymo's threads run.
@@ -56,7 +57,7 @@ pub fn with_private_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
     }
 }
 
-/// The same, but in the program's table only while kymo's threads are not running.
+/// The same, but always on the file thread if that is running.
 pub fn with_kymo_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
     if bare_thread::current().is_some() {
         return work(DescriptorTable::Kymo);
@@ -118,13 +119,13 @@ fn serve_waiting(rest: *mut Request) {
     }
 }
 
-/// Once the helper has been made. Requests then wait for it to call [`start_serving`].
+/// Call it as the helper is started. Requests then queue until the helper calls [`start_serving`].
 pub fn accept_requests() {
     SERVED_PID.store(super::pid(), SeqCst);
     QUEUE.store(null_mut(), SeqCst);
 }
 
-/// Where no thread came to serve them. Whatever waits already is done here.
+/// Closes the queue, if there will be no thread to serve it. The requests that are in it run on the calling thread.
 pub fn refuse_requests() {
     serve_waiting(CLOSED);
 }
@@ -133,7 +134,7 @@ pub fn refuse_requests() {
 pub fn start_serving() {
     extern "C" fn serve(_: *mut c_void) -> c_int {
         let _ = rustix::thread::set_name(c"kymo-files");
-        bare_thread::accept_faults();
+        bare_thread::unblock_sigbus();
         loop {
             let wake_ups = WAKE_UPS.load(SeqCst);
             if MUST_STOP.load(SeqCst) {
@@ -142,13 +143,13 @@ pub fn start_serving() {
             }
             serve_waiting(null_mut());
             if futex::wait(&WAKE_UPS, futex::Flags::PRIVATE, wake_ups, None) == Err(rustix::io::Errno::INTR) {
-                bare_thread::accept_faults();
+                bare_thread::unblock_sigbus();
             }
         }
     }
     MUST_STOP.store(false, SeqCst);
     // SAFETY: only the helper starts it, once, and `serve` takes no argument.
-    if unsafe { FILES.start(Descriptors::Shared, serve, null_mut()) }.is_none() {
+    if unsafe { FILE_THREAD.start(Descriptors::Shared, serve, null_mut()) }.is_none() {
         refuse_requests();
     }
 }
@@ -157,30 +158,31 @@ pub fn start_serving() {
 pub fn stop_serving() {
     MUST_STOP.store(true, SeqCst);
     wake();
-    FILES.wait_until_gone();
+    FILE_THREAD.wait_until_gone();
 }
 
 /// For a forked child, which has one thread.
 pub fn after_fork() {
     QUEUE.store(CLOSED, SeqCst);
     PROGRAM_HAS_THREADS.store(false, Relaxed);
-    FILES.forget();
+    FILE_THREAD.forget();
 }
 
-/// Whether a thread that shares the program's table can swap it for an empty one, as it can from Linux 5.9 on.
-pub fn can_leave_table() -> bool {
+/// Whether a thread can swap the program's table for an empty one of its own, as it can from Linux 5.9 on.
+pub fn can_unshare_table() -> bool {
     // SAFETY: no descriptor has this number.
     unsafe { super::syscall(libc::SYS_close_range, [u32::MAX as usize, u32::MAX as usize, 0]) }.is_ok()
 }
 
 /// On a thread of kymo's that shares the program's table.
-pub fn leave_table() -> Result<(), rustix::io::Errno> {
+pub fn unshare_table() -> Result<(), rustix::io::Errno> {
     // SAFETY: the table is this thread's own before anything is closed.
     unsafe { super::syscall(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]) }
         .map(drop)
 }
 
-/// On a thread of kymo's that has a copy of the program's table. The copies would keep the program's pipes open.
+/// Closes every descriptor but `kept`, on a thread of kymo's that was given a copy of the program's table. The copies
+/// would keep the program's pipes open.
 pub fn close_copies(kept: Option<c_int>) {
     let mut status = [0; 1024];
     let file = rustix::fs::open(c"/proc/thread-self/status", OFlags::RDONLY, Mode::empty());

@@ -9,7 +9,8 @@ use rustix::process::{Resource, getrlimit};
 
 use super::descriptors::with_private_table;
 
-/// Only on a thread of kymo's, or in [`with_private_table`]. It does not wait, whatever a FIFO in the file's place would.
+/// Call it on a thread of kymo's, or inside [`with_private_table`]. It never blocks, even if a FIFO has taken the
+/// file's place.
 pub fn open(path: &CStr, flags: OFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::open(path, flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::from_raw_mode(0o666))
 }

@@ -1,9 +1,10 @@
-//! Looks at memory that may not be mapped. None of them can fault, and all are safe in a signal handler.
+//! Reads memory that may not be mapped. The kernel does the reading, so nothing here can fault, and all of it is safe
+//! in a signal handler.
 
 use rustix::io::Errno;
 
-/// Has the kernel compare a word, which cannot fault even if another thread is unmapping it. A futex requeue of no
-/// waiters does just that, and no sandbox forbids it.
+/// Has the kernel compare a word with `expected`. `FUTEX_CMP_REQUEUE` with no waiters to move does just that, and no
+/// sandbox forbids it.
 fn compare(address: u64, expected: u32) -> Result<usize, Errno> {
     let (address, operation) = (address as usize & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
     // SAFETY: with both counts 0 the call only reads, and it checks the address.

@@ -1,4 +1,4 @@
-//! A growing array in kymo's own memory.
+//! A `Vec` that takes its memory from `mmap`, and reports failure where `Vec` would abort.
 
 use core::ops::{Deref, DerefMut};
 use core::ptr::{NonNull, null_mut};
@@ -6,16 +6,19 @@ use core::ptr::{NonNull, null_mut};
 use super::memory;
 use crate::arch::PAGE_BYTES;
 
-/// All zeros is empty. It is never freed, since what owns it is reused.
+/// Its memory is never freed, since whatever owns a list is reused.
 ///
 /// It keeps pointers and no length, so that the hooks push and pop without multiplying.
 #[derive(zerocopy::FromZeros)]
 pub struct List<T: Copy> {
     start: *mut T,
-    /// Past the last value, and past the last place.
+    /// Just past the last value, and just past the end of the capacity.
     end: *mut T,
     limit: *mut T,
 }
+
+// SAFETY: it owns its values, as a `Vec` does.
+unsafe impl<T: Copy + Send> Send for List<T> {}
 
 impl<T: Copy> List<T> {
     pub const fn new() -> Self {
@@ -56,7 +59,7 @@ impl<T: Copy> List<T> {
 
     /// The same as `last`, in fewer instructions.
     #[inline(always)]
-    pub fn newest(&self) -> Option<&T> {
+    pub fn last_fast(&self) -> Option<&T> {
         // SAFETY: there is a value before the end.
         if self.end == self.start { None } else { Some(unsafe { &*self.end.sub(1) }) }
     }
@@ -102,7 +105,9 @@ impl<T: Copy> List<T> {
         unsafe {
             start.copy_from_nonoverlapping(self.as_ptr(), length);
             let old = core::mem::replace(self, Self { start, end: start.add(length), limit: start.add(capacity) });
-            NonNull::new(old.start).into_iter().for_each(|old| memory::unmap(old.cast(), length * size_of::<T>()));
+            if let Some(old) = NonNull::new(old.start) {
+                memory::unmap(old.cast(), length * size_of::<T>());
+            }
         }
         Some(())
     }

@@ -8,16 +8,16 @@ use super::memory;
 const FIRST_CAPACITY: usize = 64;
 
 #[derive(Clone, Copy)]
-struct Place<V: Copy> {
-    /// 0 where the place is empty.
+struct Bucket<V: Copy> {
+    /// 0 where the bucket is empty.
     key: u64,
     value: MaybeUninit<V>,
 }
 
-/// Keys are addresses, handles or hashes, and never 0. All zeros is empty.
+/// Open addressing with linear probing. Keys are addresses, handles or hashes, and 0 is not a valid one.
 #[derive(zerocopy::FromZeros)]
 pub struct Map<V: Copy> {
-    places: Option<NonNull<Place<V>>>,
+    buckets: Option<NonNull<Bucket<V>>>,
     /// The capacity less one.
     mask: usize,
     length: usize,
@@ -28,44 +28,47 @@ fn spread(key: u64) -> usize {
     (kymo_format::scatter(key) >> 32) as usize
 }
 
+// SAFETY: it owns its values, as a `HashMap` does.
+unsafe impl<V: Copy + Send> Send for Map<V> {}
+
 impl<V: Copy> Map<V> {
     pub const fn new() -> Self {
-        Self { places: None, mask: 0, length: 0 }
+        Self { buckets: None, mask: 0, length: 0 }
     }
 
-    fn places(&mut self) -> &mut [Place<V>] {
-        // SAFETY: the mapping holds `mask + 1` places, for which zeros are valid.
-        self.places.map_or(&mut [], |start| unsafe { core::slice::from_raw_parts_mut(start.as_ptr(), self.mask + 1) })
+    fn buckets(&mut self) -> &mut [Bucket<V>] {
+        // SAFETY: the mapping holds `mask + 1` buckets, for which zeros are valid.
+        self.buckets.map_or(&mut [], |start| unsafe { core::slice::from_raw_parts_mut(start.as_ptr(), self.mask + 1) })
     }
 
-    /// The key's place, or the empty one where it would go.
-    fn place(&mut self, key: u64) -> Option<(usize, &mut Place<V>)> {
-        self.search(key, |index, place| Some((index, place)), |index, place| Some((index, place)))
+    /// The key's bucket, or the empty one where it would go.
+    fn bucket(&mut self, key: u64) -> Option<(usize, &mut Bucket<V>)> {
+        self.search(key, |index, bucket| Some((index, bucket)), |index, bucket| Some((index, bucket)))
     }
 
     #[inline(always)]
     pub fn get(&mut self, key: u64) -> Option<&mut V> {
-        // SAFETY: a place with a key has a value.
-        self.search(key, |_, place| (key != 0).then(|| unsafe { place.value.assume_init_mut() }), |_, _| None)
+        // SAFETY: a bucket with a key has a value.
+        self.search(key, |_, bucket| (key != 0).then(|| unsafe { bucket.value.assume_init_mut() }), |_, _| None)
     }
 
-    /// With a way out for each outcome, a hit costs one comparison.
+    /// It takes a continuation for each outcome, so that a hit costs one comparison and no second test of the result.
     #[inline(always)]
     fn search<'a, T>(
         &'a mut self,
         key: u64,
-        found: impl FnOnce(usize, &'a mut Place<V>) -> Option<T>,
-        missing: impl FnOnce(usize, &'a mut Place<V>) -> Option<T>,
+        found: impl FnOnce(usize, &'a mut Bucket<V>) -> Option<T>,
+        missing: impl FnOnce(usize, &'a mut Bucket<V>) -> Option<T>,
     ) -> Option<T> {
-        let (places, mut index) = (self.places?, spread(key));
+        let (buckets, mut index) = (self.buckets?, spread(key));
         // The table is at most half full, so this ends.
         loop {
             index &= self.mask;
             // SAFETY: the index is masked to the mapping.
-            let place = unsafe { places.add(index).as_mut() };
-            match place.key {
-                held if held == key => return found(index, place),
-                0 => return missing(index, place),
+            let bucket = unsafe { buckets.add(index).as_mut() };
+            match bucket.key {
+                held if held == key => return found(index, bucket),
+                0 => return missing(index, bucket),
                 _ => index += 1,
             }
         }
@@ -79,55 +82,55 @@ impl<V: Copy> Map<V> {
             }
             self.length += 1;
         }
-        let (_, place) = self.place(key)?;
-        place.key = key;
-        Some(place.value.write(value))
+        let (_, bucket) = self.bucket(key)?;
+        bucket.key = key;
+        Some(bucket.value.write(value))
     }
 
     pub fn remove(&mut self, key: u64) -> Option<V> {
         let value = *self.get(key)?;
-        let (mut hole, mask) = (self.place(key)?.0, self.mask);
-        let (places, mut index) = (self.places(), hole);
+        let (mut hole, mask) = (self.bucket(key)?.0, self.mask);
+        let (buckets, mut index) = (self.buckets(), hole);
         // Moves later keys back into the hole, so that no search stops short of them.
         loop {
             index = (index + 1) & mask;
-            let next = *places.get(index)?;
+            let next = *buckets.get(index)?;
             if next.key == 0 {
                 break;
             }
             if index.wrapping_sub(spread(next.key)) & mask >= index.wrapping_sub(hole) & mask {
-                *places.get_mut(hole)? = next;
+                *buckets.get_mut(hole)? = next;
                 hole = index;
             }
         }
-        places.get_mut(hole)?.key = 0;
+        buckets.get_mut(hole)?.key = 0;
         self.length -= 1;
         Some(value)
     }
 
     pub fn entries(&mut self) -> impl Iterator<Item = (u64, &mut V)> {
-        let used = self.places().iter_mut().filter(|place| place.key != 0);
-        // SAFETY: a place with a key has a value.
-        used.map(|place| (place.key, unsafe { place.value.assume_init_mut() }))
+        let used = self.buckets().iter_mut().filter(|bucket| bucket.key != 0);
+        // SAFETY: a bucket with a key has a value.
+        used.map(|bucket| (bucket.key, unsafe { bucket.value.assume_init_mut() }))
     }
 
     pub fn clear(&mut self) {
         if core::mem::take(&mut self.length) > 0 {
-            self.places().iter_mut().for_each(|place| place.key = 0);
+            self.buckets().iter_mut().for_each(|bucket| bucket.key = 0);
         }
     }
 
     #[cold]
     fn grow(&mut self) -> Option<()> {
         let capacity = (2 * (self.mask + 1)).max(FIRST_CAPACITY);
-        let places = Some(memory::map(capacity * size_of::<Place<V>>())?.cast());
-        let mut old = core::mem::replace(self, Self { places, mask: capacity - 1, length: self.length });
-        for place in old.places().iter().filter(|place| place.key != 0) {
-            *self.place(place.key)?.1 = *place;
+        let buckets = Some(memory::map(capacity * size_of::<Bucket<V>>())?.cast());
+        let mut old = core::mem::replace(self, Self { buckets, mask: capacity - 1, length: self.length });
+        for bucket in old.buckets().iter().filter(|bucket| bucket.key != 0) {
+            *self.bucket(bucket.key)?.1 = *bucket;
         }
-        if let Some(start) = old.places {
-            // SAFETY: its places have moved.
-            unsafe { memory::unmap(start.cast(), (old.mask + 1) * size_of::<Place<V>>()) };
+        if let Some(start) = old.buckets {
+            // SAFETY: its buckets have moved.
+            unsafe { memory::unmap(start.cast(), (old.mask + 1) * size_of::<Bucket<V>>()) };
         }
         Some(())
     }

@@ -5,6 +5,7 @@ pub mod next;
 #[macro_use]
 pub mod thread_local;
 
+pub mod append_list;
 pub mod atomic_ref;
 pub mod bare_thread;
 pub mod binary;
@@ -18,6 +19,7 @@ pub mod perf;
 pub mod pool;
 pub mod resolve;
 pub mod signal;
+pub mod spin_lock;
 pub mod stack;
 pub mod text;
 mod tid;
@@ -44,7 +46,7 @@ pub fn pid() -> u32 {
     rustix::process::getpid().as_raw_pid() as u32
 }
 
-/// A short sleep, between two looks at what another thread is doing.
+/// For a loop that waits for another thread.
 pub fn sleep_briefly() {
     let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: 20_000 });
 }
@@ -61,7 +63,7 @@ pub fn preserving_errno<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Sets `errno` and returns -1, as a failing C function does.
-pub fn fail(errno: i32) -> i32 {
+pub fn fail_with_errno(errno: i32) -> i32 {
     // SAFETY: the location is this thread's.
     unsafe { *libc::__errno_location() = errno };
     -1

@@ -1,14 +1,14 @@
-//! The functions that this library's wrappers stand in front of.
+//! Finds the real functions that this library's wrappers stand in front of, by `RTLD_NEXT`.
 
 use core::ffi::{CStr, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-pub struct Next {
+pub struct NextFunction {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
-impl Next {
+impl NextFunction {
     pub const fn new(name_with_nul: &'static str) -> Self {
         let name = match CStr::from_bytes_with_nul(name_with_nul.as_bytes()) {
             Ok(name) => name,
@@ -44,7 +44,7 @@ macro_rules! next_functions {
                 #[inline]
                 #[allow(non_snake_case)]
                 pub fn $name() -> Option<unsafe extern "C" fn($($argument),*) $(-> $result)?> {
-                    static NEXT: $crate::os::next::Next = $crate::os::next::Next::new(concat!(stringify!($name), "\0"));
+                    static NEXT: $crate::os::next::NextFunction = $crate::os::next::NextFunction::new(concat!(stringify!($name), "\0"));
                     // SAFETY: the symbol of this name has this signature, and null becomes `None`.
                     unsafe { core::mem::transmute::<*mut core::ffi::c_void, Option<unsafe extern "C" fn($($argument),*) $(-> $result)?>>(NEXT.address()) }
                 }
@@ -56,7 +56,7 @@ macro_rules! next_functions {
 /// Calls the next definition with a wrapper's own arguments, or fails with `ENOSYS` where there is none.
 macro_rules! call_next {
     ($name:ident($($argument:expr),*)) => {
-        call_next!($name($($argument),*) else $crate::os::fail(libc::ENOSYS))
+        call_next!($name($($argument),*) else $crate::os::fail_with_errno(libc::ENOSYS))
     };
     ($name:ident($($argument:expr),*) else $absent:expr) => {
         match next::$name() {

@@ -1,4 +1,4 @@
-//! Objects that pass from ended threads to new ones, so that memory grows only with the threads alive at once.
+//! Objects that are reused: an ended thread's pass to new threads, so memory grows only with the threads alive at once.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};

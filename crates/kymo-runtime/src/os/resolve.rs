@@ -1,30 +1,31 @@
-//! Finding the function that the program would have called. A first look is not safe in a signal handler.
+//! Finds the function that the program would have called, even in a library that was opened with `RTLD_LOCAL`. The
+//! first look-up of a name is not safe in a signal handler.
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::arch::PAGE_BYTES;
-use crate::os::atomic_ref::AtomicRef;
+use crate::os;
+use crate::os::append_list::AppendList;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
-use crate::os::{self, memory};
 
-/// Where one exported name leads.
+/// The real function behind one wrapper.
 pub struct RealFunction {
     global: AtomicUsize,
-    /// Libraries opened with `RTLD_LOCAL` may each have an MPI of their own, so these go by the caller.
-    local: AtomicRef<Binding>,
+    /// Libraries opened with `RTLD_LOCAL` may each have a definition of their own, such as their own MPI. So these are
+    /// kept by the caller's page.
+    local: AppendList<Binding>,
 }
 
 struct Binding {
     caller_page: u64,
     address: usize,
-    next: Option<&'static Binding>,
 }
 
 impl RealFunction {
     pub const fn new() -> Self {
-        Self { global: AtomicUsize::new(0), local: AtomicRef::new() }
+        Self { global: AtomicUsize::new(0), local: AppendList::new() }
     }
 
     #[inline(always)]
@@ -38,29 +39,29 @@ impl RealFunction {
     #[inline(never)]
     fn address_for(&self, name: impl FnOnce() -> &'static CStr, caller: u64) -> Option<usize> {
         let caller_page = caller / PAGE_BYTES as u64;
-        let mut bindings = core::iter::successors(self.local.get(), |binding| binding.next);
-        if let Some(known) = bindings.find(|binding| binding.caller_page == caller_page) {
+        let is_callers = |binding: &Binding| binding.caller_page == caller_page;
+        if let Some(known) = self.local.iter().find(|binding| is_callers(binding)) {
             return Some(known.address);
         }
         let name = name();
-        if let Some(address) = look_up(libc::RTLD_NEXT, name) {
+        if let Some(address) = next_definition(name) {
             pin(address);
             self.global.store(address, Relaxed);
             return Some(address);
         }
         let address = find_local(name, caller)?;
-        // Of two threads that add at once one may lose, and looks again next time.
-        self.local.set(memory::leak(Binding { caller_page, address, next: self.local.get() }));
+        self.local.add(Binding { caller_page, address }, is_callers);
         Some(address)
     }
 }
 
 /// The definition of `name` after kymo's own, as code at `caller` would find it.
 pub fn find(name: &CStr, caller: u64) -> Option<usize> {
-    look_up(libc::RTLD_NEXT, name).or_else(|| find_local(name, caller))
+    next_definition(name).or_else(|| find_local(name, caller))
 }
 
-/// After a tail call the return address is some other module's, so then any library's definition has to do.
+/// Looks among the libraries that the caller's needs. After a tail call the return address is in some other module, so
+/// then any library's definition has to do.
 #[cold]
 fn find_local(name: &CStr, caller: u64) -> Option<usize> {
     let own = module_at(find_local as *const () as usize).map(|(base, _)| base);
@@ -90,13 +91,27 @@ pub fn quietly(call: impl FnOnce() -> *mut c_void) -> Option<NonNull<c_void>> {
     })
 }
 
-pub fn look_up(scope: *mut c_void, name: &CStr) -> Option<usize> {
-    // SAFETY: the scope is one of the loader's constants, or an open library.
+/// The definition that the program sees, which may be kymo's.
+pub fn first_definition(name: &CStr) -> Option<usize> {
+    // SAFETY: it is one of the loader's constants.
+    unsafe { look_up(libc::RTLD_DEFAULT, name) }
+}
+
+/// The first definition in the global scope after kymo's.
+pub fn next_definition(name: &CStr) -> Option<usize> {
+    // SAFETY: it is one of the loader's constants.
+    unsafe { look_up(libc::RTLD_NEXT, name) }
+}
+
+/// # Safety
+/// `scope` must be one of the loader's constants, or the handle of an open library.
+pub unsafe fn look_up(scope: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: the caller's promise.
     quietly(|| unsafe { libc::dlsym(scope, name.as_ptr()) }).map(|found| found.addr().get())
 }
 
 /// The base and path of the module that holds `address`, for as long as it stays loaded.
-pub fn module_at<'a>(address: usize) -> Option<(usize, &'a CStr)> {
+fn module_at<'a>(address: usize) -> Option<(usize, &'a CStr)> {
     // SAFETY: all zeros is a valid `Dl_info`, and the loader gives a C string or null.
     unsafe {
         let mut info: libc::Dl_info = core::mem::zeroed();
@@ -105,7 +120,8 @@ pub fn module_at<'a>(address: usize) -> Option<(usize, &'a CStr)> {
     }
 }
 
-/// A copy, since no library may be opened from within the loader's own walk.
+/// The path of the library at this position in the loader's list. It is copied out, since no library may be opened from
+/// inside `dl_iterate_phdr`.
 fn loaded_path(index: usize) -> Option<CStrBuffer<PATH_BYTES>> {
     type Search = (usize, CStrBuffer<PATH_BYTES>);
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
@@ -128,8 +144,8 @@ impl LoadedLibrary {
     fn new(path: &CStr) -> Option<Self> {
         // SAFETY: with `RTLD_NOLOAD` no code runs.
         let open = || unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        // Without a slash it is the program or the kernel's library, and would be searched for.
-        path.to_bytes().contains(&b'/').then(|| quietly(open))?.map(Self)
+        // A name without a slash is the program's or the vDSO's, and `dlopen` would search for it.
+        if path.to_bytes().contains(&b'/') { quietly(open).map(Self) } else { None }
     }
 
     pub fn at(address: usize) -> Option<Self> {
@@ -137,7 +153,8 @@ impl LoadedLibrary {
     }
 
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
-        look_up(self.0.as_ptr(), name)
+        // SAFETY: it is open.
+        unsafe { look_up(self.0.as_ptr(), name) }
     }
 }
 

@@ -1,8 +1,10 @@
-//! Masks and actions as the kernel has them, past the C library and every wrapper. Bit N - 1 stands for signal N.
+//! Signal masks and actions by raw system calls, which bypass the C library and every wrapper. In a mask, bit N - 1
+//! stands for signal N.
 
 use core::ffi::c_int;
 
-/// What kymo blocks for its own ends. A store into the live file may raise SIGBUS, which kills if it is blocked.
+/// What kymo blocks when it must not be interrupted. A store into the live file may raise SIGBUS, which kills if it is
+/// blocked.
 pub const ALL_BUT_SIGBUS: u64 = !bit(libc::SIGBUS);
 
 pub const fn bit(signal: c_int) -> u64 {

@@ -1,4 +1,4 @@
-//! Wrappers that a program meets only when their source is asked for.
+//! Support for the wrappers that are in place only when their source is asked for: those of `--heap` and `--io`.
 //!
 //! This library exports them under a prefix. A small library of jumps, made from those exports when kymo is built and
 //! preloaded ahead of this one, gives them the C library's names.
@@ -22,6 +22,6 @@ impl<T> Failure for *mut T {
 }
 
 pub fn fail_with<T: Failure>(errno: i32) -> T {
-    super::fail(errno);
+    super::fail_with_errno(errno);
     T::FAILURE
 }

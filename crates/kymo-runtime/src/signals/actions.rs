@@ -1,11 +1,11 @@
-//! The program's signal actions, wherever the kernel has kymo's in their place.
+//! Keeps the program's signal actions, for the signals where the kernel has kymo's handler in their place.
 //!
-//! That is so for the signals that kymo has claimed, and for handlers that ask for an alternate stack or would block
-//! a signal that kymo needs.
+//! Those are the signals that kymo has *claimed* for its own use, and those whose handlers ask for an alternate stack
+//! or would block a signal that kymo needs.
 //!
-//! Some libraries, UCX among them, set actions past the wrapper. kymo then takes a claimed signal back, with another
-//! *entry* as its handler. Each entry stands for one action of the program's, so a library that kept the previous handler
-//! can call it or put it back, and gets the action that it displaced.
+//! Some libraries, UCX among them, set actions by raw system calls. The helper then installs kymo's handler again, but
+//! through a different *trampoline*. Each trampoline stands for one action of the program's. So a library that kept the
+//! previous handler can call it or put it back, and gets the action that it displaced, not its own.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,7 +13,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use libc::{SA_NODEFER, SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t};
 
-use super::{FIRST_CHOICE, RESERVABLE, delivery, is_in_charge, mask};
+use super::{RESERVABLE, USUAL_SAMPLING_SIGNAL, delivery, manages_signals, mask};
 use crate::arch::signal_frame::SignalFrame;
 use crate::os::signal::{self, ALL_BUT_SIGBUS, Action, bit, change_mask, mask_of};
 
@@ -21,14 +21,14 @@ use crate::os::signal::{self, ALL_BUT_SIGBUS, Action, bit, change_mask, mask_of}
 pub type Handler = fn(&libc::siginfo_t, &libc::ucontext_t) -> bool;
 
 const SA_RESTORER: u64 = 0x0400_0000;
-const ENTRIES: [unsafe extern "C" fn(); 4] = [entry::<0>, entry::<1>, entry::<2>, entry::<3>];
+const TRAMPOLINES: [unsafe extern "C" fn(); 4] = [trampoline::<0>, trampoline::<1>, trampoline::<2>, trampoline::<3>];
 
-struct Signal {
+struct SignalActions {
     /// A [`Handler`], or 0 if the signal is not claimed.
     claim: AtomicUsize,
-    /// The entry that was last seen installed. Always 0 for a signal that is not claimed.
-    entry: AtomicUsize,
-    actions: [ProgramAction; ENTRIES.len()],
+    /// The trampoline that was last seen installed. Always 0 for a signal that is not claimed.
+    trampoline: AtomicUsize,
+    actions: [ProgramAction; TRAMPOLINES.len()],
 }
 
 struct ProgramAction {
@@ -37,8 +37,8 @@ struct ProgramAction {
     mask: AtomicU64,
 }
 
-// SAFETY: atomics only, and 0 is `SIG_DFL`.
-static SIGNALS: [Signal; 65] = unsafe { core::mem::zeroed() };
+// SAFETY: it holds only atomics, and 0 is `SIG_DFL`.
+static SIGNALS: [SignalActions; 65] = unsafe { core::mem::zeroed() };
 /// The signals that have had a handler, kymo's or the program's.
 static HANDLED: AtomicU64 = AtomicU64::new(0);
 /// The C library's code for returning from a handler, where the kernel has none of its own.
@@ -51,11 +51,11 @@ next_functions! {
 }
 
 #[unsafe(naked)]
-unsafe extern "C" fn entry<const ENTRY: usize>() {
-    signal_entry!(on_signal::<ENTRY>)
+unsafe extern "C" fn trampoline<const TRAMPOLINE: usize>() {
+    signal_entry!(on_signal::<TRAMPOLINE>)
 }
 
-unsafe extern "C" fn on_signal<const ENTRY: usize>(
+unsafe extern "C" fn on_signal<const TRAMPOLINE: usize>(
     number: c_int,
     info: *mut libc::siginfo_t,
     context: *mut libc::ucontext_t,
@@ -63,24 +63,29 @@ unsafe extern "C" fn on_signal<const ENTRY: usize>(
     frame_pointer: usize,
     link: usize,
 ) {
-    let Some((signal, stored)) = SIGNALS.get(number as usize).and_then(|it| Some((it, it.actions.get(ENTRY)?))) else {
+    let Some((signal, stored)) = SIGNALS.get(number as usize).and_then(|it| Some((it, it.actions.get(TRAMPOLINE)?)))
+    else {
         return;
     };
     let frame = SignalFrame { number, info, context, start, frame_pointer, link };
     // SAFETY: `claim` stored a `Handler` or 0, and the rest is a handler's arguments.
     unsafe {
         let ours = core::mem::transmute::<usize, Option<Handler>>(signal.claim.load(Relaxed));
-        delivery::deliver(&frame, ours.map(|ours| move || ours(&*info, &*context)), &Arrival { signal, stored });
+        delivery::deliver(
+            &frame,
+            ours.map(|ours| move || ours(&*info, &*context)),
+            &DeliveredSignal { signal, stored },
+        );
     }
 }
 
-/// A signal that has come in through one entry.
-struct Arrival {
-    signal: &'static Signal,
+/// A signal, with the action of the trampoline that it came through.
+struct DeliveredSignal {
+    signal: &'static SignalActions,
     stored: &'static ProgramAction,
 }
 
-impl delivery::Program for Arrival {
+impl delivery::ProgramHandler for DeliveredSignal {
     fn action(&self) -> Action {
         self.stored.load()
     }
@@ -93,17 +98,18 @@ impl delivery::Program for Arrival {
     }
 
     fn has_same_handler_for_sigurg(&self) -> bool {
-        let urgent = SIGNALS.get(FIRST_CHOICE as usize).map(|it| it.action_of(it.entry.load(SeqCst)).handler);
+        let urgent =
+            SIGNALS.get(USUAL_SAMPLING_SIGNAL as usize).map(|it| it.action_of(it.trampoline.load(SeqCst)).handler);
         urgent == Some(self.action().handler)
     }
 }
 
-fn entry_at(handler: sighandler_t) -> Option<usize> {
-    ENTRIES.iter().position(|&entry| entry as usize == handler)
+fn trampoline_at(handler: sighandler_t) -> Option<usize> {
+    TRAMPOLINES.iter().position(|&trampoline| trampoline as usize == handler)
 }
 
-fn entry_address(entry: usize) -> sighandler_t {
-    ENTRIES.get(entry).map_or(SIG_DFL, |&entry| entry as usize)
+fn trampoline_address(trampoline: usize) -> sighandler_t {
+    TRAMPOLINES.get(trampoline).map_or(SIG_DFL, |&trampoline| trampoline as usize)
 }
 
 fn to_c(action: Action) -> libc::sigaction {
@@ -132,49 +138,52 @@ impl ProgramAction {
     }
 }
 
-impl Signal {
+impl SignalActions {
     fn is_claimed(&self) -> bool {
         self.claim.load(Relaxed) != 0
     }
 
-    fn action_of(&self, entry: usize) -> Action {
-        self.actions.get(entry).map(ProgramAction::load).unwrap_or_default()
+    fn action_of(&self, trampoline: usize) -> Action {
+        self.actions.get(trampoline).map(ProgramAction::load).unwrap_or_default()
     }
 
-    /// The program's action for a claimed signal, which is taken back if something has replaced kymo's handler.
+    /// The program's action for a claimed signal. If something has replaced kymo's handler, that is the action, and
+    /// kymo's is installed again.
     fn program_action(&self, number: c_int) -> Action {
         let installed = signal::action(number);
-        match entry_at(installed.handler) {
-            Some(entry) => self.entry.store(entry, SeqCst),
-            None => self.install(number, (self.entry.load(SeqCst) + 1) % ENTRIES.len(), installed),
+        match trampoline_at(installed.handler) {
+            Some(trampoline) => self.trampoline.store(trampoline, SeqCst),
+            None => self.install(number, (self.trampoline.load(SeqCst) + 1) % TRAMPOLINES.len(), installed),
         }
-        self.action_of(self.entry.load(SeqCst))
+        self.action_of(self.trampoline.load(SeqCst))
     }
 
-    /// For a claimed signal. An entry that the program hands back stands for the action that it had.
-    fn install(&self, number: c_int, entry: usize, wanted: Action) {
-        let (entry, wanted) = entry_at(wanted.handler).map_or((entry, wanted), |entry| (entry, self.action_of(entry)));
-        if let Some(stored) = self.actions.get(entry) {
+    /// Stores the program's action for a claimed signal, and installs kymo's handler. If the program passes one of the
+    /// trampolines back, it means the action which that stands for.
+    fn install(&self, number: c_int, trampoline: usize, wanted: Action) {
+        let (trampoline, wanted) = trampoline_at(wanted.handler)
+            .map_or((trampoline, wanted), |trampoline| (trampoline, self.action_of(trampoline)));
+        if let Some(stored) = self.actions.get(trampoline) {
             stored.store(wanted);
         }
-        self.entry.store(entry, SeqCst);
+        self.trampoline.store(trampoline, SeqCst);
         // kymo's own signals never interrupt a system call, so restarting is the program's choice.
         let restart = if wanted.has_handler() && !wanted.has(SA_RESTART) { 0 } else { SA_RESTART };
-        // Mending one slot of the live file can fault in another.
+        // Recovering from a fault in one slot of the live file can fault in another.
         let nesting = if number == libc::SIGBUS { SA_NODEFER } else { 0 };
         let restorer = RESTORER.load(Relaxed);
         let flags = (SA_SIGINFO | SA_ONSTACK | restart | nesting) as u64 | if restorer == 0 { 0 } else { SA_RESTORER };
-        let ours = Action { handler: entry_address(entry), flags, restorer, mask: ALL_BUT_SIGBUS };
-        // SAFETY: an entry takes the three arguments, and the restorer is the C library's.
+        let ours = Action { handler: trampoline_address(trampoline), flags, restorer, mask: ALL_BUT_SIGBUS };
+        // SAFETY: a trampoline takes the three arguments, and the restorer is the C library's.
         unsafe { signal::exchange_action(number, Some(&ours)) };
-        if number == FIRST_CHOICE && wanted.has_handler() {
+        if number == USUAL_SAMPLING_SIGNAL && wanted.has_handler() {
             super::leave_sigurg_to_program();
         }
     }
 
     /// What the program is shown for an action that is installed.
     fn as_program_set_it(&self, installed: Action) -> Action {
-        entry_at(installed.handler).map_or(installed, |entry| self.action_of(entry))
+        trampoline_at(installed.handler).map_or(installed, |trampoline| self.action_of(trampoline))
     }
 }
 
@@ -190,7 +199,7 @@ pub fn claim(number: c_int, handler: Handler) {
     }
 }
 
-/// The C library adds it to every action that it sets.
+/// Learns the C library's restorer, which it adds to every action that it sets.
 fn find_restorer(number: c_int) {
     let inherited = signal::action(number);
     call_next!(sigaction(number, &to_c(inherited), core::ptr::null_mut()));
@@ -199,45 +208,47 @@ fn find_restorer(number: c_int) {
     RESTORER.store(if set.flags & SA_RESTORER == 0 { 0 } else { set.restorer }, Relaxed);
 }
 
-fn claimed_among(signals: u64) -> impl Iterator<Item = (c_int, &'static Signal)> {
+fn claimed_among(signals: u64) -> impl Iterator<Item = (c_int, &'static SignalActions)> {
     (0..).zip(&SIGNALS).skip(1).filter(move |&(number, signal)| signals & bit(number) != 0 && signal.is_claimed())
 }
 
 /// On the helper thread, now and then.
-pub fn take_back_replaced() {
+pub fn reinstall_handlers() {
     for (number, signal) in claimed_among(RESERVABLE) {
         signal.program_action(number);
     }
 }
 
 /// Lets a new program inherit that a signal is ignored, which kymo's handler would otherwise reset to the default.
-pub fn with_real_ignoring<T>(call: impl FnOnce() -> T) -> T {
-    let is_ignored = |number, signal: &Signal| signal.as_program_set_it(signal::action(number)).handler == SIG_IGN;
-    let believes_ignored = |signal: &Signal| signal.action_of(signal.entry.load(SeqCst)).handler == SIG_IGN;
-    let ignored = claimed_among(RESERVABLE).filter(|&(number, it)| believes_ignored(it) && is_ignored(number, it));
+pub fn with_programs_ignored_signals<T>(call: impl FnOnce() -> T) -> T {
+    let is_ignored =
+        |number, signal: &SignalActions| signal.as_program_set_it(signal::action(number)).handler == SIG_IGN;
+    let was_set_ignored = |signal: &SignalActions| signal.action_of(signal.trampoline.load(SeqCst)).handler == SIG_IGN;
+    let ignored = claimed_among(RESERVABLE).filter(|&(number, it)| was_set_ignored(it) && is_ignored(number, it));
     let ignored = ignored.fold(0, |ignored, (number, _)| ignored | bit(number));
     for (number, _) in claimed_among(ignored) {
         // SAFETY: it has no handler.
         unsafe { signal::exchange_action(number, Some(&Action { handler: SIG_IGN, ..Action::default() })) };
     }
     let result = call();
-    for (number, signal) in claimed_among(ignored).filter(|_| is_in_charge()) {
-        signal.install(number, signal.entry.load(SeqCst), signal::action(number));
+    for (number, signal) in claimed_among(ignored).filter(|_| manages_signals()) {
+        signal.install(number, signal.trampoline.load(SeqCst), signal::action(number));
     }
     result
 }
 
-/// Keeps handlers off this thread while its state is half made, and returns the signals to unblock afterwards.
+/// Blocks the signals that have a handler, while this thread's state is half made. Returns those to unblock afterwards.
 ///
-/// Signals with no handler still act at once. Blocking a fault would kill, and kymo's own look after themselves.
-pub fn hold_handlers() -> u64 {
+/// Signals with no handler still act at once. Faults are left out, since a blocked one kills, and so are kymo's own
+/// signals, whose handlers cope.
+pub fn block_handled_signals() -> u64 {
     use libc::{SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
     let faults = [SIGSEGV, SIGFPE, SIGILL, SIGTRAP, SIGSYS].into_iter().fold(0, |faults, number| faults | bit(number));
     let wanted = HANDLED.load(Relaxed) & !faults & !RESERVABLE;
     if wanted == 0 { 0 } else { wanted & !change_mask(libc::SIG_BLOCK, wanted) }
 }
 
-pub fn release_handlers(held: u64) {
+pub fn unblock_handled_signals(held: u64) {
     if held != 0 {
         mask::unblock(held);
     }
@@ -250,34 +261,35 @@ fn note_handler(number: c_int, handler: sighandler_t) {
 }
 
 /// Returns the action before the change.
-fn exchange_claimed(number: c_int, signal: &Signal, wanted: Option<Action>) -> Action {
+fn exchange_claimed(number: c_int, signal: &SignalActions, wanted: Option<Action>) -> Action {
     let previous = signal.program_action(number);
     if let Some(wanted) = wanted {
-        signal.install(number, signal.entry.load(SeqCst), wanted);
+        signal.install(number, signal.trampoline.load(SeqCst), wanted);
     }
-    mask::catch_up();
+    mask::update_sampling_signal();
     previous
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    let Some(signal @ Signal { actions: [first, ..], .. }) = SIGNALS.get(number as usize).filter(|_| number != 0)
+    let Some(signal @ SignalActions { actions: [first, ..], .. }) =
+        SIGNALS.get(number as usize).filter(|_| number != 0)
     else {
         return call_next!(sigaction(number, new, old));
     };
     // SAFETY: the program passes null or a valid action.
-    let (mut new, is_in_charge) = (unsafe { new.as_ref() }.copied(), is_in_charge());
+    let (mut new, manages_signals) = (unsafe { new.as_ref() }.copied(), manages_signals());
     let mut previous = to_c(Action::default());
-    if signal.is_claimed() && is_in_charge {
+    if signal.is_claimed() && manages_signals {
         previous = to_c(exchange_claimed(number, signal, new.map(from_c)));
     } else {
         let displaced = first.load();
-        if let Some(wanted) = new.map(from_c).filter(|it| it.has_handler() && is_in_charge) {
+        if let Some(wanted) = new.map(from_c).filter(|it| it.has_handler() && manages_signals) {
             note_handler(number, wanted.handler);
-            if (wanted.has(SA_ONSTACK) || wanted.mask & RESERVABLE != 0) && entry_at(wanted.handler).is_none() {
+            if (wanted.has(SA_ONSTACK) || wanted.mask & RESERVABLE != 0) && trampoline_at(wanted.handler).is_none() {
                 first.store(wanted);
                 let flags = wanted.flags | SA_SIGINFO as u64;
-                new = Some(to_c(Action { handler: entry_address(0), flags, restorer: 0, mask: ALL_BUT_SIGBUS }));
+                new = Some(to_c(Action { handler: trampoline_address(0), flags, restorer: 0, mask: ALL_BUT_SIGBUS }));
             }
         }
         if call_next!(sigaction(number, new.as_ref().map_or(core::ptr::null(), core::ptr::from_ref), &mut previous))
@@ -286,8 +298,8 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
             return -1;
         }
         let installed = from_c(previous);
-        if entry_at(installed.handler).is_some() {
-            // The other flags are as installed, since `siginterrupt` changes them past the wrapper.
+        if trampoline_at(installed.handler).is_some() {
+            // The other flags are as installed, since `siginterrupt` changes them without the wrapper.
             let flags = installed.flags & !(SA_SIGINFO as u64) | displaced.flags & SA_SIGINFO as u64;
             let shown = match signal.is_claimed() {
                 true => signal.as_program_set_it(installed),
@@ -306,18 +318,18 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
 /// The older calls set an action without going through `sigaction`.
 macro_rules! wrap_signal {
     ($($name:ident => $next:ident, $flags:expr;)*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
             let Some(signal) = SIGNALS.get(number as usize).filter(|_| number != 0 && handler != SIG_ERR) else {
                 return call_next!($next(number, handler) else SIG_ERR);
             };
-            if signal.is_claimed() && is_in_charge() {
+            if signal.is_claimed() && manages_signals() {
                 let wanted = Action { handler, flags: ($flags as u32).into(), ..Action::default() };
                 return exchange_claimed(number, signal, Some(wanted)).handler;
             }
             note_handler(number, handler);
             let previous = call_next!($next(number, handler) else SIG_ERR);
-            entry_at(previous).map_or(previous, |entry| signal.action_of(entry).handler)
+            trampoline_at(previous).map_or(previous, |trampoline| signal.action_of(trampoline).handler)
         }
     )*};
 }

@@ -1,4 +1,4 @@
-//! Keeps kymo's signal stack installed on each thread, and the program's only in mind.
+//! Keeps kymo's signal stack installed on each thread, and only remembers the one that the program installs.
 //!
 //! A sample so needs no room on a stack that is nearly full, nor touches an alternate stack that is small, in use or
 //! freed. `delivery` takes the program's handlers to the stack that they would have had.
@@ -13,7 +13,7 @@ use super::thread::{self, ThreadSignals};
 use crate::{arch, os};
 
 const NONE: stack_t = stack_t { ss_sp: core::ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
-/// Such a stack is disabled for the length of each handler, which only the kernel can see to. So it stays installed.
+/// The kernel disables such a stack for the length of each handler, which kymo cannot imitate. So it is left installed.
 const SS_AUTODISARM: c_int = 1 << 31;
 
 next_functions! {
@@ -58,11 +58,12 @@ pub fn remove(thread: &ThreadSignals) {
     }
 }
 
-/// In a handler of kymo's: runs `work` on kymo's stack, also where the program has installed another past the wrapper.
+/// In a handler of kymo's: runs `work` on kymo's stack, even if the program has installed another by a raw system call.
 pub fn on_own_stack(mut work: &mut dyn FnMut()) {
     unsafe extern "C" fn after_switch(work: *mut c_void) {
         if let Some(thread) = thread::current() {
-            // A SIGBUS would land on top of the handler that was just left. The return from that one undoes this.
+            // A SIGBUS would otherwise land on the program's stack, over the frames of the handler that was just left.
+            // When that handler returns, the kernel restores the program's setting.
             let _ = exchange(Some(&to_c(thread.stack())));
         }
         // SAFETY: `on_own_stack` passes this type.
@@ -76,19 +77,19 @@ pub fn on_own_stack(mut work: &mut dyn FnMut()) {
     unsafe { arch::call_on_stack((&raw mut work).cast(), after_switch, thread.stack().end) };
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
-    let Some(thread) = thread::current().filter(|_| super::is_in_charge()) else {
+    let Some(thread) = thread::current().filter(|_| super::manages_signals()) else {
         return call_next!(sigaltstack(new, old));
     };
     // SAFETY: the program passes null or valid pointers.
     let (wanted, old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
-    let mut believed = to_c(thread.program_stack());
-    if extent(&believed).contains(&(arch::stack_pointer() as usize)) {
+    let mut shown = to_c(thread.program_stack());
+    if extent(&shown).contains(&(arch::stack_pointer() as usize)) {
         if wanted.is_some() {
-            return os::fail(libc::EPERM);
+            return os::fail_with_errno(libc::EPERM);
         }
-        believed.ss_flags = SS_ONSTACK;
+        shown.ss_flags = SS_ONSTACK;
     }
     // The kernel checks the request, and no sample may come until kymo's stack is back.
     let previous = os::signal::with_all_blocked(|| {
@@ -99,8 +100,8 @@ unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_in
         Ok::<_, Errno>(previous)
     });
     match (previous, old) {
-        (Err(errno), _) => return os::fail(errno.raw_os_error()),
-        (Ok(previous), Some(old)) => *old = if extent(&previous) == thread.stack() { believed } else { previous },
+        (Err(errno), _) => return os::fail_with_errno(errno.raw_os_error()),
+        (Ok(previous), Some(old)) => *old = if extent(&previous) == thread.stack() { shown } else { previous },
         (Ok(_), None) => {}
     }
     0

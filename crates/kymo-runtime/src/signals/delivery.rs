@@ -6,14 +6,14 @@ use libc::{SA_NODEFER, SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_IGN, SIG
 
 use super::alternate_stack::extent;
 use super::thread::{self, ThreadSignals};
-use super::{FIRST_CHOICE, SECOND_CHOICE};
+use super::{FALLBACK_SAMPLING_SIGNAL, USUAL_SAMPLING_SIGNAL};
 use crate::arch::signal_frame::SignalFrame;
 use crate::arch::{self, RED_ZONE_BYTES};
 use crate::os::bare_thread;
 use crate::os::signal::{self, Action, Target, bit, change_mask, mask_of};
 
 /// The program's side of a signal.
-pub trait Program {
+pub trait ProgramHandler {
     fn action(&self) -> Action;
 
     /// Just before its handler runs.
@@ -25,9 +25,9 @@ pub trait Program {
 /// # Safety
 /// `frame` must hold the arguments of a signal handler. If the signal is claimed, they must be all three.
 #[inline(never)]
-pub unsafe fn deliver(frame: &SignalFrame, is_kymos: Option<impl Fn() -> bool>, program: &impl Program) {
+pub unsafe fn deliver(frame: &SignalFrame, is_kymos: Option<impl Fn() -> bool>, program: &impl ProgramHandler) {
     // SAFETY: the caller's promise.
-    if is_kymos.is_some_and(|is_kymos| unsafe { settle_claimed(frame, is_kymos(), program.action()) }) {
+    if is_kymos.is_some_and(|is_kymos| unsafe { handle_claimed(frame, is_kymos(), program.action()) }) {
         return;
     }
     let action = program.action();
@@ -46,11 +46,14 @@ pub unsafe fn deliver(frame: &SignalFrame, is_kymos: Option<impl Fn() -> bool>, 
     unsafe { run(frame, action, program.has_same_handler_for_sigurg()) }
 }
 
-/// True if no handler of the program's is to run.
-unsafe fn settle_claimed(frame: &SignalFrame, is_kymos: bool, action: Action) -> bool {
+/// For a claimed signal. True if no handler of the program's is to run.
+///
+/// # Safety
+/// As for [`deliver`].
+unsafe fn handle_claimed(frame: &SignalFrame, is_kymos: bool, action: Action) -> bool {
     // SAFETY: the promise to `deliver`.
     let (info, real_mask) = unsafe { (&*frame.info, mask_of(&mut (*frame.context).uc_sigmask)) };
-    // A machine check that asks for no action is sent, whatever its code.
+    // `BUS_MCEERR_AO` has a positive code too, but is an advisory that does not repeat like a fault.
     let is_fault = frame.number == SIGBUS && info.si_code > 0 && info.si_code != libc::BUS_MCEERR_AO;
     if frame.number == SIGBUS && is_kymos {
         return true;
@@ -60,33 +63,34 @@ unsafe fn settle_claimed(frame: &SignalFrame, is_kymos: bool, action: Action) ->
         change_mask(libc::SIG_BLOCK, bit(SIGBUS));
         *real_mask |= bit(SIGBUS);
         if is_fault {
-            die(info, real_mask);
+            raise_default_action(info, real_mask);
         } else {
             signal::send_again(info, Target::Process);
         }
         return true;
     }
     let thread = thread::current();
-    let is_blocked = thread.is_some_and(|thread| thread.believed(*real_mask) & bit(frame.number) != 0);
+    let is_blocked = thread.is_some_and(|thread| thread.programs_mask(*real_mask) & bit(frame.number) != 0);
     if is_fault && (is_blocked || action.handler == SIG_IGN) {
-        die(info, real_mask);
+        raise_default_action(info, real_mask);
         return true;
     }
     let is_held = !is_kymos && thread.is_some_and(|thread| thread.hold_if_blocked(info, real_mask));
-    if is_held && frame.number == FIRST_CHOICE {
+    if is_held && frame.number == USUAL_SAMPLING_SIGNAL {
         super::leave_sigurg_to_program();
     }
     if let Some(thread) = thread.filter(|_| frame.number != SIGBUS && frame.is_from_kernel()) {
-        thread.follow_sampling_signal(real_mask);
+        thread.switch_sampling_signal(real_mask);
     }
-    if !is_kymos && !is_held && action.handler == SIG_DFL && [SIGBUS, SECOND_CHOICE].contains(&frame.number) {
-        die(info, real_mask);
+    if !is_kymos && !is_held && action.handler == SIG_DFL && [SIGBUS, FALLBACK_SAMPLING_SIGNAL].contains(&frame.number)
+    {
+        raise_default_action(info, real_mask);
     }
     is_kymos || is_held
 }
 
 /// Has the signal take its default action when the handler returns, so that a core dump shows the interrupted code.
-fn die(info: &libc::siginfo_t, real_mask: &mut u64) {
+fn raise_default_action(info: &libc::siginfo_t, real_mask: &mut u64) {
     change_mask(libc::SIG_BLOCK, bit(info.si_signo));
     *real_mask &= !bit(info.si_signo);
     // SAFETY: it has no handler.
@@ -95,6 +99,9 @@ fn die(info: &libc::siginfo_t, real_mask: &mut u64) {
 }
 
 /// Starts the program's handler on the stack, and with the mask, that the kernel would have given it.
+///
+/// # Safety
+/// `frame` must be one that the kernel made.
 unsafe fn run(frame: &SignalFrame, action: Action, handles_sigurg_too: bool) -> ! {
     // SAFETY: the caller passes the kernel's frame.
     let context = unsafe { &mut *frame.context };

@@ -1,7 +1,11 @@
 //! Keeps the sampling signal and SIGBUS unblocked, while the program sees the mask that it set.
 //!
-//! A program also sets its mask by system calls, `siglongjmp` and `setcontext`, which no wrapper sees. That shows in the
-//! signals that it had blocked along with the hidden ones, and its belief is then taken to be the real mask.
+//! The *real* mask is the kernel's. The *program's* mask is that plus the *hidden* signals: those that it has blocked,
+//! and that kymo has not.
+//!
+//! A program can also set its mask by a raw system call, `siglongjmp` or `setcontext`, which no wrapper sees. kymo
+//! notices when a signal that was blocked along with the hidden ones no longer is, and then takes the real mask for the
+//! program's.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
@@ -10,14 +14,14 @@ use kymo_format::fact::Notice;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, sigset_t};
 
 use super::thread::{self, ThreadSignals};
-use super::{FIRST_CHOICE, SAMPLER, SAMPLING_SIGNAL};
+use super::{SAMPLER, SAMPLING_SIGNAL, USUAL_SAMPLING_SIGNAL};
 use crate::os::signal::{self, ALL_BUT_SIGBUS, Target, bit, change_mask, mask_of};
 use crate::recorder;
 
 /// The kernel takes the first two out of every mask, and the C library the others.
 const UNBLOCKABLE: u64 = bit(libc::SIGKILL) | bit(libc::SIGSTOP) | bit(32) | bit(33);
-/// A set with SIGURG and fewer signals than this names it on purpose, and not as one of all.
-const MOST_SIGNALS: u32 = 32;
+/// A program that blocks SIGURG among fewer signals than this uses it. With more, it is just blocking everything.
+const MAX_DELIBERATE_SIGNALS: u32 = 32;
 
 next_functions! {
     fn sigprocmask(c_int, *const sigset_t, *mut sigset_t) -> c_int;
@@ -34,40 +38,41 @@ impl ThreadSignals {
         (bit(self.sampling_signal.get()) | bit(libc::SIGBUS)) & !self.held.get()
     }
 
-    /// What the program takes its mask to be, given the real one.
-    pub fn believed(&self, real: u64) -> u64 {
+    /// The program's mask, given the real one.
+    pub fn programs_mask(&self, real: u64) -> u64 {
         let is_current = self.blocked_with_hidden.get() & !real == 0;
         if is_current { real | self.hidden.get() } else { real }
     }
 
-    /// Notes what the program takes its mask to be, and returns the real one for that.
-    fn believe(&self, believed: u64) -> u64 {
-        self.hidden.set(believed & self.needed());
-        self.blocked_with_hidden.set(believed & !self.needed() & !UNBLOCKABLE);
-        believed & !self.needed()
+    /// Stores the program's mask, and returns the real one that goes with it.
+    fn set_programs_mask(&self, programs_mask: u64) -> u64 {
+        self.hidden.set(programs_mask & self.needed());
+        self.blocked_with_hidden.set(programs_mask & !self.needed() & !UNBLOCKABLE);
+        programs_mask & !self.needed()
     }
 
-    fn is_behind(&self) -> bool {
-        self.sampling_signal.get() != SAMPLING_SIGNAL.load(SeqCst) && super::is_in_charge()
+    fn has_stale_sampling_signal(&self) -> bool {
+        self.sampling_signal.get() != SAMPLING_SIGNAL.load(SeqCst) && super::manages_signals()
     }
 
-    /// With all signals blocked: takes up the process's sampling signal. `real` is the mask to go back to.
-    pub fn follow_sampling_signal(&self, real: &mut u64) {
-        if let Some(sampler) = SAMPLER.get().filter(|_| self.is_behind()) {
+    /// Switches this thread to the process's sampling signal. All signals must be blocked, and `real` is the mask that
+    /// will be restored.
+    pub fn switch_sampling_signal(&self, real: &mut u64) {
+        if let Some(sampler) = SAMPLER.get().filter(|_| self.has_stale_sampling_signal()) {
             (sampler.disarm)();
-            let believed = self.believed(*real);
+            let programs_mask = self.programs_mask(*real);
             self.sampling_signal.set(SAMPLING_SIGNAL.load(SeqCst));
-            *real = self.believe(believed);
+            *real = self.set_programs_mask(programs_mask);
             (sampler.arm)();
         }
     }
 
-    /// In the handler of one of the program's own signals: if it believes that one blocked, really blocks it and sends
-    /// it again, so that it stays pending. `real` is the mask to go back to.
+    /// For a signal of the program's own that has arrived although its mask blocks it. The signal is *held*: really
+    /// blocked, and sent again, so that it stays pending. `real` is the mask that the handler returns to.
     pub fn hold_if_blocked(&self, info: &libc::siginfo_t, real: &mut u64) -> bool {
         let signal = bit(info.si_signo);
         // One that arrives although it is really blocked was let in by a call such as `sigsuspend`.
-        if *real & signal != 0 || self.believed(*real) & signal == 0 {
+        if *real & signal != 0 || self.programs_mask(*real) & signal == 0 {
             self.stop_holding(signal & !*real);
             return false;
         }
@@ -75,13 +80,13 @@ impl ThreadSignals {
         self.held.set(self.held.get() | signal);
         *real |= signal;
         if info.si_signo == self.sampling_signal.get()
-            && info.si_signo != FIRST_CHOICE
+            && info.si_signo != USUAL_SAMPLING_SIGNAL
             && let Some((sampler, image)) = SAMPLER.get().zip(recorder::image())
         {
             (sampler.disarm)();
             image.notice(Notice::SIGNAL_HELD, None);
         }
-        // Or this handler would get it again at once.
+        // Otherwise this handler would get it again at once.
         change_mask(SIG_BLOCK, signal);
         signal::send_again(info, if info.si_code == libc::SI_TKILL { Target::ThisThread } else { Target::Process });
         true
@@ -96,35 +101,35 @@ impl ThreadSignals {
 }
 
 /// Takes over the mask that a thread inherited.
-pub fn take_over(thread: &ThreadSignals) {
-    thread.believe(change_mask(SIG_BLOCK, 0));
+pub fn adopt_inherited_mask(thread: &ThreadSignals) {
+    thread.set_programs_mask(change_mask(SIG_BLOCK, 0));
     if thread.hidden.get() != 0 {
         change_mask(SIG_UNBLOCK, thread.hidden.get());
     }
 }
 
 /// Outside a handler, once the process's sampling signal may have changed.
-pub fn catch_up() {
-    if let Some(thread) = thread::current().filter(|thread| thread.is_behind()) {
+pub fn update_sampling_signal() {
+    if let Some(thread) = thread::current().filter(|thread| thread.has_stale_sampling_signal()) {
         let mut real = change_mask(SIG_BLOCK, ALL_BUT_SIGBUS);
-        thread.follow_sampling_signal(&mut real);
+        thread.switch_sampling_signal(&mut real);
         change_mask(SIG_SETMASK, real);
     }
 }
 
-/// Blocks what the program believes blocked, and returns the signals that this added.
-pub fn make_real(thread: &ThreadSignals) -> u64 {
+/// Makes the program's mask the real one, and returns the signals that this blocked.
+pub fn apply_programs_mask(thread: &ThreadSignals) -> u64 {
     if thread.hidden.get() == 0 {
         return 0;
     }
     let real = change_mask(SIG_BLOCK, 0);
-    let added = thread.believed(real) & !real;
+    let added = thread.programs_mask(real) & !real;
     change_mask(SIG_BLOCK, added);
     added
 }
 
-pub fn with_real<T>(call: impl FnOnce() -> T) -> T {
-    let added = thread::current().map_or(0, make_real);
+pub fn with_programs_mask<T>(call: impl FnOnce() -> T) -> T {
+    let added = thread::current().map_or(0, apply_programs_mask);
     let result = call();
     if added != 0 {
         change_mask(SIG_UNBLOCK, added);
@@ -158,12 +163,12 @@ unsafe fn change(
         (Some(named), SIG_UNBLOCK) => mask & !named,
         _ => mask,
     };
-    if applied_to(0) & bit(FIRST_CHOICE) != 0 && applied_to(0).count_ones() < MOST_SIGNALS {
+    if applied_to(0) & bit(USUAL_SAMPLING_SIGNAL) != 0 && applied_to(0).count_ones() < MAX_DELIBERATE_SIGNALS {
         super::leave_sigurg_to_program();
     }
-    catch_up();
-    let pretended = thread.hidden.get() | thread.held.get();
-    if applied_to(pretended) & (thread.needed() | pretended) != pretended && !super::is_in_charge() {
+    update_sampling_signal();
+    let emulated = thread.hidden.get() | thread.held.get();
+    if applied_to(emulated) & (thread.needed() | emulated) != emulated && !super::manages_signals() {
         return next(set, old);
     }
     if let Some(set) = wanted.as_mut().filter(|_| how != SIG_UNBLOCK) {
@@ -176,14 +181,15 @@ unsafe fn change(
         return result;
     }
     let real_before = *mask_of(&mut previous);
-    let before = thread.believed(real_before);
+    let before = thread.programs_mask(real_before);
     let after = applied_to(before);
     thread.stop_holding(!after);
     if after & thread.needed() == thread.hidden.get() && before & thread.hidden.get() == thread.hidden.get() {
-        // Not all that is blocked now, since this may be a handler, whose return unblocks some.
+        // Signals are only removed here. This may be a handler, whose return unblocks some of those that are blocked
+        // now.
         thread.blocked_with_hidden.set(thread.blocked_with_hidden.get() & after);
     } else {
-        thread.believe(after);
+        thread.set_programs_mask(after);
     }
     // SAFETY: the caller's promise.
     if let Some(old) = unsafe { old.as_mut() } {
@@ -192,14 +198,14 @@ unsafe fn change(
     0
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn sigprocmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int {
     let next = |set, old| call_next!(sigprocmask(how, set, old));
     // SAFETY: the program's own arguments.
     unsafe { change(how, set, old, next) }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn pthread_sigmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int {
     let next = |set, old| call_next!(pthread_sigmask(how, set, old) else libc::ENOSYS);
     // SAFETY: the program's own arguments.

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `actions` | Keeps kymo's handler installed, and remembers the program's. |
 //! | `delivery` | Runs the program's handler as the kernel would have: on that stack, with that mask. |
-//! | `mask` | Keeps the two signals unblocked, and holds the program's own back while it believes them blocked. |
+//! | `mask` | Keeps the two signals unblocked, and defers the program's own while its mask has them blocked. |
 //! | `alternate_stack` | Keeps kymo's signal stack installed, so that a sample needs no room on any stack of the program's. |
 //!
 //! The sampling signal is SIGURG, which is ignored by default and so cannot kill. But a signal is dropped while another
@@ -26,15 +26,15 @@ use core::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::signal::bit;
 use crate::recorder;
-pub use actions::{Handler, claim, hold_handlers, release_handlers, take_back_replaced};
+pub use actions::{Handler, block_handled_signals, claim, reinstall_handlers, unblock_handled_signals};
 pub use alternate_stack::on_own_stack;
 
-const FIRST_CHOICE: c_int = libc::SIGURG;
-const SECOND_CHOICE: c_int = libc::SIGSTKFLT;
+const USUAL_SAMPLING_SIGNAL: c_int = libc::SIGURG;
+const FALLBACK_SAMPLING_SIGNAL: c_int = libc::SIGSTKFLT;
 /// The signals that kymo may have to keep unblocked.
-const RESERVABLE: u64 = bit(FIRST_CHOICE) | bit(SECOND_CHOICE) | bit(libc::SIGBUS);
+const RESERVABLE: u64 = bit(USUAL_SAMPLING_SIGNAL) | bit(FALLBACK_SAMPLING_SIGNAL) | bit(libc::SIGBUS);
 
-static SAMPLING_SIGNAL: AtomicI32 = AtomicI32::new(FIRST_CHOICE);
+static SAMPLING_SIGNAL: AtomicI32 = AtomicI32::new(USUAL_SAMPLING_SIGNAL);
 static SAMPLER: AtomicRef<Sampler> = AtomicRef::new();
 
 /// The source that raises the sampling signal. Its functions act on the calling thread.
@@ -48,10 +48,11 @@ pub struct Sampler {
 pub fn start_sampling(sampler: &'static Sampler) {
     SAMPLER.set(Some(sampler));
     mask::look_up_next();
-    claim(FIRST_CHOICE, sampler.on_signal);
+    claim(USUAL_SAMPLING_SIGNAL, sampler.on_signal);
 }
 
-/// The calling thread's, which follows the process's at the thread's next signal or change of mask.
+/// The calling thread's sampling signal. After the process has changed to the other one, each thread follows at its
+/// next signal or change of mask.
 pub fn sampling_signal() -> Option<c_int> {
     thread::current().map(|thread| thread.sampling_signal.get())
 }
@@ -62,19 +63,19 @@ pub fn held() -> u64 {
 }
 
 pub fn has_left_sigurg() -> bool {
-    SAMPLING_SIGNAL.load(SeqCst) != FIRST_CHOICE
+    SAMPLING_SIGNAL.load(SeqCst) != USUAL_SAMPLING_SIGNAL
 }
 
 fn leave_sigurg_to_program() {
-    if let Some(sampler) = SAMPLER.get().filter(|_| !has_left_sigurg() && is_in_charge()) {
-        claim(SECOND_CHOICE, sampler.on_signal);
-        SAMPLING_SIGNAL.store(SECOND_CHOICE, SeqCst);
+    if let Some(sampler) = SAMPLER.get().filter(|_| !has_left_sigurg() && manages_signals()) {
+        claim(FALLBACK_SAMPLING_SIGNAL, sampler.on_signal);
+        SAMPLING_SIGNAL.store(FALLBACK_SAMPLING_SIGNAL, SeqCst);
     }
 }
 
-/// False before recording starts, and in a child of `vfork`, which shares this state with its parent but not the
-/// actions and the mask.
-fn is_in_charge() -> bool {
+/// False before recording starts, and in a child of `vfork`. That shares this memory with its parent, but has its own
+/// actions and mask.
+fn manages_signals() -> bool {
     SAMPLER.get().is_some() && recorder::image().is_none_or(|image| image.pid == crate::os::pid())
 }
 
@@ -82,7 +83,7 @@ fn is_in_charge() -> bool {
 pub fn start_thread() {
     if let Some(thread) = thread::start(SAMPLING_SIGNAL.load(SeqCst)) {
         alternate_stack::install(thread);
-        mask::take_over(thread);
+        mask::adopt_inherited_mask(thread);
     }
 }
 
@@ -93,28 +94,28 @@ pub unsafe fn end_thread() {
     unsafe { thread::THREAD_SIGNALS.end(alternate_stack::remove) };
 }
 
-/// In a forked child, which starts over from what the program believes.
+/// In a forked child: gives the kernel the program's own mask and stack, from which the new image starts again.
 pub fn after_fork() {
     if let Some(thread) = thread::current() {
-        mask::make_real(thread);
+        mask::apply_programs_mask(thread);
         alternate_stack::remove(thread);
     }
     thread::THREAD_SIGNALS.forget_all();
 }
 
-/// Runs a call that makes a thread, which inherits the mask that the program believes in.
+/// Runs a call that makes a thread, which must inherit the program's mask and not kymo's.
 pub fn while_making_thread<T>(call: impl FnOnce() -> T) -> T {
-    mask::with_real(call)
+    mask::with_programs_mask(call)
 }
 
 /// The same for a call that runs a program, which inherits ignored and pending signals too.
 pub fn while_running_program<T>(call: impl FnOnce() -> T) -> T {
     // A pending sample would kill the new program.
-    let sampler = SAMPLER.get().filter(|_| sampling_signal() == Some(SECOND_CHOICE) && is_in_charge());
+    let sampler = SAMPLER.get().filter(|_| sampling_signal() == Some(FALLBACK_SAMPLING_SIGNAL) && manages_signals());
     if let Some(sampler) = sampler {
         (sampler.disarm)();
     }
-    let result = actions::with_real_ignoring(|| mask::with_real(call));
+    let result = actions::with_programs_ignored_signals(|| mask::with_programs_mask(call));
     if let Some(sampler) = sampler {
         (sampler.arm)();
     }

@@ -1,4 +1,4 @@
-//! What each thread's signals look like to the program, where the kernel has something else.
+//! The program's view of each thread's signals, where the kernel has something else. `mask` defines the terms.
 
 use core::cell::Cell;
 use core::ffi::c_int;
@@ -15,9 +15,9 @@ per_thread!(pub THREAD_SIGNALS: ThreadSignals);
 #[derive(zerocopy::FromZeros)]
 pub struct ThreadSignals {
     pub sampling_signal: Cell<c_int>,
-    /// The signals that the program believes blocked, and that are not.
+    /// The signals that the program has blocked, and kymo has not.
     pub hidden: Cell<u64>,
-    /// Signals that were really blocked along with those. If one no longer is, the mask was set past the wrappers.
+    /// Signals that were really blocked along with those. If one no longer is, the mask was set without the wrappers.
     pub blocked_with_hidden: Cell<u64>,
     /// The signals that kymo needs and that are really blocked all the same, because one of the program's is pending.
     pub held: Cell<u64>,

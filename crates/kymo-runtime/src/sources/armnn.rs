@@ -10,20 +10,21 @@ use rustix::thread::{Timespec, nanosleep};
 
 use crate::os::resolve::RealFunction;
 
-const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
-/// Ten seconds or more. A count, so that the time for which a job is suspended is no part of it.
-const MOST_PAUSES: u32 = 100_000;
+const RETRY_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000 };
+/// Ten seconds or more. It is a count and not a deadline, so that time for which the job is suspended does not use it
+/// up.
+const MAX_RETRIES: u32 = 100_000;
 /// A larger request fails however long it waits.
 const BUFFER_BYTES: c_uint = 4096;
 
 /// A C++ object, which begins with the address of its class's table of virtual functions.
 type Manager = *const u64;
 
-/// Room for a `std::unique_ptr`, and so large that C returns it as C++ does that: through a pointer.
+/// Room for a `std::unique_ptr`. C++ returns one through a hidden pointer, and the padding makes the C ABI do the same.
 #[repr(C)]
-struct Returned(*mut c_void, MaybeUninit<[usize; 2]>);
+struct UniquePointer(*mut c_void, MaybeUninit<[usize; 2]>);
 
-type Reserve = unsafe extern "C" fn(Manager, c_uint, *mut c_uint) -> Returned;
+type Reserve = unsafe extern "C" fn(Manager, c_uint, *mut c_uint) -> UniquePointer;
 
 macro_rules! wrap {
     ($name:literal) => {
@@ -45,9 +46,9 @@ macro_rules! wrap {
                 result
             }
 
-            #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
+            #[cfg_attr(not(test), unsafe(export_name = $name))]
             #[unsafe(naked)]
-            #[allow(dead_code, reason = "exported only from the preloaded library")]
+
             unsafe extern "C" fn wrapper() {
                 jump_with_result_place!(reserve)
             }
@@ -63,14 +64,14 @@ wrap!("_ZN3arm4pipe13BufferManager7ReserveEjRj");
 /// `real` must be the address of `Reserve`, and the rest its arguments.
 unsafe fn wait_for_buffer(real: Option<usize>, manager: Manager, wanted: c_uint, given: *mut c_uint) -> *mut c_void {
     let Some(real) = real else { return core::ptr::null_mut() };
-    let mut pauses = 0;
+    let mut retries = 0;
     loop {
         // SAFETY: the caller's promise. A `unique_ptr` is one pointer, so it may be moved by copying that.
-        let Returned(buffer, _) = unsafe { core::mem::transmute::<usize, Reserve>(real)(manager, wanted, given) };
-        if !buffer.is_null() || wanted > BUFFER_BYTES || pauses == MOST_PAUSES {
+        let UniquePointer(buffer, _) = unsafe { core::mem::transmute::<usize, Reserve>(real)(manager, wanted, given) };
+        if !buffer.is_null() || wanted > BUFFER_BYTES || retries == MAX_RETRIES {
             return buffer;
         }
-        let _ = nanosleep(&PAUSE);
-        pauses += 1;
+        let _ = nanosleep(&RETRY_INTERVAL);
+        retries += 1;
     }
 }

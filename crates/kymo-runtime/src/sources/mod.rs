@@ -1,4 +1,9 @@
-//! What is recorded. A source is one folder, and one line in [`ALL`].
+//! What is recorded. A source is one folder that implements [`Source`], and it enrols here: its `mod`, and a line in
+//! [`ALL`].
+//!
+//! Its hooks are `extern "C"` functions marked `#[cfg_attr(not(test), unsafe(no_mangle))]`. Each starts with
+//! `recorder::image()`, which is `None` where the process is not being recorded. Spans that have a name and nest go to
+//! `regions`, and `recorder` lists the ways to store anything else.
 
 mod armnn;
 mod calls;

@@ -23,7 +23,7 @@ const _: () = assert!(size_of::<Entry>() == 64);
 #[derive(zerocopy::FromZeros)]
 pub struct Cache {
     sets: [[Entry; 2]; 1 << SET_BITS],
-    /// Holds what is not worth keeping.
+    /// For a rule that is not to be cached, such as that of generated code.
     uncached: Entry,
     generation: modules::SeenGeneration,
     is_used: bool,
@@ -61,7 +61,8 @@ impl Cache {
         let place = if !module.is_file() {
             &mut self.uncached
         } else if is_leaf && first.address != 0 {
-            // Leaves are many and seldom repeat, so they never displace both callers.
+            // Leaf addresses are many and seldom repeat, so a leaf never takes both ways of a set from return
+            // addresses.
             second
         } else {
             *second = *first;

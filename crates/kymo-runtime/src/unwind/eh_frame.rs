@@ -74,8 +74,11 @@ impl Tables {
         Some(self.entry(address, is_mapped)?.initial_address())
     }
 
-    fn section(&self) -> EhFrame<Bytes> {
-        let mut section = EhFrame::new(self.entries.bytes(), NativeEndian);
+    /// # Safety
+    /// Only entries that [`Self::copy_entry`] has copied may be read from it.
+    unsafe fn section(&self) -> EhFrame<Bytes> {
+        // SAFETY: the caller's promise.
+        let mut section = EhFrame::new(unsafe { self.entries.bytes() }, NativeEndian);
         section.set_vendor(arch::VENDOR);
         section
     }
@@ -91,15 +94,16 @@ impl Tables {
         Some(offsets.map(|offset| (self.index.start - HEADER_BYTES).wrapping_add_signed(offset.into())))
     }
 
-    /// Copies a function's entry or a common one, and gives the word after its length.
-    fn fetch(&self, offset: usize, is_mapped: &impl Fn() -> bool) -> Option<usize> {
+    /// Copies a function's entry (FDE) or a common one (CIE). Returns the word after its length, which in an FDE is the
+    /// distance back to its CIE.
+    fn copy_entry(&self, offset: usize, is_mapped: &impl Fn() -> bool) -> Option<usize> {
         let [length, link] =
             <[u32; 2]>::read_from_bytes(self.entries.get(offset..offset.checked_add(8)?, is_mapped)?).ok()?;
         self.entries.get(offset..offset + 4 + length as usize, is_mapped).map(|_| link as usize)
     }
 
     fn entry(&self, address: u64, is_mapped: &impl Fn() -> bool) -> Option<FrameDescriptionEntry<Bytes>> {
-        let mut rows = 0..self.index.bytes().len() / INDEX_ROW_BYTES;
+        let mut rows = 0..self.index.length / INDEX_ROW_BYTES;
         while rows.len() > 1 {
             let middle = rows.start + rows.len() / 2;
             let [function, _] = self.row(middle, is_mapped)?;
@@ -107,15 +111,18 @@ impl Tables {
         }
         let [_, entry] = self.row(rows.start, is_mapped)?;
         let offset = entry.checked_sub(self.entries.start)? as usize;
-        let back_to_common = self.fetch(offset, is_mapped)?;
-        self.fetch((offset + 4).checked_sub(back_to_common)?, is_mapped)?;
-        let entry = self.section().fde_from_offset(&self.bases(), offset.into(), EhFrame::cie_from_offset).ok()?;
+        let back_to_common = self.copy_entry(offset, is_mapped)?;
+        self.copy_entry((offset + 4).checked_sub(back_to_common)?, is_mapped)?;
+        // SAFETY: the two entries that this reads have just been copied.
+        let section = unsafe { self.section() };
+        let entry = section.fde_from_offset(&self.bases(), offset.into(), EhFrame::cie_from_offset).ok()?;
         entry.contains(address).then_some(entry)
     }
 
     fn rule(&self, entry: &FrameDescriptionEntry<Bytes>, address: u64) -> Option<Rule> {
         let mut context = UnwindContext::<usize, OnStack>::new_in();
-        let section = self.section();
+        // SAFETY: gimli reads only within `entry` and its common entry, which were copied when it was found.
+        let section = unsafe { self.section() };
         let row = entry.unwind_info_for_address(&section, &self.bases(), &mut context, address).ok()?;
         let column = entry.cie().return_address_register();
         let return_address = arch::return_address_rule(column, row.register(column));
@@ -162,8 +169,9 @@ enum Value {
     Address(FrameAddress),
 }
 
-/// Evaluates all of an expression that depends only on the instruction's address. That covers what compilers emit
-/// for realigned stacks and scalable vectors, what linkers emit for linkage tables, and the C library's signal frames.
+/// Reduces a DWARF expression to a register and offsets, by evaluating all that depends only on the instruction's
+/// address. That covers what compilers emit for realigned stacks and scalable vectors, what linkers emit for PLTs, and
+/// the C library's signal frames.
 fn simplify(expression: Expression<Bytes>, encoding: Encoding, instruction: u64) -> Option<FrameAddress> {
     use Value::{Address, Constant};
     let (mut stack, mut depth) = ([Constant(0); 4], 0usize);

@@ -13,7 +13,7 @@ const BLOCK_BYTES: usize = 4096;
 
 pub struct LazyCopy {
     pub start: u64,
-    length: usize,
+    pub length: usize,
     copy: usize,
     is_filled: &'static [AtomicBool],
 }
@@ -28,15 +28,20 @@ impl LazyCopy {
         Some(Self { start: original.start, length, copy: copy.as_ptr() as usize, is_filled })
     }
 
-    /// All of it, with zeros wherever [`Self::get`] has not been.
-    pub fn bytes(&self) -> &'static [u8] {
-        // SAFETY: the copy is never freed, and a block only ever changes from zeros to the original's bytes.
+    /// The whole table, for a parser that works with offsets into it.
+    ///
+    /// # Safety
+    /// Only the parts that [`Self::get`] has returned may be read. Other threads may be filling the rest.
+    pub unsafe fn bytes(&self) -> &'static [u8] {
+        // SAFETY: the copy is never freed, and the parts that the caller may read no longer change.
         unsafe { core::slice::from_raw_parts(self.copy as *const u8, self.length) }
     }
 
     /// `is_original` says whether the binary is still the one that was loaded there.
     pub fn get(&self, range: Range<usize>, is_original: &impl Fn() -> bool) -> Option<&'static [u8]> {
-        self.bytes().get(range.clone())?;
+        if range.start > range.end || range.end > self.length {
+            return None;
+        }
         for block in range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES) {
             let is_filled = self.is_filled.get(block)?;
             if !is_filled.load(Acquire) {
@@ -44,7 +49,8 @@ impl LazyCopy {
                 is_filled.store(true, Release);
             }
         }
-        self.bytes().get(range)
+        // SAFETY: it is inside the copy, which is never freed, and its blocks are filled.
+        Some(unsafe { core::slice::from_raw_parts((self.copy + range.start) as *const u8, range.len()) })
     }
 
     /// Threads that fill a block at once write the same bytes, since each checks its own first.
@@ -52,7 +58,10 @@ impl LazyCopy {
     fn fill(&self, offset: usize, is_original: &impl Fn() -> bool) -> Option<()> {
         let mut buffer = [0; BLOCK_BYTES];
         let block = buffer.get_mut(..BLOCK_BYTES.min(self.length - offset))?;
-        foreign_memory::read_into(self.start + offset as u64, block).filter(|()| is_original())?;
+        foreign_memory::read_into(self.start + offset as u64, block)?;
+        if !is_original() {
+            return None;
+        }
         // SAFETY: the block lies inside the copy.
         unsafe { core::ptr::copy_nonoverlapping(block.as_ptr(), (self.copy + offset) as *mut u8, block.len()) };
         Some(())

@@ -1,4 +1,12 @@
-//! Walking a stack from `.eh_frame`, in a signal handler, with no frame pointers needed.
+//! Walks a stack by the rules in `.eh_frame`, in a signal handler, with no frame pointers needed.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `modules`, `maps`, `elf` | Which binary an address is in |
+//! | `eh_frame`, `lazy_copy` | Reducing that binary's DWARF at the address to a `rule` |
+//! | `cache` | Each thread's rules by address |
+//! | `frames`, `step`, `stack_memory`, `arch` | The walk |
+//! | `site`, `sleeper` | Walks from a wrapper, and of another thread |
 
 mod arch;
 mod cache;

@@ -44,7 +44,7 @@ pub struct Module {
     modified_ns: u64,
     /// Without a build-id: the generation in which it was last found mapped. For generated code: uses left.
     confirmed: AtomicU64,
-    /// One more than the serial of the image whose stream defines it.
+    /// One more than the fork depth of the image whose stream defines it, so that a forked child defines it again.
     defined_in: AtomicU32,
 }
 
@@ -118,9 +118,13 @@ fn define(image: &Image, module: &Module) {
 #[inline(never)]
 fn discover(address: u64) -> Option<&'static Module> {
     let generation = generation().map_or(0, NonZeroU64::get);
-    foreign_memory::is_readable(address).then_some(())?;
+    if !foreign_memory::is_readable(address) {
+        return None;
+    }
     maps::with_mapping(address, |mapping, file_starts| {
-        mapping.is_executable.then_some(())?;
+        if !mapping.is_executable {
+            return None;
+        }
         let layout = match mapping.path == VDSO.as_bytes() {
             true => Layout::read(mapping.range.start, mapping),
             false => file_starts.iter().filter(|_| mapping.inode != 0).find_map(|&start| Layout::read(start, mapping)),
@@ -154,8 +158,8 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
     add(module, path.as_c_str(), build_id)
 }
 
-/// Takes back an equal module if there is one, so that loading and unloading in a loop adds nothing. Slots fill in
-/// order, so threads that find a module at the same moment meet at one slot, and share its id.
+/// Reuses an equal module if there is one, so that loading and unloading in a loop adds nothing. The table fills in
+/// order, so threads that find a module at the same moment meet at one entry, and share its id.
 fn add(module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> {
     let file = |module: &Module| (module.inode, module.size, module.modified_ns);
     let confirmed = module.confirmed.load(Relaxed);
@@ -241,7 +245,7 @@ impl Module {
         })
     }
 
-    /// The kernel's library has no file: this is its image.
+    /// The vDSO has no file, so its bytes are taken from memory.
     pub fn vdso_image(&self) -> Option<&'static [u8]> {
         // SAFETY: `size` is that of its mapping, which stays for the life of the process.
         let image = || unsafe { core::slice::from_raw_parts(self.layout.start as *const u8, self.size as usize) };

@@ -18,12 +18,12 @@ const OLD_VERSION: u16 = 0x8000;
 const HIDING_BIT: u32 = 2;
 
 #[derive(Clone, Copy)]
-pub struct Name<'a> {
+pub struct HashedName<'a> {
     pub text: &'a CStr,
     pub hash: u32,
 }
 
-impl<'a> Name<'a> {
+impl<'a> HashedName<'a> {
     pub fn new(text: &'a CStr) -> Self {
         let hash = text.to_bytes().iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
         Self { text, hash }
@@ -34,6 +34,26 @@ impl<'a> Name<'a> {
             let hash = (hash << 4).wrapping_add(byte.into());
             (hash ^ (hash & 0xf000_0000) >> 24) & 0x0fff_ffff
         })
+    }
+}
+
+/// A symbol's place in the table that gave it out. Only this module makes them, so that none is out of range.
+#[derive(Clone, Copy)]
+pub struct Symbol(u32);
+
+impl Symbol {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The symbols that other binaries can look up.
+#[derive(Clone)]
+pub struct Exports(core::ops::Range<u32>);
+
+impl Exports {
+    pub fn iter(&self) -> impl Iterator<Item = Symbol> + use<> {
+        self.0.clone().map(Symbol)
     }
 }
 
@@ -88,10 +108,10 @@ impl<'a> SymbolTable<'a> {
         (word >> (hash % 64)) & (word >> (hash.wrapping_shr(bloom_shift) % 64)) & 1 != 0
     }
 
-    /// The number of the symbol that defines `name`, whether or not it is hidden.
-    pub fn find(&self, name: Name) -> Option<u32> {
-        let defines = |&number: &u32| self.is_definition(number) && self.name(number) == name.text;
-        match &self.index {
+    /// The symbol that defines `name`, whether or not it is hidden.
+    pub fn find(&self, name: HashedName) -> Option<Symbol> {
+        let defines = |&number: &u32| self.is_definition(number) && self.name(Symbol(number)) == name.text;
+        let number = match &self.index {
             _ if !self.may_define(name.hash) => None,
             Index::Gnu(index) => index.candidates(name.hash)?.find(defines),
             Index::SystemV { buckets, chains } => {
@@ -99,14 +119,15 @@ impl<'a> SymbolTable<'a> {
                 let chain = core::iter::successors(first, |&number| chains.get(number as usize).copied());
                 chain.take_while(|&number| number != 0).find(defines)
             }
-        }
+        };
+        number.map(Symbol)
     }
 
-    /// The numbers of the symbols that other binaries can look up. Empty without a GNU hash table.
-    pub fn exported(&self) -> core::ops::Range<u32> {
-        let Index::Gnu(index) = &self.index else { return 0..0 };
+    /// Empty without a GNU hash table.
+    pub fn exported(&self) -> Exports {
+        let Index::Gnu(index) = &self.index else { return Exports(0..0) };
         let last_run = index.buckets.iter().copied().max().and_then(|first| index.run_from(first).last());
-        index.first_symbol..last_run.map_or(0, |last| last + 1)
+        Exports(index.first_symbol..last_run.map_or(0, |last| last + 1))
     }
 
     fn symbol(&self, number: u32) -> &'a Elf64_Sym {
@@ -120,17 +141,17 @@ impl<'a> SymbolTable<'a> {
         self.symbol(number).st_shndx != SHN_UNDEF && version & OLD_VERSION == 0
     }
 
-    pub fn name(&self, number: u32) -> &'a CStr {
+    pub fn name(&self, Symbol(number): Symbol) -> &'a CStr {
         // SAFETY: a symbol's name is a C string among the binary's strings.
         unsafe { CStr::from_ptr(self.strings.add(self.symbol(number).st_name as usize)) }
     }
 
-    pub fn address(&self, number: u32) -> u64 {
+    pub fn address(&self, Symbol(number): Symbol) -> u64 {
         self.symbol(number).st_value.wrapping_add(self.binary.bias)
     }
 
     /// `hash` is that of the symbol's name.
-    pub fn is_hidden(&self, number: u32, hash: u32) -> bool {
+    pub fn is_hidden(&self, Symbol(number): Symbol, hash: u32) -> bool {
         matches!(&self.index, Index::Gnu(index) if (index.hash(number).load(Relaxed) ^ hash) & HIDING_BIT != 0)
     }
 
@@ -138,8 +159,8 @@ impl<'a> SymbolTable<'a> {
     ///
     /// # Safety
     /// No other thread may change the binary meanwhile.
-    pub unsafe fn toggle_hidden(&self, numbers: impl Iterator<Item = u32>) {
-        let (mut numbers, exported) = (numbers.peekable(), self.exported());
+    pub unsafe fn toggle_hidden(&self, symbols: impl Iterator<Item = Symbol>) {
+        let (mut numbers, Exports(exported)) = (symbols.map(|symbol| symbol.0).peekable(), self.exported());
         if let (Index::Gnu(index), Some(_)) = (&self.index, numbers.peek()) {
             let start = index.hashes as u64;
             let toggle = || numbers.for_each(|number| _ = index.hash(number).fetch_xor(HIDING_BIT, Relaxed));
@@ -166,12 +187,12 @@ impl GnuIndex<'_> {
     }
 }
 
-/// The C library's own function of this name, past every wrapper.
+/// The C library's own function of this name, bypassing every wrapper.
 pub fn in_c_library(name: &CStr) -> Option<u64> {
-    let mark = Name::new(c"gnu_get_libc_version");
+    let mark = HashedName::new(c"gnu_get_libc_version");
     let library = Binary::find(|binary| SymbolTable::of(binary).is_some_and(|table| table.find(mark).is_some()))?;
     let table = SymbolTable::of(&library)?;
-    Some(table.address(table.find(Name::new(name))?))
+    Some(table.address(table.find(HashedName::new(name))?))
 }
 
 #[cfg(test)]
@@ -181,7 +202,7 @@ mod tests {
     #[test]
     fn a_name_is_found_where_the_loader_finds_it() {
         for name in [c"getpid", c"qsort", c"no_such_function"] {
-            let expected = crate::os::resolve::look_up(libc::RTLD_DEFAULT, name);
+            let expected = crate::os::resolve::first_definition(name);
             assert_eq!(in_c_library(name), expected.map(|address| address as u64), "{name:?}");
         }
     }

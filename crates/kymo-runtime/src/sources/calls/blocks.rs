@@ -2,17 +2,17 @@
 
 use kymo_format::fact::Name;
 
-use super::open_calls::Treatment;
-use super::thread::{self, Hooks};
 use crate::arch;
 use crate::recorder::{self, counts, names, state};
+use crate::regions::stack::Treatment;
+use crate::regions::thread::{self, RegionThread};
 use crate::unwind::site;
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __kymo_block(return_address: u64) {
-    let done = thread::if_ready(arch::stack_pointer()).and_then(|mut hooks| {
-        if hooks.calls.treatment != Treatment::Ignore {
-            counts::add(hooks.blocks.get(return_address)?, 1);
+    let done = thread::if_ready(arch::stack_pointer()).and_then(|mut thread| {
+        if thread.stack.treatment != Treatment::Ignore {
+            counts::add(thread.blocks.get(return_address)?, 1);
         }
         Some(())
     });
@@ -26,10 +26,10 @@ extern "C" fn count_slowly(return_address: u64) {
     let Some(image) = recorder::image() else { return };
     let name =
         || Name { kind: Name::BLOCK, frame: site::frame_of(image, return_address.wrapping_sub(1)), ..Name::default() };
-    let done = thread::with(image, |Hooks { blocks, calls, .. }| {
-        if calls.treatment != Treatment::Ignore {
+    let done = thread::with(image, |RegionThread { blocks, stack, .. }| {
+        if stack.treatment != Treatment::Ignore {
             let known = blocks.get(return_address).copied();
-            let counter = known.or_else(|| calls.counts.counter(image, names::intern(image, name())?.fact.id))?;
+            let counter = known.or_else(|| stack.counts.counter(image, names::intern(image, name())?.fact.id))?;
             counts::add(counter, 1);
             blocks.insert(return_address, counter);
         }

@@ -5,24 +5,30 @@ use kymo_format::sample::Frame;
 use kymo_format::settings::Settings;
 use rustix::fs::OFlags;
 
-use crate::os::map::Map;
+use crate::os::append_list::AppendList;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{descriptors, file, memory, stack};
 use crate::recorder::Image;
 use crate::unwind::modules;
 
-/// Sorted addresses, by module id.
-#[derive(zerocopy::FromZeros)]
-pub struct Exclusions(Map<&'static [u64]>);
+struct Exclusions {
+    module: u16,
+    sorted_addresses: &'static [u64],
+}
 
-impl Exclusions {
-    pub fn has(&mut self, image: &Image, function: Frame) -> bool {
-        let module = function.module();
-        if image.settings.has(Settings::HAS_FILTERS) && self.0.get(module.into()).is_none() {
-            self.0.insert(module.into(), stack::on_spare(|| read_list(image, module)).flatten().unwrap_or_default());
-        }
-        self.0.get(module.into()).is_some_and(|list| list.binary_search(&function.address()).is_ok())
+static LISTS: AppendList<Exclusions> = AppendList::new();
+
+pub fn is_excluded(image: &Image, function: Frame) -> bool {
+    if !image.settings.has(Settings::HAS_FILTERS) {
+        return false;
     }
+    let module = function.module();
+    let is_modules = |list: &Exclusions| list.module == module;
+    let list = LISTS.iter().find(|list| is_modules(list)).or_else(|| {
+        let sorted_addresses = stack::on_spare(|| read_list(image, module))?.unwrap_or_default();
+        LISTS.add(Exclusions { module, sorted_addresses }, is_modules)
+    });
+    list.is_some_and(|list| list.sorted_addresses.binary_search(&function.address()).is_ok())
 }
 
 fn read_list(image: &Image, module: u16) -> Option<&'static [u64]> {

@@ -1,4 +1,4 @@
-//! The hooks of `-finstrument-functions`. Each has a hot path that calls nothing, and a slow one that can do it all.
+//! The hooks of `-finstrument-functions`. Each has a hot path that calls nothing, and a slow path for every other case.
 
 mod own_hooks;
 
@@ -6,76 +6,90 @@ use kymo_format::calls::{EntryForms, pack_exit};
 use kymo_format::fact;
 use rustix::io::Errno;
 
-use super::open_calls::{Open, OpenCalls, Place, Treatment};
-use super::thread::{self, Guard, HookSite, Hooks};
 use crate::arch;
 use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, counts, names, state};
+use crate::regions::stack::{OpenRegion, RegionStack, StackPosition, Treatment};
+use crate::regions::thread::{self, HookSite, RegionGuard, RegionThread};
 use crate::unwind::site::{self, FrameBase};
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[unsafe(naked)]
 unsafe extern "C" fn __cyg_profile_func_enter() {
     jump_with_caller_registers!(enter)
 }
 
-/// Each way out needs fewer of the arguments than the one before, which keeps registers free.
+/// The hot path. It leaves by one of three tail calls, and each needs fewer of the arguments than the one before, which
+/// keeps registers free.
 extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, frame_pointer: u64, hook_site: u64) {
-    if let Some(mut hooks) = thread::if_ready(stack_pointer)
-        && let Hooks { sites, calls, .. } = &mut *hooks
+    if let Some(mut thread) = thread::if_ready(stack_pointer)
+        && let RegionThread { sites, stack, .. } = &mut *thread
         && let Some(site) = sites.get(hook_site)
         && site.function == function
     {
-        let place = Place { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
-        if !calls.can_push(&place) {
-            return enter_out_of_order(function, return_address, place.frame, hooks, hook_site);
+        let position =
+            StackPosition { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
+        if !stack.can_push(&position) {
+            return enter_out_of_order(function, return_address, position.frame, thread, hook_site);
         }
         let treatment = site.treatment;
         let is_recorded = treatment == Treatment::Record;
-        calls.stack.push_within_capacity(Open { function, place, name: site.name, is_recorded });
+        stack.open.push_within_capacity(OpenRegion { function, position, name: site.name, is_recorded });
         let noted = match is_recorded {
-            true => calls.log.write_packed(|delta| site.forms.pack(delta)),
+            true => stack.log.write_packed(|delta| site.forms.pack(delta)),
             false if treatment == Treatment::Count => site.counter.map(|counter| counts::add(counter, 1)),
             false => Some(()),
         };
         if noted.is_none() {
-            finish_entry(hooks);
+            finish_entry(thread);
         }
         return;
     }
     enter_slowly(function, return_address, stack_pointer, frame_pointer, hook_site);
 }
 
+/// For a function that cannot be inside the top one, which was therefore left without its exit hook; or for a full
+/// stack.
 #[inline(never)]
-extern "C" fn enter_out_of_order(function: u64, return_address: u64, frame: u64, mut hooks: Guard, hook_site: u64) {
-    if let Some((image, &mut site)) = recorder::image().zip(hooks.sites.get(hook_site)) {
-        hooks.calls.enter_function(image, function, Place { frame, return_address, hook_site }, site.name);
+extern "C" fn enter_out_of_order(
+    function: u64,
+    return_address: u64,
+    frame: u64,
+    mut thread: RegionGuard,
+    hook_site: u64,
+) {
+    if let Some((image, &mut site)) = recorder::image().zip(thread.sites.get(hook_site)) {
+        thread.stack.enter_function(image, function, StackPosition { frame, return_address, hook_site }, site.name);
     }
 }
 
+/// For an entry that was pushed, but that the hot path could not write or count.
 #[inline(never)]
-extern "C" fn finish_entry(mut hooks: Guard) {
-    let Hooks { sites, calls, .. } = &mut *hooks;
-    let Some((image, &Open { function, place, name, .. })) = recorder::image().zip(calls.stack.newest()) else {
+extern "C" fn finish_entry(mut thread: RegionGuard) {
+    let RegionThread { sites, stack, .. } = &mut *thread;
+    let Some((image, &OpenRegion { function, position, name, .. })) = recorder::image().zip(stack.open.last_fast())
+    else {
         return;
     };
-    if let Some(site) = sites.get(place.hook_site).filter(|site| site.treatment == Treatment::Count) {
-        site.counter = name.and_then(|name| calls.counts.counter(image, name.fact.id));
+    if let Some(site) = sites.get(position.hook_site).filter(|site| site.treatment == Treatment::Count) {
+        site.counter = name.and_then(|name| stack.counts.counter(image, name.fact.id));
     }
-    calls.stack.pop();
-    calls.enter(image, function, place, name);
+    stack.open.pop();
+    stack.enter(image, function, position, name);
 }
 
 #[inline(never)]
 extern "C" fn enter_slowly(function: u64, return_address: u64, stack_pointer: u64, frame_pointer: u64, hook_site: u64) {
     let Some(image) = recorder::image() else { return };
-    let done = thread::with(image, |hooks| {
-        let known = hooks.sites.get(hook_site).copied().filter(|site| site.function == function);
-        let site = known.unwrap_or_else(|| learn(image, hooks, function, hook_site));
-        // A null function would read as a region, so it never takes the hot path.
-        hooks.sites.insert(hook_site, HookSite { function: function.max(1), ..site });
-        let place = Place { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
-        hooks.calls.enter_function(image, function, place, site.name);
+    let done = thread::with(image, |thread| {
+        let known = thread.sites.get(hook_site).copied().filter(|site| site.function == function);
+        let site = known.unwrap_or_else(|| new_hook_site(image, thread, function, hook_site));
+        // An address of 0 marks a region that is no function, so a null function is stored as 1. It then never takes
+        // the hot path.
+        thread.sites.insert(hook_site, HookSite { function: function.max(1), ..site });
+        let position =
+            StackPosition { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
+        thread.stack.enter_function(image, function, position, site.name);
     });
     if done.is_none() && state::current().is_recording() {
         counts::add_shared(image, name_of(image, function));
@@ -87,27 +101,27 @@ fn name_of(image: &Image, function: u64) -> fact::Name<'static> {
 }
 
 #[cold]
-fn learn(image: &Image, hooks: &mut Hooks, function: u64, hook_site: u64) -> HookSite {
+fn new_hook_site(image: &Image, thread: &mut RegionThread, function: u64, hook_site: u64) -> HookSite {
     let wanted = name_of(image, function);
-    let is_excluded = hooks.exclusions.has(image, wanted.frame);
+    let is_excluded = super::exclusions::is_excluded(image, wanted.frame);
     let name = if is_excluded { None } else { names::intern(image, wanted) };
     if name.is_none() && !is_excluded {
         image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
     }
     let (base, forms) = (FrameBase::at(image, hook_site), EntryForms::of(name.map_or(0, |name| name.fact.id)));
-    HookSite { function, base, name, counter: None, forms, treatment: hooks.calls.treatment_of(name) }
+    HookSite { function, base, name, counter: None, forms, treatment: thread.stack.treatment_of(name) }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_exit(function: u64) {
-    if let Some(mut hooks) = thread::if_ready(arch::stack_pointer())
-        && let OpenCalls { stack, log, .. } = &mut hooks.calls
-        && let Some(top) = stack.newest()
+    if let Some(mut thread) = thread::if_ready(arch::stack_pointer())
+        && let RegionStack { open, log, .. } = &mut thread.stack
+        && let Some(top) = open.last_fast()
         && top.function == function
         && function != 0
         && (!top.is_recorded || log.write_packed(pack_exit).is_some())
     {
-        return stack.pop();
+        return open.pop();
     }
     exit_slowly(function);
 }
@@ -115,11 +129,13 @@ extern "C" fn __cyg_profile_func_exit(function: u64) {
 #[inline(never)]
 extern "C" fn exit_slowly(function: u64) {
     let (function, Some(image)) = (function.max(1), recorder::image()) else { return };
-    thread::with(image, |Hooks { calls, .. }| match calls.stack.iter().rposition(|open| open.function == function) {
-        Some(index) => {
-            calls.close_missed_above(image, Some(index));
-            calls.close(image, index);
+    thread::with(image, |RegionThread { stack, .. }| {
+        match stack.open.iter().rposition(|open| open.function == function) {
+            Some(index) => {
+                stack.close_missed_above(image, Some(index));
+                stack.close(image, index);
+            }
+            None => counts::add_repair(image, fact::Name::UNMATCHED_END, &[]),
         }
-        None => counts::add_repair(image, fact::Name::UNMATCHED_END, &[]),
     });
 }

@@ -16,7 +16,7 @@ pub fn image() -> Option<&'static Image> {
 
 macro_rules! changes {
     ($($change:ident, $label:literal: $($name:ident)*;)*) => {$($(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         extern "C" fn $name() {
             if let Some(image) = image() {
                 state::change_and_mark(image, Change::$change, |_| $label);
@@ -32,6 +32,9 @@ changes! {
 }
 
 /// A label may be empty, as in gprofng.
+///
+/// # Safety
+/// `label` must be null, or readable for `length` bytes.
 unsafe fn mark(label: *const c_char, length: c_long, trim: fn(&[u8]) -> &[u8]) {
     let Some(image) = image() else { return };
     // SAFETY: the program's own arguments.
@@ -44,31 +47,31 @@ unsafe fn mark(label: *const c_char, length: c_long, trim: fn(&[u8]) -> &[u8]) {
     state::mark(image, Mark::USER, trim(label));
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn __kymo_mark(label: *const c_char, length: c_long) {
     // SAFETY: the program's own arguments.
     unsafe { mark(label, length, |label| label) }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn collector_sample(label: *const c_char) {
     // SAFETY: the program's own argument.
     unsafe { __kymo_mark(label, program_text::length_of(label)) }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn __collector_sample(label: *const c_char) {
     // SAFETY: the program's own argument. gprofng's own Fortran entry comes here, with the blanks still on.
     unsafe { mark(label, program_text::length_of(label), <[u8]>::trim_ascii_end) }
 }
 
 /// Compilers pass the length in 32 bits or in 64, so only the low half can be relied on.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn collector_sample_(label: *const c_char, length: c_int) {
     // SAFETY: the program's own arguments.
     unsafe { mark(label, length.into(), <[u8]>::trim_ascii_end) }
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[allow(non_snake_case)]
 extern "C" fn collectorAPI_initAPI() {}

@@ -14,11 +14,11 @@ use crate::unwind::site;
 /// gprofng's `Lineno`: an offset and a line.
 const LINE_BYTES: usize = 8;
 const MAX_LINES: usize = 1 << 20;
-const TABLE_BYTES_A_FACT: usize = 512 * LINE_BYTES;
+const TABLE_BYTES_PER_FACT: usize = 512 * LINE_BYTES;
 
 macro_rules! under_both_names {
     ($($load:ident $unload:ident;)*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         unsafe extern "C" fn $load(
             name: *const c_char,
             _alias: *const c_char,
@@ -32,7 +32,7 @@ macro_rules! under_both_names {
             unsafe { load(name, file, start, bytes, lines, table) }
         }
 
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         extern "C" fn $unload(start: u64) {
             if let Some(image) = collector::image() {
                 image.write(GeneratedCode { tick: image.now(), start: site::frame_of(image, start), ..GeneratedCode::default() });
@@ -46,6 +46,8 @@ under_both_names! {
     __collector_func_load __collector_func_unload;
 }
 
+/// # Safety
+/// The pointers must be null, or two C strings and a table of `lines` entries.
 unsafe fn load(name: *const c_char, file: *const c_char, address: u64, bytes: c_int, lines: c_int, table: *const u8) {
     let Some(image) = collector::image() else { return };
     if bytes < 0 || lines < 0 {
@@ -64,6 +66,6 @@ unsafe fn load(name: *const c_char, file: *const c_char, address: u64, bytes: c_
     stack::on_spare(|| {
         let mut batch = FactBatch::<{ facts::LARGE }>::new(image);
         batch.add(GeneratedCode { tick: image.now(), start, bytes: bytes.max(0) as u64, name, file });
-        table.chunks(TABLE_BYTES_A_FACT).for_each(|table| _ = batch.add(GeneratedLines { start, table }));
+        table.chunks(TABLE_BYTES_PER_FACT).for_each(|table| _ = batch.add(GeneratedLines { start, table }));
     });
 }

@@ -28,6 +28,6 @@ impl Source for Control {
     }
 
     fn poll(&self, image: &'static Image) -> Option<u64> {
-        schedule::do_what_is_due(image)
+        schedule::run_due_events(image)
     }
 }

@@ -23,7 +23,7 @@ pub fn start(image: &Image) {
 }
 
 /// Returns the nanoseconds until something is due again.
-pub fn do_what_is_due(image: &Image) -> Option<u64> {
+pub fn run_due_events(image: &Image) -> Option<u64> {
     let Settings { window, mark_period_ns, .. } = image.settings;
     if window == [0; 2] && mark_period_ns == 0 {
         return None;

@@ -28,7 +28,8 @@ pub fn claim(image: &Image) {
     }
 }
 
-/// A new program has no handler at first, and one of these signals would kill it.
+/// Blocks the signals across an exec or a spawn. The new program has no handler until kymo starts in it, and one of
+/// them would kill it.
 pub fn block() {
     if mask() != 0 && change_mask(libc::SIG_BLOCK, mask()) & mask() == 0 && recorder::own_image().is_some() {
         HAS_BLOCKED_CONTROL_SIGNALS.set(true);

@@ -12,14 +12,14 @@ use super::{capture as captures, user};
 use crate::os::text::CStrBuffer;
 use crate::recorder::{self, program_text, steering};
 
-/// A program that is refused in a loop is told of only so often.
-const MOST_REFUSALS_WRITTEN: u32 = 8;
-const MOST_REFUSED_BYTES: usize = 200;
+/// Bounds the facts of a program that passes bad settings in a loop.
+const MAX_REFUSALS_WRITTEN: u32 = 8;
+const MAX_REFUSED_NAME_BYTES: usize = 200;
 
 static REFUSALS: AtomicU32 = AtomicU32::new(0);
 
 /// A handle is the counter's index plus one, so that a null pointer is none.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn __kymo_counter_new(
     name: *const c_char,
     name_length: c_long,
@@ -33,17 +33,17 @@ unsafe extern "C" fn __kymo_counter_new(
     *handle = user::find_or_make(image, name, unit).map_or(*handle, |index| index + 1);
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __kymo_counter_add(handle: usize, amount: i64) {
     user::add(handle.wrapping_sub(1), amount);
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __kymo_counter_set(handle: usize, value: f64) {
     user::set(handle.wrapping_sub(1), value);
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn __kymo_capture_set(
     period_us: u32,
     counters: *const c_char,
@@ -68,19 +68,23 @@ unsafe extern "C" fn __kymo_capture_set(
         Err(Refusal::TooManyNames) => (CaptureRefused::TOO_MANY_NAMES, &[][..]),
     };
     *status = -1;
-    if REFUSALS.fetch_update(Relaxed, Relaxed, |count| (count < MOST_REFUSALS_WRITTEN).then_some(count + 1)).is_ok() {
+    if REFUSALS.fetch_update(Relaxed, Relaxed, |count| (count < MAX_REFUSALS_WRITTEN).then_some(count + 1)).is_ok() {
         let (cause, name) = refused;
-        image.write(CaptureRefused { cause, name: name.get(..MOST_REFUSED_BYTES).unwrap_or(name) });
+        image.write(CaptureRefused { cause, name: name.get(..MAX_REFUSED_NAME_BYTES).unwrap_or(name) });
     }
 }
 
-/// With no backends named, those of the counters are meant, and with no counters either, `process`.
+/// If no backend is named, those of the named counters are used. If no counter is named either, `process` is.
 fn parse<'a>(period_us: u32, [counters, backends]: [&'a [u8]; 2]) -> Result<Capture, Refusal<'a>> {
     let named = Capture { period_us, ..Capture::default() }.with_backends(backends)?;
     let (is_implied, is_open) = (named.backends().next().is_none(), named.backends().any(Backend::is_open));
     let mut capture = named.with_counters(counters, |capture, name, built_in| {
         let backend = built_in.or_else(|| user::exists(name).then_some(Backend::User));
-        backend.filter(|_| is_implied).into_iter().for_each(|backend| capture.activate(backend));
+        if let Some(backend) = backend
+            && is_implied
+        {
+            capture.activate(backend);
+        }
         backend.is_some() || is_open
     })?;
     if capture.backends().next().is_none() {
@@ -91,14 +95,14 @@ fn parse<'a>(period_us: u32, [counters, backends]: [&'a [u8]; 2]) -> Result<Capt
 
 /// As the stubs and the Rust crate declare it. They pass it zeroed, so each list ends in a NUL.
 #[repr(C)]
-struct Lists {
+struct CaptureSettings {
     period_us: u32,
     counters: [u8; 1024],
     backends: [u8; 64],
 }
 
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
-extern "C" fn __kymo_capture_get(lists: &mut Lists) {
+#[cfg_attr(not(test), unsafe(no_mangle))]
+extern "C" fn __kymo_capture_get(lists: &mut CaptureSettings) {
     let Steering { capture, .. } = steering::current();
     let mut backends = CStrBuffer::<64>::new();
     for (index, backend) in capture.backends().enumerate() {

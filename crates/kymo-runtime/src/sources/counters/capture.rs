@@ -1,6 +1,5 @@
 //! When a capture is taken, and where it goes.
 
-use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::capture::{self, Capture};
@@ -12,7 +11,9 @@ use rustix::io::Errno;
 
 use super::built_in::Selected;
 use super::{perf, process, user};
-use crate::os::{Tid, stack};
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::spin_lock::SpinLock;
+use crate::os::{Tid, memory, stack};
 use crate::recorder::chunk_writer::ChunkWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::stream::LossCause;
@@ -22,54 +23,51 @@ const SLOT_BYTES: usize = 16 << 10;
 /// A larger capture is several records with one tick.
 const RECORD_VALUES: usize = 32;
 /// The thread number in the chunks of the final captures. The helper's periodic ones have 0.
-const LAST_CAPTURES_THREAD: u32 = 1;
+const FINAL_CAPTURES_THREAD: u32 = 1;
 
-static LAST_CAPTURES: AtomicU32 = AtomicU32::new(0);
+static FINAL_CAPTURES: AtomicU32 = AtomicU32::new(0);
 
-/// What only the helper thread uses. All zeros is a valid value.
-struct Periodic {
+#[derive(zerocopy::FromZeros)]
+struct PeriodicCapture {
     chunks: ChunkWriter,
     last_tick: u64,
     period_us: u64,
     due_us: u64,
     /// The helper whose descriptors these are. A new one starts with none.
     tid: Tid,
-    files: process::Files,
-    events: perf::Events,
+    files: process::ProcFiles,
+    events: perf::PerfEvents,
 }
 
-struct HelpersOwn(UnsafeCell<Periodic>);
-// SAFETY: there is one helper at a time, and `start` runs while there is none.
-unsafe impl Sync for HelpersOwn {}
-// SAFETY: numbers, and types whose zeros are their empty values.
-static PERIODIC: HelpersOwn = HelpersOwn(UnsafeCell::new(unsafe { core::mem::zeroed() }));
+/// Only the helper uses it after the start. A forked child gets a new one, without its parent's slot and events.
+static PERIODIC: AtomicRef<SpinLock<PeriodicCapture>> = AtomicRef::new();
 
 pub fn start(image: &Image) {
-    // SAFETY: there is no helper yet, and all zeros is valid. A forked child so forgets its parent's slot and events.
-    let periodic = unsafe {
-        PERIODIC.0.get().write_bytes(0, 1);
-        &mut *PERIODIC.0.get()
-    };
-    periodic.set_period(&steering::current().capture, image.clock.microseconds());
-    LAST_CAPTURES.store(0, Relaxed);
+    PERIODIC.set(memory::leak_zeroed().map(|new| &*new));
+    if let Some(periodic) = PERIODIC.get() {
+        periodic.with(|periodic| periodic.set_period(&steering::current().capture, image.clock.microseconds()));
+    }
+    FINAL_CAPTURES.store(0, Relaxed);
 }
 
-/// So that perf events count from the program's first instruction.
+/// Waits for the helper to open the perf events, so that they count from the program's first instruction.
 pub fn wait_for_perf() {
     perf::wait_for_helper(Selected::of(&steering::current().capture));
 }
 
 /// On the helper thread. Returns the nanoseconds until the next capture.
 pub fn take_if_due(image: &Image) -> Option<u64> {
-    // SAFETY: this is the helper.
-    let periodic = unsafe { &mut *PERIODIC.0.get() };
+    PERIODIC.get()?.with(|periodic| poll(image, periodic))
+}
+
+fn poll(image: &Image, periodic: &mut PeriodicCapture) -> Option<u64> {
     if core::mem::replace(&mut periodic.tid, Tid::current()) != periodic.tid {
-        periodic.files = process::Files::default();
+        periodic.files = process::ProcFiles::default();
         periodic.events.forget_descriptors();
     }
     let now = steering::current();
     let selected = if state::current().is_stopped() { Selected::NONE } else { Selected::of(&now.capture) };
-    periodic.events.follow(image, selected);
+    periodic.events.update(image, selected);
     let now_us = image.clock.microseconds();
     periodic.set_period(&now.capture, now_us);
     if periodic.period_us == 0 || state::current().is_stopped() {
@@ -85,7 +83,7 @@ pub fn take_if_due(image: &Image) -> Option<u64> {
     Some(periodic.due_us.saturating_sub(image.clock.microseconds()) * 1000)
 }
 
-impl Periodic {
+impl PeriodicCapture {
     fn set_period(&mut self, capture: &Capture, now_us: u64) {
         let period_us = if capture.period_us == 0 { 0 } else { capture.period_us.max(capture::MIN_PERIOD_US).into() };
         let was_running = core::mem::replace(&mut self.period_us, period_us) != 0;
@@ -110,19 +108,20 @@ impl Periodic {
     }
 }
 
-/// Gives a short program its totals. It goes straight to the stream, so that such a program needs no slot.
-pub fn take_last(image: &Image) {
+/// The capture at the image's end, which is a short program's only one. It goes straight to the stream, so that such a
+/// program needs no slot.
+pub fn take_final(image: &Image) {
     stack::on_spare(|| {
         let now = steering::current();
         if now.is_paused != 0 || now.capture.period_us == 0 {
             return;
         }
         let selected = perf::wait_for_helper(Selected::of(&now.capture));
-        let (tick, mut files) = (image.now(), process::Files::default());
+        let (tick, mut files) = (image.now(), process::ProcFiles::default());
         read_all(image, &now.capture, selected, &mut files, |values| {
             let mut buffer = [0; (RECORD_VALUES + 1) * counters::MAX_VALUE_BYTES];
             let length = encode(&mut buffer, 0, values).unwrap_or(0);
-            let header = Header::new(Kind::COUNTERS, LAST_CAPTURES_THREAD, LAST_CAPTURES.fetch_add(1, Relaxed), tick);
+            let header = Header::new(Kind::COUNTERS, FINAL_CAPTURES_THREAD, FINAL_CAPTURES.fetch_add(1, Relaxed), tick);
             if let Err(cause) = image.append(&header, buffer.get(..length).unwrap_or_default()) {
                 image.live.count_loss(Loss::Events, values.len() as u64, cause);
             }
@@ -141,13 +140,15 @@ fn read_all(
     image: &Image,
     capture: &Capture,
     selected: Selected,
-    files: &mut process::Files,
+    files: &mut process::ProcFiles,
     mut store: impl FnMut(&[(u32, Value)]),
 ) {
     let (mut values, mut count) = ([(0, Value::Integer(0)); RECORD_VALUES], 0);
     let mut add = |id: u32, value: Value| {
         if id >= counters::FIRST_OWN_ID || selected.has(id) {
-            values.get_mut(count).into_iter().for_each(|place| *place = (id, value));
+            if let Some(place) = values.get_mut(count) {
+                *place = (id, value);
+            }
             count = (count + 1) % RECORD_VALUES;
             if count == 0 {
                 store(&values);
@@ -166,5 +167,7 @@ fn read_all(
     if capture.is_active(Backend::User) {
         user::read(capture, &mut add);
     }
-    values.get(..count).filter(|rest| !rest.is_empty()).into_iter().for_each(store);
+    if let Some(rest @ [_, ..]) = values.get(..count) {
+        store(rest);
+    }
 }

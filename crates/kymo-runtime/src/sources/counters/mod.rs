@@ -1,4 +1,5 @@
-//! Captures the selected counters each period, on the helper thread, and once more at the image's end.
+//! Counters. A *capture* reads all the selected ones: each period on the helper thread, and once more at the image's
+//! end.
 
 mod api;
 mod built_in;
@@ -41,6 +42,6 @@ impl Source for Counters {
     }
 
     fn end_image(&self, image: &'static Image) {
-        capture::take_last(image);
+        capture::take_final(image);
     }
 }

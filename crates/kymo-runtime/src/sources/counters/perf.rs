@@ -16,19 +16,19 @@ use crate::os::list::List;
 use crate::os::{Tid, file, perf, text};
 use crate::recorder::{Image, helper_wakeup};
 
-/// Times that the events are opened again because a thread was made meanwhile.
-const MOST_TRIES: usize = 20;
-const PATIENCE_NS: i64 = 1_000_000_000;
-const PAUSE_NS: i64 = 100_000;
+/// How often the events are opened again because a thread was made meanwhile.
+const MAX_TRIES: usize = 20;
+const TIMEOUT_NS: i64 = 1_000_000_000;
+const POLL_INTERVAL_NS: i64 = 100_000;
 
 /// Each total plus one as last read, or 0 where there is none.
 static TOTALS: [AtomicU64; PERF_EVENTS.len()] = [const { AtomicU64::new(0) }; PERF_EVENTS.len()];
-static ASKED: AtomicU32 = AtomicU32::new(0);
-static ANSWERED: AtomicU32 = AtomicU32::new(0);
+static LAST_REQUEST: AtomicU32 = AtomicU32::new(0);
+static LAST_SERVED: AtomicU32 = AtomicU32::new(0);
 
 pub fn after_fork() {
     TOTALS.iter().for_each(|total| total.store(0, SeqCst));
-    ANSWERED.store(ASKED.load(SeqCst), SeqCst);
+    LAST_SERVED.store(LAST_REQUEST.load(SeqCst), SeqCst);
 }
 
 /// Has the helper open and read the selected events. If it does not answer, they are left out of the result.
@@ -36,13 +36,13 @@ pub fn wait_for_helper(selected: Selected) -> Selected {
     if !PERF_EVENTS.iter().any(|event| selected.has(event.id)) {
         return selected;
     }
-    let question = ASKED.fetch_add(1, SeqCst) + 1;
+    let request = LAST_REQUEST.fetch_add(1, SeqCst) + 1;
     helper_wakeup::request();
-    for _ in 0..PATIENCE_NS / PAUSE_NS {
-        if ANSWERED.load(SeqCst) >= question {
+    for _ in 0..TIMEOUT_NS / POLL_INTERVAL_NS {
+        if LAST_SERVED.load(SeqCst) >= request {
             return selected;
         }
-        let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: PAUSE_NS });
+        let _ = rustix::thread::nanosleep(&rustix::thread::Timespec { tv_sec: 0, tv_nsec: POLL_INTERVAL_NS });
     }
     selected.without(PERF_EVENTS.iter().map(|event| event.id))
 }
@@ -55,13 +55,14 @@ pub fn last_read(add: &mut impl FnMut(u32, Value)) {
     }
 }
 
-/// All zeros is none.
-pub struct Events {
-    counters: [Counter; PERF_EVENTS.len()],
+#[derive(zerocopy::FromZeros)]
+pub struct PerfEvents {
+    counters: [PerfCounter; PERF_EVENTS.len()],
     threads: List<Tid>,
 }
 
-struct Counter {
+#[derive(zerocopy::FromZeros)]
+struct PerfCounter {
     descriptors: List<i32>,
     is_refused: bool,
     /// What events that are closed by now had counted.
@@ -69,15 +70,15 @@ struct Counter {
     total: u64,
 }
 
-impl Events {
+impl PerfEvents {
     /// For a new helper, which has none of the last one's descriptors.
     pub fn forget_descriptors(&mut self) {
-        self.counters.iter_mut().for_each(Counter::forget_descriptors);
+        self.counters.iter_mut().for_each(PerfCounter::forget_descriptors);
     }
 
     /// Opens what is newly selected and closes what no longer is, and answers any thread that waits.
-    pub fn follow(&mut self, image: &Image, selected: Selected) {
-        let question = ASKED.load(SeqCst);
+    pub fn update(&mut self, image: &Image, selected: Selected) {
+        let request = LAST_REQUEST.load(SeqCst);
         for (counter, event) in self.counters.iter_mut().zip(&PERF_EVENTS) {
             match (selected.has(event.id), counter.descriptors.is_empty()) {
                 (true, true) if !counter.is_refused => {
@@ -94,9 +95,9 @@ impl Events {
                 _ => {}
             }
         }
-        if question != ANSWERED.load(SeqCst) {
+        if request != LAST_SERVED.load(SeqCst) {
             self.read();
-            ANSWERED.store(question, SeqCst);
+            LAST_SERVED.store(request, SeqCst);
         }
     }
 
@@ -107,10 +108,10 @@ impl Events {
     }
 }
 
-impl Counter {
+impl PerfCounter {
     /// A thread that is made meanwhile may or may not have inherited an event, so then all start over.
     fn open(&mut self, event: &PerfEvent, threads: &mut List<Tid>) -> Result<(), Errno> {
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_TRIES {
             threads.truncate(0);
             for_each_thread(|tid| _ = threads.push(tid))?;
             for &tid in threads.iter() {
@@ -158,7 +159,7 @@ impl Counter {
     }
 }
 
-/// All but the helper.
+/// Visits every thread of the process but the calling one, which is the helper.
 fn for_each_thread(mut visit: impl FnMut(Tid)) -> Result<(), Errno> {
     let (mut buffer, helper) = ([MaybeUninit::uninit(); 2048], Tid::current());
     let mut entries = RawDir::new(file::open(c"/proc/self/task", OFlags::RDONLY | OFlags::DIRECTORY)?, &mut buffer);

@@ -13,19 +13,20 @@ use crate::os::{bare_thread, file, usage};
 use crate::recorder::Image;
 
 /// Counters that were said to be unavailable, as bits by id.
-static TOLD: AtomicU64 = AtomicU64::new(0);
-/// kymo's own bytes are taken off a moment later than the kernel counts them, which must not make a total fall.
-static MOST_BYTES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+static REPORTED_UNAVAILABLE: AtomicU64 = AtomicU64::new(0);
+/// The highest totals so far. kymo's own I/O is subtracted a moment after the kernel counts it, which must not make a
+/// total fall.
+static HIGHEST_IO_BYTES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 pub fn after_fork() {
-    MOST_BYTES.iter().chain([&TOLD]).for_each(|word| word.store(0, Relaxed));
+    HIGHEST_IO_BYTES.iter().chain([&REPORTED_UNAVAILABLE]).for_each(|word| word.store(0, Relaxed));
 }
 
 /// A descriptor plus one, or 0 until it is opened. It is not closed when dropped, since a helper's table goes with it.
-#[derive(Default)]
-struct Kept(i32);
+#[derive(Default, zerocopy::FromZeros)]
+struct ProcFile(i32);
 
-impl Kept {
+impl ProcFile {
     fn read<'a>(&mut self, path: core::fmt::Arguments, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         if self.0 == 0 {
             self.0 =
@@ -45,16 +46,16 @@ impl Kept {
     }
 }
 
-#[derive(Default)]
-pub struct Files {
-    memory: Kept,
-    io: Kept,
-    helper_io: Kept,
+#[derive(Default, zerocopy::FromZeros)]
+pub struct ProcFiles {
+    memory: ProcFile,
+    io: ProcFile,
+    helper_io: ProcFile,
 }
 
-impl Files {
+impl ProcFiles {
     pub fn close(self) {
-        for Kept(kept) in [self.memory, self.io, self.helper_io].into_iter().filter(|kept| kept.0 != 0) {
+        for ProcFile(kept) in [self.memory, self.io, self.helper_io].into_iter().filter(|kept| kept.0 != 0) {
             // SAFETY: opened by this thread, and used no more.
             unsafe { rustix::io::close(kept - 1) };
         }
@@ -74,7 +75,7 @@ impl Files {
         let [helper_read, helper_written] = self.helper_io.read_io(helper).unwrap_or_default();
         let [read, written] = self.io.read_io(format_args!("/proc/self/io"))?;
         let own_written = helper_written + image.stream.bytes_from_program_threads();
-        let [most_read, most_written] = &MOST_BYTES;
+        let [most_read, most_written] = &HIGHEST_IO_BYTES;
         let rising = |most: &AtomicU64, bytes: u64| most.fetch_max(bytes, Relaxed).max(bytes);
         Some([
             rising(most_read, read.saturating_sub(helper_read)),
@@ -83,13 +84,13 @@ impl Files {
     }
 }
 
-pub fn read(image: &Image, selected: Selected, files: &mut Files, add: &mut impl FnMut(u32, Value)) {
+pub fn read(image: &Image, selected: Selected, files: &mut ProcFiles, add: &mut impl FnMut(u32, Value)) {
     let usage = usage::of(libc::RUSAGE_SELF);
     add(counters::CPU_TIME, seconds(usage.user_ns + usage.system_ns));
     add(counters::SYSTEM_TIME, seconds(usage.system_ns));
     let mut count = |id: u32, count: Option<u64>| match count {
         Some(count) => add(id, Value::Integer(count as i64)),
-        None if selected.has(id) && TOLD.fetch_or(1 << id, Relaxed) >> id & 1 == 0 => {
+        None if selected.has(id) && REPORTED_UNAVAILABLE.fetch_or(1 << id, Relaxed) >> id & 1 == 0 => {
             write_unavailable(image, id, b"its file in /proc cannot be read");
         }
         None => {}

@@ -13,10 +13,11 @@ use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, totals};
 
 /// Filled from the start, with no gaps. The program holds an index.
-static COUNTERS: [AtomicRef<Counter>; totals::USER_COUNTERS] = [const { AtomicRef::new() }; totals::USER_COUNTERS];
+static COUNTERS: [AtomicRef<UserCounter>; totals::USER_COUNTERS] = [const { AtomicRef::new() }; totals::USER_COUNTERS];
 
-/// Its value is `base` and all that was ever added.
-struct Counter {
+/// Its value is `base` plus all that was ever added. Setting it changes only `base`, so that adding needs no shared
+/// word.
+struct UserCounter {
     name: &'static [u8],
     unit: &'static [u8],
     /// The bits of a double.
@@ -26,11 +27,11 @@ struct Counter {
 }
 
 #[inline(always)]
-fn counter(index: usize) -> Option<&'static Counter> {
+fn counter(index: usize) -> Option<&'static UserCounter> {
     COUNTERS.get(index)?.get()
 }
 
-fn all() -> impl Iterator<Item = (usize, &'static Counter)> {
+fn all() -> impl Iterator<Item = (usize, &'static UserCounter)> {
     (0..).map_while(counter).enumerate()
 }
 
@@ -43,7 +44,7 @@ pub fn find_or_make(image: &Image, name: &[u8], unit: &[u8]) -> Option<usize> {
     let mut made = None;
     for (index, place) in COUNTERS.iter().enumerate() {
         if counter(index).is_none() {
-            let new = *made.insert(made.or_else(|| Counter::new(name, unit))?);
+            let new = *made.insert(made.or_else(|| UserCounter::new(name, unit))?);
             if core::ptr::eq(place.set_if_empty(new), new) {
                 new.define(image, index);
             }
@@ -71,7 +72,9 @@ pub fn set(index: usize, value: f64) {
     counter.base.store((value - counter.added(index) as f64).to_bits(), Relaxed);
     if !counter.was_set.load(Relaxed) {
         counter.was_set.store(true, Relaxed);
-        recorder::own_image().into_iter().for_each(|image| counter.define(image, index));
+        if let Some(image) = recorder::own_image() {
+            counter.define(image, index);
+        }
     }
 }
 
@@ -101,7 +104,7 @@ pub fn define_inherited(image: &Image) {
     }
 }
 
-impl Counter {
+impl UserCounter {
     fn new(name: &[u8], unit: &[u8]) -> Option<&'static Self> {
         let (name, unit) = (memory::leak_bytes(name)?, memory::leak_bytes(unit)?);
         memory::leak(Self { name, unit, base: 0.into(), was_set: false.into(), was_added_to: false.into() })

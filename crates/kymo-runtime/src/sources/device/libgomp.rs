@@ -1,18 +1,18 @@
-//! What GCC's runtime raises no events for.
+//! The transfers, allocations and waits that GCC's runtime raises no OpenACC events for.
 //!
 //! Every byte that libgomp moves goes through a plugin's functions, which it finds with `dlsym`. So libgomp's own
-//! calls of `dlsym`, and nobody else's, are led here, and it gets wrappers for those functions.
+//! calls of `dlsym`, and nobody else's, are redirected here, and it gets wrappers for those functions.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 
+use super::allocations::{Fingerprint, Transfer};
 use super::cupti;
-use super::ledger::{Crossing, Fingerprint};
 use super::log::add_gap;
 use super::sites::SiteHint;
-use super::tracker::{self, Witness};
+use super::tracker::{self, EventOrigin};
 use crate::arch::CallFrame;
 use crate::os::binary::Binary;
 use crate::os::resolve::{self, RealFunction};
@@ -108,18 +108,18 @@ fn begin<const PLUGIN: usize>(kind: Kind, ordinal: usize, bytes: usize) {
     let device = if PLUGIN == NVPTX { Device::Nvidia(ordinal as u16) } else { Device::Radeon(ordinal as u16) };
     let measures = Measures::ONCE.with(Measure::Bytes, bytes as u64);
     let operation = Operation { kind, device, ..Operation::default() };
-    tracker::with(|tracker, image| tracker.begin(image, Witness::Plugin, operation, SiteHint::Caller, measures));
+    tracker::with(|tracker, image| tracker.begin(image, EventOrigin::Plugin, operation, SiteHint::Caller, measures));
 }
 
-fn begin_wait(witness: Witness) {
+fn begin_wait(origin: EventOrigin) {
     tracker::with(|tracker, image| {
         let operation = Operation { kind: Kind::Wait, device: tracker.device, ..Operation::default() };
-        tracker.begin(image, witness, operation, SiteHint::Caller, Measures::ONCE);
+        tracker.begin(image, origin, operation, SiteHint::Caller, Measures::ONCE);
     });
 }
 
-fn end(witness: Witness) {
-    tracker::with(|tracker, image| tracker.end(image, witness));
+fn end(origin: EventOrigin) {
+    tracker::with(|tracker, image| tracker.end(image, origin));
 }
 
 /// Declares wrappers that see their argument registers as one array. They return what the real function does.
@@ -150,13 +150,13 @@ wrappers! {
         let result = unsafe { call(real::<PLUGIN>(function), arguments) };
         tracker::with(|tracker, image| {
             // What a routine passes for the host's side may be memory that only the driver can read.
-            if is_true(result) && tracker.ending(image, Witness::Plugin).is_some() && tracker.is_in_clause() {
+            if is_true(result) && tracker.ending(image, EventOrigin::Plugin).is_some() && tracker.is_in_clause() {
                 let (has_arrived, bytes) = (IS_UPLOAD || !IS_QUEUED, bytes as u64);
                 // SAFETY: a clause names a variable of the host's, whose bytes the driver has just accepted.
                 let fingerprint = has_arrived.then(|| unsafe { Fingerprint::of(host_address, bytes) }).flatten();
-                tracker.note_crossing(&Crossing { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
+                tracker.check_for_repeat(&Transfer { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
             }
-            tracker.end(image, Witness::Plugin);
+            tracker.end(image, EventOrigin::Plugin);
         });
         result
     }
@@ -166,27 +166,27 @@ wrappers! {
         begin::<PLUGIN>(Kind::Alloc, ordinal, bytes);
         // SAFETY: libgomp's own call.
         let address = unsafe { call(real::<PLUGIN>(Function::Alloc), arguments) };
-        tracker::with(|tracker, image| tracker.end_allocation(image, Witness::Plugin, address as u64));
+        tracker::with(|tracker, image| tracker.end_allocation(image, EventOrigin::Plugin, address as u64));
         address
     }
 
     fn free<PLUGIN>(arguments) {
         let [_, address, ..] = arguments;
         tracker::with(|tracker, image| {
-            let begun = tracker.begin_free(image, Witness::Plugin, address as u64, &[]);
+            let begun = tracker.begin_free(image, EventOrigin::Plugin, address as u64, &[]);
             add_gap(image, gap::UNKNOWN_FREE, (begun.is_none() && address != 0).into());
         });
         // SAFETY: libgomp's own call.
         let result = unsafe { call(real::<PLUGIN>(Function::Free), arguments) };
-        end(Witness::Plugin);
+        end(EventOrigin::Plugin);
         result
     }
 
     fn synchronize<PLUGIN>(arguments) {
-        begin_wait(Witness::Plugin);
+        begin_wait(EventOrigin::Plugin);
         // SAFETY: libgomp's own call.
         let result = unsafe { call(real::<PLUGIN>(Function::Synchronize), arguments) };
-        end(Witness::Plugin);
+        end(EventOrigin::Plugin);
         result
     }
 
@@ -198,7 +198,7 @@ wrappers! {
         begin::<PLUGIN>(Kind::Init, ordinal, 0);
         // SAFETY: libgomp's own call.
         let result = unsafe { call(real::<PLUGIN>(Function::Init), arguments) };
-        end(Witness::Plugin);
+        end(EventOrigin::Plugin);
         result
     }
 }
@@ -206,7 +206,7 @@ wrappers! {
 static REAL_WAIT: RealFunction = RealFunction::new();
 
 /// `GOACC_wait(queue, count, ...)`. A directive counts once, however many queues it finds busy.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[unsafe(naked)]
 #[allow(non_snake_case)]
 unsafe extern "C" fn GOACC_wait() {
@@ -214,7 +214,7 @@ unsafe extern "C" fn GOACC_wait() {
 }
 
 unsafe extern "C" fn wait_directive(real: &RealFunction, frame: *const CallFrame) {
-    const QUEUES_A_CALL: usize = 4;
+    const QUEUES_PER_CALL: usize = 4;
     // SAFETY: the frame is the live call's, whose second argument counts those that follow.
     unsafe {
         let Some(function) = real.address(|| c"GOACC_wait", (*frame).return_address) else { return };
@@ -223,15 +223,15 @@ unsafe extern "C" fn wait_directive(real: &RealFunction, frame: *const CallFrame
         let (waiter, count) = (argument(0), argument(1).max(0) as usize);
         // With `async`, it is a queue that waits and not the host.
         if waiter == SYNCHRONOUS {
-            begin_wait(Witness::WaitDirective);
+            begin_wait(EventOrigin::WaitDirective);
         }
         // libgomp takes the queues one by one, so a long list can be passed on in parts.
-        for first in (0..count.max(1)).step_by(QUEUES_A_CALL) {
-            let length = (count - first).min(QUEUES_A_CALL);
+        for first in (0..count.max(1)).step_by(QUEUES_PER_CALL) {
+            let length = (count - first).min(QUEUES_PER_CALL);
             let [a, b, c, d] =
                 core::array::from_fn(|index| if index < length { argument(2 + first + index) } else { 0 });
             function(waiter, length as c_int, a, b, c, d);
         }
     }
-    end(Witness::WaitDirective);
+    end(EventOrigin::WaitDirective);
 }

@@ -17,9 +17,9 @@ use crate::recorder::event_writer::EventWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::{Image, names, state};
 
-/// What becomes of an operation and of all that it causes. It is settled when the outermost one begins.
+/// Whether an operation, and all that it causes, is recorded. That is decided when the outermost one begins.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Fate {
+pub enum Treatment {
     #[default]
     Skipped,
     Counted,
@@ -27,7 +27,7 @@ pub enum Fate {
 }
 
 #[derive(zerocopy::FromZeros)]
-pub struct Log {
+pub struct DeviceLog {
     events: EventWriter,
     counts: Counts,
 
@@ -42,7 +42,8 @@ pub fn gap(image: &Image, cause: u32, detail: &[u8]) -> Option<&'static AtomicU6
     counts::shared(image, names::intern(image, wanted)?.fact.id)
 }
 
-/// For a fault in one event, which is no gap if that would not have been recorded.
+/// Counts a *gap*, something that is missing from the recording, for an event that happens now. In a pause nothing is
+/// missing.
 #[cold]
 pub fn add_gap(image: &Image, cause: u32, amount: u64) {
     if amount > 0 && state::current().is_recording() {
@@ -50,7 +51,7 @@ pub fn add_gap(image: &Image, cause: u32, amount: u64) {
     }
 }
 
-/// For a fault that comes to light some time after its events, perhaps in a pause.
+/// The same, for a gap that is found some time after its events, perhaps in a pause.
 pub fn count_gap(image: &Image, cause: u32, amount: u64) {
     if amount > 0
         && let Some(counter) = gap(image, cause, &[])
@@ -59,7 +60,7 @@ pub fn count_gap(image: &Image, cause: u32, amount: u64) {
     }
 }
 
-impl Log {
+impl DeviceLog {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.events.start(image, thread);
         self.counts.start(image, thread);
@@ -71,11 +72,11 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn fate_at(&self, tick: u64) -> Fate {
+    pub fn treatment_at(&self, tick: u64) -> Treatment {
         match state::current().is_recording() {
-            true if self.events.budget.can_afford(tick) => Fate::Recorded,
-            true => Fate::Counted,
-            false => Fate::Skipped,
+            true if self.events.budget.can_afford(tick) => Treatment::Recorded,
+            true => Treatment::Counted,
+            false => Treatment::Skipped,
         }
     }
 
@@ -103,12 +104,12 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, image: &Image, fate: Fate, tick: u64, event: &Event) {
-        let stored = match fate {
-            Fate::Skipped => return,
+    pub fn add(&mut self, image: &Image, treatment: Treatment, tick: u64, event: &Event) {
+        let stored = match treatment {
+            Treatment::Skipped => return,
             _ if event.operation == 0 => None,
-            Fate::Counted => self.count(image, event),
-            Fate::Recorded => return self.record(image, tick, event),
+            Treatment::Counted => self.count(image, event),
+            Treatment::Recorded => return self.record(image, tick, event),
         };
         if stored.is_none() {
             image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());

@@ -1,19 +1,20 @@
 //! Accelerators. None of this is safe in a signal handler, and none of it runs until the program uses a device.
 //!
-//! | Witness | Tells of |
+//! | Module | Reports |
 //! |---|---|
 //! | `openacc` | Constructs and launches, and whatever else the runtime raises events for. |
 //! | `libgomp` | The transfers, allocations and waits that GCC's runtime leaves out. |
 //! | `cupti` | Under `--cuda`: when kernels and copies ran on the device, and the calls of programs that have no OpenACC. |
 //!
-//! All three tell the thread's `tracker`, which knows what encloses what, so that nothing is counted twice.
+//! One operation may be reported by several of them. All three report to the thread's `tracker`, which knows what
+//! encloses what, so that nothing is counted twice.
 
+mod allocations;
 mod cupti;
-mod enrolment;
-mod ledger;
 mod libgomp;
 mod log;
 mod openacc;
+mod registration;
 mod runtime_text;
 mod sites;
 mod tracker;
@@ -26,7 +27,7 @@ pub struct Devices;
 impl Source for Devices {
     fn start_image(&self, image: &'static Image) {
         if image.fork_depth == 0 {
-            enrolment::await_start();
+            registration::register_when_ready();
             cupti::look_for_driver_at_exit();
         }
     }
@@ -36,7 +37,8 @@ impl Source for Devices {
     }
 
     fn after_fork(&self) {
-        ledger::forget();
+        // SAFETY: this is a forked child.
+        unsafe { allocations::forget() };
         cupti::forget();
     }
 

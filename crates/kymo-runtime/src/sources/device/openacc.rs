@@ -5,10 +5,10 @@ use core::ffi::c_int;
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 use zerocopy::FromBytes;
 
-use super::ledger::Crossing;
+use super::allocations::Transfer;
 use super::log::add_gap;
 use super::sites::SiteHint;
-use super::tracker::{self, Tracker, Witness};
+use super::tracker::{self, EventOrigin, OperationTracker};
 use super::{cupti, libgomp, runtime_text};
 use crate::os::binary::Binary;
 use crate::recorder::{self, Image};
@@ -94,12 +94,15 @@ impl Info {
     }
 }
 
-/// What `acc_register_library` leads to. A runtime that gets here twice only counts the callbacks twice.
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_openacc_register"))]
+/// `acc_register_library` in `jumps/device_tool.c` calls this. A runtime that gets here twice still calls each callback
+/// once.
+#[cfg_attr(not(test), unsafe(export_name = "__kymo_openacc_register"))]
 pub unsafe extern "C" fn register(add: Option<Register>) {
     let Some(add) = add.filter(|_| recorder::image().is_some()) else { return };
     let libgomp = Binary::at(add as usize as u64).filter(|binary| binary.stem() == b"libgomp");
-    libgomp.iter().for_each(libgomp::watch_plugins);
+    if let Some(binary) = &libgomp {
+        libgomp::watch_plugins(binary);
+    }
     let callback = if libgomp.is_some() { on_event::<true> } else { on_event::<false> };
     // SAFETY: the runtime's own function, with events that it knows.
     (1..=event::LAST).for_each(|event| unsafe { add(event.into(), callback, 0) });
@@ -115,19 +118,19 @@ unsafe extern "C" fn on_event<const IS_SHARED_LIBGOMP: bool>(profile: Info, deta
         Some(Ok(event::COMPUTE)) => SiteHint::CallerOf(profile.0 as u64),
         _ => SiteHint::Caller,
     };
-    let raised = Raised { profile, detail, is_gcc, caller, device: device(profile, is_gcc) };
-    if matches!(raised.device, Device::Nvidia(_)) {
+    let event = OpenAccEvent { profile, detail, is_gcc, caller, device: device(profile, is_gcc) };
+    if matches!(event.device, Device::Nvidia(_)) {
         cupti::start();
     }
     tracker::with(|tracker, image| {
-        tracker.end(image, Witness::KernelWait);
+        tracker.end(image, EventOrigin::KernelWait);
         match number {
-            Some(Ok(number @ (2 | 4))) => raised.end(tracker, image, number - 1),
-            Some(Ok(number @ event::RUNTIME_SHUTDOWN..=event::FREE)) => raised.instant(tracker, image, number),
+            Some(Ok(number @ (2 | 4))) => event.end(tracker, image, number - 1),
+            Some(Ok(number @ event::RUNTIME_SHUTDOWN..=event::FREE)) => event.instant(tracker, image, number),
             Some(Ok(number @ event::ENTER_DATA..=event::LAST)) if number % 2 == 1 => {
-                raised.end(tracker, image, number - 1);
+                event.end(tracker, image, number - 1);
             }
-            Some(Ok(number @ 1..=event::LAST)) => raised.start(tracker, image, number),
+            Some(Ok(number @ 1..=event::LAST)) => event.start(tracker, image, number),
             _ => add_gap(image, gap::UNREADABLE_EVENT, 1),
         }
     });
@@ -146,7 +149,7 @@ fn device(profile: Info, is_gcc: bool) -> Device {
     }
 }
 
-struct Raised {
+struct OpenAccEvent {
     profile: Info,
     detail: Info,
     is_gcc: bool,
@@ -154,7 +157,7 @@ struct Raised {
     device: Device,
 }
 
-impl Raised {
+impl OpenAccEvent {
     #[inline(always)]
     fn hint(&self) -> SiteHint<'_> {
         let (function, file) = (self.profile.text(profile::FUNCTION), self.profile.text(profile::FILE));
@@ -167,54 +170,54 @@ impl Raised {
         Operation { kind, device: self.device, name, ..Operation::default() }
     }
 
-    fn sized(&self, image: &Image) -> Measures {
+    fn bytes_moved(&self, image: &Image) -> Measures {
         let bytes = self.detail.amount(detail::BYTES);
         add_gap(image, gap::NO_SIZE, bytes.is_none().into());
         Measures::ONCE.with(Measure::Bytes, bytes.unwrap_or(0))
     }
 
-    /// GCC's events of a device's start name no device, so its plugin tells of that.
+    /// Whether the plugin's wrappers report this event better. GCC's own events for a device's start name no device.
     #[inline(always)]
-    fn is_told_by_plugin(&self, number: u8) -> bool {
+    fn is_reported_by_plugin(&self, number: u8) -> bool {
         self.is_gcc && (number == event::DEVICE_INIT || libgomp::is_watched(self.device) && number <= event::FREE)
     }
 
     #[inline(always)]
-    fn start(&self, tracker: &mut Tracker, image: &Image, number: u8) {
-        let (witness, name) = (Witness::Event(number), || self.detail.text(detail::NAME));
+    fn start(&self, tracker: &mut OperationTracker, image: &Image, number: u8) {
+        let (origin, name) = (EventOrigin::Event(number), || self.detail.text(detail::NAME));
         let (kind, name, measures) = match number {
             event::COMPUTE => (Kind::Compute, &[][..], Measures::ONCE),
             event::ENTER_DATA | event::EXIT_DATA => return self.start_data(tracker, image, number),
             event::UPDATE => (Kind::Update, &[][..], Measures::ONCE),
-            event::LAUNCH => (Kind::Launch, name(), self.shape()),
+            event::LAUNCH => (Kind::Launch, name(), self.launch_dimensions()),
             // GCC raises these for a kernel's arguments alone.
-            event::UPLOAD if self.is_gcc => (Kind::Upload, Operation::ARGUMENTS, self.sized(image)),
-            event::UPLOAD => (Kind::Upload, name(), self.sized(image)),
-            event::DOWNLOAD => (Kind::Download, name(), self.sized(image)),
+            event::UPLOAD if self.is_gcc => (Kind::Upload, Operation::ARGUMENTS, self.bytes_moved(image)),
+            event::UPLOAD => (Kind::Upload, name(), self.bytes_moved(image)),
+            event::DOWNLOAD => (Kind::Download, name(), self.bytes_moved(image)),
             event::WAIT => (Kind::Wait, &[][..], Measures::ONCE),
-            _ if self.is_told_by_plugin(number) => return,
+            _ if self.is_reported_by_plugin(number) => return,
             event::DEVICE_SHUTDOWN => (Kind::Shutdown, &[][..], Measures::ONCE),
             _ => (Kind::Init, &[][..], Measures::ONCE),
         };
-        tracker.begin(image, witness, self.operation(kind, name), self.hint(), measures);
+        tracker.begin(image, origin, self.operation(kind, name), self.hint(), measures);
         if matches!(kind, Kind::Upload | Kind::Download) && !self.is_gcc {
             let (host_address, bytes) = (self.detail.field(detail::HOST_ADDRESS), measures[Measure::Bytes]);
             let (is_upload, host_address) = (kind == Kind::Upload, host_address.unwrap_or(0));
-            tracker.note_crossing(&Crossing { is_upload, host_address, bytes, fingerprint: None });
+            tracker.check_for_repeat(&Transfer { is_upload, host_address, bytes, fingerprint: None });
         }
     }
 
-    fn shape(&self) -> Measures {
+    fn launch_dimensions(&self) -> Measures {
         let of = |offset| self.detail.amount(offset).unwrap_or(0);
         (Measures::ONCE.with(Measure::Gangs, of(detail::GANGS)).with(Measure::Workers, of(detail::WORKERS)))
             .with(Measure::VectorLength, of(detail::VECTOR_LENGTH))
     }
 
-    fn start_data(&self, tracker: &mut Tracker, image: &Image, number: u8) {
-        let (witness, is_entry) = (Witness::Event(number), number == event::ENTER_DATA);
+    fn start_data(&self, tracker: &mut OperationTracker, image: &Image, number: u8) {
+        let (origin, is_entry) = (EventOrigin::Event(number), number == event::ENTER_DATA);
         let is_implicit = self.detail.field::<i32>(detail::IS_IMPLICIT).is_some_and(|flag| flag != 0);
         if is_implicit && tracker.is_within(Kind::Compute) {
-            return tracker.begin_part(image, witness);
+            return tracker.begin_part(image, origin);
         }
         let is_region = matches!(self.detail.field(detail::CONSTRUCT), Some(DATA_CONSTRUCT | HOST_DATA_CONSTRUCT));
         let (name, entry_site): (&[u8], _) = match (is_region, is_entry) {
@@ -225,52 +228,60 @@ impl Raised {
         };
         let (hint, measures) =
             entry_site.map_or((self.hint(), Measures::ONCE), |site| (SiteHint::Known(site), Measures::default()));
-        let site = tracker.begin(image, witness, self.operation(Kind::Data, name), hint, measures);
+        let site = tracker.begin(image, origin, self.operation(Kind::Data, name), hint, measures);
         if is_region && is_entry {
             tracker.enter_data_region(site);
         }
     }
 
     #[inline(always)]
-    fn end(&self, tracker: &mut Tracker, image: &Image, start: u8) {
-        let witness = Witness::Event(start);
-        let Some(&mut open) = tracker.ending(image, witness) else {
-            return add_gap(image, gap::END_WITHOUT_START, (!self.is_told_by_plugin(start)).into());
+    fn end(&self, tracker: &mut OperationTracker, image: &Image, start: u8) {
+        let origin = EventOrigin::Event(start);
+        let Some(&mut open) = tracker.ending(image, origin) else {
+            return add_gap(image, gap::END_WITHOUT_START, (!self.is_reported_by_plugin(start)).into());
         };
         // An `if` clause sends a construct to the host only after its start.
         if start == event::COMPUTE && self.device == Device::Host && open.device != Device::Host {
             let id = tracker.log.id(image, &Operation { site: open.site, ..self.operation(Kind::Compute, &[]) });
-            tracker.ending(image, witness).into_iter().for_each(|open| open.id = id);
+            if let Some(open) = tracker.ending(image, origin) {
+                open.id = id;
+            }
         }
-        tracker.end(image, witness);
+        tracker.end(image, origin);
         if start == event::LAUNCH && self.is_gcc {
             add_gap(image, gap::TRANSFERS_UNSEEN, (!libgomp::is_watched(self.device)).into());
             if self.profile.field(profile::ASYNC) == Some(SYNCHRONOUS) {
-                tracker.begin(image, Witness::KernelWait, self.operation(Kind::Wait, &[]), self.caller, Measures::ONCE);
+                tracker.begin(
+                    image,
+                    EventOrigin::KernelWait,
+                    self.operation(Kind::Wait, &[]),
+                    self.caller,
+                    Measures::ONCE,
+                );
             }
         }
     }
 
-    fn instant(&self, tracker: &mut Tracker, image: &Image, number: u8) {
-        let (witness, address) = (Witness::Event(number), self.detail.field(detail::DEVICE_ADDRESS).unwrap_or(0));
+    fn instant(&self, tracker: &mut OperationTracker, image: &Image, number: u8) {
+        let (origin, address) = (EventOrigin::Event(number), self.detail.field(detail::DEVICE_ADDRESS).unwrap_or(0));
         let name = if number == event::RUNTIME_SHUTDOWN { &[] } else { self.detail.text(detail::NAME) };
         let (kind, measures) = match number {
-            _ if self.is_told_by_plugin(number) => return,
-            event::FREE if tracker.begin_free(image, witness, address, name).is_some() => {
-                tracker.end(image, witness);
+            _ if self.is_reported_by_plugin(number) => return,
+            event::FREE if tracker.begin_free(image, origin, address, name).is_some() => {
+                tracker.end(image, origin);
                 return;
             }
             event::FREE => return add_gap(image, gap::UNKNOWN_FREE, 1),
-            event::ALLOC => (Kind::Alloc, self.sized(image)),
+            event::ALLOC => (Kind::Alloc, self.bytes_moved(image)),
             event::CREATE => (Kind::Create, Measures::ONCE),
             event::DELETE => (Kind::Delete, Measures::ONCE),
             _ => (Kind::Shutdown, Measures::ONCE),
         };
-        tracker.begin(image, witness, self.operation(kind, name), self.hint(), measures);
+        tracker.begin(image, origin, self.operation(kind, name), self.hint(), measures);
         if kind == Kind::Alloc {
-            tracker.end_allocation(image, witness, address)
+            tracker.end_allocation(image, origin, address)
         } else {
-            _ = tracker.end(image, witness)
+            _ = tracker.end(image, origin)
         }
     }
 }

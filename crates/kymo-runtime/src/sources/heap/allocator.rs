@@ -16,8 +16,8 @@ macro_rules! allocator_functions {
         struct Addresses { $($name: AtomicPtr<c_void>,)* }
         static NEXT: Addresses = Addresses { $($name: AtomicPtr::new(core::ptr::null_mut()),)* };
 
-        /// All at once, at the first call of any, which comes before there is a second thread. `dlsym` itself may
-        /// allocate: it is then refused, which it is made to survive, or served by what has been found so far.
+        /// Looks all of them up at the first call of any, which comes before there is a second thread. `dlsym` itself
+        /// may allocate. It then gets a function that has been found already, or null, which it is written to survive.
         #[cold]
         fn look_up_all() {
             static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
@@ -57,17 +57,18 @@ allocator_functions! {
     fn valloc(usize) -> Address;
 }
 
-/// The notice that says why some or all allocations cannot be seen. A forked child takes its parent's answer.
-pub fn obstacle() -> Option<u32> {
+/// The notice that says why some or all allocations cannot be seen, if that is so. A forked child keeps its parent's
+/// answer.
+pub fn limitation() -> Option<u32> {
     const NOT_ASKED: u32 = u32::MAX;
     static ANSWER: AtomicU32 = AtomicU32::new(NOT_ASKED);
     if ANSWER.load(Relaxed) == NOT_ASKED {
-        ANSWER.store(find_obstacle().unwrap_or(0), Relaxed);
+        ANSWER.store(find_limitation().unwrap_or(0), Relaxed);
     }
     Some(ANSWER.load(Relaxed)).filter(|&notice| notice != 0)
 }
 
-fn find_obstacle() -> Option<u32> {
+fn find_limitation() -> Option<u32> {
     // The leak checker knows the loader's blocks by who called `malloc`, so no frame may come between.
     if weak_function!("__asan_init").or(weak_function!("__lsan_init")).is_some() {
         return Some(Notice::HEAP_SANITIZER);

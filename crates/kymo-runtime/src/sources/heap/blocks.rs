@@ -1,7 +1,8 @@
 //! The live blocks by address: a hash table that all threads share, with no lock.
 //!
-//! It never moves an entry. An address has one bucket in each of a series of levels, each twice the size of the last,
-//! and takes the first free place in them. Only the thread that holds a block inserts or removes it.
+//! It never moves an entry, so it needs no resizing. It is a series of tables, the *levels*, each twice the size of the
+//! last. An address has one bucket in each level, and takes the first free entry in those. Only the thread that owns a
+//! block inserts or removes it.
 
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -28,13 +29,13 @@ impl Block {
     pub const MAX_BYTES: u64 = u64::MAX >> SITE_BITS;
 }
 
-struct Place {
-    /// 0 where the place is free.
+struct Entry {
+    /// 0 where the entry is free.
     address: AtomicU64,
     block: AtomicU64,
 }
 
-impl Place {
+impl Entry {
     fn read(&self) -> Block {
         let word = self.block.load(Relaxed);
         Block { site: word as u32 % MAX_NAMES, bytes: word >> SITE_BITS }
@@ -46,7 +47,7 @@ impl Place {
 }
 
 /// One cache line.
-type Bucket = [Place; 4];
+type Bucket = [Entry; 4];
 
 pub struct Blocks([AtomicPtr<Bucket>; LEVELS]);
 
@@ -65,7 +66,8 @@ impl Blocks {
     #[inline(always)]
     fn bucket(&self, level: usize, address: u64) -> Option<&Bucket> {
         let (buckets, bits) = (NonNull::new(self.0.get(level)?.load(Acquire))?, FIRST_LEVEL_BITS + level);
-        // Neighbours in a page get neighbouring buckets, so the table is as kind to the caches as the program is.
+        // Blocks in one page get neighbouring buckets, so the table has the same locality as the program's own
+        // accesses.
         let page = kymo_format::scatter(address >> 12);
         let page = (page ^ page >> 29 ^ level as u64).wrapping_mul(0xd6e8_feb8_6659_fd93);
         let index = ((page >> (64 - bits)) + (address >> 6 & 63)) as usize & ((1 << bits) - 1);
@@ -76,8 +78,8 @@ impl Blocks {
     #[cold]
     fn add_level(&self, level: usize) -> Option<()> {
         let bytes = size_of::<Bucket>() << (FIRST_LEVEL_BITS + level);
-        let (place, buckets) = (self.0.get(level)?, memory::map(bytes)?);
-        if place.compare_exchange(null_mut(), buckets.as_ptr().cast(), AcqRel, Acquire).is_err() {
+        let (entry, buckets) = (self.0.get(level)?, memory::map(bytes)?);
+        if entry.compare_exchange(null_mut(), buckets.as_ptr().cast(), AcqRel, Acquire).is_err() {
             // SAFETY: another thread's level was published instead.
             unsafe { memory::unmap(buckets, bytes) };
         }
@@ -92,15 +94,15 @@ impl Blocks {
             else {
                 break;
             };
-            for place in bucket {
-                let found = place.address.load(Relaxed);
+            for entry in bucket {
+                let found = entry.address.load(Relaxed);
                 if found == address {
-                    let old = place.read();
-                    place.write(block);
+                    let old = entry.read();
+                    entry.write(block);
                     return Insertion::Replaced(old);
                 }
-                if found == 0 && place.address.compare_exchange(0, address, Acquire, Relaxed).is_ok() {
-                    place.write(block);
+                if found == 0 && entry.address.compare_exchange(0, address, Acquire, Relaxed).is_ok() {
+                    entry.write(block);
                     return Insertion::New;
                 }
             }
@@ -111,10 +113,10 @@ impl Blocks {
     /// Must come before the allocator has the block back, and can give its address to another thread.
     #[inline]
     pub fn remove(&self, address: u64) -> Option<Block> {
-        let mut places = (0..LEVELS).map_while(|level| self.bucket(level, address)).flatten();
-        let place = places.find(|place| address != 0 && place.address.load(Relaxed) == address)?;
-        let block = place.read();
-        place.address.store(0, Release);
+        let mut entries = (0..LEVELS).map_while(|level| self.bucket(level, address)).flatten();
+        let entry = entries.find(|entry| address != 0 && entry.address.load(Relaxed) == address)?;
+        let block = entry.read();
+        entry.address.store(0, Release);
         Some(block)
     }
 

@@ -34,11 +34,11 @@ impl Source for Heap {
     }
     fn start_image(&self, image: &'static Image) {
         if image.settings.has(Settings::HEAP) {
-            let obstacle = allocator::obstacle();
-            if let Some(notice) = obstacle {
+            let limitation = allocator::limitation();
+            if let Some(notice) = limitation {
                 image.notice(notice, None);
             }
-            if matches!(obstacle, None | Some(Notice::HEAP_OWN_NEW)) {
+            if matches!(limitation, None | Some(Notice::HEAP_OWN_NEW)) {
                 IS_ON.store(totals::start(image).is_some(), Relaxed);
             }
         }

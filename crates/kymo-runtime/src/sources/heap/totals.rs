@@ -20,31 +20,36 @@ pub fn start(image: &Image) -> Option<()> {
 
 #[inline(always)]
 fn counter(image: &Image, id: u32, measure: Measure) -> Option<&'static AtomicU64> {
-    (id != 0).then(|| counts::shared(image, id + measure as u32))?
+    if id == 0 { None } else { counts::shared(image, id + measure as u32) }
 }
 
-/// Whose live bytes a site's blocks are. An id may be 0.
+/// The three totals that a site's live bytes count in: its own, its first frame's and the process's. An id of 0 is
+/// none.
 #[inline(always)]
-fn holders(site: u32) -> [u32; 3] {
+fn live_total_ids(site: u32) -> [u32; 3] {
     if site == 0 { [0; 3] } else { [site, sites::first_frame_of(site), PROCESS.load(Relaxed)] }
 }
 
 /// A new block, `new_bytes` of which were not allocated before.
 #[inline]
 pub fn allocate(image: &Image, address: u64, block: Block, new_bytes: u64) {
-    counter(image, block.site, Measure::Allocations).map(|allocations| allocations.fetch_add(1, Relaxed));
-    counter(image, block.site, Measure::Bytes).map(|bytes| bytes.fetch_add(new_bytes, Relaxed));
-    hold(image, address, block);
+    if let Some(allocations) = counter(image, block.site, Measure::Allocations) {
+        allocations.fetch_add(1, Relaxed);
+    }
+    if let Some(bytes) = counter(image, block.site, Measure::Bytes) {
+        bytes.fetch_add(new_bytes, Relaxed);
+    }
+    add_live_block(image, address, block);
 }
 
 #[inline]
-pub fn hold(image: &Image, address: u64, block: Block) {
+pub fn add_live_block(image: &Image, address: u64, block: Block) {
     match LIVE.insert(address, block) {
         Insertion::New => {}
         Insertion::Replaced(old) => subtract(image, old),
         Insertion::NoMemory => return image.notice(Notice::HEAP_NO_MEMORY, Some(Errno::NOMEM)),
     }
-    for id in holders(block.site) {
+    for id in live_total_ids(block.site) {
         if let Some((live, peak)) = counter(image, id, Measure::LiveBytes).zip(counter(image, id, Measure::PeakBytes)) {
             let live = live.fetch_add(block.bytes, Relaxed).wrapping_add(block.bytes);
             if live > peak.load(Relaxed) {
@@ -57,12 +62,16 @@ pub fn hold(image: &Image, address: u64, block: Block) {
 /// `None` for a block from before the image began.
 #[inline]
 pub fn release(image: &Image, address: u64) -> Option<Block> {
-    LIVE.remove(address).inspect(|&block| subtract(image, block))
+    let block = LIVE.remove(address)?;
+    subtract(image, block);
+    Some(block)
 }
 
 #[inline]
 fn subtract(image: &Image, block: Block) {
-    for id in holders(block.site) {
-        counter(image, id, Measure::LiveBytes).map(|live| live.fetch_sub(block.bytes, Relaxed));
+    for id in live_total_ids(block.site) {
+        if let Some(live) = counter(image, id, Measure::LiveBytes) {
+            live.fetch_sub(block.bytes, Relaxed);
+        }
     }
 }

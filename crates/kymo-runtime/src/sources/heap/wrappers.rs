@@ -31,7 +31,7 @@ fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Addr
         totals::allocate(image, new as u64, Block { site, bytes }, new_bytes);
     } else if let Some(block) = before.filter(|_| bytes != 0) {
         // A `realloc` that fails leaves the block, and one to no bytes frees it.
-        totals::hold(image, old as u64, block);
+        totals::add_live_block(image, old as u64, block);
     }
     compiler_fence(SeqCst);
     IS_IN_ALLOCATOR.set(false);
@@ -40,7 +40,7 @@ fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Addr
 
 macro_rules! wrap_allocation {
     ($($name:ident($($parameter:ident: $type:ty),*) makes $bytes:expr $(, from $old:ident)?;)*) => {$(
-        #[cfg_attr(kymo_preload, unsafe(export_name = concat!("__kymo_heap_", stringify!($name))))]
+        #[cfg_attr(not(test), unsafe(export_name = concat!("__kymo_heap_", stringify!($name))))]
         unsafe extern "C" fn $name($($parameter: $type),*) -> Address {
             let Some(next) = allocator::$name() else { return fail_with(libc::ENOMEM) };
             // SAFETY: the program's own arguments.
@@ -65,11 +65,14 @@ wrap_allocation! {
     pvalloc(bytes: usize) makes bytes;
 }
 
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_heap_posix_memalign"))]
+#[cfg_attr(not(test), unsafe(export_name = "__kymo_heap_posix_memalign"))]
 unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, bytes: usize) -> c_int {
-    /// Apart, so that its local does not keep the wrapper from ending in a jump.
+    /// A function of its own, so that its local variable does not keep the wrapper from ending in a jump.
+    ///
+    /// # Safety
+    /// `call` must write to `result` when it returns 0.
     #[inline(never)]
-    fn recorded(image: &Image, result: *mut Address, bytes: usize, call: impl FnOnce() -> c_int) -> c_int {
+    unsafe fn recorded(image: &Image, result: *mut Address, bytes: usize, call: impl FnOnce() -> c_int) -> c_int {
         let mut error = 0;
         record(image, core::ptr::null_mut(), bytes, || {
             error = call();
@@ -82,12 +85,13 @@ unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, byte
     // SAFETY: the program's own arguments.
     let call = move || unsafe { next(result, alignment, bytes) };
     match image_if_outermost() {
-        Some(image) => recorded(image, result, bytes, call),
+        // SAFETY: that is what `posix_memalign` does.
+        Some(image) => unsafe { recorded(image, result, bytes, call) },
         None => call(),
     }
 }
 
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_heap_free"))]
+#[cfg_attr(not(test), unsafe(export_name = "__kymo_heap_free"))]
 unsafe extern "C" fn free(block: Address) {
     if let Some(image) = super::image().filter(|_| !block.is_null()) {
         totals::release(image, block as u64);

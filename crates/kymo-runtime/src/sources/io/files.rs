@@ -19,8 +19,8 @@ const MAX_FILES: u32 = 1 << 14;
 
 /// Ids by descriptor, 0 where unknown. A higher descriptor is looked up at every call.
 static IDS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
-static HIGHEST: AtomicU32 = AtomicU32::new(0);
-static DEFINED: AtomicU32 = AtomicU32::new(0);
+static HIGHEST_DESCRIPTOR: AtomicU32 = AtomicU32::new(0);
+static FILE_COUNT: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone, Copy)]
 pub struct File {
@@ -43,7 +43,7 @@ pub fn forget(descriptor: c_int) {
 }
 
 pub fn forget_range(descriptors: RangeInclusive<u32>) {
-    let known = *descriptors.start() as usize..=HIGHEST.load(Relaxed).min(*descriptors.end()) as usize;
+    let known = *descriptors.start() as usize..=HIGHEST_DESCRIPTOR.load(Relaxed).min(*descriptors.end()) as usize;
     IDS.get(known).unwrap_or_default().iter().for_each(|id| id.store(0, Relaxed));
 }
 
@@ -73,14 +73,14 @@ impl File {
             let (mut link, mut target) = (CStrBuffer::<48>::new(), [0; PATH_BYTES]);
             let link = link.format(format_args!("/proc/thread-self/fd/{descriptor}")).as_c_str();
             let length = rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut target).ok()?;
-            match names::intern_within(image, name(path_of(target.get(..length)?)), &DEFINED, MAX_FILES) {
+            match names::intern_within(image, name(path_of(target.get(..length)?)), &FILE_COUNT, MAX_FILES) {
                 Some(name) => Some(Self { image, id: name.fact.id }),
                 None => Self::labelled(image, b"[other files]"),
             }
         });
         let Some(file) = found.flatten() else { return Self::labelled(image, b"[unknown]") };
         if let Some(place) = IDS.get(descriptor as usize) {
-            HIGHEST.fetch_max(descriptor as u32, Relaxed);
+            HIGHEST_DESCRIPTOR.fetch_max(descriptor as u32, Relaxed);
             place.store(file.id, Relaxed);
         }
         Some(file)
@@ -104,7 +104,9 @@ impl File {
 
     #[inline]
     fn add_at(self, index: usize, amount: u64) {
-        counts::shared(self.image, self.id + index as u32).map(|counter| counter.fetch_add(amount, Relaxed));
+        if let Some(counter) = counts::shared(self.image, self.id + index as u32) {
+            counter.fetch_add(amount, Relaxed);
+        }
     }
 }
 
@@ -112,7 +114,7 @@ fn name(text: &[u8]) -> Name<'_> {
     Name { kind: Name::IO_FILE, text, ..Name::default() }
 }
 
-/// What has no path goes by its kind, since its number would make a row of every connection.
+/// A pipe or a socket is named by its kind alone. With its number, every connection would get a row.
 fn path_of(link: &[u8]) -> &[u8] {
     match link {
         [b'/', ..] => link.strip_suffix(b" (deleted)").unwrap_or(link),

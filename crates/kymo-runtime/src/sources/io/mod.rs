@@ -14,7 +14,7 @@ macro_rules! wrap_io {
         }
 
         $(
-            #[cfg_attr(kymo_preload, unsafe(export_name = concat!("__kymo_io_", stringify!($name))))]
+            #[cfg_attr(not(test), unsafe(export_name = concat!("__kymo_io_", stringify!($name))))]
             #[allow(non_snake_case)]
             unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
                 let call = move || call_next!($name($($parameter),*) else $crate::os::wrapped::fail_with(libc::ENOSYS));
@@ -24,10 +24,10 @@ macro_rules! wrap_io {
     };
 }
 
+mod c_types;
 mod files;
 mod posix;
 mod stdio;
-mod stream;
 
 use kymo_format::settings::Settings;
 
@@ -41,7 +41,7 @@ fn image() -> Option<&'static Image> {
 
 /// The library of jumps calls this as it is loaded. Later, a lookup could come in a signal handler, or free the
 /// message of `dlerror` that the program is about to print.
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_prepare_io"))]
+#[cfg_attr(not(test), unsafe(export_name = "__kymo_prepare_io"))]
 extern "C" fn prepare() {
     stdio::look_up_next();
     posix::look_up_next();

@@ -7,6 +7,7 @@ use kymo_format::io::Measure;
 use kymo_format::io::Op::{self, Read, Write};
 use libc::{mode_t, off_t};
 
+use super::c_types::CDirectory;
 use super::files::{self, File, timed};
 
 type Path = *const c_char;
@@ -27,7 +28,9 @@ fn copy(from: c_int, to: c_int, call: impl FnOnce() -> isize) -> isize {
     let (bytes, took) = timed(call);
     if let Some((image, ticks)) = took {
         for (op, descriptor, ticks) in [(Read, from, 0), (Write, to, ticks)] {
-            File::of(image, descriptor).inspect(|file| file.add_call(op, bytes.max(0) as i64, ticks));
+            if let Some(file) = File::of(image, descriptor) {
+                file.add_call(op, bytes.max(0) as i64, ticks);
+            }
         }
     }
     bytes
@@ -44,7 +47,9 @@ pub fn opening_as<T: Copy>(descriptor_of: impl FnOnce(T) -> c_int, call: impl Fn
     files::forget(descriptor);
     if let Some((image, ticks)) = took {
         let file = if descriptor < 0 { File::labelled(image, b"[failed opens]") } else { File::of(image, descriptor) };
-        file.inspect(|file| file.add_call(Op::Open, 0, ticks));
+        if let Some(file) = file {
+            file.add_call(Op::Open, 0, ticks);
+        }
     }
     result
 }
@@ -53,8 +58,8 @@ fn opening(call: impl FnOnce() -> c_int) -> c_int {
     opening_as(|descriptor| descriptor, call)
 }
 
-/// Forgets the descriptor first as well: another thread may get its number before the call returns, and a cancelled
-/// call never does.
+/// Forgets the descriptor before the call as well as after it. Another thread may get the number before the call
+/// returns, and a cancelled call never returns.
 pub fn closing(op: Op, descriptor: c_int, call: impl FnOnce() -> c_int) -> c_int {
     let file = File::known(descriptor);
     files::forget(descriptor);
@@ -76,11 +81,6 @@ fn duplicating(call: impl FnOnce() -> c_int) -> c_int {
     let descriptor = call();
     files::forget(descriptor);
     descriptor
-}
-
-fn descriptor_of(directory: *mut libc::DIR) -> c_int {
-    // SAFETY: the program passes an open directory, or null.
-    if directory.is_null() { -1 } else { unsafe { libc::dirfd(directory) } }
 }
 
 // The last is in every C library, so that no failed lookup is left for `dlerror`.
@@ -138,6 +138,6 @@ wrap_io! {
     fn close_range(first: c_uint, last: c_uint, flags: c_int) -> c_int = closing_range(first, last);
     fn closefrom(first: c_int) -> () = closing_range(first.max(0) as c_uint, c_uint::MAX);
     fn daemon(keep_directory: c_int, keep_files: c_int) -> c_int = closing_range(0, 2);
-    fn closedir(directory: *mut libc::DIR) -> c_int = closing(Op::Open, descriptor_of(directory));
+    fn closedir(directory: CDirectory) -> c_int = closing(Op::Open, directory.descriptor());
     fn close(file: c_int) -> c_int = closing(Op::Open, file);
 }

@@ -110,7 +110,7 @@ struct InProgram<'a>(&'a LoadedLibrary);
 unsafe impl LoadedSymbols for InProgram<'_> {
     /// A program that is not position-independent has its own copy of an object, which is then the real one.
     fn address(&self, name: &CStr) -> Option<usize> {
-        self.0.symbol(name).map(|own| resolve::look_up(libc::RTLD_DEFAULT, name).unwrap_or(own))
+        self.0.symbol(name).map(|own| resolve::first_definition(name).unwrap_or(own))
     }
 }
 

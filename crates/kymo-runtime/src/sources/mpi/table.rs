@@ -17,7 +17,7 @@ macro_rules! wrapper {
         const _: () = {
             static WRAPPER: Wrapper =
                 Wrapper { function: &FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
-            #[cfg_attr(kymo_preload, unsafe(export_name = $name))]
+            #[cfg_attr(not(test), unsafe(export_name = $name))]
             #[unsafe(naked)]
             unsafe extern "C" fn stub() {
                 jump_with_context!($intercept, WRAPPER)

@@ -1,4 +1,7 @@
-//! One thread's OpenMP records and counts, and how many records it can afford.
+//! One thread's OpenMP records and counters.
+//!
+//! In a pause, the events that describe the thread's present state are kept in memory. They are written if recording
+//! resumes, so that a reader knows which team the thread is in.
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
@@ -22,40 +25,40 @@ use crate::unwind::site;
 
 /// One thread's counters for one region, each made when it is first needed.
 #[derive(Default)]
-pub struct Tally {
+pub struct RegionCounters {
     pub region: u32,
-    /// Whether the last team that the thread opened here was soon over.
+    /// Whether the last team that this thread started here was short.
     pub was_short: Cell<bool>,
-    counters: [Cell<Option<&'static AtomicU64>>; Measure::COUNT],
+    by_measure: [Cell<Option<&'static AtomicU64>>; Measure::COUNT],
 }
 
-/// A place among the records that a pause holds back.
+/// A position among the events that are kept during a pause.
 #[derive(Clone, Copy, Default, FromZeros)]
-pub struct Held {
+pub struct PausePosition {
     /// If not, the record was written at once, and the other fields mean nothing.
     pub is_in_pause: bool,
-    releases: u32,
+    flushes: u32,
     length: usize,
 }
 
 #[derive(FromZeros)]
-pub struct Log {
+pub struct OpenMpLog {
     events: EventWriter,
     counts: Counts,
 
-    /// What would have to be written if recording went on now.
-    held: List<(u64, Event)>,
-    releases: u32,
+    /// The events that must be written if recording resumes now.
+    paused_events: List<(u64, Event)>,
+    flushes: u32,
     state: State,
     sites: Map<u32>,
-    tallies: Map<&'static Tally>,
+    region_counters: Map<&'static RegionCounters>,
 }
 
-impl Log {
+impl OpenMpLog {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.events.start(image, thread);
         self.counts.start(image, COUNTS_THREAD.wrapping_add(thread));
-        self.held.truncate(0);
+        self.paused_events.truncate(0);
         self.state = State::UNSEEN;
     }
 
@@ -70,7 +73,7 @@ impl Log {
         if self.state != state::current() {
             self.state = state::current();
             self.sites.clear();
-            self.release_held(image);
+            self.write_paused_events(image);
         }
     }
 
@@ -80,7 +83,7 @@ impl Log {
     }
 
     #[inline(always)]
-    pub fn is_full(&self) -> bool {
+    pub fn is_over_max_size(&self) -> bool {
         self.events.budget.is_over_max_size
     }
 
@@ -94,44 +97,44 @@ impl Log {
         self.events.budget.can_afford(tick)
     }
 
-    /// Writes a record or, in a pause, holds it back.
+    /// Writes a record or, in a pause, keeps the event.
     #[inline(always)]
     pub fn add(&mut self, image: &Image, tick: u64, event: Event) {
-        if self.is_recording() { self.write(image, tick, event) } else { self.hold(tick, event) }
+        if self.is_recording() { self.write(image, tick, event) } else { self.keep_for_resume(tick, event) }
     }
 
-    fn hold(&mut self, tick: u64, event: Event) {
-        match (event, self.held.last()) {
-            (Event::Join { .. } | Event::Follow { .. }, _) => self.held.truncate(0),
-            (Event::Switch { .. }, Some((_, Event::Switch { .. }))) => self.held.pop(),
+    fn keep_for_resume(&mut self, tick: u64, event: Event) {
+        match (event, self.paused_events.last()) {
+            (Event::Join { .. } | Event::Follow { .. }, _) => self.paused_events.truncate(0),
+            (Event::Switch { .. }, Some((_, Event::Switch { .. }))) => self.paused_events.pop(),
             _ => {}
         }
-        self.held.push((tick, event));
+        self.paused_events.push((tick, event));
     }
 
-    /// Where the next record will be held, if it will.
-    pub fn next_held(&self) -> Held {
-        Held { is_in_pause: !self.is_recording(), releases: self.releases, length: self.held.len() }
+    /// Where the next event will be kept, if this is a pause.
+    pub fn position(&self) -> PausePosition {
+        PausePosition { is_in_pause: !self.is_recording(), flushes: self.flushes, length: self.paused_events.len() }
     }
 
-    /// A team that lay wholly in a pause leaves no trace. Any other has its close written, even in a pause.
-    pub fn close_team(&mut self, image: &Image, tick: u64, open: Held) {
-        if open.is_in_pause && open.releases == self.releases {
-            self.held.truncate(open.length);
+    /// A team that lay wholly in a pause leaves no record. Any other has its close written, even in a pause.
+    pub fn close_team(&mut self, image: &Image, tick: u64, open: PausePosition) {
+        if open.is_in_pause && open.flushes == self.flushes {
+            self.paused_events.truncate(open.length);
         } else {
-            self.release_held(image);
+            self.write_paused_events(image);
             self.write(image, tick, Event::Close);
         }
     }
 
-    fn release_held(&mut self, image: &Image) {
+    fn write_paused_events(&mut self, image: &Image) {
         let mut index = 0;
-        while let Some(&(tick, event)) = self.held.get(index) {
+        while let Some(&(tick, event)) = self.paused_events.get(index) {
             self.write(image, tick, event);
             index += 1;
         }
-        self.held.truncate(0);
-        self.releases = self.releases.wrapping_add(1);
+        self.paused_events.truncate(0);
+        self.flushes = self.flushes.wrapping_add(1);
     }
 
     fn write(&mut self, image: &Image, tick: u64, event: Event) {
@@ -153,32 +156,34 @@ impl Log {
         self.sites.insert(address, names::intern(image, site)?.fact.id).copied()
     }
 
-    pub fn tally(&mut self, region: u32) -> Option<&'static Tally> {
-        let known = self.tallies.get(region.into()).copied();
+    pub fn counters(&mut self, region: u32) -> Option<&'static RegionCounters> {
+        let known = self.region_counters.get(region.into()).copied();
         known.or_else(|| {
-            self.tallies.insert(region.into(), memory::leak(Tally { region, ..Tally::default() })?).copied()
+            self.region_counters
+                .insert(region.into(), memory::leak(RegionCounters { region, ..RegionCounters::default() })?)
+                .copied()
         })
     }
 
     /// Does nothing in a pause.
     #[inline(always)]
-    pub fn count(&self, image: &Image, tally: &Tally, measure: Measure, amount: u64) {
+    pub fn count(&self, image: &Image, counters: &RegionCounters, measure: Measure, amount: u64) {
         if self.is_recording()
-            && let Some(place) = tally.counters.get(measure as usize)
-            && let Some(counter) = place.get().or_else(|| self.add_counter(image, tally, measure))
+            && let Some(place) = counters.by_measure.get(measure as usize)
+            && let Some(counter) = place.get().or_else(|| self.add_counter(image, counters, measure))
         {
             counts::add(counter, amount);
         }
     }
 
     #[cold]
-    fn add_counter(&self, image: &Image, tally: &Tally, measure: Measure) -> Option<&'static AtomicU64> {
-        let wanted = Name { kind: name::FIRST_MEASURE + measure as u32, line: tally.region, ..Name::default() };
+    fn add_counter(&self, image: &Image, counters: &RegionCounters, measure: Measure) -> Option<&'static AtomicU64> {
+        let wanted = Name { kind: name::FIRST_MEASURE + measure as u32, line: counters.region, ..Name::default() };
         let counter = names::intern(image, wanted).and_then(|name| self.counts.counter(image, name.fact.id));
         if counter.is_none() {
             image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
         }
-        tally.counters.get(measure as usize)?.set(counter);
+        counters.by_measure.get(measure as usize)?.set(counter);
         counter
     }
 }

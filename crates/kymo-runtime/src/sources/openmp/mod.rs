@@ -1,7 +1,10 @@
 //! OpenMP: parallel regions, and what each thread does in them. None of this is safe in a signal handler.
 //!
-//! `gomp` wraps GCC's runtime and `ompt` listens to LLVM's. Both tell the thread's `tracker`, which keeps the books and
-//! has `log` write them. Nothing runs or is allocated until the program uses OpenMP.
+//! `gomp` wraps GCC's runtime, and `ompt` listens to LLVM's. Both report to the thread's `tracker`, which follows its
+//! teams and activities and has `log` write them. `stacks` gives each parallel region its id. Nothing runs or is
+//! allocated until the program uses OpenMP.
+//!
+//! A *team* is one execution of a parallel region. Its *primary* thread starts it, and the others are its *workers*.
 
 mod contention;
 mod gomp;

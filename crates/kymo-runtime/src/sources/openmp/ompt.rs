@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use kymo_format::openmp::{Activity, notice};
 
-use super::tracker::{self, Doing, Ticket};
+use super::tracker::{self, TeamToken, ThreadActivity};
 use super::{contention, gomp};
 use crate::{os, recorder};
 
@@ -34,9 +34,9 @@ struct Tool {
 static TOOL: Tool = Tool { initialize, finalize, data: core::sync::atomic::AtomicU64::new(0) };
 
 // Set while the thread is taking a lock.
-thread_variable!(OMPT_LOCK_ATTEMPT: Option<&'static Attempt>);
+thread_variable!(OMPT_LOCK_ATTEMPT: Option<&'static LockAttempt>);
 
-struct Attempt {
+struct LockAttempt {
     is_timed: bool,
 }
 
@@ -45,7 +45,7 @@ next_functions! {
 }
 
 /// A runtime takes one tool. Any that the user brought goes first.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *const c_void {
     let other = call_next!(ompt_start_tool(version, runtime) else core::ptr::null());
     let Some(image) = recorder::image() else { return other };
@@ -99,19 +99,26 @@ fn call_before(return_address: u64) -> u64 {
 
 type Unused = *const c_void;
 
-unsafe extern "C" fn on_parallel_begin(_: Unused, _: Unused, team: *mut Ticket, _: c_uint, flags: c_int, caller: u64) {
-    let ticket = if flags & LEAGUE == 0 { tracker::open(0, gomp::caller_behind(caller)) } else { Ticket::default() };
+unsafe extern "C" fn on_parallel_begin(
+    _: Unused,
+    _: Unused,
+    team: *mut TeamToken,
+    _: c_uint,
+    flags: c_int,
+    caller: u64,
+) {
+    let token = if flags & LEAGUE == 0 { tracker::open(0, gomp::caller_behind(caller)) } else { TeamToken::default() };
     // SAFETY: the runtime keeps this word for the tool.
-    unsafe { team.write(ticket) };
+    unsafe { team.write(token) };
 }
 
-extern "C" fn on_parallel_end(team: Option<&Ticket>, _: Unused, _flags: c_int, _caller: u64) {
+extern "C" fn on_parallel_end(team: Option<&TeamToken>, _: Unused, _flags: c_int, _caller: u64) {
     tracker::close(team.copied().unwrap_or_default());
 }
 
-extern "C" fn on_implicit_task(end: c_int, team: Option<&Ticket>, _: Unused, _: c_uint, _: c_uint, flags: c_int) {
-    if let (BEGIN, Some(&ticket), 1..) = (end, team, flags & IMPLICIT_TASK) {
-        tracker::join(ticket);
+extern "C" fn on_implicit_task(end: c_int, team: Option<&TeamToken>, _: Unused, _: c_uint, _: c_uint, flags: c_int) {
+    if let (BEGIN, Some(&token), 1..) = (end, team, flags & IMPLICIT_TASK) {
+        tracker::join(token);
     }
 }
 
@@ -121,13 +128,14 @@ extern "C" fn on_sync_region_wait(kind: c_int, end: c_int, team: Unused, _task: 
     const CLOSING_BARRIER: c_int = 9;
     if end == BEGIN {
         tracker::switch(match kind {
-            TASKWAIT | TASKGROUP => Doing(Activity::Taskwait, call_before(caller)),
-            CLOSING_BARRIER => Doing::FORK_OR_JOIN,
-            _ => Doing(Activity::Barrier, call_before(caller)),
+            TASKWAIT | TASKGROUP => ThreadActivity::at(Activity::Taskwait, call_before(caller)),
+            CLOSING_BARRIER => ThreadActivity::FORK_OR_JOIN,
+            _ => ThreadActivity::at(Activity::Barrier, call_before(caller)),
         });
     } else if !team.is_null() && kind != CLOSING_BARRIER {
-        // With no team it is the closing barrier, whose end a worker hears of only when the next region starts.
-        tracker::switch(Doing::WORK);
+        // With no team, it is the region's closing barrier. A worker is told that this has ended only when the next
+        // region starts.
+        tracker::switch(ThreadActivity::WORK);
     }
 }
 
@@ -139,19 +147,19 @@ struct TaskWord(u64);
 impl TaskWord {
     const ADDRESS_BITS: u32 = 56;
 
-    fn new(Doing(activity, address): Doing) -> Self {
+    fn new(ThreadActivity { kind: activity, address }: ThreadActivity) -> Self {
         Self((activity as u64) << Self::ADDRESS_BITS | address)
     }
 
-    fn doing(self) -> Doing {
+    fn activity(self) -> ThreadActivity {
         let activity = Activity::from_number(self.0 >> Self::ADDRESS_BITS).unwrap_or_default();
-        Doing(activity, self.0 & ((1 << Self::ADDRESS_BITS) - 1))
+        ThreadActivity::at(activity, self.0 & ((1 << Self::ADDRESS_BITS) - 1))
     }
 }
 
 unsafe extern "C" fn on_task_create(_: Unused, _: Unused, task: *mut TaskWord, _: c_int, _: c_int, caller: u64) {
     // SAFETY: the runtime keeps this word for the tool.
-    unsafe { task.write(TaskWord::new(Doing(Activity::Task, call_before(caller)))) };
+    unsafe { task.write(TaskWord::new(ThreadActivity::at(Activity::Task, call_before(caller)))) };
 }
 
 unsafe extern "C" fn on_task_schedule(prior: *mut TaskWord, status: c_int, next: *mut TaskWord) {
@@ -160,11 +168,11 @@ unsafe extern "C" fn on_task_schedule(prior: *mut TaskWord, status: c_int, next:
     // With no next task, an event was fulfilled or a dependence met, and the thread goes on as it was.
     // SAFETY: the runtime keeps these words for the tool, and only this thread has the two tasks now.
     unsafe {
-        let Some(doing) = next.as_ref().map(|word| word.doing()) else { return };
-        if doing.0 == Activity::Task {
-            next.write(TaskWord::new(doing.resumed()));
+        let Some(next_activity) = next.as_ref().map(|word| word.activity()) else { return };
+        if next_activity.kind == Activity::Task {
+            next.write(TaskWord::new(next_activity.resumed()));
         }
-        if let (Some(before), YIELD | SWITCH, false) = (tracker::resume(doing), status, prior.is_null()) {
+        if let (Some(before), YIELD | SWITCH, false) = (tracker::resume(next_activity), status, prior.is_null()) {
             prior.write(TaskWord::new(before.resumed()));
         }
     }
@@ -180,17 +188,17 @@ extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_ui
         _ => Activity::Lock,
     };
     if kind == mutex::ORDERED || contention::claim(lock) {
-        tracker::switch(Doing(activity, call_before(caller)));
-        OMPT_LOCK_ATTEMPT.set(Some(&Attempt { is_timed: true }));
+        tracker::switch(ThreadActivity::at(activity, call_before(caller)));
+        OMPT_LOCK_ATTEMPT.set(Some(&LockAttempt { is_timed: true }));
     } else {
-        OMPT_LOCK_ATTEMPT.set(Some(&Attempt { is_timed: false }));
+        OMPT_LOCK_ATTEMPT.set(Some(&LockAttempt { is_timed: false }));
     }
 }
 
 extern "C" fn on_mutex_acquired(_kind: c_int, lock: u64, _caller: u64) {
     match OMPT_LOCK_ATTEMPT.get() {
-        Some(Attempt { is_timed: true }) => _ = tracker::switch(Doing::WORK),
-        Some(Attempt { is_timed: false }) => {}
+        Some(LockAttempt { is_timed: true }) => _ = tracker::switch(ThreadActivity::WORK),
+        Some(LockAttempt { is_timed: false }) => {}
         // A test succeeded.
         None => _ = contention::claim(lock),
     }

@@ -1,6 +1,8 @@
-//! Names a region by the call stack that opens it, so that its workers' stacks can continue there.
+//! Gives a parallel region an id for each call stack that starts it, so that a reader can put its workers' stacks
+//! beneath that one.
 //!
-//! A stack is walked once. After that it is recognised by its return addresses, which are still where they were.
+//! A stack is walked only once. After that it is recognised by checking that the same return addresses lie at the same
+//! places.
 
 use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -31,39 +33,39 @@ static NEWEST_ID: AtomicU32 = AtomicU32::new(0);
 
 /// What tells regions apart, beside the stack.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Opening {
+pub struct RegionKey {
     /// Where the outlined body starts, or 0.
     pub body: u64,
     /// The return address of the program's call.
     pub caller: u64,
     pub is_nested: bool,
     /// The region that the thread is a worker of, or 0.
-    pub joined: u32,
+    pub joined_region: u32,
 }
 
 #[derive(Clone, Copy)]
-struct Known {
-    opening: Opening,
+struct KnownStack {
+    region_key: RegionKey,
     stack_pointer: u64,
     region: u32,
-    /// A range of `return_slots`.
-    slots: (usize, usize),
+    /// A range of `return_addresses`.
+    addresses: (usize, usize),
     previous_alike: Option<usize>,
 }
 
 #[derive(zerocopy::FromZeros)]
-pub struct Stacks {
+pub struct RegionIds {
     walker: CallerWalker,
     own_stack: StackBounds,
     generation: SeenGeneration,
     newest_alike: Map<usize>,
-    known: List<Known>,
+    known: List<KnownStack>,
     /// Places on the stack, and the return addresses that they held.
-    return_slots: List<(u64, u64)>,
+    return_addresses: List<(u64, u64)>,
     frames: List<Frame>,
 }
 
-impl Stacks {
+impl RegionIds {
     pub fn start(&mut self, own_stack: StackBounds) {
         self.walker.start(own_stack);
         self.own_stack = own_stack;
@@ -73,55 +75,56 @@ impl Stacks {
     fn forget(&mut self) {
         self.newest_alike.clear();
         self.known.truncate(0);
-        self.return_slots.truncate(0);
+        self.return_addresses.truncate(0);
     }
 
     #[inline(never)]
-    pub fn region(&mut self, image: &Image, opening: Opening) -> Option<u32> {
+    pub fn region(&mut self, image: &Image, region_key: RegionKey) -> Option<u32> {
         if self.generation.update() || self.known.len() >= MAX_KNOWN {
             self.forget();
         }
         let stack_pointer = crate::arch::stack_pointer();
-        let key = (opening.caller ^ opening.body.rotate_left(16) ^ stack_pointer.rotate_left(32)) | 1 << 63;
+        let key = (region_key.caller ^ region_key.body.rotate_left(16) ^ stack_pointer.rotate_left(32)) | 1 << 63;
         let newest = self.newest_alike.get(key).copied();
         let alike = core::iter::successors(newest.and_then(|index| self.known.get(index)), |known| {
             self.known.get(known.previous_alike?)
         });
-        let is_this = |known: &&Known| {
-            let slots = self.return_slots.get(known.slots.0..known.slots.1).unwrap_or_default();
-            // SAFETY: the slots lie in this thread's stack, above a stack pointer that is what it was.
-            let is_unchanged = |&(slot, address): &(u64, u64)| unsafe { read(slot) } == address;
-            known.opening == opening && known.stack_pointer == stack_pointer && slots.iter().all(is_unchanged)
+        let is_this = |known: &&KnownStack| {
+            let addresses = self.return_addresses.get(known.addresses.0..known.addresses.1).unwrap_or_default();
+            // SAFETY: the places lie in this thread's stack, above a stack pointer that is what it was.
+            let is_unchanged = |&(place, address): &(u64, u64)| unsafe { read(place) } == address;
+            known.region_key == region_key && known.stack_pointer == stack_pointer && addresses.iter().all(is_unchanged)
         };
         if let Some(known) = alike.take(MAX_ALIKE).find(is_this) {
             return Some(known.region);
         }
-        let first_slot = self.return_slots.len();
+        let first_slot = self.return_addresses.len();
         let can_recognise = self.walk(image, stack_pointer);
-        let (region, slots) = (self.define(image, opening), (first_slot, self.return_slots.len()));
+        let (region, addresses) = (self.define(image, region_key), (first_slot, self.return_addresses.len()));
         match region.filter(|_| can_recognise && self.generation.is_settled()) {
             Some(region) => {
-                self.known.push(Known { opening, stack_pointer, region, slots, previous_alike: newest })?;
+                self.known.push(KnownStack { region_key, stack_pointer, region, addresses, previous_alike: newest })?;
                 self.newest_alike.insert(key, self.known.len() - 1);
             }
-            None => self.return_slots.truncate(first_slot),
+            None => self.return_addresses.truncate(first_slot),
         }
         region
     }
 
-    /// Fills `frames`. Says whether `return_slots` gained all of their places above `stack_pointer`.
+    /// Fills `frames`. True if every return address above `stack_pointer` was added to `return_addresses`, so that the
+    /// stack can be recognised.
     #[cold]
     #[inline(never)]
     fn walk(&mut self, image: &Image, stack_pointer: u64) -> bool {
-        let Self { walker, frames, return_slots, own_stack, .. } = self;
+        let Self { walker, frames, return_addresses, own_stack, .. } = self;
         let max_frames = if STACKS.load(Relaxed) < MAX_STACKS { MAX_FRAMES - 1 } else { FEW_FRAMES };
         let mut can_recognise = own_stack.contains(stack_pointer);
         frames.truncate(0);
-        let reached_root = walker.walk_with_return_places(image, |frame, slot| {
-            can_recognise &= slot < own_stack.range().end;
-            if can_recognise && slot > stack_pointer {
+        let reached_root = walker.walk_with_return_places(image, |frame, place| {
+            can_recognise &= place < own_stack.range().end;
+            if can_recognise && place > stack_pointer {
                 // SAFETY: it lies in the used part of this thread's stack.
-                can_recognise = return_slots.push((slot, unsafe { read(slot) })).is_some();
+                can_recognise = return_addresses.push((place, unsafe { read(place) })).is_some();
             }
             if !modules::by_id(frame.module()).is_some_and(|module| module.is_runtime()) {
                 frames.push(frame);
@@ -138,7 +141,7 @@ impl Stacks {
     }
 
     #[cold]
-    fn define(&self, image: &Image, Opening { body, caller, is_nested, joined }: Opening) -> Option<u32> {
+    fn define(&self, image: &Image, RegionKey { body, caller, is_nested, joined_region }: RegionKey) -> Option<u32> {
         let wanted = Name {
             kind: if is_nested { name::NESTED_REGION } else { name::REGION },
             frame: match body {
@@ -146,7 +149,7 @@ impl Stacks {
                 _ => site::frame_of(image, body),
             },
             text: self.frames.as_bytes(),
-            line: joined,
+            line: joined_region,
             ..Name::default()
         };
         let id = names::intern(image, wanted)?.fact.id;
@@ -156,7 +159,8 @@ impl Stacks {
         Some(id)
     }
 
-    /// A function that ends in a region jumps to the runtime, and so is not on the stack. Its caller's call names it.
+    /// A function that ends in a parallel region makes a tail call to the runtime, and so is not on the stack. The call
+    /// instruction in its caller still names it.
     fn tail_caller(&self, image: &Image, return_address: u64) -> Option<Frame> {
         let called = site::frame_of(image, crate::unwind::call_target(return_address)?);
         let is_program =
@@ -168,7 +172,7 @@ impl Stacks {
 /// # Safety
 /// The word must be readable.
 #[inline(always)]
-unsafe fn read(slot: u64) -> u64 {
+unsafe fn read(place: u64) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { (slot as *const u64).read_unaligned() }
+    unsafe { (place as *const u64).read_unaligned() }
 }

@@ -1,30 +1,34 @@
-//! Keeps one thread's books: the teams that it is in, and what it is doing.
+//! Follows one thread: the teams that it is in, and what it is doing.
+//!
+//! Each change of activity is a record, while the budget allows. Over the budget the times are *summed* by activity in
+//! the region's counters, and a team that is likely to be short is only counted.
 
 use kymo_format::openmp::{Activity, Event, Measure};
 use zerocopy::FromZeros;
 
-use super::log::{Held, Log, Tally};
-use super::stacks::{Opening, Stacks};
+use super::log::{OpenMpLog, PausePosition, RegionCounters};
+use super::stacks::{RegionIds, RegionKey};
 use crate::os::list::List;
 use crate::recorder::thread_state::{Exclusive, ThreadState};
 use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
 
-/// Over the budget, a region is only counted if its last team took less than one over this many seconds.
-const SHORT_TEAMS_A_SECOND: u64 = 10_000;
-/// Over the budget, this many tasks and waits for them pass before the clock is read for one.
+/// Over the budget, a team is only counted if its region's last one took less than a second divided by this.
+const SHORT_TEAMS_PER_SECOND: u64 = 10_000;
+/// Over the budget, the clock is read for only one in this many brief tasks and task waits.
 const UNTIMED_RUN: u32 = 64;
 
-per_thread!(pub OPENMP_TRACKER: Exclusive<Tracker>);
+per_thread!(pub OPENMP_TRACKER: Exclusive<TeamTracker>);
 
-/// What an opener tells its workers, in the one word that OMPT has for it. 0 is a team that is not tracked.
+/// What the primary thread tells its workers, packed into the one word that OMPT has for it. 0 is a team that is not
+/// tracked.
 #[derive(Clone, Copy, Default, FromZeros, PartialEq)]
 #[repr(transparent)]
-pub struct Ticket(u64);
+pub struct TeamToken(u64);
 
-impl Ticket {
-    fn new(region: u32, opener: u32, is_counted: bool) -> Self {
-        Self(u64::from(opener) << 32 | u64::from(region) << 1 | u64::from(is_counted))
+impl TeamToken {
+    fn new(region: u32, primary: u32, is_counted: bool) -> Self {
+        Self(u64::from(primary) << 32 | u64::from(region) << 1 | u64::from(is_counted))
     }
 
     fn parts(self) -> (u32, u32, bool) {
@@ -34,52 +38,59 @@ impl Ticket {
 
 /// An activity, and the address of the code that it is at, or 0.
 #[derive(Clone, Copy, Default, FromZeros)]
-pub struct Doing(pub Activity, pub u64);
+pub struct ThreadActivity {
+    pub kind: Activity,
+    pub address: u64,
+}
 
-impl Doing {
-    pub const WORK: Self = Self(Activity::Work, 0);
-    pub const FORK_OR_JOIN: Self = Self(Activity::ForkOrJoin, 0);
+impl ThreadActivity {
+    pub const WORK: Self = Self::at(Activity::Work, 0);
+    pub const FORK_OR_JOIN: Self = Self::at(Activity::ForkOrJoin, 0);
 
-    /// What to go on with after an interruption: a task does not begin twice.
+    pub const fn at(kind: Activity, address: u64) -> Self {
+        Self { kind, address }
+    }
+
+    /// What to go back to after an interruption. A task that goes on is plain work, so that it is not counted twice.
     pub fn resumed(self) -> Self {
-        if self.0 == Activity::Task { Self(Activity::Work, self.1) } else { self }
+        if self.kind == Activity::Task { Self::at(Activity::Work, self.address) } else { self }
     }
 }
 
 /// The thread's part in one team.
 #[derive(Clone, Copy, Default, FromZeros)]
-struct Part {
+struct Membership {
     /// `None` outside any team.
-    tally: Option<&'static Tally>,
+    counters: Option<&'static RegionCounters>,
     /// Whether the team has no records at all.
     is_counted: bool,
-    /// Whether the time from `since_tick` on goes to the counts.
-    is_mixed: bool,
-    doing: Doing,
+    /// Whether the time from `since_tick` on is added to the counters, in place of a record.
+    is_summed: bool,
+    activity: ThreadActivity,
     since_tick: u64,
-    /// The rest is the opener's.
+    /// Only the primary thread uses this field and the next.
     open_tick: u64,
-    held_open: Held,
+    open_position: PausePosition,
 }
 
 #[derive(FromZeros)]
-pub struct Tracker {
+pub struct TeamTracker {
     number: u32,
     /// A worker stays in its team until it joins the next, since it runs tasks in the closing barrier.
-    part: Part,
+    membership: Membership,
     /// What the thread goes back to as it closes the teams that it opened.
-    outer: List<Part>,
+    outer: List<Membership>,
     /// The region that it last joined as a worker.
-    joined: u32,
+    joined_region: u32,
     untimed_left: u32,
     short_team_ticks: u64,
-    log: Log,
-    stacks: Stacks,
+    log: OpenMpLog,
+    stacks: RegionIds,
 }
 
 /// Runs `work` on the calling thread's tracker, if it has one.
 #[inline(always)]
-fn with<T>(work: impl FnOnce(&mut Tracker, &'static Image) -> Option<T>) -> Option<T> {
+fn with<T>(work: impl FnOnce(&mut TeamTracker, &'static Image) -> Option<T>) -> Option<T> {
     let (tracker, image) = (OPENMP_TRACKER.get()?, recorder::image().filter(|image| !image.has_ended())?);
     tracker.with(
         #[inline(always)]
@@ -97,10 +108,10 @@ fn ensure_tracker() {
     }
 }
 
-impl ThreadState for Tracker {
+impl ThreadState for TeamTracker {
     fn start(&mut self, image: &Image, thread: ThreadInfo) {
-        (self.number, self.part, self.joined) = (thread.number, Part::default(), 0);
-        self.short_team_ticks = image.clock.frequency_so_far() / SHORT_TEAMS_A_SECOND;
+        (self.number, self.membership, self.joined_region) = (thread.number, Membership::default(), 0);
+        self.short_team_ticks = image.clock.frequency_so_far() / SHORT_TEAMS_PER_SECOND;
         self.outer.truncate(0);
         self.log.start(image, thread.number);
         self.stacks.start(thread.stack);
@@ -112,33 +123,33 @@ impl ThreadState for Tracker {
 }
 
 /// Before a team starts. `body` is 0 where it is not known.
-pub fn open(body: u64, caller: u64) -> Ticket {
+pub fn open(body: u64, caller: u64) -> TeamToken {
     ensure_tracker();
     with(|tracker, image| tracker.open(image, body, caller)).unwrap_or_default()
 }
 
 /// After the team has ended.
-pub fn close(ticket: Ticket) {
-    with(|tracker, image| tracker.close(image, ticket));
+pub fn close(token: TeamToken) {
+    with(|tracker, image| tracker.close(image, token));
 }
 
 /// On each thread of the team, before the body.
-pub fn join(ticket: Ticket) {
+pub fn join(token: TeamToken) {
     ensure_tracker();
-    with(|tracker, image| tracker.join(image, ticket));
+    with(|tracker, image| tracker.join(image, token));
 }
 
 /// Returns what the thread did before, unless it is in no team.
 #[inline(always)]
-pub fn switch(to: Doing) -> Option<Doing> {
+pub fn switch(to: ThreadActivity) -> Option<ThreadActivity> {
     with(|tracker, image| tracker.switch(image, to))
 }
 
-/// The same, for what was interrupted. A wait that was timed goes on being timed.
+/// The same, for going back to an activity that was interrupted. A task wait that was timed goes on being timed.
 #[inline(always)]
-pub fn resume(to: Doing) -> Option<Doing> {
+pub fn resume(to: ThreadActivity) -> Option<ThreadActivity> {
     with(|tracker, image| {
-        if to.0 == Activity::Taskwait {
+        if to.kind == Activity::Taskwait {
             tracker.untimed_left = 0;
         }
         tracker.switch(image, to)
@@ -147,8 +158,8 @@ pub fn resume(to: Doing) -> Option<Doing> {
 
 /// Runs `call` as an activity, and then goes back to the previous one.
 #[inline(always)]
-pub fn during<T>(doing: Doing, call: impl FnOnce() -> T) -> T {
-    let before = switch(doing);
+pub fn during<T>(activity: ThreadActivity, call: impl FnOnce() -> T) -> T {
+    let before = switch(activity);
     let result = call();
     if let Some(before) = before {
         resume(before.resumed());
@@ -156,122 +167,132 @@ pub fn during<T>(doing: Doing, call: impl FnOnce() -> T) -> T {
     result
 }
 
-impl Tracker {
-    fn open(&mut self, image: &Image, body: u64, caller: u64) -> Option<Ticket> {
-        let opening = Opening { body, caller, is_nested: self.part.tally.is_some(), joined: self.joined };
-        let tally = self.log.tally(self.stacks.region(image, opening)?)?;
-        self.switch(image, Doing(Activity::Nested, 0));
-        self.outer.push(self.part)?;
+impl TeamTracker {
+    fn open(&mut self, image: &Image, body: u64, caller: u64) -> Option<TeamToken> {
+        let region_key = RegionKey {
+            body,
+            caller,
+            is_nested: self.membership.counters.is_some(),
+            joined_region: self.joined_region,
+        };
+        let counters = self.log.counters(self.stacks.region(image, region_key)?)?;
+        self.switch(image, ThreadActivity::at(Activity::Nested, 0));
+        self.outer.push(self.membership)?;
         let tick = image.now();
-        let is_counted = self.log.is_full() || tally.was_short.get() && !self.log.can_afford(tick);
-        self.part = Part { open_tick: tick, held_open: self.log.next_held(), ..Part::new(tally, is_counted, tick) };
-        self.part.doing = Doing::FORK_OR_JOIN;
+        let is_counted = self.log.is_over_max_size() || counters.was_short.get() && !self.log.can_afford(tick);
+        self.membership = Membership {
+            open_tick: tick,
+            open_position: self.log.position(),
+            ..Membership::new(counters, is_counted, tick)
+        };
+        self.membership.activity = ThreadActivity::FORK_OR_JOIN;
         if is_counted {
-            self.log.count(image, tally, Measure::Calls, 1);
-            self.log.count(image, tally, Measure::Teams, 1);
+            self.log.count(image, counters, Measure::Calls, 1);
+            self.log.count(image, counters, Measure::Teams, 1);
         } else {
-            self.log.add(image, tick, Event::Open { region: tally.region });
+            self.log.add(image, tick, Event::Open { region: counters.region });
         }
-        Some(Ticket::new(tally.region, self.number, is_counted))
+        Some(TeamToken::new(counters.region, self.number, is_counted))
     }
 
-    fn close(&mut self, image: &Image, ticket: Ticket) -> Option<()> {
-        let tally = self.part.tally.filter(|tally| tally.region == ticket.parts().0)?;
+    fn close(&mut self, image: &Image, token: TeamToken) -> Option<()> {
+        let counters = self.membership.counters.filter(|counters| counters.region == token.parts().0)?;
         let (outer, tick) = (*self.outer.last()?, image.now());
-        let ticks = tick.saturating_sub(self.part.open_tick);
-        self.settle(image, tally, tick);
-        tally.was_short.set(ticks < self.short_team_ticks);
-        if !self.part.is_counted {
-            self.log.close_team(image, tick, self.part.held_open);
-        } else if !self.part.held_open.is_in_pause {
-            self.log.count(image, tally, Measure::Ticks, ticks);
+        let ticks = tick.saturating_sub(self.membership.open_tick);
+        self.add_elapsed_time(image, counters, tick);
+        counters.was_short.set(ticks < self.short_team_ticks);
+        if !self.membership.is_counted {
+            self.log.close_team(image, tick, self.membership.open_position);
+        } else if !self.membership.open_position.is_in_pause {
+            self.log.count(image, counters, Measure::Ticks, ticks);
         }
         self.outer.pop();
-        self.part = outer;
-        self.switch(image, Doing::WORK).map(drop)
+        self.membership = outer;
+        self.switch(image, ThreadActivity::WORK).map(drop)
     }
 
-    fn join(&mut self, image: &Image, ticket: Ticket) -> Option<()> {
-        let (region, opener, is_counted) = ticket.parts();
-        if ticket == Ticket::default() {
+    fn join(&mut self, image: &Image, token: TeamToken) -> Option<()> {
+        let (region, primary, is_counted) = token.parts();
+        if token == TeamToken::default() {
             return None;
-        } else if opener == self.number {
-            return self.switch(image, Doing::WORK).map(drop);
+        } else if primary == self.number {
+            return self.switch(image, ThreadActivity::WORK).map(drop);
         }
-        let (tally, tick) = (self.log.tally(region)?, image.now());
-        self.part = Part::new(tally, is_counted, tick);
+        let (counters, tick) = (self.log.counters(region)?, image.now());
+        self.membership = Membership::new(counters, is_counted, tick);
         self.untimed_left = 0;
-        let is_same_region = core::mem::replace(&mut self.joined, region) == region;
+        let is_same_region = core::mem::replace(&mut self.joined_region, region) == region;
         if !is_counted {
-            self.log.add(image, tick, Event::Join { region, opener });
+            self.log.add(image, tick, Event::Join { region, opener: primary });
             return Some(());
         }
-        self.log.count(image, tally, Measure::Teams, 1);
-        if !is_same_region && !self.log.is_full() {
+        self.log.count(image, counters, Measure::Teams, 1);
+        if !is_same_region && !self.log.is_over_max_size() {
             self.log.add(image, tick, Event::Follow { region });
         }
         Some(())
     }
 
     #[inline(always)]
-    fn switch(&mut self, image: &Image, to: Doing) -> Option<Doing> {
-        let (tally, before) = (self.part.tally?, self.part.doing);
-        let is_working = |doing: Doing| matches!(doing.0, Activity::Work | Activity::Task);
-        if self.part.is_mixed && self.untimed_left > 0 && is_working(before) {
-            // Only inside a task: the wait of a region's body may be for the whole computation.
-            let is_inner_wait = to.0 == Activity::Taskwait && before.1 != 0;
-            if is_inner_wait || to.0 == Activity::Task {
+    fn switch(&mut self, image: &Image, to: ThreadActivity) -> Option<ThreadActivity> {
+        let (counters, before) = (self.membership.counters?, self.membership.activity);
+        let is_working = |activity: ThreadActivity| matches!(activity.kind, Activity::Work | Activity::Task);
+        if self.membership.is_summed && self.untimed_left > 0 && is_working(before) {
+            // Only a wait inside a task goes untimed. A wait in the region's own body may last for the whole
+            // computation.
+            let is_inner_wait = to.kind == Activity::Taskwait && before.address != 0;
+            if is_inner_wait || to.kind == Activity::Task {
                 self.untimed_left -= 1;
-                self.log.count(image, tally, if is_inner_wait { Measure::UntimedWaits } else { Measure::Tasks }, 1);
+                self.log.count(image, counters, if is_inner_wait { Measure::UntimedWaits } else { Measure::Tasks }, 1);
             }
             if is_working(to) {
-                self.part.doing = to;
+                self.membership.activity = to;
             }
             if is_inner_wait || is_working(to) {
                 return Some(before);
             }
         }
-        self.switch_timed(image, tally, to);
+        self.switch_timed(image, counters, to);
         Some(before)
     }
 
-    fn switch_timed(&mut self, image: &Image, tally: &Tally, to: Doing) {
+    fn switch_timed(&mut self, image: &Image, counters: &RegionCounters, to: ThreadActivity) {
         let tick = image.now();
-        let was_brief = tick.saturating_sub(self.part.since_tick) < self.log.ticks_per_record();
-        self.settle(image, tally, tick);
-        (self.part.doing, self.part.since_tick) = (to, tick);
-        let was_mixed = self.part.is_mixed;
+        let was_brief = tick.saturating_sub(self.membership.since_tick) < self.log.ticks_per_record();
+        self.add_elapsed_time(image, counters, tick);
+        (self.membership.activity, self.membership.since_tick) = (to, tick);
+        let was_summed = self.membership.is_summed;
         let is_affordable = self.log.can_afford(tick) || !self.log.is_recording();
-        self.part.is_mixed = self.part.is_counted || !is_affordable;
-        if !self.part.is_mixed {
-            let site = self.log.site(image, to.1);
-            return self.log.add(image, tick, Event::Switch { activity: to.0, site });
+        self.membership.is_summed = self.membership.is_counted || !is_affordable;
+        if !self.membership.is_summed {
+            let site = self.log.site(image, to.address);
+            return self.log.add(image, tick, Event::Switch { activity: to.kind, site });
         }
-        if !was_mixed {
+        if !was_summed {
             self.log.add(image, tick, Event::Switch { activity: Activity::Mixed, site: 0 });
         }
-        if to.0 == Activity::Task {
-            self.log.count(image, tally, Measure::Tasks, 1);
+        if to.kind == Activity::Task {
+            self.log.count(image, counters, Measure::Tasks, 1);
         }
         if !self.log.is_recording() {
-            self.part.since_tick = u64::MAX;
+            self.membership.since_tick = u64::MAX;
         }
         self.untimed_left = if was_brief { UNTIMED_RUN } else { 0 };
     }
 
-    /// Adds the time since the last switch to the counts, if the records lack it.
+    /// Adds the time since the last switch to the counters, if no record covers it.
     #[inline(always)]
-    fn settle(&self, image: &Image, tally: &Tally, tick: u64) {
-        if self.part.is_mixed
-            && let Some(measure) = self.part.doing.0.measure()
+    fn add_elapsed_time(&self, image: &Image, counters: &RegionCounters, tick: u64) {
+        if self.membership.is_summed
+            && let Some(measure) = self.membership.activity.kind.measure()
         {
-            self.log.count(image, tally, measure, tick.saturating_sub(self.part.since_tick));
+            self.log.count(image, counters, measure, tick.saturating_sub(self.membership.since_tick));
         }
     }
 }
 
-impl Part {
-    fn new(tally: &'static Tally, is_counted: bool, since_tick: u64) -> Self {
-        Self { tally: Some(tally), is_counted, is_mixed: is_counted, since_tick, ..Self::default() }
+impl Membership {
+    fn new(counters: &'static RegionCounters, is_counted: bool, since_tick: u64) -> Self {
+        Self { counters: Some(counters), is_counted, is_summed: is_counted, since_tick, ..Self::default() }
     }
 }

@@ -12,7 +12,8 @@ use crate::unwind::modules;
 use crate::unwind::rule::{FrameAddress, HIDDEN_CALLER, Kind, Rule, Saved, get, set};
 use crate::unwind::stack_memory::StackMemory;
 
-/// Notes that ride with the registers: where the return address was read, and whether the stack pointer may be too low.
+/// Two extra entries of the register array: where the return address was read, and whether the stack pointer may be too
+/// low.
 const RETURN_ADDRESS_PLACE: u8 = 33;
 const IS_STACK_POINTER_GUESSED: u8 = 34;
 const NOWHERE: u64 = u64::MAX;
@@ -41,7 +42,7 @@ pub fn leave_frame(rule: &Rule, registers: &mut [u64; COUNT], memory: &mut Stack
         return leave_signal_frame(registers, memory);
     }
     if get(registers, IS_STACK_POINTER_GUESSED) != 0 {
-        mend_stack_pointer(rule, registers);
+        correct_stack_pointer(rule, registers);
     }
     let [saved, ..] = rule.saved;
     if saved == Saved::InRegister(LINK) && get(registers, LINK) == 0 {
@@ -53,7 +54,7 @@ pub fn leave_frame(rule: &Rule, registers: &mut [u64; COUNT], memory: &mut Stack
     if matches!(saved, Saved::AtFrameAddress(8)) {
         set(registers, STACK_POINTER, place.wrapping_add(8));
     }
-    arrive(registers, get(registers, RETURN_ADDRESS), place);
+    set_caller(registers, get(registers, RETURN_ADDRESS), place);
     Some(())
 }
 
@@ -79,7 +80,7 @@ fn place_of(saved: Saved, rule: &Rule, registers: &[u64; COUNT]) -> Option<u64> 
 }
 
 #[inline(always)]
-fn arrive(registers: &mut [u64; COUNT], return_address: u64, place: u64) {
+fn set_caller(registers: &mut [u64; COUNT], return_address: u64, place: u64) {
     set(registers, RETURN_ADDRESS, without_signature(return_address));
     set(registers, RETURN_ADDRESS_PLACE, place);
     // The call overwrote it, so it is no caller's return address.
@@ -88,7 +89,7 @@ fn arrive(registers: &mut [u64; COUNT], return_address: u64, place: u64) {
 
 /// The frame pointer points at the function's frame record, whose place in the frame the rule knows.
 #[cold]
-fn mend_stack_pointer(rule: &Rule, registers: &mut [u64; COUNT]) {
+fn correct_stack_pointer(rule: &Rule, registers: &mut [u64; COUNT]) {
     let [_, saved, ..] = rule.saved;
     let shortfall = place_of(saved, rule, registers).map(|place| get(registers, FRAME_POINTER).wrapping_sub(place));
     if let Some(shortfall @ ..LARGEST_FRAME_BYTES) = shortfall {
@@ -114,7 +115,7 @@ pub fn guess(registers: &mut [u64; COUNT], memory: &mut StackMemory, was_interru
         && follows_call(link, memory)
         && has_rules(link - 1);
     if is_leaf {
-        arrive(registers, link, NOWHERE);
+        set_caller(registers, link, NOWHERE);
         set(registers, IS_STACK_POINTER_GUESSED, 1);
     } else {
         // A record of some function that has rules means that the frames in between keep none.
@@ -158,7 +159,7 @@ impl Record {
         set(registers, FRAME_POINTER, self.next);
         set(registers, STACK_POINTER, self.place + 16);
         set(registers, IS_STACK_POINTER_GUESSED, 1);
-        arrive(registers, self.return_address, self.place + 8);
+        set_caller(registers, self.return_address, self.place + 8);
     }
 }
 

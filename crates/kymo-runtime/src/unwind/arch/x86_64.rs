@@ -49,7 +49,7 @@ pub fn guess(registers: &mut [u64; COUNT], stack: &mut StackMemory, was_interrup
 
 /// Fills in what `rule` needs and the kernel does not tell of a sleeping thread.
 pub fn complete_sleeper(image: &Image, rule: &Rule, address: u64, registers: &mut [u64; COUNT], memory: &StackMemory) {
-    // It is known from the first frame on that saved it. Left at 0, it ends the walk.
+    // The frame pointer is known once some frame has saved it. If it is left at 0, the walk ends.
     if rule.frame_address.register == FRAME_POINTER && get(registers, FRAME_POINTER) == 0 {
         let found = find_frame_pointer(image, address, get(registers, STACK_POINTER), memory);
         set(registers, FRAME_POINTER, found.unwrap_or(0));

@@ -1,7 +1,7 @@
 //! A program may have function hooks of its own in a shared library, for its tracebacks or for another tool.
 //!
-//! kymo's come first in the loader's order, and would hide them. So where there are any, the hooks' names are led to
-//! forms that call both. Every other program keeps hooks that look at nothing more.
+//! kymo's hooks come first in the loader's order, and would hide them. So where there are any, the hooks' names are
+//! redirected to versions that call both. Other programs keep the plain hooks, and pay nothing for this.
 
 use core::ffi::CStr;
 
@@ -15,28 +15,28 @@ next_functions! {
 }
 
 /// A constructor, since kymo's hooks are in the way even in a process that is not recorded.
-#[cfg_attr(kymo_preload, unsafe(link_section = ".init_array"))]
+#[cfg_attr(not(test), unsafe(link_section = ".init_array"))]
 #[used]
-static KEEP: extern "C" fn() = keep;
+static CONSTRUCTOR: extern "C" fn() = chain_programs_hooks;
 
 /// The runtime is initialised first, so no hook has run yet, and there is one thread.
-extern "C" fn keep() {
+extern "C" fn chain_programs_hooks() {
     // The C library has a pair that does nothing.
     let is_programs = |hook: unsafe extern "C" fn(u64, u64)| {
         Binary::at(hook as usize as u64).is_some_and(|binary| binary.stem() != b"libc")
     };
     if next::__cyg_profile_func_enter().is_some_and(is_programs) {
-        lead(c"__cyg_profile_func_enter", __cyg_profile_func_enter as *const (), enter_both as *const ());
+        redirect_hook(c"__cyg_profile_func_enter", __cyg_profile_func_enter as *const (), enter_both as *const ());
     }
     if next::__cyg_profile_func_exit().is_some_and(is_programs) {
-        lead(c"__cyg_profile_func_exit", __cyg_profile_func_exit as *const (), exit_both as *const ());
+        redirect_hook(c"__cyg_profile_func_exit", __cyg_profile_func_exit as *const (), exit_both as *const ());
     }
 }
 
 #[cold]
-fn lead(name: &CStr, hook: *const (), both: *const ()) {
+fn redirect_hook(name: &CStr, hook: *const (), both: *const ()) {
     // An executable's own hooks come before kymo's, and get every call as it is.
-    if !resolve::look_up(libc::RTLD_DEFAULT, name).is_some_and(|first| binary::is_own(first as u64)) {
+    if !resolve::first_definition(name).is_some_and(|first| binary::is_own(first as u64)) {
         return;
     }
     Binary::find(|binary| {

@@ -2,11 +2,8 @@
 //! tails.
 
 use core::ffi::{CStr, c_char, c_void};
-use core::ptr::NonNull;
 
 use kymo_format::device::Device;
-
-use crate::os::resolve;
 
 /// `CUptiResult`
 pub type Status = u32;
@@ -158,8 +155,10 @@ macro_rules! functions {
 
         impl Cupti {
             /// `None` if the library lacks one of the functions.
-            pub fn of(library: NonNull<c_void>) -> Option<Self> {
-                let find = |name: &CStr| resolve::look_up(library.as_ptr(), name);
+            ///
+            /// # Safety
+            /// `find` must give the address of CUPTI's function of each name.
+            pub unsafe fn of(find: impl Fn(&CStr) -> Option<usize>) -> Option<Self> {
                 Some(Self { version: 0, subscriber: 0, $(
                     // SAFETY: the symbol of this name has this signature.
                     $field: unsafe {

@@ -1,12 +1,12 @@
-//! The CUDA driver's calls. They are operations of their own only where OpenACC has told of nothing around them.
+//! The CUDA driver's calls. One is an operation of its own only if no OpenACC operation encloses it.
 
 use kymo_format::device::{Kind, Measures, Operation};
 
-use super::super::log::Fate;
+use super::super::log::Treatment;
 use super::super::sites::SiteHint;
-use super::super::tracker::{self, Tracker, Witness};
+use super::super::tracker::{self, EventOrigin, OperationTracker};
 use super::api::{self, Call, Cupti, DRIVER_CALLS, Handle};
-use super::causes::{self, Cause};
+use super::correlation::{self, HostCall};
 use super::roles::{self, Role};
 use super::{CUPTI, memory, session};
 use crate::recorder::{self, Image, program_text, state};
@@ -19,16 +19,20 @@ pub unsafe extern "C" fn on_call(_: Handle, domain: u32, number: u32, call: *con
     unsafe { if call.is_exit == 0 { enter(image, cupti, role, call) } else { leave(image, role, call) } }
 }
 
-/// CUPTI is steered outside `tracker::with`, since it may deliver records meanwhile.
+/// CUPTI is called only outside `tracker::with`, since it may deliver records during a call, and those need the
+/// tracker.
+///
+/// # Safety
+/// `call` must be the entry to a function of this role.
 unsafe fn enter(image: &Image, cupti: &Cupti, role: Role, call: &Call) {
     match role {
         Role::Launch | Role::GraphLaunch | Role::QueuedCopy | Role::BlockingCopy => {
-            let fate = tracker::with(|tracker, image| {
+            let treatment = tracker::with(|tracker, image| {
                 // SAFETY: the caller's promise.
                 unsafe { begin(tracker, image, cupti, role, call) };
-                note_cause(tracker, image, role, call)
+                remember_host_call(tracker, image, role, call)
             });
-            session::set_tracing(image, fate != Some(Fate::Skipped) || state::current().is_recording());
+            session::set_tracing(image, treatment != Some(Treatment::Skipped) || state::current().is_recording());
         }
         // SAFETY: the caller's promise.
         Role::Wait => _ = tracker::with(|tracker, image| unsafe { begin(tracker, image, cupti, role, call) }),
@@ -47,11 +51,13 @@ unsafe fn enter(image: &Image, cupti: &Cupti, role: Role, call: &Call) {
     }
 }
 
+/// # Safety
+/// `call` must be the return from a function of this role.
 unsafe fn leave(image: &Image, role: Role, call: &Call) {
     tracker::with(|tracker, image| match role {
         // SAFETY: the caller's promise.
         Role::Memory(kind) => unsafe { memory::leave(tracker, image, kind, call) },
-        _ => _ = tracker.end(image, Witness::Driver),
+        _ => _ = tracker.end(image, EventOrigin::Driver),
     });
     match role {
         // SAFETY: the call has returned.
@@ -62,7 +68,10 @@ unsafe fn leave(image: &Image, role: Role, call: &Call) {
 }
 
 /// Begins the host's side of a launch or a wait.
-unsafe fn begin(tracker: &mut Tracker, image: &Image, cupti: &Cupti, role: Role, call: &Call) {
+///
+/// # Safety
+/// As for [`enter`].
+unsafe fn begin(tracker: &mut OperationTracker, image: &Image, cupti: &Cupti, role: Role, call: &Call) {
     let (kind, name) = match role {
         _ if tracker.innermost().is_some() => return,
         Role::Launch => {
@@ -75,15 +84,19 @@ unsafe fn begin(tracker: &mut Tracker, image: &Image, cupti: &Cupti, role: Role,
         _ => return,
     };
     let operation = Operation { kind, device: cupti.device_of(call), name, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, Measures::ONCE);
+    tracker.begin(image, EventOrigin::Driver, operation, SiteHint::Callers, Measures::ONCE);
 }
 
-/// For the device's work that the call queues. Returns what will become of that.
-fn note_cause(tracker: &mut Tracker, image: &Image, role: Role, call: &Call) -> Fate {
+/// Remembers where the call came from, for the device's work that it queues. Returns the treatment of that work.
+fn remember_host_call(tracker: &mut OperationTracker, image: &Image, role: Role, call: &Call) -> Treatment {
     let transfer = tracker.innermost().filter(|open| matches!(open.kind, Kind::Upload | Kind::Download));
-    let echoed = transfer.filter(|_| matches!(role, Role::QueuedCopy | Role::BlockingCopy)).map(|transfer| transfer.id);
-    let id = echoed.unwrap_or_else(|| tracker.site(image, SiteHint::Callers));
-    let fate = tracker.fate(image.now());
-    causes::note(call.correlation, Cause { id, is_echo: echoed.is_some(), fate });
-    fate
+    let counted_transfer =
+        transfer.filter(|_| matches!(role, Role::QueuedCopy | Role::BlockingCopy)).map(|transfer| transfer.id);
+    let id = counted_transfer.unwrap_or_else(|| tracker.site(image, SiteHint::Callers));
+    let treatment = tracker.treatment(image.now());
+    correlation::remember(
+        call.correlation,
+        HostCall { id, is_counted_transfer: counted_transfer.is_some(), treatment },
+    );
+    treatment
 }

@@ -19,7 +19,7 @@ const NAMES: [&CStr; 4] = [c"libcupti.so.13", c"libcupti.so.12", c"libcupti.so.1
 /// Under a toolkit's root.
 const DIRECTORIES: [&[u8]; 2] = [b"/extras/CUPTI/lib64/", b"/lib64/"];
 
-/// Gives `start` each path in turn, until it succeeds. The error is the one that tells most.
+/// Calls `start` with each candidate path until it succeeds. If none does, the most informative error is returned.
 pub fn search<T>(start: impl Fn(&CStr) -> Result<T, Gap>) -> Result<T, Gap> {
     let roots = [variable(c"CUDA_HOME"), variable(c"CUDA_PATH"), Some(c"/usr/local/cuda")].into_iter().flatten();
     let places = roots.flat_map(|root| DIRECTORIES.map(|directory| (root, directory)));
@@ -87,8 +87,9 @@ impl Library {
         Binary::at(self.link_map()?.dynamic_section)
     }
 
-    pub fn handle(&self) -> NonNull<c_void> {
-        self.0
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the library is open.
+        unsafe { resolve::look_up(self.0.as_ptr(), name) }
     }
 
     pub fn keep_loaded(self) -> core::mem::ManuallyDrop<Self> {

@@ -2,9 +2,9 @@
 
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation};
 
-use super::super::ledger::{self, Allocation};
+use super::super::allocations::{self, Allocation};
 use super::super::sites::SiteHint;
-use super::super::tracker::{Tracker, Witness};
+use super::super::tracker::{EventOrigin, OperationTracker};
 use super::api::{self, Call, Cupti};
 use super::roles::{MemoryCall, Scope};
 use crate::recorder::Image;
@@ -14,7 +14,7 @@ const RESET: &[u8] = b"[reset]";
 
 /// # Safety
 /// `call` must be the entry to a function of this kind.
-pub unsafe fn enter(tracker: &mut Tracker, image: &Image, cupti: &Cupti, kind: MemoryCall, call: &Call) {
+pub unsafe fn enter(tracker: &mut OperationTracker, image: &Image, cupti: &Cupti, kind: MemoryCall, call: &Call) {
     if tracker.innermost().is_some() {
         return;
     }
@@ -29,54 +29,58 @@ pub unsafe fn enter(tracker: &mut Tracker, image: &Image, cupti: &Cupti, kind: M
             _ => return,
         },
         // Memory from other calls, and libgomp's for a kernel's arguments, was never counted.
-        MemoryCall::Free => return tracker.begin_free(image, Witness::Driver, argument(0), &[]).unwrap_or_default(),
+        MemoryCall::Free => {
+            return tracker.begin_free(image, EventOrigin::Driver, argument(0), &[]).unwrap_or_default();
+        }
         MemoryCall::Release => return release(tracker, image, argument(0)),
         MemoryCall::Unmap => return unmap(tracker, image, argument(0), argument(1)),
         MemoryCall::Retain | MemoryCall::Map => return,
     };
     let operation = Operation { kind: Kind::Alloc, device, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, Measures::ONCE.with(Measure::Bytes, bytes));
+    tracker.begin(image, EventOrigin::Driver, operation, SiteHint::Callers, Measures::ONCE.with(Measure::Bytes, bytes));
 }
 
 /// # Safety
 /// `call` must be the return from a function of this kind.
-pub unsafe fn leave(tracker: &mut Tracker, image: &Image, kind: MemoryCall, call: &Call) {
+pub unsafe fn leave(tracker: &mut OperationTracker, image: &Image, kind: MemoryCall, call: &Call) {
     // SAFETY: the caller's promise. A call that succeeded has written through the arguments that are followed.
     let (argument, written) = (|index| unsafe { call.argument(index) }, |index| unsafe { call.written(index) });
     match kind {
         MemoryCall::Alloc | MemoryCall::AllocPitched => {
-            let Some(open) = tracker.ending(image, Witness::Driver) else { return };
+            let Some(open) = tracker.ending(image, EventOrigin::Driver) else { return };
             if kind == MemoryCall::AllocPitched {
                 let (pitch, rows) = (written(1), argument(3));
                 open.measures[Measure::Bytes] = pitch.saturating_mul(rows);
             }
-            tracker.end_allocation(image, Witness::Driver, written(0));
-            ledger::with(|ledger| ledger.bind(written(0), call.context as u64));
+            tracker.end_allocation(image, EventOrigin::Driver, written(0));
+            allocations::with(|table| table.bind(written(0), call.context as u64));
         }
-        MemoryCall::AllocFromPool | MemoryCall::Create => tracker.end_allocation(image, Witness::Driver, written(0)),
-        MemoryCall::Retain => ledger::with(|ledger| ledger.retain(written(0))),
+        MemoryCall::AllocFromPool | MemoryCall::Create => {
+            tracker.end_allocation(image, EventOrigin::Driver, written(0))
+        }
+        MemoryCall::Retain => allocations::with(|table| table.retain(written(0))),
         // SAFETY: the call has returned.
         MemoryCall::Map if unsafe { call.has_succeeded() } => {
             let (address, bytes, handle) = (argument(0), argument(1), argument(3));
-            ledger::with(|ledger| ledger.map(address, bytes, handle));
+            allocations::with(|table| table.map(address, bytes, handle));
         }
-        _ => _ = tracker.end(image, Witness::Driver),
+        _ => _ = tracker.end(image, EventOrigin::Driver),
     }
 }
 
-fn release(tracker: &mut Tracker, image: &Image, handle: u64) {
-    if ledger::with(|ledger| ledger.release(handle)) {
+fn release(tracker: &mut OperationTracker, image: &Image, handle: u64) {
+    if allocations::with(|table| table.release(handle)) {
         // One call may free several.
-        tracker.end(image, Witness::Driver);
-        tracker.begin_free(image, Witness::Driver, handle, &[]);
+        tracker.end(image, EventOrigin::Driver);
+        tracker.begin_free(image, EventOrigin::Driver, handle, &[]);
     }
 }
 
 /// A range may cover several mappings, one after another.
-fn unmap(tracker: &mut Tracker, image: &Image, mut address: u64, bytes: u64) {
+fn unmap(tracker: &mut OperationTracker, image: &Image, mut address: u64, bytes: u64) {
     let end = address.saturating_add(bytes);
     while address < end
-        && let Some(mapping) = ledger::with(|ledger| ledger.unmap(address))
+        && let Some(mapping) = allocations::with(|table| table.unmap(address))
     {
         release(tracker, image, mapping.handle);
         address = address.saturating_add(mapping.bytes);
@@ -87,9 +91,9 @@ fn unmap(tracker: &mut Tracker, image: &Image, mut address: u64, bytes: u64) {
 ///
 /// # Safety
 /// The first argument of `call` must be the context or the device.
-pub unsafe fn begin_reset(tracker: &mut Tracker, image: &Image, scope: Scope, call: &Call) {
+pub unsafe fn begin_reset(tracker: &mut OperationTracker, image: &Image, scope: Scope, call: &Call) {
     // SAFETY: the caller's promise. A device's number has 32 bits.
-    let is_doomed = |allocation: &Allocation| unsafe {
+    let should_free = |allocation: &Allocation| unsafe {
         match scope {
             Scope::Context => allocation.context == call.argument(0),
             Scope::Device => {
@@ -97,12 +101,12 @@ pub unsafe fn begin_reset(tracker: &mut Tracker, image: &Image, scope: Scope, ca
             }
         }
     };
-    let Some((device, measures)) = ledger::with(|ledger| {
-        let (device, bytes) = ledger.free_bound(is_doomed)?;
-        Some((device, Measures::ONCE.with(Measure::Bytes, bytes).with(Measure::HeldBytes, ledger.held_bytes(device))))
+    let Some((device, measures)) = allocations::with(|table| {
+        let (device, bytes) = table.free_bound(should_free)?;
+        Some((device, Measures::ONCE.with(Measure::Bytes, bytes).with(Measure::HeldBytes, table.held_bytes(device))))
     }) else {
         return;
     };
     let operation = Operation { kind: Kind::Free, device, name: RESET, ..Operation::default() };
-    tracker.begin(image, Witness::Driver, operation, SiteHint::Callers, measures);
+    tracker.begin(image, EventOrigin::Driver, operation, SiteHint::Callers, measures);
 }

@@ -5,14 +5,14 @@
 //! | `library` | Finds a CUPTI that starts, and keeps it out of the program's way. |
 //! | `session` | Turns CUPTI's records on and off, and fetches them. |
 //! | `sharing` | Leaves CUPTI, which serves one tool, to the program if that wants it. |
-//! | `calls`, `roles`, `memory` | Hear the driver's calls on the program's threads. |
+//! | `calls`, `roles`, `memory` | Get callbacks for the driver's calls on the program's threads. |
 //! | `records`, `buffers` | Get the device's own times later, on any thread. |
-//! | `causes` | Where each call came from, which `calls` notes and `records` looks up. |
+//! | `correlation` | Where each call came from, which `calls` notes and `records` looks up. |
 
 mod api;
 mod buffers;
 mod calls;
-mod causes;
+mod correlation;
 mod library;
 mod memory;
 mod records;
@@ -64,8 +64,9 @@ impl Gap {
     }
 }
 
-/// What `InitializeInjection` leads to. OpenACC calls it too, for a driver that was not told of kymo.
-#[cfg_attr(kymo_preload, unsafe(export_name = "__kymo_cupti_start"))]
+/// `InitializeInjection` in `jumps/device_tool.c` calls this. So does the OpenACC side, for a driver that was not told
+/// of kymo.
+#[cfg_attr(not(test), unsafe(export_name = "__kymo_cupti_start"))]
 pub extern "C" fn start() {
     if !WAS_TRIED.load(Relaxed)
         && !WAS_TRIED.swap(true, Relaxed)
@@ -76,7 +77,7 @@ pub extern "C" fn start() {
     }
 }
 
-/// Arranges to say why a program that loaded the driver has no device times, since nothing else would tell of it.
+/// At exit, records why a program that loaded the driver has no device times. Nothing else would report it.
 pub fn look_for_driver_at_exit() {
     extern "C" fn look() {
         // In a forked child, a thread that is gone may hold the loader's lock.
@@ -137,7 +138,8 @@ fn start_any(image: &Image) -> Result<(), Gap> {
 /// A library that refuses is unloaded again.
 fn subscribe(path: &CStr) -> Result<(Library, Cupti), Gap> {
     let library = Library::open(path).ok_or(Gap::of(gap::NO_CUPTI))?;
-    let mut cupti = Cupti::of(library.handle()).ok_or(Gap::of(gap::UNKNOWN_CUPTI))?;
+    // SAFETY: these are the loader's addresses.
+    let mut cupti = unsafe { Cupti::of(|name| library.symbol(name)) }.ok_or(Gap::of(gap::UNKNOWN_CUPTI))?;
     // SAFETY: CUPTI's own function.
     check(unsafe { (cupti.get_version)(&mut cupti.version) })?;
     if !api::is_known_version(cupti.version) {

@@ -2,22 +2,22 @@
 
 use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
 
-use super::super::log::{Fate, Log, count_gap};
+use super::super::log::{DeviceLog, Treatment, count_gap};
 use super::super::tracker;
 use super::CUPTI;
 use super::api::{self, Cupti, Handle};
 use super::buffers;
-use super::causes::{self, Cause};
+use super::correlation::{self, HostCall};
 use crate::recorder::{self, Image, program_text};
 
 /// One moment on CUPTI's clock and on kymo's. It is taken anew for each buffer, so that drift cannot add up.
-struct Now {
+struct ClockPair {
     cupti_ns: u64,
     tick: u64,
     ticks_per_ns: f64,
 }
 
-impl Now {
+impl ClockPair {
     /// The tightest of a few tries, since the thread may lose its core between the readings.
     fn read(image: &Image, cupti: &Cupti) -> Self {
         let reading = |_| {
@@ -36,7 +36,7 @@ impl Now {
 }
 
 /// What a record says, whatever its kind.
-struct Work<'a> {
+struct DeviceWork<'a> {
     operation: Operation<'a>,
     measures: Measures,
     correlation: u32,
@@ -69,8 +69,8 @@ pub unsafe extern "C" fn take_buffer(context: Handle, stream: u32, buffer: *mut 
 ///
 /// # Safety
 /// CUPTI must have filled so many bytes of `buffer`.
-unsafe fn add_all(log: &mut Log, image: &Image, cupti: &Cupti, buffer: *mut u8, used_bytes: usize) -> bool {
-    let (now, mut record) = (Now::read(image, cupti), core::ptr::null());
+unsafe fn add_all(log: &mut DeviceLog, image: &Image, cupti: &Cupti, buffer: *mut u8, used_bytes: usize) -> bool {
+    let (now, mut record) = (ClockPair::read(image, cupti), core::ptr::null());
     loop {
         // SAFETY: the caller's promise.
         let work = match unsafe { (cupti.next_record)(buffer, used_bytes, &mut record) } {
@@ -86,7 +86,7 @@ unsafe fn add_all(log: &mut Log, image: &Image, cupti: &Cupti, buffer: *mut u8, 
 
 /// # Safety
 /// `record` must be one of CUPTI's, which outlives the result.
-unsafe fn read<'a>(record: *const u32, version: u32) -> Option<Work<'a>> {
+unsafe fn read<'a>(record: *const u32, version: u32) -> Option<DeviceWork<'a>> {
     let on = |device: u32, stream, kind, name| Operation {
         kind,
         device: device.try_into().map_or(Device::Unknown, Device::Nvidia),
@@ -107,7 +107,7 @@ unsafe fn read<'a>(record: *const u32, version: u32) -> Option<Work<'a>> {
                 let measures = (Measures::ONCE.with(Measure::Gangs, gangs))
                     .with(Measure::Workers, u64::from(y) * u64::from(z))
                     .with(Measure::VectorLength, x.into());
-                Some(Work {
+                Some(DeviceWork {
                     operation: on(device, stream, Kind::Kernel, name),
                     measures,
                     correlation,
@@ -128,32 +128,38 @@ unsafe fn read<'a>(record: *const u32, version: u32) -> Option<Work<'a>> {
                     _ => (on(device, stream, Kind::Kernel, Operation::COPY), counted),
                 };
                 let correlation = if copy.kind == api::COPY_RECORD { copy.correlation } else { copy.peer_correlation };
-                Some(Work { operation, measures, correlation, start_ns, end_ns })
+                Some(DeviceWork { operation, measures, correlation, start_ns, end_ns })
             }
             api::GRAPH_RECORD => {
                 let &api::Graph { correlation, start_ns, end_ns, device, stream, .. } = &*record.cast();
                 let operation = on(device, stream, Kind::Kernel, api::GRAPH);
-                Some(Work { operation, measures: Measures::ONCE, correlation, start_ns, end_ns })
+                Some(DeviceWork { operation, measures: Measures::ONCE, correlation, start_ns, end_ns })
             }
             _ => None,
         }
     }
 }
 
-fn add(log: &mut Log, image: &Image, now: &Now, Work { operation, measures, correlation, start_ns, end_ns }: Work) {
-    let affordable = log.fate_at(now.tick);
-    let cause = causes::find(correlation).unwrap_or(Cause { id: 0, is_echo: false, fate: affordable });
+fn add(
+    log: &mut DeviceLog,
+    image: &Image,
+    now: &ClockPair,
+    DeviceWork { operation, measures, correlation, start_ns, end_ns }: DeviceWork,
+) {
+    let affordable = log.treatment_at(now.tick);
+    let host_call =
+        correlation::find(correlation).unwrap_or(HostCall { id: 0, is_counted_transfer: false, treatment: affordable });
     let is_timed = start_ns > 0 && end_ns >= start_ns;
-    count_gap(image, gap::CUPTI_DROPPED, (!is_timed && cause.fate != Fate::Skipped).into());
-    let fate = match cause.fate {
-        Fate::Recorded if !is_timed || image.is_over_max_size() => Fate::Counted,
-        fate => fate,
+    count_gap(image, gap::CUPTI_DROPPED, (!is_timed && host_call.treatment != Treatment::Skipped).into());
+    let treatment = match host_call.treatment {
+        Treatment::Recorded if !is_timed || image.is_over_max_size() => Treatment::Counted,
+        treatment => treatment,
     };
-    let (site, echoes) = if cause.is_echo { (0, cause.id) } else { (cause.id, 0) };
+    let (site, echoes) = if host_call.is_counted_transfer { (0, host_call.id) } else { (host_call.id, 0) };
     let event = Event {
         moment: Moment::Delivery { ago: now.ticks(start_ns, now.cupti_ns) },
         operation: log.id(image, &Operation { site, echoes, ..operation }),
         measures: measures.with(Measure::Ticks, if is_timed { now.ticks(start_ns, end_ns) } else { 0 }),
     };
-    log.add(image, fate, now.tick, &event);
+    log.add(image, treatment, now.tick, &event);
 }

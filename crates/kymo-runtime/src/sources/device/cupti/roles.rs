@@ -1,4 +1,4 @@
-//! Which of the CUDA driver's functions kymo listens to, and what each is to it.
+//! The CUDA driver's functions that kymo has callbacks for, and the role of each.
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -79,10 +79,10 @@ const RULES: [(&str, Role); 25] = {
 };
 
 /// By CUPTI's number for the function: 0, or one more than its place in [`RULES`], or [`QUEUED_COPY`].
-static PLACES: [AtomicU8; 2048] = [const { AtomicU8::new(0) }; 2048];
+static RULE_INDICES: [AtomicU8; 2048] = [const { AtomicU8::new(0) }; 2048];
 const QUEUED_COPY: u8 = u8::MAX;
 
-fn place_of(function: &[u8]) -> Option<u8> {
+fn index_of(function: &[u8]) -> Option<u8> {
     if function.starts_with(b"cuMemcpy") && function.windows(5).any(|part| part == b"Async") {
         return Some(QUEUED_COPY);
     }
@@ -92,16 +92,16 @@ fn place_of(function: &[u8]) -> Option<u8> {
 }
 
 #[inline(always)]
-fn role_at(place: u8) -> Option<Role> {
-    match place {
+fn role_at(index: u8) -> Option<Role> {
+    match index {
         QUEUED_COPY => Some(Role::QueuedCopy),
-        _ => RULES.get(usize::from(place).checked_sub(1)?).map(|&(_, role)| role),
+        _ => RULES.get(usize::from(index).checked_sub(1)?).map(|&(_, role)| role),
     }
 }
 
 #[inline(always)]
 pub fn of(number: u32) -> Option<Role> {
-    role_at(PLACES.get(number as usize)?.load(Relaxed))
+    role_at(RULE_INDICES.get(number as usize)?.load(Relaxed))
 }
 
 /// The functions are picked by name, so that those of any version are found. It goes on after an error.
@@ -109,15 +109,15 @@ pub fn of(number: u32) -> Option<Role> {
 /// # Safety
 /// `cupti` must have kymo as its subscriber.
 pub unsafe fn enable(cupti: &Cupti) -> Result<(), Status> {
-    let (mut result, mut is_any_heard) = (Ok(()), false);
-    for (number, stored) in (0..).zip(&PLACES) {
+    let (mut result, mut is_any_enabled) = (Ok(()), false);
+    for (number, stored) in (0..).zip(&RULE_INDICES) {
         let mut name = core::ptr::null();
         // SAFETY: the caller's promise, and CUPTI's names are C strings.
         let status = unsafe {
             match (cupti.callback_name)(DRIVER_CALLS, number, &mut name) {
-                api::SUCCESS if !name.is_null() => place_of(CStr::from_ptr(name).to_bytes()).map_or(0, |place| {
-                    stored.store(place, Relaxed);
-                    is_any_heard = true;
+                api::SUCCESS if !name.is_null() => index_of(CStr::from_ptr(name).to_bytes()).map_or(0, |index| {
+                    stored.store(index, Relaxed);
+                    is_any_enabled = true;
                     (cupti.enable_callback)(1, cupti.subscriber, DRIVER_CALLS, number)
                 }),
                 // It has no function of this number.
@@ -130,7 +130,7 @@ pub unsafe fn enable(cupti: &Cupti) -> Result<(), Status> {
         }
     }
     // A CUPTI without names says of every number that it has no such function.
-    result.and(if is_any_heard { Ok(()) } else { Err(api::INVALID_PARAMETER) })
+    result.and(if is_any_enabled { Ok(()) } else { Err(api::INVALID_PARAMETER) })
 }
 
 #[cfg(test)]
@@ -152,6 +152,6 @@ mod tests {
             ("cuMemMap", Some(Role::Memory(MemoryCall::Map))),
             ("cuMemMapArrayAsync", None),
         ];
-        assert_eq!(expected.map(|(name, _)| (name, place_of(name.as_bytes()).and_then(role_at))), expected);
+        assert_eq!(expected.map(|(name, _)| (name, index_of(name.as_bytes()).and_then(role_at))), expected);
     }
 }

@@ -7,7 +7,7 @@ use kymo_format::device::gap;
 
 use super::super::log;
 use super::api::{self, Cupti};
-use super::{CUPTI, Gap, buffers, causes, check, records};
+use super::{CUPTI, Gap, buffers, check, correlation, records};
 use crate::recorder::{self, Image};
 
 /// In the order in which they are turned on. With the first, CUPTI times a graph as a whole and leaves its nodes
@@ -16,7 +16,7 @@ const NEEDED_RECORDS: [u32; 3] = [api::GRAPH_RECORD, api::KERNEL_RECORD, api::CO
 /// A kill loses the records that CUPTI still holds, so they are fetched this often while the program makes calls.
 const FLUSH_PERIOD_US: u64 = 500_000;
 /// How long the end of a session waits for another thread's call into CUPTI, which may be waiting for the loader.
-const MOST_WAIT_US: u64 = 1_000_000;
+const MAX_WAIT_US: u64 = 1_000_000;
 /// That of CUDA 12.6. Before it, detaching CUPTI crashes a program that goes on to use its graphs.
 const FIRST_VERSION_TO_DETACH_FROM_GRAPHS: u32 = 24;
 
@@ -37,7 +37,7 @@ pub enum Successor {
 
 /// On a failure the subscription is given up.
 pub fn begin(image: &Image, cupti: &'static Cupti) -> Result<(), Gap> {
-    causes::prepare();
+    correlation::prepare();
     // SAFETY: CUPTI's own functions, and the callbacks stay loaded.
     unsafe {
         let registered = check((cupti.register_buffers)(buffers::give, records::take_buffer));
@@ -71,8 +71,8 @@ fn stop_tracing(cupti: &Cupti) {
     }
 }
 
-/// Does nothing if the session has ended, another thread is at it, or a stream is being captured.
-fn if_undisturbed(work: impl FnOnce(&Cupti)) {
+/// Does nothing if the session has ended, another thread is using CUPTI, or a stream is being captured.
+fn try_with_cupti(work: impl FnOnce(&Cupti)) {
     if CAPTURES.load(Relaxed) == 0 && !IS_BUSY.swap(true, Acquire) {
         if let Some(cupti) = CUPTI.get() {
             work(cupti);
@@ -85,7 +85,7 @@ fn if_undisturbed(work: impl FnOnce(&Cupti)) {
 #[inline(always)]
 pub fn set_tracing(image: &Image, is_wanted: bool) {
     if IS_TRACING.load(Relaxed) != is_wanted {
-        if_undisturbed(|cupti| {
+        try_with_cupti(|cupti| {
             if !is_wanted {
                 stop_tracing(cupti);
             } else if let Err(refusal) = start_tracing(cupti) {
@@ -98,13 +98,13 @@ pub fn set_tracing(image: &Image, is_wanted: bool) {
 /// Fetches the buffers whose work has finished. It waits for no kernel, and may be called from a driver's callback.
 pub fn flush() {
     // SAFETY: CUPTI has started.
-    if_undisturbed(|cupti| _ = unsafe { (cupti.flush)(0) });
+    try_with_cupti(|cupti| _ = unsafe { (cupti.flush)(0) });
 }
 
 /// For records that would otherwise be lost unseen. Those of unfinished work come without times, which is reported.
 pub fn flush_unfinished_too() {
     // SAFETY: CUPTI has started.
-    if_undisturbed(|cupti| _ = unsafe { (cupti.flush)(api::FORCED_FLUSH) });
+    try_with_cupti(|cupti| _ = unsafe { (cupti.flush)(api::FORCED_FLUSH) });
 }
 
 pub fn flush_if_due(image: &Image) {
@@ -131,7 +131,7 @@ pub fn note_graph() {
 #[cold]
 pub fn end(successor: Successor) {
     let Some(image) = recorder::own_image().filter(|_| CUPTI.get().is_some()) else { return };
-    let deadline_us = image.clock.microseconds() + MOST_WAIT_US;
+    let deadline_us = image.clock.microseconds() + MAX_WAIT_US;
     while IS_BUSY.swap(true, Acquire) && image.clock.microseconds() < deadline_us {
         rustix::thread::sched_yield();
     }

@@ -2,7 +2,7 @@
 //!
 //! A program reaches CUPTI in one of two ways, and kymo's session ends before either.
 //!
-//! | The program | kymo hears of it through |
+//! | The program | kymo finds out through |
 //! |---|---|
 //! | loads another copy, alone or linked into a library | [`library_loaded`] |
 //! | calls the copy that kymo uses | that copy's symbols, which lead here first |
@@ -14,8 +14,8 @@ use super::CUPTI;
 use super::api::Status;
 use super::library::Library;
 use super::session::{self, Successor};
+use crate::os;
 use crate::os::binary::Binary;
-use crate::os::{self, resolve};
 
 /// None of the guarded functions has more arguments, and all of theirs go in registers.
 type Entry = unsafe extern "C" fn(usize, usize, usize, usize) -> Status;
@@ -39,12 +39,12 @@ pub fn holds_cupti(binary: &Binary) -> bool {
 pub fn watch(cupti: &Library) {
     let Some(own) = cupti.binary() else { return };
     for ((name, guard), real) in GUARDED.into_iter().zip(&REAL) {
-        let Some(address) = resolve::look_up(cupti.handle().as_ptr(), name) else { continue };
+        let Some(address) = cupti.symbol(name) else { continue };
         real.store(address, Relaxed);
         // SAFETY: the guard goes on to the real function.
         unsafe { own.redefine(name, address as u64, guard as *const ()) };
         // If the program loaded this copy first, its libraries have the address already.
-        let is_bound = |binary: &Binary| binary.references().any(|(_, place)| place.load(Relaxed) == address as u64);
+        let is_bound = |binary: &Binary| binary.linkage_references().any(|it| it.target() == address as u64);
         Binary::find(|binary| {
             if binary.addresses != own.addresses && is_bound(binary) {
                 // SAFETY: as above, and the loader's list is locked against any other walk.

@@ -1,12 +1,11 @@
 //! What a loaded binary's dynamic section says about its use of OpenMP.
 
 use core::ffi::CStr;
-use core::sync::atomic::Ordering::Relaxed;
 
 pub use crate::os::binary::{Binary, is_own};
 
 impl Binary {
-    /// What each of its references to an OpenMP function holds: an address of its own until the loader binds it.
+    /// The targets of its references to OpenMP functions. Until the loader binds one, it points into the binary itself.
     pub fn openmp_references(&self) -> impl Iterator<Item = u64> {
         let is_wanted = |name: &[u8]| {
             name.starts_with(b"GOMP_") && !name.starts_with(b"GOMP_offload")
@@ -14,7 +13,7 @@ impl Binary {
                     .iter()
                     .any(|prefix| name.starts_with(prefix))
         };
-        self.references().filter(move |(name, _)| is_wanted(name)).map(|(_, place)| place.load(Relaxed))
+        self.linkage_references().filter(move |it| is_wanted(it.text())).map(|it| it.target())
     }
 
     /// Whether it was linked before nestable locks changed their layout.

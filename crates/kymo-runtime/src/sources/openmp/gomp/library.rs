@@ -4,12 +4,12 @@
 //! wrapped go straight to its own, so the wrapped ones must go there too.
 
 use core::ffi::{CStr, c_void};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::imports::{self, Binary};
 use crate::os::atomic_ref::AtomicRef;
-use crate::os::{self, memory};
+use crate::os::{self, append_list::AppendList};
 use crate::unwind::modules;
 
 macro_rules! functions {
@@ -37,8 +37,8 @@ functions! {
     omp_set_nest_lock omp_set_nest_lock_ omp_test_nest_lock omp_test_nest_lock_
 }
 
-static LIBRARIES: Chain<Library> = Chain::new();
-static CALLERS: Chain<Caller> = Chain::new();
+static LIBRARIES: AppendList<Library> = AppendList::new();
+static CALLERS: AppendList<CallingBinary> = AppendList::new();
 // The library whose team the thread is working in.
 thread_variable!(TEAM_LIBRARY: Option<&'static Library>);
 
@@ -51,67 +51,42 @@ pub struct Library {
     /// False for a runtime with OMPT, and for stubs.
     pub is_libgomp: bool,
     /// The threads in its unnamed critical section and in its atomic one.
-    pub owners: [Owner; 2],
+    pub owners: [SectionOwner; 2],
 }
 
 #[derive(Default)]
 #[repr(align(64))]
-pub struct Owner(pub AtomicUsize);
+pub struct SectionOwner(pub AtomicUsize);
 
 /// A binary that calls come from.
-struct Caller {
+struct CallingBinary {
     addresses: core::ops::Range<u64>,
-    /// Of the modules, when the rest was found out.
+    /// The modules' generation when the other fields were filled in.
     generation: AtomicU64,
-    /// `None` if it has no references to OpenMP, and so only made a call that ended in a tail call.
+    /// `None` if it has no references to OpenMP. Its address is then seen only because a function that it called ended
+    /// in a tail call.
     library: AtomicRef<Library>,
     /// Whether `library` is merely that of the team in which it was first seen.
     is_guess: AtomicBool,
     has_old_locks: AtomicBool,
 }
 
-/// A list that only grows, newest first.
-struct Chain<T>(AtomicPtr<(T, AtomicPtr<c_void>)>);
-
-impl<T: 'static> Chain<T> {
-    const fn new() -> Self {
-        Self(AtomicPtr::new(core::ptr::null_mut()))
-    }
-
-    #[inline(always)]
-    fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
-        // SAFETY: links are whole before they are published, and never freed.
-        let link = |link: *mut (T, AtomicPtr<c_void>)| unsafe { link.as_ref() };
-        let links = core::iter::successors(link(self.0.load(Acquire)), move |it| link(it.1.load(Relaxed).cast()));
-        links.map(|link| &link.0)
-    }
-
-    /// Adds `value`, unless another thread has added the same meanwhile.
-    fn add(&self, value: T, is_same: impl Fn(&T) -> bool) -> Option<&'static T> {
-        let link = memory::leak((value, AtomicPtr::default()))?;
-        let _ = self.0.fetch_update(AcqRel, Acquire, |first| {
-            link.1.store(first.cast(), Relaxed);
-            (!self.iter().any(&is_same)).then_some(core::ptr::from_ref(link).cast_mut())
-        });
-        self.iter().find(|known| is_same(known))
-    }
-}
-
 /// For a call that starts a team, by its outlined body.
 #[inline(always)]
 pub fn of_body(body: u64) -> Option<&'static Library> {
     let caller = known_caller(body).filter(|caller| !caller.is_guess.load(Relaxed));
-    caller.or_else(|| study(body, None)).and_then(|caller| caller.library.get()).or_else(likeliest)
+    caller.or_else(|| inspect_caller(body, None)).and_then(|caller| caller.library.get()).or_else(best_guess)
 }
 
 /// For any other call, by an address in the code that made it.
 #[inline(always)]
 pub fn of_caller(address: u64) -> Option<&'static Library> {
-    let caller = known_caller(address).or_else(|| study(address, TEAM_LIBRARY.get()));
-    caller.and_then(|caller| caller.library.get()).or_else(likeliest)
+    let caller = known_caller(address).or_else(|| inspect_caller(address, TEAM_LIBRARY.get()));
+    caller.and_then(|caller| caller.library.get()).or_else(best_guess)
 }
 
-/// After [`of_caller`]. Code that ends in a tail call is taken to be new.
+/// Whether the caller was linked to OpenMP 2's nestable locks. Call it after [`of_caller`]. After a tail call the
+/// answer is no.
 #[inline(always)]
 pub fn has_old_locks(address: u64) -> bool {
     known_caller(address).is_some_and(|caller| caller.has_old_locks.load(Relaxed))
@@ -130,22 +105,23 @@ pub fn set_for_team(library: Option<&'static Library>) -> Option<&'static Librar
 }
 
 #[inline(always)]
-fn known_caller(address: u64) -> Option<&'static Caller> {
+fn known_caller(address: u64) -> Option<&'static CallingBinary> {
     let is_fresh =
-        |caller: &Caller| modules::generation().is_none_or(|now| now.get() == caller.generation.load(Acquire));
+        |caller: &CallingBinary| modules::generation().is_none_or(|now| now.get() == caller.generation.load(Acquire));
     CALLERS.iter().find(|caller| caller.addresses.contains(&address) && is_fresh(caller))
 }
 
-fn likeliest() -> Option<&'static Library> {
+fn best_guess() -> Option<&'static Library> {
     TEAM_LIBRARY.get().or_else(|| LIBRARIES.iter().next()).or_else(|| {
         let is_user = |binary: &Binary| binary.openmp_references().any(imports::is_own);
         with_loader(|| Binary::find(is_user).and_then(|user| Library::used_by(&user, None)).or_else(Library::global))
     })
 }
 
-/// A thread in a team gives a `guess`, since it must not wait for the loader: the team may be a constructor's.
+/// Finds out which library the binary at `address` uses. A thread in a team passes that team's library as a `guess`,
+/// and does not call the loader: the team may belong to a constructor, whose thread holds the loader's lock.
 #[cold]
-fn study(address: u64, guess: Option<&'static Library>) -> Option<&'static Caller> {
+fn inspect_caller(address: u64, guess: Option<&'static Library>) -> Option<&'static CallingBinary> {
     let generation = modules::generation().map_or(0, |generation| generation.get());
     let binary = Binary::at(address)?;
     let is_user = !imports::is_own(address) && binary.openmp_references().next().is_some();
@@ -154,11 +130,12 @@ fn study(address: u64, guess: Option<&'static Library>) -> Option<&'static Calle
         Some(_) => Library::used_by(&binary, guess),
         None => with_loader(|| Library::used_by(&binary, None)),
     };
-    let is_this = |caller: &Caller| caller.addresses == binary.addresses;
+    let is_this = |caller: &CallingBinary| caller.addresses == binary.addresses;
     let caller = CALLERS.iter().find(|caller| is_this(caller)).or_else(|| {
         let (generation, is_guess, has_old_locks) = Default::default();
         let addresses = binary.addresses.clone();
-        CALLERS.add(Caller { addresses, generation, library: AtomicRef::new(), is_guess, has_old_locks }, is_this)
+        CALLERS
+            .add(CallingBinary { addresses, generation, library: AtomicRef::new(), is_guess, has_old_locks }, is_this)
     })?;
     caller.is_guess.store(guess.is_some(), Relaxed);
     caller.has_old_locks.store(is_user && binary.has_old_locks(), Relaxed);
@@ -177,9 +154,12 @@ fn with_loader<T>(work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// An address in the first library of a scope that has OpenMP's functions, as stubs have too.
-fn provider(scope: *mut c_void) -> Option<u64> {
-    // SAFETY: a valid handle, and names that end in a NUL.
+/// An address in the first library of a scope that has OpenMP's functions. That may be a library of serial stubs.
+///
+/// # Safety
+/// `scope` must be one of the loader's constants, or the handle of an open library.
+unsafe fn provider(scope: *mut c_void) -> Option<u64> {
+    // SAFETY: the caller's promise, and names that end in a NUL.
     let look_up = |name: &CStr| unsafe { libc::dlsym(scope, name.as_ptr()) } as u64;
     let mut found = [c"GOMP_single_start", c"omp_unset_lock", c"omp_unset_lock_"].into_iter().map(look_up);
     found.find(|&address| address != 0)
@@ -207,7 +187,8 @@ impl Library {
     }
 
     fn global() -> Option<&'static Self> {
-        Self::at(provider(libc::RTLD_NEXT)?, true)
+        // SAFETY: it is one of the loader's constants.
+        Self::at(unsafe { provider(libc::RTLD_NEXT) }?, true)
     }
 
     /// The one that the loader has bound the binary to, else the one that it would.
@@ -217,7 +198,8 @@ impl Library {
         let mut bound = binary.openmp_references().filter(is_bound);
         bound.find_map(|address| Self::at(address, guess.is_none())).or(guess).or_else(Self::global).or_else(|| {
             let handle = open(binary)?;
-            let library = provider(handle).and_then(|address| Self::at(address, true));
+            // SAFETY: it was just opened.
+            let library = unsafe { provider(handle) }.and_then(|address| Self::at(address, true));
             call_next!(dlclose(handle) else 0);
             library
         })

@@ -6,7 +6,7 @@
 /// Exports `$name`, which notes its return address for [`caller`] and then runs the body.
 macro_rules! wrapper {
     ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block) => {
-        #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         #[unsafe(naked)]
         #[allow(non_snake_case)]
         unsafe extern "C" fn $name() {

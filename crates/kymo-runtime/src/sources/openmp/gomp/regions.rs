@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ffi::{c_long, c_uint, c_void};
 
-use super::super::tracker::{self, Doing, Ticket};
+use super::super::tracker::{self, TeamToken, ThreadActivity};
 use super::library::{self, Function, Library};
 use super::{Body, caller};
 use crate::os::pool::Pool;
@@ -11,34 +11,35 @@ use crate::os::pool::Pool;
 /// What the team's threads get in place of the program's data.
 #[derive(Clone, Copy, zerocopy::FromZeros)]
 #[repr(C)]
-struct Launch {
+struct TeamStart {
     /// `GOMP_parallel_reductions` reads the first word of the data.
     reductions: usize,
     body: Option<Body>,
     data: *mut c_void,
-    ticket: Ticket,
+    token: TeamToken,
     library: Option<&'static Library>,
 }
 
-/// A team of the old interface, whose opener runs the body itself between two calls.
+/// A team of GCC's old interface, in which the primary thread runs the body itself, between a `_start` call and an
+/// `_end` call.
 #[derive(Clone, Copy, zerocopy::FromZeros)]
-struct Split {
-    launch: Launch,
-    outer: Option<&'static Cell<Split>>,
+struct SplitTeam {
+    team: TeamStart,
+    outer: Option<&'static Cell<SplitTeam>>,
     outer_library: Option<&'static Library>,
 }
 
-static SPLITS: Pool<Cell<Split>> = Pool::new();
-thread_variable!(NEWEST_SPLIT_TEAM: Option<&'static Cell<Split>>);
+static SPLIT_TEAMS: Pool<Cell<SplitTeam>> = Pool::new();
+thread_variable!(NEWEST_SPLIT_TEAM: Option<&'static Cell<SplitTeam>>);
 
-impl Launch {
+impl TeamStart {
     #[inline(always)]
     fn open(body: Body, data: *mut c_void) -> Self {
         let (caller, address) = (caller(), body as usize as u64);
         let library = library::of_body(address);
         let is_tracked = library.is_some_and(|library| library.is_libgomp);
-        let ticket = if is_tracked { tracker::open(address, caller) } else { Ticket::default() };
-        Self { reductions: 0, body: Some(body), data, ticket, library }
+        let token = if is_tracked { tracker::open(address, caller) } else { TeamToken::default() };
+        Self { reductions: 0, body: Some(body), data, token, library }
     }
 
     /// The body and data to pass on.
@@ -51,26 +52,26 @@ impl Launch {
     }
 }
 
-unsafe extern "C" fn run_body(launch: *mut c_void) {
-    // SAFETY: the opener keeps it until the team has ended.
-    let Launch { body, data, ticket, library, .. } = unsafe { *launch.cast::<Launch>() };
+unsafe extern "C" fn run_body(team: *mut c_void) {
+    // SAFETY: the primary thread keeps it until the team has ended.
+    let TeamStart { body, data, token, library, .. } = unsafe { *team.cast::<TeamStart>() };
     library::set_for_team(library);
-    tracker::join(ticket);
+    tracker::join(token);
     if let Some(body) = body {
         // SAFETY: the program's own body and data.
         unsafe { body(data) };
     }
-    if ticket != Ticket::default() {
-        tracker::switch(Doing::FORK_OR_JOIN);
+    if token != TeamToken::default() {
+        tracker::switch(ThreadActivity::FORK_OR_JOIN);
     }
 }
 
 #[inline(always)]
-fn run_team<T>(launch: &Launch, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<T>) -> T {
-    let outer_library = library::set_for_team(launch.library);
-    let (body, data) = launch.arguments();
+fn run_team<T>(team: &TeamStart, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<T>) -> T {
+    let outer_library = library::set_for_team(team.library);
+    let (body, data) = team.arguments();
     let result = start(body, data).unwrap_or_else(|| fail_to_link());
-    tracker::close(launch.ticket);
+    tracker::close(team.token);
     library::set_for_team(outer_library);
     result
 }
@@ -88,9 +89,9 @@ macro_rules! teams {
     ($($($name:ident)+: $arguments:tt;)*) => { $($(teams!(@one $name $arguments);)+)* };
     (@one $name:ident ($($argument:ident: $type:ty),*)) => {
         wrapper!($name(body: Body, data: *mut c_void $(, $argument: $type)*) {
-            let launch = Launch::open(body, data);
-            run_team(&launch, |body, data| {
-                call_real!(launch.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
+            let team = TeamStart::open(body, data);
+            run_team(&team, |body, data| {
+                call_real!(team.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
             })
         });
     };
@@ -109,31 +110,31 @@ teams! {
 
 wrapper!(GOMP_parallel_reductions(body: Body, data: *mut c_void, threads: c_uint, flags: c_uint) -> c_uint {
     // SAFETY: the data of this call starts with a pointer.
-    let launch = Launch { reductions: unsafe { data.cast::<usize>().read() }, ..Launch::open(body, data) };
-    run_team(&launch, |body, data| call_real!(launch.library, GOMP_parallel_reductions(
+    let team = TeamStart { reductions: unsafe { data.cast::<usize>().read() }, ..TeamStart::open(body, data) };
+    run_team(&team, |body, data| call_real!(team.library, GOMP_parallel_reductions(
         body => Option<Body>, data => *mut c_void, threads => c_uint, flags => c_uint
     ) -> c_uint))
 });
 
-fn start_split(launch: Launch, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<()>) {
-    let outer_library = library::set_for_team(launch.library);
-    let (body, data) = SPLITS.take().map_or((launch.body, launch.data), |split| {
-        split.set(Split { launch, outer: NEWEST_SPLIT_TEAM.get(), outer_library });
+fn start_split(team: TeamStart, start: impl FnOnce(Option<Body>, *mut c_void) -> Option<()>) {
+    let outer_library = library::set_for_team(team.library);
+    let (body, data) = SPLIT_TEAMS.take().map_or((team.body, team.data), |split| {
+        split.set(SplitTeam { team, outer: NEWEST_SPLIT_TEAM.get(), outer_library });
         NEWEST_SPLIT_TEAM.set(Some(split));
         // SAFETY: it stays as it is until the team has ended.
-        unsafe { (*split.as_ptr()).launch.arguments() }
+        unsafe { (*split.as_ptr()).team.arguments() }
     });
     start(body, data).unwrap_or_else(|| fail_to_link());
-    tracker::join(launch.ticket);
+    tracker::join(team.token);
 }
 
 macro_rules! split_teams {
     ($($($name:ident)+: $arguments:tt;)*) => { $($(split_teams!(@one $name $arguments);)+)* };
     (@one $name:ident ($($argument:ident: $type:ty),*)) => {
         wrapper!($name(body: Body, data: *mut c_void $(, $argument: $type)*) {
-            let launch = Launch::open(body, data);
-            start_split(launch, |body, data| {
-                call_real!(launch.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
+            let team = TeamStart::open(body, data);
+            start_split(team, |body, data| {
+                call_real!(team.library, $name(body => Option<Body>, data => *mut c_void $(, $argument => $type)*))
             })
         });
     };
@@ -151,14 +152,14 @@ wrapper!(GOMP_parallel_end() {
     let Some(split) = NEWEST_SPLIT_TEAM.get() else {
         return call_real!(library::of_caller(caller()), GOMP_parallel_end()).unwrap_or_default();
     };
-    let Split { launch, outer, outer_library } = split.get();
-    if launch.ticket != Ticket::default() {
-        tracker::switch(Doing::FORK_OR_JOIN);
+    let SplitTeam { team, outer, outer_library } = split.get();
+    if team.token != TeamToken::default() {
+        tracker::switch(ThreadActivity::FORK_OR_JOIN);
     }
-    call_real!(launch.library, GOMP_parallel_end());
-    tracker::close(launch.ticket);
+    call_real!(team.library, GOMP_parallel_end());
+    tracker::close(team.token);
     library::set_for_team(outer_library);
     NEWEST_SPLIT_TEAM.set(outer);
     // SAFETY: taken in `start_split`, and the team has ended.
-    unsafe { SPLITS.give_back(split) };
+    unsafe { SPLIT_TEAMS.give_back(split) };
 });

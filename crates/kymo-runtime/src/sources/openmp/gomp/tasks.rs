@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kymo_format::openmp::{Activity, notice};
 
-use super::super::tracker::{self, Doing};
+use super::super::tracker::{self, ThreadActivity};
 use super::library::{self, Function, Library};
 use super::regions::fail_to_link;
 use super::{Body, caller};
@@ -29,7 +29,7 @@ unsafe extern "C" fn stubs() {
 unsafe extern "C" fn run_task(data: *mut c_void, stub: usize) {
     let address = BODIES.get(stub).map_or(0, |body| body.load(Relaxed));
     // SAFETY: a stub is given out only once it has a body, which gets the data that the runtime made for it.
-    tracker::during(Doing(Activity::Task, address as u64), || unsafe {
+    tracker::during(ThreadActivity::at(Activity::Task, address as u64), || unsafe {
         core::mem::transmute::<usize, Body>(address)(data)
     });
 }
@@ -69,7 +69,7 @@ wrapper!(GOMP_task(
         flags => c_uint, dependences => Pointer, priority => c_int, detach => Pointer
     ));
     let waits = stub != body && is_deferrable == 0 && flags & HAS_DEPENDENCES != 0;
-    if waits { tracker::during(Doing(Activity::Taskwait, caller - 1), make) } else { make() }
+    if waits { tracker::during(ThreadActivity::at(Activity::Taskwait, caller - 1), make) } else { make() }
         .unwrap_or_else(|| fail_to_link())
 });
 
@@ -86,7 +86,7 @@ macro_rules! task_loops {
                 tasks => c_ulong, priority => c_int, start => u64, end => u64, step => u64
             ));
             let waits = stub != body && flags & NO_GROUP == 0;
-            if waits { tracker::during(Doing(Activity::Taskwait, caller - 1), make) } else { make() }
+            if waits { tracker::during(ThreadActivity::at(Activity::Taskwait, caller - 1), make) } else { make() }
                 .unwrap_or_else(|| fail_to_link())
         });
     )*};

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use kymo_format::openmp::Activity;
 
 use super::super::contention;
-use super::super::tracker::{self, Doing};
+use super::super::tracker::{self, ThreadActivity};
 use super::caller;
 use super::library::{self, Function, Library};
 
@@ -20,7 +20,7 @@ thread_variable!(IS_TESTING_OPENMP_LOCK: bool);
 #[inline(always)]
 fn wait<T>(library: Option<&Library>, activity: Activity, caller: u64, call: impl FnOnce() -> T) -> T {
     match library.is_some_and(|library| library.is_libgomp) {
-        true => tracker::during(Doing(activity, caller - 1), call),
+        true => tracker::during(ThreadActivity::at(activity, caller - 1), call),
         false => call(),
     }
 }
@@ -79,7 +79,8 @@ wrapper!(GOMP_critical_name_end(lock: Pointer) {
     leave_section(library, lock as u64, || call_real!(library, GOMP_critical_name_end(lock => Pointer)));
 });
 
-/// These locks are the library's own. Their ends are often tail calls, so the library is told by who owns its lock.
+/// The unnamed critical section and the atomic section each have one lock in each library. The call that ends one is
+/// often a tail call, whose caller is unknown, so its library is found by which lock this thread holds.
 macro_rules! unnamed_sections {
     ($($index:literal: $start:ident $end:ident;)*) => {$(
         wrapper!($start() {
@@ -105,9 +106,12 @@ unnamed_sections! {
     1: GOMP_atomic_start GOMP_atomic_end;
 }
 
-/// Calls a lock function, in the version that the caller was linked to. The result of one that has none means nothing.
+/// Calls a lock function, in the version that the caller was linked to. For a `void` function the result means nothing.
+///
+/// # Safety
+/// `function` must be a lock function, and `lock` the program's argument to it.
 #[inline(always)]
-fn call_on_lock(library: &Library, function: Function, is_old: bool, lock: Pointer) -> Option<c_int> {
+unsafe fn call_on_lock(library: &Library, function: Function, is_old: bool, lock: Pointer) -> Option<c_int> {
     let address = is_old.then(|| library.old_function(function)).flatten().or(library.function(function))?;
     // SAFETY: all lock functions take the program's pointer, and return an `int` or leave its register undefined.
     Some(unsafe { core::mem::transmute::<usize, unsafe extern "C" fn(Pointer) -> c_int>(address)(lock) })
@@ -122,16 +126,20 @@ macro_rules! locks {
         wrapper!($set(lock: Pointer) {
             let (caller, Some(library)) = (caller(), library::of_caller(caller())) else { return };
             let is_old = $has_versions && library::has_old_locks(caller);
-            // A lock that is free is taken with no look at the clock.
-            if !library.is_libgomp || call_on_lock(library, Function::$test, is_old, lock).unwrap_or(0) == 0 {
-                wait(Some(library), Activity::Lock, caller, || call_on_lock(library, Function::$set, is_old, lock));
+            // SAFETY: the program's own argument.
+            let call = |function| unsafe { call_on_lock(library, function, is_old, lock) };
+            // Trying the lock first takes a free one without reading the clock.
+            if !library.is_libgomp || call(Function::$test).unwrap_or(0) == 0 {
+                wait(Some(library), Activity::Lock, caller, || call(Function::$set));
             }
         });
 
         wrapper!($test(lock: Pointer) -> c_int {
             let (caller, Some(library)) = (caller(), library::of_caller(caller())) else { return 1 };
             IS_TESTING_OPENMP_LOCK.set(true);
-            let result = call_on_lock(library, Function::$test, $has_versions && library::has_old_locks(caller), lock);
+            let is_old = $has_versions && library::has_old_locks(caller);
+            // SAFETY: the program's own argument.
+            let result = unsafe { call_on_lock(library, Function::$test, is_old, lock) };
             IS_TESTING_OPENMP_LOCK.set(false);
             result.unwrap_or(1)
         });

@@ -1,24 +1,21 @@
-//! What the process holds on its devices, and which arrays have crossed before.
+//! The memory that the process holds on its devices, and which host arrays have been transferred before.
 //!
 //! Any thread may free what another allocated, so this has a lock. It is never held across a call, and the tracker
 //! keeps a signal handler from taking it twice.
-
-use core::cell::UnsafeCell;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 use kymo_format::device::Device;
 
 use crate::os::list::List;
 use crate::os::map::Map;
+use crate::os::spin_lock::SpinLock;
 
 /// Anything smaller may be a scalar, a pointer or an array's descriptor, which no data region saves.
-const LEAST_ARRAY_BYTES: u64 = 1024;
+const MIN_ARRAY_BYTES: u64 = 1024;
 /// Past this, the arrays are forgotten and learnt again.
-const MOST_ARRAYS: usize = 1 << 15;
+const MAX_ARRAYS: usize = 1 << 15;
 const PROBES: usize = 16;
-/// So many may differ in an array that counts as unchanged, since the host fills in halos.
-const MOST_CHANGED_PROBES: usize = 2;
+/// This many probes may differ in an array that still counts as unchanged, since the host fills in halos.
+const MAX_CHANGED_PROBES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Allocation {
@@ -59,16 +56,16 @@ impl Fingerprint {
             let word = unsafe { (start as *const u64).add(index as usize * (probe + 1)).read_unaligned() };
             (kymo_format::scatter(word) >> 32) as u32
         };
-        (bytes >= LEAST_ARRAY_BYTES).then(|| Self(core::array::from_fn(word)))
+        (bytes >= MIN_ARRAY_BYTES).then(|| Self(core::array::from_fn(word)))
     }
 
     fn resembles(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).filter(|(a, b)| a != b).count() <= MOST_CHANGED_PROBES
+        self.0.iter().zip(&other.0).filter(|(a, b)| a != b).count() <= MAX_CHANGED_PROBES
     }
 }
 
 /// One transfer, seen from the host.
-pub struct Crossing {
+pub struct Transfer {
     pub is_upload: bool,
     pub host_address: u64,
     pub bytes: u64,
@@ -77,56 +74,50 @@ pub struct Crossing {
 }
 
 #[derive(Clone, Copy)]
-struct Array {
+struct TransferHistory {
     bytes: u64,
     fingerprint: Option<Fingerprint>,
-    has_come_down: bool,
-    /// Whether it went up again unchanged, so that its last download served only to carry it over.
-    has_returned: bool,
+    was_downloaded: bool,
+    /// Whether it was uploaded again unchanged, so that its last download served only to keep it between two kernels.
+    was_uploaded_again: bool,
 }
 
-pub struct Ledger {
+pub struct DeviceAllocations {
     /// By address on the device, or by handle.
     allocations: Map<Allocation>,
     /// By address on the device.
     mappings: Map<Mapping>,
     /// Room for the addresses that `free_bound` frees.
-    doomed: List<u64>,
+    to_free: List<u64>,
     /// By device.
     held_bytes: Map<u64>,
     /// By address on the host.
-    arrays: Map<Array>,
+    arrays: Map<TransferHistory>,
     array_count: usize,
 }
 
-struct Locked(AtomicBool, UnsafeCell<Ledger>);
-// SAFETY: only the thread that set the flag touches the ledger.
-unsafe impl Sync for Locked {}
+static ALLOCATIONS: SpinLock<DeviceAllocations> = SpinLock::new(DeviceAllocations::new());
 
-static LEDGER: Locked = Locked(AtomicBool::new(false), UnsafeCell::new(Ledger::new()));
-
-pub fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
-    while LEDGER.0.swap(true, Acquire) {
-        rustix::thread::sched_yield();
-    }
-    // SAFETY: this thread holds the lock.
-    let result = work(unsafe { &mut *LEDGER.1.get() });
-    LEDGER.0.store(false, Release);
-    result
+pub fn with<T>(work: impl FnOnce(&mut DeviceAllocations) -> T) -> T {
+    ALLOCATIONS.with(work)
 }
 
-/// For a forked child, which has no device memory. A thread that it lacks may have held the lock.
-pub fn forget() {
-    LEDGER.0.store(false, Release);
-    with(|ledger| *ledger = Ledger::new());
+/// A forked child has no device memory.
+///
+/// # Safety
+/// This must be a forked child, with one thread.
+pub unsafe fn forget() {
+    // SAFETY: a thread that held the lock does not exist here.
+    unsafe { ALLOCATIONS.force_unlock() };
+    with(|table| *table = DeviceAllocations::new());
 }
 
-impl Ledger {
+impl DeviceAllocations {
     const fn new() -> Self {
         Self {
             allocations: Map::new(),
             mappings: Map::new(),
-            doomed: List::new(),
+            to_free: List::new(),
             held_bytes: Map::new(),
             arrays: Map::new(),
             array_count: 0,
@@ -164,16 +155,16 @@ impl Ledger {
         }
     }
 
-    /// Frees what is bound to a context, where `is_doomed` says so. Returns its device and bytes.
-    pub fn free_bound(&mut self, is_doomed: impl Fn(&Allocation) -> bool) -> Option<(Device, u64)> {
+    /// Frees what is bound to a context, where `should_free` says so. Returns its device and bytes.
+    pub fn free_bound(&mut self, should_free: impl Fn(&Allocation) -> bool) -> Option<(Device, u64)> {
         for (address, allocation) in self.allocations.entries() {
-            if allocation.context != 0 && is_doomed(allocation) {
-                self.doomed.push(address);
+            if allocation.context != 0 && should_free(allocation) {
+                self.to_free.push(address);
             }
         }
         let (mut device, mut bytes) = (None, 0u64);
-        while let Some(&address) = self.doomed.last() {
-            self.doomed.pop();
+        while let Some(&address) = self.to_free.last() {
+            self.to_free.pop();
             if let Some(freed) = self.free(address) {
                 (device, bytes) = (Some(freed.device), bytes.saturating_add(freed.bytes));
             }
@@ -200,30 +191,31 @@ impl Ledger {
         self.mappings.insert(address, Mapping { handle, bytes });
     }
 
-    /// Its reference is still to be released.
+    /// The caller must still release the mapping's reference.
     pub fn unmap(&mut self, address: u64) -> Option<Mapping> {
         self.mappings.remove(address)
     }
 
-    /// Whether a data region around this crossing and the array's earlier ones would have saved one of them.
-    pub fn is_repeat(&mut self, &Crossing { is_upload, host_address, bytes, fingerprint }: &Crossing) -> bool {
-        if bytes < LEAST_ARRAY_BYTES {
+    /// Whether a data region around this transfer and the array's earlier ones would have saved one of them.
+    pub fn is_repeat(&mut self, &Transfer { is_upload, host_address, bytes, fingerprint }: &Transfer) -> bool {
+        if bytes < MIN_ARRAY_BYTES {
             return false;
         }
         let known = self.arrays.get(host_address).copied();
         self.array_count += usize::from(known.is_none());
-        if self.array_count > MOST_ARRAYS {
+        if self.array_count > MAX_ARRAYS {
             self.arrays.clear();
             self.array_count = 1;
         }
         let known = known.filter(|array| array.bytes == bytes);
-        let is_unchanged = |array: &Array| array.fingerprint.zip(fingerprint).is_none_or(|(a, b)| a.resembles(&b));
-        let (is_repeat, has_come_down) = match is_upload {
-            true => known.filter(is_unchanged).map_or((false, false), |array| (true, array.has_come_down)),
-            false => (known.is_some_and(|array| array.has_returned), true),
+        let is_unchanged =
+            |array: &TransferHistory| array.fingerprint.zip(fingerprint).is_none_or(|(a, b)| a.resembles(&b));
+        let (is_repeat, was_downloaded) = match is_upload {
+            true => known.filter(is_unchanged).map_or((false, false), |array| (true, array.was_downloaded)),
+            false => (known.is_some_and(|array| array.was_uploaded_again), true),
         };
-        let has_returned = is_upload && has_come_down;
-        self.arrays.insert(host_address, Array { bytes, fingerprint, has_come_down, has_returned });
+        let was_uploaded_again = is_upload && was_downloaded;
+        self.arrays.insert(host_address, TransferHistory { bytes, fingerprint, was_downloaded, was_uploaded_again });
         is_repeat
     }
 }
@@ -232,31 +224,31 @@ impl Ledger {
 mod tests {
     use super::*;
 
-    fn cross(ledger: &mut Ledger, is_upload: bool, array: &[u64]) -> bool {
+    fn transfer_repeats(table: &mut DeviceAllocations, is_upload: bool, array: &[u64]) -> bool {
         let (host_address, bytes) = (array.as_ptr() as u64, size_of_val(array) as u64);
         // SAFETY: the array's own bytes.
         let fingerprint = unsafe { Fingerprint::of(host_address, bytes) };
-        ledger.is_repeat(&Crossing { is_upload, host_address, bytes, fingerprint })
+        table.is_repeat(&Transfer { is_upload, host_address, bytes, fingerprint })
     }
 
     #[test]
     fn a_round_trip_repeats_although_the_device_and_a_halo_change_the_array() {
-        let (mut ledger, mut array) = (Ledger::new(), [0; 4096]);
+        let (mut table, mut array) = (DeviceAllocations::new(), [0; 4096]);
         for step in 0..4 {
             array[..64].fill(99 + step);
-            assert_eq!(cross(&mut ledger, true, &array), step > 0);
+            assert_eq!(transfer_repeats(&mut table, true, &array), step > 0);
             array.fill(step + 1);
-            assert_eq!(cross(&mut ledger, false, &array), step > 0);
+            assert_eq!(transfer_repeats(&mut table, false, &array), step > 0);
         }
     }
 
     #[test]
     fn what_the_host_rewrites_or_only_fetches_does_not_repeat() {
-        let (mut ledger, mut input, output) = (Ledger::new(), [0; 128], [0; 128]);
+        let (mut table, mut input, output) = (DeviceAllocations::new(), [0; 128], [0; 128]);
         for step in 0..4 {
             input.fill(step + 1);
-            assert!(!cross(&mut ledger, true, &input) && !cross(&mut ledger, false, &input));
-            assert!(!cross(&mut ledger, false, &output));
+            assert!(!transfer_repeats(&mut table, true, &input) && !transfer_repeats(&mut table, false, &input));
+            assert!(!transfer_repeats(&mut table, false, &output));
         }
     }
 }

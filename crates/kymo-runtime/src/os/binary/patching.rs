@@ -11,10 +11,11 @@ const RTLD_DL_SYMENT: c_int = 1;
 impl Binary {
     /// Whether it uses a symbol that it does not define, and can do without.
     pub fn has_weak_reference(&self, name: &CStr) -> bool {
-        self.linkage().any(|it| it.is_weak() && it.is_undefined() && it.text().starts_with(name.to_bytes_with_nul()))
+        self.linkage_references().any(|it| it.is_weak() && it.is_undefined() && it.is_named(name))
     }
 
-    /// Takes the first letter off the name that is inside a library, so that the loader no longer finds it by that.
+    /// Drops the first letter of the library's `DT_SONAME`, so that the loader no longer returns this copy to whoever
+    /// asks for that name.
     ///
     /// # Safety
     /// No other library may need it by that name.

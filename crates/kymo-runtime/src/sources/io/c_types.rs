@@ -1,6 +1,9 @@
-//! A look inside glibc's `FILE`, whose start is fixed by the inline functions in its headers.
+//! The pointers that the wrappers look through. Only the C library's callers make them, so each is as valid as it
+//! requires.
+//!
+//! The first fields of glibc's `FILE` cannot change, since the inline functions in its headers use them.
 
-use core::ffi::c_int;
+use core::ffi::{c_char, c_int};
 
 use crate::os;
 
@@ -8,7 +11,7 @@ const HAS_DESCRIPTOR: c_int = 0x2000;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Start {
+struct FileFields {
     flags: c_int,
     read_next: u64,
     read_end: u64,
@@ -22,15 +25,45 @@ struct Start {
 /// A `FILE *` that the program passed or was given: null, or open.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Stream(*const Start);
+pub struct CFile(*const FileFields);
 
-impl os::wrapped::Failure for Stream {
+impl os::wrapped::Failure for CFile {
     const FAILURE: Self = Self(core::ptr::null());
 }
 
+/// A C string that the program passed or was given, or null.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct CText(*const c_char);
+
+impl os::wrapped::Failure for CText {
+    const FAILURE: Self = Self(core::ptr::null());
+}
+
+impl CText {
+    /// `None` if it is null.
+    pub fn length(self) -> Option<usize> {
+        // SAFETY: it is a C string.
+        (!self.0.is_null()).then(|| unsafe { libc::strlen(self.0) })
+    }
+}
+
+/// A `DIR *` that the program passed: null, or open.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct CDirectory(*mut libc::DIR);
+
+impl CDirectory {
+    /// -1 if it is null.
+    pub fn descriptor(self) -> c_int {
+        // SAFETY: it is open.
+        if self.0.is_null() { -1 } else { unsafe { libc::dirfd(self.0) } }
+    }
+}
+
 unsafe extern "C" {
-    static mut stdin: Stream;
-    static mut stdout: Stream;
+    static mut stdin: CFile;
+    static mut stdout: CFile;
 }
 
 /// How far a stream has been read.
@@ -38,10 +71,10 @@ unsafe extern "C" {
 pub struct Position {
     /// `None` for a pipe or a terminal.
     in_file: Option<u64>,
-    buffer: Start,
+    buffer: FileFields,
 }
 
-impl Stream {
+impl CFile {
     pub fn input() -> Self {
         // SAFETY: reads the pointer, as `scanf` does.
         unsafe { stdin }
@@ -53,38 +86,39 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn start(self) -> Option<Start> {
+    fn fields(self) -> Option<FileFields> {
         // SAFETY: an open stream has these fields. Another thread may be changing them, so they are only counted with.
-        let start = (!self.0.is_null()).then(|| unsafe { self.0.read() })?;
-        (start.flags & HAS_DESCRIPTOR != 0 && start.descriptor >= 0).then_some(start)
+        let fields = (!self.0.is_null()).then(|| unsafe { self.0.read() })?;
+        (fields.flags & HAS_DESCRIPTOR != 0 && fields.descriptor >= 0).then_some(fields)
     }
 
     /// `None` for a stream in memory, or of the program's own functions.
     #[inline(always)]
     pub fn descriptor(self) -> Option<c_int> {
-        self.start().map(|start| start.descriptor)
+        self.fields().map(|fields| fields.descriptor)
     }
 
     pub fn has_output_waiting(self) -> bool {
-        self.start().is_some_and(|start| start.write_next > start.write_base)
+        self.fields().is_some_and(|fields| fields.write_next > fields.write_base)
     }
 
     pub fn position(self) -> Option<Position> {
-        let buffer = self.start()?;
+        let buffer = self.fields()?;
         // SAFETY: a seek by 0 changes nothing.
         let offset = unsafe { os::syscall(libc::SYS_lseek, [buffer.descriptor as usize, 0, libc::SEEK_CUR as usize]) };
         Some(Position { in_file: offset.ok().and_then(|offset| (offset as u64).checked_sub(buffer.unread())), buffer })
     }
 }
 
-impl Start {
+impl FileFields {
     fn unread(&self) -> u64 {
         self.read_end.saturating_sub(self.read_next)
     }
 }
 
 impl Position {
-    /// Without a file position only the buffer tells, and it can hide a refill.
+    /// A pipe has no file position, so only the buffer's pointers tell. If it was refilled more than once, this counts
+    /// too little.
     pub fn bytes_since(self, earlier: Self) -> u64 {
         let (before, after) = (earlier.buffer, self.buffer);
         match self.in_file.zip(earlier.in_file) {

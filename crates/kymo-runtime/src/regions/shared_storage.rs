@@ -1,5 +1,5 @@
-//! A child of `clone` that shares its parent's memory, and gets no thread-local storage, shares that too. Their hooks
-//! cannot tell the two apart, so from then on both only count.
+//! A child of `clone` with `CLONE_VM` and no `CLONE_SETTLS` shares its parent's thread-local storage. The hooks cannot
+//! tell the two apart, so from then on the events of both are only counted.
 
 use core::ffi::{c_int, c_void};
 
@@ -17,7 +17,7 @@ pub fn look_up_next() {
 }
 
 /// The last three arguments are optional, and are passed on as they lie.
-#[cfg_attr(kymo_preload, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn clone(
     routine: Pointer,
     stack: Pointer,

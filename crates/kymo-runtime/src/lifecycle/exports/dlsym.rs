@@ -15,15 +15,16 @@ const PREVIOUS_OFFSET: u64 = 32;
 
 static REAL: AtomicUsize = AtomicUsize::new(0);
 
-/// In the binaries from this position on or, the first time, in all.
-pub fn watch(first_position: usize) {
-    let [first, next] = [libc::RTLD_DEFAULT, libc::RTLD_NEXT].map(|scope| resolve::look_up(scope, c"dlsym"));
-    // A program that defines `dlsym`, or stands in for it to take its address, would lead kymo's own calls here.
+/// Redirects `dlsym` in the binaries from this position on or, the first time, in all of them.
+pub fn intercept(first_position: usize) {
+    let [first, next] = [resolve::first_definition(c"dlsym"), resolve::next_definition(c"dlsym")];
+    // If the program defines `dlsym`, or has a stub for it because it takes its address, kymo's own calls would come
+    // here too.
     let Some(real) = next.filter(|_| first == next) else { return };
     let first_position = if REAL.swap(real, Relaxed) == 0 { 0 } else { first_position };
     Binary::for_each_from(first_position, |binary| {
-        for reference in binary.linkage().filter(|it| !is_runtime(binary) && it.is_named(c"dlsym")) {
-            // libgomp's calls may have been led to kymo already.
+        for reference in binary.linkage_references().filter(|it| !is_runtime(binary) && it.is_named(c"dlsym")) {
+            // The device source may have redirected libgomp's calls already.
             if reference.is_undefined() && !binary::is_own(reference.target()) {
                 // SAFETY: it goes on to the real function, and the loader's lock is held.
                 unsafe { binary.bind(&reference, dlsym as *const () as u64) };
@@ -35,7 +36,7 @@ pub fn watch(first_position: usize) {
 /// It leaves no frame, since the real function's answer depends on its caller.
 #[unsafe(naked)]
 unsafe extern "C" fn dlsym() {
-    jump_where_told!(before_look_up)
+    jump_to_chosen_function!(before_look_up)
 }
 
 unsafe extern "C" fn before_look_up(scope: *mut c_void, name: *const c_char) -> usize {
@@ -46,7 +47,7 @@ unsafe extern "C" fn before_look_up(scope: *mut c_void, name: *const c_char) -> 
     };
     if let Some(wrappers) = own_wrappers()
         // SAFETY: `dlsym` takes a C string.
-        && wrappers.hidden_one_named(unsafe { CStr::from_ptr(name) }).is_some_and(|number| provider(number) != 0)
+        && wrappers.hidden_one_named(unsafe { CStr::from_ptr(name) }).is_some_and(|symbol| provider(symbol) != 0)
         && is_global()
     {
         show_those_now_global(wrappers);

@@ -1,4 +1,4 @@
-//! Writing a thread's events into its open chunk.
+//! Writes a thread's region events into its open chunk.
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -18,11 +18,9 @@ const SLOT_BYTES: usize = 64 << 10;
 /// Holds the longest stack record, with room to spare.
 const MIN_CHUNK_BYTES: u64 = 8 << 10;
 
-pub type NoIds = core::iter::Empty<u32>;
-
 #[derive(zerocopy::FromZeros)]
 #[repr(C)]
-pub struct Log {
+pub struct RegionLog {
     /// Set only where [`Self::write_packed`] may be used.
     packed_slot: Option<&'static SharedHeader>,
     /// The chunk is full from this length on. 0 if none is open.
@@ -31,7 +29,7 @@ pub struct Log {
     chunks: ChunkWriter,
 }
 
-impl Log {
+impl RegionLog {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.chunks.start(thread);
         self.abandon_chunk();
@@ -79,7 +77,7 @@ impl Log {
         }
     }
 
-    /// Says which calls are open as of the previous record. There is always room, if the chunk is not full.
+    /// Records which regions are open, at the time of the previous record. It always fits in a chunk that is not full.
     pub fn write_stack(&mut self, image: &Image, ids: impl Iterator<Item = u32> + Clone) {
         self.write_after(image, 0, &Event::Stack { depth: ids.clone().count(), listed: ids });
     }

@@ -1,16 +1,19 @@
-//! Closes the calls that a `longjmp` leaves, at the moment that it does.
+//! Closes the functions that a `longjmp` leaves, at the moment of the jump.
 
 use core::ffi::{c_int, c_void};
 
 use super::thread;
 use crate::{arch, recorder};
 
+/// # Safety
+/// The thread must be about to jump with `buffer`, which `setjmp` has filled in.
 unsafe fn before_jump(buffer: *mut c_void) {
     if let Some(image) = recorder::image().filter(|_| thread::has_state()) {
-        // SAFETY: the program passes a buffer that `setjmp` filled in.
+        // SAFETY: the caller's promise.
         let target = unsafe { arch::jump_target_stack_pointer(buffer) };
-        thread::abandon_hook_below(target);
-        thread::with(image, |hooks| hooks.calls.close_missed(image, target, |place| place.frame > target));
+        // SAFETY: the same.
+        unsafe { thread::abandon_hook_below(target) };
+        thread::with(image, |thread| thread.stack.close_missed(image, target, |position| position.frame > target));
     }
 }
 
@@ -23,7 +26,7 @@ macro_rules! wrap_jumps {
         }
 
         $(
-            #[cfg_attr(kymo_preload, unsafe(no_mangle))]
+            #[cfg_attr(not(test), unsafe(no_mangle))]
             unsafe extern "C" fn $name(buffer: *mut c_void, value: c_int) {
                 // SAFETY: the program's own argument.
                 unsafe { before_jump(buffer) };

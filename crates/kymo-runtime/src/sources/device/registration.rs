@@ -10,8 +10,8 @@ unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *mut c_char;
 }
 
-/// It is too early to register now, so that is done when libgomp reads the variable.
-pub fn await_start() {
+/// libgomp is not initialised yet. So its `secure_getenv` is redirected, and kymo registers when it reads the variable.
+pub fn register_when_ready() {
     unsafe extern "C" fn read_variable(name: *const c_char) -> *mut c_char {
         // SAFETY: libgomp passes a C string, and is ready for registrations by now.
         unsafe {
