@@ -1,10 +1,10 @@
 //! The summary's figures for devices.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 
-use kymo_format::device::{Device, Kind, Measure, gap, name};
-use kymo_format::settings::Settings;
+use kymo_format::device::{Device, Kind, Measure, gap};
+use kymo_format::fact::Name;
+use kymo_format::settings::Flag;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
@@ -56,16 +56,12 @@ impl Analysis {
 
     /// The runtime looks for the driver as the program exits. After a kill, the samples' binaries tell.
     fn lacks_cuda_option(&self) -> bool {
-        let is_driver = |&id| self.job.binaries.get(id).path.file_prefix().is_some_and(|name| name == "libcuda");
+        let is_driver = |id| self.job.binaries.get(id).path.file_prefix().is_some_and(|name| name == "libcuda");
         self.job.selected().any(|process| {
-            let has_gap = |causes: RangeInclusive<u32>| {
-                process.recorded.names.by_id.values().any(|it| it.kind == name::GAP && causes.contains(&it.line))
-            };
-            // An experiment from before the option lacks it too, but tells how CUPTI fared.
-            let was_requested = self.job.settings(process).is_none_or(|settings| settings.has(Settings::CUDA))
-                || has_gap(gap::NO_CUPTI..=gap::CUPTI_UNFLUSHED);
-            has_gap(gap::CUDA_NOT_REQUESTED..=gap::CUDA_NOT_REQUESTED)
-                || !was_requested && process.recorded.modules.0.values().flatten().any(is_driver)
+            let mut names = process.recorded.names.by_id.values();
+            let was_requested = self.job.settings(process).is_none_or(|settings| settings.has(Flag::CUDA));
+            names.any(|it| it.kind == Name::DEVICE_GAP && it.line == gap::CUDA_NOT_REQUESTED)
+                || !was_requested && process.recorded.modules.binaries().any(is_driver)
         })
     }
 }

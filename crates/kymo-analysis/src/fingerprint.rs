@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
 use serde::{Deserialize, Serialize};
 
@@ -35,11 +36,12 @@ impl Fingerprint {
     }
 
     fn of_launch(directory: &Path) -> Self {
-        let state = |entry: fs::DirEntry| {
-            let file = fs::metadata(entry.path()).ok()?;
-            Some((entry.file_name(), file.len(), file.mtime(), file.mtime_nsec()))
+        let state = |path: PathBuf| {
+            let file = fs::metadata(&path).ok()?;
+            Some((path.file_name()?.to_owned(), file.len(), file.mtime(), file.mtime_nsec()))
         };
-        let mut files = Vec::from_iter(fs::read_dir(directory).into_iter().flatten().flatten().filter_map(state));
+        let in_directory = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut files = Vec::from_iter(in_directory.chain([layout::rank_file(directory)]).filter_map(state));
         files.sort_unstable();
         Self::sum((directory.file_name(), &files), files.iter().map(|file| (1, file.1)))
     }

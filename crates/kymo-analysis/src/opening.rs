@@ -43,7 +43,7 @@ impl Analysis {
             select_region(&mut job, &search);
         }
         // A selected rank may have waited for any rank, at any time.
-        let callers = job.processes.iter().filter(|process| process.recorded.mpi.image.is_some());
+        let callers = job.processes.iter().filter(|process| process.recorded.mpi.is_used);
         let unselected = callers.filter(|process| !job.is_selected(process) || process.samples_in_range.is_some());
         let causes: FxHashSet<_> =
             unselected.flat_map(|process| process.recorded.samples.stacks.tree.steps()).collect();

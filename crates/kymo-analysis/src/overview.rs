@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::fact::Notice;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -118,10 +118,10 @@ impl Analysis {
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s)?;
         let is_never_resumed = |process: &Process| {
             let settings = self.job.launches[process.recorded.launch].settings;
-            settings.is_some_and(|settings| settings.has(Settings::START_PAUSED) || settings.window[0] > 0)
+            settings.is_some_and(|settings| settings.has(Flag::START_PAUSED) || settings.window[0] > 0)
                 && matches!(&process.recorded.pauses.spans[..], [only] if only.end == u64::MAX)
                 && process.recorded.samples.totals().samples == 0
-                && process.recorded.calls.lanes.is_empty()
+                && process.recorded.calls.is_empty()
         };
         let is_stopped = process.recorded.pauses.is_stopped;
         Some(Paused {

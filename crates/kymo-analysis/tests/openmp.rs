@@ -3,7 +3,7 @@
 use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{Affinity, Name, Pause, ThreadUsage};
-use kymo_format::openmp::{self, Activity::*, COUNTS_THREAD, Event, Measure, name};
+use kymo_format::openmp::{self, Activity::*, COUNTS_THREAD, Event, Measure};
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
 
 const OPEN: Event = Event::Open { region: 1 };
@@ -17,7 +17,7 @@ fn to(activity: openmp::Activity) -> Event {
 fn process(lanes: &[&[(f64, Event)]]) -> SyntheticImage {
     let start = kymo_format::fact::Start { pid: 7, host: b"node", command: b"app\0", ..Default::default() };
     let mut image = SyntheticImage::new(start, 0);
-    image.fact(Name { id: 1, kind: name::REGION, ..Name::default() });
+    image.fact(Name { id: 1, kind: Name::OPENMP_REGION, ..Name::default() });
     for (thread, lane) in (0..).zip(lanes) {
         let events: Vec<_> = lane.iter().map(|&(time_s, event)| (ticks(time_s), event)).collect();
         image.chunk(Kind::OPENMP, thread, 0, events.last().unwrap().0, &openmp::to_records(&events));
@@ -102,7 +102,7 @@ fn a_team_that_never_closed_ends_with_its_process() {
 fn counts_add_to_the_records_and_a_range_takes_a_share_of_them() {
     let mut image = uneven();
     for (id, measure) in (2..).zip([Measure::Calls, Measure::Ticks, Measure::Teams, Measure::WorkTicks]) {
-        image.fact(Name { id, kind: name::FIRST_MEASURE + measure as u32, line: 1, ..Name::default() });
+        image.fact(Name { id, kind: Name::OPENMP_FIRST_MEASURE + measure as u32, line: 1, ..Name::default() });
     }
     image.counts(COUNTS_THREAD, &[0, 0, 100, ticks(2.0), 100, ticks(1.0)]);
     image.counts(COUNTS_THREAD + 1, &[0, 0, 0, 0, 100, ticks(2.0)]).exit(12.0, 12.0, 0.0);

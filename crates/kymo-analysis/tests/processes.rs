@@ -7,7 +7,8 @@ use kymo_analysis::{Analysis, By, Ending, Options, TableKind, Value};
 use kymo_format::fact::{self, ChildEnd, ClockPair, Exec, Exit, Lost, Notice, Start, ThreadUsage, Usage};
 use kymo_format::layout;
 use kymo_format::live::Losses;
-use kymo_format::sample::{Frame, Sample};
+use kymo_format::sample::Sample;
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{EPOCH_NS, SyntheticExperiment, SyntheticImage, ticks};
 use tempfile::TempDir;
 
@@ -189,7 +190,14 @@ fn threads_have_their_own_times_and_sleepers_do_not_count() {
     let period_ns = ticks(1.0);
     image.samples(
         0,
-        &[Sample { tick: 1, periods: 1, period_ns, reached_root: true, previous_cost_ticks: 6400, stack: STACK }],
+        &[Sample {
+            tick: 1,
+            periods: 1,
+            period: period_ns,
+            reached_root: true,
+            previous_cost_ticks: 6400,
+            stack: STACK,
+        }],
     );
     fixture.add(image.fact(thread(1, 2.0, 0.01, 0.5)).exit(3.0, 1.0, 0.05));
     let columns = "threads wall_s cpu_s blocked_s preempted_s samples overhead_s";
@@ -272,7 +280,7 @@ fn absurd_numbers_under_good_checksums_cause_no_panic() {
                 let sample = Sample {
                     tick: d,
                     periods: a >> 2,
-                    period_ns: b,
+                    period: b,
                     reached_root: true,
                     previous_cost_ticks: c,
                     stack: STACK,

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use kymo_analysis::{Analysis, By, Options, TableKind, Value};
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Envelope, Event, Pattern, Posted};
-use kymo_format::sample::Frame;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 
 /// One call, in nanoseconds.
 #[derive(Clone)]

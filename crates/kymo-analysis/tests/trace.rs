@@ -5,11 +5,10 @@ use kymo_analysis::{Analysis, By, Options, Selection, TableKind, Value};
 use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{Name, Pause};
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Envelope, Event, Pattern, Posted};
 use kymo_format::openmp::{self, Activity};
-use kymo_format::sample::Frame;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 
 const SITE: Frame = Frame::new(1, 0x100);
 
@@ -121,7 +120,7 @@ fn a_workers_team_ends_when_its_opener_closes_it() {
     let worker =
         [(15, join), (20, to(Activity::Lock)), (25, to(Activity::Work)), (30, to(Activity::Barrier)), (50, join)];
     let mut image = SyntheticImage::rank(0, 1);
-    image.fact(Name { id: 1, kind: openmp::name::REGION, ..Name::default() });
+    image.fact(Name { id: 1, kind: Name::OPENMP_REGION, ..Name::default() });
     image.chunk(Kind::OPENMP, 0, 0, 70, &openmp::to_records(&opener));
     image.chunk(Kind::OPENMP, 1, 0, 50, &openmp::to_records(&worker));
     let [opener, worker] = with_trace(&mut [image], Selection::default(), |trace, _| [0, 1].map(|it| spans(trace, it)));

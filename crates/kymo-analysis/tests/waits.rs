@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind};
 use kymo_format::fact::{Pause, Start};
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Call, Counter, Envelope, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
-use kymo_format::sample::{Frame, Sample};
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::sample::Sample;
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -117,7 +117,7 @@ impl Job {
         let samples = stacks.iter().map(|(tick, stack)| Sample {
             tick: *tick,
             periods: 1,
-            period_ns: PERIOD_NS,
+            period: PERIOD_NS,
             reached_root: true,
             previous_cost_ticks: 0,
             stack,

@@ -82,9 +82,10 @@ fn release(batch: &Batch) {
 fn stream_of(launch: &Path, pid: u32, tick: u64) -> io::Result<Option<PathBuf>> {
     let started = |files: &ImageFiles| {
         files.host_and_pid().filter(|(_, found)| *found == pid)?;
-        u64::from_str_radix(files.stream.file_stem()?.to_str()?.rsplit('.').next()?, 16).ok()
+        u64::from_str_radix(files.key().file_stem()?.to_str()?.rsplit('.').next()?, 16).ok()
     };
-    let images = Launch::open(launch)?.images.into_iter().filter_map(|files| Some((started(&files)?, files.stream)));
+    let images =
+        Launch::open(launch)?.images.into_iter().filter_map(|files| Some((started(&files)?, files.key().to_owned())));
     Ok(images.filter(|(started, _)| *started <= tick).max().map(|(_, stream)| stream))
 }
 

@@ -158,7 +158,7 @@ struct Written {
 fn written(session: &Session) -> Written {
     let mut all = Written::default();
     for batch in &session.batches {
-        let kind = Kind(u32::from_le_bytes(batch.bytes[8..12].try_into().unwrap()));
+        let kind = Kind(u16::from_le_bytes(batch.bytes[8..10].try_into().unwrap()));
         let first_tick = u64::from_le_bytes(batch.bytes[24..32].try_into().unwrap());
         let records = &batch.bytes[HEADER_BYTES..];
         let is_whole = match kind {

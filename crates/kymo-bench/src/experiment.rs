@@ -15,7 +15,7 @@ fn images(run: &Run) -> Result<Vec<ImageFiles>> {
 
 /// Of every process, with headers and facts. The copies of binaries are not streams.
 pub fn stream_bytes(run: &Run) -> Result<f64> {
-    images(run)?.iter().map(|files| Ok(files.stream.metadata()?.len() as f64)).sum()
+    images(run)?.iter().map(|files| Ok(files.stream().metadata()?.len() as f64)).sum()
 }
 
 /// Of every process: its chunks of samples, and the definitions of the binaries that they refer to.
@@ -25,7 +25,7 @@ pub fn sample_bytes(run: &Run) -> Result<(f64, f64)> {
         let image = Image::open(&files, |found| {
             definitions += if matches!(found, Fact::Module(_)) { fact::to_chunk(&[found]).len() } else { 0 };
         });
-        let chunks = image.lanes(Kind::SAMPLES).flatten();
+        let chunks = image.chunks(Kind::SAMPLES);
         samples += chunks.map(|chunk| HEADER_BYTES + chunk.header.length as usize).sum::<usize>();
     }
     Ok((samples as f64, definitions as f64))
@@ -37,12 +37,12 @@ pub fn for_each_sample(run: &Run, mut visit: impl FnMut(&Sample, Option<usize>))
     for files in images(run)? {
         let image = Image::open(&files, |_| {});
         ensure!(image.damage.is_empty(), "{}", image.damage.join(" "));
-        for lane in image.lanes(Kind::SAMPLES) {
+        for stream in image.thread_streams(Kind::SAMPLES) {
             let mut previous_depth = None;
-            for chunk in lane {
+            for chunk in stream.chunks {
                 let each = |sample: &Sample, _| visit(sample, previous_depth.replace(sample.stack.len()));
                 let decoded = context.decode(chunk.header.first_tick, &image.records(chunk)?, each);
-                decoded.map_err(|_| anyhow!("{} has malformed samples", files.stream.display()))?;
+                decoded.map_err(|_| anyhow!("{} has malformed samples", files.stream().display()))?;
             }
         }
     }

@@ -3,17 +3,17 @@
 //! It is a CRC-32 of the rest, a [`Head`], and the recent marks: each its sequence number, kind and label. A writer
 //! creates `control.part` exclusively, which keeps other writers out, reads the old file, and renames the new one
 //! over it. Each action raises `sequence`. A process takes what is newer than the last sequence that it saw, and
-//! answers with a [`crate::fact::Acknowledgement`]. So one action leaves alone what the program itself has set of the
-//! other settings.
+//! answers with a [`crate::fact::Acknowledgement`]. An action changes only the settings that it names, and the others
+//! stay as the program has set them through the API.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capture::Capture;
-use crate::settings::Settings;
+use crate::settings::{Flag, Settings};
 use crate::wire::Reader;
 
 pub const VERSION: u32 = 1;
-/// Old marks make way for new ones, so that the file is never longer.
+/// Old marks are dropped to keep the file within this, which a process reads into a fixed buffer.
 pub const MAX_BYTES: usize = 16 << 10;
 pub const MAX_MARKS_BYTES: usize = MAX_BYTES - size_of::<u32>() - size_of::<Head>();
 /// How often one process on each host opens the file.
@@ -31,7 +31,7 @@ pub struct Steering {
 
 impl From<&Settings> for Steering {
     fn from(settings: &Settings) -> Self {
-        let is_paused = settings.has(Settings::START_PAUSED).into();
+        let is_paused = settings.has(Flag::START_PAUSED).into();
         Self { is_paused, rate_hz: settings.rate_hz, capture: settings.capture }
     }
 }
@@ -48,7 +48,7 @@ pub struct Asked {
     pub backends: u64,
     /// That open chunks be written to the stream, where other hosts see them.
     pub snapshot: u64,
-    /// The newest mark that has made way for others.
+    /// The newest mark that was dropped to make room for others.
     pub dropped_mark: u64,
 }
 
@@ -102,7 +102,9 @@ impl Head {
         if asked.counters > seen {
             current.capture.names = wanted.capture.names;
             let implied = wanted.capture.backends().filter(|&backend| self.implied_backends >> backend as u32 & 1 != 0);
-            implied.for_each(|backend| current.capture.activate(backend));
+            for backend in implied {
+                current.capture.activate(backend);
+            }
         }
         current
     }

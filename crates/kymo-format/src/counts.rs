@@ -2,7 +2,7 @@
 //!
 //! A chunk is an array of 64-bit counts, changed in place. Its `sequence` is not an order. The low [`PAGE_BITS`] are
 //! a page number: count `i` belongs to id `page * PAGE_IDS + i`. The rest tell apart the pages that several sources
-//! keep for one thread. Of several copies of a page, the newest stands.
+//! keep for one thread. Of several copies of a page, the newest is the one to read.
 
 use crate::live::SLOT_HEADER_BYTES;
 

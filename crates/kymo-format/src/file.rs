@@ -9,15 +9,18 @@ use crate::limits::Limit;
 
 /// Opens a regular file, or a link to one. A FIFO would block, and a device need never end.
 pub fn open(path: &Path) -> io::Result<File> {
-    open_sized(path).map(|(file, _)| file)
+    open_with_metadata(path).map(|(file, _)| file)
 }
 
 /// All of a file, unless it is longer than `limit`.
 pub fn read(path: &Path, limit: &'static Limit) -> io::Result<Vec<u8>> {
-    let (file, size) = open_sized(path)?;
-    let too_long = |limit| io::Error::new(ErrorKind::FileTooLarge, format!("it is past {limit}"));
-    let mut bytes = Vec::with_capacity(limit.check(size).map_err(too_long)?);
-    file.take(size).read_to_end(&mut bytes).map(|_| bytes)
+    let (file, metadata) = open_with_metadata(path)?;
+    let mut bytes = Vec::with_capacity(checked_size(metadata.len(), limit)?);
+    file.take(metadata.len()).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+pub(crate) fn checked_size(size: u64, limit: &'static Limit) -> io::Result<usize> {
+    limit.check(size).map_err(|limit| io::Error::new(ErrorKind::FileTooLarge, format!("it is past {limit}")))
 }
 
 /// Whether what is written in `path` stays there: a link could lead out of the experiment.
@@ -25,15 +28,18 @@ pub fn is_own_directory(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
 }
 
-fn open_sized(path: &Path) -> io::Result<(File, u64)> {
+/// The same as [`open`], with what the system says of the file.
+pub(crate) fn open_with_metadata(path: &Path) -> io::Result<(File, fs::Metadata)> {
     let open = |flags| File::options().read(true).custom_flags(libc::O_NONBLOCK | flags).open(path);
-    let size = |found: fs::Metadata| {
-        found.is_file().then_some(found.len()).ok_or_else(|| io::Error::other("it is not a regular file"))
+    let regular = |found: fs::Metadata| {
+        if found.is_file() { Ok(found) } else { Err(io::Error::other("it is not a regular file")) }
     };
     let file = match open(libc::O_NOFOLLOW) {
         // Merely opening a device can set it off, so a link's target is looked at first.
-        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => size(fs::metadata(path)?).and_then(|_| open(0))?,
+        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
+            regular(fs::metadata(path)?).and_then(|_| open(0))?
+        }
         file => file?,
     };
-    size(file.metadata()?).map(|size| (file, size))
+    regular(file.metadata()?).map(|metadata| (file, metadata))
 }

@@ -7,7 +7,6 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Filters {
     /// Globs. If there are any, only the instrumented functions that match one are kept.
     pub include: Vec<String>,

@@ -5,6 +5,8 @@ use core::fmt;
 pub const MANIFEST: &str = "manifest.json";
 pub const RUN_PREFIX: &str = "run-";
 pub const LAUNCH_PREFIX: &str = "launch-";
+/// In the place of [`LAUNCH_PREFIX`], and with [`STREAM_EXTENSION`]: the launch's rank file.
+pub const RANK_FILE_PREFIX: &str = "rank-";
 /// After a launch's rank: the name of a world that the job began later, by spawning or restarting processes.
 pub const WORLD_SEPARATOR: char = '.';
 /// Last in a launch's name: a number that tells apart launches to which no known launcher gave ranks of their own.
@@ -18,6 +20,7 @@ pub const END: &str = "end";
 pub const STREAM_EXTENSION: &str = "stream";
 pub const LIVE_EXTENSION: &str = "live";
 pub const ARMNN_EXTENSION: &str = "armnn";
+pub const INDEX_EXTENSION: &str = "index";
 pub const NOTICES: &str = "notices";
 pub const BINARIES: &str = "binaries";
 /// After a key in [`BINARIES`]: a copy that is still being made.
@@ -51,6 +54,28 @@ pub const DEVICE_LIBRARY: &str = "libkymo_device.so";
 pub fn is_preloaded(path: &[u8]) -> bool {
     let name = path.rsplit(|&byte| byte == b'/').next();
     [RUNTIME_LIBRARY, HEAP_LIBRARY, IO_LIBRARY].into_iter().any(|library| name == Some(library.as_bytes()))
+}
+
+/// The path of a launch directory's rank file, as parts to be joined. Safe in a signal handler.
+pub fn rank_file_parts(launch_directory: &[u8]) -> [&[u8]; 5] {
+    let name = launch_directory.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let run = launch_directory.strip_suffix(name).unwrap_or_default();
+    let rank = name.strip_prefix(LAUNCH_PREFIX.as_bytes()).unwrap_or(name);
+    [run, RANK_FILE_PREFIX.as_bytes(), rank, b".", STREAM_EXTENSION.as_bytes()]
+}
+
+#[cfg(feature = "std")]
+pub fn rank_file(launch_directory: &std::path::Path) -> std::path::PathBuf {
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    std::ffi::OsString::from_vec(rank_file_parts(launch_directory.as_os_str().as_bytes()).concat()).into()
+}
+
+/// The name of the launch directory that an entry of a run's directory is, or is the rank file of.
+#[cfg(feature = "std")]
+pub fn launch_name(entry: &std::ffi::OsStr) -> Option<String> {
+    let entry = entry.to_str()?;
+    let of_rank_file = || entry.strip_prefix(RANK_FILE_PREFIX)?.strip_suffix(STREAM_EXTENSION)?.strip_suffix('.');
+    Some(format!("{LAUNCH_PREFIX}{}", entry.strip_prefix(LAUNCH_PREFIX).or_else(of_rank_file)?))
 }
 
 /// The file name for one build of a binary: its build-id or, without one, what else tells builds apart.
@@ -91,19 +116,19 @@ const SITE_DIRECTORIES: [&str; 9] =
     ["/opt/", "/apps/", "/sw/", "/appl/", "/soft/", "/software/", "/cvmfs/", "/nix/store/", "/gnu/store/"];
 
 /// Decides which binaries an experiment keeps copies of.
-pub struct Archivist<'a> {
+pub struct ArchivePolicy<'a> {
     pub user: u32,
     /// The canonical paths of the running program and of the working directory.
-    pub workplaces: [&'a [u8]; 2],
+    pub own_paths: [&'a [u8]; 2],
 }
 
-impl Archivist<'_> {
-    /// Among a site's software, only the user's own files may be rebuilt. Root owns it all, as in a container, and
-    /// is taken to rebuild only the packages that it works in.
+impl ArchivePolicy<'_> {
+    /// Of a site's software, only files that the user owns are kept. In a container root owns all of it, so for root a
+    /// package must also hold the running program or the working directory.
     pub fn keeps(&self, path: &[u8], owner: impl FnOnce() -> Option<u32>) -> bool {
         let Some(package) = site_package(path) else { return is_users_own(path) };
-        let works_there = self.workplaces.iter().any(|place| site_package(place) == Some(package));
-        (self.user != 0 || works_there) && owner() == Some(self.user)
+        let is_in_use = self.own_paths.iter().any(|place| site_package(place) == Some(package));
+        (self.user != 0 || is_in_use) && owner() == Some(self.user)
     }
 }
 
@@ -121,7 +146,8 @@ mod tests {
     #[test]
     fn a_sites_software_is_kept_only_where_the_user_may_rebuild_it() {
         let keeps = |user, path: &str, owner| {
-            Archivist { user, workplaces: [b"/opt/model/bin/run", b"/sw/work"] }.keeps(path.as_bytes(), || Some(owner))
+            ArchivePolicy { user, own_paths: [b"/opt/model/bin/run", b"/sw/work"] }
+                .keeps(path.as_bytes(), || Some(owner))
         };
         assert!(keeps(1000, "/apps/mine/libmine.so", 1000) && keeps(1000, "/home/colleague/app", 1001));
         assert!(!keeps(1000, "/opt/model/bin/run", 0) && !keeps(1000, "/usr/lib/libc.so.6", 1000));

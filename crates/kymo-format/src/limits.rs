@@ -13,8 +13,10 @@ pub struct Limit {
     what: &'static str,
 }
 
-/// No record spans chunks, so this bounds every record too.
+/// Both as stored and as inflated. No record spans chunks, so this bounds every record too.
 pub const CHUNK_BYTES: Limit = Limit { most: 1 << 20, what: "bytes in a chunk" };
+/// Keeps the work on a file in proportion to its size. What would deflate further is stored plain.
+pub const INFLATED_BYTES: Limit = Limit { most: 64, what: "inflated bytes a stored byte of a chunk" };
 pub const FACT_BYTES: Limit = Limit { most: 1 << 16, what: "bytes in a fact" };
 /// A deeper stack is recorded without its middle.
 pub const STACK_FRAMES: Limit = Limit { most: 1 << 10, what: "frames in a stack" };

@@ -19,11 +19,11 @@ pub struct SlotHeader {
     pub magic: [u8; 4],
     /// Of the whole slot, this header included.
     pub bytes: u32,
-    /// All zeros until a lane uses the slot.
+    /// All zeros until a thread uses the slot.
     pub chunk: chunk::Header,
 }
 
-/// What could not be stored. Its place is reserved at the start, so it can be kept up on a full disk.
+/// What could not be stored. Its place is reserved at the start, so it can still be updated on a full disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
 #[repr(C)]

@@ -11,10 +11,9 @@ pub struct Manifest {
     /// [`crate::VERSION`] of the writer. Every later version keeps this field.
     pub kymo_format: u32,
     /// The same for all ranks of a job, and for no other job.
-    #[serde(default)]
     pub job: String,
-    /// Names the run directory. A replaced job that is still running so loses its directory, and cannot mix in.
-    #[serde(default)]
+    /// Names the run directory.
+    /// A job that was replaced while it ran cannot write into its successor's, whose name differs.
     pub run: u64,
 }
 
@@ -29,7 +28,8 @@ impl Manifest {
         let bytes = file::read(&experiment.join(layout::MANIFEST), &limits::SETTINGS_BYTES)?;
         let AnyVersion { kymo_format } = serde_json::from_slice(&bytes)?;
         let newer = Self { kymo_format, job: String::new(), run: 0 };
-        Ok(serde_json::from_slice(&bytes).or_else(|error| (kymo_format > VERSION).then_some(newer).ok_or(error))?)
+        Ok(serde_json::from_slice(&bytes)
+            .or_else(|error| if kymo_format > VERSION { Ok(newer) } else { Err(error) })?)
     }
 
     pub fn to_file(&self) -> String {

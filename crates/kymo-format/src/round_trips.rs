@@ -15,10 +15,10 @@ use crate::filters::Filters;
 use crate::limits::Refusal;
 use crate::live::Losses;
 use crate::manifest::Manifest;
-use crate::sample::Frame;
 use crate::settings::Settings;
-use crate::wire::Writer;
-use crate::{armnn, counts, heap, layout, mpi, openmp};
+use crate::stack::{Frame, Stack};
+use crate::wire;
+use crate::{armnn, counts, layout, mpi, openmp};
 
 const ROUNDS: u64 = 200;
 
@@ -70,19 +70,12 @@ any! {
     Option<u32>: draw => draw.0.bool().then(|| draw.any());
     &[u8]: draw => Vec::from_iter((0..draw.number(8)).map(|_| draw.0.u8(..))).leak();
     Frame: draw => Frame::new(draw.number(16) as u16, draw.any());
+    Stack<'_>: draw => Stack::new(draw.several(Draw::any).leak());
     Losses: draw => draw.plain();
 }
 
 fn for_each_seed(test: impl Fn(&mut Draw)) {
     (0..ROUNDS).for_each(|seed| test(&mut Draw(fastrand::Rng::with_seed(seed))));
-}
-
-fn written(write: impl FnOnce(&mut Writer)) -> Vec<u8> {
-    let mut bytes = vec![0; 1 << 13];
-    let mut writer = Writer::new(&mut bytes);
-    write(&mut writer);
-    let length = writer.finish().unwrap();
-    bytes[..length].to_vec()
 }
 
 /// The whole gives all that was written, and each cut gives a beginning of it.
@@ -133,7 +126,7 @@ fn counter_values() {
             false => Value::Real(f64::from_bits(draw.plain())),
         };
         let captures = timed(draw, |draw| draw.several(|draw| (draw.any(), value(draw))));
-        let records = written(|out| captures.iter().for_each(|(delta, _, all)| counters::write(out, *delta, all)));
+        let records = wire::to_vec(|out| captures.iter().for_each(|(delta, _, all)| counters::write(out, *delta, all)));
         // By their bits, since no NaN equals itself.
         let exact = |tick, id, value| match value {
             Value::Integer(integer) => (tick, id, Ok(integer)),
@@ -182,7 +175,7 @@ fn device_events() {
             let measures = std::array::from_fn(|_| if moment != Moment::Open && draw.any() { draw.any() } else { 0 });
             device::Event { moment, operation: draw.any(), measures: Measures(measures) }
         });
-        let records = written(|out| events.iter().for_each(|(delta, _, event)| event.write(*delta, out)));
+        let records = wire::to_vec(|out| events.iter().for_each(|(delta, _, event)| event.write(*delta, out)));
         assert_reads_as(&records, &Vec::from_iter(events.iter().map(|it| (it.1, it.2))), |cut, all| {
             device::decode(0, cut, |tick, event| all.push((tick, *event))).is_ok()
         });
@@ -202,7 +195,7 @@ fn device_operations() {
             echoes: draw.any(),
             name: draw.any(),
         };
-        assert_reads_as(&written(|out| operation.write(out)), &[operation], |cut, all| {
+        assert_reads_as(&wire::to_vec(|out| operation.write(out)), &[operation], |cut, all| {
             Operation::read(cut).map(|it| all.push(it)).is_ok()
         });
     });
@@ -219,15 +212,6 @@ fn armnn_spans() {
         let (header, records) = Header::read_from_prefix(&chunk).unwrap();
         assert!(header.matches(records));
         assert_reads_as(records, &spans, |cut, all| armnn::decode(header.first_tick, cut, |it| all.push(it)).is_ok());
-    });
-}
-
-#[test]
-fn callers_of_a_heap_site() {
-    for_each_seed(|draw| {
-        let (callers, mut text): (Vec<Frame>, _) = (draw.several(Draw::any), String::new());
-        heap::write_callers(&callers, &mut text).unwrap();
-        assert_eq!(Vec::from_iter(heap::read_callers(&text)), callers);
     });
 }
 

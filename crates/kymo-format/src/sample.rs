@@ -1,83 +1,39 @@
-//! Samples: a call stack, and the CPU time that it stands for. Encoding is safe in a signal handler.
+//! Samples: a call stack, and how much of a metric it stands for. Encoding is safe in a signal handler.
+//!
+//! The chunk's header names the [`Metric`](crate::fact::Metric), so a thread has one thread stream for each.
 //!
 //! | Field | Holds |
 //! |---|---|
-//! | head | `periods << 2`, plus 2 if the period follows, plus 1 if the stack did not reach its root |
-//! | period | nanoseconds; given in a chunk's first sample and when it changes |
+//! | head | `added << 3`, plus 4 if `period` follows, 2 if `periods` does, and 1 if the stack did not reach its root |
+//! | period | in the metric's unit; 0 at the start of a chunk, and given when it changes |
+//! | periods | given unless it is 1 |
 //! | time | ticks since the previous sample, or since the header's `first_tick`; wraps |
 //! | cost | what the thread's previous sample took to walk and store, in units of [`COST_TICKS`] |
-//! | kept | how many frames, from the root, are those of the chunk's previous sample |
-//! | added | how many frames follow, towards the leaf |
-//! | frames | each `distance << 1`, plus 1 if a module id follows; else the module is the guess's |
-//!
-//! A frame is coded as its address's distance from a guess, doubled if forward and else doubled less one. The guess is
-//! the frame that last followed the same caller in an earlier sample of the chunk, as kept in a table of [`GUESSES`]
-//! places, and else the caller itself. A call site usually leads to one function, so most frames take a byte or two.
+//! | stack | an id, and then `added` frames; see [`crate::stack`] |
 
-use crate::limits::{self, Refusal};
+use zerocopy::FromZeros;
+
+use crate::limits::Refusal;
+use crate::stack::{self, Frame, Interned, MAX_DEPTH, MAX_FRAME_BYTES, StackTable};
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
-/// The most frames stored. A deeper stack loses its middle to a [`Frame::ELIDED`].
-pub const MAX_DEPTH: usize = limits::STACK_FRAMES.most;
 /// Any sample fits in this.
 pub const MAX_BYTES: usize = 6 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
-/// A distance of 50 bits, and a module id.
-const MAX_FRAME_BYTES: usize = 8 + 3;
+/// Some 20 ns, which makes the usual cost one byte.
 pub const COST_TICKS: u64 = 64;
-pub const GUESSES: usize = 512;
 
-/// An instruction: the one interrupted, or a call, which is one byte before its return address.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    zerocopy::FromBytes,
-    zerocopy::IntoBytes,
-    zerocopy::Immutable,
-)]
-#[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
-#[repr(transparent)]
-pub struct Frame(u64);
-
-impl Frame {
-    const ADDRESS_BITS: u32 = 48;
-    /// The module of code that no file holds. Its addresses are the process's own.
-    pub const NO_MODULE: u16 = 0;
-    pub const ELIDED: Self = Self::new(u16::MAX, 0);
-
-    /// `address` is as the ELF file has it, not as mapped.
-    #[inline]
-    pub const fn new(module: u16, address: u64) -> Self {
-        Self((module as u64) << Self::ADDRESS_BITS | address & ((1 << Self::ADDRESS_BITS) - 1))
-    }
-
-    pub fn from_le_bytes(bytes: [u8; 8]) -> Self {
-        Self(u64::from_le_bytes(bytes))
-    }
-
-    #[inline]
-    pub fn module(self) -> u16 {
-        (self.0 >> Self::ADDRESS_BITS) as u16
-    }
-
-    #[inline]
-    pub fn address(self) -> u64 {
-        self.0 & ((1 << Self::ADDRESS_BITS) - 1)
-    }
-}
+const IS_INCOMPLETE: u64 = 1;
+const HAS_PERIODS: u64 = 2;
+const HAS_PERIOD: u64 = 4;
+const FLAG_BITS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample<'a> {
     pub tick: u64,
     /// More than one where the signal source is coarser than the period.
     pub periods: u64,
-    pub period_ns: u64,
+    /// How much of the metric lies between two samples.
+    pub period: u64,
     pub reached_root: bool,
     pub previous_cost_ticks: u64,
     /// Root first.
@@ -85,139 +41,108 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    pub fn weight_ns(&self) -> u64 {
-        self.periods.saturating_mul(self.period_ns)
+    /// In the metric's unit.
+    pub fn weight(&self) -> u64 {
+        self.periods.saturating_mul(self.period)
     }
 }
 
-/// The previous sample of a chunk, which the next is coded against.
-#[derive(zerocopy::FromZeros)]
+/// What a chunk's samples so far have established, which the next is coded against.
+#[derive(FromZeros)]
 pub struct Context {
     tick: u64,
-    period_ns: u64,
-    depth: usize,
-    stack: [Frame; MAX_DEPTH],
-    guesses: Guesses,
-}
-
-#[derive(zerocopy::FromZeros)]
-struct Guesses([Frame; GUESSES]);
-
-impl Guesses {
-    fn place(caller: Frame) -> usize {
-        (crate::scatter(caller.0) >> 32) as usize % GUESSES
-    }
-
-    fn after(&self, caller: Frame) -> Frame {
-        Some(self.0[Self::place(caller)]).filter(|&guess| guess != Frame::default()).unwrap_or(caller)
-    }
-
-    fn learn(&mut self, mut caller: Frame, added: &[Frame]) {
-        for &frame in added {
-            self.0[Self::place(core::mem::replace(&mut caller, frame))] = frame;
-        }
-    }
+    period: u64,
+    stacks: StackTable,
 }
 
 impl Context {
     pub fn new(first_tick: u64) -> Self {
-        Self {
-            tick: first_tick,
-            period_ns: 0,
-            depth: 0,
-            stack: [Frame::default(); MAX_DEPTH],
-            guesses: Guesses([Frame::default(); GUESSES]),
-        }
+        Self { tick: first_tick, period: 0, stacks: StackTable::new_zeroed() }
     }
 
     pub fn start_chunk(&mut self, first_tick: u64) {
-        (self.tick, self.period_ns, self.depth) = (first_tick, 0, 0);
-        self.guesses.0.fill(Frame::default());
+        (self.tick, self.period) = (first_tick, 0);
+        self.stacks.clear();
     }
 
-    /// Returns the bytes used. If the sample does not fit, nothing changes.
+    /// Returns the bytes used. If the sample does not fit, the chunk is over: [`Self::start_chunk`] must come next.
     pub fn encode(&mut self, sample: &Sample, buffer: &mut [u8]) -> Option<usize> {
-        let previous = self.stack.get(..self.depth)?;
-        let kept = previous.iter().zip(sample.stack).take_while(|(old, new)| old == new).count();
-        let (shared, added) = sample.stack.split_at_checked(kept)?;
-        let new_period = sample.period_ns != self.period_ns;
-
-        let mut writer = Writer::new(buffer);
-        writer.number(sample.periods << 2 | u64::from(new_period) << 1 | u64::from(!sample.reached_root));
-        if new_period {
-            writer.number(sample.period_ns);
+        let (added, mut writer) = (self.stacks.look_up(sample.stack), Writer::new(buffer));
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let flags = flag(!sample.reached_root, IS_INCOMPLETE)
+            | flag(sample.periods != 1, HAS_PERIODS)
+            | flag(sample.period != self.period, HAS_PERIOD);
+        writer.number((added.len() as u64) << FLAG_BITS | flags);
+        if flags & HAS_PERIOD != 0 {
+            writer.number(sample.period);
+        }
+        if flags & HAS_PERIODS != 0 {
+            writer.number(sample.periods);
         }
         writer.number(sample.tick.wrapping_sub(self.tick));
         writer.number(sample.previous_cost_ticks.saturating_add(COST_TICKS / 2) / COST_TICKS);
-        writer.number(kept as u64);
-        writer.number(added.len() as u64);
-        let last_kept = shared.last().copied().unwrap_or_default();
-        let mut caller = last_kept;
-        for &frame in added {
-            let guess = self.guesses.after(core::mem::replace(&mut caller, frame));
-            let distance = frame.address() as i64 - guess.address() as i64;
-            writer.number(((distance << 1 ^ distance >> 63) as u64) << 1 | u64::from(frame.module() != guess.module()));
-            if frame.module() != guess.module() {
-                writer.number(frame.module().into());
-            }
-        }
-        let length = writer.finish()?;
-
-        self.guesses.learn(last_kept, added);
-        self.stack.get_mut(kept..sample.stack.len())?.copy_from_slice(added);
-        (self.tick, self.period_ns, self.depth) = (sample.tick, sample.period_ns, sample.stack.len());
-        Some(length)
+        self.stacks.write(added, &mut writer);
+        (self.tick, self.period) = (sample.tick, sample.period);
+        writer.finish()
     }
 
-    /// Calls `visit` with each sample of a chunk, and how many of its frames are the previous sample's.
+    /// Calls `visit` with each sample of a chunk.
     pub fn decode(
         &mut self,
         first_tick: u64,
         records: &[u8],
-        mut visit: impl FnMut(&Sample, usize),
+        mut visit: impl FnMut(&Sample, Interned),
     ) -> Result<(), Refusal> {
         self.start_chunk(first_tick);
         let mut reader = Reader::new(records);
         while !reader.is_empty() {
             let head = reader.number()?;
-            if head & 2 != 0 {
-                self.period_ns = reader.number()?;
+            if head & HAS_PERIOD != 0 {
+                self.period = reader.number()?;
             }
+            let periods = if head & HAS_PERIODS != 0 { reader.number()? } else { 1 };
             self.tick = self.tick.wrapping_add(reader.number()?);
             let previous_cost_ticks = reader.number()?.saturating_mul(COST_TICKS);
-            let kept = reader.number()? as usize;
-            if kept > self.depth {
-                return Err(Refusal::Malformed);
-            }
-            self.depth = limits::STACK_FRAMES.check(reader.number()?.saturating_add(kept as u64))?;
-            let stack = self.stack.get_mut(..self.depth).ok_or(Malformed)?;
-            let (shared, added) = stack.split_at_mut(kept);
-            let last_kept = shared.last().copied().unwrap_or_default();
-            let mut caller = last_kept;
-            for frame in added.iter_mut() {
-                let (guess, code) = (self.guesses.after(caller), reader.number()?);
-                let module =
-                    if code & 1 == 0 { guess.module() } else { reader.number()?.try_into().map_err(|_| Malformed)? };
-                let distance = (code >> 2) as i64 ^ -((code >> 1 & 1) as i64);
-                *frame = Frame::new(module, guess.address().wrapping_add_signed(distance));
-                caller = *frame;
-            }
-            self.guesses.learn(last_kept, added);
-            let (tick, period_ns, periods, reached_root) = (self.tick, self.period_ns, head >> 2, head & 1 == 0);
-            visit(&Sample { tick, periods, period_ns, reached_root, previous_cost_ticks, stack }, kept);
+            let interned = self.stacks.read(head >> FLAG_BITS, &mut reader)?;
+            let (tick, period, reached_root) = (self.tick, self.period, head & IS_INCOMPLETE == 0);
+            visit(
+                &Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: self.stacks.frames() },
+                interned,
+            );
         }
         Ok(())
+    }
+}
+
+/// The records of one chunk, whose first tick is given.
+#[cfg(feature = "std")]
+pub struct Records {
+    context: Context,
+    buffer: [u8; MAX_BYTES],
+    pub bytes: Vec<u8>,
+}
+
+#[cfg(feature = "std")]
+impl Records {
+    pub fn new(first_tick: u64) -> Self {
+        Self { context: Context::new(first_tick), buffer: [0; MAX_BYTES], bytes: Vec::new() }
+    }
+
+    /// Its stack must be no deeper than [`MAX_DEPTH`].
+    pub fn push(&mut self, sample: &Sample) {
+        let length = self.context.encode(sample, &mut self.buffer).expect("any sample fits in MAX_BYTES");
+        self.bytes.extend(&self.buffer[..length]);
     }
 }
 
 /// How many samples a chunk holds, without the room that decoding them takes.
 pub fn count(records: &[u8]) -> u64 {
     let mut reader = Reader::new(records);
-    let mut skip_sample = || {
-        let fields_before_added = if reader.number()? & 2 != 0 { 4 } else { 3 };
-        (0..fields_before_added).try_for_each(|_| reader.number().map(drop))?;
-        (0..reader.number()?)
-            .try_for_each(|_| if reader.number()? & 1 != 0 { reader.number().map(drop) } else { Ok(()) })
+    let mut skip_sample = || -> Result<(), Malformed> {
+        let head = reader.number()?;
+        let numbers_before_frames = 3 + (head & (HAS_PERIOD | HAS_PERIODS)).count_ones();
+        (0..numbers_before_frames).try_for_each(|_| reader.number().map(drop))?;
+        stack::skip_frames(head >> FLAG_BITS, &mut reader)
     };
     core::iter::from_fn(|| skip_sample().ok()).count() as u64
 }
@@ -225,33 +150,52 @@ pub fn count(records: &[u8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::limits;
 
+    fn plain(tick: u64, stack: &[Frame]) -> Sample<'_> {
+        Sample { tick, periods: 1, period: 1, reached_root: true, previous_cost_ticks: 0, stack }
+    }
+
+    /// Old stacks come back among the new ones, which are enough to fill the table many times.
     #[test]
     fn random_samples_round_trip() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut encoder, mut records, mut written) = (Context::new(100), Vec::new(), Vec::new());
-        let mut stack = Vec::new();
-        for _ in 0..500 {
-            stack.truncate(random.usize(..=stack.len()));
-            stack.extend((0..random.usize(..40)).map(|_| Frame::new(random.u16(..3), random.u64(..))));
+        let (mut records, mut written, mut stacks) = (Records::new(100), Vec::new(), vec![Vec::new()]);
+        for _ in 0..2000 {
+            let mut stack = stacks[stacks.len() - random.usize(1..=stacks.len().min(20))].clone();
+            if random.bool() {
+                stack.truncate(random.usize(..=stack.len()));
+                stack.extend((0..random.usize(..40)).map(|_| Frame::new(random.u16(..3), random.u64(..))));
+            }
             let sample = Sample {
                 tick: random.u64(..),
-                periods: random.u64(1..50),
-                period_ns: random.u64(1..3),
+                periods: random.u64(..4),
+                period: random.u64(1..3),
                 reached_root: random.bool(),
                 previous_cost_ticks: random.u64(..999) * COST_TICKS,
                 stack: &stack,
             };
-            assert_eq!(encoder.encode(&sample, &mut [0; 3]), None);
-            let mut buffer = [0; MAX_BYTES];
-            let length = encoder.encode(&sample, &mut buffer).unwrap();
-            records.extend(&buffer[..length]);
+            records.push(&sample);
             written.push(format!("{sample:?}"));
+            stacks.push(stack);
         }
-        let mut read = Vec::new();
-        Context::new(0).decode(100, &records, |sample, _| read.push(format!("{sample:?}"))).unwrap();
-        assert_eq!(read, written);
-        assert_eq!(count(&records), 500);
+        let (mut read, mut by_id) = (Vec::new(), std::collections::HashMap::new());
+        let decoded = Context::new(0).decode(100, &records.bytes, |sample, Interned { id, kept }| {
+            assert_eq!(by_id.entry(id).or_insert(sample.stack.to_vec()), sample.stack);
+            assert_eq!(sample.stack[..kept], stacks[read.len()][..kept]);
+            read.push(format!("{sample:?}"));
+        });
+        assert_eq!((decoded, read, count(&records.bytes)), (Ok(()), written, 2000));
+    }
+
+    #[test]
+    fn a_stack_that_the_chunk_has_seen_costs_only_its_id() {
+        let [one, other] = [1, 2].map(|module| Vec::from_iter((0..50).map(|step| Frame::new(module, step << 20))));
+        let mut records = Records::new(0);
+        [&one, &other].into_iter().for_each(|stack| records.push(&plain(0, stack)));
+        let defined = records.bytes.len();
+        records.push(&plain(0, &one));
+        assert_eq!(records.bytes[defined..], [0, 0, 0, 50]);
     }
 
     #[test]
@@ -262,7 +206,7 @@ mod tests {
         let sample = Sample {
             tick: big,
             periods: big,
-            period_ns: big,
+            period: big,
             reached_root: true,
             previous_cost_ticks: big,
             stack: &stack,
@@ -271,9 +215,9 @@ mod tests {
     }
 
     #[test]
-    fn impossible_depths_are_refused() {
+    fn undefined_ids_and_impossible_depths_are_refused() {
         let decode = |records: &[u8]| Context::new(0).decode(0, records, |_, _| panic!("no sample is valid"));
-        assert_eq!(decode(&[4, 0, 0, 1, 0]), Err(Refusal::Malformed));
-        assert_eq!(decode(&[4, 0, 0, 0, 0x81, 0x08]), Err(Refusal::Past(&limits::STACK_FRAMES)));
+        assert_eq!(decode(&[0, 0, 0, 1]), Err(Refusal::Malformed));
+        assert_eq!(decode(&[0x88, 0x40, 0, 0, 0]), Err(Refusal::Past(&limits::STACK_FRAMES)));
     }
 }

@@ -1,10 +1,12 @@
-//! What to record: one immutable snapshot, stored as a CRC-32 and then the struct's bytes.
+//! What to record: one immutable snapshot, stored as a chunk that holds the struct's bytes.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capture::Capture;
+use crate::chunk::{HEADER_BYTES, Header, Kind};
+pub use crate::sources::Flag;
 
-pub const FILE_BYTES: usize = size_of::<u32>() + size_of::<Settings>();
+pub const FILE_BYTES: usize = HEADER_BYTES + size_of::<Settings>();
 /// Past this, the interruptions alone take much of a core.
 pub const MAX_RATE_HZ: u32 = 10_000;
 
@@ -26,6 +28,7 @@ pub struct Settings {
     pub mark_signal: u16,
     /// Samples a CPU-second a thread; 0 is off.
     pub rate_hz: u32,
+    /// A bit for each [`Flag`] that is on.
     pub flags: u32,
     /// A timer component's name, padded with NULs; empty for the best.
     pub clock: [u8; 16],
@@ -51,30 +54,15 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Record only the launched process, through its execs.
-    pub const NO_FOLLOW: u32 = 1;
-    pub const NO_ARCHIVE: u32 = 1 << 1;
-    /// Sample from the CPU-time timer even where perf events work.
-    pub const TIMER_ONLY: u32 = 1 << 2;
-    pub const START_PAUSED: u32 = 1 << 3;
-    /// Lists of excluded functions may exist; see `filters`.
-    pub const HAS_FILTERS: u32 = 1 << 4;
-    /// The launch stands for election to print the summary, and so do those of the workers that it spawns.
-    pub const SUMMARY: u32 = 1 << 5;
-    pub const HEAP: u32 = 1 << 8;
-    pub const IO: u32 = 1 << 9;
-    /// CUPTI may be loaded.
-    pub const CUDA: u32 = 1 << 10;
-
     /// The `budget_ppm` that throttles nothing.
     pub const NO_BUDGET: u32 = u32::MAX;
 
-    pub fn has(&self, flag: u32) -> bool {
-        self.flags & flag != 0
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags >> flag.0 & 1 != 0
     }
 
-    pub fn set(&mut self, flag: u32, on: bool) {
-        self.flags = if on { self.flags | flag } else { self.flags & !flag };
+    pub fn set(&mut self, flag: Flag, on: bool) {
+        self.flags = self.flags & !(1 << flag.0) | u32::from(on) << flag.0;
     }
 
     pub fn clock_name(&self) -> &str {
@@ -91,18 +79,15 @@ impl Settings {
 
     pub fn to_file(&self) -> [u8; FILE_BYTES] {
         let mut file = [0; FILE_BYTES];
-        let (checksum, body) = file.split_at_mut(size_of::<u32>());
-        checksum.copy_from_slice(&crc32fast::hash(self.as_bytes()).to_le_bytes());
+        let (header, body) = file.split_at_mut(HEADER_BYTES);
+        header.copy_from_slice(Header::new(Kind::SETTINGS, 0, 0, 0).sealed(self.as_bytes(), 0).as_bytes());
         body.copy_from_slice(self.as_bytes());
         file
     }
 
     pub fn from_file(file: &[u8]) -> Option<Self> {
-        let (checksum, body) = file.split_first_chunk()?;
-        // An older file lacks the last fields.
-        let mut settings = <Self as zerocopy::FromZeros>::new_zeroed();
-        settings.as_mut_bytes().iter_mut().zip(body).for_each(|(place, &byte)| *place = byte);
-        (!body.is_empty() && crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(settings)
+        let (header, body) = Header::read_from_prefix(file).ok()?;
+        Self::read_from_bytes(body).ok().filter(|_| header.is_plausible() && header.matches(body))
     }
 }
 

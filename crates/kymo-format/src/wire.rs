@@ -66,6 +66,16 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// All that `write` writes. It is called twice, first to measure.
+#[cfg(feature = "std")]
+pub fn to_vec(write: impl Fn(&mut Writer)) -> Vec<u8> {
+    let mut measure = Writer::new(&mut []);
+    write(&mut measure);
+    let mut bytes = vec![0; measure.wanted()];
+    write(&mut Writer::new(&mut bytes));
+    bytes
+}
+
 #[derive(Clone)]
 pub struct Reader<'a> {
     rest: &'a [u8],

@@ -1,6 +1,6 @@
 //! An experiment as pieces, and how it is to be read. Any string of bytes is a case.
 
-use kymo_format::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
+use kymo_format::wire::{self, Malformed, Reader};
 
 /// A launch has half of them.
 pub const IMAGES: u8 = 8;
@@ -16,7 +16,8 @@ pub struct Piece {
     pub place: Place,
     /// Which image, or which of the binaries that the facts name.
     pub owner: u8,
-    /// Of a chunk: its kind, thread, sequence, and first and last ticks. Of a fact: its tag, first.
+    /// Of a chunk: the header's word of kind, metric and codec, its thread, sequence, and first and last ticks. Of a fact:
+    /// its tag. A fact or settings with a 1 next are stored as version 1 would. Of a change: where to make it.
     pub numbers: [u64; 5],
     pub bytes: Vec<u8>,
 }
@@ -41,15 +42,37 @@ pub enum Place {
     Binary,
     Excluded,
     /// A change to the viewer's index, once that has been made.
-    Index,
+    ViewerIndex,
+    /// These three make the launch a rank file, and the last two change that.
+    Finished,
+    StreamIndex,
+    Contents,
 }
 
 impl Place {
-    pub const ALL: [Self; 17] = {
+    pub const ALL: [Self; 20] = {
         use Place::*;
         [
-            Fact, Chunk, Slot, ArmnnFact, ArmnnChunk, EndFact, NoticeFact, InStream, InLiveFile, Manifest, Settings,
-            Filters, Control, Symbols, Binary, Excluded, Index,
+            Fact,
+            Chunk,
+            Slot,
+            ArmnnFact,
+            ArmnnChunk,
+            EndFact,
+            NoticeFact,
+            InStream,
+            InLiveFile,
+            Manifest,
+            Settings,
+            Filters,
+            Control,
+            Symbols,
+            Binary,
+            Excluded,
+            ViewerIndex,
+            Finished,
+            StreamIndex,
+            Contents,
         ]
     };
 }
@@ -86,9 +109,5 @@ impl Case {
 
 /// As records have their numbers.
 pub fn coded(number: u64) -> Vec<u8> {
-    let mut bytes = [0; MAX_NUMBER_BYTES];
-    let mut writer = Writer::new(&mut bytes);
-    writer.number(number);
-    let length = writer.wanted();
-    bytes[..length].to_vec()
+    wire::to_vec(|writer| writer.number(number))
 }

@@ -3,7 +3,8 @@
 //! | Module | Does |
 //! |---|---|
 //! | `case` | An experiment as pieces with no checksums or lengths to spoil, and those as one string of bytes. |
-//! | `taken_apart`, `put_together` | From a directory to pieces, and back with every checksum right. |
+//! | `from_files`, `to_files` | From a directory to pieces, and back with every checksum right. |
+//! | `rank_files` | Finishes a launch, and changes its index and its list of members behind right checksums. |
 //! | `seeds` | The sound experiments to start from. |
 //! | `mutation` | Changes a number, some bytes or a piece. |
 //! | `reading` | Asks for the tables, the exports, the viewer's page or the live views. |
@@ -12,11 +13,12 @@
 mod case;
 #[allow(unsafe_code)]
 mod ffi;
+mod from_files;
 mod mutation;
-mod put_together;
+mod rank_files;
 mod reading;
 mod seeds;
-mod taken_apart;
+mod to_files;
 
 pub use case::Case;
 pub use seeds::seeds;

@@ -35,12 +35,13 @@ impl Case {
                 let number = &mut piece.numbers[random.usize(..5)];
                 *number = other_number(*number, random);
             }
+            11 => piece.deflate(),
             _ => change_bytes(&mut piece, random),
         }
         self.pieces.insert(at, piece);
     }
 
-    /// A change to the index, or a fact of any kind with numbers that mean something: small ids, and the run's ticks.
+    /// A change to an index or a rank file, or a fact of any kind whose numbers are small ids and the run's ticks.
     fn new_piece(&self, random: &mut Rng) -> Piece {
         let ticks = self.pieces.iter().flat_map(|piece| &piece.numbers[3..]).filter(|&&tick| tick > 0);
         let tick = random.choice(Vec::from_iter(ticks)).map_or(0, |tick| *tick);
@@ -50,12 +51,18 @@ impl Case {
             _ => random.u64(..4),
         };
         let bytes = Vec::from_iter((0..8).map(number).flat_map(coded));
-        let mut piece = Piece::new(Place::Fact, random.u8(..IMAGES), &bytes[..random.usize(..=bytes.len())]);
+        // The zeros fill the fields that are left.
+        let bytes = [&bytes[..random.usize(..=bytes.len())], &[0; 16]].concat();
+        let mut piece = Piece::new(Place::Fact, random.u8(..IMAGES), &bytes);
         piece.numbers[0] = random.u64(..=LAST_TAG) >> random.u32(..3);
-        if self.reads_index() && random.bool() {
-            piece.place = Place::Index;
+        if self.reads_viewer_index() && random.bool() {
+            piece.place = Place::ViewerIndex;
             piece.numbers = [random.u64(..1 << 12), other_number(1, random), 0, 0, 0];
             piece.bytes.truncate(random.usize(..2) * random.usize(1..12));
+        } else if random.u8(..4) == 0 {
+            piece.place = [Place::Finished, Place::StreamIndex, Place::Contents][random.usize(..3)];
+            piece.numbers[0] = random.u64(..1 << 16);
+            piece.bytes.truncate(random.usize(1..9));
         }
         piece
     }

@@ -44,7 +44,7 @@ impl Case {
         opens
     }
 
-    pub(crate) fn reads_index(&self) -> bool {
+    pub(crate) fn reads_viewer_index(&self) -> bool {
         usize::from(self.reading % Self::READINGS) == PAGE
     }
 
@@ -104,7 +104,7 @@ fn page(case: &Case, path: &Path, run: &Path) {
         Viewer::open(path, kymo_viewer::Options { debug_dirs: Vec::new(), read_source }).unwrap()
     };
     let (mut viewer, index) = (open(), run.join("viewer.index"));
-    if case.pieces.iter().any(|piece| piece.place == Place::Index) && index.exists() {
+    if case.pieces.iter().any(|piece| piece.place == Place::ViewerIndex) && index.exists() {
         drop(viewer);
         case.change_index(&index);
         viewer = open();

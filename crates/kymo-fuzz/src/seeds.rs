@@ -5,14 +5,16 @@ use std::process::Command;
 
 use kymo_analysis::symbols;
 use kymo_format::armnn::{self, FIRST_ID};
-use kymo_format::chunk::{HEADER_BYTES, Header};
+use kymo_format::chunk::{HEADER_BYTES, Header, MetricId};
 use kymo_format::control::{self, Head, PostedMark};
-use kymo_format::fact::{self, Asleep, Fact, GeneratedCode, GeneratedLines, Module, Name, Notice, Pause, Start};
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
+use kymo_format::fact::{
+    self, Asleep, Fact, GeneratedCode, GeneratedLines, Metric, Module, Name, Notice, Pause, Start,
+};
 use kymo_format::mpi::{Call, Counter, Envelope, Event, Message, Ordinal, Pattern, Posted, Target};
-use kymo_format::sample::Frame;
+use kymo_format::sample::Sample;
 use kymo_format::settings::Settings;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 use kymo_format::{VERSION, calls, counters};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -53,7 +55,7 @@ fn rare_mpi() -> Case {
         let (envelope, posted) = (Envelope { communicator: WORLD, peer, tag: 1 }, Posted { site: any, tick: at(2) });
         let message = Message { envelope, ordinal: Ordinal::Known(0), bytes: 8 };
         let collective = mpi.next_collective(WORLD, Pattern::Loose, None);
-        let deeds = [
+        let events = [
             Event::Sent { message, is_synchronous: true, is_blocking: false },
             Event::Probed { message },
             Event::Received { message: Message { ordinal: Ordinal::Later(1), ..message }, posted: Some(posted) },
@@ -67,7 +69,7 @@ fn rare_mpi() -> Case {
             Event::File { bytes: 8, is_write: true },
         ];
         mpi.event(Call { site: any, entered: at(8), exited: at(9) }, Event::Polled { polls: 9, ticks: MS / 2 });
-        mpi.call(any, at(9)..at(10), &[], &deeds);
+        mpi.call(any, at(9)..at(10), &[], &events);
         mpi.event(Call { site: 0, entered: at(11), exited: at(11) }, Event::Throttled { is_on: true });
         let awaited =
             [Event::Awaits { envelope, is_send: false }, Event::AwaitsCollective { communicator: 1, ordinal: 5 }];
@@ -79,15 +81,27 @@ fn rare_mpi() -> Case {
     }))
 }
 
-/// Pauses, generated code, sleepers, deep and overlapping calls, Arm NN and the control file.
+/// Pauses, generated code, every kind of frame, a second metric, sleepers, deep and overlapping calls,
+/// Arm NN and the control file.
 fn rare_facts() -> Case {
     use calls::Event::{Close, Enter, Stack};
     let (mut image, start) = (SyntheticImage::rank(0, 1), Frame::new(Frame::NO_MODULE, 64));
     image.fact(GeneratedCode { tick: 1, start, bytes: 32, name: b"kernel", file: b"kernel.c" });
     image.fact(GeneratedLines { start, table: [0_u32, 7, 16, 9].as_bytes() }).busy(0, 0.0, 0.01, &[start]);
     image.fact(Pause { tick: 3 * MS, is_paused: true, is_final: false }).fact(Pause { tick: 4 * MS, ..<_>::default() });
-    image.fact(Asleep { tick: 5 * MS, thread: 1, frames: start.as_bytes(), ..Asleep::default() });
+    image.fact(Asleep {
+        tick: 5 * MS,
+        thread: 1,
+        stack: kymo_format::stack::Stack::new(&[start]),
+        ..Asleep::default()
+    });
     image.fact(Name { id: 1, kind: Name::REGION, text: b"step", ..Name::default() });
+    image.fact(Name { id: 2, kind: Name::PYTHON_CODE, text: b"step", file: b"step.py", ..Name::default() });
+    image.fact(Name { id: 3, kind: Name::FRAME, text: b"[named]", ..Name::default() });
+    let mixed = [start, Frame::interpreted(2, 7), Frame::named(3)];
+    let fault = Sample { tick: MS, periods: 2, period: 9, reached_root: true, previous_cost_ticks: 0, stack: &mixed };
+    image.busy(1, 0.0, 0.003, &mixed).fact(Metric { id: 1, name: b"page-faults", unit: b"faults" });
+    image.samples_of(MetricId(1), 0, &[fault]);
     let stack = |depth| Stack { depth, listed: vec![1, 1].into_iter() };
     let events =
         [stack(2), Enter { id: 1 }, Close { newer: 1 }, stack(9), Enter { id: 1 }, Close { newer: 8 }, stack(9)];
@@ -108,7 +122,7 @@ fn rare_facts() -> Case {
     case.add_facts(Place::NoticeFact, 0, &notice[HEADER_BYTES..]);
     let marks = [PostedMark { sequence: 1, kind: 0, label: b"mark" }];
     let file = control::to_file(&Head::new(&Settings::default()), &marks).unwrap();
-    case.pieces.push(Piece::new(Place::Control, 0, &file[size_of::<u32>()..]));
+    case.pieces.extend([Piece::new(Place::Control, 0, &file[size_of::<u32>()..]), Piece::new(Place::Finished, 0, &[])]);
     case
 }
 

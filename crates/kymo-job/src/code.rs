@@ -8,10 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
-use crate::job::{Binaries, BinaryId, Instruction};
+use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
 use kymo_symbols::{self as symbols, Basis, Search, SourceFrame};
-
-const GENERATED: &str = "[generated code]";
 
 /// Ids are the same in every process of a cluster, but their order means nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,20 +66,23 @@ impl Code {
         search: &Search,
         cluster: &Cluster,
     ) -> Self {
-        let (mut wanted, mut generated) = (BTreeMap::<BinaryId, BTreeSet<u64>>::new(), BTreeSet::new());
+        let (mut wanted, mut named) = (BTreeMap::<BinaryId, BTreeSet<u64>>::new(), BTreeSet::new());
         for instruction in FxHashSet::from_iter(instructions) {
             match instruction {
                 Instruction::At(binary, address) => _ = wanted.entry(binary).or_default().insert(address),
-                Instruction::Named(function, line) => _ = generated.insert((function, line)),
+                Instruction::Named(function, line) => _ = named.insert((function, line)),
                 _ => {}
             }
         }
         let mut code = Self::default();
-        for (id, line) in generated {
-            let (name, file) = binaries.generated(id);
-            let (function, file) = (name.to_owned(), file.map(str::to_owned));
+        for (id, line) in named {
+            let NamedCode { name, file, module } = binaries.named(id);
+            let (function, file) = (name.clone(), file.clone());
             let frame = SourceFrame { function, function_file: file.clone(), file, line, ..<_>::default() };
-            let location = code.add(frame, GENERATED);
+            let location = match module {
+                Some(module) => code.add(frame, module),
+                None => code.sourceless(name, None),
+            };
             code.locations.insert(Instruction::Named(id, line), vec![location]);
         }
         let wanted = Vec::from_iter(wanted.into_iter().map(|(id, addresses)| (id, Vec::from_iter(addresses))));

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use kymo_format::chunk::Kind;
 use kymo_format::counters::{self, BUILT_IN, Backend};
 use kymo_format::fact::Fact;
-use kymo_format::file;
-use kymo_format::layout;
-use kymo_format::read::{Experiment, ImageFiles};
+use kymo_format::read::{Experiment, Image, ImageFiles};
 use rayon::prelude::*;
 
 pub use crate::counter::Counter;
@@ -30,29 +29,25 @@ pub fn directory(experiment: Option<&Experiment>) -> Vec<Counter> {
 /// A stream that cannot be read defines nothing. Reports tell of the damage.
 fn defined_in(files: &ImageFiles) -> Vec<Counter> {
     let mut counters = Vec::new();
-    let mut note = |fact: Fact| {
+    let note = |fact: Fact| {
         if let Fact::Counter(counter) = fact {
             counters.push(counter.into());
         }
     };
-    for path in [&files.stream, &files.stream.with_extension(layout::ARMNN_EXTENSION)] {
-        let _ = file::open(path).and_then(|file| ImageFiles::read_facts_from(&file, 0..u64::MAX, &mut note));
-    }
+    Image::open(files, note);
     counters
 }
 
 /// Visits the selected values, each after its time.
-/// The chunks were checked with the rest of the stream, which is where their damage is reported.
 pub fn read<'a>(
     process: &'a Process,
     built_in: &'a [Counter],
     mut visit: impl FnMut(f64, &'a Counter, counters::Value),
 ) {
-    let (recorded, mut buffer) = (&process.recorded, Vec::new());
-    let Ok(stream) = file::open(&recorded.files.stream) else { return };
+    let (recorded, mut reader) = (&process.recorded, process.recorded.image.reader());
     let counter = |id| recorded.captures.defined.get(&id).or_else(|| built_in.iter().find(|it| it.id == id));
-    for chunk in &recorded.captures.chunks {
-        let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
+    for chunk in recorded.image.chunks(Kind::COUNTERS) {
+        let records = reader.records(chunk).unwrap_or_default();
         let _ = counters::decode(chunk.header.first_tick, records, |tick, id, value| {
             // Arm NN's server is outside the process, and does not see it pause.
             let is_paused = |counter: &Counter| {

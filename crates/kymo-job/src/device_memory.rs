@@ -50,8 +50,9 @@ impl Series {
 pub fn read_memory<'a>(process: &'a Process, mut visit: impl FnMut(u64, &'a Counter, u64)) {
     let (devices, selected) = (&process.recorded.devices, process.selected_ticks());
     let mut all: BTreeMap<Device, Series> = BTreeMap::new();
-    let lanes = devices.lanes.iter().filter(|_| !devices.memory.is_empty());
-    for it in lanes.flat_map(|lane| occurrences(&process.recorded, lane)).filter(|it| it.moment != Moment::Open) {
+    let streams =
+        process.recorded.image.thread_streams(kymo_format::chunk::Kind::DEVICE).filter(|_| !devices.memory.is_empty());
+    for it in streams.flat_map(|stream| occurrences(&process.recorded, stream)).filter(|it| it.moment != Moment::Open) {
         let Some((operation, _)) = devices.operations.get(&it.operation) else { continue };
         let tick = match operation.kind {
             Kind::Alloc => it.ticks.end,

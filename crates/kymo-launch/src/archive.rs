@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kymo_format::fact::Fact;
-use kymo_format::layout::{self, Archivist, BinaryKey};
+use kymo_format::layout::{self, ArchivePolicy, BinaryKey};
 use kymo_format::read::{Image, Launch};
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object};
@@ -22,8 +22,8 @@ use object::{Endianness, Object};
 use crate::files::{self, unless_taken};
 use crate::vdso;
 
-/// A partial copy that has not grown for this long may have lost its writer. Or that is on another host of an NFS,
-/// which shows a file's growth only when it is closed. So it is left alone until another copy is complete.
+/// A partial copy that has not grown for this long may have lost its writer, so another copy is begun. The first is
+/// removed only once that is complete: over NFS a file's growth shows only when it is closed, so its writer may be alive.
 const STALE_AFTER: Duration = Duration::from_millis(300);
 /// Bounds the copies that the ranks of a job make of one file.
 const MAX_ATTEMPTS: usize = 3;
@@ -32,20 +32,21 @@ const GROWTH_PAUSE: Duration = Duration::from_millis(5);
 #[derive(Clone, Copy, PartialEq)]
 enum IfClaimed {
     Leave,
-    SeeItThrough,
+    WaitForCopy,
 }
 
-/// The canonical path of a binary of `program`'s, if it is worth a copy.
-pub fn worth_keeping(binary: &Path, program: &Path) -> Option<PathBuf> {
-    fs::canonicalize(binary).ok().filter(|path| test_of_worth(program)(path))
+/// The canonical path of `program`, if it is worth a copy.
+pub fn program_worth_keeping(program: &Path) -> Option<PathBuf> {
+    fs::canonicalize(program).ok().filter(|path| archive_policy(path.clone())(path))
 }
 
-fn test_of_worth(program: &Path) -> impl Fn(&Path) -> bool + use<> {
-    let workplaces = [fs::canonicalize(program), std::env::current_dir()].map(Result::unwrap_or_default);
+/// Tells whether a binary that `program` uses is worth a copy. Both paths must be canonical.
+pub fn archive_policy(program: PathBuf) -> impl Fn(&Path) -> bool {
+    let own_paths = [program, std::env::current_dir().unwrap_or_default()];
     let user = rustix::process::geteuid().as_raw();
     move |path| {
-        let archivist = Archivist { user, workplaces: workplaces.each_ref().map(|it| it.as_os_str().as_bytes()) };
-        archivist.keeps(path.as_os_str().as_bytes(), || Some(path.metadata().ok()?.uid()))
+        let policy = ArchivePolicy { user, own_paths: own_paths.each_ref().map(|it| it.as_os_str().as_bytes()) };
+        policy.keeps(path.as_os_str().as_bytes(), || Some(path.metadata().ok()?.uid()))
     }
 }
 
@@ -62,7 +63,7 @@ pub fn key_of(path: &Path) -> io::Result<String> {
 /// At the end: what the launch's processes named and the archive still lacks. Returns the copies that failed.
 pub fn complete(run: &Path, launch: &Launch, program: &Path) -> Vec<(PathBuf, io::Error)> {
     let (mut wanted, mut vdso) = (BTreeMap::new(), None);
-    let keeps_binaries = !launch.settings.is_some_and(|settings| settings.has(Settings::NO_ARCHIVE));
+    let keeps_binaries = !launch.settings.is_some_and(|settings| settings.has(Flag::NO_ARCHIVE));
     for files in &launch.images {
         Image::open(files, |fact| match fact {
             Fact::Module(module) if module.path == layout::VDSO.as_bytes() => {
@@ -79,9 +80,9 @@ pub fn complete(run: &Path, launch: &Launch, program: &Path) -> Vec<(PathBuf, io
         let _ = vdso::keep(&run.join(layout::BINARIES).join(key), &build_id);
     }
     let failure = |(key, path): (String, PathBuf)| {
-        keep(run, &key, &path, IfClaimed::SeeItThrough).err().map(|error| (path, error))
+        keep(run, &key, &path, IfClaimed::WaitForCopy).err().map(|error| (path, error))
     };
-    let is_worth_keeping = test_of_worth(program);
+    let is_worth_keeping = archive_policy(fs::canonicalize(program).unwrap_or_default());
     wanted.into_iter().filter(|(_, path)| is_worth_keeping(path)).filter_map(failure).collect()
 }
 

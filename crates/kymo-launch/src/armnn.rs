@@ -14,7 +14,7 @@ use crate::ffi::process;
 use crate::files;
 
 /// How long the launcher itself waits, deaf to signals, for the last records.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Service {
     tenancy: Tenancy,
@@ -43,15 +43,15 @@ impl Service {
 
     /// Gives the service back if the disk is too slow.
     pub fn end_soon(self) -> Option<Self> {
-        self.end_within(Some(PATIENCE)).is_none().then_some(self)
+        self.end_within(Some(TIMEOUT)).is_none().then_some(self)
     }
 
     pub fn end(&self) {
         self.end_within(None);
     }
 
-    fn end_within(&self, patience: Option<Duration>) -> Option<()> {
-        match self.tenancy.end(patience)? {
+    fn end_within(&self, timeout: Option<Duration>) -> Option<()> {
+        match self.tenancy.end(timeout)? {
             Outcome::Recorded => {}
             Outcome::NoPeer => note(&self.launch, Notice { kind: Notice::ARMNN_NO_PEER, errno: 0 }),
             Outcome::Incomplete => note(&self.launch, Notice { kind: Notice::ARMNN_INCOMPLETE, errno: 0 }),

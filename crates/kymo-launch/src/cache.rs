@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use kymo_format::layout;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
@@ -43,7 +43,7 @@ impl Cache {
 
     /// In the order of `LD_PRELOAD`. The runtime is last, so that the definitions that follow it are the real ones.
     pub fn libraries(&self, settings: &Settings) -> Vec<PathBuf> {
-        let optional = [(Settings::HEAP, layout::HEAP_LIBRARY), (Settings::IO, layout::IO_LIBRARY)];
+        let optional = [(Flag::HEAP, layout::HEAP_LIBRARY), (Flag::IO, layout::IO_LIBRARY)];
         let wanted = optional.into_iter().filter_map(|(flag, name)| settings.has(flag).then_some(name));
         wanted.chain([layout::RUNTIME_LIBRARY]).map(|name| self.directory.join(name)).collect()
     }

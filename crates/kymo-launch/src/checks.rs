@@ -11,7 +11,7 @@ use kymo_format::settings::Settings;
 
 use crate::cache::Cache;
 use crate::environment;
-use crate::ffi::probe;
+use crate::ffi::kernel_features;
 use crate::job::Job;
 
 pub struct Check {
@@ -73,7 +73,7 @@ pub fn check_machine() -> Vec<Check> {
 /// Why this machine cannot read a built-in counter, if it cannot.
 pub fn why_unavailable(counter: u32) -> Option<&'static str> {
     let event = kymo_format::counters::PERF_EVENTS.iter().find(|event| event.id == counter)?;
-    let error = probe::perf_event(event.kind, event.config, 0).err()?;
+    let error = kernel_features::perf_event(event.kind, event.config, 0).err()?;
     Some(kymo_format::counters::perf_refusal(error.raw_os_error().unwrap_or(0)))
 }
 
@@ -83,7 +83,9 @@ fn perf_events() -> Check {
     const MAX_PARANOIA: i32 = 2;
     let paranoia: Option<i32> = first_word("/proc/sys/kernel/perf_event_paranoid");
     let level = paranoia.map_or("the kernel has none".into(), |level| format!("perf_event_paranoid is {level}"));
-    let Err(error) = probe::perf_cpu_clock() else { return Check::ok(NAME, format!("a CPU clock opens; {level}")) };
+    let Err(error) = kernel_features::perf_cpu_clock() else {
+        return Check::ok(NAME, format!("a CPU clock opens; {level}"));
+    };
     let remedy = if paranoia.is_some_and(|level| level > MAX_PARANOIA) {
         "ask for `sysctl kernel.perf_event_paranoid=2`"
     } else {
@@ -94,7 +96,7 @@ fn perf_events() -> Check {
 
 fn cpu_timer() -> Check {
     const NAME: &str = "cpu timer";
-    match probe::thread_cpu_timer() {
+    match kernel_features::thread_cpu_timer() {
         Ok(()) => Check::ok(NAME, "samples where perf events cannot, at most once a kernel tick"),
         Err(error) => Check::failed(NAME, error.to_string(), "raise `ulimit -i`, and allow timer_create"),
     }
@@ -141,7 +143,7 @@ fn directory() -> Check {
         Ok(file) => file,
         Err(error) => return Check::failed(NAME, format!("not writable: {error}"), "record elsewhere with -o"),
     };
-    match file.set_len(PROBE_BYTES as u64).and_then(|()| probe::shared_mapping(&file, PROBE_BYTES)) {
+    match file.set_len(PROBE_BYTES as u64).and_then(|()| kernel_features::shared_mapping(&file, PROBE_BYTES)) {
         Ok(()) => Check::ok(NAME, "takes shared mappings"),
         Err(error) => Check::warning(
             NAME,
@@ -181,7 +183,7 @@ fn scheduler_statistics() -> Check {
 fn load() -> Check {
     const NAME: &str = "load";
     let Some(load) = first_word::<f64>("/proc/loadavg") else { return Check::warning(NAME, "unknown", "mount /proc") };
-    let cores = probe::online_cores();
+    let cores = kernel_features::online_cores();
     let detail = format!("{load:.2} over the last minute, on {cores} cores");
     if load > cores as f64 / 2.0 {
         Check::warning(NAME, detail, "wall times need idle cores: wait, or use a node of your own")

@@ -1,8 +1,10 @@
 //! How the ranks of a job agree on an experiment without talking, and keep other jobs out of it.
 //!
 //! Each step that decides is one exclusive create, which shared file systems keep atomic: the manifest gives a
-//! directory to a job, `launch-RANK` gives a rank to one `kymo run`, and `replace-RUN` lets one rank replace a run.
+//! directory to a job, `launch-RANK` with its rank file gives a rank to one `kymo run`, and `replace-RUN` lets one rank
+//! replace a run.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -19,11 +21,12 @@ use crate::siblings::{Evidence, Origin};
 use crate::{Error, numbering};
 
 /// How long another rank may take between creating a small file and finishing it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(2);
 /// The job of every run in a named directory that no known launcher started, since any may be another's sibling.
 const NO_LAUNCHER: &str = "no known launcher";
-/// In a larger job, no task is taken to hold a second launcher, which spares each rank a file.
+/// A task of a known launcher may itself run an unknown one. In a larger job than this that is not looked for, which
+/// spares each rank its `origin` file.
 const MAX_RANKS_WITH_ORIGINS: u32 = 256;
 
 /// One rank's place in an experiment.
@@ -59,7 +62,7 @@ impl Claim {
     pub fn beside(other: &Path, job: &Job) -> io::Result<Self> {
         let run = other.parent().ok_or(ErrorKind::NotFound)?;
         let launch = run.join(job.launch_name());
-        fs::create_dir(&launch)?;
+        claim_launch(&launch)?.ok_or(ErrorKind::AlreadyExists)?;
         Ok(Self::new(run.parent().unwrap_or(run), run.into(), launch))
     }
 
@@ -98,7 +101,8 @@ impl Claim {
         let path = |number| numbering::path(stem, number);
         let highest = numbering::in_use(stem).last().copied().unwrap_or(1);
         if job.launcher.is_some() {
-            // A listing may miss what is made meanwhile. The second has all that the first one's highest came after.
+            // A listing may miss entries that are made while it is read. This second one is sure to have every
+            // experiment that was made before the first one's highest.
             for earlier in numbering::in_use(stem).into_iter().filter(|number| *number < highest).map(path) {
                 if let Ok(manifest) = read_manifest(&earlier)
                     && let Ok(Some(claim)) = Self::join(&earlier, &manifest, job)
@@ -124,6 +128,7 @@ impl Claim {
 
     /// Leaves things as they were, unless other ranks have joined.
     pub fn abandon(self) {
+        let _ = fs::remove_file(layout::rank_file(&self.launch));
         let _ = fs::remove_dir_all(&self.launch);
         if fs::remove_dir(&self.run).is_ok() {
             restore_manifest(&self.experiment, self.replaced_manifest.as_ref());
@@ -180,7 +185,7 @@ impl Claim {
                 }
                 // Another rank has created the manifest and not yet filled it, or was killed in between.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    let is_abandoned = start.elapsed() > PATIENCE / 2
+                    let is_abandoned = start.elapsed() > TIMEOUT / 2
                         && experiment.join(layout::MANIFEST).metadata().is_ok_and(|manifest| manifest.len() == 0)
                         && names_in(experiment).count() == 1;
                     if is_abandoned
@@ -194,7 +199,7 @@ impl Claim {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(unwritable(error)),
                 Err(_) => return Err(Error::NotAnExperiment(experiment.into())),
             };
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > TIMEOUT {
                 return Err(stalled);
             }
             std::thread::sleep(RETRY_PAUSE);
@@ -208,11 +213,11 @@ impl Claim {
         }
         let run = manifest.run_directory(experiment);
         let launch = run.join(job.launch_name());
-        let claimed = unless_taken(fs::create_dir(&run)).and_then(|_| unless_taken(fs::create_dir(&launch)));
+        let claimed = unless_taken(fs::create_dir(&run)).and_then(|_| claim_launch(&launch));
         // A rank may look free only because its run is being removed.
         if is_replaced(experiment, manifest) {
             if matches!(claimed, Ok(Some(()))) {
-                remove_empty(&[launch, run]);
+                give_back(launch, run);
             }
             return Ok(None);
         }
@@ -225,20 +230,22 @@ impl Claim {
             return Ok(None);
         }
         let (run, own) = (manifest.run_directory(experiment), job.launch_name());
-        let has_rank = |name: &OsString| name.to_string_lossy().split(layout::SIBLING_SEPARATOR).next() == Some(&own);
-        let holders: Vec<_> = names_in(&run).filter(has_rank).map(|name| run.join(name)).collect();
-        let Some(evidence) = origin.finds_sibling(&holders, job.launcher.is_some()) else { return Ok(None) };
-        let mut number = holders.len();
+        let has_rank = |name: &String| name.split(layout::SIBLING_SEPARATOR).next() == Some(&own);
+        let names =
+            BTreeSet::from_iter(names_in(&run).filter_map(|entry| layout::launch_name(&entry)).filter(has_rank));
+        let earlier_launches: Vec<_> = names.into_iter().map(|name| run.join(name)).collect();
+        let Some(evidence) = origin.finds_sibling(&earlier_launches, job.launcher.is_some()) else { return Ok(None) };
+        let mut number = earlier_launches.len();
         loop {
             let launch = run.join(format!("{own}{}{number}", layout::SIBLING_SEPARATOR));
-            match unless_taken(fs::create_dir(&launch)) {
+            match claim_launch(&launch) {
                 // A launch that is half removed looks like one that is just starting.
                 Ok(Some(())) if is_replaced(experiment, manifest) => {
-                    remove_empty(&[launch, run]);
+                    give_back(launch, run);
                     return Ok(None);
                 }
                 Ok(Some(())) => {
-                    let is_guess = number == 1 || evidence == Evidence::Circumstantial;
+                    let is_guess = number == 1 || evidence == Evidence::Indirect;
                     return Ok(Some(Self { is_guess, ..Self::new(experiment, run, launch) }));
                 }
                 Ok(None) => number += 1,
@@ -256,13 +263,11 @@ impl Claim {
         old: Option<Manifest>,
         job: &Job,
     ) -> io::Result<Option<Self>> {
-        let joined = Self::join(experiment, new, job).inspect_err(|_| {
-            let run = new.run_directory(experiment);
-            if fs::remove_dir(&run).is_ok() || !run.exists() {
-                restore_manifest(experiment, old.as_ref());
-            }
-        })?;
-        Ok(joined.map(|claim| Self { replaced_manifest: old, ..claim }))
+        let (joined, run) = (Self::join(experiment, new, job), new.run_directory(experiment));
+        if joined.is_err() && (fs::remove_dir(&run).is_ok() || !run.exists()) {
+            restore_manifest(experiment, old.as_ref());
+        }
+        Ok(joined?.map(|claim| Self { replaced_manifest: old, ..claim }))
     }
 
     /// `None` if another rank is replacing `old`, or has done so. The marker becomes the new manifest.
@@ -275,18 +280,38 @@ impl Claim {
             return fs::remove_file(marker).map(|()| None);
         }
         let replaced_runs = runs_in(experiment);
-        fs::rename(marker, experiment.join(layout::MANIFEST)).inspect_err(|_| drop(fs::remove_file(marker)))?;
+        if let Err(error) = fs::rename(marker, experiment.join(layout::MANIFEST)) {
+            _ = fs::remove_file(marker);
+            return Err(error);
+        }
         Ok(Self::join_or_restore(experiment, &new, old, job)?.map(|claim| Self { replaced_runs, ..claim }))
     }
 }
 
+/// Makes a launch's directory, and the empty rank file that will take its place. `None` if either was there.
+///
+/// The directory is removed when the launch finishes, so only the file keeps the rank claimed from first to last. Making it
+/// now also keeps NFS, on any host, from remembering its name as missing.
+fn claim_launch(launch: &Path) -> io::Result<Option<()>> {
+    let Some(()) = unless_taken(fs::create_dir(launch))? else { return Ok(None) };
+    let claimed = unless_taken(fs::File::create_new(layout::rank_file(launch)).map(drop));
+    if !matches!(claimed, Ok(Some(()))) {
+        _ = fs::remove_dir(launch);
+    }
+    claimed
+}
+
+/// Undoes [`claim_launch`] in a run that has been replaced.
+fn give_back(launch: PathBuf, run: PathBuf) {
+    _ = fs::remove_file(layout::rank_file(&launch));
+    remove_empty(&[launch, run]);
+}
+
 /// As it is now on the file system's server.
-fn read_manifest(experiment: &Path) -> io::Result<Manifest> {
-    let is_manifest = |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|entry| entry.file_name() == layout::MANIFEST);
-    if fs::read_dir(experiment)?.any(is_manifest) {
-        Manifest::read(experiment)
-    } else {
-        Err(ErrorKind::NotFound.into())
+pub fn read_manifest(experiment: &Path) -> io::Result<Manifest> {
+    match files::try_is_listed(&experiment.join(layout::MANIFEST))? {
+        true => Manifest::read(experiment),
+        false => Err(ErrorKind::NotFound.into()),
     }
 }
 
@@ -301,7 +326,10 @@ fn new_manifest(job: &Job) -> Manifest {
 
 fn create_exclusively(path: &Path, manifest: &Manifest) -> io::Result<bool> {
     let created = unless_taken(files::create(path, manifest.to_file().as_bytes()));
-    created.map(|created| created.is_some()).inspect_err(|_| drop(fs::remove_file(path)))
+    if created.is_err() {
+        _ = fs::remove_file(path);
+    }
+    Ok(created?.is_some())
 }
 
 fn restore_manifest(experiment: &Path, old: Option<&Manifest>) {
@@ -313,10 +341,12 @@ fn restore_manifest(experiment: &Path, old: Option<&Manifest>) {
 }
 
 fn remove_empty(directories: &[PathBuf]) {
-    directories.iter().for_each(|directory| drop(fs::remove_dir(directory)));
+    for directory in directories {
+        _ = fs::remove_dir(directory);
+    }
 }
 
-/// Only what kymo itself names so: the user's `run-notes` is none.
+/// Only directories that kymo named, so that `--force` leaves a user's `run-notes` alone.
 fn runs_in(experiment: &Path) -> Vec<PathBuf> {
     let is_id = |id: &[u8]| id.len() == 16 && id.iter().all(u8::is_ascii_hexdigit);
     let is_run = |name: &OsString| name.as_bytes().strip_prefix(layout::RUN_PREFIX.as_bytes()).is_some_and(is_id);
@@ -375,6 +405,17 @@ mod tests {
         Claim::named(experiment, &job, true).unwrap();
 
         assert!(Claim::join_siblings(experiment, &stale, &job, &Origin::current()).unwrap().is_none());
-        assert_eq!(Vec::from_iter(names_in(&old.run)), ["launch-0"]);
+        assert_eq!(BTreeSet::from_iter(names_in(&old.run)), ["launch-0", "rank-0.stream"].map(OsString::from).into());
+    }
+
+    #[test]
+    fn a_rank_stays_claimed_once_its_directory_is_gone() {
+        let directory = tempfile::tempdir().unwrap();
+        let (experiment, job) = (directory.path(), rank_of("repeated", 0));
+        let first = Claim::named(experiment, &job, false).unwrap();
+        fs::remove_dir(&first.launch).unwrap();
+
+        assert!(matches!(Claim::named(experiment, &job, false), Err(Error::Taken(_))));
+        assert_eq!(Vec::from_iter(names_in(&first.run)), ["rank-0.stream"]);
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use kymo_format::layout;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 
 use crate::cache::Cache;
 use crate::job::Job;
@@ -27,9 +27,9 @@ pub fn for_recording(
     record.push(launch_directory);
     let own = [(PRELOAD, preload), (layout::RECORD_VARIABLE, record)];
     let tool = cache.directory.join(layout::DEVICE_LIBRARY);
-    let cuda = settings.has(Settings::CUDA).then(|| (CUDA_TOOL, cuda_tool(&tool)));
+    let cuda = settings.has(Flag::CUDA).then(|| (CUDA_TOOL, cuda_tool(&tool)));
     // Otherwise MPI's launcher, if there is one, is the program's descendant, and its workers inherit the runtime.
-    let follows_spawns = job.launcher.is_some() && !settings.has(Settings::NO_FOLLOW);
+    let follows_spawns = job.launcher.is_some() && !settings.has(Flag::NO_FOLLOW);
     let kymo = follows_spawns.then(|| std::env::current_exe().ok()).flatten();
     let spawn = kymo.map(|path| (layout::SPAWN_VARIABLE, path.into()));
     let own = Vec::from_iter([(OPENACC_TOOLS, openacc_tools(&tool))].into_iter().chain(cuda).chain(spawn).chain(own));

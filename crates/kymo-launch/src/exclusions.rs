@@ -47,7 +47,10 @@ pub fn prepare(claim: &Claim, command: &[OsString], filters: &Filters, find: Fin
     }
     let list_all = || {
         // One rank does the work. Where the file system has no locks, each does it.
-        let _turn = File::options().append(true).open(&listed_filters).inspect(|file| drop(file.lock()));
+        let lock = File::options().append(true).open(&listed_filters);
+        if let Ok(file) = &lock {
+            _ = file.lock();
+        }
         for binary in foreseen_binaries(command) {
             let _ = list(&lists, &binary, filters, find);
         }
@@ -88,13 +91,14 @@ fn foreseen_binaries(command: &[OsString]) -> BTreeSet<PathBuf> {
 /// Only the loader knows its whole search order. Its lines end with `PATH (ADDRESS)`.
 fn own_libraries(program: &Path) -> Vec<PathBuf> {
     let listing = Command::new("ldd").arg(program).output().map(|output| output.stdout).unwrap_or_default();
+    let is_worth_keeping = archive::archive_policy(program.into());
     let library = |line: &[u8]| {
         let start = line.iter().position(|byte| *byte == b'/')?;
         let start = line[..start].iter().rposition(u8::is_ascii_whitespace)? + 1;
         let end = line.iter().rposition(|byte| *byte == b' ')?;
-        archive::worth_keeping(Path::new(OsStr::from_bytes(line.get(start..end)?)), program)
+        fs::canonicalize(OsStr::from_bytes(line.get(start..end)?)).ok()
     };
-    listing.split(|byte| *byte == b'\n').filter_map(library).collect()
+    listing.split(|byte| *byte == b'\n').filter_map(library).filter(|path| is_worth_keeping(path)).collect()
 }
 
 fn is_instrumented(binary: &Path) -> bool {

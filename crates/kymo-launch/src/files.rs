@@ -20,21 +20,31 @@ pub fn unless_taken<T>(created: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Empty if the directory cannot be read.
 pub fn names_in(directory: &Path) -> impl Iterator<Item = OsString> + use<> {
-    let directory = if directory.as_os_str().is_empty() { Path::new(".") } else { directory };
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name())
+    list(directory).into_iter().flatten().flatten().map(|entry| entry.file_name())
 }
 
 /// For a file that another host may make at any moment. Unlike a look-up, a listing leaves no failure to remember.
 pub fn is_listed(path: &Path) -> bool {
-    path.parent().zip(path.file_name()).is_some_and(|(parent, name)| names_in(parent).any(|found| found == name))
+    try_is_listed(path).unwrap_or(false)
+}
+
+/// The same, with the error where the directory cannot be read.
+pub fn try_is_listed(path: &Path) -> io::Result<bool> {
+    let mut entries = list(path.parent().ok_or(ErrorKind::NotFound)?)?.flatten();
+    Ok(entries.any(|entry| Some(&*entry.file_name()) == path.file_name()))
+}
+
+fn list(directory: &Path) -> io::Result<fs::ReadDir> {
+    fs::read_dir(if directory.as_os_str().is_empty() { Path::new(".") } else { directory })
 }
 
 /// Makes NFS forget that the file was missing, at a cost that does not grow with its directory.
-pub fn look_afresh(path: &Path) {
+pub fn forget_failed_look_ups(path: &Path) {
     let _ = path.parent().map(File::open);
 }
 
-/// Sends what was written to the file system's server, and returns its verdict. Any descriptor's closing does that.
+/// Sends what was written to the file system's server, and returns any error. Closing a copy of the descriptor
+/// does that.
 pub fn flush(file: &File) -> io::Result<()> {
     close(file.try_clone()?)
 }

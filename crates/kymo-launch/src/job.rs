@@ -106,7 +106,8 @@ fn scheduled(names: &[&str]) -> Option<Identity> {
     Some(identity)
 }
 
-/// Without a rendezvous the run's id is `none`, and the master's address is fixed. With one, a restart moves it.
+/// Without torchrun's rendezvous the run's id is `none`, so the master's address identifies the job. With one, that
+/// address changes at a restart, so the id is used.
 fn torchrun() -> Option<Identity> {
     let names = ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_ADDR", "MASTER_PORT"];
     let has_id = variable(names[0]).is_some_and(|id| id != b"none");
@@ -119,8 +120,11 @@ fn hydra_proxy() -> Option<Identity> {
         let command = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
         let words = || command.split(|byte| *byte == 0);
         let option = |name: &str| words().skip_while(|word| *word != name.as_bytes()).nth(1).map(<[u8]>::to_vec);
-        String::from_utf8_lossy(words().next()?).contains("pmi_proxy").then_some(())?;
-        // A firewall may fix the port. The proxy itself never repeats, but only the ranks of its host know it.
+        if !String::from_utf8_lossy(words().next()?).contains("pmi_proxy") {
+            return None;
+        }
+        // A site may fix the port for its firewall, and then it repeats from job to job. The proxy's pid and start time
+        // do not, but can be used only where all ranks are on one host.
         let has_all_ranks = variable("PMI_SIZE").is_some_and(|size| Some(size) == variable("MPI_LOCALNRANKS"));
         let process = has_all_ranks.then(|| format!("{pid} {}", proxy.birth).into_bytes());
         let values = vec![Some(option("--control-port")?), option("--pgid"), process];

@@ -11,17 +11,16 @@ use std::process::ExitStatus;
 use kymo_format::fact::ChildEnd;
 use kymo_format::filters::Filters;
 use kymo_format::layout;
-use kymo_format::read::Launch;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 
 use crate::armnn::Service;
 use crate::cache::Cache;
 use crate::directory::Claim;
-use crate::ending::{self, Duty};
+use crate::ending::{self, SummaryTask};
 use crate::exclusions::{self, FindExcluded};
 use crate::ffi::process::{self, Worker};
 use crate::ffi::signal::{self, Inherited};
-use crate::ffi::witness::Witness;
+use crate::ffi::signal_probe::SignalProbe;
 use crate::job::Job;
 use crate::process_stat::ProcessStat;
 use crate::program::Program;
@@ -33,7 +32,7 @@ pub struct Request {
     pub command: Vec<OsString>,
     pub output: Option<PathBuf>,
     pub force: bool,
-    /// Whether this rank stands for election to print the summary.
+    /// Whether this rank may be elected to print the summary.
     pub summary: bool,
     /// Whether to serve Arm NN's profiling protocol.
     pub armnn: Option<kymo_armnn::Extent>,
@@ -96,7 +95,7 @@ pub(crate) fn supervise(
     };
 
     process::release_input_and_output();
-    crate::ffi::residence::release_embedded_files();
+    crate::ffi::embedded_pages::release_embedded_files();
     let early_worker = start_early_work(request, program, &claim);
     relay.until_end_of(child.pid);
     let (status, end) = reap(child);
@@ -107,22 +106,26 @@ pub(crate) fn supervise(
     // What is still pending was meant for the program.
     signal::discard_pending();
     let finish = |worker| relay::wait_for_worker(worker, &inherited, status);
-    early_worker.map(finish);
-    let conclude = || {
-        armnn.iter().for_each(Service::end);
+    if let Some(worker) = early_worker {
+        finish(worker);
+    }
+    let last_work = || {
+        if let Some(service) = &armnn {
+            service.end();
+        }
         if job.launcher.is_some() && claim.is_first() {
             rendezvous::tidy(cache);
         }
-        conclude(request, program, job, &claim, &end_written, &tell);
+        after_program(request, program, job, &claim, &end_written, &tell);
     };
-    match Worker::start(conclude).map(finish) {
+    match Worker::start(last_work).map(finish) {
         Ok(outcome) if outcome.success() => {}
         Ok(outcome) => {
             let path = claim.experiment.display();
             let warning = format!("the work after the run failed ({outcome}); the recording is in {path}");
             let _ = Worker::start(|| tell(Message::Warning(warning))).map(finish);
         }
-        Err(_) => drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(conclude))),
+        Err(_) => drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(last_work))),
     }
     process::end_as(status)
 }
@@ -138,28 +141,31 @@ fn start(
     let unwritable = |cause| Error::Unwritable(claim.experiment.clone(), cause);
     let has_lists = exclusions::prepare(claim, &request.command, &request.filters, request.find_excluded);
     let mut settings = request.settings;
-    settings.set(Settings::HAS_FILTERS, has_lists.map_err(unwritable)?);
-    settings.set(Settings::SUMMARY, request.summary);
+    settings.set(Flag::HAS_FILTERS, has_lists.map_err(unwritable)?);
+    settings.set(Flag::SUMMARY, request.summary);
     files::create(&claim.launch.join(layout::SETTINGS), &settings.to_file()).map_err(unwritable)?;
     let launch = std::path::absolute(&claim.launch).map_err(unwritable)?;
     let environment = environment::for_recording(cache, &settings, &launch, job, &request.command);
     let cannot_start = |cause| Error::CannotStart(program.path.clone(), cause);
-    let witness = Witness::start(request.command.len()).map_err(cannot_start)?;
+    let probe = SignalProbe::start(request.command.len()).map_err(cannot_start)?;
     let (child, missed) =
         process::spawn(&program.path, &request.command, &environment, inherited).map_err(cannot_start)?;
-    Ok((child, Relay::new(witness, missed)))
+    Ok((child, Relay::new(probe, missed)))
 }
 
 /// A copy that fails now is tried again at the end.
 fn start_early_work(request: &Request, program: &Program, claim: &Claim) -> Option<Worker> {
-    let to_keep = archive::worth_keeping(&program.binary, &program.binary)
-        .filter(|_| !request.settings.has(Settings::NO_ARCHIVE));
+    let to_keep = archive::program_worth_keeping(&program.binary).filter(|_| !request.settings.has(Flag::NO_ARCHIVE));
     if to_keep.is_none() && claim.replaced_runs.is_empty() {
         return None;
     }
     let work = || {
-        to_keep.iter().for_each(|binary| drop(archive::keep_program(&claim.run, binary)));
-        claim.replaced_runs.iter().for_each(|run| drop(fs::remove_dir_all(run)));
+        if let Some(binary) = &to_keep {
+            _ = archive::keep_program(&claim.run, binary);
+        }
+        for run in &claim.replaced_runs {
+            _ = fs::remove_dir_all(run);
+        }
     };
     Worker::start(work).ok()
 }
@@ -173,7 +179,7 @@ fn reap(child: Worker) -> (ExitStatus, ChildEnd) {
     (status, ChildEnd { pid, realtime_ns, wait_status: status.into_raw() as u32, user_ns, system_ns })
 }
 
-fn conclude(
+fn after_program(
     request: &Request,
     program: &Program,
     job: &Job,
@@ -184,7 +190,7 @@ fn conclude(
     let warn = |text| tell(Message::Warning(text));
     crate::control::remove_relay(&claim.run);
     let experiment = claim.experiment.display();
-    let launch = match Launch::open(&claim.launch) {
+    let launch = match ending::finish(&claim.launch) {
         Ok(launch) => launch,
         Err(error) if error.kind() == ErrorKind::NotFound => {
             return warn(format!("{experiment} was removed or replaced during the run, so the recording is lost"));
@@ -203,8 +209,8 @@ fn conclude(
         warn(format!("cannot keep a copy of {}: {error}; run `kymo report` before a rebuild", binary.display()));
     }
     match request.summary.then(|| ending::elect(claim, job)).flatten() {
-        Some(Duty::Summarise) => tell(Message::SummaryDue(&claim.experiment)),
-        Some(Duty::NameTheCommand) => tell(Message::TooManyRanks(&claim.experiment)),
+        Some(SummaryTask::Summarise) => tell(Message::SummaryDue(&claim.experiment)),
+        Some(SummaryTask::SuggestReport) => tell(Message::TooManyRanks(&claim.experiment)),
         None => {}
     }
 }

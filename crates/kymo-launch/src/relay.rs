@@ -2,7 +2,7 @@
 //!
 //! The program stays in kymo's process group. A signal sent to the group (by a terminal, `mpirun` or `timeout`) or to
 //! every process (by Slurm) has reached it already, and one sent to kymo alone has not. The two look the same to their
-//! receiver, so kymo asks a [`Witness`] in the group whether it got the signal too.
+//! receiver, so kymo asks a [`SignalProbe`] in the group whether it got the signal too.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -13,34 +13,35 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, getppid, waitid};
 
 use crate::ffi::process::{self, Worker};
 use crate::ffi::signal::{self, Inherited, Received, SignalSet};
-use crate::ffi::witness::Witness;
+use crate::ffi::signal_probe::SignalProbe;
 
 const JOB_CONTROL_STOPS: [i32; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 const HARMLESS: [i32; 4] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH];
 /// A program that handles a job-control stop may tidy up, and then stop itself with SIGSTOP.
-const TIDYING_UP: Duration = Duration::from_secs(5);
+const STOP_HANDLER_TIME: Duration = Duration::from_secs(5);
 
 pub struct Relay {
-    witness: Witness,
-    /// Pending before the exec, so the program may lack them whoever else got them. If it has them, they met no handler.
+    probe: SignalProbe,
+    /// Signals that were pending before the program's exec, and are always passed on. The program may have missed them,
+    /// and if it did not, it had no handler yet that could run twice.
     early: SignalSet,
-    /// Sent again while the witness was being asked, so that it may have taken both for one.
+    /// Signals that came again while the probe was being asked. The kernel may have merged the probe's two into one.
     repeated: SignalSet,
     asked_to_stop: Option<Instant>,
     program_stopped_by: Option<i32>,
 }
 
 impl Relay {
-    /// The witness must be older than the program.
-    pub fn new(witness: Witness, early: SignalSet) -> Self {
-        Self { witness, early, repeated: SignalSet::default(), asked_to_stop: None, program_stopped_by: None }
+    /// The probe must be older than the program.
+    pub fn new(probe: SignalProbe, early: SignalSet) -> Self {
+        Self { probe, early, repeated: SignalSet::default(), asked_to_stop: None, program_stopped_by: None }
     }
 
     /// Returns when the program is a zombie.
     pub fn until_end_of(mut self, program: Pid) {
         loop {
             let received = signal::wait();
-            if !received.is_own_business() {
+            if !received.is_caused_by_kymo() {
                 self.pass_on(&received, program);
             }
             if has_ended(program) {
@@ -54,12 +55,12 @@ impl Relay {
         let number = received.number;
         let was_early = self.early.remove(number);
         let was_repeated = self.repeated.remove(number);
-        let went_to_all = self.witness.also_got(received) || was_repeated;
+        let went_to_all = self.probe.also_got(received) || was_repeated;
         let pending = SignalSet::pending();
         if went_to_all && pending.contains(number) && number < libc::SIGRTMIN() {
             self.repeated.insert(number);
         }
-        // A stop and a continue cancel each other, in the witness too: only the later one counts.
+        // A stop and a continue cancel each other, in the probe too: only the later one counts.
         let is_overtaken = if JOB_CONTROL_STOPS.contains(&number) {
             self.asked_to_stop = Some(Instant::now());
             pending.contains(SIGCONT)
@@ -71,7 +72,9 @@ impl Relay {
         };
         if received.sender == Some(program) {
             // The program signalled its parent, which without kymo is kymo's own.
-            getppid().filter(|_| !went_to_all).into_iter().for_each(|parent| received.send_to(parent));
+            if !went_to_all && let Some(parent) = getppid() {
+                received.send_to(parent);
+            }
         } else if !is_overtaken && (was_early || !went_to_all || !process::is_in_own_group(program)) {
             received.send_to(program);
         }
@@ -84,7 +87,7 @@ impl Relay {
             self.program_stopped_by = change.stopping_signal();
         }
         if let (Some(asked), Some(stop)) = (self.asked_to_stop, self.program_stopped_by)
-            && (stop != SIGSTOP || asked.elapsed() < TIDYING_UP)
+            && (stop != SIGSTOP || asked.elapsed() < STOP_HANDLER_TIME)
             && !SignalSet::pending().contains(SIGCONT)
         {
             self.asked_to_stop = None;
@@ -106,7 +109,10 @@ pub fn wait_for_worker(worker: Worker, inherited: &Inherited, program_status: Ex
         }
         let received = signal::wait();
         match received.number {
-            number if received.is_own_business() || HARMLESS.contains(&number) || inherited.shuts_out(number) => {}
+            number
+                if received.is_caused_by_kymo()
+                    || HARMLESS.contains(&number)
+                    || inherited.blocks_or_ignores(number) => {}
             number if JOB_CONTROL_STOPS.contains(&number) => signal::take_default_action(number),
             // A shell abandons its script or loop only if Ctrl-C killed the command.
             SIGINT => process::end_as(ExitStatus::from_raw(SIGINT)),

@@ -12,11 +12,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kymo_format::layout;
-use kymo_format::manifest::Manifest;
 
 use crate::cache::Cache;
-use crate::directory::Claim;
-use crate::files::{is_listed, look_afresh, names_in, unless_taken};
+use crate::directory::{Claim, read_manifest};
+use crate::files::{forget_failed_look_ups, names_in, unless_taken};
 use crate::job::{self, Job, Uniqueness};
 use crate::{Error, numbering, true_time};
 
@@ -61,7 +60,7 @@ pub fn claim_numbered(program: &OsStr, job: &Job, cache: &Cache) -> Result<Claim
             None => claim(&propose()),
         },
     };
-    // From now on the experiment itself tells latecomers the name.
+    // From now on the experiment itself tells late ranks the name.
     if let Some(link) = link {
         let _ = fs::remove_file(link);
     }
@@ -79,7 +78,7 @@ pub fn tidy(cache: &Cache) {
 }
 
 impl Round {
-    /// The first that this rank has yet to take part in. `None` if the cache takes no links.
+    /// The first round that this rank has not taken part in. `None` if the cache takes no links.
     fn find(cache: &Cache, topic: &str, job: &Job, mut propose: impl FnMut() -> PathBuf) -> Option<Self> {
         let (links, here) = (cache.rendezvous(), std::env::current_dir().ok()?);
         unless_taken(fs::create_dir(&links)).ok()?;
@@ -97,7 +96,7 @@ impl Round {
             };
             let is_open = match fs::read_link(link.with_extension(OUTCOME)) {
                 Ok(experiment) => {
-                    look_afresh(&experiment);
+                    forget_failed_look_ups(&experiment);
                     holds_rank(&experiment, job) == Some(false)
                 }
                 Err(_) => !is_older(&link, MAKING_TIME),
@@ -109,7 +108,7 @@ impl Round {
         None
     }
 
-    /// Every rank leaves the outcome, since it may be back for the next round before any other has got this far.
+    /// Every rank tries to link the outcome, since it may start the next round before any other rank has got this far.
     fn settle(self, own: &Path, claim: impl Fn(&Path) -> Result<Claim, Error>) -> Result<Claim, Error> {
         match claim(&self.place) {
             // Another rank's directory may be on a disk of its host's own.
@@ -149,18 +148,17 @@ fn agree_in_directory(own: &Path, job: &Job, link: &mut Option<PathBuf>) -> Opti
 
 /// `None` if the experiment is not this job's.
 fn holds_rank(experiment: &Path, job: &Job) -> Option<bool> {
-    // Its maker may not have got further than the directory.
-    is_listed(&experiment.join(layout::MANIFEST)).then_some(())?;
-    let manifest = Manifest::read(experiment).ok().filter(|manifest| manifest.job == job.key)?;
-    Some(manifest.run_directory(experiment).join(job.launch_name()).exists())
+    let manifest = read_manifest(experiment).ok().filter(|manifest| manifest.job == job.key)?;
+    let launch = manifest.run_directory(experiment).join(job.launch_name());
+    Some(layout::rank_file(&launch).exists() || launch.exists())
 }
 
-fn wait_for(link: &Path, patience: Duration) -> Option<PathBuf> {
+fn wait_for(link: &Path, timeout: Duration) -> Option<PathBuf> {
     let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        look_afresh(link);
+        forget_failed_look_ups(link);
         match fs::read_link(link) {
-            Err(_) if start.elapsed() < patience => std::thread::sleep(pause),
+            Err(_) if start.elapsed() < timeout => std::thread::sleep(pause),
             outcome => return outcome.ok(),
         }
         pause += pause / 2;

@@ -9,9 +9,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use kymo_format::fact::Fact;
 use kymo_format::read::Launch;
-use kymo_format::{file, layout, limits};
+use kymo_format::{layout, limits};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +33,7 @@ pub enum Evidence {
     /// Another launch is being recorded.
     Running,
     /// The others have ended, so this may also be a new run.
-    Circumstantial,
+    Indirect,
 }
 
 /// Where and how a `kymo run` was started.
@@ -59,11 +58,11 @@ struct Ancestor {
 }
 
 /// A launch that holds the place that a newcomer wants.
-struct Holder {
+struct EarlierLaunch {
     origin: Origin,
     has_ended: bool,
     /// Its end, or its last write.
-    last_heard: SystemTime,
+    last_active: SystemTime,
 }
 
 impl Origin {
@@ -94,34 +93,37 @@ impl Origin {
     pub fn finds_sibling(&self, launches: &[impl AsRef<Path>], this_host_only: bool) -> Option<Evidence> {
         let (mut here, mut elsewhere) = (Vec::new(), Vec::new());
         for launch in launches.iter().map(AsRef::as_ref) {
-            let Some(holder) = Holder::read(launch) else {
-                // Its maker is about to write the origin.
-                if is_recent(last_write(launch)) && !files::is_listed(&launch.join(layout::END)) {
+            let Some(earlier) = EarlierLaunch::read(launch) else {
+                // Its `kymo run` has claimed the rank, and is about to write the origin.
+                if is_recent(last_write(launch)) && Launch::open(launch).is_ok_and(|it| !it.has_ended) {
                     return Some(Evidence::Running);
                 }
                 continue;
             };
-            let (other, is_here) = (&holder.origin, holder.origin.machine == self.machine);
+            let (other, is_here) = (&earlier.origin, earlier.origin.machine == self.machine);
             if self.batch_job.zip(other.batch_job).is_some_and(|(own, its)| own != its) || this_host_only && !is_here {
                 continue;
             }
-            let is_running = if is_here { other.is_alive() } else { !holder.has_ended && is_recent(holder.last_heard) };
+            let is_running =
+                if is_here { other.is_alive() } else { !earlier.has_ended && is_recent(earlier.last_active) };
             if is_running {
                 return Some(Evidence::Running);
             }
             // What is typed into two terminals is two runs.
             let is_same_terminal = is_here && self.terminal == other.terminal;
             if is_same_terminal || self.terminal == 0 || other.terminal == 0 {
-                if is_here { &mut here } else { &mut elsewhere }.push(holder);
+                if is_here { &mut here } else { &mut elsewhere }.push(earlier);
             }
         }
-        let was_forked_with_one = here.iter().any(|holder| self.was_forked_beside(holder));
-        let has_new_rank = here.iter().any(|holder| is_recent(holder.last_heard))
-            && here.iter().all(|holder| holder.origin.rank_variables != self.rank_variables);
-        // What began elsewhere before this host's launches ended belongs to their job, and this one does not.
-        let last_here = here.iter().map(|holder| holder.last_heard).max();
-        let is_late = elsewhere.iter().any(|holder| is_recent(holder.last_heard) && holder.origin.start() > last_here);
-        (was_forked_with_one || has_new_rank || is_late).then_some(Evidence::Circumstantial)
+        let was_forked_with_one = here.iter().any(|earlier| self.was_forked_beside(earlier));
+        let has_new_rank = here.iter().any(|earlier| is_recent(earlier.last_active))
+            && here.iter().all(|earlier| earlier.origin.rank_variables != self.rank_variables);
+        // A launch on another host that began before this host's launches ended belongs to their job, so it says
+        // nothing of this one.
+        let last_here = here.iter().map(|earlier| earlier.last_active).max();
+        let is_late =
+            elsewhere.iter().any(|earlier| is_recent(earlier.last_active) && earlier.origin.start() > last_here);
+        (was_forked_with_one || has_new_rank || is_late).then_some(Evidence::Indirect)
     }
 
     fn start(&self) -> Option<SystemTime> {
@@ -135,11 +137,11 @@ impl Origin {
     }
 
     /// Whether the common ancestor of both started them side by side, perhaps through scripts that took their time.
-    fn was_forked_beside(&self, holder: &Holder) -> bool {
-        let (Some(own), Some(its)) = (self.branch_from(&holder.origin), holder.origin.branch_from(self)) else {
+    fn was_forked_beside(&self, earlier: &EarlierLaunch) -> bool {
+        let (Some(own), Some(its)) = (self.branch_from(&earlier.origin), earlier.origin.branch_from(self)) else {
             return false;
         };
-        own < holder.last_heard && time_between(own, its) < FORKING_TIME
+        own < earlier.last_active && time_between(own, its) < FORKING_TIME
     }
 
     /// When its oldest ancestor that is not also the other's began.
@@ -149,20 +151,12 @@ impl Origin {
     }
 }
 
-impl Holder {
+impl EarlierLaunch {
     fn read(launch: &Path) -> Option<Self> {
-        files::is_listed(&launch.join(layout::ORIGIN)).then_some(())?;
-        let origin = file::read(&launch.join(layout::ORIGIN), &limits::SETTINGS_BYTES).ok()?;
-        let (origin, end) = (serde_json::from_slice(&origin).ok()?, Launch::open(launch).ok()?.end);
-        let mut ended = None;
-        if let Some(file) = &end {
-            let _ = file.read_facts(0..u64::MAX, |fact| {
-                if let Fact::ChildEnd(end) = fact {
-                    ended = Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(end.realtime_ns));
-                }
-            });
-        }
-        Some(Self { origin, has_ended: end.is_some(), last_heard: ended.unwrap_or_else(|| last_write(launch)) })
+        let found = Launch::open(launch).ok()?;
+        let origin = serde_json::from_slice(&found.read_file(layout::ORIGIN, &limits::SETTINGS_BYTES).ok()?).ok()?;
+        let ended = found.end.map(|end| SystemTime::UNIX_EPOCH + Duration::from_nanos(end.realtime_ns));
+        Some(Self { origin, has_ended: found.has_ended, last_active: ended.unwrap_or_else(|| last_write(launch)) })
     }
 }
 

@@ -9,8 +9,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use kymo_format::settings::Settings;
-use kymo_format::{file, layout, limits};
+use kymo_format::layout;
+use kymo_format::read::Launch;
+use kymo_format::settings::Flag;
 
 use crate::Error;
 use crate::cache::Cache;
@@ -86,17 +87,16 @@ impl SpawnedWorker {
     }
 
     fn request(&self, find_excluded: FindExcluded) -> io::Result<Request> {
-        let settings = file::read(&self.spawner.join(layout::SETTINGS), &limits::SETTINGS_BYTES)?;
-        let settings = Settings::from_file(&settings).ok_or(io::ErrorKind::InvalidData)?;
-        let filters = file::read(&self.spawner.join(layout::FILTERS), &limits::SETTINGS_BYTES);
+        let spawner = Launch::open(&self.spawner)?;
+        let settings = spawner.settings.ok_or(io::ErrorKind::InvalidData)?;
         Ok(Request {
             command: self.command.clone(),
             output: None,
             force: false,
-            summary: settings.has(Settings::SUMMARY),
+            summary: settings.has(Flag::SUMMARY),
             armnn: None,
             settings,
-            filters: filters.ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default(),
+            filters: spawner.filters,
             find_excluded,
         })
     }

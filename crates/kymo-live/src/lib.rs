@@ -59,12 +59,12 @@ impl Watch {
             (self.run_directory, self.images) = (run_directory, BTreeMap::new());
         }
         for (launch, files) in launches.iter().flat_map(|it| it.images.iter().map(move |files| (it, files))) {
-            let image = self.images.entry(files.stream.clone()).or_insert_with(|| (Watched::new(files.clone()), false));
-            image.1 = launch.end.is_some();
+            let image = self.images.entry(files.key().into()).or_insert_with(|| (Watched::new(files.clone()), false));
+            image.1 = launch.has_ended;
         }
         self.images.par_iter_mut().for_each(|(_, (image, has_ended))| image.catch_up(&self.binaries, *has_ended));
         let mut moment = self.moment();
-        moment.is_running |= self.images.is_empty() && launches.iter().any(|launch| launch.end.is_none());
+        moment.is_running |= self.images.is_empty() && launches.iter().any(|launch| !launch.has_ended);
         moment.problems.extend(damage.into_iter().chain(self.images.values().filter_map(|it| it.0.damage.clone())));
         Ok(moment)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::chunk::Header;
 use kymo_format::fact::{Fact, MpiStart, Name, Notice};
 use kymo_format::mpi::{self, Call, Class, Definitions, Envelope, Event, Operation};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use rustc_hash::FxHashMap;
 
 /// Tags are told apart only modulo this, since some programs use a new one for each step.
@@ -92,7 +92,7 @@ impl MpiState {
             Fact::MpiCommunicator(it) => _ = self.ids.insert(it.number, it.id),
             Fact::Name(name) if name.kind == Name::MPI_SITE => {
                 let function = String::from_utf8_lossy(name.text).into_owned();
-                self.sites.insert(name.id, Site { function, class: Class::of_site(name), frame: name.frame });
+                self.sites.insert(name.id, Site { function, class: Class::from_number(name.class), frame: name.frame });
             }
             Fact::Notice(notice) => self.has_gaps |= notice.kind == Notice::MPI_IN_CALLBACK,
             Fact::ThreadEnd(end) => _ = self.lanes.remove(&end.thread),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
 use kymo_format::counters::{self, BUILT_IN, Value};
-use kymo_format::sample::{Context, Frame};
+use kymo_format::sample::Context;
+use kymo_format::stack::{Frame, Interned};
 use rustc_hash::FxHashMap;
 
 use super::watched::{Latest, Sighting};
@@ -25,15 +26,15 @@ impl Recent {
         let mut recent = Self { samples: BTreeMap::new(), weights: <_>::default(), last_tick: latest.last_fact_tick() };
         let (from_s, mut context) = (latest.time_s(recent.last_tick) - WINDOW_S, Context::new(0));
         for (header, records) in latest.chunks(Kind::SAMPLES) {
-            _ = context.decode(header.first_tick, records, |sample, kept| {
+            _ = context.decode(header.first_tick, records, |sample, Interned { kept, .. }| {
                 let last = recent.samples.entry(header.thread).or_default();
                 last.frames.splice(kept.., sample.stack[kept..].iter().copied());
                 (last.tick, last.reached_root) = (sample.tick, sample.reached_root);
                 recent.last_tick = recent.last_tick.max(sample.tick);
                 if latest.time_s(sample.tick) > from_s {
                     match recent.weights.get_mut(sample.stack) {
-                        Some(weight) => *weight = weight.saturating_add(sample.weight_ns()),
-                        None => _ = recent.weights.insert(sample.stack.to_vec(), sample.weight_ns()),
+                        Some(weight) => *weight = weight.saturating_add(sample.weight()),
+                        None => _ = recent.weights.insert(sample.stack.to_vec(), sample.weight()),
                     }
                 }
             });

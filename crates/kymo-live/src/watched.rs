@@ -1,12 +1,12 @@
 //! The latest of one image, kept up by reading only what its files have gained.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use kymo_format::chunk::{Header, Kind};
+use kymo_format::chunk::{Header, Kind, MetricId};
 use kymo_format::fact::{self, ClockPair, Fact, Pause, Usage};
 use kymo_format::read::{Follower, ImageFiles};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 
 use super::mpi_state::MpiState;
 use super::{Status, WINDOW_S};
@@ -82,7 +82,8 @@ impl Watched {
             () if is_here || launch_has_ended => Status::Killed,
             () => Status::Silent,
         };
-        let (path, bytes) = (self.follower.files.stream.display(), self.follower.damaged_bytes);
+        let (path, bytes) = (self.follower.files.stream(), self.follower.damaged_bytes);
+        let path = path.display();
         self.damage = match read {
             Err(error) => Some(format!("{path} cannot be read: {error}.")),
             Ok(()) => (bytes > 0).then(|| format!("{path} is damaged: {bytes} bytes were skipped.")),
@@ -95,6 +96,7 @@ impl Latest {
         match header.kind {
             Kind::FACTS => _ = fact::decode(records, |fact| self.take_fact(fact, binaries)),
             Kind::MPI => self.mpi.take_chunk(header, records),
+            Kind::SAMPLES if header.metric != MetricId::USER_CPU => {}
             Kind::SAMPLES | Kind::COUNTERS => {
                 let place = (header.kind, header.thread, header.sequence);
                 // Of equal copies, the stream's knows its last tick.
@@ -125,17 +127,14 @@ impl Latest {
             }
             Fact::Asleep(fact) => {
                 let sleep = &mut self.threads.entry(fact.thread).or_default().sleep;
-                let frames = match fact.frames {
-                    [] => sleep.take().unwrap_or_default().0.frames,
-                    _ => fact.stack().collect(),
+                let frames = match fact.stack.depth() {
+                    0 => sleep.take().unwrap_or_default().0.frames,
+                    _ => fact.stack.frames().collect(),
                 };
                 *sleep = Some((Sighting { tick: fact.tick, frames, reached_root: fact.reached_root }, fact.cpu_ns));
             }
             Fact::ThreadEnd(end) => self.threads.entry(end.thread).or_default().end_tick = Some(end.tick),
-            Fact::Module(module) => {
-                let add = || binaries.lock().unwrap_or_else(PoisonError::into_inner).add(&module);
-                self.modules.0.insert(module.id, (!module.is_runtime).then(add));
-            }
+            Fact::Module(_) | Fact::Name(_) => self.modules.define(&fact, binaries),
             Fact::Counter(counter) => _ = self.counters.insert(counter.id, (text(counter.name), counter.accumulates)),
             Fact::Pause(pause) if pause.tick >= self.pause.tick && !self.pause.is_final => self.pause = pause,
             Fact::Exit(_) => self.has_exited = true,

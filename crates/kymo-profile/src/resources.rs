@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::fact::Name as Kind;
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use kymo_format::{heap, io};
 
 use kymo_job::Code;

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use kymo_format::chunk::Kind;
 use kymo_format::read::Chunk;
-use kymo_format::sample::{Context, Frame};
+use kymo_format::sample::Context;
+use kymo_format::stack::Frame;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -152,7 +153,7 @@ pub struct Samples<'a> {
 
 impl<'a> Samples<'a> {
     pub fn new(process: &'a Process, thread: u32, clock: Clock<'a>, activities: &'a Activities) -> Self {
-        let chunks = process.recorded.mpi.image.as_ref().map_or(&[][..], |image| image.lane(Kind::SAMPLES, thread));
+        let chunks = process.recorded.image.thread_stream(Kind::SAMPLES, thread).chunks;
         Self { process, clock, activities, chunks, decoded: VecDeque::new(), next_time: -FAR }
     }
 
@@ -171,7 +172,7 @@ impl<'a> Samples<'a> {
     }
 
     fn decode(&mut self) {
-        let Some(image) = &self.process.recorded.mpi.image else { return };
+        let image = &self.process.recorded.image;
         while self.decoded.is_empty()
             && let Some(chunk) = self.chunks.split_off_first()
         {
@@ -179,7 +180,7 @@ impl<'a> Samples<'a> {
             // Damage was reported when the job was read.
             _ = Context::new(0).decode(first_tick, &records, |sample, _| {
                 let activity = self.activities.of_stack(sample.stack, self.process);
-                let weight_ns = sample.weight_ns().min(1 << 40) as Time;
+                let weight_ns = sample.weight().min(1 << 40) as Time;
                 self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
             });
             self.decoded.shrink_to_fit();

@@ -145,8 +145,8 @@ struct Scout<'a> {
 
 impl<'a> Scout<'a> {
     fn new(process: &'a Process) -> Self {
-        let images = process.recorded.mpi.image.iter();
-        let lanes = images.flat_map(|image| image.lanes(Kind::MPI).map(move |lane| Events::new(image, lane)));
+        let image = &process.recorded.image;
+        let lanes = image.thread_streams(Kind::MPI).map(|lane| Events::new(image, lane.chunks));
         Self { lanes: lanes.collect(), found: FxHashMap::default() }
     }
 

@@ -60,8 +60,8 @@ impl<T> Inbox<T> {
 impl<'a> Roster<'a> {
     pub fn new(world: &'a World<'a>, corrections: &'a [Correction], sites: &'a Sites, cluster: &'a Cluster) -> Self {
         let threads = |(member, process): (u32, &&'a Process)| {
-            let lanes = process.recorded.mpi.image.iter().flat_map(|image| image.lanes(Kind::MPI));
-            lanes.map(move |lane| Owner { member, thread: lane[0].header.thread })
+            let lanes = process.recorded.image.thread_streams(Kind::MPI);
+            lanes.map(move |lane| Owner { member, thread: lane.thread })
         };
         let members = world.members.len();
         heap_ffi::keep_freed_memory();

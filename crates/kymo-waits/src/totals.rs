@@ -93,10 +93,13 @@ impl MpiTotals {
 impl Totals {
     pub fn read(process: &Process, sites: &Sites) -> Self {
         let mut totals = Self::default();
-        let Some(image) = &process.recorded.mpi.image else { return totals };
-        for lane in image.lanes(Kind::MPI) {
+        if !process.recorded.mpi.is_used {
+            return totals;
+        }
+        let image = &process.recorded.image;
+        for lane in image.thread_streams(Kind::MPI) {
             let mut tally = Tally::new(process, sites, &mut totals.cancellations);
-            for chunk in lane {
+            for chunk in lane.chunks {
                 let is_read = image.records(chunk).is_ok_and(|records| {
                     mpi::decode(
                         chunk.header.first_tick,
@@ -108,7 +111,7 @@ impl Totals {
                 });
                 totals.unreadable_chunks += u64::from(!is_read);
             }
-            totals.threads.insert(lane[0].header.thread, tally.finish());
+            totals.threads.insert(lane.thread, tally.finish());
         }
         totals.cancellations.sort_by_key(|cancellation| cancellation.ticks.end);
         totals.add_counts(process, sites);

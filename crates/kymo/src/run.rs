@@ -12,7 +12,7 @@ use kymo_clock::Component;
 use kymo_format::capture::Capture;
 use kymo_format::counters::Backend;
 use kymo_format::filters::Filters;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 use kymo_launch::{ArmnnExtent, Message, Request, SpawnedWorker};
 
 use crate::capture_options::CaptureOptions;
@@ -155,13 +155,13 @@ impl Args {
         settings.budget_ppm = self.budget.unwrap_or(settings.budget_ppm);
         settings.toggle_signal = self.signal.unwrap_or_default();
         settings.window = self.window.map(from_now).unwrap_or_default();
-        settings.set(Settings::START_PAUSED, self.paused);
-        settings.set(Settings::HEAP, self.heap);
-        settings.set(Settings::IO, self.io);
-        settings.set(Settings::CUDA, self.cuda);
-        settings.set(Settings::NO_FOLLOW, self.no_follow);
-        settings.set(Settings::NO_ARCHIVE, self.no_archive);
-        settings.set(Settings::TIMER_ONLY, self.sampler == Sampler::Timer);
+        settings.set(Flag::START_PAUSED, self.paused);
+        settings.set(Flag::HEAP, self.heap);
+        settings.set(Flag::IO, self.io);
+        settings.set(Flag::CUDA, self.cuda);
+        settings.set(Flag::NO_FOLLOW, self.no_follow);
+        settings.set(Flag::NO_ARCHIVE, self.no_archive);
+        settings.set(Flag::TIMER_ONLY, self.sampler == Sampler::Timer);
         if self.armnn_extent().is_some() && self.capture.backends.is_none() {
             settings.capture.activate(Backend::Armnn);
         }

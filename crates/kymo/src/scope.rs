@@ -67,7 +67,7 @@ impl Scope {
         let Excerpt { rank, debug_dir, .. } = &self.excerpt;
         let (path, [from_s, to_s]) = (self.excerpt.locate(to_flag)?, self.excerpt.range_s());
         let between = self.between.clone().try_into().ok();
-        let selection = Selection { ranks: rank.clone(), from_s, to_s, between, region };
+        let selection = Selection { ranks: rank.clone(), from_s, to_s, between, region, ..Selection::default() };
         Ok((path, Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals }))
     }
 

@@ -47,7 +47,7 @@ impl Run {
             run.add(Part::Job, super::CPU, Some(process.cpu_between(from_s, to_s).total_s()));
             let totals = process.selected_samples().totals();
             run.samples += totals.samples;
-            run.sampled_s += totals.weight_ns as f64 / 1e9;
+            run.sampled_s += totals.sampled_s();
             run.hosts.insert(process.recorded.identity.host.clone());
             run.paused_s = run.paused_s.max(process.paused_s(process.range));
             run.recorded.extend(analysis.job.period_s(process).map(|_| Part::Functions));

@@ -1,7 +1,6 @@
 //! What the Arm NN server could not record.
 
 use kymo_format::fact::Notice;
-use kymo_format::layout;
 
 use super::subject;
 use crate::Analysis;
@@ -11,7 +10,7 @@ const SIGABRT: u32 = 6;
 
 /// Arm NN 20.08 throws in the application's own thread when its 60 KiB of buffers are full.
 pub fn aborted(analysis: &Analysis) -> Option<String> {
-    let was_connected = |it: &&Process| it.recorded.files.stream.with_extension(layout::ARMNN_EXTENSION).exists();
+    let was_connected = |it: &&Process| it.recorded.image.has_armnn_file;
     let aborted = analysis.job.selected().filter(|process| process.ending == Ending::Signaled(SIGABRT));
     let processes: Vec<&Process> = aborted.filter(was_connected).collect();
     (!processes.is_empty()).then(|| {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kymo_format::device::{gap, name};
+use kymo_format::device::gap;
+use kymo_format::fact::Name;
 
 use super::subject;
 use crate::{Analysis, Passes};
@@ -73,7 +74,7 @@ pub fn find(analysis: &Analysis, passes: Passes) -> Vec<String> {
         processes.push(process);
     };
     for process in analysis.job.selected() {
-        let counted = process.recorded.names.counted().filter(|(_, name)| name.kind == name::GAP);
+        let counted = process.recorded.names.counted().filter(|(_, name)| name.kind == Name::DEVICE_GAP);
         for (count, name) in counted.filter(|it| it.1.line != gap::CUPTI_UNFLUSHED || process.ending != Ending::Running)
         {
             add(name.line, &name.text, count.count, process);

@@ -30,7 +30,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 pub fn gaps(analysis: &Analysis, passes: Passes) -> Vec<Finding> {
     let mut texts = Vec::from_iter(missing_processes(analysis));
     texts.extend(unrecorded_programs(analysis));
-    texts.extend(first_few(analysis.job.damage.iter(), "files are damaged or missing"));
+    texts.extend(first_few(analysis.job.damage_so_far().iter(), "files are damaged or missing"));
     texts.extend(without_marks(analysis));
     texts.extend(without_end(analysis));
     texts.extend(losses(analysis));

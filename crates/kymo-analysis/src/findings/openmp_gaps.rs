@@ -1,6 +1,6 @@
 //! What the OpenMP figures lack.
 
-use kymo_format::openmp::notice;
+use kymo_format::fact::Notice;
 
 use super::subject;
 use crate::{Analysis, Passes};
@@ -8,16 +8,16 @@ use kymo_job::Process;
 
 pub fn of_notice(kind: u32, who: &str) -> Option<String> {
     Some(match kind {
-        notice::OTHER_TOOL => format!(
+        Notice::OPENMP_OTHER_TOOL => format!(
             "OpenMP regions of {who} were not recorded: the runtime takes one OMPT tool, and it has another. \
              Run without that tool, OMP_TOOL_LIBRARIES or ThreadSanitizer to see them."
         ),
-        notice::TOO_MANY_TASK_BODIES => {
+        Notice::OPENMP_TOO_MANY_TASK_BODIES => {
             format!(
                 "{who} has too many task constructs: the tasks of some are not counted, and may pass for idle time."
             )
         }
-        notice::TOO_MANY_STACKS => {
+        Notice::OPENMP_TOO_MANY_STACKS => {
             format!("{who} opened parallel regions from too many call stacks: some workers' stacks start at [elided].")
         }
         _ => return None,
@@ -26,7 +26,7 @@ pub fn of_notice(kind: u32, who: &str) -> Option<String> {
 
 pub fn find(analysis: &Analysis, passes: Passes) -> Vec<String> {
     let is_unheard = |process: &&Process| {
-        let was_said = process.recorded.notices.iter().any(|it| it.kind == notice::OTHER_TOOL);
+        let was_said = process.recorded.notices.iter().any(|it| it.kind == Notice::OPENMP_OTHER_TOOL);
         process.recorded.openmp.0.is_empty() && !was_said && analysis.profile.has_openmp_bodies(process)
     };
     let unheard: Vec<&Process> = analysis.job.selected().filter(is_unheard).collect();

@@ -1,6 +1,6 @@
 //! What a table leaves out by design.
 
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 use super::{TableKind, messages};
 use crate::Analysis;
@@ -29,7 +29,7 @@ impl Analysis {
                 "There are too many pairs of ranks, so each sender's collectives are summed, with no receiver. {advice}"
             ));
         }
-        let (_, flag) = [("heap", Settings::HEAP), ("io", Settings::IO)].into_iter().find(|it| it.0 == name)?;
+        let (_, flag) = [("heap", Flag::HEAP), ("io", Flag::IO)].into_iter().find(|it| it.0 == name)?;
         if self.job.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
             Some(format!("The {name} table has only what was recorded with `kymo run --{name}`; run again with that."))
         } else {

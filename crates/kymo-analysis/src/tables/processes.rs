@@ -1,6 +1,7 @@
 //! One row for each exec image, or for each of its threads. Rows never merge.
 
 use crate::{Analysis, By, Table, Value};
+use kymo_format::chunk::MetricId;
 use kymo_job::{Ending, Process, SampleTotals, Thread};
 
 const COLUMNS: [&str; 18] = [
@@ -82,7 +83,7 @@ fn of_thread(process: &Process, thread: &Thread) -> Measures {
         cpu_s: Some(thread.cpu_s).filter(|_| is_whole),
         blocked_s: thread.blocked_s.filter(|_| is_whole),
         preempted_s: thread.preempted_s.filter(|_| is_whole),
-        samples: process.selected_samples().by_thread.get(&thread.number).copied().unwrap_or_default(),
+        samples: process.selected_samples().of_thread(MetricId::USER_CPU, thread.number).unwrap_or_default(),
         ..Measures::default()
     }
 }
@@ -102,7 +103,7 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Me
     row.extend([process.recorded.identity.host.as_str().into(), process.command().into()]);
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
-    row.extend([Value::from_nanoseconds(samples.weight_ns), samples.samples.into(), samples.incomplete_stacks.into()]);
+    row.extend([Value::from_nanoseconds(samples.weight), samples.samples.into(), samples.incomplete_stacks.into()]);
     let overhead_s = process.overhead_s(&samples) + analysis.cost_of_events(process, thread).seconds;
     row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row

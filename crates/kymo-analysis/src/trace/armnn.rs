@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kymo_format::armnn;
-use kymo_format::file;
+use kymo_format::chunk::Kind;
 
 use super::intervals::Intervals;
 use super::labels::Labels;
@@ -17,15 +17,11 @@ pub struct Stream {
     pub tid: u32,
 }
 
-/// The chunks were checked with the rest of the stream, which is where their damage is reported.
 fn read(records: &Records, lane: Option<u32>, mut visit: impl FnMut(Stream, armnn::Span)) {
-    let (recorded, mut buffer) = (&records.process.recorded, Vec::new());
-    if recorded.calls.armnn.is_empty() {
-        return;
-    }
-    let Ok(file) = file::open(&recorded.files.stream) else { return };
-    for chunk in recorded.calls.armnn.iter().filter(|chunk| lane.is_none_or(|lane| lane == chunk.header.thread)) {
-        let (records, lane) = (chunk.read(&file, &mut buffer).unwrap_or_default(), chunk.header.thread);
+    let image = &records.process.recorded.image;
+    let mut reader = image.reader();
+    for chunk in image.chunks(Kind::ARMNN_SPANS).filter(|chunk| lane.is_none_or(|lane| lane == chunk.header.thread)) {
+        let (records, lane) = (reader.records(chunk).unwrap_or_default(), chunk.header.thread);
         _ = armnn::decode(chunk.header.first_tick, records, |span| visit(Stream { lane, tid: span.tid }, span));
     }
 }

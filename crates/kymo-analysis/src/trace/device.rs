@@ -34,7 +34,10 @@ pub(super) fn walk(records: &Records, wanted: Stream, labels: &Labels, nest: Nes
         operation.is_some_and(|(it, _)| (it.device, it.stream) == (wanted.0, Some(wanted.1)))
     };
     // Any thread may get a stream's records, so the lanes are read side by side.
-    let lanes = recorded.devices.lanes.iter().map(|lane| occurrences(recorded, lane).filter(is_wanted).peekable());
+    let lanes = recorded
+        .image
+        .thread_streams(kymo_format::chunk::Kind::DEVICE)
+        .map(|lane| occurrences(recorded, lane).filter(is_wanted).peekable());
     let mut lanes: Vec<_> = lanes.collect();
     while let Some((_, lane)) =
         lanes.iter_mut().zip(0..).filter_map(|(it, at)| Some((it.peek()?.ticks.start, at))).min()
@@ -63,7 +66,8 @@ pub(super) struct Operations<'a> {
 impl<'a> Operations<'a> {
     pub(super) fn of(records: &'a Records<'a>, thread: u32, labels: &'a Labels) -> Option<Self> {
         let recorded = &records.process.recorded;
-        let lane = recorded.devices.lanes.iter().find(|lane| lane[0].header.thread == thread)?;
+        let lane = Some(recorded.image.thread_stream(kymo_format::chunk::Kind::DEVICE, thread))
+            .filter(|it| !it.chunks.is_empty())?;
         let on_host = occurrences(recorded, lane).filter(|it| !matches!(it.moment, Moment::Delivery { .. }));
         let to_read = (Box::new(on_host) as Box<dyn Iterator<Item = _>>).peekable();
         Some(Self { records, labels, clock: records.clock(), to_read, to_begin: Vec::new(), ends: Vec::new() })

@@ -2,8 +2,8 @@
 
 use kymo_format::fact::Name;
 use kymo_format::mpi;
-use kymo_format::openmp::{self, Activity};
-use kymo_format::sample::Frame;
+use kymo_format::openmp::Activity;
+use kymo_format::stack::Frame;
 use rustc_hash::FxHashMap;
 
 use super::LabelId;
@@ -131,16 +131,16 @@ impl Labels {
                     self.add_mpi(analysis.mpi_sites().id(process, id), analysis);
                     continue;
                 }
-                openmp::name::REGION | openmp::name::NESTED_REGION => {
+                Name::OPENMP_REGION | Name::OPENMP_NESTED_REGION => {
                     self.add_team(kymo_waits::openmp::location(&analysis.code, process, id), code)
                 }
-                openmp::name::SITE => {
+                Name::OPENMP_SITE => {
                     let at = process.recorded.modules.instruction(name.frame);
                     let is_known = name.frame != Frame::default() && !is_in_openmp_runtime(code, at);
                     self.add_waits(code.locations(at).last().copied().filter(|_| is_known), code)
                 }
                 Name::ARMNN_INFERENCE | Name::ARMNN_LAYER => self.add_armnn(&name.text, code),
-                kymo_format::device::name::OPERATION => {
+                Name::DEVICE_OPERATION => {
                     let Some(subject) = device::Subject::of(&analysis.code, process, id) else { continue };
                     self.add_device(subject)
                 }

@@ -30,7 +30,6 @@ mod tracks;
 mod walk;
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 pub use kymo_format::mpi::Communicator;
 use kymo_format::read::Image;
@@ -96,7 +95,6 @@ struct Records<'a> {
     correction: Correction,
     /// When it was recording within the selected time.
     windows: Vec<Range<Time>>,
-    image: OnceLock<Image>,
 }
 
 impl<'a> Records<'a> {
@@ -104,7 +102,7 @@ impl<'a> Records<'a> {
         let mut clock = Clock::new(process, &correction);
         let ticks = process.recorded.pauses.recorded_parts(process.selected_ticks());
         let windows = ticks.map(|ticks| clock.span(ticks)).collect();
-        Self { process, correction, windows, image: OnceLock::new() }
+        Self { process, correction, windows }
     }
 
     fn clock(&self) -> Clock<'_> {
@@ -117,12 +115,7 @@ impl<'a> Records<'a> {
     }
 
     fn image(&self) -> &Image {
-        let open = || {
-            let mut image = Image::open(&self.process.recorded.files, |_| {});
-            image.close();
-            image
-        };
-        self.process.recorded.mpi.image.as_ref().unwrap_or_else(|| self.image.get_or_init(open))
+        &self.process.recorded.image
     }
 
     /// The parts of a span that are selected and recorded.

@@ -1,12 +1,12 @@
 //! What the tables have and the spans lack.
 
 use kymo_format::fact::Name;
-use kymo_format::openmp::{Measure, name};
+use kymo_format::openmp::Measure;
 
 use crate::Analysis;
 use kymo_profile::calls::is_throttling;
 
-const COUNTED_TEAMS: u32 = name::FIRST_MEASURE + Measure::Calls as u32;
+const COUNTED_TEAMS: u32 = Name::OPENMP_FIRST_MEASURE + Measure::Calls as u32;
 
 impl Analysis {
     /// One sentence.
@@ -16,7 +16,7 @@ impl Analysis {
             for (count, name) in process.recorded.names.counted() {
                 let sum = match name.kind {
                     Name::MPI_FAILED_POLLS => &mut polls,
-                    Name::MPI_SITE | COUNTED_TEAMS | kymo_format::device::name::OPERATION => &mut calls,
+                    Name::MPI_SITE | COUNTED_TEAMS | Name::DEVICE_OPERATION => &mut calls,
                     _ if name.is_region() && is_throttling(count.thread) => &mut calls,
                     _ => continue,
                 };

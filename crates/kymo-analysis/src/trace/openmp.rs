@@ -18,7 +18,8 @@ type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;
 
 fn events<'a>(records: &'a Records, thread: u32) -> Events<'a> {
     let image = records.image();
-    (Box::new(openmp_events(image, image.lane(Kind::OPENMP, thread))) as Box<dyn Iterator<Item = _>>).peekable()
+    (Box::new(openmp_events(image, image.thread_stream(Kind::OPENMP, thread))) as Box<dyn Iterator<Item = _>>)
+        .peekable()
 }
 
 struct Opener<'a> {

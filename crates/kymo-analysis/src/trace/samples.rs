@@ -33,16 +33,18 @@ impl<'a> Trace<'a> {
     pub fn samples(&self, track: TrackId, mut visit: impl FnMut(Sample)) {
         let (records, profile) = (self.records_of(track), &self.analysis.profile);
         let (process, selected) = (records.process, records.process.selected_samples());
-        let Some(thread) = self.tracks[track.index()].thread.filter(|it| selected.by_thread.contains_key(it)) else {
+        let Some(metric) = process.recorded.metrics.id_of(&self.analysis.job.selection.metric) else { return };
+        let Some(thread) = self.tracks[track.index()].thread.filter(|&it| selected.of_thread(metric, it).is_some())
+        else {
             return;
         };
         // A running job has taken more since it was opened.
         let is_wanted = |_, tick| tick <= selected.last_tick && process.has_tick(tick);
         let (mut clock, mut stacks, mut time) = (records.clock(), FxHashMap::default(), Time::MIN);
-        process.recorded.visit_samples(records.image(), thread, is_wanted, |tree, leaf, sample| {
+        process.recorded.visit_samples(metric, thread, is_wanted, |tree, leaf, sample| {
             if let Some(stack) = *stacks.entry(leaf).or_insert_with(|| profile.find(process, tree, leaf)?.index()) {
                 time = time.max(clock.time(sample.tick));
-                visit(Sample { track, time, stack: StackId(stack), weight_ns: sample.weight_ns() });
+                visit(Sample { track, time, stack: StackId(stack), weight_ns: sample.weight() });
             }
         });
     }

@@ -68,15 +68,11 @@ impl<'a> Trace<'a> {
     }
 }
 
-/// A thread that was killed before its first account is known only by its lanes.
+/// A thread that was killed before its first account is known only by its chunks.
 fn threads(records: &Records) -> BTreeSet<u32> {
     let recorded = &records.process.recorded;
     let mut threads: BTreeSet<u32> = records.process.threads().iter().map(|thread| thread.number).collect();
-    threads.extend(recorded.calls.lanes.iter().map(|lane| lane.thread));
-    threads.extend(recorded.devices.lanes.iter().map(|lane| lane[0].header.thread));
-    if recorded.mpi.image.is_some() || !recorded.openmp.0.is_empty() {
-        let lanes = [Kind::MPI, Kind::OPENMP].into_iter().flat_map(|kind| records.image().lanes(kind));
-        threads.extend(lanes.map(|lane| lane[0].header.thread));
-    }
+    let streams = [Kind::CALLS, Kind::DEVICE, Kind::MPI, Kind::OPENMP].map(|kind| recorded.image.thread_streams(kind));
+    threads.extend(streams.into_iter().flatten().map(|stream| stream.thread));
     threads
 }

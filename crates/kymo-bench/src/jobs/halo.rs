@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use kymo_format::fact::Start;
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Envelope, Event, Pattern, Posted, Target};
-use kymo_format::sample::{Frame, Sample};
+use kymo_format::sample::Sample;
 use kymo_format::scatter;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 
 use super::CALL_NS;
 use super::program::{self, Line};
@@ -78,7 +78,7 @@ impl Halo {
         program::name(&experiment, &[&[MAIN, POST, SEND][..], &ADVECT, &FREEZE, &WAIT, &REDUCE].concat())?;
         let mut waited_ns = 0;
         for rank in 0..self.ranks {
-            experiment.add(&schedule.image(rank, &mut waited_ns))?;
+            experiment.add_finished(&schedule.image(rank, &mut waited_ns))?;
         }
         Ok((waited_ns as f64 / 1e9, schedule.end() as f64 / 1e9))
     }
@@ -162,7 +162,7 @@ impl Schedule {
             let samples = chunk.iter().map(|(tick, stack)| Sample {
                 tick: skew + tick,
                 periods: 1,
-                period_ns: PERIOD_NS,
+                period: PERIOD_NS,
                 reached_root: true,
                 previous_cost_ticks: 0,
                 stack,

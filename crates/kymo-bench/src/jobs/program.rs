@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use kymo_format::layout;
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
 use serde_json::{Map, json};
 

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use kymo_format::mpi::synthetic::SyntheticMpi;
-use kymo_format::sample::Frame;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi};
 
 use super::CALL_NS;
 
@@ -30,7 +29,7 @@ pub fn ring(path: &Path, ranks: u32, messages: u64) -> Result<f64> {
         }
         mpi.finalize(end_ns);
         drop(mpi);
-        experiment.add(image.exit(end_s, end_s, 0.0))?;
+        experiment.add_finished(image.exit(end_s, end_s, 0.0))?;
     }
     Ok((messages / 2 * (LATE_NS - CALL_NS)) as f64 / 1e9)
 }

@@ -3,16 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use crate::chunk::Kind;
-use crate::fact::{self, Fact, Notice};
+use super::launch::{Launch, unusable};
 use crate::manifest::Manifest;
-use crate::settings::Settings;
-use crate::{VERSION, file, layout, limits};
+use crate::{VERSION, file, layout};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -36,54 +31,6 @@ pub struct Experiment {
     pub damage: Vec<String>,
 }
 
-/// What one `kymo run` recorded.
-#[derive(Serialize, Deserialize)]
-pub struct Launch {
-    #[serde(with = "super::path_bytes")]
-    pub directory: PathBuf,
-    pub settings: Option<Settings>,
-    pub images: Vec<ImageFiles>,
-    /// Present once the launched program has ended. It reads like an image's stream.
-    pub end: Option<ImageFiles>,
-    /// What holds for all of its images.
-    pub notices: Vec<Notice>,
-    damage: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ImageFiles {
-    #[serde(with = "super::path_bytes")]
-    pub stream: PathBuf,
-    #[serde(with = "super::path_bytes")]
-    pub live: PathBuf,
-}
-
-impl ImageFiles {
-    /// Calls `visit` with the facts in a part of the stream. Returns where the last whole chunk there ends.
-    pub fn read_facts(&self, part: Range<u64>, visit: impl FnMut(Fact)) -> io::Result<u64> {
-        Self::read_facts_from(&file::open(&self.stream)?, part, visit)
-    }
-
-    /// The same, for a reader that keeps the stream open.
-    pub fn read_facts_from(stream: &std::fs::File, part: Range<u64>, mut visit: impl FnMut(Fact)) -> io::Result<u64> {
-        let mut end = part.start;
-        super::stream::scan_part(stream, part, |header, offset, records| {
-            end = offset + records.len() as u64;
-            if header.kind == Kind::FACTS {
-                let _ = fact::decode(records, &mut visit);
-            }
-        })?;
-        Ok(end)
-    }
-
-    /// The host and pid in the name, for when the stream no longer tells them.
-    pub fn host_and_pid(&self) -> Option<(String, u32)> {
-        let mut parts = self.stream.file_stem()?.to_str()?.rsplitn(3, '.').skip(1);
-        let pid = parts.next()?.parse().ok()?;
-        Some((parts.next()?.to_owned(), pid))
-    }
-}
-
 impl Experiment {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let (mut experiment, directories) = Self::list(path)?;
@@ -101,7 +48,8 @@ impl Experiment {
         }
     }
 
-    /// With no launches yet, but their directories, for a caller that opens those side by side.
+    /// With no launches yet, but the paths of their directories, for a caller that opens those side by side. A launch
+    /// that has only a rank file is given by the directory that it had.
     pub fn list(path: &Path) -> Result<(Self, Vec<PathBuf>), OpenError> {
         let mut damage = Vec::new();
         let run_directory = match Manifest::read(path) {
@@ -129,85 +77,24 @@ impl Experiment {
                 (None, Err(_)) => return Err(OpenError::NotAnExperiment(path.into())),
             },
         };
-        let directories = entries_named(&run_directory, layout::LAUNCH_PREFIX)
-            .map_err(|error| OpenError::Unreadable(run_directory.clone(), error))?;
+        let directories =
+            launches_in(&run_directory).map_err(|error| OpenError::Unreadable(run_directory.clone(), error))?;
         Ok((Self { path: path.into(), run_directory, launches: Vec::new(), damage }, directories))
     }
 }
 
-impl Launch {
-    pub fn open(directory: &Path) -> io::Result<Self> {
-        let files = |stream: PathBuf| ImageFiles { live: stream.with_extension(layout::LIVE_EXTENSION), stream };
-        let entries = entries_named(directory, "")?;
-        let is_image = |path: &&PathBuf| {
-            path.extension().is_some_and(|found| found == layout::STREAM_EXTENSION || found == layout::LIVE_EXTENSION)
-        };
-        let streams: BTreeSet<PathBuf> =
-            entries.iter().filter(is_image).map(|path| path.with_extension(layout::STREAM_EXTENSION)).collect();
-        let (mut notices, mut damage) = (Vec::new(), Vec::new());
-        if let Some(path) = entries.iter().find(|path| path.ends_with(layout::NOTICES)) {
-            let read = files(path.clone()).read_facts(0..u64::MAX, |fact| {
-                if let Fact::Notice(notice) = fact {
-                    notices.push(notice);
-                }
-            });
-            damage.extend(read.err().map(|error| unusable(path, Some(error))));
-        }
-        let path = directory.join(layout::SETTINGS);
-        let file = file::read(&path, &limits::SETTINGS_BYTES);
-        let settings = file.as_deref().ok().and_then(Settings::from_file);
-        if settings.is_none() && !streams.is_empty() {
-            damage.push(unusable(&path, file.err()));
-        }
-        Ok(Self {
-            notices,
-            damage,
-            directory: directory.into(),
-            settings,
-            images: streams.into_iter().map(files).collect(),
-            end: entries.iter().find(|path| path.ends_with(layout::END)).cloned().map(files),
-        })
-    }
-
-    /// The rank of the `kymo run` itself, or 0 outside a parallel job.
-    pub fn number(&self) -> Option<u32> {
-        self.name()?.split(layout::WORLD_SEPARATOR).next()?.parse().ok()
-    }
-
-    /// The same for all processes of one `MPI_Comm_spawn` or restart. `None` for those that the job began with.
-    pub fn later_world(&self) -> Option<&str> {
-        self.name()?.split_once(layout::WORLD_SEPARATOR)?.1.split(layout::SIBLING_SEPARATOR).next()
-    }
-
-    fn name(&self) -> Option<&str> {
-        self.directory.file_name()?.to_str()?.strip_prefix(layout::LAUNCH_PREFIX)
-    }
-}
-
-fn unusable(path: &Path, error: Option<io::Error>) -> String {
-    let is_plain = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::InvalidData | ErrorKind::UnexpectedEof);
-    match error.filter(|error| !is_plain(error.kind())) {
-        Some(error) => format!("{} cannot be read: {error}.", path.display()),
-        None => format!("{} is missing or damaged.", path.display()),
-    }
-}
-
 fn only_run(experiment: &Path) -> Option<PathBuf> {
-    let has_launches = |run: &PathBuf| {
-        file::is_own_directory(run) && entries_named(run, layout::LAUNCH_PREFIX).is_ok_and(|found| !found.is_empty())
-    };
-    let runs: Vec<_> = entries_named(experiment, layout::RUN_PREFIX).ok()?.into_iter().filter(has_launches).collect();
-    <[PathBuf; 1]>::try_from(runs).ok().map(|[run]| run)
+    let has_launches =
+        |run: &PathBuf| file::is_own_directory(run) && launches_in(run).is_ok_and(|found| !found.is_empty());
+    let runs = std::fs::read_dir(experiment).ok()?.flatten();
+    let runs = runs.filter(|run| run.file_name().as_encoded_bytes().starts_with(layout::RUN_PREFIX.as_bytes()));
+    <[PathBuf; 1]>::try_from(Vec::from_iter(runs.map(|run| run.path()).filter(has_launches))).ok().map(|[run]| run)
 }
 
-fn entries_named(directory: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in std::fs::read_dir(directory)? {
-        let entry = entry?;
-        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            paths.push(entry.path());
-        }
+fn launches_in(run: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = BTreeSet::new();
+    for entry in std::fs::read_dir(run)? {
+        names.extend(layout::launch_name(&entry?.file_name()));
     }
-    paths.sort();
-    Ok(paths)
+    Ok(names.into_iter().map(|name| run.join(name)).collect())
 }

@@ -1,167 +1,183 @@
-//! One image's stream and live file, joined into facts and lanes.
+//! One image's stream and live file, joined into facts and thread streams.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ImageFiles, slots, stream};
-use crate::chunk::{Header, Kind};
+use super::index::{self, Entry, Index};
+use super::scan::{self, WHOLE};
+use super::section::Section;
+use super::{ImageFiles, slots};
+use crate::chunk::{self, Codec, Header, Kind, MetricId};
 use crate::fact::{self, Fact};
 use crate::limits::{self, Refusal};
 use crate::live::Losses;
-use crate::{file, layout};
+use crate::{codec, layout};
 
 /// A chunk whose records are read on demand, so that no trace is ever whole in memory.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Chunk {
     pub header: Header,
     place: Place,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// Where a chunk's stored bytes are.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Place {
-    Stream {
-        offset: u64,
-    },
-    /// In the Arm NN server's file.
-    Beside {
-        #[serde(with = "super::path_bytes")]
-        path: Arc<Path>,
-        offset: u64,
-    },
-    Slot(Vec<u8>),
+    /// At this offset of the stream, where they were checked on opening.
+    Stream(u64),
+    /// At this offset of the stream, as the index says. They are checked when they are read.
+    Indexed(u64),
+    /// At this offset of the Arm NN server's file.
+    Armnn(u64),
+    /// In the image's `slots`.
+    Slot(usize),
 }
 
-impl Chunk {
-    /// For a chunk that outlives its [`Image`]. A stream is only appended to, so what was checked is still there.
-    pub fn read<'a>(&'a self, stream: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-        match &self.place {
-            Place::Slot(records) => Ok(records),
-            Place::Stream { offset } => {
-                buffer.resize(self.header.length as usize, 0);
-                stream.read_exact_at(buffer, *offset).map(|()| &buffer[..])
-            }
-            Place::Beside { path, offset } => {
-                buffer.resize(self.header.length as usize, 0);
-                file::open(path)?.read_exact_at(buffer, *offset).map(|()| &buffer[..])
-            }
-        }
+/// The chunks of one kind from one thread, in order. Samples have one for each metric.
+#[derive(Clone, Copy)]
+pub struct ThreadStream<'a> {
+    pub thread: u32,
+    pub metric: MetricId,
+    pub chunks: &'a [Chunk],
+}
+
+impl ThreadStream<'_> {
+    /// How many its numbering skips.
+    pub fn missing_chunks(&self) -> u64 {
+        self.chunks.last().map_or(0, |last| u64::from(last.header.sequence) + 1 - self.chunks.len() as u64)
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Image {
+    pub files: ImageFiles,
     #[serde(skip)]
-    stream: Option<File>,
-    #[serde(with = "super::path_bytes")]
-    stream_path: PathBuf,
-    /// Sorted by kind, thread and sequence, with no repeats.
+    stream: Option<Section>,
+    /// Sorted by thread stream and sequence, with no repeats.
     chunks: Vec<Chunk>,
+    /// Copies of the chunks that were open.
+    slots: Vec<Vec<u8>>,
     pub losses: Losses,
     /// Whether a live file was there, as it is until the image exits.
     pub had_live_file: bool,
+    /// Whether the Arm NN server has a file for it.
+    pub has_armnn_file: bool,
     /// Whether the stream stops inside a chunk. That is no loss if the writer was killed or is still at it.
     pub ends_inside_chunk: bool,
     /// One sentence for each file that is damaged or missing.
     pub damage: Vec<String>,
+    #[serde(skip)]
+    has_failed_read: AtomicBool,
 }
 
 impl Image {
-    /// Checks every chunk, and calls `visit` with the facts in the order written. Damage is noted, never an error.
+    /// Calls `visit` with the facts in the order written. Damage is noted, never an error.
+    ///
+    /// It checks every chunk, unless that was done when the stream was indexed and the file has not been modified since.
     pub fn open(files: &ImageFiles, mut visit: impl FnMut(Fact)) -> Self {
+        let open = files.open();
         let mut image = Self {
+            files: files.clone(),
             stream: None,
-            stream_path: files.stream.clone(),
             chunks: Vec::new(),
+            slots: Vec::new(),
             losses: Losses::default(),
             had_live_file: false,
+            has_armnn_file: open.armnn.is_ok(),
             ends_inside_chunk: false,
             damage: Vec::new(),
+            has_failed_read: AtomicBool::new(false),
         };
         // Slots first: a chunk that leaves its slot after this is in the stream when that is read.
-        match image.read_slots(files) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                image.damage.push(format!("{} cannot be read: {error}.", files.live.display()));
+        let live = open.live.and_then(|live| image.read_slots(&live));
+        let stream = open.stream.and_then(|stream| image.read_stream(stream, open.index, &mut visit));
+        let armnn = open.armnn.and_then(|armnn| image.read_armnn(&armnn, &mut visit));
+        for (extension, read) in
+            [(layout::LIVE_EXTENSION, live), (layout::STREAM_EXTENSION, stream), (layout::ARMNN_EXTENSION, armnn)]
+        {
+            if let Err(error) = read
+                && (error.kind() != ErrorKind::NotFound || extension == layout::STREAM_EXTENSION)
+            {
+                image.damage.push(format!("{} cannot be read: {error}.", files.file(extension).display()));
             }
-            _ => {}
         }
-        if let Err(error) = image.read_stream(files, &mut visit) {
-            image.damage.push(format!("{} cannot be read: {error}.", files.stream.display()));
-        }
-        let beside: Arc<Path> = files.stream.with_extension(layout::ARMNN_EXTENSION).into();
-        match image.read_beside(&beside, &mut visit) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                image.damage.push(format!("{} cannot be read: {error}.", beside.display()));
-            }
-            _ => {}
-        }
-        let lane_place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread, chunk.header.sequence);
-        let worth = |chunk: &Chunk| match chunk.place {
-            Place::Stream { offset } | Place::Beside { offset, .. } => (chunk.header.length, offset),
+        let identity = |chunk: &Chunk| (chunk.header.thread_stream(), chunk.header.sequence);
+        let preference = |chunk: &Chunk| match chunk.place {
+            Place::Stream(offset) | Place::Indexed(offset) | Place::Armnn(offset) => (chunk.header.length, offset),
             // Counts change in place, so the slot is the newest copy. Other copies are equal, and the stream's is checked.
             Place::Slot(_) => (chunk.header.length, if chunk.header.kind == Kind::COUNTS { u64::MAX } else { 0 }),
         };
-        image.chunks.sort_by_key(|chunk| (lane_place(chunk), std::cmp::Reverse(worth(chunk))));
-        image.chunks.dedup_by_key(|chunk| lane_place(chunk));
+        image.chunks.sort_by_key(|chunk| (identity(chunk), std::cmp::Reverse(preference(chunk))));
+        image.chunks.dedup_by_key(|chunk| identity(chunk));
         image
     }
 
-    fn read_slots(&mut self, files: &ImageFiles) -> io::Result<()> {
-        let file = file::open(&files.live)?;
-        let slots = slots::read(&file)?;
-        self.had_live_file = file.metadata()?.len() > 0;
-        self.losses = slots.losses;
+    fn read_slots(&mut self, file: &Section) -> io::Result<()> {
+        let slots = slots::read(file)?;
+        (self.had_live_file, self.losses) = (!slots.is_empty_file, slots.losses);
         if slots.is_damaged {
-            self.damage.push(format!("{} is damaged: the last records may be lost.", files.live.display()));
+            self.damage.push(format!("{} is damaged: the last records may be lost.", self.files.live().display()));
         }
-        let open =
-            |(header, records)| Chunk { header: Header { last_tick: u64::MAX, ..header }, place: Place::Slot(records) };
-        self.chunks.extend(slots.chunks.into_iter().map(open));
+        for (header, stored) in slots.chunks {
+            self.chunks.push(Chunk { header, place: Place::Slot(self.slots.len()) });
+            self.slots.push(stored);
+        }
         Ok(())
     }
 
-    fn read_stream(&mut self, files: &ImageFiles, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
-        let file = file::open(&files.stream)?;
-        let scanned = self.scan(&file, &files.stream, |offset| Place::Stream { offset }, visit);
-        self.stream = Some(file);
-        scanned.map(|ends_inside_chunk| self.ends_inside_chunk = ends_inside_chunk)
+    fn read_stream(&mut self, file: Section, index: Option<Section>, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
+        self.stream = Some(file.clone());
+        let Some(Index { facts, entries }) = index.and_then(|index| index::read(&index, file.size().ok()?)) else {
+            self.ends_inside_chunk = self.scan(&file, &self.files.stream(), Place::Stream, visit)?;
+            return Ok(());
+        };
+        for records in facts {
+            // The index was refused unless they all decode.
+            _ = self.read_facts(&records, visit);
+        }
+        let chunk = |Entry { header, offset }| Chunk { header, place: Place::Indexed(offset) };
+        self.chunks.extend(entries.into_iter().map(chunk));
+        Ok(())
     }
 
-    fn read_beside(&mut self, path: &Arc<Path>, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
-        let is_cut =
-            self.scan(&file::open(path)?, path, |offset| Place::Beside { path: path.clone(), offset }, visit)?;
-        if is_cut && !self.had_live_file {
+    fn read_armnn(&mut self, file: &Section, visit: &mut impl FnMut(Fact)) -> io::Result<()> {
+        let path = self.files.file(layout::ARMNN_EXTENSION);
+        if self.scan(file, &path, Place::Armnn, visit)? && !self.had_live_file {
             self.damage.push(format!("{} is cut short: its last records are lost.", path.display()));
         }
         Ok(())
     }
 
+    fn read_facts(&mut self, records: &[u8], visit: &mut impl FnMut(Fact)) -> Result<(), Refusal> {
+        fact::decode(records, |fact| match fact {
+            Fact::Lost(lost) => self.losses = self.losses.max(lost.losses),
+            _ => visit(fact),
+        })
+    }
+
     /// Returns whether the file stops inside a chunk.
     fn scan(
         &mut self,
-        file: &File,
+        file: &Section,
         path: &Path,
-        place: impl Fn(u64) -> Place,
+        place: fn(u64) -> Place,
         visit: &mut impl FnMut(Fact),
     ) -> io::Result<bool> {
         let (mut malformed_bytes, mut passed) = (0, BTreeSet::new());
-        let scan = stream::scan(file, |header, offset, records| {
-            if header.kind != Kind::FACTS {
-                return self.chunks.push(Chunk { header: *header, place: place(offset) });
-            }
-            let decoded = fact::decode(records, |fact| match fact {
-                Fact::Lost(lost) => self.losses = self.losses.max(lost.losses),
-                _ => visit(fact),
-            });
-            match decoded {
+        let scan = scan::chunks(file, WHOLE, |&header, offset, stored| {
+            let read = if header.kind == Kind::FACTS {
+                codec::records(&header, stored).and_then(|records| self.read_facts(&records, visit))
+            } else {
+                codec::check(&header, stored).map(|()| self.chunks.push(Chunk { header, place: place(offset) }))
+            };
+            match read {
                 Ok(()) => {}
-                Err(Refusal::Malformed) => malformed_bytes += records.len() as u64,
+                Err(Refusal::Malformed) => malformed_bytes += stored.len() as u64,
                 Err(Refusal::Past(limit)) => _ = passed.insert(limit),
             }
         })?;
@@ -174,40 +190,140 @@ impl Image {
         Ok(scan.unfinished_bytes > 0)
     }
 
-    /// The lanes of one kind, by thread, each in order.
-    pub fn lanes(&self, kind: Kind) -> impl Iterator<Item = &[Chunk]> {
-        let same_lane = |a: &Chunk, b: &Chunk| (a.header.kind, a.header.thread) == (b.header.kind, b.header.thread);
-        self.chunks.chunk_by(same_lane).filter(move |lane| lane[0].header.kind == kind)
+    /// By metric and thread. None is empty.
+    pub fn thread_streams(&self, kind: Kind) -> impl Iterator<Item = ThreadStream<'_>> {
+        let streams = self.chunks.chunk_by(|one, next| one.header.thread_stream() == next.header.thread_stream());
+        streams.filter(move |chunks| chunks[0].header.kind == kind).map(|chunks| {
+            let Header { thread, metric, .. } = chunks[0].header;
+            ThreadStream { thread, metric, chunks }
+        })
     }
 
-    /// One thread's, in order. Empty if it has none.
-    pub fn lane(&self, kind: Kind, thread: u32) -> &[Chunk] {
-        let place = |chunk: &Chunk| (chunk.header.kind, chunk.header.thread);
-        let rest = &self.chunks[self.chunks.partition_point(|chunk| place(chunk) < (kind, thread))..];
-        &rest[..rest.partition_point(|chunk| place(chunk) == (kind, thread))]
+    /// Empty if the thread has no such chunks. Of samples, those of user CPU time.
+    pub fn thread_stream(&self, kind: Kind, thread: u32) -> ThreadStream<'_> {
+        self.thread_stream_of(kind, MetricId::USER_CPU, thread)
     }
 
-    pub fn records<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
-        match &chunk.place {
-            Place::Slot(records) => Ok(Cow::Borrowed(records)),
-            Place::Beside { path, offset } => {
-                let mut records = vec![0; chunk.header.length as usize];
-                file::open(path)?.read_exact_at(&mut records, *offset).map(|()| Cow::Owned(records))
+    pub fn thread_stream_of(&self, kind: Kind, metric: MetricId, thread: u32) -> ThreadStream<'_> {
+        let wanted = (kind, metric, thread);
+        let rest = &self.chunks[self.chunks.partition_point(|chunk| chunk.header.thread_stream() < wanted)..];
+        ThreadStream { thread, metric, chunks: &rest[..rest.partition_point(|it| it.header.thread_stream() == wanted)] }
+    }
+
+    /// Those of all its thread streams of one kind.
+    pub fn chunks(&self, kind: Kind) -> impl Iterator<Item = &Chunk> {
+        self.thread_streams(kind).flat_map(|stream| stream.chunks)
+    }
+
+    /// How many the numbering of its thread streams of one kind skips.
+    pub fn missing_chunks(&self, kind: Kind) -> u64 {
+        self.thread_streams(kind).map(|stream| stream.missing_chunks()).sum()
+    }
+
+    /// For one chunk. [`Self::reader`] is cheaper for many.
+    pub fn records(&self, chunk: &Chunk) -> io::Result<Vec<u8>> {
+        let mut reader = self.reader();
+        reader.records(chunk)?;
+        Ok(reader.buffer)
+    }
+
+    /// For a reader of very many thread streams, which cannot hold a whole chunk of each. Appends about `most` more bytes
+    /// of the chunk's records to `records`, and returns whether any are left. They may end inside a record.
+    ///
+    /// The checksum is known only at the chunk's end, so a failure of the storage shows after the bytes that it spoilt.
+    pub fn read_more(
+        &self,
+        chunk: &Chunk,
+        so_far: &mut PartialRead,
+        most: usize,
+        records: &mut Vec<u8>,
+    ) -> io::Result<bool> {
+        let Chunk { header, place } = *chunk;
+        let (Place::Stream(offset) | Place::Indexed(offset), Codec::PLAIN) = (place, header.codec) else {
+            return self.records(chunk).map(|all| records.extend(all)).map(|()| false);
+        };
+        let (start, length) = (records.len(), most.min((header.length - so_far.bytes) as usize));
+        records.resize(start + length, 0);
+        let read = self.files.open_stream().and_then(|stream| {
+            stream.read_exact_at(&mut records[start..], offset + u64::from(so_far.bytes))?;
+            let checksum = if so_far.bytes == 0 { header.own_checksum() } else { so_far.checksum };
+            so_far.checksum = chunk::continued_checksum(checksum, &records[start..]);
+            so_far.bytes += length as u32;
+            let has_more = so_far.bytes < header.length;
+            if has_more || so_far.checksum == header.checksum {
+                Ok(has_more)
+            } else {
+                Err(ErrorKind::InvalidData.into())
             }
-            Place::Stream { offset } => {
-                let mut records = vec![0; chunk.header.length as usize];
-                match &self.stream {
-                    Some(file) => file.read_exact_at(&mut records, *offset)?,
-                    None => file::open(&self.stream_path)?.read_exact_at(&mut records, *offset)?,
-                }
-                Ok(Cow::Owned(records))
-            }
+        });
+        if read.is_err() {
+            records.truncate(start);
+            self.has_failed_read.store(true, Relaxed);
         }
+        read
     }
 
-    /// From now on the file is open only during each read, so that any number of images can be read side by side.
+    pub fn reader(&self) -> ChunkReader<'_> {
+        ChunkReader { image: self, stream: self.stream.clone(), armnn: None, buffer: Vec::new() }
+    }
+
+    /// From now on no file stays open between reads, so that any number of images can be read side by side.
     pub fn close(&mut self) {
         self.stream = None;
         self.chunks.shrink_to_fit();
+    }
+
+    /// A sentence, if a chunk could not be read although opening had found nothing wrong with it. Then the storage has
+    /// failed, or the experiment was changed meanwhile.
+    pub fn damage_since_opening(&self) -> Option<String> {
+        let sentence = || format!("{} is damaged: some of its chunks cannot be read.", self.files.stream().display());
+        self.has_failed_read.load(Relaxed).then(sentence)
+    }
+}
+
+/// How far [`Image::read_more`] has come in one chunk. The default is its start.
+#[derive(Clone, Copy, Default)]
+pub struct PartialRead {
+    bytes: u32,
+    checksum: u32,
+}
+
+/// Reads many of an image's chunks through one descriptor and one buffer.
+pub struct ChunkReader<'a> {
+    image: &'a Image,
+    stream: Option<Section>,
+    armnn: Option<Section>,
+    buffer: Vec<u8>,
+}
+
+impl ChunkReader<'_> {
+    /// The image remembers a failure; see [`Image::damage_since_opening`].
+    pub fn records(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
+        let read = self.fill_buffer(chunk);
+        if read.is_err() {
+            self.image.has_failed_read.store(true, Relaxed);
+        }
+        read.map(|()| &self.buffer[..])
+    }
+
+    fn fill_buffer(&mut self, &Chunk { header, place }: &Chunk) -> io::Result<()> {
+        let (files, buffer) = (&self.image.files, &mut self.buffer);
+        let mut read = |file: &mut Option<Section>, open: &dyn Fn() -> io::Result<Section>, offset| {
+            buffer.resize(header.length as usize, 0);
+            let opened = file.take().map_or_else(open, Ok)?;
+            file.insert(opened).read_exact_at(buffer, offset)
+        };
+        match place {
+            Place::Stream(offset) | Place::Indexed(offset) => read(&mut self.stream, &|| files.open_stream(), offset)?,
+            Place::Armnn(offset) => read(&mut self.armnn, &|| files.open().armnn, offset)?,
+            Place::Slot(number) => buffer.clone_from(&self.image.slots[number]),
+        }
+        if matches!(place, Place::Indexed(_)) && !header.matches(buffer) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        if let Cow::Owned(records) = codec::records(&header, buffer).map_err(|_| ErrorKind::InvalidData)? {
+            *buffer = records;
+        }
+        Ok(())
     }
 }

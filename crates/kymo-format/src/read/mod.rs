@@ -3,10 +3,17 @@
 mod experiment;
 mod follower;
 mod image;
+mod image_files;
+mod index;
+mod launch;
 pub mod path_bytes;
+pub(crate) mod rank_file;
+mod scan;
+mod section;
 mod slots;
-mod stream;
 
-pub use experiment::{Experiment, ImageFiles, Launch, OpenError};
+pub use experiment::{Experiment, OpenError};
 pub use follower::Follower;
-pub use image::{Chunk, Image};
+pub use image::{Chunk, ChunkReader, Image, PartialRead, ThreadStream};
+pub use image_files::ImageFiles;
+pub use launch::Launch;

@@ -1,29 +1,32 @@
 //! Copying the open chunks out of a live file that its process may be changing.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{Ordering::Acquire, fence};
 
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
+use super::section::Section;
 use crate::chunk::Header;
 use crate::live::{Losses, SLOT_ALIGNMENT, SLOT_HEADER_BYTES, SLOT_MAGIC, SlotHeader};
+use crate::version_1;
 
 #[derive(Default)]
 pub struct Slots {
     pub losses: Losses,
+    /// Each with its stored bytes. A chunk that is still open has no end, so `last_tick` is `u64::MAX`.
     pub chunks: Vec<(Header, Vec<u8>)>,
+    pub is_empty_file: bool,
     pub is_damaged: bool,
 }
 
-pub fn read(file: &File) -> io::Result<Slots> {
-    let size = file.metadata()?.len();
+pub fn read(file: &Section) -> io::Result<Slots> {
+    let size = file.size()?;
     let header_at = |offset| {
         let mut slot = SlotHeader::new_zeroed();
         file.read_exact_at(slot.as_mut_bytes(), offset).map(|()| slot)
     };
     let mut slots = Slots { is_damaged: !size.is_multiple_of(SLOT_ALIGNMENT as u64), ..Slots::default() };
+    slots.is_empty_file = size == 0;
     let mut offset = 0;
     while offset + SLOT_HEADER_BYTES as u64 <= size {
         let slot = header_at(offset)?;
@@ -48,7 +51,7 @@ pub fn read(file: &File) -> io::Result<Slots> {
                 slots.losses = Losses::read_from_bytes(&records).unwrap_or_default();
             } else if (after.thread, after.sequence) == (slot.chunk.thread, slot.chunk.sequence) {
                 // Otherwise the slot was reused meanwhile, and the chunk is in the stream by now.
-                slots.chunks.push((slot.chunk, records));
+                slots.chunks.push((Header { last_tick: u64::MAX, ..version_1::header(slot.chunk) }, records));
             }
         }
         offset += bytes as u64;

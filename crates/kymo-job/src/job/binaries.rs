@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use kymo_format::fact::Module;
+use kymo_format::fact::{Fact, Module, Name};
 use kymo_format::layout::BinaryKey;
-use kymo_format::sample::Frame;
+use kymo_format::stack::{Frame, FrameKind};
 use kymo_format::{file, limits};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::identity::text;
 use crate::hash::hash;
 use kymo_symbols::Binary;
 
@@ -19,15 +21,33 @@ use kymo_symbols::Binary;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BinaryId(u64);
 
-/// The same for a function that the program generated and named.
+/// The same for a [`NamedCode`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct GeneratedId(u64);
+pub struct NamedId(u64);
+
+/// What a frame shows where no binary holds its code: a generated function, a script's, or something that is no code.
+#[derive(Hash, Serialize, Deserialize)]
+pub struct NamedCode {
+    pub name: String,
+    pub file: Option<String>,
+    /// What stands in the place of a binary's name.
+    pub module: Option<String>,
+}
+
+impl NamedCode {
+    pub fn new(name: String, file: &[u8], module: Option<&str>) -> Self {
+        Self { name, file: (!file.is_empty()).then(|| text(file)), module: module.map(str::to_owned) }
+    }
+}
+
+/// The name of code that the program generated, and the module of that which it named.
+pub const GENERATED: &str = "[generated code]";
+const PYTHON: &str = "[python]";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Binaries {
     files: BTreeMap<BinaryId, Binary>,
-    /// Names and source files.
-    generated: BTreeMap<GeneratedId, (String, String)>,
+    named: BTreeMap<NamedId, NamedCode>,
 }
 
 impl Binaries {
@@ -46,7 +66,7 @@ impl Binaries {
 
     pub fn merged(mut self, other: Self) -> Self {
         self.files.extend(other.files);
-        self.generated.extend(other.generated);
+        self.named.extend(other.named);
         self
     }
 
@@ -54,16 +74,14 @@ impl Binaries {
         &self.files[&id]
     }
 
-    pub fn add_generated(&mut self, name: String, file: String) -> GeneratedId {
-        let id = GeneratedId(hash((&name, &file)));
-        self.generated.insert(id, (name, file));
+    pub fn add_named(&mut self, code: NamedCode) -> NamedId {
+        let id = NamedId(hash(&code));
+        self.named.insert(id, code);
         id
     }
 
-    /// Its name and source file.
-    pub fn generated(&self, id: GeneratedId) -> (&str, Option<&str>) {
-        let (name, file) = &self.generated[&id];
-        (name, Some(file.as_str()).filter(|file| !file.is_empty()))
+    pub fn named(&self, id: NamedId) -> &NamedCode {
+        &self.named[&id]
     }
 
     /// The functions that the launcher listed in `directory` as not to be recorded.
@@ -84,24 +102,54 @@ pub enum Instruction {
     /// In kymo's preloaded library.
     Runtime,
     Generated,
-    /// In generated code that the program named, with the line.
-    Named(GeneratedId, Option<u32>),
+    /// With the line, if it has one.
+    Named(NamedId, Option<u32>),
     Elided,
     Unknown,
 }
 
-/// One image's module ids. The runtime's has no binary.
+/// What the ids in one image's frames stand for.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Modules(pub FxHashMap<u32, Option<BinaryId>>);
+pub struct Modules {
+    /// By module id. The runtime's has no binary.
+    binaries: FxHashMap<u32, Option<BinaryId>>,
+    /// By name id.
+    named: FxHashMap<u32, NamedId>,
+}
 
 impl Modules {
+    /// Takes a fact if it defines such an id.
+    pub fn define(&mut self, fact: &Fact, binaries: &Mutex<Binaries>) {
+        let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
+        match fact {
+            Fact::Module(module) => {
+                _ = self.binaries.insert(module.id, (!module.is_runtime).then(|| binaries().add(module)))
+            }
+            Fact::Name(name) if matches!(name.kind, Name::FRAME | Name::PYTHON_CODE) => {
+                let code =
+                    NamedCode::new(text(name.text), name.file, (name.kind == Name::PYTHON_CODE).then_some(PYTHON));
+                self.named.insert(name.id, binaries().add_named(code));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn binaries(&self) -> impl Iterator<Item = BinaryId> {
+        self.binaries.values().flatten().copied()
+    }
+
     pub fn instruction(&self, frame: Frame) -> Instruction {
-        match self.0.get(&frame.module().into()) {
-            _ if frame == Frame::ELIDED => Instruction::Elided,
-            _ if frame.module() == Frame::NO_MODULE => Instruction::Generated,
-            Some(&Some(binary)) => Instruction::At(binary, frame.address()),
-            Some(None) => Instruction::Runtime,
-            None => Instruction::Unknown,
+        let named = |id, line| self.named.get(&id).map_or(Instruction::Unknown, |&code| Instruction::Named(code, line));
+        match frame.kind() {
+            FrameKind::Native { module: Frame::NO_MODULE, .. } => Instruction::Generated,
+            FrameKind::Native { module, address } => match self.binaries.get(&module.into()) {
+                Some(&Some(binary)) => Instruction::At(binary, address),
+                Some(None) => Instruction::Runtime,
+                None => Instruction::Unknown,
+            },
+            FrameKind::Named { .. } if frame == Frame::ELIDED => Instruction::Elided,
+            FrameKind::Named { name } => named(name, None),
+            FrameKind::Interpreted { code, line } => named(code, Some(line).filter(|&line| line > 0)),
         }
     }
 }

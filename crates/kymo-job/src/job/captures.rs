@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::capture;
-use kymo_format::chunk::Kind;
 use kymo_format::counters::Backend;
 use kymo_format::fact::Fact;
-use kymo_format::read::{Chunk, Image};
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
@@ -16,7 +14,6 @@ use crate::counter::Counter;
 pub struct Captures {
     /// By id. The built-in ones are here only if they are unavailable.
     pub defined: BTreeMap<u32, Counter>,
-    pub chunks: Vec<Chunk>,
     /// The names that were selected while it ran.
     pub selected: BTreeSet<String>,
     /// The causes and names of failed calls of `kymo_capture_set`.
@@ -42,9 +39,5 @@ impl Captures {
             _ => {}
         }
         fact
-    }
-
-    pub fn index(&mut self, image: &Image) {
-        self.chunks = image.lanes(Kind::COUNTERS).flatten().cloned().collect();
     }
 }

@@ -1,12 +1,12 @@
-//! One image's operations on devices, and where their records are. Those are decoded only on demand.
+//! One image's operations on devices. Their records are decoded only on demand.
 
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind as ChunkKind;
-use kymo_format::device::{self, Device, Kind, Operation, name};
+use kymo_format::device::{self, Device, Kind, Operation};
 use kymo_format::fact;
 
-use kymo_format::read::{Chunk, Image};
+use kymo_format::read::Image;
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
@@ -18,11 +18,7 @@ pub struct Devices {
     pub operations: BTreeMap<u32, (Operation<'static>, String)>,
     /// What the process holds on each device.
     pub memory: BTreeMap<Device, Counter>,
-    /// One for each thread, in order and never empty.
-    pub lanes: Vec<Vec<Chunk>>,
     pub last_tick: u64,
-    /// Whether a lane's numbering skips a chunk.
-    pub lacks_chunks: bool,
 }
 
 pub fn device_name(device: Device) -> Option<String> {
@@ -50,21 +46,18 @@ fn memory_counter(device: Device) -> Counter {
 impl Devices {
     /// Takes a name if it is an operation's.
     pub fn define(&mut self, fact: &fact::Name) {
-        if let Some(Ok(operation)) = (fact.kind == name::OPERATION).then(|| Operation::read(fact.text)) {
+        if let Some(Ok(operation)) = (fact.kind == fact::Name::DEVICE_OPERATION).then(|| Operation::read(fact.text)) {
             let Operation { kind, device, site, stream, echoes, name } = operation;
             self.operations.insert(fact.id, (Operation { kind, device, site, stream, echoes, name: &[] }, text(name)));
             self.memory.extend((kind == Kind::Alloc).then(|| (device, memory_counter(device))));
         }
     }
 
-    pub fn index(&mut self, image: &Image) {
-        for lane in image.lanes(ChunkKind::DEVICE) {
-            let Some(last) = lane.last() else { continue };
-            self.lacks_chunks |= last.header.sequence as usize >= lane.len();
+    pub fn find_last_tick(&mut self, image: &Image) {
+        for last in image.thread_streams(ChunkKind::DEVICE).filter_map(|stream| stream.chunks.last()) {
             // A chunk that is still in its slot does not tell its last tick.
             let records = image.records(last).unwrap_or_default();
             _ = device::decode(last.header.first_tick, &records, |tick, _| self.last_tick = self.last_tick.max(tick));
-            self.lanes.push(lane.to_vec());
         }
     }
 }

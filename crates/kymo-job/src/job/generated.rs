@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use kymo_format::fact::{GeneratedCode, GeneratedLines};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::binaries::{Binaries, GeneratedId, Instruction};
+use super::binaries::{Binaries, GENERATED, Instruction, NamedCode, NamedId};
 use super::identity::text;
 
 #[derive(Serialize, Deserialize)]
@@ -16,7 +16,7 @@ struct Change {
     start: Frame,
     bytes: u64,
     /// None where the function at `start` is unloaded.
-    function: Option<GeneratedId>,
+    function: Option<NamedId>,
     /// Offsets, and the line that begins at each.
     lines: Vec<(u32, u32)>,
 }
@@ -39,7 +39,7 @@ impl Generated {
     pub fn add_code(&mut self, code: GeneratedCode, binaries: &mut Binaries) {
         let GeneratedCode { tick, start, bytes, .. } = code;
         let name = if code.name.is_empty() { format!("{:#x}", start.address()) } else { text(code.name) };
-        let function = (bytes > 0).then(|| binaries.add_generated(name, text(code.file)));
+        let function = (bytes > 0).then(|| binaries.add_named(NamedCode::new(name, code.file, Some(GENERATED))));
         self.latest_at.insert(start, self.changes.len());
         self.changes.push(Change { tick, start, bytes, function, lines: Vec::new() });
     }

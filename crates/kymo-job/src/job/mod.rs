@@ -10,10 +10,10 @@ mod generated;
 mod identity;
 mod job_numbers;
 pub mod launchers;
-mod launches;
 mod lineage;
 pub mod liveness;
 mod marks;
+mod metric;
 mod mpi_facts;
 mod names;
 mod occurrences;
@@ -31,17 +31,18 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use kymo_format::fact::ChildEnd;
 use kymo_format::layout;
 use kymo_format::mpi::SharedGroups;
 use kymo_format::read::{Experiment, Launch};
 
 pub use binaries::{Binaries, BinaryId, Instruction, Modules};
-pub use call_chunks::LaneChunks;
+pub(crate) use binaries::{GENERATED, NamedCode};
+pub use call_chunks::ThreadCalls;
 pub use device::device_name;
 use following::LaunchFilters;
 pub use identity::{Identity, text};
 use lineage::{Lineage, Links, SeenEnd};
+pub use metric::Metric;
 pub use names::{Count, Name};
 pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
@@ -83,17 +84,16 @@ pub struct Job {
 impl Job {
     /// `directories` are those of the launches, which `experiment` has yet to be given.
     pub fn read(mut experiment: Experiment, directories: &[PathBuf], cluster: &Cluster) -> Self {
-        let (mut filters, mut ends) = (Vec::new(), Vec::new());
-        for (directory, opened) in
-            directories.iter().zip(cluster.map("Listing files", directories, |it| launches::read(it)))
-        {
-            let launch = opened.map(|(launch, facts)| {
-                filters.push(LaunchFilters::new(facts.filters).unwrap_or_default());
-                ends.push(facts.ends);
-                experiment.damage.extend(facts.damage);
-                launch
-            });
+        let opened =
+            cluster.map("Listing files", directories, |it| Launch::open(it).map_err(|error| error.to_string()));
+        for (directory, launch) in directories.iter().zip(opened) {
             experiment.add_launch(directory, launch);
+        }
+        let mut filters = Vec::new();
+        for launch in &experiment.launches {
+            let compiled = LaunchFilters::new(launch.filters.clone());
+            experiment.damage.extend(compiled.is_none().then(|| launch.damaged_filters()));
+            filters.push(compiled.unwrap_or_default());
         }
         let Experiment { launches, damage, run_directory, .. } = experiment;
         let files: Vec<_> =
@@ -111,16 +111,22 @@ impl Job {
 
         let mut groups = SharedGroups::default();
         for image in &mut images {
-            image
-                .damage
-                .extend(image.mpi.definitions.share(&mut groups).err().map(|it| it.refusal(&image.files.stream)));
+            image.damage.extend(
+                image.mpi.definitions.share(&mut groups).err().map(|it| it.refusal(&image.image.files.stream())),
+            );
         }
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
-        let links = job.link(&images, ends);
+        let links = job.link(&images);
         job.admit(images, links);
         job_numbers::number_jobs(&mut job.processes);
         job
+    }
+
+    /// [`Self::damage`], and then what reading has met since: indexed chunks that the storage has corrupted.
+    pub fn damage_so_far(&self) -> Vec<String> {
+        let since = self.processes.iter().filter_map(|process| process.recorded.image.damage_since_opening());
+        self.damage.iter().cloned().chain(since).collect()
     }
 
     pub fn mark_labels(&self) -> BTreeSet<&str> {
@@ -149,15 +155,15 @@ impl Job {
         rates().any(|&rate| rate == 0) && rates().any(|&rate| rate > 0)
     }
 
-    /// `ends` are by launch.
-    fn link(&mut self, images: &[Recorded], ends: Vec<Vec<ChildEnd>>) -> Vec<Links> {
+    fn link(&mut self, images: &[Recorded]) -> Vec<Links> {
         let mut lineage = Lineage::trace(images);
-        for (index, (launch, ends)) in self.launches.iter().zip(ends).enumerate() {
-            for end in ends {
-                if !lineage.note_end(index, None, SeenEnd { end, is_prompt: true }) && !launch.images.is_empty() {
-                    let directory = launch.directory.display();
-                    self.damage.push(format!("{directory} has no record of the launched program, pid {}.", end.pid));
-                }
+        for (index, launch) in self.launches.iter().enumerate() {
+            if let Some(end) = launch.end
+                && !lineage.note_end(index, None, SeenEnd { end, is_prompt: true })
+                && !launch.images.is_empty()
+            {
+                let path = launch.path();
+                self.damage.push(format!("{} has no record of the launched program, pid {}.", path.display(), end.pid));
             }
         }
         lineage.links
@@ -184,7 +190,7 @@ impl Job {
             let only_spawned = identity.forked
                 && process.ending == Ending::Replaced
                 && samples.totals().samples == 0
-                && calls.lanes.is_empty();
+                && calls.is_empty();
             if !links.is_launchers && !only_spawned && is_followed(process.name()) {
                 self.processes.push(process);
             }

@@ -16,9 +16,9 @@ pub struct MpiFacts {
     pub usage_at_start: BTreeMap<u32, ThreadUsage>,
     pub usage_at_finalize: BTreeMap<u32, ThreadUsage>,
     pub definitions: Definitions,
-    /// Kept where there are MPI calls, so that later passes need not scan the stream again. It holds no file open.
-    pub image: Option<Image>,
-    /// Chunks that a lane's numbering skips.
+    /// Whether the image started MPI, or has a record of a call.
+    pub is_used: bool,
+    /// Chunks that a thread stream's numbering skips.
     pub missing_chunks: u64,
     /// Of MPI, where the image has no exit to go by.
     pub last_tick: u64,
@@ -36,23 +36,18 @@ impl MpiFacts {
         }
     }
 
-    pub fn keep(&mut self, mut image: Image, exit: Option<Exit>) {
+    /// After the last fact.
+    pub fn complete(&mut self, image: &Image, exit: Option<Exit>) {
         self.last_tick = self.finalize_tick.or(self.start.map(|start| start.tick)).unwrap_or(0);
-        for lane in image.lanes(Kind::MPI) {
-            let Some(last) = lane.last() else { continue };
-            self.missing_chunks += u64::from(last.header.sequence) + 1 - lane.len() as u64;
-            if exit.is_some() {
-                continue;
-            }
+        self.missing_chunks = image.missing_chunks(Kind::MPI);
+        self.is_used = self.start.is_some() || image.chunks(Kind::MPI).next().is_some();
+        for last in image.thread_streams(Kind::MPI).filter_map(|stream| stream.chunks.last()).filter(|_| exit.is_none())
+        {
             // A chunk that was still being filled does not know its own end.
             let records = image.records(last).unwrap_or_default();
             _ = mpi::decode(last.header.first_tick, &records, |call, _| {
                 self.last_tick = self.last_tick.max(call.exited);
             });
-        }
-        if self.start.is_some() || image.lanes(Kind::MPI).next().is_some() {
-            image.close();
-            self.image = Some(image);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
 use kymo_format::read::Image;
-use kymo_format::sample::Frame;
-use kymo_format::{counts, device, fact, mpi};
+use kymo_format::stack::Frame;
+use kymo_format::{counts, fact, mpi};
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
@@ -20,6 +20,8 @@ pub struct Name {
     pub line: u32,
     /// Of an MPI site.
     pub class: Option<mpi::Class>,
+    /// The frames that lead to `frame`, root first.
+    pub stack: Box<[Frame]>,
 }
 
 impl Name {
@@ -28,19 +30,15 @@ impl Name {
         matches!(self.kind, fact::Name::FUNCTION | fact::Name::REGION | fact::Name::FORT_FUNCTION)
     }
 
-    /// The frames that follow `frame` in a heap's or a device's site.
+    /// Of a heap's or a device's site, innermost first.
     pub fn callers(&self) -> impl Iterator<Item = Frame> {
-        let has_callers = matches!(self.kind, fact::Name::HEAP_SITE | device::name::CALL_SITE);
-        kymo_format::heap::read_callers(if has_callers { &self.text } else { "" })
+        self.stack.iter().rev().copied()
     }
 
     pub fn has_frame(&self) -> bool {
-        self.kind == device::name::CALL_SITE
-            || matches!(
-                self.kind,
-                fact::Name::FUNCTION | fact::Name::BLOCK | fact::Name::MPI_SITE | fact::Name::HEAP_SITE
-            )
-            || self.kind == kymo_format::openmp::name::SITE
+        use fact::Name as Kind;
+        let sites = [Kind::MPI_SITE, Kind::HEAP_SITE, Kind::DEVICE_CALL_SITE, Kind::OPENMP_SITE];
+        matches!(self.kind, Kind::FUNCTION | Kind::BLOCK) || sites.contains(&self.kind)
     }
 }
 
@@ -62,14 +60,15 @@ pub struct Names {
 impl Names {
     pub fn define(&mut self, name: fact::Name) {
         let fact::Name { id, kind, frame, line, .. } = name;
-        let class = (kind == fact::Name::MPI_SITE).then(|| mpi::Class::of_site(&name));
-        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line, class });
+        let class = (kind == fact::Name::MPI_SITE).then(|| mpi::Class::from_number(name.class));
+        let stack = name.stack.frames().collect();
+        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line, class, stack });
     }
 
     /// Returns how many pages could not be read.
     pub fn read_counts(&mut self, image: &Image) -> u64 {
         let mut unreadable = 0;
-        for page in image.lanes(Kind::COUNTS).flatten() {
+        for page in image.chunks(Kind::COUNTS) {
             let Ok(records) = image.records(page) else {
                 unreadable += 1;
                 continue;

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use kymo_format::device::{self, Measure, Measures, Moment};
-use kymo_format::file;
-use kymo_format::read::Chunk;
+use kymo_format::read::ThreadStream;
 
 use super::recorded::Recorded;
 
@@ -16,16 +15,13 @@ pub struct Occurrence {
     pub measures: Measures,
 }
 
-/// A lane's occurrences, in the order in which they were learnt of. One that never ended comes last, as an `Open`: it
+/// A thread's occurrences, in the order in which they were learnt of. One that never ended comes last, as an `Open`: it
 /// lasts to the image's last record, unless the image went on to exit.
-///
-/// The chunks were checked with the rest of the stream, which is where their damage is reported.
-pub fn occurrences<'a>(recorded: &'a Recorded, lane: &'a [Chunk]) -> impl Iterator<Item = Occurrence> + 'a {
-    let (mut buffer, mut open) = (Vec::new(), None);
-    lane.iter().zip(1..).flat_map(move |(chunk, chunks_read)| {
-        let (mut all, stream) = (Vec::new(), file::open(&recorded.files.stream));
-        let records = stream.and_then(|stream| chunk.read(&stream, &mut buffer)).unwrap_or_default();
-        _ = device::decode(chunk.header.first_tick, records, |tick, event| {
+pub fn occurrences<'a>(recorded: &'a Recorded, stream: ThreadStream<'a>) -> impl Iterator<Item = Occurrence> + 'a {
+    let mut open = None;
+    stream.chunks.iter().zip(1..).flat_map(move |(chunk, chunks_read)| {
+        let (mut all, records) = (Vec::new(), recorded.image.records(chunk).unwrap_or_default());
+        _ = device::decode(chunk.header.first_tick, &records, |tick, event| {
             let (device::Event { moment, operation, measures }, length) = (*event, event.measures[Measure::Ticks]);
             let start = match moment {
                 Moment::Open => return open = Some((operation, tick)),
@@ -35,7 +31,7 @@ pub fn occurrences<'a>(recorded: &'a Recorded, lane: &'a [Chunk]) -> impl Iterat
             open.take_if(|_| moment == Moment::Close);
             all.push(Occurrence { operation, moment, ticks: start..start.saturating_add(length), measures });
         });
-        all.extend(open.filter(|_| chunks_read == lane.len()).map(|(operation, start)| {
+        all.extend(open.filter(|_| chunks_read == stream.chunks.len()).map(|(operation, start)| {
             let end = if recorded.exit.is_some() { start } else { recorded.timeline.tick_at(recorded.last_s()) };
             Occurrence { operation, moment: Moment::Open, ticks: start..end.max(start), measures: Measures::ONCE }
         }));

@@ -2,11 +2,10 @@
 
 use std::iter::{Peekable, successors};
 
-use kymo_format::chunk::Kind;
 use kymo_format::fact;
-use kymo_format::openmp::{self, Event, name};
-use kymo_format::read::{Chunk, Image};
-use kymo_format::sample::Frame;
+use kymo_format::openmp::{self, Event};
+use kymo_format::read::{Image, ThreadStream};
+use kymo_format::stack::Frame;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -40,11 +39,10 @@ pub struct Regions(pub FxHashMap<u32, Region>);
 impl Regions {
     /// Takes a name if it is a region's.
     pub fn define(&mut self, fact: &fact::Name) {
-        if matches!(fact.kind, name::REGION | name::NESTED_REGION) {
-            let frames = fact.text.as_chunks().0.iter().map(|&bytes| Frame::from_le_bytes(bytes));
+        if matches!(fact.kind, fact::Name::OPENMP_REGION | fact::Name::OPENMP_NESTED_REGION) {
             let body = Some(fact.frame).filter(|&frame| frame != Frame::default());
-            let is_nested = fact.kind == name::NESTED_REGION;
-            self.0.insert(fact.id, Region { is_nested, body, stack: frames.rev().collect(), joined: fact.line });
+            let is_nested = fact.kind == fact::Name::OPENMP_NESTED_REGION;
+            self.0.insert(fact.id, Region { is_nested, body, stack: fact.stack.frames().collect(), joined: fact.line });
         }
     }
 
@@ -56,10 +54,10 @@ impl Regions {
     }
 }
 
-/// A lane's records, with their ticks. `None` stands where some are missing.
-pub fn events<'a>(image: &'a Image, lane: &'a [Chunk]) -> impl Iterator<Item = (u64, Option<Event>)> + 'a {
+/// A thread's records, with their ticks. `None` stands where some are missing.
+pub fn events<'a>(image: &'a Image, stream: ThreadStream<'a>) -> impl Iterator<Item = (u64, Option<Event>)> + 'a {
     let (mut next_sequence, mut last_tick) = (0, 0);
-    lane.iter().flat_map(move |chunk| {
+    stream.chunks.iter().flat_map(move |chunk| {
         let mut events = Vec::from_iter((chunk.header.sequence != next_sequence).then_some((last_tick, None)));
         next_sequence = chunk.header.sequence.wrapping_add(1);
         let decoded = image.records(chunk).ok().and_then(|records| {
@@ -74,12 +72,6 @@ pub fn events<'a>(image: &'a Image, lane: &'a [Chunk]) -> impl Iterator<Item = (
     })
 }
 
-/// Chunks that the lanes' numbering skips.
-pub fn missing_chunks(image: &Image) -> u64 {
-    let missing = |lane: &[Chunk]| Some(u64::from(lane.last()?.header.sequence) + 1 - lane.len() as u64);
-    image.lanes(Kind::OPENMP).filter_map(missing).sum()
-}
-
 /// Follows one thread through the regions that it works for.
 pub struct Worker<'a> {
     events: Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>,
@@ -87,8 +79,8 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(image: &'a Image, lane: &'a [Chunk]) -> Self {
-        let events: Box<dyn Iterator<Item = _>> = Box::new(events(image, lane));
+    pub fn new(image: &'a Image, stream: ThreadStream<'a>) -> Self {
+        let events: Box<dyn Iterator<Item = _>> = Box::new(events(image, stream));
         Self { events: events.peekable(), region: 0 }
     }
 

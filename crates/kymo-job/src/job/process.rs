@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use kymo_format::chunk::MetricId;
 use kymo_format::fact::Usage;
 use kymo_format::mpi::{OUTSIDE, Target};
 use serde::{Deserialize, Serialize};
@@ -281,9 +282,10 @@ impl Process {
     /// By number, so the first thread comes first.
     pub fn threads(&self) -> Vec<Thread> {
         let Recorded { threads, samples, timeline, .. } = &self.recorded;
-        let numbers: BTreeSet<u32> = threads.keys().chain(samples.by_thread.keys()).copied().chain([0]).collect();
+        let sampled = samples.by_thread(MetricId::USER_CPU).map(|(thread, _)| thread);
+        let numbers: BTreeSet<u32> = threads.keys().copied().chain(sampled).chain([0]).collect();
         let thread = |number| {
-            let sampled_s = samples.by_thread.get(&number).map_or(0.0, SampleTotals::sampled_s);
+            let sampled_s = samples.of_thread(MetricId::USER_CPU, number).unwrap_or_default().sampled_s();
             let Some(usage) = threads.get(&number) else {
                 return Thread { number, span_s: None, cpu_s: sampled_s, preempted_s: None, blocked_s: None };
             };

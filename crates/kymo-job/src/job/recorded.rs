@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use kymo_format::chunk::Kind;
+use kymo_format::chunk::{Kind, MetricId};
 use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch};
@@ -11,18 +11,18 @@ use kymo_format::sample::Sample;
 use serde::{Deserialize, Serialize};
 
 use super::binaries::{Binaries, Instruction, Modules};
-use super::call_chunks::CallChunks;
+use super::call_chunks::ThreadCalls;
 use super::captures::Captures;
 use super::device::Devices;
 use super::generated::Generated;
 use super::identity::{Identity, text};
 use super::liveness;
-
+use super::metric::Metrics;
 use super::mpi_facts::MpiFacts;
 use super::names::Names;
-use super::openmp::{self, Regions};
+use super::openmp::Regions;
 use super::pauses::Pauses;
-use super::samples::{Leaf, Samples};
+use super::samples::{Leaf, SampleReader, Samples};
 use super::timeline::Timeline;
 use crate::path_tree::PathTree;
 
@@ -45,12 +45,14 @@ impl From<Mark<'_>> for RecordedMark {
 
 #[derive(Serialize, Deserialize)]
 pub struct Recorded {
-    pub files: ImageFiles,
+    /// Where its chunks are. It holds no file open.
+    pub image: Image,
     /// An index into the experiment's launches.
     pub launch: usize,
     pub identity: Identity,
     pub timeline: Timeline,
     pub modules: Modules,
+    pub metrics: Metrics,
     pub names: Names,
     generated: Generated,
     /// In the order of time.
@@ -60,7 +62,7 @@ pub struct Recorded {
     pub devices: Devices,
     /// By thread, the cores that it may run on: a bit for each.
     pub affinities: BTreeMap<u32, Vec<u8>>,
-    pub calls: CallChunks,
+    pub calls: Vec<ThreadCalls>,
     pub captures: Captures,
     pub mpi: MpiFacts,
     /// In the order of time.
@@ -86,19 +88,18 @@ impl Recorded {
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
         let (mut mpi, mut devices) = (MpiFacts::default(), Devices::default());
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
-        let binaries = || binaries.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut captures = Captures::default();
-        let image = Image::open(files, |fact| match captures.note(fact) {
+        let (mut captures, mut metrics) = (Captures::default(), Metrics::default());
+        let mut image = Image::open(files, |fact| match captures.note(fact) {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
             Fact::ClockPair(pair) => pairs.push(pair),
             Fact::Usage(usage) => usages.push(usage),
             Fact::ThreadUsage(usage) => {
                 threads.insert(usage.thread, usage);
             }
-            Fact::Module(module) => {
-                modules.0.insert(module.id, (!module.is_runtime).then(|| binaries().add(&module)));
-            }
+            Fact::Module(_) => modules.define(&fact, binaries),
+            Fact::Metric(metric) => metrics.declare(metric),
             Fact::Name(name) => {
+                modules.define(&fact, binaries);
                 openmp.define(&name);
                 devices.define(&name);
                 names.define(name);
@@ -106,7 +107,9 @@ impl Recorded {
             Fact::Affinity(affinity) => _ = affinities.insert(affinity.thread, affinity.cores.to_vec()),
             Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
             Fact::Pause(pause) => pauses.push(pause),
-            Fact::GeneratedCode(code) => generated.add_code(code, &mut binaries()),
+            Fact::GeneratedCode(code) => {
+                generated.add_code(code, &mut binaries.lock().unwrap_or_else(PoisonError::into_inner))
+            }
             Fact::GeneratedLines(lines) => generated.add_lines(lines),
             Fact::Exit(fact) => exit = Some(fact),
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
@@ -123,28 +126,30 @@ impl Recorded {
         // Asked before the slow part, so that a process that ends meanwhile is not taken for killed.
         let is_alive =
             exit.is_none() && identity.as_ref().is_some_and(|identity| liveness::is_alive(identity, &timeline));
-        let samples = Samples::read(&image, &modules, &generated, |_, _| true);
-        let calls = CallChunks::index(&image);
-        let mut damage = image.damage.clone();
-        damage.extend(samples.limit.map(|limit| limit.refusal(&files.stream)));
+        let samples = SampleReader { image: &image, modules: &modules, generated: &generated, metrics: &metrics }
+            .read(|_, _| true);
+        let calls = ThreadCalls::all_of(&image);
+        let mut damage = std::mem::take(&mut image.damage);
+        damage.extend(samples.limit.map(|limit| limit.refusal(&files.stream())));
         if names.read_counts(&image) > 0 {
-            damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream.display()));
+            damage.push(format!("{} is damaged: some of its counts cannot be read.", files.stream().display()));
         }
-        if damage.is_empty() && image.losses.events == 0 && openmp::missing_chunks(&image) > 0 {
-            damage.push(format!("{} is damaged: some of its OpenMP records are missing.", files.stream.display()));
+        if damage.is_empty() && image.losses.events == 0 && image.missing_chunks(Kind::OPENMP) > 0 {
+            damage.push(format!("{} is damaged: some of its OpenMP records are missing.", files.stream().display()));
         }
-        devices.index(&image);
-        if damage.is_empty() && image.losses.events == 0 && devices.lacks_chunks {
-            damage.push(format!("{} is damaged: some of its records of devices are missing.", files.stream.display()));
+        devices.find_last_tick(&image);
+        if damage.is_empty() && image.losses.events == 0 && image.missing_chunks(Kind::DEVICE) > 0 {
+            damage
+                .push(format!("{} is damaged: some of its records of devices are missing.", files.stream().display()));
         }
         if damage.is_empty() {
-            let fault = fault(&image, &samples, &calls, identity.is_some());
-            damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream.display())));
+            let fault = fault(&image, &samples, identity.is_some());
+            damage.extend(fault.map(|fault| format!("{} {fault}.", files.stream().display())));
         }
         let has_no_slots = |notice: &Notice| notice.kind == Notice::MAPPING_REFUSED;
         // The live file is made before the second clock pair is written, and removed only after the exit is.
         if exit.is_none() && !is_alive && pair_count > 1 && !image.had_live_file && !notices.iter().any(has_no_slots) {
-            damage.push(format!("{} is missing or empty: the last records may be lost.", files.live.display()));
+            damage.push(format!("{} is missing or empty: the last records may be lost.", files.live().display()));
         }
         let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1);
         let mut identity = identity.unwrap_or_else(|| Identity::from_file_name(files, rank));
@@ -153,10 +158,11 @@ impl Recorded {
             (identity.rank, identity.ranks) = (start.rank, start.ranks);
         }
         let losses = image.losses;
-        captures.index(&image);
-        mpi.keep(image, exit);
+        mpi.complete(&image, exit);
+        image.close();
         Self {
-            files: files.clone(),
+            image,
+            metrics,
             launch,
             identity,
             mpi,
@@ -195,20 +201,24 @@ impl Recorded {
     }
 
     /// `is_wanted` is given each sample's thread and tick.
-    pub fn read_samples(&self, image: &Image, is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
-        Samples::read(image, &self.modules, &self.generated, is_wanted)
+    pub fn read_samples(&self, is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
+        self.sample_reader().read(is_wanted)
     }
 
-    /// Streams those of one thread, each after the tree that holds its stack.
+    /// Streams those of one metric and thread, each after the tree that holds its stack.
     pub fn visit_samples(
         &self,
-        image: &Image,
+        metric: MetricId,
         thread: u32,
         is_wanted: impl FnMut(u32, u64) -> bool,
         visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
     ) {
-        let lane = image.lane(Kind::SAMPLES, thread);
-        Samples::default().add_lane(image, lane, &self.modules, &self.generated, is_wanted, visit);
+        let stream = self.image.thread_stream_of(Kind::SAMPLES, metric, thread);
+        self.sample_reader().add(&mut Samples::default(), stream, is_wanted, visit);
+    }
+
+    fn sample_reader(&self) -> SampleReader<'_> {
+        SampleReader { image: &self.image, modules: &self.modules, generated: &self.generated, metrics: &self.metrics }
     }
 
     /// Where the instrumented functions, the counted blocks and the openers of parallel regions are.
@@ -242,21 +252,22 @@ impl Recorded {
             Some(self.mpi.last_tick),
             Some(self.devices.last_tick),
             self.marks.last().map(|mark| mark.tick),
-            self.calls.lanes.iter().map(|lane| lane.last_tick).max(),
+            self.calls.iter().map(|thread| thread.last_tick).max(),
         ];
         self.timeline.seconds(ticks.into_iter().flatten().max().unwrap_or(0))
     }
 }
 
 /// Damage that no checksum shows.
-fn fault(image: &Image, samples: &Samples, calls: &CallChunks, has_start: bool) -> Option<String> {
+fn fault(image: &Image, samples: &Samples, has_start: bool) -> Option<String> {
     let lost_chunks = samples.unreadable_chunks + if image.losses.samples == 0 { samples.missing_chunks } else { 0 };
+    let missing_calls = image.missing_chunks(Kind::CALLS);
     if !has_start {
         Some("lacks its first record, so its process's command is unknown".to_owned())
     } else if image.ends_inside_chunk && !image.had_live_file {
         Some("is cut short: its last records are lost".to_owned())
-    } else if calls.missing > 0 && image.losses.events == 0 {
-        Some(format!("is damaged: {} of its chunks of calls are missing", calls.missing))
+    } else if missing_calls > 0 && image.losses.events == 0 {
+        Some(format!("is damaged: {missing_calls} of its chunks of calls are missing"))
     } else {
         (lost_chunks > 0).then(|| format!("is damaged: samples are missing from {lost_chunks} of its chunks"))
     }

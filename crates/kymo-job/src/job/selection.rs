@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kymo_format::read::Image;
-
+use super::metric::Metric;
 use super::{Job, Process, TimeRange};
 use crate::cluster::Cluster;
 use crate::ranks::Ranks;
@@ -11,6 +10,8 @@ use crate::ranks::Ranks;
 /// Times are seconds from the earliest process's start.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
+    /// What the views of samples measure.
+    pub metric: Metric,
     pub ranks: Option<Ranks>,
     pub from_s: Option<f64>,
     pub to_s: Option<f64>,
@@ -102,10 +103,8 @@ fn select_time(job: &mut Job, selection: &mut Selection, cluster: &Cluster) {
     }
     job.processes.iter_mut().for_each(|process| process.range = selection.range_of(process));
     let samples = cluster.map("Selecting samples", &job.processes, |process| {
-        (selection.has_process(process) && !process.is_whole() && selection.region.is_none()).then(|| {
-            let image = Image::open(&process.recorded.files, |_| {});
-            process.recorded.read_samples(&image, |_, tick| process.has_tick(tick))
-        })
+        (selection.has_process(process) && !process.is_whole() && selection.region.is_none())
+            .then(|| process.recorded.read_samples(|_, tick| process.has_tick(tick)))
     });
     job.processes.iter_mut().zip(samples).for_each(|(process, samples)| process.samples_in_range = samples);
 }

@@ -1,21 +1,19 @@
 //! Reads a lane's events one at a time, so that many lanes can be read side by side.
 
-use std::borrow::Cow;
-
 use kymo_format::mpi::{Call, Context, Event};
 use kymo_format::read::{Chunk, Image};
 
 pub struct Events<'a> {
     image: &'a Image,
     chunks: &'a [Chunk],
-    records: Cow<'a, [u8]>,
+    records: Vec<u8>,
     position: usize,
     context: Box<Context>,
 }
 
 impl<'a> Events<'a> {
     pub fn new(image: &'a Image, chunks: &'a [Chunk]) -> Self {
-        Self { image, chunks, records: Cow::default(), position: 0, context: Box::new(Context::new(0)) }
+        Self { image, chunks, records: Vec::new(), position: 0, context: Box::new(Context::new(0)) }
     }
 
     /// The call that the last event belongs to.
@@ -49,7 +47,7 @@ impl<'a> Events<'a> {
 
     #[cold]
     fn next_chunk(&mut self) -> Option<()> {
-        (self.records, self.position) = (Cow::default(), 0);
+        (self.records, self.position) = (Vec::new(), 0);
         let chunk = self.chunks.split_off_first()?;
         self.records = self.image.records(chunk).unwrap_or_default();
         self.context.start_chunk(chunk.header.first_tick);

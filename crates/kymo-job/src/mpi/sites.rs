@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use kymo_format::mpi::{COUNTED_CALL_NS, Class, Form, Operation, RECORDED_CALL_NS};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 

@@ -106,20 +106,20 @@ pub struct Steps<'a> {
 impl<'a> Steps<'a> {
     /// One for each thread that called MPI.
     pub fn of(process: &'a Process, correction: &'a Correction, sites: &'a Sites) -> impl Iterator<Item = Self> {
-        let lanes = process.recorded.mpi.image.iter().flat_map(|image| image.lanes(Kind::MPI));
-        lanes.filter_map(move |lane| Self::new(process, lane[0].header.thread, correction, sites))
+        let lanes = process.recorded.image.thread_streams(Kind::MPI);
+        lanes.filter_map(move |lane| Self::new(process, lane.thread, correction, sites))
     }
 
     /// `None` in a process without MPI.
     pub fn new(process: &'a Process, thread: u32, correction: &'a Correction, sites: &'a Sites) -> Option<Self> {
-        process.recorded.mpi.image.as_ref().map(|image| Self {
+        process.recorded.mpi.is_used.then_some(&process.recorded.image).map(|image| Self {
             process,
             thread,
             clock: Clock::new(process, correction),
             entered_tick: 0,
             sites,
             cached_sites: [(0, SiteId::UNKNOWN, Manner::Other); CACHED_SITES],
-            events: Events::new(image, image.lane(Kind::MPI, thread)),
+            events: Events::new(image, image.thread_stream(Kind::MPI, thread).chunks),
             begun: Sign::Nothing,
             first_deed: None,
             last_exited: -FAR,

@@ -47,7 +47,7 @@ pub struct State {
     pub counters: String,
 }
 
-pub struct Listener {
+pub struct RunningImage {
     pub process: Process,
     files: ImageFiles,
     /// Known where the process is on this host.
@@ -55,26 +55,25 @@ pub struct Listener {
     read_up_to: u64,
 }
 
-pub fn running(experiment: &Experiment) -> Vec<Listener> {
+pub fn running(experiment: &Experiment) -> Vec<RunningImage> {
     let this_host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let images = experiment.launches.iter().flat_map(|launch| launch.images.iter().map(move |files| (launch, files)));
-    let mut found: Vec<_> = images
-        .filter_map(|(launch, files)| Listener::open(files, this_host.trim_end(), launch.end.is_some()))
-        .collect();
+    let all = experiment.launches.iter().flat_map(|launch| launch.images.iter().map(move |files| (launch, files)));
+    let mut found: Vec<_> =
+        all.filter_map(|(launch, files)| RunningImage::open(files, this_host.trim_end(), launch.has_ended)).collect();
     // Of a process's images, only the last one runs.
     found.sort_by_key(|(started_ns, _)| *started_ns);
     let place = |Process { rank, host, pid, .. }: &Process| (*rank, host.clone(), *pid);
-    let last: BTreeMap<_, _> = found.into_iter().map(|(_, listener)| (place(&listener.process), listener)).collect();
+    let last: BTreeMap<_, _> = found.into_iter().map(|(_, image)| (place(&image.process), image)).collect();
     last.into_values().collect()
 }
 
-pub fn wait(listeners: &mut [Listener], sequence: u64, patience: Duration) {
+pub fn wait(images: &mut [RunningImage], sequence: u64, timeout: Duration) {
     let started = Instant::now();
     loop {
-        let is_silent = |listener: &Listener| listener.process.answer == Answer::Silent;
-        listeners.iter_mut().filter(|listener| is_silent(listener)).for_each(|listener| listener.look(sequence));
-        let silent = listeners.iter().filter(|listener| is_silent(listener)).count() as u32;
-        let left = patience.saturating_sub(started.elapsed());
+        let is_silent = |image: &RunningImage| image.process.answer == Answer::Silent;
+        images.iter_mut().filter(|image| is_silent(image)).for_each(|image| image.look(sequence));
+        let silent = images.iter().filter(|image| is_silent(image)).count() as u32;
+        let left = timeout.saturating_sub(started.elapsed());
         if silent == 0 || left.is_zero() {
             return;
         }
@@ -82,11 +81,13 @@ pub fn wait(listeners: &mut [Listener], sequence: u64, patience: Duration) {
     }
 }
 
-impl Listener {
+impl RunningImage {
     /// With the realtime of its start. `None` unless it is running.
     fn open(files: &ImageFiles, this_host: &str, launch_has_ended: bool) -> Option<(u64, Self)> {
-        files.live.exists().then_some(())?;
-        let status = kymo_format::file::open(&files.stream).ok()?.metadata().ok()?;
+        if files.is_finished() || !files.live().exists() {
+            return None;
+        }
+        let status = kymo_format::file::open(&files.stream()).ok()?.metadata().ok()?;
         let (mut found, mut started_ns) = (None, None);
         let note = |fact: Fact| match fact {
             Fact::Start(start) => {
@@ -101,13 +102,13 @@ impl Listener {
         };
         files.read_facts(0..START_BYTES, note).ok()?;
         let (process, birth) = found?;
-        let listener = Self { process, files: files.clone(), birth, read_up_to: status.len() };
+        let image = Self { process, files: files.clone(), birth, read_up_to: status.len() };
         let silence = status.modified().ok()?.elapsed().unwrap_or_default();
         let is_running = match birth {
-            Some(_) => !listener.is_known_dead(),
+            Some(_) => !image.is_known_dead(),
             None => !launch_has_ended && silence < LONGEST_SILENCE,
         };
-        is_running.then_some((started_ns.unwrap_or(0), listener))
+        is_running.then_some((started_ns.unwrap_or(0), image))
     }
 
     fn is_known_dead(&self) -> bool {

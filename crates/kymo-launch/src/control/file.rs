@@ -16,7 +16,7 @@ use kymo_format::read::Experiment;
 use super::action::{Action, Changes, ControlError};
 use crate::files::{self, unless_taken};
 
-/// A writer that has held its turn this long was killed.
+/// A writer that has held the lock this long was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 /// A mark stays at least this long, so that every process that is running sees it.
 const MARK_LIFETIME: Duration = Duration::from_secs(3);
@@ -47,7 +47,7 @@ pub fn post(experiment: &Experiment, action: &Action) -> Result<(u64, Option<Pat
     let path = experiment.run_directory.join(layout::CONTROL);
     let unwritable = |cause| ControlError::Unwritable(path.clone(), cause);
     loop {
-        let turn = Turn::take(&path).map_err(unwritable)?;
+        let lock = WriterLock::take(&path).map_err(unwritable)?;
         let old_file = read(&path).map_err(unwritable)?;
         let old = old_file.as_deref().and_then(Control::from_file);
         let is_damaged = old_file.is_some() && old.is_none();
@@ -60,11 +60,11 @@ pub fn post(experiment: &Experiment, action: &Action) -> Result<(u64, Option<Pat
         let new_mark = apply(action, &mut head);
         let marks: Vec<_> = old.iter().flat_map(Control::marks).chain(new_mark).collect();
         if let Some(file) = fit(head, &marks, now_us)
-            && turn.publish(&file, &path).map_err(unwritable)?
+            && lock.publish(&file, &path).map_err(unwritable)?
         {
             return Ok((head.sequence, is_damaged.then_some(path)));
         }
-        drop(turn);
+        drop(lock);
         std::thread::sleep(RETRY_PAUSE);
     }
 }
@@ -126,13 +126,13 @@ fn set(changes: &Changes, Head { sequence, asked, steering, implied_backends, ..
     }
 }
 
-/// The next control file. Whoever creates it is the one writer: unlike a lock, that works on every shared file system.
-struct Turn {
+/// The next control file. Whoever creates it is the one writer: unlike `flock`, that works on every shared file system.
+struct WriterLock {
     path: PathBuf,
     file: File,
 }
 
-impl Turn {
+impl WriterLock {
     fn take(control: &Path) -> io::Result<Self> {
         let path = control.with_file_name(format!("{}{}", layout::CONTROL, layout::PARTIAL_SUFFIX));
         let (mut holder, mut since) = (None, Instant::now());
@@ -166,7 +166,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for WriterLock {
     fn drop(&mut self) {
         if self.is_still_ours() {
             let _ = fs::remove_file(&self.path);
@@ -205,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn only_old_marks_make_way() {
+    fn only_old_marks_are_dropped() {
         let head = Head::new(&Default::default());
         let marks: Vec<_> = (1..=9).map(|sequence| PostedMark { sequence, kind: 0, label: &[0; 2000] }).collect();
         assert_eq!(fit(head, &marks, 10), None);

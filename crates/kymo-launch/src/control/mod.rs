@@ -24,15 +24,15 @@ pub struct Outcome {
     pub replaced: Option<PathBuf>,
 }
 
-/// Posts an action, and waits until every running process has answered or `patience` is over.
-pub fn post(experiment: &Path, action: &Action, patience: Duration) -> Result<Outcome, ControlError> {
+/// Posts an action, and waits until every running process has answered or `timeout` is over.
+pub fn post(experiment: &Path, action: &Action, timeout: Duration) -> Result<Outcome, ControlError> {
     let experiment = Experiment::open(experiment)?;
-    let mut listeners = answers::running(&experiment);
-    let is_starting = experiment.launches.iter().any(|launch| launch.end.is_none() && launch.images.is_empty());
-    if listeners.is_empty() && !is_starting {
+    let mut images = answers::running(&experiment);
+    let is_starting = experiment.launches.iter().any(|launch| !launch.has_ended && launch.images.is_empty());
+    if images.is_empty() && !is_starting {
         return Err(ControlError::Ended(experiment.path));
     }
     let (sequence, replaced) = file::post(&experiment, action)?;
-    answers::wait(&mut listeners, sequence, patience);
-    Ok(Outcome { processes: listeners.into_iter().map(|listener| listener.process).collect(), replaced })
+    answers::wait(&mut images, sequence, timeout);
+    Ok(Outcome { processes: images.into_iter().map(|image| image.process).collect(), replaced })
 }

@@ -3,8 +3,8 @@
 mod before_main;
 pub mod close;
 mod disposition;
-pub mod probe;
+pub mod embedded_pages;
+pub mod kernel_features;
 pub mod process;
-pub mod residence;
 pub mod signal;
-pub mod witness;
+pub mod signal_probe;

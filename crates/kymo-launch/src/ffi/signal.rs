@@ -90,8 +90,8 @@ pub struct Received {
 }
 
 impl Received {
-    /// News of a child, or the result of this process's own write.
-    pub fn is_own_business(&self) -> bool {
+    /// A child changed its state, or one of this process's own writes raised it.
+    pub fn is_caused_by_kymo(&self) -> bool {
         self.number == libc::SIGCHLD && self.code > 0 || self.sender == Some(getpid())
     }
 
@@ -124,12 +124,14 @@ impl Inherited {
 
     /// A signal that is meant for the runtime must wait until that has a handler for it. 0 stands for none.
     pub fn also_blocking(mut self, numbers: [u16; 2]) -> Self {
-        numbers.into_iter().filter(|number| *number != 0).for_each(|number| self.mask.insert(number.into()));
+        for number in numbers.into_iter().filter(|number| *number != 0) {
+            self.mask.insert(number.into());
+        }
         self
     }
 
     /// Whether whoever started kymo meant a signal to have no effect, as `nohup` does.
-    pub fn shuts_out(&self, number: i32) -> bool {
+    pub fn blocks_or_ignores(&self, number: i32) -> bool {
         self.mask.contains(number) || is_ignored(number)
     }
 

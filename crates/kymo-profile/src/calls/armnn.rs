@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use kymo_format::armnn::{self, Span};
+use kymo_format::chunk::Kind;
 use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::Name;
-use kymo_format::file;
 
 use super::fold::Totals;
 use super::stopwatch::Windows;
@@ -37,14 +37,9 @@ pub fn measure(process: &Process) -> Vec<((u32, &str), Totals)> {
 /// By thread and id.
 fn fold(process: &Process) -> BTreeMap<(u32, u32), Totals> {
     let (recorded, mut by_id) = (&process.recorded, BTreeMap::<_, Totals>::new());
-    if recorded.calls.armnn.is_empty() {
-        return by_id;
-    }
-    let Ok(stream) = file::open(&recorded.files.stream) else { return by_id };
-    let (windows, mut buffer) = (Windows::of(process), Vec::new());
-    for chunk in &recorded.calls.armnn {
-        // Its checksum held a moment ago.
-        let records = chunk.read(&stream, &mut buffer).unwrap_or_default();
+    let (windows, mut reader) = (Windows::of(process), recorded.image.reader());
+    for chunk in recorded.image.chunks(Kind::ARMNN_SPANS) {
+        let records = reader.records(chunk).unwrap_or_default();
         let _ = armnn::decode(chunk.header.first_tick, records, |Span { id, tid, begin, end }| {
             let totals = by_id.entry((if tid == process.pid { 0 } else { ANY_THREAD }, id)).or_default();
             let mut stopwatch = windows.stopwatch();

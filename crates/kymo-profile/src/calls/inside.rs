@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use kymo_format::read::Image;
 use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Meanings};
@@ -13,10 +12,9 @@ use kymo_job::Process;
 type Moment = (u64, u32);
 
 pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str) {
-    let image = Image::open(&process.recorded.files, |_| {});
     // A hot function has far more spans than there are samples, so it is the samples that are held in memory.
     let mut moments = Vec::new();
-    process.recorded.read_samples(&image, |thread, tick| {
+    process.recorded.read_samples(|thread, tick| {
         moments.extend(process.has_tick(tick).then_some((tick, thread)));
         false
     });
@@ -33,7 +31,7 @@ pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str)
             kept.extend(covered.copied().filter(|moment| is_for_all || moment.1 == thread));
         }
     }
-    let samples = process.recorded.read_samples(&image, |thread, tick| kept.contains(&(tick, thread)));
+    let samples = process.recorded.read_samples(|thread, tick| kept.contains(&(tick, thread)));
     process.samples_in_range = Some(samples);
 }
 

@@ -66,7 +66,7 @@ pub fn is_throttling(thread: u32) -> bool {
 }
 
 fn measure(process: &Process, catalog: &Catalog) -> Vec<Measured> {
-    if process.recorded.calls.lanes.is_empty() {
+    if process.recorded.calls.is_empty() {
         return Vec::new();
     }
     let (meanings, windows) = (catalog.meanings(process), Windows::of(process));

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use kymo_format::calls::{self, Event, Listed, Transfer};
-use kymo_format::file;
+use kymo_format::chunk::Kind;
 use kymo_format::limits::{self, Refusal};
+use kymo_format::read::Chunk;
 use serde::{Deserialize, Serialize};
 
-use kymo_job::{LaneChunks, Process};
+use kymo_job::{Process, ThreadCalls};
 
 /// One call or region, in ticks, or the part of it that lies in the chunks replayed.
 #[derive(Clone, Copy, Debug)]
@@ -61,12 +62,14 @@ pub struct Outcome {
 
 pub struct Lane<'a> {
     process: &'a Process,
-    lane: &'a LaneChunks,
+    lane: &'a ThreadCalls,
+    chunks: &'a [Chunk],
 }
 
 impl<'a> Lane<'a> {
     pub fn all_of(process: &'a Process) -> impl Iterator<Item = Self> {
-        process.recorded.calls.lanes.iter().map(move |lane| Self { process, lane })
+        let chunks = |thread| process.recorded.image.thread_stream(Kind::CALLS, thread).chunks;
+        process.recorded.calls.iter().map(move |lane| Self { process, lane, chunks: chunks(lane.thread) })
     }
 
     pub fn thread(&self) -> u32 {
@@ -74,7 +77,7 @@ impl<'a> Lane<'a> {
     }
 
     pub fn chunk_count(&self) -> usize {
-        self.lane.chunks.len()
+        self.chunks.len()
     }
 
     pub fn replay(&self, visitor: &mut impl Visitor) -> Outcome {
@@ -84,17 +87,14 @@ impl<'a> Lane<'a> {
     /// Runs that adjoin cover each tick and each event exactly once. A run can only start at a chunk that lists all
     /// the open calls, so both of its bounds move on to the next such chunk.
     pub fn replay_run(&self, run: Range<usize>, visitor: &mut impl Visitor) -> Outcome {
-        let Ok(stream) = file::open(&self.process.recorded.files.stream) else {
-            return Outcome { unreadable_chunks: run.len() as u64, ..Outcome::default() };
-        };
         let mut thread = Thread { process: self.process, open: Vec::new(), unseen: 0, floor: 0, tick: 0, visitor };
-        let (mut outcome, mut buffer) = (Outcome::default(), Vec::new());
+        let (mut outcome, mut reader) = (Outcome::default(), self.process.recorded.image.reader());
         let (mut has_started, mut next_sequence) = (run.start == 0, Some(0));
-        for (index, chunk) in self.lane.chunks.iter().enumerate().skip(run.start) {
+        for (index, chunk) in self.chunks.iter().enumerate().skip(run.start) {
             if !has_started && index >= run.end {
                 break;
             }
-            let records = chunk.read(&stream, &mut buffer).ok();
+            let records = reader.records(chunk).ok();
             let opening = records.and_then(|records| calls::whole_stack(chunk.header.first_tick, records));
             if !has_started && opening.is_none() {
                 continue;
@@ -114,7 +114,8 @@ impl<'a> Lane<'a> {
             let decoded = records.ok_or(Refusal::Malformed).and_then(|it| thread.decode(chunk.header.first_tick, it));
             let is_whole = decoded.is_ok();
             let limit = decoded.err().and_then(Refusal::limit);
-            outcome.refusal = outcome.refusal.or(limit.map(|it| it.refusal(&self.process.recorded.files.stream)));
+            outcome.refusal =
+                outcome.refusal.or(limit.map(|it| it.refusal(&self.process.recorded.image.files.stream())));
             outcome.unreadable_chunks += u64::from(!is_whole);
             next_sequence = chunk.header.sequence.checked_add(1).filter(|_| is_whole);
         }
@@ -129,7 +130,7 @@ impl<'a> Lane<'a> {
     }
 
     fn end_tick(&self) -> u64 {
-        let Self { process, lane } = self;
+        let Self { process, lane, .. } = self;
         let is_final = process.recorded.exit.is_some() || process.recorded.exec.is_some();
         // A thread is accounted for as it ends. After a kill, an account that it outlived was only a periodic one.
         let is_last = |&tick: &u64| tick >= lane.last_tick && (is_final || lane.thread != 0);

@@ -43,15 +43,15 @@ impl ProcessTotals {
     fn of(code: &Code, process: &Process) -> Self {
         let (recorded, selected) = (&process.recorded, process.selected_ticks());
         let (mut all, mut sums) = (Self::default(), BTreeMap::<(u32, u32), Measures>::new());
-        for lane in &recorded.devices.lanes {
-            for it in occurrences(recorded, lane) {
+        for stream in recorded.image.thread_streams(kymo_format::chunk::Kind::DEVICE) {
+            for it in occurrences(recorded, stream) {
                 all.unended += u64::from(it.moment == Moment::Open && recorded.exit.is_some());
                 let clipped = it.ticks.start.max(selected.start)..it.ticks.end.min(selected.end);
                 let ticks = recorded.pauses.recorded_parts(clipped).map(|part| part.end - part.start).sum();
                 let measures = if selected.contains(&it.ticks.start) { it.measures } else { Measures::default() };
                 let measures = measures.with(Measure::Ticks, ticks);
                 if measures != Measures::default() {
-                    merge(sums.entry((it.operation, lane[0].header.thread)).or_default(), &measures);
+                    merge(sums.entry((it.operation, stream.thread)).or_default(), &measures);
                 }
             }
         }

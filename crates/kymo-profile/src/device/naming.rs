@@ -1,6 +1,7 @@
 //! An operation, in the words of the source.
 
-use kymo_format::device::{Device, Kind, Operation, name};
+use kymo_format::device::{Device, Kind, Operation};
+use kymo_format::fact;
 use serde::{Deserialize, Serialize};
 
 use kymo_job::Code;
@@ -54,7 +55,9 @@ impl Subject {
         let is_code = matches!(operation.kind, Kind::Compute | Kind::Launch | Kind::Kernel);
         let (name, is_outlined) = if is_code { symbols::kernel(given) } else { (given.clone(), false) };
         let site = process.recorded.names.by_id.get(&operation.site).and_then(|site| match site.kind {
-            name::CALL_SITE => Site::of_call(code, process, site, Some(&*name).filter(|_| is_code && !is_outlined)),
+            fact::Name::DEVICE_CALL_SITE => {
+                Site::of_call(code, process, site, Some(&*name).filter(|_| is_code && !is_outlined))
+            }
             _ => Some(Site::of_source(site)),
         });
         // Debug information knows more than a symbol does: a Fortran program's name, and what was inlined.

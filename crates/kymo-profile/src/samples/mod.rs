@@ -1,4 +1,4 @@
-//! The job's sampled time, by call stack as the user thinks of it.
+//! The job's samples, by metric and by call stack as the user thinks of it.
 
 mod mpi_calls;
 mod openmp_frames;
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use kymo_job::Job;
 use kymo_job::{By, Place};
 use kymo_job::{Code, FunctionId, Location};
-use kymo_job::{Instruction, Leaf, Process};
+use kymo_job::{Instruction, Leaf, Metric, Process};
 use kymo_job::{Node, PathTree};
 pub use mpi_calls::{MpiCalls, is_mpi_call};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
@@ -22,8 +22,11 @@ struct Weight {
     /// An index into the job's processes.
     process: u32,
     thread: u32,
+    /// An index into the job's metrics.
+    metric: u32,
     stack: Node,
-    nanoseconds: u64,
+    /// In the metric's unit.
+    amount: u64,
     team: Team,
 }
 
@@ -37,6 +40,20 @@ enum Team {
     Body,
 }
 
+/// Those that the job's processes declared.
+#[derive(Default)]
+struct Metrics {
+    indices: BTreeMap<Metric, u32>,
+    selected: Metric,
+}
+
+impl Metrics {
+    fn add(&mut self, metric: Metric) -> u32 {
+        let next = self.indices.len() as u32;
+        *self.indices.entry(metric).or_insert(next)
+    }
+}
+
 /// The raw stacks of all processes in one tree, so that each is named once however many ranks share it.
 #[derive(Default)]
 pub struct MergedStacks {
@@ -45,26 +62,30 @@ pub struct MergedStacks {
     openers: PathTree<Node>,
     /// With whether the stack reached its root, and its openers.
     weights: Vec<(Weight, bool, Node)>,
+    metrics: Metrics,
 }
 
 impl MergedStacks {
     pub fn take_from(job: &mut Job) -> Self {
         let (mut merged, Job { processes, selection, .. }) = (Self::default(), job);
+        merged.metrics.selected = selection.metric.clone();
         for (index, process) in (0..).zip(processes).filter(|(_, process)| selection.has_process(process)) {
             let whole = std::mem::take(&mut process.recorded.samples.stacks);
             let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
             let translate = merged.tree.merge(&stacks.tree);
+            let metrics =
+                BTreeMap::from_iter(process.recorded.metrics.all().map(|(id, it)| (id, merged.metrics.add(it))));
             let mut openers_by_region = FxHashMap::default();
             // In order, so that stacks are numbered alike whoever read the process.
-            for (leaf, nanoseconds) in BTreeMap::from_iter(stacks.weights_ns) {
+            for (leaf, amount) in BTreeMap::from_iter(stacks.weights) {
                 let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
                     let paths =
                         process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
                     let stacks: Vec<Node> = paths.map(|path| merged.tree.insert(path)).collect();
                     merged.openers.insert(stacks.into_iter().rev())
                 });
-                let (thread, stack) = (leaf.thread, translate(leaf.stack));
-                let weight = Weight { process: index, thread, stack, nanoseconds, team: Team::None };
+                let (thread, metric, stack) = (leaf.thread, metrics[&leaf.metric], translate(leaf.stack));
+                let weight = Weight { process: index, thread, metric, stack, amount, team: Team::None };
                 merged.weights.push((weight, leaf.reached_root, openers));
             }
         }
@@ -117,23 +138,24 @@ impl MergedStacks {
             Weight { stack, team, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
-        Profile { tree, weights, raw: self.tree, openers: self.openers, named }
+        Profile { tree, weights, metrics: self.metrics, raw: self.tree, openers: self.openers, named }
     }
 }
 
 pub struct Profile {
     pub tree: PathTree<Location>,
     weights: Vec<Weight>,
+    metrics: Metrics,
     /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
     raw: PathTree<Instruction>,
     openers: PathTree<Node>,
     named: FxHashMap<(Node, bool, Node), (Node, Team)>,
 }
 
-/// The time of one place, by stack.
+/// One metric in one place, by stack.
 pub struct Stacks<'a> {
     tree: &'a PathTree<Location>,
-    nanoseconds: FxHashMap<Node, u64>,
+    amounts: FxHashMap<Node, u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -158,30 +180,40 @@ impl Profile {
         self.named.get(&(stack, leaf.reached_root, openers)).map(|&(stack, _)| stack)
     }
 
+    /// Of the selected metric.
     pub fn by_place(&self, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
+        self.by_place_of(&self.metrics.selected, processes, by)
+    }
+
+    pub fn by_place_of(&self, metric: &Metric, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
         let mut places = BTreeMap::new();
-        for weight in &self.weights {
+        for weight in self.only(metric, &self.weights) {
             let place = by.place(&processes[weight.process as usize], weight.thread);
-            let stacks =
-                places.entry(place).or_insert_with(|| Stacks { tree: &self.tree, nanoseconds: <_>::default() });
-            let sum = stacks.nanoseconds.entry(weight.stack).or_default();
-            *sum = sum.saturating_add(weight.nanoseconds);
+            let stacks = places.entry(place).or_insert_with(|| Stacks { tree: &self.tree, amounts: <_>::default() });
+            let sum = stacks.amounts.entry(weight.stack).or_default();
+            *sum = sum.saturating_add(weight.amount);
         }
         places
     }
 
-    fn weights_of(&self, process: &Process) -> &[Weight] {
+    fn only<'a>(&self, metric: &Metric, weights: &'a [Weight]) -> impl Iterator<Item = &'a Weight> + use<'a> {
+        let index = self.metrics.indices.get(metric).copied();
+        weights.iter().filter(move |weight| Some(weight.metric) == index)
+    }
+
+    /// Of user CPU time.
+    fn weights_of(&self, process: &Process) -> impl Iterator<Item = &Weight> {
         let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
-        &self.weights[before(process.index)..before(process.index + 1)]
+        self.only(&Metric::default(), &self.weights[before(process.index)..before(process.index + 1)])
     }
 
     /// The first thread's seconds outside OpenMP and MPI, by innermost function.
     pub fn serial_functions(&self, process: &Process, code: &Code) -> Vec<(FunctionId, f64)> {
         let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
-        for weight in self.weights_of(process).iter().filter(|weight| weight.thread == 0 && weight.team == Team::None) {
+        for weight in self.weights_of(process).filter(|weight| weight.thread == 0 && weight.team == Team::None) {
             let stack = self.tree.path(weight.stack);
             if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| is_mpi_call(code, at))) {
-                *seconds.entry(leaf.function).or_default() += weight.nanoseconds as f64 / 1e9;
+                *seconds.entry(leaf.function).or_default() += weight.amount as f64 / 1e9;
             }
         }
         seconds.into_iter().collect()
@@ -189,7 +221,7 @@ impl Profile {
 
     /// Whether an OpenMP runtime was seen to run the program's code.
     pub fn has_openmp_bodies(&self, process: &Process) -> bool {
-        self.weights_of(process).iter().any(|weight| weight.team == Team::Body)
+        self.weights_of(process).any(|weight| weight.team == Team::Body)
     }
 
     /// Those on some stack, with repeats.
@@ -199,28 +231,28 @@ impl Profile {
 }
 
 impl Stacks<'_> {
-    /// Each stack, root first and never empty, with its nanoseconds.
+    /// Each stack, root first and never empty, with its amount.
     pub fn iter(&self) -> impl Iterator<Item = (Vec<Location>, u64)> {
-        self.nanoseconds.iter().map(|(&node, &nanoseconds)| {
+        self.amounts.iter().map(|(&node, &amount)| {
             let mut stack: Vec<Location> = self.tree.upwards(node).collect();
             stack.reverse();
-            (stack, nanoseconds)
+            (stack, amount)
         })
     }
 
-    /// The last location of each stack, with its nanoseconds.
+    /// The last location of each stack, with its amount.
     pub fn leaves(&self) -> impl Iterator<Item = (Location, u64)> {
-        self.nanoseconds.iter().filter_map(|(&node, &nanoseconds)| Some((self.tree.upwards(node).next()?, nanoseconds)))
+        self.amounts.iter().filter_map(|(&node, &amount)| Some((self.tree.upwards(node).next()?, amount)))
     }
 
     /// Recursion counts once.
     pub fn functions(&self) -> impl Iterator<Item = (FunctionId, FunctionTime)> {
         let mut times: FxHashMap<FunctionId, (Option<Node>, FunctionTime)> = FxHashMap::default();
-        for (&node, &nanoseconds) in &self.nanoseconds {
+        for (&node, &amount) in &self.amounts {
             for (height, location) in self.tree.upwards(node).enumerate() {
                 let (counted_for, time) = times.entry(location.function).or_default();
                 if counted_for.replace(node) != Some(node) {
-                    time.add(nanoseconds, height == 0);
+                    time.add(amount, height == 0);
                 }
             }
         }

@@ -2,8 +2,8 @@
 
 use core::mem::MaybeUninit;
 
-use kymo_format::layout::{self, Archivist, BinaryKey};
-use kymo_format::settings::Settings;
+use kymo_format::layout::{self, ArchivePolicy, BinaryKey};
+use kymo_format::settings::Flag;
 use rustix::fd::OwnedFd;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
@@ -18,7 +18,7 @@ pub fn copy_new_modules(image: &Image, done: &mut usize) {
     for module in modules::all().skip(*done) {
         *done += 1;
         let fact = module.fact();
-        let is_wanted = !fact.is_runtime && !image.settings.has(Settings::NO_ARCHIVE) && is_worth_keeping(module);
+        let is_wanted = !fact.is_runtime && !image.settings.has(Flag::NO_ARCHIVE) && is_worth_keeping(module);
         if is_wanted || module.vdso_image().is_some() {
             let _ = copy(image, module);
         }
@@ -29,9 +29,9 @@ fn is_worth_keeping(module: &Module) -> bool {
     // Only the first directories of these paths matter, so a short buffer will do.
     let mut room = [[MaybeUninit::uninit(); 512]; 2];
     let ([program, directory], user) = (&mut room, rustix::process::geteuid().as_raw());
-    let workplaces = [(c"/proc/self/exe", program), (c"/proc/self/cwd", directory)]
+    let own_paths = [(c"/proc/self/exe", program), (c"/proc/self/cwd", directory)]
         .map(|(link, room)| rustix::fs::readlinkat_raw(rustix::fs::CWD, link, room).map_or(&[][..], |(path, _)| path));
-    Archivist { user, workplaces }.keeps(module.fact().path, || Some(rustix::fs::stat(module.path).ok()?.st_uid))
+    ArchivePolicy { user, own_paths }.keeps(module.fact().path, || Some(rustix::fs::stat(module.path).ok()?.st_uid))
 }
 
 /// Of all the job's processes, the one that creates the partial file makes the copy.

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 
 use kymo_format::fact::Exec;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 use super::environment::{self, Environment};
 use super::exit;
@@ -31,7 +31,7 @@ pub fn look_up_next() {
 }
 
 fn follows_children() -> bool {
-    recorder::inherited_image().is_some_and(|image| !image.settings.has(Settings::NO_FOLLOW))
+    recorder::inherited_image().is_some_and(|image| !image.settings.has(Flag::NO_FOLLOW))
 }
 
 /// # Safety

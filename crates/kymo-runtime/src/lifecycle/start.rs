@@ -5,15 +5,13 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use kymo_clock::{Clock, Component};
 use kymo_format::fact::Start;
-use kymo_format::layout;
 use kymo_format::rank::Placement;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 use kymo_format::stat_line::StatLine;
 
 use super::environment::{self, Environment};
 use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
 use crate::os::atomic_ref::AtomicRef;
-use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, names, state, steering};
@@ -67,8 +65,8 @@ unsafe fn start(entries: Environment) -> Option<()> {
     let (inherited, placement) = unsafe {
         (environment::inherit(entries)?, Placement::from_environment(|name| environment::variable(entries, name)))
     };
-    let settings = read_settings(inherited.launch_directory)?;
-    if settings.has(Settings::NO_FOLLOW) && parent_pid() != inherited.launcher_pid {
+    let settings = recorder::launch_directory::read_settings(inherited.launch_directory)?;
+    if settings.has(Flag::NO_FOLLOW) && parent_pid() != inherited.launcher_pid {
         return None;
     }
     let forced = Component::from_name(settings.clock_name());
@@ -119,12 +117,6 @@ fn recover_from_fault(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
     recorder::image().zip(address).is_some_and(|(image, address)| image.live.recover_from_fault(image, address))
 }
 
-fn read_settings(launch_directory: &CStr) -> Option<Settings> {
-    let mut path = CStrBuffer::<PATH_BYTES>::new();
-    path.push(launch_directory.to_bytes()).push(b"/").push(layout::SETTINGS.as_bytes());
-    Settings::from_file(file::read(path.as_c_str(), &mut [0; kymo_format::settings::FILE_BYTES]))
-}
-
 fn parent_pid() -> u32 {
     rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
 }
@@ -170,7 +162,7 @@ fn define_inherited_names(image: &Image) {
 unsafe extern "C" fn in_forked_child() {
     os::preserving_errno(|| {
         if let Some(parent) = fork::after_fork()
-            && !parent.settings.has(Settings::NO_FOLLOW)
+            && !parent.settings.has(Flag::NO_FOLLOW)
             && !parent.has_ended()
             && !state::current().is_stopped()
         {

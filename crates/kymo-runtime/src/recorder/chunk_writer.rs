@@ -6,7 +6,7 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use kymo_format::chunk::{Header, Kind};
+use kymo_format::chunk::{Header, Kind, MetricId};
 use kymo_format::wire::Writer;
 
 use super::slots::Slot;
@@ -17,12 +17,19 @@ use super::{Image, losses};
 pub struct ChunkWriter {
     slot: Cell<Option<&'static Slot>>,
     thread: Cell<u32>,
+    metric: Cell<MetricId>,
     next_sequence: Cell<u32>,
     is_open: Cell<bool>,
 }
 
 impl ChunkWriter {
     pub fn start(&self, thread: u32) {
+        self.start_samples(thread, MetricId::default());
+    }
+
+    /// A thread has one writer for each metric that is sampled.
+    pub fn start_samples(&self, thread: u32, metric: MetricId) {
+        self.metric.set(metric);
         self.thread.set(thread);
         self.next_sequence.set(0);
         self.is_open.set(false);
@@ -33,7 +40,8 @@ impl ChunkWriter {
         self.close(image);
         let slot = self.slot.get().or_else(|| image.live.add_slot(image, slot_bytes))?;
         self.slot.set(Some(slot));
-        slot.begin(&Header::new(kind, self.thread.get(), self.next_sequence.get(), tick));
+        let header = Header::new(kind, self.thread.get(), self.next_sequence.get(), tick);
+        slot.begin(&Header { metric: self.metric.get(), ..header });
         self.next_sequence.set(self.next_sequence.get() + 1);
         self.is_open.set(true);
         Some(())

@@ -17,6 +17,7 @@ pub mod counts;
 pub mod event_writer;
 pub mod facts;
 pub mod helper_wakeup;
+pub mod launch_directory;
 pub mod live_file;
 pub mod losses;
 pub mod names;
@@ -31,7 +32,7 @@ pub mod threads;
 pub mod totals;
 
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kymo_clock::Clock;
 use kymo_format::chunk::{Header, Kind};
@@ -62,7 +63,8 @@ pub struct Image {
     pub stream: Stream,
     pub live: LiveFile,
     has_ended: AtomicBool,
-    notices_given: AtomicU32,
+    /// By kind.
+    notices_given: [AtomicBool; Notice::LAST_NUMBER as usize + 1],
 }
 
 /// The image being recorded, if there is one.
@@ -110,16 +112,17 @@ impl Image {
             }
             memory::leak_c_str(path.format(format_args!(".{pid}.{tick:x}.{extension}")).as_c_str())
         };
+        let stream = path(STREAM_EXTENSION)?;
         memory::leak(Self {
             pid,
             fork_depth,
             launch_directory,
             settings,
             clock,
-            stream: Stream::create(path(STREAM_EXTENSION)?, clock).ok()?,
+            stream: launch_directory::create_in(launch_directory, || Stream::create(stream, clock)).ok()?,
             live: LiveFile::new(path(LIVE_EXTENSION)?),
             has_ended: AtomicBool::new(false),
-            notices_given: AtomicU32::new(0),
+            notices_given: [const { AtomicBool::new(false) }; _],
         })
     }
 
@@ -162,7 +165,7 @@ impl Image {
 
     /// Records that something does not work as intended. Each kind is written once for an image.
     pub fn notice(&self, kind: u32, errno: Option<Errno>) {
-        if self.notices_given.fetch_or(1 << kind, Relaxed) & 1 << kind == 0 {
+        if self.notices_given.get(kind as usize).is_some_and(|is_given| !is_given.swap(true, Relaxed)) {
             self.write(Notice { kind, errno: errno.map_or(0, |errno| errno.raw_os_error() as u32) });
         }
     }

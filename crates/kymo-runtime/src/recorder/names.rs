@@ -7,6 +7,8 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use kymo_format::fact;
+use kymo_format::stack::{Frame, Stack};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Image;
 use super::facts::{self, FactBatch};
@@ -39,7 +41,8 @@ fn mix(hash: u64, word: u64) -> u64 {
 
 #[inline]
 fn hash(wanted: &fact::Name) -> u64 {
-    hash_with(wanted.text, mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line)))
+    let start = mix(wanted.frame.address(), u64::from(wanted.kind) << 32 | u64::from(wanted.line));
+    hash_with(wanted.text, wanted.stack.given_frames().iter().fold(start, |hash, frame| mix(hash, frame.address())))
 }
 
 #[inline(always)]
@@ -73,8 +76,12 @@ pub fn intern_within(image: &Image, wanted: fact::Name, defined: &AtomicU32, mos
 fn define(image: &Image, head: &AtomicPtr<Name>, hash: u64, wanted: &fact::Name) -> Option<&'static Name> {
     let take = |last: u32| Some(last + wanted.ids()).filter(|&last| last < MAX_NAMES);
     let id = LAST_ID.fetch_update(Relaxed, Relaxed, take).ok()? + 1;
-    let fact =
-        fact::Name { id, text: memory::leak_bytes(wanted.text)?, file: memory::leak_bytes(wanted.file)?, ..*wanted };
+    let stack = match wanted.stack.given_frames() {
+        [] => Stack::default(),
+        frames => Stack::new(<[Frame]>::ref_from_bytes(memory::leak_bytes(frames.as_bytes())?).ok()?),
+    };
+    let (text, file) = (memory::leak_bytes(wanted.text)?, memory::leak_bytes(wanted.file)?);
+    let fact = fact::Name { id, text, file, stack, ..*wanted };
     let name = memory::leak(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;
     stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(fact))?;
     let _ = head.fetch_update(AcqRel, Acquire, |first| {

@@ -5,9 +5,9 @@
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use kymo_format::chunk::{self, Header, Kind};
+use kymo_format::chunk::{self, Header, Kind, MetricId};
 use kymo_format::live::{SLOT_HEADER_BYTES, SLOT_MAGIC};
 use rustix::mm::{MapFlags, MremapFlags};
 
@@ -30,7 +30,10 @@ const _: () = assert!(size_of::<SharedHeader>() == SLOT_HEADER_BYTES);
 #[derive(zerocopy::FromZeros)]
 #[repr(C)]
 struct ChunkId {
-    kind: AtomicU32,
+    kind: AtomicU16,
+    metric: AtomicU8,
+    /// Always 0, for plain records.
+    codec: AtomicU8,
     thread: AtomicU32,
     sequence: AtomicU32,
     length: AtomicU32,
@@ -41,6 +44,8 @@ struct ChunkId {
 impl ChunkId {
     fn set(&self, header: &Header) {
         self.kind.store(header.kind.0, Release);
+        self.metric.store(header.metric.0, Release);
+        self.codec.store(header.codec.0, Release);
         self.thread.store(header.thread, Release);
         self.sequence.store(header.sequence, Release);
         self.first_tick.store(header.first_tick, Release);
@@ -49,7 +54,12 @@ impl ChunkId {
     fn get(&self) -> Header {
         let (thread, sequence) = (self.thread.load(Acquire), self.sequence.load(Acquire));
         let length = self.length.load(Acquire);
-        Header { length, ..Header::new(Kind(self.kind.load(Acquire)), thread, sequence, self.first_tick.load(Acquire)) }
+        let metric = MetricId(self.metric.load(Acquire));
+        Header {
+            length,
+            metric,
+            ..Header::new(Kind(self.kind.load(Acquire)), thread, sequence, self.first_tick.load(Acquire))
+        }
     }
 }
 
@@ -146,7 +156,7 @@ impl Slot {
     /// next chunk in it.
     pub fn committed(&self) -> Option<(Header, *const [u8])> {
         let (found, expected) = (self.shared().id.get(), self.id.get());
-        let id = |header: &Header| (header.kind, header.thread, header.sequence, header.first_tick);
+        let id = |header: &Header| (header.thread_stream(), header.sequence, header.first_tick);
         let is_whole = id(&found) == id(&expected) && found.length as usize <= self.capacity();
         let records = core::ptr::slice_from_raw_parts(self.shared().records(), found.length as usize);
         (is_whole && !self.is_overwritten()).then_some((found, records))

@@ -1,6 +1,6 @@
 //! One thread's rules by address, so that a usual walk parses nothing.
 
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 
 use super::modules;
 use super::rule::{HIDDEN_CALLER, Rule};

@@ -26,7 +26,7 @@ mod tests;
 
 use core::ops::ControlFlow;
 
-use kymo_format::sample::{Frame, MAX_DEPTH};
+use kymo_format::stack::{Frame, MAX_DEPTH};
 
 use crate::arch::register::COUNT;
 use crate::os::stack::StackBounds;

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use kymo_format::fact;
 use kymo_format::layout::{MAX_BUILD_ID_BYTES, VDSO};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 
 use super::eh_frame::{self, Tables};
 use super::elf::{self, Layout};

@@ -2,7 +2,7 @@
 
 use core::ops::ControlFlow;
 
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 
 use super::cache::Cache;
 use super::stack_memory::{StackMemory, Window};

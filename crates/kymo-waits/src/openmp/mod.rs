@@ -4,7 +4,8 @@ mod replay;
 
 use std::collections::BTreeMap;
 
-use kymo_format::openmp::{COUNTS_THREAD, Measure, name};
+use kymo_format::fact::Name;
+use kymo_format::openmp::{COUNTS_THREAD, Measure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -125,7 +126,9 @@ impl ProcessTimes {
     fn add_counts(&mut self, process: &Process, by_id: &mut BTreeMap<u32, RegionTime>) {
         let mut counted: FxHashMap<u32, BTreeMap<u32, [f64; Measure::COUNT]>> = FxHashMap::default();
         for (count, name) in process.recorded.names.counted() {
-            if let Some(measure @ ..Measure::COUNT) = name.kind.checked_sub(name::FIRST_MEASURE).map(|it| it as usize) {
+            if let Some(measure @ ..Measure::COUNT) =
+                name.kind.checked_sub(Name::OPENMP_FIRST_MEASURE).map(|it| it as usize)
+            {
                 let thread = count.thread.wrapping_sub(COUNTS_THREAD);
                 counted.entry(name.line).or_default().entry(thread).or_default()[measure] += count.count as f64;
             }

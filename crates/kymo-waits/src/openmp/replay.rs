@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event, Measure};
-use kymo_format::read::Image;
 
 use super::{RegionTime, Share, excess};
 use kymo_job::{Process, openmp_events};
@@ -84,17 +83,17 @@ struct Replay {
 /// The recorded time of each region id, in ticks; the most threads that were in teams at once; and each thread's
 /// selected records.
 pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32, BTreeMap<u32, u64>) {
-    let (image, pauses) = (Image::open(&process.recorded.files, |_| {}), &process.recorded.pauses);
-    let lanes: Vec<_> = image.lanes(Kind::OPENMP).collect();
+    let (image, pauses) = (&process.recorded.image, &process.recorded.pauses);
+    let lanes: Vec<_> = image.thread_streams(Kind::OPENMP).collect();
     let mut replay = Replay {
-        threads: lanes.iter().map(|lane| Thread { number: lane[0].header.thread, ..Thread::default() }).collect(),
+        threads: lanes.iter().map(|lane| Thread { number: lane.thread, ..Thread::default() }).collect(),
         selected: Spans::new(pauses.recorded_parts(process.selected_ticks())),
         recorded: Spans::new(pauses.recorded_parts(0..u64::MAX)),
         regions: BTreeMap::new(),
         in_teams: 0,
         most_in_teams: 0,
     };
-    let mut lanes: Vec<_> = lanes.iter().map(|lane| openmp_events(&image, lane).peekable()).collect();
+    let mut lanes: Vec<_> = lanes.iter().map(|&lane| openmp_events(&image, lane).peekable()).collect();
     // A coarse clock gives many records one tick: a team then opens before it is joined, and closes after.
     let turn = |thread, &(tick, event): &(u64, Option<Event>)| {
         let order = u8::from(!matches!(event, Some(Event::Open { .. }))) + u8::from(event == Some(Event::Close));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kymo_format::settings::{MAX_RATE_HZ, Settings};
+use kymo_format::settings::{Flag, MAX_RATE_HZ};
 use kymo_launch::Request;
 
 use super::signal;
@@ -71,13 +71,13 @@ impl Options {
         settings.mark_signal = self.mark_signal.unwrap_or_default();
         if let Some(toggle) = self.toggle {
             settings.toggle_signal = toggle.signal;
-            settings.set(Settings::START_PAUSED, toggle.starts_paused);
+            settings.set(Flag::START_PAUSED, toggle.starts_paused);
         }
-        for (flag, choice) in [(Settings::HEAP, self.heap_tracing), (Settings::IO, self.io_tracing)] {
+        for (flag, choice) in [(Flag::HEAP, self.heap_tracing), (Flag::IO, self.io_tracing)] {
             settings.set(flag, choice.unwrap_or(settings.has(flag)));
         }
         match self.follow {
-            Some(Follow::None) => settings.set(Settings::NO_FOLLOW, true),
+            Some(Follow::None) => settings.set(Flag::NO_FOLLOW, true),
             Some(Follow::Matching(expression)) => request.filters.follow = Some(expression),
             Some(Follow::All) | None => {}
         }

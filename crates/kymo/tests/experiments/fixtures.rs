@@ -79,7 +79,7 @@ fn the_first_fixture_holds_what_its_program_did() {
         ],
     );
     let experiment = scratch.copy_fixture(1);
-    assert_eq!(experiment.launches.iter().flat_map(|it| &it.images).filter(|it| it.live.exists()).count(), 1);
+    assert_eq!(experiment.launches.iter().flat_map(|it| &it.images).filter(|it| it.live().exists()).count(), 1);
     let (queries, counts): (Vec<_>, Vec<_>) =
         expected.into_iter().map(|(query, count)| (format!("(select {query})"), count.to_string())).unzip();
     assert_eq!(sql(&scratch, &format!("select {}", queries.join(", "))).lines().last(), Some(&*counts.join(",")));

@@ -1,5 +1,6 @@
 //! The files on disk: after kills and failing disks, from earlier releases, and from strangers.
 
 mod fixtures;
+mod rank_files;
 mod storage;
 mod untrusted;

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{EXPERIMENT, Fixture, Run, Scratch, assert_says_once};
 use kymo_format::calls::Event::{Close, Enter, Stack};
-use kymo_format::chunk::Kind;
+use kymo_format::chunk::{Codec, Header, Kind};
 use kymo_format::fact::{Asleep, ClockPair, Exit, Lost, Mark, MpiGroup, MpiStart, Name};
 use kymo_format::limits::{self, Limit};
 use kymo_format::live::Losses;
-use kymo_format::mpi::synthetic::SyntheticMpi;
 use kymo_format::mpi::{Call, Event};
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
-use kymo_format::{VERSION, layout};
+use kymo_format::stack::{self, Frame};
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, ticks};
+use kymo_format::{VERSION, codec, layout};
 
 const COMMANDS: [&str; 5] = ["report", "export --to perfetto -o -", "view -o page.html", "stacks", "counters"];
 
@@ -68,12 +68,25 @@ fn records_past_their_size_are_refused() {
 }
 
 #[test]
+fn a_chunk_that_inflates_past_a_limit_is_refused() {
+    let header = Header { codec: Codec::DEFLATE, ..Header::new(Kind(999), 0, 0, 0) };
+    // Random bits, which deflate to a fifth or so.
+    let mut random = fastrand::Rng::with_seed(4);
+    let records = Vec::from_iter((0..limits::CHUNK_BYTES.most).map(|_| random.u8(..2)));
+    let deflated = codec::to_deflated_chunk(header, &records).split_off(size_of::<Header>() + 3);
+    assert_refused_past(limits::CHUNK_BYTES, |image, claimed| {
+        image.chunk_with(header, &[&number(claimed)[..], &deflated].concat());
+    });
+    assert_refused_past(limits::INFLATED_BYTES, |image, ratio| _ = image.chunk_with(header, &number(4 * ratio)));
+}
+
+#[test]
 fn stacks_past_their_depth_are_refused() {
     assert_refused_past(limits::STACK_FRAMES, |image, frames| {
-        image.chunk(Kind::SAMPLES, 0, 0, 0, &[&[4, 0, 0, 0][..], &number(frames), &vec![0; frames]].concat());
+        image.chunk(Kind::SAMPLES, 0, 0, 0, &[&number(frames << 3)[..], &[0, 0, 0], &vec![0; frames]].concat());
     });
     assert_refused_past(limits::STACK_FRAMES, |image, frames| {
-        image.fact(Asleep { frames: &vec![0; 8 * frames], ..Asleep::default() });
+        image.fact(Asleep { stack: stack::Stack::new(&vec![Frame::default(); frames]), ..Asleep::default() });
     });
     let stack = |depth| (1, Stack { depth, listed: Vec::new().into_iter() });
     assert_refused_past(limits::OPEN_CALLS, |image, depth| _ = image.calls(0, &[stack(depth)]));
@@ -207,10 +220,12 @@ fn a_fifo_in_the_place_of_any_file_blocks_nothing() {
     let scratch = Scratch::new();
     let experiment = scratch.copy_fixture(VERSION);
     let ([first, second], run) = (&experiment.launches[..], &experiment.run_directory) else { panic!("two ranks") };
-    let killed = first.images.iter().find(|files| files.live.exists()).unwrap();
-    let mut paths = vec![experiment.path.join(layout::MANIFEST), killed.stream.clone(), second.images[0].live.clone()];
-    paths.push(second.images[0].stream.with_extension(layout::ARMNN_EXTENSION));
-    paths.extend([layout::SETTINGS, layout::FILTERS, layout::NOTICES, layout::END].map(|it| second.directory.join(it)));
+    assert!(second.has_rank_file);
+    let killed = first.images.iter().find(|files| files.live().exists()).unwrap();
+    let exited = first.images.iter().find(|files| !files.live().exists()).unwrap();
+    let mut paths = vec![experiment.path.join(layout::MANIFEST), killed.stream(), exited.live()];
+    paths.extend([exited.stream().with_extension(layout::ARMNN_EXTENSION), layout::rank_file(&first.directory)]);
+    paths.extend([layout::SETTINGS, layout::FILTERS, layout::NOTICES, layout::END].map(|it| first.directory.join(it)));
     let named = paths.clone();
     paths.extend([layout::CONTROL, "viewer.index", "viewer.part-1"].map(|name| run.join(name)));
     for cache in fs::read_dir(run.join(layout::SYMBOLS)).unwrap().map(|entry| entry.unwrap().path()) {
@@ -218,7 +233,7 @@ fn a_fifo_in_the_place_of_any_file_blocks_nothing() {
         paths.extend(fs::read_to_string(&cache).unwrap().contains("fixture.c").then_some(cache));
     }
     paths.iter().for_each(|path| make_fifo(&scratch, path));
-    fs::remove_file(&killed.stream).and_then(|()| symlink(&paths[0], &killed.stream)).unwrap();
+    fs::remove_file(killed.stream()).and_then(|()| symlink(&paths[0], killed.stream())).unwrap();
 
     run_every_command(&scratch);
     scratch.kymo().args(["ctl", EXPERIMENT, "status"]).finish();

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::support::{EXPERIMENT, Finished, Job, KYMO, Mpi, Run, Scratch, wait_until};
 use kymo_format::read::{Experiment, Launch};
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 /// Each summary ends with the command to run next.
 const SUMMARY_MARK: &str = "Next:";
@@ -104,7 +104,8 @@ fn options_reach_the_settings_however_they_are_spelled() {
     scratch.record(&[&options[..], &["--no-follow", "--no-archive"]].concat(), &["true"]);
     let settings = open(&scratch, EXPERIMENT).launches[0].settings.unwrap();
     assert_eq!((settings.rate_hz, settings.clock_name(), settings.max_size), (1000, "clock_gettime", 500_000_000));
-    assert_eq!(settings.flags, Settings::NO_FOLLOW | Settings::NO_ARCHIVE | Settings::TIMER_ONLY);
+    assert!([Flag::NO_FOLLOW, Flag::NO_ARCHIVE, Flag::TIMER_ONLY].iter().all(|&flag| settings.has(flag)));
+    assert_eq!(settings.flags.count_ones(), 3);
 }
 
 #[test]

@@ -6,10 +6,9 @@ use crate::support::{EXPERIMENT, Run, Scratch};
 use kymo_analysis::live::Watch;
 use kymo_format::fact::{ClockPair, MpiFinalize};
 use kymo_format::layout;
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{ANY_RANK, Call, Envelope, Event, Pattern, Posted};
-use kymo_format::sample::Frame;
-use kymo_format::synthetic::{EPOCH_NS, SyntheticExperiment, SyntheticImage, ticks};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{EPOCH_NS, SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD, ticks};
 
 fn pair(seconds: f64) -> ClockPair {
     ClockPair { tick: ticks(seconds), monotonic_ns: ticks(seconds), realtime_ns: EPOCH_NS + ticks(seconds) }

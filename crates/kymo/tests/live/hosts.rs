@@ -120,8 +120,8 @@ fn top_gets_functions_and_counters_from_snapshots_and_keeps_asking() {
     // Another host does not see what a rank writes to its mapped pages.
     let experiment = Experiment::open(&scratch.join(EXPERIMENT)).unwrap();
     for files in experiment.launches.iter().flat_map(|launch| &launch.images) {
-        fs::write(scratch.join("blank"), vec![0; files.live.metadata().unwrap().len() as usize]).unwrap();
-        fs::rename(scratch.join("blank"), &files.live).unwrap();
+        fs::write(scratch.join("blank"), vec![0; files.live().metadata().unwrap().len() as usize]).unwrap();
+        fs::rename(scratch.join("blank"), files.live()).unwrap();
     }
 
     let steps = |row: &crate::support::Row| row.0.get("counter:steps").and_then(|value| value.as_f64()).unwrap_or(0.0);

@@ -94,7 +94,7 @@ fn each_rank_reads_only_its_own_share_and_a_later_report_reads_no_stream() {
     assert!(stored(&scratch).is_empty(), "a small experiment's answers are stored only on request");
 
     let (_, opened) = traced(&scratch, &Mpi::OpenMpi.launcher(2), "analyze exp");
-    let launches = |log: &String| [0, 1, 2, 3].map(|rank| log.contains(&format!("launch-{rank}/")));
+    let launches = |log: &String| [0, 1, 2, 3].map(|rank| log.contains(&format!("rank-{rank}.stream")));
     let mut shares: Vec<_> = opened.iter().map(launches).collect();
     shares.sort_unstable();
     assert_eq!(shares, [[false, false, true, true], [true, true, false, false]]);
@@ -117,7 +117,7 @@ fn a_large_experiments_report_is_stored_until_a_file_changes_and_damage_to_it_is
     fs::write(path, bytes).unwrap();
     assert_eq!(kymo(&scratch, "report exp").stdout, first);
 
-    fs::remove_dir_all(run_directory(&scratch).join("launch-7")).unwrap();
+    fs::remove_file(run_directory(&scratch).join("rank-7.stream")).unwrap();
     assert!(kymo(&scratch, "report exp").stderr.contains("no record of rank 7"));
 }
 

@@ -3,9 +3,8 @@
 use std::process::Command;
 
 use crate::support::{Finished, Fixture, Run, Scratch, Table};
-use kymo_format::mpi::synthetic::SyntheticMpi;
-use kymo_format::sample::Frame;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
+use kymo_format::stack::Frame;
+use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, ticks};
 
 /// Each rank computes in two functions, and then sits in a barrier.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use crate::support::{EXPERIMENT, FULL_PIPE, KYMO, Run, Scratch, wait_until};
 use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{GeneratedCode, Name};
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
 use kymo_format::{armnn, layout};
 use rustix::process::Signal;

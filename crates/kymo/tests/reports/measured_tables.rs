@@ -11,8 +11,8 @@ use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::{GeneratedCode, GeneratedLines, Mark, Name, Pause, Start, ThreadUsage};
 use kymo_format::filters::Filters;
 use kymo_format::layout::{self, BinaryKey};
-use kymo_format::sample::Frame;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticImage, ticks};
 
 type Event = calls::Event<std::vec::IntoIter<u32>>;
@@ -173,7 +173,9 @@ fn paused_time_belongs_to_nothing_and_is_not_missed_by_sampling() {
 #[test]
 fn the_summary_says_that_recording_was_never_resumed() {
     let fixture = Fixture::with(|_, image| _ = image.fact(pause(0.0, true)));
-    fixture.launch_file(layout::SETTINGS, &Settings { flags: Settings::START_PAUSED, ..Settings::default() }.to_file());
+    let mut settings = Settings::default();
+    settings.set(Flag::START_PAUSED, true);
+    fixture.launch_file(layout::SETTINGS, &settings.to_file());
     assert!(fixture.report("").contains("never resumed"));
 }
 

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use crate::support::{EXPERIMENT, Fixture, Run, Scratch, program_source};
 use kymo_format::fact::Start;
-use kymo_format::sample::{Frame, Sample};
+use kymo_format::sample::Sample;
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
 
 impl Fixture {
@@ -82,7 +83,7 @@ fn what_could_not_be_known_has_a_name() {
     let sample = |stack, periods, reached_root| Sample {
         tick: 5,
         periods,
-        period_ns: 1_000_000,
+        period: 1_000_000,
         reached_root,
         previous_cost_ticks: 0,
         stack,

@@ -12,7 +12,7 @@ fn a_bar_shows_on_a_terminal_only_and_is_gone_afterwards() {
     scratch.record(&[], &["sh", "-c", "/bin/true; /bin/true"]);
     let experiment = scratch.join(EXPERIMENT);
     let gate =
-        Experiment::open(&experiment).unwrap().launches[0].images[0].stream.with_extension(layout::ARMNN_EXTENSION);
+        Experiment::open(&experiment).unwrap().launches[0].images[0].stream().with_extension(layout::ARMNN_EXTENSION);
     let report = format!("\"{KYMO}\" report \"{}\" --table marks", experiment.display());
     let piped = scratch.command_line(&["sh", "-c", &scratch.stalled("piped", &gate, &report)]).start();
     let script = format!("sh -c '{}'; echo over; read line", scratch.stalled("shown", &gate, &report));

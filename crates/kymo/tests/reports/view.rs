@@ -8,9 +8,8 @@ use std::process::Command;
 
 use crate::support::{APP, EXPERIMENT, Fixture, Job, Run, Scratch, program_source};
 use kymo_format::fact::Mark;
-use kymo_format::mpi::synthetic::{SyntheticMpi, WORLD};
 use kymo_format::mpi::{Event, Pattern, Target};
-use kymo_format::synthetic::{SyntheticImage, ticks};
+use kymo_format::synthetic::{SyntheticImage, SyntheticMpi, WORLD, ticks};
 use serde_json::{Value, json};
 
 const VIEWER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer");
@@ -352,7 +351,7 @@ fn a_saved_page_keeps_to_its_size_and_says_what_it_left_out() {
         let mut image = fixture.rank(rank, 16);
         // Irregular calls, which no run of like columns shortens, and more marks than a table may take.
         let mut mpi = SyntheticMpi::init(&mut image, rank, 16, 1);
-        let site = mpi.site("MPI_Wtime", kymo_format::sample::Frame::new(APP, 0));
+        let site = mpi.site("MPI_Wtime", kymo_format::stack::Frame::new(APP, 0));
         for call in 0..12_000 {
             let start = call * 80_000 + random.u64(1..40_000);
             mpi.call(site, start..start + random.u64(1..40_000), &[], &[]);

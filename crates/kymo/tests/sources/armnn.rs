@@ -49,7 +49,7 @@ impl Host {
     }
 
     fn server_file(&self) -> PathBuf {
-        self.launch().images[0].stream.with_extension(layout::ARMNN_EXTENSION)
+        self.launch().images[0].stream().with_extension(layout::ARMNN_EXTENSION)
     }
 
     /// The values of each of Arm NN's counters so far.
@@ -61,7 +61,7 @@ impl Host {
             }
             _ => {}
         });
-        for chunk in image.lanes(Kind::COUNTERS).flatten() {
+        for chunk in image.chunks(Kind::COUNTERS) {
             let note = |_, id, value| {
                 names.get(&id).into_iter().for_each(|it| readings.entry(it.clone()).or_default().push(value))
             };
@@ -110,6 +110,8 @@ fn inferences_and_counters_are_exact_while_the_disk_stands_still() {
     // Nothing can be written to a pipe until it is opened for reading.
     let file = host.server_file();
     host.scratch.command("mkfifo").arg(&file).succeed();
+    // A launch with something unknown in its directory keeps that, so the file can be put back at the end.
+    fs::create_dir(file.with_file_name("unknown")).unwrap();
     host.signal("stalled");
     job.wait_for_output("unload");
     // The server has been waiting for it all along. Out of the experiment, it holds up nothing that reads that.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use kymo_analysis::symbols;
 use kymo_format::fact::Module;
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage};
 
 use super::{EXPERIMENT, Run, Scratch, program_source};

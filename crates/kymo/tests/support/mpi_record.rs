@@ -47,12 +47,12 @@ impl RankRecord {
             }
             _ => record.definitions.add(&fact),
         });
-        for chunk in image.lanes(Kind::MPI).flatten() {
+        for chunk in image.chunks(Kind::MPI) {
             let records = image.records(chunk).unwrap();
             record.event_bytes += records.len();
             mpi::decode(chunk.header.first_tick, &records, |call, event| record.events.push((*call, event))).unwrap();
         }
-        for chunk in image.lanes(Kind::COUNTS).flatten() {
+        for chunk in image.chunks(Kind::COUNTS) {
             let records = image.records(chunk).unwrap();
             let counted = counts::decode(chunk.header.sequence, &records);
             record.counts.extend(counted.filter_map(|(id, count)| Some(((*counters.get(&id)?)?, count))));

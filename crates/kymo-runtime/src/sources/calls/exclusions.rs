@@ -1,8 +1,8 @@
 //! The functions that `--include` and `--exclude` leave out, from the lists that the launcher made.
 
 use kymo_format::layout::{self, BinaryKey};
-use kymo_format::sample::Frame;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
+use kymo_format::stack::Frame;
 use rustix::fs::OFlags;
 
 use crate::os::append_list::AppendList;
@@ -19,7 +19,7 @@ struct Exclusions {
 static LISTS: AppendList<Exclusions> = AppendList::new();
 
 pub fn is_excluded(image: &Image, function: Frame) -> bool {
-    if !image.settings.has(Settings::HAS_FILTERS) {
+    if !image.settings.has(Flag::HAS_FILTERS) {
         return false;
     }
     let module = function.module();

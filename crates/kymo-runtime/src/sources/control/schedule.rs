@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use kymo_format::fact::Mark;
-use kymo_format::settings::Settings;
+use kymo_format::settings::{Flag, Settings};
 
 use crate::recorder::Image;
 use crate::recorder::state::{self, Change, is_in_window, window_holds};
@@ -15,7 +15,7 @@ pub fn start(image: &Image) {
     // A forked child goes on as its parent was.
     if image.fork_depth == 0 {
         WAS_IN_WINDOW.store(is_in_window(image), Relaxed);
-        if image.settings.has(Settings::START_PAUSED) || !WAS_IN_WINDOW.load(Relaxed) {
+        if image.settings.has(Flag::START_PAUSED) || !WAS_IN_WINDOW.load(Relaxed) {
             state::change(image, Change::Pause);
         }
     }
@@ -30,7 +30,7 @@ pub fn run_due_events(image: &Image) -> Option<u64> {
     }
     let now = image.clock.read();
     match (WAS_IN_WINDOW.swap(window_holds(image, now.realtime_ns), Relaxed), WAS_IN_WINDOW.load(Relaxed)) {
-        (false, true) if !image.settings.has(Settings::START_PAUSED) => {
+        (false, true) if !image.settings.has(Flag::START_PAUSED) => {
             state::change_and_mark(image, Change::Resume, |_| "window start")
         }
         (true, false) => state::change_and_mark(image, Change::Pause, |_| "window end"),

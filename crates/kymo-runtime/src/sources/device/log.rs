@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use kymo_format::chunk::Kind;
-use kymo_format::device::{Event, FIRST_MAXIMUM, Operation, name};
+use kymo_format::device::{Event, FIRST_MAXIMUM, Operation};
 use kymo_format::fact::Name;
 use kymo_format::wire::Writer;
 use rustix::io::Errno;
@@ -38,7 +38,7 @@ pub struct DeviceLog {
 /// The counter of one of `kymo_format::device::gap`.
 #[cold]
 pub fn gap(image: &Image, cause: u32, detail: &[u8]) -> Option<&'static AtomicU64> {
-    let wanted = Name { kind: name::GAP, line: cause, text: detail, ..Name::default() };
+    let wanted = Name { kind: Name::DEVICE_GAP, line: cause, text: detail, ..Name::default() };
     counts::shared(image, names::intern(image, wanted)?.fact.id)
 }
 
@@ -97,7 +97,7 @@ impl DeviceLog {
             let mut writer = Writer::new(&mut text);
             operation.write(&mut writer);
             let text = writer.finish().and_then(|length| text.get(..length))?;
-            Some(names::intern(image, Name { kind: name::OPERATION, text, ..Name::default() })?.fact.id)
+            Some(names::intern(image, Name { kind: Name::DEVICE_OPERATION, text, ..Name::default() })?.fact.id)
         })??;
         self.ids.insert(key, id);
         Some(id)

@@ -2,17 +2,15 @@
 
 use core::ops::ControlFlow::{Break, Continue};
 
-use kymo_format::device::name;
 use kymo_format::fact::Name;
-use kymo_format::heap::{MAX_CALLERS_BYTES, MAX_FRAMES, write_callers};
-use kymo_format::sample::Frame;
+use kymo_format::heap::MAX_FRAMES;
+use kymo_format::stack::{Frame, Stack};
 use zerocopy::IntoBytes;
 
 use crate::arch::PAGE_BYTES;
 use crate::os::binary;
 use crate::os::map::Map;
 use crate::os::stack::StackBounds;
-use crate::os::text::CStrBuffer;
 use crate::recorder::{Image, names};
 use crate::unwind::modules::{self, Module, SeenGeneration};
 use crate::unwind::site;
@@ -68,7 +66,7 @@ impl SiteFinder {
     pub fn find(&mut self, image: &Image, hint: SiteHint, enclosing: Option<u32>) -> u32 {
         match (hint, enclosing) {
             (SiteHint::Source { function, file, line }, _) => {
-                let site = Name { kind: name::SOURCE_SITE, text: function, file, line, ..Name::default() };
+                let site = Name { kind: Name::DEVICE_SOURCE_SITE, text: function, file, line, ..Name::default() };
                 names::intern(image, site).map_or(0, |name| name.fact.id)
             }
             (SiteHint::Known(site), _) | (_, Some(site)) => site,
@@ -115,15 +113,15 @@ impl SiteFinder {
             if found < FRAMES { Continue(()) } else { Break(()) }
         });
         let key = names::hash_with(frames.as_bytes(), 1);
-        let site = self.ids.get(key).copied().or_else(|| self.define(image, key, frames.get(..found)?));
+        let site = self.ids.get(key).copied().or_else(|| self.define(image, key, frames.get_mut(..found)?));
         (site.unwrap_or(0), outermost)
     }
 
     #[cold]
-    fn define(&mut self, image: &Image, key: u64, frames: &[Frame]) -> Option<u32> {
-        let ((&frame, callers), mut text) = (frames.split_first()?, CStrBuffer::<MAX_CALLERS_BYTES>::new());
-        write_callers(callers, &mut text).ok()?;
-        let site = Name { kind: name::CALL_SITE, frame, text: text.as_c_str().to_bytes(), ..Name::default() };
+    fn define(&mut self, image: &Image, key: u64, frames: &mut [Frame]) -> Option<u32> {
+        frames.reverse();
+        let (&frame, callers) = frames.split_last()?;
+        let site = Name { kind: Name::DEVICE_CALL_SITE, frame, stack: Stack::new(callers), ..Name::default() };
         self.ids.insert(key, names::intern(image, site)?.fact.id).copied()
     }
 }

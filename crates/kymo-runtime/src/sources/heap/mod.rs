@@ -12,7 +12,7 @@ mod wrappers;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kymo_format::fact::Notice;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 use super::{AnyThreadState, Source};
 use crate::recorder::threads::ThreadInfo;
@@ -33,7 +33,7 @@ impl Source for Heap {
         Some(&sites::HEAP_SITE_FINDER)
     }
     fn start_image(&self, image: &'static Image) {
-        if image.settings.has(Settings::HEAP) {
+        if image.settings.has(Flag::HEAP) {
             let limitation = allocator::limitation();
             if let Some(notice) = limitation {
                 image.notice(notice, None);

@@ -4,14 +4,13 @@ use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::fact::Name;
-use kymo_format::heap::{self, MAX_CALLERS_BYTES, MAX_FRAMES};
-use kymo_format::sample::Frame;
+use kymo_format::heap::MAX_FRAMES;
+use kymo_format::stack::{Frame, Stack};
 
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::map::Map;
 use crate::os::memory;
 use crate::os::stack::StackBounds;
-use crate::os::text::CStrBuffer;
 use crate::recorder::Image;
 use crate::recorder::names::{self, MAX_NAMES};
 use crate::recorder::thread_state::{Exclusive, ThreadState};
@@ -124,12 +123,13 @@ impl SiteFinder {
             *first = innermost.unwrap_or_default();
             (count, key) = (1, mix(0, *first));
         }
-        self.ids.get(key).copied().unwrap_or_else(|| self.add(image, key, frames.get(..count).unwrap_or_default()))
+        self.ids.get(key).copied().unwrap_or_else(|| self.add(image, key, frames.get_mut(..count).unwrap_or_default()))
     }
 
     #[cold]
-    fn add(&mut self, image: &Image, key: u64, frames: &[Frame]) -> u32 {
-        let Some((&first, callers)) = frames.split_first() else { return UNKNOWN_SITE.load(Relaxed) };
+    fn add(&mut self, image: &Image, key: u64, frames: &mut [Frame]) -> u32 {
+        frames.reverse();
+        let Some((&first, callers)) = frames.split_last() else { return UNKNOWN_SITE.load(Relaxed) };
         let alone = define(image, first, &[], MAX_SITES).unwrap_or(UNKNOWN_SITE.load(Relaxed));
         let id = define(image, first, callers, MAX_SITES / 2).unwrap_or(alone);
         if let Some(place) = FIRST_FRAMES.get().and_then(|ids| ids.get(id as usize)).filter(|_| id != alone) {
@@ -151,9 +151,7 @@ fn mix(hash: u64, frame: Frame) -> u64 {
 }
 
 fn define(image: &Image, frame: Frame, callers: &[Frame], most_sites: u32) -> Option<u32> {
-    let mut text = CStrBuffer::<MAX_CALLERS_BYTES>::new();
-    heap::write_callers(callers, &mut text).ok()?;
-    let name = Name { kind: Name::HEAP_SITE, frame, text: text.as_c_str().to_bytes(), ..Name::default() };
+    let name = Name { kind: Name::HEAP_SITE, frame, stack: Stack::new(callers), ..Name::default() };
     Some(names::intern_within(image, name, &SITE_COUNT, most_sites)?.fact.id)
 }
 

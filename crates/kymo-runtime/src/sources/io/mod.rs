@@ -29,14 +29,14 @@ mod files;
 mod posix;
 mod stdio;
 
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 use crate::recorder::{self, Image};
 
 /// The image, if its I/O is being followed.
 #[inline(always)]
 fn image() -> Option<&'static Image> {
-    recorder::image().filter(|image| image.settings.has(Settings::IO))
+    recorder::image().filter(|image| image.settings.has(Flag::IO))
 }
 
 /// The library of jumps calls this as it is loaded. Later, a lookup could come in a signal handler, or free the

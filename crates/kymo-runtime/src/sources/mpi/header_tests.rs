@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use kymo_format::fact::Name;
 use kymo_format::mpi::Class;
 use kymo_mpi_abi::{self as abi, Abi, Handles, Status};
 
@@ -95,10 +94,10 @@ fn assert_constants_and_statuses(families: &[(&str, &Abi)]) {
 }
 
 #[test]
-fn a_site_of_the_first_release_reads_with_the_class_that_is_stored_now() {
+fn the_class_that_follows_from_a_name_is_the_one_that_is_stored() {
     for function in table::ALL {
         let name = function.symbol(false);
-        assert_eq!(Class::of_site(&Name { text: name.to_bytes(), ..Name::default() }), function.class, "{name:?}");
+        assert_eq!(Class::of_function(name.to_str().unwrap()), function.class, "{name:?}");
     }
 }
 

@@ -2,7 +2,7 @@
 //! C++, that place is behind the language binding's frames.
 
 use kymo_format::fact::Name;
-use kymo_format::sample::Frame;
+use kymo_format::stack::Frame;
 
 use super::function::Function;
 use super::library::Library;

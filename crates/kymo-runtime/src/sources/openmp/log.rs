@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicU64;
 
 use kymo_format::chunk::Kind;
 use kymo_format::fact::Name;
-use kymo_format::openmp::{COUNTS_THREAD, Event, Measure, name};
+use kymo_format::openmp::{COUNTS_THREAD, Event, Measure};
 use rustix::io::Errno;
 use zerocopy::FromZeros;
 
@@ -152,7 +152,7 @@ impl OpenMpLog {
 
     #[cold]
     fn add_site(&mut self, image: &Image, address: u64) -> Option<u32> {
-        let site = Name { kind: name::SITE, frame: site::frame_of(image, address), ..Name::default() };
+        let site = Name { kind: Name::OPENMP_SITE, frame: site::frame_of(image, address), ..Name::default() };
         self.sites.insert(address, names::intern(image, site)?.fact.id).copied()
     }
 
@@ -178,7 +178,8 @@ impl OpenMpLog {
 
     #[cold]
     fn add_counter(&self, image: &Image, counters: &RegionCounters, measure: Measure) -> Option<&'static AtomicU64> {
-        let wanted = Name { kind: name::FIRST_MEASURE + measure as u32, line: counters.region, ..Name::default() };
+        let wanted =
+            Name { kind: Name::OPENMP_FIRST_MEASURE + measure as u32, line: counters.region, ..Name::default() };
         let counter = names::intern(image, wanted).and_then(|name| self.counts.counter(image, name.fact.id));
         if counter.is_none() {
             image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());

@@ -2,7 +2,8 @@
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
-use kymo_format::openmp::{Activity, notice};
+use kymo_format::fact::Notice;
+use kymo_format::openmp::Activity;
 
 use super::tracker::{self, TeamToken, ThreadActivity};
 use super::{contention, gomp};
@@ -50,7 +51,7 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
     let other = call_next!(ompt_start_tool(version, runtime) else core::ptr::null());
     let Some(image) = recorder::image() else { return other };
     if !other.is_null() || os::preserving_errno(runtime_will_load_a_tool) {
-        image.notice(notice::OTHER_TOOL, None);
+        image.notice(Notice::OPENMP_OTHER_TOOL, None);
         return other;
     }
     (&raw const TOOL).cast()

@@ -7,10 +7,8 @@
 use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use kymo_format::fact::Name;
-use kymo_format::openmp::{name, notice};
-use kymo_format::sample::Frame;
-use zerocopy::IntoBytes;
+use kymo_format::fact::{Name, Notice};
+use kymo_format::stack::{Frame, Stack};
 
 use crate::os::list::List;
 use crate::os::map::Map;
@@ -19,7 +17,8 @@ use crate::recorder::{Image, names};
 use crate::unwind::modules::{self, SeenGeneration};
 use crate::unwind::site::{self, CallerWalker};
 
-const MAX_FRAMES: usize = Name::MAX_TEXT_BYTES / size_of::<Frame>();
+/// So that the region's fact fits a large batch.
+const MAX_FRAMES: usize = 256;
 /// Recursion can make a new stack for every region. Past this many, only [`FEW_FRAMES`] are kept.
 const MAX_STACKS: u32 = 1 << 14;
 /// Enough to get past the runtime's own frames, to the site.
@@ -134,8 +133,9 @@ impl RegionIds {
         if !reached_root {
             frames.push(Frame::ELIDED);
         }
+        frames.reverse();
         if max_frames == FEW_FRAMES {
-            image.notice(notice::TOO_MANY_STACKS, None);
+            image.notice(Notice::OPENMP_TOO_MANY_STACKS, None);
         }
         can_recognise
     }
@@ -143,12 +143,12 @@ impl RegionIds {
     #[cold]
     fn define(&self, image: &Image, RegionKey { body, caller, is_nested, joined_region }: RegionKey) -> Option<u32> {
         let wanted = Name {
-            kind: if is_nested { name::NESTED_REGION } else { name::REGION },
+            kind: if is_nested { Name::OPENMP_NESTED_REGION } else { Name::OPENMP_REGION },
             frame: match body {
                 0 => self.tail_caller(image, caller).unwrap_or_default(),
                 _ => site::frame_of(image, body),
             },
-            text: self.frames.as_bytes(),
+            stack: Stack::new(&self.frames),
             line: joined_region,
             ..Name::default()
         };
@@ -164,7 +164,7 @@ impl RegionIds {
     fn tail_caller(&self, image: &Image, return_address: u64) -> Option<Frame> {
         let called = site::frame_of(image, crate::unwind::call_target(return_address)?);
         let is_program =
-            !modules::by_id(called.module())?.is_runtime() && called.module() != self.frames.first()?.module();
+            !modules::by_id(called.module())?.is_runtime() && called.module() != self.frames.last()?.module();
         is_program.then_some(called)
     }
 }

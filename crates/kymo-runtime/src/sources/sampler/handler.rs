@@ -11,6 +11,7 @@ use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, state};
 use crate::{arch, signals};
 
+/// Some two thousand samples. A larger slot would define each stack less often, and cost every thread more memory.
 const SLOT_BYTES: usize = 16 << 10;
 const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
 /// After a sample, the program runs at least this many times as long before the next: very deep stacks at a high
@@ -77,7 +78,7 @@ fn take_sample(
     let sample = Sample {
         tick,
         periods: core::mem::take(&mut pace.carried_periods),
-        period_ns,
+        period: period_ns,
         reached_root: stack.reached_root,
         previous_cost_ticks: pace.previous_cost_ticks,
         stack: stack.frames,

@@ -2,6 +2,7 @@
 
 use core::cell::Cell;
 
+use kymo_format::chunk::MetricId;
 use kymo_format::sample;
 use zerocopy::FromZeros;
 
@@ -44,7 +45,7 @@ pub struct Pace {
 
 pub fn start(new: ThreadInfo) -> Option<&'static SampledThread> {
     SAMPLED_THREAD.start(|thread| {
-        thread.chunks.start(new.number);
+        thread.chunks.start_samples(new.number, MetricId::USER_CPU);
         thread.own_stack.set(new.stack);
         thread.trigger.prepare()?;
         thread.sampling.with(|sampling| sampling.pace = Pace::default())

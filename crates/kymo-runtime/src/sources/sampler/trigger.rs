@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, fence};
 
 use kymo_format::fact::Notice;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 use rustix::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
@@ -240,7 +240,7 @@ impl Trigger {
 }
 
 fn wants_perf(image: &Image) -> bool {
-    PERF.load(Relaxed) == UNTRIED && !image.settings.has(Settings::TIMER_ONLY)
+    PERF.load(Relaxed) == UNTRIED && !image.settings.has(Flag::TIMER_ONLY)
 }
 
 /// Opens the slow first event on the helper thread, and keeps it open so that later ones stay quick.

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use kymo_format::fact::Asleep;
-use kymo_format::sample::{Frame, MAX_DEPTH};
+use kymo_format::stack::{MAX_DEPTH, MAX_FRAME_BYTES, Stack};
 use zerocopy::IntoBytes;
 
 use super::Source;
@@ -22,7 +22,7 @@ const CHECK_INTERVAL_US: u64 = 450_000;
 const MOSTLY_ASLEEP_CPU_NS: u64 = 20_000_000;
 /// Such threads need a new walk at every check, so only this many get one.
 const MAX_MOSTLY_ASLEEP: u32 = 16;
-const FACT_BYTES: usize = facts::SMALL + MAX_DEPTH * size_of::<Frame>();
+const FACT_BYTES: usize = facts::SMALL + MAX_DEPTH * MAX_FRAME_BYTES;
 
 static LAST_CHECK_US: AtomicU64 = AtomicU64::new(0);
 static UNWINDER: AtomicPtr<Unwinder> = AtomicPtr::new(core::ptr::null_mut());
@@ -90,10 +90,16 @@ fn record_sleep(image: &Image, thread: &ThreadRecord, snapshot: ThreadSnapshot) 
     let checksum =
         frames.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     let is_repeat = thread.sleep.written_checksum.swap(checksum, Relaxed) == checksum && written_cpu_ns != u64::MAX;
-    let frames = if is_repeat { &[] } else { frames };
+    let frames = Stack::new(if is_repeat { &[] } else { stack.frames });
     write(
         image,
-        Asleep { tick, thread: snapshot.number, cpu_ns: snapshot.cpu_ns, reached_root: stack.reached_root, frames },
+        Asleep {
+            tick,
+            thread: snapshot.number,
+            cpu_ns: snapshot.cpu_ns,
+            reached_root: stack.reached_root,
+            stack: frames,
+        },
     );
     thread.sleep.written_cpu_ns.store(snapshot.cpu_ns, Relaxed);
     Some(())

@@ -25,7 +25,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kymo_format::device::gap;
 use kymo_format::layout::DEVICE_LIBRARY;
-use kymo_format::settings::Settings;
+use kymo_format::settings::Flag;
 
 use super::log;
 use crate::os::atomic_ref::AtomicRef;
@@ -106,7 +106,7 @@ fn variable<'a>(name: &CStr) -> Option<&'a CStr> {
 /// Whether the user asked for CUPTI, and for no other tool of the driver's.
 fn check_requested(image: &Image) -> Result<(), Gap> {
     let is_another = |tool: &CStr| !tool.to_bytes().ends_with(DEVICE_LIBRARY.as_bytes());
-    if !image.settings.has(Settings::CUDA) {
+    if !image.settings.has(Flag::CUDA) {
         Err(Gap::of(gap::CUDA_NOT_REQUESTED))
     } else if variable(c"CUDA_INJECTION64_PATH").is_some_and(is_another) {
         Err(Gap::of(gap::CUDA_OTHER_TOOL))

@@ -6,7 +6,8 @@
 use core::ffi::{c_int, c_long, c_uint, c_ulong, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use kymo_format::openmp::{Activity, notice};
+use kymo_format::fact::Notice;
+use kymo_format::openmp::Activity;
 
 use super::super::tracker::{self, ThreadActivity};
 use super::library::{self, Function, Library};
@@ -49,7 +50,7 @@ fn prepare(body: usize) -> (Option<&'static Library>, usize) {
     match (first..first + MAX_PROBES).map(|stub| stub % STUBS).find(|&stub| BODIES.get(stub).is_some_and(is_its_own)) {
         Some(stub) => (library, stubs as *const () as usize + stub * arch::STUB_BYTES),
         None => {
-            image.notice(notice::TOO_MANY_TASK_BODIES, None);
+            image.notice(Notice::OPENMP_TOO_MANY_TASK_BODIES, None);
             (library, body)
         }
     }
