@@ -5,7 +5,7 @@ use std::fs;
 
 use kymo_analysis::TableKind;
 
-use super::markdown::{Page, code_spans, link_targets};
+use super::markdown::Page;
 use crate::support::{EXPERIMENT, Run, Scratch, repository, rust_sources};
 
 /// The options that the text names, such as `-o` and `--force`.
@@ -29,17 +29,16 @@ fn real_options(scratch: &Scratch, verb: &[&str]) -> BTreeSet<String> {
 fn every_verb_and_option_is_documented_and_every_documented_one_exists() {
     let (scratch, commands, pages) = (Scratch::new(), Page::of_manual("commands.md"), Page::all());
     let (mut listed, mut all_options, mut faults) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    for row in commands.rows().iter().filter(|row| row.title == "Command") {
-        let file = link_targets(row.cells[0]).next().unwrap().split('#').next().unwrap();
+    for row in commands.rows.iter().filter(|row| row.title == "Command") {
+        let file = row.cells[0].link_targets[0].split('#').next().unwrap();
         let own_page = Page::of_manual(if file.is_empty() { commands.name() } else { file });
-        let text = if file.is_empty() { commands.prose.join(" ") } else { own_page.prose.join(" ") };
-        let documented = options(&text);
-        for verb in code_spans(row.cells[0]).map(|usage| usage.split(' ').nth(1).unwrap()) {
+        let documented = options(&own_page.prose.words);
+        for verb in row.cells[0].code_spans.iter().map(String::as_str).map(|usage| usage.split(' ').nth(1).unwrap()) {
             let real = real_options(&scratch, &[verb]);
             let missing = real.difference(&documented).filter(|option| !["-h", "--help"].contains(&option.as_str()));
             faults.extend(missing.map(|option| format!("{} lacks `kymo {verb} {option}`", own_page.name())));
             for page in &pages {
-                let spans = page.prose.iter().flat_map(|line| code_spans(line));
+                let spans = page.prose.code_spans.iter();
                 let named = spans.filter_map(|span| span.strip_prefix(&format!("kymo {verb} "))).flat_map(options);
                 let unknown = named.filter(|option| option.starts_with("--") && !real.contains(option));
                 faults.extend(unknown.map(|option| format!("{}: `kymo {verb}` has no {option}", page.name())));
@@ -49,8 +48,8 @@ fn every_verb_and_option_is_documented_and_every_documented_one_exists() {
         }
     }
     for page in &pages {
-        let rows = page.rows().into_iter().filter(|row| row.title == "Option");
-        let unknown = rows.flat_map(|row| options(row.cells[0])).filter(|option| !all_options.contains(option));
+        let rows = page.rows.iter().filter(|row| row.title == "Option");
+        let unknown = rows.flat_map(|row| options(&row.cells[0].words)).filter(|option| !all_options.contains(option));
         faults.extend(unknown.map(|option| format!("{}: no verb has {option}", page.name())));
     }
     assert_eq!(listed, BTreeSet::from_iter(scratch.subcommands(&[])), "the verbs in commands.md");
@@ -66,18 +65,26 @@ fn the_documented_tables_and_columns_are_the_real_ones() {
         Vec::from_iter(csv.lines().next().unwrap().split(',').map(String::from))
     };
     let (tables, pages) = (Page::of_manual("tables.md"), Page::all());
-    let index = Vec::from_iter(tables.rows().into_iter().filter(|row| row.heading == "Columns"));
-    let indexed = Vec::from_iter(index.iter().flat_map(|row| code_spans(row.cells[0])));
+    let index = Vec::from_iter(tables.rows.iter().filter(|row| row.heading.words == "Columns"));
+    let indexed = Vec::from_iter(index.iter().flat_map(|row| row.cells[0].code_spans.iter().map(String::as_str)));
     assert_eq!(indexed, Vec::from_iter(TableKind::ALL.iter().map(|kind| kind.name)));
     for (row, table) in index.iter().zip(&indexed) {
-        assert_eq!(Vec::from_iter(code_spans(row.cells[1])), header(&["report", "--table", table]), "{table}");
+        assert_eq!(
+            Vec::from_iter(row.cells[1].code_spans.iter().map(String::as_str)),
+            header(&["report", "--table", table]),
+            "{table}"
+        );
     }
 
     for table in kymo_export::sql::table_names() {
         let real = BTreeSet::from_iter(header(&["sql", EXPERIMENT, &format!("select * from {table} limit 0")]));
-        let rows = pages.iter().flat_map(Page::rows).filter(|row| row.title == "Column");
-        let own = rows.filter(|row| row.heading == table || code_spans(row.heading).any(|name| name == table));
-        let explained = BTreeSet::from_iter(own.flat_map(|row| code_spans(row.cells[0])).map(String::from));
+        let rows = pages.iter().flat_map(|page| &page.rows).filter(|row| row.title == "Column");
+        let own = rows.filter(|row| {
+            row.heading.words == table || row.heading.code_spans.iter().map(String::as_str).any(|name| name == table)
+        });
+        let explained = BTreeSet::from_iter(
+            own.flat_map(|row| row.cells[0].code_spans.iter().map(String::as_str)).map(String::from),
+        );
         let is_right = if indexed.contains(&table) { explained.is_subset(&real) } else { explained == real };
         assert!(is_right, "{table} has {real:?}, and the manual explains {explained:?}");
     }
@@ -90,8 +97,11 @@ fn troubleshooting_quotes_messages_as_they_are_printed() {
     let source: String = crates.flat_map(|it| rust_sources(&it)).map(|it| fs::read_to_string(it).unwrap()).collect();
     let unbroken: String = source.split("\\\n").map(str::trim_start).collect();
     let page = Page::of_manual("troubleshooting.md");
-    let messages =
-        page.rows().into_iter().filter(|row| row.title == "Message").flat_map(|row| code_spans(row.cells[0]));
+    let messages = page
+        .rows
+        .iter()
+        .filter(|row| row.title == "Message")
+        .flat_map(|row| row.cells[0].code_spans.iter().map(String::as_str));
     let parts = Vec::from_iter(messages.flat_map(|message| message.split('…')).map(str::trim));
     let unknown = Vec::from_iter(parts.iter().filter(|part| !unbroken.contains(*part)));
     assert!(parts.len() > 30 && unknown.is_empty(), "no message has {unknown:#?}");
@@ -104,7 +114,8 @@ fn the_manual_lists_the_stacks_that_the_script_checks() {
     let parts = listed.lines().map(|line| line.split_once(' ').unwrap());
     let parts = Vec::from_iter(parts.map(|(name, check)| [format!("`{name}`"), check.trim().to_owned()]));
     let page = Page::of_manual("tested.md");
-    let documented = Vec::from_iter(page.rows().into_iter().filter(|row| row.title == "Part").map(|row| row.cells));
+    let rows = page.rows.iter().filter(|row| row.title == "Part");
+    let documented = Vec::from_iter(rows.map(|row| Vec::from_iter(row.cells.iter().map(|cell| cell.words.clone()))));
     assert!(parts.len() > 10);
     assert_eq!(documented, parts);
 }

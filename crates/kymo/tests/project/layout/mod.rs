@@ -40,7 +40,7 @@ fn the_viewers_page_has_no_import_cycle() {
 }
 
 #[test]
-fn a_cycle_is_found_through_reexports_and_inner_modules_and_not_in_tests_or_text() {
+fn a_cycle_is_found_through_reexports_inner_modules_and_macros_and_not_in_tests_or_text() {
     let scratch = Scratch::new();
     fs::create_dir(scratch.join("b")).unwrap();
     let files = [
@@ -48,7 +48,7 @@ fn a_cycle_is_found_through_reexports_and_inner_modules_and_not_in_tests_or_text
         ("a.rs", "use crate::{b::{self as other}, d}; pub struct A(other::B);"),
         ("b.rs", "mod inner; pub use inner::B;"),
         ("b/inner.rs", "pub struct B; fn f<'a>() { super::super::c::g('\"') }"),
-        ("c.rs", "pub fn g(_: char) -> crate::A {}"),
+        ("c.rs", "pub fn g(_: char) { println!(\"{}\", size_of::<crate::A>()) }"),
         ("d.rs", "// crate::a\nconst T: &str = \"\\\"crate::a\"; #[cfg(test)] mod tests { use crate::A; }"),
     ];
     files.into_iter().for_each(|(name, source)| fs::write(scratch.join(name), source).unwrap());

@@ -4,6 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
+use proc_macro2::{TokenStream, TokenTree};
+use syn::visit::{self, Visit};
+use syn::{Attribute, UseTree};
+
 /// A module's names from the crate's root down, or a path as the source spells it.
 pub type Names = Vec<String>;
 
@@ -12,6 +16,8 @@ struct Module {
     /// What its `use` declarations bring into scope, by the name that each gets.
     aliases: BTreeMap<String, Names>,
     paths: Vec<Names>,
+    /// The modules that it declares, and that have files of their own.
+    children: Vec<String>,
 }
 
 /// Pairs of a module and one that defines something that it names. Re-exports are seen through, and tests left out.
@@ -26,29 +32,13 @@ pub fn imports(root_file: &Path) -> BTreeSet<(Names, Names)> {
 }
 
 fn load(file: &Path, folder: &Path, name: Names, modules: &mut BTreeMap<Names, Module>) {
-    let source = fs::read_to_string(file).unwrap();
+    let source = syn::parse_file(&fs::read_to_string(file).unwrap());
     let mut module = Module::default();
-    let tokens = tokens(&source);
-    let mut rest = &tokens[..];
-    while !rest.is_empty() {
-        match rest {
-            ["#", "[", "cfg", "(", "test", ")", "]", ..] => skip_item(&mut rest),
-            ["pub", "(", "in" | "crate" | "super", ..] => {
-                rest = &rest[rest.iter().position(|&it| it == ")").unwrap()..]
-            }
-            ["mod", child, ";", after @ ..] => {
-                let inner = folder.join(child);
-                let file = [inner.with_extension("rs"), inner.join("mod.rs")].into_iter().find(|it| it.exists());
-                load(&file.expect(child), &inner, [&name[..], &[child.to_string()]].concat(), modules);
-                rest = after;
-            }
-            ["use", after @ ..] if after[0] != "<" => {
-                rest = after;
-                use_tree(&mut rest, Vec::new(), &mut module);
-            }
-            [first, "::", ..] if is_word(first) => module.paths.push(path(&mut rest)),
-            _ => rest = &rest[1..],
-        }
+    module.visit_file(&source.unwrap_or_else(|error| panic!("{}: {error}", file.display())));
+    for child in &module.children {
+        let inner = folder.join(child);
+        let file = [inner.with_extension("rs"), inner.join("mod.rs")].into_iter().find(|it| it.exists());
+        load(&file.expect(child), &inner, [&name[..], std::slice::from_ref(child)].concat(), modules);
     }
     modules.insert(name, module);
 }
@@ -72,81 +62,87 @@ fn resolve(modules: &BTreeMap<Names, Module>, from: &Names, path: &[String]) -> 
     Some(here)
 }
 
-fn use_tree(rest: &mut &[&str], mut prefix: Names, module: &mut Module) {
-    prefix.extend(path(rest).into_iter().filter(|word| word != "self"));
-    if rest[0] == "{" {
-        while rest[0] != "}" {
-            *rest = &rest[1..];
-            if rest[0] != "}" {
-                use_tree(rest, prefix.clone(), module);
-            }
-        }
-        *rest = &rest[1..];
-        return;
-    }
-    let (name, length) = match rest {
-        ["as", name, ..] => (name.to_string(), 2),
-        ["*", ..] => ("*".into(), 1),
-        _ => (prefix.last().cloned().unwrap_or_default(), 0),
-    };
-    *rest = &rest[length..];
-    module.aliases.insert(name, prefix.clone());
-    module.paths.push(prefix);
+fn is_for_tests(attributes: &[Attribute]) -> bool {
+    attributes.iter().any(|it| it.path().is_ident("cfg") && it.parse_args::<syn::Ident>().is_ok_and(|it| it == "test"))
 }
 
-fn path(rest: &mut &[&str]) -> Names {
-    let mut names = Vec::new();
-    while let [word, after @ ..] = rest
-        && is_word(word)
-    {
-        names.push(word.to_string());
-        *rest = after;
-        let Some(after) = rest.strip_prefix(&["::"]) else { break };
-        *rest = after;
-    }
-    names
-}
-
-fn skip_item(rest: &mut &[&str]) {
-    let mut depth = 0;
-    while let Some(&token) = rest.split_off_first() {
-        depth += i32::from(token == "{") - i32::from(token == "}");
-        if depth <= 0 && ["}", ";"].contains(&token) {
-            return;
+impl Visit<'_> for Module {
+    fn visit_item(&mut self, item: &syn::Item) {
+        match item {
+            syn::Item::Mod(syn::ItemMod { attrs, .. })
+            | syn::Item::Use(syn::ItemUse { attrs, .. })
+            | syn::Item::Fn(syn::ItemFn { attrs, .. })
+            | syn::Item::Impl(syn::ItemImpl { attrs, .. })
+                if is_for_tests(attrs) => {}
+            syn::Item::Mod(module) if module.content.is_none() => self.children.push(module.ident.to_string()),
+            syn::Item::Use(declaration) => self.add_use(&declaration.tree, Vec::new()),
+            _ => visit::visit_item(self, item),
         }
     }
+
+    fn visit_impl_item_fn(&mut self, method: &syn::ImplItemFn) {
+        if !is_for_tests(&method.attrs) {
+            visit::visit_impl_item_fn(self, method);
+        }
+    }
+
+    /// `pub(in path)` uses nothing.
+    fn visit_visibility(&mut self, _: &syn::Visibility) {}
+
+    fn visit_path(&mut self, path: &syn::Path) {
+        self.add_path(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        visit::visit_path(self, path);
+    }
+
+    fn visit_macro(&mut self, call: &syn::Macro) {
+        self.visit_path(&call.path);
+        self.add_paths_in(call.tokens.clone());
+    }
 }
 
-fn is_word(token: &str) -> bool {
-    token.starts_with(|letter: char| letter.is_alphabetic() || letter == '_')
-}
+impl Module {
+    fn add_path(&mut self, path: Names) {
+        if path.len() > 1 {
+            self.paths.push(path);
+        }
+    }
 
-/// Words and punctuation, without comments, strings and characters.
-fn tokens(mut text: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let past = |skipped: usize, end: &str| skipped + text[skipped..].find(end).unwrap() + end.len();
-        let (length, is_token) = match text.as_bytes() {
-            [b'/', b'/', ..] => (past(2, "\n"), false),
-            [b'/', b'*', ..] => (past(2, "*/"), false),
-            [b'r', b'"', ..] => (past(2, "\""), false),
-            [b'r', b'#', b'"', ..] => (past(3, "\"#"), false),
-            [b'"', inside @ ..] => {
-                let mut end = 0;
-                while inside[end] != b'"' {
-                    end += 1 + usize::from(inside[end] == b'\\');
-                }
-                (end + 2, false)
-            }
-            [b'\'', b'\\', ..] => (past(3, "'"), false),
-            [b'\'', _, b'\'', ..] => (3, false),
-            [b':', b':', ..] => (2, true),
-            _ if is_word(text) => (text.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap(), true),
-            _ => (first.len_utf8(), !first.is_whitespace()),
+    fn add_use(&mut self, tree: &UseTree, mut path: Names) {
+        let (last, alias) = match tree {
+            UseTree::Path(step) => return self.add_use(&step.tree, [path, vec![step.ident.to_string()]].concat()),
+            UseTree::Group(group) => return group.items.iter().for_each(|tree| self.add_use(tree, path.clone())),
+            UseTree::Glob(_) => return self.paths.push(path),
+            UseTree::Name(name) => (&name.ident, None),
+            UseTree::Rename(rename) => (&rename.ident, Some(rename.rename.to_string())),
         };
-        let (token, after) = text.split_at(length);
-        tokens.extend(is_token.then_some(token));
-        text = after;
+        if last != "self" {
+            path.push(last.to_string());
+        }
+        self.aliases.insert(alias.unwrap_or_else(|| path[path.len() - 1].clone()), path.clone());
+        self.paths.push(path);
     }
-    tokens
+
+    /// A macro's body has no grammar, so any words that `::` joins are taken for a path.
+    fn add_paths_in(&mut self, tokens: TokenStream) {
+        let (mut path, mut colons) = (Names::new(), 0);
+        for token in tokens {
+            match token {
+                TokenTree::Punct(mark) if mark.as_char() == ':' => colons += 1,
+                TokenTree::Ident(word) if colons == 2 => {
+                    path.push(word.to_string());
+                    colons = 0;
+                }
+                other => {
+                    self.add_path(std::mem::take(&mut path));
+                    colons = 0;
+                    match other {
+                        TokenTree::Ident(word) => path.push(word.to_string()),
+                        TokenTree::Group(group) => self.add_paths_in(group.stream()),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        self.add_path(path);
+    }
 }
