@@ -29,7 +29,7 @@ static void profiling_timer(void) {
     signal(SIGPROF, count);
     CHECK(setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL) == 0);
     work();
-    /* A recording ends with the last exit handler, and a later signal would be in the torture's ledger alone. */
+    /* A recording ends with the last exit handler, and a later signal would be only in the expected counts. */
     CHECK(setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL) == 0);
     CHECK(received >= 5);
 }

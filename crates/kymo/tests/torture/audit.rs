@@ -1,4 +1,4 @@
-//! What the program counted, against what the experiment holds.
+//! Compares what the program counted with what the experiment holds.
 
 use std::{fmt, fs};
 
@@ -6,7 +6,7 @@ use kymo_format::read::{Experiment, Image};
 
 use crate::support::{EXPERIMENT, Run, Scratch, Table, wait_until};
 
-/// In the ledger's order, each with the query for those recorded or counted.
+/// The kinds of event, in the order of `expected_counts.h`. Each has the query for how many kymo recorded or counted.
 const KINDS: [(&str, &str); 6] = [
     ("function calls", "select total(calls) from regions where kind = 'function'"),
     ("regions", "select total(calls) from regions where kind = 'user'"),
@@ -26,11 +26,12 @@ const FACTS: [(&str, &str); 6] = [
 ];
 pub const MPI_CALLS: usize = 2;
 pub const ALLOCATIONS: usize = 3;
-pub const LEDGER_BYTES: usize = KINDS.len() * 2 * size_of::<u64>();
+pub const EXPECTED_COUNTS_BYTES: usize = KINDS.len() * 2 * size_of::<u64>();
 
-/// One kind of event. Of those `begun`, all but at most one a thread are `settled`.
+/// One kind of event. The program counts each as `begun` before kymo can see it, and as `settled` once its thread has
+/// gone on. So however the program dies, what is `found` must lie between the two.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry {
+pub struct ExpectedCounts {
     pub begun: u64,
     pub settled: u64,
     /// Recorded or counted.
@@ -38,16 +39,16 @@ pub struct Entry {
 }
 
 pub struct Audit {
-    pub entries: [Entry; KINDS.len()],
+    pub counts: [ExpectedCounts; KINDS.len()],
     /// Events that the runtime says it could not store, of all kinds together.
     pub dropped: u64,
     pub facts: Table,
 }
 
-pub fn read_ledger(scratch: &Scratch) -> [Entry; KINDS.len()] {
-    let bytes = fs::read(scratch.join("ledger")).unwrap();
+pub fn read_expected_counts(scratch: &Scratch) -> [ExpectedCounts; KINDS.len()] {
+    let bytes = fs::read(scratch.join("expected-counts")).unwrap();
     let word = |index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
-    std::array::from_fn(|kind| Entry { begun: word(2 * kind), settled: word(2 * kind + 1), found: 0 })
+    std::array::from_fn(|kind| ExpectedCounts { begun: word(2 * kind), settled: word(2 * kind + 1), found: 0 })
 }
 
 impl Audit {
@@ -66,38 +67,38 @@ impl Audit {
                 false
             }
         });
-        let mut entries = read_ledger(scratch);
-        entries.iter_mut().zip(KINDS).for_each(|(entry, (name, _))| entry.found = facts.sum(name) as u64);
+        let mut counts = read_expected_counts(scratch);
+        counts.iter_mut().zip(KINDS).for_each(|(count, (name, _))| count.found = facts.sum(name) as u64);
         let launches = Experiment::open(&scratch.join(EXPERIMENT)).unwrap().launches;
         let images = launches.iter().flat_map(|launch| &launch.images);
-        Self { entries, dropped: images.map(|files| Image::open(files, |_| {}).losses.events).sum(), facts }
+        Self { counts, dropped: images.map(|files| Image::open(files, |_| {}).losses.events).sum(), facts }
     }
 
     pub fn missing(&self) -> u64 {
-        self.entries.iter().map(|entry| entry.settled.saturating_sub(entry.found)).sum()
+        self.counts.iter().map(|count| count.settled.saturating_sub(count.found)).sum()
     }
 
-    /// The most that can have been dropped, where every dropped record was one of the ledger's events.
-    pub fn most_dropped(&self) -> u64 {
-        self.entries.iter().map(|entry| entry.begun.saturating_sub(entry.found)).sum()
+    /// The most that can have been dropped, if every dropped record was an event that the program counts.
+    pub fn max_dropped(&self) -> u64 {
+        self.counts.iter().map(|count| count.begun.saturating_sub(count.found)).sum()
     }
 
-    pub fn has_invented(&self) -> bool {
-        self.entries.iter().any(|entry| entry.found > entry.begun)
+    pub fn has_surplus(&self) -> bool {
+        self.counts.iter().any(|count| count.found > count.begun)
     }
 
     /// Where nothing was dropped, this holds each kind of event to its own count.
-    pub fn is_balanced(&self) -> bool {
-        !self.has_invented() && self.missing() <= self.dropped
+    pub fn is_consistent(&self) -> bool {
+        !self.has_surplus() && self.missing() <= self.dropped
     }
 
     /// `may_drop` says whether the disk failed. The limits of `kymo run` only count.
     #[track_caller]
-    pub fn assert_balanced(&self, may_drop: bool) {
+    pub fn assert_consistent(&self, may_drop: bool) {
         // A full disk has no room for a new name or a new page of counts, and the report then says that it cannot tell.
-        let is_excused = self.facts.warnings.contains("At least") && !self.has_invented();
+        let is_excused = self.facts.warnings.contains("At least") && !self.has_surplus();
         assert!(
-            if may_drop { self.is_balanced() || is_excused } else { self.is_balanced() && self.missing() == 0 },
+            if may_drop { self.is_consistent() || is_excused } else { self.is_consistent() && self.missing() == 0 },
             "{self}"
         );
         assert!(may_drop || !self.facts.warnings.contains("damaged"), "{self}");
@@ -107,7 +108,7 @@ impl Audit {
 
 impl fmt::Display for Audit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for ((name, _), Entry { begun, settled, found }) in KINDS.iter().zip(self.entries) {
+        for ((name, _), ExpectedCounts { begun, settled, found }) in KINDS.iter().zip(self.counts) {
             writeln!(out, "{name}: the program counted {settled} to {begun}, and kymo has {found}")?;
         }
         write!(out, "{} events were dropped\n{}", self.dropped, self.facts)
@@ -117,7 +118,7 @@ impl fmt::Display for Audit {
 /// Of the runs that passed.
 #[derive(Default)]
 pub struct Totals {
-    entries: [Entry; KINDS.len()],
+    counts: [ExpectedCounts; KINDS.len()],
     dropped: u64,
     /// Runs that lost more than they counted as dropped, and said so.
     uncounted_runs: u64,
@@ -129,17 +130,17 @@ impl Totals {
     pub fn of(audit: &Audit) -> Self {
         let [throttled, samples] = ["throttled", "samples"].map(|name| audit.facts.sum(name) as u64);
         Self {
-            entries: audit.entries,
+            counts: audit.counts,
             dropped: audit.dropped,
-            uncounted_runs: (!audit.is_balanced()).into(),
+            uncounted_runs: (!audit.is_consistent()).into(),
             throttled,
             samples,
         }
     }
 
     pub fn add(&mut self, other: &Self) {
-        for (sum, entry) in self.entries.iter_mut().zip(other.entries) {
-            (sum.begun, sum.found) = (sum.begun + entry.begun, sum.found + entry.found);
+        for (sum, count) in self.counts.iter_mut().zip(other.counts) {
+            (sum.begun, sum.found) = (sum.begun + count.begun, sum.found + count.found);
         }
         self.dropped += other.dropped;
         self.uncounted_runs += other.uncounted_runs;
@@ -151,8 +152,8 @@ impl Totals {
 impl fmt::Display for Totals {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "{:<16}{:>14}{:>22}", "", "the programs'", "recorded or counted")?;
-        for ((name, _), entry) in KINDS.iter().zip(self.entries) {
-            writeln!(out, "{name:<16}{:>14}{:>22}", entry.begun, entry.found)?;
+        for ((name, _), count) in KINDS.iter().zip(self.counts) {
+            writeln!(out, "{name:<16}{:>14}{:>22}", count.begun, count.found)?;
         }
         let Self { dropped, uncounted_runs, throttled, samples, .. } = self;
         writeln!(

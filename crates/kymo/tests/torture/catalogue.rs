@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::scenario::{Ending, Fate, Scenario, allow_second_phase, scenario};
+use super::scenario::{Ending, RecordingOutcome, Scenario, allow_second_phase, scenario};
 use super::trial::Trial;
 use crate::support::{EXPERIMENT, Mpi, MpiRecord, Run, Table, assert_says_once, is_root, program_source};
 
@@ -17,12 +17,12 @@ fn sampling() -> Vec<Scenario> {
         Scenario { prepare: add_plugins, ..scenario("dlopen", "dlopen_loop.c", "./app ./first.so ./other.so") },
         Scenario { prepare: add_hundred_plugins, ..scenario("thread-local-libraries", "tls_libraries.c", "./app") },
         Scenario {
-            fate: Fate::WithoutHeap("its malloc is in the program itself"),
+            outcome: RecordingOutcome::WithoutHeap("its malloc is in the program itself"),
             ..scenario("own-allocator", "own_allocator.c", "./app").flags("-fno-builtin").without_mpi()
         },
         scenario("own-libunwind", "own_libunwind.c", "./app").flags("-lunwind"),
         scenario("blocking-calls", "blocking_calls.c", "./app"),
-        // It waits for a number of signals, which a hastened clock would not leave time for.
+        // It waits for a number of signals, which a faster clock would not leave time for.
         signals("own-sigprof", "env -u ROUNDS_HASTE ./app profiling_timer"),
         signals("all-signals-blocked", "./app all_blocked"),
         // These expect to set the first alternate stack, and MPICH's transport sets one.
@@ -47,7 +47,7 @@ fn processes() -> Vec<Scenario> {
         child("posix-spawn", "./app posix_spawn").slow(),
         Scenario { quick_line: "./app 6", ..scenario("exec-chain", "exec_chain.c", "./app 1000").without_mpi() },
         Scenario {
-            around: "prlimit --nofile=64".into(),
+            command_prefix: "prlimit --nofile=64".into(),
             quick_line: "./app 120 0",
             ending: Ending::Alike,
             ..scenario("short-threads", "short_threads.c", "./app 20000 0")
@@ -55,13 +55,13 @@ fn processes() -> Vec<Scenario> {
         // MPI needs its descriptors.
         scenario("closed-descriptors", "closes_descriptors.c", "./app").without_mpi(),
         Scenario {
-            prepare: |trial| trial.copy(&trial.workshop.plain("gcc", "burn.c", "-static"), "app"),
-            fate: Fate::Refused("static"),
+            prepare: |trial| trial.copy(&trial.builder.plain("gcc", "burn.c", "-static"), "app"),
+            outcome: RecordingOutcome::Refused("static"),
             ..scenario("static", "burn.c", "./app 0")
         },
         Scenario {
             prepare: make_setuid,
-            fate: Fate::Refused("setuid"),
+            outcome: RecordingOutcome::Refused("setuid"),
             ..scenario("setuid", "burn.c", "./setuid --version")
         },
         Scenario {
@@ -69,7 +69,7 @@ fn processes() -> Vec<Scenario> {
             ..scenario("stripped", "burn.c", "./app 0.2").flags("-s").slow()
         },
         Scenario {
-            check: |trial| trial.copy(&trial.workshop.plain("gcc", "refuse.c", ""), "app"),
+            check: |trial| trial.copy(&trial.builder.plain("gcc", "refuse.c", ""), "app"),
             ..scenario("rebuilt", "burn.c", "./app 0.2")
         },
     ]
@@ -120,37 +120,39 @@ fn mpi() -> Vec<Scenario> {
 }
 
 fn storage() -> Vec<Scenario> {
-    let phases = |name, line, fate| Scenario { ending: Ending::Alike, fate, ..scenario(name, "two_phases.c", line) };
+    let phases =
+        |name, line, outcome| Scenario { ending: Ending::Alike, outcome, ..scenario(name, "two_phases.c", line) };
     let refused = |name, call| Scenario {
-        prepare: |trial| trial.copy(&trial.workshop.plain("gcc", "refuse.c", ""), "refuse"),
+        prepare: |trial| trial.copy(&trial.builder.plain("gcc", "refuse.c", ""), "refuse"),
         check: |trial| assert_says_once(&regions(trial), &["each second"]),
-        around: format!("./refuse {call}"),
+        command_prefix: format!("./refuse {call}"),
         ..scenario(name, "burn.c", "./app 0.3").without_mpi()
     };
     let slowly = "strace -f --seccomp-bpf -o calls -e trace=pwritev -e inject=pwritev:delay_enter=300ms";
     vec![
         Scenario {
             prepare: |trial| trial.copy(&program_source("full_disk.sh"), "full_disk.sh"),
-            around: "sh full_disk.sh".into(),
-            ..phases("full-disk", "./app 0.05 0.5", Fate::DiskFills)
+            command_prefix: "sh full_disk.sh".into(),
+            ..phases("full-disk", "./app 0.05 0.5", RecordingOutcome::DiskFills)
         },
         Scenario {
             prepare: allow_second_phase,
             // MPI's shared memory would be over the limit.
-            ..phases("file-size-limit", "prlimit --fsize=400000 ./app 0.1 0.5", Fate::SizeIsLimited).without_mpi()
+            ..phases("file-size-limit", "prlimit --fsize=400000 ./app 0.1 0.5", RecordingOutcome::SizeIsLimited)
+                .without_mpi()
         },
-        phases("removed-experiment", "./app 0.1 0.5", Fate::Removed),
+        phases("removed-experiment", "./app 0.1 0.5", RecordingOutcome::Removed),
         refused("refused-mmap", "shared_mmap"),
-        Scenario { around: slowly.into(), ..refused("slow-reserving", "").slow() },
-        Scenario { fate: Fate::Damaged, ..scenario("damaged-file", "children.c", "./app exec") },
+        Scenario { command_prefix: slowly.into(), ..refused("slow-reserving", "").slow() },
+        Scenario { outcome: RecordingOutcome::Damaged, ..scenario("damaged-file", "children.c", "./app exec") },
     ]
 }
 
 fn time() -> Vec<Scenario> {
     let mut skewed = scenario("skewed-clocks", "imbalance.c", "./app burn 10 5 1").ranks(Mpi::Mpich, 2);
-    skewed.recipe.beside = Some("torture/skewed_clock.c");
+    skewed.program.extra_source = Some("torture/skewed_clock.c");
     skewed.prepare = |trial| trial.copy(&program_source("torture/own_host.sh"), "own_host.sh");
-    skewed.around += " unshare --uts sh own_host.sh";
+    skewed.command_prefix += " unshare --uts sh own_host.sh";
     vec![Scenario {
         options: "--clock clock_gettime",
         ending: Ending::Alike,
@@ -165,12 +167,12 @@ fn regions(trial: &Trial) -> Table {
 
 fn add_plugins(trial: &Trial) {
     for name in ["first", "other"] {
-        trial.copy(&trial.workshop.plugin(&format!("{name}_work")), &format!("{name}.so"));
+        trial.copy(&trial.builder.plugin(&format!("{name}_work")), &format!("{name}.so"));
     }
 }
 
 fn add_hundred_plugins(trial: &Trial) {
-    let plugin = trial.workshop.plugin("first_work");
+    let plugin = trial.builder.plugin("first_work");
     (0..100).for_each(|number| _ = fs::copy(&plugin, trial.scratch.join(format!("plugin{number}.so"))).unwrap());
 }
 

@@ -1,15 +1,20 @@
 //! The audit can fail.
 
 use super::audit::Audit;
+use super::builder::{MpiSource, ProgramBuilder, ProgramSpec};
 use super::trial::Trial;
-use super::workshop::{Messages, Recipe, Workshop};
 use crate::support::{EXPERIMENT, Run};
 
 #[test]
 fn a_planted_loss_or_surplus_of_any_kind_is_caught() {
-    let workshop = Workshop::new();
-    let mut trial = Trial::new(&workshop, 0, 0, true);
-    trial.install(Recipe { source: "torture/cheat.c", flags: "", messages: Messages::Rounds, beside: None });
+    let builder = ProgramBuilder::new();
+    let mut trial = Trial::new(&builder, 0, 0, true);
+    trial.install(ProgramSpec {
+        source: "torture/cheat.c",
+        flags: "",
+        mpi_source: MpiSource::Rounds,
+        extra_source: None,
+    });
     let kymo = trial.kymo_run();
     let audit_of = |argument: &str| {
         trial.reset();
@@ -17,11 +22,11 @@ fn a_planted_loss_or_surplus_of_any_kind_is_caught() {
         Audit::of(&trial.scratch)
     };
     let whole = audit_of("nothing");
-    whole.assert_balanced(false);
-    assert!(whole.entries.iter().all(|entry| entry.found > 0 && entry.found == entry.settled), "{whole}");
+    whole.assert_consistent(false);
+    assert!(whole.counts.iter().all(|count| count.found > 0 && count.found == count.settled), "{whole}");
 
     let lossy = audit_of("lose_a_round");
-    assert!(!lossy.is_balanced() && lossy.entries.iter().all(|entry| entry.found < entry.settled), "{lossy}");
+    assert!(!lossy.is_consistent() && lossy.counts.iter().all(|count| count.found < count.settled), "{lossy}");
     let padded = audit_of("invent_a_region");
-    assert!(!padded.is_balanced() && padded.missing() == 0, "{padded}");
+    assert!(!padded.is_consistent() && padded.missing() == 0, "{padded}");
 }

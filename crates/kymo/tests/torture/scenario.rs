@@ -3,12 +3,12 @@
 use std::fs;
 
 use super::audit::{ALLOCATIONS, Audit, MPI_CALLS, Totals};
+use super::builder::{MpiSource, ProgramSpec};
 use super::trial::{Trial, words};
-use super::workshop::{Messages, Recipe};
 use crate::support::{DAMAGES, EXPERIMENT, Finished, Mpi, Run, wait_until};
 
 /// How much faster than the real ones the programs' clocks run in the quick form.
-const QUICK_HASTE: u32 = 10;
+const QUICK_CLOCK_SPEEDUP: u32 = 10;
 
 /// How a run's output compares with the unprofiled one's.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Ending {
 
 /// What becomes of the record.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum RecordingOutcome {
     Whole,
     /// Allocations go unrecorded, and the report says this.
     WithoutHeap(&'static str),
@@ -38,24 +38,36 @@ pub enum Fate {
 pub struct Scenario {
     pub name: &'static str,
     pub is_quick: bool,
-    pub recipe: Recipe,
+    pub program: ProgramSpec,
     /// The words before `kymo run`, its further options, and the program's command line.
-    pub around: String,
+    pub command_prefix: String,
     pub options: &'static str,
     pub line: &'static str,
     pub quick_line: &'static str,
     pub ending: Ending,
-    pub fate: Fate,
+    pub outcome: RecordingOutcome,
     pub prepare: fn(&Trial),
     /// What else must hold, after the run and before the audit.
     pub check: fn(&Trial),
 }
 
 pub fn scenario(name: &'static str, source: &'static str, line: &'static str) -> Scenario {
-    let recipe = Recipe { source, flags: "", messages: Messages::Rounds, beside: None };
-    let (around, ending, fate) = (String::new(), Ending::Same, Fate::Whole);
+    let program = ProgramSpec { source, flags: "", mpi_source: MpiSource::Rounds, extra_source: None };
+    let (command_prefix, ending, outcome) = (String::new(), Ending::Same, RecordingOutcome::Whole);
     let [prepare, check]: [fn(&Trial); 2] = [|_| {}; 2];
-    Scenario { name, is_quick: true, recipe, around, options: "", line, quick_line: line, ending, fate, prepare, check }
+    Scenario {
+        name,
+        is_quick: true,
+        program,
+        command_prefix,
+        options: "",
+        line,
+        quick_line: line,
+        ending,
+        outcome,
+        prepare,
+        check,
+    }
 }
 
 impl Scenario {
@@ -64,24 +76,24 @@ impl Scenario {
     }
 
     pub fn flags(self, flags: &'static str) -> Self {
-        Self { recipe: Recipe { flags, ..self.recipe }, ..self }
+        Self { program: ProgramSpec { flags, ..self.program }, ..self }
     }
 
     pub fn without_mpi(self) -> Self {
-        Self { recipe: Recipe { messages: Messages::None, ..self.recipe }, ..self }
+        Self { program: ProgramSpec { mpi_source: MpiSource::None, ..self.program }, ..self }
     }
 
     pub fn ranks(self, mpi: Mpi, ranks: u32) -> Self {
-        let recipe = Recipe { messages: Messages::Own(mpi), ..self.recipe };
-        Self { recipe, around: mpi.launcher(ranks).join(" "), ..self }
+        let program = ProgramSpec { mpi_source: MpiSource::Own(mpi), ..self.program };
+        Self { program, command_prefix: mpi.launcher(ranks).join(" "), ..self }
     }
 
     pub fn run(&self, trial: &mut Trial) {
         self.set_up(trial);
-        let output = if self.fate == Fate::DiskFills { "disk/exp" } else { EXPERIMENT };
+        let output = if self.outcome == RecordingOutcome::DiskFills { "disk/exp" } else { EXPERIMENT };
         let kymo = [trial.kymo_run(), words(&format!("-q {} -o {output} --", self.options))].concat();
         let run = self.start_and_finish(trial, &kymo);
-        if let Fate::Refused(cause) = self.fate {
+        if let RecordingOutcome::Refused(cause) = self.outcome {
             return assert!(!run.status.success() && run.stderr.contains(cause), "{run}");
         }
         let mut unprofiled = trial.unprofiled();
@@ -94,19 +106,19 @@ impl Scenario {
     }
 
     fn set_up(&self, trial: &mut Trial) {
-        trial.install(self.recipe);
+        trial.install(self.program);
         (self.prepare)(trial);
         // In a user namespace, no file is setuid to someone else.
-        if !matches!(self.fate, Fate::Refused(_)) {
+        if !matches!(self.outcome, RecordingOutcome::Refused(_)) {
             trial.isolate();
         }
     }
 
     fn start_and_finish(&self, trial: &Trial, kymo: &[String]) -> Finished {
         let line = if trial.is_quick { self.quick_line } else { self.line };
-        let mut command = trial.command(&[&words(&self.around), kymo, &words(line)].concat());
-        let job = command.envs(trial.is_quick.then(|| ("ROUNDS_HASTE", QUICK_HASTE.to_string()))).start();
-        if self.fate == Fate::Removed {
+        let mut command = trial.command(&[&words(&self.command_prefix), kymo, &words(line)].concat());
+        let job = command.envs(trial.is_quick.then(|| ("ROUNDS_HASTE", QUICK_CLOCK_SPEEDUP.to_string()))).start();
+        if self.outcome == RecordingOutcome::Removed {
             job.wait_for_output("waits");
             let experiment = trial.scratch.join(EXPERIMENT);
             wait_until("the experiment is removed", || fs::remove_dir_all(&experiment).is_ok() || !experiment.exists());
@@ -125,37 +137,38 @@ impl Scenario {
             Ending::Alike => assert!(run.status == alone.status && text(run) == text(alone), "{run}\n{alone}"),
             Ending::Fails => assert!(!run.status.success(), "{run}"),
         }
-        let may_complain = matches!(self.recipe.messages, Messages::Own(_)) || self.fate != Fate::Whole;
+        let may_complain =
+            matches!(self.program.mpi_source, MpiSource::Own(_)) || self.outcome != RecordingOutcome::Whole;
         // strace has words of its own for a process that exits while it delays one of its threads.
         let complaints = run.stderr.split_inclusive('\n').filter(|line| !line.starts_with("strace: dispatch_event"));
         assert!(may_complain || complaints.collect::<String>() == alone.stderr, "{run}\n{alone}");
     }
 
     fn audit(&self, trial: &mut Trial, run: &Finished) {
-        if self.fate == Fate::Removed {
+        if self.outcome == RecordingOutcome::Removed {
             return assert!(run.stderr.contains(EXPERIMENT) && !trial.scratch.join(EXPERIMENT).exists(), "{run}");
         }
         let mut audit = Audit::of(&trial.scratch);
-        if let Fate::WithoutHeap(cause) = self.fate {
+        if let RecordingOutcome::WithoutHeap(cause) = self.outcome {
             assert!(audit.facts.warnings.contains(cause), "{audit}");
-            audit.entries[ALLOCATIONS] = Default::default();
+            audit.counts[ALLOCATIONS] = Default::default();
         }
         if self.ending == Ending::Fails {
             // `MPI_Abort` never returns, and the exit handlers that it runs make it look settled.
-            audit.entries[MPI_CALLS].settled -= 1;
+            audit.counts[MPI_CALLS].settled -= 1;
         }
-        let cause = match self.fate {
-            Fate::DiskFills => Some("space"),
-            Fate::SizeIsLimited => Some("large"),
+        let cause = match self.outcome {
+            RecordingOutcome::DiskFills => Some("space"),
+            RecordingOutcome::SizeIsLimited => Some("large"),
             _ => None,
         };
-        audit.assert_balanced(cause.is_some());
+        audit.assert_consistent(cause.is_some());
         if let Some(cause) = cause.filter(|_| audit.missing() > 0) {
             assert!(audit.facts.warnings.to_lowercase().contains(cause), "{audit}");
             trial.notes.push(format!("{} dropped", audit.dropped));
         }
         trial.totals = Totals::of(&audit);
-        if self.fate == Fate::Damaged {
+        if self.outcome == RecordingOutcome::Damaged {
             damage_a_file(trial, &audit);
         }
     }
@@ -171,7 +184,7 @@ fn damage_a_file(trial: &mut Trial, intact: &Audit) {
         damage(&path, bytes.clone()).unwrap();
         let left = Audit::of(&trial.scratch);
         let is_named = left.facts.warnings != intact.facts.warnings;
-        assert!(!left.has_invented() && (left.missing() == 0 || is_named), "{file} was {how}\n{left}");
+        assert!(!left.has_surplus() && (left.missing() == 0 || is_named), "{file} was {how}\n{left}");
         fs::write(path, bytes).unwrap();
     }
 }

@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use super::audit::{LEDGER_BYTES, Totals};
-use super::workshop::{Recipe, Workshop};
+use super::audit::{EXPECTED_COUNTS_BYTES, Totals};
+use super::builder::{ProgramBuilder, ProgramSpec};
 use crate::support::{KYMO, Namespaces, Run, Scratch, wait_until};
 
 const EVERY_SOURCE: &str = "--rate 10000 --heap --io --period 10ms --backends process,user,mpi";
@@ -24,7 +24,7 @@ pub fn words(line: &str) -> Vec<String> {
 }
 
 pub struct Trial<'a> {
-    pub workshop: &'a Workshop,
+    pub builder: &'a ProgramBuilder,
     pub scratch: Scratch,
     pub random: fastrand::Rng,
     pub is_quick: bool,
@@ -37,21 +37,21 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     /// `seed` is the same for all of a case's runs.
-    pub fn new(workshop: &'a Workshop, seed: u64, number: u32, is_quick: bool) -> Self {
+    pub fn new(builder: &'a ProgramBuilder, seed: u64, number: u32, is_quick: bool) -> Self {
         let limit = LIMITS[((seed >> 8) as usize + number as usize) % LIMITS.len()];
         let random = fastrand::Rng::with_seed(kymo_format::scatter(seed ^ u64::from(number)));
         let (scratch, totals) = (Scratch::new(), Totals::default());
-        Self { workshop, scratch, random, is_quick, notes: Vec::new(), totals, limit, host: None }
+        Self { builder, scratch, random, is_quick, notes: Vec::new(), totals, limit, host: None }
     }
 
     /// A directory for the same program to run in without kymo.
     pub fn unprofiled(&self) -> Self {
-        Self::new(self.workshop, 0, 0, self.is_quick)
+        Self::new(self.builder, 0, 0, self.is_quick)
     }
 
     /// Puts the program here as `./app`, so that a kept directory is whole.
-    pub fn install(&self, recipe: Recipe) {
-        self.copy(&self.workshop.program(recipe), "app");
+    pub fn install(&self, program: ProgramSpec) {
+        self.copy(&self.builder.program(program), "app");
         self.reset();
     }
 
@@ -60,9 +60,9 @@ impl<'a> Trial<'a> {
         self.scratch.command_line(&["cp", from, to]).succeed();
     }
 
-    /// Makes the files that the ledger and the rounds expect, as they are before a run.
+    /// Makes the files that the program's counting and its rounds need, as they are before a run.
     pub fn reset(&self) {
-        for (name, bytes) in [("ledger", LEDGER_BYTES), ("sink", 0), ("mpi-is-unclaimed", 0)] {
+        for (name, bytes) in [("expected-counts", EXPECTED_COUNTS_BYTES), ("sink", 0), ("mpi-is-unclaimed", 0)] {
             fs::write(self.scratch.join(name), vec![0; bytes]).unwrap();
         }
     }
@@ -104,10 +104,13 @@ impl<'a> Trial<'a> {
     /// Orphans go on recording and counting, so an audit waits for them.
     #[track_caller]
     pub fn wait_for_every_process(&self) {
-        let (here, keeper) = (self.scratch.path().canonicalize().unwrap(), self.host.as_ref().map(Namespaces::pid));
+        let (here, namespace_holder) =
+            (self.scratch.path().canonicalize().unwrap(), self.host.as_ref().map(Namespaces::pid));
         let is_here = |entry: fs::DirEntry| {
             let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
-            pid.is_some() && pid != keeper && fs::read_link(entry.path().join("cwd")).is_ok_and(|it| it == here)
+            pid.is_some()
+                && pid != namespace_holder
+                && fs::read_link(entry.path().join("cwd")).is_ok_and(|it| it == here)
         };
         wait_until("every process has ended", || !fs::read_dir("/proc").unwrap().flatten().any(is_here));
     }

@@ -12,7 +12,7 @@
 #endif
 
 #include "../burn.h"
-#include "ledger.h"
+#include "expected_counts.h"
 
 enum { HOT_CALLS = 256, MESSAGES = 4 };
 static long haste = 1;
@@ -24,20 +24,20 @@ static FRAME void hot_call(void) { __asm__ volatile(""); }
 
 static FRAME void use_file(void) {
     char byte;
-    ledger_begin(IO_CALL);
+    count_event(IO_CALL);
     int file = open("sink", O_RDONLY);
-    ledger_begin(IO_CALL);
+    count_event(IO_CALL);
     CHECK(pread(file, &byte, 1, 0) == 0 && close(file) == 0);
 }
 
 static FRAME void use_team(int threads) {
-    ledger_begin(OPENMP_REGION);
+    count_event(OPENMP_REGION);
 #pragma omp parallel num_threads(threads)
     hot_call();
 }
 
 #ifdef OWN_MPI
-#define MPI(call) (ledger_begin(MPI_CALL), call)
+#define MPI(call) (count_event(MPI_CALL), call)
 static const int has_mpi = 1;
 #else
 #define MPI(call) 0
@@ -51,7 +51,7 @@ static FRAME void use_mpi(void) {
     }
 }
 
-void ledger_round(void) {
+void make_round(void) {
     int programs_errno = errno, is_first_thread = gettid() == first_thread;
     kymo_region_begin("round");
     for (int call = 0; call < HOT_CALLS; call++) hot_call();
@@ -67,7 +67,7 @@ void ledger_round(void) {
 
 int __real_clock_gettime(clockid_t clock, struct timespec *now);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
-    ledger_round();
+    make_round();
     int result = __real_clock_gettime(clock, now);
     long nanoseconds = now->tv_nsec * haste;
     *now = (struct timespec){now->tv_sec * haste + nanoseconds / 1000000000, nanoseconds % 1000000000};
@@ -83,10 +83,10 @@ __attribute__((constructor(102))) static void start_rounds(void) {
         MPI(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0}));
         first_thread = gettid();
     }
-    ledger_round();
+    make_round();
 }
 
 __attribute__((destructor(102))) static void end_rounds(void) {
-    ledger_round();
+    make_round();
     if (gettid() == first_thread) MPI(MPI_Finalize());
 }

@@ -11,7 +11,7 @@
 #endif
 
 #include "../scenario.h"
-#include "ledger.h"
+#include "expected_counts.h"
 
 enum { ROUNDS = 600, SHORT_THREAD_EVERY = 50, EXCHANGE_EVERY = 200 };
 static const char *moment;
@@ -26,7 +26,7 @@ static void reach(const char *place) {
 }
 
 static void *do_rounds(void *count) {
-    for (long left = (long)count; left > 0; left--) ledger_round();
+    for (long left = (long)count; left > 0; left--) make_round();
     return NULL;
 }
 
@@ -55,7 +55,7 @@ static void work(int full_round) {
         reach(number);
         if (round == full_round) CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}) == 0);
         if (round % SHORT_THREAD_EVERY == 0) CHECK(pthread_join(start_thread(2), NULL) == 0);
-        ledger_round();
+        make_round();
         exchange(round);
     }
     CHECK(pthread_join(beside, NULL) == 0);

@@ -2,7 +2,7 @@
 
    An event is `begun` before kymo can see it, and `settled` once its thread has gone on to something else. So whenever
    the program dies, kymo must have at least the settled events and at most the begun ones: one more a thread. */
-#include "ledger.h"
+#include "expected_counts.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -18,8 +18,8 @@ static struct {
 static __thread _Atomic uint64_t *_Atomic unsettled;
 
 /* At the first event, which may come before any constructor. `refuse` lets this way of sharing through. */
-static void map_ledger(void) {
-    int file = open("ledger", O_RDWR);
+static void map_counts(void) {
+    int file = open("expected-counts", O_RDWR);
     entries = mmap(NULL, KINDS * sizeof *entries, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE, file, 0);
     if (entries == MAP_FAILED) abort();
     close(file);
@@ -30,8 +30,8 @@ static void settle_and_hold(_Atomic uint64_t *next) {
     if (previous) ++*previous;
 }
 
-void ledger_begin(enum kind kind) {
-    if (!entries) map_ledger();
+void count_event(enum kind kind) {
+    if (!entries) map_counts();
     entries[kind].begun++;
     settle_and_hold(&entries[kind].settled);
 }
@@ -43,7 +43,7 @@ __attribute__((constructor(101))) static void watch_forks(void) { pthread_atfork
 /* The hooks end in jumps, so that kymo finds the program's own frame. */
 void __real___cyg_profile_func_enter(void *function, void *site);
 void __wrap___cyg_profile_func_enter(void *function, void *site) {
-    ledger_begin(FUNCTION_CALL);
+    count_event(FUNCTION_CALL);
     __real___cyg_profile_func_enter(function, site);
 }
 
@@ -55,14 +55,14 @@ void __wrap___cyg_profile_func_exit(void *function, void *site) {
 
 void __real_kymo_region_begin(const char *name);
 void __wrap_kymo_region_begin(const char *name) {
-    ledger_begin(REGION);
+    count_event(REGION);
     __real_kymo_region_begin(name);
 }
 
 /* This keeps its frame, whose name tells the counted allocations from those that libraries make. */
 void *__real_malloc(size_t bytes);
 void *__wrap_malloc(size_t bytes) {
-    ledger_begin(ALLOCATION);
+    count_event(ALLOCATION);
     void *block = __real_malloc(bytes);
     settle_and_hold(NULL);
     return block;

@@ -1,10 +1,10 @@
-/* The program's own count of its events, in the mapped file `ledger`, which all of a run's processes share. */
+/* The program's own count of its events, in the mapped file `expected-counts`, which all of a run's processes share. */
 #pragma once
 
 enum kind { FUNCTION_CALL, REGION, MPI_CALL, ALLOCATION, IO_CALL, OPENMP_REGION, KINDS };
 
 /* Comes just before an event. Safe in a signal handler. */
-void ledger_begin(enum kind kind);
+void count_event(enum kind kind);
 
 /* Makes a few events of every kind. */
-void ledger_round(void);
+void make_round(void);

@@ -1,4 +1,5 @@
-//! Builds programs with function hooks, a ledger of their events, and rounds of every other kind of event.
+//! Builds programs that have function hooks, count their own events, and make *rounds*: a few events of every other
+//! kind.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -14,7 +15,7 @@ const UNRECORDED: &str =
 
 /// Where a program's MPI calls come from.
 #[derive(Clone, Copy, Debug)]
-pub enum Messages {
+pub enum MpiSource {
     None,
     /// The rounds make it a job of one rank.
     Rounds,
@@ -22,23 +23,23 @@ pub enum Messages {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Recipe {
+pub struct ProgramSpec {
     pub source: &'static str,
     /// Split at spaces.
     pub flags: &'static str,
-    pub messages: Messages,
+    pub mpi_source: MpiSource,
     /// A source to link in without hooks.
-    pub beside: Option<&'static str>,
+    pub extra_source: Option<&'static str>,
 }
 
 /// Builds each thing once.
-pub struct Workshop {
+pub struct ProgramBuilder {
     scratch: Scratch,
     api_flags: [Vec<String>; 2],
     built: Mutex<HashMap<String, Arc<Once>>>,
 }
 
-impl Workshop {
+impl ProgramBuilder {
     pub fn new() -> Self {
         let scratch = Scratch::new();
         let api_flags = ["--cflags", "--libs"].map(|option| scratch.config_flags(&[option]));
@@ -53,44 +54,48 @@ impl Workshop {
         })
     }
 
-    /// A library whose function calls go into the ledger of the program that loads it.
+    /// A library whose function calls are counted by the program that loads it.
     pub fn plugin(&self, work: &str) -> String {
         self.plain("gcc", "plugin.c", &format!("-O2 -g -shared -fPIC -finstrument-functions {WRAPPED} -DWORK={work}"))
     }
 
-    pub fn program(&self, recipe: Recipe) -> String {
-        self.once(format!("{recipe:?}"), |name| {
-            let (language, extra) = match recipe.source.rsplit('.').next() {
+    pub fn program(&self, program: ProgramSpec) -> String {
+        self.once(format!("{program:?}"), |name| {
+            let (language, extra) = match program.source.rsplit('.').next() {
                 Some("cpp") => (["g++", "mpicxx"], "-DOMPI_SKIP_MPICXX"),
                 // gfortran's own `main` has no row.
                 Some("F90") => (["gfortran", "mpif90"], "-finstrument-functions-exclude-function-list=main"),
                 _ => (["gcc", "mpicc"], ""),
             };
-            let compiler = match recipe.messages {
-                Messages::None => language[0].to_owned(),
-                Messages::Rounds => Mpi::Mpich.compiler(language[1]),
-                Messages::Own(mpi) => mpi.compiler(language[1]),
+            let compiler = match program.mpi_source {
+                MpiSource::None => language[0].to_owned(),
+                MpiSource::Rounds => Mpi::Mpich.compiler(language[1]),
+                MpiSource::Own(mpi) => mpi.compiler(language[1]),
             };
-            let flags = format!("-c -O1 -g -w -pthread -finstrument-functions {extra} {}", recipe.flags);
-            let object = self.plain(&compiler, recipe.source, &flags);
+            let flags = format!("-c -O1 -g -w -pthread -finstrument-functions {extra} {}", program.flags);
+            let object = self.plain(&compiler, program.source, &flags);
             let mut link = self.scratch.command(&compiler);
-            link.args([&object, &self.plain("gcc", "torture/ledger.c", "-c -O2 -g"), &self.rounds(recipe.messages)]);
-            if let Messages::Own(_) = recipe.messages {
+            link.args([
+                &object,
+                &self.plain("gcc", "torture/expected_counts.c", "-c -O2 -g"),
+                &self.rounds(program.mpi_source),
+            ]);
+            if let MpiSource::Own(_) = program.mpi_source {
                 let calls = self.mpi_calls_in(&object);
                 let list = String::from_iter(calls.iter().map(|call| format!("COUNT({call})")));
                 link.arg(self.plain("gcc", "torture/mpi_calls.c", &format!("-c -O2 -DCALLS={list}")));
                 link.args(calls.iter().map(|call| format!("-Wl,--wrap={call}")));
             }
-            link.args(recipe.beside.map(|source| self.plain("gcc", source, "-c -O2")));
+            link.args(program.extra_source.map(|source| self.plain("gcc", source, "-c -O2")));
             link.args([WRAPPED, WRAPPED_IN_PROGRAMS, "-fopenmp", "-rdynamic", "-o", name]);
-            link.args(recipe.flags.split_whitespace()).args(&self.api_flags[1]).succeed();
+            link.args(program.flags.split_whitespace()).args(&self.api_flags[1]).succeed();
         })
     }
 
-    fn rounds(&self, messages: Messages) -> String {
+    fn rounds(&self, mpi_source: MpiSource) -> String {
         let flags = "-c -O2 -g -fopenmp -finstrument-functions";
-        match messages {
-            Messages::Rounds => self.plain(Mpi::Mpich.c_compiler(), "torture/rounds.c", &format!("{flags} -DOWN_MPI")),
+        match mpi_source {
+            MpiSource::Rounds => self.plain(Mpi::Mpich.c_compiler(), "torture/rounds.c", &format!("{flags} -DOWN_MPI")),
             _ => self.plain("gcc", "torture/rounds.c", flags),
         }
     }
