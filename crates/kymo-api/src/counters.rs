@@ -29,7 +29,7 @@ impl Counter {
 
 /// One snapshot of what is captured. Without kymo the period is 0 and the lists are empty.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Capture(runtime::Lists);
+pub struct Capture(runtime::CaptureSettings);
 
 /// An unknown name, or a period outside 1 ms to 71 minutes. Nothing was changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Capture {
     /// period of 0 stops capture.
     pub fn set(period: Duration, counters: &str, backends: &str) -> Result<(), Refused> {
         let period_us = period.as_nanos().div_ceil(1000).try_into().map_err(|_| Refused)?;
-        runtime::set_capture(period_us, counters, backends).then_some(()).ok_or(Refused)
+        if runtime::set_capture(period_us, counters, backends) { Ok(()) } else { Err(Refused) }
     }
 
     pub fn period(&self) -> Duration {

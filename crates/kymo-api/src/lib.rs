@@ -1,4 +1,5 @@
-//! Regions, marks, counters and timers for programs that kymo records. Without kymo the timer works and the rest does nothing.
+//! Regions, marks, counters and timers for programs that kymo records. Without kymo the timer works and the rest does
+//! nothing.
 //!
 //! ```
 //! let start = kymo_api::timer::microseconds();

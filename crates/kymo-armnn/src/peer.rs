@@ -9,27 +9,27 @@ use std::time::{Duration, Instant};
 use kymo_format::fact::Notice;
 use rustix::net::{self, SendFlags};
 
+use crate::launches::{Recording, RegisteredLaunch, RegisteredLaunches};
 use crate::process::Process;
 use crate::protocol::{self, Framer};
 use crate::session::Session;
 use crate::spool::Spool;
-use crate::tenant::{Recording, Tenant, Tenants};
-use crate::ticks::{self, Interval, Pair};
+use crate::time_conversion::{self, ClockPair, Interval};
 use crate::{Extent, lock};
 
-/// Between flushes, and between looks at the process's wishes.
-const PAUSE: Duration = Duration::from_millis(100);
+/// Between flushes, and between checks of the capture settings.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a process that outlives its launch is still recorded.
-const AFTERLIFE: Duration = Duration::from_secs(1);
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 64 << 10;
 
-pub fn serve(mut stream: &UnixStream, pid: u32, tenants: &Tenants) {
+pub fn serve(mut stream: &UnixStream, pid: u32, launches: &RegisteredLaunches) {
     let owner = Process::find(pid).and_then(|process| {
-        let launch = process.launch()?;
-        Some((process, tenants.find(|tenant| tenant.launch == launch)?))
+        let directory = process.launch()?;
+        Some((process, launches.find(|launch| launch.directory == directory)?))
     });
     let _ = catch_unwind(AssertUnwindSafe(|| match owner {
-        Some((process, tenant)) => record(stream, process, &tenant),
+        Some((process, launch)) => record(stream, process, &launch),
         None => acknowledge(stream),
     }));
     let _ = stream.set_read_timeout(None).and_then(|()| io::copy(&mut stream, &mut io::sink()));
@@ -40,7 +40,7 @@ fn send(stream: &UnixStream, command: &[u8]) {
     let _ = net::send(stream, command, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
 }
 
-/// An application that is not recorded would wait 3 s for this. It has no use for its timeline.
+/// Answers an application that is not being recorded, which would otherwise wait 3 s. Its timeline is switched off.
 fn acknowledge(mut stream: &UnixStream) -> io::Result<()> {
     let (mut framer, mut order, mut buffer) = (Framer::default(), None, [0; 256]);
     while order.is_none() {
@@ -49,35 +49,37 @@ fn acknowledge(mut stream: &UnixStream) -> io::Result<()> {
             break;
         }
     }
-    order.into_iter().for_each(|order| send(stream, &protocol::greeting(order, Extent::Counters)));
+    if let Some(order) = order {
+        send(stream, &protocol::acknowledgement(order, Extent::Counters));
+    }
     Ok(())
 }
 
-fn record(mut stream: &UnixStream, process: Process, tenant: &Arc<Tenant>) -> io::Result<()> {
-    stream.set_read_timeout(Some(PAUSE))?;
-    let (clock, ledger) = (ticks::clock_of(&tenant.settings), tenant.ledger_of(process));
-    let first = Pair::now(&clock);
-    let spool = Spool::start(Recording::begin(tenant.clone()), ledger.clone(), process.pid, first.tick)?;
-    let wanted = || lock(&ledger).wishes.capture.unwrap_or(tenant.settings.capture);
-    let mut session = Session::new(ledger.clone(), tenant.extent, wanted(), Interval { first, last: first });
+fn record(mut stream: &UnixStream, process: Process, launch: &Arc<RegisteredLaunch>) -> io::Result<()> {
+    stream.set_read_timeout(Some(POLL_INTERVAL))?;
+    let (clock, state) = (time_conversion::clock_of(&launch.settings), launch.state_of(process));
+    let first = ClockPair::now(&clock);
+    let spool = Spool::start(Recording::begin(launch.clone()), state.clone(), process.pid, first.tick)?;
+    let wanted = || lock(&state).settings.capture.unwrap_or(launch.settings.capture);
+    let mut session = Session::new(state.clone(), launch.extent, wanted(), Interval { first, last: first });
     let (mut buffer, mut flushed) = (vec![0; READ_BYTES], Instant::now());
     loop {
-        let has_left_long_ago = tenant.left.get().is_some_and(|left| left.elapsed() > AFTERLIFE);
+        let is_past_grace_period = launch.ended_at.get().is_some_and(|ended_at| ended_at.elapsed() > GRACE_PERIOD);
         let is_idle = match stream.read(&mut buffer) {
             Ok(length @ 1..) => {
-                session.feed(&buffer[..length], Interval { first, last: Pair::now(&clock) });
+                session.feed(&buffer[..length], Interval { first, last: ClockPair::now(&clock) });
                 false
             }
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => true,
             _ => break,
         };
         // The socket also stays open in a child that an ended process forked.
-        if has_left_long_ago && (is_idle || process.is_alive()) {
-            session.note_if(process.is_alive(), Notice::ARMNN_OUTLIVED);
+        if is_past_grace_period && (is_idle || process.is_alive()) {
+            session.notice_if(process.is_alive(), Notice::ARMNN_OUTLIVED);
             break;
         }
-        if flushed.elapsed() >= PAUSE {
-            session.steer(wanted());
+        if flushed.elapsed() >= POLL_INTERVAL {
+            session.set_capture(wanted());
             session.flush();
             flushed = Instant::now();
         }

@@ -6,22 +6,23 @@ use kymo_format::capture::Capture;
 use kymo_format::counters::{Backend, Value};
 use kymo_format::fact::Counter;
 
-use crate::ledger::Ledger;
-use crate::protocol::directory::{Described, MAX_COUNTERS};
+use crate::peer_state::PeerState;
+use crate::protocol::directory::{CounterDescription, MAX_COUNTERS};
 
-/// Arm NN's shortest, whatever period is wanted: it sleeps a whole period before it ends, and takes no last reading.
-pub const ASKED_PERIOD_US: u32 = 10_000;
+/// Arm NN is always asked for its shortest period, and the readings are thinned here. It sleeps a whole period before
+/// it exits and takes no last reading, so a long one would delay the application and lose its end.
+pub const REQUESTED_PERIOD_US: u32 = 10_000;
 
-struct Known {
-    described: Described,
+struct KnownCounter {
+    counter: CounterDescription,
     id: u32,
     /// Of what this connection has sent.
     sum: u64,
 }
 
-impl Known {
+impl KnownCounter {
     fn fact(&self) -> Counter<'_> {
-        let Described { name, unit, description, is_delta, .. } = &self.described;
+        let CounterDescription { name, unit, description, is_delta, .. } = &self.counter;
         let backend = Backend::Armnn as u32;
         Counter { id: self.id, backend, accumulates: *is_delta, name, unit, description, unavailable: &[] }
     }
@@ -32,7 +33,7 @@ pub type Reading = (u64, Vec<(u32, Value)>);
 
 #[derive(Default)]
 pub struct Readings {
-    by_uid: BTreeMap<u16, Known>,
+    by_uid: BTreeMap<u16, KnownCounter>,
     pub selected: Vec<u16>,
     period_ns: u64,
     due_ns: u64,
@@ -42,12 +43,12 @@ pub struct Readings {
 
 impl Readings {
     /// Gives the fact to write if the counter is new.
-    pub fn define(&mut self, described: Described, ledger: &mut Ledger) -> Option<Counter<'_>> {
-        if self.by_uid.len() >= MAX_COUNTERS || self.by_uid.contains_key(&described.uid) {
+    pub fn define(&mut self, counter: CounterDescription, state: &mut PeerState) -> Option<Counter<'_>> {
+        if self.by_uid.len() >= MAX_COUNTERS || self.by_uid.contains_key(&counter.uid) {
             return None;
         }
-        let id = ledger.counter_id(&described.name)?;
-        Some(self.by_uid.entry(described.uid).or_insert(Known { described, id, sum: 0 }).fact())
+        let id = state.counter_id(&counter.name)?;
+        Some(self.by_uid.entry(counter.uid).or_insert(KnownCounter { counter, id, sum: 0 }).fact())
     }
 
     /// Returns whether the selection changed.
@@ -61,14 +62,14 @@ impl Readings {
         std::mem::replace(&mut self.selected, selected) != self.selected
     }
 
-    /// Every delta counts, wanted or not. Gives the reading if one is due.
-    pub fn take(&mut self, time_ns: u64, values: &[(u16, u32)], ledger: &mut Ledger) -> Option<Reading> {
+    /// Adds every delta to its total, even of a counter that is not selected. Returns the reading if one is due.
+    pub fn take(&mut self, time_ns: u64, values: &[(u16, u32)], state: &mut PeerState) -> Option<Reading> {
         let mut by_id = BTreeMap::new();
         for &(uid, sent) in values {
             let Some(known) = self.by_uid.get_mut(&uid) else { continue };
             known.sum = known.sum.saturating_add(sent.into());
-            let number = if known.described.is_delta { ledger.add(known.id, sent) } else { sent.into() };
-            let value = match known.described.multiplier {
+            let number = if known.counter.is_delta { state.add(known.id, sent) } else { sent.into() };
+            let value = match known.counter.multiplier {
                 1.0 => Value::Integer(number),
                 multiplier => Value::Real(number as f64 * multiplier),
             };
@@ -83,6 +84,6 @@ impl Readings {
 
     /// By Arm NN's own count.
     pub fn inferences(&self) -> u64 {
-        self.by_uid.values().find(|known| known.described.name == b"Inferences run").map_or(0, |known| known.sum)
+        self.by_uid.values().find(|known| known.counter.name == b"Inferences run").map_or(0, |known| known.sum)
     }
 }

@@ -1,4 +1,4 @@
-//! Accepts applications and tenants, and gives each a thread.
+//! Accepts applications and launches, and gives each a thread.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -14,46 +14,50 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, Shutdown};
 use rustix::process::geteuid;
 
+use crate::handshake::TIMEOUT;
+use crate::launches::RegisteredLaunches;
 use crate::peer;
-use crate::tenant::Tenants;
-use crate::terms::PATIENCE;
 
 /// Arm NN pads it with NULs to the whole length of an address.
 const NAME: &[u8] = b"gatord_namespace";
 const ADDRESS_BYTES: usize = 107;
 /// So that other users cannot use up the descriptors.
 const MAX_IGNORED: usize = 256;
-const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-const SHORTAGE_PAUSE: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Server {
     // Closed in this order, so that whoever can bind the second can bind the first.
     peers: UnixListener,
-    tenants: UnixListener,
+    launches: UnixListener,
 }
 
 impl Server {
-    pub(crate) fn bind(tenants: UnixListener) -> io::Result<Self> {
+    pub(crate) fn bind(launches: UnixListener) -> io::Result<Self> {
         let mut name = NAME.to_vec();
         name.resize(ADDRESS_BYTES, 0);
         let peers = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
-        peers.set_nonblocking(true).and(tenants.set_nonblocking(true)).map(|()| Self { peers, tenants })
+        peers.set_nonblocking(true).and(launches.set_nonblocking(true)).map(|()| Self { peers, launches })
     }
 
     /// The only ones that [`Self::run`] needs.
     pub fn descriptors(&self) -> [RawFd; 2] {
-        [self.peers.as_raw_fd(), self.tenants.as_raw_fd()]
+        [self.peers.as_raw_fd(), self.launches.as_raw_fd()]
     }
 
-    /// Listens until the last tenant has left, and returns when the last peer has closed. It starts threads.
+    /// Listens until the last launch has ended, and returns when the last peer has closed. It starts threads.
     pub fn run(self) {
         let (mut connections, started) = (Connections::default(), Instant::now());
-        let mut has_had_tenant = false;
-        while !connections.tenant_threads.is_empty() || !has_had_tenant && started.elapsed() < PATIENCE {
-            connections.wait(&[&self.peers, &self.tenants]);
-            accept(&self.peers).into_iter().for_each(|stream| connections.add_peer(stream));
-            accept(&self.tenants).into_iter().for_each(|stream| connections.add_tenant(stream));
-            has_had_tenant |= !connections.tenant_threads.is_empty();
+        let mut has_had_launch = false;
+        while !connections.launch_threads.is_empty() || !has_had_launch && started.elapsed() < TIMEOUT {
+            connections.wait(&[&self.peers, &self.launches]);
+            if let Some(stream) = accept(&self.peers) {
+                connections.add_peer(stream);
+            }
+            if let Some(stream) = accept(&self.launches) {
+                connections.add_launch(stream);
+            }
+            has_had_launch |= !connections.launch_threads.is_empty();
         }
         // Closing the socket would reset those that still wait to be accepted.
         let _ = net::shutdown(&self.peers, Shutdown::Read);
@@ -68,12 +72,13 @@ impl Server {
 }
 
 fn accept(listener: &UnixListener) -> Option<UnixStream> {
-    let pause_if_short = |error: &io::Error| {
-        if error.kind() != ErrorKind::WouldBlock {
-            thread::sleep(SHORTAGE_PAUSE);
-        }
-    };
-    listener.accept().inspect_err(pause_if_short).ok().map(|(stream, _)| stream)
+    match listener.accept() {
+        Ok((stream, _)) => return Some(stream),
+        // Out of descriptors or memory. The listener stays ready, so trying again at once would spin.
+        Err(error) if error.kind() != ErrorKind::WouldBlock => thread::sleep(ACCEPT_RETRY_INTERVAL),
+        Err(_) => {}
+    }
+    None
 }
 
 pub fn pid_if_same_user(stream: &UnixStream) -> Option<u32> {
@@ -83,29 +88,31 @@ pub fn pid_if_same_user(stream: &UnixStream) -> Option<u32> {
 
 #[derive(Default)]
 struct Connections {
-    tenants: Arc<Tenants>,
-    tenant_threads: Vec<JoinHandle<()>>,
+    launches: Arc<RegisteredLaunches>,
+    launch_threads: Vec<JoinHandle<()>>,
     peer_threads: Vec<JoinHandle<()>>,
-    /// Never answered or parsed, and only read, since closing one aborts its application.
+    /// Connections that are not served, such as other users'. They are still read, since closing one aborts its
+    /// application.
     ignored: Vec<Arc<UnixStream>>,
 }
 
 impl Connections {
     fn wait(&mut self, listeners: &[&UnixListener]) {
         let all = listeners.iter().map(|it| it.as_fd()).chain(self.ignored.iter().map(|it| it.as_fd()));
-        let _ = poll(&mut Vec::from_iter(all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN))), Some(&PAUSE));
+        let _ =
+            poll(&mut Vec::from_iter(all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN))), Some(&POLL_INTERVAL));
         self.ignored.retain(|stream| {
             matches!(net::recv(stream, &mut [0; 4096], RecvFlags::DONTWAIT), Ok((1.., _)) | Err(Errno::AGAIN))
         });
-        self.tenant_threads.retain(|thread| !thread.is_finished());
+        self.launch_threads.retain(|thread| !thread.is_finished());
         self.peer_threads.retain(|thread| !thread.is_finished());
     }
 
     fn add_peer(&mut self, stream: UnixStream) {
         let stream = Arc::new(stream);
         let start = |pid| {
-            let (stream, tenants) = (stream.clone(), self.tenants.clone());
-            thread::Builder::new().spawn(move || peer::serve(&stream, pid, &tenants)).ok()
+            let (stream, launches) = (stream.clone(), self.launches.clone());
+            thread::Builder::new().spawn(move || peer::serve(&stream, pid, &launches)).ok()
         };
         match pid_if_same_user(&stream).and_then(start) {
             Some(thread) => self.peer_threads.push(thread),
@@ -114,10 +121,10 @@ impl Connections {
         }
     }
 
-    fn add_tenant(&mut self, stream: UnixStream) {
-        let tenants = self.tenants.clone();
+    fn add_launch(&mut self, stream: UnixStream) {
+        let launches = self.launches.clone();
         if pid_if_same_user(&stream).is_some() {
-            self.tenant_threads.extend(thread::Builder::new().spawn(move || drop(tenants.serve(stream))));
+            self.launch_threads.extend(thread::Builder::new().spawn(move || drop(launches.serve(stream))));
         }
     }
 }

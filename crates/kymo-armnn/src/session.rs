@@ -7,29 +7,29 @@ use kymo_format::armnn::{self, Span};
 use kymo_format::capture::Capture;
 use kymo_format::fact::{self, Fact, Name, Notice};
 
-use crate::ledger::Ledger;
-use crate::protocol::{self, Cursor, Framer, Malformed, Order, directory, messages};
-use crate::readings::{ASKED_PERIOD_US, Reading, Readings};
+use crate::peer_state::PeerState;
+use crate::protocol::{self, ByteOrder, Cursor, Framer, Malformed, directory, messages};
+use crate::readings::{REQUESTED_PERIOD_US, Reading, Readings};
 use crate::spool::Batch;
-use crate::ticks::Interval;
+use crate::time_conversion::Interval;
 use crate::timeline::{Execution, MAX_ENTRIES, Subject, Timeline};
 use crate::{Extent, lock};
 
-const SPANS_A_CHUNK: usize = 4096;
+const SPANS_PER_CHUNK: usize = 4096;
 
 pub struct Session {
     /// To send to the peer. Each must go in one write.
     pub commands: Vec<Vec<u8>>,
     pub batches: Vec<Batch>,
-    ledger: Arc<Mutex<Ledger>>,
-    lane: u32,
+    state: Arc<Mutex<PeerState>>,
+    thread_number: u32,
     extent: Extent,
     capture: Capture,
     interval: Interval,
-    /// Gone once the packets can no longer be told apart.
+    /// `None` after a malformed header, from where the packets can no longer be told apart.
     framer: Option<Framer>,
-    /// Known once the peer has been greeted.
-    order: Option<Order>,
+    /// Known once the peer's first packet has been answered.
+    order: Option<ByteOrder>,
     thread_id_bytes: u8,
     timeline: Timeline,
     readings: Readings,
@@ -41,13 +41,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(ledger: Arc<Mutex<Ledger>>, extent: Extent, capture: Capture, interval: Interval) -> Self {
-        let lane = lock(&ledger).new_lane();
+    pub fn new(state: Arc<Mutex<PeerState>>, extent: Extent, capture: Capture, interval: Interval) -> Self {
+        let thread_number = lock(&state).new_thread_number();
         Self {
             commands: Vec::new(),
             batches: Vec::new(),
-            ledger,
-            lane,
+            state,
+            thread_number,
             extent,
             capture,
             interval,
@@ -70,23 +70,23 @@ impl Session {
         let mut is_sound = true;
         let framed = framer.feed(bytes, |kind, body| is_sound &= self.take_packet(kind, body).is_ok());
         self.framer = framed.ok().map(|()| framer);
-        self.note_if(!is_sound || framed.is_err(), Notice::ARMNN_MALFORMED);
-        self.note_if(self.timeline.has_overflowed, Notice::ARMNN_OVERFLOW);
-        self.note_if(self.timeline.has_gap && self.extent == Extent::Everything, Notice::ARMNN_GAP);
+        self.notice_if(!is_sound || framed.is_err(), Notice::ARMNN_MALFORMED);
+        self.notice_if(self.timeline.has_overflowed, Notice::ARMNN_OVERFLOW);
+        self.notice_if(self.timeline.has_gap && self.extent == Extent::Everything, Notice::ARMNN_GAP);
     }
 
-    pub fn steer(&mut self, capture: Capture) {
+    pub fn set_capture(&mut self, capture: Capture) {
         self.capture = capture;
         if let Some(order) = self.order
             && self.readings.select(&capture)
         {
-            self.commands.push(protocol::selection(order, ASKED_PERIOD_US, &self.readings.selected));
+            self.commands.push(protocol::selection(order, REQUESTED_PERIOD_US, &self.readings.selected));
         }
     }
 
     pub fn flush(&mut self) {
         if !self.spans.is_empty() {
-            let bytes = armnn::spans_to_chunk(self.lane, self.span_chunks, &self.spans);
+            let bytes = armnn::spans_to_chunk(self.thread_number, self.span_chunks, &self.spans);
             self.batches.push(Batch { bytes, events: self.spans.len() as u64 });
             self.span_chunks = self.span_chunks.wrapping_add(1);
             self.spans.clear();
@@ -101,10 +101,10 @@ impl Session {
         let is_cut = self.framer.as_ref().is_some_and(Framer::is_inside_packet);
         let lacks_inferences =
             self.extent == Extent::Everything && self.readings.inferences() > self.timeline.inferences;
-        self.note_if(is_cut || lacks_inferences, Notice::ARMNN_GAP);
+        self.notice_if(is_cut || lacks_inferences, Notice::ARMNN_GAP);
     }
 
-    pub fn note_if(&mut self, has_happened: bool, kind: u32) {
+    pub fn notice_if(&mut self, has_happened: bool, kind: u32) {
         if has_happened && self.notices.insert(kind) {
             self.batches.push(fact_batch(Notice { kind, errno: 0 }));
         }
@@ -115,18 +115,20 @@ impl Session {
             // It is repeated until the answer arrives.
             protocol::METADATA if self.order.is_none() => {
                 self.order = Some(body.order);
-                self.commands.push(protocol::greeting(body.order, self.extent));
+                self.commands.push(protocol::acknowledgement(body.order, self.extent));
             }
             protocol::COUNTER_DIRECTORY => {
-                for described in directory::parse(body)? {
-                    self.batches.extend(self.readings.define(described, &mut lock(&self.ledger)).map(fact_batch));
+                for counter in directory::parse(body)? {
+                    self.batches.extend(self.readings.define(counter, &mut lock(&self.state)).map(fact_batch));
                 }
-                self.steer(self.capture);
+                self.set_capture(self.capture);
             }
             protocol::CAPTURE => {
                 let (time_ns, values) = protocol::capture(body)?;
-                let due = self.readings.take(time_ns, &values, &mut lock(&self.ledger));
-                due.into_iter().for_each(|reading| self.write_reading(reading));
+                let due = self.readings.take(time_ns, &values, &mut lock(&self.state));
+                if let Some(reading) = due {
+                    self.write_reading(reading);
+                }
             }
             protocol::TIMELINE_DIRECTORY => self.thread_id_bytes = messages::thread_id_bytes(body)?,
             protocol::TIMELINE_MESSAGES => {
@@ -144,13 +146,13 @@ impl Session {
     }
 
     fn tick(&mut self, time_ns: u64) -> u64 {
-        self.note_if(!self.interval.has(time_ns), Notice::ARMNN_OTHER_CLOCK);
+        self.notice_if(!self.interval.has(time_ns), Notice::ARMNN_OTHER_CLOCK);
         self.interval.tick(time_ns)
     }
 
     fn write_reading(&mut self, (time_ns, values): Reading) {
         let tick = self.tick(time_ns);
-        let bytes = armnn::reading_to_chunk(self.lane, self.reading_chunks, tick, &values);
+        let bytes = armnn::reading_to_chunk(self.thread_number, self.reading_chunks, tick, &values);
         self.batches.push(Batch { bytes, events: values.len() as u64 });
         self.reading_chunks = self.reading_chunks.wrapping_add(1);
     }
@@ -159,7 +161,7 @@ impl Session {
         let (id, begin) = (self.id_of(subject), self.tick(begin_ns));
         let end = self.tick(end_ns).max(begin);
         self.spans.push(Span { id, tid: thread, begin, end });
-        if self.spans.len() == SPANS_A_CHUNK {
+        if self.spans.len() == SPANS_PER_CHUNK {
             self.flush();
         }
     }
@@ -176,7 +178,7 @@ impl Session {
             }
             Subject::Layer(Some(name)) => (Name::ARMNN_LAYER, self.timeline.label(name)),
         };
-        let id = lock(&self.ledger).new_id();
+        let id = lock(&self.state).new_id();
         self.batches.push(fact_batch(Name { id, kind, text, ..Name::default() }));
         self.ids.insert(subject, id);
         id

@@ -12,9 +12,9 @@ use kymo_format::live::Losses;
 use kymo_format::read::{ImageFiles, Launch};
 use rustix::io::Errno;
 
-use crate::ledger::Ledger;
-use crate::tenant::Recording;
-use crate::{lock, wishes};
+use crate::launches::Recording;
+use crate::peer_state::PeerState;
+use crate::{capture_settings, lock};
 
 /// Of all connections together.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -32,24 +32,25 @@ pub struct Batch {
 
 pub struct Spool {
     queue: mpsc::Sender<Batch>,
-    ledger: Arc<Mutex<Ledger>>,
+    state: Arc<Mutex<PeerState>>,
     max_size: u64,
 }
 
 impl Spool {
     /// For the image that `pid` had at `tick`. `recording` ends when the spool is dropped and all is written.
-    pub fn start(recording: Recording, ledger: Arc<Mutex<Ledger>>, pid: u32, tick: u64) -> io::Result<Self> {
+    pub fn start(recording: Recording, state: Arc<Mutex<PeerState>>, pid: u32, tick: u64) -> io::Result<Self> {
         let (queue, batches) = mpsc::channel();
-        let spool = Self { queue, ledger: ledger.clone(), max_size: recording.tenant.settings.max_size };
+        let spool = Self { queue, state: state.clone(), max_size: recording.launch.settings.max_size };
         let write = move || {
-            let (stream, connection) = (stream_of(&recording.tenant.launch, pid, tick).transpose(), Arc::new(()));
+            let (stream, connection) = (stream_of(&recording.launch.directory, pid, tick).transpose(), Arc::new(()));
             if let Some(Ok(stream)) = &stream {
-                let (stream, ledger, connection) = (stream.clone(), ledger.clone(), connection.clone());
-                let _ = std::thread::Builder::new().spawn(move || wishes::follow(&stream, &ledger, &connection));
+                let (stream, state, connection) = (stream.clone(), state.clone(), connection.clone());
+                let _ =
+                    std::thread::Builder::new().spawn(move || capture_settings::follow(&stream, &state, &connection));
             }
             let path = stream.map(|stream| stream.map(|stream| stream.with_extension(layout::ARMNN_EXTENSION)));
             match path.map(|path| File::options().create(true).append(true).open(path?)) {
-                Some(file) => recording.end(write_all(file, &batches, &ledger)),
+                Some(file) => recording.end(write_all(file, &batches, &state)),
                 // The process itself is not recorded, as under `--no-follow`.
                 None => batches.iter().for_each(|batch| release(&batch)),
             }
@@ -58,13 +59,13 @@ impl Spool {
     }
 
     pub fn push(&self, batch: Batch) {
-        let mut ledger = lock(&self.ledger);
-        if batch.events > 0 && ledger.bytes + batch.bytes.len() as u64 > self.max_size {
-            ledger.lose(batch.events, Losses::OVER_MAX_SIZE);
+        let mut state = lock(&self.state);
+        if batch.events > 0 && state.bytes + batch.bytes.len() as u64 > self.max_size {
+            state.count_loss(batch.events, Losses::OVER_MAX_SIZE);
         } else if batch.events > 0 && QUEUED_BYTES.load(Relaxed) + cost(&batch) > MAX_QUEUED_BYTES {
-            ledger.lose(batch.events, Errno::NOBUFS.raw_os_error() as u64);
+            state.count_loss(batch.events, Errno::NOBUFS.raw_os_error() as u64);
         } else {
-            ledger.bytes += batch.bytes.len() as u64;
+            state.bytes += batch.bytes.len() as u64;
             QUEUED_BYTES.fetch_add(cost(&batch), Relaxed);
             self.queue.send(batch).unwrap_or_else(|unsent| release(&unsent.0));
         }
@@ -89,24 +90,24 @@ fn stream_of(launch: &Path, pid: u32, tick: u64) -> io::Result<Option<PathBuf>> 
     Ok(images.filter(|(started, _)| *started <= tick).max().map(|(_, stream)| stream))
 }
 
-/// Returns whether the file tells of all that it lacks.
-fn write_all(mut file: io::Result<File>, batches: &mpsc::Receiver<Batch>, ledger: &Mutex<Ledger>) -> bool {
+/// True if every loss is itself recorded in the file.
+fn write_all(mut file: io::Result<File>, batches: &mpsc::Receiver<Batch>, state: &Mutex<PeerState>) -> bool {
     let mut append = |bytes: &[u8]| {
         let errno = |error: &io::Error| error.raw_os_error().unwrap_or(0) as u64;
         file.as_mut().map_err(|error| errno(error))?.write_all(bytes).map_err(|error| errno(&error))
     };
-    let mut told = Losses::default();
+    let mut written_losses = Losses::default();
     for batch in batches.iter().map(Some).chain([None]) {
         if let Some(batch) = batch {
-            append(&batch.bytes).unwrap_or_else(|cause| lock(ledger).lose(batch.events, cause));
+            append(&batch.bytes).unwrap_or_else(|cause| lock(state).count_loss(batch.events, cause));
             release(&batch);
         }
-        let losses = lock(ledger).losses;
-        if losses != told && append(&fact::to_chunk(&[Lost { losses }.into()])).is_ok() {
-            told = losses;
+        let losses = lock(state).losses;
+        if losses != written_losses && append(&fact::to_chunk(&[Lost { losses }.into()])).is_ok() {
+            written_losses = losses;
         }
     }
-    told == lock(ledger).losses
+    written_losses == lock(state).losses
 }
 
 #[cfg(test)]
@@ -120,8 +121,8 @@ mod tests {
 
     #[test]
     fn past_the_limit_events_are_dropped_and_counted_and_facts_are_kept() {
-        let ((queue, batches), ledger) = (mpsc::channel(), Arc::<Mutex<Ledger>>::default());
-        let spool = Spool { queue, ledger: ledger.clone(), max_size: u64::MAX };
+        let ((queue, batches), state) = (mpsc::channel(), Arc::<Mutex<PeerState>>::default());
+        let spool = Spool { queue, state: state.clone(), max_size: u64::MAX };
         // Room counts, so a batch need not be full to fill the queue.
         let batch = |byte, events| {
             let mut bytes = Vec::with_capacity(MAX_QUEUED_BYTES / 4 - BATCH_OVERHEAD_BYTES);
@@ -133,13 +134,13 @@ mod tests {
         drop(spool);
 
         let (mut file, mut written) = (tempfile::tempfile().unwrap(), Vec::new());
-        assert!(write_all(file.try_clone(), &batches, &ledger));
+        assert!(write_all(file.try_clone(), &batches, &state));
         file.rewind().and_then(|()| file.read_to_end(&mut written)).unwrap();
-        let (told, rest) = written[1..].split_at(written.len() - 5);
+        let (lost_fact, rest) = written[1..].split_at(written.len() - 5);
         assert_eq!((written[0], rest, QUEUED_BYTES.load(Relaxed)), (0, &[1, 2, 3, 9][..], 0));
         let losses = Losses { events: 20, cause: Errno::NOBUFS.raw_os_error() as u64, ..Losses::default() };
         let mut found = None;
-        fact::decode(&told[HEADER_BYTES..], |fact| found = Some(fact == Fact::Lost(Lost { losses }))).unwrap();
+        fact::decode(&lost_fact[HEADER_BYTES..], |fact| found = Some(fact == Fact::Lost(Lost { losses }))).unwrap();
         assert_eq!(found, Some(true));
     }
 }

@@ -11,16 +11,18 @@ use kymo_format::counters::{self, Backend, Value};
 use kymo_format::fact::{self, Fact, Notice};
 
 use crate::Extent;
-use crate::protocol::{self, Order};
+use crate::protocol::{self, ByteOrder};
 use crate::session::Session;
-use crate::ticks::{Interval, Pair};
+use crate::time_conversion::{ClockPair, Interval};
 use crate::timeline::MAX_ENTRIES;
 
-const ORDERS: [Order; 2] = [Order::Little, Order::Big];
+const ORDERS: [ByteOrder; 2] = [ByteOrder::Little, ByteOrder::Big];
 const MS: u64 = 1_000_000;
 /// Two ticks a nanosecond, from tick 1000.
-const INTERVAL: Interval =
-    Interval { first: Pair { raw_ns: 0, tick: 1000 }, last: Pair { raw_ns: 1 << 40, tick: 1000 + (2 << 40) } };
+const INTERVAL: Interval = Interval {
+    first: ClockPair { raw_ns: 0, tick: 1000 },
+    last: ClockPair { raw_ns: 1 << 40, tick: 1000 + (2 << 40) },
+};
 const LABELS: [&str; 11] = [
     "name",
     "type",
@@ -39,7 +41,7 @@ const UID: u16 = 4;
 
 /// What a client sends.
 struct Client {
-    order: Order,
+    order: ByteOrder,
     sent: Vec<u8>,
     body: Vec<u8>,
     last_guid: u64,
@@ -50,7 +52,7 @@ fn label(text: &str) -> u64 {
 }
 
 impl Client {
-    fn new(order: Order) -> Self {
+    fn new(order: ByteOrder) -> Self {
         let mut client = Self { order, sent: Vec::new(), body: Vec::new(), last_guid: LAYER };
         client.words(&[protocol::MAGIC]).send(protocol::METADATA);
         client.words(&[0, 24, 0, 24, 1 << 16, 24, 4, 1 << 16, 12, 0, 4]);
@@ -191,8 +193,8 @@ fn either_byte_order_in_reads_of_any_size_gives_exact_ticks() {
             [(77, 1202, 1206), (77, 1200, 1210)]
         );
         let selection = match order {
-            Order::Little => [0, 0, 4, 0, 6, 0, 0, 0, 0x10, 0x27, 0, 0, 4, 0],
-            Order::Big => [0, 4, 0, 0, 0, 0, 0, 6, 0, 0, 0x27, 0x10, 0, 4],
+            ByteOrder::Little => [0, 0, 4, 0, 6, 0, 0, 0, 0x10, 0x27, 0, 0, 4, 0],
+            ByteOrder::Big => [0, 4, 0, 0, 0, 0, 0, 6, 0, 0, 0x27, 0x10, 0, 4],
         };
         assert_eq!(session.commands[1..], [selection]);
     }
@@ -200,7 +202,7 @@ fn either_byte_order_in_reads_of_any_size_gives_exact_ticks() {
 
 /// The name that each workload ran under, and whether a gap was reported.
 fn replayed(layers: usize, workloads: usize, lost: Range<usize>) -> (Vec<String>, bool) {
-    let mut client = Client::new(Order::Little);
+    let mut client = Client::new(ByteOrder::Little);
     client.replay_and_run(layers, workloads, lost);
     let Written { names, notices, spans, .. } = written(&session_of(&client.sent, 4096));
     let name = |span: &Span| names[(span.id - spans[0].id) as usize].clone();
@@ -225,19 +227,19 @@ fn a_replayed_network_gives_each_workload_its_own_layer_or_none() {
 
 #[test]
 fn deltas_become_totals_at_the_wanted_period_and_at_the_end() {
-    let mut client = Client::new(Order::Little);
+    let mut client = Client::new(ByteOrder::Little);
     (1..=7).for_each(|step| client.capture(step * 10 * MS, u32::MAX));
     let mut session = session_of(&client.sent, 4096);
     let total = |step: u64| (1000 + step * 20 * MS, Value::Integer(step as i64 * i64::from(u32::MAX)));
     assert_eq!(written(&session).readings, [1, 3, 5, 7].map(total));
     assert_eq!(written(&session).notices, [Notice::ARMNN_GAP], "the timeline lacks the inferences that were counted");
-    session.steer(every(0));
+    session.set_capture(every(0));
     assert_eq!(session.commands.last().unwrap(), &[0, 0, 4, 0, 0, 0, 0, 0]);
 }
 
 #[test]
 fn a_bad_body_loses_only_itself_and_an_oversized_packet_the_rest() {
-    let mut client = Client::new(Order::Big);
+    let mut client = Client::new(ByteOrder::Big);
     client.words(&[0, 0, 0, 0, 1 << 16, u32::MAX]).send(protocol::COUNTER_DIRECTORY);
     client.infer(0);
     client.sent.extend([protocol::CAPTURE, protocol::MAX_BODY_BYTES as u32 + 1].map(u32::to_be_bytes).concat());
@@ -248,7 +250,7 @@ fn a_bad_body_loses_only_itself_and_an_oversized_packet_the_rest() {
 
 #[test]
 fn memory_grows_neither_with_inferences_nor_with_entities_that_never_end() {
-    let mut client = Client::new(Order::Little);
+    let mut client = Client::new(ByteOrder::Little);
     (0..1000).for_each(|at_ns| client.infer(at_ns));
     assert!(session_of(&client.sent, 4096).kept() < 200);
     for _ in 0..MAX_ENTRIES + 1000 {

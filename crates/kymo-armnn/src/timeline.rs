@@ -15,7 +15,7 @@ use crate::protocol::messages::{EXECUTION_LINK, LABEL_LINK, Message, RETENTION_L
 /// Of each map. What comes past it is ignored.
 pub const MAX_ENTRIES: usize = 1 << 16;
 /// An input or output layer gets a new workload for each inference, and is never told of the old one's end.
-const WORKLOADS_A_LAYER: usize = 64;
+const MAX_WORKLOADS_PER_LAYER: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
@@ -47,10 +47,10 @@ struct Event {
     thread: u32,
 }
 
-/// What a workload knows of the layers that called it their child.
+/// The layers that have named one workload as their child.
 #[derive(Clone, Copy)]
-struct Parentage {
-    /// Among its siblings, if that was the same for every layer.
+struct ParentLayers {
+    /// Its position among a layer's children, if that was the same in every layer.
     place: Option<usize>,
     layers: usize,
     last_layer: u64,
@@ -65,7 +65,7 @@ struct Entity {
     /// The layers of a network, or the workloads of a layer. Each entity is in at most one such list.
     parts: VecDeque<u64>,
     is_part: bool,
-    parentage: Option<Parentage>,
+    parents: Option<ParentLayers>,
     /// A layer's workloads since one of its own last ran.
     siblings: usize,
     has_run: bool,
@@ -109,7 +109,7 @@ impl Timeline {
             Message::Link { kind, head, tail, attribute } => match (kind, self.label(attribute)) {
                 (LABEL_LINK, b"name") => self.entity(head)?.name = Some(tail),
                 (LABEL_LINK, b"type") => self.entity(head)?.kind = self.kind_named(tail),
-                (RETENTION_LINK, b"child") => self.adopt(head, tail)?,
+                (RETENTION_LINK, b"child") => self.add_child(head, tail)?,
                 (RETENTION_LINK, b"execution_of") => self.entity(tail)?.name = self.run(head),
                 (EXECUTION_LINK, b"start_of_life") => self.entity(head)?.start = self.events.remove(&tail),
                 (EXECUTION_LINK, b"end_of_life") => return self.end(head, tail),
@@ -141,19 +141,19 @@ impl Timeline {
         }
     }
 
-    fn adopt(&mut self, parent: u64, child: u64) -> Option<()> {
+    fn add_child(&mut self, parent: u64, child: u64) -> Option<()> {
         let owner = self.entities.get_mut(&parent).filter(|it| matches!(it.kind, Kind::Network | Kind::Layer))?;
         let follows_run = std::mem::take(&mut owner.has_run);
         let (kind, name, place) = (owner.kind, owner.name, if follows_run { 0 } else { owner.siblings });
         owner.siblings = place + 1;
         let part = self.entity(child)?;
         if kind == Kind::Layer {
-            let known = part.parentage.get_or_insert(Parentage { place: Some(place), layers: 0, last_layer: parent });
+            let known = part.parents.get_or_insert(ParentLayers { place: Some(place), layers: 0, last_layer: parent });
             if known.layers == place {
                 part.name = name;
             }
             let place = known.place.filter(|&first| first == place);
-            *known = Parentage { place, layers: known.layers + 1, last_layer: parent };
+            *known = ParentLayers { place, layers: known.layers + 1, last_layer: parent };
         }
         if std::mem::replace(&mut part.is_part, true) || self.listed_parts >= MAX_ENTRIES {
             return None;
@@ -161,7 +161,7 @@ impl Timeline {
         let parts = &mut self.entities.get_mut(&parent)?.parts;
         parts.push_back(child);
         self.listed_parts += 1;
-        if follows_run && parts.len() > WORKLOADS_A_LAYER {
+        if follows_run && parts.len() > MAX_WORKLOADS_PER_LAYER {
             let oldest = parts.pop_front()?;
             self.listed_parts -= 1;
             self.forget(oldest);
@@ -171,8 +171,8 @@ impl Timeline {
 
     /// Gives the name of the workload's layer, if that is certain.
     fn run(&mut self, workload: u64) -> Option<u64> {
-        let &Entity { name, parentage, .. } = self.entities.get(&workload)?;
-        let Parentage { place, layers, last_layer } = parentage?;
+        let &Entity { name, parents, .. } = self.entities.get(&workload)?;
+        let ParentLayers { place, layers, last_layer } = parents?;
         let layer = self.entities.get_mut(&last_layer)?;
         layer.has_run |= layers == 1;
         name.filter(|_| place.is_some() && layers == layer.siblings)

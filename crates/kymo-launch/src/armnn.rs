@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kymo_armnn::{Extent, Outcome, Tenancy};
+use kymo_armnn::{Extent, Outcome, Registration};
 use kymo_format::fact::{self, Notice};
 use kymo_format::layout;
 use kymo_format::settings::Settings;
@@ -17,7 +17,7 @@ use crate::files;
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Service {
-    tenancy: Tenancy,
+    registration: Registration,
     launch: PathBuf,
 }
 
@@ -25,7 +25,8 @@ impl Service {
     /// The error is a warning: the run goes on without a server.
     pub fn begin(launch: &Path, settings: &Settings, extent: Extent) -> Result<Self, String> {
         let begin = |launch: PathBuf| {
-            Tenancy::begin(&launch, settings, extent, process::start_server).map(|tenancy| Self { tenancy, launch })
+            Registration::begin(&launch, settings, extent, process::start_server)
+                .map(|registration| Self { registration, launch })
         };
         std::path::absolute(launch).and_then(begin).map_err(|error: io::Error| {
             let (errno, cause) = match error.kind() {
@@ -51,7 +52,7 @@ impl Service {
     }
 
     fn end_within(&self, timeout: Option<Duration>) -> Option<()> {
-        match self.tenancy.end(timeout)? {
+        match self.registration.end(timeout)? {
             Outcome::Recorded => {}
             Outcome::NoPeer => note(&self.launch, Notice { kind: Notice::ARMNN_NO_PEER, errno: 0 }),
             Outcome::Incomplete => note(&self.launch, Notice { kind: Notice::ARMNN_INCOMPLETE, errno: 0 }),

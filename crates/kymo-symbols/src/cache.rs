@@ -10,7 +10,8 @@ use super::symbolizer::Detail;
 use super::{Binary, SourceFrame};
 use crate::replace_file::replace_file;
 
-/// Raise this when the layout changes, and go on reading the older ones: once a binary is gone, its names are only here.
+/// Raise this when the layout changes, and go on reading the older ones: once a binary is gone, its names are only
+/// here.
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

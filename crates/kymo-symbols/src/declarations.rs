@@ -25,9 +25,9 @@ pub struct Function {
     pub symbol: String,
 }
 
-/// Where an entry is: an index into `Declarations::units`, and an offset in that unit.
+/// A DWARF entry: an index into `Declarations::units`, and an offset in that unit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
+struct EntryId {
     unit: usize,
     offset: UnitOffset,
 }
@@ -46,7 +46,7 @@ struct LazyUnit<'a> {
     parsed: OnceCell<Option<Box<gimli::Unit<Reader<'a>>>>>,
     language: OnceCell<Option<DwLang>>,
     scopes: OnceCell<Vec<Scope>>,
-    definitions: OnceCell<Vec<(Place, Entry)>>,
+    definitions: OnceCell<Vec<(EntryId, Entry)>>,
 }
 
 /// The attributes of an entry, completed from the entries that it is an instance or the definition of.
@@ -61,7 +61,7 @@ struct Entry {
     is_external: bool,
     is_program: bool,
     is_declaration: bool,
-    parent: Option<(Place, DwTag)>,
+    parent: Option<(EntryId, DwTag)>,
 }
 
 impl Entry {
@@ -83,7 +83,7 @@ pub struct Declarations<'a> {
     dwarf: &'a Dwarf<Reader<'a>>,
     /// Ascending, the supplementary file's last.
     units: Vec<LazyUnit<'a>>,
-    known: HashMap<Place, Option<Function>>,
+    known: HashMap<EntryId, Option<Function>>,
 }
 
 impl<'a> Declarations<'a> {
@@ -101,21 +101,21 @@ impl<'a> Declarations<'a> {
 
     /// The function that the subprogram or inlined subroutine at `offset` is an instance of.
     pub fn function(&mut self, unit: &UnitHeader<Reader<'a>>, offset: UnitOffset) -> Option<Function> {
-        let place = self.place(false, offset.to_debug_info_offset(unit)?)?;
-        if !self.known.contains_key(&place) {
-            self.known.insert(place, self.describe(place, 0));
+        let id = self.id_at(false, offset.to_debug_info_offset(unit)?)?;
+        if !self.known.contains_key(&id) {
+            self.known.insert(id, self.describe(id, 0));
         }
-        self.known[&place].clone()
+        self.known[&id].clone()
     }
 
-    fn describe(&self, place: Place, nesting: usize) -> Option<Function> {
-        let entry = self.entry(place).filter(|_| nesting < MAX_NESTING)?;
+    fn describe(&self, id: EntryId, nesting: usize) -> Option<Function> {
+        let entry = self.entry(id).filter(|_| nesting < MAX_NESTING)?;
         let symbol = entry.symbol()?.to_owned();
         let function_file = entry.file.and_then(|(unit, index)| self.file(unit, index));
         let dialect = if entry.is_fortran() { Dialect::OtherFortran } else { Dialect::Unknown };
 
         if let Some(host) = entry.outlined_from() {
-            let found = self.host(place, &entry, host).and_then(|host| self.describe(host, nesting + 1));
+            let found = self.host(id, &entry, host).and_then(|host| self.describe(host, nesting + 1));
             let mut host = found.unwrap_or_else(|| {
                 let outlined = entry.linkage_name.iter().chain(&entry.name).find(|name| openmp::host(name).is_some());
                 let frame = SourceFrame { function_file, ..demangle::function(outlined.unwrap_or(&symbol), dialect) };
@@ -159,13 +159,14 @@ impl<'a> Declarations<'a> {
 
     /// Puts the enclosing modules, namespaces, classes and functions before `name`.
     fn qualify(&self, entry: &Entry, name: &str, nesting: usize) -> String {
-        let scope = entry.parent.filter(|_| nesting < MAX_NESTING).and_then(|(place, tag)| {
+        let scope = entry.parent.filter(|_| nesting < MAX_NESTING).and_then(|(id, tag)| {
             if tag == gimli::DW_TAG_subprogram {
-                // No compiler's symbols name the main program as a host.
-                let host = self.describe(place, nesting + 1)?.frame;
+                // No compiler's symbols put the main program's name before a procedure that it contains, so neither
+                // does this.
+                let host = self.describe(id, nesting + 1)?.frame;
                 return (!host.is_fortran_program).then_some(host.function);
             }
-            let scope = self.entry(place)?;
+            let scope = self.entry(id)?;
             let scope_name = match (&scope.name, tag) {
                 (Some(module), gimli::DW_TAG_module) => fortran::without_submodule(module).to_lowercase(),
                 (Some(name), _) => name.clone(),
@@ -181,47 +182,49 @@ impl<'a> Declarations<'a> {
     }
 
     /// The function that an outlined body was written in.
-    fn host(&self, place: Place, body: &Entry, host_symbol: &str) -> Option<Place> {
+    fn host(&self, id: EntryId, body: &Entry, host_symbol: &str) -> Option<EntryId> {
         if let Some((parent, gimli::DW_TAG_subprogram)) = body.parent {
             return Some(parent);
         }
-        let mut definitions = self.definitions(place.unit).iter();
+        let mut definitions = self.definitions(id.unit).iter();
         let host = if host_symbol.is_empty() {
             // clang may list one file twice.
             let path = |entry: &Entry| entry.file.and_then(|(unit, index)| self.file(unit, index)).map(PathBuf::from);
             let (body_path, mut is_same_file) = (path(body), HashMap::new());
-            // The last to begin above the body. Instances of a template tie; each is emitted just before its bodies.
+            // The name does not tell, so take the last function that begins above the body in the same file. Instances
+            // of a template tie, and each is emitted just before its bodies.
             definitions
                 .filter(|(_, entry)| entry.line.is_some() && entry.line <= body.line)
                 .filter(|(_, entry)| *is_same_file.entry(entry.file).or_insert_with(|| path(entry) == body_path))
-                .max_by_key(|(other, entry)| (entry.line, (other.offset < place.offset).then_some(other.offset)))
+                .max_by_key(|(other, entry)| (entry.line, (other.offset < id.offset).then_some(other.offset)))
         } else {
             definitions.find(|(_, entry)| entry.symbol() == Some(host_symbol))
         };
-        host.map(|(place, _)| *place)
+        host.map(|(id, _)| *id)
     }
 
-    /// The unit's functions, less outlined bodies, and less lambdas: a body below one is seldom inside it.
-    fn definitions(&self, unit: usize) -> &[(Place, Entry)] {
+    /// The functions that a body could have been outlined from. Lambdas are left out: a body further down the file is
+    /// seldom inside one.
+    fn definitions(&self, unit: usize) -> &[(EntryId, Entry)] {
         let is_local = |entry: &Entry| {
             let class = entry.parent.and_then(|(class, _)| self.parent(class));
             class.is_some_and(|(_, tag)| tag == gimli::DW_TAG_subprogram)
         };
         self.units[unit].definitions.get_or_init(|| {
             (self.scopes(unit).iter().filter(|scope| scope.tag == gimli::DW_TAG_subprogram))
-                .map(|scope| Place { unit, offset: scope.offset })
-                .filter_map(|place| Some((place, self.entry(place)?)))
+                .map(|scope| EntryId { unit, offset: scope.offset })
+                .filter_map(|id| Some((id, self.entry(id)?)))
                 .filter(|(_, entry)| !entry.is_declaration && entry.outlined_from().is_none() && !is_local(entry))
                 .collect()
         })
     }
 
-    fn entry(&self, start: Place) -> Option<Entry> {
+    fn entry(&self, start: EntryId) -> Option<Entry> {
         let mut entry = Entry::default();
-        let mut place = start;
+        let mut id = start;
         for _ in 0..MAX_ORIGINS {
-            let unit = self.unit(place.unit)?;
-            let raw = unit.entry(place.offset).ok()?;
+            let unit = self.unit(id.unit)?;
+            let raw = unit.entry(id.offset).ok()?;
             let text = |name: DwAt| Some(unit.attr_string(raw.attr_value(name)?).ok()?.to_string_lossy().into_owned());
             let flag = |name: DwAt| raw.attr_value(name) == Some(AttributeValue::Flag(true));
 
@@ -231,35 +234,35 @@ impl<'a> Declarations<'a> {
                 .or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
             if let (None, Some(AttributeValue::FileIndex(index))) = (entry.file, raw.attr_value(gimli::DW_AT_decl_file))
             {
-                entry.file = Some((place.unit, index));
+                entry.file = Some((id.unit, index));
             }
             entry.line = entry.line.or_else(|| raw.attr(gimli::DW_AT_decl_line)?.udata_value());
             // Link-time optimisation mixes languages in a unit; the origin's is the true one.
-            entry.language = self.language(place.unit).or(entry.language);
+            entry.language = self.language(id.unit).or(entry.language);
             entry.is_external |= flag(gimli::DW_AT_external);
-            entry.is_declaration |= place == start && flag(gimli::DW_AT_declaration);
+            entry.is_declaration |= id == start && flag(gimli::DW_AT_declaration);
             entry.is_program |= flag(gimli::DW_AT_main_subprogram)
                 || raw.attr_value(gimli::DW_AT_calling_convention)
                     == Some(AttributeValue::CallingConvention(gimli::DW_CC_program));
 
-            place = match raw.attr_value(gimli::DW_AT_abstract_origin).or(raw.attr_value(gimli::DW_AT_specification)) {
-                Some(AttributeValue::UnitRef(offset)) => Place { offset, ..place },
+            id = match raw.attr_value(gimli::DW_AT_abstract_origin).or(raw.attr_value(gimli::DW_AT_specification)) {
+                Some(AttributeValue::UnitRef(offset)) => EntryId { offset, ..id },
                 Some(AttributeValue::DebugInfoRef(offset)) => {
-                    self.place(self.units[place.unit].is_supplementary, offset)?
+                    self.id_at(self.units[id.unit].is_supplementary, offset)?
                 }
-                Some(AttributeValue::DebugInfoRefSup(offset)) => self.place(true, offset)?,
+                Some(AttributeValue::DebugInfoRefSup(offset)) => self.id_at(true, offset)?,
                 _ => break,
             };
         }
-        entry.parent = self.parent(place);
+        entry.parent = self.parent(id);
         Some(entry)
     }
 
-    fn parent(&self, place: Place) -> Option<(Place, DwTag)> {
-        let scopes = self.scopes(place.unit);
+    fn parent(&self, id: EntryId) -> Option<(EntryId, DwTag)> {
+        let scopes = self.scopes(id.unit);
         let find = |offset| scopes.binary_search_by_key(&offset, |scope| scope.offset).ok().map(|at| &scopes[at]);
-        let parent = find(find(place.offset)?.parent?)?;
-        Some((Place { offset: parent.offset, ..place }, parent.tag))
+        let parent = find(find(id.offset)?.parent?)?;
+        Some((EntryId { offset: parent.offset, ..id }, parent.tag))
     }
 
     fn scopes(&self, unit: usize) -> &[Scope] {
@@ -292,11 +295,11 @@ impl<'a> Declarations<'a> {
         path.into_os_string().into_string().ok()
     }
 
-    fn place(&self, is_supplementary: bool, offset: gimli::DebugInfoOffset) -> Option<Place> {
+    fn id_at(&self, is_supplementary: bool, offset: gimli::DebugInfoOffset) -> Option<EntryId> {
         let after = (self.units)
             .partition_point(|unit| (unit.is_supplementary, unit.header.offset().0) <= (is_supplementary, offset.0));
         let unit = after.checked_sub(1).filter(|&unit| self.units[unit].is_supplementary == is_supplementary)?;
-        Some(Place { unit, offset: offset.to_unit_offset(&self.units[unit].header)? })
+        Some(EntryId { unit, offset: offset.to_unit_offset(&self.units[unit].header)? })
     }
 
     fn unit(&self, index: usize) -> Option<UnitRef<'_, Reader<'a>>> {

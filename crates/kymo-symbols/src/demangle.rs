@@ -81,7 +81,8 @@ fn cpp(symbol: &str) -> Option<String> {
     Some(shorten::without_parameters(&without_abi_tags(&name.0)))
 }
 
-/// Each few bytes of a symbol can double its name. One that outgrows this stays mangled.
+/// A string with a size limit. Back-references let a few bytes of a symbol double its name, and one that outgrows the
+/// limit stays mangled.
 struct Bounded(String);
 
 impl fmt::Write for Bounded {

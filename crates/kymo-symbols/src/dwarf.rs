@@ -34,13 +34,15 @@ pub fn load(elf: &Elf) -> Result<DwarfSections<Cow<'_, [u8]>>, &'static Limit> {
     })
 }
 
-/// addr2line takes a stack frame for each inlined function within another, and a few bytes make one.
+/// addr2line recurses for each inlined function within another, and a few bytes of DWARF make one. So a hostile file
+/// could overflow the stack.
 pub fn check_nesting(dwarf: &Dwarf<Reader>) -> Result<(), &'static Limit> {
     let mut units = dwarf.units();
     while let Ok(Some(unit)) = units.next() {
         let Ok(abbreviations) = dwarf.abbreviations(&unit) else { continue };
         let Ok(mut entries) = unit.entries_raw(&abbreviations, None) else { continue };
-        // Its lowest so far, since stray terminators must not make room.
+        // Depth is measured from the lowest so far, since stray terminators would otherwise make room for deeper
+        // nesting.
         let mut base = 0;
         while let Ok(entry) = entries.read_abbreviation()
             && entry.is_none_or(|entry| entries.skip_attributes(entry.attributes()).is_ok())

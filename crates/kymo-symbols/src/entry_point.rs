@@ -13,7 +13,9 @@ pub fn find(file: &object::File) -> Vec<(u64, &'static str)> {
     let address = file.entry();
     let bytes = (1..=START_CODE_BYTES).rev().find_map(|size| bytes_at(file, address, size)).unwrap_or_default();
     // A library has an entry point too, but only start-up code begins by marking the outermost frame.
-    let main = match arch::reader(file).and_then(|reader| reader.main_of_start_up(Code { address, bytes })) {
+    let main = match arch::disassembler(file)
+        .and_then(|disassembler| disassembler.main_from_start_code(Code { address, bytes }))
+    {
         None => return Vec::new(),
         Some(Operand::Address(main)) => Some(main),
         Some(Operand::Slot(slot)) => pointer_at(file, slot),

@@ -1,7 +1,18 @@
 //! Turns addresses in one ELF file into function names, files and lines.
 //!
-//! A wrong name is worse than none, so a file is read only once it is known to be the build that ran, and code
-//! that nothing names reads `[MODULE+0xADDRESS]`.
+//! A wrong name is worse than none, so a file is read only once it is known to be the build that ran, and code that
+//! nothing names reads `[MODULE+0xADDRESS]`.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `locate`, `cache` | Finding the binary and its debug files, or earlier results |
+//! | `symbolizer` | The best name for an address, from the next three rows |
+//! | `dwarf`, `declarations`, `optimisation` | Debug information |
+//! | `symbol_table`, `plt`, `entry_point` | Symbols, and the code that has none |
+//! | `unwind_ranges` | Function boundaries in a stripped binary |
+//! | `demangle`, `fortran`, `openmp`, `shorten` | From a symbol to the name that a person wrote |
+//! | `machine_code`, `arch`, `blocks` | Instructions and basic blocks |
+//! | `filters` | `--include` and `--exclude` |
 
 mod arch;
 pub mod blocks;
@@ -150,7 +161,8 @@ fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> 
         cache.frames.extend(wanted.iter().map(|&address| (address, symbolizer.frames(address))));
         symbolizer.refusal.take()
     });
-    // Stored beside better results, poorer ones would never be looked up again.
+    // Poorer results are not stored beside better ones: the cache would pass them off as good, and they would never be
+    // looked up again.
     if detail == cache.detail && refusal.is_none() {
         cache.store();
     }

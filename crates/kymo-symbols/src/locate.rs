@@ -40,8 +40,9 @@ impl Elf {
         self.bytes.len() as u64
     }
 
-    /// No experiment can bring such a file, so it is spared the checks that read it whole.
-    pub fn is_the_systems(&self) -> bool {
+    /// Whether it lies in the system's directories. An experiment cannot plant a file there, so the slow checks for
+    /// hostile input are skipped.
+    pub fn is_system_file(&self) -> bool {
         fs::canonicalize(&self.path).is_ok_and(|path| !layout::is_users_own(path.as_os_str().as_bytes()))
     }
 

@@ -37,17 +37,18 @@ pub struct Code<'data> {
     pub bytes: &'data [u8],
 }
 
-pub trait Reader {
+pub trait Disassembler {
     fn instructions(&self, code: Code) -> Vec<Instruction>;
 
-    /// The indirect jumps of a dense `switch` or `select case` whose table was found: each one's index, and its targets.
+    /// The indirect jumps of a dense `switch` or `select case` whose table was found: each one's index, and its
+    /// targets.
     fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)>;
 
     /// The stubs in a section of the PLT, and the slot that each jumps through.
     fn stubs(&self, section: &str, code: Code) -> Vec<(Range<u64>, u64)>;
 
     /// What the C library's start-up code passes on as `main`. `None` if this is other code.
-    fn main_of_start_up(&self, code: Code) -> Option<Operand>;
+    fn main_from_start_code(&self, code: Code) -> Option<Operand>;
 }
 
 /// Up to the end of the section. Empty where the file holds none.

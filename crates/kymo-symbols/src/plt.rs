@@ -23,11 +23,11 @@ pub fn slots<'data>(file: &object::File<'data>) -> HashMap<u64, &'data str> {
 
 /// Each stub's addresses and the symbol that it jumps to.
 pub fn stubs<'data>(file: &object::File<'data>) -> Vec<(Range<u64>, &'data str)> {
-    let Some(reader) = arch::reader(file) else { return Vec::new() };
+    let Some(disassembler) = arch::disassembler(file) else { return Vec::new() };
     let slots = slots(file);
     let stubs = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| {
         let section = file.section_by_name(name)?;
-        Some(reader.stubs(name, Code { address: section.address(), bytes: section.data().ok()? }))
+        Some(disassembler.stubs(name, Code { address: section.address(), bytes: section.data().ok()? }))
     });
     stubs.flatten().filter_map(|(range, slot)| Some((range, *slots.get(&slot)?))).collect()
 }

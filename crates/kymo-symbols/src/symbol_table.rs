@@ -32,11 +32,12 @@ pub struct Symbol<'data> {
 
 impl Symbol<'_> {
     /// Lowest for the name that callers write: `malloc`, not `__libc_malloc`; `MPI_Send`, not `PMPI_Send`.
-    fn obscurity(&self) -> (Kind, usize, usize, &str) {
+    fn preference_order(&self) -> (Kind, usize, usize, &str) {
         (self.kind, leading_underscores(self.name), self.name.len(), self.name)
     }
 
-    /// False between equals, which are often unrelated functions that the linker found identical.
+    /// False between two equally public names. Those are often unrelated functions that the linker merged because their
+    /// code is identical.
     fn is_internal_alias_of(&self, public: &Symbol) -> bool {
         (self.kind == Kind::Local && public.kind < Kind::Local)
             || leading_underscores(self.name) > leading_underscores(public.name)
@@ -49,7 +50,7 @@ fn leading_underscores(name: &str) -> usize {
 }
 
 pub struct SymbolTable<'data> {
-    /// One a start address, ascending.
+    /// One for each start address, ascending.
     symbols: Vec<Symbol<'data>>,
     public_names: HashMap<&'data str, &'data str>,
 }
@@ -66,7 +67,9 @@ impl<'data> SymbolTable<'data> {
         });
         let stubs = plt::stubs(binary).into_iter().map(|(range, name)| Symbol { range, name, kind: Kind::Stub });
         let mut all: Vec<Symbol> = exported.chain(internal).chain(inferred).chain(stubs).collect();
-        all.sort_unstable_by(|a, b| a.range.start.cmp(&b.range.start).then_with(|| a.obscurity().cmp(&b.obscurity())));
+        all.sort_unstable_by(|a, b| {
+            a.range.start.cmp(&b.range.start).then_with(|| a.preference_order().cmp(&b.preference_order()))
+        });
 
         let mut symbols = Vec::new();
         let mut public_names = HashMap::new();

@@ -15,7 +15,7 @@ use super::symbol_table::{Kind, SymbolTable};
 use super::unwind_ranges::UnwindRanges;
 use super::{SourceFrame, demangle, optimisation};
 
-/// How much some files can tell, least first.
+/// How much the files of a binary tell about its addresses, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Detail {
     Nothing,
@@ -55,7 +55,7 @@ pub fn with<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -
     let sections = sections.unwrap_or_default();
     let endian = dwarf::endian(&binary);
     let dwarf = Arc::new(sections.borrow_with_sup(supplement.as_ref(), |section| EndianSlice::new(section, endian)));
-    if refusal.is_none() && !described.is_the_systems() {
+    if refusal.is_none() && !described.is_system_file() {
         refusal = dwarf::check_nesting(&dwarf).err().map(|limit| limit.refusal(&described.path));
     }
     let ranges = UnwindRanges::read(&binary);
@@ -83,7 +83,7 @@ pub struct Symbolizer<'a> {
 
 /// One level of inlining, as DWARF has it.
 #[derive(Default)]
-struct Level {
+struct InlineLevel {
     function: Option<Function>,
     file: Option<String>,
     line: Option<u32>,
@@ -92,15 +92,15 @@ struct Level {
 impl Symbolizer<'_> {
     /// Outermost first, and never empty.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
-        let mut levels = self.levels(address);
-        let Level { function, file, line } = levels.pop().unwrap_or_default();
+        let mut inline_levels = self.inline_levels(address);
+        let InlineLevel { function, file, line } = inline_levels.pop().unwrap_or_default();
         let mut frames = vec![SourceFrame { file, line, ..self.outermost(address, function) }];
         // A body's first address stands for its construct, even where it happens to belong to an inlined function.
         if frames[0].is_outlined && self.symbols.containing(address).is_some_and(|symbol| symbol.range.start == address)
         {
             return frames;
         }
-        for Level { function, file, line } in levels.into_iter().rev() {
+        for InlineLevel { function, file, line } in inline_levels.into_iter().rev() {
             // Without a name, inlined code stays with its caller, at the line of the call.
             let Some(Function { mut frame, symbol }) = function else { continue };
             if symbol.starts_with("__") {
@@ -152,8 +152,9 @@ impl Symbolizer<'_> {
         rows.into_iter().flatten().map(|(start, ..)| start).filter(|start| code.contains(start)).collect()
     }
 
-    /// Tells apart the inlined copies of functions within one unit. Innermost first.
-    pub fn copies(&self, address: u64) -> Vec<usize> {
+    /// The DWARF offsets of the functions at an address, innermost first. They tell apart the inlined copies of one
+    /// function.
+    pub fn inlined_instances(&self, address: u64) -> Vec<usize> {
         let frames = self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
         let Some(mut frames) = frames else { return Vec::new() };
         std::iter::from_fn(|| Some(frames.next().ok()??.dw_die_offset?.0)).collect()
@@ -161,26 +162,30 @@ impl Symbolizer<'_> {
 
     pub fn is_optimised(&self, address: u64) -> bool {
         let unit = self.lines.as_ref().and_then(|lines| lines.find_dwarf_and_unit(address).skip_all_loads());
-        let function = self.copies(address).pop().map(gimli::UnitOffset);
+        let function = self.inlined_instances(address).pop().map(gimli::UnitOffset);
         unit.zip(function).and_then(|(unit, function)| optimisation::is_on(unit, function)).unwrap_or(false)
     }
 
     /// Innermost first. Empty where DWARF is absent or damaged.
-    fn levels(&mut self, address: u64) -> Vec<Level> {
+    fn inline_levels(&mut self, address: u64) -> Vec<InlineLevel> {
         // addr2line computes `address + 1`.
         let Some(lines) = self.lines.as_ref().filter(|_| address < u64::MAX) else { return Vec::new() };
         let Some(unit) = lines.find_dwarf_and_unit(address).skip_all_loads() else { return Vec::new() };
         let Ok(mut frames) = lines.find_frames(address).skip_all_loads() else { return Vec::new() };
-        let mut levels = Vec::new();
+        let mut inline_levels = Vec::new();
         loop {
             let frame = match frames.next() {
                 Ok(Some(frame)) => frame,
-                Ok(None) => return levels,
+                Ok(None) => return inline_levels,
                 Err(_) => return Vec::new(),
             };
             let function = frame.dw_die_offset.and_then(|offset| self.declarations.function(&unit.header, offset));
             let (file, line) = frame.location.map_or((None, None), |Location { file, line, .. }| (file, line));
-            levels.push(Level { function, file: file.map(str::to_owned), line: line.filter(|&line| line != 0) });
+            inline_levels.push(InlineLevel {
+                function,
+                file: file.map(str::to_owned),
+                line: line.filter(|&line| line != 0),
+            });
         }
     }
 
@@ -216,7 +221,7 @@ impl Symbolizer<'_> {
                 (start, unnamed(self.module, start))
             }
         };
-        frame.function_file = self.levels(start).pop().and_then(|level| level.file);
+        frame.function_file = self.inline_levels(start).pop().and_then(|level| level.file);
         frame
     }
 

@@ -2,21 +2,21 @@
 
 use core::ffi::{c_int, c_long};
 
-use super::runtime::Entry;
+use super::runtime::RuntimeFunction;
 
 type New = unsafe extern "C" fn(*const u8, c_long, *const u8, c_long, &mut usize);
 type SetCapture = unsafe extern "C" fn(u32, *const u8, c_long, *const u8, c_long, &mut c_int);
 
-static NEW: Entry = Entry::new(c"__kymo_counter_new");
-static ADD: Entry = Entry::new(c"__kymo_counter_add");
-static SET: Entry = Entry::new(c"__kymo_counter_set");
-static SET_CAPTURE: Entry = Entry::new(c"__kymo_capture_set");
-static GET_CAPTURE: Entry = Entry::new(c"__kymo_capture_get");
+static NEW: RuntimeFunction = RuntimeFunction::new(c"__kymo_counter_new");
+static ADD: RuntimeFunction = RuntimeFunction::new(c"__kymo_counter_add");
+static SET: RuntimeFunction = RuntimeFunction::new(c"__kymo_counter_set");
+static SET_CAPTURE: RuntimeFunction = RuntimeFunction::new(c"__kymo_capture_set");
+static GET_CAPTURE: RuntimeFunction = RuntimeFunction::new(c"__kymo_capture_get");
 
 /// The runtime fills it in. Each list ends in a NUL.
 #[derive(Clone, PartialEq, Eq)]
 #[repr(C)]
-pub struct Lists {
+pub struct CaptureSettings {
     pub period_us: u32,
     pub counters: [u8; 1024],
     pub backends: [u8; 64],
@@ -61,11 +61,11 @@ pub fn set_capture(period_us: u32, counters: &str, backends: &str) -> bool {
     status == 0
 }
 
-pub fn capture() -> Lists {
-    let mut lists = Lists { period_us: 0, counters: [0; _], backends: [0; _] };
+pub fn capture() -> CaptureSettings {
+    let mut settings = CaptureSettings { period_us: 0, counters: [0; _], backends: [0; _] };
     // SAFETY: that is the function's type.
-    if let Some(get) = unsafe { GET_CAPTURE.function::<extern "C" fn(&mut Lists)>() } {
-        get(&mut lists);
+    if let Some(get) = unsafe { GET_CAPTURE.function::<extern "C" fn(&mut CaptureSettings)>() } {
+        get(&mut settings);
     }
-    lists
+    settings
 }

@@ -7,28 +7,34 @@ type TakesName = unsafe extern "C" fn(name: *const c_char, length: c_long);
 
 const ABSENT: *mut c_void = core::ptr::without_provenance_mut(1);
 
-pub static REGION_BEGIN: Entry = Entry::new(c"__kymo_region_begin");
-pub static REGION_END: Entry = Entry::new(c"__kymo_region_end");
-pub static MARK: Entry = Entry::new(c"__kymo_mark");
+pub static REGION_BEGIN: NameFunction = NameFunction(RuntimeFunction::new(c"__kymo_region_begin"));
+pub static REGION_END: NameFunction = NameFunction(RuntimeFunction::new(c"__kymo_region_end"));
+pub static MARK: NameFunction = NameFunction(RuntimeFunction::new(c"__kymo_mark"));
 
-pub struct Entry {
+/// One of the three above, which are all [`TakesName`].
+pub struct NameFunction(RuntimeFunction);
+
+impl NameFunction {
+    #[inline]
+    pub fn call(&self, name: &str) {
+        // SAFETY: that is the function's type, and it reads only the bytes that it is given.
+        unsafe {
+            if let Some(function) = self.0.function::<TakesName>() {
+                function(name.as_ptr().cast(), name.len() as c_long);
+            }
+        }
+    }
+}
+
+pub struct RuntimeFunction {
     symbol: &'static CStr,
     /// Null until looked up, then the function or [`ABSENT`].
     function: AtomicPtr<c_void>,
 }
 
-impl Entry {
+impl RuntimeFunction {
     pub const fn new(symbol: &'static CStr) -> Self {
         Self { symbol, function: AtomicPtr::new(core::ptr::null_mut()) }
-    }
-
-    /// For a function that takes just a name.
-    #[inline]
-    pub fn call(&self, name: &str) {
-        // SAFETY: the function is a `TakesName`, which reads only the bytes that it is given.
-        unsafe {
-            self.function::<TakesName>().into_iter().for_each(|it| it(name.as_ptr().cast(), name.len() as c_long))
-        }
     }
 
     /// `None` without kymo.

@@ -6,12 +6,12 @@ use super::Malformed;
 const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum ByteOrder {
     Little,
     Big,
 }
 
-impl Order {
+impl ByteOrder {
     pub fn half_word(self, value: u16) -> [u8; 2] {
         self.swapped(value.to_le_bytes())
     }
@@ -32,11 +32,11 @@ impl Order {
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     rest: &'a [u8],
-    pub order: Order,
+    pub order: ByteOrder,
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(bytes: &'a [u8], order: Order) -> Self {
+    pub fn new(bytes: &'a [u8], order: ByteOrder) -> Self {
         Self { rest: bytes, order }
     }
 

@@ -6,7 +6,7 @@ use super::{Cursor, Malformed};
 pub const MAX_COUNTERS: usize = 1024;
 const DELTA_CLASS: u16 = 0;
 
-pub struct Described {
+pub struct CounterDescription {
     pub uid: u16,
     pub name: Vec<u8>,
     pub description: Vec<u8>,
@@ -16,7 +16,7 @@ pub struct Described {
     pub multiplier: f64,
 }
 
-pub fn parse(body: Cursor) -> Result<Vec<Described>, Malformed> {
+pub fn parse(body: Cursor) -> Result<Vec<CounterDescription>, Malformed> {
     // Devices and counter sets come first, and only group the counters.
     let mut header = body.at(16)?;
     let mut counters = Vec::new();
@@ -38,7 +38,7 @@ fn records<'a>(
     Ok((0..u32::from(count)).map(move |index| table.at(table.at(4 * index)?.u32()?)))
 }
 
-fn parse_event(record: Cursor, counters: &mut Vec<Described>) -> Result<(), Malformed> {
+fn parse_event(record: Cursor, counters: &mut Vec<CounterDescription>) -> Result<(), Malformed> {
     let mut fields = record;
     let ((last_uid, first_uid), _device, (class, _)) = (fields.halves()?, fields.u32()?, fields.halves()?);
     let multiplier = f64::from_bits(fields.u64()?);
@@ -54,7 +54,7 @@ fn parse_event(record: Cursor, counters: &mut Vec<Described>) -> Result<(), Malf
     counters.extend(uids.map(|uid| {
         let core = if first_uid == last_uid { String::new() } else { format!(" (core {})", uid - first_uid) };
         let (name, description, unit) = ([name, core.as_bytes()].concat(), description.into(), unit.into());
-        Described { uid, name, description, unit, is_delta: class == DELTA_CLASS, multiplier }
+        CounterDescription { uid, name, description, unit, is_delta: class == DELTA_CLASS, multiplier }
     }));
     Ok(())
 }

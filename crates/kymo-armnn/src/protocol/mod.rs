@@ -4,7 +4,7 @@ mod cursor;
 pub mod directory;
 pub mod messages;
 
-pub use cursor::{Cursor, Order};
+pub use cursor::{ByteOrder, Cursor};
 pub use kymo_format::wire::Malformed;
 
 use crate::Extent;
@@ -30,7 +30,7 @@ const HAS_SEQUENCE_NUMBER: u32 = 1 << 24;
 /// Cuts a connection's bytes into packets.
 #[derive(Default)]
 pub struct Framer {
-    order: Option<Order>,
+    order: Option<ByteOrder>,
     unread: Vec<u8>,
 }
 
@@ -39,8 +39,8 @@ impl Framer {
     pub fn feed(&mut self, bytes: &[u8], mut visit: impl FnMut(u32, Cursor)) -> Result<(), Malformed> {
         self.unread.extend_from_slice(bytes);
         if let (None, Some(start)) = (self.order, self.unread.first_chunk::<12>()) {
-            let has_magic = |&order: &Order| start[..4] == [0; 4] && start[8..] == order.word(MAGIC);
-            self.order = Some([Order::Little, Order::Big].into_iter().find(has_magic).ok_or(Malformed)?);
+            let has_magic = |&order: &ByteOrder| start[..4] == [0; 4] && start[8..] == order.word(MAGIC);
+            self.order = Some([ByteOrder::Little, ByteOrder::Big].into_iter().find(has_magic).ok_or(Malformed)?);
         }
         let Some(order) = self.order else { return Ok(()) };
         let mut rest = Cursor::new(&self.unread, order);
@@ -74,18 +74,19 @@ fn next_packet<'a>(rest: &mut Cursor<'a>) -> Result<Option<(u32, Cursor<'a>)>, M
     Ok(Some((head & 0xffff_0000, body)))
 }
 
-pub fn command(order: Order, kind: u32, body: &[u8]) -> Vec<u8> {
+pub fn command(order: ByteOrder, kind: u32, body: &[u8]) -> Vec<u8> {
     [&order.word(kind), &order.word(body.len() as u32), body].concat()
 }
 
-/// In one piece, so that the timeline is switched before the application, which waits for the first part, goes on.
-pub fn greeting(order: Order, extent: Extent) -> Vec<u8> {
+/// The acknowledgement, and the command that switches the timeline on or off. They go in one write, so that the switch
+/// comes before the application, which waits for the first, goes on.
+pub fn acknowledgement(order: ByteOrder, extent: Extent) -> Vec<u8> {
     let switch = if extent == Extent::Everything { TIMELINE_ON } else { TIMELINE_OFF };
     [ACKNOWLEDGEMENT, switch].map(|kind| command(order, kind, &[])).concat()
 }
 
 /// No `uids` stops the capture.
-pub fn selection(order: Order, period_us: u32, uids: &[u16]) -> Vec<u8> {
+pub fn selection(order: ByteOrder, period_us: u32, uids: &[u16]) -> Vec<u8> {
     let period = order.word(period_us).into_iter().filter(|_| !uids.is_empty());
     command(order, SELECTION, &Vec::from_iter(period.chain(uids.iter().flat_map(|&uid| order.half_word(uid)))))
 }

@@ -48,8 +48,8 @@ fn single_threaded(call: impl FnOnce() -> c_int) -> c_int {
     })
 }
 
-/// The C library changes credentials only in the threads that it knows, which would leave kymo's with privileges that the
-/// program gave up.
+/// The C library changes credentials only in the threads that it knows, which would leave kymo's with privileges that
+/// the program gave up.
 fn changing_ids(call: impl FnOnce() -> c_int) -> c_int {
     helper::allow_restart(|stop| {
         let (before, result) = (ids(), call());

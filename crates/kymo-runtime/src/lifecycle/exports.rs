@@ -10,7 +10,8 @@
 //! | Nowhere | Hidden | Never. Weak ones that were bound at the start are set to null. |
 //!
 //! `dlopen` cannot be wrapped, since its search depends on its caller. But the start-up code of every library calls
-//! gprof's hook, `__gmon_start__`, after relocation and before the constructors. Nothing here is safe in a signal handler.
+//! gprof's hook, `__gmon_start__`, after relocation and before the constructors. Nothing here is safe in a signal
+//! handler.
 
 mod dlsym;
 

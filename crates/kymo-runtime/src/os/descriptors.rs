@@ -48,7 +48,8 @@ pub fn note_program_thread() {
     PROGRAM_HAS_THREADS.store(true, Relaxed);
 }
 
-/// Runs `work` where its descriptors are hidden from the program, perhaps on another thread, so it must not use thread-local storage or name the calling thread.
+/// Runs `work` where its descriptors are hidden from the program, perhaps on another thread, so it must not use
+/// thread-local storage or name the calling thread.
 pub fn with_private_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
     if PROGRAM_HAS_THREADS.load(Relaxed) || bare_thread::current().is_some() {
         with_kymo_table(work)

@@ -14,8 +14,8 @@ struct Node<T> {
 
 /// A list that only grows, so that it can be walked at any moment.
 ///
-/// It is `Sync` whatever `T` is. An object reaches a second thread only through [`Self::give_back`], which is unsafe, and
-/// through the iterators, which need `T: Sync`.
+/// It is `Sync` whatever `T` is. An object reaches a second thread only through [`Self::give_back`], which is unsafe,
+/// and through the iterators, which need `T: Sync`.
 pub struct Pool<T> {
     head: AtomicPtr<Node<T>>,
 }

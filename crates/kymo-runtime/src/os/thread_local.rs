@@ -1,8 +1,8 @@
 //! Thread-local storage that a signal handler may use.
 //!
-//! `thread_local!` goes through `__tls_get_addr`, which can allocate. These variables use the initial-exec model: each is
-//! one word at a fixed distance from the thread pointer. That space is scarce, so anything larger lives in a [`Pool`], and
-//! the word points to it.
+//! `thread_local!` goes through `__tls_get_addr`, which can allocate. These variables use the initial-exec model: each
+//! is one word at a fixed distance from the thread pointer. That space is scarce, so anything larger lives in a
+//! [`Pool`], and the word points to it.
 //!
 //! | To keep | Declare |
 //! |---|---|
@@ -108,8 +108,8 @@ impl<T: FromZeros, W: ThreadWord> PerThread<T, W> {
         self.current.get()
     }
 
-    /// Gives the calling thread an object, which is all zeros or as an ended thread left it. Signal handlers find it only
-    /// after `prepare` has returned. `None` without memory.
+    /// Gives the calling thread an object, which is all zeros or as an ended thread left it. Signal handlers find it
+    /// only after `prepare` has returned. `None` without memory.
     pub fn start(&self, prepare: impl FnOnce(&'static T) -> Option<()>) -> Option<&'static T> {
         let object = self.pool.take()?;
         prepare(object)?;
@@ -117,7 +117,8 @@ impl<T: FromZeros, W: ThreadWord> PerThread<T, W> {
         Some(object)
     }
 
-    /// Takes the calling thread's object away, if it has one, and shows it to `finish` before another thread can get it.
+    /// Takes the calling thread's object away, if it has one, and shows it to `finish` before another thread can get
+    /// it.
     ///
     /// # Safety
     /// As for [`Pool::give_back`]: no reference that [`Self::get`] or [`Self::start`] returned may be used afterwards.

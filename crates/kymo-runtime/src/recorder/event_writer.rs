@@ -1,4 +1,5 @@
-//! Writes one thread's events of one kind, each with the ticks since the one before. Most sources need no more than this.
+//! Writes one thread's events of one kind, each with the ticks since the one before. Most sources need no more than
+//! this.
 
 use kymo_format::chunk::Kind;
 use kymo_format::wire::Writer;

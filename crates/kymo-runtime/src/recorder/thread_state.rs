@@ -45,8 +45,8 @@ impl<T> Exclusive<T> {
 }
 
 impl<T: ThreadState, W: ThreadWord> PerThread<Exclusive<T>, W> {
-    /// Runs `work` on the calling thread's state. `None` if that is in use, the thread has ended, or there is no memory.
-    /// A thread's first call is not safe in a signal handler.
+    /// Runs `work` on the calling thread's state. `None` if that is in use, the thread has ended, or there is no
+    /// memory. A thread's first call is not safe in a signal handler.
     #[inline(always)]
     pub fn with<R>(&self, image: &'static Image, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.get().or_else(|| self.start_at_first_event(image))?.with(work)

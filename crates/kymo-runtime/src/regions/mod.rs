@@ -1,11 +1,11 @@
 //! Each thread's stack of open *regions*: spans of its time that have a name, and that nest.
 //!
-//! Instrumented functions, the program's own regions and Flang's hooks all share it, and so may any source with such spans:
-//! it calls [`begin`] and one of the `end` functions, with a kind of name of its own. Pauses, the budget, the size limit,
-//! `longjmp`, signal handlers and forks are then taken care of.
+//! Instrumented functions, the program's own regions and Flang's hooks all share it, and so may any source with such
+//! spans: it calls [`begin`] and one of the `end` functions, with a kind of name of its own. Pauses, the budget, the
+//! size limit, `longjmp`, signal handlers and forks are then taken care of.
 //!
-//! The stack holds regions that are not recorded too. So every end finds its beginning, whatever was paused, throttled or
-//! excluded in between.
+//! The stack holds regions that are not recorded too. So every end finds its beginning, whatever was paused, throttled
+//! or excluded in between.
 //!
 //! | Module | Job |
 //! |---|---|

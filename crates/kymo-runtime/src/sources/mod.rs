@@ -35,8 +35,8 @@ pub const ALL: &[&dyn Source] = &[
 
 /// What a source tells the rest of the runtime about itself, and the moments at which it can act. All are optional.
 pub trait Source: Sync {
-    /// How the names begin that it exports for programs to find a profiler by. These stay visible. Every other export is
-    /// taken for a wrapper, and hidden while the function that it wraps is absent.
+    /// How the names begin that it exports for programs to find a profiler by. These stay visible. Every other export
+    /// is taken for a wrapper, and hidden while the function that it wraps is absent.
     fn profiler_symbols(&self) -> &'static [&'static str] {
         &[]
     }

@@ -22,8 +22,8 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
-/// How every linker starts `.eh_frame_hdr`: the version, then 32-bit encodings of the address of `.eh_frame`, of the count,
-/// and of the index.
+/// How every linker starts `.eh_frame_hdr`: the version, then 32-bit encodings of the address of `.eh_frame`, of the
+/// count, and of the index.
 const HEADER_START: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const HEADER_BYTES: u64 = 12;
 /// A function's start and its entry's, both relative to the header.

@@ -1,7 +1,7 @@
 //! A private copy of a table in a loaded binary, filled block by block as it is needed.
 //!
-//! The table itself may be unmapped by another thread, or lie in a file that has been cut or has gone stale, and reading
-//! it would then fault. The copy costs one system call for each block that is ever used.
+//! The table itself may be unmapped by another thread, or lie in a file that has been cut or has gone stale, and
+//! reading it would then fault. The copy costs one system call for each block that is ever used.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;

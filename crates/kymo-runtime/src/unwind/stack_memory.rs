@@ -25,7 +25,8 @@ pub struct StackMemory<'a> {
 
 impl<'a> StackMemory<'a> {
     /// # Safety
-    /// Unless `own_stack` is unknown, `registers` must be those of a frame of the calling thread that outlives the result.
+    /// Unless `own_stack` is unknown, `registers` must be those of a frame of the calling thread that outlives the
+    /// result.
     pub unsafe fn new(own_stack: StackBounds, registers: &[u64; COUNT], window: &'a mut Window) -> Self {
         let lowest = registers.get(usize::from(STACK_POINTER)).unwrap_or(&0).saturating_sub(RED_ZONE_BYTES);
         let trusted = if own_stack.contains(lowest) { lowest..own_stack.range().end } else { 0..0 };

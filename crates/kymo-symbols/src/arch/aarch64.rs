@@ -1,29 +1,31 @@
-//! AArch64. No instruction holds a whole address, so this follows what the few that build one leave in registers.
+//! AArch64. No instruction holds a whole address, so this tracks the registers in which a few instructions build one
+//! up.
 
 use std::ops::Range;
 
-use crate::machine_code::{Code, Flow, Instruction, Operand, Reader, bytes_from};
+use crate::machine_code::{Code, Disassembler, Flow, Instruction, Operand, bytes_from};
 
 const NOP: u32 = 0xd503_201f;
 const LANDING_PAD: u32 = 0xd503_245f;
 /// `mov x29, 0` and `mov x30, 0`.
 const MARK_OUTERMOST_FRAME: [u32; 2] = [0xd280_001d, 0xd280_001e];
 /// How many instructions before its jump the index into a table may be checked.
-const REACH: usize = 20;
+const MAX_LOOKBEHIND: usize = 20;
 
 pub struct Aarch64;
 
-impl Reader for Aarch64 {
+impl Disassembler for Aarch64 {
     fn instructions(&self, code: Code) -> Vec<Instruction> {
-        run(code, |word, values| Instruction { range: word.range(), flow: word.flow(values) })
+        track_registers(code, |word, registers| Instruction { range: word.range(), flow: word.flow(registers) })
     }
 
     fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)> {
-        let words = run(code, |word, values| (word, values.of(word.source())));
+        let words = track_registers(code, |word, registers| (word, registers.of(word.source())));
         let inside = code.address..code.address.saturating_add(code.bytes.len() as u64);
-        let read = |(index, &(jump, value)): (usize, &(Word, Value))| {
-            let Value::Case(table) = value else { return None };
-            let last = words[..index].iter().rev().take(REACH).find_map(|(word, _)| word.compared_constant())?;
+        let read = |(index, &(jump, value)): (usize, &(Encoded, Value))| {
+            let Value::TableTarget(table) = value else { return None };
+            let last =
+                words[..index].iter().rev().take(MAX_LOOKBEHIND).find_map(|(word, _)| word.compared_constant())?;
             let targets = jump.is_indirect_jump().then(|| table.targets(file, last + 1))??;
             targets.iter().all(|target| inside.contains(target)).then_some((index, targets))
         };
@@ -33,20 +35,22 @@ impl Reader for Aarch64 {
     fn stubs(&self, _: &str, code: Code) -> Vec<(Range<u64>, u64)> {
         // Stubs differ in length with their protection, but each ends in a jump to what it loaded.
         let mut start = code.address;
-        let stubs = run(code, |word, values| {
+        let stubs = track_registers(code, |word, registers| {
             if word.bits == NOP && start == word.address {
                 start = word.range().end;
             }
             let stub = word.is_indirect_jump().then(|| std::mem::replace(&mut start, word.range().end)..start)?;
-            if let Value::Loaded(slot) = values.of(word.source()) { Some((stub, slot)) } else { None }
+            if let Value::Loaded(slot) = registers.of(word.source()) { Some((stub, slot)) } else { None }
         });
         stubs.into_iter().flatten().collect()
     }
 
-    fn main_of_start_up(&self, code: Code) -> Option<Operand> {
-        let words = run(code, |word, values| (word, word.flow(values), values.of(0).operand()));
+    fn main_from_start_code(&self, code: Code) -> Option<Operand> {
+        let words = track_registers(code, |word, registers| (word, word.flow(registers), registers.of(0).operand()));
         let mut work = words.iter().filter(|(word, ..)| ![NOP, LANDING_PAD].contains(&word.bits));
-        work.by_ref().take(2).map(|(word, ..)| word.bits).eq(MARK_OUTERMOST_FRAME).then_some(())?;
+        if work.by_ref().take(2).map(|(word, ..)| word.bits).ne(MARK_OUTERMOST_FRAME) {
+            return None;
+        }
         let main = work.find(|(_, flow, _)| matches!(flow, Flow::Call(_))).map_or(Operand::Unknown, |&(.., main)| main);
         // Without position independence, it passes a jump to `main` that lies at its own end.
         let is_own = |address| words.iter().any(|(word, ..)| word.address == address);
@@ -59,13 +63,13 @@ impl Reader for Aarch64 {
 }
 
 /// Shows `visit` each instruction, with the registers as the code just above it leaves them.
-fn run<T>(code: Code, mut visit: impl FnMut(Word, &Values) -> T) -> Vec<T> {
-    let mut values = Values([Value::Unknown; 32]);
+fn track_registers<T>(code: Code, mut visit: impl FnMut(Encoded, &Registers) -> T) -> Vec<T> {
+    let mut registers = Registers([Value::Unknown; 32]);
     let step = |(index, &bytes): (usize, &[u8; 4])| {
-        let word = Word { address: code.address.wrapping_add(4 * index as u64), bits: u32::from_le_bytes(bytes) };
-        let result = visit(word, &values);
+        let word = Encoded { address: code.address.wrapping_add(4 * index as u64), bits: u32::from_le_bytes(bytes) };
+        let result = visit(word, &registers);
         if !word.is_control() {
-            values.0[word.field(0, 5) as usize] = word.result(&values).unwrap_or(Value::Unknown);
+            registers.0[word.field(0, 5) as usize] = word.result(&registers).unwrap_or(Value::Unknown);
         }
         result
     };
@@ -78,9 +82,10 @@ enum Value {
     Constant(u64),
     /// The word at this address.
     Loaded(u64),
-    /// Some entry of a table, and then the address that it stands for.
-    Entry(Table),
-    Case(Table),
+    /// Some entry of a jump table.
+    TableEntry(JumpTable),
+    /// The address that such an entry stands for.
+    TableTarget(JumpTable),
 }
 
 impl Value {
@@ -93,9 +98,9 @@ impl Value {
     }
 }
 
-struct Values([Value; 32]);
+struct Registers([Value; 32]);
 
-impl Values {
+impl Registers {
     fn of(&self, register: u64) -> Value {
         self.0[register as usize]
     }
@@ -107,7 +112,7 @@ impl Values {
 
 /// An entry stands for `base + (entry << shift)`.
 #[derive(Clone, Copy)]
-struct Table {
+struct JumpTable {
     start: u64,
     entry_bytes: usize,
     is_signed: bool,
@@ -115,7 +120,7 @@ struct Table {
     shift: u64,
 }
 
-impl Table {
+impl JumpTable {
     fn targets(self, file: &object::File, entries: usize) -> Option<Vec<u64>> {
         let target = |entry: &[u8]| {
             let unsigned = entry.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
@@ -137,12 +142,12 @@ fn sign_extended(value: u64, bits: u32) -> u64 {
 }
 
 #[derive(Clone, Copy)]
-struct Word {
+struct Encoded {
     address: u64,
     bits: u32,
 }
 
-impl Word {
+impl Encoded {
     fn range(self) -> Range<u64> {
         self.address..self.address.wrapping_add(4)
     }
@@ -173,7 +178,7 @@ impl Word {
         self.is(0x7fc0_0000, 0x7100_0000).then(|| self.field(10, 12) as usize)
     }
 
-    fn flow(self, values: &Values) -> Flow {
+    fn flow(self, registers: &Registers) -> Flow {
         let target = |lowest, bits| self.address.wrapping_add(sign_extended(self.field(lowest, bits), bits) << 2);
         match self.bits {
             NOP => Flow::Padding,
@@ -183,7 +188,7 @@ impl Word {
             _ if self.is(0xff00_0000, 0x5400_0000) || self.is(0x7e00_0000, 0x3400_0000) => Flow::Branch(target(5, 19)),
             _ if self.is(0x7e00_0000, 0x3600_0000) => Flow::Branch(target(5, 14)),
             _ if self.is_indirect_jump() => Flow::IndirectJump,
-            _ if self.is(0xfeff_f000, 0xd63f_0000) => Flow::Call(values.of(self.source()).operand()),
+            _ if self.is(0xfeff_f000, 0xd63f_0000) => Flow::Call(registers.of(self.source()).operand()),
             // `ret`, `brk` and `udf`.
             _ if self.is(0xffff_f000, 0xd65f_0000) || self.is(0xffe0_001f, 0xd420_0000) || self.is(0xffff_0000, 0) => {
                 Flow::End
@@ -193,10 +198,10 @@ impl Word {
     }
 
     /// What it leaves in its first register, if that can be told.
-    fn result(self, values: &Values) -> Option<Value> {
+    fn result(self, registers: &Registers) -> Option<Value> {
         let distance = sign_extended(self.field(5, 19) << 2 | self.field(29, 2), 21);
         let (part, position) = (self.field(5, 16), 16 * self.field(21, 2));
-        let source = || values.constant(self.source());
+        let source = || registers.constant(self.source());
         Some(match self.bits {
             // `adr`, `adrp`, `add` of a constant, `movz` and `movk`.
             _ if self.is(0x9f00_0000, 0x1000_0000) => Value::Constant(self.address.wrapping_add(distance)),
@@ -206,21 +211,21 @@ impl Word {
             _ if self.is(0xffc0_0000, 0x9100_0000) => Value::Constant(source()?.wrapping_add(self.field(10, 12))),
             _ if self.is(0xff80_0000, 0xd280_0000) => Value::Constant(part << position),
             _ if self.is(0xff80_0000, 0xf280_0000) => {
-                Value::Constant(values.constant(self.field(0, 5))? & !(0xffff << position) | part << position)
+                Value::Constant(registers.constant(self.field(0, 5))? & !(0xffff << position) | part << position)
             }
             // `ldr` at an offset, then any load at an index.
             _ if self.is(0xffc0_0000, 0xf940_0000) => Value::Loaded(source()?.wrapping_add(8 * self.field(10, 12))),
             _ if self.is(0x3f20_0c00, 0x3820_0800) && self.field(22, 2) != 0 => {
                 let (entry_bytes, is_signed) = (1 << self.field(30, 2), self.field(23, 1) == 1);
-                Value::Entry(Table { start: source()?, entry_bytes, is_signed, base: 0, shift: 0 })
+                Value::TableEntry(JumpTable { start: source()?, entry_bytes, is_signed, base: 0, shift: 0 })
             }
             // `add` of a register that is shifted left, or extended.
             _ if self.is(0xffc0_0000, 0x8b00_0000) => {
-                let Value::Entry(table) = values.of(self.field(16, 5)) else { return None };
+                let Value::TableEntry(table) = registers.of(self.field(16, 5)) else { return None };
                 let is_extended = self.field(21, 1) == 1;
                 let is_signed = table.is_signed || is_extended && self.field(15, 1) == 1;
                 let shift = self.field(10, if is_extended { 3 } else { 6 });
-                Value::Case(Table { is_signed, base: source()?, shift, ..table })
+                Value::TableTarget(JumpTable { is_signed, base: source()?, shift, ..table })
             }
             _ => return None,
         })

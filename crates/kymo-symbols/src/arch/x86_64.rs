@@ -5,24 +5,24 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction as Decoded, Mnemonic, Register};
 
-use crate::machine_code::{Code, Flow, Instruction, Operand, Reader, bytes_from};
+use crate::machine_code::{Code, Disassembler, Flow, Instruction, Operand, bytes_from};
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const CLEAR_EBP: &[u8] = &[0x31, 0xed];
 const BND_PREFIX: &[u8] = &[0xf2];
 const JUMP_THROUGH_SLOT: &[u8] = &[0xff, 0x25];
 /// How many instructions before its jump a table's address may be taken.
-const REACH: usize = 8;
+const MAX_LOOKBEHIND: usize = 8;
 
 #[derive(Clone, Copy)]
-enum Entries {
+enum TableEntries {
     /// Four bytes each, counted from the table: position-independent code.
     Offsets,
     Addresses,
 }
 pub struct X86_64;
 
-impl Reader for X86_64 {
+impl Disassembler for X86_64 {
     fn instructions(&self, code: Code) -> Vec<Instruction> {
         decode(code).map(|it| Instruction { range: it.ip()..it.next_ip(), flow: flow(&it) }).collect()
     }
@@ -40,7 +40,7 @@ impl Reader for X86_64 {
         code.bytes.chunks_exact(size).enumerate().filter_map(stub).collect()
     }
 
-    fn main_of_start_up(&self, Code { address, bytes }: Code) -> Option<Operand> {
+    fn main_from_start_code(&self, Code { address, bytes }: Code) -> Option<Operand> {
         let main = || (0..bytes.len()).find_map(|at| first_argument(&bytes[at..], address.wrapping_add(at as u64)));
         bytes.strip_prefix(ENDBR64).unwrap_or(bytes).starts_with(CLEAR_EBP).then(|| main().unwrap_or(Operand::Unknown))
     }
@@ -95,18 +95,19 @@ fn first_argument(code: &[u8], address: u64) -> Option<Operand> {
 
 fn read_tables(file: &object::File, code: &[Decoded]) -> Vec<(usize, Vec<u64>)> {
     let starts: BTreeSet<u64> = code.iter().filter_map(table_named_by).map(|(start, _)| start).collect();
-    let read = |(start, entries): (u64, Entries)| {
-        // A table states no length. It ends at the next, or at the first entry that is no instruction of this code.
+    let read = |(start, entries): (u64, TableEntries)| {
+        // A table states no length. It ends where the next table begins, or at the first entry that points to no
+        // instruction of this code.
         let room = starts.range(start..).nth(1).map_or(usize::MAX, |next| (next - start) as usize);
         let bytes = bytes_from(file, start);
         let bytes = &bytes[..bytes.len().min(room)];
         let is_instruction = |target: &u64| code.binary_search_by_key(target, Decoded::ip).is_ok();
         let targets: Vec<u64> = match entries {
-            Entries::Offsets => {
+            TableEntries::Offsets => {
                 let target = |&entry| start.wrapping_add_signed(i32::from_le_bytes(entry).into());
                 bytes.as_chunks().0.iter().map(target).take_while(is_instruction).collect()
             }
-            Entries::Addresses => {
+            TableEntries::Addresses => {
                 bytes.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry)).take_while(is_instruction).collect()
             }
         };
@@ -114,15 +115,15 @@ fn read_tables(file: &object::File, code: &[Decoded]) -> Vec<(usize, Vec<u64>)> 
     };
     let jumps = (0..code.len()).filter(|&index| code[index].flow_control() == FlowControl::IndirectBranch);
     let with_table = |index: usize| {
-        Some((index, code[..=index].iter().rev().take(REACH).filter_map(table_named_by).find_map(read)?))
+        Some((index, code[..=index].iter().rev().take(MAX_LOOKBEHIND).filter_map(table_named_by).find_map(read)?))
     };
     jumps.filter_map(with_table).collect()
 }
 
-fn table_named_by(instruction: &Decoded) -> Option<(u64, Entries)> {
+fn table_named_by(instruction: &Decoded) -> Option<(u64, TableEntries)> {
     if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() {
-        return Some((instruction.ip_rel_memory_address(), Entries::Offsets));
+        return Some((instruction.ip_rel_memory_address(), TableEntries::Offsets));
     }
     (instruction.memory_base() == Register::None && instruction.memory_index_scale() == 8)
-        .then(|| (instruction.memory_displacement64(), Entries::Addresses))
+        .then(|| (instruction.memory_displacement64(), TableEntries::Addresses))
 }

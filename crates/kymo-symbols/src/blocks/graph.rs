@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::hook::Hook;
-use crate::machine_code::{Code, Flow, Instruction, Reader, bytes_from};
+use super::hook::CoverageHook;
+use crate::machine_code::{Code, Disassembler, Flow, Instruction, bytes_from};
 
 /// Instructions that all run equally often. A call ends one, since it may never return, or return twice.
 #[derive(Clone, Debug, Default)]
@@ -33,28 +33,28 @@ pub enum Exit {
 }
 
 /// What is known of the whole binary.
-pub struct Context<'a> {
+pub struct BinaryContext<'a> {
     pub file: &'a object::File<'a>,
-    pub hook: &'a Hook,
+    pub hook: &'a CoverageHook,
     /// Where other functions jump to, as the cold part of a function jumps back into its hot part.
-    pub entered: &'a BTreeSet<u64>,
+    pub external_entries: &'a BTreeSet<u64>,
 }
 
-pub struct Decoded<'a> {
-    reader: &'a dyn Reader,
+pub struct DecodedFunction<'a> {
+    disassembler: &'a dyn Disassembler,
     range: Range<u64>,
     code: Code<'a>,
     instructions: Vec<Instruction>,
 }
 
-impl<'a> Decoded<'a> {
-    pub fn new(reader: &'a dyn Reader, file: &object::File<'a>, range: Range<u64>) -> Self {
+impl<'a> DecodedFunction<'a> {
+    pub fn new(disassembler: &'a dyn Disassembler, file: &object::File<'a>, range: Range<u64>) -> Self {
         let bytes = bytes_from(file, range.start).get(..range.end.saturating_sub(range.start) as usize);
         let code = Code { address: range.start, bytes: bytes.unwrap_or_default() };
-        Self { reader, range, code, instructions: reader.instructions(code) }
+        Self { disassembler, range, code, instructions: disassembler.instructions(code) }
     }
 
-    pub fn calls(&self, hook: &Hook) -> bool {
+    pub fn calls(&self, hook: &CoverageHook) -> bool {
         self.instructions.iter().any(|instruction| hook.is_called_by(instruction))
     }
 
@@ -62,12 +62,12 @@ impl<'a> Decoded<'a> {
         self.instructions.iter().filter_map(jump_target).filter(|target| !self.range.contains(target))
     }
 
-    pub fn blocks(&self, context: &Context) -> Vec<Block> {
+    pub fn blocks(&self, context: &BinaryContext) -> Vec<Block> {
         let targets = self.targets(context);
         let is_indirect = |instruction: &Instruction| instruction.flow == Flow::IndirectJump;
         let has_unread_jump = self.instructions.iter().zip(&targets).any(|(it, to)| is_indirect(it) && to.is_empty());
-        let entered: BTreeSet<u64> = context.entered.range(self.range.clone()).copied().collect();
-        let leaders: BTreeSet<u64> = targets.iter().flatten().chain(&entered).copied().collect();
+        let external_entries: BTreeSet<u64> = context.external_entries.range(self.range.clone()).copied().collect();
+        let leaders: BTreeSet<u64> = targets.iter().flatten().chain(&external_entries).copied().collect();
 
         // Each block, with the index of its last instruction.
         let mut blocks: Vec<(Block, usize)> = Vec::new();
@@ -78,7 +78,7 @@ impl<'a> Decoded<'a> {
             let may_be_jumped_to = is_hook && has_unread_jump && blocks.len() > 1;
             let is_second_hook = is_hook && blocks.last().is_some_and(|(block, _)| block.hook.is_some());
             if !is_open || leaders.contains(&address) || may_be_jumped_to || is_second_hook {
-                let has_other_entry = index == 0 || entered.contains(&address) || is_hook && has_unread_jump;
+                let has_other_entry = index == 0 || external_entries.contains(&address) || is_hook && has_unread_jump;
                 let block =
                     Block { range: address..address, has_other_entry, is_only_a_jump: true, ..Block::default() };
                 blocks.push((block, index));
@@ -90,7 +90,7 @@ impl<'a> Decoded<'a> {
             is_open = is_hook || matches!(instruction.flow, Flow::Next | Flow::Padding);
         }
 
-        // Alignment after a jump is never run, yet would seem to lead into the next block.
+        // The padding after a jump is never run, but would seem to fall through into the next block.
         let is_dead_padding = |block: &Block, last: usize| {
             let first = self.instructions.partition_point(|it| it.range.start < block.range.start);
             let is_reached = leaders.contains(&block.range.start)
@@ -105,9 +105,9 @@ impl<'a> Decoded<'a> {
     }
 
     /// Where each instruction may jump to.
-    fn targets(&self, context: &Context) -> Vec<Vec<u64>> {
+    fn targets(&self, context: &BinaryContext) -> Vec<Vec<u64>> {
         let mut targets: Vec<_> = self.instructions.iter().map(|it| Vec::from_iter(jump_target(it))).collect();
-        for (index, table) in self.reader.jump_tables(context.file, self.code) {
+        for (index, table) in self.disassembler.jump_tables(context.file, self.code) {
             targets[index] = table;
         }
         targets

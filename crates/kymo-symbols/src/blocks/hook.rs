@@ -6,14 +6,14 @@ use crate::symbolizer::Symbolizer;
 
 const NAME: &str = "__sanitizer_cov_trace_pc";
 
-pub struct Hook {
+pub struct CoverageHook {
     /// Its own, and those of its PLT stubs.
     addresses: Vec<u64>,
     /// What `-fno-plt` calls it through.
     slots: Vec<u64>,
 }
 
-impl Hook {
+impl CoverageHook {
     pub fn find(file: &object::File, symbolizer: &Symbolizer) -> Option<Self> {
         let slots = plt::slots(file).into_iter().filter(|&(_, name)| name == NAME).map(|(slot, _)| slot).collect();
         Some(Self { addresses: symbolizer.addresses_of(NAME), slots })

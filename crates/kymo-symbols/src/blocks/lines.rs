@@ -16,12 +16,13 @@ pub struct Line {
     pub blocks: Vec<usize>,
 }
 
-/// How well a block speaks for a line, worst first. Only a line's best blocks count.
+/// How well a block's count stands for a line's, worst first. Only a line's best blocks are used.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {
     /// The block is the first of a function inlined at the line. Its later ones may be loops.
     InlinedCall,
-    /// All there is of `break` or `cycle`. But gfortran also gives a loop's exit the line of its last statement.
+    /// The block is only a jump, which is all that `break` or `cycle` compiles to. It is weak, since gfortran also
+    /// gives a loop's exit the line of the loop's last statement.
     Jump,
     Work,
 }
@@ -33,9 +34,9 @@ pub fn covered(blocks: &[Block], function: &Range<u64>, symbolizer: &mut Symboli
     for address in symbolizer.line_starts(function) {
         let index = blocks.partition_point(|block| block.range.end <= address);
         let Some(block) = blocks.get(index).filter(|block| block.range.contains(&address)) else { continue };
-        let mut copies = symbolizer.copies(address).into_iter();
+        let mut inlined_instances = symbolizer.inlined_instances(address).into_iter();
         for (height, frame) in symbolizer.frames(address).into_iter().rev().enumerate() {
-            let copy = copies.next();
+            let copy = inlined_instances.next();
             if frame.file.is_none() || frame.line.is_none() {
                 continue;
             }

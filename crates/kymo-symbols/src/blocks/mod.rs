@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use kymo_format::layout;
 
+use graph::{BinaryContext, DecodedFunction};
 pub use graph::{Block, Exit};
-use graph::{Context, Decoded};
-use hook::Hook;
+use hook::CoverageHook;
 pub use lines::Line;
 
 use super::locate::Files;
@@ -41,7 +41,7 @@ pub fn read(binary: &Binary, search: &Search) -> HookedCode {
         Ok(files) => symbolizer::with(&files, &module, |symbolizer| {
             let file = files.binary.object();
             // A hook reached by a jump is counted in its function's caller, which may be the system's.
-            match (Hook::find(&file, symbolizer), files.dwarf().is_some()) {
+            match (CoverageHook::find(&file, symbolizer), files.dwarf().is_some()) {
                 (Some(hook), true) => hooked_code(&file, &hook, symbolizer, &module),
                 (None, has_lines) if has_lines || !is_users_own => Ok(HookedCode::default()),
                 _ => Err("it has no debug information; build it with -g, or give --debug-dir"),
@@ -56,24 +56,24 @@ pub fn read(binary: &Binary, search: &Search) -> HookedCode {
 
 fn hooked_code(
     file: &object::File,
-    hook: &Hook,
+    hook: &CoverageHook,
     symbolizer: &mut Symbolizer,
     module: &str,
 ) -> Result<HookedCode, &'static str> {
-    let reader = arch::reader(file).ok_or("kymo finds blocks only in x86-64 and AArch64 code")?;
-    let decode = |range: &Range<u64>| Decoded::new(reader, file, range.clone());
+    let disassembler = arch::disassembler(file).ok_or("kymo finds blocks only in x86-64 and AArch64 code")?;
+    let decode = |range: &Range<u64>| DecodedFunction::new(disassembler, file, range.clone());
     let mut ranges = symbolizer.function_ranges();
-    let mut entered = BTreeSet::new();
+    let mut external_entries = BTreeSet::new();
     ranges.retain(|range| {
         let code = decode(range);
-        entered.extend(code.jumps_out());
+        external_entries.extend(code.jumps_out());
         code.calls(hook)
     });
     if ranges.is_empty() {
         return Err("no direct call to the hook is in its code; keep the binary, and leave out -mcmodel=large");
     }
 
-    let context = Context { file, hook, entered: &entered };
+    let context = BinaryContext { file, hook, external_entries: &external_entries };
     let (mut code, mut without_lines, mut optimised) = (HookedCode::default(), Vec::new(), Vec::new());
     for range in ranges {
         let blocks = decode(&range).blocks(&context);

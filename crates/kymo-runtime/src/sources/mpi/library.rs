@@ -28,8 +28,8 @@ pub fn publish(library: Option<&'static Library>) {
     LIBRARY.set(library);
 }
 
-/// Declares [`Queries`]. A handle fills one register in every family, so one signature serves all. Where a family's handles
-/// have 32 bits, one that is returned goes into the low half of a zeroed [`Handle`].
+/// Declares [`Queries`]. A handle fills one register in every family, so one signature serves all. Where a family's
+/// handles have 32 bits, one that is returned goes into the low half of a zeroed [`Handle`].
 macro_rules! queries {
     ($($field:ident: $name:literal($($parameter:ty),*);)*) => {
         struct Queries { $($field: unsafe extern "C" fn($($parameter),*) -> c_int,)* }

@@ -7,8 +7,8 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::recorder;
 
-/// CUPTI keeps a buffer while any kernel in it is unfinished, and a kill then loses it all. So the size follows the rate
-/// of records, from some twenty kernels to the few megabytes that NVIDIA advises for a busy program.
+/// CUPTI keeps a buffer while any kernel in it is unfinished, and a kill then loses it all. So the size follows the
+/// rate of records, from some twenty kernels to the few megabytes that NVIDIA advises for a busy program.
 const MIN_BYTES: usize = 4 << 10;
 const MAX_BYTES: usize = 4 << 20;
 const SHORTEST_USE_US: u64 = 100_000;

@@ -30,7 +30,8 @@ const GUARDED: [(&CStr, Entry); 5] = [
 ];
 static REAL: [AtomicUsize; GUARDED.len()] = [const { AtomicUsize::new(0) }; GUARDED.len()];
 
-/// Whether it is CUPTI, or has it linked in. A static one may export nothing, but every version has this weak reference.
+/// Whether it is CUPTI, or has it linked in. A static one may export nothing, but every version has this weak
+/// reference.
 pub fn holds_cupti(binary: &Binary) -> bool {
     binary.stem() == b"libcupti" || binary.has_weak_reference(c"acc_get_device_type")
 }

@@ -131,7 +131,8 @@ fn report(log: &mut MpiLog, Transfer { to, bytes, ranks, .. }: Transfer) {
     }
 }
 
-/// The arguments that describe the send buffer or the receive buffer. A function has a count or counts, and a type or types.
+/// The arguments that describe the send buffer or the receive buffer. A function has a count or counts, and a type or
+/// types.
 #[derive(Clone, Copy)]
 struct BufferRoles {
     count: Role,
@@ -156,7 +157,8 @@ impl DataFlow<'_> {
     /// The bytes of a buffer's block for one peer or neighbour.
     ///
     /// # Safety
-    /// The call must have taken effect, the buffer must be significant at this rank, and `index` must be one of its blocks.
+    /// The call must have taken effect, the buffer must be significant at this rank, and `index` must be one of its
+    /// blocks.
     unsafe fn block_bytes(&self, BufferRoles { count, counts, datatype, types }: BufferRoles, index: usize) -> u64 {
         let Self { arguments, mpi, .. } = *self;
         // SAFETY: by the caller's promise, the arrays have that element and MPI has accepted the type.
@@ -187,8 +189,8 @@ impl DataFlow<'_> {
         let received = if arguments.has(Role::RecvType) || arguments.has(Role::RecvTypes) { RECEIVED } else { SENT };
         let is_in_place = arguments.word(Role::SendBuf) == Some(mpi.in_place);
         let sent = if is_in_place { received } else { SENT };
-        // SAFETY: each shape below reads only the buffers that MPI calls significant at this rank, by the index of a peer or
-        // neighbour. The other arguments may hold anything.
+        // SAFETY: each shape below reads only the buffers that MPI calls significant at this rank, by the index of a
+        // peer or neighbour. The other arguments may hold anything.
         let block = |buffer, index| unsafe { self.block_bytes(buffer, index) };
         let is_uniform = |buffer: BufferRoles| arguments.has(buffer.count);
         let from_all = || match is_uniform(received) {

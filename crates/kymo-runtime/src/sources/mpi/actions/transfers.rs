@@ -22,7 +22,8 @@ pub fn one_sided(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
     // The atomic calls move one element.
     let origin = |call: &Invocation| {
         let datatype = call.arguments.word(Role::Type).map(|word| mpi.handle(word));
-        // SAFETY: the call has succeeded. Below, the origin's type is not used with `MPI_NO_OP` if the result has its own.
+        // SAFETY: the call has succeeded. Below, the origin's type is not used with `MPI_NO_OP` if the result has its
+        // own.
         datatype.map_or(0, |datatype| unsafe { mpi.bytes(call.arguments.count(Role::Count).unwrap_or(1), datatype) })
     };
     if access != Access::Read && call.arguments.word(Role::Op).map(|op| mpi.handle(op)) != Some(mpi.predefined.no_op) {

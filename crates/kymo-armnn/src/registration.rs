@@ -1,8 +1,9 @@
-//! The side of `kymo run`.
+//! The side of `kymo run`, which registers its launch with the server.
 //!
-//! Tenants meet the server at a second socket, so that nothing is ever sent to a stranger that holds Arm NN's.
-//! Binding that one elects who starts the server. A tenant sends its [`Extent`], settings and launch directory, each
-//! after a 16-bit length, and is sent `WELCOME`. It leaves by closing its half, and is then sent the [`Outcome`].
+//! Launches register at a second socket, so that nothing is ever sent to another program that holds Arm NN's. Whoever
+//! binds that second socket starts the server. A launch sends its [`Extent`], settings and directory, each after a
+//! 16-bit length, and is sent `WELCOME`. It ends by closing its half of the connection, and is then sent the
+//! [`Outcome`].
 
 use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
@@ -16,18 +17,18 @@ use kymo_format::settings::Settings;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::geteuid;
 
+use crate::handshake::{Extent, Outcome, TIMEOUT};
 use crate::server::{self, Server};
-use crate::terms::{Extent, Outcome, PATIENCE};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(2);
+const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
 /// While it lasts, the server listens, and records the connections of one launch.
-pub struct Tenancy(UnixStream);
+pub struct Registration(UnixStream);
 
-impl Tenancy {
+impl Registration {
     /// Where there is no server yet, `start` must run one in another process. `launch` is absolute.
     ///
-    /// The error is of kind `AddrInUse` if a stranger holds the name.
+    /// The error is of kind `AddrInUse` if another user or program holds the name.
     pub fn begin(
         launch: &Path,
         settings: &Settings,
@@ -35,17 +36,17 @@ impl Tenancy {
         start: impl Fn(Server) -> io::Result<()>,
     ) -> io::Result<Self> {
         let name = format!("kymo-armnn-{}", geteuid().as_raw());
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             match UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?) {
-                Ok(tenants) => start(Server::bind(tenants)?)?,
+                Ok(launches) => start(Server::bind(launches)?)?,
                 Err(error) if error.kind() == ErrorKind::AddrInUse => {}
                 Err(error) => return Err(error),
             }
             match Self::join(&name, launch, settings, extent) {
                 // The server is just starting, or just ending.
                 Err(error) if error.kind() != ErrorKind::AddrInUse && Instant::now() < deadline => {
-                    std::thread::sleep(RETRY_PAUSE);
+                    std::thread::sleep(RETRY_INTERVAL);
                 }
                 outcome => return outcome,
             }
@@ -56,8 +57,8 @@ impl Tenancy {
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let mut stream = UnixStream::from(socket);
         // This bounds the wait to connect, too.
-        stream.set_write_timeout(Some(PATIENCE))?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         server::pid_if_same_user(&stream).ok_or(ErrorKind::AddrInUse)?;
         for field in [&[extent as u8], &settings.to_file()[..], launch.as_os_str().as_bytes()] {
@@ -69,9 +70,9 @@ impl Tenancy {
     }
 
     /// Call when the program has ended. `None` if its records are not all written in time; it may be called again.
-    pub fn end(&self, patience: Option<Duration>) -> Option<Outcome> {
+    pub fn end(&self, timeout: Option<Duration>) -> Option<Outcome> {
         let mut answer = [0];
-        let asked = self.0.shutdown(Shutdown::Write).and_then(|()| self.0.set_read_timeout(patience));
+        let asked = self.0.shutdown(Shutdown::Write).and_then(|()| self.0.set_read_timeout(timeout));
         match asked.and_then(|()| (&self.0).read_exact(&mut answer)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => None,
             Ok(()) if answer == [Outcome::NoPeer as u8] => Some(Outcome::NoPeer),

@@ -4,11 +4,11 @@ use kymo_clock::{Clock, Component};
 use kymo_format::settings::Settings;
 use rustix::time::{ClockId, clock_gettime};
 
-/// Room for the error of a pair.
+/// Allows for the error in a [`ClockPair`].
 const SLACK_NS: u64 = 1_000_000;
 
 #[derive(Clone, Copy)]
-pub struct Pair {
+pub struct ClockPair {
     pub raw_ns: u64,
     pub tick: u64,
 }
@@ -16,11 +16,11 @@ pub struct Pair {
 /// From the connection's start to the latest packet's arrival. Every time that the peer has sent lies within.
 #[derive(Clone, Copy)]
 pub struct Interval {
-    pub first: Pair,
-    pub last: Pair,
+    pub first: ClockPair,
+    pub last: ClockPair,
 }
 
-/// The one that the runtime chooses.
+/// The clock that the runtime chooses under these settings.
 pub fn clock_of(settings: &Settings) -> Clock {
     Component::from_name(settings.clock_name()).and_then(|it| Clock::new(it).ok()).unwrap_or_else(Clock::best)
 }
@@ -30,7 +30,7 @@ fn raw_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-impl Pair {
+impl ClockPair {
     /// The tighter of two tries, since the thread can be preempted between the reads.
     pub fn now(clock: &Clock) -> Self {
         let read = || {

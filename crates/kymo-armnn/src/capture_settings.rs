@@ -9,25 +9,25 @@ use kymo_format::capture::Capture;
 use kymo_format::fact::{Acknowledgement, Fact};
 use kymo_format::read::ImageFiles;
 
-use crate::ledger::{Ledger, Wishes};
 use crate::lock;
+use crate::peer_state::{CaptureSettings, PeerState};
 
-const PAUSE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Keeps the ledger's wishes up to date until `connection` is the last of its kind. It may wait for the disk.
-pub fn follow(stream: &Path, ledger: &Mutex<Ledger>, connection: &Arc<()>) {
+/// Keeps the state's settings up to date, until no other clone of `connection` is left. It may wait for the disk.
+pub fn follow(stream: &Path, state: &Mutex<PeerState>, connection: &Arc<()>) {
     let Ok(file) = File::open(stream) else { return };
-    let known = Some(lock(ledger).wishes.clone()).filter(|known| known.stream == stream);
-    let mut wishes = known.unwrap_or_else(|| Wishes { stream: stream.into(), ..Wishes::default() });
+    let known = Some(lock(state).settings.clone()).filter(|known| known.stream == stream);
+    let mut settings = known.unwrap_or_else(|| CaptureSettings { stream: stream.into(), ..CaptureSettings::default() });
     while Arc::strong_count(connection) > 1 {
-        let end = ImageFiles::read_facts_from(&file, wishes.read_up_to..u64::MAX, |fact| {
+        let end = ImageFiles::read_facts_from(&file, settings.read_up_to..u64::MAX, |fact| {
             if let Fact::Acknowledgement(answer) = fact {
-                wishes.capture = Some(capture_in(answer));
+                settings.capture = Some(capture_in(answer));
             }
         });
-        wishes.read_up_to = end.unwrap_or(wishes.read_up_to);
-        lock(ledger).wishes = wishes.clone();
-        std::thread::sleep(PAUSE);
+        settings.read_up_to = end.unwrap_or(settings.read_up_to);
+        lock(state).settings = settings.clone();
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 pub const WELCOME: u8 = b'W';
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What became of a launch's connections. The worse for having had one, the greater.
+/// What became of a launch's connections. The greatest of their outcomes is the launch's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     NoPeer,

@@ -1,4 +1,4 @@
-//! What outlasts a connection: a process's ids, totals, losses and wishes.
+//! What the server keeps about one process, across its connections: ids, totals, losses and capture settings.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,31 +9,33 @@ use kymo_format::live::Losses;
 
 use crate::protocol::directory::MAX_COUNTERS;
 
-/// What an image's stream has said so far. It outlasts a connection, so that no stream is read twice.
+/// What the process wants captured, as far as its stream has been read. It outlasts a connection, so that no stream is
+/// read twice.
 #[derive(Clone, Default)]
-pub struct Wishes {
+pub struct CaptureSettings {
     pub stream: PathBuf,
     pub read_up_to: u64,
     /// `None` while the launch's settings stand.
     pub capture: Option<Capture>,
 }
 
-/// What the connections of one process share, since they share its file. It has one for each Arm NN runtime.
+/// A process has one connection for each Arm NN runtime. They write to one file, and so must share ids and totals.
 #[derive(Default)]
-pub struct Ledger {
-    lanes: u32,
+pub struct PeerState {
+    connections: u32,
     ids: u32,
     counter_ids: HashMap<Vec<u8>, u32>,
     totals: HashMap<u32, i64>,
     pub bytes: u64,
     pub losses: Losses,
-    pub wishes: Wishes,
+    pub settings: CaptureSettings,
 }
 
-impl Ledger {
-    pub fn new_lane(&mut self) -> u32 {
-        self.lanes = self.lanes.wrapping_add(1);
-        armnn::FIRST_ID.wrapping_add(self.lanes)
+impl PeerState {
+    /// Each connection's chunks are stored as if from a thread of their own.
+    pub fn new_thread_number(&mut self) -> u32 {
+        self.connections = self.connections.wrapping_add(1);
+        armnn::FIRST_ID.wrapping_add(self.connections)
     }
 
     pub fn new_id(&mut self) -> u32 {
@@ -56,7 +58,7 @@ impl Ledger {
         *total
     }
 
-    pub fn lose(&mut self, events: u64, cause: u64) {
+    pub fn count_loss(&mut self, events: u64, cause: u64) {
         self.losses.events += events;
         self.losses.facts += u64::from(events == 0);
         self.losses.cause = cause;
