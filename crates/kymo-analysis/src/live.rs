@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 
 use crate::table::{Table, Value};
 
-fn identity(process: &ProcessNow) -> Vec<Value> {
+fn identity(process: &ProcessSnapshot) -> Vec<Value> {
     vec![process.rank.into(), process.pid.into(), process.host.as_str().into(), process.status.name().into()]
 }
 
 const IDENTITY: [&str; 4] = ["rank", "pid", "host", "status"];
 const WAIT: [&str; 5] = ["call", "waited_s", "waits_for", "detail", "stuck"];
 
-fn wait_cells(thread: Option<&ThreadNow>) -> [Value; WAIT.len()] {
+fn wait_cells(thread: Option<&ThreadSnapshot>) -> [Value; WAIT.len()] {
     let wait = thread.and_then(|thread| thread.wait.as_ref());
     [
         thread.and_then(|thread| thread.call.clone()).into(),
@@ -26,7 +26,7 @@ fn wait_cells(thread: Option<&ThreadNow>) -> [Value; WAIT.len()] {
 }
 
 /// One row a thread, and one for each process that has ended.
-pub fn stacks_table(moment: &Moment) -> Table {
+pub fn stacks_table(moment: &JobSnapshot) -> Table {
     let place = ["cycle", "possible_cycle", "age_s", "current", "stack"];
     let mut table = Table::new(&[&["group"], &IDENTITY[..], &["thread", "state"], &WAIT, &place].concat());
     let cycles: [FxHashMap<u32, u32>; 2] = [&moment.deadlocks.cycles, &moment.deadlocks.possible_cycles].map(|all| {
@@ -53,7 +53,7 @@ pub fn stacks_table(moment: &Moment) -> Table {
 }
 
 /// One row a process, with a column for each counter.
-pub fn processes_table(moment: &Moment) -> Table {
+pub fn processes_table(moment: &JobSnapshot) -> Table {
     let counters: BTreeSet<&str> = moment.processes.iter().flat_map(|it| &it.counters).map(|it| &*it.name).collect();
     let fixed = [&IDENTITY[..], &["state"], &WAIT, &["function", "cpu", "age_s"]].concat();
     let names: Vec<String> = counters.iter().map(|name| format!("counter:{name}")).collect();
@@ -71,7 +71,7 @@ pub fn processes_table(moment: &Moment) -> Table {
     table
 }
 
-pub fn functions_table(moment: &Moment) -> Table {
+pub fn functions_table(moment: &JobSnapshot) -> Table {
     let mut table = Table::new(&["function", "self_s", "total_s"]);
     for function in &moment.functions {
         table.push(vec![function.name.as_str().into(), function.self_s.into(), function.total_s.into()]);

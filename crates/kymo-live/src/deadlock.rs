@@ -1,42 +1,45 @@
 //! Finds the ranks that can never go on, and the cycles among them.
 //!
-//! Every blocked rank starts out as stuck. One is freed as soon as it could be released by a rank that is not, so what
-//! is left is stuck whatever the others do. In doubt a rank is freed.
+//! Every blocked rank starts out as *stuck*. A rank is taken off that set as soon as one that is not stuck could let
+//! its call return. Those that are left are stuck whatever the others do. In doubt a rank is taken off, so a deadlock
+//! that is named is real.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+/// One thing that a call waits for: a message, or the arrival of a collective's members.
 #[derive(Clone, Copy)]
 pub struct Need {
     /// An index into the lists of peers.
     pub peers: usize,
-    /// Whether one stuck peer is enough to hold it up. Otherwise all must be stuck.
-    pub takes_each: bool,
+    /// If so, one stuck peer is enough to block it, as in a barrier. Otherwise all must be stuck, as for a wildcard
+    /// receive.
+    pub needs_every_peer: bool,
     /// Whether the call is known to be unable to return without it.
     pub is_unmet: bool,
 }
 
 /// What one call needs.
 #[derive(Clone, Default)]
-pub struct Demand {
+pub struct CallNeeds {
     pub needs: Vec<Need>,
     /// Whether it could be blocked on something that is not among the needs.
     pub may_end_otherwise: bool,
-    /// Whether one of its sends may be flowing into a receive of which nothing is recorded.
-    pub may_be_under_way: bool,
+    /// Whether one of its sends may be going into a receive of which nothing is recorded.
+    pub may_be_in_progress: bool,
 }
 
 #[derive(Default)]
-pub struct Verdict {
-    /// Without those that have ended.
+pub struct StuckRanks {
+    /// The ranks that can never go on, not counting those that have ended.
     pub stuck: BTreeSet<u32>,
     /// Each rank waits for the next, and the last for the first, which is the lowest.
     pub cycles: Vec<Vec<u32>>,
 }
 
 /// `blocked` has the calls of each rank that can do nothing until one of them returns.
-pub fn judge(blocked: &BTreeMap<u32, Vec<&Demand>>, ended: &BTreeSet<u32>, peers: &[&[u32]]) -> Verdict {
+pub fn find_stuck(blocked: &BTreeMap<u32, Vec<&CallNeeds>>, ended: &BTreeSet<u32>, peers: &[&[u32]]) -> StuckRanks {
     let mut stuck: BTreeSet<u32> = blocked.keys().copied().collect();
     let mut lists_with: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
     let mut stuck_counts = vec![0; peers.len()];
@@ -47,43 +50,46 @@ pub fn judge(blocked: &BTreeMap<u32, Vec<&Demand>>, ended: &BTreeSet<u32>, peers
         }
     }
     let mut waiters = vec![Vec::new(); peers.len()];
-    for (&rank, demands) in blocked {
-        demands.iter().flat_map(|demand| &demand.needs).for_each(|need| waiters[need.peers].push(rank));
+    for (&rank, needs_by_rank) in blocked {
+        needs_by_rank.iter().flat_map(|call_needs| &call_needs.needs).for_each(|need| waiters[need.peers].push(rank));
     }
-    let is_held = |need: &Need, stuck_counts: &[usize]| {
-        stuck_counts[need.peers] >= if need.takes_each { 1 } else { peers[need.peers].len().max(1) }
+    let is_blocked_by_stuck = |need: &Need, stuck_counts: &[usize]| {
+        stuck_counts[need.peers] >= if need.needs_every_peer { 1 } else { peers[need.peers].len().max(1) }
     };
-    let is_stuck = |demand: &Demand, counts: &[usize]| {
-        demand.needs.iter().any(|need| need.is_unmet && is_held(need, counts))
-            || !demand.may_end_otherwise
-                && !demand.needs.is_empty()
-                && demand.needs.iter().all(|it| is_held(it, counts))
+    let is_stuck = |call_needs: &CallNeeds, counts: &[usize]| {
+        call_needs.needs.iter().any(|need| need.is_unmet && is_blocked_by_stuck(need, counts))
+            || !call_needs.may_end_otherwise
+                && !call_needs.needs.is_empty()
+                && call_needs.needs.iter().all(|it| is_blocked_by_stuck(it, counts))
     };
 
-    let mut doubted: Vec<u32> = stuck.iter().copied().collect();
-    while let Some(rank) = doubted.pop() {
-        if !blocked[&rank].iter().all(|demand| is_stuck(demand, &stuck_counts)) && stuck.remove(&rank) {
+    let mut to_recheck: Vec<u32> = stuck.iter().copied().collect();
+    while let Some(rank) = to_recheck.pop() {
+        if !blocked[&rank].iter().all(|call_needs| is_stuck(call_needs, &stuck_counts)) && stuck.remove(&rank) {
             for &list in lists_with.get(&rank).into_iter().flatten() {
                 stuck_counts[list] -= 1;
                 if stuck_counts[list] == 0 || stuck_counts[list] + 1 == peers[list].len() {
-                    doubted.extend(&waiters[list]);
+                    to_recheck.extend(&waiters[list]);
                 }
             }
         }
     }
 
-    // Two, so that a rank which is on its own list finds another.
+    // Two from each list, so that a rank which is on its own list still finds another.
     let first_stuck: Vec<Vec<u32>> =
         peers.iter().map(|list| list.iter().copied().filter(|rank| stuck.contains(rank)).take(2).collect()).collect();
     let next = |rank: u32| {
-        let held = blocked[&rank].iter().flat_map(|demand| &demand.needs).filter(|need| is_held(need, &stuck_counts));
+        let held = blocked[&rank]
+            .iter()
+            .flat_map(|call_needs| &call_needs.needs)
+            .filter(|need| is_blocked_by_stuck(need, &stuck_counts));
         let choices = held.flat_map(|need| {
             let is_real = move |&peer: &u32| peer != rank || peers[need.peers].len() == 1;
             first_stuck[need.peers].iter().copied().filter(is_real).map(move |peer| (!need.is_unmet, peer))
         });
         choices.min().map(|(_, peer)| peer)
     };
-    Verdict { cycles: cycles(&stuck, next), stuck }
+    StuckRanks { cycles: cycles(&stuck, next), stuck }
 }
 
 fn cycles(ranks: &BTreeSet<u32>, next: impl Fn(u32) -> Option<u32>) -> Vec<Vec<u32>> {

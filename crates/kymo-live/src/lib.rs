@@ -1,16 +1,23 @@
 //! A job as it is now, or as it was when it ended, for `kymo top` and `kymo stacks`.
 //!
-//! A [`Watch`] reads each stream once and then only what it gains. It keeps the last seconds of samples, and for MPI a
-//! count by channel. So a refresh costs the same in the tenth hour as in the first.
+//! A [`Watch`] reads each stream once, and after that only what has been added. It keeps the last seconds of samples,
+//! and for MPI a count of messages for each channel. So a refresh costs the same in the tenth hour as in the first.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `image_state`, `mpi_state` | What one process has recorded so far |
+//! | `recent`, `threads` | Its last seconds, and where each of its threads is |
+//! | `dependencies`, `waiting`, `deadlock` | Whom each open MPI call waits for, and which waits can never end |
+//! | `snapshot` | The result |
 
 mod deadlock;
-mod moment;
+mod dependencies;
+mod image_state;
 mod mpi_state;
-mod needs;
 mod recent;
+mod snapshot;
 mod threads;
 mod waiting;
-mod watched;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,11 +29,13 @@ use kymo_format::read::{Experiment, OpenError};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use moment::{Deadlocks, Group, HotFunction, Moment, ProcessNow, Reading, State, Status, ThreadNow, Wait};
-use recent::Recent;
-use threads::Locator;
-use waiting::Placed;
-use watched::Watched;
+use image_state::WatchedImage;
+use recent::RecentSamples;
+pub use snapshot::{
+    Deadlocks, Group, HotFunction, JobSnapshot, ProcessSnapshot, Reading, State, Status, ThreadSnapshot, Wait,
+};
+use threads::ThreadLocator;
+use waiting::LocatedProcess;
 
 use kymo_job::Binaries;
 use kymo_job::Cluster;
@@ -42,8 +51,7 @@ pub struct Watch {
     path: PathBuf,
     selected: Option<Ranks>,
     run_directory: PathBuf,
-    /// By stream, with whether its launch has ended.
-    images: BTreeMap<PathBuf, (Watched, bool)>,
+    images: BTreeMap<PathBuf, WatchedImage>,
     binaries: Mutex<Binaries>,
 }
 
@@ -53,29 +61,31 @@ impl Watch {
         Self { path: path.into(), selected, run_directory, images, binaries }
     }
 
-    pub fn refresh(&mut self) -> Result<Moment, OpenError> {
+    pub fn refresh(&mut self) -> Result<JobSnapshot, OpenError> {
         let Experiment { run_directory, launches, damage, .. } = Experiment::open(&self.path)?;
         if run_directory != self.run_directory {
             (self.run_directory, self.images) = (run_directory, BTreeMap::new());
         }
         for (launch, files) in launches.iter().flat_map(|it| it.images.iter().map(move |files| (it, files))) {
-            let image = self.images.entry(files.key().into()).or_insert_with(|| (Watched::new(files.clone()), false));
-            image.1 = launch.has_ended;
+            let image = self.images.entry(files.key().into()).or_insert_with(|| WatchedImage::new(files.clone()));
+            image.launch_has_ended = launch.has_ended;
         }
-        self.images.par_iter_mut().for_each(|(_, (image, has_ended))| image.catch_up(&self.binaries, *has_ended));
-        let mut moment = self.moment();
-        moment.is_running |= self.images.is_empty() && launches.iter().any(|launch| !launch.has_ended);
-        moment.problems.extend(damage.into_iter().chain(self.images.values().filter_map(|it| it.0.damage.clone())));
-        Ok(moment)
+        self.images.par_iter_mut().for_each(|(_, image)| image.read_new_records(&self.binaries));
+        let mut snapshot = self.snapshot();
+        snapshot.is_running |= self.images.is_empty() && launches.iter().any(|launch| !launch.has_ended);
+        snapshot.problems.extend(damage.into_iter().chain(self.images.values().filter_map(|it| it.damage.clone())));
+        Ok(snapshot)
     }
 
-    /// The program's processes of this moment: no launchers, no scripts around ranks, and no children long gone.
-    fn shown(&self) -> Vec<&Watched> {
-        let is_own = |it: &&Watched| !it.latest.is_replaced && !it.latest.is_launcher() && it.latest.identity.pid != 0;
-        let own: Vec<&Watched> = self.images.values().map(|(image, _)| image).filter(is_own).collect();
-        let last_s = |image: &Watched| image.latest.time_s(image.latest.last_fact_tick());
-        let is_there = |image: &Watched| matches!(image.status, Status::Running | Status::Silent);
-        let is_rank = |image: &Watched| image.latest.mpi.start.is_some();
+    /// The program's processes as of now. That leaves out launchers, the scripts around ranks, and children that ended
+    /// long ago.
+    fn shown(&self) -> Vec<&WatchedImage> {
+        let is_own =
+            |it: &&WatchedImage| !it.latest.is_replaced && !it.latest.is_launcher() && it.latest.identity.pid != 0;
+        let own: Vec<&WatchedImage> = self.images.values().filter(is_own).collect();
+        let last_s = |image: &WatchedImage| image.latest.time_s(image.latest.last_fact_tick());
+        let is_alive = |image: &WatchedImage| matches!(image.status, Status::Running | Status::Silent);
+        let is_rank = |image: &WatchedImage| image.latest.mpi.start.is_some();
 
         // A script may have run other MPI jobs before this one.
         let mut newest: FxHashMap<Option<u32>, f64> = FxHashMap::default();
@@ -84,33 +94,33 @@ impl Watch {
             *start_s = image.latest.start_s().max(*start_s);
         }
         let world_start_s = newest.values().copied().fold(0.0, f64::max);
-        let is_in_last_world = |image: &Watched| {
+        let is_in_last_world = |image: &WatchedImage| {
             is_rank(image) && newest[&rank(image)] == image.latest.start_s() && last_s(image) >= world_start_s
         };
         let (end_s, is_running) =
-            (own.iter().map(|it| last_s(it)).fold(0.0, f64::max), own.iter().any(|it| is_there(it)));
+            (own.iter().map(|it| last_s(it)).fold(0.0, f64::max), own.iter().any(|it| is_alive(it)));
         let has_world =
-            own.iter().any(|it| is_rank(it) && (is_there(it) || !is_running && end_s - last_s(it) < WINDOW_S));
+            own.iter().any(|it| is_rank(it) && (is_alive(it) || !is_running && end_s - last_s(it) < WINDOW_S));
         let pids: FxHashSet<_> = own.iter().map(|it| (&it.latest.identity.host, it.latest.identity.pid)).collect();
-        let is_shown = |image: &&Watched| {
+        let is_shown = |image: &&WatchedImage| {
             let identity = &image.latest.identity;
             match has_world {
-                true if is_rank(image) => is_there(image) || is_in_last_world(image),
-                true => is_there(image) && identity.rank.is_some() && !newest.contains_key(&identity.rank),
+                true if is_rank(image) => is_alive(image) || is_in_last_world(image),
+                true => is_alive(image) && identity.rank.is_some() && !newest.contains_key(&identity.rank),
                 false => {
                     let died_last = !is_running && image.status == Status::Killed && end_s - last_s(image) < WINDOW_S;
-                    is_there(image) || died_last || !pids.contains(&(&identity.host, identity.parent_pid))
+                    is_alive(image) || died_last || !pids.contains(&(&identity.host, identity.parent_pid))
                 }
             }
         };
-        let mut shown: Vec<&Watched> = own.iter().copied().filter(is_shown).collect();
+        let mut shown: Vec<&WatchedImage> = own.iter().copied().filter(is_shown).collect();
         shown.sort_by_key(|image| (rank(image), image.latest.identity.pid));
         shown
     }
 
-    fn moment(&self) -> Moment {
+    fn snapshot(&self) -> JobSnapshot {
         let shown = self.shown();
-        let recents: Vec<Recent> = shown.par_iter().map(|image| Recent::read(&image.latest)).collect();
+        let recents: Vec<RecentSamples> = shown.par_iter().map(|image| RecentSamples::read(&image.latest)).collect();
         let last_s = |index: usize| shown[index].latest.time_s(recents[index].last_tick);
         let is_running = shown.iter().any(|image| matches!(image.status, Status::Running | Status::Silent));
         let now_s = match is_running {
@@ -118,33 +128,33 @@ impl Watch {
             false => (0..shown.len()).map(last_s).fold(0.0, f64::max),
         };
         let has_ended =
-            |image: &Watched| image.status == Status::Exited || is_running && image.status == Status::Killed;
-        let is_selected = |image: &Watched| {
+            |image: &WatchedImage| image.status == Status::Exited || is_running && image.status == Status::Killed;
+        let is_selected = |image: &WatchedImage| {
             self.selected.as_ref().is_none_or(|selected| rank(image).is_some_and(|rank| selected.contains(rank)))
         };
-        let locator = |index: usize| Locator { latest: &shown[index].latest, recent: &recents[index], now_s };
+        let locator = |index: usize| ThreadLocator { latest: &shown[index].latest, recent: &recents[index], now_s };
         let namer = self.namer((0..shown.len()).map(locator));
         let place = |(index, &image)| {
             let threads = if has_ended(image) { Vec::new() } else { locator(index).threads(&namer) };
-            Placed { image, last_s: last_s(index), threads }
+            LocatedProcess { image, last_s: last_s(index), threads }
         };
-        let mut placed: Vec<Placed> = shown.par_iter().enumerate().map(place).collect();
-        let deadlocks = waiting::explain(&mut placed, is_running);
+        let mut located: Vec<LocatedProcess> = shown.par_iter().enumerate().map(place).collect();
+        let deadlocks = waiting::explain(&mut located, is_running);
 
         // What a process did before it ended or fell silent is not what the job does now.
         let hot = (0..shown.len()).filter(|&index| is_selected(shown[index]) && now_s - last_s(index) < 3.0 * WINDOW_S);
-        Moment {
+        JobSnapshot {
             is_running,
             has_other_hosts: shown.iter().any(|image| !has_ended(image) && !image.latest.is_on_this_host()),
             ranks: shown.iter().filter_map(|image| rank(image)).collect(),
             functions: hot_functions(hot.filter(|&index| !is_running || !has_ended(shown[index])).map(locator), &namer),
-            processes: placed.into_iter().filter(|it| is_selected(it.image)).map(|it| process(it, now_s)).collect(),
+            processes: located.into_iter().filter(|it| is_selected(it.image)).map(|it| process(it, now_s)).collect(),
             deadlocks,
             problems: namer.code.problems,
         }
     }
 
-    fn namer<'a>(&self, locators: impl Iterator<Item = Locator<'a>> + Clone) -> StackNamer {
+    fn namer<'a>(&self, locators: impl Iterator<Item = ThreadLocator<'a>> + Clone) -> StackNamer {
         let [archive, cache] = [layout::BINARIES, layout::SYMBOLS].map(|name| self.run_directory.join(name));
         let instructions: FxHashSet<_> = locators.clone().flat_map(|locator| locator.instructions()).collect();
         let binaries = self.binaries.lock().unwrap_or_else(PoisonError::into_inner);
@@ -154,12 +164,12 @@ impl Watch {
     }
 }
 
-/// MPI's own word, else the launcher's.
-fn rank(image: &Watched) -> Option<u32> {
+/// The rank that MPI gave it or, before `MPI_Init`, the one that its launcher did.
+fn rank(image: &WatchedImage) -> Option<u32> {
     image.latest.mpi.start.and_then(|start| start.rank).or(image.latest.identity.rank)
 }
 
-fn process(Placed { image, last_s, threads }: Placed, now_s: f64) -> ProcessNow {
+fn process(LocatedProcess { image, last_s, threads }: LocatedProcess, now_s: f64) -> ProcessSnapshot {
     let (latest, identity) = (&image.latest, &image.latest.identity);
     let cpu = latest.usages[0].zip(latest.usages[1]).filter(|_| !threads.is_empty()).and_then(|(before, after)| {
         let user_ns = after.user_ns.saturating_sub(before.user_ns);
@@ -167,7 +177,7 @@ fn process(Placed { image, last_s, threads }: Placed, now_s: f64) -> ProcessNow 
         let wall_s = latest.time_s(after.tick) - latest.time_s(before.tick);
         (wall_s > 0.0).then(|| used_ns as f64 / 1e9 / wall_s)
     });
-    ProcessNow {
+    ProcessSnapshot {
         rank: rank(image),
         pid: identity.pid,
         host: identity.host.clone(),
@@ -176,14 +186,14 @@ fn process(Placed { image, last_s, threads }: Placed, now_s: f64) -> ProcessNow 
         is_paused: latest.is_paused(),
         age_s: (now_s - last_s).max(0.0),
         cpu,
-        threads: threads.into_iter().map(|thread| thread.now).collect(),
+        threads: threads.into_iter().map(|thread| thread.snapshot).collect(),
         counters: recent::readings(latest, last_s),
     }
 }
 
-fn hot_functions<'a>(locators: impl Iterator<Item = Locator<'a>>, namer: &StackNamer) -> Vec<HotFunction> {
+fn hot_functions<'a>(locators: impl Iterator<Item = ThreadLocator<'a>>, namer: &StackNamer) -> Vec<HotFunction> {
     let mut times: FxHashMap<FunctionId, FunctionTime> = FxHashMap::default();
-    for Locator { latest, recent, .. } in locators {
+    for ThreadLocator { latest, recent, .. } in locators {
         for (frames, &nanoseconds) in &recent.weights {
             let stack = namer.name(frames.iter().map(|&frame| latest.modules.instruction(frame)), true).locations;
             let leaf = stack.last().map(|at| at.function);

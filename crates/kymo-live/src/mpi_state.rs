@@ -40,26 +40,36 @@ pub fn tag_class(tag: i32) -> i32 {
 
 pub struct OpenCall {
     pub call: Call,
-    /// What it said before it could block.
+    /// The events that it recorded before it could block.
     pub events: Vec<Event>,
     /// A run of failed polls, which may have ended unseen.
     pub is_polling: bool,
 }
 
 impl OpenCall {
-    /// No call lists more, and each may stand for all the ranks.
-    fn note(&mut self, event: Event) {
-        self.events.extend((self.events.len() < Event::MAX_AWAITED).then_some(event));
+    /// No real call lists more events than the limit. It bounds the work on damaged records, since each event may stand
+    /// for all ranks.
+    fn add_event(&mut self, event: Event) {
+        if self.events.len() < Event::MAX_AWAITED {
+            self.events.push(event);
+        }
     }
 }
 
 #[derive(Default)]
-pub struct Lane {
+pub struct ThreadMpiState {
     pub open: Option<OpenCall>,
     pub is_throttled: bool,
     pub last_tick: u64,
-    /// The chunk that was last taken: its sequence, bytes and events.
-    taken: Option<(u32, u32, usize)>,
+    /// How much has been read already, since an open chunk is seen again as it grows.
+    last_chunk: Option<ChunkProgress>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ChunkProgress {
+    sequence: u32,
+    length: u32,
+    events: usize,
 }
 
 #[derive(Default)]
@@ -70,7 +80,7 @@ pub struct MpiState {
     /// By id.
     pub sites: FxHashMap<u32, Site>,
     /// By thread.
-    pub lanes: BTreeMap<u32, Lane>,
+    pub threads: BTreeMap<u32, ThreadMpiState>,
     pub sent: FxHashMap<Channel, u64>,
     pub received: FxHashMap<Channel, u64>,
     /// By communicator's id: how many collectives it has entered.
@@ -78,7 +88,8 @@ pub struct MpiState {
     /// Whether some calls went unrecorded, so that the counts are too low.
     pub has_gaps: bool,
     pub last_tick: u64,
-    /// By site: its calls, less the receives that it posted and that have ended.
+    /// By site: its calls, less the receives that it posted and that have ended. For a site that posts receives, that
+    /// is how many are still pending.
     unended: FxHashMap<u32, i64>,
     ids: FxHashMap<u32, u64>,
 }
@@ -95,37 +106,37 @@ impl MpiState {
                 self.sites.insert(name.id, Site { function, class: Class::from_number(name.class), frame: name.frame });
             }
             Fact::Notice(notice) => self.has_gaps |= notice.kind == Notice::MPI_IN_CALLBACK,
-            Fact::ThreadEnd(end) => _ = self.lanes.remove(&end.thread),
+            Fact::ThreadEnd(end) => _ = self.threads.remove(&end.thread),
             _ => {}
         }
     }
 
     /// Takes the events that no earlier copy of the chunk had.
     pub fn take_chunk(&mut self, header: &Header, records: &[u8]) {
-        let mut lane = self.lanes.remove(&header.thread).unwrap_or_default();
-        let (sequence, length, known) = lane.taken.unwrap_or_default();
+        let mut thread = self.threads.remove(&header.thread).unwrap_or_default();
+        let ChunkProgress { sequence, length, events: known } = thread.last_chunk.unwrap_or_default();
         if (header.sequence, header.length) > (sequence, length) {
-            if header.sequence > sequence.saturating_add(lane.taken.is_some().into()) {
-                (self.has_gaps, lane.open) = (true, None);
+            if header.sequence > sequence.saturating_add(thread.last_chunk.is_some().into()) {
+                (self.has_gaps, thread.open) = (true, None);
             }
             let (known, mut events) = (if header.sequence == sequence { known } else { 0 }, 0);
             let decoded = mpi::decode(header.first_tick, records, |call, event| {
                 events += 1;
                 if events > known {
-                    self.take_event(&mut lane, call, event);
+                    self.take_event(&mut thread, call, event);
                 }
             });
             if decoded.is_err() {
-                (self.has_gaps, lane.open) = (true, None);
+                (self.has_gaps, thread.open) = (true, None);
             }
-            lane.taken = Some((header.sequence, header.length, events));
-            self.last_tick = self.last_tick.max(lane.last_tick);
+            thread.last_chunk = Some(ChunkProgress { sequence: header.sequence, length: header.length, events });
+            self.last_tick = self.last_tick.max(thread.last_tick);
         }
-        self.lanes.insert(header.thread, lane);
+        self.threads.insert(header.thread, thread);
     }
 
-    fn take_event(&mut self, lane: &mut Lane, &call: &Call, event: Event) {
-        lane.last_tick = call.exited;
+    fn take_event(&mut self, thread: &mut ThreadMpiState, &call: &Call, event: Event) {
+        thread.last_tick = call.exited;
         match event {
             Event::Exit => *self.unended.entry(call.site).or_default() += 1,
             Event::Received { posted: Some(posted), .. } | Event::ReceiveCancelled { posted } => {
@@ -135,25 +146,33 @@ impl MpiState {
         }
         match event {
             Event::Enter | Event::Polling => {
-                lane.open = Some(OpenCall { call, events: Vec::new(), is_polling: event == Event::Polling });
+                thread.open = Some(OpenCall { call, events: Vec::new(), is_polling: event == Event::Polling });
             }
-            Event::Exit | Event::Polled { .. } => lane.open = None,
-            Event::Throttled { is_on } => (lane.open, lane.is_throttled, self.has_gaps) = (None, is_on, true),
+            Event::Exit | Event::Polled { .. } => thread.open = None,
+            Event::Throttled { is_on } => (thread.open, thread.is_throttled, self.has_gaps) = (None, is_on, true),
             Event::Awaits { .. } | Event::AwaitsCollective { .. } => {
-                lane.open.iter_mut().for_each(|open| open.note(event));
+                if let Some(open) = &mut thread.open {
+                    open.add_event(event);
+                }
             }
             Event::Collective { collective, is_blocking } => {
                 if let Some(id) = self.id(collective.communicator) {
                     let entered = self.collectives.entry(id).or_default();
                     *entered = collective.ordinal.saturating_add(1).max(*entered);
                 }
-                lane.open.iter_mut().filter(|_| is_blocking).for_each(|open| open.note(event));
+                if is_blocking && let Some(open) = &mut thread.open {
+                    open.add_event(event);
+                }
             }
             Event::Sent { message, .. } => {
-                self.channel(message.envelope).into_iter().for_each(|it| *self.sent.entry(it).or_default() += 1);
+                if let Some(it) = self.channel(message.envelope) {
+                    *self.sent.entry(it).or_default() += 1;
+                }
             }
             Event::Received { message, .. } => {
-                self.channel(message.envelope).into_iter().for_each(|it| *self.received.entry(it).or_default() += 1);
+                if let Some(it) = self.channel(message.envelope) {
+                    *self.received.entry(it).or_default() += 1;
+                }
             }
             Event::SendCancelled { .. } => self.has_gaps = true,
             _ => {}
@@ -177,7 +196,8 @@ impl MpiState {
         self.sites.get(&call.site).map(|site| site.class).unwrap_or_default()
     }
 
-    /// Whether it may have posted a receive that it is not waiting for. Whom that is from is recorded only then.
+    /// Whether it may have a pending receive that no call is waiting for. The source of such a receive is not recorded
+    /// until it is waited for.
     ///
     /// A persistent receive counts for good, and so does one from `MPI_PROC_NULL`.
     pub fn may_have_unawaited_receive(&self) -> bool {
@@ -190,6 +210,6 @@ impl MpiState {
 
     /// The calls that have not returned.
     pub fn blocking_calls(&self) -> impl Iterator<Item = &OpenCall> {
-        self.lanes.values().filter_map(|lane| lane.open.as_ref()).filter(|open| !open.is_polling)
+        self.threads.values().filter_map(|thread| thread.open.as_ref()).filter(|open| !open.is_polling)
     }
 }

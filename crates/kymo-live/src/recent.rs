@@ -8,21 +8,21 @@ use kymo_format::sample::Context;
 use kymo_format::stack::{Frame, Interned};
 use rustc_hash::FxHashMap;
 
-use super::watched::{Latest, Sighting};
+use super::image_state::{ImageState, SeenStack};
 use super::{Reading, WINDOW_S};
 
-pub struct Recent {
+pub struct RecentSamples {
     /// Each thread's latest, however old.
-    pub samples: BTreeMap<u32, Sighting>,
+    pub samples: BTreeMap<u32, SeenStack>,
     /// Nanoseconds in the window, by stack.
     pub weights: FxHashMap<Vec<Frame>, u64>,
     /// Of the latest record.
     pub last_tick: u64,
 }
 
-impl Recent {
+impl RecentSamples {
     /// The window ends at the image's latest fact.
-    pub fn read(latest: &Latest) -> Self {
+    pub fn read(latest: &ImageState) -> Self {
         let mut recent = Self { samples: BTreeMap::new(), weights: <_>::default(), last_tick: latest.last_fact_tick() };
         let (from_s, mut context) = (latest.time_s(recent.last_tick) - WINDOW_S, Context::new(0));
         for (header, records) in latest.chunks(Kind::SAMPLES) {
@@ -44,7 +44,7 @@ impl Recent {
 }
 
 /// The counters that were captured in the window before `last_s`.
-pub fn readings(latest: &Latest, last_s: f64) -> Vec<Reading> {
+pub fn readings(latest: &ImageState, last_s: f64) -> Vec<Reading> {
     let mut ends: BTreeMap<u32, [(f64, f64); 2]> = BTreeMap::new();
     for (header, records) in latest.chunks(Kind::COUNTERS) {
         _ = counters::decode(header.first_tick, records, |tick, id, value| {

@@ -1,36 +1,36 @@
-//! Where each thread of one process is, by the newest evidence.
+//! Where each thread of one process is, from whichever is newest: its last sample, its last sleep or its open MPI call.
 
 use std::collections::BTreeSet;
 
+use super::image_state::{ImageState, SeenStack, WatchedThread};
 use super::mpi_state::OpenCall;
-use super::recent::Recent;
-use super::watched::{Latest, Sighting, WatchedThread};
-use super::{State, ThreadNow};
+use super::recent::RecentSamples;
+use super::{State, ThreadSnapshot};
 use kymo_job::Instruction;
 use kymo_job::Location;
 use kymo_profile::StackNamer;
 use kymo_symbols as symbols;
 
-/// A sample that is older than this, by its process's latest record, is no longer taken for the thread's place.
+/// A sample that is this much older than its process's latest record no longer shows where the thread is.
 const FRESH_S: f64 = 1.0;
 /// Libraries whose threads spin while they have nothing to do.
-const SPINNERS: [&str; 5] = ["libgomp", "libomp", "libiomp", "libopen-pal", "libmpi"];
+const SPINNING_LIBRARIES: [&str; 5] = ["libgomp", "libomp", "libiomp", "libopen-pal", "libmpi"];
 
-pub struct Located<'a> {
-    pub now: ThreadNow,
+pub struct LocatedThread<'a> {
+    pub snapshot: ThreadSnapshot,
     pub open: Option<&'a OpenCall>,
     /// Whether it runs the program's own code, and so might call MPI next.
     pub is_working: bool,
 }
 
-pub struct Locator<'a> {
-    pub latest: &'a Latest,
-    pub recent: &'a Recent,
+pub struct ThreadLocator<'a> {
+    pub latest: &'a ImageState,
+    pub recent: &'a RecentSamples,
     /// What ages are counted from.
     pub now_s: f64,
 }
 
-impl<'a> Locator<'a> {
+impl<'a> ThreadLocator<'a> {
     pub fn instructions(&self) -> impl Iterator<Item = Instruction> + use<'a> {
         let &Self { latest, recent, .. } = self;
         let sleeps = latest.threads.values().filter_map(|thread| Some(&thread.sleep.as_ref()?.0));
@@ -44,39 +44,41 @@ impl<'a> Locator<'a> {
         latest.mpi.sites.values().map(|site| (latest.modules.instruction(site.frame), site.function.as_str()))
     }
 
-    pub fn threads(&self, namer: &StackNamer) -> Vec<Located<'a>> {
-        let Latest { threads, mpi, .. } = self.latest;
+    pub fn threads(&self, namer: &StackNamer) -> Vec<LocatedThread<'a>> {
+        let ImageState { threads, mpi, .. } = self.latest;
         let numbers: BTreeSet<&u32> =
-            threads.keys().chain(self.recent.samples.keys()).chain(mpi.lanes.keys()).chain([&0]).collect();
-        let unaccounted = WatchedThread::default();
-        let threads = numbers.into_iter().map(|number| (*number, threads.get(number).unwrap_or(&unaccounted)));
+            threads.keys().chain(self.recent.samples.keys()).chain(mpi.threads.keys()).chain([&0]).collect();
+        let unreported = WatchedThread::default();
+        let threads = numbers.into_iter().map(|number| (*number, threads.get(number).unwrap_or(&unreported)));
         threads.filter(|(_, it)| it.end_tick.is_none()).map(|(number, it)| self.locate(number, it, namer)).collect()
     }
 
-    fn locate(&self, number: u32, thread: &WatchedThread, namer: &StackNamer) -> Located<'a> {
+    fn locate(&self, number: u32, thread: &WatchedThread, namer: &StackNamer) -> LocatedThread<'a> {
         let &Self { latest, recent, now_s } = self;
         let last_s = latest.time_s(recent.last_tick);
         let is_recent = |tick, seconds| tick != 0 && last_s - latest.time_s(tick) <= seconds;
-        let (sample, lane) = (recent.samples.get(&number), latest.mpi.lanes.get(&number));
-        let moved_tick = sample.map_or(0, |it| it.tick).max(lane.map_or(0, |it| it.last_tick));
+        let (sample, mpi_thread) = (recent.samples.get(&number), latest.mpi.threads.get(&number));
+        let moved_tick = sample.map_or(0, |it| it.tick).max(mpi_thread.map_or(0, |it| it.last_tick));
         let is_asleep =
             thread.sleep.as_ref().is_some_and(|(it, cpu_ns)| *cpu_ns >= thread.cpu_ns && it.tick >= moved_tick);
-        let sighting = thread.sleep.iter().map(|(sleep, _)| sleep).chain(sample).max_by_key(|it| it.tick);
-        let name = |Sighting { frames, reached_root, .. }: &Sighting| {
+        let seen_stack = thread.sleep.iter().map(|(sleep, _)| sleep).chain(sample).max_by_key(|it| it.tick);
+        let name = |SeenStack { frames, reached_root, .. }: &SeenStack| {
             namer.name(frames.iter().map(|&frame| latest.modules.instruction(frame)), *reached_root)
         };
-        let named = sighting.map(name);
+        let named = seen_stack.map(name);
         let mut locations = named.as_ref().map_or(&[][..], |named| &named.locations).to_vec();
-        let mut seen_tick = sighting.map(|it| it.tick);
+        let mut seen_tick = seen_stack.map(|it| it.tick);
         if is_asleep {
-            // Each account since would have shown that it ran.
+            // Any usage report since then would have shown that it had run.
             seen_tick = seen_tick.max(latest.usages[1].map(|usage| usage.tick));
         }
         let is_sampled = sample.is_some_and(|it| Some(it.tick) == seen_tick && is_recent(it.tick, FRESH_S));
         let mut is_current = is_asleep || is_sampled && !latest.is_paused();
         let is_seen_in_mpi = is_current && named.as_ref().is_some_and(|named| named.is_in_mpi);
 
-        let open = lane.and_then(|lane| lane.open.as_ref()).filter(|open| !open.is_polling || is_seen_in_mpi);
+        let open = mpi_thread
+            .and_then(|mpi_thread| mpi_thread.open.as_ref())
+            .filter(|open| !open.is_polling || is_seen_in_mpi);
         let mut call = locations.last().filter(|_| is_seen_in_mpi).map(|&at| namer.code.name(at).to_owned());
         let mut unsampled_call = None;
         if let Some(open) = open.filter(|open| !open.is_polling) {
@@ -91,24 +93,24 @@ impl<'a> Locator<'a> {
             () if call.is_some() => State::Mpi,
             () if is_asleep => State::Blocked,
             () if latest.is_paused() => State::Paused,
-            // Accounts are a second apart.
+            // Usage reports are a second apart.
             () if is_sampled || is_recent(thread.busy_tick, 1.0 + FRESH_S / 2.0) => State::Computing,
             () => State::Unknown,
         };
-        let is_spinner = |at: &Location| {
+        let is_in_spinning_library = |at: &Location| {
             let module = namer.code.function(at.function).module.as_deref().unwrap_or_default();
-            SPINNERS.iter().any(|library| module.starts_with(library))
+            SPINNING_LIBRARIES.iter().any(|library| module.starts_with(library))
         };
         let is_working = match state {
             State::Blocked => false,
             State::Mpi => open.is_none_or(|open| open.is_polling),
-            _ => !locations.last().is_some_and(is_spinner),
+            _ => !locations.last().is_some_and(is_in_spinning_library),
         };
         let function = unsampled_call.clone().or_else(|| Some(symbols::shorten(namer.code.name(*locations.last()?))));
         let stack = locations.iter().map(|&at| namer.code.site(at)).chain(unsampled_call).collect();
         let age_s = seen_tick.map(|tick| (now_s - latest.time_s(tick)).max(0.0));
-        Located {
-            now: ThreadNow { number, state, call, wait: None, function, stack, age_s, is_current },
+        LocatedThread {
+            snapshot: ThreadSnapshot { number, state, call, wait: None, function, stack, age_s, is_current },
             open,
             is_working,
         }

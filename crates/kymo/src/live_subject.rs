@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kymo_analysis::Ranks;
-use kymo_analysis::live::{Moment, Watch};
+use kymo_analysis::live::{JobSnapshot, Watch};
 use kymo_launch::control::{self, Action, Answer, ControlError};
 
 use crate::complaint::complain;
@@ -23,7 +23,7 @@ pub struct Subject {
 
 impl Subject {
     /// Asks a running job for a snapshot, and reads it.
-    pub fn first_look(&self) -> anyhow::Result<(PathBuf, Watch, Moment)> {
+    pub fn first_look(&self) -> anyhow::Result<(PathBuf, Watch, JobSnapshot)> {
         let path = self.experiment.clone().map_or_else(newest_experiment, Ok)?;
         let mut watch = Watch::new(&path, self.rank.clone());
         let warning = ask_for_snapshot(&path);

@@ -19,7 +19,7 @@ pub struct Entry {
 }
 const _: () = assert!(size_of::<Entry>() == 64);
 
-/// Two ways a set: with one, half of all 25-frame stacks would evict their own entries. All zeros is empty.
+/// A two-way set-associative cache. With one way, half of all 25-frame stacks would evict their own entries.
 #[derive(zerocopy::FromZeros)]
 pub struct Cache {
     sets: [[Entry; 2]; 1 << SET_BITS],

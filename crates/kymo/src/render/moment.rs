@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kymo_analysis::live::{Group, Moment, ProcessNow, Reading, State, Status, ThreadNow, WINDOW_S};
+use kymo_analysis::live::{Group, JobSnapshot, ProcessSnapshot, Reading, State, Status, ThreadSnapshot, WINDOW_S};
 use kymo_analysis::{Ranks, symbols};
 
 use super::columns::{Align, aligned, printable};
@@ -28,7 +28,7 @@ fn seconds(values: impl Iterator<Item = f64> + Clone) -> String {
     if least == most { format!("{most} s") } else { format!("{least} to {most} s") }
 }
 
-fn who<'a>(processes: impl Iterator<Item = &'a ProcessNow> + Clone) -> String {
+fn who<'a>(processes: impl Iterator<Item = &'a ProcessSnapshot> + Clone) -> String {
     let ranks: Ranks = processes.clone().filter_map(|process| process.rank).collect();
     let mut names: Vec<String> = (ranks.count() > 0).then(|| ranks.to_string()).into_iter().collect();
     names.extend(processes.filter(|it| it.rank.is_none()).map(|it| format!("pid {} ({})", it.pid, it.program)));
@@ -37,7 +37,7 @@ fn who<'a>(processes: impl Iterator<Item = &'a ProcessNow> + Clone) -> String {
 }
 
 /// The job in a line, and any deadlock.
-pub fn heading(moment: &Moment, experiment: &Path) -> String {
+pub fn heading(moment: &JobSnapshot, experiment: &Path) -> String {
     let (count, live) = (moment.processes.len(), moment.processes.iter().filter(|it| !it.threads.is_empty()));
     let when = match (moment.is_running, live.clone().next()) {
         (true, None) => "running".to_owned(),
@@ -63,7 +63,7 @@ pub fn heading(moment: &Moment, experiment: &Path) -> String {
     lines(text)
 }
 
-fn doing(state: State, thread: Option<&ThreadNow>) -> String {
+fn doing(state: State, thread: Option<&ThreadSnapshot>) -> String {
     match (state, thread.and_then(|thread| thread.call.as_ref())) {
         (State::Mpi, Some(call)) => format!("in {call}"),
         (State::Unknown, _) => "not seen of late".to_owned(),
@@ -93,7 +93,7 @@ fn group(group: &Group, is_running: bool) -> String {
     if process.status == Status::Silent {
         title += "; it has stopped writing, and may be gone";
     }
-    let mut by_text: Vec<(&str, &ProcessNow)> = waits.map(|(process, wait)| (&*wait.text, process)).collect();
+    let mut by_text: Vec<(&str, &ProcessSnapshot)> = waits.map(|(process, wait)| (&*wait.text, process)).collect();
     by_text.retain(|(text, _)| !text.is_empty());
     by_text.sort_by_key(|&(text, _)| text);
     let mut alike: Vec<_> = by_text.chunk_by(|a, b| a.0 == b.0).collect();
@@ -108,7 +108,7 @@ fn group(group: &Group, is_running: bool) -> String {
     lines(text)
 }
 
-pub fn stacks(moment: &Moment, experiment: &Path) -> String {
+pub fn stacks(moment: &JobSnapshot, experiment: &Path) -> String {
     let mut parts = vec![heading(moment, experiment)];
     for status in [Status::Exited, Status::Killed] {
         let ended = moment.processes.iter().filter(|it| it.threads.is_empty() && it.status == status);
@@ -119,16 +119,17 @@ pub fn stacks(moment: &Moment, experiment: &Path) -> String {
 }
 
 /// Which ranks do what, the commonest first.
-pub fn states(moment: &Moment) -> String {
-    let mut by_state: BTreeMap<String, Vec<&ProcessNow>> = BTreeMap::new();
+pub fn states(moment: &JobSnapshot) -> String {
+    let mut by_state: BTreeMap<String, Vec<&ProcessSnapshot>> = BTreeMap::new();
     moment.processes.iter().for_each(|it| by_state.entry(doing(it.state(), it.leading_thread())).or_default().push(it));
     let mut states: Vec<_> = by_state.into_iter().collect();
     states.sort_by_key(|(_, processes)| std::cmp::Reverse(processes.len()));
-    let line = |(state, all): (String, Vec<&ProcessNow>)| format!("{:>6} {state}: {}", all.len(), who(all.into_iter()));
+    let line =
+        |(state, all): (String, Vec<&ProcessSnapshot>)| format!("{:>6} {state}: {}", all.len(), who(all.into_iter()));
     lines(abridged(states.into_iter().map(line).collect(), MOST_LINES, "       "))
 }
 
-pub fn hot_functions(moment: &Moment, most: usize) -> String {
+pub fn hot_functions(moment: &JobSnapshot, most: usize) -> String {
     let sampled = moment.functions.iter().filter(|function| function.self_s > 0.0);
     let figures = sampled.map(|function| (&function.name, function.self_s, function.total_s));
     let all_s: f64 = figures.clone().map(|(_, own_s, _)| own_s).sum();
@@ -146,7 +147,7 @@ fn figure(value: f64) -> String {
     if value.fract() == 0.0 || value.abs() >= 100.0 { format!("{value:.0}") } else { format!("{value:.3}") }
 }
 
-fn process_row(process: &ProcessNow) -> Vec<String> {
+fn process_row(process: &ProcessSnapshot) -> Vec<String> {
     let thread = process.leading_thread();
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
     let rss = process.counters.iter().find(|it| it.name == "process.rss");
@@ -168,7 +169,7 @@ fn process_row(process: &ProcessNow) -> Vec<String> {
     ]
 }
 
-pub fn processes(processes: &[ProcessNow]) -> String {
+pub fn processes(processes: &[ProcessSnapshot]) -> String {
     let mut rows = vec![["rank", "pid", "cpu", "rss", "age", "state", "where", "counters"].map(String::from).to_vec()];
     rows.extend(processes.iter().map(process_row));
     aligned(&rows, &[[Align::Right; 5].as_slice(), &[Align::Left; 3]].concat())

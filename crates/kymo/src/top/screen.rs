@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kymo_analysis::live::{Moment, Watch};
+use kymo_analysis::live::{JobSnapshot, Watch};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
@@ -28,11 +28,11 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 const KEY_WAIT: Duration = Duration::from_millis(200);
 const SIDEWAYS_COLUMNS: u16 = 20;
 
-type Update = anyhow::Result<Moment>;
+type Update = anyhow::Result<JobSnapshot>;
 
 struct Screen {
     path: PathBuf,
-    now: Moment,
+    now: JobSnapshot,
     read_at: Instant,
     /// Why the last refresh failed.
     failure: Option<String>,
@@ -41,7 +41,7 @@ struct Screen {
     page_rows: usize,
 }
 
-pub fn show(path: PathBuf, watch: Watch, now: Moment) -> anyhow::Result<()> {
+pub fn show(path: PathBuf, watch: Watch, now: JobSnapshot) -> anyhow::Result<()> {
     let must_end = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         signal_hook::flag::register(signal, must_end.clone())?;

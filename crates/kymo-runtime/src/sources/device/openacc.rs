@@ -7,7 +7,7 @@ use zerocopy::FromBytes;
 
 use super::allocations::Transfer;
 use super::log::add_gap;
-use super::sites::SiteHint;
+use super::sites::{FrameVariable, SiteHint};
 use super::tracker::{self, EventOrigin, OperationTracker};
 use super::{cupti, libgomp, runtime_text};
 use crate::os::binary::Binary;
@@ -114,8 +114,8 @@ unsafe extern "C" fn on_event<const IS_SHARED_LIBGOMP: bool>(profile: Info, deta
     let number = profile.field::<i32>(0).or(detail.field(0)).map(u8::try_from);
     let caller = match number {
         _ if !IS_SHARED_LIBGOMP => SiteHint::Callers,
-        // `GOACC_parallel_keyed` alone raises this, with a struct in its own frame.
-        Some(Ok(event::COMPUTE)) => SiteHint::CallerOf(profile.0 as u64),
+        // SAFETY: only `GOACC_parallel_keyed` raises this event, with a struct in its own frame.
+        Some(Ok(event::COMPUTE)) => SiteHint::CallerOf(unsafe { FrameVariable::new(profile.0 as u64) }),
         _ => SiteHint::Caller,
     };
     let event = OpenAccEvent { profile, detail, is_gcc, caller, device: device(profile, is_gcc) };

@@ -34,8 +34,21 @@ pub enum SiteHint<'a> {
     /// The same, for a runtime that may be linked into the program. Only symbols can tell its frames from the
     /// program's, so several are kept for the reader to choose from.
     Callers,
-    /// The caller of the function that has a variable at this address. It must always be the same function and variable.
-    CallerOf(u64),
+    /// The caller of the function that has this variable.
+    CallerOf(FrameVariable),
+}
+
+/// The address of a local variable, from which a function's return address can be found without a walk.
+#[derive(Clone, Copy)]
+pub struct FrameVariable(u64);
+
+impl FrameVariable {
+    /// # Safety
+    /// It must always be the same variable of the same function, and that function must be running on this thread for as
+    /// long as the result is used.
+    pub unsafe fn new(address: u64) -> Self {
+        Self(address)
+    }
 }
 
 #[derive(zerocopy::FromZeros)]
@@ -79,7 +92,7 @@ impl SiteFinder {
     /// Walking the stack would be most of a construct's cost. So the first walk notes how far from the variable the
     /// return address lies, and later calls read it from there.
     #[inline(always)]
-    fn caller_of(&mut self, image: &Image, variable: u64) -> u32 {
+    fn caller_of(&mut self, image: &Image, FrameVariable(variable): FrameVariable) -> u32 {
         if self.generation.update() {
             self.by_return_address.clear();
         }

@@ -1,14 +1,16 @@
 //! Notes where threads sleep. They raise no sample, and a signal would interrupt their system calls, so the helper
 //! walks their stacks from outside. Everything here runs on the helper thread.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use kymo_format::fact::Asleep;
 use kymo_format::stack::{MAX_DEPTH, MAX_FRAME_BYTES, Stack};
 use zerocopy::IntoBytes;
 
 use super::Source;
+use crate::os::atomic_ref::AtomicRef;
+use crate::os::spin_lock::SpinLock;
 use crate::os::text::{self, CStrBuffer};
 use crate::os::{Tid, file, memory};
 use crate::recorder::facts::{self, FactBatch};
@@ -25,14 +27,14 @@ const MAX_MOSTLY_ASLEEP: u32 = 16;
 const FACT_BYTES: usize = facts::SMALL + MAX_DEPTH * MAX_FRAME_BYTES;
 
 static LAST_CHECK_US: AtomicU64 = AtomicU64::new(0);
-static UNWINDER: AtomicPtr<Unwinder> = AtomicPtr::new(core::ptr::null_mut());
+static UNWINDER: AtomicRef<SpinLock<Unwinder>> = AtomicRef::new();
 
 pub struct Sleepers;
 
 impl Source for Sleepers {
     fn after_fork(&self) {
         // Its cache names modules that the child's stream has yet to define.
-        UNWINDER.store(core::ptr::null_mut(), Relaxed);
+        UNWINDER.set(None);
     }
 
     fn poll(&self, image: &'static Image) -> Option<u64> {
@@ -73,36 +75,35 @@ impl Source for Sleepers {
 fn record_sleep(image: &Image, thread: &ThreadRecord, snapshot: ThreadSnapshot) -> Option<()> {
     let written_cpu_ns = Some(thread.sleep.written_cpu_ns.load(Relaxed)).filter(|&cpu_ns| cpu_ns != snapshot.cpu_ns)?;
     let pointers = pointers_of(snapshot.tid)?;
-    if UNWINDER.load(Relaxed).is_null() {
-        UNWINDER.store(memory::leak_zeroed::<Unwinder>()?, Relaxed);
-    }
-    // SAFETY: it is never freed, and only the helper uses it.
-    let unwinder = unsafe { &mut *UNWINDER.load(Relaxed) };
-    let stack = unwinder.walk_sleeper(image, pointers.0, pointers.1)?;
-    let tick = image.now();
-    // The stack is valid only if the thread has not run meanwhile. Its CPU clock is exact, so it shows even a thread
-    // that woke and came back to the same place.
-    if stack.frames.is_empty() || pointers_of(snapshot.tid) != Some(pointers) || thread.snapshot() != Some(snapshot) {
-        return None;
-    }
+    let unwinder = UNWINDER.get().or_else(|| Some(UNWINDER.set_if_empty(memory::leak_zeroed()?)))?;
+    unwinder.with(|unwinder| {
+        let stack = unwinder.walk_sleeper(image, pointers.0, pointers.1)?;
+        let tick = image.now();
+        // The stack is valid only if the thread has not run meanwhile. Its CPU clock is exact, so it shows even a thread
+        // that woke and came back to the same place.
+        if stack.frames.is_empty() || pointers_of(snapshot.tid) != Some(pointers) || thread.snapshot() != Some(snapshot)
+        {
+            return None;
+        }
 
-    let frames = stack.frames.as_bytes();
-    let checksum =
-        frames.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    let is_repeat = thread.sleep.written_checksum.swap(checksum, Relaxed) == checksum && written_cpu_ns != u64::MAX;
-    let frames = Stack::new(if is_repeat { &[] } else { stack.frames });
-    write(
-        image,
-        Asleep {
-            tick,
-            thread: snapshot.number,
-            cpu_ns: snapshot.cpu_ns,
-            reached_root: stack.reached_root,
-            stack: frames,
-        },
-    );
-    thread.sleep.written_cpu_ns.store(snapshot.cpu_ns, Relaxed);
-    Some(())
+        let frames = stack.frames.as_bytes();
+        let checksum =
+            frames.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let is_repeat = thread.sleep.written_checksum.swap(checksum, Relaxed) == checksum && written_cpu_ns != u64::MAX;
+        let frames = Stack::new(if is_repeat { &[] } else { stack.frames });
+        write(
+            image,
+            Asleep {
+                tick,
+                thread: snapshot.number,
+                cpu_ns: snapshot.cpu_ns,
+                reached_root: stack.reached_root,
+                stack: frames,
+            },
+        );
+        thread.sleep.written_cpu_ns.store(snapshot.cpu_ns, Relaxed);
+        Some(())
+    })
 }
 
 #[inline(never)]

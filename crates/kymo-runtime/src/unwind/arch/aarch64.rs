@@ -25,7 +25,9 @@ const LARGEST_FRAME_BYTES: u64 = 1 << 30;
 fn leave_signal_frame(registers: &mut [u64; COUNT], memory: &mut StackMemory) -> Option<()> {
     // x0 to x30, sp and pc follow one another, as DWARF numbers them.
     const SAVED_AT: usize = size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext.regs);
-    (get(registers, IS_STACK_POINTER_GUESSED) == 0).then_some(())?;
+    if get(registers, IS_STACK_POINTER_GUESSED) != 0 {
+        return None;
+    }
     let first = get(registers, STACK_POINTER).wrapping_add(SAVED_AT as u64);
     let place = |register: u8| first.wrapping_add(8 * u64::from(register));
     for register in 0..=RETURN_ADDRESS {
@@ -150,7 +152,9 @@ struct Record {
 
 impl Record {
     fn at(place: u64, stack_pointer: u64, memory: &mut StackMemory) -> Option<Self> {
-        (place.wrapping_sub(stack_pointer) < LARGEST_FRAME_BYTES).then_some(())?;
+        if place.wrapping_sub(stack_pointer) >= LARGEST_FRAME_BYTES {
+            return None;
+        }
         let (next, return_address) = (memory.word(place)?, without_signature(memory.word(place + 8)?));
         follows_call(return_address, memory).then_some(Self { place, next, return_address })
     }

@@ -1,4 +1,4 @@
-//! The latest of one image, kept up by reading only what its files have gained.
+//! The current state of one image, kept up to date by reading only what has been added to its files.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -14,7 +14,7 @@ use kymo_job::{Binaries, Identity, Modules, Timeline, launchers, liveness, text}
 
 /// A stack, and when it was taken.
 #[derive(Clone, Default)]
-pub struct Sighting {
+pub struct SeenStack {
     pub tick: u64,
     pub frames: Vec<Frame>,
     pub reached_root: bool,
@@ -23,23 +23,23 @@ pub struct Sighting {
 #[derive(Default)]
 pub struct WatchedThread {
     pub cpu_ns: u64,
-    /// The last account in which it had used a fair share of a core.
+    /// The time of the last usage report in which it had used a fair share of a core.
     pub busy_tick: u64,
-    /// With the thread's CPU time then.
-    pub sleep: Option<(Sighting, u64)>,
+    /// Where it was last seen asleep, and its CPU time then.
+    pub sleep: Option<(SeenStack, u64)>,
     pub end_tick: Option<u64>,
 }
 
-/// Between two accounts, less CPU time than this is a sleeper's.
+/// A thread that uses less CPU time than this between two usage reports counts as asleep.
 const BUSY_CPU_NS: u64 = 20_000_000;
 
 #[derive(Default)]
-pub struct Latest {
+pub struct ImageState {
     pub identity: Identity,
     pub modules: Modules,
     pub threads: BTreeMap<u32, WatchedThread>,
     pub mpi: MpiState,
-    /// The last two accounts.
+    /// The process's last two usage reports.
     pub usages: [Option<Usage>; 2],
     /// By id: the name, and whether it accumulates.
     pub counters: BTreeMap<u32, (String, bool)>,
@@ -49,23 +49,31 @@ pub struct Latest {
     first_pair: Option<ClockPair>,
     last_pair: ClockPair,
     timeline: Timeline,
-    /// By kind, thread and sequence: the samples and counters of the window, and each lane's last chunk.
+    /// By kind, thread and sequence: the chunks of samples and counters in the window, and always each thread stream's
+    /// last.
     chunks: BTreeMap<(Kind, u32, u32), (Header, Vec<u8>)>,
 }
 
-pub struct Watched {
+pub struct WatchedImage {
     follower: Follower,
-    pub latest: Latest,
+    pub latest: ImageState,
+    pub launch_has_ended: bool,
     pub status: Status,
     pub damage: Option<String>,
 }
 
-impl Watched {
+impl WatchedImage {
     pub fn new(files: ImageFiles) -> Self {
-        Self { follower: Follower::new(files), latest: Latest::default(), status: Status::Running, damage: None }
+        Self {
+            follower: Follower::new(files),
+            latest: ImageState::default(),
+            launch_has_ended: false,
+            status: Status::Running,
+            damage: None,
+        }
     }
 
-    pub fn catch_up(&mut self, binaries: &Mutex<Binaries>, launch_has_ended: bool) {
+    pub fn read_new_records(&mut self, binaries: &Mutex<Binaries>) {
         if matches!(self.status, Status::Exited | Status::Killed) {
             return;
         }
@@ -79,7 +87,7 @@ impl Watched {
         self.status = match () {
             () if self.latest.has_exited => Status::Exited,
             () if is_alive => Status::Running,
-            () if is_here || launch_has_ended => Status::Killed,
+            () if is_here || self.launch_has_ended => Status::Killed,
             () => Status::Silent,
         };
         let (path, bytes) = (self.follower.files.stream(), self.follower.damaged_bytes);
@@ -91,7 +99,7 @@ impl Watched {
     }
 }
 
-impl Latest {
+impl ImageState {
     fn take(&mut self, header: &Header, records: &[u8], binaries: &Mutex<Binaries>) {
         match header.kind {
             Kind::FACTS => _ = fact::decode(records, |fact| self.take_fact(fact, binaries)),
@@ -99,7 +107,8 @@ impl Latest {
             Kind::SAMPLES if header.metric != MetricId::USER_CPU => {}
             Kind::SAMPLES | Kind::COUNTERS => {
                 let place = (header.kind, header.thread, header.sequence);
-                // Of equal copies, the stream's knows its last tick.
+                // A chunk may be seen in the live file and then in the stream. The longer copy wins, and then the
+                // stream's, which knows its last tick.
                 let worth = |header: &Header| (header.length, header.last_tick != u64::MAX);
                 if self.chunks.get(&place).is_none_or(|(kept, _)| worth(kept) < worth(header)) {
                     self.chunks.insert(place, (*header, records.to_vec()));
@@ -131,7 +140,7 @@ impl Latest {
                     0 => sleep.take().unwrap_or_default().0.frames,
                     _ => fact.stack.frames().collect(),
                 };
-                *sleep = Some((Sighting { tick: fact.tick, frames, reached_root: fact.reached_root }, fact.cpu_ns));
+                *sleep = Some((SeenStack { tick: fact.tick, frames, reached_root: fact.reached_root }, fact.cpu_ns));
             }
             Fact::ThreadEnd(end) => self.threads.entry(end.thread).or_default().end_tick = Some(end.tick),
             Fact::Module(_) | Fact::Name(_) => self.modules.define(&fact, binaries),
@@ -147,16 +156,18 @@ impl Latest {
     fn forget_old(&mut self) {
         let (timeline, now) = (&self.timeline, self.last_pair.tick);
         let is_old = |tick: u64| timeline.duration_s(now.saturating_sub(tick)) > WINDOW_S;
-        let mut is_gone = Vec::new();
+        let mut ended_threads = Vec::new();
         self.threads.retain(|&number, thread| {
             let is_kept = !thread.end_tick.is_some_and(is_old);
-            is_gone.extend((!is_kept).then_some(number));
+            if !is_kept {
+                ended_threads.push(number);
+            }
             is_kept
         });
         let chunks: Vec<Header> = self.chunks.values().map(|(header, _)| *header).collect();
         for (index, chunk) in chunks.iter().enumerate() {
             let next = chunks.get(index + 1).filter(|next| (next.kind, next.thread) == (chunk.kind, chunk.thread));
-            let has_no_thread = chunk.kind == Kind::SAMPLES && is_gone.binary_search(&chunk.thread).is_ok();
+            let has_no_thread = chunk.kind == Kind::SAMPLES && ended_threads.binary_search(&chunk.thread).is_ok();
             if has_no_thread || next.is_some_and(|next| is_old(next.first_tick.min(chunk.last_tick))) {
                 self.chunks.remove(&(chunk.kind, chunk.thread, chunk.sequence));
             }

@@ -5,29 +5,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, OUTSIDE, Operation, Pattern, WORLD_ID};
 use rustc_hash::FxHashMap;
 
-use super::deadlock::{Demand, Need};
+use super::deadlock::{CallNeeds, Need};
 use super::mpi_state::{Channel, MpiState, OpenCall, tag_class};
 use kymo_job::Ranks;
 
 /// The ordinal under which `MPI_Finalize` counts as the world's last collective.
 const FINALIZE: u64 = u64::MAX;
 
-pub struct Member<'a> {
+pub struct RankState<'a> {
     pub mpi: &'a MpiState,
-    /// Whether its counts of messages are whole.
-    pub is_counted: bool,
+    /// False if some of its messages went unrecorded, as in a pause.
+    pub has_exact_counts: bool,
     /// Whether it could be taking a message that none of its calls waits for.
     pub may_be_receiving: bool,
     /// Whether it could be in a call whose entry is not recorded.
-    pub is_hidden: bool,
+    pub may_be_in_unrecorded_call: bool,
     pub has_ended: bool,
 }
 
-/// Ranks that some call waits for. A collective's members share one, so that the work is not the square of the ranks.
+/// Ranks that some call waits for. A collective's members all share one such list, so that the work does not grow with
+/// the square of the ranks.
 pub struct Peers {
     pub members: Vec<u32>,
     pub ranks: Ranks,
-    /// What is odd about them, for the end of a sentence.
+    /// Anything unusual about them, such as that one has ended, to go at the end of a sentence.
     remark: String,
 }
 
@@ -40,16 +41,17 @@ enum PeersKey {
 }
 
 /// One call's needs, and the same in words.
-pub struct Explained {
-    pub demand: Demand,
+pub struct ExplainedCall {
+    pub call_needs: CallNeeds,
     pub text: String,
 }
 
-pub struct World<'a> {
-    members: BTreeMap<u32, Member<'a>>,
+/// What all ranks have done so far, from which each open call's peers are worked out.
+pub struct Dependencies<'a> {
+    members: BTreeMap<u32, RankState<'a>>,
     size: u32,
-    /// By receiver and communicator: the sender and tag class of messages that were offered and not yet received.
-    offered: FxHashMap<(u32, u64), BTreeSet<(u32, i32)>>,
+    /// By receiver and communicator: the sender and tag class of messages that were sent and not yet received.
+    unreceived_messages: FxHashMap<(u32, u64), BTreeSet<(u32, i32)>>,
     pub peers: Vec<Peers>,
     indices: FxHashMap<PeersKey, usize>,
 }
@@ -61,13 +63,14 @@ fn awaited(open: &OpenCall, sends: bool) -> impl Iterator<Item = Envelope> {
     })
 }
 
-impl<'a> World<'a> {
-    pub fn new(members: BTreeMap<u32, Member<'a>>, size: u32) -> Self {
-        let mut offered: FxHashMap<_, BTreeSet<_>> = FxHashMap::default();
-        for (&sender, &Member { mpi, is_counted, .. }) in &members {
-            let counted_peer = |to: &Channel| members.get(&to.peer).filter(|peer| is_counted && peer.is_counted);
+impl<'a> Dependencies<'a> {
+    pub fn new(members: BTreeMap<u32, RankState<'a>>, size: u32) -> Self {
+        let mut unreceived_messages: FxHashMap<_, BTreeSet<_>> = FxHashMap::default();
+        for (&sender, &RankState { mpi, has_exact_counts, .. }) in &members {
+            let counted_peer =
+                |to: &Channel| members.get(&to.peer).filter(|peer| has_exact_counts && peer.has_exact_counts);
             let is_unreceived = |to: &Channel, sent| {
-                let received = |peer: &Member| peer.mpi.received.get(&Channel { peer: sender, ..*to }).copied();
+                let received = |peer: &RankState| peer.mpi.received.get(&Channel { peer: sender, ..*to }).copied();
                 counted_peer(to).is_some_and(|peer| received(peer).unwrap_or(0) < sent)
             };
             let unreceived = mpi.sent.iter().filter(|&(to, &sent)| is_unreceived(to, sent)).map(|(&to, _)| to);
@@ -78,19 +81,19 @@ impl<'a> World<'a> {
                 channels.filter(move |to| !is_wait || counted_peer(to).is_none())
             });
             for to in unreceived.chain(in_progress) {
-                offered.entry((to.peer, to.communicator)).or_default().insert((sender, to.tag_class));
+                unreceived_messages.entry((to.peer, to.communicator)).or_default().insert((sender, to.tag_class));
             }
         }
-        Self { members, size, offered, peers: Vec::new(), indices: FxHashMap::default() }
+        Self { members, size, unreceived_messages, peers: Vec::new(), indices: FxHashMap::default() }
     }
 
-    pub fn explain(&mut self, rank: u32, mpi: &'a MpiState, open: &OpenCall) -> Explained {
+    pub fn explain(&mut self, rank: u32, mpi: &'a MpiState, open: &OpenCall) -> ExplainedCall {
         let class = mpi.class(&open.call);
         let takes_any = class.operation == Operation::CompleteAny;
         // A call lists only so many of its requests.
         let is_cut = open.events.len() + 2 > Event::MAX_AWAITED;
-        let mut demand = Demand { may_end_otherwise: is_cut || open.is_polling, ..Demand::default() };
-        let (mut phrases, mut under_way) = (Vec::new(), Vec::new());
+        let mut call_needs = CallNeeds { may_end_otherwise: is_cut || open.is_polling, ..CallNeeds::default() };
+        let (mut phrases, mut in_progress) = (Vec::new(), Vec::new());
         let mut all = Vec::from_iter((class.operation == Operation::Finalize).then(|| self.finalize()));
         all.extend(open.events.iter().map(|&event| match event {
             Event::Awaits { envelope, is_send: false } => self.receive(rank, mpi, envelope),
@@ -102,65 +105,65 @@ impl<'a> World<'a> {
             Event::AwaitsCollective { communicator, ordinal } => {
                 self.collective(mpi, communicator, ordinal, None, false)
             }
-            _ => Found::Done,
+            _ => Dependency::Done,
         }));
         for found in all {
             match found {
-                Found::Need(need, phrase) => {
+                Dependency::Need(need, phrase) => {
                     phrases.push(phrase + &self.peers[need.peers].remark);
-                    demand.needs.push(Need { is_unmet: need.is_unmet && !takes_any && !open.is_polling, ..need });
+                    call_needs.needs.push(Need { is_unmet: need.is_unmet && !takes_any && !open.is_polling, ..need });
                 }
-                Found::Doubted(need, phrase) => {
+                Dependency::PossiblyMet(need, phrase) => {
                     phrases.push(phrase + &self.peers[need.peers].remark);
-                    demand.needs.push(need);
-                    demand.may_be_under_way = true;
+                    call_needs.needs.push(need);
+                    call_needs.may_be_in_progress = true;
                 }
-                Found::UnderWay(phrase) => {
-                    demand.may_end_otherwise = true;
-                    under_way.push(phrase);
+                Dependency::InProgress(phrase) => {
+                    call_needs.may_end_otherwise = true;
+                    in_progress.push(phrase);
                 }
-                Found::Done => demand.may_end_otherwise |= takes_any,
+                Dependency::Done => call_needs.may_end_otherwise |= takes_any,
             }
         }
         phrases.dedup();
-        under_way.dedup();
+        in_progress.dedup();
         let joined = phrases.join(if takes_any { ", or " } else { ", and " });
         let text = match (phrases.is_empty(), is_cut) {
-            (true, _) => under_way.join("; "),
+            (true, _) => in_progress.join("; "),
             (false, true) => format!("waits for {joined}, and perhaps for more"),
             (false, false) => format!("waits for {joined}"),
         };
-        Explained { demand, text }
+        ExplainedCall { call_needs, text }
     }
 
-    fn receive(&mut self, rank: u32, mpi: &MpiState, Envelope { communicator, peer, tag }: Envelope) -> Found {
-        let Some(id) = mpi.id(communicator).filter(|_| peer != OUTSIDE) else { return Found::outside() };
+    fn receive(&mut self, rank: u32, mpi: &MpiState, Envelope { communicator, peer, tag }: Envelope) -> Dependency {
+        let Some(id) = mpi.id(communicator).filter(|_| peer != OUTSIDE) else { return Dependency::outside() };
         let fits = |&&(sender, class): &&(u32, i32)| {
             (peer == ANY_RANK || peer == sender) && (tag == ANY_TAG || tag_class(tag) == class)
         };
-        if let Some((sender, _)) = self.offered.get(&(rank, id)).into_iter().flatten().find(fits) {
-            return Found::UnderWay(format!("rank {sender} has sent its message"));
+        if let Some((sender, _)) = self.unreceived_messages.get(&(rank, id)).into_iter().flatten().find(fits) {
+            return Dependency::InProgress(format!("rank {sender} has sent its message"));
         }
         let tag = if tag == ANY_TAG { "any tag".to_owned() } else { format!("tag {tag}") };
         if peer != ANY_RANK {
-            let is_unmet = self.is_counted(rank) && self.is_counted(peer);
-            let need = Need { peers: self.one(peer), takes_each: true, is_unmet };
-            return Found::Need(need, format!("rank {peer} to send ({tag})"));
+            let is_unmet = self.has_exact_counts(rank) && self.has_exact_counts(peer);
+            let need = Need { peers: self.one(peer), needs_every_peer: true, is_unmet };
+            return Dependency::Need(need, format!("rank {peer} to send ({tag})"));
         }
-        let Some(group) = mpi.definitions.communicator(communicator) else { return Found::outside() };
+        let Some(group) = mpi.definitions.communicator(communicator) else { return Dependency::outside() };
         let senders = if group.remote.is_empty() { group.members } else { group.remote };
         let peers = self.intern(PeersKey::Senders(id, senders.first().copied().unwrap_or(0)), |_| senders.to_vec());
         let phrase = format!("any of {} to send ({tag})", self.peers[peers].ranks);
-        Found::Need(Need { peers, takes_each: false, is_unmet: false }, phrase)
+        Dependency::Need(Need { peers, needs_every_peer: false, is_unmet: false }, phrase)
     }
 
-    fn send(&mut self, rank: u32, mpi: &MpiState, envelope @ Envelope { peer, tag, .. }: Envelope) -> Found {
-        let Some(to) = mpi.channel(envelope).filter(|_| peer != OUTSIDE) else { return Found::outside() };
-        if !self.offered.get(&(peer, to.communicator)).is_some_and(|it| it.contains(&(rank, to.tag_class)))
-            && self.is_counted(rank)
-            && self.is_counted(peer)
+    fn send(&mut self, rank: u32, mpi: &MpiState, envelope @ Envelope { peer, tag, .. }: Envelope) -> Dependency {
+        let Some(to) = mpi.channel(envelope).filter(|_| peer != OUTSIDE) else { return Dependency::outside() };
+        if !self.unreceived_messages.get(&(peer, to.communicator)).is_some_and(|it| it.contains(&(rank, to.tag_class)))
+            && self.has_exact_counts(rank)
+            && self.has_exact_counts(peer)
         {
-            return Found::Done;
+            return Dependency::Done;
         }
         let is_receiving = |theirs: &MpiState| {
             theirs.blocking_calls().flat_map(|open| awaited(open, false)).any(|wanted| {
@@ -170,52 +173,65 @@ impl<'a> World<'a> {
             })
         };
         if self.members.get(&peer).is_some_and(|member| !member.has_ended && is_receiving(member.mpi)) {
-            return Found::UnderWay(format!("rank {peer} is receiving its message"));
+            return Dependency::InProgress(format!("rank {peer} is receiving its message"));
         }
         // The library may have buffered it, so among several requests it need not be the one that blocks.
-        let need = Need { peers: self.one(peer), takes_each: true, is_unmet: false };
+        let need = Need { peers: self.one(peer), needs_every_peer: true, is_unmet: false };
         let phrase = format!("rank {peer} to receive (tag {tag})");
         match self.members.get(&peer).is_some_and(|member| !member.has_ended && member.may_be_receiving) {
-            true => Found::Doubted(need, phrase + " [unless a receive that it posted earlier is taking the message]"),
-            false => Found::Need(need, phrase),
+            true => Dependency::PossiblyMet(
+                need,
+                phrase + " [unless a receive that it posted earlier is taking the message]",
+            ),
+            false => Dependency::Need(need, phrase),
         }
     }
 
-    fn collective(&mut self, mpi: &MpiState, number: u32, ordinal: u64, root: Option<u32>, is_strict: bool) -> Found {
-        let Some(id) = mpi.id(number) else { return Found::outside() };
-        let is_absent = move |world: &Self, rank: &u32| {
-            let entered = world.members.get(rank).and_then(|member| member.mpi.collectives.get(&id));
+    fn collective(
+        &mut self,
+        mpi: &MpiState,
+        number: u32,
+        ordinal: u64,
+        root: Option<u32>,
+        is_strict: bool,
+    ) -> Dependency {
+        let Some(id) = mpi.id(number) else { return Dependency::outside() };
+        let is_absent = move |graph: &Self, rank: &u32| {
+            let entered = graph.members.get(rank).and_then(|member| member.mpi.collectives.get(&id));
             entered.is_none_or(|&entered| entered <= ordinal)
         };
         if let Some(root) = root.filter(|root| is_absent(self, root)) {
-            let need = Need { peers: self.one(root), takes_each: true, is_unmet: self.is_counted(root) };
-            return Found::Need(need, format!("the root, rank {root}, to arrive"));
+            let need = Need { peers: self.one(root), needs_every_peer: true, is_unmet: self.has_exact_counts(root) };
+            return Dependency::Need(need, format!("the root, rank {root}, to arrive"));
         }
-        let peers = self.intern(PeersKey::Absent(id, ordinal), |world| {
+        let peers = self.intern(PeersKey::Absent(id, ordinal), |graph| {
             let sides = mpi.definitions.communicator(number).map(|group| [group.members, group.remote]);
-            sides.into_iter().flatten().flatten().filter(|rank| is_absent(world, rank)).copied().collect()
+            sides.into_iter().flatten().flatten().filter(|rank| is_absent(graph, rank)).copied().collect()
         });
         self.arrivals(peers, is_strict)
     }
 
-    fn finalize(&mut self) -> Found {
-        let peers = self.intern(PeersKey::Absent(WORLD_ID, FINALIZE), |world| {
-            (0..world.size).filter(|rank| !world.members.get(rank).is_some_and(|it| it.mpi.is_finalizing)).collect()
+    fn finalize(&mut self) -> Dependency {
+        let peers = self.intern(PeersKey::Absent(WORLD_ID, FINALIZE), |graph| {
+            (0..graph.size).filter(|rank| !graph.members.get(rank).is_some_and(|it| it.mpi.is_finalizing)).collect()
         });
         self.arrivals(peers, true)
     }
 
-    fn arrivals(&self, peers: usize, is_strict: bool) -> Found {
+    fn arrivals(&self, peers: usize, is_strict: bool) -> Dependency {
         match &self.peers[peers] {
-            Peers { members, .. } if members.is_empty() => Found::UnderWay("all members have arrived".to_owned()),
-            Peers { ranks, .. } => {
-                Found::Need(Need { peers, takes_each: is_strict, is_unmet: is_strict }, format!("{ranks} to arrive"))
+            Peers { members, .. } if members.is_empty() => {
+                Dependency::InProgress("all members have arrived".to_owned())
             }
+            Peers { ranks, .. } => Dependency::Need(
+                Need { peers, needs_every_peer: is_strict, is_unmet: is_strict },
+                format!("{ranks} to arrive"),
+            ),
         }
     }
 
-    fn is_counted(&self, rank: u32) -> bool {
-        self.members.get(&rank).is_some_and(|member| member.is_counted)
+    fn has_exact_counts(&self, rank: u32) -> bool {
+        self.members.get(&rank).is_some_and(|member| member.has_exact_counts)
     }
 
     fn one(&mut self, rank: u32) -> usize {
@@ -228,7 +244,7 @@ impl<'a> World<'a> {
         }
         let members = list(self);
         let inside = || members.iter().copied().filter(|&rank| rank != OUTSIDE);
-        let remark = |test: fn(Option<&Member>) -> bool, one: &str, many: &str| {
+        let remark = |test: fn(Option<&RankState>) -> bool, one: &str, many: &str| {
             let ranks: Ranks = inside().filter(|rank| test(self.members.get(rank))).collect();
             (ranks.count() > 0).then(|| format!(" [{ranks} {}]", if ranks.count() == 1 { one } else { many }))
         };
@@ -236,7 +252,7 @@ impl<'a> World<'a> {
             remark(|it| it.is_some_and(|it| it.has_ended), "has ended", "have ended"),
             remark(|it| it.is_none(), "is not recorded", "are not recorded"),
             remark(
-                |it| it.is_some_and(|it| it.is_hidden),
+                |it| it.is_some_and(|it| it.may_be_in_unrecorded_call),
                 "may be in an unrecorded call",
                 "may be in unrecorded calls",
             ),
@@ -246,17 +262,17 @@ impl<'a> World<'a> {
     }
 }
 
-enum Found {
+enum Dependency {
     Need(Need, String),
-    /// A need that may be being met, unseen.
-    Doubted(Need, String),
+    /// A need that a receive of which nothing is recorded may be meeting.
+    PossiblyMet(Need, String),
     /// Nothing is known to be in the way.
-    UnderWay(String),
+    InProgress(String),
     Done,
 }
 
-impl Found {
+impl Dependency {
     fn outside() -> Self {
-        Self::UnderWay("its peer is not known".to_owned())
+        Self::InProgress("its peer is not known".to_owned())
     }
 }

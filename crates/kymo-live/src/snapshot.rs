@@ -1,4 +1,4 @@
-//! A job at one moment, and its tables.
+//! A job at one moment.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ pub enum Status {
     Exited,
     /// It is gone, and never called `exit`.
     Killed,
-    /// It is on another host, and has written nothing of late.
+    /// It is on another host, and has written nothing lately.
     Silent,
 }
 
@@ -57,7 +57,7 @@ pub struct Deadlocks {
     pub stuck: Ranks,
 }
 
-pub struct ThreadNow {
+pub struct ThreadSnapshot {
     pub number: u32,
     pub state: State,
     pub call: Option<String>,
@@ -79,7 +79,7 @@ pub struct Reading {
     pub per_second: Option<f64>,
 }
 
-pub struct ProcessNow {
+pub struct ProcessSnapshot {
     pub rank: Option<u32>,
     pub pid: u32,
     pub host: String,
@@ -88,15 +88,15 @@ pub struct ProcessNow {
     pub is_paused: bool,
     /// Of its latest record.
     pub age_s: f64,
-    /// In cores, between its last two accounts.
+    /// In cores, between its last two usage reports.
     pub cpu: Option<f64>,
     /// Empty once it has ended.
-    pub threads: Vec<ThreadNow>,
+    pub threads: Vec<ThreadSnapshot>,
     pub counters: Vec<Reading>,
 }
 
 /// Threads in the same state, with the same stack.
-pub type Group<'a> = Vec<(&'a ProcessNow, &'a ThreadNow)>;
+pub type Group<'a> = Vec<(&'a ProcessSnapshot, &'a ThreadSnapshot)>;
 
 pub struct HotFunction {
     pub name: String,
@@ -104,14 +104,14 @@ pub struct HotFunction {
     pub total_s: f64,
 }
 
-pub struct Moment {
+pub struct JobSnapshot {
     /// If not, this is the job's last moment, and ages count back from that.
     pub is_running: bool,
     pub has_other_hosts: bool,
     /// Every rank that is recorded, selected or not.
     pub ranks: Ranks,
     /// The selected ones, by rank.
-    pub processes: Vec<ProcessNow>,
+    pub processes: Vec<ProcessSnapshot>,
     /// Of the whole job, whatever is selected.
     pub deadlocks: Deadlocks,
     /// Over the last [`super::WINDOW_S`], the most time of its own first.
@@ -120,9 +120,9 @@ pub struct Moment {
     pub problems: BTreeSet<String>,
 }
 
-impl ProcessNow {
-    /// The thread that says most of the process: one in MPI, else one that computes, else the first.
-    pub fn leading_thread(&self) -> Option<&ThreadNow> {
+impl ProcessSnapshot {
+    /// The thread that best shows what the process is doing: one in MPI, else one that computes, else the first.
+    pub fn leading_thread(&self) -> Option<&ThreadSnapshot> {
         self.threads.iter().min_by_key(|thread| (thread.state != State::Mpi, thread.state != State::Computing))
     }
 
@@ -135,7 +135,7 @@ impl ProcessNow {
     }
 }
 
-impl Moment {
+impl JobSnapshot {
     /// Those with a first thread or in MPI come first, each kind by its lowest rank.
     pub fn groups(&self) -> Vec<Group<'_>> {
         let mut groups: IndexMap<_, Group> = IndexMap::new();
