@@ -70,6 +70,7 @@ impl Tables {
         })
     }
 
+    #[cfg(target_arch = "x86_64")]
     pub fn function_start(&self, address: u64, is_mapped: &impl Fn() -> bool) -> Option<u64> {
         Some(self.entry(address, is_mapped)?.initial_address())
     }

@@ -234,6 +234,8 @@ impl Module {
         eh_frame::rule_at(self.tables(), &self.layout, address, &|| self.is_still_mapped())
     }
 
+    /// Only x86-64 needs it, to find a sleeping thread's frame pointer from its function's prologue.
+    #[cfg(target_arch = "x86_64")]
     pub(super) fn function_start(&self, address: u64) -> Option<u64> {
         self.tables()?.function_start(address, &|| self.is_still_mapped())
     }
