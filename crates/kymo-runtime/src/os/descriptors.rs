@@ -18,8 +18,8 @@ use super::bare_thread::{self, Descriptors, FILE_THREAD};
 use super::{signal, text};
 
 /// The requests that wait, newest first.
-static QUEUE: AtomicPtr<Request> = AtomicPtr::new(CLOSED);
-const CLOSED: *mut Request = core::ptr::dangling_mut();
+static QUEUE: AtomicPtr<FileRequest> = AtomicPtr::new(CLOSED);
+const CLOSED: *mut FileRequest = core::ptr::dangling_mut();
 /// Changes with each request, to wake the thread that serves them.
 static WAKE_UPS: AtomicU32 = AtomicU32::new(0);
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
@@ -37,9 +37,9 @@ pub enum DescriptorTable {
 }
 
 /// It lies on the stack of the thread that waits for it.
-struct Request {
+struct FileRequest {
     work: *mut dyn FnMut(),
-    next: *mut Request,
+    next: *mut FileRequest,
     is_done: AtomicU32,
 }
 
@@ -81,7 +81,7 @@ pub fn with_kymo_table<T>(work: impl FnOnce(DescriptorTable) -> T) -> T {
 fn run_on_file_thread(work: &mut dyn FnMut()) {
     // SAFETY: only the lifetime changes, and the request is done with before this returns.
     let work = unsafe { core::mem::transmute::<&mut dyn FnMut(), *mut dyn FnMut()>(work) };
-    let mut request = Request { work, next: null_mut(), is_done: AtomicU32::new(0) };
+    let mut request = FileRequest { work, next: null_mut(), is_done: AtomicU32::new(0) };
     let request = &raw mut request;
     let push = |newest| {
         // SAFETY: no other thread has the request yet.
@@ -104,7 +104,7 @@ fn wake() {
 }
 
 /// Does the requests that wait, and leaves `rest` as the queue.
-fn serve_waiting(rest: *mut Request) {
+fn serve_waiting(rest: *mut FileRequest) {
     let mut request = QUEUE.swap(rest, SeqCst);
     while !request.is_null() && request != CLOSED {
         // SAFETY: its thread waits until it is marked as done. After that only its address is used, and a stray wake-up

@@ -38,14 +38,14 @@ pub fn mask_of(set: &mut libc::sigset_t) -> &mut u64 {
 /// The kernel's `struct sigaction`. All zeros is the default action.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Action {
+pub struct SignalAction {
     pub handler: libc::sighandler_t,
     pub flags: u64,
     pub restorer: usize,
     pub mask: u64,
 }
 
-impl Action {
+impl SignalAction {
     pub fn has(&self, flag: c_int) -> bool {
         self.flags & u64::from(flag as u32) != 0
     }
@@ -59,15 +59,15 @@ impl Action {
 ///
 /// # Safety
 /// A handler must suit its flags, and come with the C library's restorer.
-pub unsafe fn exchange_action(signal: c_int, new: Option<&Action>) -> Action {
-    let (new, mut old) = (new.map_or(core::ptr::null(), core::ptr::from_ref), Action::default());
+pub unsafe fn exchange_action(signal: c_int, new: Option<&SignalAction>) -> SignalAction {
+    let (new, mut old) = (new.map_or(core::ptr::null(), core::ptr::from_ref), SignalAction::default());
     // SAFETY: the caller's promise; both pointers are valid or null.
     let _ =
         unsafe { super::syscall(libc::SYS_rt_sigaction, [signal as usize, new as usize, &raw mut old as usize, 8]) };
     old
 }
 
-pub fn action(signal: c_int) -> Action {
+pub fn action(signal: c_int) -> SignalAction {
     // SAFETY: it sets none.
     unsafe { exchange_action(signal, None) }
 }

@@ -15,7 +15,7 @@ use libc::{SA_NODEFER, SA_ONSTACK, SA_RESTART, SA_SIGINFO, SIG_DFL, SIG_ERR, SIG
 
 use super::{RESERVABLE, USUAL_SAMPLING_SIGNAL, delivery, manages_signals, mask};
 use crate::arch::signal_frame::SignalFrame;
-use crate::os::signal::{self, ALL_BUT_SIGBUS, Action, bit, change_mask, mask_of};
+use crate::os::signal::{self, ALL_BUT_SIGBUS, SignalAction, bit, change_mask, mask_of};
 
 /// Runs with [`ALL_BUT_SIGBUS`] blocked. True if the signal was kymo's alone.
 pub type Handler = fn(&libc::siginfo_t, &libc::ucontext_t) -> bool;
@@ -23,7 +23,7 @@ pub type Handler = fn(&libc::siginfo_t, &libc::ucontext_t) -> bool;
 const SA_RESTORER: u64 = 0x0400_0000;
 const TRAMPOLINES: [unsafe extern "C" fn(); 4] = [trampoline::<0>, trampoline::<1>, trampoline::<2>, trampoline::<3>];
 
-struct SignalActions {
+struct SignalState {
     /// A [`Handler`], or 0 if the signal is not claimed.
     claim: AtomicUsize,
     /// The trampoline that was last seen installed. Always 0 for a signal that is not claimed.
@@ -38,7 +38,7 @@ struct ProgramAction {
 }
 
 // SAFETY: it holds only atomics, and 0 is `SIG_DFL`.
-static SIGNALS: [SignalActions; 65] = unsafe { core::mem::zeroed() };
+static SIGNALS: [SignalState; 65] = unsafe { core::mem::zeroed() };
 /// The signals that have had a handler, kymo's or the program's.
 static HANDLED: AtomicU64 = AtomicU64::new(0);
 /// The C library's code for returning from a handler, where the kernel has none of its own.
@@ -81,12 +81,12 @@ unsafe extern "C" fn on_signal<const TRAMPOLINE: usize>(
 
 /// A signal, with the action of the trampoline that it came through.
 struct DeliveredSignal {
-    signal: &'static SignalActions,
+    signal: &'static SignalState,
     stored: &'static ProgramAction,
 }
 
 impl delivery::ProgramHandler for DeliveredSignal {
-    fn action(&self) -> Action {
+    fn action(&self) -> SignalAction {
         self.stored.load()
     }
 
@@ -112,7 +112,7 @@ fn trampoline_address(trampoline: usize) -> sighandler_t {
     TRAMPOLINES.get(trampoline).map_or(SIG_DFL, |&trampoline| trampoline as usize)
 }
 
-fn to_c(action: Action) -> libc::sigaction {
+fn to_c(action: SignalAction) -> libc::sigaction {
     let (sa_sigaction, sa_flags) = (action.handler, action.flags as c_int);
     // SAFETY: all zeros is a valid `sigaction`.
     let mut converted = libc::sigaction { sa_sigaction, sa_flags, ..unsafe { core::mem::zeroed() } };
@@ -120,36 +120,36 @@ fn to_c(action: Action) -> libc::sigaction {
     converted
 }
 
-fn from_c(mut action: libc::sigaction) -> Action {
+fn from_c(mut action: libc::sigaction) -> SignalAction {
     let flags = (action.sa_flags as u32).into();
-    Action { handler: action.sa_sigaction, flags, restorer: 0, mask: *mask_of(&mut action.sa_mask) }
+    SignalAction { handler: action.sa_sigaction, flags, restorer: 0, mask: *mask_of(&mut action.sa_mask) }
 }
 
 impl ProgramAction {
-    fn load(&self) -> Action {
+    fn load(&self) -> SignalAction {
         let handler = self.handler.load(SeqCst);
-        Action { handler, flags: self.flags.load(SeqCst), restorer: 0, mask: self.mask.load(SeqCst) }
+        SignalAction { handler, flags: self.flags.load(SeqCst), restorer: 0, mask: self.mask.load(SeqCst) }
     }
 
-    fn store(&self, action: Action) {
+    fn store(&self, action: SignalAction) {
         self.flags.store(action.flags, SeqCst);
         self.mask.store(action.mask & !(bit(libc::SIGKILL) | bit(libc::SIGSTOP)), SeqCst);
         self.handler.store(action.handler, SeqCst);
     }
 }
 
-impl SignalActions {
+impl SignalState {
     fn is_claimed(&self) -> bool {
         self.claim.load(Relaxed) != 0
     }
 
-    fn action_of(&self, trampoline: usize) -> Action {
+    fn action_of(&self, trampoline: usize) -> SignalAction {
         self.actions.get(trampoline).map(ProgramAction::load).unwrap_or_default()
     }
 
     /// The program's action for a claimed signal. If something has replaced kymo's handler, that is the action, and
     /// kymo's is installed again.
-    fn program_action(&self, number: c_int) -> Action {
+    fn program_action(&self, number: c_int) -> SignalAction {
         let installed = signal::action(number);
         match trampoline_at(installed.handler) {
             Some(trampoline) => self.trampoline.store(trampoline, SeqCst),
@@ -160,7 +160,7 @@ impl SignalActions {
 
     /// Stores the program's action for a claimed signal, and installs kymo's handler. If the program passes one of the
     /// trampolines back, it means the action which that stands for.
-    fn install(&self, number: c_int, trampoline: usize, wanted: Action) {
+    fn install(&self, number: c_int, trampoline: usize, wanted: SignalAction) {
         let (trampoline, wanted) = trampoline_at(wanted.handler)
             .map_or((trampoline, wanted), |trampoline| (trampoline, self.action_of(trampoline)));
         if let Some(stored) = self.actions.get(trampoline) {
@@ -173,7 +173,7 @@ impl SignalActions {
         let nesting = if number == libc::SIGBUS { SA_NODEFER } else { 0 };
         let restorer = RESTORER.load(Relaxed);
         let flags = (SA_SIGINFO | SA_ONSTACK | restart | nesting) as u64 | if restorer == 0 { 0 } else { SA_RESTORER };
-        let ours = Action { handler: trampoline_address(trampoline), flags, restorer, mask: ALL_BUT_SIGBUS };
+        let ours = SignalAction { handler: trampoline_address(trampoline), flags, restorer, mask: ALL_BUT_SIGBUS };
         // SAFETY: a trampoline takes the three arguments, and the restorer is the C library's.
         unsafe { signal::exchange_action(number, Some(&ours)) };
         if number == USUAL_SAMPLING_SIGNAL && wanted.has_handler() {
@@ -182,7 +182,7 @@ impl SignalActions {
     }
 
     /// What the program is shown for an action that is installed.
-    fn as_program_set_it(&self, installed: Action) -> Action {
+    fn as_program_set_it(&self, installed: SignalAction) -> SignalAction {
         trampoline_at(installed.handler).map_or(installed, |trampoline| self.action_of(trampoline))
     }
 }
@@ -208,7 +208,7 @@ fn find_restorer(number: c_int) {
     RESTORER.store(if set.flags & SA_RESTORER == 0 { 0 } else { set.restorer }, Relaxed);
 }
 
-fn claimed_among(signals: u64) -> impl Iterator<Item = (c_int, &'static SignalActions)> {
+fn claimed_among(signals: u64) -> impl Iterator<Item = (c_int, &'static SignalState)> {
     (0..).zip(&SIGNALS).skip(1).filter(move |&(number, signal)| signals & bit(number) != 0 && signal.is_claimed())
 }
 
@@ -221,14 +221,13 @@ pub fn reinstall_handlers() {
 
 /// Lets a new program inherit that a signal is ignored, which kymo's handler would otherwise reset to the default.
 pub fn with_programs_ignored_signals<T>(call: impl FnOnce() -> T) -> T {
-    let is_ignored =
-        |number, signal: &SignalActions| signal.as_program_set_it(signal::action(number)).handler == SIG_IGN;
-    let was_set_ignored = |signal: &SignalActions| signal.action_of(signal.trampoline.load(SeqCst)).handler == SIG_IGN;
+    let is_ignored = |number, signal: &SignalState| signal.as_program_set_it(signal::action(number)).handler == SIG_IGN;
+    let was_set_ignored = |signal: &SignalState| signal.action_of(signal.trampoline.load(SeqCst)).handler == SIG_IGN;
     let ignored = claimed_among(RESERVABLE).filter(|&(number, it)| was_set_ignored(it) && is_ignored(number, it));
     let ignored = ignored.fold(0, |ignored, (number, _)| ignored | bit(number));
     for (number, _) in claimed_among(ignored) {
         // SAFETY: it has no handler.
-        unsafe { signal::exchange_action(number, Some(&Action { handler: SIG_IGN, ..Action::default() })) };
+        unsafe { signal::exchange_action(number, Some(&SignalAction { handler: SIG_IGN, ..SignalAction::default() })) };
     }
     let result = call();
     for (number, signal) in claimed_among(ignored).filter(|_| manages_signals()) {
@@ -261,7 +260,7 @@ fn note_handler(number: c_int, handler: sighandler_t) {
 }
 
 /// Returns the action before the change.
-fn exchange_claimed(number: c_int, signal: &SignalActions, wanted: Option<Action>) -> Action {
+fn exchange_claimed(number: c_int, signal: &SignalState, wanted: Option<SignalAction>) -> SignalAction {
     let previous = signal.program_action(number);
     if let Some(wanted) = wanted {
         signal.install(number, signal.trampoline.load(SeqCst), wanted);
@@ -272,14 +271,13 @@ fn exchange_claimed(number: c_int, signal: &SignalActions, wanted: Option<Action
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    let Some(signal @ SignalActions { actions: [first, ..], .. }) =
-        SIGNALS.get(number as usize).filter(|_| number != 0)
+    let Some(signal @ SignalState { actions: [first, ..], .. }) = SIGNALS.get(number as usize).filter(|_| number != 0)
     else {
         return call_next!(sigaction(number, new, old));
     };
     // SAFETY: the program passes null or a valid action.
     let (mut new, manages_signals) = (unsafe { new.as_ref() }.copied(), manages_signals());
-    let mut previous = to_c(Action::default());
+    let mut previous = to_c(SignalAction::default());
     if signal.is_claimed() && manages_signals {
         previous = to_c(exchange_claimed(number, signal, new.map(from_c)));
     } else {
@@ -289,7 +287,12 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
             if (wanted.has(SA_ONSTACK) || wanted.mask & RESERVABLE != 0) && trampoline_at(wanted.handler).is_none() {
                 first.store(wanted);
                 let flags = wanted.flags | SA_SIGINFO as u64;
-                new = Some(to_c(Action { handler: trampoline_address(0), flags, restorer: 0, mask: ALL_BUT_SIGBUS }));
+                new = Some(to_c(SignalAction {
+                    handler: trampoline_address(0),
+                    flags,
+                    restorer: 0,
+                    mask: ALL_BUT_SIGBUS,
+                }));
             }
         }
         if call_next!(sigaction(number, new.as_ref().map_or(core::ptr::null(), core::ptr::from_ref), &mut previous))
@@ -303,7 +306,7 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
             let flags = installed.flags & !(SA_SIGINFO as u64) | displaced.flags & SA_SIGINFO as u64;
             let shown = match signal.is_claimed() {
                 true => signal.as_program_set_it(installed),
-                false => Action { flags, ..displaced },
+                false => SignalAction { flags, ..displaced },
             };
             previous = libc::sigaction { sa_restorer: previous.sa_restorer, ..to_c(shown) };
         }
@@ -324,7 +327,7 @@ macro_rules! wrap_signal {
                 return call_next!($next(number, handler) else SIG_ERR);
             };
             if signal.is_claimed() && manages_signals() {
-                let wanted = Action { handler, flags: ($flags as u32).into(), ..Action::default() };
+                let wanted = SignalAction { handler, flags: ($flags as u32).into(), ..SignalAction::default() };
                 return exchange_claimed(number, signal, Some(wanted)).handler;
             }
             note_handler(number, handler);

@@ -10,11 +10,11 @@ use super::{FALLBACK_SAMPLING_SIGNAL, USUAL_SAMPLING_SIGNAL};
 use crate::arch::signal_frame::SignalFrame;
 use crate::arch::{self, RED_ZONE_BYTES};
 use crate::os::bare_thread;
-use crate::os::signal::{self, Action, Target, bit, change_mask, mask_of};
+use crate::os::signal::{self, SignalAction, Target, bit, change_mask, mask_of};
 
 /// The program's side of a signal.
 pub trait ProgramHandler {
-    fn action(&self) -> Action;
+    fn action(&self) -> SignalAction;
 
     /// Just before its handler runs.
     fn note_delivery(&self);
@@ -50,7 +50,7 @@ pub unsafe fn deliver(frame: &SignalFrame, is_kymos: Option<impl Fn() -> bool>, 
 ///
 /// # Safety
 /// As for [`deliver`].
-unsafe fn handle_claimed(frame: &SignalFrame, is_kymos: bool, action: Action) -> bool {
+unsafe fn handle_claimed(frame: &SignalFrame, is_kymos: bool, action: SignalAction) -> bool {
     // SAFETY: the promise to `deliver`.
     let (info, real_mask) = unsafe { (&*frame.info, mask_of(&mut (*frame.context).uc_sigmask)) };
     // `BUS_MCEERR_AO` has a positive code too, but is an advisory that does not repeat like a fault.
@@ -94,7 +94,7 @@ fn raise_default_action(info: &libc::siginfo_t, real_mask: &mut u64) {
     change_mask(libc::SIG_BLOCK, bit(info.si_signo));
     *real_mask &= !bit(info.si_signo);
     // SAFETY: it has no handler.
-    unsafe { signal::exchange_action(info.si_signo, Some(&Action::default())) };
+    unsafe { signal::exchange_action(info.si_signo, Some(&SignalAction::default())) };
     signal::send_again(info, Target::ThisThread);
 }
 
@@ -102,7 +102,7 @@ fn raise_default_action(info: &libc::siginfo_t, real_mask: &mut u64) {
 ///
 /// # Safety
 /// `frame` must be one that the kernel made.
-unsafe fn run(frame: &SignalFrame, action: Action, handles_sigurg_too: bool) -> ! {
+unsafe fn run(frame: &SignalFrame, action: SignalAction, handles_sigurg_too: bool) -> ! {
     // SAFETY: the caller passes the kernel's frame.
     let context = unsafe { &mut *frame.context };
     let (thread, installed) = (thread::current(), extent(&context.uc_stack));
@@ -147,6 +147,6 @@ fn start_for_alternate_stack(
 
 /// Go's runtime asks the kernel for the alternate stack, adopts kymo's, and aborts if its handler runs anywhere else.
 /// It has one handler for SIGURG and all else, set like this.
-fn looks_like_go(action: Action) -> bool {
+fn looks_like_go(action: SignalAction) -> bool {
     [SA_SIGINFO, SA_ONSTACK, SA_RESTART].into_iter().all(|flag| action.has(flag)) && action.mask.count_ones() > 56
 }

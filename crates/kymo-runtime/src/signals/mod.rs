@@ -35,17 +35,17 @@ const FALLBACK_SAMPLING_SIGNAL: c_int = libc::SIGSTKFLT;
 const RESERVABLE: u64 = bit(USUAL_SAMPLING_SIGNAL) | bit(FALLBACK_SAMPLING_SIGNAL) | bit(libc::SIGBUS);
 
 static SAMPLING_SIGNAL: AtomicI32 = AtomicI32::new(USUAL_SAMPLING_SIGNAL);
-static SAMPLER: AtomicRef<Sampler> = AtomicRef::new();
+static SAMPLER: AtomicRef<SamplerHooks> = AtomicRef::new();
 
 /// The source that raises the sampling signal. Its functions act on the calling thread.
-pub struct Sampler {
+pub struct SamplerHooks {
     pub on_signal: Handler,
     pub disarm: fn(),
     pub arm: fn(),
 }
 
 /// Not safe in a signal handler.
-pub fn start_sampling(sampler: &'static Sampler) {
+pub fn start_sampling(sampler: &'static SamplerHooks) {
     SAMPLER.set(Some(sampler));
     mask::look_up_next();
     claim(USUAL_SAMPLING_SIGNAL, sampler.on_signal);

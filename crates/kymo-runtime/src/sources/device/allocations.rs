@@ -36,7 +36,7 @@ impl Allocation {
 
 /// A range of addresses that CUDA's virtual memory is mapped to.
 #[derive(Clone, Copy)]
-pub struct Mapping {
+pub struct VirtualMapping {
     pub handle: u64,
     pub bytes: u64,
 }
@@ -65,7 +65,7 @@ impl Fingerprint {
 }
 
 /// One transfer, seen from the host.
-pub struct Transfer {
+pub struct HostTransfer {
     pub is_upload: bool,
     pub host_address: u64,
     pub bytes: u64,
@@ -86,7 +86,7 @@ pub struct DeviceAllocations {
     /// By address on the device, or by handle.
     allocations: Map<Allocation>,
     /// By address on the device.
-    mappings: Map<Mapping>,
+    mappings: Map<VirtualMapping>,
     /// Room for the addresses that `free_bound` frees.
     to_free: List<u64>,
     /// By device.
@@ -188,16 +188,16 @@ impl DeviceAllocations {
 
     pub fn map(&mut self, address: u64, bytes: u64, handle: u64) {
         self.retain(handle);
-        self.mappings.insert(address, Mapping { handle, bytes });
+        self.mappings.insert(address, VirtualMapping { handle, bytes });
     }
 
     /// The caller must still release the mapping's reference.
-    pub fn unmap(&mut self, address: u64) -> Option<Mapping> {
+    pub fn unmap(&mut self, address: u64) -> Option<VirtualMapping> {
         self.mappings.remove(address)
     }
 
     /// Whether a data region around this transfer and the array's earlier ones would have saved one of them.
-    pub fn is_repeat(&mut self, &Transfer { is_upload, host_address, bytes, fingerprint }: &Transfer) -> bool {
+    pub fn is_repeat(&mut self, &HostTransfer { is_upload, host_address, bytes, fingerprint }: &HostTransfer) -> bool {
         if bytes < MIN_ARRAY_BYTES {
             return false;
         }
@@ -228,7 +228,7 @@ mod tests {
         let (host_address, bytes) = (array.as_ptr() as u64, size_of_val(array) as u64);
         // SAFETY: the array's own bytes.
         let fingerprint = unsafe { Fingerprint::of(host_address, bytes) };
-        table.is_repeat(&Transfer { is_upload, host_address, bytes, fingerprint })
+        table.is_repeat(&HostTransfer { is_upload, host_address, bytes, fingerprint })
     }
 
     #[test]

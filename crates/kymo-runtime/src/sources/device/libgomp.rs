@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 
-use super::allocations::{Fingerprint, Transfer};
+use super::allocations::{Fingerprint, HostTransfer};
 use super::cupti;
 use super::log::add_gap;
 use super::sites::SiteHint;
@@ -22,7 +22,7 @@ const GCN: usize = 1;
 const SYNCHRONOUS: c_int = -2;
 
 #[derive(Clone, Copy)]
-enum Function {
+enum PluginFunction {
     Upload,
     Download,
     QueueUpload,
@@ -44,13 +44,13 @@ pub fn watch_plugins(libgomp: &Binary) {
 
 pub fn is_watched(device: Device) -> bool {
     match device {
-        Device::Nvidia(_) => real::<NVPTX>(Function::Upload) != 0,
-        Device::Radeon(_) => real::<GCN>(Function::Upload) != 0,
+        Device::Nvidia(_) => real::<NVPTX>(PluginFunction::Upload) != 0,
+        Device::Radeon(_) => real::<GCN>(PluginFunction::Upload) != 0,
         _ => false,
     }
 }
 
-fn real<const PLUGIN: usize>(function: Function) -> usize {
+fn real<const PLUGIN: usize>(function: PluginFunction) -> usize {
     REAL.get(PLUGIN).and_then(|plugin| plugin.get(function as usize)).map_or(0, |address| address.load(Relaxed))
 }
 
@@ -73,14 +73,14 @@ unsafe extern "C" fn look_up(plugin: *mut c_void, name: *const c_char) -> usize 
 
 fn wrap<const PLUGIN: usize>(name: &[u8], found: usize) -> Option<usize> {
     let (function, wrapper) = match name.strip_prefix(b"GOMP_OFFLOAD_")? {
-        b"host2dev" => (Function::Upload, copy::<PLUGIN, true, false> as *const ()),
-        b"dev2host" => (Function::Download, copy::<PLUGIN, false, false> as *const ()),
-        b"openacc_async_host2dev" => (Function::QueueUpload, copy::<PLUGIN, true, true> as *const ()),
-        b"openacc_async_dev2host" => (Function::QueueDownload, copy::<PLUGIN, false, true> as *const ()),
-        b"alloc" => (Function::Alloc, alloc::<PLUGIN> as *const ()),
-        b"free" => (Function::Free, free::<PLUGIN> as *const ()),
-        b"openacc_async_synchronize" => (Function::Synchronize, synchronize::<PLUGIN> as *const ()),
-        b"init_device" => (Function::Init, init::<PLUGIN> as *const ()),
+        b"host2dev" => (PluginFunction::Upload, copy::<PLUGIN, true, false> as *const ()),
+        b"dev2host" => (PluginFunction::Download, copy::<PLUGIN, false, false> as *const ()),
+        b"openacc_async_host2dev" => (PluginFunction::QueueUpload, copy::<PLUGIN, true, true> as *const ()),
+        b"openacc_async_dev2host" => (PluginFunction::QueueDownload, copy::<PLUGIN, false, true> as *const ()),
+        b"alloc" => (PluginFunction::Alloc, alloc::<PLUGIN> as *const ()),
+        b"free" => (PluginFunction::Free, free::<PLUGIN> as *const ()),
+        b"openacc_async_synchronize" => (PluginFunction::Synchronize, synchronize::<PLUGIN> as *const ()),
+        b"init_device" => (PluginFunction::Init, init::<PLUGIN> as *const ()),
         _ => return None,
     };
     let known = REAL.get(PLUGIN)?.get(function as usize)?.compare_exchange(0, found, Relaxed, Relaxed);
@@ -138,10 +138,10 @@ wrappers! {
     fn copy<PLUGIN, IS_UPLOAD, IS_QUEUED>(arguments) {
         let [ordinal, to, from, bytes, ..] = arguments;
         let (kind, function, host_address) = match (IS_UPLOAD, IS_QUEUED) {
-            (true, false) => (Kind::Upload, Function::Upload, from as u64),
-            (true, true) => (Kind::Upload, Function::QueueUpload, from as u64),
-            (false, false) => (Kind::Download, Function::Download, to as u64),
-            (false, true) => (Kind::Download, Function::QueueDownload, to as u64),
+            (true, false) => (Kind::Upload, PluginFunction::Upload, from as u64),
+            (true, true) => (Kind::Upload, PluginFunction::QueueUpload, from as u64),
+            (false, false) => (Kind::Download, PluginFunction::Download, to as u64),
+            (false, true) => (Kind::Download, PluginFunction::QueueDownload, to as u64),
         };
         if bytes > 0 {
             begin::<PLUGIN>(kind, ordinal, bytes);
@@ -154,7 +154,7 @@ wrappers! {
                 let (has_arrived, bytes) = (IS_UPLOAD || !IS_QUEUED, bytes as u64);
                 // SAFETY: a clause names a variable of the host's, whose bytes the driver has just accepted.
                 let fingerprint = has_arrived.then(|| unsafe { Fingerprint::of(host_address, bytes) }).flatten();
-                tracker.check_for_repeat(&Transfer { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
+                tracker.check_for_repeat(&HostTransfer { is_upload: IS_UPLOAD, host_address, bytes, fingerprint });
             }
             tracker.end(image, EventOrigin::Plugin);
         });
@@ -165,7 +165,7 @@ wrappers! {
         let [ordinal, bytes, ..] = arguments;
         begin::<PLUGIN>(Kind::Alloc, ordinal, bytes);
         // SAFETY: libgomp's own call.
-        let address = unsafe { call(real::<PLUGIN>(Function::Alloc), arguments) };
+        let address = unsafe { call(real::<PLUGIN>(PluginFunction::Alloc), arguments) };
         tracker::with(|tracker, image| tracker.end_allocation(image, EventOrigin::Plugin, address as u64));
         address
     }
@@ -177,7 +177,7 @@ wrappers! {
             add_gap(image, gap::UNKNOWN_FREE, (begun.is_none() && address != 0).into());
         });
         // SAFETY: libgomp's own call.
-        let result = unsafe { call(real::<PLUGIN>(Function::Free), arguments) };
+        let result = unsafe { call(real::<PLUGIN>(PluginFunction::Free), arguments) };
         end(EventOrigin::Plugin);
         result
     }
@@ -185,7 +185,7 @@ wrappers! {
     fn synchronize<PLUGIN>(arguments) {
         begin_wait(EventOrigin::Plugin);
         // SAFETY: libgomp's own call.
-        let result = unsafe { call(real::<PLUGIN>(Function::Synchronize), arguments) };
+        let result = unsafe { call(real::<PLUGIN>(PluginFunction::Synchronize), arguments) };
         end(EventOrigin::Plugin);
         result
     }
@@ -197,7 +197,7 @@ wrappers! {
         let [ordinal, ..] = arguments;
         begin::<PLUGIN>(Kind::Init, ordinal, 0);
         // SAFETY: libgomp's own call.
-        let result = unsafe { call(real::<PLUGIN>(Function::Init), arguments) };
+        let result = unsafe { call(real::<PLUGIN>(PluginFunction::Init), arguments) };
         end(EventOrigin::Plugin);
         result
     }

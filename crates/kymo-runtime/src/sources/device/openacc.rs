@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use kymo_format::device::{Device, Kind, Measure, Measures, Operation, gap};
 use zerocopy::FromBytes;
 
-use super::allocations::Transfer;
+use super::allocations::HostTransfer;
 use super::log::add_gap;
 use super::sites::{FrameVariable, SiteHint};
 use super::tracker::{self, EventOrigin, OperationTracker};
@@ -203,7 +203,7 @@ impl OpenAccEvent {
         if matches!(kind, Kind::Upload | Kind::Download) && !self.is_gcc {
             let (host_address, bytes) = (self.detail.field(detail::HOST_ADDRESS), measures[Measure::Bytes]);
             let (is_upload, host_address) = (kind == Kind::Upload, host_address.unwrap_or(0));
-            tracker.check_for_repeat(&Transfer { is_upload, host_address, bytes, fingerprint: None });
+            tracker.check_for_repeat(&HostTransfer { is_upload, host_address, bytes, fingerprint: None });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use kymo_format::device::{Device, Event, Kind, Measure, Measures, Moment, Operation, gap};
 
-use super::allocations::{self, Allocation, Transfer};
+use super::allocations::{self, Allocation, HostTransfer};
 use super::log::{DeviceLog, Treatment, add_gap};
 use super::sites::{SiteFinder, SiteHint};
 use crate::os::list::List;
@@ -217,7 +217,7 @@ impl OperationTracker {
 
     /// Marks the innermost operation, a transfer, if it is a needless repeat. One that the program asks for by name
     /// never is.
-    pub fn check_for_repeat(&mut self, transfer: &Transfer) {
+    pub fn check_for_repeat(&mut self, transfer: &HostTransfer) {
         if self.is_in_clause()
             && allocations::with(|table| table.is_repeat(transfer))
             && let Some(OpenOperation { measures, .. }) = self.open.last_mut()

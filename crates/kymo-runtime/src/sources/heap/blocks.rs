@@ -29,13 +29,13 @@ impl Block {
     pub const MAX_BYTES: u64 = u64::MAX >> SITE_BITS;
 }
 
-struct Entry {
+struct BlockEntry {
     /// 0 where the entry is free.
     address: AtomicU64,
     block: AtomicU64,
 }
 
-impl Entry {
+impl BlockEntry {
     fn read(&self) -> Block {
         let word = self.block.load(Relaxed);
         Block { site: word as u32 % MAX_NAMES, bytes: word >> SITE_BITS }
@@ -47,7 +47,7 @@ impl Entry {
 }
 
 /// One cache line.
-type Bucket = [Entry; 4];
+type Bucket = [BlockEntry; 4];
 
 pub struct Blocks([AtomicPtr<Bucket>; LEVELS]);
 

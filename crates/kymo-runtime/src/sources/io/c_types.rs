@@ -68,7 +68,7 @@ unsafe extern "C" {
 
 /// How far a stream has been read.
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct ReadPosition {
     /// `None` for a pipe or a terminal.
     in_file: Option<u64>,
     buffer: FileFields,
@@ -102,11 +102,14 @@ impl CFile {
         self.fields().is_some_and(|fields| fields.write_next > fields.write_base)
     }
 
-    pub fn position(self) -> Option<Position> {
+    pub fn position(self) -> Option<ReadPosition> {
         let buffer = self.fields()?;
         // SAFETY: a seek by 0 changes nothing.
         let offset = unsafe { os::syscall(libc::SYS_lseek, [buffer.descriptor as usize, 0, libc::SEEK_CUR as usize]) };
-        Some(Position { in_file: offset.ok().and_then(|offset| (offset as u64).checked_sub(buffer.unread())), buffer })
+        Some(ReadPosition {
+            in_file: offset.ok().and_then(|offset| (offset as u64).checked_sub(buffer.unread())),
+            buffer,
+        })
     }
 }
 
@@ -116,7 +119,7 @@ impl FileFields {
     }
 }
 
-impl Position {
+impl ReadPosition {
     /// A pipe has no file position, so only the buffer's pointers tell. If it was refilled more than once, this counts
     /// too little.
     pub fn bytes_since(self, earlier: Self) -> u64 {

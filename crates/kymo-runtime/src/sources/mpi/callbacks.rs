@@ -8,7 +8,7 @@ use kymo_format::mpi::Operation;
 
 use super::function::Wrapper;
 use super::kinds::Action;
-use super::library::Library;
+use super::library::MpiLibrary;
 use super::sites::CodeOwner;
 use crate::recorder::Image;
 use crate::unwind::site;
@@ -21,7 +21,7 @@ pub struct OpenCall {
 }
 
 /// Whether `inner` comes from a callback, and changes the handle tables.
-pub fn must_be_tracked(image: &Image, mpi: &Library, outer: OpenCall, inner: OpenCall) -> bool {
+pub fn must_be_tracked(image: &Image, mpi: &MpiLibrary, outer: OpenCall, inner: OpenCall) -> bool {
     use Action::{Control, Finalize, Init, OneSided, Poll, Time};
     let &Wrapper { function, is_profiling, .. } = inner.wrapper;
     let is_passed_on_by_tool =
@@ -45,7 +45,7 @@ pub fn must_be_tracked(image: &Image, mpi: &Library, outer: OpenCall, inner: Ope
 }
 
 /// The module of the tool that a wrapper passed its call to. `None` if the call went straight to MPI.
-fn next_tool(image: &Image, mpi: &Library, OpenCall { wrapper, return_address }: OpenCall) -> Option<u16> {
+fn next_tool(image: &Image, mpi: &MpiLibrary, OpenCall { wrapper, return_address }: OpenCall) -> Option<u16> {
     let real = wrapper.real.address(|| wrapper.function.symbol(wrapper.is_profiling), return_address)?;
     Some(site::frame_of(image, real as u64).module()).filter(|&module| module != mpi.module)
 }

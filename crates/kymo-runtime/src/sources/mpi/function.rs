@@ -58,7 +58,7 @@ pub enum Role {
     X,
 }
 
-pub struct Function {
+pub struct MpiFunction {
     /// With the `P` of the profiling interface, and a NUL.
     profiling_name: &'static str,
     pub class: Class,
@@ -69,7 +69,7 @@ pub struct Function {
     positions: [u8; Role::X as usize + 1],
 }
 
-impl Function {
+impl MpiFunction {
     #[allow(clippy::indexing_slicing, reason = "evaluated when compiling")]
     pub const fn new(
         profiling_name: &'static str,
@@ -101,14 +101,14 @@ impl Function {
 
 /// One of a function's two exported names, `MPI_X` or `PMPI_X`.
 pub struct Wrapper {
-    pub function: &'static Function,
+    pub function: &'static MpiFunction,
     pub is_profiling: bool,
     pub real: RealFunction,
 }
 
 /// One call's arguments. Every argument of MPI's is an integer or a pointer, so each is kept and passed on as a word.
 pub struct Arguments {
-    pub function: &'static Function,
+    pub function: &'static MpiFunction,
     words: [usize; MAX_ARGUMENTS],
     real: usize,
 }
@@ -117,7 +117,7 @@ impl Arguments {
     /// # Safety
     /// `frame` must be that of a live call of `function`, and `real` the address of a function like it.
     #[inline(always)]
-    pub unsafe fn new(function: &'static Function, frame: *const CallFrame, real: usize) -> Self {
+    pub unsafe fn new(function: &'static MpiFunction, frame: *const CallFrame, real: usize) -> Self {
         let word = |index| match index < 6 || index < function.arity {
             // SAFETY: the caller's promise.
             true => unsafe { CallFrame::argument(frame, index) },

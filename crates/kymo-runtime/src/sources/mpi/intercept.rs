@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use super::actions::{self, Invocation, blocking};
 use super::callbacks::{self, OpenCall};
 use super::function::Role::{self, Comm, Count, Dest, RecvTag, Source, Status, Tag, Type, X};
-use super::function::{Arguments, Function, Wrapper};
+use super::function::{Arguments, MpiFunction, Wrapper};
 use super::kinds::{Action, Start};
 use super::sites::Caller;
 use super::thread::{self, CallState, MpiThread};
@@ -25,13 +25,13 @@ const ABSENT: i32 = 16;
 pub const SEND_ROLES: &[Role] = &[X, Count, Type, Dest, Tag, Comm];
 pub const RECEIVE_ROLES: &[Role] = &[X, X, X, Source, RecvTag, Comm, Status];
 const EXCHANGE: Action = Action::Exchange { is_synchronous: false, start: Start::Now };
-const PLAIN_SEND: Function = blocking_form(Operation::Send, SEND_ROLES, false);
-const LARGE_SEND: Function = blocking_form(Operation::Send, SEND_ROLES, true);
+const PLAIN_SEND: MpiFunction = blocking_form(Operation::Send, SEND_ROLES, false);
+const LARGE_SEND: MpiFunction = blocking_form(Operation::Send, SEND_ROLES, true);
 /// A receive's count is not read, so this serves its large form too.
-const PLAIN_RECEIVE: Function = blocking_form(Operation::Receive, RECEIVE_ROLES, false);
+const PLAIN_RECEIVE: MpiFunction = blocking_form(Operation::Receive, RECEIVE_ROLES, false);
 
-const fn blocking_form(operation: Operation, roles: &[Role], is_large: bool) -> Function {
-    Function::new("\0", Class { form: mpi::Form::Blocking, operation }, EXCHANGE, roles, is_large)
+const fn blocking_form(operation: Operation, roles: &[Role], is_large: bool) -> MpiFunction {
+    MpiFunction::new("\0", Class { form: mpi::Form::Blocking, operation }, EXCHANGE, roles, is_large)
 }
 
 /// `MPI_X` goes on to the next `MPI_X` and `PMPI_X` to the next `PMPI_X`, so that another tool, in the program or

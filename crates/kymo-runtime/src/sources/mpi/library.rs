@@ -16,15 +16,15 @@ use crate::os::resolve::{self, LoadedLibrary};
 use crate::recorder::Image;
 use crate::unwind::site;
 
-static LIBRARY: AtomicRef<Library> = AtomicRef::new();
+static LIBRARY: AtomicRef<MpiLibrary> = AtomicRef::new();
 
 /// From `MPI_Init` to `MPI_Finalize`, if the library's family is known.
 #[inline(always)]
-pub fn current() -> Option<&'static Library> {
+pub fn current() -> Option<&'static MpiLibrary> {
     LIBRARY.get()
 }
 
-pub fn publish(library: Option<&'static Library>) {
+pub fn publish(library: Option<&'static MpiLibrary>) {
     LIBRARY.set(library);
 }
 
@@ -86,7 +86,7 @@ impl LocalRank {
     }
 }
 
-pub struct Library {
+pub struct MpiLibrary {
     abi: &'static Abi,
     pub predefined: Predefined,
     /// Its module's id.
@@ -94,7 +94,7 @@ pub struct Library {
     queries: Queries,
 }
 
-impl Deref for Library {
+impl Deref for MpiLibrary {
     type Target = Abi;
 
     #[inline(always)]
@@ -135,7 +135,7 @@ fn zeroed<T: Copy + Default>(list: &mut List<T>, length: usize) -> Option<&mut [
     Some(list)
 }
 
-impl Library {
+impl MpiLibrary {
     /// `None` for a library of no known family.
     pub fn recognise(image: &Image, caller: u64) -> Option<&'static Self> {
         let address = resolve::find(c"PMPI_Comm_rank", caller)?;

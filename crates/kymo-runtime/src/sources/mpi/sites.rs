@@ -4,8 +4,8 @@
 use kymo_format::fact::Name;
 use kymo_format::stack::Frame;
 
-use super::function::Function;
-use super::library::Library;
+use super::function::MpiFunction;
+use super::library::MpiLibrary;
 use crate::os::map::Map;
 use crate::os::stack::StackBounds;
 use crate::recorder::state::State;
@@ -67,7 +67,7 @@ pub enum CodeOwner {
 }
 
 impl CodeOwner {
-    pub fn of(frame: Frame, library: Option<&Library>) -> Self {
+    pub fn of(frame: Frame, library: Option<&MpiLibrary>) -> Self {
         match modules::by_id(frame.module()) {
             Some(_) if library.is_some_and(|library| library.module == frame.module()) => Self::Library,
             Some(module) if library.is_some() && is_one_of(&COMPONENTS, module) => Self::Component,
@@ -78,12 +78,12 @@ impl CodeOwner {
     }
 }
 
-fn key(place: u64, function: &'static Function) -> u64 {
+fn key(place: u64, function: &'static MpiFunction) -> u64 {
     place.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ core::ptr::from_ref(function) as u64
 }
 
 #[cold]
-fn intern(image: &Image, function: &Function, frame: Frame) -> u32 {
+fn intern(image: &Image, function: &MpiFunction, frame: Frame) -> u32 {
     let (text, class) = (function.symbol(false).to_bytes(), function.class.number());
     let site = Name { kind: Name::MPI_SITE, frame, text, class, ..Name::default() };
     names::intern(image, site).map_or(0, |name| name.fact.id)
@@ -99,9 +99,9 @@ impl SiteCache {
         &mut self,
         image: &Image,
         state: State,
-        function: &'static Function,
+        function: &'static MpiFunction,
         return_address: u64,
-        library: Option<&Library>,
+        library: Option<&MpiLibrary>,
     ) -> Caller {
         if self.state != state {
             self.state = state;
@@ -117,9 +117,9 @@ impl SiteCache {
     fn classify(
         &mut self,
         image: &Image,
-        function: &'static Function,
+        function: &'static MpiFunction,
         return_address: u64,
-        library: Option<&Library>,
+        library: Option<&MpiLibrary>,
     ) -> Option<Caller> {
         let frame = site::frame_of(image, return_address.wrapping_sub(1));
         let caller = match CodeOwner::of(frame, library) {
@@ -132,7 +132,7 @@ impl SiteCache {
     }
 
     #[inline(never)]
-    fn site_behind_binding(&mut self, image: &Image, function: &'static Function) -> u32 {
+    fn site_behind_binding(&mut self, image: &Image, function: &'static MpiFunction) -> u32 {
         use core::ops::ControlFlow::{Break, Continue};
         let mut site = Frame::default();
         self.walker.walk(image, |frame| {

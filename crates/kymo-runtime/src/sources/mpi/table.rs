@@ -6,7 +6,7 @@
 use kymo_format::mpi::{Class, Form, Operation, Pattern};
 
 use super::function::Role::*;
-use super::function::{Function, Wrapper};
+use super::function::{MpiFunction, Wrapper};
 use super::intercept::{RECEIVE_ROLES, SEND_ROLES, intercept, intercept_receive, intercept_send};
 use super::kinds::Action::{self, *};
 use super::kinds::{Access, Completion, Shape, Start};
@@ -34,7 +34,7 @@ macro_rules! function {
         function!($name $suffix $class [&[$($role),*]] $action, $intercept)
     };
     ($name:ident $suffix:literal {$form:ident $operation:ident} [$roles:expr] $action:expr, $intercept:path) => {{
-        static FUNCTION: Function = Function::new(
+        static FUNCTION: MpiFunction = MpiFunction::new(
             concat!("PMPI_", stringify!($name), $suffix, "\0"),
             Class { form: Form::$form, operation: Operation::$operation },
             $action,
@@ -61,7 +61,7 @@ macro_rules! functions {
         }
     ) => {
         #[allow(dead_code, reason = "the wrappers are exported from within; only tests read the list")]
-        pub static ALL: &[&Function] = &[
+        pub static ALL: &[&MpiFunction] = &[
             $($(function!($plain "" $plain_class $plain_roles $plain_action),)+)*
             $($(
                 function!($large "" $large_class $large_roles $large_action),

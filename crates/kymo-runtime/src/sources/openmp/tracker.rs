@@ -31,8 +31,17 @@ impl TeamToken {
         Self(u64::from(primary) << 32 | u64::from(region) << 1 | u64::from(is_counted))
     }
 
-    fn parts(self) -> (u32, u32, bool) {
-        (self.0 as u32 >> 1, (self.0 >> 32) as u32, self.0 & 1 != 0)
+    fn region(self) -> u32 {
+        self.0 as u32 >> 1
+    }
+
+    /// The primary thread's number.
+    fn primary(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn is_counted(self) -> bool {
+        self.0 & 1 != 0
     }
 }
 
@@ -196,7 +205,7 @@ impl TeamTracker {
     }
 
     fn close(&mut self, image: &Image, token: TeamToken) -> Option<()> {
-        let counters = self.membership.counters.filter(|counters| counters.region == token.parts().0)?;
+        let counters = self.membership.counters.filter(|counters| counters.region == token.region())?;
         let (outer, tick) = (*self.outer.last()?, image.now());
         let ticks = tick.saturating_sub(self.membership.open_tick);
         self.add_elapsed_time(image, counters, tick);
@@ -212,7 +221,7 @@ impl TeamTracker {
     }
 
     fn join(&mut self, image: &Image, token: TeamToken) -> Option<()> {
-        let (region, primary, is_counted) = token.parts();
+        let (region, primary, is_counted) = (token.region(), token.primary(), token.is_counted());
         if token == TeamToken::default() {
             return None;
         } else if primary == self.number {

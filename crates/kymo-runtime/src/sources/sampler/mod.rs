@@ -34,7 +34,7 @@ pub struct Sampler;
 
 impl Source for Sampler {
     fn start_image(&self, _: &'static Image) {
-        signals::start_sampling(&signals::Sampler { on_signal: handler::on_signal, disarm, arm });
+        signals::start_sampling(&signals::SamplerHooks { on_signal: handler::on_signal, disarm, arm });
         PERIOD_NS.store(steering::sampling_period_ns(), SeqCst);
     }
 

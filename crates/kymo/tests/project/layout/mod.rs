@@ -20,11 +20,12 @@ fn name_of(path: &Path) -> String {
 
 #[test]
 fn no_crate_has_an_import_cycle() {
-    for folder in entries("crates") {
+    let cycles_of = |folder: PathBuf| {
         let root = ["src/lib.rs", "src/main.rs"].map(|name| folder.join(name)).into_iter().find(|it| it.exists());
-        let found = cycles(&rust_imports::imports(&root.unwrap()));
-        assert!(found.is_empty(), "in {}, these imports lie on cycles: {found:#?}", name_of(&folder));
-    }
+        (name_of(&folder), cycles(&rust_imports::imports(&root.unwrap())))
+    };
+    let found = BTreeMap::from_iter(entries("crates").map(cycles_of).filter(|(_, cycles)| !cycles.is_empty()));
+    assert!(found.is_empty(), "these imports lie on cycles: {found:#?}");
 }
 
 #[test]

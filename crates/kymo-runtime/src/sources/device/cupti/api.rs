@@ -88,7 +88,7 @@ pub struct MemoryProperties {
 
 /// `CUpti_ActivityKernel8` to `CUpti_ActivityKernel13`
 #[repr(C)]
-pub struct Kernel {
+pub struct KernelRecord {
     _kind_and_configuration: [u32; 4],
     pub start_ns: u64,
     pub end_ns: u64,
@@ -106,7 +106,7 @@ pub struct Kernel {
 
 /// `CUpti_ActivityMemcpy5` to `CUpti_ActivityMemcpy7`, and `CUpti_ActivityMemcpyPtoP4`
 #[repr(C)]
-pub struct Copy {
+pub struct CopyRecord {
     pub kind: u32,
     pub direction: u8,
     pub bytes: u64,
@@ -129,7 +129,7 @@ pub struct BatchedCopy {
 
 /// `CUpti_ActivityGraphTrace` and `CUpti_ActivityGraphTrace2`
 #[repr(C)]
-pub struct Graph {
+pub struct GraphRecord {
     _kind: u32,
     pub correlation: u32,
     pub start_ns: u64,

@@ -7,7 +7,7 @@ use super::super::sites::SiteHint;
 use super::super::tracker::{self, EventOrigin, OperationTracker};
 use super::api::{self, Call, Cupti, DRIVER_CALLS, Handle};
 use super::correlation::{self, HostCall};
-use super::roles::{self, Role};
+use super::roles::{self, DriverRole};
 use super::{CUPTI, memory, session};
 use crate::recorder::{self, Image, program_text, state};
 
@@ -24,9 +24,9 @@ pub unsafe extern "C" fn on_call(_: Handle, domain: u32, number: u32, call: *con
 ///
 /// # Safety
 /// `call` must be the entry to a function of this role.
-unsafe fn enter(image: &Image, cupti: &Cupti, role: Role, call: &Call) {
+unsafe fn enter(image: &Image, cupti: &Cupti, role: DriverRole, call: &Call) {
     match role {
-        Role::Launch | Role::GraphLaunch | Role::QueuedCopy | Role::BlockingCopy => {
+        DriverRole::Launch | DriverRole::GraphLaunch | DriverRole::QueuedCopy | DriverRole::BlockingCopy => {
             let treatment = tracker::with(|tracker, image| {
                 // SAFETY: the caller's promise.
                 unsafe { begin(tracker, image, cupti, role, call) };
@@ -35,34 +35,34 @@ unsafe fn enter(image: &Image, cupti: &Cupti, role: Role, call: &Call) {
             session::set_tracing(image, treatment != Some(Treatment::Skipped) || state::current().is_recording());
         }
         // SAFETY: the caller's promise.
-        Role::Wait => _ = tracker::with(|tracker, image| unsafe { begin(tracker, image, cupti, role, call) }),
-        Role::Memory(kind) => {
+        DriverRole::Wait => _ = tracker::with(|tracker, image| unsafe { begin(tracker, image, cupti, role, call) }),
+        DriverRole::Memory(kind) => {
             // SAFETY: the caller's promise.
             _ = tracker::with(|tracker, _| unsafe { memory::enter(tracker, image, cupti, kind, call) })
         }
-        Role::ContextEnd(None) => session::flush(),
-        Role::ContextEnd(Some(scope)) => {
+        DriverRole::ContextEnd(None) => session::flush(),
+        DriverRole::ContextEnd(Some(scope)) => {
             session::flush_unfinished_too();
             // SAFETY: the caller's promise.
             tracker::with(|tracker, image| unsafe { memory::begin_reset(tracker, image, scope, call) });
         }
-        Role::InstantiateGraph => session::note_graph(),
-        Role::BeginCapture | Role::EndCapture => {}
+        DriverRole::InstantiateGraph => session::note_graph(),
+        DriverRole::BeginCapture | DriverRole::EndCapture => {}
     }
 }
 
 /// # Safety
 /// `call` must be the return from a function of this role.
-unsafe fn leave(image: &Image, role: Role, call: &Call) {
+unsafe fn leave(image: &Image, role: DriverRole, call: &Call) {
     tracker::with(|tracker, image| match role {
         // SAFETY: the caller's promise.
-        Role::Memory(kind) => unsafe { memory::leave(tracker, image, kind, call) },
+        DriverRole::Memory(kind) => unsafe { memory::leave(tracker, image, kind, call) },
         _ => _ = tracker.end(image, EventOrigin::Driver),
     });
     match role {
         // SAFETY: the call has returned.
-        Role::BeginCapture if unsafe { call.has_succeeded() } => session::note_capture_begun(),
-        Role::EndCapture => session::note_capture_ended(),
+        DriverRole::BeginCapture if unsafe { call.has_succeeded() } => session::note_capture_begun(),
+        DriverRole::EndCapture => session::note_capture_ended(),
         _ => session::flush_if_due(image),
     }
 }
@@ -71,16 +71,16 @@ unsafe fn leave(image: &Image, role: Role, call: &Call) {
 ///
 /// # Safety
 /// As for [`enter`].
-unsafe fn begin(tracker: &mut OperationTracker, image: &Image, cupti: &Cupti, role: Role, call: &Call) {
+unsafe fn begin(tracker: &mut OperationTracker, image: &Image, cupti: &Cupti, role: DriverRole, call: &Call) {
     let (kind, name) = match role {
         _ if tracker.innermost().is_some() => return,
-        Role::Launch => {
+        DriverRole::Launch => {
             // SAFETY: the caller's promise; a launch has its kernel's name.
             (Kind::Launch, unsafe { program_text::text(call.symbol, program_text::length_of(call.symbol)) })
         }
-        Role::GraphLaunch => (Kind::Launch, api::GRAPH),
-        Role::BlockingCopy => (Kind::Wait, Operation::COPY),
-        Role::Wait => (Kind::Wait, &[][..]),
+        DriverRole::GraphLaunch => (Kind::Launch, api::GRAPH),
+        DriverRole::BlockingCopy => (Kind::Wait, Operation::COPY),
+        DriverRole::Wait => (Kind::Wait, &[][..]),
         _ => return,
     };
     let operation = Operation { kind, device: cupti.device_of(call), name, ..Operation::default() };
@@ -88,10 +88,11 @@ unsafe fn begin(tracker: &mut OperationTracker, image: &Image, cupti: &Cupti, ro
 }
 
 /// Remembers where the call came from, for the device's work that it queues. Returns the treatment of that work.
-fn remember_host_call(tracker: &mut OperationTracker, image: &Image, role: Role, call: &Call) -> Treatment {
+fn remember_host_call(tracker: &mut OperationTracker, image: &Image, role: DriverRole, call: &Call) -> Treatment {
     let transfer = tracker.innermost().filter(|open| matches!(open.kind, Kind::Upload | Kind::Download));
-    let counted_transfer =
-        transfer.filter(|_| matches!(role, Role::QueuedCopy | Role::BlockingCopy)).map(|transfer| transfer.id);
+    let counted_transfer = transfer
+        .filter(|_| matches!(role, DriverRole::QueuedCopy | DriverRole::BlockingCopy))
+        .map(|transfer| transfer.id);
     let id = counted_transfer.unwrap_or_else(|| tracker.site(image, SiteHint::Callers));
     let treatment = tracker.treatment(image.now());
     correlation::remember(

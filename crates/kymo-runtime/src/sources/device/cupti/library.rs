@@ -47,9 +47,9 @@ struct LinkMap {
 }
 
 /// Dropping it unloads it, unless the program has it open too.
-pub struct Library(NonNull<c_void>);
+pub struct CuptiLibrary(NonNull<c_void>);
 
-impl Library {
+impl CuptiLibrary {
     /// `name` is a path, or is searched for as the loader does.
     pub fn open(name: &CStr) -> Option<Self> {
         if let Some(programs_own) = Self::load(name, libc::RTLD_NOLOAD) {
@@ -97,7 +97,7 @@ impl Library {
     }
 }
 
-impl Drop for Library {
+impl Drop for CuptiLibrary {
     fn drop(&mut self) {
         // SAFETY: opened in `load`, and a CUPTI without a subscriber has started no thread.
         unsafe { libc::dlclose(self.0.as_ptr()) };

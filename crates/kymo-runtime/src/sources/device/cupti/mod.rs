@@ -34,7 +34,7 @@ use crate::os::text::CStrBuffer;
 use crate::os::{self, memory::leak};
 use crate::recorder::{self, Image};
 use api::Cupti;
-use library::Library;
+use library::CuptiLibrary;
 
 static WAS_TRIED: AtomicBool = AtomicBool::new(false);
 /// Set while kymo is CUPTI's tool.
@@ -136,8 +136,8 @@ fn start_any(image: &Image) -> Result<(), Gap> {
 }
 
 /// A library that refuses is unloaded again.
-fn subscribe(path: &CStr) -> Result<(Library, Cupti), Gap> {
-    let library = Library::open(path).ok_or(Gap::of(gap::NO_CUPTI))?;
+fn subscribe(path: &CStr) -> Result<(CuptiLibrary, Cupti), Gap> {
+    let library = CuptiLibrary::open(path).ok_or(Gap::of(gap::NO_CUPTI))?;
     // SAFETY: these are the loader's addresses.
     let mut cupti = unsafe { Cupti::of(|name| library.symbol(name)) }.ok_or(Gap::of(gap::UNKNOWN_CUPTI))?;
     // SAFETY: CUPTI's own function.

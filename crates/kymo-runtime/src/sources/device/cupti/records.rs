@@ -98,8 +98,16 @@ unsafe fn read<'a>(record: *const u32, version: u32) -> Option<DeviceWork<'a>> {
     unsafe {
         match *record {
             api::KERNEL_RECORD => {
-                let &api::Kernel {
-                    device, stream, grid, block: [x, y, z], correlation, start_ns, end_ns, name, ..
+                let &api::KernelRecord {
+                    device,
+                    stream,
+                    grid,
+                    block: [x, y, z],
+                    correlation,
+                    start_ns,
+                    end_ns,
+                    name,
+                    ..
                 } = &*record.cast();
                 let name = program_text::text(name, program_text::length_of(name));
                 // As OpenACC's compilers map their three levels.
@@ -116,7 +124,7 @@ unsafe fn read<'a>(record: *const u32, version: u32) -> Option<DeviceWork<'a>> {
                 })
             }
             api::COPY_RECORD | api::PEER_COPY_RECORD => {
-                let copy @ &api::Copy { device, stream, start_ns, end_ns, .. } = &*record.cast();
+                let copy @ &api::CopyRecord { device, stream, start_ns, end_ns, .. } = &*record.cast();
                 let may_be_batch = copy.kind == api::COPY_RECORD && version >= api::FIRST_VERSION_WITH_BATCHES;
                 let copies = if may_be_batch { (*record.cast::<api::BatchedCopy>()).copies.max(1) } else { 1 };
                 let counted = Measures::default().with(Measure::Count, copies);
@@ -131,7 +139,7 @@ unsafe fn read<'a>(record: *const u32, version: u32) -> Option<DeviceWork<'a>> {
                 Some(DeviceWork { operation, measures, correlation, start_ns, end_ns })
             }
             api::GRAPH_RECORD => {
-                let &api::Graph { correlation, start_ns, end_ns, device, stream, .. } = &*record.cast();
+                let &api::GraphRecord { correlation, start_ns, end_ns, device, stream, .. } = &*record.cast();
                 let operation = on(device, stream, Kind::Kernel, api::GRAPH);
                 Some(DeviceWork { operation, measures: Measures::ONCE, correlation, start_ns, end_ns })
             }

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use super::api::{self, Cupti, DRIVER_CALLS, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub enum DriverRole {
     Launch,
     GraphLaunch,
     QueuedCopy,
@@ -47,8 +47,8 @@ pub enum Scope {
 
 /// By how the name begins. The first that fits counts. What follows an underscore is a version, or a kind of default
 /// stream. The first versions of `cuMemAlloc` and `cuMemFree` have 32-bit addresses, and are left out.
-const RULES: [(&str, Role); 25] = {
-    use {MemoryCall::*, Role::*};
+const RULES: [(&str, DriverRole); 25] = {
+    use {DriverRole::*, MemoryCall::*};
     [
         ("cuLaunchKernel", Launch),
         ("cuLaunchCooperativeKernel_", Launch),
@@ -92,15 +92,15 @@ fn index_of(function: &[u8]) -> Option<u8> {
 }
 
 #[inline(always)]
-fn role_at(index: u8) -> Option<Role> {
+fn role_at(index: u8) -> Option<DriverRole> {
     match index {
-        QUEUED_COPY => Some(Role::QueuedCopy),
+        QUEUED_COPY => Some(DriverRole::QueuedCopy),
         _ => RULES.get(usize::from(index).checked_sub(1)?).map(|&(_, role)| role),
     }
 }
 
 #[inline(always)]
-pub fn of(number: u32) -> Option<Role> {
+pub fn of(number: u32) -> Option<DriverRole> {
     role_at(RULE_INDICES.get(number as usize)?.load(Relaxed))
 }
 
@@ -140,16 +140,16 @@ mod tests {
     #[test]
     fn versions_and_default_streams_keep_a_role_and_longer_names_do_not_borrow_it() {
         let expected = [
-            ("cuLaunchKernelEx_ptsz", Some(Role::Launch)),
-            ("cuLaunchCooperativeKernel", Some(Role::Launch)),
+            ("cuLaunchKernelEx_ptsz", Some(DriverRole::Launch)),
+            ("cuLaunchCooperativeKernel", Some(DriverRole::Launch)),
             ("cuLaunchCooperativeKernelMultiDevice", None),
-            ("cuCtxSynchronize_v2", Some(Role::Wait)),
-            ("cuMemcpy", Some(Role::BlockingCopy)),
-            ("cuMemcpyDtoH_v2_ptds", Some(Role::BlockingCopy)),
-            ("cuMemcpy3DBatchAsync_v2_ptsz", Some(Role::QueuedCopy)),
+            ("cuCtxSynchronize_v2", Some(DriverRole::Wait)),
+            ("cuMemcpy", Some(DriverRole::BlockingCopy)),
+            ("cuMemcpyDtoH_v2_ptds", Some(DriverRole::BlockingCopy)),
+            ("cuMemcpy3DBatchAsync_v2_ptsz", Some(DriverRole::QueuedCopy)),
             ("cuMemAlloc", None),
             ("cuMemAllocHost_v2", None),
-            ("cuMemMap", Some(Role::Memory(MemoryCall::Map))),
+            ("cuMemMap", Some(DriverRole::Memory(MemoryCall::Map))),
             ("cuMemMapArrayAsync", None),
         ];
         assert_eq!(expected.map(|(name, _)| (name, index_of(name.as_bytes()).and_then(role_at))), expected);

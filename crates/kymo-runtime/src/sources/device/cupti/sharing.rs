@@ -12,16 +12,16 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::CUPTI;
 use super::api::Status;
-use super::library::Library;
+use super::library::CuptiLibrary;
 use super::session::{self, Successor};
 use crate::os;
 use crate::os::binary::Binary;
 
 /// None of the guarded functions has more arguments, and all of theirs go in registers.
-type Entry = unsafe extern "C" fn(usize, usize, usize, usize) -> Status;
+type GuardedFunction = unsafe extern "C" fn(usize, usize, usize, usize) -> Status;
 
 /// What a tool may call first, each with what the program gets in its place.
-const GUARDED: [(&CStr, Entry); 5] = [
+const GUARDED: [(&CStr, GuardedFunction); 5] = [
     (c"cuptiSubscribe", guard::<0>),
     (c"cuptiSubscribe_v2", guard::<1>),
     (c"cuptiActivityRegisterCallbacks", guard::<2>),
@@ -37,7 +37,7 @@ pub fn holds_cupti(binary: &Binary) -> bool {
 }
 
 /// Once the session has begun.
-pub fn watch(cupti: &Library) {
+pub fn watch(cupti: &CuptiLibrary) {
     let Some(own) = cupti.binary() else { return };
     for ((name, guard), real) in GUARDED.into_iter().zip(&REAL) {
         let Some(address) = cupti.symbol(name) else { continue };
@@ -60,7 +60,7 @@ unsafe extern "C" fn guard<const INDEX: usize>(a: usize, b: usize, c: usize, d: 
     os::preserving_errno(|| session::end(Successor::SameCopy));
     let real = REAL.get(INDEX).map_or(0, |real| real.load(Relaxed));
     // SAFETY: the address was stored before any symbol led here, and the arguments are the program's own.
-    unsafe { core::mem::transmute::<usize, Entry>(real)(a, b, c, d) }
+    unsafe { core::mem::transmute::<usize, GuardedFunction>(real)(a, b, c, d) }
 }
 
 /// `code` is an address in the library, whose constructors have not run yet.

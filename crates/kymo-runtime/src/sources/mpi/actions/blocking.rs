@@ -8,7 +8,7 @@ use kymo_format::mpi::{Event, Message, Ordinal};
 use super::{Invocation, operation};
 use crate::sources::mpi::function::{Arguments, Role};
 use crate::sources::mpi::handles::{self, HandleTables, Route};
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 
 /// `None` for a wildcard or `MPI_PROC_NULL`.
 #[inline(always)]
@@ -19,7 +19,7 @@ fn peer_and_tag(arguments: &Arguments) -> Option<(i32, i32)> {
 }
 
 #[inline(always)]
-fn route(call: &Invocation, tables: &mut HandleTables, mpi: &Library) -> Option<Route> {
+fn route(call: &Invocation, tables: &mut HandleTables, mpi: &MpiLibrary) -> Option<Route> {
     let (peer, tag) = peer_and_tag(call.arguments)?;
     tables.route(mpi.handle(call.arguments.word(Role::Comm)?), peer, tag)
 }
@@ -32,7 +32,13 @@ fn relock(route: Route) -> Option<handles::TablesGuard> {
 }
 
 #[inline(always)]
-pub fn send(mut call: Invocation, mpi: &Library, site: u32, is_recording: bool, is_synchronous: bool) -> Option<i32> {
+pub fn send(
+    mut call: Invocation,
+    mpi: &MpiLibrary,
+    site: u32,
+    is_recording: bool,
+    is_synchronous: bool,
+) -> Option<i32> {
     let mut tables = handles::lock();
     let route @ Route { envelope, .. } = route(&call, &mut tables, mpi)?;
     let outgoing = tables.channels.number_send(route.channel)?;
@@ -51,7 +57,7 @@ pub fn send(mut call: Invocation, mpi: &Library, site: u32, is_recording: bool, 
 }
 
 #[inline(always)]
-pub fn receive(mut call: Invocation, mpi: &Library, site: u32, is_recording: bool) -> Option<i32> {
+pub fn receive(mut call: Invocation, mpi: &MpiLibrary, site: u32, is_recording: bool) -> Option<i32> {
     let mut tables = handles::lock();
     let route @ Route { envelope, .. } = route(&call, &mut tables, mpi)?;
     let ordinal = tables.channels.number_receive(route.channel)?;

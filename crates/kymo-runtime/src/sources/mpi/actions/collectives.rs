@@ -7,7 +7,7 @@ use crate::os::list::List;
 use crate::sources::mpi::function::{Arguments, Role};
 use crate::sources::mpi::handles::{self, Communicator, HandleTables, Key, Parameters, Request, Transfer, mix};
 use crate::sources::mpi::kinds::{Shape, Start};
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
 impl Shape {
@@ -32,7 +32,7 @@ pub struct AcceptedCollective {
 /// Makes the call as a collective on the communicator `key`, and takes over the reference to that.
 pub fn run(
     call: &mut Invocation,
-    mpi: &Library,
+    mpi: &MpiLibrary,
     (mut tables, key): (handles::TablesGuard, Key),
     pattern: Pattern,
 ) -> (i32, Option<AcceptedCollective>) {
@@ -60,7 +60,7 @@ pub fn run(
     (code, accepted.filter(|_| code == 0))
 }
 
-fn describe(arguments: &Arguments, mpi: &Library, communicator: &Communicator, pattern: Pattern) -> Collective {
+fn describe(arguments: &Arguments, mpi: &MpiLibrary, communicator: &Communicator, pattern: Pattern) -> Collective {
     let root = arguments.int(Role::Root).and_then(|root| match root == mpi.root {
         true => communicator.group.members.get(communicator.rank.index()).copied(),
         false => communicator.world_rank(root),
@@ -68,7 +68,7 @@ fn describe(arguments: &Arguments, mpi: &Library, communicator: &Communicator, p
     Collective { communicator: communicator.number, ordinal: 0, pattern, root }
 }
 
-pub fn collective(call: &mut Invocation, mpi: &Library, shape: Shape, start: Start) -> i32 {
+pub fn collective(call: &mut Invocation, mpi: &MpiLibrary, shape: Shape, start: Start) -> i32 {
     let Some(opened) = call.lock_communicator(mpi) else { return call.time_untracked() };
     if start == Start::Later {
         return init_persistent(call, mpi, opened, shape);
@@ -87,7 +87,7 @@ pub fn collective(call: &mut Invocation, mpi: &Library, shape: Shape, start: Sta
 #[cold]
 fn init_persistent(
     call: &mut Invocation,
-    mpi: &Library,
+    mpi: &MpiLibrary,
     (mut tables, parent): (handles::TablesGuard, Key),
     shape: Shape,
 ) -> i32 {
@@ -149,7 +149,7 @@ const RECEIVED: BufferRoles =
 /// Works out who sends how much to whom in one collective.
 struct DataFlow<'a> {
     arguments: &'a Arguments,
-    mpi: &'a Library,
+    mpi: &'a MpiLibrary,
     communicator: &'a Communicator,
 }
 

@@ -7,7 +7,7 @@ use super::{Invocation, collectives, operation};
 use crate::sources::mpi::function::{Output, Role};
 use crate::sources::mpi::handles::{self, HandleTables, Key, Request};
 use crate::sources::mpi::kinds::Completion;
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
 /// A request that the call is working on, with its handle as it was before.
@@ -23,7 +23,7 @@ pub struct RequestInUse {
 fn begin_use(
     call: &mut Invocation,
     tables: &mut HandleTables,
-    mpi: &Library,
+    mpi: &MpiLibrary,
     mut take: impl FnMut(&mut HandleTables, &mut MpiLog, Key) -> Option<()>,
 ) {
     // Some are left from the previous call if its error handler never returned.
@@ -65,7 +65,7 @@ fn update<T>(
     Some(result)
 }
 
-pub fn start(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn start(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
     begin_use(call, &mut handles::lock(), mpi, |tables, log, key| {
         update(tables, key, |tables, request| {
@@ -94,7 +94,7 @@ pub fn start(call: &mut Invocation, mpi: &Library) -> i32 {
     code
 }
 
-pub fn complete(call: &mut Invocation, mpi: &Library, completion: Completion) -> i32 {
+pub fn complete(call: &mut Invocation, mpi: &MpiLibrary, completion: Completion) -> i32 {
     if completion == Completion::Wait {
         call.log.enter();
     }
@@ -132,7 +132,7 @@ pub fn complete(call: &mut Invocation, mpi: &Library, completion: Completion) ->
 
 /// Ends the requests that the call has completed. Returns the tables, still locked.
 #[inline(always)]
-fn end_all(call: &mut Invocation, mpi: &Library, has_errors_in_statuses: bool) -> handles::TablesGuard {
+fn end_all(call: &mut Invocation, mpi: &MpiLibrary, has_errors_in_statuses: bool) -> handles::TablesGuard {
     let (one, some) = (call.arguments.output(Output::Index), call.arguments.output(Output::Outcount));
     let requests = call.scratch.requests.len();
     // `MPI_UNDEFINED` is negative.
@@ -181,7 +181,7 @@ fn end(log: &mut MpiLog, tables: &mut HandleTables, used: RequestInUse, status: 
 /// After an error that says nothing about the single requests. MPI has set the handles of those that it freed to null,
 /// so they are found by comparing. Returns the tables, still locked.
 #[cold]
-fn discard_freed(call: &mut Invocation, mpi: &Library) -> handles::TablesGuard {
+fn discard_freed(call: &mut Invocation, mpi: &MpiLibrary) -> handles::TablesGuard {
     let (array, mut tables) = (call.arguments.word(Role::Request).unwrap_or(0), handles::lock());
     for (index, place) in call.scratch.requests.iter_mut().enumerate() {
         // SAFETY: the list is as long as the program's array.
@@ -193,7 +193,7 @@ fn discard_freed(call: &mut Invocation, mpi: &Library) -> handles::TablesGuard {
 }
 
 /// The request is marked before the call, since another thread's wait for it may return before this call does.
-pub fn cancel(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn cancel(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     if let Some(handle) = call.request_handle(mpi) {
         let tables = &mut *handles::lock();
         if let Some((_, request)) = tables.requests.find(handle) {
@@ -206,7 +206,7 @@ pub fn cancel(call: &mut Invocation, mpi: &Library) -> i32 {
     call.time()
 }
 
-pub fn free(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn free(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
     let mut needs_status = false;
     begin_use(call, &mut handles::lock(), mpi, |tables, _, key| {

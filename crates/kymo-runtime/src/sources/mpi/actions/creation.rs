@@ -8,13 +8,13 @@ use super::collectives::{self, AcceptedCollective};
 use crate::sources::mpi::function::{Arguments, Role};
 use crate::sources::mpi::handles::{self, Group, mix};
 use crate::sources::mpi::kinds::Action;
-use crate::sources::mpi::library::{Library, LocalRank};
+use crate::sources::mpi::library::{LocalRank, MpiLibrary};
 
 /// A communicator's own group and, for an intercommunicator, its remote one.
 type Groups = (&'static Group, Option<&'static Group>);
 
 /// The handle that `Object` points to.
-fn object(arguments: &Arguments, mpi: &Library) -> Option<Handle> {
+fn object(arguments: &Arguments, mpi: &MpiLibrary) -> Option<Handle> {
     // SAFETY: the argument points to a handle, and a file's is a pointer in every family.
     unsafe {
         match arguments.function.action {
@@ -25,7 +25,7 @@ fn object(arguments: &Arguments, mpi: &Library) -> Option<Handle> {
 }
 
 /// Makes the call, as a collective on its parent if it has a known one.
-fn create(call: &mut Invocation, mpi: &Library) -> (i32, Option<AcceptedCollective>) {
+fn create(call: &mut Invocation, mpi: &MpiLibrary) -> (i32, Option<AcceptedCollective>) {
     match call.lock_communicator(mpi) {
         Some(parent) => collectives::run(call, mpi, parent, Pattern::AllToAll),
         None => (call.time(), None),
@@ -53,7 +53,7 @@ fn register(call: &Invocation, handle: Handle, id: u64, groups: Groups, rank: Lo
 }
 
 /// Copies the parent's groups and does not query MPI, since the result of `MPI_Comm_idup` may not be used yet.
-pub fn duplicate(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn duplicate(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let (code, parent) = create(call, mpi);
     if let Some(parent) = parent
         && let Some(handle) = object(call.arguments, mpi)
@@ -64,7 +64,7 @@ pub fn duplicate(call: &mut Invocation, mpi: &Library) -> i32 {
     code
 }
 
-pub fn derive(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn derive(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let (code, parent) = create(call, mpi);
     let tag = call.arguments.int(Role::Tag).unwrap_or(-1) as u64;
     if code == 0
@@ -86,7 +86,7 @@ pub fn derive(call: &mut Invocation, mpi: &Library) -> i32 {
 /// `handle` must be a valid communicator.
 pub unsafe fn register_new(
     call: &mut Invocation,
-    mpi: &Library,
+    mpi: &MpiLibrary,
     handle: Handle,
     id: impl FnOnce(Groups) -> Option<u64>,
 ) -> Option<()> {
@@ -101,7 +101,7 @@ pub unsafe fn register_new(
     }
 }
 
-pub fn free(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn free(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
     let code = unregister_after(call.arguments, mpi, || call.arguments.call_real());
     call.log.exit();
@@ -110,7 +110,7 @@ pub fn free(call: &mut Invocation, mpi: &Library) -> i32 {
 
 /// Runs a call that frees its `Object`, and takes that out of the tables if it succeeds.
 #[inline(never)]
-pub fn unregister_after(arguments: &Arguments, mpi: &Library, call: impl FnOnce() -> i32) -> i32 {
+pub fn unregister_after(arguments: &Arguments, mpi: &MpiLibrary, call: impl FnOnce() -> i32) -> i32 {
     let handle = object(arguments, mpi);
     let known = handle.and_then(|handle| handles::lock().communicators.number_of(handle));
     let code = call();

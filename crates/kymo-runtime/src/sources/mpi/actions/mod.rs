@@ -19,7 +19,7 @@ use kymo_mpi_abi::{Handle, Status};
 use super::function::{Arguments, Output, Role};
 use super::handles::{self, HandleTables, Key};
 use super::kinds::{Action, Completion};
-use super::library::{self, Library};
+use super::library::{self, MpiLibrary};
 use super::log::MpiLog;
 use crate::os::list::List;
 
@@ -42,7 +42,7 @@ pub struct Invocation<'a> {
 }
 
 /// Makes the call, and returns its result.
-pub fn perform(call: &mut Invocation, library: Option<&'static Library>) -> i32 {
+pub fn perform(call: &mut Invocation, library: Option<&'static MpiLibrary>) -> i32 {
     match (call.arguments.function.action, library) {
         (Action::Init, _) => session::init(call),
         (Action::Finalize, _) => session::finalize(call),
@@ -71,7 +71,7 @@ pub fn perform(call: &mut Invocation, library: Option<&'static Library>) -> i32 
 
 /// For a call that a callback makes within another. It is not recorded, but its messages and collectives take their
 /// ordinals, and its requests and communicators are tracked: their partners may be ordinary calls.
-pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static Library) -> i32 {
+pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static MpiLibrary) -> i32 {
     let has_communicator = [Role::Comm, Role::Win, Role::File].into_iter().any(|role| call.arguments.has(role));
     if has_communicator && call.find(&mut handles::lock(), mpi).is_none() {
         return call.arguments.call_real();
@@ -144,27 +144,27 @@ impl Invocation<'_> {
 
     /// The call's communicator, window or file.
     #[inline(always)]
-    fn find(&self, tables: &mut HandleTables, mpi: &Library) -> Option<Key> {
+    fn find(&self, tables: &mut HandleTables, mpi: &MpiLibrary) -> Option<Key> {
         let small = self.arguments.word(Role::Comm).or(self.arguments.word(Role::Win)).map(|word| mpi.handle(word));
         tables.communicators.find(small.or(self.arguments.word(Role::File).map(|pointer| pointer as Handle))?)
     }
 
     /// The handle that the `MPI_Request *` argument points to. `None` for a function that takes an array.
     #[inline(always)]
-    fn request_handle(&self, mpi: &Library) -> Option<Handle> {
+    fn request_handle(&self, mpi: &MpiLibrary) -> Option<Handle> {
         let pointer = self.arguments.word(Role::Request).filter(|_| !self.arguments.has(Role::Length))?;
         // SAFETY: without a `Length`, the role is a pointer to one handle.
         unsafe { mpi.handle_at(pointer, 0) }
     }
 
-    fn message_handle(&self, mpi: &Library) -> Option<Handle> {
+    fn message_handle(&self, mpi: &MpiLibrary) -> Option<Handle> {
         // SAFETY: the role is a pointer to one handle.
         unsafe { mpi.handle_at(self.arguments.word(Role::Message)?, 0) }
     }
 
     /// Passes statuses of kymo's own where the program ignores them, since they tell a message's size and source.
     #[inline(always)]
-    fn provide_statuses(&mut self, mpi: &Library, count: usize) {
+    fn provide_statuses(&mut self, mpi: &MpiLibrary, count: usize) {
         let statuses = &mut self.scratch.statuses;
         if self.arguments.word(Role::Status) == Some(mpi.status_ignore)
             && statuses.lengthen(mpi.status_words(count)).is_some()
@@ -175,13 +175,13 @@ impl Invocation<'_> {
     }
 
     #[inline(always)]
-    fn status_address(&self, mpi: &Library, index: usize) -> Option<usize> {
+    fn status_address(&self, mpi: &MpiLibrary, index: usize) -> Option<usize> {
         mpi.status_address(self.arguments.word(Role::Status)?, index)
     }
 
     /// The status of a function that has just one. It may call MPI, so the tables must not be locked.
     #[inline(always)]
-    fn status(&self, mpi: &Library) -> Option<Status> {
+    fn status(&self, mpi: &MpiLibrary) -> Option<Status> {
         let address = self.status_address(mpi, 0).filter(|_| !self.arguments.has(Role::Length))?;
         // SAFETY: without a `Length`, the role is a pointer to one status.
         Some(unsafe { mpi.status_at(address) })
@@ -192,14 +192,14 @@ impl Invocation<'_> {
     /// # Safety
     /// The call must have taken effect, with these two arguments significant in it.
     #[inline(always)]
-    unsafe fn bytes(&self, mpi: &Library, count: Role, datatype: Role) -> Option<u64> {
+    unsafe fn bytes(&self, mpi: &MpiLibrary, count: Role, datatype: Role) -> Option<u64> {
         // SAFETY: by the caller's promise, MPI has accepted the type.
         Some(unsafe { mpi.bytes(self.arguments.count(count)?, mpi.handle(self.arguments.word(datatype)?)) })
     }
 
     /// Locks the tables and finds the call's communicator. It takes a reference to that, which the caller must release.
     #[inline(always)]
-    fn lock_communicator(&self, mpi: &Library) -> Option<(handles::TablesGuard, Key)> {
+    fn lock_communicator(&self, mpi: &MpiLibrary) -> Option<(handles::TablesGuard, Key)> {
         let mut tables = handles::lock();
         let key = self.find(&mut tables, mpi)?;
         tables.communicators.retain(key);

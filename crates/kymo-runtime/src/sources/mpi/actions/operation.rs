@@ -6,7 +6,7 @@ use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, Message, OUTSIDE, Ord
 use kymo_mpi_abi::{Handle, Status};
 
 use crate::sources::mpi::handles::{Communicator, HandleTables, Key, Request};
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
 #[inline(always)]
@@ -157,7 +157,13 @@ pub fn complete(
 /// Stores a request, with its reference to the communicator, under the handle that the call returned. An operation with
 /// no handle of its own is completed here.
 #[inline(always)]
-pub fn store(tables: &mut HandleTables, log: &mut MpiLog, mpi: &Library, handle: Option<Handle>, mut request: Request) {
+pub fn store(
+    tables: &mut HandleTables,
+    log: &mut MpiLog,
+    mpi: &MpiLibrary,
+    handle: Option<Handle>,
+    mut request: Request,
+) {
     match handle.filter(|&handle| !mpi.is_shared_completed_request(handle)) {
         Some(handle) => {
             if let Some(stale) = tables.requests.add(handle, request) {

@@ -7,12 +7,12 @@ use super::{Invocation, operation};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::handles::{self, HandleTables, Key, Parameters, Request};
 use crate::sources::mpi::kinds::Start;
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
 /// The call's peers and tags. It leaves out `MPI_PROC_NULL`, and ranks that MPI is about to reject.
 #[inline(always)]
-fn parameters(call: &Invocation, tables: &mut HandleTables, mpi: &Library, communicator: Key) -> Parameters {
+fn parameters(call: &Invocation, tables: &mut HandleTables, mpi: &MpiLibrary, communicator: Key) -> Parameters {
     let size = tables.communicators.get(communicator).map_or(0, |it| it.peers().members.len());
     let is_member = |&rank: &i32| (rank as usize) < size;
     let source = call.arguments.int(Role::Source).filter(|source| *source == mpi.any_source || is_member(source));
@@ -25,7 +25,7 @@ fn parameters(call: &Invocation, tables: &mut HandleTables, mpi: &Library, commu
 }
 
 #[inline(never)]
-pub fn exchange(call: &mut Invocation, mpi: &Library, is_synchronous: bool, start: Start) -> i32 {
+pub fn exchange(call: &mut Invocation, mpi: &MpiLibrary, is_synchronous: bool, start: Start) -> i32 {
     let Some((mut tables, communicator)) = call.lock_communicator(mpi) else { return call.time_untracked() };
     let mut request =
         Request::new(communicator, Parameters { is_synchronous, ..parameters(call, &mut tables, mpi, communicator) });
@@ -83,7 +83,13 @@ pub fn exchange(call: &mut Invocation, mpi: &Library, is_synchronous: bool, star
 /// not be blamed on them. Only a test tells such a handle from an ordinary one. So each handle is tested until it has
 /// once been seen pending, which a shared one never is.
 #[inline(never)]
-fn store_tested_send(log: &mut MpiLog, mpi: &Library, handle: Handle, request: Request, completed_immediately: bool) {
+fn store_tested_send(
+    log: &mut MpiLog,
+    mpi: &MpiLibrary,
+    handle: Handle,
+    request: Request,
+    completed_immediately: bool,
+) {
     let mut tables = handles::lock();
     if !completed_immediately {
         tables.requests.note_pending(handle);
@@ -111,7 +117,7 @@ pub fn reject(request: &mut Request, code: i32) -> i32 {
 
 /// `MPI_Mprobe` and `MPI_Improbe` take the message out of matching, so they are numbered in its channel as a receive
 /// is.
-pub fn probe(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn probe(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let Some((mut tables, communicator)) = call.lock_communicator(mpi) else { return call.time_untracked() };
     let mut request = Request::new(communicator, parameters(call, &mut tables, mpi, communicator));
     let (is_poll, takes_message) = (call.is_poll(), call.arguments.has(Role::Message));
@@ -155,7 +161,7 @@ pub fn probe(call: &mut Invocation, mpi: &Library) -> i32 {
     0
 }
 
-pub fn receive_probed(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn receive_probed(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
     let (message, mut tables) = (call.message_handle(mpi), handles::lock());
     let key = message.and_then(|message| tables.requests.find(message)).map(|(key, _)| key);

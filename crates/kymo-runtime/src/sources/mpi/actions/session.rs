@@ -12,7 +12,7 @@ use crate::recorder::state::{self, Change};
 use crate::recorder::threads::{self, UsageScope};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::handles::mix;
-use crate::sources::mpi::library::{self, Library};
+use crate::sources::mpi::library::{self, MpiLibrary};
 
 static WAS_INITIALISED: AtomicBool = AtomicBool::new(false);
 
@@ -24,7 +24,7 @@ pub fn init(call: &mut Invocation) -> i32 {
     }
     WAS_INITIALISED.store(true, Relaxed);
     let mut start = MpiStart { tick: call.log.call().exited, ..MpiStart::default() };
-    match Library::recognise(image, call.caller) {
+    match MpiLibrary::recognise(image, call.caller) {
         Some(mpi) => {
             let parent = mpi.parent();
             ([start.rank, start.ranks], start.is_spawned) = (mpi.world_rank_and_size(), parent.is_some());

@@ -15,7 +15,7 @@ use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{memory, resolve};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::handles;
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 
 type Argument = *const c_char;
 type Path = CStrBuffer<PATH_BYTES>;
@@ -33,7 +33,7 @@ struct Command {
 }
 
 /// What the library gets in place of the program's arguments: one entry of each array a command.
-struct Replacement<'a> {
+struct SpawnArguments<'a> {
     /// Each is kymo's path.
     names: &'a mut [Argument],
     argument_lists: &'a mut [*const Argument],
@@ -43,12 +43,12 @@ struct Replacement<'a> {
     copied_infos: &'a mut [usize],
 }
 
-pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
+pub fn spawn(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let Some((kymo, count, bytes)) = plan(call, mpi) else { return creation::derive(call, mpi) };
     let Some(start) = memory::map(bytes) else { return creation::derive(call, mpi) };
     let (mut arena, mut world) = (Arena { start, used: 0, bytes }, CStrBuffer::<64>::new());
     world.format(format_args!("spawn-{}-{:x}", call.log.image.pid, call.log.call().entered));
-    let mut replacement = Replacement::new(&mut arena, count);
+    let mut replacement = SpawnArguments::new(&mut arena, count);
     if let Some(replacement) = &mut replacement
         && replacement.fill(call, mpi, &mut arena, [kymo, world.as_c_str()]).is_some()
     {
@@ -65,7 +65,7 @@ pub fn spawn(call: &mut Invocation, mpi: &Library) -> i32 {
 }
 
 /// kymo's path, the number of commands, and the bytes that their replacement needs. Only the root's arguments count.
-fn plan(call: &Invocation, mpi: &Library) -> Option<(&'static CStr, usize, usize)> {
+fn plan(call: &Invocation, mpi: &MpiLibrary) -> Option<(&'static CStr, usize, usize)> {
     let kymo = environment_variable(layout::SPAWN_VARIABLE).filter(|path| is_executable(path))?;
     let spawners = mpi.handle(call.arguments.word(Role::SpawnComm)?);
     handles::lock().communicators.find(spawners)?;
@@ -84,7 +84,7 @@ fn plan(call: &Invocation, mpi: &Library) -> Option<(&'static CStr, usize, usize
 }
 
 /// `None` for null pointers, which it is for MPI to reject.
-fn command(call: &Invocation, mpi: &Library, index: usize) -> Option<Command> {
+fn command(call: &Invocation, mpi: &MpiLibrary, index: usize) -> Option<Command> {
     let arguments = &*call.arguments;
     // SAFETY: this is the root, whose arguments MPI defines so. `MPI_ARGV_NULL` and `MPI_ARGVS_NULL` are null in every
     // family. Nothing here is used after the call.
@@ -107,7 +107,7 @@ fn command(call: &Invocation, mpi: &Library, index: usize) -> Option<Command> {
     }
 }
 
-impl<'a> Replacement<'a> {
+impl<'a> SpawnArguments<'a> {
     fn new(arena: &mut Arena, count: usize) -> Option<Self> {
         // SAFETY: zeros are valid pointers and numbers, and `spawn` unmaps the arena last.
         unsafe {
@@ -120,7 +120,13 @@ impl<'a> Replacement<'a> {
         }
     }
 
-    fn fill(&mut self, call: &Invocation, mpi: &Library, arena: &mut Arena, [kymo, world]: [&CStr; 2]) -> Option<()> {
+    fn fill(
+        &mut self,
+        call: &Invocation,
+        mpi: &MpiLibrary,
+        arena: &mut Arena,
+        [kymo, world]: [&CStr; 2],
+    ) -> Option<()> {
         let is_hydra = environment_variable("MPI_LOCALRANKID").is_some();
         for index in 0..self.names.len() {
             let Command { mut name, arguments, mut info } = command(call, mpi, index)?;
@@ -156,7 +162,7 @@ impl<'a> Replacement<'a> {
         Some(())
     }
 
-    fn apply(&self, call: &mut Invocation, mpi: &Library) -> Option<()> {
+    fn apply(&self, call: &mut Invocation, mpi: &MpiLibrary) -> Option<()> {
         let (names, lists, infos) = (self.names.as_ptr(), self.argument_lists.as_ptr(), self.infos.as_ptr());
         let words = match call.arguments.has(Role::Length) {
             true => [names as usize, lists as usize, infos as usize],
@@ -210,7 +216,7 @@ fn environment_variable(name: &str) -> Option<&'static CStr> {
 /// `info` must be valid, or `MPI_INFO_NULL`.
 unsafe fn info_value<'a>(
     call: &Invocation,
-    mpi: &Library,
+    mpi: &MpiLibrary,
     info: usize,
     key: &CStr,
     room: &'a mut [u8],
@@ -228,11 +234,11 @@ unsafe fn info_value<'a>(
 /// # Safety
 /// The arguments must be those that MPI defines for the function.
 unsafe fn call_info_function<const N: usize>(call: &Invocation, function: &CStr, arguments: [usize; N]) -> Option<()> {
-    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
+    type InfoFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
     let [a, b, c, d, e] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     let address = resolve::find(function, call.caller)?;
     // SAFETY: the caller's promise. Spare arguments are in registers, and are ignored.
-    (unsafe { core::mem::transmute::<usize, Function>(address)(a, b, c, d, e) } == 0).then_some(())
+    (unsafe { core::mem::transmute::<usize, InfoFunction>(address)(a, b, c, d, e) } == 0).then_some(())
 }
 
 /// A fresh mapping, handed out from its start.

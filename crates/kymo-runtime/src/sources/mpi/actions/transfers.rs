@@ -6,9 +6,9 @@ use super::{Invocation, collectives};
 use crate::sources::mpi::function::Role;
 use crate::sources::mpi::handles;
 use crate::sources::mpi::kinds::Access;
-use crate::sources::mpi::library::Library;
+use crate::sources::mpi::library::MpiLibrary;
 
-pub fn one_sided(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
+pub fn one_sided(call: &mut Invocation, mpi: &MpiLibrary, access: Access) -> i32 {
     let window = {
         let tables = &mut *handles::lock();
         call.find(tables, mpi).and_then(|key| tables.communicators.get(key).copied())
@@ -38,7 +38,7 @@ pub fn one_sided(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
 }
 
 /// A read may end early, which only a blocking call's status tells.
-pub fn file(call: &mut Invocation, mpi: &Library, access: Access) -> i32 {
+pub fn file(call: &mut Invocation, mpi: &MpiLibrary, access: Access) -> i32 {
     call.provide_statuses(mpi, 1);
     let code = match call.lock_communicator(mpi) {
         Some(file) => collectives::run(call, mpi, file, Pattern::Loose).0,

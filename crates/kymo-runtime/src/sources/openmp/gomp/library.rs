@@ -16,7 +16,7 @@ macro_rules! functions {
     ($($name:ident)*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names, reason = "the symbols' own names")]
         #[derive(Clone, Copy)]
-        pub enum Function { $($name,)* }
+        pub enum GompFunction { $($name,)* }
         const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0"),)*];
     };
 }
@@ -37,13 +37,13 @@ functions! {
     omp_set_nest_lock omp_set_nest_lock_ omp_test_nest_lock omp_test_nest_lock_
 }
 
-static LIBRARIES: AppendList<Library> = AppendList::new();
+static LIBRARIES: AppendList<OpenMpLibrary> = AppendList::new();
 static CALLERS: AppendList<CallingBinary> = AppendList::new();
 // The library whose team the thread is working in.
-thread_variable!(TEAM_LIBRARY: Option<&'static Library>);
+thread_variable!(TEAM_LIBRARY: Option<&'static OpenMpLibrary>);
 
 /// It stays loaded from its first use on.
-pub struct Library {
+pub struct OpenMpLibrary {
     start: u64,
     functions: [usize; NAMES.len()],
     /// The same, as version OMP_1.0 has them.
@@ -65,7 +65,7 @@ struct CallingBinary {
     generation: AtomicU64,
     /// `None` if it has no references to OpenMP. Its address is then seen only because a function that it called ended
     /// in a tail call.
-    library: AtomicRef<Library>,
+    library: AtomicRef<OpenMpLibrary>,
     /// Whether `library` is merely that of the team in which it was first seen.
     is_guess: AtomicBool,
     has_old_locks: AtomicBool,
@@ -73,14 +73,14 @@ struct CallingBinary {
 
 /// For a call that starts a team, by its outlined body.
 #[inline(always)]
-pub fn of_body(body: u64) -> Option<&'static Library> {
+pub fn of_body(body: u64) -> Option<&'static OpenMpLibrary> {
     let caller = known_caller(body).filter(|caller| !caller.is_guess.load(Relaxed));
     caller.or_else(|| inspect_caller(body, None)).and_then(|caller| caller.library.get()).or_else(best_guess)
 }
 
 /// For any other call, by an address in the code that made it.
 #[inline(always)]
-pub fn of_caller(address: u64) -> Option<&'static Library> {
+pub fn of_caller(address: u64) -> Option<&'static OpenMpLibrary> {
     let caller = known_caller(address).or_else(|| inspect_caller(address, TEAM_LIBRARY.get()));
     caller.and_then(|caller| caller.library.get()).or_else(best_guess)
 }
@@ -92,13 +92,13 @@ pub fn has_old_locks(address: u64) -> bool {
     known_caller(address).is_some_and(|caller| caller.has_old_locks.load(Relaxed))
 }
 
-pub fn all() -> impl Iterator<Item = &'static Library> {
+pub fn all() -> impl Iterator<Item = &'static OpenMpLibrary> {
     LIBRARIES.iter()
 }
 
 /// Returns the previous one.
 #[inline(always)]
-pub fn set_for_team(library: Option<&'static Library>) -> Option<&'static Library> {
+pub fn set_for_team(library: Option<&'static OpenMpLibrary>) -> Option<&'static OpenMpLibrary> {
     let previous = TEAM_LIBRARY.get();
     TEAM_LIBRARY.set(library);
     previous
@@ -111,24 +111,26 @@ fn known_caller(address: u64) -> Option<&'static CallingBinary> {
     CALLERS.iter().find(|caller| caller.addresses.contains(&address) && is_fresh(caller))
 }
 
-fn best_guess() -> Option<&'static Library> {
+fn best_guess() -> Option<&'static OpenMpLibrary> {
     TEAM_LIBRARY.get().or_else(|| LIBRARIES.iter().next()).or_else(|| {
         let is_user = |binary: &Binary| binary.openmp_references().any(imports::is_own);
-        with_loader(|| Binary::find(is_user).and_then(|user| Library::used_by(&user, None)).or_else(Library::global))
+        with_loader(|| {
+            Binary::find(is_user).and_then(|user| OpenMpLibrary::used_by(&user, None)).or_else(OpenMpLibrary::global)
+        })
     })
 }
 
 /// Finds out which library the binary at `address` uses. A thread in a team passes that team's library as a `guess`,
 /// and does not call the loader: the team may belong to a constructor, whose thread holds the loader's lock.
 #[cold]
-fn inspect_caller(address: u64, guess: Option<&'static Library>) -> Option<&'static CallingBinary> {
+fn inspect_caller(address: u64, guess: Option<&'static OpenMpLibrary>) -> Option<&'static CallingBinary> {
     let generation = modules::generation().map_or(0, |generation| generation.get());
     let binary = Binary::at(address)?;
     let is_user = !imports::is_own(address) && binary.openmp_references().next().is_some();
     let library = match guess {
         _ if !is_user => None,
-        Some(_) => Library::used_by(&binary, guess),
-        None => with_loader(|| Library::used_by(&binary, None)),
+        Some(_) => OpenMpLibrary::used_by(&binary, guess),
+        None => with_loader(|| OpenMpLibrary::used_by(&binary, None)),
     };
     let is_this = |caller: &CallingBinary| caller.addresses == binary.addresses;
     let caller = CALLERS.iter().find(|caller| is_this(caller)).or_else(|| {
@@ -175,14 +177,14 @@ next_functions! {
     fn dlclose(*mut c_void) -> core::ffi::c_int;
 }
 
-impl Library {
+impl OpenMpLibrary {
     #[inline(always)]
-    pub fn function(&self, function: Function) -> Option<usize> {
+    pub fn function(&self, function: GompFunction) -> Option<usize> {
         self.functions.get(function as usize).copied().filter(|&address| address != 0)
     }
 
     #[inline(always)]
-    pub fn old_function(&self, function: Function) -> Option<usize> {
+    pub fn old_function(&self, function: GompFunction) -> Option<usize> {
         self.old_functions.get(function as usize).copied().filter(|&address| address != 0)
     }
 

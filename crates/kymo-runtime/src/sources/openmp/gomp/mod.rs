@@ -20,7 +20,7 @@ macro_rules! wrapper {
 /// Calls a library's own function with a wrapper's arguments. `None` if there is no such library or function.
 macro_rules! call_real {
     ($library:expr, $name:ident($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {
-        $library.and_then(|library| library.function(Function::$name)).map(|address| {
+        $library.and_then(|library| library.function(GompFunction::$name)).map(|address| {
             // SAFETY: the function of this name has this signature, and the arguments are or stand for the program's.
             unsafe { core::mem::transmute::<usize, unsafe extern "C" fn($($type),*) $(-> $result)?>(address)($($argument),*) }
         })

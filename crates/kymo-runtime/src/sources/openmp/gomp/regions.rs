@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ffi::{c_long, c_uint, c_void};
 
 use super::super::tracker::{self, TeamToken, ThreadActivity};
-use super::library::{self, Function, Library};
+use super::library::{self, GompFunction, OpenMpLibrary};
 use super::{Body, caller};
 use crate::os::pool::Pool;
 
@@ -17,7 +17,7 @@ struct TeamStart {
     body: Option<Body>,
     data: *mut c_void,
     token: TeamToken,
-    library: Option<&'static Library>,
+    library: Option<&'static OpenMpLibrary>,
 }
 
 /// A team of GCC's old interface, in which the primary thread runs the body itself, between a `_start` call and an
@@ -26,7 +26,7 @@ struct TeamStart {
 struct SplitTeam {
     team: TeamStart,
     outer: Option<&'static Cell<SplitTeam>>,
-    outer_library: Option<&'static Library>,
+    outer_library: Option<&'static OpenMpLibrary>,
 }
 
 static SPLIT_TEAMS: Pool<Cell<SplitTeam>> = Pool::new();

@@ -10,7 +10,7 @@ use kymo_format::fact::Notice;
 use kymo_format::openmp::Activity;
 
 use super::super::tracker::{self, ThreadActivity};
-use super::library::{self, Function, Library};
+use super::library::{self, GompFunction, OpenMpLibrary};
 use super::regions::fail_to_link;
 use super::{Body, caller};
 use crate::{arch, recorder};
@@ -37,7 +37,7 @@ unsafe extern "C" fn run_task(data: *mut c_void, stub: usize) {
 
 /// The library of a task's body, and what to give it in the body's place.
 #[inline(always)]
-fn prepare(body: usize) -> (Option<&'static Library>, usize) {
+fn prepare(body: usize) -> (Option<&'static OpenMpLibrary>, usize) {
     let library = library::of_caller(body as u64);
     let Some(image) = recorder::image().filter(|_| library.is_some_and(|library| library.is_libgomp)) else {
         return (library, body);

@@ -11,14 +11,14 @@ use kymo_format::openmp::Activity;
 use super::super::contention;
 use super::super::tracker::{self, ThreadActivity};
 use super::caller;
-use super::library::{self, Function, Library};
+use super::library::{self, GompFunction, OpenMpLibrary};
 
 type Pointer = *mut c_void;
 
 thread_variable!(IS_TESTING_OPENMP_LOCK: bool);
 
 #[inline(always)]
-fn wait<T>(library: Option<&Library>, activity: Activity, caller: u64, call: impl FnOnce() -> T) -> T {
+fn wait<T>(library: Option<&OpenMpLibrary>, activity: Activity, caller: u64, call: impl FnOnce() -> T) -> T {
     match library.is_some_and(|library| library.is_libgomp) {
         true => tracker::during(ThreadActivity::at(activity, caller - 1), call),
         false => call(),
@@ -53,7 +53,7 @@ waits! {
 }
 
 #[inline(always)]
-fn enter_section(library: Option<&Library>, lock: u64, caller: u64, enter: impl FnOnce() -> Option<()>) {
+fn enter_section(library: Option<&OpenMpLibrary>, lock: u64, caller: u64, enter: impl FnOnce() -> Option<()>) {
     if library.is_some_and(|library| library.is_libgomp) && contention::claim(lock) {
         wait(library, Activity::Critical, caller, enter);
     } else {
@@ -62,7 +62,7 @@ fn enter_section(library: Option<&Library>, lock: u64, caller: u64, enter: impl 
 }
 
 #[inline(always)]
-fn leave_section(library: Option<&Library>, lock: u64, leave: impl FnOnce() -> Option<()>) {
+fn leave_section(library: Option<&OpenMpLibrary>, lock: u64, leave: impl FnOnce() -> Option<()>) {
     leave();
     if library.is_some_and(|library| library.is_libgomp) {
         contention::release(lock);
@@ -91,7 +91,7 @@ macro_rules! unnamed_sections {
         });
 
         wrapper!($end() {
-            let is_held = |library: &&Library| library.owners[$index].0.load(Relaxed) == crate::arch::thread_pointer();
+            let is_held = |it: &&OpenMpLibrary| it.owners[$index].0.load(Relaxed) == crate::arch::thread_pointer();
             let likely = library::of_caller(caller());
             let library = likely.filter(is_held).or_else(|| library::all().find(is_held)).or(likely);
             let Some(owner) = library.map(|library| &library.owners[$index].0) else { return };
@@ -111,7 +111,7 @@ unnamed_sections! {
 /// # Safety
 /// `function` must be a lock function, and `lock` the program's argument to it.
 #[inline(always)]
-unsafe fn call_on_lock(library: &Library, function: Function, is_old: bool, lock: Pointer) -> Option<c_int> {
+unsafe fn call_on_lock(library: &OpenMpLibrary, function: GompFunction, is_old: bool, lock: Pointer) -> Option<c_int> {
     let address = is_old.then(|| library.old_function(function)).flatten().or(library.function(function))?;
     // SAFETY: all lock functions take the program's pointer, and return an `int` or leave its register undefined.
     Some(unsafe { core::mem::transmute::<usize, unsafe extern "C" fn(Pointer) -> c_int>(address)(lock) })
@@ -129,8 +129,8 @@ macro_rules! locks {
             // SAFETY: the program's own argument.
             let call = |function| unsafe { call_on_lock(library, function, is_old, lock) };
             // Trying the lock first takes a free one without reading the clock.
-            if !library.is_libgomp || call(Function::$test).unwrap_or(0) == 0 {
-                wait(Some(library), Activity::Lock, caller, || call(Function::$set));
+            if !library.is_libgomp || call(GompFunction::$test).unwrap_or(0) == 0 {
+                wait(Some(library), Activity::Lock, caller, || call(GompFunction::$set));
             }
         });
 
@@ -139,7 +139,7 @@ macro_rules! locks {
             IS_TESTING_OPENMP_LOCK.set(true);
             let is_old = $has_versions && library::has_old_locks(caller);
             // SAFETY: the program's own argument.
-            let result = unsafe { call_on_lock(library, Function::$test, is_old, lock) };
+            let result = unsafe { call_on_lock(library, GompFunction::$test, is_old, lock) };
             IS_TESTING_OPENMP_LOCK.set(false);
             result.unwrap_or(1)
         });
