@@ -32,10 +32,10 @@ impl Piece {
 }
 
 impl Case {
-    /// Of two launches at most.
-    pub(crate) fn of_experiment(path: &Path) -> Self {
+    /// Of two launches at most, from the one at `first_launch`.
+    pub(crate) fn of_experiment(path: &Path, first_launch: usize) -> Self {
         let (experiment, mut case) = (Experiment::open(path).unwrap(), Self::default());
-        for (first, launch) in (0..IMAGES).step_by(usize::from(IMAGES / 2)).zip(&experiment.launches) {
+        for (first, launch) in (0..IMAGES).step_by(usize::from(IMAGES / 2)).zip(&experiment.launches[first_launch..]) {
             for (image, files) in (first..).zip(&launch.images) {
                 case.add_image(image, files);
             }

@@ -88,7 +88,7 @@ fn change_bytes(Piece { place, bytes, .. }: &mut Piece, random: &mut Rng) {
     match (random.u8(..12), place) {
         (0, _) => _ = bytes.drain(range),
         (1, _) => _ = bytes.splice(at..at, bytes[range].repeat(1 << random.u32(..8))),
-        (2, _) => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte = random.u8(..)),
+        (2, _) if at < bytes.len() => bytes[at] = random.u8(..),
         (_, Place::Manifest | Place::Symbols) => replace_decimal(bytes, at, other_number(1, random)),
         (3, _) | (_, Place::Binary | Place::Settings | Place::Control) => {
             let width = 1 << random.u32(..4);

@@ -25,8 +25,14 @@ const MS: u64 = 1_000_000;
 
 /// Each experiment, with each way to read it.
 pub fn seeds() -> Vec<Case> {
-    let recorded = |version| format!("{CRATE}/../kymo-format/fixtures/version-{version}/experiment");
-    let recorded = (1..=VERSION).map(|version| Case::of_experiment(Path::new(&recorded(version))));
+    let recorded = |name: &str, first_launch| {
+        Case::of_experiment(
+            Path::new(&format!("{CRATE}/../kymo-format/fixtures/version-{name}/experiment")),
+            first_launch,
+        )
+    };
+    // Those two launches have version 1's callers of a site, and its sleeping threads.
+    let recorded = (1..=VERSION).map(|it| recorded(&it.to_string(), 0)).chain([recorded("1-other-sources", 3)]);
     let cases = recorded.chain([rare_mpi(), rare_facts(), with_binary("-gz=none"), with_binary("-gz=zlib")]);
     cases.flat_map(|case| (0..Case::READINGS).map(move |reading| Case { reading, ..case.clone() })).collect()
 }
@@ -35,7 +41,7 @@ fn case_of(images: &[SyntheticImage]) -> Case {
     let scratch = tempfile::tempdir().unwrap();
     let experiment = SyntheticExperiment::create(scratch.path()).unwrap();
     images.iter().for_each(|image| _ = experiment.add(image).unwrap());
-    Case::of_experiment(scratch.path())
+    Case::of_experiment(scratch.path(), 0)
 }
 
 /// Two hosts whose clocks disagree, and a job that never ends.

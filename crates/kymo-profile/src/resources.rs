@@ -63,13 +63,13 @@ pub fn heap_peak_bytes(process: &Process) -> Option<u64> {
 pub fn heap_by_site(code: &Code, process: &Process) -> BTreeMap<String, HeapTotals> {
     let has_exited = process.recorded.exit.is_some() && matches!(process.ending, Ending::Exited(_));
     let mut recorded: Vec<(&Name, [u64; heap::MEASURES])> = measured(process, Kind::HEAP_SITE).collect();
-    recorded.sort_by_key(|(name, _)| name.text.is_empty());
+    recorded.sort_by_key(|(name, _)| name.stack.is_empty());
     // The live bytes of a frame alone include those of the longer stacks that start with it.
     let mut live_in_stacks: BTreeMap<(u16, u64), u64> = BTreeMap::new();
     let mut sites: BTreeMap<String, HeapTotals> = BTreeMap::new();
     for (name, [allocations, bytes, mut live_bytes, peak_bytes]) in recorded {
         let in_stacks = live_in_stacks.entry((name.frame.module(), name.frame.address())).or_default();
-        if name.text.is_empty() {
+        if name.stack.is_empty() {
             let shared = live_bytes.min(*in_stacks);
             (live_bytes, *in_stacks) = (live_bytes - shared, *in_stacks - shared);
         } else {

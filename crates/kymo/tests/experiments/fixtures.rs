@@ -85,6 +85,43 @@ fn the_first_fixture_holds_what_its_program_did() {
     assert_eq!(sql(&scratch, &format!("select {}", queries.join(", "))).lines().last(), Some(&*counts.join(",")));
 }
 
+/// Its five ranks ran `armnn/infer.cpp`, `heap/containers.cpp`, `collector/generated.c`, `openacc/plain_cuda.c` on the
+/// doubles, and `sleepers.c`, which was killed with its `kymo run`. The first release recorded them, and gave these answers.
+#[test]
+fn the_sources_that_the_first_fixture_lacks_read_as_they_did() {
+    let scratch = Scratch::new();
+    scratch.copy_fixture("1-other-sources");
+    let expected: [(&str, &[&str]); 6] = [
+        ("name, calls from regions", &["inference,3", "pixels,3", "rectify,3", "scores,3", "squash,3"]),
+        ("max(value) = 3 from counters where name = 'Inferences run'", &["1"]),
+        (
+            "site, peak_bytes, leaked_bytes from heap where site like '%containers.cpp%'",
+            &[
+                "fill (containers.cpp:9),12288,0",
+                "index (containers.cpp:15),4000,0",
+                "main (containers.cpp:23),4096,4096",
+                "make (containers.cpp:5),2000,1000",
+            ],
+        ),
+        ("distinct function from functions where function like 'kernel%'", &["kernel_one", "kernel_two"]),
+        (
+            "kind, site from device where stream is not null",
+            &["download,main (plain_cuda.c:16)", "kernel,main (plain_cuda.c:14)", "upload,main (plain_cuda.c:13)"],
+        ),
+        ("status, count(*), sum(samples) > 0 from processes group by 1", &["exited,4,1", "incomplete,1,1"]),
+    ];
+    for (query, rows) in expected {
+        let found = sql(&scratch, &format!("select {query} order by 1"));
+        assert_eq!(Vec::from_iter(found.lines().skip(1)), rows, "{query}");
+    }
+    let stacks = sorted(&scratch.kymo().args(["stacks", EXPERIMENT]).succeed().stdout);
+    for frame in ["doze (sleepers.c:39)", "sleep_until_woken (sleepers.c:10)", "array_thread (sleepers.c:29)"] {
+        assert!(stacks.contains(frame), "{stacks}");
+    }
+    let summary = scratch.profile().report(&[]);
+    assert!(summary.stdout.contains("33 samples and 122 events") && !summary.stdout.contains("damaged"), "{summary}");
+}
+
 #[test]
 fn every_table_is_as_expected() {
     assert_as_expected(|scratch| {
