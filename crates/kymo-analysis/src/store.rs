@@ -19,7 +19,7 @@ use kymo_symbols::replace_file;
 use kymo_symbols::{Basis, Binary, Search};
 
 /// A recording with fewer files and fewer bytes is analysed in a moment.
-const MANY_FILES: u64 = 1_000;
+const MANY_FILES: u64 = 300;
 const MANY_BYTES: u64 = 16 << 20;
 
 /// The answers for one experiment and one set of options. It must be opened before the analysis that fills it.

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use kymo_format::fact::{self, ChildEnd, Inventory};
-use kymo_format::read::Launch;
-use kymo_format::{file, layout};
+use kymo_format::layout;
+use kymo_format::read::{Launch, has_rank_file};
 
 use crate::directory::Claim;
 use crate::files::{self, is_listed, names_in, unless_taken};
@@ -44,11 +44,6 @@ pub fn finish(directory: &Path) -> io::Result<Launch> {
         _ = fs::remove_file(layout::rank_file(directory));
     }
     Ok(launch)
-}
-
-/// A finished one, and not the empty one that claims the rank. Unlike `stat`, opening makes NFS ask its server.
-fn has_rank_file(directory: &Path) -> bool {
-    file::open(&layout::rank_file(directory)).and_then(|file| file.metadata()).is_ok_and(|found| found.len() > 0)
 }
 
 /// Call after [`finish`], so that of two ranks that finish together at least one sees that both have.

@@ -17,3 +17,4 @@ pub use follower::Follower;
 pub use image::{Chunk, ChunkReader, Image, PartialRead, ThreadStream};
 pub use image_files::ImageFiles;
 pub use launch::Launch;
+pub use rank_file::has_rank_file;

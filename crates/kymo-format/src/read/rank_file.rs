@@ -1,10 +1,12 @@
 //! Finding the members of a rank file, whose layout is in [`crate::finish`].
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+use rustix::fs::{AtFlags, StatxFlags};
 
 use super::scan;
 use super::section::Section;
@@ -25,11 +27,26 @@ pub struct RankFile {
     pub is_unmodified: bool,
 }
 
+/// Whether a launch has a finished rank file, and not only the empty one that claims its rank.
+pub fn has_rank_file(launch_directory: &Path) -> bool {
+    open_finished(launch_directory).is_ok()
+}
+
+fn open_finished(launch_directory: &Path) -> io::Result<(File, Metadata)> {
+    let (file, mut metadata) = file::open_with_metadata(&layout::rank_file(launch_directory))?;
+    if metadata.len() == 0 {
+        // This host may remember the size of the empty file, which another has replaced since.
+        _ = rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS);
+        metadata = file.metadata()?;
+    }
+    if metadata.len() > 0 { Ok((file, metadata)) } else { Err(ErrorKind::NotFound.into()) }
+}
+
 impl RankFile {
     /// An error of kind `NotFound` if there is none, or only the empty one of a launch that has not finished.
     pub fn open(launch_directory: &Path) -> io::Result<Self> {
-        let (file, metadata) = file::open_with_metadata(&layout::rank_file(launch_directory))?;
-        let size = Some(metadata.len()).filter(|&size| size > 0).ok_or(ErrorKind::NotFound)?;
+        let (file, metadata) = open_finished(launch_directory)?;
+        let size = metadata.len();
         let file = Section::from(file).part(0..size);
         let contents_from = |start| scan::chunks(&file, start..size, |_, _, _| {}).map(|scan| scan.contents);
         let contents = match contents_from(size.saturating_sub(TAIL_BYTES))? {

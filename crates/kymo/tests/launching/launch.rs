@@ -354,7 +354,7 @@ fn jobs_of_a_real_launcher_never_fill_each_others_gaps() {
 fn of_ranks_that_finish_together_one_prints_the_summary() {
     const RANKS: u32 = 16;
     let scratch = Scratch::new();
-    let wait_for_all = format!("until set -- exp/run-*/launch-*; [ $# = {RANKS} ]; do sleep 0.1; done");
+    let wait_for_all = format!(": >arrived.$$; until set -- arrived.*; [ $# = {RANKS} ]; do sleep 0.1; done");
     let arguments = ["-o", EXPERIMENT, "sh", "-c", &wait_for_all];
     let ranks = race(&scratch, (0..RANKS).map(|rank| slurm_task(&scratch, 1, (rank, RANKS), &arguments)));
     assert_eq!(summaries(&ranks), 1);
