@@ -51,14 +51,17 @@ fn main() {
     let api = workspace.join("crates/kymo-api");
     let nested = env::var_os("KYMO_RUNTIME_BUILD_DIR").map_or(out.join("runtime"), PathBuf::from);
     let (runtime, jumps) = (build_runtime(&workspace, &nested), workspace.join("crates/kymo-runtime/jumps"));
+    let wrappers = Vec::from_iter(kymo_format::WRAPPER_LIBRARIES.iter().map(|(_, library)| {
+        let source = library.trim_start_matches("libkymo_").trim_end_matches(".so");
+        let variadic = Some(jumps.join(format!("variadic_{source}.c"))).filter(|file| file.exists());
+        build_jumps(source, &Vec::from_iter([jumps.join("jumps.c")].into_iter().chain(variadic)), &runtime, &out)
+    }));
     let built = [
-        build_jumps("heap", &[jumps.join("jumps.c")], &runtime, &out),
-        build_jumps("io", &[jumps.join("jumps.c"), jumps.join("variadic_io.c")], &runtime, &out),
         build_jumps("device", &[jumps.join("device_tool.c")], &runtime, &out),
         runtime,
         build_stubs(&api, build_timer(&workspace, &nested), &out),
     ];
-    let files: Vec<_> = built.into_iter().chain(API_FILES.map(|name| api.join(name))).collect();
+    let files: Vec<_> = wrappers.into_iter().chain(built).chain(API_FILES.map(|name| api.join(name))).collect();
     fs::write(out.join("embedded.rs"), embed(&files)).expect("OUT_DIR is writable");
 }
 

@@ -11,6 +11,11 @@
 //! so that no one damaged place loses the members. The settings come last, where a descendant that starts later finds
 //! them with one read, and then makes the directory again.
 //!
+//! The index of `NAME.stream` is the member `NAME.index`, and holds all that opening would learn from reading the whole
+//! stream. It is a run of deflated chunks, numbered by `sequence`, with their count in `thread`. Those of kind
+//! `INDEXED_FACTS` hold the stream's facts in order. Those of kind `INDEXED_CHUNKS` hold, for each of its other chunks, the
+//! header and then the 64-bit offset of the stored bytes.
+//!
 //! # Why a kill loses nothing here
 //!
 //! Until the rename the directory has all its files, and a reader of the stream stops at the contents. From the rename on

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use crate::sources::WRAPPER_LIBRARIES;
+
 pub const MANIFEST: &str = "manifest.json";
 pub const RUN_PREFIX: &str = "run-";
 pub const LAUNCH_PREFIX: &str = "launch-";
@@ -43,17 +45,14 @@ pub const SPAWN_VARIABLE: &str = "KYMO_SPAWN";
 pub const SPAWN_VERB: &core::ffi::CStr = c"run-spawned";
 
 pub const RUNTIME_LIBRARY: &str = "libkymo_runtime.so";
-/// Preloaded ahead of the runtime for `--heap`, to lead the C library's names to its wrappers.
-pub const HEAP_LIBRARY: &str = "libkymo_heap.so";
-/// The same for `--io`.
-pub const IO_LIBRARY: &str = "libkymo_io.so";
 /// Not preloaded: an OpenACC runtime and the CUDA driver open it as their tool.
 pub const DEVICE_LIBRARY: &str = "libkymo_device.so";
 
 /// Whether a path names one of the libraries that any version of kymo preloads.
 pub fn is_preloaded(path: &[u8]) -> bool {
     let name = path.rsplit(|&byte| byte == b'/').next();
-    [RUNTIME_LIBRARY, HEAP_LIBRARY, IO_LIBRARY].into_iter().any(|library| name == Some(library.as_bytes()))
+    let mut libraries = WRAPPER_LIBRARIES.iter().map(|&(_, library)| library).chain([RUNTIME_LIBRARY]);
+    libraries.any(|library| name == Some(library.as_bytes()))
 }
 
 /// The path of a launch directory's rank file, as parts to be joined. Safe in a signal handler.

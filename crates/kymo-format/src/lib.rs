@@ -112,7 +112,7 @@ pub mod stat_line;
 #[cfg(feature = "std")]
 pub mod synthetic;
 #[cfg(feature = "std")]
-mod version_1;
+pub mod version_1;
 pub mod wire;
 
 pub use sources::*;

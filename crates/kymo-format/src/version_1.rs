@@ -33,7 +33,7 @@ const GUESSES: usize = 512;
 /// A number that never ends. It takes the place of malformed records, so that their decoder reports them.
 const MALFORMED: u8 = 0x80;
 
-pub fn settings(file: &[u8]) -> Option<Settings> {
+pub(crate) fn settings(file: &[u8]) -> Option<Settings> {
     let (checksum, body) = file.split_first_chunk().filter(|(_, body)| body.len() == size_of::<Settings>())?;
     let mut settings = Settings::read_from_bytes(body).ok()?;
     settings.set(Flag::CUDA, true);
@@ -41,7 +41,7 @@ pub fn settings(file: &[u8]) -> Option<Settings> {
 }
 
 /// Any other header stays as it is. The checksum does not hold for the result.
-pub fn header(stored: Header) -> Header {
+pub(crate) fn header(stored: Header) -> Header {
     match stored.kind {
         FACTS => Header { kind: Kind::FACTS, codec: Codec::VERSION_1, ..stored },
         SAMPLES => Header { kind: Kind::SAMPLES, codec: Codec::VERSION_1, ..stored },
@@ -49,8 +49,8 @@ pub fn header(stored: Header) -> Header {
     }
 }
 
-/// `header` is as [`header`] returned it.
-pub fn records(header: &Header, stored: &[u8]) -> Vec<u8> {
+/// `header` is the converted one.
+pub(crate) fn records(header: &Header, stored: &[u8]) -> Vec<u8> {
     let (mut records, converted) = if header.kind == Kind::FACTS {
         let mut records = Vec::new();
         let converted = convert_facts(stored, &mut records);

@@ -120,7 +120,9 @@ fn copy(target: &Path, if_claimed: IfClaimed, source: impl FnOnce() -> Option<Bi
                 if !files::is_listed(target) {
                     return outcome;
                 }
-                (1..attempt).for_each(|earlier| drop(fs::remove_file(partial(earlier))));
+                for earlier in 1..attempt {
+                    _ = fs::remove_file(partial(earlier));
+                }
                 break;
             }
             None if if_claimed == IfClaimed::Leave => break,

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use crate::ffi::process;
 use crate::files;
 
-/// How long the launcher itself waits, deaf to signals, for the last records.
+/// How long the launcher itself waits for the last records. It handles no signal meanwhile.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Service {
@@ -42,7 +42,7 @@ impl Service {
         })
     }
 
-    /// Gives the service back if the disk is too slow.
+    /// Returns the service if the timeout passed first, so that a worker can wait for the rest.
     pub fn end_soon(self) -> Option<Self> {
         self.end_within(Some(TIMEOUT)).is_none().then_some(self)
     }

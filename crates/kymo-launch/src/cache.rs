@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use kymo_format::layout;
-use kymo_format::settings::{Flag, Settings};
+use kymo_format::settings::Settings;
+use kymo_format::{WRAPPER_LIBRARIES, layout};
 use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
@@ -43,8 +43,7 @@ impl Cache {
 
     /// In the order of `LD_PRELOAD`. The runtime is last, so that the definitions that follow it are the real ones.
     pub fn libraries(&self, settings: &Settings) -> Vec<PathBuf> {
-        let optional = [(Flag::HEAP, layout::HEAP_LIBRARY), (Flag::IO, layout::IO_LIBRARY)];
-        let wanted = optional.into_iter().filter_map(|(flag, name)| settings.has(flag).then_some(name));
+        let wanted = WRAPPER_LIBRARIES.iter().filter(|&&(flag, _)| settings.has(flag)).map(|&(_, name)| name);
         wanted.chain([layout::RUNTIME_LIBRARY]).map(|name| self.directory.join(name)).collect()
     }
 }

@@ -21,9 +21,11 @@ pub fn keep(target: &Path, build_id: &[u8]) -> io::Result<()> {
     }
     target.parent().map(|archive| unless_taken(fs::create_dir(archive))).transpose()?;
     let partial = target.with_added_extension(format!("{:x}{}", random_id(), layout::PARTIAL_SUFFIX));
-    files::create(&partial, &image)
-        .and_then(|()| fs::rename(&partial, target))
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
+    let kept = files::create(&partial, &image).and_then(|()| fs::rename(&partial, target));
+    if kept.is_err() {
+        _ = fs::remove_file(&partial);
+    }
+    kept
 }
 
 fn own_image() -> io::Result<Vec<u8>> {

@@ -1,7 +1,4 @@
-//! The index of a finished stream: all that opening would learn from reading the whole of it.
-//!
-//! It is a run of deflated chunks, numbered by `sequence`, with their count in `thread`. Those of kind `INDEXED_FACTS`
-//! hold the stream's facts in order. Those of kind `INDEXED_CHUNKS` hold an [`Entry`] for each of its other chunks.
+//! Builds and reads the index of a finished stream, whose layout is in [`crate::finish`].
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -4,6 +4,7 @@
 //! The name's `frame` is the innermost one outside the language runtimes' libraries. C++ compiles much of its library
 //! into the program, which only symbols can tell, so an allocation through `new` has its callers in `stack`.
 
+pub const LIBRARY: &str = "libkymo_heap.so";
 /// Enough to get out of the standard containers in unoptimised code.
 pub const MAX_FRAMES: usize = 12;
 

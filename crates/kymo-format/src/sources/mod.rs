@@ -304,3 +304,7 @@ kinds! { Flag, Flag, Flag;
     /// CUPTI may be loaded.
     CUDA = 10,
 }
+
+/// `libkymo_NAME.so` leads the C library's names to the runtime's functions `__kymo_NAME_*`. It is built from this list,
+/// and preloaded ahead of the runtime only where its flag is on.
+pub const WRAPPER_LIBRARIES: &[(Flag, &str)] = &[(Flag::HEAP, heap::LIBRARY), (Flag::IO, "libkymo_io.so")];

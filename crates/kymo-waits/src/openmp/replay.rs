@@ -93,7 +93,7 @@ pub fn run(process: &Process) -> (BTreeMap<u32, RegionTime>, u32, BTreeMap<u32, 
         in_teams: 0,
         most_in_teams: 0,
     };
-    let mut lanes: Vec<_> = lanes.iter().map(|&lane| openmp_events(&image, lane).peekable()).collect();
+    let mut lanes: Vec<_> = lanes.iter().map(|&lane| openmp_events(image, lane).peekable()).collect();
     // A coarse clock gives many records one tick: a team then opens before it is joined, and closes after.
     let turn = |thread, &(tick, event): &(u64, Option<Event>)| {
         let order = u8::from(!matches!(event, Some(Event::Open { .. }))) + u8::from(event == Some(Event::Close));

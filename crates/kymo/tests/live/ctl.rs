@@ -151,7 +151,7 @@ fn simultaneous_marks_all_arrive_and_a_snapshot_reaches_the_stream() {
     let outcome = control::post(&scratch.join(EXPERIMENT), &Action::Snapshot, Duration::from_secs(120)).unwrap();
     assert!(matches!(outcome.processes[0].answer, Answer::Acknowledged(_)));
     let captured = scratch.profile().table("counters").rows;
-    fs::remove_file(&Experiment::open(&scratch.join(EXPERIMENT)).unwrap().launches[0].images[0].live()).unwrap();
+    fs::remove_file(Experiment::open(&scratch.join(EXPERIMENT)).unwrap().launches[0].images[0].live()).unwrap();
     assert!(!captured.is_empty() && scratch.profile().table("counters").rows == captured);
     steered.finish();
 }

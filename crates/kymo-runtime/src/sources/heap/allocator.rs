@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use kymo_format::fact::Notice;
-use kymo_format::layout::HEAP_LIBRARY;
+use kymo_format::heap;
 
 use crate::os;
 
@@ -74,7 +74,7 @@ fn find_limitation() -> Option<u32> {
         return Some(Notice::HEAP_SANITIZER);
     }
     let first_malloc = weak_function!("malloc").and_then(|function| defining_file(function as Address));
-    if first_malloc.is_some_and(|file| !file.to_bytes().ends_with(HEAP_LIBRARY.as_bytes())) {
+    if first_malloc.is_some_and(|file| !file.to_bytes().ends_with(heap::LIBRARY.as_bytes())) {
         return Some(Notice::HEAP_OWN_MALLOC);
     }
     let file_of_new = defining_file(weak_function!("_Znwm")? as Address)?;

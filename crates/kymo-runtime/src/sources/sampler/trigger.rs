@@ -276,8 +276,10 @@ fn new_timer(tid: Tid, signal: i32, mark: u64, first_ns: u64, period_ns: u64) ->
             libc::SYS_timer_create,
             [tid.user_clock() as usize, &raw const event as usize, &raw mut id as usize],
         )?;
-        os::syscall(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0])
-            .inspect_err(|_| delete_timer(id))?;
+        if let Err(errno) = os::syscall(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0]) {
+            delete_timer(id);
+            return Err(errno);
+        }
     }
     Ok(id)
 }
@@ -327,11 +329,11 @@ fn start_event(tid: Tid, signal: i32, period_ns: u64, shots: Shots) -> Result<St
         os::syscall(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
         let page = rustix::mm::mmap(core::ptr::null_mut(), PAGE_BYTES, ProtFlags::READ, MapFlags::SHARED, &event, 0)?;
         let page = NonNull::new(page.cast()).ok_or(Errno::NOMEM)?;
-        os::syscall(
-            libc::SYS_ioctl,
-            if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] },
-        )
-        .inspect_err(|_| memory::unmap(page, PAGE_BYTES))?;
+        let enable = if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] };
+        if let Err(errno) = os::syscall(libc::SYS_ioctl, enable) {
+            memory::unmap(page, PAGE_BYTES);
+            return Err(errno);
+        }
         Ok(State::Perf { page: page.as_ptr(), is_one_shot })
     }
 }
