@@ -1,11 +1,17 @@
 //! An opened experiment. The `planner` runs the passes over it, as questions need them.
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, OnceLock};
 
-use crate::planner::Results;
-use kymo_job::{Cluster, Code, Job, Ranks, Selection};
+use kymo_job::mpi::Sites;
+use kymo_job::{Clocks, Cluster, Code, Job, Ranks, Selection};
 use kymo_profile::Profile;
+use kymo_profile::calls::{CallTimes, Catalog};
+use kymo_profile::device::DeviceTotals;
+use kymo_profile::line_counts::CountedCode;
 use kymo_symbols::Search;
+use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, UsefulTimes};
 
 pub struct Analysis {
     pub(crate) search: Search,
@@ -14,6 +20,26 @@ pub struct Analysis {
     pub(crate) code: Code,
     pub(crate) profile: Profile,
     pub(crate) results: Results,
+}
+
+/// Of each pass, once it has run.
+#[derive(Default)]
+pub struct Results {
+    pub catalog: OnceLock<Catalog>,
+    pub counted_code: OnceLock<CountedCode>,
+    pub call_times: OnceLock<CallTimes>,
+    pub devices: OnceLock<DeviceTotals>,
+    pub openmp: OnceLock<OpenMpTimes>,
+    pub mpi_sites: OnceLock<Sites>,
+    pub activities: OnceLock<Activities>,
+    pub mpi_totals: OnceLock<MpiTotals>,
+    pub clocks: OnceLock<Clocks>,
+    /// Held while messages are matched, so that two questions at once do not both match them.
+    pub matching: Mutex<()>,
+    pub blame: OnceLock<Blame>,
+    pub legs: OnceLock<Legs>,
+    pub useful_times: OnceLock<UsefulTimes>,
+    pub critical_path: OnceLock<CriticalPath>,
 }
 
 impl Analysis {

@@ -38,6 +38,7 @@ pub use fingerprint::Fingerprint;
 pub use kymo_job::{By, Ending, Network, Ranks, Selection, counters, in_job, progress};
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
+pub use kymo_waits::graph;
 pub use mpi_overview::{MessageTotal, MpiOverview, RankPair};
 pub use opening::Options;
 pub use overview::{Overview, Paused, RankSeconds};

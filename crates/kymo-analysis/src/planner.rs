@@ -3,15 +3,17 @@
 //! A pass is a function in one of the crates below, whose arguments are all that it reads. So each method here shows
 //! what its pass depends on.
 
-use std::io;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{OnceLock, PoisonError};
 
+use kymo_job::Clocks;
 use kymo_job::mpi::Sites;
 use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
+use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
-use kymo_waits::{Activities, Blame, Clocks, CriticalPath, Graph, Legs, MpiTotals, Singles, UsefulTimes};
+use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
 
 use crate::Analysis;
 
@@ -36,35 +38,15 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Default)]
-pub struct Results {
-    catalog: OnceLock<Catalog>,
-    counted_code: OnceLock<CountedCode>,
-    call_times: OnceLock<CallTimes>,
-    devices: OnceLock<DeviceTotals>,
-    openmp: OnceLock<OpenMpTimes>,
-    mpi_sites: OnceLock<Sites>,
-    activities: OnceLock<Activities>,
-    mpi_totals: OnceLock<MpiTotals>,
-    clocks: OnceLock<Clocks>,
-    /// Held while messages are matched, so that two questions at once do not both match them.
-    matching: Mutex<()>,
-    blame: OnceLock<Blame>,
-    legs: OnceLock<Vec<io::Result<Legs>>>,
-    useful_times: OnceLock<UsefulTimes>,
-    critical_path: OnceLock<CriticalPath>,
-}
-
 impl Analysis {
     /// Runs those that have not run. The ones that follow the dependency graph share one matching of the messages, so
     /// ask for them together. Ask outside parallel tasks: one that waits for a pass could be handed a part of it.
     pub fn run(&self, passes: Passes) {
         self.follow_graph(passes, None);
-        let runs: [(Passes, &dyn Fn()); 6] = [
+        let runs: [(Passes, &dyn Fn()); 5] = [
             (Passes::CALLS, &|| _ = self.call_times()),
             (Passes::MPI_TOTALS, &|| _ = self.mpi_totals()),
             (Passes::CRITICAL_PATH, &|| _ = self.critical_path()),
-            (Passes::EFFICIENCY, &|| _ = self.useful_times()),
             (Passes::OPENMP, &|| _ = self.openmp()),
             (Passes::DEVICES, &|| _ = self.devices()),
         ];
@@ -73,21 +55,38 @@ impl Analysis {
         }
     }
 
-    /// Matches the messages once, for `singles` and for those of `passes` that need it and have not run.
-    pub(crate) fn follow_graph(&self, passes: Passes, singles: Option<Singles>) {
+    /// Matches the messages once, for `on_round` and for those of `passes` that follow the graph and have not run.
+    pub fn follow_graph(&self, passes: Passes, mut on_round: Option<&mut dyn FnMut(&Round)>) {
+        fn begun<T: Default>(is_wanted: bool, result: &OnceLock<T>) -> Option<T> {
+            (is_wanted && result.get().is_none()).then(T::default)
+        }
         let results = &self.results;
         let _matching = results.matching.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut blame = (passes.contains(Passes::BLAME) && results.blame.get().is_none()).then(Blame::default);
-        let mut legs = (passes.contains(Passes::CRITICAL_PATH) && results.legs.get().is_none()).then(Vec::new);
-        if blame.is_some() || legs.is_some() || singles.is_some() {
-            self.graph().stream(
-                self.clocks(),
-                blame.as_mut().map(|it| (it, self.activities())),
-                legs.as_mut(),
-                singles,
-            );
+        let mut blame = begun(passes.contains(Passes::BLAME), &results.blame);
+        let mut legs = begun(passes.contains(Passes::CRITICAL_PATH), &results.legs);
+        let mut useful_times = begun(passes.contains(Passes::EFFICIENCY), &results.useful_times);
+        if blame.is_none() && legs.is_none() && useful_times.is_none() && on_round.is_none() {
+            return;
         }
-        _ = (blame.map(|it| results.blame.set(it)), legs.map(|it| results.legs.set(it)));
+        for threads in self.graph().worlds() {
+            let consumers = [
+                blame.as_mut().map(|blame| blame.consumer(&threads, self.activities())),
+                legs.as_mut().map(|legs| legs.consumer(&threads)),
+                useful_times.as_mut().map(|times| times.consumer(&threads, self.mpi_totals())),
+                on_round.as_mut().map(|on_round| Box::new(on_round) as Box<dyn Consumer>),
+            ];
+            threads.stream(self.mpi_totals(), consumers.into_iter().flatten().collect());
+        }
+        _ = blame.map(|blame| results.blame.set(blame));
+        _ = legs.map(|legs| results.legs.set(legs));
+        _ = useful_times.map(|times| results.useful_times.set(times));
+    }
+
+    /// The same for `on_round` alone, with the threads and the edges of OpenMP teams in the graph.
+    pub fn follow_graph_with_teams(&self, mut on_round: impl FnMut(&Round)) {
+        for threads in self.graph().worlds_with_teams() {
+            threads.stream(self.mpi_totals(), vec![Box::new(&mut on_round)]);
+        }
     }
 
     /// The result of a pass that follows the graph.
@@ -127,33 +126,42 @@ impl Analysis {
     }
 
     pub(crate) fn mpi_totals(&self) -> &MpiTotals {
-        self.results.mpi_totals.get_or_init(|| MpiTotals::sum(&self.job, self.mpi_sites(), &self.cluster))
+        self.mpi_totals_with(BTreeMap::new())
     }
 
-    pub(crate) fn graph(&self) -> Graph<'_> {
-        Graph { job: &self.job, sites: self.mpi_sites(), totals: self.mpi_totals(), cluster: &self.cluster }
+    fn mpi_totals_with(&self, summed: BTreeMap<usize, Totals>) -> &MpiTotals {
+        self.results.mpi_totals.get_or_init(|| MpiTotals::sum(&self.job, self.mpi_sites(), &self.cluster, summed))
     }
 
     pub(crate) fn clocks(&self) -> &Clocks {
-        self.results.clocks.get_or_init(|| Clocks::align(&self.graph()))
+        self.results.clocks.get_or_init(|| {
+            let (clocks, summed) = kymo_waits::align_clocks(&self.job, self.mpi_sites(), &self.cluster);
+            if !summed.is_empty() {
+                self.mpi_totals_with(summed);
+            }
+            clocks
+        })
+    }
+
+    pub(crate) fn graph(&self) -> Graph<'_> {
+        Graph { job: &self.job, sites: self.mpi_sites(), clocks: self.clocks(), cluster: &self.cluster }
     }
 
     pub(crate) fn blame(&self) -> &Blame {
         self.followed(Passes::BLAME, &self.results.blame)
     }
 
-    pub(crate) fn legs(&self) -> &[io::Result<Legs>] {
-        self.followed::<Vec<_>>(Passes::CRITICAL_PATH, &self.results.legs)
+    pub(crate) fn legs(&self) -> &Legs {
+        self.followed(Passes::CRITICAL_PATH, &self.results.legs)
     }
 
     pub(crate) fn useful_times(&self) -> &UsefulTimes {
-        self.results.useful_times.get_or_init(|| UsefulTimes::sum(&self.graph(), self.clocks()))
+        self.followed(Passes::EFFICIENCY, &self.results.useful_times)
     }
 
     pub(crate) fn critical_path(&self) -> &CriticalPath {
-        self.results.critical_path.get_or_init(|| {
-            let legs = self.legs();
-            CriticalPath::new(&self.graph(), self.clocks(), self.blame(), legs, self.activities())
-        })
+        self.results
+            .critical_path
+            .get_or_init(|| CriticalPath::new(self.graph(), self.legs(), self.blame(), self.activities()))
     }
 }

@@ -109,7 +109,7 @@ fn random_jobs_wait_exactly_as_long_as_their_calls_say() {
         assert_eq!(nanoseconds(&analysis, "mpi", "unmatched_s", ranks), vec![0; ranks], "seed {seed}");
         let on_path: u64 = nanoseconds(&analysis, "critical_path", "time_s", ranks).iter().sum();
         assert!(on_path.abs_diff(end) < 1_000, "seed {seed}: {on_path} of {end}");
-        analysis.transfers(|_| messages -= 1);
+        analysis.trace().transfers(|_| messages -= 1);
         assert_eq!(messages, 0, "seed {seed}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::job::{Process, World};
+use crate::job::{Job, Process, World};
 
 /// Nanoseconds from the earliest process's start, on a clock that all hosts share.
 pub type Time = i64;
@@ -162,10 +162,25 @@ impl<'a> Clock<'a> {
     }
 }
 
-impl World<'_> {
+/// The correction of every process, by which all hosts share one clock.
+pub struct Clocks(pub Vec<Correction>);
+
+impl Clocks {
+    pub fn uncorrected(job: &Job) -> Self {
+        Self(vec![Correction::default(); job.processes.len()])
+    }
+
+    pub fn correction(&self, process: &Process) -> &Correction {
+        &self.0[process.index]
+    }
+
+    pub fn of<'a>(&'a self, process: &'a Process) -> Clock<'a> {
+        Clock::new(process, self.correction(process))
+    }
+
     /// From the last return of `MPI_Init` to the last entry to `MPI_Finalize`.
-    pub fn span(&self, corrections: &[Correction]) -> Range<Time> {
-        let spans = self.members.iter().zip(corrections).map(|(it, correction)| Clock::new(it, correction).mpi_span());
+    pub fn span(&self, world: &World) -> Range<Time> {
+        let spans = world.members.iter().map(|process| self.of(process).mpi_span());
         spans.fold(-FAR..-FAR, |all, own| all.start.max(own.start)..all.end.max(own.end))
     }
 }

@@ -23,7 +23,7 @@ mod place;
 pub mod progress;
 mod ranks;
 
-pub use clock::{Clock, Correction, FAR, Time, overlap, seconds};
+pub use clock::{Clock, Clocks, Correction, FAR, Time, overlap, seconds};
 pub use cluster::{Cluster, Network, Transferable, part};
 pub use code::{Code, Function, FunctionId, Location};
 pub use hash::hash;

@@ -1,20 +1,10 @@
-//! What a thread can be doing, and the samples that tell it.
+//! What a thread can be doing.
 
-use std::collections::VecDeque;
-
-use kymo_format::chunk::Kind;
-use kymo_format::read::Chunk;
-use kymo_format::sample::Context;
 use kymo_format::stack::Frame;
+use kymo_job::mpi::{SiteId, Sites};
+use kymo_job::{BinaryId, Code, Instruction, Job, Location, Process};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-
-use kymo_job::Location;
-use kymo_job::mpi::SiteId;
-use kymo_job::mpi::Sites;
-use kymo_job::{BinaryId, Instruction, Process};
-use kymo_job::{Clock, FAR, Time};
-use kymo_job::{Code, Job};
 
 /// Time in these belongs to the line that called them: nobody mends a straggler by editing the C library.
 const LANGUAGE_LIBRARIES: [&str; 16] = [
@@ -110,7 +100,7 @@ impl Activities {
     }
 
     /// `stack` is root first.
-    fn of_stack(&self, stack: &[Frame], process: &Process) -> Activity {
+    pub(crate) fn of_stack(&self, stack: &[Frame], process: &Process) -> Activity {
         let (mut own, mut leaf) = (None, None);
         for &frame in stack {
             match self.instructions.get(&process.recorded.modules.instruction(frame)) {
@@ -130,60 +120,5 @@ fn role(binary: BinaryId, job: &Job) -> Role {
         stem if MPI_LIBRARY_PREFIXES.iter().any(|prefix| stem.starts_with(prefix)) => Role::Mpi,
         stem if LANGUAGE_LIBRARIES.contains(&stem) && (name.contains(".so") || name.starts_with('[')) => Role::Language,
         _ => Role::Program,
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Sample {
-    pub time: Time,
-    pub weight_ns: Time,
-    pub activity: Activity,
-}
-
-/// One thread's samples in order, a chunk at a time.
-pub struct Samples<'a> {
-    process: &'a Process,
-    clock: Clock<'a>,
-    activities: &'a Activities,
-    chunks: &'a [Chunk],
-    decoded: VecDeque<Sample>,
-    /// No sample that is still to be given is earlier.
-    next_time: Time,
-}
-
-impl<'a> Samples<'a> {
-    pub fn new(process: &'a Process, thread: u32, clock: Clock<'a>, activities: &'a Activities) -> Self {
-        let chunks = process.recorded.image.thread_stream(Kind::SAMPLES, thread).chunks;
-        Self { process, clock, activities, chunks, decoded: VecDeque::new(), next_time: -FAR }
-    }
-
-    #[inline(always)]
-    pub fn may_have_one_before(&self, time: Time) -> bool {
-        self.next_time < time
-    }
-
-    #[inline]
-    pub fn next_before(&mut self, time: Time) -> Option<Sample> {
-        if self.decoded.is_empty() {
-            self.decode();
-        }
-        self.next_time = self.decoded.front().map_or(FAR, |sample| sample.time);
-        self.decoded.pop_front_if(|sample| sample.time < time)
-    }
-
-    fn decode(&mut self) {
-        let image = &self.process.recorded.image;
-        while self.decoded.is_empty()
-            && let Some(chunk) = self.chunks.split_off_first()
-        {
-            let (records, first_tick) = (image.records(chunk).unwrap_or_default(), chunk.header.first_tick);
-            // Damage was reported when the job was read.
-            _ = Context::new(0).decode(first_tick, &records, |sample, _| {
-                let activity = self.activities.of_stack(sample.stack, self.process);
-                let weight_ns = sample.weight().min(1 << 40) as Time;
-                self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
-            });
-            self.decoded.shrink_to_fit();
-        }
     }
 }

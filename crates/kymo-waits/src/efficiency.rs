@@ -1,14 +1,13 @@
 //! The POP centre's efficiencies, from each rank's time outside MPI.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use kymo_job::{Process, Time, overlap, seconds};
+use rayon::prelude::*;
 
-use crate::{Clocks, Graph};
-use kymo_job::Process;
-use kymo_job::World;
-use kymo_job::mpi::Steps;
-use kymo_job::{Clock, Correction, Time, overlap, seconds};
+use crate::graph::{Consumer, Round, WorldThreads};
+use crate::totals::MpiTotals;
 
 #[derive(Clone, Copy)]
 pub struct Efficiency {
@@ -17,25 +16,31 @@ pub struct Efficiency {
 }
 
 /// One rank's share of the run, less what was paused or not selected.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 struct RankTimes {
-    /// An index into the job's processes.
-    process: usize,
     run_s: f64,
     useful_s: f64,
 }
 
-/// By world, of the selected ranks.
-pub struct UsefulTimes(Vec<Vec<RankTimes>>);
+/// The selected ranks of each world, by the index of their process.
+#[derive(Default)]
+pub struct UsefulTimes(Vec<BTreeMap<usize, RankTimes>>);
 
 impl UsefulTimes {
+    /// Adds that world.
+    pub fn consumer<'a>(&'a mut self, threads: &'a WorldThreads<'a>, totals: &'a MpiTotals) -> Box<dyn Consumer + 'a> {
+        let run = threads.span();
+        let by_shard = threads.by_shard(|thread| (CountedTime::new(threads, threads.process(thread), &run), 0));
+        Box::new(Timer { threads, totals, by_shard, result: self })
+    }
+
     /// `None` without MPI. Several jobs count as if they were phases of one.
     pub fn efficiency(&self) -> Option<Efficiency> {
         let (mut mean_s, mut most_s, mut run_s) = (0.0, 0.0, 0.0);
         for ranks in &self.0 {
-            mean_s += ranks.iter().map(|rank| rank.useful_s).sum::<f64>() / ranks.len().max(1) as f64;
-            most_s += ranks.iter().map(|rank| rank.useful_s).fold(0.0, f64::max);
-            run_s += ranks.iter().map(|rank| rank.run_s).fold(0.0, f64::max);
+            mean_s += ranks.values().map(|rank| rank.useful_s).sum::<f64>() / ranks.len().max(1) as f64;
+            most_s += ranks.values().map(|rank| rank.useful_s).fold(0.0, f64::max);
+            run_s += ranks.values().map(|rank| rank.run_s).fold(0.0, f64::max);
         }
         let load_balance = if most_s > 0.0 { mean_s / most_s } else { 1.0 };
         (run_s > 0.0).then(|| Efficiency { load_balance, communication: most_s / run_s })
@@ -43,45 +48,71 @@ impl UsefulTimes {
 
     /// `None` unless it is a selected rank.
     pub fn outside_mpi_s(&self, process: &Process) -> Option<f64> {
-        self.0.iter().flatten().find(|rank| rank.process == process.index).map(|rank| rank.useful_s)
+        self.0.iter().find_map(|ranks| ranks.get(&process.index)).map(|rank| rank.useful_s)
+    }
+}
+
+/// The time of one process that counts: that of the world's run which is selected, and was recorded.
+struct CountedTime {
+    bounds: Range<Time>,
+    pauses: Vec<Range<Time>>,
+    /// From its own `MPI_Init` to its `MPI_Finalize`.
+    own: Range<Time>,
+}
+
+impl CountedTime {
+    fn new(threads: &WorldThreads, process: &Process, run: &Range<Time>) -> Self {
+        let mut clock = threads.clocks.of(process);
+        let selected = clock.selected();
+        let bounds = selected.start.max(run.start)..selected.end.min(run.end);
+        Self { bounds, pauses: clock.pauses(), own: clock.mpi_span() }
     }
 
-    pub fn sum(graph: &Graph, clocks: &Clocks) -> Self {
-        let of_world = |(world, corrections): (World, &[Correction])| {
-            let members = world.members.iter().zip(corrections).filter(|(it, _)| graph.job.is_selected(it));
-            let (span, members) = (world.span(corrections), Vec::from_iter(members));
-            graph.cluster.map("Timing MPI calls", &members, |(process, correction)| {
-                Self::rank_times(graph, process, correction, &span)
-            })
-        };
-        Self(clocks.worlds(graph.job).map(of_world).collect())
+    #[inline]
+    fn within(&self, span: Range<Time>) -> Time {
+        let span = span.start.max(self.bounds.start)..span.end.min(self.bounds.end);
+        (span.end - span.start).max(0) - self.pauses.iter().map(|pause| overlap(pause, &span)).sum::<Time>()
     }
+}
 
-    fn rank_times(graph: &Graph, process: &Process, correction: &Correction, run: &Range<Time>) -> RankTimes {
-        let mut clock = Clock::new(process, correction);
-        let (selected, pauses) = (clock.selected(), clock.pauses());
-        let recorded = |span: Range<Time>| {
-            let span = span.start.max(selected.start).max(run.start)..span.end.min(selected.end).min(run.end);
-            (span.end - span.start).max(0) - pauses.iter().map(|pause| overlap(pause, &span)).sum::<Time>()
-        };
-        let own = clock.mpi_span();
-        let mut in_mpi_s = Vec::new();
-        for mut steps in Steps::of(process, correction, graph.sites) {
-            let (mut deeds, mut nanoseconds) = (Vec::new(), 0);
-            while let Some(step) = steps.next_with(&mut deeds, |_| false) {
-                nanoseconds += step.in_mpi(recorded(step.entered..step.exited.min(own.end)));
+struct Timer<'a> {
+    threads: &'a WorldThreads<'a>,
+    totals: &'a MpiTotals,
+    /// For each thread, with its time in recorded calls so far.
+    by_shard: Vec<Vec<(CountedTime, Time)>>,
+    result: &'a mut UsefulTimes,
+}
+
+impl Consumer for Timer<'_> {
+    fn consume(&mut self, round: &Round) {
+        self.by_shard.par_iter_mut().zip(round.shards).for_each(|(threads, shard)| {
+            for ((counted, in_mpi_ns), thread) in threads.iter_mut().zip(shard.threads()) {
+                for call in thread.mpi.calls() {
+                    *in_mpi_ns += call.in_mpi(counted.within(call.entered..call.exited.min(counted.own.end)));
+                }
             }
-            let totals = graph.totals.of(process).threads.get(&steps.thread);
+        });
+    }
+
+    fn finish(self: Box<Self>) {
+        let (threads, run) = (self.threads, self.threads.span());
+        let recorded_ns = threads.cluster.gather(self.by_shard.into_iter().flatten().map(|(_, ns)| ns).collect());
+        let mut in_mpi_s = vec![Vec::new(); threads.world.members.len()];
+        for (thread, recorded_ns) in threads.all().zip(recorded_ns) {
+            let process = threads.process(thread);
+            let totals = self.totals.of(process).threads.get(&threads.number(thread));
             let counted = totals.iter().flat_map(|totals| totals.calls.values()).map(|call| call.counted_ticks);
-            let counted_s: f64 = counted.map(|ticks| process.recorded.timeline.duration_s(ticks)).sum();
-            in_mpi_s.push(seconds(nanoseconds) + counted_s);
+            let all_s =
+                seconds(recorded_ns) + counted.map(|ticks| process.recorded.timeline.duration_s(ticks)).sum::<f64>();
+            in_mpi_s[threads.member(thread)].extend(Some(all_s).filter(|&all_s| all_s > 0.0));
         }
-        in_mpi_s.retain(|&seconds| seconds > 0.0);
-        let mean_in_mpi_s = in_mpi_s.iter().sum::<f64>() / in_mpi_s.len().max(1) as f64;
-        RankTimes {
-            process: process.index,
-            run_s: seconds(recorded(run.clone())),
-            useful_s: (seconds(recorded(own)) - mean_in_mpi_s).max(0.0),
-        }
+        let times = |(process, in_mpi_s): (&&Process, Vec<f64>)| {
+            let (counted, mean_s) =
+                (CountedTime::new(threads, process, &run), in_mpi_s.iter().sum::<f64>() / in_mpi_s.len().max(1) as f64);
+            let useful_s = (seconds(counted.within(counted.own.clone())) - mean_s).max(0.0);
+            (process.index, RankTimes { run_s: seconds(counted.within(run.clone())), useful_s })
+        };
+        let members = threads.world.members.iter().zip(in_mpi_s);
+        self.result.0.push(members.filter(|(process, _)| threads.job.is_selected(process)).map(times).collect());
     }
 }

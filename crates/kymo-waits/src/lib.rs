@@ -1,29 +1,34 @@
 //! Who waited for whom, and why.
+//!
+//! MPI's records are read in two passes. The first sums each process's calls and aligns the hosts' clocks. The second
+//! streams the dependency graph to whichever consumers a question needs.
+//!
+//! | Module | Gives |
+//! |---|---|
+//! | `totals` | Calls, bytes and times, of each process alone. |
+//! | `clocks` | One clock for all hosts. |
+//! | `graph` | Each call, with the calls of other threads that it could not return without. |
+//! | `blame` | A consumer: what the late thread did more of, followed to its root. Scalasca calls this delay analysis. |
+//! | `critical_path` | A consumer: the chain of work that decided the run's length. |
+//! | `efficiency` | A consumer: each rank's time outside MPI. |
+//! | `openmp` | What the threads of OpenMP teams did. |
 
 mod activity;
 mod blame;
 mod clocks;
 mod critical_path;
 mod efficiency;
-mod graph;
+pub mod graph;
 #[allow(unsafe_code)]
 mod heap_ffi;
-mod identities;
-mod in_time;
-mod matching;
 pub mod openmp;
-mod pace;
-mod roster;
+mod samples;
 mod totals;
-mod traffic;
 mod unsampled;
 
 pub use activity::{Activities, Activity};
 pub use blame::{Blame, Cause, Waits, WorldBlame};
-pub use clocks::Clocks;
-pub use critical_path::{CriticalPath, Legs};
+pub use clocks::align_clocks;
+pub use critical_path::{CriticalPath, Legs, PathPart};
 pub use efficiency::{Efficiency, UsefulTimes};
-pub use graph::Graph;
-pub use in_time::{Singles, Wait};
-pub use matching::{Transfer, WaitKind};
-pub use totals::MpiTotals;
+pub use totals::{MpiTotals, Totals};

@@ -7,9 +7,9 @@ use super::activity::Activity;
 use kymo_job::Process;
 use kymo_job::{Time, seconds};
 
-/// What a lane's whole run adds up to.
+/// What a thread's whole run adds up to.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct LaneTimes {
+pub struct ThreadTimes {
     pub outside_ns: Time,
     pub sampled_outside_ns: Time,
     pub inside_ns: Time,
@@ -27,7 +27,7 @@ pub struct Unsampled {
 }
 
 impl Unsampled {
-    pub fn estimate(process: &Process, thread: u32, times: &LaneTimes, period_s: f64) -> Self {
+    pub fn estimate(process: &Process, thread: u32, times: &ThreadTimes, period_s: f64) -> Self {
         let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
         let recorded = &process.recorded;
         let Some(last) = recorded.mpi.usage_at_finalize.get(&thread).or(recorded.threads.get(&thread)) else {
@@ -50,22 +50,25 @@ impl Unsampled {
         Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s }
     }
 
-    /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall that chance could
-    /// explain stretches the samples; any other is time that raises none. A sample stands for `coarseness` periods.
+    /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall beyond chance is time
+    /// that raises no samples, as far as the thread had any such. The rest of it stretches the samples. Each of those
+    /// stands for `coarseness` periods.
     pub fn fill(&self, sampled: &mut Vec<(Activity, f64)>, wall_ns: f64, coarseness: f64) {
         let (sampled_ns, unit_ns) = (sampled.iter().map(|it| it.1).sum::<f64>(), self.period_s * 1e9 * coarseness);
         let (missing_ns, all_s) = (wall_ns - sampled_ns, self.blocked_s + self.system_s + self.preempted_s);
-        if unit_ns > 0.0 && all_s > 0.0 && missing_ns > 2.0 * ((sampled_ns + unit_ns) * unit_ns).sqrt() {
-            let parts = [
-                (Activity::Blocked, self.blocked_s),
-                (Activity::System, self.system_s),
-                (Activity::Preempted, self.preempted_s),
-            ];
-            sampled.extend(parts.into_iter().filter(|it| it.1 > 0.0).map(|(what, s)| (what, missing_ns * s / all_s)));
-        } else if sampled_ns > 0.0 {
-            sampled.iter_mut().for_each(|(_, nanoseconds)| *nanoseconds *= wall_ns / sampled_ns);
-        } else if wall_ns > 0.0 {
-            sampled.push((Activity::Unsampled, wall_ns));
+        let is_beyond_chance = unit_ns > 0.0 && missing_ns > 2.0 * ((sampled_ns + unit_ns) * unit_ns).sqrt();
+        let unsampled_ns = if is_beyond_chance { missing_ns.min(all_s * 1e9) } else { 0.0 };
+        if sampled_ns > 0.0 {
+            sampled.iter_mut().for_each(|(_, nanoseconds)| *nanoseconds *= (wall_ns - unsampled_ns) / sampled_ns);
+        } else if wall_ns > unsampled_ns {
+            sampled.push((Activity::Unsampled, wall_ns - unsampled_ns));
         }
+        let parts = [
+            (Activity::Blocked, self.blocked_s),
+            (Activity::System, self.system_s),
+            (Activity::Preempted, self.preempted_s),
+        ];
+        let parts = parts.into_iter().filter(|&(_, part_s)| part_s > 0.0 && unsampled_ns > 0.0);
+        sampled.extend(parts.map(|(activity, part_s)| (activity, unsampled_ns * part_s / all_s)));
     }
 }

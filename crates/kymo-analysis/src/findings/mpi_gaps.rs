@@ -16,7 +16,7 @@ pub fn sentences(analysis: &Analysis, passes: Passes) -> Vec<String> {
     if passes.contains(Passes::BLAME) {
         sentences.extend(unmatched(analysis));
     }
-    sentences.extend(passes.contains(Passes::CRITICAL_PATH).then(|| analysis.critical_path().error.as_ref()).flatten().map(|error| {
+    sentences.extend(passes.contains(Passes::CRITICAL_PATH).then(|| analysis.critical_path().0.as_ref().err()).flatten().map(|error| {
         format!(
             "The critical path needs a temporary file, and cannot write one: {error}. Set TMPDIR to a place with room."
         )

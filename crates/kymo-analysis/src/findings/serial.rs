@@ -14,7 +14,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let mut functions: FxHashMap<&str, f64> = FxHashMap::default();
     let weight = 1.0 / analysis.job.side_by_side();
     for (process, account) in analysis.openmp().by_process(&analysis.job).filter(|(_, account)| account.threads > 1) {
-        let own_s = account.serial_s(process, analysis.useful_times());
+        let own_s = account.serial_s(analysis.useful_times().outside_mpi_s(process));
         serial_s += own_s * weight;
         parallel_s += account.parallel_s * weight;
         gain_s += own_s * (1.0 - 1.0 / f64::from(account.threads)) * weight;

@@ -108,11 +108,11 @@ fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) ->
 /// By process.
 fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
     let mut loads: BTreeMap<usize, Load> = BTreeMap::new();
-    for lane in &world.lanes {
-        let (load, unsampled) = (loads.entry(lane.process).or_default(), &lane.unsampled);
-        let sampled = lane.sampled_ns.iter().map(|(&activity, &nanoseconds)| (activity, nanoseconds as f64));
+    for thread in &world.threads {
+        let (load, unsampled) = (loads.entry(thread.process).or_default(), &thread.unsampled);
+        let sampled = thread.sampled_ns.iter().map(|(&activity, &nanoseconds)| (activity, nanoseconds as f64));
         let mut times: Vec<_> = sampled.collect();
-        unsampled.fill(&mut times, lane.selected_outside_ns as f64, 1.0);
+        unsampled.fill(&mut times, thread.selected_outside_ns as f64, 1.0);
         for (activity, time_s) in times.into_iter().map(|(activity, nanoseconds)| (activity, nanoseconds / 1e9)) {
             match activity {
                 Activity::Preempted => load.preempted_s += time_s,
@@ -123,9 +123,10 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
                 *load.seconds.entry(work).or_default() += time_s;
             }
         }
-        if unsampled.period_s == 0.0 && lane.times.outside_ns > 0 {
+        if unsampled.period_s == 0.0 && thread.times.outside_ns > 0 {
             // Without samples, all of the time outside MPI is in the one sum.
-            let preempted_s = unsampled.preempted_s * lane.selected_outside_ns as f64 / lane.times.outside_ns as f64;
+            let preempted_s =
+                unsampled.preempted_s * thread.selected_outside_ns as f64 / thread.times.outside_ns as f64;
             *load.seconds.entry(Work::Unsampled).or_default() -= preempted_s;
             (load.preempted_s, load.cpu_s) = (load.preempted_s + preempted_s, load.cpu_s - preempted_s);
         }
@@ -137,7 +138,7 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
         roots.for_each(|(root, share)| by_root[root] += waits.waited_s * share);
     }
     for (root, caused_s) in world.waits.iter().zip(by_root).filter(|(_, caused_s)| *caused_s > 0.0) {
-        let Some(load) = root.key.late.and_then(|lane| loads.get_mut(&world.lanes[lane as usize].process)) else {
+        let Some(load) = root.key.late.and_then(|thread| loads.get_mut(&world.thread(thread).process)) else {
             continue;
         };
         for &(activity, share) in &root.faults {
@@ -232,13 +233,13 @@ fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<S
     excess.culprits.iter().for_each(|&process| is_culprit[process] = true);
     let is_theirs = |root: Option<u32>| {
         let late = root.and_then(|root| world.waits[root as usize].key.late);
-        late.is_some_and(|lane| is_culprit[world.lanes[lane as usize].process])
+        late.is_some_and(|thread| is_culprit[world.thread(thread).process])
     };
     let (mut by_process, mut by_site) = (BTreeMap::<usize, f64>::new(), BTreeMap::<SiteId, f64>::new());
-    for waits in world.waits.iter().filter(|waits| !is_culprit[world.lanes[waits.lane].process]) {
+    for waits in world.waits.iter().filter(|waits| !is_culprit[world.thread(waits.thread).process]) {
         let share: f32 = waits.roots.iter().filter(|root| is_theirs(root.0)).map(|root| root.1).sum();
         if share > 0.0 && waits.waited_s > 0.0 {
-            *by_process.entry(world.lanes[waits.lane].process).or_default() += waits.waited_s * f64::from(share);
+            *by_process.entry(world.thread(waits.thread).process).or_default() += waits.waited_s * f64::from(share);
             *by_site.entry(waits.key.site).or_default() += waits.waited_s * f64::from(share);
         }
     }

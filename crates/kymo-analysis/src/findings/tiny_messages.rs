@@ -26,7 +26,8 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 }
 
 fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
-    let mut processes: Vec<&Process> = world.lanes.iter().map(|lane| &analysis.job.processes[lane.process]).collect();
+    let mut processes: Vec<&Process> =
+        world.threads.iter().map(|thread| &analysis.job.processes[thread.process]).collect();
     processes.dedup_by_key(|process| process.index);
     let (mut tiny, mut tiny_bytes, mut all) = (0u64, 0u64, 0u64);
     let threads = processes.iter().flat_map(|process| analysis.mpi_totals().of(process).threads.values());
@@ -81,8 +82,8 @@ fn waits_for_work(world: &WorldBlame) -> FxHashMap<(usize, u32, SiteId), f64> {
     let mut sums = FxHashMap::default();
     for waits in &world.waits {
         let is_work = |cause: &&(Cause, f64)| !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)));
-        let lane = &world.lanes[waits.lane];
-        *sums.entry((lane.process, lane.thread, waits.key.site)).or_default() +=
+        let thread = world.thread(waits.thread);
+        *sums.entry((thread.process, thread.thread, waits.key.site)).or_default() +=
             world.causes(waits).iter().filter(is_work).map(|cause| cause.1).sum::<f64>();
     }
     sums

@@ -7,13 +7,14 @@ use rayon::prelude::*;
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
 use kymo_job::mpi::SiteId;
-use kymo_waits::{Cause, WaitKind, Waits, WorldBlame};
+use kymo_waits::graph::WaitKind;
+use kymo_waits::{Cause, Waits, WorldBlame};
 
 /// Past about so many rows, the waits of each thread, kind and site keep only their largest causes.
 const MOST_ROWS: usize = 200_000;
 const LEAST_CAUSES: usize = 4;
 
-/// One lane's seconds, by kind and site, and by cause with the largest first.
+/// One thread's seconds, by kind and site, and by cause with the largest first.
 type Sums = BTreeMap<(WaitKind, SiteId), Vec<(Cause, f64)>>;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
@@ -22,17 +23,19 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     let (blame, processes) = (analysis.blame(), &analysis.job.processes);
     let mut rows = Aggregator::new(by, &keys, &["wait_s"]);
     for world in &blame.worlds {
-        let lanes = world.waits.chunk_by(|a, b| a.lane == b.lane).map(|waits| (&world.lanes[waits[0].lane], waits));
-        let lanes = Vec::from_iter(lanes.filter(|(lane, _)| analysis.job.is_selected(&processes[lane.process])));
+        let threads =
+            world.waits.chunk_by(|a, b| a.thread == b.thread).map(|waits| (world.thread(waits[0].thread), waits));
+        let threads =
+            Vec::from_iter(threads.filter(|(thread, _)| analysis.job.is_selected(&processes[thread.process])));
         let sites: usize =
-            lanes.iter().map(|(lane, _)| lane.sites.values().filter(|it| it.waited_ns > 0).count()).sum();
+            threads.iter().map(|(thread, _)| thread.sites.values().filter(|it| it.waited_ns > 0).count()).sum();
         let most = (MOST_ROWS / sites.max(1)).max(LEAST_CAUSES);
-        let sums: Vec<Sums> = lanes.par_iter().map(|(_, waits)| sum(world, waits, most)).collect();
-        for ((lane, _), sums) in lanes.iter().zip(sums) {
+        let sums: Vec<Sums> = threads.par_iter().map(|(_, waits)| sum(world, waits, most)).collect();
+        for ((thread, _), sums) in threads.iter().zip(sums) {
             for ((kind, site), causes) in sums {
                 let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
                 for (cause, wait_s) in causes {
-                    let rank = cause.and_then(|(lane, _)| processes[world.lanes[lane].process].rank);
+                    let rank = cause.and_then(|(thread, _)| processes[world.thread(thread).process].rank);
                     let (function, at) = cause
                         .map(|(_, activity)| {
                             analysis.activities().names(activity, analysis.mpi_sites(), &analysis.code)
@@ -46,7 +49,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                         function.into(),
                         at.into(),
                     ];
-                    rows.add(by.place(&processes[lane.process], lane.thread), key.into(), &[wait_s.into()]);
+                    rows.add(by.place(&processes[thread.process], thread.thread), key.into(), &[wait_s.into()]);
                 }
             }
         }
@@ -54,10 +57,10 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     rows.finish()
 }
 
-/// Many accounts share a row, and names are slow to make.
-fn sum(world: &WorldBlame, accounts: &[Waits], most_causes: usize) -> Sums {
+/// Many groups share a row, and names are slow to make.
+fn sum(world: &WorldBlame, groups: &[Waits], most_causes: usize) -> Sums {
     let mut sums = Sums::new();
-    for waits in accounts.iter().filter(|waits| waits.waited_s > 0.0) {
+    for waits in groups.iter().filter(|waits| waits.waited_s > 0.0) {
         sums.entry((waits.key.kind, waits.key.site)).or_default().extend(world.causes(waits));
     }
     for causes in sums.values_mut() {

@@ -2,6 +2,9 @@
 
 use std::io;
 
+use kymo_job::mpi::Form;
+use kymo_waits::graph::{Operation, Round, ThreadIndex, WorldThreads};
+
 use super::{LabelId, Time, Trace, TrackId};
 use crate::Passes;
 
@@ -49,40 +52,48 @@ impl Trace<'_> {
 
     /// The same and the waits, each track's in the order of time. `passes` share this matching of the messages.
     pub fn matches(&self, passes: Passes, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
-        let track = |thread| self.threads.get(&thread).copied();
-        let singles = kymo_waits::Singles {
-            on_transfer: &mut |sender, receiver, transfer| {
-                let [sent, received] = [transfer.sent_s, transfer.received_s].map(|it| (it * 1e9).round() as Time);
-                if let (Some(sender), Some(receiver)) = (track(sender), track(receiver))
-                    && self.records_of(sender).clip(sent..sent + 1).next().is_some()
-                {
-                    on_transfer(Transfer {
-                        sender,
-                        receiver,
-                        sent,
-                        received,
-                        tag: transfer.tag,
-                        bytes: transfer.bytes,
-                    });
+        let mut on_round = |round: &Round| {
+            for own in round.shards.iter().flat_map(|shard| shard.threads()) {
+                let Some(track) = self.track_of(round.threads, own.thread) else { continue };
+                for node in own.mpi.nodes().filter(|node| node.call.form != Form::Polls) {
+                    for dependency in node.dependencies {
+                        if let (Operation::Receive { tag, bytes }, Some(send)) =
+                            (dependency.operation, dependency.partner())
+                            && let Some(sender) = self.track_of(round.threads, send.thread)
+                            && self.records_of(sender).clip(send.entered..send.entered + 1).next().is_some()
+                        {
+                            let (sent, received) = (send.entered, node.call.exited.max(send.entered));
+                            on_transfer(Transfer { sender, receiver: track, sent, received, tag, bytes });
+                        }
+                    }
                 }
-            },
-            on_wait: &mut |wait| {
-                let Some(own) = track(wait.thread) else { return };
-                let (kind, label, late) = (wait.kind, self.labels.mpi(wait.site), track(wait.late));
-                for part in self.records_of(own).clip(wait.span) {
-                    on_wait(Wait { track: own, start: part.start, end: part.end, kind, label, late });
+                for node in own.mpi.nodes().filter(|node| node.call.is_all_mpi()) {
+                    let Some(wait) = node.wait else { continue };
+                    let (kind, label) = (wait.kind.name(), self.labels.mpi(node.call.site));
+                    let late = self.track_of(round.threads, wait.late);
+                    for part in self.records_of(track).clip(node.call.entered..wait.until) {
+                        on_wait(Wait { track, start: part.start, end: part.end, kind, label, late });
+                    }
                 }
-            },
+            }
         };
-        self.analysis.follow_graph(passes, Some(singles));
+        self.analysis.follow_graph(passes, Some(&mut on_round));
     }
 
     /// Job by job, in the order of time. It fails if its temporary files do.
     pub fn critical_path(&self, mut visit: impl FnMut(Leg)) -> io::Result<()> {
-        self.analysis.graph().visit_legs(self.analysis.clocks(), self.analysis.legs(), |thread, span| {
-            if let Some(&track) = self.threads.get(&thread) {
-                self.records_of(track).clip(span).for_each(|it| visit(Leg { track, start: it.start, end: it.end }));
-            }
+        self.analysis.graph().worlds().enumerate().try_for_each(|(world, threads)| {
+            self.analysis.legs().visit(world, |thread, span| {
+                if let Some(track) = self.track_of(&threads, thread) {
+                    self.records_of(track).clip(span).for_each(|it| visit(Leg { track, start: it.start, end: it.end }));
+                }
+            })
         })
+    }
+
+    /// `None` unless it is selected.
+    #[inline]
+    fn track_of(&self, threads: &WorldThreads, thread: ThreadIndex) -> Option<TrackId> {
+        self.threads.get(&(threads.process(thread).index, threads.number(thread))).copied()
     }
 }

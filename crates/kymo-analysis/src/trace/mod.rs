@@ -45,11 +45,8 @@ pub use tracks::{Process, Track};
 
 use crate::Analysis;
 use kymo_job::counters::{Counter, directory};
-pub use kymo_job::seconds;
 use kymo_job::{Clock, Correction, FAR};
-
-/// Nanoseconds from the earliest process's start. Aligning hosts can move a process to before 0.
-pub type Time = i64;
+pub use kymo_job::{Time, seconds};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -92,21 +89,21 @@ pub struct Trace<'a> {
 /// What one process's events are read from.
 struct Records<'a> {
     process: &'a kymo_job::Process,
-    correction: Correction,
+    correction: &'a Correction,
     /// When it was recording within the selected time.
     windows: Vec<Range<Time>>,
 }
 
 impl<'a> Records<'a> {
-    fn new(process: &'a kymo_job::Process, correction: Correction) -> Self {
-        let mut clock = Clock::new(process, &correction);
+    fn new(process: &'a kymo_job::Process, correction: &'a Correction) -> Self {
+        let mut clock = Clock::new(process, correction);
         let ticks = process.recorded.pauses.recorded_parts(process.selected_ticks());
         let windows = ticks.map(|ticks| clock.span(ticks)).collect();
         Self { process, correction, windows }
     }
 
     fn clock(&self) -> Clock<'_> {
-        Clock::new(self.process, &self.correction)
+        Clock::new(self.process, self.correction)
     }
 
     /// For a time by the process's own host.
@@ -127,27 +124,19 @@ impl<'a> Records<'a> {
 }
 
 impl Analysis {
-    /// Streams every message whose two ends were recorded, whatever is selected. Each thread's come in the order received.
-    pub fn transfers(&self, mut visit: impl FnMut(kymo_waits::Transfer)) {
-        let singles = kymo_waits::Singles { on_transfer: &mut |_, _, transfer| visit(transfer), on_wait: &mut |_| {} };
-        self.follow_graph(crate::Passes::empty(), Some(singles));
-    }
-
     pub fn trace(&self) -> Trace<'_> {
-        let mut worlds = vec![(None, Correction::default()); self.job.processes.len()];
-        for (number, (world, corrections)) in (0..).zip(self.clocks().worlds(&self.job)) {
-            for (process, correction) in world.members.iter().zip(corrections) {
-                worlds[process.index] = (Some(number), correction.clone());
-            }
+        let mut worlds = vec![None; self.job.processes.len()];
+        for (number, world) in (0..).zip(kymo_job::worlds(&self.job.processes)) {
+            world.members.iter().for_each(|process| worlds[process.index] = Some(number));
         }
         let mut selected: Vec<_> =
             (self.job.processes.iter().zip(worlds)).filter(|(process, _)| self.job.is_selected(process)).collect();
-        selected.sort_by_key(|(process, (world, _))| (process.rank.is_none(), process.job, process.rank, *world));
+        selected.sort_by_key(|(process, world)| (process.rank.is_none(), process.job, process.rank, *world));
         let (processes, records, tracks, threads) = <_>::default();
         let (labels, built_in_counters) = (Labels::new(self), directory(None));
         let mut trace = Trace { analysis: self, processes, records, tracks, threads, labels, built_in_counters };
-        for (process, (world, correction)) in selected {
-            trace.add_process(Records::new(process, correction), world);
+        for (process, world) in selected {
+            trace.add_process(Records::new(process, self.clocks().correction(process)), world);
         }
         trace
     }

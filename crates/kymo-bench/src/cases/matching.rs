@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use kymo_analysis::{Analysis, By, Options, TableKind};
+use kymo_analysis::graph::{Dependency, Operation, Round, Shard};
+use kymo_analysis::{Analysis, By, Options, Passes, TableKind};
 
 use crate::bench::{Bench, EXPERIMENT, rows_with};
 use crate::figure::Figure;
@@ -64,7 +65,13 @@ pub fn only_match(experiment: &Path) -> Result<()> {
     let analysis = Analysis::open(experiment, Options::default())?;
     analysis.table(TableKind::named("messages").context("no table of messages")?, By::Job);
     let (started, mut messages) = (Instant::now(), 0);
-    analysis.transfers(|_| messages += 1);
+    let is_matched = |it: &&Dependency| matches!(it.operation, Operation::Receive { .. }) && it.partner().is_some();
+    let mut count = |round: &Round| {
+        for node in round.shards.iter().flat_map(Shard::threads).flat_map(|thread| thread.mpi.nodes()) {
+            messages += node.dependencies.iter().filter(is_matched).count();
+        }
+    };
+    analysis.follow_graph(Passes::empty(), Some(&mut count));
     println!("seconds {}\nmessages {messages}", started.elapsed().as_secs_f64());
     Ok(())
 }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Process;
 
 /// The recorded processes of one `MPI_COMM_WORLD`, by rank.
+#[derive(Clone)]
 pub struct World<'a> {
     pub size: u32,
     pub members: Vec<&'a Process>,
@@ -14,7 +15,11 @@ pub struct World<'a> {
     ranks: Vec<Option<u32>>,
 }
 
-impl World<'_> {
+impl<'a> World<'a> {
+    pub fn alone(process: &'a Process) -> Self {
+        Self { size: 1, members: vec![process], ranks: vec![Some(0)] }
+    }
+
     #[inline]
     pub fn rank(&self, member: usize) -> u32 {
         self.ranks[member].unwrap_or(0)

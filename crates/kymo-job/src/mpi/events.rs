@@ -1,56 +1,107 @@
-//! Reads a lane's events one at a time, so that many lanes can be read side by side.
+//! Reads one thread's MPI events a few at a time, so that many threads can be read side by side.
 
-use kymo_format::mpi::{Call, Context, Event};
-use kymo_format::read::{Chunk, Image};
+use kymo_format::chunk::Kind;
+use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
+use kymo_format::read::{Chunk, Image, PartialRead};
 
-pub struct Events<'a> {
+use crate::job::Process;
+
+/// Those of a process that called MPI, in order.
+pub fn threads(process: &Process) -> impl Iterator<Item = u32> {
+    process.recorded.image.thread_streams(Kind::MPI).map(|stream| stream.thread)
+}
+
+pub struct EventReader<'a> {
     image: &'a Image,
-    chunks: &'a [Chunk],
+    /// The one that is being read, if more of it is in the file, and how much has come.
+    unfinished: Option<(&'a Chunk, PartialRead)>,
+    later_chunks: &'a [Chunk],
+    most_bytes: usize,
     records: Vec<u8>,
     position: usize,
     context: Box<Context>,
+    /// Chunks so far that could not be read to their ends.
+    pub unreadable_chunks: u64,
 }
 
-impl<'a> Events<'a> {
-    pub fn new(image: &'a Image, chunks: &'a [Chunk]) -> Self {
-        Self { image, chunks, records: Vec::new(), position: 0, context: Box::new(Context::new(0)) }
+impl<'a> EventReader<'a> {
+    pub fn new(process: &'a Process, thread: u32) -> Self {
+        let image = &process.recorded.image;
+        Self {
+            image,
+            unfinished: None,
+            later_chunks: image.thread_stream(Kind::MPI, thread).chunks,
+            most_bytes: usize::MAX,
+            records: Vec::new(),
+            position: 0,
+            context: Box::new(Context::new(0)),
+            unreadable_chunks: 0,
+        }
+    }
+
+    /// From now on it holds only about so much of a chunk, and opens the file more often.
+    pub fn hold_at_most(&mut self, bytes: usize) {
+        self.most_bytes = bytes;
     }
 
     /// The call that the last event belongs to.
-    #[inline]
     pub fn call(&self) -> &Call {
         self.context.call()
     }
 
-    pub fn next(&mut self) -> Option<Event> {
-        self.find_map(|_, event| Some(event))
-    }
-
-    /// Reads until `visit` gives something. Skips what is damaged: the totals report that.
+    /// Reads for as long as `visit` returns true, skipping what is damaged. Returns false at the end of the records.
     #[inline(always)]
-    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&Call, Event) -> Option<T>) -> Option<T> {
+    pub fn read_while(&mut self, mut visit: impl FnMut(&Call, Event) -> bool) -> bool {
         loop {
-            let mut rest = &self.records[self.position..];
-            while let Ok(Some(found)) = self.context.decode_next(
-                &mut rest,
-                #[inline(always)]
-                |call, event| visit(call, event),
-            ) {
-                if found.is_some() {
-                    self.position = self.records.len() - rest.len();
-                    return found;
+            // The last bytes may be only the start of a record.
+            let margin = if self.unfinished.is_some() { MAX_RECORD_BYTES } else { 0 };
+            let (mut rest, mut goes_on) = (&self.records[self.position..], true);
+            while goes_on && rest.len() > margin {
+                let decoded = self.context.decode_next(
+                    &mut rest,
+                    #[inline(always)]
+                    |call, event| visit(call, event),
+                );
+                match decoded {
+                    Ok(Some(wants_more)) => goes_on = wants_more,
+                    end => {
+                        (rest, self.unfinished) = (&[], None);
+                        self.unreadable_chunks += u64::from(end.is_err());
+                    }
                 }
             }
-            self.next_chunk()?;
+            self.position = self.records.len() - rest.len();
+            if !goes_on {
+                return true;
+            }
+            if !self.fetch() {
+                return false;
+            }
         }
     }
 
-    #[cold]
-    fn next_chunk(&mut self) -> Option<()> {
-        (self.records, self.position) = (Vec::new(), 0);
-        let chunk = self.chunks.split_off_first()?;
-        self.records = self.image.records(chunk).unwrap_or_default();
-        self.context.start_chunk(chunk.header.first_tick);
-        Some(())
+    /// Returns whether there was more.
+    #[inline(never)]
+    fn fetch(&mut self) -> bool {
+        self.records.drain(..std::mem::take(&mut self.position));
+        let next = self.unfinished.take().or_else(|| {
+            let chunk = self.later_chunks.split_off_first()?;
+            self.context.start_chunk(chunk.header.first_tick);
+            Some((chunk, PartialRead::default()))
+        });
+        let Some((chunk, mut so_far)) = next else {
+            self.records = Vec::new();
+            return false;
+        };
+        let bytes = self.most_bytes.min(chunk.header.length as usize);
+        self.records.reserve_exact(bytes + MAX_RECORD_BYTES - self.records.len());
+        match self.image.read_more(chunk, &mut so_far, bytes, &mut self.records) {
+            Ok(has_more) => self.unfinished = has_more.then_some((chunk, so_far)),
+            Err(_) => {
+                self.records.clear();
+                self.unreadable_chunks += 1;
+            }
+        }
+        true
     }
 }

@@ -1,9 +1,9 @@
-//! Reads MPI's records: which processes form a world, where they call MPI, and each thread's calls.
+//! Reads MPI's records: where the program calls MPI, and each thread's events and calls.
 
+mod calls;
 mod events;
 mod sites;
-mod steps;
 
-pub use events::Events;
+pub use calls::{Call, CallReader, CallVisitor, Form, OpenCall, polling_ticks};
+pub use events::{EventReader, threads};
 pub use sites::{Manner, Site, SiteId, Sites, short_site};
-pub use steps::{Form, Step, Steps, polling_ticks};

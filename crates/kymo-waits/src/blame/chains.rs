@@ -1,36 +1,36 @@
-//! Follows waits that were passed on, back to the accounts whose late lanes were at fault themselves.
+//! Follows waits that were passed on, back to the groups whose late threads were at fault themselves.
 
-use super::verdict::Verdict;
+use super::attribution::Attribution;
 
-/// Over all accounts, and for one.
+/// Over all groups, and for one.
 const MOST_ROOTS: usize = 1 << 18;
 const ROOTS_OF_ONE: std::ops::Range<usize> = 8..256;
 const LEAST_SHARE: f32 = 1e-4;
-/// Like waits share an account, so chains can form loops. Each round goes once more around them.
+/// Like waits share a group, so chains can form loops. Each round goes once more around them.
 const MOST_ROUNDS: usize = 12;
 const SETTLED: f32 = 0.002;
 
-/// Root accounts with their shares, largest first. `None` stands for all that are too small to follow.
+/// Root groups with their shares, largest first. `None` stands for all that are too small to follow.
 pub type Roots = Vec<(Option<u32>, f32)>;
 
-/// One for each account.
-pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
-    let most = (MOST_ROOTS / verdicts.len().max(1)).clamp(ROOTS_OF_ONE.start, ROOTS_OF_ONE.end);
-    let (order, mut roots) = (causes_first(verdicts), vec![Roots::new(); verdicts.len()]);
-    let mut shares = Shares { listed: Roots::new(), places: vec![0; verdicts.len() + 1] };
-    // The round in which each account last changed by enough to matter to those that follow it.
-    let mut changed_in = vec![0; verdicts.len()];
+/// One for each group.
+pub fn roots(attributions: &[Attribution]) -> Vec<Roots> {
+    let most = (MOST_ROOTS / attributions.len().max(1)).clamp(ROOTS_OF_ONE.start, ROOTS_OF_ONE.end);
+    let (order, mut roots) = (causes_first(attributions), vec![Roots::new(); attributions.len()]);
+    let mut shares = Shares { listed: Roots::new(), places: vec![0; attributions.len() + 1] };
+    // The round in which each group last changed by enough to matter to those that follow it.
+    let mut changed_in = vec![0; attributions.len()];
     for round in 0..MOST_ROUNDS {
         for &index in &order {
-            let verdict = &verdicts[index as usize];
-            if round > 0 && verdict.passed_on.iter().all(|&(earlier, _)| changed_in[earlier as usize] < round) {
+            let attribution = &attributions[index as usize];
+            if round > 0 && attribution.passed_on.iter().all(|&(earlier, _)| changed_in[earlier as usize] < round) {
                 continue;
             }
-            match (verdict.own_share(), verdict.passed_on.is_empty()) {
+            match (attribution.own_share(), attribution.passed_on.is_empty()) {
                 (0.0, true) => shares.add(None, 1.0),
                 (own, _) => shares.add(Some(index), own),
             }
-            for &(earlier, share) in verdict.passed_on.iter().filter(|&&(earlier, _)| earlier != index) {
+            for &(earlier, share) in attribution.passed_on.iter().filter(|&&(earlier, _)| earlier != index) {
                 for &(root, its_share) in &roots[earlier as usize] {
                     shares.add(root, share * its_share);
                 }
@@ -47,7 +47,7 @@ pub fn roots(verdicts: &[Verdict]) -> Vec<Roots> {
     roots
 }
 
-/// Sums of shares by root, with no hashing: this is done for every account in every round.
+/// Sums of shares by root, with no hashing: this is done for every group in every round.
 struct Shares {
     listed: Roots,
     /// By root, after `None`: where it may be listed.
@@ -84,17 +84,17 @@ impl Shares {
     }
 }
 
-/// Each account after those that it was passed on from, where there is no loop. A chain may be as long as the job is
+/// Each group after those that it was passed on from, where there is no loop. A chain may be as long as the job is
 /// wide, so this does not recurse.
-fn causes_first(verdicts: &[Verdict]) -> Vec<u32> {
-    let (mut order, mut is_seen) = (Vec::new(), vec![false; verdicts.len()]);
+fn causes_first(attributions: &[Attribution]) -> Vec<u32> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; attributions.len()]);
     let mut path: Vec<(u32, usize)> = Vec::new();
-    for start in 0..verdicts.len() {
+    for start in 0..attributions.len() {
         if !std::mem::replace(&mut is_seen[start], true) {
             path.push((start as u32, 0));
         }
         while let Some((index, next)) = path.pop() {
-            let Some(&(earlier, _)) = verdicts[index as usize].passed_on.get(next) else {
+            let Some(&(earlier, _)) = attributions[index as usize].passed_on.get(next) else {
                 order.push(index);
                 continue;
             };

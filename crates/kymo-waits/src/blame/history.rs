@@ -1,108 +1,176 @@
-//! What a thread did, in bounded memory: recent times are exact, and older ones ever coarser.
+//! What one thread has done so far, as far back as later waits may ask.
 
-use kymo_job::Time;
+use std::ops::Range;
 
-/// So many entries before a round stay as they are, for its first waits.
-const RECENT: usize = 64;
+use kymo_job::{FAR, Time, overlap};
 
-#[derive(Clone, Copy)]
-pub struct Entry<T> {
-    pub end: Time,
-    pub weight_ns: Time,
-    pub what: T,
+use super::fading_log::{Entry, FadingLog, Room};
+use super::group::{ActivitySums, Doing, ThreadReport};
+use super::mix::Category;
+use crate::activity::{Activities, Activity};
+use crate::graph::{ThreadIndex, WorldThreads};
+use crate::samples::Samples;
+
+/// Briefer stretches are sampled by their length: now and then, one is logged and stands for those before it.
+pub const GRAIN_NS: Time = 20_000;
+
+pub struct ThreadHistory<'a> {
+    /// Until when the thread has been followed, and until when `stretches` tell of it.
+    now: Time,
+    logged: Time,
+    /// Until then, following it takes only sums: there is no sample, pause or bound, and nothing to log.
+    quiet_until: Time,
+    pub report: ThreadReport,
+    pub selected: Range<Time>,
+    mpi_span: Range<Time>,
+    pub samples: Samples<'a>,
+    activities: &'a Activities,
+    pauses: Vec<Range<Time>>,
+    stretches: FadingLog<Doing>,
+    /// The samples outside MPI.
+    sampled: FadingLog<Activity>,
 }
 
-pub struct History<T> {
-    /// In the order of time.
-    entries: Vec<Entry<T>>,
-    room: Room,
+/// From the return of `MPI_Init`, or the thread's start, to the entry to `MPI_Finalize`.
+pub fn mpi_span(threads: &WorldThreads, thread: ThreadIndex) -> Range<Time> {
+    let mut clock = threads.clock(thread);
+    let (span, usage) = (clock.mpi_span(), threads.process(thread).recorded.threads.get(&threads.number(thread)));
+    usage.map_or(span.start, |usage| span.start.max(clock.time(usage.first_tick)))..span.end
 }
 
-/// In entries.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub for_the_past: usize,
-    /// These stay as they are, since a lane may be a round ahead of the wait that asks about it.
-    pub for_a_round: usize,
-}
-
-impl<T: Copy> History<T> {
-    pub fn new(room: Room) -> Self {
-        Self { entries: Vec::new(), room }
+impl<'a> ThreadHistory<'a> {
+    pub fn new(threads: &WorldThreads<'a>, thread: ThreadIndex, activities: &'a Activities, room: Room) -> Self {
+        let (mut clock, mpi_span) = (threads.clock(thread), mpi_span(threads, thread));
+        Self {
+            now: mpi_span.start,
+            logged: mpi_span.start,
+            quiet_until: -FAR,
+            report: ThreadReport {
+                process: threads.process(thread).index,
+                thread: threads.number(thread),
+                ..<_>::default()
+            },
+            selected: clock.selected(),
+            mpi_span,
+            samples: Samples::new(threads, thread, activities),
+            activities,
+            pauses: clock.pauses(),
+            stretches: FadingLog::new(room),
+            sampled: FadingLog::new(room),
+        }
     }
 
-    /// All that has been pushed is now past.
     pub fn begin_round(&mut self) {
-        self.thin(RECENT);
+        self.stretches.begin_round();
+        self.sampled.begin_round();
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry<T>) {
-        if self.entries.len() == self.entries.capacity() {
-            self.make_room();
+    fn paused_ns(&self, span: &Range<Time>) -> Time {
+        if self.pauses.is_empty() {
+            return 0;
         }
-        self.entries.push(entry);
+        let pauses = &self.pauses[self.pauses.partition_point(|pause| pause.end <= span.start)..];
+        pauses.iter().take_while(|pause| pause.start < span.end).map(|pause| overlap(pause, span)).sum()
     }
 
-    /// Those that end after `time`, in order.
+    /// The part of `span` that is selected, and was recorded.
     #[inline]
-    pub fn since(&self, time: Time) -> impl Iterator<Item = &Entry<T>> {
-        // Most questions are about the recent past, so the search widens from the end.
-        let mut reach = 8;
-        while self.entries.len().checked_sub(reach).is_some_and(|at| self.entries[at].end > time) {
-            reach *= 4;
-        }
-        let recent = &self.entries[self.entries.len().saturating_sub(reach)..];
-        recent[recent.partition_point(|entry| entry.end <= time)..].iter()
+    pub fn selected_ns(&self, span: Range<Time>) -> Time {
+        let span = span.start.max(self.selected.start)..span.end.min(self.selected.end);
+        (span.end - span.start - self.paused_ns(&span)).max(0)
     }
 
-    #[cold]
-    fn make_room(&mut self) {
-        self.thin(self.room.for_a_round);
-        self.entries.reserve_exact((self.entries.len() / 4).max(16));
-    }
-
-    /// Once the past is full, merges neighbours that are light beside all that came after them. One of the two stands for both, chosen by
-    /// weight, so that sums stay right on average.
-    fn thin(&mut self, latest: usize) {
-        let capacity = self.room.for_the_past;
-        if self.entries.len() < capacity + latest {
+    /// The thread was `doing` that until `to`.
+    #[inline(always)]
+    pub fn advance(&mut self, to: Time, doing: Doing) {
+        let length = to - self.now;
+        if length <= 0 {
             return;
         }
-        let latest = self.entries.split_off(self.entries.len() - latest);
-        let mut coarseness = 16.0 / capacity as f64;
-        while self.entries.len() > capacity / 2 {
-            // The first entry is never `next`, and comes after nothing.
-            let mut later_ns: f64 = self.entries.iter().skip(1).map(|entry| entry.weight_ns as f64).sum();
-            self.entries.dedup_by(|next, kept| {
-                later_ns -= next.weight_ns as f64;
-                let weight_ns = kept.weight_ns.saturating_add(next.weight_ns);
-                let is_light = weight_ns as f64 <= later_ns.max(1.0) * coarseness;
-                if is_light {
-                    let lot = (kymo_format::scatter(next.end as u64) >> 11) as f64 / (1u64 << 53) as f64;
-                    let what = if lot * (weight_ns as f64) < kept.weight_ns as f64 { kept.what } else { next.what };
-                    *kept = Entry { end: next.end, weight_ns, what };
-                }
-                is_light
-            });
-            coarseness *= 2.0;
+        if to >= self.quiet_until {
+            return self.advance_in_full(to, doing);
         }
-        self.entries.extend(latest);
+        self.now = to;
+        if doing == Doing::Work {
+            self.report.times.outside_ns += length;
+            self.report.selected_outside_ns += length;
+        } else {
+            self.report.times.inside_ns += length;
+        }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    #[inline(never)]
+    fn advance_in_full(&mut self, to: Time, doing: Doing) {
+        let (from, is_work) = (std::mem::replace(&mut self.now, to), doing == Doing::Work);
+        if to - self.logged >= GRAIN_NS {
+            self.stretches.push(Entry { end: to, weight_ns: to - self.logged, what: doing });
+            self.logged = to;
+        }
+        let length = to - from - self.paused_ns(&(from..to));
+        if is_work {
+            self.report.times.outside_ns += length;
+            self.report.selected_outside_ns += self.selected_ns(from..to);
+        } else if to <= self.mpi_span.end {
+            self.report.times.inside_ns += length;
+        }
+        if self.samples.next_time() < to {
+            self.take_samples(from..to, is_work);
+        }
+        if self.pauses.is_empty() && self.selected.start <= to {
+            let bound = self.selected.end.min(self.mpi_span.end);
+            self.quiet_until = bound.min(self.logged + GRAIN_NS).min(self.samples.next_time());
+        }
+    }
 
-    #[test]
-    fn a_long_history_stays_small_and_keeps_its_proportions() {
-        let mut history = History::new(Room { for_the_past: 1024, for_a_round: 128 });
-        (1..=1_000_000).for_each(|end| history.push(Entry { end: end * 7, weight_ns: 7, what: end % 10 < 3 }));
-        let sum = |wanted: bool| history.since(0).filter(|it| it.what == wanted).map(|it| it.weight_ns).sum::<Time>();
-        assert!(history.entries.len() <= 1500);
-        assert_eq!(sum(true) + sum(false), 7_000_000);
-        assert!((1_500_000..2_700_000).contains(&sum(true)), "{}", sum(true));
-        assert!(history.since(7 * 999_980).all(|entry| entry.weight_ns == 7));
+    #[inline(never)]
+    fn take_samples(&mut self, span: Range<Time>, is_work: bool) {
+        while let Some(sample) = self.samples.next_before(span.end) {
+            if sample.time < span.start {
+                continue;
+            }
+            if is_work {
+                self.report.times.sampled_outside_ns += sample.weight_ns;
+                self.sampled.push(Entry { end: sample.time, weight_ns: sample.weight_ns, what: sample.activity });
+                if self.selected.contains(&sample.time) {
+                    *self.report.sampled_ns.entry(sample.activity).or_default() += sample.weight_ns;
+                }
+            } else if span.end <= self.mpi_span.end {
+                self.report.times.sampled_inside_ns += sample.weight_ns;
+            }
+        }
+    }
+
+    /// For a call that is still under way at `to`: takes the samples until then, so that none pile up.
+    pub fn pass_samples_inside(&mut self, to: Time) {
+        if self.samples.next_time() < to {
+            self.take_samples(self.now..to, false);
+        }
+    }
+
+    /// Adds what the thread did in `span`, `weight` times over. `listed_as` may put several kinds of stretch under one.
+    #[inline]
+    pub fn sum(&self, span: Range<Time>, weight: f64, listed_as: impl Fn(Doing) -> Doing, sums: &mut ActivitySums) {
+        for stretch in self.stretches.since(span.start).take_while(|it| it.end - it.weight_ns < span.end) {
+            sums.add(
+                listed_as(stretch.what),
+                overlap(&(stretch.end - stretch.weight_ns..stretch.end), &span) as f64 * weight,
+            );
+        }
+        let paused_ns = self.paused_ns(&span);
+        sums.add(Doing::Work, (overlap(&(self.logged..self.now), &span) - paused_ns) as f64 * weight);
+        sums.add(Doing::Known(Activity::Paused), paused_ns as f64 * weight);
+        let mut previous: Option<&Entry<Activity>> = None;
+        for sample in self.sampled.since(span.start).take_while(|it| it.end <= span.end) {
+            let weight_ns = sample.weight_ns as f64 * weight;
+            sums.add(Doing::Known(sample.what), weight_ns);
+            let continues = |before: &Entry<Activity>| {
+                sample.end - before.end < sample.weight_ns + sample.weight_ns / 2
+                    && Category::of(before.what, self.activities) == Category::of(sample.what, self.activities)
+            };
+            if !previous.replace(sample).is_some_and(continues) {
+                sums.variance_ns2 += weight_ns * weight_ns;
+            }
+        }
     }
 }

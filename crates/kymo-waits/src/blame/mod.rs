@@ -1,57 +1,56 @@
-//! Every wait of a job, with its root causes.
+//! Every wait of a job, with its root causes. ARCHITECTURE.md works through an example.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `track`, `history` | Keep what each lane did. |
-//! | `in_step` | Knows since when two lanes have drifted apart. |
-//! | `evidence`, `account` | Gather, for like waits, what both lanes did since. |
-//! | `verdict` | Finds what the late lane did more of. |
+//! | `history`, `fading_log` | Keep what each thread did. |
+//! | `synchronised` | Knows since when two threads have drifted apart. |
+//! | `phases`, `mix` | Tell the times in which a thread did like work. |
+//! | `collector`, `group` | Gather, for like waits, what both threads did since. |
+//! | `attribution` | Finds what the late thread did more of. |
 //! | `chains` | Follows the waits that it only passed on. |
 
-mod account;
+mod attribution;
 mod chains;
-mod evidence;
+mod collector;
+mod fading_log;
+mod group;
 mod history;
-mod in_step;
-mod track;
-mod verdict;
+mod mix;
+mod phases;
+mod synchronised;
 
 use std::ops::Range;
 
+use kymo_job::mpi::{Manner, SiteId, Sites};
+use kymo_job::{Process, Time, TimeRange, seconds};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::activity::{Activities, Activity};
-use super::matching::{Matcher, Shard};
-use super::roster::Roster;
-use super::totals::CallTotals;
-use crate::Graph;
-pub use account::LaneReport;
-use account::{Account, AccountKey};
+use crate::activity::{Activities, Activity};
+use crate::graph::{Consumer, Round, ThreadIndex, WorldThreads};
+use crate::totals::CallTotals;
 use chains::Roots;
-use evidence::{Accounts, Evidence};
-use kymo_job::mpi::{Manner, SiteId, Sites};
-use kymo_job::{Process, TimeRange};
-use kymo_job::{Time, seconds};
-use verdict::Verdict;
+use collector::Collector;
+use group::GroupKey;
+pub use group::ThreadReport;
 
-/// A lane and what it did, or `None` for causes that are too small to follow.
-pub type Cause = Option<(usize, Activity)>;
+/// A thread and what it did, or `None` for causes that are too small to follow.
+pub type Cause = Option<(ThreadIndex, Activity)>;
 
-/// Like waits of one lane, within the selected time.
+/// Like waits of one thread, within the selected time.
 pub struct Waits {
-    pub lane: usize,
-    pub key: AccountKey,
+    pub thread: ThreadIndex,
+    pub key: GroupKey,
     pub waited_s: f64,
     /// Indices into the same world's waits.
     pub roots: Roots,
-    /// What the late lane did itself, in shares that add up to 1.
+    /// What the late thread did itself, in shares that add up to 1.
     pub faults: Vec<(Activity, f32)>,
 }
 
 pub struct WorldBlame {
-    pub lanes: Vec<LaneReport>,
-    /// By lane. Only the first process of a cluster has them.
+    pub threads: Vec<ThreadReport>,
+    /// By thread. Only the first process of a cluster has them.
     pub waits: Vec<Waits>,
     span: Range<Time>,
 }
@@ -59,9 +58,8 @@ pub struct WorldBlame {
 #[derive(Default)]
 pub struct Blame {
     pub worlds: Vec<WorldBlame>,
-
-    /// The world and lane of each process and thread.
-    lanes: FxHashMap<(usize, u32), (usize, usize)>,
+    /// By process and thread: its world, and its place there.
+    places: FxHashMap<(usize, u32), (usize, usize)>,
 }
 
 /// How much of a site's time was waiting.
@@ -74,59 +72,79 @@ pub struct Waiting {
 }
 
 impl Blame {
-    /// `on_round` may follow the matching too.
-    pub fn add_world(
-        &mut self,
-        graph: &Graph,
-        activities: &Activities,
-        roster: &Roster,
-        on_round: impl FnMut(&[Shard]),
-    ) {
-        let world = WorldBlame::new(graph, activities, roster, on_round);
-        let places = world.lanes.iter().enumerate();
-        self.lanes.extend(places.map(|(index, it)| ((it.process, it.thread), (self.worlds.len(), index))));
-        self.worlds.push(world);
+    /// Adds that world.
+    pub fn consumer<'a>(
+        &'a mut self,
+        threads: &'a WorldThreads<'a>,
+        activities: &'a Activities,
+    ) -> Box<dyn Consumer + 'a> {
+        Box::new(BlameConsumer { threads, activities, collector: Collector::new(threads, activities), result: self })
+    }
+}
+
+struct BlameConsumer<'a> {
+    threads: &'a WorldThreads<'a>,
+    activities: &'a Activities,
+    collector: Collector<'a>,
+    result: &'a mut Blame,
+}
+
+impl Consumer for BlameConsumer<'_> {
+    fn consume(&mut self, round: &Round) {
+        self.collector.add_round(round);
+    }
+
+    fn finish(self: Box<Self>) {
+        let (world, Blame { worlds, places }) =
+            (WorldBlame::new(self.threads, self.collector, self.activities), self.result);
+        places.extend(
+            world.threads.iter().enumerate().map(|(index, it)| ((it.process, it.thread), (worlds.len(), index))),
+        );
+        worlds.push(world);
     }
 }
 
 impl WorldBlame {
-    fn new(graph: &Graph, activities: &Activities, roster: &Roster, mut on_round: impl FnMut(&[Shard])) -> Self {
-        let mut matcher = Matcher::new(graph, roster);
-        let mut evidence = Evidence::new(graph, activities, &mut matcher);
-        matcher.run(|shards, horizon| {
-            evidence.add_round(shards, horizon);
-            on_round(shards);
+    fn new(threads: &WorldThreads, collector: Collector, activities: &Activities) -> Self {
+        let own = collector.finish().into_iter().map(|(thread, report, groups)| (report, (thread, groups)));
+        let (reports, groups): (Vec<_>, Vec<_>) = own.unzip();
+        let reports = threads.cluster.gather(reports);
+        let attributed = groups.into_par_iter().map(|(thread, groups)| {
+            let attributions = attribution::attribute(&groups, &reports[thread.index()], &reports, activities);
+            Vec::from_iter(groups.iter().zip(attributions).map(|((&key, group), it)| (key, group.waited_ns, it)))
         });
-        let (own_lanes, accounts): (Vec<_>, Vec<_>) = evidence.finish(matcher).into_iter().unzip();
-        let first_own = roster.own_shards().first().map_or(0, |members| roster.lanes_of(members).start as usize);
-        let lanes = roster.cluster.gather(own_lanes);
-
-        let judge = |(index, accounts): (usize, Accounts)| {
-            let judge = |(key, account): (AccountKey, Account)| {
-                let late = key.late.filter(|_| account.examined_ns > 0.0).map(|late| &lanes[late as usize]);
-                let verdict = late.map(|late| Verdict::new(&account, &lanes[first_own + index], late, activities));
-                (key, account.waited_ns, verdict.unwrap_or_default())
-            };
-            Vec::from_iter(accounts.into_iter().map(judge))
-        };
-        let by_lane = roster.cluster.gather_at_first(accounts.into_par_iter().enumerate().map(judge).collect());
+        let by_thread = threads.cluster.gather_at_first(attributed.collect());
+        // From here on, groups are numbered through the whole world.
         let firsts =
-            by_lane.iter().scan(0, |next, accounts| Some(std::mem::replace(next, *next + accounts.len() as u32)));
-        let (firsts, mut verdicts, mut waits) = (Vec::from_iter(firsts), Vec::new(), Vec::new());
-        for (lane, accounts) in by_lane.into_iter().enumerate() {
-            for (key, waited_ns, mut verdict) in accounts {
-                verdict.passed_on.iter_mut().for_each(|it| it.0 += key.late.map_or(0, |late| firsts[late as usize]));
-                verdicts.push(verdict);
-                waits.push(Waits { lane, key, waited_s: seconds(waited_ns), roots: Roots::new(), faults: Vec::new() });
+            by_thread.iter().scan(0, |next, groups| Some(std::mem::replace(next, *next + groups.len() as u32)));
+        let (firsts, count) = (Vec::from_iter(firsts), by_thread.iter().map(Vec::len).sum());
+        let (mut attributions, mut waits) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (thread, groups) in threads.all().zip(by_thread) {
+            for (key, waited_ns, mut attribution) in groups {
+                for (group, _) in &mut attribution.passed_on {
+                    *group += key.late.map_or(0, |late| firsts[late.index()]);
+                }
+                attributions.push(attribution);
+                waits.push(Waits {
+                    thread,
+                    key,
+                    waited_s: seconds(waited_ns),
+                    roots: Roots::new(),
+                    faults: Vec::new(),
+                });
             }
         }
-        let roots = chains::roots(&verdicts);
-        for ((waits, verdict), roots) in waits.iter_mut().zip(verdicts).zip(roots) {
-            let own_share = verdict.own_share();
-            waits.faults = verdict.own.into_iter().map(|(activity, share)| (activity, share / own_share)).collect();
+        let roots = chains::roots(&attributions);
+        for ((waits, attribution), roots) in waits.iter_mut().zip(attributions).zip(roots) {
+            let own_share = attribution.own_share();
+            waits.faults = attribution.own.into_iter().map(|(activity, share)| (activity, share / own_share)).collect();
             waits.roots = roots;
         }
-        Self { lanes, waits, span: roster.world.span(roster.corrections) }
+        Self { threads: reports, waits, span: threads.span() }
+    }
+
+    pub fn thread(&self, thread: ThreadIndex) -> &ThreadReport {
+        &self.threads[thread.index()]
     }
 
     /// The part of the run that is selected and recorded in `process`.
@@ -135,15 +153,13 @@ impl WorldBlame {
         to_s - from_s - process.paused_s(TimeRange { from_s, to_s })
     }
 
-    /// The lanes and activities that `waits` go back to, with seconds that add up to theirs.
+    /// The threads and activities that `waits` go back to, with seconds that add up to theirs.
     pub fn causes(&self, waits: &Waits) -> Vec<(Cause, f64)> {
         let mut causes = Vec::new();
         for &(root, share) in &waits.roots {
             match root.map(|root| &self.waits[root as usize]).and_then(|root| Some((root.key.late?, &root.faults))) {
-                Some((lane, faults)) => {
-                    causes.extend(
-                        faults.iter().map(|&(what, part)| (Some((lane as usize, what)), f64::from(share * part))),
-                    );
+                Some((thread, faults)) => {
+                    causes.extend(faults.iter().map(|&(what, part)| (Some((thread, what)), f64::from(share * part))));
                 }
                 None => causes.push((None, share.into())),
             }
@@ -156,14 +172,14 @@ impl WorldBlame {
 
 impl Blame {
     pub fn waiting(&self, sites: &Sites, process: &Process, thread: u32, site: SiteId, totals: &CallTotals) -> Waiting {
-        let (blame, duration_s) = (self, |ticks| process.recorded.timeline.duration_s(ticks));
+        let duration_s = |ticks| process.recorded.timeline.duration_s(ticks);
         if sites.get(site).manner() == Manner::Local {
             return Waiting { wait_s: Some(0.0), unmatched_s: 0.0 };
         }
-        let Some(&(world, lane)) = blame.lanes.get(&(process.index, thread)) else {
+        let Some(&(world, index)) = self.places.get(&(process.index, thread)) else {
             return Waiting { wait_s: None, unmatched_s: duration_s(totals.ticks) };
         };
-        let (waits, counted_s) = (blame.worlds[world].lanes[lane].sites.get(&site), duration_s(totals.counted_ticks));
+        let (waits, counted_s) = (self.worlds[world].threads[index].sites.get(&site), duration_s(totals.counted_ticks));
         match waits {
             Some(waits) => Waiting {
                 wait_s: (waits.is_known || waits.waited_ns > 0).then(|| seconds(waits.waited_ns)),

@@ -7,58 +7,70 @@ mod bounds;
 mod fit;
 mod survey;
 
-use indexmap::IndexSet;
+use std::collections::BTreeMap;
 
-use crate::Graph;
-use bounds::{Bound, SPANS};
+use kymo_job::mpi::Sites;
+use kymo_job::{Clocks, Cluster, Correction, Job, Time};
+
+use crate::graph::{Graph, WorldThreads};
+use crate::totals::Totals;
+use bounds::{Bound, Bounds, SPANS};
 use fit::{bend, fit_lines};
-use kymo_job::{Clock, Correction};
-use kymo_job::{Job, World, worlds};
 use survey::Survey;
 
-/// For each world, what to add to each member's times.
-pub struct Clocks(Vec<Vec<Correction>>);
-
-impl Clocks {
-    pub fn align(graph: &Graph) -> Self {
-        Self(worlds(&graph.job.processes).iter().map(|world| corrections(graph, world)).collect())
+/// The processes of worlds that span several hosts are summed on the way. Their totals come by the process's index.
+pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTreeMap<usize, Totals>) {
+    let (uncorrected, mut aligned, mut totals) = (Clocks::uncorrected(job), Clocks::uncorrected(job), BTreeMap::new());
+    let graph = Graph { job, sites, clocks: &uncorrected, cluster };
+    for threads in graph.worlds() {
+        let (inits, length_ns) = inits_and_length(&threads);
+        if inits.len() == 1 {
+            continue;
+        }
+        let set = |clocks: &mut Clocks, by_host: &[Correction]| {
+            for (member, process) in threads.world.members.iter().enumerate() {
+                clocks.0[process.index] = by_host[threads.host(member)].clone();
+            }
+        };
+        // `MPI_Init` returns at much the same moment everywhere, which is enough to read the threads in step.
+        let from_init = |&init: &Time| Correction { first_ns: 0.0, spacing_ns: 1.0, knots_ns: vec![-init as f64] };
+        set(&mut aligned, &Vec::from_iter(inits.iter().map(from_init)));
+        let (in_step, mut bounds) = (Graph { clocks: &aligned, ..graph }.world(threads.world.clone()), Bounds::new());
+        let survey = Survey::new(&in_step, &inits, length_ns / SPANS as f64, &mut bounds);
+        totals.append(&mut in_step.stream_between_hosts(Box::new(survey)));
+        set(&mut aligned, &corrections(bounds, &inits, length_ns));
     }
-
-    pub fn worlds<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (World<'a>, &'a [Correction])> {
-        worlds(&job.processes).into_iter().zip(self.0.iter().map(Vec::as_slice))
-    }
+    (aligned, totals)
 }
 
-/// One for each member.
-fn corrections(graph: &Graph, world: &World) -> Vec<Correction> {
-    let mut hosts = IndexSet::new();
-    let host_of: Vec<usize> = world.members.iter().map(|it| hosts.insert_full(&it.recorded.identity.host).0).collect();
-    let mut by_host = vec![Correction::default(); hosts.len()];
-    if hosts.len() > 1 {
-        // `MPI_Init` returns at much the same moment everywhere, which is enough to read the lanes in step.
-        let (mut inits, mut length_ns) = (vec![0; hosts.len()], SPANS as f64);
-        for (process, &host) in world.members.iter().zip(&host_of) {
-            let span = Clock::new(process, &by_host[host]).mpi_span();
-            (inits[host], length_ns) = (span.start, length_ns.max((span.end - span.start) as f64));
-        }
-        let spacing_ns = length_ns / SPANS as f64;
-        let uncorrected = vec![Correction::default(); host_of.len()];
-        let roster = &graph.roster(world, &uncorrected);
-        let mut bounds = Survey { roster, host_of: &host_of, inits: &inits, spacing_ns }.run(graph);
-        if bounds.values().flat_map(|spans| &**spans).flat_map(|it| &it.0).any(|bound| bound.slack_ns < 0.0) {
-            let lines = fit_lines(&bounds, hosts.len(), length_ns);
-            for ((correction, line), &init) in by_host.iter_mut().zip(&lines).zip(&inits) {
-                let knots_ns = (0..=SPANS).map(|knot| line.at(knot as f64 * spacing_ns)).collect();
-                *correction = Correction { first_ns: init as f64, spacing_ns, knots_ns };
-            }
-            for (&(from, to), spans) in &mut bounds {
-                for Bound { at_ns, slack_ns } in spans.iter_mut().flat_map(|it| &mut it.0) {
-                    let cause_ns = inits[from] as f64 + *at_ns;
-                    *slack_ns += by_host[to].at(cause_ns + *slack_ns) - by_host[from].at(cause_ns);
-                }
-            }
-            bend(&bounds, &mut by_host);
+/// When `MPI_Init` returned on each host, by its own clock, and the longest time from there to `MPI_Finalize`.
+fn inits_and_length(threads: &WorldThreads) -> (Vec<Time>, f64) {
+    let (mut inits, mut length_ns) = (BTreeMap::new(), SPANS as f64);
+    for (member, process) in threads.world.members.iter().enumerate() {
+        let span = threads.clocks.of(process).mpi_span();
+        inits.insert(threads.host(member), span.start);
+        length_ns = length_ns.max((span.end - span.start) as f64);
+    }
+    (inits.into_values().collect(), length_ns)
+}
+
+/// One for each host.
+fn corrections(mut bounds: Bounds, inits: &[Time], length_ns: f64) -> Vec<Correction> {
+    if bounds.values().flat_map(|spans| &**spans).flat_map(|it| &it.0).all(|bound| bound.slack_ns >= 0.0) {
+        return vec![Correction::default(); inits.len()];
+    }
+    let spacing_ns = length_ns / SPANS as f64;
+    let correction = |(line, &init): (fit::Line, &Time)| {
+        let knots_ns = (0..=SPANS).map(|knot| line.at(knot as f64 * spacing_ns)).collect();
+        Correction { first_ns: init as f64, spacing_ns, knots_ns }
+    };
+    let mut by_host = Vec::from_iter(fit_lines(&bounds, inits.len(), length_ns).into_iter().zip(inits).map(correction));
+    for (&(from, to), spans) in &mut bounds {
+        for Bound { at_ns, slack_ns } in spans.iter_mut().flat_map(|it| &mut it.0) {
+            let cause_ns = inits[from] as f64 + *at_ns;
+            *slack_ns += by_host[to].at(cause_ns + *slack_ns) - by_host[from].at(cause_ns);
         }
     }
-    host_of.into_iter().map(|host| by_host[host].clone()).collect()
+    bend(&bounds, &mut by_host);
+    by_host
 }

@@ -1,4 +1,7 @@
 //! The chain of work that decided how long the run took.
+//!
+//! Where the path runs is known only after the last call. So the `tracer` follows the graph to find its legs, and then
+//! a `walker` reads again each thread that it passes through.
 
 mod spill;
 mod tracer;
@@ -8,70 +11,71 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use super::activity::{Activities, Activity};
-use super::blame::LaneReport;
-
-use super::roster::Roster;
-use crate::{Blame, Clocks, Graph};
 use kymo_job::Time;
-pub use tracer::{Legs, Tracer};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::activity::{Activities, Activity};
+use crate::blame::{Blame, ThreadReport};
+use crate::graph::{Graph, ThreadIndex, WorldThreads};
+pub use tracer::Legs;
 use walker::Walker;
 
 const LEGS_A_BLOCK: usize = 1 << 16;
 
-#[derive(Default)]
-pub struct CriticalPath {
-    /// The process, thread, activity and seconds.
-    pub parts: Vec<(usize, u32, Activity, f64)>,
-    /// Why it could not be found.
-    pub error: Option<String>,
+/// The time that one thread spent on the path in one activity.
+#[derive(Serialize, Deserialize)]
+pub struct PathPart {
+    /// An index into the job's processes.
+    pub process: usize,
+    pub thread: u32,
+    pub activity: Activity,
+    pub time_s: f64,
 }
 
-impl CriticalPath {
-    pub fn new(
-        graph: &Graph,
-        clocks: &Clocks,
-        blame: &Blame,
-        legs: &[io::Result<Legs>],
-        activities: &Activities,
-    ) -> Self {
-        let mut path = Self::default();
-        for (((world, corrections), blame), legs) in clocks.worlds(graph.job).zip(&blame.worlds).zip(legs) {
-            path.add_world(&graph.roster(&world, corrections), legs, &blame.lanes, activities);
-        }
-        if path.error.is_some() {
-            path.parts.clear();
-        }
-        path
-    }
+/// Fails if its temporary files do.
+pub struct CriticalPath(pub io::Result<Vec<PathPart>>);
 
-    /// The first process hands the legs out a block at a time. After an error too, it keeps in step with the others.
-    fn add_world(&mut self, roster: &Roster, legs: &io::Result<Legs>, reports: &[LaneReport], activities: &Activities) {
-        let mut shards: Vec<BTreeMap<u32, Walker>> = roster.own_shards().iter().map(|_| BTreeMap::new()).collect();
-        let mut hand_out = |block: Vec<(u32, Range<Time>)>| {
-            let (mut outbox, is_last) = (roster.outbox(), block.len() < LEGS_A_BLOCK);
-            block.into_iter().for_each(|leg| roster.send(&mut outbox, roster.member_of(leg.0), leg));
-            shards.par_iter_mut().zip(roster.deliver(vec![outbox])).for_each(|(walkers, legs)| {
-                for (lane, leg) in legs.into_letters() {
-                    walkers.entry(lane).or_insert_with(|| Walker::new(roster.steps(lane), activities)).walk(leg);
-                }
-            });
-            roster.cluster.gather(vec![is_last])[0]
-        };
-        let mut block = Vec::new();
-        let add = |lane, span| {
-            block.push((lane, span));
-            if block.len() == LEGS_A_BLOCK {
-                hand_out(std::mem::take(&mut block));
-            }
-        };
-        let visited =
-            legs.as_ref().map_err(io::Error::to_string).and_then(|it| it.visit(add).map_err(|it| it.to_string()));
-        self.error = self.error.take().or(visited.err());
-        while !hand_out(std::mem::take(&mut block)) {}
-        let parts = shards.into_iter().flatten().flat_map(|(lane, walker)| walker.parts(&reports[lane as usize]));
-        self.parts.extend(roster.cluster.gather_at_first(parts.collect()));
+impl CriticalPath {
+    pub fn new(graph: Graph, legs: &Legs, blame: &Blame, activities: &Activities) -> Self {
+        let of_world = |(world, threads)| world_parts(&threads, legs, world, &blame.worlds[world].threads, activities);
+        // After an error too, this process must keep in step with the others.
+        let parts = Vec::from_iter(graph.worlds().enumerate().map(of_world));
+        Self(parts.into_iter().collect::<io::Result<Vec<_>>>().map(|parts| parts.into_iter().flatten().collect()))
     }
+}
+
+/// The first process hands the legs out to their threads' shards, a block at a time.
+fn world_parts(
+    threads: &WorldThreads,
+    legs: &Legs,
+    world: usize,
+    reports: &[ThreadReport],
+    activities: &Activities,
+) -> io::Result<Vec<PathPart>> {
+    let mut shards =
+        Vec::from_iter(threads.by_shard(|_| ()).into_iter().map(|_| BTreeMap::<ThreadIndex, Walker>::new()));
+    let mut hand_out = |block: Vec<(ThreadIndex, Range<Time>)>| {
+        let (mut outbox, is_last) = (threads.outbox(), block.len() < LEGS_A_BLOCK);
+        for leg in block {
+            threads.send(&mut outbox, leg.0, leg);
+        }
+        shards.par_iter_mut().zip(threads.deliver(vec![outbox])).for_each(|(walkers, legs)| {
+            legs.for_each(|(thread, leg)| {
+                walkers.entry(thread).or_insert_with(|| Walker::new(threads, thread, activities)).walk(leg)
+            });
+        });
+        threads.cluster.gather(vec![is_last])[0]
+    };
+    let mut block = Vec::new();
+    let visited = legs.visit(world, |thread, span| {
+        block.push((thread, span));
+        if block.len() == LEGS_A_BLOCK {
+            hand_out(std::mem::take(&mut block));
+        }
+    });
+    while !hand_out(std::mem::take(&mut block)) {}
+    let parts = shards.into_iter().flatten().flat_map(|(thread, walker)| walker.parts(&reports[thread.index()]));
+    let parts = threads.cluster.gather_at_first(parts.collect());
+    visited.map(|()| parts)
 }

@@ -1,63 +1,83 @@
-//! Traces the path backwards from the last entry to `MPI_Finalize`: wherever the lane on it waited, it moves to the lane
-//! that was waited for. Waits and legs pass through temporary files, so memory does not grow with the run.
+//! Traces the path backwards from the last entry to `MPI_Finalize`: wherever the thread on it waited, it moves to the
+//! thread that was waited for. Waits and legs pass through temporary files, so memory does not grow with the run.
 
 use std::io;
 use std::ops::Range;
 
+use kymo_job::Time;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::spill::Spill;
-use crate::matching::Shard;
-use crate::roster::Roster;
-use kymo_job::{Clock, Time};
+use crate::graph::{Consumer, Round, ThreadIndex, WorldThreads};
 
-/// From `time` on, the path may go on in `lane`, having been in `from`.
+/// The end of a wait: here the path may move from the `late` thread to the one that `waited`.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
-struct Handover {
+struct WaitEnd {
     time: Time,
-    lane: u32,
-    from: u32,
+    waited: ThreadIndex,
+    late: ThreadIndex,
 }
 
-/// Finds the path, on the first process of the cluster, from the rounds of a matcher.
-pub struct Tracer<'a> {
-    roster: &'a Roster<'a>,
-    waits: io::Result<Spill<Handover>>,
-    /// By lane: the entry to its last call.
-    last_entries: Vec<Option<Time>>,
-}
+/// The stretches of each world's path, each on one thread. Only the first process of a cluster has them.
+#[derive(Default)]
+pub struct Legs(Vec<io::Result<WorldLegs>>);
 
-/// One world's path.
-pub struct Legs {
-    /// The earliest is on top.
-    handovers: Spill<Handover>,
-    first_lane: Option<u32>,
+struct WorldLegs {
+    /// Those at which the path moves. The earliest is on top.
+    moves: Spill<WaitEnd>,
+    first_thread: Option<ThreadIndex>,
     span: Range<Time>,
 }
 
-impl<'a> Tracer<'a> {
-    pub fn new(roster: &'a Roster<'a>) -> Self {
-        Self { roster, waits: Ok(Spill::default()), last_entries: vec![None; roster.owners.len()] }
+impl Legs {
+    /// Adds that world.
+    pub fn consumer<'a>(&'a mut self, threads: &'a WorldThreads<'a>) -> Box<dyn Consumer + 'a> {
+        let (waits, last_entries) = (Ok(Spill::default()), vec![None; threads.count()]);
+        Box::new(Tracer { threads, waits, last_entries, result: self })
     }
 
-    pub fn add_round(&mut self, shards: &[Shard]) {
-        let (cluster, lanes) = (self.roster.cluster, || shards.par_iter().flat_map_iter(|shard| &shard.lanes));
-        let last_entries = lanes().filter_map(|lane| Some((lane.number, lane.last_call()?.entered)));
-        for (lane, entered) in cluster.gather_at_first(last_entries.collect()) {
-            self.last_entries[lane as usize] = Some(entered);
+    /// Each thread and its span, in the order of time and whatever is selected. It fails if the temporary files do.
+    pub fn visit(&self, world: usize, mut visit: impl FnMut(ThreadIndex, Range<Time>)) -> io::Result<()> {
+        let legs = self.0[world].as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        let (Some(mut thread), mut start) = (legs.first_thread, legs.span.start) else { return Ok(()) };
+        legs.moves.visit(|next| {
+            visit(thread, start..next.time);
+            (thread, start) = (next.waited, next.time);
+            Ok(())
+        })?;
+        visit(thread, start..legs.span.end);
+        Ok(())
+    }
+}
+
+struct Tracer<'a> {
+    threads: &'a WorldThreads<'a>,
+    waits: io::Result<Spill<WaitEnd>>,
+    /// By thread: the entry to its last call.
+    last_entries: Vec<Option<Time>>,
+    result: &'a mut Legs,
+}
+
+impl Consumer for Tracer<'_> {
+    fn consume(&mut self, round: &Round) {
+        let (cluster, threads) =
+            (self.threads.cluster, || round.shards.par_iter().flat_map_iter(|shard| shard.threads()));
+        let last_entries = threads().filter_map(|own| Some((own.thread, own.mpi.calls().last()?.entered)));
+        for (thread, entered) in cluster.gather_at_first(last_entries.collect()) {
+            self.last_entries[thread.index()] = Some(entered);
         }
-        let waits = lanes().flat_map_iter(|lane| {
-            let waits = lane.waits().filter(|(step, ..)| step.is_all_mpi());
-            waits.map(|(step, _, wait)| {
-                (step.exited, Handover { time: wait.until, lane: lane.number, from: wait.late.lane })
+        let waits = threads().flat_map_iter(|own| {
+            own.mpi.nodes().filter(|node| node.call.is_all_mpi()).filter_map(move |node| {
+                let wait = node.wait?;
+                Some((node.call.exited, WaitEnd { time: wait.until, waited: own.thread, late: wait.late }))
             })
         });
-        // In the order of their returns, a wait comes after those of the lane that it waited for.
+        // In the order of their returns, a wait comes after those of the thread that it waited for.
         let mut waits = cluster.gather_at_first(waits.collect());
-        waits.par_sort_unstable_by_key(|(exited, wait)| (*exited, wait.time, wait.lane));
+        waits.par_sort_unstable_by_key(|(exited, wait)| (*exited, wait.time, wait.waited));
         if let Ok(spill) = &mut self.waits
             && let Err(error) = waits.into_iter().try_for_each(|(_, wait)| spill.push(wait))
         {
@@ -65,38 +85,23 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// The other processes get no legs.
-    pub fn finish(self) -> io::Result<Legs> {
-        let (roster, waits) = (self.roster, self.waits?);
-        let end =
-            |lane| Clock::new(roster.process_of(lane), &roster.corrections[roster.member_of(lane)]).mpi_span().end;
-        // The lane that stops last: of the process that does, the thread that was last to enter a call.
-        let stops = (0..).zip(self.last_entries).filter_map(|(lane, entered)| Some((entered?, lane)));
-        let lane = stops.max_by_key(|&(entered, lane)| (end(lane), entered)).map(|(_, lane)| lane);
-        let mut legs =
-            Legs { handovers: Spill::default(), first_lane: lane, span: roster.world.span(roster.corrections) };
-        let mut now = legs.span.end;
-        waits.visit(|&wait| {
-            if Some(wait.lane) == legs.first_lane && legs.span.start < wait.time && wait.time <= now {
-                legs.handovers.push(wait)?;
-                (legs.first_lane, now) = (Some(wait.from), wait.time);
-            }
-            Ok(())
-        })?;
-        Ok(legs)
+    fn finish(self: Box<Self>) {
+        let threads = self.threads;
+        // The thread that stops last: of the process that does, the one that was last to enter a call.
+        let stops = threads.all().zip(self.last_entries).filter_map(|(thread, entered)| Some((entered?, thread)));
+        let last = stops.max_by_key(|&(entered, thread)| (threads.clock(thread).mpi_span().end, entered));
+        self.result.0.push(self.waits.and_then(|waits| trace_back(&waits, last.map(|it| it.1), threads.span())));
     }
 }
 
-impl Legs {
-    /// Each lane and its span, in the order of time.
-    pub fn visit(&self, mut visit: impl FnMut(u32, Range<Time>)) -> io::Result<()> {
-        let (Some(mut lane), mut start) = (self.first_lane, self.span.start) else { return Ok(()) };
-        self.handovers.visit(|next| {
-            visit(lane, start..next.time);
-            (lane, start) = (next.lane, next.time);
-            Ok(())
-        })?;
-        visit(lane, start..self.span.end);
+fn trace_back(waits: &Spill<WaitEnd>, last_thread: Option<ThreadIndex>, span: Range<Time>) -> io::Result<WorldLegs> {
+    let (mut moves, mut thread, mut now) = (Spill::default(), last_thread, span.end);
+    waits.visit(|&wait| {
+        if Some(wait.waited) == thread && span.start < wait.time && wait.time <= now {
+            moves.push(wait)?;
+            (thread, now) = (Some(wait.late), wait.time);
+        }
         Ok(())
-    }
+    })?;
+    Ok(WorldLegs { moves, first_thread: thread, span })
 }

@@ -1,19 +1,38 @@
-//! Sums what one lane did in its legs of the path, which come in order.
+//! Sums what one thread did in its legs of the path, which come in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use kymo_format::mpi::Event;
-
-use crate::activity::{Activities, Activity, Samples};
-use crate::blame::LaneReport;
-use kymo_job::mpi::{Step, Steps};
+use kymo_job::mpi::{Call, CallReader, CallVisitor};
 use kymo_job::{FAR, Time, overlap};
 
+use super::PathPart;
+use crate::activity::{Activities, Activity};
+use crate::blame::ThreadReport;
+use crate::graph::{ThreadIndex, WorldThreads};
+use crate::samples::Samples;
+
+const CALLS_READ_AT_ONCE: usize = 32;
+
+/// The next calls that end after `now`. A run of polls with work between them counts as work.
+struct CallsAhead {
+    calls: VecDeque<Call>,
+    now: Time,
+}
+
+impl CallVisitor for CallsAhead {
+    #[inline(always)]
+    fn call(&mut self, call: Call, _: u64) -> bool {
+        if call.exited > self.now && call.is_all_mpi() {
+            self.calls.push_back(call);
+        }
+        self.calls.len() < CALLS_READ_AT_ONCE
+    }
+}
+
 pub struct Walker<'a> {
-    steps: Steps<'a>,
-    step: Option<Step>,
-    deeds: Vec<Event>,
+    reader: CallReader<'a>,
+    ahead: CallsAhead,
     samples: Samples<'a>,
     selected: Range<Time>,
     pauses: Vec<Range<Time>>,
@@ -23,40 +42,52 @@ pub struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(mut steps: Steps<'a>, activities: &'a Activities) -> Self {
-        let (selected, pauses, mut deeds) = (steps.clock.selected(), steps.clock.pauses(), Vec::new());
-        let samples = Samples::new(steps.process, steps.thread, steps.clock.clone(), activities);
-        let (step, (sampled, measured)) = (steps.next(&mut deeds), <_>::default());
-        Self { steps, step, deeds, samples, selected, pauses, work_ns: 0, sampled, measured }
+    pub fn new(threads: &WorldThreads<'a>, thread: ThreadIndex, activities: &'a Activities) -> Self {
+        let mut clock = threads.clock(thread);
+        Self {
+            reader: threads.calls(thread),
+            ahead: CallsAhead { calls: VecDeque::new(), now: -FAR },
+            samples: Samples::new(threads, thread, activities),
+            selected: clock.selected(),
+            pauses: clock.pauses(),
+            work_ns: 0,
+            sampled: BTreeMap::new(),
+            measured: BTreeMap::new(),
+        }
     }
 
-    /// The process, thread, activity and seconds.
-    pub fn parts(self, report: &LaneReport) -> impl Iterator<Item = (usize, u32, Activity, f64)> {
+    pub fn parts(self, report: &ThreadReport) -> impl Iterator<Item = PathPart> {
         let as_float = |(activity, nanoseconds): (Activity, Time)| (activity, nanoseconds as f64);
         let mut parts: Vec<_> = self.sampled.into_iter().map(as_float).collect();
         report.unsampled.fill(&mut parts, self.work_ns as f64, 1.0);
         let parts = parts.into_iter().chain(self.measured.into_iter().map(as_float)).filter(|part| part.1 > 0.0);
-        parts.map(|(what, nanoseconds)| (report.process, report.thread, what, nanoseconds / 1e9))
+        let ThreadReport { process, thread, .. } = *report;
+        parts.map(move |(activity, nanoseconds)| PathPart { process, thread, activity, time_s: nanoseconds / 1e9 })
+    }
+
+    fn first_call_after(&mut self, now: Time) -> Option<Call> {
+        self.ahead.now = now;
+        while self.ahead.calls.pop_front_if(|call| call.exited <= now).is_some() {}
+        if self.ahead.calls.is_empty() {
+            self.reader.read(&mut self.ahead);
+        }
+        self.ahead.calls.front().copied()
     }
 
     pub fn walk(&mut self, leg: Range<Time>) {
         let (mut now, end) = (leg.start.max(self.selected.start), leg.end.min(self.selected.end));
         while now < end {
-            while self.step.is_some_and(|step| step.exited <= now || !step.is_all_mpi()) {
-                self.step = self.steps.next_with(&mut self.deeds, |_| false);
-            }
-            let until = match self.step {
-                Some(step) if step.entered <= now => {
-                    *self.measured.entry(Activity::Call(step.site)).or_default() += step.exited.min(end) - now;
-                    step.exited
+            now = match self.first_call_after(now) {
+                Some(call) if call.entered <= now => {
+                    *self.measured.entry(Activity::Call(call.site)).or_default() += call.exited.min(end) - now;
+                    call.exited
                 }
                 next => {
-                    let work = now..next.map_or(FAR, |step| step.entered).min(end);
+                    let work = now..next.map_or(FAR, |call| call.entered).min(end);
                     self.add_work(&work);
                     work.end
                 }
             };
-            now = until;
         }
     }
 

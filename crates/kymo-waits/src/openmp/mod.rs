@@ -1,6 +1,6 @@
 //! Where the threads of OpenMP teams spent their time.
 
-mod replay;
+mod teams;
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,14 @@ use kymo_format::openmp::{COUNTS_THREAD, Measure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::UsefulTimes;
 use kymo_job::Process;
 use kymo_job::{Cluster, Code, Job, Location};
 use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
+pub use teams::SyncKind;
+use teams::TeamTimes;
+pub(crate) use teams::{Arrival, Synchronisation, TeamReader};
 
-/// One thread's part in one region. Times are ticks in the replay, and seconds after it.
+/// One thread's part in one region. Times are ticks while the records are read, and seconds after that.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Share {
     /// Of the teams that it opened.
@@ -99,7 +101,7 @@ impl ProcessTimes {
         let (regions, timeline) = (&process.recorded.openmp.0, &process.recorded.timeline);
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).filter(|_| !regions.is_empty())?;
         let wall_s = to_s - from_s - process.paused_s(process.range);
-        let (mut by_id, threads, records) = replay::run(process);
+        let TeamTimes { regions: mut by_id, most_threads: threads, records } = TeamReader::new(process).into_times();
         let mut times = Self { threads, records, wall_s, ..Self::default() };
         times.add_counts(process, &mut by_id);
 
@@ -165,9 +167,9 @@ impl ProcessTimes {
         }
     }
 
-    /// Outside regions and MPI.
-    pub fn serial_s(&self, process: &Process, useful: &UsefulTimes) -> f64 {
-        (useful.outside_mpi_s(process).unwrap_or(self.wall_s) - self.parallel_s).max(0.0)
+    /// Outside regions and MPI. `outside_mpi_s` is `None` for a process that is no rank.
+    pub fn serial_s(&self, outside_mpi_s: Option<f64>) -> f64 {
+        (outside_mpi_s.unwrap_or(self.wall_s) - self.parallel_s).max(0.0)
     }
 }
 
@@ -190,7 +192,7 @@ pub struct OpenMpTimes(Vec<Option<ProcessTimes>>);
 impl OpenMpTimes {
     pub fn sum(job: &Job, code: &Code, cluster: &Cluster) -> Self {
         let of_process = |it: &Process| if job.is_selected(it) { ProcessTimes::of(code, it) } else { None };
-        Self(cluster.map("Replaying OpenMP", &job.processes, of_process))
+        Self(cluster.map("Summing OpenMP regions", &job.processes, of_process))
     }
 
     pub fn of(&self, process: &Process) -> Option<&ProcessTimes> {
@@ -202,10 +204,10 @@ impl OpenMpTimes {
     }
 
     /// Useful thread time over threads × time outside MPI. `None` without OpenMP.
-    pub fn efficiency(&self, job: &Job, useful: &UsefulTimes) -> Option<f64> {
+    pub fn efficiency(&self, job: &Job, outside_mpi_s: impl Fn(&Process) -> Option<f64>) -> Option<f64> {
         let (mut useful_s, mut available_s) = (0.0, 0.0);
         for (process, times) in self.by_process(job) {
-            let outside_mpi_s = useful.outside_mpi_s(process).unwrap_or(times.wall_s);
+            let outside_mpi_s = outside_mpi_s(process).unwrap_or(times.wall_s);
             let shares = times.by_site.values().flat_map(|region| region.by_thread.values());
             // MPI calls inside regions are in the work, and this takes them out again.
             let worked_s = outside_mpi_s - times.parallel_s + shares.map(|share| share.work).sum::<f64>();

@@ -1,160 +1,14 @@
 //! Matching, blame and clocks, on synthetic experiments whose answers are exact. Times here are microseconds.
 
-use std::ops::Range;
+mod job;
+mod phases;
 
-use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind};
-use kymo_format::fact::{Pause, Start};
-use kymo_format::mpi::{Call, Counter, Envelope, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
-use kymo_format::sample::Sample;
-use kymo_format::stack::Frame;
-use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
+use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};
+use kymo_analysis::trace::seconds;
+use kymo_analysis::{Analysis, Passes, Selection};
+use kymo_format::fact::Pause;
+use kymo_format::mpi::{Call, Counter, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
 use serde_json::{Value, json};
-use tempfile::TempDir;
-
-const PERIOD_NS: u64 = 2_003_000;
-const SOLVE: u64 = 0x10;
-const PACK: u64 = 0x20;
-const SPIN: u64 = 0x30;
-
-struct Job {
-    directory: TempDir,
-    experiment: SyntheticExperiment,
-    size: u32,
-    /// When the next ranks start.
-    start: u64,
-}
-
-/// A rank being written. It is on the CPU, and sampled, but for the stretches that it skips.
-struct Rank<'a> {
-    mpi: SyntheticMpi<'a>,
-    tick: &'a dyn Fn(u64) -> u64,
-    sites: Vec<(&'static str, u32)>,
-    samples: Vec<(u64, u64)>,
-    cpu_ns: u64,
-}
-
-impl Rank<'_> {
-    fn run(&mut self, function: u64, span: Range<u64>) -> &mut Self {
-        let (start, length) = ((self.tick)(span.start), (span.end - span.start) * 1000);
-        let due = (PERIOD_NS - self.cpu_ns % PERIOD_NS..=length).step_by(PERIOD_NS as usize);
-        self.samples.extend(due.map(|after| (start + after - 1, function)));
-        self.cpu_ns += length;
-        self
-    }
-
-    fn site(&mut self, call: &'static str) -> u32 {
-        self.sites.iter().find(|site| site.0 == call).map(|site| site.1).unwrap_or_else(|| {
-            self.sites.push((call, self.mpi.site(call, Frame::new(1, 0x100))));
-            self.sites.len() as u32
-        })
-    }
-
-    fn call(&mut self, call: &'static str, span: Range<u64>, before: &[Event], after: &[Event]) -> &mut Self {
-        let site = self.site(call);
-        self.mpi.call(site, (self.tick)(span.start)..(self.tick)(span.end), before, after);
-        self.run(SPIN, span)
-    }
-
-    fn message(&mut self, peer: u32, is_send: bool) -> Message {
-        self.mpi.next_message(Envelope { communicator: WORLD, peer, tag: 0 }, is_send, 8)
-    }
-
-    fn send(&mut self, span: Range<u64>, peer: u32) -> &mut Self {
-        let message = self.message(peer, true);
-        self.call("MPI_Send", span, &[], &[Event::Sent { message, is_synchronous: false, is_blocking: true }])
-    }
-
-    fn receive(&mut self, span: Range<u64>, peer: u32) -> &mut Self {
-        let message = self.message(peer, false);
-        self.call("MPI_Recv", span, &[], &[Event::Received { message, posted: None }])
-    }
-
-    /// Returns the event of its completion.
-    fn post(&mut self, at: u64, peer: u32) -> Event {
-        let posted = Some(Posted { site: self.site("MPI_Irecv"), tick: (self.tick)(at) });
-        Event::Received { message: self.call("MPI_Irecv", at..at + 1, &[], &[]).message(peer, false), posted }
-    }
-
-    fn collective(&mut self, call: &'static str, span: Range<u64>, pattern: Pattern, root: Option<u32>) -> &mut Self {
-        let collective = self.mpi.next_collective(WORLD, pattern, root);
-        self.call(call, span, &[Event::Collective { collective, is_blocking: true }], &[])
-    }
-
-    fn barrier(&mut self, span: Range<u64>) -> &mut Self {
-        self.collective("MPI_Barrier", span, Pattern::AllToAll, None)
-    }
-}
-
-impl Job {
-    fn new(size: u32) -> Self {
-        let directory = TempDir::new().unwrap();
-        Self { experiment: SyntheticExperiment::create(directory.path()).unwrap(), directory, size, start: 0 }
-    }
-
-    fn rank(&self, rank: u32, end: u64, script: impl FnOnce(&mut Rank)) {
-        self.rank_on("node", &|time| time * 1000, 0.0, rank, end, script);
-    }
-
-    /// The launcher's environment gives no rank, so all depends on MPI's.
-    fn rank_on(
-        &self,
-        host: &str,
-        tick: &dyn Fn(u64) -> u64,
-        preempted_s: f64,
-        rank: u32,
-        end: u64,
-        script: impl FnOnce(&mut Rank),
-    ) {
-        let start = Start { pid: 1000 + rank, host: host.as_bytes(), command: b"app\0", ..Start::default() };
-        let mut image = SyntheticImage::new(start, tick(self.start));
-        let mpi = SyntheticMpi::init(image.module(1, "/absent/app"), rank, self.size, tick(self.start));
-        let mut rank = Rank { mpi, tick, sites: Vec::new(), samples: Vec::new(), cpu_ns: 0 };
-        script(&mut rank);
-        rank.mpi.finalize(tick(end));
-        let (samples, cpu_ns) = (std::mem::take(&mut rank.samples), rank.cpu_ns);
-        drop(rank);
-        let stacks: Vec<_> = samples.iter().map(|&(tick, function)| (tick, [Frame::new(1, function)])).collect();
-        let samples = stacks.iter().map(|(tick, stack)| Sample {
-            tick: *tick,
-            periods: 1,
-            period: PERIOD_NS,
-            reached_root: true,
-            previous_cost_ticks: 0,
-            stack,
-        });
-        image.samples(0, &Vec::from_iter(samples)).exit(tick(end) as f64 / 1e9, cpu_ns as f64 / 1e9, preempted_s);
-        self.experiment.add(&image).unwrap();
-    }
-
-    fn open(&self) -> Analysis {
-        self.select(Selection::default())
-    }
-
-    fn select(&self, selection: Selection) -> Analysis {
-        Analysis::open(self.directory.path(), Options { selection, ..Options::default() }).unwrap()
-    }
-}
-
-/// A column of the rows that have all of `wanted`.
-fn cells(analysis: &Analysis, table: &str, wanted: Value, column: &str) -> Vec<Value> {
-    let table = analysis.table(TableKind::named(table).unwrap(), By::Rank);
-    let index = |name: &str| table.columns().iter().position(|column| column == name).unwrap();
-    let rows = table.rows().iter().map(|row| json!(row));
-    let matches = |row: &Value| wanted.as_object().unwrap().iter().all(|(name, value)| row[index(name)] == *value);
-    rows.filter(matches).map(|row| row[index(column)].clone()).collect()
-}
-
-fn microseconds(analysis: &Analysis, table: &str, wanted: Value, column: &str) -> f64 {
-    (cells(analysis, table, wanted, column).iter().map(|cell| cell.as_f64().unwrap()).sum::<f64>() * 1e6).round()
-}
-
-fn waited(analysis: &Analysis, wanted: Value) -> f64 {
-    microseconds(analysis, "waits", wanted, "wait_s")
-}
-
-fn name(function: u64) -> String {
-    format!("[app+{function:#x}]")
-}
 
 fn stragglers(analysis: &Analysis) -> Vec<(String, f64)> {
     let findings = analysis.findings().into_iter().filter(|finding| finding.kind == "straggler");
@@ -318,7 +172,7 @@ fn skewed_drifting_and_wandering_clocks_are_mended_by_the_messages() {
             });
         }
         let (analysis, mut latencies) = (job.open(), Vec::new());
-        analysis.transfers(|transfer| latencies.push(transfer.received_s - transfer.sent_s));
+        analysis.trace().transfers(|transfer| latencies.push(seconds(transfer.received - transfer.sent)));
         assert_eq!(latencies.len(), 4000);
         // Were one clamped to 0, its reply would take more than the round trip's 20 µs.
         assert!(latencies.iter().all(|latency| (0.0..21e-6).contains(latency)), "{skew_ns} {drift}");
@@ -396,7 +250,7 @@ fn jobs_that_follow_one_another_never_match_each_other() {
     job.rank(0, 29_000, |rank| _ = rank.send(24_000..24_010, 1));
     job.rank(1, 29_000, |rank| _ = rank.receive(21_000..24_020, 0));
     let (analysis, mut sent) = (job.open(), Vec::new());
-    analysis.transfers(|transfer| sent.push(transfer.sent_s));
+    analysis.trace().transfers(|transfer| sent.push(seconds(transfer.sent)));
     assert_eq!((sent, waited(&analysis, json!({}))), (vec![0.024], 3000.0));
 }
 

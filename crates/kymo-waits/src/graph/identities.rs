@@ -1,19 +1,18 @@
 //! Gives each message and collective the name that its other ends know it by.
 
-use kymo_format::chunk::Kind;
 use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::totals::Cancellation;
+use crate::totals::Cancellation;
 use kymo_job::Process;
-use kymo_job::mpi::Events;
+use kymo_job::mpi::{self, EventReader};
 
-/// Of ordinals that were found ahead of their use.
+/// The most ordinals that are kept, having been found ahead of their use.
 const MOST_RESOLVED: usize = 1 << 14;
 
 /// A hash of all that tells a message or a collective from the others. It need only differ from those in flight in
-/// one shard: with ten thousand there, a job of a billion messages has one chance in a million of a wrong match.
+/// one shard: with ten thousand there, a job of a billion messages has one chance in 400,000 of a wrong match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
 
@@ -28,16 +27,26 @@ impl Key {
         Self(bits ^ bits >> 29)
     }
 
-    /// `slots` is a power of two.
+    /// Where to look for it in a table, of which only the low bits matter.
     #[inline(always)]
-    pub fn slot(self, slots: usize) -> usize {
-        self.0 as usize & (slots - 1)
+    pub fn slot(self) -> usize {
+        (self.0 >> 2) as usize
     }
 
-    /// The same message, as the receiver tells of it.
+    /// A message's key, for the notice that its sender sends. It `is_expected` if the receive is sure to be read.
+    #[inline(always)]
+    pub fn of_send(self, is_expected: bool) -> Self {
+        Self(self.0 << 2 | u64::from(is_expected))
+    }
+
+    /// The same for its receiver's notice. That is never expected: a send whose request was freed has no completion.
     #[inline(always)]
     pub fn of_posting(self) -> Self {
-        Self(!self.0)
+        Self(!self.0 << 2 | 2)
+    }
+
+    pub fn is_expected(self) -> bool {
+        self.0 & 1 == 1
     }
 }
 
@@ -61,20 +70,20 @@ impl Membership<'_> {
     }
 }
 
-/// Of one process.
+/// The keys of the messages and collectives of one process.
 pub struct Identities<'a> {
     process: &'a Process,
     pub rank: u32,
     cancellations: &'a [Cancellation],
     memberships: FxHashMap<u32, Option<Membership<'a>>>,
     last_asked: (u32, Option<Membership<'a>>),
-    scout: Option<Box<Scout<'a>>>,
+    ordinal_finder: Option<Box<OrdinalFinder<'a>>>,
 }
 
 impl<'a> Identities<'a> {
     pub fn new(process: &'a Process, cancellations: &'a [Cancellation]) -> Self {
         let (rank, memberships) = (process.rank.unwrap_or(0), FxHashMap::default());
-        Self { process, rank, cancellations, memberships, last_asked: (0, None), scout: None }
+        Self { process, rank, cancellations, memberships, last_asked: (0, None), ordinal_finder: None }
     }
 
     /// `number` is the process's own for the communicator.
@@ -114,7 +123,7 @@ impl<'a> Identities<'a> {
         let ordinal = match message.ordinal {
             Ordinal::Known(ordinal) => ordinal,
             Ordinal::Later(token) => {
-                self.scout.get_or_insert_with(|| Box::new(Scout::new(self.process))).find(token)?
+                self.ordinal_finder.get_or_insert_with(|| Box::new(OrdinalFinder::new(self.process))).find(token)?
             }
             Ordinal::Unknown => return None,
         };
@@ -137,17 +146,16 @@ fn after_cancellations(cancellations: &[Cancellation], message: &Message, mut or
     (!cancelled).then_some(ordinal)
 }
 
-/// Reads ahead in a process's lanes for the ordinals that were not known when their messages came.
-struct Scout<'a> {
-    lanes: Vec<Events<'a>>,
+/// Reads ahead in a process's threads for the ordinals that were not known when their messages came.
+struct OrdinalFinder<'a> {
+    threads: Vec<EventReader<'a>>,
     found: FxHashMap<u64, u64>,
 }
 
-impl<'a> Scout<'a> {
+impl<'a> OrdinalFinder<'a> {
     fn new(process: &'a Process) -> Self {
-        let image = &process.recorded.image;
-        let lanes = image.thread_streams(Kind::MPI).map(|lane| Events::new(image, lane.chunks));
-        Self { lanes: lanes.collect(), found: FxHashMap::default() }
+        let threads = mpi::threads(process).map(|thread| EventReader::new(process, thread));
+        Self { threads: threads.collect(), found: FxHashMap::default() }
     }
 
     #[inline(never)]
@@ -157,13 +165,20 @@ impl<'a> Scout<'a> {
                 // Tokens rise, so the old ones have been used. If all are newer, this one's fell in a gap.
                 let oldest = *self.found.keys().min()?;
                 let middle = oldest.midpoint(token);
-                (oldest < middle).then(|| self.found.retain(|&other, _| other >= middle))?;
+                if oldest >= middle {
+                    return None;
+                }
+                self.found.retain(|&other, _| other >= middle);
             }
-            let earliest = (0..self.lanes.len()).min_by_key(|&lane| self.lanes[lane].call().exited)?;
-            match self.lanes[earliest].next() {
-                Some(Event::Resolved { token, ordinal }) => _ = self.found.insert(token, ordinal),
-                Some(_) => {}
-                None => _ = self.lanes.swap_remove(earliest),
+            let earliest = (0..self.threads.len()).min_by_key(|&thread| self.threads[thread].call().exited)?;
+            let has_more = self.threads[earliest].read_while(|_, event| {
+                if let Event::Resolved { token, ordinal } = event {
+                    self.found.insert(token, ordinal);
+                }
+                false
+            });
+            if !has_more {
+                self.threads.swap_remove(earliest);
             }
         }
         self.found.get(&token).copied()

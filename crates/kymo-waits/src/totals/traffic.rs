@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::mpi::{OUTSIDE, Traffic};
 
-use super::totals::{CallTotals, Flow, FlowTotals, MpiTotals, ThreadTotals};
+use super::{CallTotals, Flow, FlowTotals, MpiTotals, ThreadTotals};
 use kymo_job::Process;
 use kymo_job::mpi::SiteId;
 use kymo_job::{By, Job};

@@ -1,0 +1,396 @@
+//! Follows the graph, and sums what both threads of each wait did before it.
+//!
+//! Each round takes three steps, with mail between them. Threads learn their phases and who waited for them. Then they
+//! follow their own calls, and put each wait in its group. Last, they sum their own side of the waits for them.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use kymo_format::fact::Notice;
+use kymo_format::mpi::Pattern;
+use kymo_job::Time;
+use kymo_job::mpi::{Call, Form, Manner, SiteId};
+use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+use super::fading_log::Room;
+use super::group::{ActivitySums, Doing, GroupKey, ThreadReport, WaitGroup};
+use super::history::{self, GRAIN_NS, ThreadHistory};
+use super::phases::{EPOCH_PERIODS, Phase, Phases};
+use super::synchronised::{AllToAll, Synchronised};
+use crate::activity::{Activities, Activity};
+use crate::graph::{
+    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, ThreadCalls, ThreadIndex, Wait, WorldThreads,
+};
+use crate::unsampled::Unsampled;
+
+/// The older part of the histories, in entries: of all threads together, and of one.
+const MOST_ENTRIES: usize = 1 << 17;
+const ENTRIES_IN_THREAD: Range<usize> = 128..2048;
+/// The groups that any wait may open: of all threads together, and at least of one.
+const FREE_GROUPS: usize = 1 << 14;
+const LEAST_FREE_IN_THREAD: usize = 32;
+/// Past those, a wait opens a group if it is more than one part in so many of its thread's waiting so far.
+const NOTABLE_WAIT_PARTS: Time = 50;
+/// It also does if the waits that went without, since one last did, are.
+const NOTABLE_OVERFLOW_PARTS: Time = 8;
+
+pub type Groups = IndexMap<GroupKey, WaitGroup, FxBuildHasher>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct GroupId {
+    waiter: ThreadIndex,
+    index: u32,
+}
+
+/// Tells a thread until when another waited for it.
+#[derive(Serialize, Deserialize)]
+struct Awaited {
+    late: ThreadIndex,
+    waiter: ThreadIndex,
+    until: Time,
+}
+
+/// Asks a late thread to add what it did in `span` to a group's evidence.
+#[derive(Serialize, Deserialize)]
+struct Request {
+    late: ThreadIndex,
+    group: GroupId,
+    span: Range<Time>,
+    weight: f64,
+}
+
+/// One thread's.
+struct BlameState<'a> {
+    thread: ThreadIndex,
+    history: ThreadHistory<'a>,
+    synchronised: Synchronised<'a>,
+    phases: Phases,
+    /// Whether a call that tells of no message may have had some.
+    has_unfollowed_calls: bool,
+    groups: Groups,
+    waited_ns: Time,
+    overflow_ns: Time,
+    /// Its side of other threads' groups.
+    late_sums: IndexMap<GroupId, ActivitySums, FxBuildHasher>,
+}
+
+/// Of a thread in that shard.
+fn state_of<'s, 'a>(shard: &'s mut [BlameState<'a>], thread: ThreadIndex) -> &'s mut BlameState<'a> {
+    &mut shard[thread.index() - shard[0].thread.index()]
+}
+
+/// What holds for all threads.
+struct Context<'a> {
+    threads: &'a WorldThreads<'a>,
+    activities: &'a Activities,
+    /// By thread: when it could first call MPI.
+    starts: Vec<Time>,
+    free_groups: usize,
+    /// `None` without sampling.
+    epoch_ns: Option<Time>,
+    /// Those of this round, the last of them that an earlier round had, and every thread's phase in each.
+    epochs: Range<i64>,
+    last_classified: Option<i64>,
+    phases: Vec<Phase>,
+}
+
+pub struct Collector<'a> {
+    context: Context<'a>,
+    shards: Vec<Vec<BlameState<'a>>>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(threads: &'a WorldThreads<'a>, activities: &'a Activities) -> Self {
+        let count = threads.count().max(1);
+        // A call may have work before it, a wait, and a rest.
+        let room = Room {
+            for_the_past: (MOST_ENTRIES / count).clamp(ENTRIES_IN_THREAD.start, ENTRIES_IN_THREAD.end),
+            for_a_round: 3 * threads.calls_a_round(),
+        };
+        let shards = threads.by_shard(|thread| BlameState {
+            thread,
+            history: ThreadHistory::new(threads, thread, activities, room),
+            synchronised: Synchronised::default(),
+            phases: Phases::default(),
+            has_unfollowed_calls: threads
+                .process(thread)
+                .recorded
+                .notices
+                .iter()
+                .any(|it| it.kind == Notice::MPI_UNKNOWN_COMMUNICATOR),
+            groups: Groups::default(),
+            waited_ns: 0,
+            overflow_ns: 0,
+            late_sums: IndexMap::default(),
+        });
+        let context = Context {
+            threads,
+            activities,
+            starts: threads.all().map(|thread| history::mpi_span(threads, thread).start).collect(),
+            free_groups: (FREE_GROUPS / count).max(LEAST_FREE_IN_THREAD),
+            epoch_ns: threads.sampling_period_ns().map(|period_ns| period_ns * EPOCH_PERIODS),
+            epochs: 0..0,
+            last_classified: None,
+            phases: Vec::new(),
+        };
+        Self { context, shards }
+    }
+
+    pub fn add_round(&mut self, round: &Round) {
+        let (context, threads) = (&mut self.context, round.threads);
+        context.epochs = context.epoch(round.earliest)..context.epoch(round.horizon.max(round.earliest)) + 1;
+        let begin = |(states, shard): (&mut Vec<BlameState>, &Shard)| {
+            let (mut phases, mut awaited) = (Vec::new(), threads.outbox());
+            for (state, own) in states.iter_mut().zip(shard.threads()) {
+                context.classify_epochs(state, own.mpi, &mut phases);
+                context.tell_the_late(own, &mut awaited);
+            }
+            (phases, awaited)
+        };
+        let (phases, awaited): (Vec<_>, Vec<_>) = self.shards.par_iter_mut().zip(round.shards).map(begin).unzip();
+        (context.phases, context.last_classified) =
+            (threads.cluster.gather(phases).concat(), Some(context.epochs.end - 1));
+
+        let with_mail = self.shards.par_iter_mut().zip(round.shards).zip(threads.deliver(awaited));
+        let requests = with_mail.map(|((states, shard), awaited)| {
+            awaited.for_each(|it| state_of(states, it.late).synchronised.was_awaited(it.waiter, it.until));
+            let mut requests = threads.outbox();
+            for (state, own) in states.iter_mut().zip(shard.threads()) {
+                context.follow(state, own.mpi, round.horizon, &mut requests);
+            }
+            requests
+        });
+        let requests = threads.deliver(requests.collect());
+        self.shards.par_iter_mut().zip(requests).for_each(|(states, requests)| {
+            requests.for_each(|Request { late, group, span, weight }| {
+                let BlameState { history, late_sums, .. } = state_of(states, late);
+                history.sum(span, weight, |doing| doing, late_sums.entry(group).or_default());
+            });
+        });
+    }
+
+    /// For each of this process's threads.
+    pub fn finish(mut self) -> Vec<(ThreadIndex, ThreadReport, Groups)> {
+        let threads = self.context.threads;
+        let send_sums = |states: &mut Vec<BlameState>| {
+            let mut outbox = threads.outbox();
+            for (group, sums) in states.iter_mut().flat_map(|state| std::mem::take(&mut state.late_sums)) {
+                threads.send(&mut outbox, group.waiter, (group, sums));
+            }
+            outbox
+        };
+        let late_sums = threads.deliver(self.shards.par_iter_mut().map(send_sums).collect());
+        let close = |(mut states, late_sums): (Vec<BlameState<'a>>, Inbox<(GroupId, ActivitySums)>)| {
+            late_sums.for_each(|(group, sums)| {
+                state_of(&mut states, group.waiter).groups[group.index as usize].evidence.late = sums
+            });
+            states.into_iter().map(
+                |BlameState { thread, history: ThreadHistory { mut report, .. }, groups, .. }| {
+                    let process = threads.process(thread);
+                    let period_s = threads.job.period_s(process).unwrap_or(0.0);
+                    report.unsampled = Unsampled::estimate(process, report.thread, &report.times, period_s);
+                    (thread, report, groups)
+                },
+            )
+        };
+        self.shards.into_par_iter().zip(late_sums).flat_map_iter(close).collect()
+    }
+}
+
+/// The all-to-all that the call completed, if all of its members had arrived.
+#[inline]
+fn all_to_all(node: &Node) -> Option<AllToAll> {
+    node.dependencies.iter().rev().find_map(|dependency| {
+        let Operation::Collective { communicator, pattern: Pattern::AllToAll, .. } = dependency.operation else {
+            return None;
+        };
+        let last_arrival = dependency.partner()?.entered;
+        (last_arrival <= node.call.exited && node.call.form != Form::Polls)
+            .then_some(AllToAll { communicator, last_arrival })
+    })
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    fn epoch(&self, time: Time) -> i64 {
+        self.epoch_ns.map_or(0, |epoch_ns| time.div_euclid(epoch_ns))
+    }
+
+    /// Adds the thread's phase in each of the round's epochs.
+    fn classify_epochs(&self, state: &mut BlameState, calls: &CallQueue, phases: &mut Vec<Phase>) {
+        let Some(epoch_ns) = self.epoch_ns else { return phases.push(Phase::default()) };
+        // Hours may lie between two rounds, whose samples must not all be held while the later ones are looked at.
+        let start = self.epochs.start * epoch_ns;
+        match calls.calls().first().or(calls.calls_ahead().first()) {
+            Some(next) => {
+                state.history.advance(next.entered.min(start), Doing::Work);
+                if next.is_all_mpi() {
+                    state.history.pass_samples_inside(start.min(next.exited));
+                } else {
+                    state.history.advance(start.min(next.exited), Doing::Work);
+                }
+            }
+            None => return phases.extend(self.epochs.clone().map(|_| state.phases.current())),
+        }
+        for epoch in self.epochs.clone() {
+            if Some(epoch) > self.last_classified {
+                let samples = state.history.samples.peek(epoch * epoch_ns..(epoch + 1) * epoch_ns);
+                state.phases.add_epoch(samples, epoch_ns, self.activities);
+            }
+            phases.push(state.phases.current());
+        }
+    }
+
+    /// Members of an all-to-all already have the last arrival, so only the other waits need a message.
+    fn tell_the_late(&self, own: ThreadCalls, outbox: &mut Outbox<Awaited>) {
+        for node in own.mpi.nodes() {
+            if let Some(Wait { late, until, .. }) = node.wait
+                && all_to_all(&node).is_none()
+            {
+                self.threads.send(outbox, late, Awaited { late, waiter: own.thread, until });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn follow(&self, state: &mut BlameState<'a>, queue: &CallQueue, horizon: Time, requests: &mut Outbox<Request>) {
+        #[inline(always)]
+        fn pass(history: &mut ThreadHistory, calls: &[Call]) {
+            for call in calls {
+                history.advance(call.entered, Doing::Work);
+                if call.is_all_mpi() {
+                    history.advance(call.exited, Doing::Known(Activity::Call(call.site)));
+                }
+            }
+        }
+        state.history.begin_round();
+        let mut passed = 0;
+        for node in queue.nodes() {
+            pass(&mut state.history, &queue.calls()[passed..node.index]);
+            state.history.advance(node.call.entered, Doing::Work);
+            self.add_node(state, &node, requests);
+            passed = node.index;
+        }
+        pass(&mut state.history, &queue.calls()[passed..]);
+        let next_entered = queue.calls_ahead().first().map(|next| next.entered);
+        if let Some(next_entered) = next_entered {
+            state.history.advance(next_entered.min(horizon), Doing::Work);
+        }
+        state.synchronised.catch_up(next_entered.unwrap_or(horizon));
+        // These sends turn out to have waited, and it is too late to say for what.
+        for pair in
+            queue.late_pairs.iter().filter(|pair| (pair.call.entered..pair.call.exited).contains(&pair.partner.entered))
+        {
+            if let Some(site) = state.history.report.sites.get_mut(&pair.call.site) {
+                site.unknown_ns += pair.partner.entered - pair.call.entered;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_node(&self, state: &mut BlameState<'a>, node: &Node, requests: &mut Outbox<Request>) {
+        let (call, history, all_to_all) = (node.call, &mut state.history, all_to_all(node));
+        let until = node.wait.map_or(call.entered, |wait| wait.until);
+        let selected_ns = call.in_mpi(history.selected_ns(call.entered..until));
+        if call.manner != Manner::Local && call.entered < history.selected.end && history.selected.start <= call.exited
+        {
+            let tells_of_none = node.dependencies.is_empty() || call.form == Form::Polls;
+            let lacks_partner = node.lacks_partner || tells_of_none && state.has_unfollowed_calls;
+            let unknown_ns = if lacks_partner { call.in_mpi(history.selected_ns(until..call.exited)) } else { 0 };
+            let site = history.report.sites.entry(call.site).or_default();
+            site.waited_ns += selected_ns;
+            site.unknown_ns += unknown_ns;
+            site.is_known |= !lacks_partner;
+        }
+        if let Some(wait) = node.wait {
+            let since = self.last_synchronised(state, call, wait, all_to_all);
+            let (index, weight) = self.add_wait(state, call, wait, since, selected_ns);
+            if let Some(weight) = weight {
+                let group = GroupId { waiter: state.thread, index };
+                self.threads.send(requests, wait.late, Request { late: wait.late, group, span: since..until, weight });
+            }
+            if call.is_all_mpi() {
+                state.history.advance(until, Doing::Waiting(index));
+            }
+        }
+        if let Some(all_to_all) = all_to_all {
+            state.synchronised.add_all_to_all(self.threads.process(state.thread), all_to_all);
+        }
+    }
+
+    /// When the waiting thread and the late one were last synchronised, before this wait.
+    #[inline]
+    fn last_synchronised(&self, state: &mut BlameState, call: &Call, wait: Wait, all_to_all: Option<AllToAll>) -> Time {
+        let (late, synchronised) = (wait.late, &mut state.synchronised);
+        synchronised.catch_up(call.entered);
+        let shared = all_to_all.map(|it| it.communicator);
+        let last = synchronised.last_with(late, self.threads.rank(late), self.threads.world.size, shared);
+        if all_to_all.is_none() {
+            synchronised.add_pair(late, wait.until);
+        }
+        last.unwrap_or_else(|| self.starts[state.thread.index()].max(self.starts[late.index()])).min(call.entered)
+    }
+
+    /// Returns the index of the wait's group. Short waits are too many to look into each, so one stands for those since
+    /// the last: if this is such a one, it also returns for how many like it that is.
+    #[inline]
+    fn add_wait(
+        &self,
+        state: &mut BlameState,
+        call: &Call,
+        wait: Wait,
+        since: Time,
+        selected_ns: Time,
+    ) -> (u32, Option<f64>) {
+        let (length_ns, built_up_ns) = (wait.until - call.entered, wait.until - since);
+        let (epochs, epoch) = (self.epochs.end - self.epochs.start, self.epoch(call.exited).max(self.epochs.start));
+        let phase =
+            |thread: ThreadIndex| self.phases[thread.index() * epochs as usize + (epoch - self.epochs.start) as usize];
+        let mut key = GroupKey {
+            site: call.site,
+            kind: wait.kind,
+            late: Some(wait.late),
+            steepness: u8::from(length_ns >= built_up_ns / 32) + u8::from(length_ns >= built_up_ns / 4),
+            phases: [phase(state.thread), phase(wait.late)],
+            is_selected: selected_ns > 0,
+        };
+        state.waited_ns += length_ns;
+        let index = state.groups.get_index_of(&key).unwrap_or_else(|| {
+            state.overflow_ns += length_ns;
+            if state.groups.len() < self.free_groups
+                || length_ns >= state.waited_ns / NOTABLE_WAIT_PARTS
+                || state.overflow_ns >= state.waited_ns / NOTABLE_OVERFLOW_PARTS
+            {
+                state.overflow_ns = 0;
+            } else {
+                key = GroupKey { late: None, steepness: 0, phases: <_>::default(), ..key };
+            }
+            let entry = state.groups.entry(key);
+            let index = entry.index();
+            entry.or_default();
+            index
+        });
+
+        let WaitGroup { waited_ns, unexamined_ns, evidence } = &mut state.groups[index];
+        *waited_ns += selected_ns;
+        *unexamined_ns += length_ns;
+        let is_due = *unexamined_ns >= GRAIN_NS || built_up_ns >= 8 * GRAIN_NS || evidence.examined_ns == 0.0;
+        if !is_due || length_ns == 0 || key.late.is_none() {
+            return (index as u32, None);
+        }
+        let explained_ns = std::mem::take(unexamined_ns) as f64;
+        evidence.explained_ns += explained_ns;
+        evidence.examined_ns += length_ns as f64;
+        // Only the late thread is blamed, so of the waiting one's calls and waits only the sums matter.
+        let listed_as = |doing| match doing {
+            Doing::Known(Activity::Call(_)) => Doing::Known(Activity::Call(SiteId::UNKNOWN)),
+            Doing::Waiting(_) => Doing::Waiting(0),
+            _ => doing,
+        };
+        let weight = explained_ns / length_ns as f64;
+        state.history.sum(since..call.entered, weight, listed_as, &mut evidence.own);
+        (index as u32, Some(weight))
+    }
+}

@@ -1,0 +1,264 @@
+//! Reads a world's threads in rounds, and matches their calls.
+
+use std::ops::Range;
+
+use kymo_format::fact::Notice as RecordedNotice;
+use kymo_job::mpi::CallReader;
+use kymo_job::progress::Progress;
+use kymo_job::{FAR, Process, Time};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::announce::{Announcer, HostAnnouncer};
+use super::classifier::WaitClassifier;
+use super::collectives::{Collectives, Updates};
+use super::identities::Identities;
+use super::mail::{Inbox, Outbox};
+use super::pace::{Backlog, Pace};
+use super::pairing::{Notice, Pairing};
+use super::queue::CallQueue;
+use super::team_nodes::TeamNodes;
+use super::threads::{ThreadIndex, WorldThreads};
+use crate::totals::{MpiTotals, ThreadSummer, Totals};
+
+/// So many more unpaired ends, over all shards and in one, prompt a search for those that will stay so.
+const SWEEP_EVERY: usize = 1 << 18;
+const LEAST_SWEPT_IN_SHARD: usize = 1 << 12;
+
+/// The calls of a world that returned within one stretch of time.
+pub struct Round<'a> {
+    pub threads: &'a WorldThreads<'a>,
+    /// This process's.
+    pub shards: &'a [Shard<'a>],
+    /// No call of the round returned earlier, and none later than `horizon`.
+    pub earliest: Time,
+    pub horizon: Time,
+}
+
+/// One thread's part of a round.
+#[derive(Clone, Copy)]
+pub struct ThreadCalls<'a> {
+    pub thread: ThreadIndex,
+    pub mpi: &'a CallQueue,
+    /// Its forks, barriers and joins, where those were asked for.
+    pub teams: Option<&'a CallQueue>,
+}
+
+struct Reader<'a> {
+    thread: ThreadIndex,
+    calls: CallReader<'a>,
+    has_ended: bool,
+    summer: Option<Box<ThreadSummer<'a>>>,
+}
+
+pub struct Shard<'a> {
+    members: Range<usize>,
+    /// One for each of those.
+    identities: Vec<Identities<'a>>,
+    /// One of each for each of their threads.
+    readers: Vec<Reader<'a>>,
+    queues: Vec<CallQueue>,
+    /// The same for OpenMP, or none.
+    team_nodes: Vec<TeamNodes<'a>>,
+    team_queues: Vec<CallQueue>,
+    pairing: Pairing,
+    updates: Updates,
+}
+
+/// How far a shard has been read.
+#[derive(Serialize, Deserialize)]
+struct Reach {
+    earliest: Option<Time>,
+    horizon: Time,
+    updates: Updates,
+}
+
+pub struct Matcher<'a> {
+    threads: &'a WorldThreads<'a>,
+    /// This process's.
+    shards: Vec<Shard<'a>>,
+    /// By member.
+    has_gaps: Vec<bool>,
+    is_between_hosts: bool,
+}
+
+/// Whether some of its messages or collectives may be missing from its records.
+fn has_gaps(process: &Process, totals: &Totals) -> bool {
+    const NOTICES: [u32; 3] =
+        [RecordedNotice::MPI_UNKNOWN_COMMUNICATOR, RecordedNotice::MPI_UNORDERED, RecordedNotice::MPI_IN_CALLBACK];
+    let recorded = &process.recorded;
+    [totals.counted_calls, totals.unreadable_chunks, recorded.mpi.missing_chunks, recorded.losses.events] != [0; 4]
+        || recorded.mpi.finalize_tick.is_none()
+        || !recorded.pauses.spans.is_empty()
+        || !recorded.damage.is_empty()
+        || recorded.notices.iter().any(|notice| NOTICES.contains(&notice.kind))
+}
+
+impl<'a> Matcher<'a> {
+    /// Without `totals`, it finds only the dependencies between hosts, and sums the totals itself.
+    pub fn new(threads: &'a WorldThreads<'a>, totals: Option<&'a MpiTotals>) -> Self {
+        let identities =
+            |&process: &&'a Process| Identities::new(process, totals.map_or(&[], |it| &it.of(process).cancellations));
+        let reader = |thread| Reader {
+            thread,
+            calls: threads.calls(thread),
+            has_ended: false,
+            summer: totals.is_none().then(|| Box::new(ThreadSummer::new(threads.process(thread), threads.sites))),
+        };
+        let shard = |members: Range<usize>| Shard {
+            identities: threads.world.members[members.clone()].iter().map(identities).collect(),
+            readers: threads.threads_of(&members).map(reader).collect(),
+            queues: threads.threads_of(&members).map(|_| CallQueue::default()).collect(),
+            team_nodes: members
+                .clone()
+                .filter(|_| threads.has_teams)
+                .map(|it| TeamNodes::new(threads, &members, it))
+                .collect(),
+            team_queues: threads
+                .threads_of(&members)
+                .filter(|_| threads.has_teams)
+                .map(|_| CallQueue::default())
+                .collect(),
+            members,
+            pairing: Pairing::default(),
+            updates: Updates::default(),
+        };
+        Self {
+            threads,
+            shards: Vec::from_iter(threads.own_members()).into_par_iter().map(shard).collect(),
+            has_gaps: threads
+                .world
+                .members
+                .iter()
+                .map(|it| totals.is_none_or(|totals| has_gaps(it, totals.of(it))))
+                .collect(),
+            is_between_hosts: totals.is_none(),
+        }
+    }
+
+    pub fn run(&mut self, mut on_round: impl FnMut(&Round)) {
+        let Self { threads, ref mut shards, ref has_gaps, is_between_hosts } = *self;
+        let (world, span, mut pace) = (&threads.world, threads.span(), Pace::new(threads.count()));
+        let label = if is_between_hosts { "Aligning clocks" } else { "Matching messages" };
+        let progress = Progress::begin(label, span.end.abs_diff(span.start));
+        let sweep_every = (SWEEP_EVERY / world.members.len()).max(LEAST_SWEPT_IN_SHARD);
+        let mut collectives = Collectives::new(has_gaps.contains(&true) || world.members.len() < world.size as usize);
+        // Consumers hold a round's samples too, so it has no more of those than of calls.
+        let period_ns = threads.sampling_period_ns().filter(|_| !is_between_hosts);
+        let longest_ns = period_ns.map_or(FAR, |period_ns| period_ns * pace.batch as Time);
+        loop {
+            let (reaches, notices): (Vec<_>, Vec<_>) =
+                shards.par_iter_mut().map(|shard| shard.read(threads, &pace, has_gaps)).unzip();
+            let reaches = threads.cluster.gather(reaches);
+            let Some(earliest) = reaches.iter().filter_map(|reach| reach.earliest).min() else { return };
+            let horizon = reaches.iter().map(|reach| reach.horizon).fold(earliest + longest_ns, Time::min);
+            collectives.update(reaches.into_iter().map(|reach| reach.updates));
+
+            let classifier =
+                WaitClassifier { collectives: &collectives, horizon, follows_overdue_receives: is_between_hosts };
+            let with_mail = shards.par_iter_mut().zip(threads.deliver(notices));
+            let backlogs =
+                with_mail.map(|(shard, notices)| shard.settle(threads, notices, &classifier, &pace, sweep_every));
+            let backlogs = threads.cluster.gather(backlogs.collect());
+            pace.adjust(backlogs);
+            on_round(&Round { threads, shards, earliest, horizon });
+            progress.reach(horizon.max(span.start).abs_diff(span.start));
+        }
+    }
+
+    /// What it has summed of its own shards' members, each after the index of its process.
+    pub fn into_totals(self) -> Vec<(usize, Totals)> {
+        let (threads, mut all) = (self.threads, Vec::new());
+        for Shard { members, readers, .. } in self.shards {
+            let mut readers = readers.into_iter().peekable();
+            for member in members {
+                let (process, mut totals) = (threads.world.members[member], Totals::default());
+                while let Some(Reader { thread, calls, summer: Some(summer), .. }) =
+                    readers.next_if(|reader| threads.member(reader.thread) == member)
+                {
+                    summer.add_to(&mut totals, threads.number(thread), calls.events.unreadable_chunks);
+                }
+                all.push((process.index, totals.finish(process, threads.sites)));
+            }
+        }
+        all
+    }
+}
+
+impl<'a> Shard<'a> {
+    pub fn threads(&self) -> impl Iterator<Item = ThreadCalls<'_>> {
+        let threads = self.readers.iter().zip(&self.queues).enumerate();
+        threads.map(|(place, (reader, mpi))| ThreadCalls {
+            thread: reader.thread,
+            mpi,
+            teams: self.team_queues.get(place),
+        })
+    }
+
+    fn read(&mut self, threads: &WorldThreads<'a>, pace: &Pace, has_gaps: &[bool]) -> (Reach, Outbox<Notice>) {
+        let Self { members, identities, readers, queues, team_nodes, team_queues, pairing, updates } = self;
+        let (mut notices, mut horizon) = (threads.outbox(), FAR);
+        pairing.begin_round();
+        for (place, (reader, queue)) in (0..).zip(readers.iter_mut().zip(queues.iter_mut())) {
+            queue.begin_round();
+            let (thread, wanted) = (reader.thread, pace.to_read(queue.calls_ahead().len()));
+            if wanted > 0 && !reader.has_ended {
+                queue.make_room();
+                let (identities, notices) = (&mut identities[threads.member(thread) - members.start], &mut notices);
+                let enough = queue.calls.len() + wanted;
+                reader.read(Announcer {
+                    threads,
+                    has_gaps,
+                    thread,
+                    place,
+                    queue,
+                    identities,
+                    pairing,
+                    notices,
+                    updates,
+                    enough,
+                    joined: None,
+                });
+            }
+            if !reader.has_ended {
+                horizon = horizon.min(queue.calls[queue.calls.len() - pace.lookahead].entered);
+            }
+        }
+        let horizon = team_nodes.iter_mut().map(|nodes| nodes.read(team_queues, pace.batch)).fold(horizon, Time::min);
+        let earliest = queues.iter().chain(&*team_queues).filter_map(CallQueue::earliest).min();
+        (Reach { earliest, horizon, updates: std::mem::take(updates) }, notices)
+    }
+
+    fn settle(
+        &mut self,
+        threads: &WorldThreads,
+        notices: Inbox<Notice>,
+        classifier: &WaitClassifier,
+        pace: &Pace,
+        sweep_every: usize,
+    ) -> Backlog {
+        self.pairing.pair(&mut self.queues, notices);
+        self.pairing.sweep(&mut self.queues, sweep_every);
+        let mut backlog = Backlog::default();
+        let mut team_queues = self.team_queues.iter_mut();
+        for (reader, queue) in self.readers.iter().zip(&mut self.queues) {
+            let identities = &mut self.identities[threads.member(reader.thread) - self.members.start];
+            classifier.take_calls(reader.thread, queue, identities, &mut self.updates);
+            if let Some(teams) = team_queues.next() {
+                classifier.take_calls(reader.thread, teams, identities, &mut self.updates);
+            }
+            pace.note(&mut backlog, queue.calls_ahead().len(), reader.has_ended);
+        }
+        backlog
+    }
+}
+
+impl<'a> Reader<'a> {
+    #[inline(never)]
+    fn read(&mut self, mut announcer: Announcer<'a, '_>) {
+        self.has_ended = !match &mut self.summer {
+            Some(summer) => self.calls.read(&mut HostAnnouncer::new(announcer, summer)),
+            None => self.calls.read(&mut announcer),
+        };
+    }
+}

@@ -1,0 +1,107 @@
+//! The dependency graph: each call, with the calls of other threads that it could not return without.
+//!
+//! The graph is never whole in memory. A world's threads are read side by side, in rounds, and each [`Consumer`] takes
+//! the calls of one round before the next is read. The threads lie in shards, which work in parallel and hear of one
+//! another only through mail between the steps of a round.
+//!
+//! | Step | Module | Does |
+//! |---|---|---|
+//! | 1 | `announce` | Reads each thread ahead into its `queue`, at the round's `pace`, and tells its partners of it. |
+//! | 1 | `team_nodes` | Does the same for OpenMP's forks, barriers and joins, if they are asked for. |
+//! | 2 | `pairing`, `collectives` | Give each end of a message the call at the other, and each member the last arrival. |
+//! | 3 | `classifier` | Takes the calls that returned by the round's horizon, and finds which of them waited. |
+
+mod announce;
+mod classifier;
+mod collectives;
+mod identities;
+mod mail;
+mod matcher;
+mod node;
+mod pace;
+mod pairing;
+mod queue;
+mod team_nodes;
+mod threads;
+
+use std::collections::BTreeMap;
+
+use kymo_job::mpi::Sites;
+use kymo_job::{Clocks, Cluster, Job, World, worlds};
+
+use rustc_hash::FxHashSet;
+
+use crate::totals::{MpiTotals, Totals};
+pub use mail::{Inbox, Outbox};
+use matcher::Matcher;
+pub use matcher::{Round, Shard, ThreadCalls};
+pub use node::{CallId, Dependency, Node, Operation, Wait, WaitKind};
+pub use queue::CallQueue;
+pub use threads::{ThreadIndex, WorldThreads};
+
+/// Follows one world's graph. Every process of a cluster has one, and gives it the calls of its own shards.
+pub trait Consumer {
+    fn consume(&mut self, round: &Round);
+    /// After the last round.
+    fn finish(self: Box<Self>) {}
+}
+
+impl<F: FnMut(&Round)> Consumer for F {
+    fn consume(&mut self, round: &Round) {
+        self(round);
+    }
+}
+
+/// All that the graph is made from.
+#[derive(Clone, Copy)]
+pub struct Graph<'a> {
+    pub job: &'a Job,
+    pub sites: &'a Sites,
+    pub clocks: &'a Clocks,
+    pub cluster: &'a Cluster,
+}
+
+impl<'a> Graph<'a> {
+    pub fn worlds(self) -> impl Iterator<Item = WorldThreads<'a>> {
+        worlds(&self.job.processes).into_iter().map(move |world| self.world(world))
+    }
+
+    /// The same with the threads and the edges of OpenMP teams. A process that has those and no MPI is a world alone.
+    pub fn worlds_with_teams(self) -> impl Iterator<Item = WorldThreads<'a>> {
+        let Self { job, sites, clocks, cluster } = self;
+        let in_mpi = worlds(&job.processes);
+        let members: FxHashSet<usize> = in_mpi.iter().flat_map(|world| &world.members).map(|it| it.index).collect();
+        let alone =
+            job.processes.iter().filter(move |it| !it.recorded.openmp.0.is_empty() && !members.contains(&it.index));
+        in_mpi
+            .into_iter()
+            .chain(alone.map(World::alone))
+            .map(move |world| WorldThreads::new(job, sites, clocks, cluster, world, true))
+    }
+
+    pub(crate) fn world(self, world: World<'a>) -> WorldThreads<'a> {
+        WorldThreads::new(self.job, self.sites, self.clocks, self.cluster, world, false)
+    }
+}
+
+impl WorldThreads<'_> {
+    /// Matches the world's messages once, for all of `consumers`. `totals` tell of cancelled sends and of gaps.
+    pub fn stream(&self, totals: &MpiTotals, consumers: Vec<Box<dyn Consumer + '_>>) {
+        self.follow(&mut Matcher::new(self, Some(totals)), consumers);
+    }
+
+    /// The same for only the dependencies that cross between hosts, which can be found before anything else is known.
+    /// It sums the calls on its way, and returns each member's totals after the index of its process.
+    pub(crate) fn stream_between_hosts(&self, consumer: Box<dyn Consumer + '_>) -> BTreeMap<usize, Totals> {
+        let mut matcher = Matcher::new(self, None);
+        self.follow(&mut matcher, vec![consumer]);
+        self.cluster.gather(matcher.into_totals()).into_iter().collect()
+    }
+
+    fn follow(&self, matcher: &mut Matcher, mut consumers: Vec<Box<dyn Consumer + '_>>) {
+        matcher.run(|round| consumers.iter_mut().for_each(|consumer| consumer.consume(round)));
+        for consumer in consumers {
+            consumer.finish();
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The graph's nodes and edges.
+
+use kymo_format::mpi::Pattern;
+use kymo_job::Time;
+use kymo_job::mpi::{Call, SiteId};
+use serde::{Deserialize, Serialize};
+
+use super::identities::Key;
+use super::threads::ThreadIndex;
+use crate::openmp::SyncKind;
+
+/// One call of MPI, or one of a thread's forks, barriers and joins, which have no site. A thread's calls never overlap, so its entry tells it from the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallId {
+    pub entered: Time,
+    pub thread: ThreadIndex,
+    pub site: SiteId,
+}
+
+/// Whether the receive that belongs to a send is sure to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receiver {
+    Complete,
+    /// Some of its calls are missing: it was paused, throttled, killed or damaged.
+    HasGaps,
+    /// It was not recorded, or the message has no identity.
+    Unknown,
+}
+
+/// What a call completed that takes another thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Depends on the call that began the send.
+    Receive { tag: i32, bytes: u64 },
+    /// The same, but it leaves the message to be received.
+    Probe { tag: i32, bytes: u64 },
+    /// Depends on the call that posted the receive, unless MPI buffered the message.
+    Send { tag: i32, bytes: u64, receiver: Receiver },
+    /// Depends on the members that its pattern names, and the partner is the last of those to arrive. The others have
+    /// the same `instance`. An edge for each would make the graph grow with the square of the ranks.
+    Collective { instance: Key, communicator: u32, pattern: Pattern, is_root: bool, has_root: bool },
+    /// An OpenMP fork, barrier or join, in the region with this id of the process's own.
+    Team { kind: SyncKind, region: u32 },
+    /// A collective on a communicator whose members are unknown.
+    Unknown,
+}
+
+/// An edge.
+#[derive(Clone, Copy, Debug)]
+pub struct Dependency {
+    pub operation: Operation,
+    /// With [`ThreadIndex::NONE`] while there is none. An `Option` would take a quarter more memory.
+    partner: CallId,
+}
+
+impl Dependency {
+    pub(super) const UNKNOWN: Self = Self {
+        operation: Operation::Unknown,
+        partner: CallId { entered: 0, thread: ThreadIndex::NONE, site: SiteId::UNKNOWN },
+    };
+
+    #[inline(always)]
+    pub(super) fn set_partner(&mut self, partner: CallId) {
+        self.partner = partner;
+    }
+
+    /// `None` if it needed nobody, if the partner was not recorded, or if that came after the call had returned.
+    #[inline(always)]
+    pub fn partner(&self) -> Option<CallId> {
+        Some(self.partner).filter(|partner| partner.thread != ThreadIndex::NONE)
+    }
+
+    #[inline(always)]
+    pub(super) fn wait_kind(&self) -> WaitKind {
+        match self.operation {
+            Operation::Send { .. } => WaitKind::LateReceiver,
+            Operation::Receive { .. } | Operation::Probe { .. } => WaitKind::LateSender,
+            Operation::Collective { .. } | Operation::Unknown => WaitKind::Collective,
+            Operation::Team { .. } => WaitKind::Team,
+        }
+    }
+}
+
+/// Where two partners are equally late, the greater kind names the wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WaitKind {
+    LateReceiver,
+    LateSender,
+    Collective,
+    Team,
+}
+
+impl WaitKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LateReceiver => "late_receiver",
+            Self::LateSender => "late_sender",
+            Self::Collective => "collective",
+            Self::Team => "team",
+        }
+    }
+}
+
+/// A call waited from its entry until the last of its partners came.
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    pub kind: WaitKind,
+    pub late: ThreadIndex,
+    /// That moment, or the call's return: polls may wait for something that comes just after them.
+    pub until: Time,
+}
+
+/// A call that can depend on others.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    pub call: &'a Call,
+    /// Its place among the round's calls of its thread.
+    pub index: usize,
+    /// For a run of failed polls, those of the call that ended it.
+    pub dependencies: &'a [Dependency],
+    pub wait: Option<Wait>,
+    /// Whether some partner went unrecorded, so that it may have waited longer.
+    pub lacks_partner: bool,
+}

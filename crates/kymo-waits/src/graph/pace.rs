@@ -1,0 +1,62 @@
+//! How far threads are read in each round, so that they stay in step and memory grows only with their number.
+//!
+//! A round ends at the first moment that some thread has not been read well beyond. Threads that run low on calls are
+//! then read further. If only a few do, they are read all the further, since each round visits every thread.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// Calls that a round takes, over all threads and in one.
+const ROUND: usize = 1 << 15;
+const ROUND_IN_THREAD: Range<usize> = 128..2048;
+/// Calls that are read beyond those. A nonblocking receive is recorded only when it completes, which may be much later.
+/// So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
+const LOOKAHEAD: usize = 1 << 17;
+const LOOKAHEAD_IN_THREAD: Range<usize> = 64..4096;
+
+pub struct Pace {
+    threads: usize,
+    pub lookahead: usize,
+    /// The calls that a thread usually reads in a round.
+    pub batch: usize,
+    /// Those that it may read in the next.
+    allowance: usize,
+}
+
+/// What some threads have left after a round.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Backlog {
+    running_low: usize,
+    surplus: usize,
+}
+
+impl Pace {
+    pub fn new(threads: usize) -> Self {
+        let each = |all: usize, range: Range<usize>| (all / threads.max(1)).clamp(range.start, range.end);
+        let batch = each(ROUND, ROUND_IN_THREAD);
+        Self { threads, lookahead: each(LOOKAHEAD, LOOKAHEAD_IN_THREAD), batch, allowance: batch }
+    }
+
+    fn is_low(&self, ahead: usize) -> bool {
+        ahead < self.lookahead + self.batch / 2
+    }
+
+    /// How many calls to read, for a thread that is so many ahead.
+    pub fn to_read(&self, ahead: usize) -> usize {
+        if self.is_low(ahead) { self.lookahead + self.allowance - ahead } else { 0 }
+    }
+
+    pub fn note(&self, backlog: &mut Backlog, ahead: usize, has_ended: bool) {
+        backlog.running_low += usize::from(!has_ended && self.is_low(ahead));
+        backlog.surplus += ahead.saturating_sub(self.lookahead + self.batch);
+    }
+
+    /// Takes the backlogs of all shards.
+    pub fn adjust(&mut self, backlogs: Vec<Backlog>) {
+        let sum = |part: fn(&Backlog) -> usize| backlogs.iter().map(part).sum::<usize>();
+        let spare = (self.batch * self.threads).saturating_sub(sum(|it| it.surplus));
+        let share = spare / sum(|it| it.running_low).max(1);
+        self.allowance = if share >= 2 * self.batch { share } else { self.batch };
+    }
+}

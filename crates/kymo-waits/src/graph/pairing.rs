@@ -1,0 +1,186 @@
+//! Pairs the ends of messages in one shard's threads with the notices that the other ends send.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::identities::Key;
+use super::mail::Inbox;
+use super::node::CallId;
+use super::queue::{CallQueue, Serial};
+
+/// Tells one end of a message which call is at the other.
+#[derive(Serialize, Deserialize)]
+pub struct Notice {
+    pub key: Key,
+    pub call: CallId,
+}
+
+/// One dependency in the shard.
+#[derive(Clone, Copy, PartialEq)]
+pub struct End {
+    /// Its thread's place in the shard.
+    pub queue: u32,
+    pub serial: Serial,
+}
+
+impl End {
+    /// Of a send that cannot wait. It only takes its notice out of the way.
+    pub const INDIFFERENT: Self = Self { queue: u32::MAX, serial: 0 };
+    const PAIRED: Self = Self { queue: u32::MAX, serial: 1 };
+
+    #[inline(always)]
+    fn pair(self, queues: &mut [CallQueue], partner: CallId) {
+        if let Some(queue) = queues.get_mut(self.queue as usize) {
+            queue.pair(self.serial, partner);
+        }
+    }
+}
+
+/// Whichever half of a pair came first.
+#[derive(Clone, Copy)]
+enum Half {
+    End(End),
+    Notice(CallId),
+}
+
+#[derive(Default)]
+pub struct Pairing {
+    /// Read in this round. Most meet their notices in it too, and so never enter a lasting table.
+    pub new_ends: Vec<(Key, End)>,
+    pub new_probes: Vec<(Key, End)>,
+    unpaired: FxHashMap<Key, Half>,
+    /// These leave the notice for the receive.
+    probes: FxHashMap<Key, Vec<End>>,
+    /// What the last sweep would have forgotten, had it been older.
+    suspects: FxHashSet<Key>,
+    unpaired_after_sweep: usize,
+    last_count: usize,
+}
+
+impl Pairing {
+    /// One round is much like the last.
+    pub fn begin_round(&mut self) {
+        self.new_ends.reserve_exact(self.last_count + self.last_count / 8);
+    }
+
+    #[inline(never)]
+    pub fn pair(&mut self, queues: &mut [CallQueue], notices: Inbox<Notice>) {
+        for (key, end) in std::mem::take(&mut self.new_probes) {
+            match self.unpaired.get(&key) {
+                Some(&Half::Notice(partner)) => end.pair(queues, partner),
+                _ => self.probes.entry(key).or_default().push(end),
+            }
+        }
+        let mut ends = std::mem::take(&mut self.new_ends);
+        self.last_count = ends.len();
+        let table = EndTable::new(&ends);
+        notices.for_each(
+            #[inline(always)]
+            |Notice { key, call }| {
+                if !self.probes.is_empty() {
+                    self.pair_probes(queues, key, call);
+                }
+                match table.find(&mut ends, key) {
+                    Some(end) => std::mem::replace(end, End::PAIRED).pair(queues, call),
+                    None => self.keep_or_pair(queues, key, Half::Notice(call)),
+                }
+            },
+        );
+        for (key, end) in ends.into_iter().filter(|&(_, end)| end != End::PAIRED) {
+            self.keep_or_pair(queues, key, Half::End(end));
+        }
+        if self.unpaired.capacity() > 8 * self.unpaired.len() {
+            self.unpaired.shrink_to_fit();
+        }
+    }
+
+    #[inline(never)]
+    fn pair_probes(&mut self, queues: &mut [CallQueue], key: Key, partner: CallId) {
+        for probe in self.probes.remove(&key).unwrap_or_default() {
+            probe.pair(queues, partner);
+        }
+    }
+
+    #[inline(never)]
+    fn keep_or_pair(&mut self, queues: &mut [CallQueue], key: Key, half: Half) {
+        match self.unpaired.entry(key) {
+            Entry::Vacant(place) => _ = place.insert(half),
+            Entry::Occupied(first) => match (first.remove(), half) {
+                (Half::End(end), Half::Notice(partner)) | (Half::Notice(partner), Half::End(end)) => {
+                    end.pair(queues, partner)
+                }
+                _ => {}
+            },
+        }
+    }
+
+    /// Once there are `more` unpaired halves than last time, forgets old ones whose partner may have gone unrecorded.
+    /// That can lose a match, but never makes a wrong one.
+    pub fn sweep(&mut self, queues: &mut [CallQueue], more: usize) {
+        let count = self.unpaired.len() + self.probes.len();
+        if count < self.unpaired_after_sweep + more.max(self.unpaired_after_sweep / 2) {
+            return;
+        }
+        let is_pending = |queues: &[CallQueue], end: &End| {
+            queues.get(end.queue as usize).is_some_and(|it| it.is_pending(end.serial))
+        };
+        let suspects = std::mem::take(&mut self.suspects);
+        self.unpaired.retain(|key, half| {
+            let is_wanted = match half {
+                Half::End(end) => is_pending(queues, end),
+                Half::Notice(_) => key.is_expected(),
+            };
+            if is_wanted || !suspects.contains(key) {
+                self.suspects.extend((!is_wanted).then_some(*key));
+                return true;
+            }
+            if let Half::End(end) = half
+                && let Some(queue) = queues.get_mut(end.queue as usize)
+            {
+                queue.overdue.remove(&end.serial);
+            }
+            false
+        });
+        self.probes.retain(|_, probes| probes.iter().any(|probe| is_pending(queues, probe)));
+        self.unpaired_after_sweep = self.unpaired.len() + self.probes.len();
+    }
+}
+
+/// Finds a round's new ends by key. Keys are hashes already, and nothing is removed, so linear probing does best.
+struct EndTable(Vec<u32>);
+
+impl EndTable {
+    const VACANT: u32 = u32::MAX;
+    /// A search gives up after so many slots, so that no file can make it slow. The lasting table takes the rest.
+    const MOST_PROBED: usize = 8;
+
+    #[inline(always)]
+    fn slots(&self, key: Key) -> impl Iterator<Item = usize> + use<> {
+        let mask = self.0.len() - 1;
+        (0..Self::MOST_PROBED).map(move |step| key.slot().wrapping_add(step) & mask)
+    }
+
+    fn new(ends: &[(Key, End)]) -> Self {
+        let mut table = Self(vec![Self::VACANT; (6 * ends.len()).next_power_of_two()]);
+        for (index, &(key, _)) in (0..).zip(ends) {
+            if let Some(slot) = table.slots(key).find(|&slot| table.0[slot] == Self::VACANT) {
+                table.0[slot] = index;
+            }
+        }
+        table
+    }
+
+    #[inline(always)]
+    fn find<'a>(&self, ends: &'a mut [(Key, End)], key: Key) -> Option<&'a mut End> {
+        for slot in self.slots(key) {
+            let index = self.0[slot] as usize;
+            let &(its_key, end) = ends.get(index)?;
+            if its_key == key && end != End::PAIRED {
+                return Some(&mut ends[index].1);
+            }
+        }
+        None
+    }
+}

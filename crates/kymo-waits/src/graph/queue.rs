@@ -1,0 +1,202 @@
+//! The calls that one thread has been read ahead by, and what each depends on.
+
+use std::ops::Range;
+
+use kymo_job::Time;
+use kymo_job::mpi::{Call, Form, Manner};
+use rustc_hash::FxHashMap;
+
+use super::node::{CallId, Dependency, Node, Operation, Wait};
+
+/// Moving so many costs next to nothing.
+const FEW_CALLS: usize = 256;
+
+/// Numbers a thread's dependencies for as long as they wait for their partners. It may wrap around.
+pub type Serial = u32;
+
+/// A [`Node`], as it is kept. Calls that return whatever others do have none, and most calls are such.
+#[derive(Clone)]
+pub(super) struct StoredNode {
+    pub call: u32,
+    pub dependencies: Range<u32>,
+    /// The dependency whose partner it waited for.
+    pub awaited: Option<u32>,
+    pub lacks_partner: bool,
+}
+
+/// A place in each of the queue's lists.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    call: usize,
+    node: usize,
+}
+
+/// A dependency whose partner was read only after its call had gone to the consumers.
+pub struct LatePair {
+    pub call: Call,
+    pub operation: Operation,
+    pub partner: CallId,
+}
+
+#[derive(Default)]
+pub struct CallQueue {
+    pub(super) calls: Vec<Call>,
+    pub(super) nodes: Vec<StoredNode>,
+    pub(super) dependencies: Vec<Dependency>,
+    /// Of the first of `dependencies`.
+    first_serial: Serial,
+    /// How many of those belong to calls that have been pushed, and how many to calls that rounds have taken.
+    assigned: u32,
+    settled: u32,
+    /// This round's calls.
+    round: Range<Cursor>,
+    /// Dependencies that rounds took without their partners.
+    pub(super) overdue: FxHashMap<Serial, (Call, Operation)>,
+    /// Those of them that this round has found a partner for.
+    pub late_pairs: Vec<LatePair>,
+}
+
+impl CallQueue {
+    /// All of this round's calls, in order.
+    #[inline]
+    pub fn calls(&self) -> &[Call] {
+        &self.calls[self.round.start.call..self.round.end.call]
+    }
+
+    /// Those of them that can depend on others.
+    #[inline]
+    pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        self.nodes[self.round.start.node..self.round.end.node].iter().map(
+            #[inline(always)]
+            |stored| {
+                let call = &self.calls[stored.call as usize];
+                let wait = stored.awaited.and_then(|awaited| {
+                    let dependency = &self.dependencies[awaited as usize];
+                    let late = dependency.partner()?;
+                    Some(Wait { kind: dependency.wait_kind(), late: late.thread, until: late.entered.min(call.exited) })
+                });
+                Node {
+                    call,
+                    index: stored.call as usize - self.round.start.call,
+                    dependencies: &self.dependencies
+                        [stored.dependencies.start as usize..stored.dependencies.end as usize],
+                    wait,
+                    lacks_partner: stored.lacks_partner,
+                }
+            },
+        )
+    }
+
+    /// Those that have been read, and are left for later rounds.
+    #[inline]
+    pub fn calls_ahead(&self) -> &[Call] {
+        &self.calls[self.round.end.call..]
+    }
+
+    /// Of the call that is pushed next.
+    #[inline(always)]
+    pub(super) fn push_dependency(&mut self, operation: Operation) -> Serial {
+        // Pushing the whole of it would build it on the stack, and copying from there stalls.
+        self.dependencies.push(Dependency::UNKNOWN);
+        if let Some(last) = self.dependencies.last_mut() {
+            last.operation = operation;
+        }
+        self.serial(self.dependencies.len() as u32 - 1)
+    }
+
+    /// The same, for one whose partner is known.
+    pub(super) fn push_paired(&mut self, operation: Operation, partner: CallId) {
+        let index = self.push_dependency(operation).wrapping_sub(self.first_serial);
+        self.dependencies[index as usize].set_partner(partner);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_call(&mut self, call: Call) {
+        if self.assigned as usize != self.dependencies.len() || call.manner != Manner::Local {
+            let dependencies = self.assigned..self.dependencies.len() as u32;
+            self.assigned = dependencies.end;
+            // Failed polls waited for whatever the call after them completed.
+            if self.calls_ahead().last().is_some_and(|before| before.form == Form::Polls)
+                && let Some(polls) = self.nodes.last_mut().filter(|node| node.call as usize + 1 == self.calls.len())
+            {
+                polls.dependencies = dependencies.clone();
+            }
+            let lacks_partner = call.form == Form::Unfinished && call.manner != Manner::Local;
+            self.nodes.push(StoredNode { call: self.calls.len() as u32, dependencies, awaited: None, lacks_partner });
+        }
+        self.calls.push(call);
+    }
+
+    #[inline(always)]
+    pub(super) fn serial(&self, index: u32) -> Serial {
+        self.first_serial.wrapping_add(index)
+    }
+
+    /// Whether no round has taken its call yet.
+    #[inline(always)]
+    pub(super) fn is_pending(&self, serial: Serial) -> bool {
+        (self.settled..self.assigned).contains(&serial.wrapping_sub(self.first_serial))
+    }
+
+    #[inline(always)]
+    pub(super) fn pair(&mut self, serial: Serial, partner: CallId) {
+        if self.is_pending(serial) {
+            self.dependencies[serial.wrapping_sub(self.first_serial) as usize].set_partner(partner);
+        } else if let Some((call, operation)) = self.overdue.remove(&serial) {
+            self.late_pairs.push(LatePair { call, operation, partner });
+        }
+    }
+
+    /// When the call at `index` is known to be over: a run of polls only once the call after it is.
+    #[inline(always)]
+    pub(super) fn settled_at(&self, index: usize) -> Time {
+        let call = &self.calls[index];
+        if call.form == Form::Polls { self.calls.get(index + 1).unwrap_or(call).exited } else { call.exited }
+    }
+
+    /// The first moment by which a round could take one of its calls.
+    pub(super) fn earliest(&self) -> Option<Time> {
+        (!self.calls_ahead().is_empty()).then(|| self.settled_at(self.round.end.call))
+    }
+
+    pub(super) fn begin_round(&mut self) {
+        self.round.start = self.round.end;
+        self.late_pairs.clear();
+    }
+
+    /// Gives the round the calls that are over by `horizon`, and returns the places of their nodes.
+    pub(super) fn take_until(&mut self, horizon: Time) -> Range<usize> {
+        let Cursor { mut call, mut node } = self.round.start;
+        let returned = self.calls_ahead().iter().take_while(|call| call.exited <= horizon).count();
+        call += returned - usize::from(returned > 0 && self.settled_at(call + returned - 1) > horizon);
+        node += self.nodes[node..].iter().take_while(|node| (node.call as usize) < call).count();
+        self.settled = self.nodes.get(node).map_or(self.assigned, |next| next.dependencies.start);
+        self.round.end = Cursor { call, node };
+        self.round.start.node..node
+    }
+
+    /// Drops what rounds have taken, unless that is little beside what would have to move.
+    pub(super) fn make_room(&mut self) {
+        fn drop_front<T>(list: &mut Vec<T>, count: usize) {
+            // There may be a hundred thousand queues, and one round is much like the last.
+            let enough = list.len() + list.len() / 8;
+            list.drain(..count);
+            if list.capacity() > enough + enough / 4 {
+                list.shrink_to(enough);
+            }
+        }
+        let (Cursor { call, node }, settled, ahead) = (self.round.end, self.settled, self.calls_ahead().len());
+        if ahead > FEW_CALLS && call < 2 * ahead {
+            return;
+        }
+        drop_front(&mut self.calls, call);
+        drop_front(&mut self.nodes, node);
+        drop_front(&mut self.dependencies, settled as usize);
+        (self.round, self.settled) = <_>::default();
+        (self.first_serial, self.assigned) = (self.serial(settled), self.assigned - settled);
+        for node in &mut self.nodes {
+            node.call -= call as u32;
+            node.dependencies = node.dependencies.start - settled..node.dependencies.end - settled;
+        }
+    }
+}

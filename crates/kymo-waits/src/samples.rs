@@ -1,0 +1,95 @@
+//! One thread's samples as activities, in order and a few at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use kymo_format::chunk::Kind;
+use kymo_format::read::Chunk;
+use kymo_format::sample::Context;
+use kymo_job::{Clock, FAR, Process, Time};
+
+use crate::activity::{Activities, Activity};
+use crate::graph::{ThreadIndex, WorldThreads};
+
+/// Samples that are decoded at once: of all threads together, and at least of one.
+const MOST_DECODED: usize = 1 << 21;
+const LEAST_DECODED_IN_THREAD: usize = 200;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub time: Time,
+    pub weight_ns: Time,
+    pub activity: Activity,
+}
+
+pub struct Samples<'a> {
+    /// No sample that is still to be taken is earlier.
+    next_time: Time,
+    decoded: VecDeque<Sample>,
+    process: &'a Process,
+    clock: Clock<'a>,
+    activities: &'a Activities,
+    chunks: &'a [Chunk],
+    /// How many samples of the first of those have been decoded, and how many more are each time.
+    skipped: usize,
+    most: usize,
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(threads: &WorldThreads<'a>, thread: ThreadIndex, activities: &'a Activities) -> Self {
+        let process = threads.process(thread);
+        Self {
+            next_time: -FAR,
+            decoded: VecDeque::new(),
+            process,
+            clock: threads.clock(thread),
+            activities,
+            chunks: process.recorded.image.thread_stream(Kind::SAMPLES, threads.number(thread)).chunks,
+            skipped: 0,
+            most: (MOST_DECODED / threads.count()).max(LEAST_DECODED_IN_THREAD),
+        }
+    }
+
+    #[inline]
+    pub fn next_time(&self) -> Time {
+        self.next_time
+    }
+
+    #[inline]
+    pub fn next_before(&mut self, time: Time) -> Option<Sample> {
+        while self.decoded.is_empty() && self.decode() {}
+        self.next_time = self.decoded.front().map_or(FAR, |sample| sample.time);
+        self.decoded.pop_front_if(|sample| sample.time < time)
+    }
+
+    /// Those within `span` that are still to be taken.
+    pub fn peek(&mut self, span: Range<Time>) -> impl Iterator<Item = &Sample> {
+        while self.decoded.back().is_none_or(|last| last.time < span.end) && self.decode() {}
+        let later = self.decoded.range(self.decoded.partition_point(|sample| sample.time < span.start)..);
+        later.take_while(move |sample| sample.time < span.end)
+    }
+
+    /// Returns whether there was a chunk. Its table of stacks is too large to keep for every thread of a wide job, so
+    /// there it is decoded again from its start each time.
+    #[inline(never)]
+    fn decode(&mut self) -> bool {
+        let Some(chunk) = self.chunks.first() else { return false };
+        let records = self.process.recorded.image.records(chunk).unwrap_or_default();
+        let (wanted, mut count, mut by_stack) = (self.skipped..self.skipped + self.most, 0, Vec::new());
+        self.decoded.reserve_exact(self.most.min(records.len() / 2));
+        // Damage was reported when the job was read.
+        _ = Context::new(0).decode(chunk.header.first_tick, &records, |sample, stack| {
+            if wanted.contains(&count) {
+                by_stack.resize(by_stack.len().max(stack.id + 1), None);
+                let activity =
+                    *by_stack[stack.id].get_or_insert_with(|| self.activities.of_stack(sample.stack, self.process));
+                let weight_ns = sample.weight().min(1 << 40) as Time;
+                self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
+            }
+            count += 1;
+        });
+        (self.chunks, self.skipped) =
+            if count > wanted.end { (self.chunks, wanted.end) } else { (&self.chunks[1..], 0) };
+        true
+    }
+}
