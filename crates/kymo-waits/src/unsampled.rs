@@ -57,7 +57,8 @@ impl Unsampled {
         let (sampled_ns, unit_ns) = (sampled.iter().map(|it| it.1).sum::<f64>(), self.period_s * 1e9 * coarseness);
         let (missing_ns, all_s) = (wall_ns - sampled_ns, self.blocked_s + self.system_s + self.preempted_s);
         let is_beyond_chance = unit_ns > 0.0 && missing_ns > 2.0 * ((sampled_ns + unit_ns) * unit_ns).sqrt();
-        let unsampled_ns = if is_beyond_chance { missing_ns.min(all_s * 1e9) } else { 0.0 };
+        // The totals are estimates too, so they only bound it loosely.
+        let unsampled_ns = if is_beyond_chance { missing_ns.min(2.0 * all_s * 1e9) } else { 0.0 };
         if sampled_ns > 0.0 {
             sampled.iter_mut().for_each(|(_, nanoseconds)| *nanoseconds *= (wall_ns - unsampled_ns) / sampled_ns);
         } else if wall_ns > unsampled_ns {

@@ -15,8 +15,9 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::fading_log::Room;
-use super::group::{ActivitySums, Doing, GroupKey, ThreadReport, WaitGroup};
+use super::group::{ActivitySums, Doing, GroupKey, JointPhase, ThreadReport, WaitGroup};
 use super::history::{self, GRAIN_NS, ThreadHistory};
+use super::origins::{Origin, RecentWaits, ThreadEpoch, origins};
 use super::phases::{EPOCH_PERIODS, Phase, Phases};
 use super::synchronised::{AllToAll, Synchronised};
 use crate::activity::{Activities, Activity};
@@ -67,6 +68,7 @@ struct BlameState<'a> {
     history: ThreadHistory<'a>,
     synchronised: Synchronised<'a>,
     phases: Phases,
+    recent_waits: RecentWaits,
     /// Whether a call that tells of no message may have had some.
     has_unfollowed_calls: bool,
     groups: Groups,
@@ -90,10 +92,11 @@ struct Context<'a> {
     free_groups: usize,
     /// `None` without sampling.
     epoch_ns: Option<Time>,
-    /// Those of this round, the last of them that an earlier round had, and every thread's phase in each.
+    /// Those of this round, and the last that an earlier round had.
     epochs: Range<i64>,
     last_classified: Option<i64>,
-    phases: Vec<Phase>,
+    /// By epoch of this round, and by thread.
+    phases: Vec<Vec<(Phase, Origin)>>,
 }
 
 pub struct Collector<'a> {
@@ -114,6 +117,7 @@ impl<'a> Collector<'a> {
             history: ThreadHistory::new(threads, thread, activities, room),
             synchronised: Synchronised::default(),
             phases: Phases::default(),
+            recent_waits: RecentWaits::default(),
             has_unfollowed_calls: threads
                 .process(thread)
                 .recorded
@@ -142,16 +146,17 @@ impl<'a> Collector<'a> {
         let (context, threads) = (&mut self.context, round.threads);
         context.epochs = context.epoch(round.earliest)..context.epoch(round.horizon.max(round.earliest)) + 1;
         let begin = |(states, shard): (&mut Vec<BlameState>, &Shard)| {
-            let (mut phases, mut awaited) = (Vec::new(), threads.outbox());
+            let (mut epochs, mut awaited) = (Vec::new(), threads.outbox());
             for (state, own) in states.iter_mut().zip(shard.threads()) {
-                context.classify_epochs(state, own.mpi, &mut phases);
-                context.tell_the_late(own, &mut awaited);
+                let first = epochs.len();
+                context
+                    .classify_epochs(state, own.mpi, |phase| epochs.push(ThreadEpoch { phase, waits: <_>::default() }));
+                context.survey_waits(&mut state.recent_waits, own, &mut epochs[first..], &mut awaited);
             }
-            (phases, awaited)
+            (epochs, awaited)
         };
-        let (phases, awaited): (Vec<_>, Vec<_>) = self.shards.par_iter_mut().zip(round.shards).map(begin).unzip();
-        (context.phases, context.last_classified) =
-            (threads.cluster.gather(phases).concat(), Some(context.epochs.end - 1));
+        let (epochs, awaited): (Vec<_>, Vec<_>) = self.shards.par_iter_mut().zip(round.shards).map(begin).unzip();
+        context.set_phases(&threads.cluster.gather(epochs).concat());
 
         let with_mail = self.shards.par_iter_mut().zip(round.shards).zip(threads.deliver(awaited));
         let requests = with_mail.map(|((states, shard), awaited)| {
@@ -218,9 +223,26 @@ impl<'a> Context<'a> {
         self.epoch_ns.map_or(0, |epoch_ns| time.div_euclid(epoch_ns))
     }
 
-    /// Adds the thread's phase in each of the round's epochs.
-    fn classify_epochs(&self, state: &mut BlameState, calls: &CallQueue, phases: &mut Vec<Phase>) {
-        let Some(epoch_ns) = self.epoch_ns else { return phases.push(Phase::default()) };
+    /// Among those of the round.
+    #[inline]
+    fn epoch_index(&self, call: &Call) -> usize {
+        (self.epoch(call.exited) - self.epochs.start).max(0) as usize
+    }
+
+    /// `epochs` has those of the round, for each thread in turn.
+    fn set_phases(&mut self, epochs: &[ThreadEpoch]) {
+        let count = self.epochs.clone().count();
+        let of_epoch = |index: usize| {
+            let of_thread = |thread: usize| epochs[thread * count + index];
+            let origins = origins(self.threads.count(), of_thread).into_iter().enumerate();
+            origins.map(|(thread, origin)| (of_thread(thread).phase, origin)).collect()
+        };
+        (self.phases, self.last_classified) = ((0..count).map(of_epoch).collect(), Some(self.epochs.end - 1));
+    }
+
+    /// Visits the thread's phase in each of the round's epochs.
+    fn classify_epochs(&self, state: &mut BlameState, calls: &CallQueue, mut visit: impl FnMut(Phase)) {
+        let Some(epoch_ns) = self.epoch_ns else { return visit(Phase::default()) };
         // Hours may lie between two rounds, whose samples must not all be held while the later ones are looked at.
         let start = self.epochs.start * epoch_ns;
         match calls.calls().first().or(calls.calls_ahead().first()) {
@@ -232,25 +254,38 @@ impl<'a> Context<'a> {
                     state.history.advance(start.min(next.exited), Doing::Work);
                 }
             }
-            None => return phases.extend(self.epochs.clone().map(|_| state.phases.current())),
+            None => return self.epochs.clone().for_each(|_| visit(state.phases.current())),
         }
         for epoch in self.epochs.clone() {
             if Some(epoch) > self.last_classified {
                 let samples = state.history.samples.peek(epoch * epoch_ns..(epoch + 1) * epoch_ns);
                 state.phases.add_epoch(samples, epoch_ns, self.activities);
             }
-            phases.push(state.phases.current());
+            visit(state.phases.current());
         }
     }
 
-    /// Members of an all-to-all already have the last arrival, so only the other waits need a message.
-    fn tell_the_late(&self, own: ThreadCalls, outbox: &mut Outbox<Awaited>) {
-        for node in own.mpi.nodes() {
-            if let Some(Wait { late, until, .. }) = node.wait
-                && all_to_all(&node).is_none()
-            {
-                self.threads.send(outbox, late, Awaited { late, waiter: own.thread, until });
+    /// Notes in each of the thread's `epochs` whom it has waited for, and tells those.
+    fn survey_waits(
+        &self,
+        recent: &mut RecentWaits,
+        own: ThreadCalls,
+        epochs: &mut [ThreadEpoch],
+        outbox: &mut Outbox<Awaited>,
+    ) {
+        recent.fade(self.epochs.start - self.last_classified.unwrap_or(self.epochs.start));
+        let mut waits = own.mpi.nodes().filter_map(|node| Some((node.wait?, node))).peekable();
+        for (index, epoch) in epochs.iter_mut().enumerate() {
+            recent.fade((index > 0).into());
+            let end = self.epoch_ns.map_or(Time::MAX, |epoch_ns| (self.epochs.start + index as i64 + 1) * epoch_ns);
+            while let Some((Wait { late, until, .. }, node)) = waits.next_if(|(_, node)| node.call.exited < end) {
+                recent.add(late, until - node.call.entered);
+                // Members of an all-to-all already have the last arrival, so only the other waits need a message.
+                if all_to_all(&node).is_none() {
+                    self.threads.send(outbox, late, Awaited { late, waiter: own.thread, until });
+                }
             }
+            epoch.waits = *recent;
         }
     }
 
@@ -345,19 +380,23 @@ impl<'a> Context<'a> {
         selected_ns: Time,
     ) -> (u32, Option<f64>) {
         let (length_ns, built_up_ns) = (wait.until - call.entered, wait.until - since);
-        let (epochs, epoch) = (self.epochs.end - self.epochs.start, self.epoch(call.exited).max(self.epochs.start));
-        let phase =
-            |thread: ThreadIndex| self.phases[thread.index() * epochs as usize + (epoch - self.epochs.start) as usize];
+        let phases = &self.phases[self.epoch_index(call)];
+        let ((own, _), (late, origin)) = (phases[state.thread.index()], phases[wait.late.index()]);
         let mut key = GroupKey {
             site: call.site,
             kind: wait.kind,
             late: Some(wait.late),
             steepness: u8::from(length_ns >= built_up_ns / 32) + u8::from(length_ns >= built_up_ns / 4),
-            phases: [phase(state.thread), phase(wait.late)],
+            phases: JointPhase { own, late, origin: origin.filter(|origin| origin.0 != wait.late) },
             is_selected: selected_ns > 0,
         };
         state.waited_ns += length_ns;
-        let index = state.groups.get_index_of(&key).unwrap_or_else(|| {
+        let mut known = state.groups.get_index_of(&key);
+        // Origins may be many, so they get only half of the free groups.
+        if known.is_none() && state.groups.len() >= self.free_groups / 2 && key.phases.origin.take().is_some() {
+            known = state.groups.get_index_of(&key);
+        }
+        let index = known.unwrap_or_else(|| {
             state.overflow_ns += length_ns;
             if state.groups.len() < self.free_groups
                 || length_ns >= state.waited_ns / NOTABLE_WAIT_PARTS

@@ -9,6 +9,7 @@ use kymo_job::Time;
 use kymo_job::mpi::SiteId;
 use serde::{Deserialize, Serialize};
 
+use super::origins::Origin;
 use super::phases::Phase;
 use crate::activity::Activity;
 use crate::graph::{ThreadIndex, WaitKind};
@@ -36,9 +37,17 @@ pub struct GroupKey {
     pub late: Option<ThreadIndex>,
     /// From 0 to 2: how long the waits are beside the time in which they built up. Long ones would drown among short.
     pub steepness: u8,
-    /// Of the waiting thread, and of the late one.
-    pub phases: [Phase; 2],
+    pub phases: JointPhase,
     pub is_selected: bool,
+}
+
+/// The times in which the threads that a wait concerns did like work.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JointPhase {
+    pub own: Phase,
+    pub late: Phase,
+    /// Of the late thread's own waits, unless that is the late thread.
+    pub origin: Origin,
 }
 
 /// What one thread did before some waits, in nanoseconds.

@@ -5,6 +5,7 @@
 //! | `history`, `fading_log` | Keep what each thread did. |
 //! | `synchronised` | Knows since when two threads have drifted apart. |
 //! | `phases`, `mix` | Tell the times in which a thread did like work. |
+//! | `origins` | Tells the times in which a chain of waits ended at one thread. |
 //! | `collector`, `group` | Gather, for like waits, what both threads did since. |
 //! | `attribution` | Finds what the late thread did more of. |
 //! | `chains` | Follows the waits that it only passed on. |
@@ -16,6 +17,7 @@ mod fading_log;
 mod group;
 mod history;
 mod mix;
+mod origins;
 mod phases;
 mod synchronised;
 
