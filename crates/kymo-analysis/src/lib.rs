@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | open | `opening` | Reads the job, names its code and merges its stacks, alone or in a cluster of processes. |
 //! | sum | `planner` | Runs the passes of `kymo-profile` and `kymo-waits` that a question needs, once each. |
+//! | ask | `sources`, `gaps` | One module a source: what its figures lack, what it cost, and its `spans`. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
 //! | keep | `answer`, `store`, `whole` | Keeps the summary and tables in the experiment. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
@@ -15,27 +16,32 @@ mod analysis;
 mod answer;
 mod device_overview;
 pub mod diff;
+mod finding;
 mod findings;
 mod fingerprint;
+mod gaps;
 pub mod live;
 mod mpi_overview;
 mod opening;
-mod overhead;
 mod overview;
 mod planner;
+mod source;
+mod sources;
+mod spans;
 mod store;
 mod table;
 mod tables;
 pub mod trace;
 mod views;
 mod whole;
+mod wording;
 
 pub use analysis::Analysis;
 pub use answer::{Answer, Summary};
 pub use device_overview::DeviceOverview;
-pub use findings::Finding;
+pub use finding::Finding;
 pub use fingerprint::Fingerprint;
-pub use kymo_job::{By, Ending, Network, Ranks, Selection, counters, in_job, progress};
+pub use kymo_job::{By, Ending, Network, Ranks, Selection, SourceSite, counters, in_job, progress};
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
 pub use kymo_waits::graph;

@@ -7,7 +7,8 @@ use kymo_format::settings::Flag;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Analysis, By};
+use crate::source::Threads;
+use crate::{Analysis, By, sources};
 use kymo_job::{Ending, Process};
 
 /// A binary with less of the sampled time is not worth a note.
@@ -92,7 +93,7 @@ impl Analysis {
             overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
             overview.samples += totals.samples;
             overview.cpu_s += cpu.total_s();
-            let cost = self.cost_of_events(process, None);
+            let cost = sources::cost(self, process, Threads::All);
             overview.events = overview.events.saturating_add(cost.events);
             overview.overhead_s += process.overhead_s(&totals) + cost.seconds;
         }

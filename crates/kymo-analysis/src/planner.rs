@@ -160,8 +160,9 @@ impl Analysis {
     }
 
     pub(crate) fn critical_path(&self) -> &CriticalPath {
+        let legs = self.legs();
         self.results
             .critical_path
-            .get_or_init(|| CriticalPath::new(self.graph(), self.legs(), self.blame(), self.activities()))
+            .get_or_init(|| CriticalPath::new(self.graph(), legs, self.blame(), self.activities()))
     }
 }

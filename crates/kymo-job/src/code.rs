@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
 use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
+use crate::site::SourceSite;
 use kymo_symbols::{self as symbols, Basis, Search, SourceFrame};
 
 /// Ids are the same in every process of a cluster, but their order means nothing.
@@ -161,6 +162,11 @@ impl Code {
     /// Whether it is in the body of an OpenMP or OpenACC construct, which goes by its source function's name.
     pub fn is_outlined(&self, instruction: Instruction) -> bool {
         self.outlined.contains(&instruction)
+    }
+
+    pub fn source_site(&self, location: Location) -> SourceSite {
+        let (function, file) = (self.name(location).to_owned(), self.file(location).map(str::to_owned));
+        SourceSite { text: self.site(location), function, file, line: location.line }
     }
 
     /// `function (file:line)`, or the function alone without debug information.

@@ -22,6 +22,7 @@ mod path_tree;
 mod place;
 pub mod progress;
 mod ranks;
+mod site;
 
 pub use clock::{Clock, Clocks, Correction, FAR, Time, overlap, seconds};
 pub use cluster::{Cluster, Network, Transferable, part};
@@ -31,3 +32,4 @@ pub use job::*;
 pub use path_tree::{Node, PathTree};
 pub use place::{By, Place};
 pub use ranks::{Ranks, in_job};
+pub use site::SourceSite;

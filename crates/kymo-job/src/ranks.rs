@@ -102,6 +102,12 @@ impl fmt::Display for Ranks {
     }
 }
 
+impl serde::Serialize for Ranks {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.list())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

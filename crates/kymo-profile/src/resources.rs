@@ -6,16 +6,12 @@ use kymo_format::fact::Name as Kind;
 use kymo_format::stack::Frame;
 use kymo_format::{heap, io};
 
-use kymo_job::Code;
 use kymo_job::Location;
+use kymo_job::{Code, SourceSite};
 use kymo_job::{Ending, Name, Process};
 
 /// C++ compiles these into the program.
 const LIBRARY_PREFIXES: [&str; 3] = ["std::", "__gnu_cxx::", "operator new"];
-const UNKNOWN_SITE: &str = "[unknown]";
-/// Estimates, for an allocation with its free and for one I/O call.
-const ALLOCATION_S: f64 = 250e-9;
-const IO_CALL_S: f64 = 60e-9;
 
 #[derive(Clone, Copy, Default)]
 pub struct HeapTotals {
@@ -46,12 +42,9 @@ fn measured<const IDS: usize>(process: &Process, kind: u32) -> impl Iterator<Ite
     totals.into_values()
 }
 
-/// How many calls were recorded, and about how many seconds that took.
-pub fn cost(process: &Process) -> (u64, f64) {
+pub fn allocations(process: &Process) -> u64 {
     let of_site = |(_, counts): (_, [u64; heap::MEASURES])| counts[heap::Measure::Allocations as usize];
-    let allocations = measured(process, Kind::HEAP_SITE).map(of_site).fold(0, u64::saturating_add);
-    let io_calls = io_by_file(process).map(|totals| totals.calls).fold(0, u64::saturating_add);
-    (allocations.saturating_add(io_calls), allocations as f64 * ALLOCATION_S + io_calls as f64 * IO_CALL_S)
+    measured(process, Kind::HEAP_SITE).map(of_site).fold(0, u64::saturating_add)
 }
 
 /// The most that the process held at once.
@@ -60,13 +53,13 @@ pub fn heap_peak_bytes(process: &Process) -> Option<u64> {
     measured(process, Kind::HEAP_PROCESS).map(peak).max()
 }
 
-pub fn heap_by_site(code: &Code, process: &Process) -> BTreeMap<String, HeapTotals> {
+pub fn heap_by_site(code: &Code, process: &Process) -> BTreeMap<SourceSite, HeapTotals> {
     let has_exited = process.recorded.exit.is_some() && matches!(process.ending, Ending::Exited(_));
     let mut recorded: Vec<(&Name, [u64; heap::MEASURES])> = measured(process, Kind::HEAP_SITE).collect();
     recorded.sort_by_key(|(name, _)| name.stack.is_empty());
     // The live bytes of a frame alone include those of the longer stacks that start with it.
     let mut live_in_stacks: BTreeMap<(u16, u64), u64> = BTreeMap::new();
-    let mut sites: BTreeMap<String, HeapTotals> = BTreeMap::new();
+    let mut sites: BTreeMap<SourceSite, HeapTotals> = BTreeMap::new();
     for (name, [allocations, bytes, mut live_bytes, peak_bytes]) in recorded {
         let in_stacks = live_in_stacks.entry((name.frame.module(), name.frame.address())).or_default();
         if name.stack.is_empty() {
@@ -88,12 +81,16 @@ pub fn heap_by_site(code: &Code, process: &Process) -> BTreeMap<String, HeapTota
 }
 
 /// The innermost function that is not the C++ library's, or else the outermost that was recorded.
-fn site(code: &Code, process: &Process, name: &Name) -> String {
+fn site(code: &Code, process: &Process, name: &Name) -> SourceSite {
     let frames = [name.frame].into_iter().filter(|&frame| frame != Frame::default()).chain(name.callers());
     let inlined = |frame| code.locations(process.recorded.modules.instruction(frame)).iter().rev().copied();
     let locations: Vec<Location> = frames.flat_map(inlined).collect();
     let is_own = |&&location: &&Location| !LIBRARY_PREFIXES.iter().any(|it| code.name(location).starts_with(it));
-    locations.iter().find(is_own).or(locations.last()).map_or(UNKNOWN_SITE.to_owned(), |&location| code.site(location))
+    locations
+        .iter()
+        .find(is_own)
+        .or(locations.last())
+        .map_or_else(SourceSite::unknown, |&location| code.source_site(location))
 }
 
 pub fn io_by_file(process: &Process) -> impl Iterator<Item = IoTotals<'_>> {

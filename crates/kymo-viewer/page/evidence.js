@@ -24,8 +24,6 @@ const TABLES = new Map(
     host_fallback: ['device'],
   }),
 );
-const SITE = /\(([^()]+):(\d+)\)/g;
-const STRAGGLER = /^Rank (\d+) is/;
 /** So many ranks on each side of a straggler stand beside it, in a job with too many to show. */
 const NEIGHBOURS = 7;
 
@@ -47,9 +45,6 @@ export const toFlame = (name) => ({ view: 'flame', search: name, focus: null });
  */
 export const toLine = (file, line) => ({ view: 'source', file, line, function: null });
 
-/** @param {string} text */
-export const sitesIn = (text) => [...text.matchAll(SITE)].map(([, file = '', line = '']) => ({ file, line }));
-
 /**
  * @param {Job} job
  * @param {Finding} finding
@@ -60,9 +55,8 @@ export const tablesFor = (job, { kind }) => (TABLES.get(kind) ?? [kind]).filter(
  * @param {Job} job
  * @param {Finding} finding
  */
-function toNeighbours(job, { kind, text }) {
-  const rank = Number(STRAGGLER.exec(text)?.[1]);
-  if (kind !== 'straggler' || Number.isNaN(rank) || isSaved || job.tracks <= 4 * NEIGHBOURS) return [];
+function toNeighbours(job, { kind, evidence: { rank } }) {
+  if (kind !== 'straggler' || rank === undefined || isSaved || job.tracks <= 4 * NEIGHBOURS) return [];
   const ranks = `${Math.max(0, rank - NEIGHBOURS)}-${rank + NEIGHBOURS}`;
   return [link({ view: 'timeline', ranks, tracks: null }, `Rank ${rank} among its neighbours`)];
 }
@@ -72,12 +66,15 @@ function toNeighbours(job, { kind, text }) {
  * @param {Finding} finding
  */
 export function linksFor(job, finding) {
+  const functions = new Map(finding.sites.filter((site) => site.is_sampled).map((site) => [site.function, site.short]));
   return [
     link({ view: 'timeline' }, 'Timeline'),
     ...toNeighbours(job, finding),
     ...tablesFor(job, finding).map((table) => link(toTable(table), `Table of ${words(table)}`)),
     ...(finding.kind === 'tiny_messages' ? [link({ view: 'matrix', measure: 'count' }, 'Communication')] : []),
-    ...finding.functions.map(({ name, short }) => link(toFlame(name), `${short} in the flame graph`)),
-    ...sitesIn(finding.text).map(({ file, line }) => link(toLine(file, line), `${file}:${line}`)),
+    ...[...functions].map(([name, short]) => link(toFlame(name), `${short} in the flame graph`)),
+    ...finding.sites.flatMap(({ file, line }) =>
+      file === null || line === null ? [] : [link(toLine(file, line), `${file.split('/').at(-1)}:${line}`)],
+    ),
   ];
 }

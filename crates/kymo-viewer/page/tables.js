@@ -2,7 +2,7 @@
 
 import { Feed, isSaved, selection } from './api.js';
 import { choice, fill, make, refill, remark, styled, warning } from './dom.js';
-import { link, sitesIn, toFlame, toLine, toTable } from './evidence.js';
+import { link, toFlame, toLine, toTable } from './evidence.js';
 import { bytes, count, counted, words } from './format.js';
 import { address, field, go, slide } from './state.js';
 
@@ -146,8 +146,8 @@ function content(value, column, row, columns) {
   if (value === null) return '–';
   if (typeof value === 'boolean') return value ? 'yes' : 'no';
   if (typeof value === 'string') {
-    const [site] = /site$|^region$/.test(column) ? sitesIn(value) : [];
-    if (site) return link(toLine(site.file, site.line), value);
+    const [, file, line] = (/site$|^region$/.test(column) && /\(([^()]+):(\d+)\)$/.exec(value)) || [];
+    if (file && line) return link(toLine(file, line), value);
     return /function$/.test(column) && !value.startsWith('[') ? link(toFlame(value), value) : make('bdi', {}, value);
   }
   const file = column === 'line' && row[columns.indexOf('file')];

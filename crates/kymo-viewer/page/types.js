@@ -22,7 +22,17 @@
  * @property {boolean} is_warning
  * @property {string} text
  * @property {number | null} gain_s
- * @property {{ name: string, short: string }[]} functions Those that the text names.
+ * @property {{ rank?: number }} evidence Its fields depend on the kind.
+ * @property {Site[]} sites The first is the place to mend.
+ */
+
+/**
+ * @typedef {object} Site
+ * @property {string} function
+ * @property {string} short
+ * @property {boolean} is_sampled Whether the flame graph has the function.
+ * @property {string | null} file
+ * @property {number | null} line
  */
 
 /**

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, subject};
-use crate::Analysis;
+use serde::Serialize;
 
-pub const KIND: &str = "busy_machine";
+use crate::Analysis;
+use crate::finding::{BUSY_MACHINE, Evidence, Finding, ranks_of};
+use crate::wording::subject;
+
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_PREEMPTED_S: f64 = 0.05;
 
@@ -18,8 +20,8 @@ struct Wait {
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     // Rank by rank, since one that is held up holds up the others.
     let mut waits: BTreeMap<(Option<u32>, Option<u32>), Wait> = BTreeMap::new();
-    let crowded = super::shared_core::explained(analysis);
-    for process in analysis.job.selected().filter(|process| !crowded.contains(&process.index)) {
+    let oversubscribed = super::shared_core::explained(analysis);
+    for process in analysis.job.selected().filter(|process| !oversubscribed.contains(&process.index)) {
         let wait = waits.entry((process.job, process.rank)).or_default();
         for thread in process.working_threads() {
             let preempted_s = thread.preempted_s.unwrap_or(0.0);
@@ -32,12 +34,32 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         return Vec::new();
     }
     let sum = |part: fn(&Wait) -> f64| waits.values().map(part).sum::<f64>();
-    let percent = 100.0 * sum(|wait| wait.preempted_s) / sum(|wait| wait.runnable_s);
     let held_up = analysis.job.selected().filter(|process| waits.contains_key(&(process.job, process.rank)));
-    let who = subject::ranks(held_up).unwrap_or_else(|| "the program".to_owned());
-    let text = format!(
-        "The machine was busy, so wall times are unreliable: {who} waited for a core {percent:.0}% of the time. \
-         Run on idle cores, with no more threads than cores."
-    );
-    vec![Finding { kind: KIND, text, gain_s: None }]
+    let evidence = BusyMachine {
+        who: subject::ranks(held_up.clone()).unwrap_or_else(|| "the program".to_owned()),
+        preempted_s: sum(|wait| wait.preempted_s),
+        runnable_s: sum(|wait| wait.runnable_s),
+    };
+    let advice = Some("Run on idle cores, with no more threads than cores.".to_owned());
+    vec![Finding { ranks: ranks_of(held_up), advice, ..Finding::default() }.because(evidence)]
+}
+
+#[derive(Serialize)]
+struct BusyMachine {
+    who: String,
+    preempted_s: f64,
+    runnable_s: f64,
+}
+
+impl Evidence for BusyMachine {
+    const KIND: &str = BUSY_MACHINE;
+
+    fn text(&self, finding: &Finding) -> String {
+        format!(
+            "The machine was busy, so wall times are unreliable: {} waited for a core {:.0}% of the time. {}",
+            self.who,
+            100.0 * self.preempted_s / self.runnable_s,
+            finding.advice.as_deref().unwrap_or_default(),
+        )
+    }
 }

@@ -1,66 +1,103 @@
-//! Where the heap went, and what could not be seen of it.
+//! Where the heap went, and what leaked.
 
 use std::collections::BTreeMap;
 
-use kymo_format::fact::Notice;
-
-use super::{Finding, sizes, subject};
-use crate::Analysis;
+use kymo_job::SourceSite;
 use kymo_profile::resources;
+use serde::Serialize;
 
-const KIND: &str = "heap";
+use crate::Analysis;
+use crate::finding::{Evidence, Finding, ranks_of};
+use crate::wording::{sizes, subject};
+
 /// The runtimes themselves keep some buffers to the end.
 const LEAST_LEAKED_BYTES: u64 = 1_000_000;
 /// From one site, this many are worth naming.
 const MANY_ALLOCATIONS: u64 = 100_000;
 
-/// The sum, and the largest part.
-fn largest(sums: &BTreeMap<String, u64>) -> Option<(u64, &str, u64)> {
-    let (site, &most) = sums.iter().max_by_key(|&(_, sum)| sum)?;
-    Some((sums.values().copied().fold(0, u64::saturating_add), site, most))
+/// The site with the most of something.
+#[derive(Serialize)]
+struct Largest {
+    site: SourceSite,
+    amount: u64,
+    /// That of all sites.
+    of: u64,
+}
+
+impl Largest {
+    fn among(sums: &BTreeMap<SourceSite, u64>) -> Option<Self> {
+        let (site, &amount) = sums.iter().max_by_key(|&(_, sum)| sum)?;
+        Some(Self { site: site.clone(), amount, of: sums.values().copied().fold(0, u64::saturating_add) })
+    }
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let peaks = analysis.job.selected().filter_map(|process| Some((resources::heap_peak_bytes(process)?, process)));
     let Some((peak_bytes, fullest)) = peaks.max_by_key(|&(bytes, _)| bytes) else { return Vec::new() };
-    let (mut allocations, mut leaks, mut peaks) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    let (mut allocations, mut leaks, mut peaks, mut leaking) =
+        (BTreeMap::new(), BTreeMap::new(), BTreeMap::new(), Vec::new());
     for process in analysis.job.selected() {
         for (site, totals) in resources::heap_by_site(&analysis.code, process) {
-            let add = |sums: &mut BTreeMap<String, u64>, amount| {
+            let add = |sums: &mut BTreeMap<SourceSite, u64>, amount| {
                 let sum = sums.entry(site.clone()).or_default();
                 *sum = sum.saturating_add(amount);
             };
             add(&mut allocations, totals.allocations);
             add(&mut leaks, totals.leaked_bytes.unwrap_or(0));
             add(&mut peaks, if process.index == fullest.index { totals.peak_bytes } else { 0 });
+            leaking.extend((totals.leaked_bytes > Some(0)).then_some(process));
         }
     }
-    let mut text = format!("The heap peaked at {} in {}", sizes::bytes(peak_bytes), subject::of(&[fullest]));
-    text.extend(largest(&peaks).map(|(_, site, most)| format!("; {site} held up to {}", sizes::bytes(most))));
-    if let Some((all, site, most)) = largest(&allocations).filter(|&(.., most)| most >= MANY_ALLOCATIONS) {
-        text += &format!(". {site} made {most} of the {all} allocations");
-    }
-    let leak = largest(&leaks).filter(|&(all, ..)| all >= LEAST_LEAKED_BYTES).map(|(all, site, most)| {
-        format!("{} leaked, still allocated at exit: {} of it from {site}.", sizes::bytes(all), sizes::bytes(most))
+    let (bytes, allocations) =
+        (Largest::among(&peaks), Largest::among(&allocations).filter(|it| it.amount >= MANY_ALLOCATIONS));
+    let peak = Finding {
+        ranks: ranks_of([fullest]),
+        sites: bytes.iter().chain(&allocations).map(|it| it.site.clone()).collect(),
+        advice: allocations.as_ref().map(|it| format!("Reuse the blocks that {} allocates.", it.site.short())),
+        ..Finding::default()
+    };
+    let peak = peak.because(Peak { peak_bytes, process: subject::of(&[fullest]), bytes, allocations });
+    let leak = Largest::among(&leaks).filter(|bytes| bytes.of >= LEAST_LEAKED_BYTES).map(|bytes| {
+        let advice = Some(format!("Free the blocks that {} allocates.", bytes.site.short()));
+        Finding { ranks: ranks_of(leaking), sites: vec![bytes.site.clone()], advice, ..Finding::default() }
+            .because(Leak { bytes })
     });
-    let texts = [text + ". See --table heap."].into_iter().chain(leak);
-    texts.map(|text| Finding { kind: KIND, text, gain_s: None }).collect()
+    [peak].into_iter().chain(leak).collect()
 }
 
-/// The sentence for one of this source's notices.
-pub fn notice(kind: u32, who: &str) -> String {
-    match kind {
-        Notice::HEAP_OWN_MALLOC => format!(
-            "The heap of {who} was not recorded: its malloc is in the program itself, or preloaded ahead of kymo's. \
-             Link the allocator as a shared library."
-        ),
-        Notice::HEAP_SANITIZER => {
-            format!("The heap of {who} was not recorded, since a sanitizer keeps it. Build without -fsanitize.")
+#[derive(Serialize)]
+struct Peak {
+    peak_bytes: u64,
+    process: String,
+    bytes: Option<Largest>,
+    allocations: Option<Largest>,
+}
+
+impl Evidence for Peak {
+    const KIND: &str = "heap";
+
+    fn text(&self, _: &Finding) -> String {
+        let mut text = format!("The heap peaked at {} in {}", sizes::bytes(self.peak_bytes), self.process);
+        if let Some(Largest { site, amount, .. }) = &self.bytes {
+            text += &format!("; {} held up to {}", site.text, sizes::bytes(*amount));
         }
-        Notice::HEAP_OWN_NEW => format!(
-            "The heap figures of {who} lack C++'s new, which its allocator serves without malloc. \
-             Run with the C library's allocator to see it."
-        ),
-        _ => format!("There was no memory to follow some blocks of {who}, so its heap peaks and leaks are too low."),
+        if let Some(Largest { site, amount, of }) = &self.allocations {
+            text += &format!(". {} made {amount} of the {of} allocations", site.text);
+        }
+        text + ". See --table heap."
+    }
+}
+
+#[derive(Serialize)]
+struct Leak {
+    bytes: Largest,
+}
+
+impl Evidence for Leak {
+    const KIND: &str = Peak::KIND;
+
+    fn text(&self, _: &Finding) -> String {
+        let (all, most) = (sizes::bytes(self.bytes.of), sizes::bytes(self.bytes.amount));
+        format!("{all} leaked, still allocated at exit: {most} of it from {}.", self.bytes.site.text)
     }
 }

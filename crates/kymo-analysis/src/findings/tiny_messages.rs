@@ -3,13 +3,15 @@
 use kymo_format::mpi::{Traffic, size_class};
 use rustc_hash::FxHashMap;
 
-use super::Finding;
-use crate::Analysis;
 use kymo_job::Process;
 use kymo_job::mpi::SiteId;
 use kymo_waits::{Activity, Cause, WorldBlame};
+use serde::Serialize;
 
-const KIND: &str = "tiny_messages";
+use super::mpi_call::MpiCall;
+use crate::Analysis;
+use crate::finding::{Evidence, Finding, ranks_of};
+
 /// A message of fewer bytes costs much the same whatever its size.
 const TINY_BYTES: u64 = 1024;
 const LEAST_MESSAGES: u64 = 10_000;
@@ -67,14 +69,42 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
     let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
     let (gain_s, run_s) = costs.into_iter().filter(|it| it.0 >= most_s / 4.0).min_by(|a, b| a.0.total_cmp(&b.0))?;
     let (site, _) = by_site.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))?;
-    let text = format!(
-        "{tiny} tiny messages, of {} bytes on average, take {:.0}% of the time, most of all in {}. \
-         Sending many as one would save about {gain_s:.2} s.",
-        tiny_bytes / tiny,
-        (100.0 * gain_s / run_s).min(100.0),
-        analysis.mpi_sites().phrase(site, &analysis.code),
-    );
-    (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
+    if gain_s < LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE) {
+        return None;
+    }
+    let call = MpiCall::new(analysis, site);
+    let finding = Finding {
+        ranks: ranks_of(processes.into_iter().filter(|process| analysis.job.is_selected(process))),
+        sites: call.sites().collect(),
+        gain_s: Some(gain_s),
+        advice: Some("Pack what goes to one rank into one buffer, and send that.".to_owned()),
+        ..Finding::default()
+    };
+    let share_of_time = (gain_s / run_s).min(1.0);
+    Some(finding.because(TinyMessages { messages: tiny, mean_bytes: tiny_bytes / tiny, share_of_time, call }))
+}
+
+#[derive(Serialize)]
+struct TinyMessages {
+    messages: u64,
+    mean_bytes: u64,
+    share_of_time: f64,
+    /// The one that they cost most in.
+    call: MpiCall,
+}
+
+impl Evidence for TinyMessages {
+    const KIND: &str = "tiny_messages";
+
+    fn text(&self, finding: &Finding) -> String {
+        let Self { messages, mean_bytes, share_of_time, call } = self;
+        format!(
+            "{messages} tiny messages, of {mean_bytes} bytes on average, take {:.0}% of the time, most of all in {call}. \
+             Sending many as one would save about {:.2} s.",
+            100.0 * share_of_time,
+            finding.saves_s(),
+        )
+    }
 }
 
 /// By process, thread and site: the waiting that was not for other MPI calls, and so would remain.

@@ -1,11 +1,16 @@
-//! The summary's sentences. They speak of the whole job, so they do not split by rank.
+//! The findings, with the summary's sentences. They speak of the whole job, so they do not split by rank.
 
-use crate::{Analysis, By, Table, Value};
+use crate::{Analysis, By, Finding, Table, Value};
 
 pub fn build(analysis: &Analysis, _: By) -> Table {
-    let mut table = Table::new(&["kind", "text", "gain_s"]);
-    for finding in analysis.findings() {
-        table.push(vec![finding.kind.into(), finding.text.into(), Value::seconds(finding.gain_s)]);
+    let mut table = Table::new(&["kind", "text", "gain_s", "ranks", "function", "file", "line", "advice"]);
+    for Finding { kind, text, gain_s, ranks, sites, advice, .. } in analysis.findings() {
+        let mut row =
+            vec![kind.into(), text.into(), Value::seconds(gain_s), (ranks.count() > 0).then(|| ranks.list()).into()];
+        let (function, file, line) =
+            sites.into_iter().next().map_or((None, None, None), |it| (Some(it.function), it.file, it.line));
+        row.extend([function.into(), file.into(), line.into(), advice.into()]);
+        table.push(row);
     }
     table
 }

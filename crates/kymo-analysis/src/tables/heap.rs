@@ -12,7 +12,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     for process in analysis.job.selected() {
         for (site, it) in resources::heap_by_site(&analysis.code, process) {
             let measures = [it.allocations.into(), it.bytes.into(), it.peak_bytes.into(), it.leaked_bytes.into()];
-            rows.add(by.place(process, ANY_THREAD), vec![site.into()], &measures);
+            rows.add(by.place(process, ANY_THREAD), vec![site.text.into()], &measures);
         }
     }
     rows.finish().largest_first("peak_bytes")

@@ -75,7 +75,6 @@ impl TableKind {
 
 impl Analysis {
     pub fn table(&self, kind: TableKind, by: By) -> Table {
-        self.run(kind.passes);
         let mut table = (kind.build)(self, by);
         // A table that is empty, or has no row of a rank, has the same columns as the others.
         if self.has_several_jobs() && table.columns().first().is_some_and(|name| name == "rank" || name == "sender") {

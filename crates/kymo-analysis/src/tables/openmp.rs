@@ -12,7 +12,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                 let [calls, tasks] = [share.calls, share.tasks].map(|count| Value::Integer(count.round() as u64));
                 let [time, work, idle, lock] = [share.time, share.work, share.idle(), share.lock].map(Value::Number);
                 let measures = [calls, region.threads.into(), time, work, idle, lock, tasks];
-                rows.add(by.place(process, thread), vec![site.clone().into()], &measures);
+                rows.add(by.place(process, thread), vec![site.text.as_str().into()], &measures);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One row for each exec image, or for each of its threads. Rows never merge.
 
-use crate::{Analysis, By, Table, Value};
+use crate::source::Threads;
+use crate::{Analysis, By, Table, Value, sources};
 use kymo_format::chunk::MetricId;
 use kymo_job::{Ending, Process, SampleTotals, Thread};
 
@@ -104,7 +105,8 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Me
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight), samples.samples.into(), samples.incomplete_stacks.into()]);
-    let overhead_s = process.overhead_s(&samples) + analysis.cost_of_events(process, thread).seconds;
+    let overhead_s = process.overhead_s(&samples)
+        + sources::cost(analysis, process, thread.map_or(Threads::All, Threads::Only)).seconds;
     row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row
 }

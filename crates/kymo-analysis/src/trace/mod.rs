@@ -5,74 +5,34 @@
 //!
 //! | Module | Gives |
 //! |---|---|
-//! | `tracks`, `labels` | Where events happen, and what spans are called. |
+//! | `tracks` | Where events happen. |
 //! | `samples` | Samples and their stacks. |
-//! | `span`, `walk`, `nesting` | One stack a track, merged from the calls and from `mpi_calls` and `openmp`. |
-//! | `armnn`, `intervals` | Tracks that are no threads. |
-//! | `device` | Accelerators, on both kinds of track. |
+//! | `walk` | One stack of spans a track, merged from those of every source. |
 //! | `matches` | Messages, waits and the critical path. |
 //! | `moments` | Marks and counters. |
 //! | `only_counted` | How many calls have no spans. |
 
-mod armnn;
-mod device;
-mod intervals;
-mod labels;
 mod matches;
 mod moments;
-mod mpi_calls;
-mod nesting;
 mod only_counted;
-mod openmp;
 mod samples;
-mod span;
 mod tracks;
 mod walk;
 
-use std::ops::Range;
-
 pub use kymo_format::mpi::Communicator;
-use kymo_format::read::Image;
+use kymo_job::counters::{Counter, directory};
+pub use kymo_job::{Time, seconds};
 use rustc_hash::FxHashMap;
 
-use labels::Labels;
-pub use labels::{Label, SpanKind};
+pub use crate::spans::{
+    Collective, Deed, Label, LabelId, Message, ProcessId, Span, SpanKind, StackId, TrackId, Visitor,
+};
+use crate::spans::{Labels, Records};
+use crate::{Analysis, sources};
 pub use matches::{Leg, Transfer, Wait};
 pub use moments::{Mark, Reading};
 pub use samples::{Frame, Sample};
-pub use span::{Collective, Deed, Message, Span, Visitor};
 pub use tracks::{Process, Track};
-
-use crate::Analysis;
-use kymo_job::counters::{Counter, directory};
-use kymo_job::{Clock, Correction, FAR};
-pub use kymo_job::{Time, seconds};
-
-macro_rules! ids {
-    ($($(#[$doc:meta])* $name:ident),*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub struct $name(pub u32);
-
-        impl $name {
-            #[inline(always)]
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    )*};
-}
-
-ids! {
-    /// A place in [`Trace::processes`].
-    ProcessId,
-    /// A place in [`Trace::tracks`].
-    TrackId,
-    /// A place in [`Trace::labels`].
-    LabelId,
-    /// Below [`Trace::stack_count`]. A caller's is less than its callee's.
-    StackId
-}
 
 pub struct Trace<'a> {
     analysis: &'a Analysis,
@@ -86,43 +46,6 @@ pub struct Trace<'a> {
     built_in_counters: Vec<Counter>,
 }
 
-/// What one process's events are read from.
-struct Records<'a> {
-    process: &'a kymo_job::Process,
-    correction: &'a Correction,
-    /// When it was recording within the selected time.
-    windows: Vec<Range<Time>>,
-}
-
-impl<'a> Records<'a> {
-    fn new(process: &'a kymo_job::Process, correction: &'a Correction) -> Self {
-        let mut clock = Clock::new(process, correction);
-        let ticks = process.recorded.pauses.recorded_parts(process.selected_ticks());
-        let windows = ticks.map(|ticks| clock.span(ticks)).collect();
-        Self { process, correction, windows }
-    }
-
-    fn clock(&self) -> Clock<'_> {
-        Clock::new(self.process, self.correction)
-    }
-
-    /// For a time by the process's own host.
-    fn corrected(&self, time_s: f64) -> Time {
-        ((time_s * 1e9 + self.correction.at(time_s * 1e9)).round() as Time).clamp(-FAR, FAR)
-    }
-
-    fn image(&self) -> &Image {
-        &self.process.recorded.image
-    }
-
-    /// The parts of a span that are selected and recorded.
-    fn clip(&self, span: Range<Time>) -> impl Iterator<Item = Range<Time>> {
-        let later = &self.windows[self.windows.partition_point(|window| window.end <= span.start)..];
-        let parts = later.iter().map(move |window| window.start.max(span.start)..window.end.min(span.end));
-        parts.take_while(|part| !part.is_empty())
-    }
-}
-
 impl Analysis {
     pub fn trace(&self) -> Trace<'_> {
         let mut worlds = vec![None; self.job.processes.len()];
@@ -133,7 +56,11 @@ impl Analysis {
             (self.job.processes.iter().zip(worlds)).filter(|(process, _)| self.job.is_selected(process)).collect();
         selected.sort_by_key(|(process, world)| (process.rank.is_none(), process.job, process.rank, *world));
         let (processes, records, tracks, threads) = <_>::default();
-        let (labels, built_in_counters) = (Labels::new(self), directory(None));
+        let (mut labels, built_in_counters) =
+            (Labels::new(self.catalog(), self.mpi_sites(), &self.code), directory(None));
+        for list in sources::ALL.iter().flat_map(|source| source.stand_in_labels()) {
+            labels.add(list);
+        }
         let mut trace = Trace { analysis: self, processes, records, tracks, threads, labels, built_in_counters };
         for (process, world) in selected {
             trace.add_process(Records::new(process, self.clocks().correction(process)), world);

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use kymo_format::chunk::Kind;
 
-use super::{ProcessId, Records, Time, Trace, TrackId, armnn, device};
+use super::{ProcessId, Records, Time, Trace, TrackId};
+use crate::source::TrackKey;
+use crate::sources;
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -35,8 +37,8 @@ pub struct Track {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Content {
     Thread(u32),
-    Armnn(armnn::Stream),
-    Device(device::Stream),
+    /// With the source's place among all.
+    OfSource(usize, TrackKey),
 }
 
 impl<'a> Trace<'a> {
@@ -47,9 +49,16 @@ impl<'a> Trace<'a> {
             let (name, content) = (format!("thread {thread}"), Content::Thread(thread));
             self.tracks.push(Track { process: id, thread: Some(thread), name, content });
         }
-        let streams = armnn::streams(&records).into_iter().map(|it| (format!("Arm NN {}", it.tid), Content::Armnn(it)));
-        let streams = streams.chain(device::streams(&records).into_iter().map(|it| (it.name(), Content::Device(it))));
-        self.tracks.extend(streams.map(|(name, content)| Track { process: id, thread: None, name, content }));
+        for (place, source) in sources::ALL.iter().enumerate() {
+            let track = |(key, name)| Track { process: id, thread: None, name, content: Content::OfSource(place, key) };
+            self.tracks.extend(source.tracks(&records).into_iter().map(track));
+        }
+        for (&id, name) in &process.recorded.names.by_id {
+            if let Some(labels) = sources::ALL.iter().find_map(|source| source.labels(self.analysis, process, id, name))
+            {
+                self.labels.add_name(process, id, labels);
+            }
+        }
 
         let (start_s, end_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
         self.processes.push(Process {
@@ -63,7 +72,6 @@ impl<'a> Trace<'a> {
             start: records.corrected(start_s),
             end: records.corrected(end_s),
         });
-        self.labels.add_process(self.analysis, process);
         self.records.push(records);
     }
 }

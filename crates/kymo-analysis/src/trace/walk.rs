@@ -1,13 +1,12 @@
 //! A track's spans of every kind. The replay of its calls sets the pace, and the other sources are read along.
 
-use super::labels::Labels;
-use super::mpi_calls::MpiCalls;
-use super::nesting::{Beginning, Edges, Nest};
-use super::openmp::Teams;
-use super::tracks::Content;
-use super::{Deed, Records, Span, Time, Trace, TrackId, Visitor, armnn, device};
 use kymo_job::Clock;
 use kymo_profile::calls::{self, Lane, Meanings, RegionId};
+
+use super::Trace;
+use super::tracks::Content;
+use crate::sources;
+use crate::spans::{Beginning, Deed, Edges, Intervals, Labels, Nest, Records, Span, Time, TrackId, Visitor};
 
 /// The other sources are numbered by their place.
 const CALLS: u8 = u8::MAX;
@@ -35,16 +34,19 @@ impl Trace<'_> {
         let nest = Nest::new(track, &records.windows, visitor);
         match self.tracks[track.index()].content {
             Content::Thread(thread) => self.walk_thread(records, thread, nest),
-            Content::Armnn(stream) => armnn::walk(records, stream, &self.labels, nest),
-            Content::Device(stream) => device::walk(records, stream, &self.labels, nest),
+            Content::OfSource(place, key) => {
+                let mut intervals = Intervals::new(nest);
+                sources::ALL[place].track_spans(records, key, &self.labels, &mut |interval| intervals.add(interval));
+                intervals.finish();
+            }
         }
     }
 
     fn walk_thread<'a>(&'a self, records: &'a Records, thread: u32, nest: Nest<'a, impl Visitor>) {
-        let mut others: Vec<Box<dyn Edges + 'a>> = Vec::new();
-        others.extend(Teams::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
-        others.extend(MpiCalls::of(records, thread, self).map(|it| Box::new(it) as _));
-        others.extend(device::Operations::of(records, thread, &self.labels).map(|it| Box::new(it) as _));
+        let others = sources::ALL
+            .iter()
+            .filter_map(|it| it.thread_spans(self.analysis, records, thread, &self.labels))
+            .collect();
         let mut merge = Merge { nest, others, due: Time::MIN };
         if let Some(lane) = Lane::all_of(records.process).find(|lane| lane.thread() == thread) {
             let meanings = self.analysis.catalog().meanings(records.process);

@@ -5,14 +5,13 @@ mod phases;
 
 use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};
 use kymo_analysis::trace::seconds;
-use kymo_analysis::{Analysis, Passes, Selection};
+use kymo_analysis::{Analysis, Finding, Passes, Selection};
 use kymo_format::fact::Pause;
 use kymo_format::mpi::{Call, Counter, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
 use serde_json::{Value, json};
 
-fn stragglers(analysis: &Analysis) -> Vec<(String, f64)> {
-    let findings = analysis.findings().into_iter().filter(|finding| finding.kind == "straggler");
-    findings.map(|finding| (finding.text, finding.gain_s.unwrap())).collect()
+fn stragglers(analysis: &Analysis) -> Vec<Finding> {
+    analysis.findings().into_iter().filter(|finding| finding.kind == "straggler").collect()
 }
 
 fn says(analysis: &Analysis, words: &str) -> bool {
@@ -101,9 +100,11 @@ fn short_waits_down_a_chain_are_blamed_on_the_surplus_and_not_on_what_came_last(
     assert!(waited(&analysis, surplus) > 0.95 * all);
 
     let analysis = job.open();
-    let [(text, gain_s)] = &stragglers(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
-    assert!(text.starts_with("Rank 0") && text.contains(&name(SOLVE)) && text.contains("2 ranks spend"), "{text}");
-    assert!((gain_s / (3.2 * 2.0 / 3.0) - 1.0).abs() < 0.05, "{gain_s}");
+    let [found] = &stragglers(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
+    assert_eq!((&*found.ranks.list(), &found.sites[0].function), ("0", &name(SOLVE)));
+    assert_eq!(found.evidence["victims"]["count"], 2);
+    assert!(found.text.starts_with("Rank 0 is the straggler") && found.text.contains("2 ranks spend"), "{found:?}");
+    assert!((found.gain_s.unwrap() / (3.2 * 2.0 / 3.0) - 1.0).abs() < 0.05, "{found:?}");
     assert_eq!(microseconds(&analysis, "critical_path", json!({}), "time_s"), 6_800_000.0);
     let solving = microseconds(&analysis, "critical_path", json!({"rank": 0, "function": name(SOLVE)}), "time_s");
     assert!((solving / 4_800_000.0 - 1.0).abs() < 0.02, "{solving}");
@@ -270,6 +271,6 @@ fn one_straggler_is_named_through_a_pipeline_of_many_ranks() {
     }
     let analysis = job.open();
     assert!(waited(&analysis, json!({"rank": 299, "cause_rank": 0})) > 0.95 * waited(&analysis, json!({"rank": 299})));
-    let [(text, _)] = &stragglers(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
-    assert!(text.starts_with("Rank 0 is the straggler") && text.contains("299 ranks spend"), "{text}");
+    let [found] = &stragglers(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
+    assert_eq!((&*found.ranks.list(), &found.evidence["victims"]["count"]), ("0", &json!(299)));
 }

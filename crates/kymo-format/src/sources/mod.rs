@@ -178,6 +178,16 @@ kinds! { Name<'_>, u32, identity;
 }
 
 impl Name<'_> {
+    /// For a kind of name that goes on the stack of open regions: its `kind` in the `regions` table.
+    pub const fn region_kind(kind: u32) -> Option<&'static str> {
+        Some(match kind {
+            Self::FUNCTION => "function",
+            Self::REGION => "user",
+            Self::FORT_FUNCTION => "fort",
+            _ => return None,
+        })
+    }
+
     /// How many ids it owns, from its own on. The further ones are only counted.
     pub fn ids(&self) -> u32 {
         match self.kind {
@@ -195,6 +205,7 @@ impl Name<'_> {
             Self::FUNCTION..=Self::BLOCK | Self::MPI_SITE | Self::MPI_FAILED_POLLS | TEAMS_OPENED => &[0],
             Self::HEAP_SITE | Self::DEVICE_OPERATION => &[0],
             Self::IO_FILE => &io::CALL_INDICES,
+            kind if Self::region_kind(kind).is_some() => &[0],
             _ => &[],
         };
         let id = self.id;

@@ -27,7 +27,7 @@ pub struct Name {
 impl Name {
     /// Whether it is entered and left.
     pub fn is_region(&self) -> bool {
-        matches!(self.kind, fact::Name::FUNCTION | fact::Name::REGION | fact::Name::FORT_FUNCTION)
+        fact::Name::region_kind(self.kind).is_some()
     }
 
     /// Of a heap's or a device's site, innermost first.
@@ -35,10 +35,9 @@ impl Name {
         self.stack.iter().rev().copied()
     }
 
+    /// MPI's counters keep other numbers in that field.
     pub fn has_frame(&self) -> bool {
-        use fact::Name as Kind;
-        let sites = [Kind::MPI_SITE, Kind::HEAP_SITE, Kind::DEVICE_CALL_SITE, Kind::OPENMP_SITE];
-        matches!(self.kind, Kind::FUNCTION | Kind::BLOCK) || sites.contains(&self.kind)
+        self.frame != Frame::default() && !(fact::Name::MPI_TICKS..=fact::Name::MPI_MESSAGE_BYTES).contains(&self.kind)
     }
 }
 

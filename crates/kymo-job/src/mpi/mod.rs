@@ -6,4 +6,4 @@ mod sites;
 
 pub use calls::{Call, CallReader, CallVisitor, Form, OpenCall, polling_ticks};
 pub use events::{EventReader, threads};
-pub use sites::{Manner, Site, SiteId, Sites, short_site};
+pub use sites::{Manner, Site, SiteId, Sites};

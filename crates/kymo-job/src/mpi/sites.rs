@@ -8,13 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, Location};
 use crate::job::{Job, Process};
-use kymo_symbols as symbols;
-
-/// A site with its function's name shortened.
-pub fn short_site(location: Location, code: &Code) -> String {
-    let name = code.name(location);
-    symbols::shorten(name) + &code.site(location)[name.len()..]
-}
 
 /// The same in every process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,6 +16,12 @@ pub struct SiteId(u32);
 impl SiteId {
     /// Stands for a site whose definition was lost.
     pub const UNKNOWN: Self = Self(0);
+
+    /// Its place among [`Sites::all`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// What a call's class says about waiting in it.
@@ -115,10 +114,9 @@ impl Sites {
         &self.all[id.0 as usize]
     }
 
-    /// For a sentence: `MPI_Send from exchange (halo.c:7)`.
-    pub fn phrase(&self, id: SiteId, code: &Code) -> String {
-        let Site { call, caller: Some(caller), .. } = self.get(id) else { return self.get(id).call.clone() };
-        format!("{call} from {}", short_site(*caller, code))
+    /// In the order of their ids.
+    pub fn all(&self) -> impl Iterator<Item = &Site> {
+        self.all.iter()
     }
 
     /// The `call` and `site` columns.

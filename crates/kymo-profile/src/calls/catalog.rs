@@ -20,16 +20,17 @@ const LOST_NAMES: usize = 1 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RegionKind {
     Function,
-    User,
     Fort,
+    /// A span that the program or one of its libraries named, and no function. With its `kind` in the tables.
+    Named(&'static str),
 }
 
 impl RegionKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Function => "function",
-            Self::User => "user",
             Self::Fort => "fort",
+            Self::Named(kind) => kind,
         }
     }
 }
@@ -150,12 +151,15 @@ impl Catalog {
                     let is_outlined = code.is_outlined(process.recorded.modules.instruction(name.frame));
                     (RegionKind::Function, Shown::function(&function.name, function.file.as_deref()), !is_outlined)
                 }
-                (fact::Name::REGION, _) => (RegionKind::User, Shown::fortran(&name.text), true),
                 (fact::Name::FORT_FUNCTION, _) => (RegionKind::Fort, Shown::fortran(&name.text), true),
                 (fact::Name::FORT_LINE, _) => (RegionKind::Fort, Shown::fortran(&name.text), false),
-                _ => continue,
+                (fact::Name::FUNCTION, None) => continue,
+                (kind, _) => match fact::Name::region_kind(kind) {
+                    Some(kind) => (RegionKind::Named(kind), Shown::fortran(&name.text), true),
+                    None => continue,
+                },
             };
-            let is_kept = kind == RegionKind::User
+            let is_kept = matches!(kind, RegionKind::Named(_))
                 || *verdicts.entry(shown).or_insert_with(|| {
                     self.note_matches(shown, &filters.include);
                     self.note_matches(shown, &filters.exclude);
@@ -201,7 +205,7 @@ impl Catalog {
             region,
             timed: only_if(!counted.is_throttled),
             called: only_if(is_call),
-            is_user: kind == RegionKind::User,
+            is_user: matches!(kind, RegionKind::Named(_)),
         }
     }
 

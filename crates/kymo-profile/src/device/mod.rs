@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use kymo_job::{Cluster, Code, Job};
 use kymo_job::{Process, occurrences};
-pub use naming::{Site, Subject, kind_name};
+pub use naming::{Subject, kind_name};
 
 /// What one thread, or a device, did for one subject in the selected time.
 #[derive(Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use kymo_format::device::{Device, Kind, Operation};
 use kymo_format::fact;
 use serde::{Deserialize, Serialize};
 
-use kymo_job::Code;
 use kymo_job::Location;
+use kymo_job::{Code, SourceSite};
 use kymo_job::{Name, Process};
 use kymo_symbols as symbols;
 
@@ -23,15 +23,6 @@ const RUNTIME_PREFIXES: [&str; 10] = [
     "gomp_",
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Site {
-    /// As the tables give it.
-    pub text: String,
-    pub function: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Subject {
     pub kind: Kind,
@@ -39,7 +30,7 @@ pub struct Subject {
     pub stream: Option<u32>,
     /// A kernel's function, a variable or a directive.
     pub name: Option<String>,
-    pub site: Option<Site>,
+    pub site: Option<SourceSite>,
 }
 
 pub fn kind_name(kind: Kind) -> String {
@@ -56,12 +47,12 @@ impl Subject {
         let (name, is_outlined) = if is_code { symbols::kernel(given) } else { (given.clone(), false) };
         let site = process.recorded.names.by_id.get(&operation.site).and_then(|site| match site.kind {
             fact::Name::DEVICE_CALL_SITE => {
-                Site::of_call(code, process, site, Some(&*name).filter(|_| is_code && !is_outlined))
+                site_of_call(code, process, site, Some(&*name).filter(|_| is_code && !is_outlined))
             }
-            _ => Some(Site::of_source(site)),
+            _ => Some(site_from_runtime(site)),
         });
         // Debug information knows more than a symbol does: a Fortran program's name, and what was inlined.
-        let is_better = |site: &&Site| is_code && (name.is_empty() || is_outlined && site.line.is_some());
+        let is_better = |site: &&SourceSite| is_code && (name.is_empty() || is_outlined && site.line.is_some());
         let name = site.as_ref().filter(is_better).map(|site| site.function.clone()).unwrap_or(name);
         let name = Some(name).filter(|name| !name.is_empty());
         Some(Self { kind: operation.kind, device: operation.device, stream: operation.stream, name, site })
@@ -81,29 +72,26 @@ impl Subject {
     }
 }
 
-impl Site {
-    /// A CUDA kernel has a stub of its own name on the host.
-    fn of_call(code: &Code, process: &Process, site: &Name, stub: Option<&str>) -> Option<Self> {
-        let inlined = |frame| code.locations(process.recorded.modules.instruction(frame)).iter().rev().copied();
-        let locations: Vec<Location> = [site.frame].into_iter().chain(site.callers()).flat_map(inlined).collect();
-        let is_runtime = |function: &str| {
-            RUNTIME_PREFIXES.iter().any(|prefix| function.starts_with(prefix))
-                || function.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase))
-                || Some(function) == stub
-        };
-        let at = *locations.iter().find(|&&at| !is_runtime(code.name(at))).or(locations.first())?;
-        let (function, file) = (code.name(at).to_owned(), code.file(at).map(str::to_owned));
-        Some(Self { text: code.site(at), function, file, line: at.line })
-    }
+/// A CUDA kernel has a stub of its own name on the host.
+fn site_of_call(code: &Code, process: &Process, site: &Name, stub: Option<&str>) -> Option<SourceSite> {
+    let inlined = |frame| code.locations(process.recorded.modules.instruction(frame)).iter().rev().copied();
+    let locations: Vec<Location> = [site.frame].into_iter().chain(site.callers()).flat_map(inlined).collect();
+    let is_runtime = |function: &str| {
+        RUNTIME_PREFIXES.iter().any(|prefix| function.starts_with(prefix))
+            || function.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+            || Some(function) == stub
+    };
+    let at = *locations.iter().find(|&&at| !is_runtime(code.name(at))).or(locations.first())?;
+    Some(code.source_site(at))
+}
 
-    fn of_source(site: &Name) -> Self {
-        let function = if site.text.is_empty() { "[unknown]".to_owned() } else { symbols::kernel(&site.text).0 };
-        let (file, line) = (Some(site.file.clone()).filter(|it| !it.is_empty()), Some(site.line).filter(|&it| it > 0));
-        let text = match (file.as_deref().and_then(|path| path.rsplit('/').next()), line) {
-            (Some(file), Some(line)) => format!("{function} ({file}:{line})"),
-            (Some(file), None) => format!("{function} ({file})"),
-            (None, _) => function.clone(),
-        };
-        Self { text, function, file, line }
-    }
+fn site_from_runtime(site: &Name) -> SourceSite {
+    let function = if site.text.is_empty() { "[unknown]".to_owned() } else { symbols::kernel(&site.text).0 };
+    let (file, line) = (Some(site.file.clone()).filter(|it| !it.is_empty()), Some(site.line).filter(|&it| it > 0));
+    let text = match (file.as_deref().and_then(|path| path.rsplit('/').next()), line) {
+        (Some(file), Some(line)) => format!("{function} ({file}:{line})"),
+        (Some(file), None) => format!("{function} ({file})"),
+        (None, _) => function.clone(),
+    };
+    SourceSite { text, function, file, line }
 }

@@ -1,11 +1,13 @@
 //! The first view: the findings, and the figures of the summary.
 
-use kymo_analysis::{Analysis, By, Ending, Finding, Passes, TableKind, symbols};
+use kymo_analysis::{Analysis, By, Ending, Finding, Passes, SourceSite, TableKind, symbols};
 use serde_json::{Value, json};
 
 use crate::index::Class;
 
 const HOTTEST: usize = 12;
+/// A sentence names no more.
+const MOST_SITES: usize = 3;
 
 pub fn answer(analysis: &Analysis) -> Value {
     analysis.run(Passes::FINDINGS | Passes::EFFICIENCY);
@@ -23,14 +25,20 @@ pub fn answer(analysis: &Analysis) -> Value {
             "max_rank": max_rank,
         })
     };
-    let functions: Vec<_> = analysis.function_names().into_iter().map(|name| (symbols::shorten(name), name)).collect();
+    let sampled = analysis.function_names();
     let finding = |finding: Finding| {
-        let named = functions.iter().filter_map(|(short, name)| Some((place_of(short, &finding.text)?, short, name)));
-        let mut named: Vec<_> = named.collect();
-        named.sort();
-        named.dedup_by_key(|function| function.0);
-        let named: Vec<_> = named.into_iter().map(|(_, short, name)| json!({ "name": name, "short": short })).collect();
-        json!({ "kind": finding.kind, "is_warning": finding.is_warning(), "text": finding.text, "gain_s": finding.gain_s, "functions": named })
+        let site = |SourceSite { function, file, line, .. }: &SourceSite| {
+            let is_sampled = sampled.contains(function.as_str());
+            json!({ "function": function, "short": symbols::shorten(function), "is_sampled": is_sampled, "file": file, "line": line })
+        };
+        json!({
+            "kind": finding.kind,
+            "is_warning": finding.is_warning(),
+            "text": finding.text,
+            "gain_s": finding.gain_s,
+            "evidence": finding.evidence,
+            "sites": finding.sites.iter().take(MOST_SITES).map(site).collect::<Value>(),
+        })
     };
     let efficiency = TableKind::named("efficiency").map(|kind| analysis.table(kind, By::Job));
     json!({
@@ -53,15 +61,4 @@ pub fn answer(analysis: &Analysis) -> Value {
             Ending::Unseen | Ending::Replaced => "end not seen".to_owned(),
         }),
     })
-}
-
-/// Where a sentence names a function. One called `work` or `time` must not match the sentence's own words, so the name
-/// must follow a word that leads to a place.
-fn place_of(function: &str, sentence: &str) -> Option<usize> {
-    let is_named_at = |&start: &usize| {
-        let (before, after) = (&sentence[..start], &sentence[start + function.len()..]);
-        let ends = after.is_empty() || after == "." || [" ", ", ", ". ", ": "].iter().any(|end| after.starts_with(end));
-        ends && [" in ", " from ", " at "].iter().any(|word| before.ends_with(word))
-    };
-    sentence.match_indices(function).map(|(start, _)| start).find(is_named_at)
 }

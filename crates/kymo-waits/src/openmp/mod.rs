@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use kymo_job::Process;
-use kymo_job::{Cluster, Code, Job, Location};
+use kymo_job::{Cluster, Code, Job, Location, SourceSite};
 use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
 pub use teams::SyncKind;
 use teams::TeamTimes;
@@ -82,7 +82,7 @@ fn excess(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 /// One process's selected time.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ProcessTimes {
-    pub by_site: BTreeMap<String, RegionTime>,
+    pub by_site: BTreeMap<SourceSite, RegionTime>,
     /// The most that were in teams at once.
     pub threads: u32,
     /// In regions that no other encloses.
@@ -173,8 +173,8 @@ impl ProcessTimes {
     }
 }
 
-fn site(code: &Code, process: &Process, region: u32) -> String {
-    location(code, process, region).map_or("[unknown]".to_owned(), |location| code.site(location))
+fn site(code: &Code, process: &Process, region: u32) -> SourceSite {
+    location(code, process, region).map_or_else(SourceSite::unknown, |location| code.source_site(location))
 }
 
 /// Where the region's body starts, else the program's innermost frame when it was opened.

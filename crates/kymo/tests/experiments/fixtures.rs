@@ -127,7 +127,7 @@ fn every_table_is_as_expected() {
     assert_as_expected(|scratch| {
         let table = |name: &str| match TableKind::named(name) {
             // Their wording may improve.
-            Some(_) if name == "findings" => sql(scratch, "select kind, gain_s from findings"),
+            Some(_) if name == "findings" => sql(scratch, "select kind, gain_s, ranks, function, line from findings"),
             Some(_) => scratch.profile().report(&["--table", name, "--by", "rank", "--format", "csv"]).stdout,
             None => sorted(&sql(scratch, &format!("select * from {name}"))),
         };

@@ -40,8 +40,7 @@ fn a_job_of_two_programs_gives_one_experiment_that_names_its_straggler() {
     assert_eq!(ranks(&scratch, only), [0, 1, 2].map(Some));
     assert_eq!(finished.stderr.matches("Next:").count(), 1, "{finished}");
     let stragglers = scratch.profile_at(only).table("findings").with("kind", "straggler");
-    let text = stragglers.only().text("text");
-    assert!(text.starts_with("Rank 2 is the straggler") && text.contains("solve"), "{text}");
+    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["2", "solve"], "{stragglers}");
 }
 
 #[test]

@@ -50,7 +50,8 @@ fn timed_even_work_gains_what_was_predicted_and_ends_the_finding() {
 
     let stragglers = findings(&uneven, "straggler");
     let text = stragglers.only().text("text");
-    assert!(text.starts_with("Rank 1 is the straggler") && text.contains("[blocked]"), "{text}");
+    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["1", "[blocked]"], "{text}");
+    assert!(stragglers.only().is_null("file") && stragglers.only().text("advice").contains("--io"), "{stragglers}");
     assert_near(before_s - after_s, stragglers.only().number("gain_s"), 0.2, text);
     assert_eq!(findings(&even, "straggler").texts("text"), [""; 0]);
     assert_near(uneven.table("efficiency").with("metric", "load_balance").sum("value"), 5.0 / 9.0, 0.1, "balance");
@@ -83,6 +84,7 @@ fn timed_tiny_messages_are_a_finding_until_they_are_batched() {
     let single = scratch.profile_at("single");
     let found = findings(&single, "tiny_messages");
     assert!(found.only().text("text").starts_with("600000 tiny messages, of 8 bytes"));
+    assert!(found.only().text("file").ends_with("/tiny_messages.c") && !found.only().is_null("line"), "{found}");
     let calls = single.table("mpi").with("calls", 600_000);
     let least_s = calls.rows.iter().map(|row| row.number("time_s") - row.number("wait_s")).fold(f64::MAX, f64::min);
     assert!(found.only().number("gain_s") > least_s - 600_000.0 * 51e-9, "little of it is kymo's\n{calls}\n{found}");

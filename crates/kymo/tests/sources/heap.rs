@@ -36,7 +36,10 @@ fn every_form_is_counted_at_its_site_and_the_summary_names_the_leak() {
     assert!(heap.rows[0].text("site").starts_with("leak (blocks.c:"), "{heap}");
     let findings = profile.table("findings").with("kind", "heap");
     findings.containing("text", "The heap peaked at 3.0").only();
-    findings.containing("text", "3.00 MB of it from leak (blocks.c:").only();
+    let leak = findings.containing("text", "3.00 MB of it from leak (blocks.c:");
+    let (leak, site) = (leak.only(), heap.rows[0].text("site"));
+    assert_eq!(format!("{} (blocks.c:{})", leak.text("function"), leak.number("line")), site);
+    assert!(leak.text("file").starts_with('/') && leak.is_null("ranks"), "{leak}");
     let ranged = profile.table_with("heap", &["--to", "1us"]);
     assert!(ranged.rows.is_empty() && ranged.warnings.contains("whole-run totals"), "{ranged}");
 }

@@ -233,7 +233,7 @@ fn timed_the_hottest_serial_function_is_named() {
     let scratch = Scratch::new();
     let program = scratch.compile("gcc", "openmp_stacks.c", &OPENMP);
     let findings = record(&scratch, &[], &[&program]).table("findings");
-    assert!(findings.with("kind", "serial").only().text("text").contains("there is serial_work"), "{findings}");
+    assert_eq!(findings.with("kind", "serial").only().text("function"), "serial_work", "{findings}");
 }
 
 #[test]
@@ -250,5 +250,5 @@ fn timed_threads_or_ranks_bound_to_one_core_are_told_so() {
     let ranks = [crate::support::KYMO, "run", "-q", "-o", "ranks", "taskset", "-c", core, &burn, "0.4"];
     Mpi::Mpich.mpirun(&scratch, 2).args(ranks).succeed();
     let findings = scratch.profile_at("ranks").table("findings");
-    assert!(findings.with("kind", "shared_core").only().text("text").starts_with("Ranks 0-1 share"), "{findings}");
+    assert_eq!(findings.with("kind", "shared_core").only().text("ranks"), "0-1", "{findings}");
 }

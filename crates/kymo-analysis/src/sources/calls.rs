@@ -1,23 +1,56 @@
-//! What the figures of instrumented code lack, and what was repaired in them. Each cause gives one sentence.
+//! Instrumented code: what its figures lack, what was repaired in them, and what its hooks cost.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::fact::Name;
 
-use super::subject;
-use crate::Analysis;
+use crate::finding::{Gap, first_few};
+use crate::source::{Cost, Source, Threads};
+use crate::wording::subject;
+use crate::{Analysis, Passes};
 use kymo_job::{Ending, Process};
 use kymo_profile::calls::{Measured, RegionId, Transfers, is_throttling};
 
 const MOST_NAMED: usize = 5;
 const NAME_CHARACTERS: usize = 60;
 
+/// What one hook costs, as measured on a recursive function. A call is two.
+const RECORDED_HOOK_NS: u64 = 18;
+const COUNTED_HOOK_NS: u64 = 3;
+
+pub struct Calls;
+
+impl Source for Calls {
+    fn gaps(&self, analysis: &Analysis, passes: Passes) -> Vec<Gap> {
+        let mut gaps = first_few(&analysis.counted_code().problems, "gaps are in the line counts");
+        gaps.extend(repairs(analysis).into_iter().map(Gap::new));
+        gaps.extend(unmatched_patterns(analysis).chain(throttled_region(analysis)));
+        if passes.contains(Passes::CALLS) {
+            gaps.extend(from_replay(analysis).into_iter().map(Gap::new));
+        }
+        gaps
+    }
+
+    fn cost(&self, analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
+        let recorded = analysis.call_times().of(process).iter().filter(|measured| threads.has(measured.thread));
+        // Counts have no place in time.
+        let counts =
+            process.recorded.names.counted().filter(|(count, _)| threads.has(count.thread) && process.is_whole());
+        let counted = counts.map(|(count, name)| {
+            let hooks =
+                if name.is_region() { 2 } else { u64::from(matches!(name.kind, Name::BLOCK | Name::FORT_LINE)) };
+            Cost::of(count.count.saturating_mul(hooks), COUNTED_HOOK_NS)
+        });
+        recorded.map(|measured| Cost::of(measured.folded.events, RECORDED_HOOK_NS)).chain(counted).sum()
+    }
+}
+
 /// How often something happened, by the name of the region, which is empty where there is none.
 #[derive(Default)]
-struct Tally<'a>(BTreeMap<&'a str, u64>);
+struct CountsByName<'a>(BTreeMap<&'a str, u64>);
 
-impl<'a> Tally<'a> {
+impl<'a> CountsByName<'a> {
     fn add(&mut self, name: &'a str, count: u64) {
         let sum = self.0.entry(name).or_default();
         *sum = sum.saturating_add(count);
@@ -46,32 +79,25 @@ fn quoted(name: &str) -> String {
     }
 }
 
-/// Those that take no replay to find.
-pub fn from_facts(analysis: &Analysis) -> Vec<String> {
-    let mut texts = repairs(analysis);
-    texts.extend(unmatched_patterns(analysis));
+fn throttled_region(analysis: &Analysis) -> Option<Gap> {
     let is_throttled = |name| analysis.catalog().named().any(|it| it.name == name && it.counted.is_throttled);
-    texts.extend(analysis.job.selection.region.as_deref().filter(|&name| is_throttled(name)).map(|name| {
-        format!(
-            "{} was throttled, so --region misses the samples in its counted calls. Run with --budget off.",
-            quoted(name)
-        )
-    }));
-    texts
+    let name = quoted(analysis.job.selection.region.as_deref().filter(|&name| is_throttled(name))?);
+    let gap = Gap::new(format!("{name} was throttled, so --region misses the samples in its counted calls."));
+    Some(gap.advise("Run with --budget off."))
 }
 
 /// Those that bear only on measured figures.
-pub fn from_replay(analysis: &Analysis) -> Vec<String> {
-    let lanes =
-        || analysis.job.selected().flat_map(|it| analysis.call_times().of(it).iter().map(move |lane| (it, lane)));
+fn from_replay(analysis: &Analysis) -> Vec<String> {
+    let threads =
+        || analysis.job.selected().flat_map(|it| analysis.call_times().of(it).iter().map(move |thread| (it, thread)));
     let transfers = |count: fn(&Transfers) -> u64, what, outcome| {
-        Tally([("", lanes().map(|(_, lane)| count(&lane.transfers)).sum())].into()).sentence(what, outcome)
+        CountsByName([("", threads().map(|(_, thread)| count(&thread.transfers)).sum())].into()).sentence(what, outcome)
     };
-    let unreadable: u64 = lanes().map(|(_, lane)| lane.folded.outcome.unreadable_chunks).sum();
+    let unreadable: u64 = threads().map(|(_, thread)| thread.folded.outcome.unreadable_chunks).sum();
     let texts = [
         (unreadable > 0).then(|| format!("Calls are missing from {unreadable} damaged chunks, and so is their time.")),
-        lanes().find_map(|(_, lane)| lane.folded.outcome.refusal.clone()),
-        left_open(analysis, lanes()),
+        threads().find_map(|(_, thread)| thread.folded.outcome.refusal.clone()),
+        left_open(analysis, threads()),
         transfers(
             |it| it.overlaps,
             "A blocking Flang transfer overlapped another with the same peer",
@@ -98,43 +124,46 @@ fn repairs(analysis: &Analysis) -> Vec<String> {
         (Name::BAD_SIZE, "A size was negative", "It counts as 0."),
         (Name::LINE_OUTSIDE_FUNCTION, "A Flang line entry came outside any Flang function", "It was ignored."),
     ];
-    let mut tallies: BTreeMap<u32, Tally> = BTreeMap::new();
+    let mut by_kind: BTreeMap<u32, CountsByName> = BTreeMap::new();
     for (count, name) in analysis.job.selected().flat_map(|process| process.recorded.names.counted()) {
         if name.kind >= Name::UNMATCHED_END {
-            tallies.entry(name.kind).or_default().add(&name.text, count.count);
+            by_kind.entry(name.kind).or_default().add(&name.text, count.count);
         }
     }
-    kinds.into_iter().filter_map(|(kind, what, outcome)| tallies.get(&kind)?.sentence(what, outcome)).collect()
+    kinds.into_iter().filter_map(|(kind, what, outcome)| by_kind.get(&kind)?.sentence(what, outcome)).collect()
 }
 
-fn unmatched_patterns(analysis: &Analysis) -> BTreeSet<String> {
+fn unmatched_patterns(analysis: &Analysis) -> impl Iterator<Item = Gap> {
     let mut texts = BTreeSet::new();
     for launch in &analysis.job.filters {
         for (flag, globs) in [("--include", &launch.filters.include), ("--exclude", &launch.filters.exclude)] {
-            texts.extend(globs.iter().filter(|glob| !analysis.catalog().has_match(glob)).map(|glob| {
-                format!("{flag} '{glob}' matched no instrumented function. Give a whole name from the regions table, or use *.")
-            }));
+            texts.extend(
+                globs
+                    .iter()
+                    .filter(|glob| !analysis.catalog().has_match(glob))
+                    .map(|glob| format!("{flag} '{glob}' matched no instrumented function.")),
+            );
         }
     }
-    texts
+    texts.into_iter().map(|text| Gap::new(text).advise("Give a whole name from the regions table, or use *."))
 }
 
-fn left_open<'a>(analysis: &Analysis, lanes: impl Iterator<Item = (&'a Process, &'a Measured)>) -> Option<String> {
-    let mut tally = Tally::default();
-    for (process, lane) in lanes {
+fn left_open<'a>(analysis: &Analysis, threads: impl Iterator<Item = (&'a Process, &'a Measured)>) -> Option<String> {
+    let mut counts = CountsByName::default();
+    for (process, thread) in threads {
         // Otherwise the region was cut off, or its end was lost.
         if matches!(process.ending, Ending::Exited(_)) && process.recorded.losses.events == 0 {
-            let meanings = lane.folded.outcome.left_open.iter().map(|&id| analysis.catalog().meaning(process, id));
+            let meanings = thread.folded.outcome.left_open.iter().map(|&id| analysis.catalog().meaning(process, id));
             let regions = meanings.filter(|meaning| meaning.is_user && meaning.timed != RegionId::NONE);
-            regions.for_each(|meaning| tally.add(analysis.catalog().region(meaning.region).name, 1));
+            regions.for_each(|meaning| counts.add(analysis.catalog().region(meaning.region).name, 1));
         }
     }
-    tally.sentence("A region was never ended", "It was closed at the end of its thread.")
+    counts.sentence("A region was never ended", "It was closed at the end of its thread.")
 }
 
 /// Calls and Flang lines that were only counted, where the `throttled` column does not say it all.
 fn untimed(analysis: &Analysis) -> impl Iterator<Item = String> {
-    let (mut threadless, mut unplaced, mut cut) = (Tally::default(), Tally::default(), Vec::new());
+    let (mut threadless, mut unplaced, mut cut) = (CountsByName::default(), CountsByName::default(), Vec::new());
     for process in analysis.job.selected() {
         let mut is_cut = false;
         for (count, name) in process.recorded.names.counted() {

@@ -11,7 +11,21 @@ const MOST_HELD: usize = 1 << 16;
 const SOURCE: u8 = 0;
 
 /// The earliest is the greatest, and of two that start together the longer.
-type Held = (Reverse<Time>, Time, LabelId, u64);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Held {
+    start: Reverse<Time>,
+    end: Time,
+    label: LabelId,
+    bytes: u64,
+}
+
+/// A whole span.
+pub struct Interval {
+    pub start: Time,
+    pub end: Time,
+    pub label: LabelId,
+    pub bytes: u64,
+}
 
 pub struct Intervals<'a, V> {
     nest: Nest<'a, V>,
@@ -25,8 +39,8 @@ impl<'a, V: Visitor> Intervals<'a, V> {
         Self { nest, held: BinaryHeap::new(), ends: Vec::new() }
     }
 
-    pub fn add(&mut self, start: Time, end: Time, label: LabelId, bytes: u64) {
-        self.held.push((Reverse(start), end, label, bytes));
+    pub fn add(&mut self, Interval { start, end, label, bytes }: Interval) {
+        self.held.push(Held { start: Reverse(start), end, label, bytes });
         self.release_down_to(MOST_HELD);
     }
 
@@ -37,7 +51,7 @@ impl<'a, V: Visitor> Intervals<'a, V> {
 
     fn release_down_to(&mut self, count: usize) {
         while self.held.len() > count
-            && let Some((Reverse(start), end, label, bytes)) = self.held.pop()
+            && let Some(Held { start: Reverse(start), end, label, bytes }) = self.held.pop()
         {
             self.end_until(start);
             self.nest.begin(SOURCE, start, Beginning { bytes, ..Beginning::plain(label, true) });

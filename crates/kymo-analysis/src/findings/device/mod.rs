@@ -1,14 +1,16 @@
 //! The four ways in which offloading commonly disappoints.
 
+mod evidence;
+
 use std::collections::BTreeMap;
 
 use kymo_format::device::{Device, Kind, Measure, Operation};
 
-use super::{Finding, sizes};
-use crate::Analysis;
+use kymo_job::SourceSite;
 use kymo_profile::device::Total;
 
-const MOST_NAMED_SITES: usize = 3;
+use crate::{Analysis, Finding};
+use evidence::{DeviceWait, HostFallback, RepeatedTransfer, TinyLaunches};
 
 const LEAST_REPEATS: u64 = 8;
 const LEAST_REPEATED_BYTES: u64 = 64_000;
@@ -28,6 +30,7 @@ const LEAST_WAIT_SHARE: f64 = 0.2;
 /// Sums over the selected processes.
 #[derive(Default)]
 struct AtSite {
+    ranks: Vec<u32>,
     on_host: u64,
     on_host_s: f64,
     on_device_s: f64,
@@ -75,44 +78,44 @@ impl AtSite {
     }
 }
 
-type Site<'a> = (&'a str, &'a AtSite);
+type Site<'a> = (&'a SourceSite, &'a AtSite);
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let mut by_site: BTreeMap<&str, AtSite> = BTreeMap::new();
-    analysis.devices().all().for_each(|total| by_site.entry(total.subject.site_text()).or_default().add(total));
+    let (mut by_site, unknown) = (BTreeMap::<&SourceSite, AtSite>::new(), SourceSite::unknown());
+    for (process, all) in analysis.devices().by_process(&analysis.job) {
+        for total in &all.totals {
+            let sums = by_site.entry(total.subject.site.as_ref().unwrap_or(&unknown)).or_default();
+            sums.add(total);
+            sums.ranks.extend(process.rank);
+        }
+    }
     let sites = Vec::from_iter(by_site.iter().map(|(&site, sums)| (site, sums)));
-    let job = Job { sites, ranks: analysis.job.side_by_side(), wall_s: analysis.job.selected_wall_s() };
-    [job.repeated_transfer(), job.tiny_launches(), job.device_wait(), job.host_fallback()]
+    let all = AllSites { sites, ranks: analysis.job.side_by_side(), wall_s: analysis.job.selected_wall_s() };
+    [all.repeated_transfer(), all.tiny_launches(), all.device_wait(), all.host_fallback()]
         .into_iter()
         .flatten()
         .collect()
 }
 
-/// The largest first.
-fn listed(sites: &[Site], size: impl Fn(&AtSite) -> f64) -> String {
-    let mut sites = sites.to_vec();
+/// A finding that lacks only its evidence, with the sites by `size`, the largest first.
+fn at(mut sites: Vec<Site>, size: impl Fn(&AtSite) -> f64, gain_s: Option<f64>, advice: &str) -> Finding {
     sites.sort_by(|a, b| size(b.1).total_cmp(&size(a.1)));
-    let mut names = Vec::from_iter(sites.iter().take(MOST_NAMED_SITES).map(|site| site.0.to_owned()));
-    names.extend((sites.len() > names.len()).then(|| format!("{} more", sites.len() - MOST_NAMED_SITES)));
-    let last = names.pop().unwrap_or_default();
-    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
-}
-
-fn about(seconds: f64) -> String {
-    if seconds < 0.01 { "under 0.01 s".to_owned() } else { format!("about {seconds:.2} s") }
+    let ranks = sites.iter().flat_map(|(_, sums)| sums.ranks.iter().copied()).collect();
+    let sites = sites.into_iter().map(|(site, _)| site.clone()).collect();
+    Finding { ranks, sites, gain_s, advice: Some(advice.to_owned()), ..Finding::default() }
 }
 
 fn count(sites: &[Site], of: impl Fn(&AtSite) -> u64) -> u64 {
     sites.iter().map(|site| of(site.1)).fold(0, u64::saturating_add)
 }
 
-struct Job<'a> {
+struct AllSites<'a> {
     sites: Vec<Site<'a>>,
     ranks: f64,
     wall_s: f64,
 }
 
-impl<'a> Job<'a> {
+impl<'a> AllSites<'a> {
     /// `None` if there are none.
     fn sites_where(&self, holds: impl Fn(&AtSite) -> bool) -> Option<Vec<Site<'a>>> {
         Some(Vec::from_iter(self.sites.iter().copied().filter(|site| holds(site.1)))).filter(|it| !it.is_empty())
@@ -127,18 +130,17 @@ impl<'a> Job<'a> {
         let (saved, all) = (count(&sites, |it| it.repeated_bytes), count(&self.sites, |it| it.bytes));
         let share = |it: &AtSite| it.repeated_bytes as f64 / it.bytes.max(1) as f64;
         let gain_s = self.wall_s(&sites, |it| it.transfer_s.max(it.device_transfer_s) * share(it));
-        let text = format!(
-            "The same arrays are copied to the device {}again and again, at {}. If the host does not need them \
-             meanwhile, a data region around the loop would save {} transfers, {} of the {} moved, and {}.",
-            if sites.iter().any(|site| site.1.comes_back) { "and back " } else { "" },
-            listed(&sites, |it| it.repeated_bytes as f64),
-            count(&sites, |it| it.repeats),
-            sizes::bytes(saved),
-            sizes::bytes(all),
-            about(gain_s),
-        );
+        let evidence = RepeatedTransfer {
+            repeats: count(&sites, |it| it.repeats),
+            repeated_bytes: saved,
+            all_bytes: all,
+            comes_back: sites.iter().any(|site| site.1.comes_back),
+        };
         let matters = saved >= LEAST_REPEATED_BYTES && saved as f64 >= all as f64 * LEAST_REPEATED_SHARE;
-        matters.then_some(Finding { kind: "repeated_transfer", text, gain_s: Some(gain_s) })
+        matters.then(|| {
+            at(sites, |it| it.repeated_bytes as f64, Some(gain_s), "Put a data region around the loop.")
+                .because(evidence)
+        })
     }
 
     fn tiny_launches(&self) -> Option<Finding> {
@@ -153,18 +155,11 @@ impl<'a> Job<'a> {
         let launches = count(&sites, |it| it.launches);
         let gain_s = self.wall_s(&sites, |it| it.launch_s.max(it.on_device_s - it.wait_s - it.transfer_s));
         let mean_s = sites.iter().map(|site| each_s(site.1) * site.1.launches as f64).sum::<f64>() / launches as f64;
-        let length = match sites.iter().all(|site| site.1.kernels > 0) {
-            true => format!("a kernel runs for {:.1} µs", mean_s * 1e6),
-            false => format!("the host waits {:.1} µs for a kernel", mean_s * 1e6),
-        };
-        let text = format!(
-            "{launches} tiny kernels are launched at {}: on average {length}. Fusing the loops, or giving each launch \
-             more work, would save {}.",
-            listed(&sites, |it| it.launches as f64),
-            about(gain_s),
-        );
+        let evidence =
+            TinyLaunches { launches, mean_s, is_timed_on_device: sites.iter().all(|site| site.1.kernels > 0) };
         let matters = gain_s.max(launches as f64 * USUAL_LAUNCH_S / self.ranks) >= self.wall_s * LEAST_LAUNCH_SHARE;
-        matters.then_some(Finding { kind: "tiny_launches", text, gain_s: Some(gain_s) })
+        let advice = "Fuse the loops, or give each launch more work.";
+        matters.then(|| at(sites, |it| it.launches as f64, Some(gain_s), advice).because(evidence))
     }
 
     fn device_wait(&self) -> Option<Finding> {
@@ -174,29 +169,20 @@ impl<'a> Job<'a> {
         let serving_s = |it: &AtSite| (it.transfer_s - it.copy_wait_s).max(0.0) + it.launch_s;
         let besides_s = self.wall_s - wait_s - self.wall_s(&self.sites, serving_s);
         let gain_s = wait_s.min(besides_s).max(0.0);
-        let text = format!(
-            "The host waits for the device for {wait_s:.2} s, {:.0}% of the time, at {}. Doing its own work meanwhile, \
-             with async, could save up to {gain_s:.2} s; beyond that, only less work on the device helps.",
-            100.0 * wait_s / self.wall_s,
-            listed(&sites, |it| it.wait_s),
-        );
+        let evidence = DeviceWait { wait_s, share_of_time: wait_s / self.wall_s };
         let matters = wait_s >= LEAST_WAIT_S.max(self.wall_s * LEAST_WAIT_SHARE);
-        matters.then_some(Finding { kind: "device_wait", text, gain_s: Some(gain_s) })
+        let advice = "Launch with async, and do the host's own work before the wait.";
+        matters.then(|| at(sites, |it| it.wait_s, Some(gain_s), advice).because(evidence))
     }
 
     fn host_fallback(&self) -> Option<Finding> {
         let sites = self.sites_where(|it| it.on_host > 0)?;
-        let remedy = match self.sites.iter().any(|site| site.1.on_device_s > 0.0) {
+        let advice = match self.sites.iter().any(|site| site.1.on_device_s > 0.0) {
             true => "Others ran on a device, so look for an if clause or a change of device.",
             false => "Check that the build offloads (-foffload, -acc=gpu), that a GPU is visible, and ACC_DEVICE_TYPE.",
         };
-        let runs = count(&sites, |it| it.on_host);
-        let text = format!(
-            "OpenACC code ran on the host, not on a device: {runs} {}, for {}, at {}. {remedy}",
-            if runs == 1 { "time" } else { "times" },
-            about(self.wall_s(&sites, |it| it.on_host_s)),
-            listed(&sites, |it| it.on_host_s),
-        );
-        Some(Finding { kind: "host_fallback", text, gain_s: None })
+        let evidence =
+            HostFallback { runs: count(&sites, |it| it.on_host), time_s: self.wall_s(&sites, |it| it.on_host_s) };
+        Some(at(sites, |it| it.on_host_s, None, advice).because(evidence))
     }
 }

@@ -6,12 +6,10 @@
 use std::collections::VecDeque;
 
 use kymo_format::mpi::{self, Event, Posted};
+use kymo_job::mpi::{CallReader, CallVisitor, Form, OpenCall, Sites};
 use rustc_hash::FxHashMap;
 
-use super::labels::Labels;
-use super::nesting::{Beginning, Edges};
-use super::{Collective, Deed, LabelId, Message, Records, Time, Trace};
-use kymo_job::mpi::{CallReader, CallVisitor, Form, OpenCall};
+use crate::spans::{Beginning, Collective, Deed, Edges, LabelId, Labels, Message, Records, Time};
 
 const MOST_AHEAD: usize = 4096;
 const READ_AT_ONCE: usize = 64;
@@ -54,11 +52,11 @@ fn plain(message: &mpi::Message) -> Message {
 }
 
 impl<'a> MpiCalls<'a> {
-    pub(super) fn of(records: &'a Records, thread: u32, trace: &'a Trace) -> Option<Self> {
+    pub fn of(records: &'a Records, thread: u32, sites: &'a Sites, labels: &'a Labels) -> Option<Self> {
         let thread = kymo_job::mpi::threads(records.process).find(|&it| it == thread)?;
-        let reader = CallReader::new(records.process, thread, records.correction, trace.analysis.mpi_sites());
+        let reader = CallReader::new(records.process, thread, records.correction, sites);
         let (calls, open, arrivals, spare) = <_>::default();
-        let ahead = CallsAhead { labels: &trace.labels, calls, open, requests: 0, arrivals, spare };
+        let ahead = CallsAhead { labels, calls, open, requests: 0, arrivals, spare };
         Some(Self { reader, has_more: true, ahead, exited: None })
     }
 }

@@ -1,4 +1,4 @@
-//! One thread's OpenMP teams, and its waits in them. A worker's team ends in its opener's lane, which is read along.
+//! One thread's OpenMP teams, and its waits in them. A worker's team ends in its opener's records, which are read along.
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -7,11 +7,30 @@ use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event};
 use rustc_hash::FxHashMap;
 
-use super::labels::Labels;
-use super::nesting::{Beginning, Edges};
-use super::{Deed, Records, Time};
-use kymo_job::Clock;
-use kymo_job::openmp_events;
+use kymo_job::{Clock, SourceSite, openmp_events};
+
+use crate::spans::{Beginning, Deed, Edges, Label, LabelId, Labels, Records, SpanKind, Time};
+
+/// A team, as its opener and as the others see it.
+const TEAM: [&str; 2] = ["omp parallel", "omp worker"];
+const WAITS: [(Activity, &str); 7] = [
+    (Activity::Barrier, "omp barrier"),
+    (Activity::ForkOrJoin, "omp fork or join"),
+    (Activity::Taskwait, "omp taskwait"),
+    (Activity::Lock, "omp lock"),
+    (Activity::Critical, "omp critical"),
+    (Activity::Ordered, "omp ordered"),
+    (Activity::Mixed, "[only counted]"),
+];
+
+pub fn team_labels(site: Option<SourceSite>) -> Vec<Label> {
+    TEAM.iter().map(|name| Label::new(SpanKind::OpenMp, name, site.clone())).collect()
+}
+
+pub fn wait_labels(site: Option<SourceSite>) -> Vec<Label> {
+    let kind = |activity| if activity == Activity::Mixed { SpanKind::OpenMp } else { SpanKind::OpenMpWait };
+    WAITS.iter().map(|&(activity, name)| Label::new(kind(activity), name, site.clone())).collect()
+}
 
 /// `None` stands where some are missing.
 type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;
@@ -57,6 +76,9 @@ impl Opener<'_> {
 pub struct Teams<'a> {
     records: &'a Records<'a>,
     labels: &'a Labels,
+    /// The first labels of a team and of a wait whose place is unknown.
+    unknown_team: LabelId,
+    unknown_wait: LabelId,
     clock: Clock<'a>,
     events: Events<'a>,
     openers: FxHashMap<u32, Opener<'a>>,
@@ -69,10 +91,12 @@ pub struct Teams<'a> {
 }
 
 impl<'a> Teams<'a> {
-    pub(super) fn of(records: &'a Records, thread: u32, labels: &'a Labels) -> Option<Self> {
+    pub fn of(records: &'a Records, thread: u32, labels: &'a Labels) -> Option<Self> {
         (!records.process.recorded.openmp.0.is_empty()).then(|| Self {
             records,
             labels,
+            unknown_team: labels.stand_in(&team_labels(None)),
+            unknown_wait: labels.stand_in(&wait_labels(None)),
             clock: records.clock(),
             events: events(records, thread),
             openers: FxHashMap::default(),
@@ -92,11 +116,10 @@ impl<'a> Teams<'a> {
             self.close(until.min(tick), self.opened + 1);
             self.opened = 0;
         }
-        let process = self.records.process;
         match event {
             Some(Event::Open { region }) => {
                 self.switch(tick, Activity::Nested, 0);
-                self.push(tick, Some(Beginning::plain(self.labels.team(process, region, false), true)));
+                self.push(tick, Some(Beginning::plain(self.label(region, self.unknown_team, 0), true)));
                 self.opened += 1;
                 self.switch(tick, Activity::ForkOrJoin, 0);
             }
@@ -108,7 +131,7 @@ impl<'a> Teams<'a> {
                 let new = || Opener { events: events(self.records, opener), open: Vec::new() };
                 self.joined_until = self.openers.entry(opener).or_insert_with(new).close_of(region, tick);
                 if self.joined_until.is_some() {
-                    self.push(tick, Some(Beginning::plain(self.labels.team(process, region, true), false)));
+                    self.push(tick, Some(Beginning::plain(self.label(region, self.unknown_team, 1), false)));
                 }
             }
             Some(Event::Switch { activity, site }) if self.opened > 0 || self.joined_until.is_some() => {
@@ -125,10 +148,17 @@ impl<'a> Teams<'a> {
 
     fn switch(&mut self, tick: u64, activity: Activity, site: u32) {
         self.close(tick, 0);
-        if let Some(label) = self.labels.activity(self.records.process, activity, site) {
+        if let Some(offset) = WAITS.iter().position(|wait| wait.0 == activity) {
+            let label = self.label(site, self.unknown_wait, offset);
             self.push(tick, Some(Beginning::plain(label, activity != Activity::Mixed)));
             self.is_waiting = true;
         }
+    }
+
+    /// One of the labels of a name. In a damaged file that may be of another kind than those of `unknown`.
+    fn label(&self, id: u32, unknown: LabelId, offset: usize) -> LabelId {
+        let is_alike = |first: &LabelId| self.labels.all[first.index()].name == self.labels.all[unknown.index()].name;
+        LabelId(self.labels.of_name(self.records.process, id).filter(is_alike).unwrap_or(unknown).0 + offset as u32)
     }
 
     /// Ends the wait, if there is one, and so many teams.

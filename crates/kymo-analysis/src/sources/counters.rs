@@ -1,26 +1,31 @@
-//! Why counters that were asked for have no values, and what a change of the sampling rate left out.
+//! Why counters that were asked for have no values.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::capture::{self, MAX_NAMES_BYTES};
 use kymo_format::counters::Backend;
-use kymo_format::fact::CaptureRefused;
+use kymo_format::fact::{CaptureRefused, Notice};
 
-use super::subject;
-use crate::Analysis;
-use kymo_job::Process;
+use crate::finding::Gap;
+use crate::source::Source;
+use crate::{Analysis, Passes};
 use kymo_job::counters::{directory, nearest};
 
-pub fn gaps(analysis: &Analysis) -> Vec<String> {
-    let built_in = directory(None);
-    let defined = analysis.job.processes.iter().flat_map(|process| process.recorded.captures.defined.values());
-    let known: BTreeSet<&str> = built_in.iter().chain(defined).map(|counter| counter.name.as_str()).collect();
-    let mut texts = unavailable(analysis);
-    texts.extend(never_defined(analysis, &known));
-    texts.extend(refusals(analysis, &known));
-    texts.extend(without_mpi(analysis));
-    texts.extend(partly_sampled(analysis));
-    texts
+pub struct Counters;
+
+impl Source for Counters {
+    fn explain(&self, notice: Notice, who: &str, _: &str) -> Option<Gap> {
+        let too_many = || Gap::new(format!("Only the first 1000 counters of {who} were kept; make fewer."));
+        (notice.kind == Notice::TOO_MANY_COUNTERS).then(too_many)
+    }
+
+    fn gaps(&self, analysis: &Analysis, _: Passes) -> Vec<Gap> {
+        let built_in = directory(None);
+        let defined = analysis.job.processes.iter().flat_map(|process| process.recorded.captures.defined.values());
+        let known: BTreeSet<&str> = built_in.iter().chain(defined).map(|counter| counter.name.as_str()).collect();
+        let texts = [unavailable(analysis), never_defined(analysis, &known), refusals(analysis, &known)];
+        texts.into_iter().flatten().chain(without_mpi(analysis)).map(Gap::new).collect()
+    }
 }
 
 fn unavailable(analysis: &Analysis) -> Vec<String> {
@@ -78,14 +83,4 @@ fn without_mpi(analysis: &Analysis) -> Option<String> {
     let was_asked = settings.any(|it| it.capture.is_active(Backend::Mpi)) || captures().any(|it| it.was_asked_for_mpi);
     (was_asked && !captures().any(|it| it.has_mpi))
         .then(|| "The mpi counters could not be captured: no process has started MPI.".to_owned())
-}
-
-fn partly_sampled(analysis: &Analysis) -> Option<String> {
-    let processes: Vec<&Process> = analysis.job.selected().filter(|it| analysis.job.is_partly_sampled(it)).collect();
-    (!processes.is_empty()).then(|| {
-        format!(
-            "Sampling was off in {} for part of the run, which sampled times leave out; see `--table marks`.",
-            subject::of(&processes)
-        )
-    })
 }

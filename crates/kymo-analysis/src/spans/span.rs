@@ -30,7 +30,7 @@ pub trait Visitor {
 pub struct Message {
     pub peer: u32,
     pub tag: i32,
-    /// For [`Trace::communicator`].
+    /// For `Trace::communicator`.
     pub communicator: u32,
     pub bytes: u64,
 }

@@ -3,17 +3,21 @@
 //! Waits alone prove nothing: ranks that take turns, or lose their cores, wait too. So a function counts only where
 //! the rank that is blamed for it has more of it than the others do, both in CPU time and in wall time.
 
+mod evidence;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::Finding;
-use crate::{Analysis, Ranks};
-use kymo_job::FunctionId;
-use kymo_job::mpi::{SiteId, short_site};
+use kymo_job::mpi::SiteId;
+use kymo_job::{FunctionId, Process, SourceSite};
 use kymo_waits::{Activities, Activity, WorldBlame};
 
-const KIND: &str = "straggler";
+use super::mpi_call::MpiCall;
+use crate::Analysis;
+use crate::finding::{Finding, ranks_of};
+use evidence::{Straggler, Victims};
+
 const MOST_NAMED: usize = 3;
 const LEAST_GAIN_SHARE: f64 = 0.05;
 const LEAST_GAIN_S: f64 = 0.02;
@@ -97,11 +101,7 @@ fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) ->
     };
     let mut gains: Vec<_> = by_culprit.into_iter().filter_map(gain).collect();
     gains.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let finding = |(gain_s, worst): (f64, Excess)| {
-        let (who, waiting) = (culprit(analysis, activities, &loads, &worst), victims(analysis, world, &worst)?);
-        let text = format!("{who} {waiting} Even work would save about {gain_s:.2} s.");
-        Some(Finding { kind: KIND, text, gain_s: Some(gain_s) })
-    };
+    let finding = |(gain_s, worst): (f64, Excess)| describe(analysis, world, &loads, &worst, gain_s);
     gains.into_iter().take(MOST_NAMED).filter_map(finding).collect()
 }
 
@@ -191,44 +191,63 @@ fn excesses(activities: &Activities, loads: &BTreeMap<usize, Load>) -> impl Iter
     })
 }
 
-fn culprit(analysis: &Analysis, activities: &Activities, loads: &BTreeMap<usize, Load>, excess: &Excess) -> String {
-    let rank_of = |process: &usize| analysis.job.processes[*process].rank;
-    let first = excess.culprits[0];
-    let others = match loads.keys().filter(|&&process| process != first).collect::<Vec<_>>()[..] {
-        [only] => format!("rank {}", rank_of(only).unwrap_or(0)),
-        _ => "the other ranks' mean".to_owned(),
-    };
-    let (own_s, others_s) = (excess.own_s, excess.others_s);
-    let doing = match excess.work {
+fn describe(
+    analysis: &Analysis,
+    world: &WorldBlame,
+    loads: &BTreeMap<usize, Load>,
+    excess: &Excess,
+    gain_s: f64,
+) -> Option<Finding> {
+    let (victims, processes) = (victims(analysis, world, excess)?, &analysis.job.processes);
+    let culprits = || excess.culprits.iter().map(|&process| &processes[process]);
+    let first: &Process = culprits().next()?;
+    let (site, advice) = match excess.work {
         Work::Function(function) => {
-            let lines = loads[&first].caused_s.iter().filter_map(|(&it, &s)| Some((activities.location(it)?, s)));
+            let lines = loads[&first.index]
+                .caused_s
+                .iter()
+                .filter_map(|(&it, &s)| Some((analysis.activities().location(it)?, s)));
             let lines = lines.filter(|(location, _)| location.function == function);
-            let line = lines.max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.line.cmp(&b.0.line)));
-            format!("in {}", line.map(|(location, _)| short_site(location, &analysis.code)).unwrap_or_default())
+            let site =
+                analysis.code.source_site(lines.max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.line.cmp(&b.0.line)))?.0);
+            let advice = format!("Spread the work of {} evenly over the ranks.", kymo_symbols::shorten(&site.function));
+            (site, advice)
         }
-        Work::Blocked => "[blocked], asleep or in I/O".to_owned(),
-        Work::System => "in the kernel, [system]".to_owned(),
-        Work::Unsampled => "outside MPI".to_owned(),
+        Work::Blocked => (
+            SourceSite::named(evidence::BLOCKED),
+            "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".into(),
+        ),
+        Work::System => (
+            SourceSite::named(evidence::SYSTEM),
+            "Find its page faults or system calls with `kymo run --heap --io`.".into(),
+        ),
+        Work::Unsampled => {
+            (SourceSite::named(evidence::UNSAMPLED), "Run again with sampling on, to see which function it is.".into())
+        }
     };
-    let against = match own_s / others_s {
-        ratio @ 0.0..100.0 => format!("{ratio:.1}× as long as {others}"),
-        _ => format!("against {others_s:.2} s for {others}"),
+    let sites = [site].into_iter().chain(victims.call.sites()).collect();
+    let mut others = loads.keys().filter(|&&process| process != first.index);
+    let evidence = Straggler {
+        rank: first.rank.unwrap_or(0),
+        job: first.shown_job,
+        alike: ranks_of(culprits().skip(1)),
+        own_s: excess.own_s,
+        others_s: excess.others_s,
+        only_other_rank: others.next().filter(|_| loads.len() == 2).map(|&only| processes[only].rank.unwrap_or(0)),
+        victims,
     };
-    let alike: Ranks = excess.culprits[1..].iter().filter_map(rank_of).collect();
-    let alike = match alike.count() {
-        0 => String::new(),
-        1..=4 => format!(" It is much the same in {alike}."),
-        count => format!(" It is much the same in {count} more ranks."),
+    let finding = Finding {
+        ranks: ranks_of(culprits()),
+        sites,
+        gain_s: Some(gain_s),
+        advice: Some(advice),
+        ..Finding::default()
     };
-    let which = if alike.is_empty() { "the" } else { "a" };
-    format!(
-        "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike}",
-        analysis.job.processes[first].rank_in_words()
-    )
+    Some(finding.because(evidence))
 }
 
 /// `None` if neither a culprit nor a victim is selected.
-fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<String> {
+fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<Victims> {
     let mut is_culprit = vec![false; analysis.job.processes.len()];
     excess.culprits.iter().for_each(|&process| is_culprit[process] = true);
     let is_theirs = |root: Option<u32>| {
@@ -247,12 +266,11 @@ fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<S
     by_process.keys().chain(&excess.culprits).find(|&&process| analysis.job.is_selected(&processes[process]))?;
     let (&site, &site_s) = by_site.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let (all_s, first) = (by_process.values().sum::<f64>(), &processes[*by_process.keys().next()?]);
-    let percent = (100.0 * all_s / by_process.len() as f64 / world.run_s(first)).min(100.0);
-    let who = match by_process.len() {
-        1 => format!("Rank {} spends {percent:.0}% of its time", first.rank.unwrap_or(0)),
-        count => format!("{count} ranks spend {percent:.0}% of their time"),
-    };
-    let whom = if excess.culprits.len() == 1 { "it" } else { "them" };
-    let mostly = if site_s < 0.9 * all_s { "most of all " } else { "" };
-    Some(format!("{who} waiting for {whom}, {mostly}in {}.", analysis.mpi_sites().phrase(site, &analysis.code)))
+    Some(Victims {
+        count: by_process.len(),
+        first_rank: first.rank.unwrap_or(0),
+        share_of_time: (all_s / by_process.len() as f64 / world.run_s(first)).min(1.0),
+        call: MpiCall::new(analysis, site),
+        share_in_call: site_s / all_s,
+    })
 }

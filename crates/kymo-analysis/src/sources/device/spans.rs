@@ -4,55 +4,50 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::iter::Peekable;
 
+use kymo_format::chunk::Kind;
 use kymo_format::device::{Device, Measure, Moment};
+use kymo_job::{Clock, Occurrence, device_name, occurrences};
 
-use super::intervals::Intervals;
-use super::labels::Labels;
-use super::nesting::{Beginning, Edges, Nest};
-use super::{Deed, Records, Time, Visitor};
-use kymo_job::Clock;
-use kymo_job::{Occurrence, device_name, occurrences};
+use crate::source::TrackKey;
+use crate::spans::{Beginning, Deed, Edges, Interval, Labels, Records, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stream(Device, u32);
-
-impl Stream {
-    pub fn name(self) -> String {
-        format!("{} stream {}", device_name(self.0).unwrap_or_default(), self.1)
-    }
-}
-
-pub(super) fn streams(records: &Records) -> BTreeSet<Stream> {
+/// A track's key is its device's number and its stream.
+pub fn tracks(records: &Records) -> Vec<(TrackKey, String)> {
     let operations = records.process.recorded.devices.operations.values();
-    operations.filter_map(|(operation, _)| Some(Stream(operation.device, operation.stream?))).collect()
+    let streams =
+        BTreeSet::from_iter(operations.filter_map(|(operation, _)| Some((operation.device, operation.stream?))));
+    let track = |(device, stream)| {
+        (track_key(device, stream), format!("{} stream {stream}", device_name(device).unwrap_or_default()))
+    };
+    streams.into_iter().map(track).collect()
 }
 
-pub(super) fn walk(records: &Records, wanted: Stream, labels: &Labels, nest: Nest<impl Visitor>) {
-    let (mut intervals, mut clock, recorded) = (Intervals::new(nest), records.clock(), &records.process.recorded);
+fn track_key(device: Device, stream: u32) -> TrackKey {
+    (device.to_number(), stream)
+}
+
+pub fn visit(records: &Records, wanted: TrackKey, labels: &Labels, visit: &mut dyn FnMut(Interval)) {
+    let (mut clock, recorded) = (records.clock(), &records.process.recorded);
     let is_wanted = |it: &Occurrence| {
         let operation = recorded.devices.operations.get(&it.operation);
-        operation.is_some_and(|(it, _)| (it.device, it.stream) == (wanted.0, Some(wanted.1)))
+        operation.is_some_and(|(it, _)| it.stream.is_some_and(|stream| track_key(it.device, stream) == wanted))
     };
-    // Any thread may get a stream's records, so the lanes are read side by side.
-    let lanes = recorded
-        .image
-        .thread_streams(kymo_format::chunk::Kind::DEVICE)
-        .map(|lane| occurrences(recorded, lane).filter(is_wanted).peekable());
-    let mut lanes: Vec<_> = lanes.collect();
-    while let Some((_, lane)) =
-        lanes.iter_mut().zip(0..).filter_map(|(it, at)| Some((it.peek()?.ticks.start, at))).min()
-        && let Some(it) = lanes[lane].next()
+    // Any thread may get a stream's records, so the threads are read side by side.
+    let threads = recorded.image.thread_streams(Kind::DEVICE);
+    let mut threads = Vec::from_iter(threads.map(|thread| occurrences(recorded, thread).filter(is_wanted).peekable()));
+    while let Some((_, earliest)) =
+        threads.iter_mut().zip(0..).filter_map(|(it, at)| Some((it.peek()?.ticks.start, at))).min()
+        && let Some(it) = threads[earliest].next()
     {
-        if let Some(label) = labels.device(records.process, it.operation) {
+        if let Some(label) = labels.of_name(records.process, it.operation) {
             let span = clock.span(it.ticks);
-            intervals.add(span.start, span.end, label, it.measures[Measure::Bytes]);
+            visit(Interval { start: span.start, end: span.end, label, bytes: it.measures[Measure::Bytes] });
         }
     }
-    intervals.finish();
 }
 
 /// The host's side, on one thread. An operation is recorded at its end, after those that it encloses.
-pub(super) struct Operations<'a> {
+pub struct Operations<'a> {
     records: &'a Records<'a>,
     labels: &'a Labels,
     clock: Clock<'a>,
@@ -64,18 +59,17 @@ pub(super) struct Operations<'a> {
 }
 
 impl<'a> Operations<'a> {
-    pub(super) fn of(records: &'a Records<'a>, thread: u32, labels: &'a Labels) -> Option<Self> {
+    pub fn of(records: &'a Records<'a>, thread: u32, labels: &'a Labels) -> Option<Self> {
         let recorded = &records.process.recorded;
-        let lane = Some(recorded.image.thread_stream(kymo_format::chunk::Kind::DEVICE, thread))
-            .filter(|it| !it.chunks.is_empty())?;
-        let on_host = occurrences(recorded, lane).filter(|it| !matches!(it.moment, Moment::Delivery { .. }));
+        let stream = Some(recorded.image.thread_stream(Kind::DEVICE, thread)).filter(|it| !it.chunks.is_empty())?;
+        let on_host = occurrences(recorded, stream).filter(|it| !matches!(it.moment, Moment::Delivery { .. }));
         let to_read = (Box::new(on_host) as Box<dyn Iterator<Item = _>>).peekable();
         Some(Self { records, labels, clock: records.clock(), to_read, to_begin: Vec::new(), ends: Vec::new() })
     }
 
     fn read_outermost(&mut self) {
         for it in self.to_read.by_ref() {
-            if let Some(label) = self.labels.device(self.records.process, it.operation) {
+            if let Some(label) = self.labels.of_name(self.records.process, it.operation) {
                 let (span, is_call) = (self.clock.span(it.ticks), it.measures[Measure::Count] > 0);
                 let beginning = Beginning { bytes: it.measures[Measure::Bytes], ..Beginning::plain(label, is_call) };
                 self.to_begin.push((span.start, span.end, beginning));

@@ -1,0 +1,74 @@
+//! What is said of a straggler.
+
+use kymo_job::{Ranks, in_job};
+use serde::Serialize;
+
+use crate::finding::{Evidence, Finding};
+use crate::findings::mpi_call::MpiCall;
+
+/// What stands in the place of a function for time that raises no samples.
+pub const BLOCKED: &str = "[blocked]";
+pub const SYSTEM: &str = "[system]";
+pub const UNSAMPLED: &str = "[unsampled]";
+
+#[derive(Serialize)]
+pub struct Straggler {
+    /// The one that causes the most waiting, and those that have the same surplus.
+    pub rank: u32,
+    /// Only where there are several.
+    pub job: Option<u32>,
+    pub alike: Ranks,
+    /// Its time in the work, and the mean of the others'.
+    pub own_s: f64,
+    pub others_s: f64,
+    pub only_other_rank: Option<u32>,
+    pub victims: Victims,
+}
+
+/// The ranks that wait for it.
+#[derive(Serialize)]
+pub struct Victims {
+    pub count: usize,
+    pub first_rank: u32,
+    pub share_of_time: f64,
+    /// The call with the most of that waiting.
+    pub call: MpiCall,
+    pub share_in_call: f64,
+}
+
+impl Evidence for Straggler {
+    const KIND: &str = "straggler";
+
+    fn text(&self, finding: &Finding) -> String {
+        let (Self { own_s, others_s, victims, .. }, site) = (self, &finding.sites[0]);
+        let doing = match site.function.as_str() {
+            BLOCKED => format!("{BLOCKED}, asleep or in I/O"),
+            SYSTEM => format!("in the kernel, {SYSTEM}"),
+            UNSAMPLED => "outside MPI".to_owned(),
+            _ => format!("in {}", site.short()),
+        };
+        let others = self.only_other_rank.map_or("the other ranks' mean".to_owned(), |rank| format!("rank {rank}"));
+        let against = match own_s / others_s {
+            ratio @ 0.0..100.0 => format!("{ratio:.1}× as long as {others}"),
+            _ => format!("against {others_s:.2} s for {others}"),
+        };
+        let (which, whom, alike) = match self.alike.count() {
+            0 => ("the", "it", String::new()),
+            1..=4 => ("a", "them", format!(" It is much the same in {}.", self.alike)),
+            count => ("a", "them", format!(" It is much the same in {count} more ranks.")),
+        };
+        let percent = 100.0 * victims.share_of_time;
+        let who = match victims.count {
+            1 => format!("Rank {} spends {percent:.0}% of its time", victims.first_rank),
+            count => format!("{count} ranks spend {percent:.0}% of their time"),
+        };
+        format!(
+            "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike} \
+             {who} waiting for {whom}, {}in {}. Even work would save about {:.2} s.",
+            in_job(self.rank, self.job),
+            if victims.share_in_call < 0.9 { "most of all " } else { "" },
+            victims.call,
+            finding.saves_s(),
+        )
+    }
+}

@@ -1,0 +1,42 @@
+//! The heap: what could not be seen of it, and what recording it cost.
+
+use kymo_format::fact::Notice;
+use kymo_job::Process;
+use kymo_profile::resources;
+
+use crate::Analysis;
+use crate::finding::Gap;
+use crate::source::{Cost, Source, Threads};
+
+/// For an allocation with its free.
+const ALLOCATION_NS: u64 = 250;
+
+pub struct Heap;
+
+impl Source for Heap {
+    fn explain(&self, notice: Notice, who: &str, _: &str) -> Option<Gap> {
+        Some(match notice.kind {
+            Notice::HEAP_OWN_MALLOC => Gap::new(format!(
+                "The heap of {who} was not recorded: its malloc is in the program itself, or preloaded ahead of kymo's."
+            ))
+            .advise("Link the allocator as a shared library."),
+            Notice::HEAP_SANITIZER => {
+                Gap::new(format!("The heap of {who} was not recorded, since a sanitizer keeps it."))
+                    .advise("Build without -fsanitize.")
+            }
+            Notice::HEAP_OWN_NEW => Gap::new(format!(
+                "The heap figures of {who} lack C++'s new, which its allocator serves without malloc."
+            ))
+            .advise("Run with the C library's allocator to see it."),
+            Notice::HEAP_NO_MEMORY => Gap::new(format!(
+                "There was no memory to follow some blocks of {who}, so its heap peaks and leaks are too low."
+            )),
+            _ => return None,
+        })
+    }
+
+    /// Its counts belong to no thread.
+    fn cost(&self, _: &Analysis, process: &Process, threads: Threads) -> Cost {
+        Cost::of(if threads == Threads::All { resources::allocations(process) } else { 0 }, ALLOCATION_NS)
+    }
+}

@@ -1,0 +1,4 @@
+//! Parts of sentences.
+
+pub mod sizes;
+pub mod subject;

@@ -1,0 +1,29 @@
+//! A place in the source, in words that outlast the ids of one analysis.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceSite {
+    /// As the tables give it: `function (file:line)` with the file's base name, or as much of that as is known.
+    pub text: String,
+    pub function: String,
+    /// The whole path.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl SourceSite {
+    /// For a function without a known place, or a stand-in such as `[blocked]`.
+    pub fn named(function: &str) -> Self {
+        Self { text: function.to_owned(), function: function.to_owned(), file: None, line: None }
+    }
+
+    pub fn unknown() -> Self {
+        Self::named("[unknown]")
+    }
+
+    /// For a sentence: `text` with the function's name shortened.
+    pub fn short(&self) -> String {
+        kymo_symbols::shorten(&self.function) + &self.text[self.function.len()..]
+    }
+}
