@@ -33,6 +33,11 @@ impl Bench {
         Ok(bench)
     }
 
+    /// For another build of kymo.
+    pub fn of_another(&self, kymo: &Path) -> Result<Self> {
+        Self::new(kymo, self.is_quick)
+    }
+
     pub fn kymo(&self) -> &str {
         &self.kymo
     }

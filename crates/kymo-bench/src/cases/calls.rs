@@ -8,13 +8,13 @@ use crate::figure::Figure;
 use crate::run::Run;
 use crate::statistics::interleave;
 
-const UNTHROTTLED: &[&str] = &["--budget", "off"];
+pub const FLAGS: [&str; 3] = ["-pthread", "-finstrument-functions", "-fno-optimize-sibling-calls"];
+pub const UNTHROTTLED: &[&str] = &["--budget", "off"];
 /// For a variant that writes nothing.
 const NOT_MEASURED: f64 = f64::NAN;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
-    let flags = ["-pthread", "-finstrument-functions", "-fno-optimize-sibling-calls"];
-    let program = bench.compile("gcc", "fibonacci", &flags)?;
+    let program = bench.compile("gcc", "fibonacci", &FLAGS)?;
     let hooks = |name| bench.compile("gcc", name, &["-shared", "-fPIC"]).map(|path| format!("LD_PRELOAD={path}"));
     let (empty_hooks, floor_hooks) = (hooks("empty_hooks")?, hooks("floor_hooks")?);
     let [one_thread, two_threads] = ["1", "2"].map(|threads| [program.as_str(), bench.size("34", "27"), threads]);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use kymo_analysis::graph::{Dependency, Operation, Round, Shard};
 use kymo_analysis::{Analysis, By, Options, Passes, TableKind};
 
-use crate::bench::{Bench, EXPERIMENT, rows_with};
+use crate::bench::{Bench, EXPERIMENT, rows_with, text};
 use crate::figure::Figure;
 use crate::jobs;
 use crate::statistics::interleave;
@@ -24,23 +24,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
             "ring" => jobs::ring(&path, ranks, messages)?,
             _ => jobs::Halo::plain(ranks, 4, messages).write(&path)?.0,
         };
-        let only_match = || {
-            let run = bench.run(&[
-                "env",
-                "RAYON_NUM_THREADS=1",
-                &itself,
-                "--kymo",
-                "kymo",
-                "--match",
-                &path.to_string_lossy(),
-            ])?;
-            ensure!(
-                run.printed("messages")? == messages as f64,
-                "not all of {messages} messages matched: {}",
-                run.stdout
-            );
-            Ok([run.printed("seconds")?, 0.0])
-        };
+        let only_match = || Ok([seconds(bench, &itself, &path, messages)?, 0.0]);
         let report = || {
             let report = bench.report(&recorded, "waits")?;
             let rows = rows_with(&report, "kind", "late_sender")?;
@@ -58,6 +42,13 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         ]);
     }
     Ok(figures)
+}
+
+/// Starts `program` for [`only_match`].
+pub fn seconds(bench: &Bench, program: &str, experiment: &Path, messages: u64) -> Result<f64> {
+    let run = bench.run(&["env", "RAYON_NUM_THREADS=1", program, "--kymo", "kymo", "--match", &text(experiment)?])?;
+    ensure!(run.printed("messages")? == messages as f64, "not all of {messages} messages matched: {}", run.stdout);
+    run.printed("seconds")
 }
 
 /// Times the pass that decodes and matches, in a process of its own that has one thread for it.

@@ -10,6 +10,7 @@ mod memory;
 mod mpi;
 mod openacc;
 mod overhead;
+mod release;
 mod sampling;
 mod scale;
 mod startup;
@@ -52,6 +53,8 @@ pub enum Case {
     Openacc,
     /// Exporting and querying a long trace
     Export,
+    /// The summary, the index, matching and the recorder, against the first release
+    Release,
 }
 
 impl Case {
@@ -71,6 +74,7 @@ impl Case {
             Self::Viewer => viewer::measure(bench),
             Self::Openacc => openacc::measure(bench),
             Self::Export => export::measure(bench),
+            Self::Release => release::measure(bench),
         }
     }
 }

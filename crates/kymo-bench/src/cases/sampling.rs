@@ -12,20 +12,19 @@ const FRAMES: usize = 25;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     let program = bench.compile("gcc", "deep_stack", &[])?;
-    let ticks_a_microsecond = Clock::best().frequency() as f64 / 1e6;
-    let cost = || Ok([median_cost_ticks(bench, &program)? / ticks_a_microsecond]);
+    let cost = || Ok([median_cost_us(bench, &program)?]);
     let [[cost_us]] = interleave(bench.rounds(7), [&cost])?;
 
     let mut figures = vec![Figure::median(format!("walk and store {FRAMES} frames"), &cost_us, " µs").at_most(3.0)];
-    for (name, command) in workloads::all(bench) {
+    for ((name, command), most_bytes) in workloads::all(bench).into_iter().zip([10.0, 20.0]) {
         let [[bytes, defining]] = interleave(bench.size(3, 1), [&|| bytes_a_sample(bench, &command)])?;
-        figures.push(Figure::median(format!("{name}: a sample on disk"), &bytes, " B").at_most(32.0));
+        figures.push(Figure::median(format!("{name}: a sample on disk"), &bytes, " B").at_most(most_bytes));
         figures.push(Figure::median(format!("{name}: of that, defining binaries"), &defining, " B"));
     }
     Ok(figures)
 }
 
-fn median_cost_ticks(bench: &Bench, program: &str) -> Result<f64> {
+pub fn median_cost_us(bench: &Bench, program: &str) -> Result<f64> {
     let run = bench.run(&bench.under_kymo(&[], &[program, bench.size("2", "0.3")]))?;
     let mut costs = Vec::new();
     experiment::for_each_sample(&run, |sample, previous_depth| {
@@ -34,7 +33,7 @@ fn median_cost_ticks(bench: &Bench, program: &str) -> Result<f64> {
         }
     })?;
     ensure!(costs.len() >= 20, "only {} samples had {FRAMES} frames", costs.len());
-    Ok(Series::from_iter(costs).median())
+    Ok(Series::from_iter(costs).median() * 1e6 / Clock::best().frequency() as f64)
 }
 
 /// In all, and the part that a longer run would not add to.

@@ -9,9 +9,11 @@ use kymo_format::read::Experiment;
 use crate::bench::{Bench, EXPERIMENT, text};
 use crate::figure::Figure;
 use crate::jobs;
+use crate::run::Run;
 use crate::statistics::interleave;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-viewer/browser/measure.js");
+pub const INDEX: &str = "viewer.index";
 /// A message is two calls, each with an entry and an exit.
 const EVENTS_A_MESSAGE: u64 = 4;
 
@@ -25,9 +27,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         let recorded = bench.run(&["true"])?;
         let experiment = recorded.path(EXPERIMENT);
         write(&experiment)?;
-        let browse = || bench.run(&["node", SCRIPT, bench.kymo(), &text(&experiment)?]);
+        let browse = || browse(bench, &experiment);
         let indexing = browse()?;
-        let index_bytes = fs::metadata(Experiment::open(&experiment)?.run_directory.join("viewer.index"))?.len();
+        let index_bytes = fs::metadata(Experiment::open(&experiment)?.run_directory.join(INDEX))?.len();
         let again = || {
             let run = browse()?;
             Ok([run.printed("first picture")?, run.printed("median zoom")?, run.printed("slowest zoom")?])
@@ -44,4 +46,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         ]);
     }
     Ok(figures)
+}
+
+/// Opens the timeline in a browser, and zooms.
+pub fn browse(bench: &Bench, experiment: &Path) -> Result<Run> {
+    bench.run(&["node", SCRIPT, bench.kymo(), &text(experiment)?])
 }
