@@ -60,6 +60,11 @@ impl Analysis {
         fn begun<T: Default>(is_wanted: bool, result: &OnceLock<T>) -> Option<T> {
             (is_wanted && result.get().is_none()).then(T::default)
         }
+        fn keep<T>(finished: Option<T>, result: &OnceLock<T>) {
+            if let Some(finished) = finished {
+                result.get_or_init(|| finished);
+            }
+        }
         let results = &self.results;
         let _matching = results.matching.lock().unwrap_or_else(PoisonError::into_inner);
         let mut blame = begun(passes.contains(Passes::BLAME), &results.blame);
@@ -77,9 +82,9 @@ impl Analysis {
             ];
             threads.stream(self.mpi_totals(), consumers.into_iter().flatten().collect());
         }
-        _ = blame.map(|blame| results.blame.set(blame));
-        _ = legs.map(|legs| results.legs.set(legs));
-        _ = useful_times.map(|times| results.useful_times.set(times));
+        keep(blame, &results.blame);
+        keep(legs, &results.legs);
+        keep(useful_times, &results.useful_times);
     }
 
     /// The same for `on_round` alone, with the threads and the edges of OpenMP teams in the graph.
@@ -160,9 +165,9 @@ impl Analysis {
     }
 
     pub(crate) fn critical_path(&self) -> &CriticalPath {
-        let legs = self.legs();
+        self.follow_graph(Passes::CRITICAL_PATH, None);
         self.results
             .critical_path
-            .get_or_init(|| CriticalPath::new(self.graph(), legs, self.blame(), self.activities()))
+            .get_or_init(|| CriticalPath::new(self.graph(), self.legs(), self.blame(), self.activities()))
     }
 }

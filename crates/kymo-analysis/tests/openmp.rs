@@ -13,13 +13,13 @@ fn to(activity: openmp::Activity) -> Event {
     Event::Switch { activity, site: 0 }
 }
 
-/// A process with one region, and a lane for each thread.
-fn process(lanes: &[&[(f64, Event)]]) -> SyntheticImage {
+/// A process with one region, and the events of each thread.
+fn process(threads: &[&[(f64, Event)]]) -> SyntheticImage {
     let start = kymo_format::fact::Start { pid: 7, host: b"node", command: b"app\0", ..Default::default() };
     let mut image = SyntheticImage::new(start, 0);
     image.fact(Name { id: 1, kind: Name::OPENMP_REGION, ..Name::default() });
-    for (thread, lane) in (0..).zip(lanes) {
-        let events: Vec<_> = lane.iter().map(|&(time_s, event)| (ticks(time_s), event)).collect();
+    for (thread, events) in (0..).zip(threads) {
+        let events: Vec<_> = events.iter().map(|&(time_s, event)| (ticks(time_s), event)).collect();
         image.chunk(Kind::OPENMP, thread, 0, events.last().unwrap().0, &openmp::to_records(&events));
     }
     image

@@ -77,7 +77,7 @@ fn each_exec_image_has_its_own_share_of_the_time() {
     let mut shell = SyntheticImage::new(start(7, 1, "sh"), 0);
     shell.fact(exec(0.1, "/missing")).fact(Exec { failed: true, ..exec(0.1, "") });
     fixture.add(shell.fact(usage(1.0, 0.05, 0.25)).fact(exec(1.0, "/bin/app")));
-    // Its first account comes after 0.03 s of loading; the builder's own, of zero, is moved out of the way.
+    // Its first record of usage comes after 0.03 s of loading; the builder's own, of zero, is moved out of the way.
     let mut app = SyntheticImage::new(start(7, 1, "app"), ticks(1.5) + 1);
     app.fact(usage(1.5, 0.07, 0.26)).busy(0, 2.0, 3.0, STACK).fact(usage(4.0, 1.07, 0.5));
     fixture.add(app.fact(Exit { tick: ticks(4.0), code: 3 }));

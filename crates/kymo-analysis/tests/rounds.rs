@@ -69,11 +69,11 @@ fn nanoseconds(analysis: &Analysis, table: &str, column: &str, ranks: usize) -> 
 
 #[test]
 fn random_jobs_wait_exactly_as_long_as_their_calls_say() {
-    for (seed, ranks, deeds) in [(1, 2, 20_000), (2, 7, 30_000), (3, 300, 60_000)] {
+    for (seed, ranks, operations) in [(1, 2, 20_000), (2, 7, 30_000), (3, 300, 60_000)] {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut calls, mut now, mut waited) = (vec![Vec::new(); ranks], vec![10; ranks], vec![0; ranks]);
         let mut messages = 0;
-        for deed in 0..deeds {
+        for operation in 0..operations {
             if random.usize(..10 * ranks) == 0 {
                 let pattern = [Pattern::AllToAll, Pattern::Prefix][random.usize(..2)];
                 let (last, mut latest) = (*now.iter().max().unwrap(), 0);
@@ -86,7 +86,7 @@ fn random_jobs_wait_exactly_as_long_as_their_calls_say() {
                 continue;
             }
             // For a while, only two ranks have anything to do.
-            let active = if deed / 5_000 % 3 == 1 { 2 } else { ranks };
+            let active = if operation / 5_000 % 3 == 1 { 2 } else { ranks };
             let sender = random.usize(..active);
             let receiver = (sender + random.usize(1..active)) % active;
             let [sent, posted] = [sender, receiver].map(|rank| now[rank] + random.u64(..50_000));

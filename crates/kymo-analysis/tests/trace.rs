@@ -1,6 +1,6 @@
 //! The streams of single events, on synthetic experiments. Ticks are nanoseconds.
 
-use kymo_analysis::trace::{Deed, Span, Trace, TrackId, Visitor};
+use kymo_analysis::trace::{MpiOperation, Span, Trace, TrackId, Visitor};
 use kymo_analysis::{Analysis, By, Options, Selection, TableKind, Value};
 use kymo_format::calls::Event::{Close, Enter};
 use kymo_format::chunk::Kind;
@@ -60,13 +60,13 @@ struct Checker {
 }
 
 impl Visitor for Checker {
-    fn begin(&mut self, span: &Span, _: &[Deed]) {
+    fn begin(&mut self, span: &Span, _: &[MpiOperation]) {
         assert!(span.start >= self.now && span.depth as usize == self.open.len());
         self.now = span.start;
         self.open.push(*span);
     }
 
-    fn end(&mut self, span: &Span, _: &[Deed]) {
+    fn end(&mut self, span: &Span, _: &[MpiOperation]) {
         assert!(span.end >= self.now);
         assert_eq!(self.open.pop().map(|open| Span { end: span.end, ..open }), Some(*span));
         self.now = span.end;
@@ -152,28 +152,30 @@ fn a_late_sender_gives_a_transfer_a_wait_and_a_handover_of_the_critical_path() {
             |it| waits.push((it.track.0, it.start..it.end, it.kind, it.late)),
         );
         trace.critical_path(|leg| legs.push((leg.track.0, leg.start..leg.end))).unwrap();
-        trace.spans(TrackId(1), |span, deeds| calls.push((span.bytes, deeds[0])));
+        trace.spans(TrackId(1), |span, operations| calls.push((span.bytes, operations[0])));
         assert_eq!(transfers, [(0, 1, 600..650, 7, 64)]);
         assert_eq!(waits, [(1, 100..600, "late_sender", Some(TrackId(0)))]);
         assert_eq!(legs, [(0, 5..600), (1, 600..900)]);
         assert!(matches!(
             calls[..],
-            [(64, Deed::ReceivePosted { request: 1 }), (0, Deed::Receive { request: Some(1), .. })]
+            [(64, MpiOperation::ReceivePosted { request: 1 }), (0, MpiOperation::Receive { request: Some(1), .. })]
         ));
     });
 }
 
 #[test]
-fn a_collective_that_mpi_rejected_is_a_call_without_a_deed() {
+fn a_collective_that_mpi_rejected_is_a_call_without_a_operation() {
     let mut image = SyntheticImage::rank(0, 1);
     let mut mpi = SyntheticMpi::init(image.module(1, "/absent/app"), 0, 1, 1);
     let (site, collective) = (mpi.site("MPI_Bcast", SITE), mpi.next_collective(WORLD, Pattern::RootToAll, Some(0)));
     let arrival = [Event::Collective { collective, is_blocking: true }];
     mpi.call(site, 10..20, &arrival, &[]).call(site, 30..40, &arrival, &[]).finalize(50);
     drop(mpi);
-    let mut deeds = Vec::new();
-    with_trace(&mut [image], Selection::default(), |trace, _| trace.spans(TrackId(0), |_, own| deeds.push(own.len())));
-    assert_eq!(deeds, [0, 1]);
+    let mut operations = Vec::new();
+    with_trace(&mut [image], Selection::default(), |trace, _| {
+        trace.spans(TrackId(0), |_, own| operations.push(own.len()))
+    });
+    assert_eq!(operations, [0, 1]);
 }
 
 #[test]

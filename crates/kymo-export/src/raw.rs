@@ -1,7 +1,7 @@
 //! The tables with a row for each event.
 
 use kymo_analysis::progress::Progress;
-use kymo_analysis::trace::{self, Deed, StackId, Time, Trace, TrackId};
+use kymo_analysis::trace::{self, MpiOperation, StackId, Time, Trace, TrackId};
 use rustc_hash::FxHashMap;
 
 use crate::cell::{Cell, Type};
@@ -101,8 +101,8 @@ fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut
 
 fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
     let ([rank, pid, thread], track_name) = (place(trace, track), trace.tracks()[track.index()].name.as_str().into());
-    trace.spans(track, |span, deeds| {
-        let (label, (peer, tag)) = (&trace.labels()[span.label.index()], partner(deeds));
+    trace.spans(track, |span, operations| {
+        let (label, (peer, tag)) = (&trace.labels()[span.label.index()], partner(operations));
         visit(&[
             rank,
             pid,
@@ -126,11 +126,13 @@ fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&
 
 /// The rank and tag, of a call that has just one.
 #[inline]
-fn partner(deeds: &[Deed]) -> (Option<u32>, Option<i32>) {
-    let (rank, tag) = match *deeds {
-        [Deed::Send { message, .. } | Deed::Receive { message, .. }] => (Some(message.peer), Some(message.tag)),
-        [Deed::Collective { collective, .. }] => (collective.root, None),
-        [Deed::OneSided { target, .. }] => (Some(target), None),
+fn partner(operations: &[MpiOperation]) -> (Option<u32>, Option<i32>) {
+    let (rank, tag) = match *operations {
+        [MpiOperation::Send { message, .. } | MpiOperation::Receive { message, .. }] => {
+            (Some(message.peer), Some(message.tag))
+        }
+        [MpiOperation::Collective { collective, .. }] => (collective.root, None),
+        [MpiOperation::OneSided { target, .. }] => (Some(target), None),
         _ => (None, None),
     };
     (rank.filter(|&rank| rank != kymo_format::mpi::OUTSIDE), tag)

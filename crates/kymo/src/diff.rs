@@ -68,7 +68,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A reader that leaves early must not turn a regression into a success.
     match args.print(changes, &old, &new) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => verdict.iter().for_each(|verdict| complain(&verdict.text)),
+        _ => {
+            if let Some(verdict) = &verdict {
+                complain(&verdict.text)
+            }
+        }
     }
     Ok(if verdict.is_some_and(|verdict| verdict.fails) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

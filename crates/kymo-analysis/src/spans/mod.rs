@@ -11,7 +11,7 @@ pub use kymo_job::Time;
 pub use labels::{Label, Labels, SpanKind};
 pub use nesting::{Beginning, Edges, Nest};
 pub use records::Records;
-pub use span::{Collective, Deed, Message, Span, Visitor};
+pub use span::{Collective, Message, MpiOperation, Span, Visitor};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(

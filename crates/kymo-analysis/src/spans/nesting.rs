@@ -4,21 +4,21 @@
 
 use std::ops::Range;
 
-use super::{Deed, LabelId, Span, Time, TrackId, Visitor};
+use super::{LabelId, MpiOperation, Span, Time, TrackId, Visitor};
 
 #[derive(Clone, Copy)]
 pub struct Beginning {
     pub label: LabelId,
     pub is_call: bool,
     pub bytes: u64,
-    /// Whether [`Nest::deeds`] are its own.
-    pub has_deeds: bool,
+    /// Whether [`Nest::operations`] are its own.
+    pub has_operations: bool,
 }
 
 impl Beginning {
     #[inline(always)]
     pub fn plain(label: LabelId, is_call: bool) -> Self {
-        Self { label, is_call, bytes: 0, has_deeds: false }
+        Self { label, is_call, bytes: 0, has_operations: false }
     }
 }
 
@@ -26,14 +26,14 @@ impl Beginning {
 pub trait Edges {
     /// Of the next edge, if there is one.
     fn next_time(&mut self) -> Option<Time>;
-    /// `None` for an end. A beginning that has deeds swaps them in.
-    fn take(&mut self, deeds: &mut Vec<Deed>) -> Option<Beginning>;
+    /// `None` for an end. A beginning that has operations swaps them in.
+    fn take(&mut self, operations: &mut Vec<MpiOperation>) -> Option<Beginning>;
 }
 
 struct Open {
     span: Span,
     source: u8,
-    has_deeds: bool,
+    has_operations: bool,
 }
 
 pub struct Nest<'a, V> {
@@ -48,29 +48,29 @@ pub struct Nest<'a, V> {
     open: Vec<Open>,
     /// How many of them the visitor knows of. The others wait for time to pass, so that no piece is empty.
     shown: usize,
-    pub deeds: Vec<Deed>,
+    pub operations: Vec<MpiOperation>,
 }
 
 impl<'a, V: Visitor> Nest<'a, V> {
     pub fn new(track: TrackId, windows: &'a [Range<Time>], visitor: &'a mut V) -> Self {
-        let (boundary, open, deeds) = (windows.first().map_or(Time::MAX, |it| it.start), Vec::new(), Vec::new());
-        Self { visitor, track, windows, is_in_window: false, boundary, now: Time::MIN, open, shown: 0, deeds }
+        let (boundary, open, operations) = (windows.first().map_or(Time::MAX, |it| it.start), Vec::new(), Vec::new());
+        Self { visitor, track, windows, is_in_window: false, boundary, now: Time::MIN, open, shown: 0, operations }
     }
 
     #[inline(always)]
     pub fn begin(&mut self, source: u8, time: Time, beginning: Beginning) {
         self.advance(time);
-        let Beginning { label, is_call, bytes, has_deeds } = beginning;
+        let Beginning { label, is_call, bytes, has_operations } = beginning;
         let depth = self.open.len() as u32;
         let span = Span { track: self.track, start: self.now, end: self.now, depth, label, is_call, bytes };
         if self.is_in_window {
             if self.shown < self.open.len() {
                 self.resume();
             }
-            self.visitor.begin(&span, if has_deeds { &self.deeds } else { &[] });
+            self.visitor.begin(&span, if has_operations { &self.operations } else { &[] });
             self.shown += 1;
         }
-        self.open.push(Open { span, source, has_deeds });
+        self.open.push(Open { span, source, has_operations });
     }
 
     /// Ends the span of `source` that has `newer` of the same source above it.
@@ -81,10 +81,10 @@ impl<'a, V: Visitor> Nest<'a, V> {
             Some(top) => Some((self.open.len(), top)),
             None => self.take_older(source, newer),
         };
-        if let Some((depth, Open { span, has_deeds, .. })) = open
+        if let Some((depth, Open { span, has_operations, .. })) = open
             && depth < self.shown
         {
-            self.visitor.end(&Span { end: self.now, ..span }, if has_deeds { &self.deeds } else { &[] });
+            self.visitor.end(&Span { end: self.now, ..span }, if has_operations { &self.operations } else { &[] });
             self.shown = depth;
         }
     }

@@ -19,10 +19,10 @@ pub struct Span {
 
 /// Times never go back, and the span that ends is always the newest open one.
 pub trait Visitor {
-    /// The span's `end` is not known yet. An MPI call has its deeds with the piece that it was entered in.
-    fn begin(&mut self, span: &Span, deeds: &[Deed]);
-    /// An MPI call has its deeds with the piece that it returned in.
-    fn end(&mut self, span: &Span, deeds: &[Deed]);
+    /// The span's `end` is not known yet. An MPI call has its operations with the piece that it was entered in.
+    fn begin(&mut self, span: &Span, operations: &[MpiOperation]);
+    /// An MPI call has its operations with the piece that it returned in.
+    fn end(&mut self, span: &Span, operations: &[MpiOperation]);
 }
 
 /// Ranks are those of `MPI_COMM_WORLD`.
@@ -44,9 +44,9 @@ pub struct Collective {
     pub received_bytes: u64,
 }
 
-/// A request's number is in exactly two deeds of a track, unless the selection leaves one out.
+/// A request's number is in exactly two operations of a track, unless the selection leaves one out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
+pub enum MpiOperation {
     Send {
         message: Message,
         request: Option<u64>,

@@ -12,9 +12,9 @@ const MAXIMA: &[&str] = &["gangs", "workers", "vector_length", "peak_bytes"];
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["count", "bytes", "time_s", "device_s", "gangs", "workers", "vector_length", "peak_bytes"];
     let mut rows = Aggregator::new(by, &["kind", "device", "stream", "name", "site"], measures).with_maxima(MAXIMA);
-    for (process, account) in analysis.devices().by_process(&analysis.job) {
+    for (process, times) in analysis.devices().by_process(&analysis.job) {
         // The later kinds are on the timeline only.
-        for total in account.totals.iter().filter(|total| total.subject.kind <= Kind::Wait) {
+        for total in times.totals.iter().filter(|total| total.subject.kind <= Kind::Wait) {
             let (subject, of) = (&total.subject, |measure| total.measures[measure]);
             let key = vec![
                 kind_name(subject.kind).into(),

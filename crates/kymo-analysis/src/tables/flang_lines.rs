@@ -39,8 +39,8 @@ pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
             let key = vec![name.file.as_str().into(), name.line.into(), name.text.as_str().into()];
             rows.add(by.place(process, thread), key, &[Value::Number(0.0), count.into(), time_s.into()]);
         };
-        for lane in analysis.call_times().of(process) {
-            lane.lines.iter().for_each(|(&id, totals)| add(lane.thread, id, totals.count, totals.ticks));
+        for measured in analysis.call_times().of(process) {
+            measured.lines.iter().for_each(|(&id, totals)| add(measured.thread, id, totals.count, totals.ticks));
         }
         for (count, _) in counts(process).filter(|(count, _)| process.is_whole() || is_throttling(count.thread)) {
             add(count.thread, count.id, count.count, 0);

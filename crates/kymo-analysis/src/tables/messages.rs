@@ -54,13 +54,13 @@ impl Analysis {
 
 fn add_flang(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     for process in analysis.job.selected() {
-        for lane in analysis.call_times().of(process) {
-            for (&direction, totals) in &lane.transfers.totals {
+        for measured in analysis.call_times().of(process) {
+            for (&direction, totals) in &measured.transfers.totals {
                 let (sender, receiver, kind) = direction.columns(process.rank);
                 let time_s = process.recorded.timeline.duration_s(totals.ticks);
                 let key = vec![sender.into(), receiver.into(), kind.into()];
                 rows.add(
-                    by.place_in_job(process, lane.thread),
+                    by.place_in_job(process, measured.thread),
                     key,
                     &[totals.count.into(), totals.bytes.into(), time_s.into()],
                 );

@@ -22,9 +22,9 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             let measures: [Value; 4] = [calls.into(), self_s.into(), total_s.into(), is_throttled.into()];
             rows.add(by.place(process, thread), vec![region.name.into(), region.kind.name().into()], &measures);
         };
-        for lane in analysis.call_times().of(process) {
-            for (&id, totals) in &lane.folded.regions {
-                add(lane.thread, id, totals.calls, [totals.self_ticks, totals.total_ticks]);
+        for measured in analysis.call_times().of(process) {
+            for (&id, totals) in &measured.folded.regions {
+                add(measured.thread, id, totals.calls, [totals.self_ticks, totals.total_ticks]);
             }
         }
         for (count, _) in process.recorded.names.counted().filter(|(_, name)| name.is_region()) {

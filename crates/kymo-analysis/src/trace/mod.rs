@@ -25,7 +25,7 @@ pub use kymo_job::{Time, seconds};
 use rustc_hash::FxHashMap;
 
 pub use crate::spans::{
-    Collective, Deed, Label, LabelId, Message, ProcessId, Span, SpanKind, StackId, TrackId, Visitor,
+    Collective, Label, LabelId, Message, MpiOperation, ProcessId, Span, SpanKind, StackId, TrackId, Visitor,
 };
 use crate::spans::{Labels, Records};
 use crate::{Analysis, sources};
@@ -97,7 +97,7 @@ impl Trace<'_> {
         &self.labels.all
     }
 
-    /// `number` is from one of that process's [`Deed`]s.
+    /// `number` is from one of that process's [`MpiOperation`]s.
     pub fn communicator(&self, process: ProcessId, number: u32) -> Option<Communicator<'_>> {
         self.records[process.index()].process.recorded.mpi.definitions.communicator(number)
     }

@@ -76,7 +76,7 @@ impl<'a> Trace<'a> {
     }
 }
 
-/// A thread that was killed before its first account is known only by its chunks.
+/// A thread that was killed before its first record of usage is known only by its chunks.
 fn threads(records: &Records) -> BTreeSet<u32> {
     let recorded = &records.process.recorded;
     let mut threads: BTreeSet<u32> = records.process.threads().iter().map(|thread| thread.number).collect();

@@ -1,31 +1,31 @@
 //! A track's spans of every kind. The replay of its calls sets the pace, and the other sources are read along.
 
 use kymo_job::Clock;
-use kymo_profile::calls::{self, Lane, Meanings, RegionId};
+use kymo_profile::calls::{self, CallStream, Meanings, RegionId};
 
 use super::Trace;
 use super::tracks::Content;
 use crate::sources;
-use crate::spans::{Beginning, Deed, Edges, Intervals, Labels, Nest, Records, Span, Time, TrackId, Visitor};
+use crate::spans::{Beginning, Edges, Intervals, Labels, MpiOperation, Nest, Records, Span, Time, TrackId, Visitor};
 
 /// The other sources are numbered by their place.
 const CALLS: u8 = u8::MAX;
 
 struct OnlyEnds<F>(F);
 
-impl<F: FnMut(&Span, &[Deed])> Visitor for OnlyEnds<F> {
+impl<F: FnMut(&Span, &[MpiOperation])> Visitor for OnlyEnds<F> {
     #[inline(always)]
-    fn begin(&mut self, _: &Span, _: &[Deed]) {}
+    fn begin(&mut self, _: &Span, _: &[MpiOperation]) {}
 
     #[inline(always)]
-    fn end(&mut self, span: &Span, deeds: &[Deed]) {
-        self.0(span, deeds);
+    fn end(&mut self, span: &Span, operations: &[MpiOperation]) {
+        self.0(span, operations);
     }
 }
 
 impl Trace<'_> {
     /// In the order of their ends. So those of one depth come in the order of time, and never overlap.
-    pub fn spans(&self, track: TrackId, visit: impl FnMut(&Span, &[Deed])) {
+    pub fn spans(&self, track: TrackId, visit: impl FnMut(&Span, &[MpiOperation])) {
         self.walk(track, &mut OnlyEnds(visit));
     }
 
@@ -48,9 +48,9 @@ impl Trace<'_> {
             .filter_map(|it| it.thread_spans(self.analysis, records, thread, &self.labels))
             .collect();
         let mut merge = Merge { nest, others, due: Time::MIN };
-        if let Some(lane) = Lane::all_of(records.process).find(|lane| lane.thread() == thread) {
+        if let Some(stream) = CallStream::all_of(records.process).find(|stream| stream.thread() == thread) {
             let meanings = self.analysis.catalog().meanings(records.process);
-            lane.replay(&mut Calls { merge: &mut merge, meanings, clock: records.clock(), is_shown: Vec::new() });
+            stream.replay(&mut Calls { merge: &mut merge, meanings, clock: records.clock(), is_shown: Vec::new() });
         }
         merge.take_until(Time::MAX);
     }
@@ -70,7 +70,7 @@ impl<V: Visitor> Merge<'_, V> {
             let next = (0..).zip(&mut self.others).filter_map(|(source, it)| Some((it.next_time()?, source))).min();
             self.due = next.map_or(Time::MAX, |(due, _)| due);
             let Some((due, source)) = next.filter(|_| self.due < time) else { return };
-            match self.others[usize::from(source)].take(&mut self.nest.deeds) {
+            match self.others[usize::from(source)].take(&mut self.nest.operations) {
                 Some(beginning) => self.nest.begin(source, due, beginning),
                 None => self.nest.end(source, due, 0),
             }

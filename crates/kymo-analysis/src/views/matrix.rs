@@ -40,7 +40,9 @@ impl Analysis {
         }
         for process in self.job.selected() {
             let group_of = |rank| group_of(process.shown_job, rank);
-            for (direction, totals) in self.call_times().of(process).iter().flat_map(|lane| &lane.transfers.totals) {
+            for (direction, totals) in
+                self.call_times().of(process).iter().flat_map(|measured| &measured.transfers.totals)
+            {
                 let (sender, receiver, kind) = direction.columns(process.rank);
                 cells.entry((kind, group_of(sender), group_of(receiver))).or_default().add(totals.count, totals.bytes);
             }

@@ -19,6 +19,23 @@ fn says(analysis: &Analysis, words: &str) -> bool {
 }
 
 #[test]
+fn the_example_of_the_architecture_has_its_numbers() {
+    let job = Job::new(3);
+    job.rank(0, 80_002, |rank| _ = rank.run(SOLVE, 0..60_000).send(60_000..60_001, 1).run(PACK, 60_001..80_002));
+    job.rank(1, 80_002, |rank| {
+        rank.run(SOLVE, 0..20_000).receive(20_000..60_001, 0).run(PACK, 60_001..80_000).send(80_000..80_001, 2);
+    });
+    job.rank(2, 80_002, |rank| _ = rank.run(SOLVE, 0..20_000).receive(20_000..80_001, 1));
+    let analysis = job.open();
+    for (rank, cause, function, expected) in [(1, 0, SOLVE, 40_000.0), (2, 0, SOLVE, 40_000.0), (2, 1, PACK, 20_000.0)]
+    {
+        let found = waited(&analysis, json!({"rank": rank, "cause_rank": cause, "cause_function": name(function)}));
+        assert!((found - expected).abs() < 500.0, "{found} µs of rank {rank} go to rank {cause}");
+    }
+    assert_eq!(waited(&analysis, json!({"kind": "late_sender"})), 100_000.0);
+}
+
+#[test]
 fn only_a_send_that_outlasts_the_posting_of_its_receive_waited() {
     let job = Job::new(2);
     job.rank(0, 9000, |rank| _ = rank.send(100..110, 1).send(1000..3050, 1).send(6000..6010, 1));

@@ -1,7 +1,9 @@
-//! One track's spans and MPI deeds as OTF2 events.
+//! One track's spans and MPI operations as OTF2 events.
 
 use indexmap::IndexSet;
-use kymo_analysis::trace::{Collective, Deed, LabelId, Message, ProcessId, Span, Time, Trace, TrackId, Visitor};
+use kymo_analysis::trace::{
+    Collective, LabelId, Message, MpiOperation, ProcessId, Span, Time, Trace, TrackId, Visitor,
+};
 use kymo_format::mpi::Form;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -122,10 +124,10 @@ impl Writer<'_, '_> {
         self.trace.labels()[span.label.index()].mpi_class.is_some_and(|class| class.form == Form::Nonblocking)
     }
 
-    fn on_entry(&mut self, span: &Span, deed: Deed) -> Option<()> {
+    fn on_entry(&mut self, span: &Span, operation: MpiOperation) -> Option<()> {
         let (events, now) = (self.events, self.now);
-        match deed {
-            Deed::Send { message, request } => {
+        match operation {
+            MpiOperation::Send { message, request } => {
                 let (receiver, communicator, tag) = self.envelope(message)?;
                 self.requests.extend(request);
                 match request {
@@ -133,21 +135,21 @@ impl Writer<'_, '_> {
                     None => events.send(now, receiver, communicator, tag, message.bytes),
                 }
             }
-            Deed::ReceivePosted { request } => {
+            MpiOperation::ReceivePosted { request } => {
                 self.requests.insert(request);
                 events.post_receive(now, request);
             }
-            Deed::Collective { collective, request: Some(request) } => {
+            MpiOperation::Collective { collective, request: Some(request) } => {
                 let gathering = self.gathering(span, collective)?;
                 self.posted.insert(request, gathering);
                 events.post_collective(now, request);
             }
             // Were it written as blocking, a replay would wait for the ranks that have it as nonblocking.
-            Deed::Collective { collective, request: None } if self.is_nonblocking(span) => {
-                self.on_entry(span, Deed::Collective { collective, request: Some(BRIEF_REQUEST) })?;
-                self.on_return(Deed::CollectiveDone { request: BRIEF_REQUEST })?;
+            MpiOperation::Collective { collective, request: None } if self.is_nonblocking(span) => {
+                self.on_entry(span, MpiOperation::Collective { collective, request: Some(BRIEF_REQUEST) })?;
+                self.on_return(MpiOperation::CollectiveDone { request: BRIEF_REQUEST })?;
             }
-            Deed::Collective { collective, request: None } => {
+            MpiOperation::Collective { collective, request: None } => {
                 self.blocking = Some((self.gathering(span, collective)?, span.depth));
                 events.begin_collective(now);
             }
@@ -156,11 +158,11 @@ impl Writer<'_, '_> {
         Some(())
     }
 
-    fn on_return(&mut self, deed: Deed) -> Option<()> {
+    fn on_return(&mut self, operation: MpiOperation) -> Option<()> {
         let (events, now) = (self.events, self.now);
-        match deed {
-            Deed::SendDone { request } => events.complete_send(now, self.requests.take(&request)?),
-            Deed::Receive { message, request } => {
+        match operation {
+            MpiOperation::SendDone { request } => events.complete_send(now, self.requests.take(&request)?),
+            MpiOperation::Receive { message, request } => {
                 let request = request.and_then(|request| self.requests.take(&request));
                 let (sender, communicator, tag) = self.envelope(message)?;
                 match request {
@@ -168,7 +170,7 @@ impl Writer<'_, '_> {
                     None => events.receive(now, sender, communicator, tag, message.bytes),
                 }
             }
-            Deed::CollectiveDone { request } => {
+            MpiOperation::CollectiveDone { request } => {
                 let Gathering { operation, communicator, root, sent, received } = self.posted.remove(&request)?;
                 events.complete_collective(now, operation, communicator, root, sent, received, request);
             }
@@ -179,14 +181,14 @@ impl Writer<'_, '_> {
 }
 
 impl Visitor for Writer<'_, '_> {
-    fn begin(&mut self, span: &Span, deeds: &[Deed]) {
+    fn begin(&mut self, span: &Span, operations: &[MpiOperation]) {
         self.events.enter(self.reach(span.start), self.region(span));
-        deeds.iter().for_each(|&deed| _ = self.on_entry(span, deed));
+        operations.iter().for_each(|&operation| _ = self.on_entry(span, operation));
     }
 
-    fn end(&mut self, span: &Span, deeds: &[Deed]) {
+    fn end(&mut self, span: &Span, operations: &[MpiOperation]) {
         let now = self.reach(span.end);
-        deeds.iter().for_each(|&deed| _ = self.on_return(deed));
+        operations.iter().for_each(|&operation| _ = self.on_return(operation));
         if let Some((it, _)) = self.blocking.take_if(|(_, depth)| *depth == span.depth) {
             self.events.end_collective(now, it.operation, it.communicator, it.root, it.sent, it.received);
         }

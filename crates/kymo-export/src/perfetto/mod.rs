@@ -6,7 +6,7 @@ mod sequence;
 use std::io::{self, Write};
 
 use kymo_analysis::Passes;
-use kymo_analysis::trace::{self, Deed, LabelId, ProcessId, Span, Trace, TrackId, Visitor};
+use kymo_analysis::trace::{self, LabelId, MpiOperation, ProcessId, Span, Trace, TrackId, Visitor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frames::{Frames, numbered};
@@ -256,7 +256,7 @@ struct Slices<'w, 'a> {
 }
 
 impl Visitor for Slices<'_, '_> {
-    fn begin(&mut self, span: &Span, _: &[Deed]) {
+    fn begin(&mut self, span: &Span, _: &[MpiOperation]) {
         let Self { writer, pace } = self;
         let mut event = writer.labelled(span.label);
         event.debug_annotations.extend((span.bytes > 0).then(|| writer.number("bytes", span.bytes as i64)));
@@ -265,7 +265,7 @@ impl Visitor for Slices<'_, '_> {
         pace.reach(span.start);
     }
 
-    fn end(&mut self, span: &Span, _: &[Deed]) {
+    fn end(&mut self, span: &Span, _: &[MpiOperation]) {
         let uuid = self.writer.tracks[span.track.index()].uuid;
         self.writer.out.event(span.end, uuid, TrackEvent::END, TrackEvent::default());
     }

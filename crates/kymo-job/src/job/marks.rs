@@ -35,8 +35,8 @@ impl Process {
             max_rss_bytes: Some(mark.max_rss_bytes),
         }));
         if !matches!(self.ending, Ending::Running | Ending::Unseen) {
-            let accounts = self.recorded.usages.iter().map(|usage| usage.max_rss_bytes);
-            let peak = accounts.chain(marks.iter().filter_map(|mark| mark.max_rss_bytes)).max();
+            let periodic = self.recorded.usages.iter().map(|usage| usage.max_rss_bytes);
+            let peak = periodic.chain(marks.iter().filter_map(|mark| mark.max_rss_bytes)).max();
             marks.push(lifecycle("end", self.end_s, earlier_s + self.cpu.total_s(), peak));
         }
         marks

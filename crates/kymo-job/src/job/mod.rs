@@ -57,7 +57,7 @@ pub use worlds::{World, worlds};
 
 use crate::cluster::Cluster;
 
-/// Clock pairs and accounts of CPU time, over all images and in one. Ten hours of 10,000 ranks would take 30 GB.
+/// Clock pairs and records of CPU time, over all images and in one. Ten hours of 10,000 ranks would take 30 GB.
 const SECONDS_KEPT: usize = 1 << 22;
 const LEAST_SECONDS_KEPT: usize = 256;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct MpiFacts {
     pub start: Option<MpiStart>,
     pub finalize_tick: Option<u64>,
-    /// The threads' accounts at those two moments.
+    /// The threads' usage at those two moments.
     pub usage_at_start: BTreeMap<u32, ThreadUsage>,
     pub usage_at_finalize: BTreeMap<u32, ThreadUsage>,
     pub definitions: Definitions,
@@ -25,7 +25,7 @@ pub struct MpiFacts {
 }
 
 impl MpiFacts {
-    /// `threads` has the latest account of each so far.
+    /// `threads` has the latest usage of each so far.
     pub fn add(&mut self, fact: &Fact, threads: &BTreeMap<u32, ThreadUsage>) {
         match fact {
             Fact::MpiStart(start) => (self.start, self.usage_at_start) = (Some(*start), threads.clone()),

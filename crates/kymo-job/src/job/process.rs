@@ -72,7 +72,7 @@ impl ExecBoundary {
     }
 }
 
-/// A thread's whole life. The options are empty if it died before its first account.
+/// A thread's whole life. The options are empty if it died before its first record of usage.
 pub struct Thread {
     pub number: u32,
     pub span_s: Option<(f64, f64)>,
@@ -151,7 +151,7 @@ impl Process {
         };
         let mut cpu = used.since(earlier);
         if recorded.exit.is_none() && recorded.exec.is_none() {
-            // The last account may be a second old, and the samples are not.
+            // The last record of usage may be a second old, and the samples are not.
             cpu.user_s = cpu.user_s.max(recorded.samples.totals().sampled_s());
         }
         let (rank, pid, is_top) = (recorded.identity.rank, recorded.identity.pid, links.is_top);
@@ -248,13 +248,13 @@ impl Process {
         self.recorded.timeline.duration_s(totals.cost_ticks) + interruptions_s
     }
 
-    /// Exact for the whole life, and in total between marks. Otherwise interpolated between accounts.
+    /// Exact for the whole life, and in total between marks. Otherwise interpolated between records of usage.
     pub fn cpu_between(&self, from_s: f64, to_s: f64) -> CpuTime {
         let until = |time_s: f64| {
-            let account =
+            let point =
                 |usage: &Usage| (self.recorded.timeline.seconds(usage.tick), CpuTime::of(usage).since(self.earlier));
             let mut before = (self.start_s, CpuTime::default());
-            for after in self.recorded.usages.iter().map(account).chain([(self.end_s, self.cpu)]) {
+            for after in self.recorded.usages.iter().map(point).chain([(self.end_s, self.cpu)]) {
                 if time_s < after.0 {
                     let share = (time_s - before.0) / (after.0 - before.0);
                     let between = |a: f64, b: f64| a + (b - a) * share;

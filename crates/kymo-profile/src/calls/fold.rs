@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{Meanings, RegionId};
-use super::replay::{Lane, Outcome, Span, Visitor};
+use super::replay::{CallStream, Outcome, Span, Visitor};
 use super::stopwatch::{Stopwatch, Windows};
 
 /// Enough work to be worth a task and its arrays.
@@ -30,7 +30,7 @@ pub struct Folded {
     pub outcome: Outcome,
 }
 
-pub fn lane(lane: &Lane, meanings: &Meanings, regions: usize, windows: &Windows) -> Folded {
+pub fn whole(stream: &CallStream, meanings: &Meanings, regions: usize, windows: &Windows) -> Folded {
     let fold_run = |start| {
         let mut fold = Fold {
             meanings,
@@ -41,10 +41,10 @@ pub fn lane(lane: &Lane, meanings: &Meanings, regions: usize, windows: &Windows)
             calls: 0,
             flang_events: None,
         };
-        let outcome = lane.replay_run(start..start + RUN_CHUNKS, &mut fold);
+        let outcome = stream.replay_run(start..start + RUN_CHUNKS, &mut fold);
         fold.finish(outcome)
     };
-    (0..lane.chunk_count()).into_par_iter().step_by(RUN_CHUNKS).map(fold_run).reduce(Folded::default, Folded::merge)
+    (0..stream.chunk_count()).into_par_iter().step_by(RUN_CHUNKS).map(fold_run).reduce(Folded::default, Folded::merge)
 }
 
 impl Folded {

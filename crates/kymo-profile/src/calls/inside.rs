@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Meanings};
-use super::replay::{Lane, Span, Visitor};
+use super::replay::{CallStream, Span, Visitor};
 use kymo_job::Process;
 
 /// A sample's tick and thread.
@@ -21,10 +21,10 @@ pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str)
     moments.sort_unstable();
     let (meanings, mut kept) = (catalog.meanings(process), FxHashSet::default());
     let is_wanted: Vec<bool> = catalog.regions().map(|region| region.name == name).collect();
-    for lane in Lane::all_of(process) {
-        let (meanings, is_wanted, moments, thread) = (&meanings, &is_wanted[..], &moments[..], lane.thread());
+    for stream in CallStream::all_of(process) {
+        let (meanings, is_wanted, moments, thread) = (&meanings, &is_wanted[..], &moments[..], stream.thread());
         let mut cover = Cover { meanings, is_wanted, moments, passed: 0, user: Vec::new(), function: Vec::new() };
-        lane.replay(&mut cover);
+        stream.replay(&mut cover);
         // OpenMP's workers never open the user region that their work is in.
         for (ranges, is_for_all) in [(cover.user, thread == 0), (cover.function, false)] {
             let covered = ranges.into_iter().flat_map(|range| &moments[range]);

@@ -3,7 +3,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `catalog` | Gives each id the name that is shown, and decides which names are timed. |
-//! | `replay` | Turns a lane's events into spans. Whatever needs calls is one of its visitors. |
+//! | `replay` | Turns a thread's events into spans. Whatever needs calls is one of its visitors. |
 //! | `fold` | Sums spans by name, a run of chunks at a time. |
 //! | `flang_lines`, `transfers` | Time lines, and match the message hooks. |
 //! | `armnn` | Sums the inferences and layers that Arm NN timed. |
@@ -27,7 +27,7 @@ pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
 use flang_lines::{LineTimer, LineTotals};
 use fold::Folded;
 pub use inside::keep_samples_inside;
-pub use replay::{Lane, Span, Visitor};
+pub use replay::{CallStream, Span, Visitor};
 use serde::{Deserialize, Serialize};
 use stopwatch::Windows;
 use transfers::TransferMatcher;
@@ -70,14 +70,14 @@ fn measure(process: &Process, catalog: &Catalog) -> Vec<Measured> {
         return Vec::new();
     }
     let (meanings, windows) = (catalog.meanings(process), Windows::of(process));
-    let measure_lane = |lane: Lane| {
-        let folded = fold::lane(&lane, &meanings, catalog.regions().len(), &windows);
+    let measure = |stream: CallStream| {
+        let folded = fold::whole(&stream, &meanings, catalog.regions().len(), &windows);
         let mut flang = (LineTimer::new(&meanings, &windows), TransferMatcher::new(&windows));
-        // A current line or a message in flight is in no chunk's first record, so these take the lane in one piece.
+        // A current line or a message in flight is in no chunk's first record, so these take the stream in one piece.
         if folded.has_flang_events {
-            lane.replay(&mut flang);
+            stream.replay(&mut flang);
         }
-        Measured { thread: lane.thread(), folded, lines: flang.0.finish(), transfers: flang.1.finish() }
+        Measured { thread: stream.thread(), folded, lines: flang.0.finish(), transfers: flang.1.finish() }
     };
-    Vec::from_iter(Lane::all_of(process)).into_par_iter().map(measure_lane).collect()
+    Vec::from_iter(CallStream::all_of(process)).into_par_iter().map(measure).collect()
 }

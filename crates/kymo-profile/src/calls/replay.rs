@@ -60,20 +60,20 @@ pub struct Outcome {
     pub refusal: Option<String>,
 }
 
-pub struct Lane<'a> {
+pub struct CallStream<'a> {
     process: &'a Process,
-    lane: &'a ThreadCalls,
+    facts: &'a ThreadCalls,
     chunks: &'a [Chunk],
 }
 
-impl<'a> Lane<'a> {
+impl<'a> CallStream<'a> {
     pub fn all_of(process: &'a Process) -> impl Iterator<Item = Self> {
         let chunks = |thread| process.recorded.image.thread_stream(Kind::CALLS, thread).chunks;
-        process.recorded.calls.iter().map(move |lane| Self { process, lane, chunks: chunks(lane.thread) })
+        process.recorded.calls.iter().map(move |facts| Self { process, facts, chunks: chunks(facts.thread) })
     }
 
     pub fn thread(&self) -> u32 {
-        self.lane.thread
+        self.facts.thread
     }
 
     pub fn chunk_count(&self) -> usize {
@@ -130,12 +130,12 @@ impl<'a> Lane<'a> {
     }
 
     fn end_tick(&self) -> u64 {
-        let Self { process, lane, .. } = self;
+        let Self { process, facts, .. } = self;
         let is_final = process.recorded.exit.is_some() || process.recorded.exec.is_some();
-        // A thread is accounted for as it ends. After a kill, an account that it outlived was only a periodic one.
-        let is_last = |&tick: &u64| tick >= lane.last_tick && (is_final || lane.thread != 0);
-        let account = process.recorded.threads.get(&lane.thread).map(|usage| usage.last_tick).filter(is_last);
-        account.unwrap_or_else(|| process.recorded.timeline.tick_at(process.end_s))
+        // A thread's usage is recorded as it ends. After a kill, a record that it outlived was only a periodic one.
+        let is_last = |&tick: &u64| tick >= facts.last_tick && (is_final || facts.thread != 0);
+        let ended = process.recorded.threads.get(&facts.thread).map(|usage| usage.last_tick).filter(is_last);
+        ended.unwrap_or_else(|| process.recorded.timeline.tick_at(process.end_s))
     }
 }
 
@@ -263,7 +263,9 @@ impl<V: Visitor> Thread<'_, V> {
             self.close_from(same);
             ids[same..].iter().for_each(|&id| self.begin(id, false));
             self.set_unseen(depth - ids.len() - newest.len(), ids.len());
-            newest.into_iter().for_each(|id| self.begin(id, false));
+            for id in newest {
+                self.begin(id, false);
+            }
         }
         self.advance(tick);
     }

@@ -1,7 +1,7 @@
 //! One file from which any part of the timeline can be drawn in a time that depends on the screen alone.
 //!
 //! ```text
-//! pages of the lanes' trees, whole-run answers and means | contents, in JSON | where they start, u64 | their CRC-32, u32
+//! pages of the trees, whole-run answers and means | contents, in JSON | where they start, u64 | their CRC-32, u32
 //! ```
 //!
 //! It is a cache: one that is damaged, or of another recording or another kymo, is made again.
@@ -23,7 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use labels::{Class, Label, LabelText, Labels};
 pub use shares::Shares;
 pub use sink::{SharedFile, Sink};
-pub use tree::{Entry, Lane, LaneWriter, Piece, Summary, Time, Window, number_to_ordered_bits, ordered_bits_to_number};
+pub use tree::{
+    Entry, Piece, Summary, Time, TreeOffset, TreeWriter, Window, number_to_ordered_bits, ordered_bits_to_number,
+};
 
 use crate::question::Analysed;
 
@@ -63,9 +65,9 @@ pub struct Process {
     pub pid: u32,
     pub name: String,
     pub host: String,
-    pub marks: Lane,
+    pub marks: TreeOffset,
     /// Each with its place in [`Contents::counters`]. A value lasts until the next.
-    pub counters: Vec<(usize, Lane)>,
+    pub counters: Vec<(usize, TreeOffset)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -73,16 +75,16 @@ pub struct Track {
     pub process: usize,
     pub name: String,
     /// The one thing that it was doing at each time.
-    pub activity: Lane,
+    pub activity: TreeOffset,
     /// They lie inside the MPI calls of `activity`. A value is the late track plus one, or 0.
-    pub waits: Lane,
-    pub critical_path: Lane,
+    pub waits: TreeOffset,
+    pub critical_path: TreeOffset,
     /// From send to receipt. A label is the receiving track, and a value the bytes.
-    pub sends: Lane,
+    pub sends: TreeOffset,
     /// Measured spans, by depth. A value is the bytes.
-    pub calls: Vec<Lane>,
+    pub calls: Vec<TreeOffset>,
     /// Sampled stacks, by depth.
-    pub stacks: Vec<Lane>,
+    pub stacks: Vec<TreeOffset>,
     /// Whether either goes deeper than is kept.
     pub is_cut: bool,
     /// A later thread with no spans and hardly a sample, such as MPI libraries start.
@@ -107,7 +109,7 @@ impl Contents {
 }
 
 impl Index {
-    /// Completes a file whose lanes end at `length`. `draw_means` gets to read them.
+    /// Completes a file whose trees end at `length`. `draw_means` gets to read them.
     pub fn finish(file: &File, length: u64, contents: Contents, draw_means: fn(&Self) -> Vec<u8>) -> io::Result<()> {
         file.set_len(length)?;
         let mut index = Self { file: mapped_file::map(file)?, contents };
@@ -132,14 +134,14 @@ impl Index {
     }
 
     /// Visits what overlaps the window, in pieces as coarse as it allows, until `visit` returns false.
-    pub fn walk(&self, lane: Lane, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
-        tree::walk(&self.file, lane, window, visit);
+    pub fn walk(&self, tree: TreeOffset, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
+        tree::walk(&self.file, tree, window, visit);
     }
 
-    /// About how many of a lane's entries overlap the range.
-    pub fn count(&self, lane: Lane, (from, to): (Time, Time)) -> u64 {
+    /// About how many of a tree's entries overlap the range.
+    pub fn count(&self, tree: TreeOffset, (from, to): (Time, Time)) -> u64 {
         let mut count = 0_u64;
-        self.walk(lane, Window { from, to, resolution: (to - from) / 4 }, &mut |piece| {
+        self.walk(tree, Window { from, to, resolution: (to - from) / 4 }, &mut |piece| {
             count = count.saturating_add(if let Piece::Many(node) = piece { node.count } else { 1 });
             true
         });

@@ -16,7 +16,7 @@ pub struct SharedFile<'a> {
 
 impl<'a> SharedFile<'a> {
     pub fn new(file: &'a File) -> Self {
-        // Nothing starts at 0, which means an empty lane.
+        // Nothing starts at 0, which means an empty tree.
         Self { file, end: AtomicU64::new(1), error: OnceLock::new() }
     }
 

@@ -1,4 +1,4 @@
-//! A lane: intervals under a tree of summaries, written in one pass and read at any scale.
+//! Intervals under a tree of summaries, written in one pass and read at any scale.
 //!
 //! A page holds a few entries, or a few nodes, each of which sums up a page beneath it. A reader goes down
 //! only until a node is as narrow as a column. Pages are cut by count and not by time, so a burst in a quiet run costs no
@@ -10,7 +10,7 @@
 //! entry  an item whose head is label << 1 | has another value than the one before, [value]
 //! node   an item whose head counts the bytes of: its page, count, shares << 1 | has a range, (label, nanoseconds)...,
 //!        [least, most]
-//! lane   height, then a page with one node
+//! tree   height, then a page with one node
 //! ```
 
 pub use kymo_analysis::trace::Time;
@@ -24,15 +24,15 @@ use super::sink::Sink;
 /// A node takes some six times the bytes of an entry, and as many times as long to read.
 const ENTRIES_A_PAGE: u8 = 16;
 const NODES_A_PAGE: u8 = 6;
-/// No lane is as tall, so a file that says so is damaged.
+/// No tree is as tall, so a file that says so is damaged.
 const MOST_HEIGHT: u8 = 24;
 const LEAST_ITEM_BYTES: usize = 2;
 
 /// Where its tree starts in the file, or 0 if it is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lane(u64);
+pub struct TreeOffset(u64);
 
-impl Lane {
+impl TreeOffset {
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -46,7 +46,7 @@ pub struct Entry {
     pub value: u64,
 }
 
-/// What a lane's nodes keep, beside their extent and count.
+/// What a tree's nodes keep, beside their extent and count.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Summary {
     Count,
@@ -136,7 +136,7 @@ impl OpenPage {
     }
 }
 
-pub struct LaneWriter {
+pub struct TreeWriter {
     summary: Summary,
     /// Entries first.
     pages: Vec<OpenPage>,
@@ -145,7 +145,7 @@ pub struct LaneWriter {
     scratch: Vec<u8>,
 }
 
-impl LaneWriter {
+impl TreeWriter {
     pub fn new(summary: Summary) -> Self {
         Self { summary, pages: Vec::new(), pending: None, scratch: Vec::new() }
     }
@@ -211,7 +211,7 @@ impl LaneWriter {
         parent.bytes.append(node);
     }
 
-    pub fn finish(mut self, sink: &mut Sink) -> Lane {
+    pub fn finish(mut self, sink: &mut Sink) -> TreeOffset {
         if let Some(last) = self.pending.take() {
             self.push(sink, last);
         }
@@ -220,14 +220,14 @@ impl LaneWriter {
             if height > 0 && height + 1 == self.pages.len() && self.pages[height].items == 1 {
                 self.scratch.push(height as u8);
                 self.pages[height].take(0, &mut self.scratch);
-                return Lane(sink.append(&self.scratch));
+                return TreeOffset(sink.append(&self.scratch));
             }
             if self.pages[height].items > 0 {
                 self.close(sink, height);
             }
             height += 1;
         }
-        Lane::default()
+        TreeOffset::default()
     }
 }
 
@@ -254,10 +254,10 @@ fn signed(reader: &mut Reader) -> Result<i64, Malformed> {
 }
 
 /// Damage ends the walk.
-pub fn walk(file: &[u8], lane: Lane, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
-    if let Some(&height) = file.get(lane.0 as usize).filter(|&&height| !lane.is_empty() && height <= MOST_HEIGHT) {
+pub fn walk(file: &[u8], tree: TreeOffset, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
+    if let Some(&height) = file.get(tree.0 as usize).filter(|&&height| !tree.is_empty() && height <= MOST_HEIGHT) {
         // A tree has each item once, so only nodes that share their pages run out.
-        let _ = walk_page(file, (lane.0 + 1, height, 0), window, &mut file.len(), visit);
+        let _ = walk_page(file, (tree.0 + 1, height, 0), window, &mut file.len(), visit);
     }
 }
 
@@ -311,15 +311,15 @@ mod tests {
     use super::super::sink::SharedFile;
     use super::*;
 
-    fn written(entries: &[Entry], summary: Summary) -> (Vec<u8>, Lane) {
+    fn written(entries: &[Entry], summary: Summary) -> (Vec<u8>, TreeOffset) {
         let mut file = tempfile::tempfile().unwrap();
-        let (shared, mut writer, mut bytes) = (SharedFile::new(&file), LaneWriter::new(summary), Vec::new());
+        let (shared, mut writer, mut bytes) = (SharedFile::new(&file), TreeWriter::new(summary), Vec::new());
         let mut sink = shared.sink();
         entries.iter().for_each(|&entry| writer.push(&mut sink, entry));
-        let lane = writer.finish(&mut sink);
+        let tree = writer.finish(&mut sink);
         drop(sink);
         file.read_to_end(&mut bytes).unwrap();
-        (bytes, lane)
+        (bytes, tree)
     }
 
     /// In the order of time, with a burst in the middle.
@@ -344,12 +344,12 @@ mod tests {
             if count % 2 == 1 {
                 random.shuffle(&mut entries);
             }
-            let (file, lane) = written(&entries, Summary::Count);
+            let (file, tree) = written(&entries, Summary::Count);
             for _ in 0..20 {
                 let from = random.i64(-2000..=count as i64 * 800_000);
                 let window = Window { from, to: from + random.i64(0..100_000_000), resolution: -1 };
                 let mut found = Vec::new();
-                walk(&file, lane, window, &mut |piece| {
+                walk(&file, tree, window, &mut |piece| {
                     let Piece::One(entry) = piece else { panic!("a node is never this short") };
                     found.push(entry);
                     true
@@ -363,13 +363,13 @@ mod tests {
     #[test]
     fn every_scale_keeps_each_class_exact_and_reads_no_more_than_the_screen_needs() {
         let entries = random_entries(&mut fastrand::Rng::with_seed(2), 100_000);
-        let (file, lane) = written(&entries, Summary::Shares);
+        let (file, tree) = written(&entries, Summary::Shares);
         let mut wanted = [0; Class::ALL.len()];
         entries.iter().for_each(|entry| wanted[entry.label.class() as usize] += entry.end.abs_diff(entry.start));
         let (from, to) = (entries[0].start, entries[entries.len() - 1].end);
         for columns in [1, 10, 100, 1000] {
             let (mut sums, mut count, mut pieces) = ([0; Class::ALL.len()], 0, 0);
-            walk(&file, lane, Window { from, to, resolution: (to - from) / columns }, &mut |piece| {
+            walk(&file, tree, Window { from, to, resolution: (to - from) / columns }, &mut |piece| {
                 let mut add = |label: Label, nanoseconds| sums[label.class() as usize] += nanoseconds;
                 pieces += 1;
                 match piece {
@@ -393,9 +393,9 @@ mod tests {
     fn a_range_of_values_is_that_of_the_numbers() {
         let numbers = [0.0, -3.5, 1e18, 2.0, -1e-9];
         let entries = numbers.map(|number| Entry { value: number_to_ordered_bits(number), ..Entry::default() });
-        let (file, lane) = written(&entries, Summary::ValueRange);
+        let (file, tree) = written(&entries, Summary::ValueRange);
         let mut range = None;
-        walk(&file, lane, Window { from: 0, to: 0, resolution: 0 }, &mut |piece| {
+        walk(&file, tree, Window { from: 0, to: 0, resolution: 0 }, &mut |piece| {
             if let Piece::Many(node) = piece {
                 range = node.read(|_, _| {}).map(|(least, most)| [least, most].map(ordered_bits_to_number));
             }
@@ -407,12 +407,12 @@ mod tests {
     #[test]
     fn damage_cannot_make_a_walk_panic_or_run_on() {
         let mut random = fastrand::Rng::with_seed(3);
-        let (whole, lane) = written(&random_entries(&mut random, 200), Summary::Shares);
+        let (whole, tree) = written(&random_entries(&mut random, 200), Summary::Shares);
         for _ in 0..2000 {
             let (mut file, mut pieces) = (whole.clone(), 0);
             file[random.usize(..whole.len())] = random.u8(..);
             let window = Window { from: Time::MIN, to: Time::MAX, resolution: random.i64(0..20_000_000) };
-            walk(&file, lane, window, &mut |piece| {
+            walk(&file, tree, window, &mut |piece| {
                 if let Piece::Many(node) = piece {
                     node.read(|_, _| {});
                 }

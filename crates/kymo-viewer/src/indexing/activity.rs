@@ -1,4 +1,4 @@
-//! Turns a track's spans and samples into lanes, among them the one thing that it was doing at each time.
+//! Turns a track's spans and samples into trees, among them the one thing that it was doing at each time.
 //!
 //! Inside an MPI call, a wait or a device's work, that is the span, whose ends are exact. Between those it is the function
 //! of the sample that stands for the time, or nothing where none does. A track without samples shows its innermost span.
@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::iter::{Flatten, Peekable};
 use std::sync::mpsc;
 
-use kymo_analysis::trace::{Deed, Frame, Sample, Span, StackId, Trace, TrackId, Visitor};
+use kymo_analysis::trace::{Frame, MpiOperation, Sample, Span, StackId, Trace, TrackId, Visitor};
 
-use crate::index::{Class, Entry, Label, Labels, LaneWriter, MOST_DEPTH, Sink, Summary, Time, Track};
+use crate::index::{Class, Entry, Label, Labels, MOST_DEPTH, Sink, Summary, Time, Track, TreeWriter};
 
 /// A frame that two samples share is drawn between them, though the thread did not run, if they are this close.
 const MOST_BRIDGED_PERIODS: u64 = 25;
@@ -65,7 +65,7 @@ pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: 
             open: Vec::new(),
             frames: Vec::new(),
             last_frames: Vec::new(),
-            activity: LaneWriter::new(Summary::Shares),
+            activity: TreeWriter::new(Summary::Shares),
             calls: Vec::new(),
             stacks: Vec::new(),
             is_cut: false,
@@ -76,7 +76,7 @@ pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: 
         let Merge { sink, activity, calls, stacks, is_cut, sampled_ns, .. } = merge;
         (track.activity, track.is_cut) = (activity.finish(sink), is_cut);
         [track.calls, track.stacks] =
-            [calls, stacks].map(|lanes| lanes.into_iter().map(|it| it.finish(sink)).collect());
+            [calls, stacks].map(|trees| trees.into_iter().map(|it| it.finish(sink)).collect());
         sampled_ns
     })
 }
@@ -93,9 +93,9 @@ struct Merge<'a, 'file> {
     open: Vec<Label>,
     frames: Vec<Label>,
     last_frames: Vec<Label>,
-    activity: LaneWriter,
-    calls: Vec<LaneWriter>,
-    stacks: Vec<LaneWriter>,
+    activity: TreeWriter,
+    calls: Vec<TreeWriter>,
+    stacks: Vec<TreeWriter>,
     is_cut: bool,
     sampled_ns: u64,
 }
@@ -144,32 +144,32 @@ impl Merge<'_, '_> {
             self.frames.iter().zip(&self.last_frames).take_while(|(now, before)| is_soon && now == before).count();
         for (depth, &label) in self.frames.iter().take(MOST_DEPTH).enumerate() {
             let start = if depth < kept { self.last_sample } else { start };
-            lane_at(&mut self.stacks, depth).extend(self.sink, start, sample.time, label);
+            tree_at(&mut self.stacks, depth).extend(self.sink, start, sample.time, label);
         }
         std::mem::swap(&mut self.frames, &mut self.last_frames);
         self.frames.clear();
     }
 }
 
-fn lane_at(lanes: &mut Vec<LaneWriter>, depth: usize) -> &mut LaneWriter {
-    if lanes.len() <= depth {
-        lanes.resize_with(depth + 1, || LaneWriter::new(Summary::Shares));
+fn tree_at(trees: &mut Vec<TreeWriter>, depth: usize) -> &mut TreeWriter {
+    if trees.len() <= depth {
+        trees.resize_with(depth + 1, || TreeWriter::new(Summary::Shares));
     }
-    &mut lanes[depth]
+    &mut trees[depth]
 }
 
 impl Visitor for Merge<'_, '_> {
-    fn begin(&mut self, span: &Span, _: &[Deed]) {
+    fn begin(&mut self, span: &Span, _: &[MpiOperation]) {
         self.advance(span.start);
         self.open.push(self.names.spans[span.label.index()]);
     }
 
-    fn end(&mut self, span: &Span, _: &[Deed]) {
+    fn end(&mut self, span: &Span, _: &[MpiOperation]) {
         self.advance(span.end);
         let Some(label) = self.open.pop() else { return };
         if self.open.len() < MOST_DEPTH {
             let entry = Entry { start: span.start, end: span.end, label, value: span.bytes };
-            lane_at(&mut self.calls, self.open.len()).push(self.sink, entry);
+            tree_at(&mut self.calls, self.open.len()).push(self.sink, entry);
         } else {
             self.is_cut = true;
         }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::activity::{self, Names};
 use crate::answers::{self, Context};
 use crate::index::{
-    Class, Contents, Entry, Index, Label, Labels, Lane, LaneWriter, Process, SharedFile, Sink, Summary, Track,
+    Class, Contents, Entry, Index, Label, Labels, Process, SharedFile, Sink, Summary, Track, TreeOffset, TreeWriter,
     number_to_ordered_bits,
 };
 use crate::question::{Analysed, TablePart};
@@ -66,8 +66,8 @@ fn mark_idle(mut tracks: Vec<(Track, u64)>) -> Vec<Track> {
     tracks.into_iter().map(|track| track.0).collect()
 }
 
-fn writers(count: usize, summary: Summary) -> Vec<LaneWriter> {
-    (0..count).map(|_| LaneWriter::new(summary)).collect()
+fn writers(count: usize, summary: Summary) -> Vec<TreeWriter> {
+    (0..count).map(|_| TreeWriter::new(summary)).collect()
 }
 
 fn add_matches(trace: &Trace, labels: &mut Labels, sink: &mut Sink, tracks: &mut [Track]) {
@@ -108,7 +108,7 @@ fn add_processes(trace: &Trace, labels: &mut Labels, sink: &mut Sink, contents: 
     }
     let mut readings = 0;
     for ((id, process), marks) in (0..).map(ProcessId).zip(trace.processes()).zip(marks) {
-        let counters = counter_lanes(trace, id, sink, &mut contents.counters, &mut readings);
+        let counters = counter_trees(trace, id, sink, &mut contents.counters, &mut readings);
         let (rank, pid, name, host) = (process.rank, process.pid, process.name.clone(), process.host.clone());
         contents.processes.push(Process {
             job: process.job,
@@ -128,33 +128,35 @@ fn is_start_or_end(kind: &str, label: &str) -> bool {
     kind == "lifecycle" && matches!(label, "start" | "end")
 }
 
-fn counter_lanes(
+fn counter_trees(
     trace: &Trace,
     process: ProcessId,
     sink: &mut Sink,
     known: &mut Vec<(String, String)>,
     readings: &mut u64,
-) -> Vec<(usize, Lane)> {
-    let mut lanes: BTreeMap<u32, (usize, LaneWriter, Option<Entry>)> = BTreeMap::new();
+) -> Vec<(usize, TreeOffset)> {
+    let mut trees: BTreeMap<u32, (usize, TreeWriter, Option<Entry>)> = BTreeMap::new();
     trace.counters(process, |reading| {
         *readings += 1;
         let counter = reading.counter;
-        let (_, lane, last) = lanes.entry(counter.id).or_insert_with(|| {
+        let (_, tree, last) = trees.entry(counter.id).or_insert_with(|| {
             let place = known.iter().position(|(name, unit)| *name == counter.name && *unit == counter.unit);
             known.extend(place.is_none().then(|| (counter.name.clone(), counter.unit.clone())));
-            (place.unwrap_or(known.len() - 1), LaneWriter::new(Summary::ValueRange), None)
+            (place.unwrap_or(known.len() - 1), TreeWriter::new(Summary::ValueRange), None)
         });
         if let Some(last) = last.take() {
-            lane.push(sink, Entry { end: reading.time, ..last });
+            tree.push(sink, Entry { end: reading.time, ..last });
         }
         *last = Some(Entry { start: reading.time, value: number_to_ordered_bits(reading.value), ..Entry::default() });
     });
     let end = trace.processes()[process.index()].end;
-    let finish = |(place, mut lane, last): (usize, LaneWriter, Option<Entry>)| {
-        last.into_iter().for_each(|last| lane.push(sink, Entry { end, ..last }));
-        (place, lane.finish(sink))
+    let finish = |(place, mut tree, last): (usize, TreeWriter, Option<Entry>)| {
+        if let Some(last) = last {
+            tree.push(sink, Entry { end, ..last });
+        }
+        (place, tree.finish(sink))
     };
-    lanes.into_values().map(finish).collect()
+    trees.into_values().map(finish).collect()
 }
 
 /// What each view opens on, so that an experiment that was indexed once need not be analysed again for it.

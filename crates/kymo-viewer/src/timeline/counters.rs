@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::layout;
 use super::raster::Grid;
-use crate::index::{Index, Lane, Piece, ordered_bits_to_number};
+use crate::index::{Index, Piece, TreeOffset, ordered_bits_to_number};
 use crate::question::Filter;
 
 const MOST_SERIES: usize = 32;
@@ -22,27 +22,27 @@ pub struct Series {
 pub fn series(index: &Index, grid: Option<Grid>, tracks: &[usize], notes: &mut Vec<String>) -> Vec<Series> {
     let mut processes: Vec<usize> = tracks.iter().map(|&track| index.contents.tracks[track].process).collect();
     processes.dedup();
-    let mut lanes = vec![Vec::new(); index.contents.counters.len()];
-    for &(counter, lane) in processes.iter().flat_map(|&process| &index.contents.processes[process].counters) {
-        lanes[counter].push(lane);
+    let mut trees = vec![Vec::new(); index.contents.counters.len()];
+    for &(counter, tree) in processes.iter().flat_map(|&process| &index.contents.processes[process].counters) {
+        trees[counter].push(tree);
     }
-    let mut counters: Vec<_> = index.contents.counters.iter().zip(lanes).filter(|it| !it.1.is_empty()).collect();
+    let mut counters: Vec<_> = index.contents.counters.iter().zip(trees).filter(|it| !it.1.is_empty()).collect();
     if counters.len() > MOST_SERIES {
         notes.push(format!("Only {MOST_SERIES} of {} counters are drawn. The table has them all.", counters.len()));
         counters.truncate(MOST_SERIES);
     }
-    let series = |((name, unit), lanes): (&(String, String), Vec<Lane>)| Series {
+    let series = |((name, unit), trees): (&(String, String), Vec<TreeOffset>)| Series {
         name: name.clone(),
         unit: unit.clone(),
-        runs: grid.map(|grid| runs(index, grid, &lanes)).unwrap_or_default(),
+        runs: grid.map(|grid| runs(index, grid, &trees)).unwrap_or_default(),
     };
     counters.into_par_iter().map(series).collect()
 }
 
-fn runs(index: &Index, grid: Grid, lanes: &[Lane]) -> Vec<(usize, usize, f64, f64)> {
+fn runs(index: &Index, grid: Grid, trees: &[TreeOffset]) -> Vec<(usize, usize, f64, f64)> {
     let mut columns = vec![(u64::MAX, 0); grid.columns];
-    for &lane in lanes {
-        index.walk(lane, grid.window(), &mut |piece| {
+    for &tree in trees {
+        index.walk(tree, grid.window(), &mut |piece| {
             let (start, end, range) = match piece {
                 Piece::One(entry) => (entry.start, entry.end, Some((entry.value, entry.value))),
                 Piece::Many(node) => (node.start, node.end, node.read(|_, _| {})),
@@ -68,6 +68,6 @@ fn runs(index: &Index, grid: Grid, lanes: &[Lane]) -> Vec<(usize, usize, f64, f6
 /// About how many rows the `counters` table would have.
 pub fn count_readings(index: &Index, filter: &Filter) -> u64 {
     let processes = index.contents.processes.iter().filter(|process| filter.has_rank(process.rank));
-    let (lanes, range) = (processes.flat_map(|process| &process.counters), layout::range(index, filter));
-    lanes.map(|&(_, lane)| index.count(lane, range)).fold(0, u64::saturating_add)
+    let (trees, range) = (processes.flat_map(|process| &process.counters), layout::range(index, filter));
+    trees.map(|&(_, tree)| index.count(tree, range)).fold(0, u64::saturating_add)
 }

@@ -7,7 +7,7 @@ use super::raster::{ClassShares, Grid, Raster};
 use crate::index::{Class, Index, Time};
 use crate::question::Filter;
 
-/// Fewer are drawn quickly enough from their lanes.
+/// Fewer are drawn quickly enough from their trees.
 const LEAST_TRACKS: usize = 750;
 /// By the time that a zoom runs out of columns, it has few enough entries to read them all.
 const COLUMNS_AN_ENTRY: u64 = 4;

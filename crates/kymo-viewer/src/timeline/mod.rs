@@ -19,7 +19,7 @@ pub use counters::count_readings;
 pub use means::draw_means;
 pub use moment::moment;
 
-use crate::index::{Class, Entry, Index, Label, Lane, Piece, Window};
+use crate::index::{Class, Entry, Index, Label, Piece, TreeOffset, Window};
 use crate::question::{Filter, Screen};
 use layout::{Band, Shown};
 use plan::{Detail, Plan};
@@ -138,8 +138,9 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, purpose: Purpose) -> Re
 
     let row = |(place, band): (usize, Band)| {
         let track = drawn.iter().find(|&&track| band.tracks == [track]).map(|&track| &index.contents.tracks[track]);
-        let runs =
-            |lanes: &[Lane]| lanes.par_iter().map(|&lane| Raster::of(index, grid, [lane], true).runs(1)).collect();
+        let runs = |trees: &[TreeOffset]| {
+            trees.par_iter().map(|&tree| Raster::of(index, grid, [tree], true).runs(1)).collect()
+        };
         let paths = band.tracks.iter().map(|&track| index.contents.tracks[track].critical_path);
         Row {
             activity: plan.activity(&band, place.checked_sub(leaders)),
@@ -173,15 +174,15 @@ fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> 
     let firsts = tracks.iter().filter(|&&track| track == 0 || all[track - 1].process != all[track].process);
     let mut columns: BTreeMap<usize, (f64, Label, u64)> = BTreeMap::new();
     for &track in firsts {
-        let lane = index.contents.processes[all[track].process].marks;
-        index.walk(lane, grid.window(), &mut |piece| {
+        let marks = index.contents.processes[all[track].process].marks;
+        index.walk(marks, grid.window(), &mut |piece| {
             let (time, count) = match &piece {
                 Piece::One(entry) => (entry.start, 1),
                 Piece::Many(node) => (node.start.max(grid.from), node.count),
             };
             let first = || {
                 let mut label = Label::default();
-                index.walk(lane, Window { from: time, to: grid.to, resolution: -1 }, &mut |piece| {
+                index.walk(marks, Window { from: time, to: grid.to, resolution: -1 }, &mut |piece| {
                     if let Piece::One(entry) = piece {
                         label = entry.label;
                     }

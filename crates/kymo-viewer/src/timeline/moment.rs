@@ -4,7 +4,7 @@ use kymo_analysis::trace::seconds;
 use serde::Serialize;
 
 use super::layout::process_name;
-use crate::index::{Entry, Index, LabelText, Lane, Piece, Time, Window};
+use crate::index::{Entry, Index, LabelText, Piece, Time, TreeOffset, Window};
 use crate::question::Moment;
 
 #[derive(Serialize)]
@@ -29,9 +29,9 @@ struct Interval<'a> {
 pub fn moment(index: &Index, Moment { track, at }: Moment) -> Result<Answer<'_>, String> {
     let tracks = &index.contents.tracks;
     let (track, time) = (tracks.get(track).ok_or("There is no such row.")?, (at * 1e9) as Time);
-    let entry = |lane: Lane| {
+    let entry = |tree: TreeOffset| {
         let mut found = None;
-        index.walk(lane, Window { from: time, to: time, resolution: -1 }, &mut |piece| {
+        index.walk(tree, Window { from: time, to: time, resolution: -1 }, &mut |piece| {
             if let Piece::One(entry) = piece {
                 found = Some(entry);
             }
@@ -46,7 +46,7 @@ pub fn moment(index: &Index, Moment { track, at }: Moment) -> Result<Answer<'_>,
     let late = wait.and_then(|wait| tracks.get(wait.value.checked_sub(1)? as usize));
     Ok(Answer {
         host: &index.contents.processes[track.process].host,
-        calls: track.calls.iter().map_while(|&lane| entry(lane).and_then(interval)).collect(),
+        calls: track.calls.iter().map_while(|&tree| entry(tree).and_then(interval)).collect(),
         wait: wait.and_then(|wait| interval(Entry { value: 0, ..wait })),
         late: late.map(|late| process_name(index, late.process)),
     })

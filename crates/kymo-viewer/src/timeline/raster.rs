@@ -1,14 +1,14 @@
-//! Lanes as columns. A column says how its time divides, so that what is short and frequent is not lost.
+//! Trees as columns. A column says how its time divides, so that what is short and frequent is not lost.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::index::{Class, Index, Label, Lane, Piece, Shares, Time, Window};
+use crate::index::{Class, Index, Label, Piece, Shares, Time, TreeOffset, Window};
 
 /// A full column, while it is summed and as it is sent.
 const FINE: f64 = 1e9;
 const WHOLE: f64 = 1000.0;
-const LANES_A_TASK: usize = 256;
+const TREES_A_TASK: usize = 256;
 
 /// The part of a column that each class has.
 pub type ClassShares = [f64; Class::ALL.len()];
@@ -80,16 +80,16 @@ fn unnamed(classes: ClassShares) -> Shares {
 }
 
 impl Raster {
-    /// The sum of the lanes.
-    pub fn of(index: &Index, grid: Grid, lanes: impl IntoIterator<Item = Lane>, is_named: bool) -> Self {
-        let lanes: Vec<Lane> = lanes.into_iter().filter(|lane| !lane.is_empty()).collect();
+    /// The sum of the trees.
+    pub fn of(index: &Index, grid: Grid, trees: impl IntoIterator<Item = TreeOffset>, is_named: bool) -> Self {
+        let trees: Vec<TreeOffset> = trees.into_iter().filter(|tree| !tree.is_empty()).collect();
         let empty = || Self {
             grid,
             rises: vec![<_>::default(); if is_named { 0 } else { grid.columns + 2 }],
             named: vec![Shares::default(); if is_named { grid.columns } else { 0 }],
         };
-        let of_some = |lanes: &[Lane]| lanes.iter().fold(empty(), |raster, &lane| raster.with(index, lane));
-        lanes.par_chunks(LANES_A_TASK).map(of_some).reduce_with(Self::plus).unwrap_or_else(empty)
+        let of_some = |trees: &[TreeOffset]| trees.iter().fold(empty(), |raster, &tree| raster.with(index, tree));
+        trees.par_chunks(TREES_A_TASK).map(of_some).reduce_with(Self::plus).unwrap_or_else(empty)
     }
 
     /// The sum of what the tracks did. Only a track on its own has names.
@@ -114,8 +114,8 @@ impl Raster {
         })
     }
 
-    fn with(mut self, index: &Index, lane: Lane) -> Self {
-        index.walk(lane, self.grid.window(), &mut |piece| {
+    fn with(mut self, index: &Index, tree: TreeOffset) -> Self {
+        index.walk(tree, self.grid.window(), &mut |piece| {
             match piece {
                 Piece::One(entry) => self.add(entry.start, entry.end, entry.label, entry.end.abs_diff(entry.start)),
                 Piece::Many(node) => {
@@ -188,13 +188,13 @@ impl Raster {
         Self { grid, rises: Vec::new(), named }
     }
 
-    /// As the mean of so many lanes.
-    pub fn runs(self, lanes: usize) -> Vec<Run> {
+    /// As the mean of so many trees.
+    pub fn runs(self, trees: usize) -> Vec<Run> {
         let (mut runs, mut cell): (Vec<Run>, _) = (Vec::new(), Vec::new());
         for (column, mut shares) in (0..).zip(self.into_columns()) {
             shares.fold();
             shares.0.sort_unstable_by_key(|&(label, _)| (label.class() as u8, label));
-            let thousandths = |amount: u64| (amount as f64 / FINE * WHOLE / lanes as f64).round().min(WHOLE) as u32;
+            let thousandths = |amount: u64| (amount as f64 / FINE * WHOLE / trees as f64).round().min(WHOLE) as u32;
             cell.clear();
             cell.extend(
                 shares.0.iter().map(|&(label, amount)| [label.0, thousandths(amount)]).filter(|it| it[1] > 0).flatten(),

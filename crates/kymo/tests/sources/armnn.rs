@@ -63,7 +63,9 @@ impl Host {
         });
         for chunk in image.chunks(Kind::COUNTERS) {
             let note = |_, id, value| {
-                names.get(&id).into_iter().for_each(|it| readings.entry(it.clone()).or_default().push(value))
+                if let Some(name) = names.get(&id) {
+                    readings.entry(name.clone()).or_default().push(value);
+                }
             };
             counters::decode(chunk.header.first_tick, &image.records(chunk).unwrap(), note).unwrap();
         }

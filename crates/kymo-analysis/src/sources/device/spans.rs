@@ -9,7 +9,7 @@ use kymo_format::device::{Device, Measure, Moment};
 use kymo_job::{Clock, Occurrence, device_name, occurrences};
 
 use crate::source::TrackKey;
-use crate::spans::{Beginning, Deed, Edges, Interval, Labels, Records, Time};
+use crate::spans::{Beginning, Edges, Interval, Labels, MpiOperation, Records, Time};
 
 /// A track's key is its device's number and its stream.
 pub fn tracks(records: &Records) -> Vec<(TrackKey, String)> {
@@ -95,7 +95,7 @@ impl Edges for Operations<'_> {
         self.next_end().or(self.to_begin.last().map(|next| next.0))
     }
 
-    fn take(&mut self, _: &mut Vec<Deed>) -> Option<Beginning> {
+    fn take(&mut self, _: &mut Vec<MpiOperation>) -> Option<Beginning> {
         if self.next_end().is_some() {
             self.ends.pop();
             return None;

@@ -13,6 +13,8 @@ use crate::{Analysis, Passes};
 /// Less would print as 0.000.
 const LEAST_UNMATCHED_S: f64 = 0.0005;
 
+type Finder = fn(&Analysis) -> Option<Gap>;
+
 pub struct Mpi;
 
 impl Source for Mpi {
@@ -33,7 +35,7 @@ impl Source for Mpi {
     }
 
     fn gaps(&self, analysis: &Analysis, passes: Passes) -> Vec<Gap> {
-        let finders: [(Passes, fn(&Analysis) -> Option<Gap>); 4] = [
+        let finders: [(Passes, Finder); 4] = [
             (Passes::MPI_TOTALS, damaged),
             (Passes::MPI_TOTALS, throttled),
             (Passes::BLAME, unmatched),

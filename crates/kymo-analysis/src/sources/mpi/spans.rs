@@ -9,7 +9,7 @@ use kymo_format::mpi::{self, Event, Posted};
 use kymo_job::mpi::{CallReader, CallVisitor, Form, OpenCall, Sites};
 use rustc_hash::FxHashMap;
 
-use crate::spans::{Beginning, Collective, Deed, Edges, LabelId, Labels, Message, Records, Time};
+use crate::spans::{Beginning, Collective, Edges, LabelId, Labels, Message, MpiOperation, Records, Time};
 
 const MOST_AHEAD: usize = 4096;
 const READ_AT_ONCE: usize = 64;
@@ -23,7 +23,7 @@ struct Call {
     label: LabelId,
     is_call: bool,
     bytes: u64,
-    deeds: Vec<Deed>,
+    operations: Vec<MpiOperation>,
 }
 
 pub struct MpiCalls<'a> {
@@ -42,8 +42,8 @@ struct CallsAhead<'a> {
     requests: u64,
     /// By communicator: the ordinal of its latest collective, and the entry to that call.
     arrivals: FxHashMap<u32, (u64, u64)>,
-    /// Emptied lists of deeds, which save an allocation a call.
-    spare: Vec<Vec<Deed>>,
+    /// Emptied lists of operations, which save an allocation a call.
+    spare: Vec<Vec<MpiOperation>>,
 }
 
 fn plain(message: &mpi::Message) -> Message {
@@ -71,7 +71,7 @@ impl CallVisitor for CallsAhead<'_> {
     fn call(&mut self, call: kymo_job::mpi::Call, entered_tick: u64) -> bool {
         // Between the polls of a slow loop, the program does its own work.
         if call.is_all_mpi() {
-            let next = Call { deeds: self.spare.pop().unwrap_or_default(), ..Call::default() };
+            let next = Call { operations: self.spare.pop().unwrap_or_default(), ..Call::default() };
             self.calls.push_back(Call {
                 entered_tick,
                 entered: call.entered,
@@ -91,28 +91,28 @@ impl CallsAhead<'_> {
         let mut bytes = event.bytes();
         match *event {
             Event::Sent { ref message, .. } => {
-                self.open.deeds.push(Deed::Send { message: plain(message), request: None })
+                self.open.operations.push(MpiOperation::Send { message: plain(message), request: None })
             }
             Event::SendDone { ref message, posted, .. } => {
-                let begun = Deed::Send { message: plain(message), request: None };
+                let begun = MpiOperation::Send { message: plain(message), request: None };
                 let (request, poster) = self.poster(open, posted)?;
-                *poster.deeds.iter_mut().find(|deed| **deed == begun)? =
-                    Deed::Send { message: plain(message), request: Some(request) };
-                self.open.deeds.push(Deed::SendDone { request });
+                *poster.operations.iter_mut().find(|operation| **operation == begun)? =
+                    MpiOperation::Send { message: plain(message), request: Some(request) };
+                self.open.operations.push(MpiOperation::SendDone { request });
             }
             Event::SendCancelled { ref message, posted, .. } => {
                 let (begun, (_, poster)) =
-                    (Deed::Send { message: plain(message), request: None }, self.poster(open, posted)?);
-                poster.deeds.remove(poster.deeds.iter().position(|deed| *deed == begun)?);
+                    (MpiOperation::Send { message: plain(message), request: None }, self.poster(open, posted)?);
+                poster.operations.remove(poster.operations.iter().position(|operation| *operation == begun)?);
                 poster.bytes = poster.bytes.saturating_sub(message.bytes);
             }
             Event::Received { ref message, posted } => {
                 let request = posted.and_then(|posted| self.poster(open, posted)).map(|(request, poster)| {
-                    poster.deeds.push(Deed::ReceivePosted { request });
+                    poster.operations.push(MpiOperation::ReceivePosted { request });
                     poster.bytes = poster.bytes.saturating_add(std::mem::take(&mut bytes));
                     request
                 });
-                self.open.deeds.push(Deed::Receive { message: plain(message), request });
+                self.open.operations.push(MpiOperation::Receive { message: plain(message), request });
             }
             Event::Collective { collective: mpi::Collective { communicator, root, ordinal, .. }, .. } => {
                 // One that MPI rejected has given its ordinal back.
@@ -120,34 +120,36 @@ impl CallsAhead<'_> {
                     && earlier == ordinal
                     && let Some(rejected) = self.calls.iter_mut().rfind(|call| call.entered_tick == tick)
                 {
-                    rejected.deeds.clear();
+                    rejected.operations.clear();
                 }
                 let collective = Collective { communicator, root, sent_bytes: 0, received_bytes: 0 };
-                self.open.deeds.push(Deed::Collective { collective, request: None });
+                self.open.operations.push(MpiOperation::Collective { collective, request: None });
             }
             Event::Contributed { to, .. } => {
                 bytes = bytes.saturating_mul(open.process.fan_out(to));
-                if let Some(Deed::Collective { collective, .. }) = self.open.deeds.last_mut() {
+                if let Some(MpiOperation::Collective { collective, .. }) = self.open.operations.last_mut() {
                     collective.sent_bytes = collective.sent_bytes.saturating_add(bytes);
                 }
             }
             Event::Collected { .. } => {
-                if let Some(Deed::Collective { collective, .. }) = self.open.deeds.last_mut() {
+                if let Some(MpiOperation::Collective { collective, .. }) = self.open.operations.last_mut() {
                     collective.received_bytes = collective.received_bytes.saturating_add(bytes);
                 }
             }
             Event::CollectiveDone { collective: done, posted } => {
                 let (number, poster) = self.poster(open, posted)?;
-                let request = poster.deeds.iter_mut().find_map(|deed| match deed {
-                    Deed::Collective { collective, request: request @ None } => {
+                let request = poster.operations.iter_mut().find_map(|operation| match operation {
+                    MpiOperation::Collective { collective, request: request @ None } => {
                         (collective.communicator == done.communicator).then_some(request)
                     }
                     _ => None,
                 })?;
                 *request = Some(number);
-                self.open.deeds.push(Deed::CollectiveDone { request: number });
+                self.open.operations.push(MpiOperation::CollectiveDone { request: number });
             }
-            Event::OneSided { target, bytes, is_get } => self.open.deeds.push(Deed::OneSided { target, bytes, is_get }),
+            Event::OneSided { target, bytes, is_get } => {
+                self.open.operations.push(MpiOperation::OneSided { target, bytes, is_get })
+            }
             _ => {}
         }
         self.open.bytes = self.open.bytes.saturating_add(bytes);
@@ -182,14 +184,14 @@ impl Edges for MpiCalls<'_> {
         self.exited.or(self.ahead.calls.front().map(|call| call.entered))
     }
 
-    fn take(&mut self, deeds: &mut Vec<Deed>) -> Option<Beginning> {
+    fn take(&mut self, operations: &mut Vec<MpiOperation>) -> Option<Beginning> {
         if self.exited.take().is_some() {
             return None;
         }
         let call = self.ahead.calls.pop_front()?;
-        deeds.clear();
-        self.ahead.spare.push(std::mem::replace(deeds, call.deeds));
+        operations.clear();
+        self.ahead.spare.push(std::mem::replace(operations, call.operations));
         self.exited = Some(call.exited);
-        Some(Beginning { label: call.label, is_call: call.is_call, bytes: call.bytes, has_deeds: true })
+        Some(Beginning { label: call.label, is_call: call.is_call, bytes: call.bytes, has_operations: true })
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use kymo_job::{Clock, SourceSite, openmp_events};
 
-use crate::spans::{Beginning, Deed, Edges, Label, LabelId, Labels, Records, SpanKind, Time};
+use crate::spans::{Beginning, Edges, Label, LabelId, Labels, MpiOperation, Records, SpanKind, Time};
 
 /// A team, as its opener and as the others see it.
 const TEAM: [&str; 2] = ["omp parallel", "omp worker"];
@@ -179,7 +179,7 @@ impl Edges for Teams<'_> {
         self.edges.front().map(|&(time, _)| time)
     }
 
-    fn take(&mut self, _: &mut Vec<Deed>) -> Option<Beginning> {
+    fn take(&mut self, _: &mut Vec<MpiOperation>) -> Option<Beginning> {
         self.edges.pop_front()?.1
     }
 }
