@@ -146,11 +146,11 @@ fn a_late_sender_gives_a_transfer_a_wait_and_a_handover_of_the_critical_path() {
     drop(mpi);
     with_trace(&mut images, Selection::default(), |trace, _| {
         let (mut transfers, mut waits, mut legs, mut calls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        trace.matches(
-            kymo_analysis::Passes::empty(),
-            |it| transfers.push((it.sender.0, it.receiver.0, it.sent..it.received, it.tag, it.bytes)),
-            |it| waits.push((it.track.0, it.start..it.end, it.kind, it.late)),
-        );
+        trace.matches(kymo_analysis::Passes::empty(), |matches| {
+            matches
+                .transfers(|it| transfers.push((it.sender.0, it.receiver.0, it.sent..it.received, it.tag, it.bytes)));
+            matches.waits(|it| waits.push((it.track.0, it.start..it.end, it.kind.name(), it.late)));
+        });
         trace.critical_path(|leg| legs.push((leg.track.0, leg.start..leg.end))).unwrap();
         trace.spans(TrackId(1), |span, operations| calls.push((span.bytes, operations[0])));
         assert_eq!(transfers, [(0, 1, 600..650, 7, 64)]);

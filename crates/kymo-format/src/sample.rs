@@ -93,6 +93,19 @@ impl Context {
         records: &[u8],
         mut visit: impl FnMut(&Sample, Interned),
     ) -> Result<(), Refusal> {
+        self.decode_while(first_tick, records, |sample, stack| {
+            visit(sample, stack);
+            true
+        })
+    }
+
+    /// The same for as long as `visit` returns true.
+    pub fn decode_while(
+        &mut self,
+        first_tick: u64,
+        records: &[u8],
+        mut visit: impl FnMut(&Sample, Interned) -> bool,
+    ) -> Result<(), Refusal> {
         self.start_chunk(first_tick);
         let mut reader = Reader::new(records);
         while !reader.is_empty() {
@@ -105,10 +118,11 @@ impl Context {
             let previous_cost_ticks = reader.number()?.saturating_mul(COST_TICKS);
             let interned = self.stacks.read(head >> FLAG_BITS, &mut reader)?;
             let (tick, period, reached_root) = (self.tick, self.period, head & IS_INCOMPLETE == 0);
-            visit(
-                &Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: self.stacks.frames() },
-                interned,
-            );
+            let sample =
+                Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: self.stacks.frames() };
+            if !visit(&sample, interned) {
+                break;
+            }
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ pub struct Symbol<'data> {
 
 impl Symbol<'_> {
     /// Lowest for the name that callers write: `malloc`, not `__libc_malloc`; `MPI_Send`, not `PMPI_Send`.
-    fn preference_order(&self) -> (Kind, usize, usize, &str) {
+    fn preference_order(&self) -> impl Ord {
         (self.kind, leading_underscores(self.name), self.name.len(), self.name)
     }
 

@@ -9,7 +9,7 @@ import { CLASS_NAMES, colourOf, inkOn } from './palette.js';
 const LEAST_NAMED_PIXELS = 28;
 const LEAST_LONG_PIXELS = 3;
 /** @type {Label} */
-const UNKNOWN = ['compute', '', '', null];
+const UNKNOWN = { class: 'compute', name: '', short: '', detail: null };
 const ORDER = Object.keys(CLASS_NAMES);
 
 /**
@@ -63,7 +63,7 @@ export class Scale {
 
   /** @param {number} id */
   colour(id) {
-    const colour = this.#colours.get(id) ?? colourOf(this.label(id)[0], this.label(id)[1]);
+    const colour = this.#colours.get(id) ?? colourOf(this.label(id).class, this.label(id).name);
     this.#colours.set(id, colour);
     return colour;
   }
@@ -130,7 +130,7 @@ export class Scale {
       put(run, first + 1, last, 1);
       if (last > first) put(run, last, last + 1, right - last);
     }
-    const order = (/** @type {number} */ id) => ORDER.indexOf(this.label(id)[0]);
+    const order = (/** @type {number} */ id) => ORDER.indexOf(this.label(id).class);
     return parts.map(({ left, right, sums }) => ({
       left,
       right,
@@ -231,6 +231,6 @@ function paintNames(context, scale, stretches, top, height) {
     // Neighbours may have the same shade.
     Object.assign(context, { globalAlpha: 0.25 }).fillRect(left, top, 1, height);
     context.globalAlpha = 1;
-    context.fillText(fitted(context, scale.label(label)[2], right - left - 7), left + 4, top + height / 2 + 0.5);
+    context.fillText(fitted(context, scale.label(label).short, right - left - 7), left + 4, top + height / 2 + 0.5);
   }
 }

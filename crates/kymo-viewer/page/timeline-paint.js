@@ -47,7 +47,7 @@ export function layOut({ rows, counters, labels, columns }, isOpen, hasCounters)
   const isWorthALane = (/** @type {Run[]} */ runs) =>
     runs.reduce((sum, [, length = 0]) => sum + length, 0) > columns * LEAST_LANE_SHARE;
   const isRegion = (/** @type {number} */ label, /** @type {number} */ at) =>
-    at >= 2 && at % 2 === 0 && labels[label]?.[0] === 'region';
+    at >= 2 && at % 2 === 0 && labels[label]?.class === 'region';
   const onlyRepeatsActivity = (/** @type {Row} */ { calls, stacks }) =>
     stacks.length > 0 && calls.length === 1 && !calls[0]?.some((run) => run.some(isRegion));
   const addLanes = (/** @type {Row} */ row) => {
@@ -154,7 +154,7 @@ function paintMarks({ context, ink, width }, scale, { marks }, { top, height }) 
     context.fillRect(x, top, 1, height);
     context.fill(new Path2D(`M${x - 3.5} ${top - 5}h8l-4 6z`));
     const room = Math.min(width, scale.x(marks[index + 1]?.[0] ?? Infinity)) - x - 14;
-    const text = count > 1 ? `${count} marks` : scale.label(label)[1];
+    const text = count > 1 ? `${count} marks` : scale.label(label).name;
     if (height >= 26) context.fillText(fitted(context, text, room), x + 8, top - 6);
   });
 }
@@ -164,7 +164,7 @@ function paintMarks({ context, ink, width }, scale, { marks }, { top, height }) 
  * @param {Scale} scale
  */
 export function visibleArrows({ picture, range, width }) {
-  const arrows = picture.arrows?.filter(([, sent, , received]) => sent <= range.to && received >= range.from);
+  const arrows = picture.arrows?.filter(({ sent_s, received_s }) => sent_s <= range.to && received_s >= range.from);
   return arrows && arrows.length <= width / PIXELS_AN_ARROW ? arrows : null;
 }
 
@@ -182,7 +182,7 @@ function paintArrows({ context, ink }, scale, blocks) {
     lineWidth: 1,
     globalAlpha: arrows.length > 100 ? 0.45 : 0.8,
   });
-  for (const [from, sent, to, received] of arrows) {
+  for (const { sender: from, sent_s: sent, receiver: to, received_s: received } of arrows) {
     const [sender, receiver] = [rows[from], rows[to]];
     if (!sender || !receiver) continue;
     // From edge to facing edge, clear of the names.
@@ -207,7 +207,7 @@ function paintArrows({ context, ink }, scale, blocks) {
  */
 function paintSeries({ context, accent, faint }, scale, { runs, unit }, top) {
   const visible = runs
-    .map((run) => ({ ...scale.ends(run), least: run[2], most: run[3] }))
+    .map(({ columns, least, most }) => ({ ...scale.ends(columns), least, most }))
     .filter(({ left, right }) => left < right);
   if (visible.length === 0) return;
   const low = visible.reduce((low, { least }) => Math.min(low, least), 0);

@@ -15,7 +15,7 @@ const MOST_LINES = 6;
 const REACH_PIXELS = 4;
 
 /** @param {Label} label */
-function nameOf([kind, name, short, detail]) {
+function nameOf({ class: kind, name, short, detail }) {
   if (!name) return kind === 'compute' ? 'Computing' : CLASS_NAMES[kind];
   return kind === 'wait' ? `${name}, waiting: ${words(detail ?? '')}` : short;
 }
@@ -33,11 +33,11 @@ export function describe(scale, block, { left, right, y }) {
   if (block.kind === 'counters') return [];
   if (block.kind === 'series') {
     const { name, unit, runs } = block.series;
-    const inside = runs.filter((run) => scale.ends(run).left < right && scale.ends(run).right > left);
+    const inside = runs.filter(({ columns }) => scale.ends(columns).left < right && scale.ends(columns).right > left);
     if (inside.length === 0) return [];
     const ends = [
-      inside.reduce((low, run) => Math.min(low, run[2]), Infinity),
-      inside.reduce((high, run) => Math.max(high, run[3]), -Infinity),
+      inside.reduce((low, run) => Math.min(low, run.least), Infinity),
+      inside.reduce((high, run) => Math.max(high, run.most), -Infinity),
     ];
     return [heading(`${name} ${when}`), line([[...new Set(ends.map((value) => quantity(value, unit)))].join(' to ')])];
   }
@@ -53,7 +53,7 @@ export function describe(scale, block, { left, right, y }) {
     parts.set(nameOf(label), { label, share: share + (parts.get(nameOf(label))?.share ?? 0) });
   }
   const largest = [...parts].sort((a, b) => b[1].share - a[1].share).slice(0, MOST_LINES);
-  const lines = largest.map(([name, { label, share }]) => line([swatch(label[0], label[1]), name], percent(share)));
+  const lines = largest.map(([name, { label, share }]) => line([swatch(label.class, label.name), name], percent(share)));
   const title = heading(`${row.title}, ${row.subtitle}, ${when}`);
   if (block.kind !== 'activity') return lines.length > 0 ? [title, ...lines] : [];
   const critical = scale.shares(row.critical_path, left, right)[0]?.[1];
@@ -83,7 +83,7 @@ function events(scale, row, left, right) {
   });
   return [
     ...marks.map(([, label, all]) =>
-      line([`Mark: ${scale.label(label)[1]}`], all > 1 ? `and ${count(all - 1)} more` : ''),
+      line([`Mark: ${scale.label(label).name}`], all > 1 ? `and ${count(all - 1)} more` : ''),
     ),
     ...messages,
   ];

@@ -90,7 +90,7 @@
  */
 
 /** @typedef {number[]} Run Like columns: the first, how many, and then each label with its thousandths. */
-/** @typedef {[Class, name: string, short: string, detail: string | null]} Label */
+/** @typedef {{ class: Class, name: string, short: string, detail: string | null }} Label */
 
 /**
  * @typedef {object} Row One track, or the mean of several.
@@ -109,7 +109,9 @@
  * @property {Run[][]} stacks By depth.
  */
 
-/** @typedef {{ name: string, unit: string, runs: [first: number, count: number, least: number, most: number][] }} Series */
+/** @typedef {{ name: string, unit: string, runs: SeriesRun[] }} Series */
+/** @typedef {{ columns: [first: number, count: number], least: number, most: number }} SeriesRun */
+/** @typedef {{ sender: number, sent_s: number, receiver: number, received_s: number, bytes: number }} Arrow */
 
 /**
  * @typedef {object} Picture
@@ -118,7 +120,7 @@
  * @property {number} columns
  * @property {Row[]} rows
  * @property {Record<number, Label>} labels
- * @property {[from: number, sent_s: number, to: number, received_s: number, bytes: number][] | null} arrows
+ * @property {Arrow[] | null} arrows
  * @property {Series[]} counters
  * @property {number} idle How many of the selected threads are idle.
  * @property {string[]} notes

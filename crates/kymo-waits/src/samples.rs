@@ -1,11 +1,13 @@
 //! One thread's samples as activities, in order and a few at a time.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use kymo_format::chunk::Kind;
 use kymo_format::read::Chunk;
 use kymo_format::sample::Context;
+use kymo_format::stack::Interned;
 use kymo_job::{Clock, FAR, Process, Time};
 
 use crate::activity::{Activities, Activity};
@@ -20,6 +22,11 @@ pub struct Sample {
     pub time: Time,
     pub weight_ns: Time,
     pub activity: Activity,
+}
+
+thread_local! {
+    /// Making one anew would clear 70 kB each time.
+    static CONTEXT: RefCell<Box<Context>> = RefCell::new(Box::new(Context::new(0)));
 }
 
 pub struct Samples<'a> {
@@ -77,8 +84,7 @@ impl<'a> Samples<'a> {
         let records = self.process.recorded.image.records(chunk).unwrap_or_default();
         let (wanted, mut count, mut by_stack) = (self.skipped..self.skipped + self.most, 0, Vec::new());
         self.decoded.reserve_exact(self.most.min(records.len() / 2));
-        // Damage was reported when the job was read.
-        _ = Context::new(0).decode(chunk.header.first_tick, &records, |sample, stack| {
+        let take = |sample: &kymo_format::sample::Sample, stack: Interned| {
             if wanted.contains(&count) {
                 by_stack.resize(by_stack.len().max(stack.id + 1), None);
                 let activity =
@@ -87,7 +93,10 @@ impl<'a> Samples<'a> {
                 self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
             }
             count += 1;
-        });
+            count <= wanted.end
+        };
+        // Damage was reported when the job was read.
+        _ = CONTEXT.with_borrow_mut(|context| context.decode_while(chunk.header.first_tick, &records, take));
         (self.chunks, self.skipped) =
             if count > wanted.end { (self.chunks, wanted.end) } else { (&self.chunks[1..], 0) };
         true

@@ -28,6 +28,8 @@ pub trait Edges {
     fn next_time(&mut self) -> Option<Time>;
     /// `None` for an end. A beginning that has operations swaps them in.
     fn take(&mut self, operations: &mut Vec<MpiOperation>) -> Option<Beginning>;
+    /// Before the first edge: nobody will look at the operations.
+    fn omit_operations(&mut self) {}
 }
 
 struct Open {

@@ -19,6 +19,9 @@ pub struct Span {
 
 /// Times never go back, and the span that ends is always the newest open one.
 pub trait Visitor {
+    /// Without them, MPI's calls are read in half the time.
+    const NEEDS_OPERATIONS: bool = true;
+
     /// The span's `end` is not known yet. An MPI call has its operations with the piece that it was entered in.
     fn begin(&mut self, span: &Span, operations: &[MpiOperation]);
     /// An MPI call has its operations with the piece that it returned in.

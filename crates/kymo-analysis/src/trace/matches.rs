@@ -2,8 +2,10 @@
 
 use std::io;
 
+use kymo_job::FAR;
 use kymo_job::mpi::Form;
-use kymo_waits::graph::{Operation, Round, ThreadIndex, WorldThreads};
+use kymo_waits::graph::{CallQueue, Operation, Round, Shard, ThreadIndex, WaitKind, WorldThreads};
+use rayon::prelude::*;
 
 use super::{LabelId, Time, Trace, TrackId};
 use crate::Passes;
@@ -27,8 +29,7 @@ pub struct Wait {
     pub track: TrackId,
     pub start: Time,
     pub end: Time,
-    /// As in the `waits` table.
-    pub kind: &'static str,
+    pub kind: WaitKind,
     /// The call's.
     pub label: LabelId,
     /// That partner, if it is selected. It need not be the root cause.
@@ -43,41 +44,97 @@ pub struct Leg {
     pub end: Time,
 }
 
+/// A thread of the world that is being matched, if it is selected.
+#[derive(Clone, Copy)]
+struct Selected {
+    track: TrackId,
+    /// Whether all of its time is.
+    is_whole: bool,
+}
+
+/// What one track's calls of one round were matched with.
+pub struct Matches<'a> {
+    pub track: TrackId,
+    trace: &'a Trace<'a>,
+    calls: &'a CallQueue,
+    /// By thread.
+    selected: &'a [Option<Selected>],
+}
+
+impl Matches<'_> {
+    /// The messages that it received, of those that were sent in the selected time by a selected track.
+    #[inline]
+    pub fn transfers(&self, mut visit: impl FnMut(Transfer)) {
+        for node in self.calls.nodes().filter(|node| node.call.form != Form::Polls) {
+            for dependency in node.dependencies {
+                if let (Operation::Receive { tag, bytes }, Some(send)) = (dependency.operation, dependency.partner())
+                    && let Some(Selected { track: sender, is_whole }) = self.selected[send.thread.index()]
+                    && (is_whole || self.trace.records_of(sender).clip(send.entered..send.entered + 1).next().is_some())
+                {
+                    let (sent, received) = (send.entered, node.call.exited.max(send.entered));
+                    visit(Transfer { sender, receiver: self.track, sent, received, tag, bytes });
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn waits(&self, mut visit: impl FnMut(Wait)) {
+        let Self { track, trace, .. } = *self;
+        for node in self.calls.nodes().filter(|node| node.call.is_all_mpi()) {
+            let Some(wait) = node.wait else { continue };
+            let (kind, label) = (wait.kind, trace.labels.mpi(node.call.site));
+            let late = self.selected[wait.late.index()].map(|late| late.track);
+            for part in trace.records_of(track).clip(node.call.entered..wait.until) {
+                visit(Wait { track, start: part.start, end: part.end, kind, label, late });
+            }
+        }
+    }
+}
+
 impl Trace<'_> {
     /// The messages that were sent in the selected time, with both ends recorded and selected. Each track's come
     /// in the order received.
-    pub fn transfers(&self, visit: impl FnMut(Transfer)) {
-        self.matches(Passes::empty(), visit, |_| {});
+    pub fn transfers(&self, mut visit: impl FnMut(Transfer)) {
+        self.matches(Passes::empty(), |matches| matches.transfers(&mut visit));
     }
 
-    /// The same and the waits, each track's in the order of time. `passes` share this matching of the messages.
-    pub fn matches(&self, passes: Passes, mut on_transfer: impl FnMut(Transfer), mut on_wait: impl FnMut(Wait)) {
+    /// Each track's come in the order of time. `passes` share this matching of the messages.
+    pub fn matches(&self, passes: Passes, mut visit: impl FnMut(Matches)) {
+        self.follow_graph(passes, |round, selected| {
+            round.shards.iter().flat_map(|shard| self.matches_in(shard, selected)).for_each(&mut visit);
+        });
+    }
+
+    /// The same for many tracks at once.
+    pub fn matches_in_parallel(&self, passes: Passes, visit: impl Fn(Matches) + Sync) {
+        self.follow_graph(passes, |round, selected| {
+            round.shards.par_iter().for_each(|shard| self.matches_in(shard, selected).for_each(&visit));
+        });
+    }
+
+    fn follow_graph(&self, passes: Passes, mut visit: impl FnMut(&Round, &[Option<Selected>])) {
+        let (mut first_member, mut selected) = (None, Vec::new());
         let mut on_round = |round: &Round| {
-            for own in round.shards.iter().flat_map(|shard| shard.threads()) {
-                let Some(track) = self.track_of(round.threads, own.thread) else { continue };
-                for node in own.mpi.nodes().filter(|node| node.call.form != Form::Polls) {
-                    for dependency in node.dependencies {
-                        if let (Operation::Receive { tag, bytes }, Some(send)) =
-                            (dependency.operation, dependency.partner())
-                            && let Some(sender) = self.track_of(round.threads, send.thread)
-                            && self.records_of(sender).clip(send.entered..send.entered + 1).next().is_some()
-                        {
-                            let (sent, received) = (send.entered, node.call.exited.max(send.entered));
-                            on_transfer(Transfer { sender, receiver: track, sent, received, tag, bytes });
-                        }
-                    }
-                }
-                for node in own.mpi.nodes().filter(|node| node.call.is_all_mpi()) {
-                    let Some(wait) = node.wait else { continue };
-                    let (kind, label) = (wait.kind.name(), self.labels.mpi(node.call.site));
-                    let late = self.track_of(round.threads, wait.late);
-                    for part in self.records_of(track).clip(node.call.entered..wait.until) {
-                        on_wait(Wait { track, start: part.start, end: part.end, kind, label, late });
-                    }
-                }
+            let first = round.threads.world.members[0].index;
+            if first_member.replace(first) != Some(first) {
+                let select =
+                    |track| Selected { track, is_whole: self.records_of(track).windows.first() == Some(&(-FAR..FAR)) };
+                selected = round.threads.all().map(|thread| self.track_of(round.threads, thread).map(select)).collect();
             }
+            visit(round, &selected);
         };
         self.analysis.follow_graph(passes, Some(&mut on_round));
+    }
+
+    fn matches_in<'a>(
+        &'a self,
+        shard: &'a Shard,
+        selected: &'a [Option<Selected>],
+    ) -> impl Iterator<Item = Matches<'a>> {
+        shard.threads().filter_map(|own| {
+            Some(Matches { track: selected[own.thread.index()]?.track, trace: self, calls: own.mpi, selected })
+        })
     }
 
     /// Job by job, in the order of time. It fails if its temporary files do.

@@ -29,7 +29,7 @@ pub use crate::spans::{
 };
 use crate::spans::{Labels, Records};
 use crate::{Analysis, sources};
-pub use matches::{Leg, Transfer, Wait};
+pub use matches::{Leg, Matches, Transfer, Wait};
 pub use moments::{Mark, Reading};
 pub use samples::{Frame, Sample};
 pub use tracks::{Process, Track};

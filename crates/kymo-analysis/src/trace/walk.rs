@@ -42,11 +42,14 @@ impl Trace<'_> {
         }
     }
 
-    fn walk_thread<'a>(&'a self, records: &'a Records, thread: u32, nest: Nest<'a, impl Visitor>) {
-        let others = sources::ALL
+    fn walk_thread<'a, V: Visitor>(&'a self, records: &'a Records, thread: u32, nest: Nest<'a, V>) {
+        let mut others: Vec<_> = sources::ALL
             .iter()
             .filter_map(|it| it.thread_spans(self.analysis, records, thread, &self.labels))
             .collect();
+        if !V::NEEDS_OPERATIONS {
+            others.iter_mut().for_each(|edges| edges.omit_operations());
+        }
         let mut merge = Merge { nest, others, due: Time::MIN };
         if let Some(stream) = CallStream::all_of(records.process).find(|stream| stream.thread() == thread) {
             let meanings = self.analysis.catalog().meanings(records.process);

@@ -212,31 +212,27 @@ impl Writer<'_> {
     fn messages_and_waits(&mut self) {
         let (trace, mut flows, mut wait_tracks) = (self.trace, 0, FxHashMap::default());
         let rank = |track| trace.process_of(track).rank.map_or(-1, i64::from);
-        let writer = std::cell::RefCell::new(self);
-        trace.matches(
-            Passes::empty(),
-            |transfer| {
-                let mut writer = writer.borrow_mut();
+        trace.matches(Passes::empty(), |matches| {
+            matches.transfers(|transfer| {
                 flows += 1;
                 let numbers = [("bytes", transfer.bytes as i64), ("tag", transfer.tag.into())];
-                let sent = TrackEvent { flow_id: Some(flows), ..writer.named("message", "send", &numbers) };
-                let received =
-                    TrackEvent { terminating_flow_id: Some(flows), ..writer.named("message", "receive", &[]) };
-                let [sender, receiver] = [transfer.sender, transfer.receiver].map(|it| writer.tracks[it.index()].uuid);
-                writer.out.event(transfer.sent, sender, TrackEvent::INSTANT, sent);
-                writer.out.event(transfer.received, receiver, TrackEvent::INSTANT, received);
-            },
-            |wait| {
-                let mut writer = writer.borrow_mut();
+                let sent = TrackEvent { flow_id: Some(flows), ..self.named("message", "send", &numbers) };
+                let received = TrackEvent { terminating_flow_id: Some(flows), ..self.named("message", "receive", &[]) };
+                let [sender, receiver] = [transfer.sender, transfer.receiver].map(|it| self.tracks[it.index()].uuid);
+                self.out.event(transfer.sent, sender, TrackEvent::INSTANT, sent);
+                self.out.event(transfer.received, receiver, TrackEvent::INSTANT, received);
+            });
+            matches.waits(|wait| {
                 let uuid = *wait_tracks.entry(wait.track).or_insert_with(|| {
                     let name = format!("{} waits", trace.tracks()[wait.track.index()].name);
-                    let process = writer.process_of(wait.track).uuid;
-                    writer.out.track(child(process, &name))
+                    let process = self.process_of(wait.track).uuid;
+                    self.out.track(child(process, &name))
                 });
-                let event = writer.named("wait", wait.kind, wait.late.map(|late| ("late_rank", rank(late))).as_slice());
-                writer.slice(uuid, wait.start, wait.end, event);
-            },
-        );
+                let event =
+                    self.named("wait", wait.kind.name(), wait.late.map(|late| ("late_rank", rank(late))).as_slice());
+                self.slice(uuid, wait.start, wait.end, event);
+            });
+        });
     }
 
     fn critical_path(&mut self) -> io::Result<()> {
@@ -256,6 +252,8 @@ struct Slices<'w, 'a> {
 }
 
 impl Visitor for Slices<'_, '_> {
+    const NEEDS_OPERATIONS: bool = false;
+
     fn begin(&mut self, span: &Span, _: &[MpiOperation]) {
         let Self { writer, pace } = self;
         let mut event = writer.labelled(span.label);

@@ -51,6 +51,8 @@ mod fields;
 pub mod members;
 
 pub use class::{Class, Form, Operation};
+#[cfg(feature = "std")]
+pub use codec::UsedPlaces;
 pub use codec::{Context, MAX_RECORD_BYTES, count, decode};
 pub use counter::{Counter, Traffic, size_class};
 #[cfg(feature = "std")]

@@ -12,26 +12,17 @@ pub struct World<'a> {
     pub size: u32,
     pub members: Vec<&'a Process>,
     /// The members' own, close together.
-    ranks: Vec<Option<u32>>,
+    ranks: Vec<u32>,
 }
 
 impl<'a> World<'a> {
     pub fn alone(process: &'a Process) -> Self {
-        Self { size: 1, members: vec![process], ranks: vec![Some(0)] }
+        Self { size: 1, members: vec![process], ranks: vec![0] }
     }
 
     #[inline]
     pub fn rank(&self, member: usize) -> u32 {
-        self.ranks[member].unwrap_or(0)
-    }
-
-    /// The index in `members`.
-    #[inline]
-    pub fn member(&self, rank: u32) -> Option<usize> {
-        match self.ranks.get(rank as usize) {
-            Some(&listed) if listed == Some(rank) => Some(rank as usize),
-            _ => self.ranks.binary_search(&Some(rank)).ok(),
-        }
+        self.ranks[member]
     }
 }
 
@@ -57,7 +48,11 @@ pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
         }
         for mut members in jobs.into_iter().flat_map(untangled) {
             members.sort_by_key(|process| process.rank);
-            worlds.push(World { size, ranks: members.iter().map(|process| process.rank).collect(), members });
+            worlds.push(World {
+                size,
+                ranks: members.iter().map(|process| process.rank.unwrap_or(0)).collect(),
+                members,
+            });
         }
     }
     worlds

@@ -55,8 +55,6 @@ impl Call {
 
 /// Its methods are inlined into the decoder, so each kind of event costs only what its own arm does.
 pub trait CallVisitor {
-    /// Takes every event, as it is stored.
-    fn event(&mut self, _call: &mpi::Call, _event: Event) {}
     /// Takes a send, a receive or another operation of the call that is open.
     fn operation(&mut self, _open: &mut OpenCall, _event: Event) {}
     /// Takes each call after its operations, and returns whether to read on.
@@ -92,7 +90,6 @@ impl OpenCall<'_> {
     /// Returns whether to read on.
     #[inline(always)]
     fn add(&mut self, recorded: &mpi::Call, event: Event, visitor: &mut impl CallVisitor) -> bool {
-        visitor.event(recorded, event);
         let is_own = self.is_open && self.entered_tick == recorded.entered && self.call.form != Form::Polls;
         match event {
             Event::Enter => return self.begin(recorded, Form::Unfinished, visitor),

@@ -1,7 +1,7 @@
 //! Reads one thread's MPI events a few at a time, so that many threads can be read side by side.
 
 use kymo_format::chunk::Kind;
-use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
+use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES, UsedPlaces};
 use kymo_format::read::{Chunk, Image, PartialRead};
 
 use crate::job::Process;
@@ -19,7 +19,7 @@ pub struct EventReader<'a> {
     most_bytes: usize,
     records: Vec<u8>,
     position: usize,
-    context: Box<Context>,
+    context: Context<UsedPlaces>,
     /// Chunks so far that could not be read to their ends.
     pub unreadable_chunks: u64,
 }
@@ -34,7 +34,7 @@ impl<'a> EventReader<'a> {
             most_bytes: usize::MAX,
             records: Vec::new(),
             position: 0,
-            context: Box::new(Context::new(0)),
+            context: Context::default(),
             unreadable_chunks: 0,
         }
     }

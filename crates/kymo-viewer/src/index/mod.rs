@@ -79,8 +79,8 @@ pub struct Track {
     /// They lie inside the MPI calls of `activity`. A value is the late track plus one, or 0.
     pub waits: TreeOffset,
     pub critical_path: TreeOffset,
-    /// From send to receipt. A label is the receiving track, and a value the bytes.
-    pub sends: TreeOffset,
+    /// From send to receipt. A label is the sending track, and a value the bytes.
+    pub receives: TreeOffset,
     /// Measured spans, by depth. A value is the bytes.
     pub calls: Vec<TreeOffset>,
     /// Sampled stacks, by depth.

@@ -159,6 +159,8 @@ fn tree_at(trees: &mut Vec<TreeWriter>, depth: usize) -> &mut TreeWriter {
 }
 
 impl Visitor for Merge<'_, '_> {
+    const NEEDS_OPERATIONS: bool = false;
+
     fn begin(&mut self, span: &Span, _: &[MpiOperation]) {
         self.advance(span.start);
         self.open.push(self.names.spans[span.label.index()]);

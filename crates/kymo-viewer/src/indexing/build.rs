@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use kymo_analysis::graph::WaitKind;
 use kymo_analysis::progress::Progress;
-use kymo_analysis::trace::{ProcessId, Trace, TrackId, Transfer, Wait};
+use kymo_analysis::trace::{self, ProcessId, Trace, TrackId, Transfer, Wait};
 use kymo_analysis::{Analysis, Passes, TableKind};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::activity::{self, Names};
 use crate::answers::{self, Context};
@@ -71,24 +72,37 @@ fn writers(count: usize, summary: Summary) -> Vec<TreeWriter> {
 }
 
 fn add_matches(trace: &Trace, labels: &mut Labels, sink: &mut Sink, tracks: &mut [Track]) {
-    let (mut sends, mut waits) = (writers(tracks.len(), Summary::Count), writers(tracks.len(), Summary::Shares));
-    let (mut wait_labels, mut wait_sink) = (FxHashMap::default(), sink.another());
-    trace.matches(
-        Passes::all(),
-        |Transfer { sender, receiver, sent, received, bytes, .. }| {
-            let entry = Entry { start: sent, end: received, label: Label(receiver.index() as u32), value: bytes };
-            sends[sender.index()].push(sink, entry);
-        },
-        |Wait { track, start, end, kind, label, late, .. }| {
-            let label = *wait_labels
-                .entry((label.index(), kind))
-                .or_insert_with(|| labels.add(Class::Wait, &trace.labels()[label.index()].name, Some(kind)));
-            let value = late.map_or(0, |late| late.index() as u64 + 1);
-            waits[track.index()].push(&mut wait_sink, Entry { start, end, label, value });
-        },
-    );
-    for (track, (sends, waits)) in tracks.iter_mut().zip(sends.into_iter().zip(waits)) {
-        (track.sends, track.waits) = (sends.finish(sink), waits.finish(sink));
+    fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+    let wait_labels = |call: &trace::Label| {
+        WaitKind::IN_MPI.map(|kind| {
+            call.mpi_class.map_or(Label::default(), |_| labels.add(Class::Wait, &call.name, Some(kind.name())))
+        })
+    };
+    let wait_labels = Vec::from_iter(trace.labels().iter().map(wait_labels));
+    let trees =
+        Vec::from_iter(tracks.iter().map(|_| Mutex::new([Summary::Count, Summary::Shares].map(TreeWriter::new))));
+    // A sink leaves the rest of its extent empty, so each thread of the pool keeps its own throughout.
+    let sinks = Vec::from_iter((0..rayon::current_num_threads()).map(|_| Mutex::new([sink.another(), sink.another()])));
+    trace.matches_in_parallel(Passes::all(), |matches| {
+        let [receives, waits] = &mut *lock(&trees[matches.track.index()]);
+        let [receive_sink, wait_sink] = &mut *lock(&sinks[rayon::current_thread_index().unwrap_or(0)]);
+        matches.transfers(|Transfer { sender, sent, received, bytes, .. }| {
+            receives.push(
+                receive_sink,
+                Entry { start: sent, end: received, label: Label(sender.index() as u32), value: bytes },
+            );
+        });
+        matches.waits(|Wait { start, end, kind, label, late, .. }| {
+            let (label, value) =
+                (wait_labels[label.index()][kind as usize], late.map_or(0, |late| late.index() as u64 + 1));
+            waits.push(wait_sink, Entry { start, end, label, value });
+        });
+    });
+    for (track, trees) in tracks.iter_mut().zip(trees) {
+        [track.receives, track.waits] =
+            trees.into_inner().unwrap_or_else(PoisonError::into_inner).map(|tree| tree.finish(sink));
     }
 }
 

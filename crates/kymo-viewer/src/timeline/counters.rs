@@ -14,8 +14,16 @@ const MOST_SERIES: usize = 32;
 pub struct Series {
     name: String,
     unit: String,
-    /// Like columns: the first, how many, the least value and the most.
-    runs: Vec<(usize, usize, f64, f64)>,
+    runs: Vec<Run>,
+}
+
+/// Neighbouring columns that have the same values.
+#[derive(Serialize)]
+struct Run {
+    /// The first, and how many.
+    columns: [usize; 2],
+    least: f64,
+    most: f64,
 }
 
 /// Without a grid, only their names.
@@ -39,7 +47,7 @@ pub fn series(index: &Index, grid: Option<Grid>, tracks: &[usize], notes: &mut V
     counters.into_par_iter().map(series).collect()
 }
 
-fn runs(index: &Index, grid: Grid, trees: &[TreeOffset]) -> Vec<(usize, usize, f64, f64)> {
+fn runs(index: &Index, grid: Grid, trees: &[TreeOffset]) -> Vec<Run> {
     let mut columns = vec![(u64::MAX, 0); grid.columns];
     for &tree in trees {
         index.walk(tree, grid.window(), &mut |piece| {
@@ -58,7 +66,8 @@ fn runs(index: &Index, grid: Grid, trees: &[TreeOffset]) -> Vec<(usize, usize, f
     for alike in columns.chunk_by(|a, b| a == b) {
         let (least, most) = alike[0];
         if least <= most {
-            runs.push((first, alike.len(), ordered_bits_to_number(least), ordered_bits_to_number(most)));
+            let [least, most] = [least, most].map(ordered_bits_to_number);
+            runs.push(Run { columns: [first, alike.len()], least, most });
         }
         first += alike.len();
     }

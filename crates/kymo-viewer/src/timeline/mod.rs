@@ -33,13 +33,27 @@ const MOST_OPEN: usize = 8;
 const MOST_ROWS_OPEN_AT_FIRST: usize = 40;
 /// More arrows than one in this many columns would only hide the rows.
 const COLUMNS_AN_ARROW: usize = 3;
-/// Messages to ranks that are not shown cost time too.
+/// Messages from ranks that are not shown cost time too.
 const MOST_MESSAGES_SEEN: usize = 200_000;
 
-/// The sender's row and time, the receiver's row and time, and the bytes.
-type Arrow = (usize, f64, usize, f64, u64);
-/// A label's class, whole name, short name and detail.
-type Naming = (Class, String, String, Option<String>);
+/// A message, from one row to another.
+#[derive(Serialize)]
+struct Arrow {
+    sender: usize,
+    sent_s: f64,
+    receiver: usize,
+    received_s: f64,
+    bytes: u64,
+}
+
+/// What a label stands for.
+#[derive(Serialize)]
+struct Naming {
+    class: Class,
+    name: String,
+    short: String,
+    detail: Option<String>,
+}
 
 #[derive(Default, Serialize)]
 pub struct Picture {
@@ -207,12 +221,12 @@ fn arrows(index: &Index, grid: Grid, bands: &[Band], most: usize) -> Option<Vec<
     }
     let (mut arrows, mut seen) = (Vec::new(), 0);
     for (track, &row) in index.contents.tracks.iter().zip(&rows) {
-        let Some(sender) = row.filter(|_| bands.len() > 1) else { continue };
-        index.walk(track.sends, Window { resolution: -1, ..grid.window() }, &mut |piece| {
+        let Some(receiver) = row.filter(|_| bands.len() > 1) else { continue };
+        index.walk(track.receives, Window { resolution: -1, ..grid.window() }, &mut |piece| {
             if let Piece::One(Entry { start, end, label, value }) = piece
-                && let Some(&Some(receiver)) = rows.get(label.0 as usize).filter(|&&receiver| receiver != row)
+                && let Some(&Some(sender)) = rows.get(label.0 as usize).filter(|&&sender| sender != row)
             {
-                arrows.push((sender, seconds(start), receiver, seconds(end), value));
+                arrows.push(Arrow { sender, sent_s: seconds(start), receiver, received_s: seconds(end), bytes: value });
             }
             seen += 1;
             arrows.len() <= most && seen <= MOST_MESSAGES_SEEN
@@ -239,7 +253,7 @@ fn labels(index: &Index, rows: &[Row]) -> BTreeMap<Label, Naming> {
             } else {
                 name.clone()
             };
-            (label.class(), name, short, detail)
+            Naming { class: label.class(), name, short, detail }
         });
     }
     labels

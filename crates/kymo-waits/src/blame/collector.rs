@@ -22,13 +22,13 @@ use super::phases::{EPOCH_PERIODS, Phase, Phases};
 use super::synchronised::{AllToAll, Synchronised};
 use crate::activity::{Activities, Activity};
 use crate::graph::{
-    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, ThreadCalls, ThreadIndex, Wait, WorldThreads,
+    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, Spare, ThreadCalls, ThreadIndex, Wait, WorldThreads,
 };
 use crate::unsampled::Unsampled;
 
 /// The older part of the histories, in entries: of all threads together, and of one.
 const MOST_ENTRIES: usize = 1 << 17;
-const ENTRIES_IN_THREAD: Range<usize> = 128..2048;
+const ENTRIES_IN_THREAD: Range<usize> = 64..2048;
 /// The groups that any wait may open: of all threads together, and at least of one.
 const FREE_GROUPS: usize = 1 << 14;
 const LEAST_FREE_IN_THREAD: usize = 32;
@@ -99,9 +99,15 @@ struct Context<'a> {
     phases: Vec<Vec<(Phase, Origin)>>,
 }
 
+struct ShardState<'a> {
+    states: Vec<BlameState<'a>>,
+    spare_awaited: Spare<Awaited>,
+    spare_requests: Spare<Request>,
+}
+
 pub struct Collector<'a> {
     context: Context<'a>,
-    shards: Vec<Vec<BlameState<'a>>>,
+    shards: Vec<ShardState<'a>>,
 }
 
 impl<'a> Collector<'a> {
@@ -139,14 +145,18 @@ impl<'a> Collector<'a> {
             last_classified: None,
             phases: Vec::new(),
         };
-        Self { context, shards }
+        let shard = |states| ShardState { states, spare_awaited: Spare::default(), spare_requests: Spare::default() };
+        Self { context, shards: shards.into_iter().map(shard).collect() }
     }
 
     pub fn add_round(&mut self, round: &Round) {
         let (context, threads) = (&mut self.context, round.threads);
         context.epochs = context.epoch(round.earliest)..context.epoch(round.horizon.max(round.earliest)) + 1;
-        let begin = |(states, shard): (&mut Vec<BlameState>, &Shard)| {
-            let (mut epochs, mut awaited) = (Vec::new(), threads.outbox());
+        let begin = |(ShardState { states, spare_awaited, .. }, shard): (&mut ShardState, &Shard)| {
+            let (mut epochs, mut awaited) = (
+                Vec::with_capacity(states.len() * context.epochs.clone().count()),
+                threads.outbox().reusing(spare_awaited),
+            );
             for (state, own) in states.iter_mut().zip(shard.threads()) {
                 let first = epochs.len();
                 context
@@ -159,17 +169,18 @@ impl<'a> Collector<'a> {
         context.set_phases(&threads.cluster.gather(epochs).concat());
 
         let with_mail = self.shards.par_iter_mut().zip(round.shards).zip(threads.deliver(awaited));
-        let requests = with_mail.map(|((states, shard), awaited)| {
-            awaited.for_each(|it| state_of(states, it.late).synchronised.was_awaited(it.waiter, it.until));
-            let mut requests = threads.outbox();
+        let requests = with_mail.map(|((ShardState { states, spare_awaited, spare_requests }, shard), awaited)| {
+            *spare_awaited =
+                awaited.drain(|it| state_of(states, it.late).synchronised.was_awaited(it.waiter, it.until));
+            let mut requests = threads.outbox().reusing(spare_requests);
             for (state, own) in states.iter_mut().zip(shard.threads()) {
                 context.follow(state, own.mpi, round.horizon, &mut requests);
             }
             requests
         });
         let requests = threads.deliver(requests.collect());
-        self.shards.par_iter_mut().zip(requests).for_each(|(states, requests)| {
-            requests.for_each(|Request { late, group, span, weight }| {
+        self.shards.par_iter_mut().zip(requests).for_each(|(ShardState { states, spare_requests, .. }, requests)| {
+            *spare_requests = requests.drain(|Request { late, group, span, weight }| {
                 let BlameState { history, late_sums, .. } = state_of(states, late);
                 history.sum(span, weight, |doing| doing, late_sums.entry(group).or_default());
             });
@@ -179,7 +190,7 @@ impl<'a> Collector<'a> {
     /// For each of this process's threads.
     pub fn finish(mut self) -> Vec<(ThreadIndex, ThreadReport, Groups)> {
         let threads = self.context.threads;
-        let send_sums = |states: &mut Vec<BlameState>| {
+        let send_sums = |ShardState { states, .. }: &mut ShardState| {
             let mut outbox = threads.outbox();
             for (group, sums) in states.iter_mut().flat_map(|state| std::mem::take(&mut state.late_sums)) {
                 threads.send(&mut outbox, group.waiter, (group, sums));
@@ -187,8 +198,8 @@ impl<'a> Collector<'a> {
             outbox
         };
         let late_sums = threads.deliver(self.shards.par_iter_mut().map(send_sums).collect());
-        let close = |(mut states, late_sums): (Vec<BlameState<'a>>, Inbox<(GroupId, ActivitySums)>)| {
-            late_sums.for_each(|(group, sums)| {
+        let close = |(ShardState { mut states, .. }, late_sums): (ShardState<'a>, Inbox<(GroupId, ActivitySums)>)| {
+            late_sums.drain(|(group, sums)| {
                 state_of(&mut states, group.waiter).groups[group.index as usize].evidence.late = sums
             });
             states.into_iter().map(

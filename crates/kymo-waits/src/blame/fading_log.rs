@@ -33,7 +33,7 @@ impl<T: Copy> FadingLog<T> {
 
     /// All that has been pushed is now past.
     pub fn begin_round(&mut self) {
-        self.thin(RECENT);
+        self.thin(RECENT.min(self.room.for_the_past / 2));
     }
 
     #[inline]

@@ -61,7 +61,7 @@ pub struct ActivitySums {
 }
 
 impl ActivitySums {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, doing: Doing, nanoseconds: f64) {
         match doing {
             _ if nanoseconds == 0.0 => {}
@@ -73,6 +73,7 @@ impl ActivitySums {
         }
     }
 
+    #[inline(never)]
     fn add_by_search(&mut self, doing: Doing, nanoseconds: f64) {
         match self.parts.binary_search_by_key(&doing, |part| part.0) {
             Ok(index) => self.parts[index].1 += nanoseconds,

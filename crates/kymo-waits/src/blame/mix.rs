@@ -42,6 +42,11 @@ impl Mix {
         self.total += count;
     }
 
+    pub fn clear(&mut self) {
+        self.counts.clear();
+        self.total = 0.0;
+    }
+
     /// A `sign` of -1 takes out what was added.
     pub fn add_all(&mut self, other: &Self, sign: f32) {
         other.counts.iter().for_each(|&(category, count)| self.add(category, sign * count));

@@ -30,11 +30,13 @@ pub struct Phases {
     /// Those since it began.
     epochs: u32,
     windows: [Mix; WINDOW_EPOCHS.len()],
+    /// Empty between epochs, and kept for its memory.
+    epoch: Mix,
 }
 
 impl Default for Phases {
     fn default() -> Self {
-        Self { mixes: vec![Mix::default()], current: 0, epochs: 0, windows: <_>::default() }
+        Self { mixes: vec![Mix::default()], current: 0, epochs: 0, windows: <_>::default(), epoch: Mix::default() }
     }
 }
 
@@ -45,7 +47,7 @@ impl Phases {
 
     /// Takes the samples of the next epoch. Time in MPI is left out, since it changes with whatever others do.
     pub fn add_epoch<'a>(&mut self, samples: impl Iterator<Item = &'a Sample>, epoch_ns: i64, activities: &Activities) {
-        let (mut mix, mut unsampled_share) = (Mix::default(), 1.0);
+        let (mut mix, mut unsampled_share) = (std::mem::take(&mut self.epoch), 1.0);
         for sample in samples {
             unsampled_share -= sample.weight_ns as f32 / epoch_ns as f32;
             if sample.activity != Activity::OtherMpi {
@@ -60,12 +62,16 @@ impl Phases {
         for (index, epochs) in WINDOW_EPOCHS.into_iter().enumerate() {
             self.windows[index].add_all(&mix, 1.0);
             if self.epochs.is_multiple_of(epochs) {
-                let window = std::mem::take(&mut self.windows[index]);
+                let mut window = std::mem::take(&mut self.windows[index]);
                 self.mixes[self.current].add_all(&window, -1.0);
                 self.add(&window);
                 self.mixes[self.current].forget_below(LEAST_CHANGE / 16.0);
+                window.clear();
+                self.windows[index] = window;
             }
         }
+        mix.clear();
+        self.epoch = mix;
     }
 
     /// To the current phase if it fits, else to the one that fits best, else to a new one.

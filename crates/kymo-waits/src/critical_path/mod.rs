@@ -61,7 +61,7 @@ fn world_parts(
             threads.send(&mut outbox, leg.0, leg);
         }
         shards.par_iter_mut().zip(threads.deliver(vec![outbox])).for_each(|(walkers, legs)| {
-            legs.for_each(|(thread, leg)| {
+            legs.drain(|(thread, leg)| {
                 walkers.entry(thread).or_insert_with(|| Walker::new(threads, thread, activities)).walk(leg)
             });
         });

@@ -1,12 +1,12 @@
 //! Finds which of a round's calls waited, and for whom.
 
 use kymo_job::Time;
-use kymo_job::mpi::Form;
+use kymo_job::mpi::{Call, Form};
 
 use super::collectives::{Collectives, Needed, Updates};
 use super::identities::Identities;
-use super::node::{Operation, Receiver};
-use super::queue::CallQueue;
+use super::node::{Dependency, Operation, Receiver, WaitKind};
+use super::queue::{CallQueue, settled_at};
 use super::threads::ThreadIndex;
 
 /// A send that was over this soon did not wait.
@@ -31,51 +31,72 @@ impl WaitClassifier<'_> {
         identities: &mut Identities,
         updates: &mut Updates,
     ) {
-        for place in queue.take_until(self.horizon) {
-            let mut node = queue.nodes[place].clone();
-            let (call, returned) = (queue.calls[node.call as usize], queue.settled_at(node.call as usize));
-            let (is_own, mut latest) = (call.form != Form::Polls, None);
-            for index in node.dependencies.clone() {
-                let dependency = &mut queue.dependencies[index as usize];
-                if let Operation::Collective { instance, .. } = dependency.operation {
-                    if is_own {
-                        updates.leave(instance);
-                    }
-                    match self.collectives.needed(dependency.operation, identities) {
-                        Needed::Member(last) => dependency.set_partner(last),
-                        Needed::Nobody => continue,
-                        // Without gaps, a member that is yet to be read came after this call returned.
-                        Needed::Unseen => {
-                            node.lacks_partner |= self.collectives.world_has_gaps;
-                            continue;
-                        }
+        let places = queue.take_until(self.horizon);
+        let CallQueue { calls, nodes, dependencies, overdue, first_serial, .. } = queue;
+        for node in &mut nodes[places] {
+            let (call, returned) = (&calls[node.call as usize], settled_at(calls, node.call as usize));
+            // A partner counts if it came after this, or at the same time with a greater kind.
+            let mut latest = (call.entered, WaitKind::Team);
+            let own = &mut dependencies[node.dependencies.start as usize..node.dependencies.end as usize];
+            for (dependency, index) in own.iter_mut().zip(node.dependencies.start..) {
+                if dependency.partner().is_none() || matches!(dependency.operation, Operation::Collective { .. }) {
+                    let found = self.look_for_partner(dependency, call, returned, identities, updates);
+                    node.lacks_partner |= found.lacks_partner;
+                    if found.is_overdue {
+                        overdue.insert(
+                            first_serial.wrapping_add(index),
+                            (Call { exited: returned, ..*call }, dependency.operation),
+                        );
                     }
                 }
-                let (operation, kind) = (dependency.operation, dependency.wait_kind());
-                let Some(partner) = dependency.partner() else {
-                    let (lacks_partner, is_overdue) = match operation {
-                        Operation::Send { receiver: Receiver::Unknown, .. } => (true, false),
-                        Operation::Send { .. } if returned - call.entered < LEAST_BLOCKED_NS => (false, false),
-                        Operation::Send { receiver, .. } => {
-                            (receiver == Receiver::HasGaps, receiver == Receiver::Complete)
-                        }
-                        _ => (true, self.follows_overdue_receives && is_own),
-                    };
-                    node.lacks_partner |= lacks_partner;
-                    if is_overdue {
-                        let call = kymo_job::mpi::Call { exited: returned, ..call };
-                        queue.overdue.insert(queue.serial(index), (call, operation));
+                if let Some(partner) = dependency.partner().filter(|partner| partner.entered > call.entered) {
+                    let kind = dependency.wait_kind();
+                    // Nothing is received before it was sent, whatever two clocks say.
+                    let came =
+                        if kind == WaitKind::LateSender { partner.entered.min(returned) } else { partner.entered };
+                    if latest < (came, kind) && came <= returned && partner.thread != thread {
+                        (latest, node.awaited) = ((came, kind), Some(index));
                     }
-                    continue;
-                };
-                // Nothing is received before it was sent, whatever two clocks say.
-                let is_receive = matches!(operation, Operation::Receive { .. } | Operation::Probe { .. });
-                let came = if is_receive { partner.entered.min(returned) } else { partner.entered };
-                if call.entered < came && came <= returned && partner.thread != thread && latest < Some((came, kind)) {
-                    (latest, node.awaited) = (Some((came, kind)), Some(index));
                 }
             }
-            queue.nodes[place] = node;
         }
     }
+
+    /// For a message that no notice has come for, or a collective, whose partner is set here.
+    #[inline(never)]
+    fn look_for_partner(
+        &self,
+        dependency: &mut Dependency,
+        call: &Call,
+        returned: Time,
+        identities: &mut Identities,
+        updates: &mut Updates,
+    ) -> Unpaired {
+        let is_own = call.form != Form::Polls;
+        let (lacks_partner, is_overdue) = match dependency.operation {
+            Operation::Collective { instance, .. } => {
+                if is_own {
+                    updates.leave(instance);
+                }
+                let needed = self.collectives.needed(dependency.operation, identities);
+                if let Needed::Member(last) = needed {
+                    dependency.set_partner(last);
+                }
+                // Without gaps, a member that is yet to be read came after this call returned.
+                (matches!(needed, Needed::Unseen) && self.collectives.world_has_gaps, false)
+            }
+            Operation::Send { receiver: Receiver::Unknown, .. } => (true, false),
+            Operation::Send { .. } if returned - call.entered < LEAST_BLOCKED_NS => (false, false),
+            Operation::Send { receiver, .. } => (receiver == Receiver::HasGaps, receiver == Receiver::Complete),
+            _ => (true, self.follows_overdue_receives && is_own),
+        };
+        Unpaired { lacks_partner, is_overdue }
+    }
+}
+
+struct Unpaired {
+    /// Its partner went unrecorded.
+    lacks_partner: bool,
+    /// Its partner will be read in a later round.
+    is_overdue: bool,
 }

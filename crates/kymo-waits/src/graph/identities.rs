@@ -21,10 +21,9 @@ impl Key {
 
     #[inline(always)]
     pub fn with(self, more: u64) -> Self {
-        // Each step can be undone, and together they spread every bit over the word.
-        let stir = |bits: u64| kymo_format::scatter(bits ^ bits >> 32);
-        let bits = stir(stir(self.0 ^ more));
-        Self(bits ^ bits >> 29)
+        // Folding the halves of a wide product spreads every bit over the word.
+        let product = u128::from(self.0 ^ more ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+        Self(product as u64 ^ (product >> 64) as u64)
     }
 
     /// Where to look for it in a table, of which only the low bits matter.

@@ -6,33 +6,51 @@ use std::ops::Range;
 
 use kymo_job::{Cluster, Transferable};
 
+/// A full bundle is followed by a new one. Growing it would copy it, and leave holes of every size in the heap.
 const FIRST_CAPACITY: usize = 16;
+const LATER_CAPACITY: usize = 128;
 
 /// What one shard sends.
 pub struct Outbox<T> {
-    /// By shard: one more than its place in `bundles`, or 0. Most shards write to only a few others.
-    places: Vec<u16>,
+    /// By shard: the place of its latest bundle, if it has one. Most shards write to only a few others.
+    places: Vec<u32>,
     bundles: Vec<(usize, Vec<T>)>,
+    spare: Spare<T>,
+}
+
+/// Emptied bundles. Most shards send about as much as they get, so the heap has no work in most rounds.
+pub struct Spare<T>([Vec<Vec<T>>; 2]);
+
+impl<T> Default for Spare<T> {
+    fn default() -> Self {
+        Self(<_>::default())
+    }
 }
 
 impl<T> Outbox<T> {
     pub(super) fn new(shards: usize) -> Self {
-        Self { places: vec![0; shards], bundles: Vec::new() }
+        Self { places: vec![u32::MAX; shards], bundles: Vec::new(), spare: Spare::default() }
     }
 
-    /// What goes to that shard.
+    pub fn reusing(self, spare: &mut Spare<T>) -> Self {
+        Self { spare: std::mem::take(spare), ..self }
+    }
+
     #[inline(always)]
-    pub(super) fn bundle(&mut self, shard: usize) -> &mut Vec<T> {
-        if self.places[shard] == 0 {
-            self.begin_bundle(shard);
+    pub(super) fn push(&mut self, shard: usize, item: T) {
+        match self.bundles.get_mut(self.places[shard] as usize) {
+            Some((_, bundle)) if bundle.len() < bundle.capacity() => bundle.push(item),
+            _ => self.begin_bundle(shard).push(item),
         }
-        &mut self.bundles[usize::from(self.places[shard]) - 1].1
     }
 
     #[cold]
-    fn begin_bundle(&mut self, shard: usize) {
-        self.bundles.push((shard, Vec::with_capacity(FIRST_CAPACITY)));
-        self.places[shard] = self.bundles.len() as u16;
+    fn begin_bundle(&mut self, shard: usize) -> &mut Vec<T> {
+        let place = self.bundles.len();
+        let is_first = std::mem::replace(&mut self.places[shard], place as u32) == u32::MAX;
+        let new = || Vec::with_capacity(if is_first { FIRST_CAPACITY } else { LATER_CAPACITY });
+        self.bundles.push((shard, self.spare.0[usize::from(is_first)].pop().unwrap_or_else(new)));
+        &mut self.bundles[place].1
     }
 }
 
@@ -41,12 +59,15 @@ pub struct Inbox<T>(Vec<Vec<T>>);
 
 impl<T> Inbox<T> {
     #[inline(always)]
-    pub fn for_each(self, mut visit: impl FnMut(T)) {
-        for bundle in self.0 {
-            for item in bundle {
+    pub fn drain(self, mut visit: impl FnMut(T)) -> Spare<T> {
+        let mut spare = Spare::default();
+        for mut bundle in self.0 {
+            for item in bundle.drain(..) {
                 visit(item);
             }
+            spare.0[usize::from(bundle.capacity() < LATER_CAPACITY)].push(bundle);
         }
+        spare
     }
 }
 

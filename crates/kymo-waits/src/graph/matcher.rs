@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use kymo_format::fact::Notice as RecordedNotice;
 use kymo_job::mpi::CallReader;
 use kymo_job::progress::Progress;
 use kymo_job::{FAR, Process, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::announce::{Announcer, HostAnnouncer};
+use super::announce::Announcer;
+use super::between_hosts::HostAnnouncer;
 use super::classifier::WaitClassifier;
 use super::collectives::{Collectives, Updates};
 use super::identities::Identities;
 use super::mail::{Inbox, Outbox};
 use super::pace::{Backlog, Pace};
 use super::pairing::{Notice, Pairing};
+use super::peers::Peers;
 use super::queue::CallQueue;
 use super::team_nodes::TeamNodes;
 use super::threads::{ThreadIndex, WorldThreads};
@@ -77,21 +78,8 @@ pub struct Matcher<'a> {
     threads: &'a WorldThreads<'a>,
     /// This process's.
     shards: Vec<Shard<'a>>,
-    /// By member.
-    has_gaps: Vec<bool>,
+    peers: Peers,
     is_between_hosts: bool,
-}
-
-/// Whether some of its messages or collectives may be missing from its records.
-fn has_gaps(process: &Process, totals: &Totals) -> bool {
-    const NOTICES: [u32; 3] =
-        [RecordedNotice::MPI_UNKNOWN_COMMUNICATOR, RecordedNotice::MPI_UNORDERED, RecordedNotice::MPI_IN_CALLBACK];
-    let recorded = &process.recorded;
-    [totals.counted_calls, totals.unreadable_chunks, recorded.mpi.missing_chunks, recorded.losses.events] != [0; 4]
-        || recorded.mpi.finalize_tick.is_none()
-        || !recorded.pauses.spans.is_empty()
-        || !recorded.damage.is_empty()
-        || recorded.notices.iter().any(|notice| NOTICES.contains(&notice.kind))
 }
 
 impl<'a> Matcher<'a> {
@@ -126,29 +114,25 @@ impl<'a> Matcher<'a> {
         Self {
             threads,
             shards: Vec::from_iter(threads.own_members()).into_par_iter().map(shard).collect(),
-            has_gaps: threads
-                .world
-                .members
-                .iter()
-                .map(|it| totals.is_none_or(|totals| has_gaps(it, totals.of(it))))
-                .collect(),
+            peers: Peers::new(threads, totals),
             is_between_hosts: totals.is_none(),
         }
     }
 
     pub fn run(&mut self, mut on_round: impl FnMut(&Round)) {
-        let Self { threads, ref mut shards, ref has_gaps, is_between_hosts } = *self;
+        let Self { threads, ref mut shards, ref peers, is_between_hosts } = *self;
         let (world, span, mut pace) = (&threads.world, threads.span(), Pace::new(threads.count()));
         let label = if is_between_hosts { "Aligning clocks" } else { "Matching messages" };
         let progress = Progress::begin(label, span.end.abs_diff(span.start));
         let sweep_every = (SWEEP_EVERY / world.members.len()).max(LEAST_SWEPT_IN_SHARD);
-        let mut collectives = Collectives::new(has_gaps.contains(&true) || world.members.len() < world.size as usize);
+        let mut collectives =
+            Collectives::new(peers.0.iter().any(|peer| peer.has_gaps) || world.members.len() < world.size as usize);
         // Consumers hold a round's samples too, so it has no more of those than of calls.
         let period_ns = threads.sampling_period_ns().filter(|_| !is_between_hosts);
         let longest_ns = period_ns.map_or(FAR, |period_ns| period_ns * pace.batch as Time);
         loop {
             let (reaches, notices): (Vec<_>, Vec<_>) =
-                shards.par_iter_mut().map(|shard| shard.read(threads, &pace, has_gaps)).unzip();
+                shards.par_iter_mut().map(|shard| shard.read(threads, &pace, peers)).unzip();
             let reaches = threads.cluster.gather(reaches);
             let Some(earliest) = reaches.iter().filter_map(|reach| reach.earliest).min() else { return };
             let horizon = reaches.iter().map(|reach| reach.horizon).fold(earliest + longest_ns, Time::min);
@@ -195,20 +179,20 @@ impl<'a> Shard<'a> {
         })
     }
 
-    fn read(&mut self, threads: &WorldThreads<'a>, pace: &Pace, has_gaps: &[bool]) -> (Reach, Outbox<Notice>) {
+    fn read(&mut self, threads: &WorldThreads<'a>, pace: &Pace, peers: &Peers) -> (Reach, Outbox<Notice>) {
         let Self { members, identities, readers, queues, team_nodes, team_queues, pairing, updates } = self;
-        let (mut notices, mut horizon) = (threads.outbox(), FAR);
-        pairing.begin_round();
+        let (mut notices, mut horizon) = (threads.outbox().reusing(&mut pairing.spare), FAR);
         for (place, (reader, queue)) in (0..).zip(readers.iter_mut().zip(queues.iter_mut())) {
             queue.begin_round();
             let (thread, wanted) = (reader.thread, pace.to_read(queue.calls_ahead().len()));
             if wanted > 0 && !reader.has_ended {
-                queue.make_room();
+                queue.make_room(wanted);
                 let (identities, notices) = (&mut identities[threads.member(thread) - members.start], &mut notices);
                 let enough = queue.calls.len() + wanted;
                 reader.read(Announcer {
                     threads,
-                    has_gaps,
+                    peers,
+                    has_gaps: peers.0[threads.member(thread)].has_gaps,
                     thread,
                     place,
                     queue,
@@ -257,7 +241,7 @@ impl<'a> Reader<'a> {
     #[inline(never)]
     fn read(&mut self, mut announcer: Announcer<'a, '_>) {
         self.has_ended = !match &mut self.summer {
-            Some(summer) => self.calls.read(&mut HostAnnouncer::new(announcer, summer)),
+            Some(summer) => HostAnnouncer::new(announcer).read(&mut self.calls.events, summer),
             None => self.calls.read(&mut announcer),
         };
     }

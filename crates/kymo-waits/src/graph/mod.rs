@@ -6,12 +6,14 @@
 //!
 //! | Step | Module | Does |
 //! |---|---|---|
-//! | 1 | `announce` | Reads each thread ahead into its `queue`, at the round's `pace`, and tells its partners of it. |
+//! | 1 | `announce` | Reads each thread ahead into its `queue`, at the round's `pace`, and tells its `peers` of it. |
 //! | 1 | `team_nodes` | Does the same for OpenMP's forks, barriers and joins, if they are asked for. |
+//! | 1 | `between_hosts` | Takes their place in the first reading, which aligns the clocks. |
 //! | 2 | `pairing`, `collectives` | Give each end of a message the call at the other, and each member the last arrival. |
 //! | 3 | `classifier` | Takes the calls that returned by the round's horizon, and finds which of them waited. |
 
 mod announce;
+mod between_hosts;
 mod classifier;
 mod collectives;
 mod identities;
@@ -20,6 +22,7 @@ mod matcher;
 mod node;
 mod pace;
 mod pairing;
+mod peers;
 mod queue;
 mod team_nodes;
 mod threads;
@@ -32,7 +35,7 @@ use kymo_job::{Clocks, Cluster, Job, World, worlds};
 use rustc_hash::FxHashSet;
 
 use crate::totals::{MpiTotals, Totals};
-pub use mail::{Inbox, Outbox};
+pub use mail::{Inbox, Outbox, Spare};
 use matcher::Matcher;
 pub use matcher::{Round, Shard, ThreadCalls};
 pub use node::{CallId, Dependency, Node, Operation, Wait, WaitKind};

@@ -91,6 +91,9 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
+    /// Each is at the index that is its number.
+    pub const IN_MPI: [Self; 3] = [Self::LateReceiver, Self::LateSender, Self::Collective];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::LateReceiver => "late_receiver",

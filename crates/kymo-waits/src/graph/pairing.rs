@@ -1,12 +1,13 @@
 //! Pairs the ends of messages in one shard's threads with the notices that the other ends send.
 
+use std::cell::Cell;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::identities::Key;
-use super::mail::Inbox;
+use super::mail::{Inbox, Spare};
 use super::node::CallId;
 use super::queue::{CallQueue, Serial};
 
@@ -48,7 +49,7 @@ enum Half {
 #[derive(Default)]
 pub struct Pairing {
     /// Read in this round. Most meet their notices in it too, and so never enter a lasting table.
-    pub new_ends: Vec<(Key, End)>,
+    new_ends: Vec<(Key, End)>,
     pub new_probes: Vec<(Key, End)>,
     unpaired: FxHashMap<Key, Half>,
     /// These leave the notice for the receive.
@@ -56,13 +57,16 @@ pub struct Pairing {
     /// What the last sweep would have forgotten, had it been older.
     suspects: FxHashSet<Key>,
     unpaired_after_sweep: usize,
-    last_count: usize,
+    pub spare: Spare<Notice>,
 }
 
 impl Pairing {
-    /// One round is much like the last.
-    pub fn begin_round(&mut self) {
-        self.new_ends.reserve_exact(self.last_count + self.last_count / 8);
+    #[inline(always)]
+    pub fn add_end(&mut self, key: Key, end: End) {
+        if self.new_ends.len() == self.new_ends.capacity() {
+            self.new_ends.reserve_exact((self.new_ends.len() / 8).max(64));
+        }
+        self.new_ends.push((key, end));
     }
 
     #[inline(never)]
@@ -74,9 +78,8 @@ impl Pairing {
             }
         }
         let mut ends = std::mem::take(&mut self.new_ends);
-        self.last_count = ends.len();
-        let table = EndTable::new(&ends);
-        notices.for_each(
+        let table = EndTable::new(&ends, SLOTS.take());
+        self.spare = notices.drain(
             #[inline(always)]
             |Notice { key, call }| {
                 if !self.probes.is_empty() {
@@ -88,9 +91,11 @@ impl Pairing {
                 }
             },
         );
-        for (key, end) in ends.into_iter().filter(|&(_, end)| end != End::PAIRED) {
+        for (key, end) in ends.drain(..).filter(|&(_, end)| end != End::PAIRED) {
             self.keep_or_pair(queues, key, Half::End(end));
         }
+        self.new_ends = ends;
+        SLOTS.set(table.0);
         if self.unpaired.capacity() > 8 * self.unpaired.len() {
             self.unpaired.shrink_to_fit();
         }
@@ -148,6 +153,11 @@ impl Pairing {
     }
 }
 
+thread_local! {
+    /// The last [`EndTable`]'s, which are still in the cache.
+    static SLOTS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) };
+}
+
 /// Finds a round's new ends by key. Keys are hashes already, and nothing is removed, so linear probing does best.
 struct EndTable(Vec<u32>);
 
@@ -162,8 +172,10 @@ impl EndTable {
         (0..Self::MOST_PROBED).map(move |step| key.slot().wrapping_add(step) & mask)
     }
 
-    fn new(ends: &[(Key, End)]) -> Self {
-        let mut table = Self(vec![Self::VACANT; (6 * ends.len()).next_power_of_two()]);
+    fn new(ends: &[(Key, End)], mut slots: Vec<u32>) -> Self {
+        slots.clear();
+        slots.resize((4 * ends.len()).next_power_of_two(), Self::VACANT);
+        let mut table = Self(slots);
         for (index, &(key, _)) in (0..).zip(ends) {
             if let Some(slot) = table.slots(key).find(|&slot| table.0[slot] == Self::VACANT) {
                 table.0[slot] = index;

@@ -44,7 +44,7 @@ pub struct CallQueue {
     pub(super) nodes: Vec<StoredNode>,
     pub(super) dependencies: Vec<Dependency>,
     /// Of the first of `dependencies`.
-    first_serial: Serial,
+    pub(super) first_serial: Serial,
     /// How many of those belong to calls that have been pushed, and how many to calls that rounds have taken.
     assigned: u32,
     settled: u32,
@@ -96,6 +96,9 @@ impl CallQueue {
     /// Of the call that is pushed next.
     #[inline(always)]
     pub(super) fn push_dependency(&mut self, operation: Operation) -> Serial {
+        if self.dependencies.len() == self.dependencies.capacity() {
+            self.dependencies.reserve_exact((self.dependencies.len() / 8).max(16));
+        }
         // Pushing the whole of it would build it on the stack, and copying from there stalls.
         self.dependencies.push(Dependency::UNKNOWN);
         if let Some(last) = self.dependencies.last_mut() {
@@ -128,7 +131,7 @@ impl CallQueue {
     }
 
     #[inline(always)]
-    pub(super) fn serial(&self, index: u32) -> Serial {
+    fn serial(&self, index: u32) -> Serial {
         self.first_serial.wrapping_add(index)
     }
 
@@ -147,16 +150,9 @@ impl CallQueue {
         }
     }
 
-    /// When the call at `index` is known to be over: a run of polls only once the call after it is.
-    #[inline(always)]
-    pub(super) fn settled_at(&self, index: usize) -> Time {
-        let call = &self.calls[index];
-        if call.form == Form::Polls { self.calls.get(index + 1).unwrap_or(call).exited } else { call.exited }
-    }
-
     /// The first moment by which a round could take one of its calls.
     pub(super) fn earliest(&self) -> Option<Time> {
-        (!self.calls_ahead().is_empty()).then(|| self.settled_at(self.round.end.call))
+        (!self.calls_ahead().is_empty()).then(|| settled_at(&self.calls, self.round.end.call))
     }
 
     pub(super) fn begin_round(&mut self) {
@@ -167,21 +163,30 @@ impl CallQueue {
     /// Gives the round the calls that are over by `horizon`, and returns the places of their nodes.
     pub(super) fn take_until(&mut self, horizon: Time) -> Range<usize> {
         let Cursor { mut call, mut node } = self.round.start;
+        // They are seldom in the cache, where a scan beats a binary search, and fetches them for what follows.
         let returned = self.calls_ahead().iter().take_while(|call| call.exited <= horizon).count();
-        call += returned - usize::from(returned > 0 && self.settled_at(call + returned - 1) > horizon);
+        call += returned - usize::from(returned > 0 && settled_at(&self.calls, call + returned - 1) > horizon);
         node += self.nodes[node..].iter().take_while(|node| (node.call as usize) < call).count();
         self.settled = self.nodes.get(node).map_or(self.assigned, |next| next.dependencies.start);
         self.round.end = Cursor { call, node };
         self.round.start.node..node
     }
 
+    /// For so many more calls. There may be a hundred thousand queues, so each has little to spare.
+    pub(super) fn make_room(&mut self, calls: usize) {
+        self.drop_taken();
+        if self.calls.capacity() <= self.calls.len() + calls {
+            self.calls.reserve_exact(calls + calls / 16 + 1);
+        }
+    }
+
     /// Drops what rounds have taken, unless that is little beside what would have to move.
-    pub(super) fn make_room(&mut self) {
+    fn drop_taken(&mut self) {
         fn drop_front<T>(list: &mut Vec<T>, count: usize) {
-            // There may be a hundred thousand queues, and one round is much like the last.
+            // One round is much like the last.
             let enough = list.len() + list.len() / 8;
             list.drain(..count);
-            if list.capacity() > enough + enough / 4 {
+            if list.capacity() > 2 * enough {
                 list.shrink_to(enough);
             }
         }
@@ -199,4 +204,11 @@ impl CallQueue {
             node.dependencies = node.dependencies.start - settled..node.dependencies.end - settled;
         }
     }
+}
+
+/// When the call at `index` is known to be over: a run of polls only once the call after it is.
+#[inline(always)]
+pub(super) fn settled_at(calls: &[Call], index: usize) -> Time {
+    let call = &calls[index];
+    if call.form == Form::Polls { calls.get(index + 1).unwrap_or(call).exited } else { call.exited }
 }

@@ -40,7 +40,7 @@ impl<'a> TeamNodes<'a> {
         let mut ahead = 0;
         for queue in queues.iter_mut() {
             queue.begin_round();
-            queue.make_room();
+            queue.make_room(0);
             ahead += queue.calls_ahead().len();
         }
         let place = |arrival: Arrival| threads.partition_point(|&(number, _)| number < arrival.thread);

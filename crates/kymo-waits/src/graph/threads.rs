@@ -19,8 +19,8 @@ const MEMBERS_A_SHARD: usize = 24;
 /// Enough to keep many cores busy, and few enough that each can keep a place for every other in its outbox.
 const SHARDS: Range<usize> = 64..1024;
 
-/// Of stored records that are held at once. Jobs of up to a thousand threads hold a whole chunk of each.
-const MOST_RECORD_BYTES: usize = 1 << 26;
+/// Of stored records that are held at once. Jobs of up to 768 threads hold a whole chunk of each.
+const MOST_RECORD_BYTES: usize = 48 << 20;
 const LEAST_RECORD_BYTES_IN_THREAD: usize = 1 << 12;
 
 /// A place among the threads of one world.
@@ -184,7 +184,7 @@ impl<'a> WorldThreads<'a> {
     /// To the shard of that thread.
     #[inline(always)]
     pub fn send<T>(&self, outbox: &mut Outbox<T>, thread: ThreadIndex, item: T) {
-        outbox.bundle(self.members[self.member(thread)].shard as usize).push(item);
+        outbox.push(self.members[self.member(thread)].shard as usize, item);
     }
 
     /// Takes the outbox of each of this process's shards, and returns their inboxes.

@@ -1,5 +1,6 @@
 //! Sums one process's calls and traffic, events and counts alike. It needs no other process.
 
+mod hinted_map;
 mod summer;
 mod traffic;
 

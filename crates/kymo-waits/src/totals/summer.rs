@@ -7,6 +7,7 @@ use kymo_job::Process;
 use kymo_job::mpi::{SiteId, Sites, polling_ticks};
 use rustc_hash::FxHashMap;
 
+use super::hinted_map::HintedMap;
 use super::{CallTotals, Cancellation, Flow, FlowTotals, ThreadTotals, Totals, add};
 
 pub struct ThreadSummer<'a> {
@@ -16,8 +17,8 @@ pub struct ThreadSummer<'a> {
     cancellations: Vec<Cancellation>,
     totals: ThreadTotals,
     /// By the process's own ids.
-    calls: FxHashMap<u32, CallTotals>,
-    flows: FxHashMap<Flow, FlowTotals>,
+    calls: HintedMap<u32, CallTotals>,
+    flows: HintedMap<Flow, FlowTotals>,
     /// The latest call, its bytes and what it sent, until all of that is known.
     call: Option<Call>,
     has_returned: bool,
@@ -60,12 +61,7 @@ impl<'a> ThreadSummer<'a> {
             Event::Exit => {
                 match &mut self.call {
                     Some(open) if (open.site, open.entered) == (call.site, call.entered) => open.exited = call.exited,
-                    open => {
-                        if open.is_some() {
-                            self.end_call();
-                        }
-                        self.call = Some(*call);
-                    }
+                    _ => self.begin_without_entry(call),
                 }
                 self.has_returned = true;
             }
@@ -78,7 +74,7 @@ impl<'a> ThreadSummer<'a> {
             }
             Event::Received { message, posted: Some(posted) } if self.is_known(posted) => {
                 let bytes = if self.selected.contains(&posted.tick) { message.bytes } else { 0 };
-                add(&mut self.calls.entry(posted.site).or_default().bytes, bytes);
+                add(&mut self.calls.entry(posted.site, posted.site as usize).bytes, bytes);
             }
             Event::Received { message: Message { bytes, .. }, .. }
             | Event::Collected { bytes }
@@ -89,6 +85,14 @@ impl<'a> ThreadSummer<'a> {
         }
     }
 
+    #[inline(never)]
+    fn begin_without_entry(&mut self, call: &Call) {
+        if self.call.is_some() {
+            self.end_call();
+        }
+        self.call = Some(*call);
+    }
+
     #[inline]
     fn is_known(&mut self, posted: Posted) -> bool {
         if self.last_posting_site.0 != posted.site {
@@ -97,6 +101,7 @@ impl<'a> ThreadSummer<'a> {
         self.last_posting_site.1
     }
 
+    #[inline(always)]
     fn send(&mut self, traffic: Traffic, to: Target, bytes: u64) {
         let fan_out = match to {
             Target::Rank(_) => 1,
@@ -109,8 +114,8 @@ impl<'a> ThreadSummer<'a> {
     fn cancel(&mut self, call: &Call, message: Message, posted: Posted) {
         self.cancellations.push(Cancellation { message, ticks: posted.tick..call.exited });
         let (traffic, to) = (Traffic::PointToPoint, Target::Rank(message.envelope.peer));
-        let flow = self.flows.get_mut(&Flow { traffic, to, size_class: size_class(message.bytes) });
-        if let (Some(flow), Some(call)) = (flow, self.calls.get_mut(&posted.site))
+        let flow = self.flows.entries.get_mut(&Flow { traffic, to, size_class: size_class(message.bytes) });
+        if let (Some(flow), Some(call)) = (flow, self.calls.entries.get_mut(&posted.site))
             && self.selected.contains(&posted.tick)
         {
             flow.count = flow.count.saturating_sub(1);
@@ -121,7 +126,7 @@ impl<'a> ThreadSummer<'a> {
 
     fn add_polls(&mut self, run: &Call, polls: u64, ticks: u64) {
         let share = self.selected_ticks(run) as f64 / run.exited.saturating_sub(run.entered).max(1) as f64;
-        let totals = self.calls.entry(run.site).or_default();
+        let totals = self.calls.entry(run.site, run.site as usize);
         add(&mut totals.ticks, (polling_ticks(self.process, run, polls, ticks) as f64 * share).round() as u64);
         add(&mut self.totals.polled_ticks, ticks);
         if !self.process.is_whole() {
@@ -129,21 +134,26 @@ impl<'a> ThreadSummer<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn selected_ticks(&self, call: &Call) -> u64 {
         let ticks = call.entered.max(self.selected.start)..call.exited.min(self.selected.end);
         let pauses = &self.process.recorded.pauses;
         match pauses.spans.is_empty() {
             true => ticks.end.saturating_sub(ticks.start),
-            false => pauses.recorded_parts(ticks).map(|part| part.end - part.start).sum(),
+            false => self.recorded_ticks(ticks),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn recorded_ticks(&self, ticks: Range<u64>) -> u64 {
+        self.process.recorded.pauses.recorded_parts(ticks).map(|part| part.end - part.start).sum()
+    }
+
+    #[inline(always)]
     fn end_call(&mut self) {
         if let Some(call) = self.call.take() {
             let (ticks, begins_inside) = (self.selected_ticks(&call), self.selected.contains(&call.entered));
-            let totals = self.calls.entry(call.site).or_default();
+            let totals = self.calls.entry(call.site, call.site as usize);
             add(&mut totals.ticks, ticks);
             if begins_inside {
                 add(&mut totals.calls, 1);
@@ -151,7 +161,7 @@ impl<'a> ThreadSummer<'a> {
                 add(&mut totals.bytes, self.bytes);
                 let ticks_each = if self.sent.len() > 1 { ticks / self.sent.len() as u64 } else { ticks };
                 for &(flow, bytes) in &self.sent {
-                    let totals = self.flows.entry(flow).or_default();
+                    let totals = self.flows.entry(flow, flow.hint());
                     totals.count += 1;
                     add(&mut totals.bytes, bytes);
                     add(&mut totals.ticks, ticks_each);
@@ -167,15 +177,23 @@ impl<'a> ThreadSummer<'a> {
             call.exited = self.process.recorded.timeline.tick_at(self.process.end_s);
         }
         self.end_call();
-        for (site, own) in self.calls.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0) {
+        for (site, own) in self.calls.entries.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0) {
             let totals = self.totals.calls.entry(self.sites.id(self.process, site)).or_default();
             add(&mut totals.calls, own.calls);
             totals.recorded_calls += own.recorded_calls;
             add(&mut totals.bytes, own.bytes);
             add(&mut totals.ticks, own.ticks);
         }
-        process.threads.insert(thread, ThreadTotals { flows: self.flows.into_iter().collect(), ..self.totals });
+        process.threads.insert(thread, ThreadTotals { flows: self.flows.entries.into_iter().collect(), ..self.totals });
         process.cancellations.extend(self.cancellations);
         process.unreadable_chunks += unreadable_chunks;
+    }
+}
+
+impl Flow {
+    #[inline(always)]
+    fn hint(self) -> usize {
+        let rank = if let Target::Rank(rank) = self.to { rank } else { u32::MAX };
+        (kymo_format::scatter(u64::from(rank) << 8 | u64::from(self.size_class)) >> 58) as usize
     }
 }

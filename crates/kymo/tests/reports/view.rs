@@ -131,7 +131,8 @@ fn milliseconds(picture: &Value, lane: &Value, class: &str) -> f64 {
     let number = |value: &Value| value.as_f64().unwrap();
     let column_s = (number(&picture["to_s"]) - number(&picture["from_s"])) / number(&picture["columns"]);
     let of_run = |run: &Value| {
-        let shares = items(run)[2..].chunks(2).filter(|share| picture["labels"][share[0].to_string()][0] == class);
+        let shares =
+            items(run)[2..].chunks(2).filter(|share| picture["labels"][share[0].to_string()]["class"] == class);
         shares.map(|share| number(&share[1]) * number(&run[1]) * column_s).sum::<f64>()
     };
     items(lane).iter().map(of_run).sum()
@@ -200,8 +201,11 @@ fn the_timeline_is_exact_at_every_scale_and_the_other_views_agree_with_the_repor
         assert_eq!(["compute", "mpi", "wait"].map(|class| of_rank(3, class)), [40.0, 20.0, 40.0], "{query}");
     }
     let step = served.ask("timeline?columns=500&from=9.95&to=10.05&ranks=2-3&open=2");
-    assert_eq!(step["arrows"], json!([[0, 9.98, 1, 9.99, 3000]]));
-    assert_eq!(step["labels"][step["rows"][1]["marks"][0][1].to_string()][1], "half");
+    assert_eq!(
+        step["arrows"],
+        json!([{"sender": 0, "sent_s": 9.98, "receiver": 1, "received_s": 9.99, "bytes": 3000}])
+    );
+    assert_eq!(step["labels"][step["rows"][1]["marks"][0][1].to_string()]["name"], "half");
     assert_eq!([0, 1].map(|row| items(&step["rows"][row]["stacks"]).len()), [3, 0]);
     assert!(milliseconds(&step, &step["rows"][0]["critical_path"], "compute") > 79.0, "{step}");
     assert_eq!(served.ask("timeline?columns=500")["arrows"], Value::Null);

@@ -40,6 +40,7 @@ struct CallsAhead<'a> {
     /// The one that is being read.
     open: Call,
     requests: u64,
+    needs_operations: bool,
     /// By communicator: the ordinal of its latest collective, and the entry to that call.
     arrivals: FxHashMap<u32, (u64, u64)>,
     /// Emptied lists of operations, which save an allocation a call.
@@ -56,7 +57,7 @@ impl<'a> MpiCalls<'a> {
         let thread = kymo_job::mpi::threads(records.process).find(|&it| it == thread)?;
         let reader = CallReader::new(records.process, thread, records.correction, sites);
         let (calls, open, arrivals, spare) = <_>::default();
-        let ahead = CallsAhead { labels, calls, open, requests: 0, arrivals, spare };
+        let ahead = CallsAhead { labels, calls, open, requests: 0, needs_operations: true, arrivals, spare };
         Some(Self { reader, has_more: true, ahead, exited: None })
     }
 }
@@ -64,7 +65,11 @@ impl<'a> MpiCalls<'a> {
 impl CallVisitor for CallsAhead<'_> {
     #[inline(always)]
     fn operation(&mut self, open: &mut OpenCall, event: Event) {
-        self.add(open, &event);
+        if self.needs_operations {
+            self.add(open, &event);
+        } else {
+            self.add_bytes(open, &event);
+        }
     }
 
     #[inline(always)]
@@ -86,6 +91,27 @@ impl CallVisitor for CallsAhead<'_> {
 }
 
 impl CallsAhead<'_> {
+    /// What [`Self::add`] does to the calls' bytes.
+    #[inline(always)]
+    fn add_bytes(&mut self, open: &mut OpenCall, event: &Event) {
+        let mut bytes = event.bytes();
+        match *event {
+            Event::Received { posted: Some(posted), .. } => {
+                if let Some((_, poster)) = self.poster(open, posted) {
+                    poster.bytes = poster.bytes.saturating_add(std::mem::take(&mut bytes));
+                }
+            }
+            Event::SendCancelled { message, posted, .. } => {
+                if let Some((_, poster)) = self.poster(open, posted) {
+                    poster.bytes = poster.bytes.saturating_sub(message.bytes);
+                }
+            }
+            Event::Contributed { to, .. } => bytes = bytes.saturating_mul(open.process.fan_out(to)),
+            _ => {}
+        }
+        self.open.bytes = self.open.bytes.saturating_add(bytes);
+    }
+
     #[inline(always)]
     fn add(&mut self, open: &mut OpenCall, event: &Event) -> Option<()> {
         let mut bytes = event.bytes();
@@ -177,6 +203,10 @@ impl CallsAhead<'_> {
 }
 
 impl Edges for MpiCalls<'_> {
+    fn omit_operations(&mut self) {
+        self.ahead.needs_operations = false;
+    }
+
     fn next_time(&mut self) -> Option<Time> {
         if self.has_more && self.ahead.calls.len() < MOST_AHEAD {
             self.has_more = self.reader.read(&mut self.ahead);
@@ -189,8 +219,10 @@ impl Edges for MpiCalls<'_> {
             return None;
         }
         let call = self.ahead.calls.pop_front()?;
-        operations.clear();
-        self.ahead.spare.push(std::mem::replace(operations, call.operations));
+        if self.ahead.needs_operations {
+            operations.clear();
+            self.ahead.spare.push(std::mem::replace(operations, call.operations));
+        }
         self.exited = Some(call.exited);
         Some(Beginning { label: call.label, is_call: call.is_call, bytes: call.bytes, has_operations: true })
     }

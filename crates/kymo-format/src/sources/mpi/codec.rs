@@ -9,23 +9,77 @@ pub const MAX_RECORD_BYTES: usize = 2 * (1 + FIELDS) * MAX_NUMBER_BYTES;
 
 const PLACES: usize = 128;
 
-/// What a chunk's next record is coded against.
-#[derive(zerocopy::FromZeros)]
-pub struct Context {
-    call: Call,
-    place: usize,
-    predictions: [[u64; FIELDS]; PLACES],
+/// The predicted fields of each place, all 0 at first.
+pub trait Predictions {
+    fn at(&mut self, place: usize) -> &mut [u64; FIELDS];
+    fn clear(&mut self);
 }
 
-impl Context {
-    pub fn new(first_tick: u64) -> Self {
-        let call = Call { site: 0, entered: first_tick, exited: first_tick };
-        Self { call, place: 0, predictions: [[0; FIELDS]; PLACES] }
+/// For the writer, which cannot allocate.
+pub type AllPlaces = [[u64; FIELDS]; PLACES];
+
+impl Predictions for AllPlaces {
+    #[inline(always)]
+    fn at(&mut self, place: usize) -> &mut [u64; FIELDS] {
+        &mut self[place % PLACES]
     }
 
+    fn clear(&mut self) {
+        self.fill([0; FIELDS]);
+    }
+}
+
+/// For a reader of many threads side by side. Most threads use a fraction of the places.
+#[cfg(feature = "std")]
+pub struct UsedPlaces {
+    /// By place: an index into `values`, or one past its end.
+    indices: [u8; PLACES],
+    values: Vec<[u64; FIELDS]>,
+}
+
+#[cfg(feature = "std")]
+impl Default for UsedPlaces {
+    fn default() -> Self {
+        Self { indices: [u8::MAX; PLACES], values: Vec::new() }
+    }
+}
+
+#[cfg(feature = "std")]
+impl UsedPlaces {
+    #[cold]
+    fn add(&mut self, place: usize) -> &mut [u64; FIELDS] {
+        let index = self.values.len();
+        self.indices[place] = index as u8;
+        self.values.push([0; FIELDS]);
+        &mut self.values[index]
+    }
+}
+
+#[cfg(feature = "std")]
+impl Predictions for UsedPlaces {
+    #[inline(always)]
+    fn at(&mut self, place: usize) -> &mut [u64; FIELDS] {
+        let index = usize::from(self.indices[place % PLACES]);
+        if index < self.values.len() { &mut self.values[index] } else { self.add(place % PLACES) }
+    }
+
+    fn clear(&mut self) {
+        self.values.fill([0; FIELDS]);
+    }
+}
+
+/// What a chunk's next record is coded against.
+#[derive(Default, zerocopy::FromZeros)]
+pub struct Context<P = AllPlaces> {
+    call: Call,
+    place: usize,
+    predictions: P,
+}
+
+impl<P: Predictions> Context<P> {
     pub fn start_chunk(&mut self, first_tick: u64) {
         self.set_call(Call { site: 0, entered: first_tick, exited: first_tick });
-        self.predictions.fill([0; FIELDS]);
+        self.predictions.clear();
     }
 
     #[inline(always)]
@@ -36,7 +90,14 @@ impl Context {
     #[inline(always)]
     fn next_prediction(&mut self) -> &mut [u64; FIELDS] {
         self.place += 1;
-        &mut self.predictions[(self.place - 1) % PLACES]
+        self.predictions.at(self.place - 1)
+    }
+}
+
+impl Context {
+    pub fn new(first_tick: u64) -> Self {
+        let call = Call { site: 0, entered: first_tick, exited: first_tick };
+        Self { call, place: 0, predictions: [[0; FIELDS]; PLACES] }
     }
 
     /// `writer` must have room for [`MAX_RECORD_BYTES`]. Safe in a signal handler.
@@ -115,7 +176,7 @@ fn read_differences(mask: u64, values: &mut [u64; FIELDS], reader: &mut Reader) 
     Ok(())
 }
 
-impl Context {
+impl<P: Predictions> Context<P> {
     /// The call that the last decoded event belongs to.
     #[inline]
     pub fn call(&self) -> &Call {
