@@ -1,10 +1,9 @@
 //! Merges rows that share a key, the same way for every table.
 
-use kymo_format::counts::ANY_THREAD;
 use rustc_hash::FxHashMap;
 
 use crate::table::{Table, Value};
-use kymo_job::{By, Place};
+use kymo_job::{By, Place, ThreadNumber};
 
 fn place_columns(by: By) -> &'static [&'static str] {
     match by {
@@ -54,7 +53,7 @@ impl Aggregator {
 
     pub fn finish(mut self) -> Table {
         for ((place, key), sums) in self.rows {
-            let thread = Some(place.thread).filter(|&thread| thread != ANY_THREAD);
+            let thread = Some(place.thread).filter(|&thread| thread != ThreadNumber::ANY);
             let cells = [place.rank.into(), place.pid.into(), thread.into()];
             let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),

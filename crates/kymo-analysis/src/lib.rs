@@ -41,7 +41,7 @@ pub use answer::{Answer, Summary};
 pub use device_overview::DeviceOverview;
 pub use finding::Finding;
 pub use fingerprint::Fingerprint;
-pub use kymo_job::{By, Ending, Network, Ranks, Selection, SourceSite, counters, in_job, progress};
+pub use kymo_job::{By, Ending, Network, Rank, Ranks, Selection, SourceSite, ThreadNumber, counters, in_job, progress};
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
 pub use kymo_waits::graph;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kymo_job::Rank;
 pub use kymo_live::*;
 use rustc_hash::FxHashMap;
 
@@ -29,7 +30,7 @@ fn wait_cells(thread: Option<&ThreadSnapshot>) -> [Value; WAIT.len()] {
 pub fn stacks_table(moment: &JobSnapshot) -> Table {
     let place = ["cycle", "possible_cycle", "age_s", "current", "stack"];
     let mut table = Table::new(&[&["group"], &IDENTITY[..], &["thread", "state"], &WAIT, &place].concat());
-    let cycles: [FxHashMap<u32, u32>; 2] = [&moment.deadlocks.cycles, &moment.deadlocks.possible_cycles].map(|all| {
+    let cycles: [FxHashMap<Rank, u32>; 2] = [&moment.deadlocks.cycles, &moment.deadlocks.possible_cycles].map(|all| {
         (1..).zip(all).flat_map(|(number, cycle)| cycle.iter().map(move |(rank, _)| (*rank, number))).collect()
     });
     let groups = moment.groups();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kymo_format::mpi::{OUTSIDE, Target, Traffic};
+use kymo_format::mpi::{Target, Traffic};
+use kymo_job::Rank;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
@@ -23,9 +24,9 @@ impl MessageTotal {
 pub struct RankPair {
     /// Only where there are several.
     pub job: Option<u32>,
-    pub sender: u32,
+    pub sender: Rank,
     /// `None` for one in another job.
-    pub receiver: Option<u32>,
+    pub receiver: Option<Rank>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ impl Analysis {
         for (process, _, flow, totals) in self.mpi_totals().flows(&self.job) {
             let sum = match (flow.traffic, flow.to, process.rank) {
                 (Traffic::PointToPoint, Target::Rank(receiver), Some(sender)) => {
-                    let receiver = Some(receiver).filter(|&rank| rank < OUTSIDE);
+                    let receiver = Some(Rank(receiver)).filter(|&rank| rank < Rank::OUTSIDE);
                     pairs.entry(RankPair { job: process.shown_job, sender, receiver }).or_default()
                 }
                 (Traffic::Collective, ..) => &mut overview.collective,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::source::Threads;
 use crate::{Analysis, By, sources};
-use kymo_job::{Ending, Process};
+use kymo_job::{Ending, Process, Rank, ThreadNumber};
 
 /// A binary with less of the sampled time is not worth a note.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -22,7 +22,7 @@ pub struct Overview {
     /// The command that used the most CPU time.
     pub command: Option<String>,
     /// Ascending within each job. `None` stands for the processes that have no rank.
-    pub ranks: Vec<Option<u32>>,
+    pub ranks: Vec<Option<Rank>>,
     /// The job of each of those, where there are several.
     pub jobs: Vec<Option<u32>>,
     pub processes: usize,
@@ -79,7 +79,7 @@ pub struct Paused {
 impl Analysis {
     pub fn overview(&self, most_functions: usize) -> Overview {
         let mut overview = Overview::default();
-        let mut system: BTreeMap<(Option<u32>, Option<u32>), f64> = BTreeMap::new();
+        let mut system: BTreeMap<(Option<u32>, Option<Rank>), f64> = BTreeMap::new();
         let mut pids = Vec::new();
         let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
         for process in self.job.selected() {
@@ -175,7 +175,7 @@ impl Analysis {
 
 fn blocked(process: &Process) -> Option<(String, f64, f64)> {
     match &process.working_threads()[..] {
-        [only] if only.number == 0 => {
+        [only] if only.number == ThreadNumber::MAIN => {
             Some((process.name().to_owned(), only.blocked_s?, process.end_s - process.start_s))
         }
         _ => None,

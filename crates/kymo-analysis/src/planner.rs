@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::{OnceLock, PoisonError};
 
-use kymo_job::Clocks;
 use kymo_job::mpi::Sites;
+use kymo_job::{Clocks, ProcessIndex};
 use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
@@ -134,7 +134,7 @@ impl Analysis {
         self.mpi_totals_with(BTreeMap::new())
     }
 
-    fn mpi_totals_with(&self, summed: BTreeMap<usize, Totals>) -> &MpiTotals {
+    fn mpi_totals_with(&self, summed: BTreeMap<ProcessIndex, Totals>) -> &MpiTotals {
         self.results.mpi_totals.get_or_init(|| MpiTotals::sum(&self.job, self.mpi_sites(), &self.cluster, summed))
     }
 

@@ -4,7 +4,7 @@
 //! `recorded.image`. Names that go on the stack of open regions need nothing here: they are timed as regions.
 
 use kymo_format::fact::Notice;
-use kymo_job::{Name, Process};
+use kymo_job::{Name, Process, ThreadNumber};
 
 use crate::finding::Gap;
 use crate::spans::{Edges, Interval, Label, Labels, Records};
@@ -34,11 +34,11 @@ impl std::iter::Sum for Cost {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Threads {
     All,
-    Only(u32),
+    Only(ThreadNumber),
 }
 
 impl Threads {
-    pub fn has(self, thread: u32) -> bool {
+    pub fn has(self, thread: ThreadNumber) -> bool {
         self == Self::All || self == Self::Only(thread)
     }
 }
@@ -78,7 +78,7 @@ pub trait Source: Sync {
         &self,
         _analysis: &'a Analysis,
         _records: &'a Records,
-        _thread: u32,
+        _thread: ThreadNumber,
         _labels: &'a Labels,
     ) -> Option<Box<dyn Edges + 'a>> {
         None

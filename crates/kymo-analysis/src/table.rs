@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use kymo_job::{Rank, ThreadNumber};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,6 +87,7 @@ macro_rules! value_from {
 }
 
 value_from!(&str => Text, String => Text, u32 => Integer, u64 => Integer, f64 => Number, bool => Bool);
+value_from!(Rank => Integer, ThreadNumber => Integer);
 
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {

@@ -186,7 +186,10 @@ fn samples_are_those_of_the_selected_ranks_and_time() {
     }
     let selection = Selection { ranks: "1".parse().ok(), from_s: Some(0.3), to_s: Some(0.8), ..Selection::default() };
     with_trace(&mut images, selection, |trace, analysis| {
-        assert_eq!(trace.tracks().iter().map(|track| track.thread).collect::<Vec<_>>(), [Some(0), Some(3)]);
+        assert_eq!(
+            trace.tracks().iter().map(|track| track.thread).collect::<Vec<_>>(),
+            [0, 3].map(|it| Some(kymo_analysis::ThreadNumber(it)))
+        );
         let row = |track| {
             let (mut stack, mut weight_ns) = (String::new(), 0);
             trace.samples(TrackId(track), |sample| {

@@ -1,5 +1,6 @@
 //! The tables with a row for each event.
 
+use kymo_analysis::Rank;
 use kymo_analysis::progress::Progress;
 use kymo_analysis::trace::{self, MpiOperation, StackId, Time, Trace, TrackId};
 use rustc_hash::FxHashMap;
@@ -71,7 +72,7 @@ impl Raw {
 
 fn place(trace: &Trace, track: TrackId) -> [Cell<'static>; 3] {
     let process = trace.process_of(track);
-    [process.rank.into(), process.pid.into(), trace.tracks()[track.index()].thread.into()]
+    [process.rank.map(u64::from).into(), process.pid.into(), trace.tracks()[track.index()].thread.map(u64::from).into()]
 }
 
 fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
@@ -117,7 +118,7 @@ fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&
             label.site.as_deref().into(),
             u32::from(span.is_call).into(),
             span.bytes.into(),
-            peer.into(),
+            peer.map(u64::from).into(),
             tag.into(),
         ]);
         pace.reach(span.end);
@@ -126,7 +127,7 @@ fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&
 
 /// The rank and tag, of a call that has just one.
 #[inline]
-fn partner(operations: &[MpiOperation]) -> (Option<u32>, Option<i32>) {
+fn partner(operations: &[MpiOperation]) -> (Option<Rank>, Option<i32>) {
     let (rank, tag) = match *operations {
         [MpiOperation::Send { message, .. } | MpiOperation::Receive { message, .. }] => {
             (Some(message.peer), Some(message.tag))
@@ -135,7 +136,7 @@ fn partner(operations: &[MpiOperation]) -> (Option<u32>, Option<i32>) {
         [MpiOperation::OneSided { target, .. }] => (Some(target), None),
         _ => (None, None),
     };
-    (rank.filter(|&rank| rank != kymo_format::mpi::OUTSIDE), tag)
+    (rank.filter(|&rank| rank != Rank::OUTSIDE), tag)
 }
 
 fn transfers(trace: &Trace, mut visit: impl FnMut(TrackId, &[Cell])) {

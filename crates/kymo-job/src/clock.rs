@@ -171,7 +171,7 @@ impl Clocks {
     }
 
     pub fn correction(&self, process: &Process) -> &Correction {
-        &self.0[process.index]
+        &self.0[process.index.0]
     }
 
     pub fn of<'a>(&'a self, process: &'a Process) -> Clock<'a> {

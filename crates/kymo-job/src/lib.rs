@@ -29,6 +29,7 @@ pub use cluster::{Cluster, Network, Transferable, part};
 pub use code::{Code, Function, FunctionId, Location};
 pub use hash::hash;
 pub use job::*;
+pub use kymo_format::read::{Rank, ThreadNumber};
 pub use path_tree::{Node, PathTree};
 pub use place::{By, Place};
 pub use ranks::{Ranks, in_job};

@@ -1,5 +1,7 @@
 //! How finely a table keeps ranks and threads apart.
 
+use kymo_format::read::{Rank, ThreadNumber};
+
 use crate::job::Process;
 
 /// What to keep apart, of what a table would sum over.
@@ -16,13 +18,13 @@ pub enum By {
 pub struct Place {
     /// Only where there are several.
     pub job: Option<u32>,
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     pub pid: u32,
-    pub thread: u32,
+    pub thread: ThreadNumber,
 }
 
 impl By {
-    pub fn place(self, process: &Process, thread: u32) -> Place {
+    pub fn place(self, process: &Process, thread: ThreadNumber) -> Place {
         match self {
             Self::Job => Place::default(),
             Self::Rank => Place { job: process.shown_job, rank: process.rank, ..Place::default() },
@@ -31,7 +33,7 @@ impl By {
     }
 
     /// For rows that name ranks in their own columns, and so are kept apart by job whatever was asked.
-    pub fn place_in_job(self, process: &Process, thread: u32) -> Place {
+    pub fn place_in_job(self, process: &Process, thread: ThreadNumber) -> Place {
         Place { job: process.shown_job, ..self.place(process, thread) }
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use kymo_format::read::Rank;
+
 /// Held as ranges, so that its size does not depend on how many ranks it has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranks {
@@ -31,12 +33,26 @@ impl Ranks {
         Self { ranges }
     }
 
-    pub fn contains(&self, rank: u32) -> bool {
-        self.ranges.get(self.ranges.partition_point(|range| range.1 < rank)).is_some_and(|range| range.0 <= rank)
+    /// For numbers that are listed as ranks are, such as those of cores or threads.
+    pub fn of_numbers(numbers: impl IntoIterator<Item = u32>) -> Self {
+        Self::from_ranges(numbers.into_iter().map(|number| (number, number)).collect())
+    }
+
+    /// For a sentence: `core 3`, or `cores 0,2-4`.
+    pub fn called(&self, noun: &str) -> String {
+        self.to_string().replace("rank", noun)
+    }
+
+    pub fn contains(&self, rank: Rank) -> bool {
+        self.has_number(rank.0)
+    }
+
+    pub fn has_number(&self, number: u32) -> bool {
+        self.ranges.get(self.ranges.partition_point(|range| range.1 < number)).is_some_and(|range| range.0 <= number)
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        let starts_in = |a: &Self, b: &Self| a.ranges.iter().any(|range| b.contains(range.0));
+        let starts_in = |a: &Self, b: &Self| a.ranges.iter().any(|range| b.has_number(range.0));
         starts_in(self, other) || starts_in(other, self)
     }
 
@@ -63,9 +79,9 @@ impl Ranks {
     }
 }
 
-impl FromIterator<u32> for Ranks {
-    fn from_iter<I: IntoIterator<Item = u32>>(ranks: I) -> Self {
-        Self::from_ranges(ranks.into_iter().map(|rank| (rank, rank)).collect())
+impl FromIterator<Rank> for Ranks {
+    fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
+        Self::of_numbers(ranks.into_iter().map(|rank| rank.0))
     }
 }
 
@@ -116,7 +132,7 @@ mod tests {
     fn lists_merge_whatever_their_order_and_spacing() {
         let ranks: Ranks = " 7, 2 - 4,0,3,5,".parse().unwrap();
         assert_eq!(ranks.to_string(), "ranks 0,2-5,7");
-        assert_eq!((0..9).filter(|&rank| ranks.contains(rank)).collect::<Vec<_>>(), [0, 2, 3, 4, 5, 7]);
+        assert_eq!((0..9).filter(|&rank| ranks.contains(Rank(rank))).collect::<Vec<_>>(), [0, 2, 3, 4, 5, 7]);
         assert_eq!(ranks.missing_of(10).to_string(), "ranks 1,6,8-9");
         assert_eq!(ranks.missing_of(4).to_string(), "rank 1");
     }
@@ -131,7 +147,7 @@ mod tests {
     #[test]
     fn huge_and_scattered_sets_stay_short() {
         assert_eq!("0-4294967295".parse::<Ranks>().unwrap().count(), 1 << 32);
-        let even: Ranks = (0..5000).map(|rank| rank * 2).collect();
+        let even: Ranks = (0..5000).map(|rank| Rank(rank * 2)).collect();
         assert_eq!(even.to_string(), "ranks 0,2,4,6,8,10,12,14 and 4992 more");
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kymo_job::Rank;
 use rustc_hash::FxHashMap;
 
 /// One thing that a call waits for: a message, or the arrival of a collective's members.
@@ -33,15 +34,15 @@ pub struct CallNeeds {
 #[derive(Default)]
 pub struct StuckRanks {
     /// The ranks that can never go on, not counting those that have ended.
-    pub stuck: BTreeSet<u32>,
+    pub stuck: BTreeSet<Rank>,
     /// Each rank waits for the next, and the last for the first, which is the lowest.
-    pub cycles: Vec<Vec<u32>>,
+    pub cycles: Vec<Vec<Rank>>,
 }
 
 /// `blocked` has the calls of each rank that can do nothing until one of them returns.
-pub fn find_stuck(blocked: &BTreeMap<u32, Vec<&CallNeeds>>, ended: &BTreeSet<u32>, peers: &[&[u32]]) -> StuckRanks {
-    let mut stuck: BTreeSet<u32> = blocked.keys().copied().collect();
-    let mut lists_with: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
+pub fn find_stuck(blocked: &BTreeMap<Rank, Vec<&CallNeeds>>, ended: &BTreeSet<Rank>, peers: &[&[Rank]]) -> StuckRanks {
+    let mut stuck: BTreeSet<Rank> = blocked.keys().copied().collect();
+    let mut lists_with: FxHashMap<Rank, Vec<usize>> = FxHashMap::default();
     let mut stuck_counts = vec![0; peers.len()];
     for (list, members) in peers.iter().enumerate() {
         for &rank in members.iter().filter(|rank| stuck.contains(rank) || ended.contains(rank)) {
@@ -63,7 +64,7 @@ pub fn find_stuck(blocked: &BTreeMap<u32, Vec<&CallNeeds>>, ended: &BTreeSet<u32
                 && call_needs.needs.iter().all(|it| is_blocked_by_stuck(it, counts))
     };
 
-    let mut to_recheck: Vec<u32> = stuck.iter().copied().collect();
+    let mut to_recheck: Vec<Rank> = stuck.iter().copied().collect();
     while let Some(rank) = to_recheck.pop() {
         if !blocked[&rank].iter().all(|call_needs| is_stuck(call_needs, &stuck_counts)) && stuck.remove(&rank) {
             for &list in lists_with.get(&rank).into_iter().flatten() {
@@ -76,15 +77,15 @@ pub fn find_stuck(blocked: &BTreeMap<u32, Vec<&CallNeeds>>, ended: &BTreeSet<u32
     }
 
     // Two from each list, so that a rank which is on its own list still finds another.
-    let first_stuck: Vec<Vec<u32>> =
+    let first_stuck: Vec<Vec<Rank>> =
         peers.iter().map(|list| list.iter().copied().filter(|rank| stuck.contains(rank)).take(2).collect()).collect();
-    let next = |rank: u32| {
+    let next = |rank: Rank| {
         let held = blocked[&rank]
             .iter()
             .flat_map(|call_needs| &call_needs.needs)
             .filter(|need| is_blocked_by_stuck(need, &stuck_counts));
         let choices = held.flat_map(|need| {
-            let is_real = move |&peer: &u32| peer != rank || peers[need.peers].len() == 1;
+            let is_real = move |&peer: &Rank| peer != rank || peers[need.peers].len() == 1;
             first_stuck[need.peers].iter().copied().filter(is_real).map(move |peer| (!need.is_unmet, peer))
         });
         choices.min().map(|(_, peer)| peer)
@@ -92,10 +93,10 @@ pub fn find_stuck(blocked: &BTreeMap<u32, Vec<&CallNeeds>>, ended: &BTreeSet<u32
     StuckRanks { cycles: cycles(&stuck, next), stuck }
 }
 
-fn cycles(ranks: &BTreeSet<u32>, next: impl Fn(u32) -> Option<u32>) -> Vec<Vec<u32>> {
+fn cycles(ranks: &BTreeSet<Rank>, next: impl Fn(Rank) -> Option<Rank>) -> Vec<Vec<Rank>> {
     let (mut seen, mut cycles) = (BTreeSet::new(), Vec::new());
     for &start in ranks {
-        let path: Vec<u32> =
+        let path: Vec<Rank> =
             std::iter::successors(Some(start), |&rank| next(rank)).take_while(|&rank| seen.insert(rank)).collect();
         let closing = path.last().and_then(|&last| next(last));
         if let Some(entry) = path.iter().position(|&rank| Some(rank) == closing) {

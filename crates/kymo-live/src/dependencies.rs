@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::deadlock::{CallNeeds, Need};
 use super::mpi_state::{Channel, MpiState, OpenCall, tag_class};
-use kymo_job::Ranks;
+use kymo_job::{Rank, Ranks};
 
 /// The ordinal under which `MPI_Finalize` counts as the world's last collective.
 const FINALIZE: u64 = u64::MAX;
@@ -26,7 +26,7 @@ pub struct RankState<'a> {
 /// Ranks that some call waits for. A collective's members all share one such list, so that the work does not grow with
 /// the square of the ranks.
 pub struct Peers {
-    pub members: Vec<u32>,
+    pub members: Vec<Rank>,
     pub ranks: Ranks,
     /// Anything unusual about them, such as that one has ended, to go at the end of a sentence.
     remark: String,
@@ -34,9 +34,9 @@ pub struct Peers {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum PeersKey {
-    One(u32),
+    One(Rank),
     /// Whoever can send on a communicator; the two sides of an intercommunicator differ in their first member.
-    Senders(u64, u32),
+    Senders(u64, Rank),
     Absent(u64, u64),
 }
 
@@ -48,10 +48,10 @@ pub struct ExplainedCall {
 
 /// What all ranks have done so far, from which each open call's peers are worked out.
 pub struct Dependencies<'a> {
-    members: BTreeMap<u32, RankState<'a>>,
+    members: BTreeMap<Rank, RankState<'a>>,
     size: u32,
     /// By receiver and communicator: the sender and tag class of messages that were sent and not yet received.
-    unreceived_messages: FxHashMap<(u32, u64), BTreeSet<(u32, i32)>>,
+    unreceived_messages: FxHashMap<(Rank, u64), BTreeSet<(Rank, i32)>>,
     pub peers: Vec<Peers>,
     indices: FxHashMap<PeersKey, usize>,
 }
@@ -64,7 +64,7 @@ fn awaited(open: &OpenCall, sends: bool) -> impl Iterator<Item = Envelope> {
 }
 
 impl<'a> Dependencies<'a> {
-    pub fn new(members: BTreeMap<u32, RankState<'a>>, size: u32) -> Self {
+    pub fn new(members: BTreeMap<Rank, RankState<'a>>, size: u32) -> Self {
         let mut unreceived_messages: FxHashMap<_, BTreeSet<_>> = FxHashMap::default();
         for (&sender, &RankState { mpi, has_exact_counts, .. }) in &members {
             let counted_peer =
@@ -87,7 +87,7 @@ impl<'a> Dependencies<'a> {
         Self { members, size, unreceived_messages, peers: Vec::new(), indices: FxHashMap::default() }
     }
 
-    pub fn explain(&mut self, rank: u32, mpi: &'a MpiState, open: &OpenCall) -> ExplainedCall {
+    pub fn explain(&mut self, rank: Rank, mpi: &'a MpiState, open: &OpenCall) -> ExplainedCall {
         let class = mpi.class(&open.call);
         let takes_any = class.operation == Operation::CompleteAny;
         // A call lists only so many of its requests.
@@ -99,8 +99,8 @@ impl<'a> Dependencies<'a> {
             Event::Awaits { envelope, is_send: false } => self.receive(rank, mpi, envelope),
             Event::Awaits { envelope, is_send: true } => self.send(rank, mpi, envelope),
             Event::Collective { collective: it, .. } => {
-                let root = it.root.filter(|&root| it.pattern == Pattern::RootToAll && root != rank);
-                self.collective(mpi, it.communicator, it.ordinal, root, class.needs_all_members())
+                let root = it.root.filter(|&root| it.pattern == Pattern::RootToAll && root != rank.0);
+                self.collective(mpi, it.communicator, it.ordinal, root.map(Rank), class.needs_all_members())
             }
             Event::AwaitsCollective { communicator, ordinal } => {
                 self.collective(mpi, communicator, ordinal, None, false)
@@ -136,29 +136,32 @@ impl<'a> Dependencies<'a> {
         ExplainedCall { call_needs, text }
     }
 
-    fn receive(&mut self, rank: u32, mpi: &MpiState, Envelope { communicator, peer, tag }: Envelope) -> Dependency {
+    fn receive(&mut self, rank: Rank, mpi: &MpiState, Envelope { communicator, peer, tag }: Envelope) -> Dependency {
         let Some(id) = mpi.id(communicator).filter(|_| peer != OUTSIDE) else { return Dependency::outside() };
-        let fits = |&&(sender, class): &&(u32, i32)| {
-            (peer == ANY_RANK || peer == sender) && (tag == ANY_TAG || tag_class(tag) == class)
+        let fits = |&&(sender, class): &&(Rank, i32)| {
+            (peer == ANY_RANK || peer == sender.0) && (tag == ANY_TAG || tag_class(tag) == class)
         };
         if let Some((sender, _)) = self.unreceived_messages.get(&(rank, id)).into_iter().flatten().find(fits) {
             return Dependency::InProgress(format!("rank {sender} has sent its message"));
         }
         let tag = if tag == ANY_TAG { "any tag".to_owned() } else { format!("tag {tag}") };
         if peer != ANY_RANK {
-            let is_unmet = self.has_exact_counts(rank) && self.has_exact_counts(peer);
-            let need = Need { peers: self.one(peer), needs_every_peer: true, is_unmet };
+            let is_unmet = self.has_exact_counts(rank) && self.has_exact_counts(Rank(peer));
+            let need = Need { peers: self.one(Rank(peer)), needs_every_peer: true, is_unmet };
             return Dependency::Need(need, format!("rank {peer} to send ({tag})"));
         }
         let Some(group) = mpi.definitions.communicator(communicator) else { return Dependency::outside() };
         let senders = if group.remote.is_empty() { group.members } else { group.remote };
-        let peers = self.intern(PeersKey::Senders(id, senders.first().copied().unwrap_or(0)), |_| senders.to_vec());
+        let peers = self.intern(PeersKey::Senders(id, Rank(senders.first().copied().unwrap_or(0))), |_| {
+            senders.iter().copied().map(Rank).collect()
+        });
         let phrase = format!("any of {} to send ({tag})", self.peers[peers].ranks);
         Dependency::Need(Need { peers, needs_every_peer: false, is_unmet: false }, phrase)
     }
 
-    fn send(&mut self, rank: u32, mpi: &MpiState, envelope @ Envelope { peer, tag, .. }: Envelope) -> Dependency {
+    fn send(&mut self, rank: Rank, mpi: &MpiState, envelope @ Envelope { peer, tag, .. }: Envelope) -> Dependency {
         let Some(to) = mpi.channel(envelope).filter(|_| peer != OUTSIDE) else { return Dependency::outside() };
+        let peer = Rank(peer);
         if !self.unreceived_messages.get(&(peer, to.communicator)).is_some_and(|it| it.contains(&(rank, to.tag_class)))
             && self.has_exact_counts(rank)
             && self.has_exact_counts(peer)
@@ -168,7 +171,7 @@ impl<'a> Dependencies<'a> {
         let is_receiving = |theirs: &MpiState| {
             theirs.blocking_calls().flat_map(|open| awaited(open, false)).any(|wanted| {
                 theirs.id(wanted.communicator) == Some(to.communicator)
-                    && [ANY_RANK, rank].contains(&wanted.peer)
+                    && [ANY_RANK, rank.0].contains(&wanted.peer)
                     && [ANY_TAG, tag].contains(&wanted.tag)
             })
         };
@@ -192,11 +195,11 @@ impl<'a> Dependencies<'a> {
         mpi: &MpiState,
         number: u32,
         ordinal: u64,
-        root: Option<u32>,
+        root: Option<Rank>,
         is_strict: bool,
     ) -> Dependency {
         let Some(id) = mpi.id(number) else { return Dependency::outside() };
-        let is_absent = move |graph: &Self, rank: &u32| {
+        let is_absent = move |graph: &Self, rank: &Rank| {
             let entered = graph.members.get(rank).and_then(|member| member.mpi.collectives.get(&id));
             entered.is_none_or(|&entered| entered <= ordinal)
         };
@@ -206,14 +209,17 @@ impl<'a> Dependencies<'a> {
         }
         let peers = self.intern(PeersKey::Absent(id, ordinal), |graph| {
             let sides = mpi.definitions.communicator(number).map(|group| [group.members, group.remote]);
-            sides.into_iter().flatten().flatten().filter(|rank| is_absent(graph, rank)).copied().collect()
+            sides.into_iter().flatten().flatten().copied().map(Rank).filter(|rank| is_absent(graph, rank)).collect()
         });
         self.arrivals(peers, is_strict)
     }
 
     fn finalize(&mut self) -> Dependency {
         let peers = self.intern(PeersKey::Absent(WORLD_ID, FINALIZE), |graph| {
-            (0..graph.size).filter(|rank| !graph.members.get(rank).is_some_and(|it| it.mpi.is_finalizing)).collect()
+            (0..graph.size)
+                .map(Rank)
+                .filter(|rank| !graph.members.get(rank).is_some_and(|it| it.mpi.is_finalizing))
+                .collect()
         });
         self.arrivals(peers, true)
     }
@@ -230,20 +236,20 @@ impl<'a> Dependencies<'a> {
         }
     }
 
-    fn has_exact_counts(&self, rank: u32) -> bool {
+    fn has_exact_counts(&self, rank: Rank) -> bool {
         self.members.get(&rank).is_some_and(|member| member.has_exact_counts)
     }
 
-    fn one(&mut self, rank: u32) -> usize {
+    fn one(&mut self, rank: Rank) -> usize {
         self.intern(PeersKey::One(rank), |_| vec![rank])
     }
 
-    fn intern(&mut self, key: PeersKey, list: impl FnOnce(&Self) -> Vec<u32>) -> usize {
+    fn intern(&mut self, key: PeersKey, list: impl FnOnce(&Self) -> Vec<Rank>) -> usize {
         if let Some(&index) = self.indices.get(&key) {
             return index;
         }
         let members = list(self);
-        let inside = || members.iter().copied().filter(|&rank| rank != OUTSIDE);
+        let inside = || members.iter().copied().filter(|&rank| rank != Rank::OUTSIDE);
         let remark = |test: fn(Option<&RankState>) -> bool, one: &str, many: &str| {
             let ranks: Ranks = inside().filter(|rank| test(self.members.get(rank))).collect();
             (ranks.count() > 0).then(|| format!(" [{ranks} {}]", if ranks.count() == 1 { one } else { many }))

@@ -10,7 +10,7 @@ use kymo_format::stack::Frame;
 
 use super::mpi_state::MpiState;
 use super::{Status, WINDOW_S};
-use kymo_job::{Binaries, Identity, Modules, Timeline, launchers, liveness, text};
+use kymo_job::{Binaries, Identity, Modules, ThreadNumber, Timeline, launchers, liveness, text};
 
 /// A stack, and when it was taken.
 #[derive(Clone, Default)]
@@ -37,7 +37,7 @@ const BUSY_CPU_NS: u64 = 20_000_000;
 pub struct ImageState {
     pub identity: Identity,
     pub modules: Modules,
-    pub threads: BTreeMap<u32, WatchedThread>,
+    pub threads: BTreeMap<ThreadNumber, WatchedThread>,
     pub mpi: MpiState,
     /// The process's last two usage reports.
     pub usages: [Option<Usage>; 2],
@@ -129,20 +129,20 @@ impl ImageState {
             }
             Fact::Usage(usage) => self.usages = [self.usages[1], Some(usage)],
             Fact::ThreadUsage(usage) => {
-                let thread = self.threads.entry(usage.thread).or_default();
+                let thread = self.threads.entry(ThreadNumber(usage.thread)).or_default();
                 if usage.cpu_ns.saturating_sub(std::mem::replace(&mut thread.cpu_ns, usage.cpu_ns)) > BUSY_CPU_NS {
                     thread.busy_tick = usage.last_tick;
                 }
             }
             Fact::Asleep(fact) => {
-                let sleep = &mut self.threads.entry(fact.thread).or_default().sleep;
+                let sleep = &mut self.threads.entry(ThreadNumber(fact.thread)).or_default().sleep;
                 let frames = match fact.stack.depth() {
                     0 => sleep.take().unwrap_or_default().0.frames,
                     _ => fact.stack.frames().collect(),
                 };
                 *sleep = Some((SeenStack { tick: fact.tick, frames, reached_root: fact.reached_root }, fact.cpu_ns));
             }
-            Fact::ThreadEnd(end) => self.threads.entry(end.thread).or_default().end_tick = Some(end.tick),
+            Fact::ThreadEnd(end) => self.threads.entry(ThreadNumber(end.thread)).or_default().end_tick = Some(end.tick),
             Fact::Module(_) | Fact::Name(_) => self.modules.define(&fact, binaries),
             Fact::Counter(counter) => _ = self.counters.insert(counter.id, (text(counter.name), counter.accumulates)),
             Fact::Pause(pause) if pause.tick >= self.pause.tick && !self.pause.is_final => self.pause = pause,
@@ -167,7 +167,8 @@ impl ImageState {
         let chunks: Vec<Header> = self.chunks.values().map(|(header, _)| *header).collect();
         for (index, chunk) in chunks.iter().enumerate() {
             let next = chunks.get(index + 1).filter(|next| (next.kind, next.thread) == (chunk.kind, chunk.thread));
-            let has_no_thread = chunk.kind == Kind::SAMPLES && ended_threads.binary_search(&chunk.thread).is_ok();
+            let has_no_thread =
+                chunk.kind == Kind::SAMPLES && ended_threads.binary_search(&ThreadNumber(chunk.thread)).is_ok();
             if has_no_thread || next.is_some_and(|next| is_old(next.first_tick.min(chunk.last_tick))) {
                 self.chunks.remove(&(chunk.kind, chunk.thread, chunk.sequence));
             }

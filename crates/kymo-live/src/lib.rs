@@ -37,9 +37,9 @@ pub use snapshot::{
 use threads::ThreadLocator;
 use waiting::LocatedProcess;
 
-use kymo_job::Binaries;
 use kymo_job::Cluster;
 use kymo_job::Ranks;
+use kymo_job::{Binaries, Rank};
 use kymo_job::{Code, FunctionId};
 use kymo_profile::{FunctionTime, StackNamer};
 use kymo_symbols::Search;
@@ -88,7 +88,7 @@ impl Watch {
         let is_rank = |image: &WatchedImage| image.latest.mpi.start.is_some();
 
         // A script may have run other MPI jobs before this one.
-        let mut newest: FxHashMap<Option<u32>, f64> = FxHashMap::default();
+        let mut newest: FxHashMap<Option<Rank>, f64> = FxHashMap::default();
         for image in own.iter().filter(|image| is_rank(image)) {
             let start_s = newest.entry(rank(image)).or_default();
             *start_s = image.latest.start_s().max(*start_s);
@@ -165,8 +165,8 @@ impl Watch {
 }
 
 /// The rank that MPI gave it or, before `MPI_Init`, the one that its launcher did.
-fn rank(image: &WatchedImage) -> Option<u32> {
-    image.latest.mpi.start.and_then(|start| start.rank).or(image.latest.identity.rank)
+fn rank(image: &WatchedImage) -> Option<Rank> {
+    image.latest.mpi.start.and_then(|start| start.rank).map(Rank).or(image.latest.identity.rank)
 }
 
 fn process(LocatedProcess { image, last_s, threads }: LocatedProcess, now_s: f64) -> ProcessSnapshot {

@@ -6,6 +6,7 @@ use kymo_format::chunk::Header;
 use kymo_format::fact::{Fact, MpiStart, Name, Notice};
 use kymo_format::mpi::{self, Call, Class, Definitions, Envelope, Event, Operation};
 use kymo_format::stack::Frame;
+use kymo_job::{Rank, ThreadNumber};
 use rustc_hash::FxHashMap;
 
 /// Tags are told apart only modulo this, since some programs use a new one for each step.
@@ -30,7 +31,7 @@ impl Site {
 pub struct Channel {
     /// The id that all members share.
     pub communicator: u64,
-    pub peer: u32,
+    pub peer: Rank,
     pub tag_class: i32,
 }
 
@@ -80,7 +81,7 @@ pub struct MpiState {
     /// By id.
     pub sites: FxHashMap<u32, Site>,
     /// By thread.
-    pub threads: BTreeMap<u32, ThreadMpiState>,
+    pub threads: BTreeMap<ThreadNumber, ThreadMpiState>,
     pub sent: FxHashMap<Channel, u64>,
     pub received: FxHashMap<Channel, u64>,
     /// By communicator's id: how many collectives it has entered.
@@ -106,14 +107,14 @@ impl MpiState {
                 self.sites.insert(name.id, Site { function, class: Class::from_number(name.class), frame: name.frame });
             }
             Fact::Notice(notice) => self.has_gaps |= notice.kind == Notice::MPI_IN_CALLBACK,
-            Fact::ThreadEnd(end) => _ = self.threads.remove(&end.thread),
+            Fact::ThreadEnd(end) => _ = self.threads.remove(&ThreadNumber(end.thread)),
             _ => {}
         }
     }
 
     /// Takes the events that no earlier copy of the chunk had.
     pub fn take_chunk(&mut self, header: &Header, records: &[u8]) {
-        let mut thread = self.threads.remove(&header.thread).unwrap_or_default();
+        let mut thread = self.threads.remove(&ThreadNumber(header.thread)).unwrap_or_default();
         let ChunkProgress { sequence, length, events: known } = thread.last_chunk.unwrap_or_default();
         if (header.sequence, header.length) > (sequence, length) {
             if header.sequence > sequence.saturating_add(thread.last_chunk.is_some().into()) {
@@ -132,7 +133,7 @@ impl MpiState {
             thread.last_chunk = Some(ChunkProgress { sequence: header.sequence, length: header.length, events });
             self.last_tick = self.last_tick.max(thread.last_tick);
         }
-        self.threads.insert(header.thread, thread);
+        self.threads.insert(ThreadNumber(header.thread), thread);
     }
 
     fn take_event(&mut self, thread: &mut ThreadMpiState, &call: &Call, event: Event) {
@@ -185,7 +186,7 @@ impl MpiState {
     }
 
     pub fn channel(&self, Envelope { communicator, peer, tag }: Envelope) -> Option<Channel> {
-        Some(Channel { communicator: self.id(communicator)?, peer, tag_class: tag_class(tag) })
+        Some(Channel { communicator: self.id(communicator)?, peer: Rank(peer), tag_class: tag_class(tag) })
     }
 
     pub fn function(&self, call: &Call) -> &str {

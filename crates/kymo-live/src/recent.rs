@@ -6,6 +6,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::counters::{self, BUILT_IN, Value};
 use kymo_format::sample::Context;
 use kymo_format::stack::{Frame, Interned};
+use kymo_job::ThreadNumber;
 use rustc_hash::FxHashMap;
 
 use super::image_state::{ImageState, SeenStack};
@@ -13,7 +14,7 @@ use super::{Reading, WINDOW_S};
 
 pub struct RecentSamples {
     /// Each thread's latest, however old.
-    pub samples: BTreeMap<u32, SeenStack>,
+    pub samples: BTreeMap<ThreadNumber, SeenStack>,
     /// Nanoseconds in the window, by stack.
     pub weights: FxHashMap<Vec<Frame>, u64>,
     /// Of the latest record.
@@ -27,7 +28,7 @@ impl RecentSamples {
         let (from_s, mut context) = (latest.time_s(recent.last_tick) - WINDOW_S, Context::new(0));
         for (header, records) in latest.chunks(Kind::SAMPLES) {
             _ = context.decode(header.first_tick, records, |sample, Interned { kept, .. }| {
-                let last = recent.samples.entry(header.thread).or_default();
+                let last = recent.samples.entry(ThreadNumber(header.thread)).or_default();
                 last.frames.splice(kept.., sample.stack[kept..].iter().copied());
                 (last.tick, last.reached_root) = (sample.tick, sample.reached_root);
                 recent.last_tick = recent.last_tick.max(sample.tick);

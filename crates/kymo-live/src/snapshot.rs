@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use kymo_job::Ranks;
+use kymo_job::{Rank, Ranks, ThreadNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Status {
@@ -50,15 +50,15 @@ pub struct Wait {
 #[derive(Default)]
 pub struct Deadlocks {
     /// Each rank waits in its call for the next, and the last for the first.
-    pub cycles: Vec<Vec<(u32, String)>>,
+    pub cycles: Vec<Vec<(Rank, String)>>,
     /// Further cycles, which hold unless one of their sends is just a long one, into a receive posted earlier.
-    pub possible_cycles: Vec<Vec<(u32, String)>>,
+    pub possible_cycles: Vec<Vec<(Rank, String)>>,
     /// Every rank that can never go on: in a cycle, or waiting for one or for a rank that has ended.
     pub stuck: Ranks,
 }
 
 pub struct ThreadSnapshot {
-    pub number: u32,
+    pub number: ThreadNumber,
     pub state: State,
     pub call: Option<String>,
     /// Absent where the call's entry is not recorded.
@@ -80,7 +80,7 @@ pub struct Reading {
 }
 
 pub struct ProcessSnapshot {
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     pub pid: u32,
     pub host: String,
     pub program: String,
@@ -145,7 +145,9 @@ impl JobSnapshot {
             groups.entry(key).or_default().push((process, thread));
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
-        groups.sort_by_key(|group| !group.iter().any(|(_, thread)| thread.number == 0 || thread.state == State::Mpi));
+        groups.sort_by_key(|group| {
+            !group.iter().any(|(_, thread)| thread.number == ThreadNumber::MAIN || thread.state == State::Mpi)
+        });
         groups
     }
 }

@@ -6,8 +6,8 @@ use super::image_state::{ImageState, SeenStack, WatchedThread};
 use super::mpi_state::OpenCall;
 use super::recent::RecentSamples;
 use super::{State, ThreadSnapshot};
-use kymo_job::Instruction;
 use kymo_job::Location;
+use kymo_job::{Instruction, ThreadNumber};
 use kymo_profile::StackNamer;
 use kymo_symbols as symbols;
 
@@ -46,14 +46,18 @@ impl<'a> ThreadLocator<'a> {
 
     pub fn threads(&self, namer: &StackNamer) -> Vec<LocatedThread<'a>> {
         let ImageState { threads, mpi, .. } = self.latest;
-        let numbers: BTreeSet<&u32> =
-            threads.keys().chain(self.recent.samples.keys()).chain(mpi.threads.keys()).chain([&0]).collect();
+        let numbers: BTreeSet<&ThreadNumber> = threads
+            .keys()
+            .chain(self.recent.samples.keys())
+            .chain(mpi.threads.keys())
+            .chain([&ThreadNumber::MAIN])
+            .collect();
         let unreported = WatchedThread::default();
         let threads = numbers.into_iter().map(|number| (*number, threads.get(number).unwrap_or(&unreported)));
         threads.filter(|(_, it)| it.end_tick.is_none()).map(|(number, it)| self.locate(number, it, namer)).collect()
     }
 
-    fn locate(&self, number: u32, thread: &WatchedThread, namer: &StackNamer) -> LocatedThread<'a> {
+    fn locate(&self, number: ThreadNumber, thread: &WatchedThread, namer: &StackNamer) -> LocatedThread<'a> {
         let &Self { latest, recent, now_s } = self;
         let last_s = latest.time_s(recent.last_tick);
         let is_recent = |tick, seconds| tick != 0 && last_s - latest.time_s(tick) <= seconds;

@@ -7,7 +7,7 @@ use super::dependencies::{Dependencies, RankState};
 use super::image_state::WatchedImage;
 use super::threads::LocatedThread;
 use super::{Deadlocks, Status, Wait};
-use kymo_job::Ranks;
+use kymo_job::{Rank, Ranks};
 
 /// A message in flight ends a wait soon. So a deadlock is named only once its calls were open together for this long.
 const MIN_DEADLOCK_S: f64 = 1.0;
@@ -32,7 +32,7 @@ pub struct LocatedProcess<'a> {
 pub fn explain(processes: &mut [LocatedProcess], is_running: bool) -> Deadlocks {
     let has_ended =
         |image: &WatchedImage| image.status == Status::Exited || is_running && image.status == Status::Killed;
-    let rank_of = |image: &WatchedImage| image.latest.mpi.start.filter(|start| !start.is_spawned)?.rank;
+    let rank_of = |image: &WatchedImage| image.latest.mpi.start.filter(|start| !start.is_spawned)?.rank.map(Rank);
     let (mut members, mut size, mut is_one_world) = (BTreeMap::new(), 0, true);
     for LocatedProcess { image, .. } in processes.iter() {
         let (Some(rank), latest) = (rank_of(image), &image.latest) else { continue };
@@ -46,11 +46,11 @@ pub fn explain(processes: &mut [LocatedProcess], is_running: bool) -> Deadlocks 
             .is_none();
         size = size.max(mpi.start.and_then(|start| start.ranks).unwrap_or(0));
     }
-    let ended: BTreeSet<u32> = members.iter().filter(|(_, it)| it.has_ended).map(|(&rank, _)| rank).collect();
+    let ended: BTreeSet<Rank> = members.iter().filter(|(_, it)| it.has_ended).map(|(&rank, _)| rank).collect();
     // The ranks of jobs that run side by side cannot be told apart.
     let mut graph = Dependencies::new(if is_one_world { members } else { BTreeMap::new() }, size);
 
-    let mut needs_by_rank: BTreeMap<u32, Vec<CallNeeds>> = BTreeMap::new();
+    let mut needs_by_rank: BTreeMap<Rank, Vec<CallNeeds>> = BTreeMap::new();
     let mut calls = BTreeMap::new();
     for LocatedProcess { image, last_s, threads } in processes.iter_mut().filter(|it| !has_ended(it.image)) {
         let (latest, rank) = (&image.latest, rank_of(image).filter(|_| is_one_world));
@@ -79,14 +79,14 @@ pub fn explain(processes: &mut [LocatedProcess], is_running: bool) -> Deadlocks 
         }
     }
 
-    let peers: Vec<&[u32]> = graph.peers.iter().map(|peers| &peers.members[..]).collect();
-    let find_stuck = |needs_by_rank: &BTreeMap<u32, Vec<CallNeeds>>, seen_after_s: f64| {
+    let peers: Vec<&[Rank]> = graph.peers.iter().map(|peers| &peers.members[..]).collect();
+    let find_stuck = |needs_by_rank: &BTreeMap<Rank, Vec<CallNeeds>>, seen_after_s: f64| {
         let current = needs_by_rank.iter().filter(|(rank, _)| calls[rank].last_s >= seen_after_s);
         deadlock::find_stuck(&current.map(|(&rank, own)| (rank, own.iter().collect())).collect(), &ended, &peers)
     };
     // Ranks are read at different moments. One whose latest record is from before the others entered their calls may
     // have gone on since.
-    let find_lasting = |needs_by_rank: &BTreeMap<u32, Vec<CallNeeds>>| {
+    let find_lasting = |needs_by_rank: &BTreeMap<Rank, Vec<CallNeeds>>| {
         let entries =
             find_stuck(needs_by_rank, f64::MIN).cycles.into_iter().flatten().map(|rank| calls[&rank].entered_s);
         find_stuck(needs_by_rank, entries.fold(f64::MIN, f64::max) + MIN_DEADLOCK_S)
@@ -105,7 +105,7 @@ pub fn explain(processes: &mut [LocatedProcess], is_running: bool) -> Deadlocks 
             .filter_map(|thread| thread.snapshot.wait.as_mut())
             .for_each(|wait| wait.is_stuck = true);
     }
-    let named = |cycle: &Vec<u32>| cycle.iter().map(|&rank| (rank, calls[&rank].function.to_owned())).collect();
+    let named = |cycle: &Vec<Rank>| cycle.iter().map(|&rank| (rank, calls[&rank].function.to_owned())).collect();
     let [cycles, possible_cycles] = [&certain.cycles, &possible].map(|cycles| cycles.iter().map(named).collect());
     Deadlocks { cycles, possible_cycles, stuck: certain.stuck.into_iter().collect() }
 }

@@ -53,7 +53,9 @@ export function describe(scale, block, { left, right, y }) {
     parts.set(nameOf(label), { label, share: share + (parts.get(nameOf(label))?.share ?? 0) });
   }
   const largest = [...parts].sort((a, b) => b[1].share - a[1].share).slice(0, MOST_LINES);
-  const lines = largest.map(([name, { label, share }]) => line([swatch(label.class, label.name), name], percent(share)));
+  const lines = largest.map(([name, { label, share }]) =>
+    line([swatch(label.class, label.name), name], percent(share)),
+  );
   const title = heading(`${row.title}, ${row.subtitle}, ${when}`);
   if (block.kind !== 'activity') return lines.length > 0 ? [title, ...lines] : [];
   const critical = scale.shares(row.critical_path, left, right)[0]?.[1];
@@ -76,10 +78,11 @@ function events(scale, row, left, right) {
   const { rows } = scale.picture;
   const isNear = (/** @type {number} */ time) => scale.x(time) >= left && scale.x(time) <= right;
   const marks = row.marks.filter(([time]) => isNear(time));
-  const messages = (visibleArrows(scale) ?? []).flatMap(([from, sent, to, received, size]) => {
-    const figure = `${bytes(size)} in ${duration(received - sent)}`;
-    if (rows[from] === row && isNear(sent)) return [line([`Sent to ${rows[to]?.title}`], figure)];
-    return rows[to] === row && isNear(received) ? [line([`Received from ${rows[from]?.title}`], figure)] : [];
+  const messages = (visibleArrows(scale) ?? []).flatMap((arrow) => {
+    const { sender, sent_s, receiver, received_s } = arrow;
+    const figure = `${bytes(arrow.bytes)} in ${duration(received_s - sent_s)}`;
+    if (rows[sender] === row && isNear(sent_s)) return [line([`Sent to ${rows[receiver]?.title}`], figure)];
+    return rows[receiver] === row && isNear(received_s) ? [line([`Received from ${rows[sender]?.title}`], figure)] : [];
   });
   return [
     ...marks.map(([, label, all]) =>

@@ -212,7 +212,7 @@ export function createTimeline(job) {
  */
 function key(scale) {
   const { labels, rows, idle, notes } = scale.picture;
-  const present = new Set(Object.values(labels).map(([kind]) => kind));
+  const present = new Set(Object.values(labels).map((label) => label.class));
   const classes = /** @type {[Class, string][]} */ (Object.entries(CLASS_NAMES)).filter(([kind]) => present.has(kind));
   const arrows = visibleArrows(scale);
   const sign = (/** @type {string} */ className, /** @type {string} */ text) =>

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use kymo_analysis::{Ranks, Selection};
+use kymo_analysis::{Rank, Ranks, Selection};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -19,7 +19,7 @@ impl Filter {
         Selection { ranks: self.ranks.clone(), from_s: self.from_s, to_s: self.to_s, ..Selection::default() }
     }
 
-    pub(crate) fn has_rank(&self, rank: Option<u32>) -> bool {
+    pub(crate) fn has_rank(&self, rank: Option<Rank>) -> bool {
         self.ranks.as_ref().is_none_or(|ranks| rank.is_some_and(|rank| ranks.contains(rank)))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use kymo_job::{Process, Time, overlap, seconds};
+use kymo_job::{Process, ProcessIndex, Time, overlap, seconds};
 use rayon::prelude::*;
 
 use crate::graph::{Consumer, Round, WorldThreads};
@@ -24,7 +24,7 @@ struct RankTimes {
 
 /// The selected ranks of each world, by the index of their process.
 #[derive(Default)]
-pub struct UsefulTimes(Vec<BTreeMap<usize, RankTimes>>);
+pub struct UsefulTimes(Vec<BTreeMap<ProcessIndex, RankTimes>>);
 
 impl UsefulTimes {
     /// Adds that world.

@@ -4,7 +4,7 @@ use kymo_format::fact::ThreadUsage;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use kymo_job::Process;
+use kymo_job::{Process, ThreadNumber};
 use kymo_job::{Time, seconds};
 
 /// What a thread's whole run adds up to.
@@ -27,7 +27,7 @@ pub struct Unsampled {
 }
 
 impl Unsampled {
-    pub fn estimate(process: &Process, thread: u32, times: &ThreadTimes, period_s: f64) -> Self {
+    pub fn estimate(process: &Process, thread: ThreadNumber, times: &ThreadTimes, period_s: f64) -> Self {
         let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
         let recorded = &process.recorded;
         let Some(last) = recorded.mpi.usage_at_finalize.get(&thread).or(recorded.threads.get(&thread)) else {

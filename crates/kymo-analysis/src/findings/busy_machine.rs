@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kymo_job::Rank;
 use serde::Serialize;
 
 use crate::Analysis;
@@ -19,7 +20,7 @@ struct Wait {
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     // Rank by rank, since one that is held up holds up the others.
-    let mut waits: BTreeMap<(Option<u32>, Option<u32>), Wait> = BTreeMap::new();
+    let mut waits: BTreeMap<(Option<u32>, Option<Rank>), Wait> = BTreeMap::new();
     let oversubscribed = super::shared_core::explained(analysis);
     for process in analysis.job.selected().filter(|process| !oversubscribed.contains(&process.index)) {
         let wait = waits.entry((process.job, process.rank)).or_default();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kymo_job::{Process, Ranks};
+use kymo_job::{Process, ProcessIndex, Ranks, ThreadNumber};
 use serde::Serialize;
 
 use crate::Analysis;
@@ -14,7 +14,7 @@ const LEAST_GAIN_S: f64 = 0.05;
 
 struct ConfinedThread<'a> {
     process: &'a Process,
-    thread: u32,
+    thread: ThreadNumber,
     span_s: (f64, f64),
     runnable_s: f64,
     preempted_s: f64,
@@ -66,8 +66,9 @@ fn oversubscriptions(analysis: &Analysis) -> Vec<Oversubscription<'_>> {
 
 impl<'a> Oversubscription<'a> {
     fn of(mask: &[u8], sharers: &[&ConfinedThread<'a>]) -> Option<Self> {
-        let cores: Ranks =
-            (0..8 * mask.len() as u32).filter(|core| mask[*core as usize / 8] >> (core % 8) & 1 != 0).collect();
+        let cores: Ranks = Ranks::of_numbers(
+            (0..8 * mask.len() as u32).filter(|core| mask[*core as usize / 8] >> (core % 8) & 1 != 0),
+        );
         let mut changes: Vec<(f64, isize)> =
             sharers.iter().flat_map(|it| [(it.span_s.0, 1), (it.span_s.1, -1)]).collect();
         changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -82,7 +83,7 @@ impl<'a> Oversubscription<'a> {
         (gain_s >= LEAST_GAIN_S.max(LEAST_SHARE * span_s)).then(|| Self {
             cores,
             sharers: sharers.iter().map(|it| it.process).collect(),
-            threads: sharers.iter().map(|it| it.thread).collect(),
+            threads: Ranks::of_numbers(sharers.iter().map(|it| it.thread.0)),
             most_at_once,
             gain_s,
             explains_preemption: excess_s >= sharers.iter().map(|it| it.preempted_s).sum::<f64>() / 2.0,
@@ -91,7 +92,7 @@ impl<'a> Oversubscription<'a> {
 }
 
 /// The indices of the processes whose waits for a core are their own doing.
-pub fn explained(analysis: &Analysis) -> BTreeSet<usize> {
+pub fn explained(analysis: &Analysis) -> BTreeSet<ProcessIndex> {
     let oversubscriptions = oversubscriptions(analysis).into_iter().filter(|group| group.explains_preemption);
     oversubscriptions.flat_map(|group| group.sharers).map(|process| process.index).collect()
 }
@@ -145,7 +146,7 @@ impl Evidence for SharedCore {
         format!(
             "{} share {}{}, and take turns.{} A core for each would save about {:.2} s: check {}.",
             self.who,
-            self.cores.to_string().replace("rank", "core"),
+            self.cores.called("core"),
             self.host.as_ref().map(|host| format!(" of {host}")).unwrap_or_default(),
             self.others.as_ref().map(|others| format!(" Cores are also shared in {others}.")).unwrap_or_default(),
             finding.saves_s(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_job::{Process, Ranks, SourceSite};
+use kymo_job::{Process, Ranks, SourceSite, ThreadNumber};
 use kymo_waits::openmp::{RegionTime, Share};
 use serde::Serialize;
 
@@ -68,13 +68,14 @@ impl ThreadImbalance {
         let most_s = region.by_thread.values().map(Share::busy).fold(0.0, f64::max);
         let mean_s = sum(Share::busy) / region.by_thread.len() as f64;
         let take_turns = most_s - mean_s < region.imbalance_s() / 2.0;
-        let is_busy =
-            |(_, share): &(&u32, &Share)| !take_turns && share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s);
+        let is_busy = |(_, share): &(&ThreadNumber, &Share)| {
+            !take_turns && share.busy() - mean_s >= NEAR_BUSIEST * (most_s - mean_s)
+        };
         let (busy, others): (Vec<_>, Vec<_>) = region.by_thread.iter().partition(is_busy);
         let [busy_s, others_s] =
             [&busy, &others].map(|it| it.iter().map(|it| it.1.busy()).sum::<f64>() / it.len().max(1) as f64);
         let (idle_share, busy_threads) =
-            (sum(Share::idle) / sum(|it| it.present), busy.iter().map(|it| *it.0).collect());
+            (sum(Share::idle) / sum(|it| it.present), Ranks::of_numbers(busy.iter().map(|(thread, _)| thread.0)));
         Self { process, idle_share, busy_threads, other_threads: others.len(), busy_s, others_s }
     }
 }
@@ -88,7 +89,7 @@ impl Evidence for ThreadImbalance {
             0 => format!("they take turns at being the slowest, and are idle for {percent:.0}% of their time"),
             count => format!(
                 "{} work{} for {busy_s:.2} s and the other{} for {others_s:.2} s, so {percent:.0}% of their time is idle",
-                self.busy_threads.to_string().replace("rank", "thread"),
+                self.busy_threads.called("thread"),
                 if count == 1 { "s" } else { "" },
                 if self.other_threads == 1 { "" } else { "s" },
             ),

@@ -3,8 +3,8 @@
 use kymo_format::mpi::{Traffic, size_class};
 use rustc_hash::FxHashMap;
 
-use kymo_job::Process;
 use kymo_job::mpi::SiteId;
+use kymo_job::{Process, ProcessIndex, ThreadNumber};
 use kymo_waits::{Activity, Cause, WorldBlame};
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 
 fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
     let mut processes: Vec<&Process> =
-        world.threads.iter().map(|thread| &analysis.job.processes[thread.process]).collect();
+        world.threads.iter().map(|thread| &analysis.job.processes[thread.process.0]).collect();
     processes.dedup_by_key(|process| process.index);
     let (mut tiny, mut tiny_bytes, mut all) = (0u64, 0u64, 0u64);
     let threads = processes.iter().flat_map(|process| analysis.mpi_totals().of(process).threads.values());
@@ -108,7 +108,7 @@ impl Evidence for TinyMessages {
 }
 
 /// By process, thread and site: the waiting that was not for other MPI calls, and so would remain.
-fn waits_for_work(world: &WorldBlame) -> FxHashMap<(usize, u32, SiteId), f64> {
+fn waits_for_work(world: &WorldBlame) -> FxHashMap<(ProcessIndex, ThreadNumber, SiteId), f64> {
     let mut sums = FxHashMap::default();
     for waits in &world.waits {
         let is_work = |cause: &&(Cause, f64)| !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)));

@@ -2,7 +2,7 @@
 
 use kymo_format::mpi;
 use kymo_job::mpi::{SiteId, Sites};
-use kymo_job::{Code, Process, SourceSite};
+use kymo_job::{Code, Process, ProcessIndex, SourceSite};
 use kymo_profile::calls::{Catalog, RegionId, RegionKind};
 use rustc_hash::FxHashMap;
 
@@ -66,7 +66,7 @@ pub struct Labels {
     /// The id of the first label of each list that a source has given.
     lists: FxHashMap<Vec<Label>, LabelId>,
     /// The same for each name, by the index of its process and its id there.
-    by_name: FxHashMap<(usize, u32), LabelId>,
+    by_name: FxHashMap<(ProcessIndex, u32), LabelId>,
 }
 
 impl Labels {

@@ -1,5 +1,7 @@
 //! A span, and what an MPI call did in it.
 
+use kymo_job::Rank;
+
 use super::{LabelId, Time, TrackId};
 
 /// A call, region or wait, or one piece of it. Pauses, the selection, and spans that do not nest make pieces.
@@ -31,7 +33,7 @@ pub trait Visitor {
 /// Ranks are those of `MPI_COMM_WORLD`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Message {
-    pub peer: u32,
+    pub peer: Rank,
     pub tag: i32,
     /// For `Trace::communicator`.
     pub communicator: u32,
@@ -41,7 +43,7 @@ pub struct Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collective {
     pub communicator: u32,
-    pub root: Option<u32>,
+    pub root: Option<Rank>,
     /// To and from the other ranks.
     pub sent_bytes: u64,
     pub received_bytes: u64,
@@ -73,7 +75,7 @@ pub enum MpiOperation {
         request: u64,
     },
     OneSided {
-        target: u32,
+        target: Rank,
         bytes: u64,
         is_get: bool,
     },

@@ -1,9 +1,8 @@
 //! Allocations by site.
 
-use kymo_format::counts::ANY_THREAD;
-
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table};
+use kymo_job::ThreadNumber;
 use kymo_profile::resources;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
@@ -12,7 +11,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     for process in analysis.job.selected() {
         for (site, it) in resources::heap_by_site(&analysis.code, process) {
             let measures = [it.allocations.into(), it.bytes.into(), it.peak_bytes.into(), it.leaked_bytes.into()];
-            rows.add(by.place(process, ANY_THREAD), vec![site.text.into()], &measures);
+            rows.add(by.place(process, ThreadNumber::ANY), vec![site.text.into()], &measures);
         }
     }
     rows.finish().largest_first("peak_bytes")

@@ -1,9 +1,8 @@
 //! Reads, writes, opens and syncs by file.
 
-use kymo_format::counts::ANY_THREAD;
-
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table};
+use kymo_job::ThreadNumber;
 use kymo_profile::resources;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
@@ -11,7 +10,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     for process in analysis.job.selected() {
         for it in resources::io_by_file(process) {
             let measures = [it.calls.into(), it.bytes.into(), it.time_s.into()];
-            rows.add(by.place(process, ANY_THREAD), vec![it.path.into(), it.op.name().into()], &measures);
+            rows.add(by.place(process, ThreadNumber::ANY), vec![it.path.into(), it.op.name().into()], &measures);
         }
     }
     rows.finish()

@@ -1,6 +1,7 @@
 //! Transfers between ranks, and local copies.
 
 use kymo_format::mpi::Target;
+use kymo_job::Rank;
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
@@ -28,7 +29,7 @@ fn add_mpi(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     for (process, thread, flow, totals) in analysis.mpi_totals().routes(&analysis.job, by) {
         let (place, fan_out) = (by.place_in_job(process, thread), process.fan_out(flow.to));
         let time_s = (totals.counted < totals.count).then(|| process.recorded.timeline.duration_s(totals.ticks));
-        let mut add = |(sender, receiver): (Option<u32>, Option<u32>), pairs: u64| {
+        let mut add = |(sender, receiver): (Option<Rank>, Option<Rank>), pairs: u64| {
             let [count, bytes] = [totals.count, totals.bytes].map(|each| each.saturating_mul(pairs).into());
             let time_s = time_s.map(|time_s| time_s * pairs as f64 / fan_out.max(1) as f64);
             rows.add(place, vec![sender.into(), receiver.into(), flow.kind().into()], &[count, bytes, time_s.into()]);

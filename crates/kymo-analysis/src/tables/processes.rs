@@ -3,7 +3,7 @@
 use crate::source::Threads;
 use crate::{Analysis, By, Table, Value, sources};
 use kymo_format::chunk::MetricId;
-use kymo_job::{Ending, Process, SampleTotals, Thread};
+use kymo_job::{Ending, Process, SampleTotals, Thread, ThreadNumber};
 
 const COLUMNS: [&str; 18] = [
     "host",
@@ -89,7 +89,7 @@ fn of_thread(process: &Process, thread: &Thread) -> Measures {
     }
 }
 
-fn row(analysis: &Analysis, process: &Process, thread: Option<u32>, measures: Measures) -> Vec<Value> {
+fn row(analysis: &Analysis, process: &Process, thread: Option<ThreadNumber>, measures: Measures) -> Vec<Value> {
     let (status, exit_code, signal) = match process.ending {
         Ending::Exited(code) => ("exited", Some(code), None),
         Ending::Replaced => ("exited", None, None),

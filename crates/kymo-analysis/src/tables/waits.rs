@@ -26,7 +26,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         let threads =
             world.waits.chunk_by(|a, b| a.thread == b.thread).map(|waits| (world.thread(waits[0].thread), waits));
         let threads =
-            Vec::from_iter(threads.filter(|(thread, _)| analysis.job.is_selected(&processes[thread.process])));
+            Vec::from_iter(threads.filter(|(thread, _)| analysis.job.is_selected(&processes[thread.process.0])));
         let sites: usize =
             threads.iter().map(|(thread, _)| thread.sites.values().filter(|it| it.waited_ns > 0).count()).sum();
         let most = (MOST_ROWS / sites.max(1)).max(LEAST_CAUSES);
@@ -35,7 +35,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             for ((kind, site), causes) in sums {
                 let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
                 for (cause, wait_s) in causes {
-                    let rank = cause.and_then(|(thread, _)| processes[world.thread(thread).process].rank);
+                    let rank = cause.and_then(|(thread, _)| processes[world.thread(thread).process.0].rank);
                     let (function, at) = cause
                         .map(|(_, activity)| {
                             analysis.activities().names(activity, analysis.mpi_sites(), &analysis.code)
@@ -49,7 +49,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                         function.into(),
                         at.into(),
                     ];
-                    rows.add(by.place(&processes[thread.process], thread.thread), key.into(), &[wait_s.into()]);
+                    rows.add(by.place(&processes[thread.process.0], thread.thread), key.into(), &[wait_s.into()]);
                 }
             }
         }

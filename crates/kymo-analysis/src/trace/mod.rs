@@ -21,6 +21,7 @@ mod walk;
 
 pub use kymo_format::mpi::Communicator;
 use kymo_job::counters::{Counter, directory};
+use kymo_job::{ProcessIndex, ThreadNumber};
 pub use kymo_job::{Time, seconds};
 use rustc_hash::FxHashMap;
 
@@ -41,7 +42,7 @@ pub struct Trace<'a> {
     records: Vec<Records<'a>>,
     tracks: Vec<Track>,
     /// By the index of the job's process, and thread.
-    threads: FxHashMap<(usize, u32), TrackId>,
+    threads: FxHashMap<(ProcessIndex, ThreadNumber), TrackId>,
     labels: Labels,
     built_in_counters: Vec<Counter>,
 }
@@ -50,7 +51,7 @@ impl Analysis {
     pub fn trace(&self) -> Trace<'_> {
         let mut worlds = vec![None; self.job.processes.len()];
         for (number, world) in (0..).zip(kymo_job::worlds(&self.job.processes)) {
-            world.members.iter().for_each(|process| worlds[process.index] = Some(number));
+            world.members.iter().for_each(|process| worlds[process.index.0] = Some(number));
         }
         let mut selected: Vec<_> =
             (self.job.processes.iter().zip(worlds)).filter(|(process, _)| self.job.is_selected(process)).collect();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kymo_format::chunk::Kind;
+use kymo_job::{Rank, ThreadNumber};
 
 use super::{ProcessId, Records, Time, Trace, TrackId};
 use crate::source::TrackKey;
@@ -10,7 +11,7 @@ use crate::sources;
 
 #[derive(Clone, Debug)]
 pub struct Process {
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     /// Which `MPI_COMM_WORLD`, since an experiment may hold several jobs.
     pub world: Option<u32>,
     /// As in the tables, but only where there are several.
@@ -29,14 +30,14 @@ pub struct Process {
 pub struct Track {
     pub process: ProcessId,
     /// As in the tables. `None` for a stream of work that is on no recorded thread.
-    pub thread: Option<u32>,
+    pub thread: Option<ThreadNumber>,
     pub name: String,
     pub(super) content: Content,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Content {
-    Thread(u32),
+    Thread(ThreadNumber),
     /// With the source's place among all.
     OfSource(usize, TrackKey),
 }
@@ -77,9 +78,9 @@ impl<'a> Trace<'a> {
 }
 
 /// A thread that was killed before its first record of usage is known only by its chunks.
-fn threads(records: &Records) -> BTreeSet<u32> {
+fn threads(records: &Records) -> BTreeSet<ThreadNumber> {
     let recorded = &records.process.recorded;
-    let mut threads: BTreeSet<u32> = records.process.threads().iter().map(|thread| thread.number).collect();
+    let mut threads: BTreeSet<ThreadNumber> = records.process.threads().iter().map(|thread| thread.number).collect();
     let streams = [Kind::CALLS, Kind::DEVICE, Kind::MPI, Kind::OPENMP].map(|kind| recorded.image.thread_streams(kind));
     threads.extend(streams.into_iter().flatten().map(|stream| stream.thread));
     threads

@@ -1,6 +1,6 @@
 //! A track's spans of every kind. The replay of its calls sets the pace, and the other sources are read along.
 
-use kymo_job::Clock;
+use kymo_job::{Clock, ThreadNumber};
 use kymo_profile::calls::{self, CallStream, Meanings, RegionId};
 
 use super::Trace;
@@ -42,7 +42,7 @@ impl Trace<'_> {
         }
     }
 
-    fn walk_thread<'a, V: Visitor>(&'a self, records: &'a Records, thread: u32, nest: Nest<'a, V>) {
+    fn walk_thread<'a, V: Visitor>(&'a self, records: &'a Records, thread: ThreadNumber, nest: Nest<'a, V>) {
         let mut others: Vec<_> = sources::ALL
             .iter()
             .filter_map(|it| it.thread_spans(self.analysis, records, thread, &self.labels))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::mpi::Target;
+use kymo_job::Rank;
 use rustc_hash::FxHashMap;
 
 use crate::{Analysis, MessageTotal};
@@ -14,7 +15,7 @@ impl Analysis {
     /// By kind, sender's group and receiver's group. `group_of` takes a job, where there are several, and a rank.
     pub fn message_matrix(
         &self,
-        group_of: impl Fn(Option<u32>, Option<u32>) -> usize,
+        group_of: impl Fn(Option<u32>, Option<Rank>) -> usize,
     ) -> BTreeMap<(&str, usize, usize), MessageTotal> {
         let mut cells: FxHashMap<_, MessageTotal> = FxHashMap::default();
         // Processes share their lists of members, so a list's address names it.
@@ -32,7 +33,7 @@ impl Analysis {
             let members = process.recorded.mpi.definitions.group(group).unwrap_or_default();
             let census = censuses.entry((process.shown_job, members)).or_insert_with(|| {
                 let mut census = BTreeMap::new();
-                members.iter().for_each(|&rank| *census.entry(group_of(Some(rank))).or_default() += 1);
+                members.iter().for_each(|&rank| *census.entry(group_of(Some(Rank(rank)))).or_default() += 1);
                 census
             });
             let (own, itself) = (group_of(process.rank), members.len() as u64 - process.fan_out(flow.to));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_job::Process;
+use kymo_job::{Process, Rank};
 use kymo_job::{Ranks, in_job};
 
 const MOST_JOBS_NAMED: usize = 3;
@@ -22,7 +22,7 @@ pub fn of(processes: &[&Process]) -> String {
 
 /// `ranks 0-11`, or `rank 0 of job 0 and ranks 0-1 of job 1`. `None` if none has a rank.
 pub fn ranks<'a>(processes: impl Iterator<Item = &'a Process>) -> Option<String> {
-    let mut by_job: BTreeMap<Option<u32>, Vec<u32>> = BTreeMap::new();
+    let mut by_job: BTreeMap<Option<u32>, Vec<Rank>> = BTreeMap::new();
     for (job, rank) in processes.filter_map(|process| Some((process.shown_job, process.rank?))) {
         by_job.entry(job).or_default().push(rank);
     }

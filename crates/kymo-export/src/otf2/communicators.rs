@@ -3,6 +3,7 @@
 //! Scalasca knows no intercommunicators, so each is written as a communicator of one side and then the other.
 
 use indexmap::IndexMap;
+use kymo_analysis::Rank;
 use kymo_analysis::trace::{Communicator, ProcessId, Trace};
 use kymo_format::mpi::{OUTSIDE, WORLD_ID, members};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -55,7 +56,7 @@ impl<'a> Communicators<'a> {
 }
 
 impl Written<'_> {
-    pub fn peer(&self, world_rank: u32) -> Option<u32> {
+    pub fn peer(&self, Rank(world_rank): Rank) -> Option<u32> {
         let Communicator { members, remote, .. } = self.communicator;
         let in_remote = || Some(members.len() + members::position(remote, world_rank)?);
         members::position(members, world_rank).or_else(in_remote).map(|position| position as u32)

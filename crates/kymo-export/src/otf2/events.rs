@@ -1,6 +1,7 @@
 //! One track's spans and MPI operations as OTF2 events.
 
 use indexmap::IndexSet;
+use kymo_analysis::ThreadNumber;
 use kymo_analysis::trace::{
     Collective, LabelId, Message, MpiOperation, ProcessId, Span, Time, Trace, TrackId, Visitor,
 };
@@ -66,8 +67,8 @@ pub fn write<'a>(
     origin: Origin,
 ) {
     let (own, process) = (&trace.tracks()[track.index()], trace.process_of(track));
-    let program =
-        (own.thread == Some(0)).then(|| referred.regions.insert_full(Region::Program(&process.name)).0 as u32);
+    let program = (own.thread == Some(ThreadNumber::MAIN))
+        .then(|| referred.regions.insert_full(Region::Program(&process.name)).0 as u32);
     let (requests, posted, blocking) = <_>::default();
     let mut writer = Writer {
         trace,

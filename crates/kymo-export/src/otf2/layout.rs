@@ -5,6 +5,7 @@
 
 use indexmap::IndexSet;
 use kymo_analysis::trace::{Process, ProcessId, Trace, TrackId};
+use kymo_analysis::{Rank, ThreadNumber};
 use rustc_hash::FxHashMap;
 
 use crate::timeline::title;
@@ -59,9 +60,9 @@ fn members_of_groups(processes: &[Process], ranks: &IndexSet<(u32, u32)>) -> Vec
     }
     let (mut groups, mut lodgers) = (vec![Members::default(); ranks.len()], Vec::new());
     // The first group on each host, and on each host for each rank.
-    let mut neighbours: FxHashMap<(&str, Option<u32>), usize> = FxHashMap::default();
+    let mut neighbours: FxHashMap<(&str, Option<Rank>), usize> = FxHashMap::default();
     for (id, process) in all {
-        let group = process.world.zip(process.rank).and_then(|rank| ranks.get_index_of(&rank));
+        let group = process.world.zip(process.rank).and_then(|(world, rank)| ranks.get_index_of(&(world, rank.0)));
         match group.filter(|&group| groups[group].owner.is_none()) {
             Some(group) => {
                 groups[group].owner = Some(id);
@@ -114,7 +115,7 @@ impl<'a> Layout<'a> {
         let first = trace.tracks().partition_point(|track| track.process < process);
         let tracks = (first as u32..).map(TrackId).zip(&trace.tracks()[first..]);
         let mut tracks = tracks.take_while(|(_, track)| track.process == process).peekable();
-        let first_thread = tracks.next_if(|(_, track)| track.thread == Some(0)).map(|(id, _)| id);
+        let first_thread = tracks.next_if(|(_, track)| track.thread == Some(ThreadNumber::MAIN)).map(|(id, _)| id);
         self.add_location(group, format!("thread 0{suffix}"), first_thread, Some(process));
         for (id, track) in tracks {
             self.add_location(group, format!("{}{suffix}", track.name), Some(id), None);

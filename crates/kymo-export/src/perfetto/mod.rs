@@ -5,8 +5,8 @@ mod sequence;
 
 use std::io::{self, Write};
 
-use kymo_analysis::Passes;
 use kymo_analysis::trace::{self, LabelId, MpiOperation, ProcessId, Span, Trace, TrackId, Visitor};
+use kymo_analysis::{Passes, ThreadNumber};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frames::{Frames, numbered};
@@ -94,7 +94,7 @@ impl Writer<'_> {
         }
         for track in self.trace.tracks() {
             let process = self.processes[track.process.index()];
-            let tid = if track.thread == Some(0) { process.id } else { spare() };
+            let tid = if track.thread == Some(ThreadNumber::MAIN) { process.id } else { spare() };
             let thread =
                 track.thread.map(|_| ThreadDescriptor { pid: process.id, tid, thread_name: track.name.clone() });
             let descriptor = match thread {
@@ -211,7 +211,7 @@ impl Writer<'_> {
     /// A flow joins two instants: one at the entry to the sending call, and one at the return of the receiving one.
     fn messages_and_waits(&mut self) {
         let (trace, mut flows, mut wait_tracks) = (self.trace, 0, FxHashMap::default());
-        let rank = |track| trace.process_of(track).rank.map_or(-1, i64::from);
+        let rank = |track| trace.process_of(track).rank.map_or(-1, |rank| rank.0.into());
         trace.matches(Passes::empty(), |matches| {
             matches.transfers(|transfer| {
                 flows += 1;

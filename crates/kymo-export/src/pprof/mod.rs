@@ -43,8 +43,8 @@ fn samples(trace: &Trace, track: TrackId, frames: &Frames, strings: &mut Strings
     });
     let (process, thread) = (trace.process_of(track), trace.tracks()[track.index()].thread);
     // As text, because pprof drops a numeric tag of 0.
-    let tags =
-        [("job", process.job), ("rank", process.rank), ("pid", Some(process.pid)), ("thread", thread)].into_iter();
+    let (rank, thread) = (process.rank.map(|rank| rank.0), thread.map(|thread| thread.0));
+    let tags = [("job", process.job), ("rank", rank), ("pid", Some(process.pid)), ("thread", thread)].into_iter();
     let label = |(key, number): (&str, Option<u32>)| {
         Some(Label { text: strings.index(number?.to_string()), key: strings.index(key) })
     };

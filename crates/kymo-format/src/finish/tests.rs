@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 
 use super::*;
 use crate::fact::{self, ChildEnd, Exec, Fact, Mark, Start};
-use crate::read::{Experiment, Follower, Image};
+use crate::read::{Experiment, Follower, Image, ThreadNumber};
 use crate::stack::Frame;
 use crate::synthetic::{SyntheticExperiment, SyntheticImage};
 
@@ -62,7 +62,7 @@ fn samples(image: &Image) -> Vec<Option<Vec<u8>>> {
         while image.read_more(chunk, &mut so_far, 16, &mut records).ok()? {}
         Some(records)
     };
-    let chunks = image.thread_stream(Kind::SAMPLES, 0).chunks;
+    let chunks = image.thread_stream(Kind::SAMPLES, ThreadNumber::MAIN).chunks;
     let whole = Vec::from_iter(chunks.iter().map(|chunk| image.records(chunk).ok()));
     assert_eq!(whole, Vec::from_iter(chunks.iter().map(in_parts)));
     whole

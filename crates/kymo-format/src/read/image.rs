@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::read::ThreadNumber;
 use serde::{Deserialize, Serialize};
 
 use super::index::{self, Entry, Index};
@@ -41,7 +42,7 @@ enum Place {
 /// The chunks of one kind from one thread, in order. Samples have one for each metric.
 #[derive(Clone, Copy)]
 pub struct ThreadStream<'a> {
-    pub thread: u32,
+    pub thread: ThreadNumber,
     pub metric: MetricId,
     pub chunks: &'a [Chunk],
 }
@@ -195,17 +196,17 @@ impl Image {
         let streams = self.chunks.chunk_by(|one, next| one.header.thread_stream() == next.header.thread_stream());
         streams.filter(move |chunks| chunks[0].header.kind == kind).map(|chunks| {
             let Header { thread, metric, .. } = chunks[0].header;
-            ThreadStream { thread, metric, chunks }
+            ThreadStream { thread: ThreadNumber(thread), metric, chunks }
         })
     }
 
     /// Empty if the thread has no such chunks. Of samples, those of user CPU time.
-    pub fn thread_stream(&self, kind: Kind, thread: u32) -> ThreadStream<'_> {
+    pub fn thread_stream(&self, kind: Kind, thread: ThreadNumber) -> ThreadStream<'_> {
         self.thread_stream_of(kind, MetricId::USER_CPU, thread)
     }
 
-    pub fn thread_stream_of(&self, kind: Kind, metric: MetricId, thread: u32) -> ThreadStream<'_> {
-        let wanted = (kind, metric, thread);
+    pub fn thread_stream_of(&self, kind: Kind, metric: MetricId, thread: ThreadNumber) -> ThreadStream<'_> {
+        let wanted = (kind, metric, thread.0);
         let rest = &self.chunks[self.chunks.partition_point(|chunk| chunk.header.thread_stream() < wanted)..];
         ThreadStream { thread, metric, chunks: &rest[..rest.partition_point(|it| it.header.thread_stream() == wanted)] }
     }

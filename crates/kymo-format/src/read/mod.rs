@@ -2,6 +2,7 @@
 
 mod experiment;
 mod follower;
+mod ids;
 mod image;
 mod image_files;
 mod index;
@@ -14,6 +15,7 @@ mod slots;
 
 pub use experiment::{Experiment, OpenError};
 pub use follower::Follower;
+pub use ids::{Rank, ThreadNumber};
 pub use image::{Chunk, ChunkReader, Image, PartialRead, ThreadStream};
 pub use image_files::ImageFiles;
 pub use launch::Launch;

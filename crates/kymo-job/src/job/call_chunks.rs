@@ -2,12 +2,12 @@
 
 use kymo_format::calls;
 use kymo_format::chunk::Kind;
-use kymo_format::read::{Image, ThreadStream};
+use kymo_format::read::{Image, ThreadNumber, ThreadStream};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 pub struct ThreadCalls {
-    pub thread: u32,
+    pub thread: ThreadNumber,
     pub last_tick: u64,
 }
 

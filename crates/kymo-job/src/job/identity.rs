@@ -1,7 +1,7 @@
 //! Which process an image is of.
 
 use kymo_format::fact::Start;
-use kymo_format::read::ImageFiles;
+use kymo_format::read::{ImageFiles, Rank};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ pub struct Identity {
     pub parent_pid: u32,
     pub birth: u64,
     pub forked: bool,
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     pub ranks: Option<u32>,
     pub arguments: Vec<String>,
     pub clock: String,
@@ -27,7 +27,7 @@ impl Identity {
         let Start { pid, parent_pid, birth, forked, rank, ranks, interruption_ns, .. } = start;
         let (host, clock) = (text(start.host), text(start.clock));
         let arguments = text(start.command).split_terminator('\0').map(str::to_owned).collect();
-        Self { host, pid, parent_pid, birth, forked, rank, ranks, arguments, clock, interruption_ns }
+        Self { host, pid, parent_pid, birth, forked, rank: rank.map(Rank), ranks, arguments, clock, interruption_ns }
     }
 
     /// Not every launcher tells the job's size.
@@ -35,7 +35,7 @@ impl Identity {
         self.rank == other.rank && self.ranks.zip(other.ranks).is_none_or(|(own, others)| own == others)
     }
 
-    pub fn from_file_name(files: &ImageFiles, rank: Option<u32>) -> Self {
+    pub fn from_file_name(files: &ImageFiles, rank: Option<Rank>) -> Self {
         let (host, pid) = files.host_and_pid().unwrap_or_default();
         Self { host, pid, rank, ..Self::default() }
     }

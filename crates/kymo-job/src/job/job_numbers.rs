@@ -5,10 +5,12 @@
 
 use std::collections::BTreeMap;
 
+use kymo_format::read::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Process;
 use super::worlds::worlds;
+use crate::job::ProcessIndex;
 
 /// Ranks of the same job have the same spawn or restart, and the same size.
 type Kind<'a> = (Option<&'a str>, Option<u32>);
@@ -16,23 +18,23 @@ type Kind<'a> = (Option<&'a str>, Option<u32>);
 /// With numbers in the order in which the jobs were found.
 #[derive(Default)]
 struct Jobs<'a> {
-    ranks: Vec<FxHashSet<u32>>,
+    ranks: Vec<FxHashSet<Rank>>,
     by_kind: FxHashMap<Kind<'a>, Vec<usize>>,
     /// How many jobs of a kind are known to have a rank.
-    passed: FxHashMap<(Kind<'a>, u32), usize>,
+    passed: FxHashMap<(Kind<'a>, Rank), usize>,
     /// Of the first job of a spawn or restart. It stands in where a launcher tells no size.
     first_size: FxHashMap<Option<&'a str>, Option<u32>>,
 }
 
 impl<'a> Jobs<'a> {
-    fn add(&mut self, kind: Kind<'a>, ranks: FxHashSet<u32>) -> usize {
+    fn add(&mut self, kind: Kind<'a>, ranks: FxHashSet<Rank>) -> usize {
         self.first_size.entry(kind.0).or_insert(kind.1);
         self.by_kind.entry(kind).or_default().push(self.ranks.len());
         self.ranks.push(ranks);
         self.ranks.len() - 1
     }
 
-    fn place_without_mpi(&mut self, process: &'a Process, rank: u32) -> usize {
+    fn place_without_mpi(&mut self, process: &'a Process, rank: Rank) -> usize {
         let world = process.later_world.as_deref();
         let kind = (world, process.recorded.identity.ranks.or(self.first_size.get(&world).copied().flatten()));
         let passed = self.passed.entry((kind, rank)).or_default();
@@ -65,7 +67,7 @@ fn find_jobs(processes: &[Process]) -> Vec<Option<usize>> {
     let mut worlds = worlds(processes);
     worlds.sort_by_key(|world| world.members.iter().map(|member| member.index).min());
     // For each family, the job from each of its MPI processes on.
-    let mut families: FxHashMap<Option<usize>, BTreeMap<usize, usize>> = FxHashMap::default();
+    let mut families: FxHashMap<Option<usize>, BTreeMap<ProcessIndex, usize>> = FxHashMap::default();
     for world in worlds {
         let kind = (world.members.first().and_then(|member| member.later_world.as_deref()), Some(world.size));
         let job = jobs.add(kind, world.members.iter().filter_map(|member| member.rank).collect());
@@ -77,7 +79,7 @@ fn find_jobs(processes: &[Process]) -> Vec<Option<usize>> {
         let Some(rank) = process.rank else { continue };
         let family = families.entry(process.family).or_default();
         let known = family.range(..=process.index).next_back().or(family.first_key_value()).map(|(_, &job)| job);
-        found[process.index] =
+        found[process.index.0] =
             known.or_else(|| Some(*family.entry(process.index).or_insert(jobs.place_without_mpi(process, rank))));
     }
     found

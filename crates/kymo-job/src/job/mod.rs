@@ -47,7 +47,7 @@ pub use names::{Count, Name};
 pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
 use process::ExecBoundary;
-pub use process::{Ending, Process, Thread};
+pub use process::{Ending, Process, ProcessIndex, Thread};
 use recorded::Recorded;
 pub use samples::{Leaf, SampleTotals};
 pub use selection::{Selection, spelling};
@@ -185,7 +185,10 @@ impl Job {
             }
             let later_world = self.launches[image.launch].later_world().map(str::to_owned);
             let exec_boundary = links.predecessor.map(|index| exec_boundaries[index]);
-            let process = Process { later_world, ..Process::new(self.processes.len(), image, links, exec_boundary) };
+            let process = Process {
+                later_world,
+                ..Process::new(ProcessIndex(self.processes.len()), image, links, exec_boundary)
+            };
             let Recorded { identity, samples, calls, .. } = &process.recorded;
             let only_spawned = identity.forked
                 && process.ending == Ending::Replaced

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::chunk::Kind;
 use kymo_format::fact::{Exit, Fact, MpiStart, ThreadUsage};
 use kymo_format::mpi::{self, Definitions};
-use kymo_format::read::Image;
+use kymo_format::read::{Image, ThreadNumber};
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -13,8 +13,8 @@ pub struct MpiFacts {
     pub start: Option<MpiStart>,
     pub finalize_tick: Option<u64>,
     /// The threads' usage at those two moments.
-    pub usage_at_start: BTreeMap<u32, ThreadUsage>,
-    pub usage_at_finalize: BTreeMap<u32, ThreadUsage>,
+    pub usage_at_start: BTreeMap<ThreadNumber, ThreadUsage>,
+    pub usage_at_finalize: BTreeMap<ThreadNumber, ThreadUsage>,
     pub definitions: Definitions,
     /// Whether the image started MPI, or has a record of a call.
     pub is_used: bool,
@@ -26,7 +26,7 @@ pub struct MpiFacts {
 
 impl MpiFacts {
     /// `threads` has the latest usage of each so far.
-    pub fn add(&mut self, fact: &Fact, threads: &BTreeMap<u32, ThreadUsage>) {
+    pub fn add(&mut self, fact: &Fact, threads: &BTreeMap<ThreadNumber, ThreadUsage>) {
         match fact {
             Fact::MpiStart(start) => (self.start, self.usage_at_start) = (Some(*start), threads.clone()),
             Fact::MpiFinalize(finalize) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::chunk::Kind;
-use kymo_format::read::Image;
+use kymo_format::read::{Image, ThreadNumber};
 use kymo_format::stack::Frame;
 use kymo_format::{counts, fact, mpi};
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,8 @@ impl Name {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Count {
-    /// May be [`counts::ANY_THREAD`].
-    pub thread: u32,
+    /// May be [`counts::ThreadNumber::ANY`].
+    pub thread: ThreadNumber,
     pub id: u32,
     /// Never 0.
     pub count: u64,
@@ -72,7 +72,7 @@ impl Names {
                 unreadable += 1;
                 continue;
             };
-            let count = |(id, count)| Count { thread: page.header.thread, id, count };
+            let count = |(id, count)| Count { thread: ThreadNumber(page.header.thread), id, count };
             self.counts.extend(counts::decode(page.header.sequence, &records).map(count));
         }
         unreadable

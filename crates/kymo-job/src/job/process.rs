@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use kymo_format::chunk::MetricId;
 use kymo_format::fact::Usage;
-use kymo_format::mpi::{OUTSIDE, Target};
+use kymo_format::mpi::Target;
+use kymo_format::read::{Rank, ThreadNumber};
 use serde::{Deserialize, Serialize};
 
 use super::lineage::Links;
@@ -74,7 +75,7 @@ impl ExecBoundary {
 
 /// A thread's whole life. The options are empty if it died before its first record of usage.
 pub struct Thread {
-    pub number: u32,
+    pub number: ThreadNumber,
     pub span_s: Option<(f64, f64)>,
     pub cpu_s: f64,
     pub preempted_s: Option<f64>,
@@ -84,10 +85,13 @@ pub struct Thread {
 /// A thread with less than this share of the busiest one's CPU time is a library's sleeper.
 const WORKING_SHARE: f64 = 0.05;
 
+/// A place among the job's processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ProcessIndex(pub usize);
+
 pub struct Process {
-    /// Its place among the job's processes.
-    pub index: usize,
-    pub rank: Option<u32>,
+    pub index: ProcessIndex,
+    pub rank: Option<Rank>,
     /// Which of the experiment's jobs its rank belongs to.
     pub job: Option<u32>,
     /// The same, but only where there are several, so that the rank alone would be ambiguous.
@@ -115,7 +119,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(index: usize, recorded: Recorded, links: Links, exec_boundary: Option<ExecBoundary>) -> Self {
+    pub fn new(index: ProcessIndex, recorded: Recorded, links: Links, exec_boundary: Option<ExecBoundary>) -> Self {
         let earlier = exec_boundary.map(|exec_boundary| exec_boundary.cpu).unwrap_or_default();
         let startup = recorded.usages.first().map(CpuTime::of).unwrap_or_default().since(earlier);
         let earliest_s = exec_boundary.map_or(f64::MIN, |exec_boundary| exec_boundary.end_s.min(recorded.first_s()));
@@ -197,13 +201,13 @@ impl Process {
     pub fn fan_out(&self, target: Target) -> u64 {
         match target {
             Target::Rank(_) => 1,
-            _ => self.recorded.mpi.definitions.fan_out(target, self.rank.unwrap_or(OUTSIDE)) as u64,
+            _ => self.recorded.mpi.definitions.fan_out(target, self.rank.unwrap_or(Rank::OUTSIDE)) as u64,
         }
     }
 
     /// For a sentence: `3`, or `3 of job 1`.
     pub fn rank_in_words(&self) -> String {
-        crate::ranks::in_job(self.rank.unwrap_or(0), self.shown_job)
+        crate::ranks::in_job(self.rank.unwrap_or_default(), self.shown_job)
     }
 
     /// Whether all of its time is selected.
@@ -283,7 +287,8 @@ impl Process {
     pub fn threads(&self) -> Vec<Thread> {
         let Recorded { threads, samples, timeline, .. } = &self.recorded;
         let sampled = samples.by_thread(MetricId::USER_CPU).map(|(thread, _)| thread);
-        let numbers: BTreeSet<u32> = threads.keys().copied().chain(sampled).chain([0]).collect();
+        let numbers: BTreeSet<ThreadNumber> =
+            threads.keys().copied().chain(sampled).chain([ThreadNumber::MAIN]).collect();
         let thread = |number| {
             let sampled_s = samples.of_thread(MetricId::USER_CPU, number).unwrap_or_default().sampled_s();
             let Some(usage) = threads.get(&number) else {
@@ -308,7 +313,9 @@ impl Process {
     pub fn working_threads(&self) -> Vec<Thread> {
         let mut threads = self.threads();
         let most_s = threads.iter().map(|thread| thread.cpu_s).fold(0.0, f64::max);
-        threads.retain(|thread| if most_s > 0.0 { thread.cpu_s >= most_s * WORKING_SHARE } else { thread.number == 0 });
+        threads.retain(|thread| {
+            if most_s > 0.0 { thread.cpu_s >= most_s * WORKING_SHARE } else { thread.number == ThreadNumber::MAIN }
+        });
         threads
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use kymo_format::chunk::{Kind, MetricId};
 use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
 use kymo_format::live::Losses;
-use kymo_format::read::{Image, ImageFiles, Launch};
+use kymo_format::read::{Image, ImageFiles, Launch, Rank, ThreadNumber};
 use kymo_format::sample::Sample;
 use serde::{Deserialize, Serialize};
 
@@ -61,13 +61,13 @@ pub struct Recorded {
     pub openmp: Regions,
     pub devices: Devices,
     /// By thread, the cores that it may run on: a bit for each.
-    pub affinities: BTreeMap<u32, Vec<u8>>,
+    pub affinities: BTreeMap<ThreadNumber, Vec<u8>>,
     pub calls: Vec<ThreadCalls>,
     pub captures: Captures,
     pub mpi: MpiFacts,
     /// In the order of time.
     pub usages: Vec<Usage>,
-    pub threads: BTreeMap<u32, ThreadUsage>,
+    pub threads: BTreeMap<ThreadNumber, ThreadUsage>,
     pub exit: Option<Exit>,
     /// The tick, and the program's path.
     pub exec: Option<(u64, String)>,
@@ -94,7 +94,7 @@ impl Recorded {
             Fact::ClockPair(pair) => pairs.push(pair),
             Fact::Usage(usage) => usages.push(usage),
             Fact::ThreadUsage(usage) => {
-                threads.insert(usage.thread, usage);
+                threads.insert(ThreadNumber(usage.thread), usage);
             }
             Fact::Module(_) => modules.define(&fact, binaries),
             Fact::Metric(metric) => metrics.declare(metric),
@@ -104,7 +104,7 @@ impl Recorded {
                 devices.define(&name);
                 names.define(name);
             }
-            Fact::Affinity(affinity) => _ = affinities.insert(affinity.thread, affinity.cores.to_vec()),
+            Fact::Affinity(affinity) => _ = affinities.insert(ThreadNumber(affinity.thread), affinity.cores.to_vec()),
             Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
             Fact::Pause(pause) => pauses.push(pause),
             Fact::GeneratedCode(code) => {
@@ -151,11 +151,11 @@ impl Recorded {
         if exit.is_none() && !is_alive && pair_count > 1 && !image.had_live_file && !notices.iter().any(has_no_slots) {
             damage.push(format!("{} is missing or empty: the last records may be lost.", files.live().display()));
         }
-        let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1);
+        let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1).map(Rank);
         let mut identity = identity.unwrap_or_else(|| Identity::from_file_name(files, rank));
         // The launcher's environment is only a guess at what MPI will say.
         if let Some(start) = mpi.start.filter(|start| start.rank.is_some()) {
-            (identity.rank, identity.ranks) = (start.rank, start.ranks);
+            (identity.rank, identity.ranks) = (start.rank.map(Rank), start.ranks);
         }
         let losses = image.losses;
         mpi.complete(&image, exit);
@@ -201,7 +201,7 @@ impl Recorded {
     }
 
     /// `is_wanted` is given each sample's thread and tick.
-    pub fn read_samples(&self, is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
+    pub fn read_samples(&self, is_wanted: impl FnMut(ThreadNumber, u64) -> bool) -> Samples {
         self.sample_reader().read(is_wanted)
     }
 
@@ -209,8 +209,8 @@ impl Recorded {
     pub fn visit_samples(
         &self,
         metric: MetricId,
-        thread: u32,
-        is_wanted: impl FnMut(u32, u64) -> bool,
+        thread: ThreadNumber,
+        is_wanted: impl FnMut(ThreadNumber, u64) -> bool,
         visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
     ) {
         let stream = self.image.thread_stream_of(Kind::SAMPLES, metric, thread);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::chunk::{Kind, MetricId};
 use kymo_format::limits::{Limit, Refusal};
-use kymo_format::read::{Image, ThreadStream};
+use kymo_format::read::{Image, ThreadNumber, ThreadStream};
 use kymo_format::sample::{Context, Sample};
 use kymo_format::stack::Interned;
 use rustc_hash::FxHashMap;
@@ -44,7 +44,7 @@ impl SampleTotals {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Leaf {
     pub metric: MetricId,
-    pub thread: u32,
+    pub thread: ThreadNumber,
     pub stack: Node,
     pub reached_root: bool,
     /// The OpenMP region that the thread had last joined as a worker, or 0.
@@ -62,7 +62,7 @@ pub struct RawStacks {
 pub struct Samples {
     pub stacks: RawStacks,
     /// By metric and thread.
-    totals: BTreeMap<(MetricId, u32), SampleTotals>,
+    totals: BTreeMap<(MetricId, ThreadNumber), SampleTotals>,
     pub last_tick: u64,
     /// Chunks that a thread stream's numbering skips.
     pub missing_chunks: u64,
@@ -84,7 +84,7 @@ pub struct SampleReader<'a> {
 
 impl SampleReader<'_> {
     /// `is_wanted` is given each sample's thread and tick.
-    pub fn read(self, mut is_wanted: impl FnMut(u32, u64) -> bool) -> Samples {
+    pub fn read(self, mut is_wanted: impl FnMut(ThreadNumber, u64) -> bool) -> Samples {
         let mut all = Samples::default();
         for stream in self.image.thread_streams(Kind::SAMPLES) {
             if self.metrics.has(stream.metric) {
@@ -101,7 +101,7 @@ impl SampleReader<'_> {
         self,
         all: &mut Samples,
         stream @ ThreadStream { thread, metric, chunks }: ThreadStream,
-        mut is_wanted: impl FnMut(u32, u64) -> bool,
+        mut is_wanted: impl FnMut(ThreadNumber, u64) -> bool,
         mut visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
     ) {
         let (mut context, mut reader) = (Context::new(0), self.image.reader());
@@ -152,12 +152,14 @@ impl Samples {
         self.by_thread(MetricId::USER_CPU).fold(SampleTotals::default(), |sum, (_, totals)| sum.plus(totals))
     }
 
-    pub fn by_thread(&self, metric: MetricId) -> impl Iterator<Item = (u32, SampleTotals)> {
-        self.totals.range((metric, 0)..=(metric, u32::MAX)).map(|(&(_, thread), &totals)| (thread, totals))
+    pub fn by_thread(&self, metric: MetricId) -> impl Iterator<Item = (ThreadNumber, SampleTotals)> {
+        self.totals
+            .range((metric, ThreadNumber::MAIN)..=(metric, ThreadNumber(u32::MAX)))
+            .map(|(&(_, thread), &totals)| (thread, totals))
     }
 
     /// `None` if the thread has no chunk of that metric.
-    pub fn of_thread(&self, metric: MetricId, thread: u32) -> Option<SampleTotals> {
+    pub fn of_thread(&self, metric: MetricId, thread: ThreadNumber) -> Option<SampleTotals> {
         self.totals.get(&(metric, thread)).copied()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kymo_format::read::Rank;
+
 use super::metric::Metric;
 use super::{Job, Process, TimeRange};
 use crate::cluster::Cluster;
@@ -72,7 +74,7 @@ impl Job {
 
     /// The most selected ranks that ran at once, or 1: a sum over processes, divided by this, is wall time.
     pub fn side_by_side(&self) -> f64 {
-        let mut jobs: BTreeMap<u32, (f64, f64, BTreeSet<u32>)> = BTreeMap::new();
+        let mut jobs: BTreeMap<u32, (f64, f64, BTreeSet<Rank>)> = BTreeMap::new();
         for process in self.selected() {
             if let Some((job, rank)) = process.job.zip(process.rank) {
                 let (start_s, end_s, ranks) = jobs.entry(job).or_insert((f64::MAX, f64::MIN, BTreeSet::new()));

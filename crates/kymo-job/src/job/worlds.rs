@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kymo_format::read::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Process;
@@ -12,16 +13,16 @@ pub struct World<'a> {
     pub size: u32,
     pub members: Vec<&'a Process>,
     /// The members' own, close together.
-    ranks: Vec<u32>,
+    ranks: Vec<Rank>,
 }
 
 impl<'a> World<'a> {
     pub fn alone(process: &'a Process) -> Self {
-        Self { size: 1, members: vec![process], ranks: vec![0] }
+        Self { size: 1, members: vec![process], ranks: vec![Rank(0)] }
     }
 
     #[inline]
-    pub fn rank(&self, member: usize) -> u32 {
+    pub fn rank(&self, member: usize) -> Rank {
         self.ranks[member]
     }
 }
@@ -50,7 +51,7 @@ pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
             members.sort_by_key(|process| process.rank);
             worlds.push(World {
                 size,
-                ranks: members.iter().map(|process| process.rank.unwrap_or(0)).collect(),
+                ranks: members.iter().map(|process| process.rank.unwrap_or_default()).collect(),
                 members,
             });
         }
@@ -84,7 +85,7 @@ fn could_be_one(job: &[&Process], part: &[&Process]) -> bool {
 
 /// Splits a group in which a rank repeats: by turn if the jobs followed one another, else by who started each process.
 fn untangled(processes: Vec<&Process>) -> Vec<Vec<&Process>> {
-    let mut by_rank: FxHashMap<Option<u32>, Vec<&Process>> = FxHashMap::default();
+    let mut by_rank: FxHashMap<Option<Rank>, Vec<&Process>> = FxHashMap::default();
     processes.iter().for_each(|process| by_rank.entry(process.rank).or_default().push(process));
     let turns = by_rank.values().map(Vec::len).max().unwrap_or(0);
     let takes_turns = |same: &Vec<&Process>| {

@@ -1,6 +1,7 @@
 //! Turns one thread's MPI events into whole calls on the job's clock.
 
 use kymo_format::mpi::{self, Event};
+use kymo_format::read::ThreadNumber;
 
 use super::events::EventReader;
 use super::sites::{Manner, SiteId, Sites};
@@ -159,7 +160,7 @@ pub struct CallReader<'a> {
 }
 
 impl<'a> CallReader<'a> {
-    pub fn new(process: &'a Process, thread: u32, correction: &'a Correction, sites: &'a Sites) -> Self {
+    pub fn new(process: &'a Process, thread: ThreadNumber, correction: &'a Correction, sites: &'a Sites) -> Self {
         let (site, manner) = (SiteId::UNKNOWN, Manner::Other);
         let open = OpenCall {
             process,

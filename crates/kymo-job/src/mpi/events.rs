@@ -2,12 +2,12 @@
 
 use kymo_format::chunk::Kind;
 use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES, UsedPlaces};
-use kymo_format::read::{Chunk, Image, PartialRead};
+use kymo_format::read::{Chunk, Image, PartialRead, ThreadNumber};
 
 use crate::job::Process;
 
 /// Those of a process that called MPI, in order.
-pub fn threads(process: &Process) -> impl Iterator<Item = u32> {
+pub fn threads(process: &Process) -> impl Iterator<Item = ThreadNumber> {
     process.recorded.image.thread_streams(Kind::MPI).map(|stream| stream.thread)
 }
 
@@ -25,7 +25,7 @@ pub struct EventReader<'a> {
 }
 
 impl<'a> EventReader<'a> {
-    pub fn new(process: &'a Process, thread: u32) -> Self {
+    pub fn new(process: &'a Process, thread: ThreadNumber) -> Self {
         let image = &process.recorded.image;
         Self {
             image,

@@ -106,7 +106,7 @@ impl Sites {
 
     #[inline]
     pub fn id(&self, process: &Process, own_id: u32) -> SiteId {
-        self.by_process[process.index].get(&own_id).copied().unwrap_or(SiteId::UNKNOWN)
+        self.by_process[process.index.0].get(&own_id).copied().unwrap_or(SiteId::UNKNOWN)
     }
 
     #[inline]

@@ -4,24 +4,23 @@ use std::collections::BTreeMap;
 
 use kymo_format::armnn::{self, Span};
 use kymo_format::chunk::Kind;
-use kymo_format::counts::ANY_THREAD;
 use kymo_format::fact::Name;
 
 use super::fold::Totals;
 use super::stopwatch::Windows;
-use kymo_job::Process;
+use kymo_job::{Process, ThreadNumber};
 
 /// By thread and name. Arm NN knows threads by the kernel's ids, of which only the first thread's is recorded.
-pub fn measure(process: &Process) -> Vec<((u32, &str), Totals)> {
+pub fn measure(process: &Process) -> Vec<((ThreadNumber, &str), Totals)> {
     let by_id = fold(process);
     let name = |id| process.recorded.names.by_id.get(&id);
     let is_inference = |id| name(id).is_some_and(|name| name.kind == Name::ARMNN_INFERENCE);
-    let mut in_layers: BTreeMap<u32, u64> = BTreeMap::new();
+    let mut in_layers: BTreeMap<ThreadNumber, u64> = BTreeMap::new();
     for (&(thread, _), totals) in by_id.iter().filter(|((_, id), _)| !is_inference(*id)) {
         let sum = in_layers.entry(thread).or_default();
         *sum = sum.saturating_add(totals.total_ticks);
     }
-    let row = |((thread, id), mut totals): ((u32, u32), Totals)| {
+    let row = |((thread, id), mut totals): ((ThreadNumber, u32), Totals)| {
         totals.self_ticks = totals.total_ticks;
         // Each runtime has an id of its own for its inferences, and they are shown as one row.
         if let Some(left) = in_layers.get_mut(&thread).filter(|_| is_inference(id)) {
@@ -35,13 +34,14 @@ pub fn measure(process: &Process) -> Vec<((u32, &str), Totals)> {
 }
 
 /// By thread and id.
-fn fold(process: &Process) -> BTreeMap<(u32, u32), Totals> {
+fn fold(process: &Process) -> BTreeMap<(ThreadNumber, u32), Totals> {
     let (recorded, mut by_id) = (&process.recorded, BTreeMap::<_, Totals>::new());
     let (windows, mut reader) = (Windows::of(process), recorded.image.reader());
     for chunk in recorded.image.chunks(Kind::ARMNN_SPANS) {
         let records = reader.records(chunk).unwrap_or_default();
         let _ = armnn::decode(chunk.header.first_tick, records, |Span { id, tid, begin, end }| {
-            let totals = by_id.entry((if tid == process.pid { 0 } else { ANY_THREAD }, id)).or_default();
+            let totals =
+                by_id.entry((if tid == process.pid { ThreadNumber::MAIN } else { ThreadNumber::ANY }, id)).or_default();
             let mut stopwatch = windows.stopwatch();
             let (from, to) = (stopwatch.read(begin), stopwatch.read(end));
             totals.total_ticks = totals.total_ticks.saturating_add(to - from);

@@ -198,7 +198,7 @@ impl Catalog {
     }
 
     pub fn meaning(&self, process: &Process, id: u32) -> Meaning {
-        let Some(&(region, is_call)) = self.ids[process.index].get(id as usize) else { return UNKNOWN };
+        let Some(&(region, is_call)) = self.ids[process.index.0].get(id as usize) else { return UNKNOWN };
         let Region { kind, counted, .. } = self.region(region);
         let only_if = |condition| if condition { region } else { RegionId::NONE };
         Meaning {
@@ -210,7 +210,7 @@ impl Catalog {
     }
 
     pub fn meanings(&self, process: &Process) -> Meanings {
-        Meanings((0..self.ids[process.index].len() as u32).map(|id| self.meaning(process, id)).collect())
+        Meanings((0..self.ids[process.index.0].len() as u32).map(|id| self.meaning(process, id)).collect())
     }
 
     pub fn region(&self, id: RegionId) -> Region<'_> {

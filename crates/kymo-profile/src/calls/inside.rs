@@ -6,10 +6,10 @@ use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Meanings};
 use super::replay::{CallStream, Span, Visitor};
-use kymo_job::Process;
+use kymo_job::{Process, ThreadNumber};
 
 /// A sample's tick and thread.
-type Moment = (u64, u32);
+type Moment = (u64, ThreadNumber);
 
 pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str) {
     // A hot function has far more spans than there are samples, so it is the samples that are held in memory.
@@ -26,7 +26,7 @@ pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str)
         let mut cover = Cover { meanings, is_wanted, moments, passed: 0, user: Vec::new(), function: Vec::new() };
         stream.replay(&mut cover);
         // OpenMP's workers never open the user region that their work is in.
-        for (ranges, is_for_all) in [(cover.user, thread == 0), (cover.function, false)] {
+        for (ranges, is_for_all) in [(cover.user, thread == ThreadNumber::MAIN), (cover.function, false)] {
             let covered = ranges.into_iter().flat_map(|range| &moments[range]);
             kept.extend(covered.copied().filter(|moment| is_for_all || moment.1 == thread));
         }

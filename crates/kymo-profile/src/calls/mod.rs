@@ -20,7 +20,6 @@ mod transfers;
 
 use std::collections::BTreeMap;
 
-use kymo_format::counts::ANY_THREAD;
 use rayon::prelude::*;
 
 pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
@@ -33,12 +32,12 @@ use stopwatch::Windows;
 use transfers::TransferMatcher;
 pub use transfers::{Direction, Transfers};
 
-use kymo_job::{Cluster, Job, Process};
+use kymo_job::{Cluster, Job, Process, ThreadNumber};
 
 /// What one thread's calls add up to, in the selected time.
 #[derive(Serialize, Deserialize)]
 pub struct Measured {
-    pub thread: u32,
+    pub thread: ThreadNumber,
     pub folded: Folded,
     /// By the id of a line's name.
     pub lines: BTreeMap<u32, LineTotals>,
@@ -56,13 +55,13 @@ impl CallTimes {
 
     /// One for each thread that made calls.
     pub fn of(&self, process: &Process) -> &[Measured] {
-        &self.0[process.index]
+        &self.0[process.index.0]
     }
 }
 
 /// Whether a count means that its name was throttled.
-pub fn is_throttling(thread: u32) -> bool {
-    thread != ANY_THREAD
+pub fn is_throttling(thread: ThreadNumber) -> bool {
+    thread != ThreadNumber::ANY
 }
 
 fn measure(process: &Process, catalog: &Catalog) -> Vec<Measured> {

@@ -8,7 +8,7 @@ use kymo_format::limits::{self, Refusal};
 use kymo_format::read::Chunk;
 use serde::{Deserialize, Serialize};
 
-use kymo_job::{Process, ThreadCalls};
+use kymo_job::{Process, ThreadCalls, ThreadNumber};
 
 /// One call or region, in ticks, or the part of it that lies in the chunks replayed.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ impl<'a> CallStream<'a> {
         process.recorded.calls.iter().map(move |facts| Self { process, facts, chunks: chunks(facts.thread) })
     }
 
-    pub fn thread(&self) -> u32 {
+    pub fn thread(&self) -> ThreadNumber {
         self.facts.thread
     }
 
@@ -133,7 +133,7 @@ impl<'a> CallStream<'a> {
         let Self { process, facts, .. } = self;
         let is_final = process.recorded.exit.is_some() || process.recorded.exec.is_some();
         // A thread's usage is recorded as it ends. After a kill, a record that it outlived was only a periodic one.
-        let is_last = |&tick: &u64| tick >= facts.last_tick && (is_final || facts.thread != 0);
+        let is_last = |&tick: &u64| tick >= facts.last_tick && (is_final || facts.thread != ThreadNumber::MAIN);
         let ended = process.recorded.threads.get(&facts.thread).map(|usage| usage.last_tick).filter(is_last);
         ended.unwrap_or_else(|| process.recorded.timeline.tick_at(process.end_s))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_format::calls::{Hook, Transfer};
+use kymo_job::Rank;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +19,11 @@ pub enum Direction {
 
 impl Direction {
     /// `sender`, `receiver` and `kind`, for a transfer in the process of that rank.
-    pub fn columns(self, rank: Option<u32>) -> (Option<u32>, Option<u32>, &'static str) {
-        let local = Some(rank.unwrap_or(0));
+    pub fn columns(self, rank: Option<Rank>) -> (Option<Rank>, Option<Rank>, &'static str) {
+        let local = Some(rank.unwrap_or(Rank(0)));
         match self {
-            Self::To(peer) => (local, u32::try_from(peer).ok(), "fort"),
-            Self::From(peer) => (u32::try_from(peer).ok(), local, "fort_recv"),
+            Self::To(peer) => (local, u32::try_from(peer).ok().map(Rank), "fort"),
+            Self::From(peer) => (u32::try_from(peer).ok().map(Rank), local, "fort_recv"),
             Self::Local => (local, local, "copy"),
         }
     }

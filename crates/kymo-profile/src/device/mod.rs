@@ -4,11 +4,10 @@ mod naming;
 
 use std::collections::BTreeMap;
 
-use kymo_format::counts::ANY_THREAD;
 use kymo_format::device::{FIRST_MAXIMUM, Kind, MEASURES, Measure, Measures, Moment};
 use serde::{Deserialize, Serialize};
 
-use kymo_job::{Cluster, Code, Job};
+use kymo_job::{Cluster, Code, Job, ThreadNumber};
 use kymo_job::{Process, occurrences};
 pub use naming::{Subject, kind_name};
 
@@ -16,8 +15,8 @@ pub use naming::{Subject, kind_name};
 #[derive(Serialize, Deserialize)]
 pub struct Total {
     pub subject: Subject,
-    /// [`ANY_THREAD`] for the device's own work.
-    pub thread: u32,
+    /// [`ThreadNumber::ANY`] for the device's own work.
+    pub thread: ThreadNumber,
     pub measures: Measures,
     /// On the host, or on the device where only that timed it.
     pub time_s: f64,
@@ -42,7 +41,7 @@ fn merge(sum: &mut Measures, more: &Measures) {
 impl ProcessTotals {
     fn of(code: &Code, process: &Process) -> Self {
         let (recorded, selected) = (&process.recorded, process.selected_ticks());
-        let (mut all, mut sums) = (Self::default(), BTreeMap::<(u32, u32), Measures>::new());
+        let (mut all, mut sums) = (Self::default(), BTreeMap::<(u32, ThreadNumber), Measures>::new());
         for stream in recorded.image.thread_streams(kymo_format::chunk::Kind::DEVICE) {
             for it in occurrences(recorded, stream) {
                 all.unended += u64::from(it.moment == Moment::Open && recorded.exit.is_some());
@@ -73,10 +72,11 @@ impl ProcessTotals {
 }
 
 impl Total {
-    fn new(code: &Code, process: &Process, (id, thread): (u32, u32), measures: Measures) -> Option<Self> {
+    fn new(code: &Code, process: &Process, (id, thread): (u32, ThreadNumber), measures: Measures) -> Option<Self> {
         let (operation, _) = process.recorded.devices.operations.get(&id)?;
         let seconds = process.recorded.timeline.duration_s(measures[Measure::Ticks]);
-        let (thread, device_s) = if operation.stream.is_some() { (ANY_THREAD, Some(seconds)) } else { (thread, None) };
+        let (thread, device_s) =
+            if operation.stream.is_some() { (ThreadNumber::ANY, Some(seconds)) } else { (thread, None) };
         // The host has counted what is only an echo.
         let (measures, time_s) = if operation.echoes == 0 { (measures, seconds) } else { (Measures::default(), 0.0) };
         Some(Self { subject: Subject::of(code, process, id)?, thread, measures, time_s, device_s })
@@ -98,7 +98,7 @@ impl DeviceTotals {
     }
 
     pub fn of(&self, process: &Process) -> Option<&ProcessTotals> {
-        self.0[process.index].as_ref()
+        self.0[process.index.0].as_ref()
     }
 
     pub fn by_process<'a>(&self, job: &'a Job) -> impl Iterator<Item = (&'a Process, &ProcessTotals)> {

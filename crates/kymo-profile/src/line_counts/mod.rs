@@ -8,9 +8,9 @@ use kymo_format::fact::Name;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use kymo_job::By;
 use kymo_job::Place;
 use kymo_job::{BinaryId, Instruction, Job, Process};
+use kymo_job::{By, ThreadNumber};
 use kymo_symbols::blocks::{self, HookedFunction};
 use kymo_symbols::{Search, SourceFrame};
 
@@ -64,7 +64,7 @@ impl CountedCode {
 }
 
 /// Each with its thread and its count.
-fn counted_blocks(process: &Process) -> impl Iterator<Item = (u32, Instruction, u64)> {
+fn counted_blocks(process: &Process) -> impl Iterator<Item = (ThreadNumber, Instruction, u64)> {
     let blocks = process.recorded.names.counted().filter(|(_, name)| name.kind == Name::BLOCK);
     blocks.map(|(count, name)| (count.thread, process.recorded.modules.instruction(name.frame), count.count))
 }

@@ -9,32 +9,32 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use kymo_job::Job;
 use kymo_job::{By, Place};
 use kymo_job::{Code, FunctionId, Location};
 use kymo_job::{Instruction, Leaf, Metric, Process};
+use kymo_job::{Job, ThreadNumber};
 use kymo_job::{Node, PathTree};
 pub use mpi_calls::{MpiCalls, is_mpi_call};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
 pub use single_stack::StackNamer;
 
 struct Weight {
-    /// An index into the job's processes.
+    /// An index into the job's processes. A job has millions of these, so it is kept short.
     process: u32,
-    thread: u32,
+    thread: ThreadNumber,
     /// An index into the job's metrics.
     metric: u32,
     stack: Node,
     /// In the metric's unit.
     amount: u64,
-    team: Team,
+    in_openmp: InOpenMp,
 }
 
 /// What a stack shows of OpenMP.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Team {
+enum InOpenMp {
     #[default]
-    None,
+    No,
     /// It passes through the runtime, and no body is seen.
     Runtime,
     Body,
@@ -85,7 +85,7 @@ impl MergedStacks {
                     merged.openers.insert(stacks.into_iter().rev())
                 });
                 let (thread, metric, stack) = (leaf.thread, metrics[&leaf.metric], translate(leaf.stack));
-                let weight = Weight { process: index, thread, metric, stack, amount, team: Team::None };
+                let weight = Weight { process: index, thread, metric, stack, amount, in_openmp: InOpenMp::No };
                 merged.weights.push((weight, leaf.reached_root, openers));
             }
         }
@@ -100,21 +100,21 @@ impl MergedStacks {
         let incomplete = code.sourceless("[incomplete]", None);
         let mut tree = PathTree::default();
         let wait = code.sourceless(openmp_frames::WAIT, None);
-        let mut named: FxHashMap<(Node, bool, Node), (Node, Team)> = FxHashMap::default();
+        let mut named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)> = FxHashMap::default();
         let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
-            let (stack, team) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
+            let (stack, in_openmp) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
                 let joined = (self.openers.upwards(openers).map(|opener| self.tree.path(opener)))
                     .fold(self.tree.path(weight.stack), |inner, opener| openmp_frames::join(opener, inner, code));
                 let is_offloading =
                     |at| code.locations(at).iter().any(|&it| openmp_frames::is_offloading(code.name(it)));
-                let team = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
-                    Some(entry) if is_offloading(joined[entry]) => Team::None,
-                    Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => Team::Body,
-                    Some(_) => Team::Runtime,
+                let in_openmp = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
+                    Some(entry) if is_offloading(joined[entry]) => InOpenMp::No,
+                    Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => InOpenMp::Body,
+                    Some(_) => InOpenMp::Runtime,
                     // The runtime is linked statically.
-                    None if joined.iter().any(|&at| is_offloading(at)) => Team::None,
-                    None if joined.iter().any(|&at| code.is_outlined(at)) => Team::Body,
-                    None => Team::None,
+                    None if joined.iter().any(|&at| is_offloading(at)) => InOpenMp::No,
+                    None if joined.iter().any(|&at| code.is_outlined(at)) => InOpenMp::Body,
+                    None => InOpenMp::No,
                 };
                 let joined = if internals { &joined } else { calls.down_to_wrapper(&joined) };
                 let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
@@ -133,9 +133,9 @@ impl MergedStacks {
                 if !internals {
                     calls.fold(&mut stack);
                 }
-                (tree.insert(stack), team)
+                (tree.insert(stack), in_openmp)
             });
-            Weight { stack, team, ..weight }
+            Weight { stack, in_openmp, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
         Profile { tree, weights, metrics: self.metrics, raw: self.tree, openers: self.openers, named }
@@ -149,7 +149,7 @@ pub struct Profile {
     /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
     raw: PathTree<Instruction>,
     openers: PathTree<Node>,
-    named: FxHashMap<(Node, bool, Node), (Node, Team)>,
+    named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)>,
 }
 
 /// One metric in one place, by stack.
@@ -204,13 +204,16 @@ impl Profile {
     /// Of user CPU time.
     fn weights_of(&self, process: &Process) -> impl Iterator<Item = &Weight> {
         let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
-        self.only(&Metric::default(), &self.weights[before(process.index)..before(process.index + 1)])
+        self.only(&Metric::default(), &self.weights[before(process.index.0)..before(process.index.0 + 1)])
     }
 
     /// The first thread's seconds outside OpenMP and MPI, by innermost function.
     pub fn serial_functions(&self, process: &Process, code: &Code) -> Vec<(FunctionId, f64)> {
         let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
-        for weight in self.weights_of(process).filter(|weight| weight.thread == 0 && weight.team == Team::None) {
+        for weight in self
+            .weights_of(process)
+            .filter(|weight| weight.thread == ThreadNumber::MAIN && weight.in_openmp == InOpenMp::No)
+        {
             let stack = self.tree.path(weight.stack);
             if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| is_mpi_call(code, at))) {
                 *seconds.entry(leaf.function).or_default() += weight.amount as f64 / 1e9;
@@ -221,7 +224,7 @@ impl Profile {
 
     /// Whether an OpenMP runtime was seen to run the program's code.
     pub fn has_openmp_bodies(&self, process: &Process) -> bool {
-        self.weights_of(process).any(|weight| weight.team == Team::Body)
+        self.weights_of(process).any(|weight| weight.in_openmp == InOpenMp::Body)
     }
 
     /// Those on some stack, with repeats.

@@ -17,6 +17,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use kymo_analysis::Rank;
 use kymo_analysis::mapped_file::{self, Mmap};
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +62,7 @@ pub struct Contents {
 pub struct Process {
     /// Only where there are several.
     pub job: Option<u32>,
-    pub rank: Option<u32>,
+    pub rank: Option<Rank>,
     pub pid: u32,
     pub name: String,
     pub host: String,

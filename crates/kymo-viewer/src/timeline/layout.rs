@@ -63,7 +63,7 @@ pub fn shown(index: &Index, filter: &Filter, wanted: Option<&Ranks>, has_idle: b
     let contents = &index.contents;
     let is_selected = |&track: &usize| {
         filter.has_rank(contents.processes[contents.tracks[track].process].rank)
-            && wanted.is_none_or(|wanted| wanted.contains(track as u32))
+            && wanted.is_none_or(|wanted| wanted.has_number(track as u32))
     };
     let mut tracks: Vec<usize> = (0..contents.tracks.len()).filter(is_selected).collect();
     let idle = tracks.iter().filter(|&&track| contents.tracks[track].is_idle).count();

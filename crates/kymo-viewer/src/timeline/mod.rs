@@ -135,7 +135,7 @@ fn draw(index: &Index, filter: &Filter, screen: &Screen, purpose: Purpose) -> Re
     };
     let (asked, fits) = (layout::list(screen.open.as_deref())?, bands.iter().map(depth).sum::<usize>());
     let is_open = |band: &Band| match &asked {
-        Some(asked) => asked.contains(band.tracks[0] as u32),
+        Some(asked) => asked.has_number(band.tracks[0] as u32),
         None => leaders == 0 && fits <= MOST_ROWS_OPEN_AT_FIRST,
     };
     let drawn = bands.iter().filter(|band| depth(band) > 0 && (purpose.opens_all || is_open(band)));

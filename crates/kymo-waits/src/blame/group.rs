@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use kymo_job::Time;
 use kymo_job::mpi::SiteId;
+use kymo_job::{ProcessIndex, ThreadNumber, Time};
 use serde::{Deserialize, Serialize};
 
 use super::origins::Origin;
@@ -133,8 +133,8 @@ pub struct SiteWaits {
 #[derive(Default, Serialize, Deserialize)]
 pub struct ThreadReport {
     /// An index into the job's processes.
-    pub process: usize,
-    pub thread: u32,
+    pub process: ProcessIndex,
+    pub thread: ThreadNumber,
     /// These three are of the selected time.
     pub sites: BTreeMap<SiteId, SiteWaits>,
     pub sampled_ns: BTreeMap<Activity, Time>,

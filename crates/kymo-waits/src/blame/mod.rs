@@ -24,7 +24,7 @@ mod synchronised;
 use std::ops::Range;
 
 use kymo_job::mpi::{Manner, SiteId, Sites};
-use kymo_job::{Process, Time, TimeRange, seconds};
+use kymo_job::{Process, ProcessIndex, ThreadNumber, Time, TimeRange, seconds};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -61,7 +61,7 @@ pub struct WorldBlame {
 pub struct Blame {
     pub worlds: Vec<WorldBlame>,
     /// By process and thread: its world, and its place there.
-    places: FxHashMap<(usize, u32), (usize, usize)>,
+    places: FxHashMap<(ProcessIndex, ThreadNumber), (usize, usize)>,
 }
 
 /// How much of a site's time was waiting.
@@ -173,7 +173,14 @@ impl WorldBlame {
 }
 
 impl Blame {
-    pub fn waiting(&self, sites: &Sites, process: &Process, thread: u32, site: SiteId, totals: &CallTotals) -> Waiting {
+    pub fn waiting(
+        &self,
+        sites: &Sites,
+        process: &Process,
+        thread: ThreadNumber,
+        site: SiteId,
+        totals: &CallTotals,
+    ) -> Waiting {
         let duration_s = |ticks| process.recorded.timeline.duration_s(ticks);
         if sites.get(site).manner() == Manner::Local {
             return Waiting { wait_s: Some(0.0), unmatched_s: 0.0 };

@@ -2,7 +2,7 @@
 //! all-to-all. A later wait can be due only to what they have done since.
 
 use kymo_format::mpi::Communicator;
-use kymo_job::{Process, Time};
+use kymo_job::{Process, Rank, Time};
 use rustc_hash::FxHashMap;
 
 use crate::graph::ThreadIndex;
@@ -61,11 +61,11 @@ impl<'a> Synchronised<'a> {
 
     /// With a thread of `rank`, in a world of `ranks`. Both are known to be in the communicator numbered `shared`.
     #[inline]
-    pub fn last_with(&self, thread: ThreadIndex, rank: u32, ranks: u32, shared: Option<u32>) -> Option<Time> {
+    pub fn last_with(&self, thread: ThreadIndex, rank: Rank, ranks: u32, shared: Option<u32>) -> Option<Time> {
         // A search that misses a member of a reordered group only makes the answer earlier.
         let has_it = |Communicator { members, remote, .. }| {
             members.len() + remote.len() >= ranks as usize
-                || [members, remote].iter().any(|it| it.binary_search(&rank).is_ok())
+                || [members, remote].iter().any(|it| it.binary_search(&rank.0).is_ok())
         };
         let both = self
             .all_to_alls

@@ -10,7 +10,7 @@ mod survey;
 use std::collections::BTreeMap;
 
 use kymo_job::mpi::Sites;
-use kymo_job::{Clocks, Cluster, Correction, Job, Time};
+use kymo_job::{Clocks, Cluster, Correction, Job, ProcessIndex, Time};
 
 use crate::graph::{Graph, WorldThreads};
 use crate::totals::Totals;
@@ -19,7 +19,7 @@ use fit::{bend, fit_lines};
 use survey::Survey;
 
 /// The processes of worlds that span several hosts are summed on the way. Their totals come by the process's index.
-pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTreeMap<usize, Totals>) {
+pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTreeMap<ProcessIndex, Totals>) {
     let (uncorrected, mut aligned, mut totals) = (Clocks::uncorrected(job), Clocks::uncorrected(job), BTreeMap::new());
     let graph = Graph { job, sites, clocks: &uncorrected, cluster };
     for threads in graph.worlds() {
@@ -29,7 +29,7 @@ pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTr
         }
         let set = |clocks: &mut Clocks, by_host: &[Correction]| {
             for (member, process) in threads.world.members.iter().enumerate() {
-                clocks.0[process.index] = by_host[threads.host(member)].clone();
+                clocks.0[process.index.0] = by_host[threads.host(member)].clone();
             }
         };
         // `MPI_Init` returns at much the same moment everywhere, which is enough to read the threads in step.

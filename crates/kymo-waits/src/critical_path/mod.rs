@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use kymo_job::Time;
+use kymo_job::{ProcessIndex, ThreadNumber, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +27,8 @@ const LEGS_A_BLOCK: usize = 1 << 16;
 #[derive(Serialize, Deserialize)]
 pub struct PathPart {
     /// An index into the job's processes.
-    pub process: usize,
-    pub thread: u32,
+    pub process: ProcessIndex,
+    pub thread: ThreadNumber,
     pub activity: Activity,
     pub time_s: f64,
 }

@@ -1,6 +1,7 @@
 //! Takes a thread's calls as they are read, and tells their partners of their sends, receives and collectives.
 
 use kymo_format::mpi::{Collective, Event, Message, Pattern, Target, members};
+use kymo_job::Rank;
 use kymo_job::mpi::{Call, CallVisitor, Manner, OpenCall};
 
 use super::collectives::{Member, Updates};
@@ -70,7 +71,7 @@ impl Announcer<'_, '_> {
 
     #[inline(always)]
     fn complete_send(&mut self, message: &Message, key: Option<Key>) {
-        let receiver = match key.and(self.peers.of_rank(message.envelope.peer)) {
+        let receiver = match key.and(self.peers.of_rank(Rank(message.envelope.peer))) {
             Some(peer) if peer.has_gaps => Receiver::HasGaps,
             Some(_) => Receiver::Complete,
             None => Receiver::Unknown,
@@ -118,7 +119,7 @@ impl Announcer<'_, '_> {
         &mut self,
         &Collective { communicator, ordinal, pattern, root }: &Collective,
     ) -> Option<(Member, u32)> {
-        let (is_root, has_root) = (root == Some(self.identities.rank), root.is_some());
+        let (is_root, has_root) = (root == Some(self.identities.rank.0), root.is_some());
         let membership = self.identities.membership(communicator)?;
         let (instance, position) = (membership.collective(ordinal), membership.position);
         let size = membership.communicator.members.len() + membership.communicator.remote.len();
@@ -140,7 +141,7 @@ impl CallVisitor for Announcer<'_, '_> {
         match event {
             Event::Sent { message, is_blocking, .. } => {
                 let key = self.identities.sent(&message, open.entered_tick);
-                if let (Some(key), Some(peer)) = (key, self.peers.of_rank(message.envelope.peer)) {
+                if let (Some(key), Some(peer)) = (key, self.peers.of_rank(Rank(message.envelope.peer))) {
                     self.notify(peer, key.of_send(!peer.has_gaps), self.id(&open.call));
                 }
                 match (is_blocking, open.call.manner) {
@@ -159,7 +160,7 @@ impl CallVisitor for Announcer<'_, '_> {
             }
             Event::Received { message, posted } => {
                 let key = self.identities.received(&message);
-                if let (Some(key), Some(peer)) = (key, self.peers.of_rank(message.envelope.peer)) {
+                if let (Some(key), Some(peer)) = (key, self.peers.of_rank(Rank(message.envelope.peer))) {
                     let mut posting = self.id(&open.call);
                     if let Some(posted) = posted {
                         posting.entered = open.clock.time(posted.tick).min(posting.entered);

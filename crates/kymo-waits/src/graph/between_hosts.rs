@@ -7,7 +7,7 @@
 
 use kymo_format::mpi::{self, Collective, Event, Pattern};
 use kymo_job::mpi::{Call, EventReader, Form, Manner, SiteId};
-use kymo_job::{Clock, FAR};
+use kymo_job::{Clock, FAR, Rank};
 
 use super::announce::Announcer;
 use super::identities::Key;
@@ -67,14 +67,14 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
                 return self.inner.queue.calls.len() < self.inner.enough;
             }
             Event::Sent { message, .. } => {
-                if let Some(peer) = self.elsewhere(message.envelope.peer)
+                if let Some(peer) = self.elsewhere(Rank(message.envelope.peer))
                     && let Some(key) = self.inner.identities.sent(&message, call.entered)
                 {
                     self.send(peer, key, call.entered);
                 }
             }
             Event::Received { message, .. } => {
-                if self.elsewhere(message.envelope.peer).is_some()
+                if self.elsewhere(Rank(message.envelope.peer)).is_some()
                     && let Some(key) = self.inner.identities.received(&message)
                 {
                     self.receive(key, call.exited);
@@ -97,7 +97,7 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
 
     /// That rank, if it is on another host.
     #[inline(always)]
-    fn elsewhere(&self, rank: u32) -> Option<Peer> {
+    fn elsewhere(&self, rank: Rank) -> Option<Peer> {
         self.inner.peers.of_rank(rank).filter(|peer| peer.host != self.host)
     }
 
@@ -136,7 +136,7 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
         let (instance, own) = (membership.collective(collective.ordinal), u64::from(membership.position));
         for other in own.checked_sub(1).map(|before| before / 2).into_iter().chain([2 * own + 1, 2 * own + 2]) {
             let rank = membership.communicator.members.get(other as usize);
-            if let Some(peer) = rank.and_then(|&rank| self.elsewhere(rank)) {
+            if let Some(peer) = rank.and_then(|&rank| self.elsewhere(Rank(rank))) {
                 self.send(peer, instance.with(own << 32 | other), call.entered);
                 self.receive(instance.with(other << 32 | own), call.exited);
             }

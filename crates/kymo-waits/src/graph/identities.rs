@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::totals::Cancellation;
-use kymo_job::Process;
 use kymo_job::mpi::{self, EventReader};
+use kymo_job::{Process, Rank};
 
 /// The most ordinals that are kept, having been found ahead of their use.
 const MOST_RESOLVED: usize = 1 << 14;
@@ -64,15 +64,15 @@ impl Membership<'_> {
     }
 
     #[inline(always)]
-    fn message(&self, sender: u32, receiver: u32, tag: i32, ordinal: u64) -> Key {
-        self.key.with(u64::from(sender) << 32 | u64::from(receiver)).with((tag as u64) << 32 ^ ordinal)
+    fn message(&self, sender: Rank, receiver: Rank, tag: i32, ordinal: u64) -> Key {
+        self.key.with(u64::from(sender.0) << 32 | u64::from(receiver.0)).with((tag as u64) << 32 ^ ordinal)
     }
 }
 
 /// The keys of the messages and collectives of one process.
 pub struct Identities<'a> {
     process: &'a Process,
-    pub rank: u32,
+    pub rank: Rank,
     cancellations: &'a [Cancellation],
     memberships: FxHashMap<u32, Option<Membership<'a>>>,
     last_asked: (u32, Option<Membership<'a>>),
@@ -81,7 +81,7 @@ pub struct Identities<'a> {
 
 impl<'a> Identities<'a> {
     pub fn new(process: &'a Process, cancellations: &'a [Cancellation]) -> Self {
-        let (rank, memberships) = (process.rank.unwrap_or(0), FxHashMap::default());
+        let (rank, memberships) = (process.rank.unwrap_or_default(), FxHashMap::default());
         Self { process, rank, cancellations, memberships, last_asked: (0, None), ordinal_finder: None }
     }
 
@@ -98,7 +98,7 @@ impl<'a> Identities<'a> {
     fn look_up(&mut self, number: u32) {
         let define = || {
             let communicator = self.process.recorded.mpi.definitions.communicator(number)?;
-            let position = members::position(communicator.members, self.rank)? as u32;
+            let position = members::position(communicator.members, self.rank.0)? as u32;
             Some(Membership { communicator, position, key: Key(1).with(communicator.id.rotate_left(32)) })
         };
         self.last_asked = (number, *self.memberships.entry(number).or_insert_with(define));
@@ -113,7 +113,7 @@ impl<'a> Identities<'a> {
         if !self.cancellations.is_empty() {
             ordinal = after_cancellations(self.cancellations, message, ordinal, began)?;
         }
-        Some(self.membership(envelope.communicator)?.message(rank, envelope.peer, envelope.tag, ordinal))
+        Some(self.membership(envelope.communicator)?.message(rank, Rank(envelope.peer), envelope.tag, ordinal))
     }
 
     #[inline(always)]
@@ -126,7 +126,7 @@ impl<'a> Identities<'a> {
             }
             Ordinal::Unknown => return None,
         };
-        Some(self.membership(envelope.communicator)?.message(envelope.peer, rank, envelope.tag, ordinal))
+        Some(self.membership(envelope.communicator)?.message(Rank(envelope.peer), rank, envelope.tag, ordinal))
     }
 }
 

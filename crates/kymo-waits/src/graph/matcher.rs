@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kymo_job::mpi::CallReader;
 use kymo_job::progress::Progress;
-use kymo_job::{FAR, Process, Time};
+use kymo_job::{FAR, Process, ProcessIndex, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -151,7 +151,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// What it has summed of its own shards' members, each after the index of its process.
-    pub fn into_totals(self) -> Vec<(usize, Totals)> {
+    pub fn into_totals(self) -> Vec<(ProcessIndex, Totals)> {
         let (threads, mut all) = (self.threads, Vec::new());
         for Shard { members, readers, .. } in self.shards {
             let mut readers = readers.into_iter().peekable();

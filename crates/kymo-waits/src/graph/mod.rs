@@ -30,7 +30,7 @@ mod threads;
 use std::collections::BTreeMap;
 
 use kymo_job::mpi::Sites;
-use kymo_job::{Clocks, Cluster, Job, World, worlds};
+use kymo_job::{Clocks, Cluster, Job, ProcessIndex, World, worlds};
 
 use rustc_hash::FxHashSet;
 
@@ -73,7 +73,7 @@ impl<'a> Graph<'a> {
     pub fn worlds_with_teams(self) -> impl Iterator<Item = WorldThreads<'a>> {
         let Self { job, sites, clocks, cluster } = self;
         let in_mpi = worlds(&job.processes);
-        let members: FxHashSet<usize> = in_mpi.iter().flat_map(|world| &world.members).map(|it| it.index).collect();
+        let members: FxHashSet<_> = in_mpi.iter().flat_map(|world| &world.members).map(|it| it.index).collect();
         let alone =
             job.processes.iter().filter(move |it| !it.recorded.openmp.0.is_empty() && !members.contains(&it.index));
         in_mpi
@@ -95,7 +95,7 @@ impl WorldThreads<'_> {
 
     /// The same for only the dependencies that cross between hosts, which can be found before anything else is known.
     /// It sums the calls on its way, and returns each member's totals after the index of its process.
-    pub(crate) fn stream_between_hosts(&self, consumer: Box<dyn Consumer + '_>) -> BTreeMap<usize, Totals> {
+    pub(crate) fn stream_between_hosts(&self, consumer: Box<dyn Consumer + '_>) -> BTreeMap<ProcessIndex, Totals> {
         let mut matcher = Matcher::new(self, None);
         self.follow(&mut matcher, vec![consumer]);
         self.cluster.gather(matcher.into_totals()).into_iter().collect()

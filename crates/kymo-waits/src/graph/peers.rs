@@ -1,14 +1,14 @@
 //! All that announcing a message needs to know of the rank at its other end, in one look-up.
 
 use kymo_format::fact::Notice;
-use kymo_job::Process;
+use kymo_job::{Process, Rank};
 
 use super::threads::WorldThreads;
 use crate::totals::{MpiTotals, Totals};
 
 #[derive(Clone, Copy)]
 pub struct Peer {
-    rank: u32,
+    rank: Rank,
     pub host: u32,
     pub shard: u16,
     /// Whether some of its messages or collectives may be missing from its records.
@@ -32,12 +32,12 @@ impl Peers {
 
     /// `None` if it was not recorded.
     #[inline(always)]
-    pub fn of_rank(&self, rank: u32) -> Option<Peer> {
-        self.0.get(rank as usize).filter(|peer| peer.rank == rank).or_else(|| self.search(rank)).copied()
+    pub fn of_rank(&self, rank: Rank) -> Option<Peer> {
+        self.0.get(rank.0 as usize).filter(|peer| peer.rank == rank).or_else(|| self.search(rank)).copied()
     }
 
     #[cold]
-    fn search(&self, rank: u32) -> Option<&Peer> {
+    fn search(&self, rank: Rank) -> Option<&Peer> {
         self.0.binary_search_by_key(&rank, |peer| peer.rank).ok().map(|member| &self.0[member])
     }
 }

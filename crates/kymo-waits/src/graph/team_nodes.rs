@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use kymo_job::mpi::{Call, Form, Manner, SiteId};
-use kymo_job::{Clock, FAR, Time};
+use kymo_job::{Clock, FAR, ThreadNumber, Time};
 
 use super::node::{CallId, Operation};
 use super::queue::CallQueue;
@@ -15,7 +15,7 @@ pub struct TeamNodes<'a> {
     reader: TeamReader<'a>,
     clock: Clock<'a>,
     /// The process's threads, by number, and their places in the shard.
-    threads: Vec<(u32, ThreadIndex)>,
+    threads: Vec<(ThreadNumber, ThreadIndex)>,
     places: Range<usize>,
 }
 

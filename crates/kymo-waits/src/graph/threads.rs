@@ -6,7 +6,7 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use kymo_format::chunk::Kind;
 use kymo_job::mpi::{self, CallReader, Sites};
-use kymo_job::{Clock, Clocks, Cluster, Job, Process, Time, Transferable, World};
+use kymo_job::{Clock, Clocks, Cluster, Job, Process, Rank, ThreadNumber, Time, Transferable, World};
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -55,7 +55,7 @@ impl ThreadIndex {
 #[derive(Clone, Copy)]
 struct Thread {
     member: u32,
-    number: u32,
+    number: ThreadNumber,
 }
 
 /// Where one of the world's processes is.
@@ -153,11 +153,11 @@ impl<'a> WorldThreads<'a> {
     }
 
     /// The thread's number in its process.
-    pub fn number(&self, thread: ThreadIndex) -> u32 {
+    pub fn number(&self, thread: ThreadIndex) -> ThreadNumber {
         self.threads[thread.index()].number
     }
 
-    pub fn rank(&self, thread: ThreadIndex) -> u32 {
+    pub fn rank(&self, thread: ThreadIndex) -> Rank {
         self.world.rank(self.member(thread))
     }
 

@@ -9,8 +9,8 @@ use kymo_format::openmp::{COUNTS_THREAD, Measure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use kymo_job::Process;
 use kymo_job::{Cluster, Code, Job, Location, SourceSite};
+use kymo_job::{Process, ThreadNumber};
 use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
 pub use teams::SyncKind;
 use teams::TeamTimes;
@@ -55,7 +55,7 @@ impl Share {
 pub struct RegionTime {
     /// Of its largest team.
     pub threads: u32,
-    pub by_thread: BTreeMap<u32, Share>,
+    pub by_thread: BTreeMap<ThreadNumber, Share>,
     /// From barrier to barrier, by how much the busiest thread exceeded the mean.
     uneven: f64,
     /// The length of its recorded teams, selected or not.
@@ -93,7 +93,7 @@ pub struct ProcessTimes {
     pub is_estimated: bool,
     pub untimed_waits: u64,
     /// By thread.
-    pub records: BTreeMap<u32, u64>,
+    pub records: BTreeMap<ThreadNumber, u64>,
 }
 
 impl ProcessTimes {
@@ -126,12 +126,12 @@ impl ProcessTimes {
     }
 
     fn add_counts(&mut self, process: &Process, by_id: &mut BTreeMap<u32, RegionTime>) {
-        let mut counted: FxHashMap<u32, BTreeMap<u32, [f64; Measure::COUNT]>> = FxHashMap::default();
+        let mut counted: FxHashMap<u32, BTreeMap<ThreadNumber, [f64; Measure::COUNT]>> = FxHashMap::default();
         for (count, name) in process.recorded.names.counted() {
             if let Some(measure @ ..Measure::COUNT) =
                 name.kind.checked_sub(Name::OPENMP_FIRST_MEASURE).map(|it| it as usize)
             {
-                let thread = count.thread.wrapping_sub(COUNTS_THREAD);
+                let thread = ThreadNumber(count.thread.0.wrapping_sub(COUNTS_THREAD));
                 counted.entry(name.line).or_default().entry(thread).or_default()[measure] += count.count as f64;
             }
         }
@@ -196,7 +196,7 @@ impl OpenMpTimes {
     }
 
     pub fn of(&self, process: &Process) -> Option<&ProcessTimes> {
-        self.0[process.index].as_ref()
+        self.0[process.index.0].as_ref()
     }
 
     pub fn by_process<'a>(&self, job: &'a Job) -> impl Iterator<Item = (&'a Process, &ProcessTimes)> {

@@ -9,7 +9,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event, Measure};
 
 use super::{RegionTime, Share, excess};
-use kymo_job::{Process, openmp_events};
+use kymo_job::{Process, ThreadNumber, openmp_events};
 
 /// A thread's part in one team.
 struct Part {
@@ -41,7 +41,7 @@ struct Team {
 
 #[derive(Default)]
 struct Thread {
-    number: u32,
+    number: ThreadNumber,
     records: u64,
     /// The teams that it opened, outermost first.
     opened: Vec<Team>,
@@ -87,7 +87,7 @@ impl Spans {
 /// The moment at which a thread came to a fork, a barrier or a join.
 #[derive(Clone, Copy)]
 pub struct Arrival {
-    pub thread: u32,
+    pub thread: ThreadNumber,
     pub tick: u64,
 }
 
@@ -136,7 +136,7 @@ pub struct TeamTimes {
     /// The most threads that were in teams at once.
     pub most_threads: u32,
     /// By thread, in the selected time.
-    pub records: BTreeMap<u32, u64>,
+    pub records: BTreeMap<ThreadNumber, u64>,
 }
 
 pub struct TeamReader<'a> {
@@ -198,6 +198,7 @@ impl<'a> TeamReader<'a> {
             }
             Some(Event::Join { region, opener }) => {
                 self.leave(thread, tick);
+                let opener = ThreadNumber(opener);
                 if let Some(open_tick) = self.join(thread, tick, region, opener) {
                     let awaited = [Arrival { thread: opener, tick: open_tick }];
                     visit(Synchronisation {
@@ -261,7 +262,7 @@ impl<'a> TeamReader<'a> {
     }
 
     /// Returns when the team was opened. One with no open lay in a pause, or in records that were lost.
-    fn join(&mut self, thread: usize, tick: u64, region: u32, opener: u32) -> Option<u64> {
+    fn join(&mut self, thread: usize, tick: u64, region: u32, opener: ThreadNumber) -> Option<u64> {
         let opener = self.threads.binary_search_by_key(&opener, |it| it.number).ok().filter(|&it| it != thread)?;
         let team = self.threads[opener].opened.iter().rposition(|team| team.region == region)?;
         self.note_entry(thread, tick);

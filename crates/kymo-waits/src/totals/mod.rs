@@ -10,7 +10,7 @@ use std::ops::Range;
 use kymo_format::fact;
 use kymo_format::mpi::{Counter, Message, Target, Traffic};
 use kymo_job::mpi::{self, EventReader, SiteId, Sites};
-use kymo_job::{Cluster, Job, Process};
+use kymo_job::{Cluster, Job, Process, ProcessIndex, ThreadNumber};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use summer::ThreadSummer;
@@ -71,7 +71,7 @@ pub struct Cancellation {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Totals {
     /// Of the selected time.
-    pub threads: BTreeMap<u32, ThreadTotals>,
+    pub threads: BTreeMap<ThreadNumber, ThreadTotals>,
     /// Of the whole run, in the order of time.
     pub cancellations: Vec<Cancellation>,
     /// Calls of the whole run that were only counted.
@@ -84,7 +84,7 @@ pub struct MpiTotals(Vec<Totals>);
 
 impl MpiTotals {
     /// `summed` has, by the process's index, those that an earlier pass summed on its way.
-    pub fn sum(job: &Job, sites: &Sites, cluster: &Cluster, mut summed: BTreeMap<usize, Totals>) -> Self {
+    pub fn sum(job: &Job, sites: &Sites, cluster: &Cluster, mut summed: BTreeMap<ProcessIndex, Totals>) -> Self {
         let rest = Vec::from_iter(job.processes.iter().filter(|process| !summed.contains_key(&process.index)));
         let totals = cluster.map("Summing MPI calls", &rest, |process| (process.index, Totals::read(process, sites)));
         summed.extend(totals);
@@ -92,7 +92,7 @@ impl MpiTotals {
     }
 
     pub fn of(&self, process: &Process) -> &Totals {
-        &self.0[process.index]
+        &self.0[process.index.0]
     }
 }
 
@@ -121,7 +121,7 @@ impl Totals {
     }
 
     fn add_counts(&mut self, process: &Process, sites: &Sites) {
-        let mut polls: BTreeMap<u32, Vec<(SiteId, u64)>> = BTreeMap::new();
+        let mut polls: BTreeMap<ThreadNumber, Vec<(SiteId, u64)>> = BTreeMap::new();
         for (count, name) in process.recorded.names.counted() {
             let name =
                 fact::Name { id: count.id, kind: name.kind, frame: name.frame, line: name.line, ..<_>::default() };

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use kymo_format::mpi::{Call, Event, Message, Posted, Target, Traffic, size_class};
-use kymo_job::Process;
 use kymo_job::mpi::{SiteId, Sites, polling_ticks};
+use kymo_job::{Process, ThreadNumber};
 use rustc_hash::FxHashMap;
 
 use super::hinted_map::HintedMap;
@@ -172,7 +172,7 @@ impl<'a> ThreadSummer<'a> {
         self.sent.clear();
     }
 
-    pub fn add_to(mut self, process: &mut Totals, thread: u32, unreadable_chunks: u64) {
+    pub fn add_to(mut self, process: &mut Totals, thread: ThreadNumber, unreadable_chunks: u64) {
         if let Some(call) = self.call.as_mut().filter(|_| !self.has_returned) {
             call.exited = self.process.recorded.timeline.tick_at(self.process.end_s);
         }

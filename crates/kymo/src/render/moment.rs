@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kymo_analysis::live::{Group, JobSnapshot, ProcessSnapshot, Reading, State, Status, ThreadSnapshot, WINDOW_S};
-use kymo_analysis::{Ranks, symbols};
+use kymo_analysis::{Rank, Ranks, ThreadNumber, symbols};
 
 use super::columns::{Align, aligned, printable};
 
@@ -47,7 +47,7 @@ pub fn heading(moment: &JobSnapshot, experiment: &Path) -> String {
     };
     let mut text =
         vec![format!("{}: {count} process{}, {when}", experiment.display(), if count == 1 { "" } else { "es" })];
-    let cycle = |cycle: &Vec<(u32, String)>| {
+    let cycle = |cycle: &Vec<(Rank, String)>| {
         let steps =
             abridged(cycle.iter().map(|(rank, call)| format!("rank {rank} ({call})")).collect(), MOST_LINES, "");
         format!("{} -> rank {}", steps.join(" -> "), cycle[0].0)
@@ -73,9 +73,9 @@ fn doing(state: State, thread: Option<&ThreadSnapshot>) -> String {
 
 fn group(group: &Group, is_running: bool) -> String {
     let (process, first) = group[0];
-    let numbers: Ranks = group.iter().map(|(_, thread)| thread.number).collect();
+    let numbers = Ranks::of_numbers(group.iter().map(|(_, thread)| thread.number.0));
     let mut title = who(group.iter().map(|(process, _)| *process));
-    if group.iter().any(|(_, thread)| thread.number != 0) {
+    if group.iter().any(|(_, thread)| thread.number != ThreadNumber::MAIN) {
         title += &format!(", {}", numbers.to_string().replacen("rank", "thread", 1));
     }
     title += &format!(": {}", doing(first.state, Some(first)));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Summary, Table, Value, in_job, symbols};
+use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Rank, Summary, Table, Value, in_job, symbols};
 
 use super::columns::{Align, aligned, printable};
 use super::{device, mpi};
@@ -167,7 +167,7 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
 fn cells(overview: &Overview, seconds: &[f64], all_s: f64) -> Vec<(String, String)> {
     let cell = |heading: &str, seconds: f64| (heading.to_owned(), format!("{seconds:.2}"));
     let by_rank = || overview.ranks.iter().copied().zip(seconds.iter().copied());
-    let name = |(job, rank): (Option<u32>, u32)| in_job(rank, job);
+    let name = |(job, rank): (Option<u32>, Rank)| in_job(rank, job);
     if let [only] = seconds {
         return vec![cell("self", *only), ("share".to_owned(), format!("{:.0}%", 100.0 * only / all_s))];
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use kymo_analysis::Rank;
 use kymo_format::chunk::Kind;
 use kymo_format::counts;
 use kymo_format::fact::{Fact, Name};
@@ -165,7 +166,7 @@ impl MpiRecord {
         for (record, _, event) in self.events().filter(|(record, call, _)| record.call_name(call.site) == name) {
             let own = record.rank.unwrap();
             match event {
-                Event::Contributed { to, bytes } => record.definitions.ranks(to, own).for_each(|rank| {
+                Event::Contributed { to, bytes } => record.definitions.ranks(to, Rank(own)).for_each(|Rank(rank)| {
                     *moved.entry((own, rank)).or_default() += bytes;
                     *balance.entry(rank).or_default() += bytes as i64;
                 }),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::device::{Device, Kind, Measure, Operation};
 
-use kymo_job::SourceSite;
+use kymo_job::{Rank, SourceSite};
 use kymo_profile::device::Total;
 
 use crate::{Analysis, Finding};
@@ -30,7 +30,7 @@ const LEAST_WAIT_SHARE: f64 = 0.2;
 /// Sums over the selected processes.
 #[derive(Default)]
 struct AtSite {
-    ranks: Vec<u32>,
+    ranks: Vec<Rank>,
     on_host: u64,
     on_host_s: f64,
     on_device_s: f64,

@@ -1,6 +1,6 @@
 //! What is said of a straggler.
 
-use kymo_job::{Ranks, in_job};
+use kymo_job::{Rank, Ranks, in_job};
 use serde::Serialize;
 
 use crate::finding::{Evidence, Finding};
@@ -14,14 +14,14 @@ pub const UNSAMPLED: &str = "[unsampled]";
 #[derive(Serialize)]
 pub struct Straggler {
     /// The one that causes the most waiting, and those that have the same surplus.
-    pub rank: u32,
+    pub rank: Rank,
     /// Only where there are several.
     pub job: Option<u32>,
     pub alike: Ranks,
     /// Its time in the work, and the mean of the others'.
     pub own_s: f64,
     pub others_s: f64,
-    pub only_other_rank: Option<u32>,
+    pub only_other_rank: Option<Rank>,
     pub victims: Victims,
 }
 
@@ -29,7 +29,7 @@ pub struct Straggler {
 #[derive(Serialize)]
 pub struct Victims {
     pub count: usize,
-    pub first_rank: u32,
+    pub first_rank: Rank,
     pub share_of_time: f64,
     /// The call with the most of that waiting.
     pub call: MpiCall,

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use kymo_job::mpi::SiteId;
-use kymo_job::{FunctionId, Process, SourceSite};
+use kymo_job::{FunctionId, Process, ProcessIndex, SourceSite};
 use kymo_waits::{Activities, Activity, WorldBlame};
 
 use super::mpi_call::MpiCall;
@@ -70,7 +70,7 @@ impl Load {
 struct Excess {
     work: Work,
     /// Processes, the one that caused the most waiting first.
-    culprits: Vec<usize>,
+    culprits: Vec<ProcessIndex>,
     caused_s: f64,
     /// What the first culprit would lose, were the work even.
     surplus_s: f64,
@@ -88,15 +88,15 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 
 fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) -> Vec<Finding> {
     let loads = loads(activities, world);
-    let mut by_culprit: BTreeMap<usize, Vec<Excess>> = BTreeMap::new();
+    let mut by_culprit: BTreeMap<ProcessIndex, Vec<Excess>> = BTreeMap::new();
     excesses(activities, &loads).for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
-    let gain = |(process, excesses): (usize, Vec<Excess>)| {
+    let gain = |(process, excesses): (ProcessIndex, Vec<Excess>)| {
         // A rank that works longer is also without a core for longer.
         let preempted_s = loads[&process].caused_s.get(&Activity::Preempted).copied().unwrap_or(0.0);
         let caused_s = excesses.iter().map(|excess| excess.caused_s).sum::<f64>() + preempted_s;
         let gain_s = (caused_s / loads.len() as f64).min(excesses.iter().map(|excess| excess.surplus_s).sum());
         let worst = excesses.into_iter().max_by(|a, b| a.caused_s.total_cmp(&b.caused_s))?;
-        let run_s = world.run_s(&analysis.job.processes[process]);
+        let run_s = world.run_s(&analysis.job.processes[process.0]);
         (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some((gain_s, worst))
     };
     let mut gains: Vec<_> = by_culprit.into_iter().filter_map(gain).collect();
@@ -106,8 +106,8 @@ fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) ->
 }
 
 /// By process.
-fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
-    let mut loads: BTreeMap<usize, Load> = BTreeMap::new();
+fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, Load> {
+    let mut loads: BTreeMap<ProcessIndex, Load> = BTreeMap::new();
     for thread in &world.threads {
         let (load, unsampled) = (loads.entry(thread.process).or_default(), &thread.unsampled);
         let sampled = thread.sampled_ns.iter().map(|(&activity, &nanoseconds)| (activity, nanoseconds as f64));
@@ -148,10 +148,10 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<usize, Load> {
     loads
 }
 
-fn excesses(activities: &Activities, loads: &BTreeMap<usize, Load>) -> impl Iterator<Item = Excess> {
+fn excesses(activities: &Activities, loads: &BTreeMap<ProcessIndex, Load>) -> impl Iterator<Item = Excess> {
     // For each kind of work: its own time and its wall time over all ranks, and the waiting that each rank caused by it.
     let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
-    let mut caused: BTreeMap<Work, BTreeMap<usize, f64>> = BTreeMap::new();
+    let mut caused: BTreeMap<Work, BTreeMap<ProcessIndex, f64>> = BTreeMap::new();
     for (&process, load) in loads {
         for (&work, &seconds) in &load.seconds {
             let sum = sums.entry(work).or_default();
@@ -167,7 +167,7 @@ fn excesses(activities: &Activities, loads: &BTreeMap<usize, Load>) -> impl Iter
     let (ranks, least_ratio) = (loads.len() as f64, if is_busy { LEAST_RATIO_IF_BUSY } else { LEAST_RATIO });
     caused.into_iter().filter_map(move |(work, by_process)| {
         let &(all_s, all_wall_s) = sums.get(&work).filter(|_| ranks > 1.0)?;
-        let excess = |(process, caused_s): (usize, f64)| {
+        let excess = |(process, caused_s): (ProcessIndex, f64)| {
             let load = &loads[&process];
             let (own_s, stretch) = (*load.seconds.get(&work)?, load.stretch(work));
             let (others_s, others_wall_s) =
@@ -194,12 +194,12 @@ fn excesses(activities: &Activities, loads: &BTreeMap<usize, Load>) -> impl Iter
 fn describe(
     analysis: &Analysis,
     world: &WorldBlame,
-    loads: &BTreeMap<usize, Load>,
+    loads: &BTreeMap<ProcessIndex, Load>,
     excess: &Excess,
     gain_s: f64,
 ) -> Option<Finding> {
     let (victims, processes) = (victims(analysis, world, excess)?, &analysis.job.processes);
-    let culprits = || excess.culprits.iter().map(|&process| &processes[process]);
+    let culprits = || excess.culprits.iter().map(|&process| &processes[process.0]);
     let first: &Process = culprits().next()?;
     let (site, advice) = match excess.work {
         Work::Function(function) => {
@@ -228,12 +228,15 @@ fn describe(
     let sites = [site].into_iter().chain(victims.call.sites()).collect();
     let mut others = loads.keys().filter(|&&process| process != first.index);
     let evidence = Straggler {
-        rank: first.rank.unwrap_or(0),
+        rank: first.rank.unwrap_or_default(),
         job: first.shown_job,
         alike: ranks_of(culprits().skip(1)),
         own_s: excess.own_s,
         others_s: excess.others_s,
-        only_other_rank: others.next().filter(|_| loads.len() == 2).map(|&only| processes[only].rank.unwrap_or(0)),
+        only_other_rank: others
+            .next()
+            .filter(|_| loads.len() == 2)
+            .map(|&only| processes[only.0].rank.unwrap_or_default()),
         victims,
     };
     let finding = Finding {
@@ -249,13 +252,13 @@ fn describe(
 /// `None` if neither a culprit nor a victim is selected.
 fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<Victims> {
     let mut is_culprit = vec![false; analysis.job.processes.len()];
-    excess.culprits.iter().for_each(|&process| is_culprit[process] = true);
+    excess.culprits.iter().for_each(|&process| is_culprit[process.0] = true);
     let is_theirs = |root: Option<u32>| {
         let late = root.and_then(|root| world.waits[root as usize].key.late);
-        late.is_some_and(|thread| is_culprit[world.thread(thread).process])
+        late.is_some_and(|thread| is_culprit[world.thread(thread).process.0])
     };
-    let (mut by_process, mut by_site) = (BTreeMap::<usize, f64>::new(), BTreeMap::<SiteId, f64>::new());
-    for waits in world.waits.iter().filter(|waits| !is_culprit[world.thread(waits.thread).process]) {
+    let (mut by_process, mut by_site) = (BTreeMap::<ProcessIndex, f64>::new(), BTreeMap::<SiteId, f64>::new());
+    for waits in world.waits.iter().filter(|waits| !is_culprit[world.thread(waits.thread).process.0]) {
         let share: f32 = waits.roots.iter().filter(|root| is_theirs(root.0)).map(|root| root.1).sum();
         if share > 0.0 && waits.waited_s > 0.0 {
             *by_process.entry(world.thread(waits.thread).process).or_default() += waits.waited_s * f64::from(share);
@@ -263,12 +266,12 @@ fn victims(analysis: &Analysis, world: &WorldBlame, excess: &Excess) -> Option<V
         }
     }
     let processes = &analysis.job.processes;
-    by_process.keys().chain(&excess.culprits).find(|&&process| analysis.job.is_selected(&processes[process]))?;
+    by_process.keys().chain(&excess.culprits).find(|&&process| analysis.job.is_selected(&processes[process.0]))?;
     let (&site, &site_s) = by_site.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-    let (all_s, first) = (by_process.values().sum::<f64>(), &processes[*by_process.keys().next()?]);
+    let (all_s, first) = (by_process.values().sum::<f64>(), &processes[by_process.keys().next()?.0]);
     Some(Victims {
         count: by_process.len(),
-        first_rank: first.rank.unwrap_or(0),
+        first_rank: first.rank.unwrap_or_default(),
         share_of_time: (all_s / by_process.len() as f64 / world.run_s(first)).min(1.0),
         call: MpiCall::new(analysis, site),
         share_in_call: site_s / all_s,

@@ -5,7 +5,7 @@ mod spans;
 
 use kymo_format::device::{Kind, Measure};
 use kymo_format::fact;
-use kymo_job::{Name, Process};
+use kymo_job::{Name, Process, ThreadNumber};
 use kymo_profile::device::Subject;
 
 use crate::finding::Gap;
@@ -41,7 +41,7 @@ impl Source for Devices {
         &self,
         _: &'a Analysis,
         records: &'a Records,
-        thread: u32,
+        thread: ThreadNumber,
         labels: &'a Labels,
     ) -> Option<Box<dyn Edges + 'a>> {
         Some(Box::new(spans::Operations::of(records, thread, labels)?))

@@ -6,7 +6,7 @@ use std::iter::Peekable;
 
 use kymo_format::chunk::Kind;
 use kymo_format::device::{Device, Measure, Moment};
-use kymo_job::{Clock, Occurrence, device_name, occurrences};
+use kymo_job::{Clock, Occurrence, ThreadNumber, device_name, occurrences};
 
 use crate::source::TrackKey;
 use crate::spans::{Beginning, Edges, Interval, Labels, MpiOperation, Records, Time};
@@ -59,7 +59,7 @@ pub struct Operations<'a> {
 }
 
 impl<'a> Operations<'a> {
-    pub fn of(records: &'a Records<'a>, thread: u32, labels: &'a Labels) -> Option<Self> {
+    pub fn of(records: &'a Records<'a>, thread: ThreadNumber, labels: &'a Labels) -> Option<Self> {
         let recorded = &records.process.recorded;
         let stream = Some(recorded.image.thread_stream(Kind::DEVICE, thread)).filter(|it| !it.chunks.is_empty())?;
         let on_host = occurrences(recorded, stream).filter(|it| !matches!(it.moment, Moment::Delivery { .. }));

@@ -3,7 +3,7 @@
 mod spans;
 
 use kymo_format::fact::Notice;
-use kymo_job::Process;
+use kymo_job::{Process, ThreadNumber};
 
 use crate::finding::Gap;
 use crate::source::{Cost, Source, Threads};
@@ -59,7 +59,7 @@ impl Source for Mpi {
         &self,
         analysis: &'a Analysis,
         records: &'a Records,
-        thread: u32,
+        thread: ThreadNumber,
         labels: &'a Labels,
     ) -> Option<Box<dyn Edges + 'a>> {
         Some(Box::new(spans::MpiCalls::of(records, thread, analysis.mpi_sites(), labels)?))

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use kymo_format::mpi::{self, Event, Posted};
 use kymo_job::mpi::{CallReader, CallVisitor, Form, OpenCall, Sites};
+use kymo_job::{Rank, ThreadNumber};
 use rustc_hash::FxHashMap;
 
 use crate::spans::{Beginning, Collective, Edges, LabelId, Labels, Message, MpiOperation, Records, Time};
@@ -49,11 +50,11 @@ struct CallsAhead<'a> {
 
 fn plain(message: &mpi::Message) -> Message {
     let mpi::Envelope { communicator, peer, tag } = message.envelope;
-    Message { peer, tag, communicator, bytes: message.bytes }
+    Message { peer: Rank(peer), tag, communicator, bytes: message.bytes }
 }
 
 impl<'a> MpiCalls<'a> {
-    pub fn of(records: &'a Records, thread: u32, sites: &'a Sites, labels: &'a Labels) -> Option<Self> {
+    pub fn of(records: &'a Records, thread: ThreadNumber, sites: &'a Sites, labels: &'a Labels) -> Option<Self> {
         let thread = kymo_job::mpi::threads(records.process).find(|&it| it == thread)?;
         let reader = CallReader::new(records.process, thread, records.correction, sites);
         let (calls, open, arrivals, spare) = <_>::default();
@@ -148,7 +149,7 @@ impl CallsAhead<'_> {
                 {
                     rejected.operations.clear();
                 }
-                let collective = Collective { communicator, root, sent_bytes: 0, received_bytes: 0 };
+                let collective = Collective { communicator, root: root.map(Rank), sent_bytes: 0, received_bytes: 0 };
                 self.open.operations.push(MpiOperation::Collective { collective, request: None });
             }
             Event::Contributed { to, .. } => {
@@ -174,7 +175,7 @@ impl CallsAhead<'_> {
                 self.open.operations.push(MpiOperation::CollectiveDone { request: number });
             }
             Event::OneSided { target, bytes, is_get } => {
-                self.open.operations.push(MpiOperation::OneSided { target, bytes, is_get })
+                self.open.operations.push(MpiOperation::OneSided { target: Rank(target), bytes, is_get })
             }
             _ => {}
         }

@@ -3,7 +3,7 @@
 mod spans;
 
 use kymo_format::fact::{self, Notice};
-use kymo_job::{Name, Process};
+use kymo_job::{Name, Process, ThreadNumber};
 use kymo_profile::is_in_openmp_runtime;
 
 use crate::finding::Gap;
@@ -89,7 +89,7 @@ impl Source for OpenMp {
         &self,
         _: &'a Analysis,
         records: &'a Records,
-        thread: u32,
+        thread: ThreadNumber,
         labels: &'a Labels,
     ) -> Option<Box<dyn Edges + 'a>> {
         Some(Box::new(spans::Teams::of(records, thread, labels)?))

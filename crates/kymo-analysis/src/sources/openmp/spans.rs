@@ -7,7 +7,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event};
 use rustc_hash::FxHashMap;
 
-use kymo_job::{Clock, SourceSite, openmp_events};
+use kymo_job::{Clock, SourceSite, ThreadNumber, openmp_events};
 
 use crate::spans::{Beginning, Edges, Label, LabelId, Labels, MpiOperation, Records, SpanKind, Time};
 
@@ -35,7 +35,7 @@ pub fn wait_labels(site: Option<SourceSite>) -> Vec<Label> {
 /// `None` stands where some are missing.
 type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;
 
-fn events<'a>(records: &'a Records, thread: u32) -> Events<'a> {
+fn events<'a>(records: &'a Records, thread: ThreadNumber) -> Events<'a> {
     let image = records.image();
     (Box::new(openmp_events(image, image.thread_stream(Kind::OPENMP, thread))) as Box<dyn Iterator<Item = _>>)
         .peekable()
@@ -81,7 +81,7 @@ pub struct Teams<'a> {
     unknown_wait: LabelId,
     clock: Clock<'a>,
     events: Events<'a>,
-    openers: FxHashMap<u32, Opener<'a>>,
+    openers: FxHashMap<ThreadNumber, Opener<'a>>,
     /// The end of the team that it is a worker of.
     joined_until: Option<u64>,
     /// How many teams of its own are open.
@@ -91,7 +91,7 @@ pub struct Teams<'a> {
 }
 
 impl<'a> Teams<'a> {
-    pub fn of(records: &'a Records, thread: u32, labels: &'a Labels) -> Option<Self> {
+    pub fn of(records: &'a Records, thread: ThreadNumber, labels: &'a Labels) -> Option<Self> {
         (!records.process.recorded.openmp.0.is_empty()).then(|| Self {
             records,
             labels,
@@ -128,8 +128,8 @@ impl<'a> Teams<'a> {
                 self.opened -= 1;
             }
             Some(Event::Join { region, opener }) if self.opened == 0 => {
-                let new = || Opener { events: events(self.records, opener), open: Vec::new() };
-                self.joined_until = self.openers.entry(opener).or_insert_with(new).close_of(region, tick);
+                let new = || Opener { events: events(self.records, ThreadNumber(opener)), open: Vec::new() };
+                self.joined_until = self.openers.entry(ThreadNumber(opener)).or_insert_with(new).close_of(region, tick);
                 if self.joined_until.is_some() {
                     self.push(tick, Some(Beginning::plain(self.label(region, self.unknown_team, 1), false)));
                 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use crate::read::Rank;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Target, members};
@@ -96,21 +97,21 @@ impl Definitions {
     }
 
     /// The ranks that `sender` means by `target`.
-    pub fn ranks(&self, target: Target, sender: u32) -> impl Iterator<Item = u32> {
+    pub fn ranks(&self, target: Target, sender: Rank) -> impl Iterator<Item = Rank> {
         let one = if let Target::Rank(rank) = target { Some(rank) } else { None };
-        one.into_iter().chain(self.members_meant(target, sender).into_iter().flatten().copied())
+        one.into_iter().chain(self.members_meant(target, sender).into_iter().flatten().copied()).map(Rank)
     }
 
     /// How many those are.
-    pub fn fan_out(&self, target: Target, sender: u32) -> usize {
+    pub fn fan_out(&self, target: Target, sender: Rank) -> usize {
         let [before, after] = self.members_meant(target, sender);
         usize::from(matches!(target, Target::Rank(_))) + before.len() + after.len()
     }
 
-    fn members_meant(&self, target: Target, sender: u32) -> [&[u32]; 2] {
+    fn members_meant(&self, target: Target, sender: Rank) -> [&[u32]; 2] {
         let (Target::Others(number) | Target::Higher(number)) = target else { return [&[], &[]] };
         let group = self.group(number).unwrap_or_default();
-        match (target, members::position(group, sender)) {
+        match (target, members::position(group, sender.0)) {
             (Target::Others(_), Some(own)) => [&group[..own], &group[own + 1..]],
             (Target::Others(_), None) => [group, &[]],
             (_, own) => [&[], own.map_or(&[], |own| &group[own + 1..])],
