@@ -1,9 +1,9 @@
 //! Merges rows that share a key, the same way for every table.
 
+use kymo_job::{By, Place, ThreadNumber};
 use rustc_hash::FxHashMap;
 
 use crate::table::{Table, Value};
-use kymo_job::{By, Place, ThreadNumber};
 
 fn place_columns(by: By) -> &'static [&'static str] {
     match by {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use kymo_format::device::{Device, Kind, Measure, gap};
 use kymo_format::fact::Name;
 use kymo_format::settings::Flag;
+use kymo_job::device_name;
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
-use kymo_job::device_name;
 
 /// Sums over the selected processes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

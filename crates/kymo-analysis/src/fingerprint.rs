@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 
 use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
+use kymo_job::{Cluster, hash};
 use serde::{Deserialize, Serialize};
-
-use kymo_job::Cluster;
-use kymo_job::hash;
 
 /// Of the names, sizes and dates of the recorded files, and of this kymo. What a running process writes through a
 /// mapping need not change those.

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
-use rayon::prelude::*;
-use rustc_hash::FxHashSet;
-
-use crate::Analysis;
 use kymo_job::{Cluster, Code, Job, Selection, spelling};
 use kymo_profile::calls::{self, Catalog};
 use kymo_profile::{MergedStacks, MpiCalls};
 use kymo_symbols::Search;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::Analysis;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

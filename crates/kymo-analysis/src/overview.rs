@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
+use kymo_job::{Ending, Process, Rank, ThreadNumber};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::source::Threads;
 use crate::{Analysis, By, sources};
-use kymo_job::{Ending, Process, Rank, ThreadNumber};
 
 /// A binary with less of the sampled time is not worth a note.
 const NOTABLE_SHARE: f64 = 0.1;

@@ -171,3 +171,36 @@ impl Analysis {
             .get_or_init(|| CriticalPath::new(self.graph(), self.legs(), self.blame(), self.activities()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{By, Options, TableKind};
+
+    /// A table that used another pass would lack that one's warnings.
+    #[test]
+    fn a_table_runs_only_the_passes_that_it_names() {
+        let (fixture, copy) = (
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo-format/fixtures/version-2/experiment"),
+            tempfile::tempdir().unwrap(),
+        );
+        assert!(std::process::Command::new("cp").arg("-a").arg(fixture).arg(copy.path()).status().unwrap().success());
+        for &kind in TableKind::ALL {
+            let analysis = Analysis::open(&copy.path().join("experiment"), Options::default()).unwrap();
+            analysis.table(kind, By::Thread);
+            let results = &analysis.results;
+            let have_run = [
+                (Passes::CALLS, results.call_times.get().is_some()),
+                (Passes::MPI_TOTALS, results.mpi_totals.get().is_some()),
+                (Passes::BLAME, results.blame.get().is_some()),
+                (Passes::CRITICAL_PATH, results.legs.get().is_some()),
+                // It has no warnings of its own, and findings ask for it only where there are parallel regions.
+                (Passes::EFFICIENCY, results.useful_times.get().is_some() && kind.name != "findings"),
+                (Passes::OPENMP, results.openmp.get().is_some()),
+                (Passes::DEVICES, results.devices.get().is_some()),
+            ];
+            let have_run = Passes::from_iter(have_run.into_iter().filter(|it| it.1).map(|it| it.0));
+            assert_eq!(have_run, kind.passes, "{}", kind.name);
+        }
+    }
+}

@@ -8,15 +8,14 @@ use std::path::{Path, PathBuf};
 
 use kymo_format::read::OpenError;
 use kymo_format::{file, layout, limits};
+use kymo_job::hash;
+use kymo_symbols::{Basis, Binary, Search, replace_file};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::answer::{Answer, Summary};
 use crate::fingerprint::Fingerprint;
 use crate::{Analysis, By, Ending, Options, Table, TableKind};
-use kymo_job::hash;
-use kymo_symbols::replace_file;
-use kymo_symbols::{Basis, Binary, Search};
 
 /// A recording with fewer files and fewer bytes is analysed in a moment.
 const MANY_FILES: u64 = 300;

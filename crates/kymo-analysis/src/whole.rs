@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kymo_format::read::{Experiment, OpenError};
+use kymo_job::{Cluster, Network};
 
 use crate::fingerprint::Fingerprint;
 use crate::{Analysis, Options, Passes, Store};
-use kymo_job::{Cluster, Network};
 
 pub struct Whole {
     pub analysis: Analysis,

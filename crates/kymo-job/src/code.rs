@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
 use indexmap::IndexSet;
+use kymo_symbols::{self as symbols, Basis, Search, SourceFrame};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
 use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
 use crate::site::SourceSite;
-use kymo_symbols::{self as symbols, Basis, Search, SourceFrame};
 
 /// Ids are the same in every process of a cluster, but their order means nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

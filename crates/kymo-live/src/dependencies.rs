@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, OUTSIDE, Operation, Pattern, WORLD_ID};
+use kymo_job::{Rank, Ranks};
 use rustc_hash::FxHashMap;
 
 use super::deadlock::{CallNeeds, Need};
 use super::mpi_state::{Channel, MpiState, OpenCall, tag_class};
-use kymo_job::{Rank, Ranks};
 
 /// The ordinal under which `MPI_Finalize` counts as the world's last collective.
 const FINALIZE: u64 = u64::MAX;

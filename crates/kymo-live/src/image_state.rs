@@ -7,10 +7,10 @@ use kymo_format::chunk::{Header, Kind, MetricId};
 use kymo_format::fact::{self, ClockPair, Fact, Pause, Usage};
 use kymo_format::read::{Follower, ImageFiles};
 use kymo_format::stack::Frame;
+use kymo_job::{Binaries, Identity, Modules, ThreadNumber, Timeline, launchers, liveness, text};
 
 use super::mpi_state::MpiState;
 use super::{Status, WINDOW_S};
-use kymo_job::{Binaries, Identity, Modules, ThreadNumber, Timeline, launchers, liveness, text};
 
 /// A stack, and when it was taken.
 #[derive(Clone, Default)]

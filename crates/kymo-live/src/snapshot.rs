@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-
 use kymo_job::{Rank, Ranks, ThreadNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

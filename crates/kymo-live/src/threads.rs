@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use kymo_job::{Instruction, Location, ThreadNumber};
+use kymo_profile::StackNamer;
+use kymo_symbols as symbols;
+
 use super::image_state::{ImageState, SeenStack, WatchedThread};
 use super::mpi_state::OpenCall;
 use super::recent::RecentSamples;
 use super::{State, ThreadSnapshot};
-use kymo_job::Location;
-use kymo_job::{Instruction, ThreadNumber};
-use kymo_profile::StackNamer;
-use kymo_symbols as symbols;
 
 /// A sample that is this much older than its process's latest record no longer shows where the thread is.
 const FRESH_S: f64 = 1.0;

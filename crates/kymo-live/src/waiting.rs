@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kymo_job::{Rank, Ranks};
+
 use super::deadlock::{self, CallNeeds};
 use super::dependencies::{Dependencies, RankState};
 use super::image_state::WatchedImage;
 use super::threads::LocatedThread;
 use super::{Deadlocks, Status, Wait};
-use kymo_job::{Rank, Ranks};
 
 /// A message in flight ends a wait soon. So a deadlock is named only once its calls were open together for this long.
 const MIN_DEADLOCK_S: f64 = 1.0;

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use kymo_format::fact::Name as Kind;
 use kymo_format::stack::Frame;
 use kymo_format::{heap, io};
-
-use kymo_job::Location;
-use kymo_job::{Code, SourceSite};
-use kymo_job::{Ending, Name, Process};
+use kymo_job::{Code, Ending, Location, Name, Process, SourceSite};
 
 /// C++ compiles these into the program.
 const LIBRARY_PREFIXES: [&str; 3] = ["std::", "__gnu_cxx::", "operator new"];

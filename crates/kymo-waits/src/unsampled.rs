@@ -1,11 +1,10 @@
 //! Explains time outside MPI that raised no samples: asleep, in the kernel, or ready with no core.
 
 use kymo_format::fact::ThreadUsage;
+use kymo_job::{Process, ThreadNumber, Time, seconds};
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use kymo_job::{Process, ThreadNumber};
-use kymo_job::{Time, seconds};
 
 /// What a thread's whole run adds up to.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

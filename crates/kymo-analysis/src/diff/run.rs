@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kymo_job::Ending;
+
 use super::{Key, Part};
 use crate::{Analysis, By, Passes, Table, TableKind, Value};
-use kymo_job::Ending;
 
 /// Less waiting for a core than this says nothing of the machine.
 const LEAST_PREEMPTED_S: f64 = 0.05;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use kymo_format::io::Op;
-
 use kymo_job::Process;
 use kymo_profile::resources;
 use serde::Serialize;

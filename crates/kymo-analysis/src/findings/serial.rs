@@ -1,8 +1,7 @@
 //! Time that an OpenMP program spends outside its parallel regions, on one thread.
 
-use rustc_hash::FxHashMap;
-
 use kymo_job::{FunctionId, SourceSite};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Analysis;

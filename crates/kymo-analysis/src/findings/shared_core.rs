@@ -104,7 +104,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let ranks = subject::ranks(sharers.iter().copied()).unwrap_or_default();
     let rank_count = BTreeSet::from_iter(sharers.iter().filter_map(|process| process.job.zip(process.rank))).len();
     let is_one_process = sharers.iter().all(|process| process.pid == sharers[0].pid);
-    let threads = threads.to_string().replace("ranks", "Threads");
+    let threads = threads.called("Thread");
     let (who, remedy) = match (is_one_process, rank_count) {
         (true, 0) => (threads, "the number of threads, OMP_PLACES and taskset"),
         (true, _) => (format!("{threads} of {ranks}"), "the cores that the launcher gives each rank"),

@@ -1,11 +1,10 @@
 //! So many small messages that the cost of each call adds up.
 
 use kymo_format::mpi::{Traffic, size_class};
-use rustc_hash::FxHashMap;
-
 use kymo_job::mpi::SiteId;
 use kymo_job::{Process, ProcessIndex, ThreadNumber};
 use kymo_waits::{Activity, Cause, WorldBlame};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::mpi_call::MpiCall;

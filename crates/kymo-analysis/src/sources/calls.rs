@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::fact::Name;
+use kymo_job::{Ending, Process};
+use kymo_profile::calls::{Measured, RegionId, Transfers, is_throttling};
 
 use crate::finding::{Gap, first_few};
 use crate::source::{Cost, Source, Threads};
 use crate::wording::subject;
 use crate::{Analysis, Passes};
-use kymo_job::{Ending, Process};
-use kymo_profile::calls::{Measured, RegionId, Transfers, is_throttling};
 
 const MOST_NAMED: usize = 5;
 const NAME_CHARACTERS: usize = 60;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kymo_format::capture::{self, MAX_NAMES_BYTES};
 use kymo_format::counters::Backend;
 use kymo_format::fact::{CaptureRefused, Notice};
+use kymo_job::counters::{directory, nearest};
 
 use crate::finding::Gap;
 use crate::source::Source;
 use crate::{Analysis, Passes};
-use kymo_job::counters::{directory, nearest};
 
 pub struct Counters;
 

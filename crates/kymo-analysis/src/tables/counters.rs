@@ -1,9 +1,9 @@
 //! Captured values, in the order of time. Rows never merge, and belong to no thread.
 
 use kymo_format::counters;
+use kymo_job::counters::{directory, read};
 
 use crate::{Analysis, By, Table, Value};
-use kymo_job::counters::{directory, read};
 
 pub fn build(analysis: &Analysis, _: By) -> Table {
     let (built_in, mut readings) = (directory(None), Vec::new());

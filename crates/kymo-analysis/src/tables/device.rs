@@ -1,11 +1,11 @@
 //! Constructs, launches, kernels, transfers and waits, by site.
 
 use kymo_format::device::{Kind, Measure};
+use kymo_job::device_name;
+use kymo_profile::device::kind_name;
 
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
-use kymo_job::device_name;
-use kymo_profile::device::kind_name;
 
 const MAXIMA: &[&str] = &["gangs", "workers", "vector_length", "peak_bytes"];
 

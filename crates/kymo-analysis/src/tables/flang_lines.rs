@@ -1,12 +1,12 @@
 //! The part of `lines` that comes from Flang's line hook.
 
 use kymo_format::fact;
+use kymo_job::{Count, Name, Process};
+use kymo_profile::calls::{RegionId, is_throttling};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Value};
-use kymo_job::{Count, Name, Process};
-use kymo_profile::calls::{RegionId, is_throttling};
 
 fn key(name: &Name) -> (&str, u32, &str) {
     (&name.file, name.line, &name.text)

@@ -1,9 +1,10 @@
 //! Allocations by site.
 
-use crate::aggregate::Aggregator;
-use crate::{Analysis, By, Table};
 use kymo_job::ThreadNumber;
 use kymo_profile::resources;
+
+use crate::aggregate::Aggregator;
+use crate::{Analysis, By, Table};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["allocations", "bytes", "peak_bytes", "leaked_bytes"];

@@ -1,9 +1,10 @@
 //! Reads, writes, opens and syncs by file.
 
-use crate::aggregate::Aggregator;
-use crate::{Analysis, By, Table};
 use kymo_job::ThreadNumber;
 use kymo_profile::resources;
+
+use crate::aggregate::Aggregator;
+use crate::{Analysis, By, Table};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["path", "op"], &["calls", "bytes", "time_s"]);

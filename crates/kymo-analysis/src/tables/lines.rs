@@ -1,8 +1,9 @@
 //! Sampled time on each source line. A function without lines has one row, so that the sum is the whole.
 
+use kymo_profile::line_counts::LineCount;
+
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
-use kymo_profile::line_counts::LineCount;
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["file", "line", "function"], &["self_s", "count", "time_s"]);

@@ -1,9 +1,10 @@
 //! One row for each exec image, or for each of its threads. Rows never merge.
 
-use crate::source::Threads;
-use crate::{Analysis, By, Table, Value, sources};
 use kymo_format::chunk::MetricId;
 use kymo_job::{Ending, Process, SampleTotals, Thread, ThreadNumber};
+
+use crate::source::Threads;
+use crate::{Analysis, By, Table, Value, sources};
 
 const COLUMNS: [&str; 18] = [
     "host",

@@ -1,8 +1,9 @@
 //! Measured time in each instrumented function and region.
 
+use kymo_profile::calls::{RegionId, armnn};
+
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
-use kymo_profile::calls::{RegionId, armnn};
 
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["name", "kind"], &["calls", "self_s", "total_s", "throttled"]);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use kymo_job::mpi::SiteId;
+use kymo_waits::graph::WaitKind;
+use kymo_waits::{Cause, Waits, WorldBlame};
 use rayon::prelude::*;
 
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
-use kymo_job::mpi::SiteId;
-use kymo_waits::graph::WaitKind;
-use kymo_waits::{Cause, Waits, WorldBlame};
 
 /// Past about so many rows, the waits of each thread, kind and site keep only their largest causes.
 const MOST_ROWS: usize = 200_000;

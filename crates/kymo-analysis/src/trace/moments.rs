@@ -1,9 +1,9 @@
 //! Marks, and the values of counters.
 
 use kymo_format::counters::Value;
+use kymo_job::counters::{self, Counter};
 
 use super::{ProcessId, Time, Trace};
-use kymo_job::counters::{self, Counter};
 
 /// A row of the `marks` table.
 #[derive(Clone, Copy, Debug)]

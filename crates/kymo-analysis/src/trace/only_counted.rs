@@ -2,9 +2,9 @@
 
 use kymo_format::fact::Name;
 use kymo_format::openmp::Measure;
+use kymo_profile::calls::is_throttling;
 
 use crate::Analysis;
-use kymo_profile::calls::is_throttling;
 
 const COUNTED_TEAMS: u32 = Name::OPENMP_FIRST_MEASURE + Measure::Calls as u32;
 

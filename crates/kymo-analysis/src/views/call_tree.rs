@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
+use kymo_job::{Node, PathTree};
+use kymo_profile::FunctionTime;
 use rustc_hash::FxHashMap;
 
 use crate::{Analysis, By};
-use kymo_job::{Node, PathTree};
-use kymo_profile::FunctionTime;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallNode<'a> {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Analysis, By, Table, Value};
 use kymo_profile::FunctionTime;
+
+use crate::{Analysis, By, Table, Value};
 
 impl Analysis {
     /// `file`, `line`, `self_s`, `total_s` and `count`, in the order of the source.

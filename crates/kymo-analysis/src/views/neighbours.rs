@@ -1,9 +1,10 @@
 //! Who calls a function, and whom it calls. In a recursion only the innermost call counts, so that the rows of
 //! either table sum to the function's total time.
 
+use kymo_job::Location;
+
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
-use kymo_job::Location;
 
 impl Analysis {
     /// `function`'s total time by the site that called it. The caller is `[root]` where a stack starts there.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use kymo_profile::FunctionTime;
 use rustc_hash::FxHashSet;
 
 use crate::{Analysis, By, TableKind, Value};
-use kymo_profile::FunctionTime;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceLine {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_job::{Process, Rank};
-use kymo_job::{Ranks, in_job};
+use kymo_job::{Process, Rank, Ranks, in_job};
 
 const MOST_JOBS_NAMED: usize = 3;
 

@@ -10,12 +10,12 @@ use kymo_format::fact::{Fact, Module, Name};
 use kymo_format::layout::BinaryKey;
 use kymo_format::stack::{Frame, FrameKind};
 use kymo_format::{file, limits};
+use kymo_symbols::Binary;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
 use crate::hash::hash;
-use kymo_symbols::Binary;
 
 /// A hash of the build and its path, so that all who read a part of the job agree on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

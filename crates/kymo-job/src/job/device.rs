@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use kymo_format::chunk::Kind as ChunkKind;
 use kymo_format::device::{self, Device, Kind, Operation};
 use kymo_format::fact;
-
 use kymo_format::read::Image;
 use serde::{Deserialize, Serialize};
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use kymo_format::armnn::{self, Span};
 use kymo_format::chunk::Kind;
 use kymo_format::fact::Name;
+use kymo_job::{Process, ThreadNumber};
 
 use super::fold::Totals;
 use super::stopwatch::Windows;
-use kymo_job::{Process, ThreadNumber};
 
 /// By thread and name. Arm NN knows threads by the kernel's ids, of which only the first thread's is recorded.
 pub fn measure(process: &Process) -> Vec<((ThreadNumber, &str), Totals)> {

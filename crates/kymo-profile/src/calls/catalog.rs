@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use kymo_format::fact;
 use kymo_format::filters::Filters;
+use kymo_job::{Code, Job, Name, Process};
+use kymo_symbols::filters::{Shown, is_fortran_file};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::is_throttling;
-use kymo_job::Code;
-use kymo_job::{Job, Name, Process};
-use kymo_symbols::filters::{Shown, is_fortran_file};
 
 /// Ids count up from 1. One that is far beyond what the names own is damage, and must not size an array.
 const IDS_A_NAME: usize = 16;

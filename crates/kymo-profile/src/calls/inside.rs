@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use kymo_job::{Process, ThreadNumber};
 use rustc_hash::FxHashSet;
 
 use super::catalog::{Catalog, Meanings};
 use super::replay::{CallStream, Span, Visitor};
-use kymo_job::{Process, ThreadNumber};
 
 /// A sample's tick and thread.
 type Moment = (u64, ThreadNumber);

@@ -6,9 +6,8 @@ use kymo_format::calls::{self, Event, Listed, Transfer};
 use kymo_format::chunk::Kind;
 use kymo_format::limits::{self, Refusal};
 use kymo_format::read::Chunk;
-use serde::{Deserialize, Serialize};
-
 use kymo_job::{Process, ThreadCalls, ThreadNumber};
+use serde::{Deserialize, Serialize};
 
 /// One call or region, in ticks, or the part of it that lies in the chunks replayed.
 #[derive(Clone, Copy, Debug)]

@@ -5,11 +5,9 @@ mod naming;
 use std::collections::BTreeMap;
 
 use kymo_format::device::{FIRST_MAXIMUM, Kind, MEASURES, Measure, Measures, Moment};
-use serde::{Deserialize, Serialize};
-
-use kymo_job::{Cluster, Code, Job, ThreadNumber};
-use kymo_job::{Process, occurrences};
+use kymo_job::{Cluster, Code, Job, Process, ThreadNumber, occurrences};
 pub use naming::{Subject, kind_name};
+use serde::{Deserialize, Serialize};
 
 /// What one thread, or a device, did for one subject in the selected time.
 #[derive(Serialize, Deserialize)]

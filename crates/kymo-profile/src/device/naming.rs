@@ -2,12 +2,9 @@
 
 use kymo_format::device::{Device, Kind, Operation};
 use kymo_format::fact;
-use serde::{Deserialize, Serialize};
-
-use kymo_job::Location;
-use kymo_job::{Code, SourceSite};
-use kymo_job::{Name, Process};
+use kymo_job::{Code, Location, Name, Process, SourceSite};
 use kymo_symbols as symbols;
+use serde::{Deserialize, Serialize};
 
 /// What nvcc, or static linking, puts into the program between its own code and the driver.
 const RUNTIME_PREFIXES: [&str; 10] = [

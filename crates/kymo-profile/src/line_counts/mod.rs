@@ -5,14 +5,11 @@ mod flow;
 use std::collections::BTreeSet;
 
 use kymo_format::fact::Name;
-use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use kymo_job::Place;
-use kymo_job::{BinaryId, Instruction, Job, Process};
-use kymo_job::{By, ThreadNumber};
+use kymo_job::{BinaryId, By, Instruction, Job, Place, Process, ThreadNumber};
 use kymo_symbols::blocks::{self, HookedFunction};
 use kymo_symbols::{Search, SourceFrame};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The instrumented code of the binaries in which a block was counted.
 #[derive(Default)]

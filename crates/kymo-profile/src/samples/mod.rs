@@ -7,15 +7,12 @@ mod single_stack;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-
-use kymo_job::{By, Place};
-use kymo_job::{Code, FunctionId, Location};
-use kymo_job::{Instruction, Leaf, Metric, Process};
-use kymo_job::{Job, ThreadNumber};
-use kymo_job::{Node, PathTree};
+use kymo_job::{
+    By, Code, FunctionId, Instruction, Job, Leaf, Location, Metric, Node, PathTree, Place, Process, ThreadNumber,
+};
 pub use mpi_calls::{MpiCalls, is_mpi_call};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
+use rustc_hash::FxHashMap;
 pub use single_stack::StackNamer;
 
 struct Weight {

@@ -1,9 +1,7 @@
 //! Recognises MPI's entry points, in every language binding.
 
+use kymo_job::{Code, FunctionId, Instruction, Location};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use kymo_job::Instruction;
-use kymo_job::{Code, FunctionId, Location};
 
 const LIBRARY_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
 const FORTRAN_SUFFIXES: [&str; 5] = ["_f08ts_large", "_f08_large", "_f08ts", "_f08", "_f"];

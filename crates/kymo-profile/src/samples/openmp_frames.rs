@@ -1,7 +1,6 @@
 //! Continues a worker's stack in its opener's, and folds away the OpenMP runtime's frames.
 
-use kymo_job::Instruction;
-use kymo_job::{Code, Location};
+use kymo_job::{Code, Instruction, Location};
 use kymo_symbols::UNKNOWN_HOST;
 
 pub const WAIT: &str = "[openmp wait]";

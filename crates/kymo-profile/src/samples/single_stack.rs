@@ -1,8 +1,8 @@
 //! Names one stack at a time, for views of a moment.
 
+use kymo_job::{Code, Instruction, Location};
+
 use super::{MpiCalls, scaffolding};
-use kymo_job::Instruction;
-use kymo_job::{Code, Location};
 
 pub struct StackNamer {
     pub code: Code,

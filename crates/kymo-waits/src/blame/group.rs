@@ -132,7 +132,6 @@ pub struct SiteWaits {
 /// What is kept of a thread once it has been followed.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ThreadReport {
-    /// An index into the job's processes.
     pub process: ProcessIndex,
     pub thread: ThreadNumber,
     /// These three are of the selected time.

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::bounds::{Bound, Bounds, SPANS, Spans};
 use kymo_job::Correction;
+
+use super::bounds::{Bound, Bounds, SPANS, Spans};
 
 /// Twice what the kernel lets NTP slew a clock.
 const MOST_DRIFT: f64 = 1e-3;

@@ -26,7 +26,6 @@ const LEGS_A_BLOCK: usize = 1 << 16;
 /// The time that one thread spent on the path in one activity.
 #[derive(Serialize, Deserialize)]
 pub struct PathPart {
-    /// An index into the job's processes.
     pub process: ProcessIndex,
     pub thread: ThreadNumber,
     pub activity: Activity,

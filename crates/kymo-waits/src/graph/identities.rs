@@ -1,12 +1,12 @@
 //! Gives each message and collective the name that its other ends know it by.
 
 use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
+use kymo_job::mpi::{self, EventReader};
+use kymo_job::{Process, Rank};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::totals::Cancellation;
-use kymo_job::mpi::{self, EventReader};
-use kymo_job::{Process, Rank};
 
 /// The most ordinals that are kept, having been found ahead of their use.
 const MOST_RESOLVED: usize = 1 << 14;

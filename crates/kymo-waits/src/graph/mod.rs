@@ -31,7 +31,6 @@ use std::collections::BTreeMap;
 
 use kymo_job::mpi::Sites;
 use kymo_job::{Clocks, Cluster, Job, ProcessIndex, World, worlds};
-
 use rustc_hash::FxHashSet;
 
 use crate::totals::{MpiTotals, Totals};

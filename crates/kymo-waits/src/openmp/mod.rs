@@ -6,12 +6,10 @@ use std::collections::BTreeMap;
 
 use kymo_format::fact::Name;
 use kymo_format::openmp::{COUNTS_THREAD, Measure};
+use kymo_job::{Cluster, Code, Job, Location, Process, SourceSite, ThreadNumber};
+use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-
-use kymo_job::{Cluster, Code, Job, Location, SourceSite};
-use kymo_job::{Process, ThreadNumber};
-use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
 pub use teams::SyncKind;
 use teams::TeamTimes;
 pub(crate) use teams::{Arrival, Synchronisation, TeamReader};

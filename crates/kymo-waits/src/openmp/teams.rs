@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event, Measure};
+use kymo_job::{Process, ThreadNumber, openmp_events};
 
 use super::{RegionTime, Share, excess};
-use kymo_job::{Process, ThreadNumber, openmp_events};
 
 /// A thread's part in one team.
 struct Part {

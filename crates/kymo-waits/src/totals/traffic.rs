@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use kymo_format::mpi::Traffic;
+use kymo_job::mpi::SiteId;
+use kymo_job::{By, Job, Process, Rank, ThreadNumber};
 
 use super::{CallTotals, Flow, FlowTotals, MpiTotals, ThreadTotals};
-use kymo_job::mpi::SiteId;
-use kymo_job::{By, Job};
-use kymo_job::{Process, Rank, ThreadNumber};
 
 impl Flow {
     /// The `kind` column.

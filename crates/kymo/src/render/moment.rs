@@ -76,7 +76,7 @@ fn group(group: &Group, is_running: bool) -> String {
     let numbers = Ranks::of_numbers(group.iter().map(|(_, thread)| thread.number.0));
     let mut title = who(group.iter().map(|(process, _)| *process));
     if group.iter().any(|(_, thread)| thread.number != ThreadNumber::MAIN) {
-        title += &format!(", {}", numbers.to_string().replacen("rank", "thread", 1));
+        title += &format!(", {}", numbers.called("thread"));
     }
     title += &format!(": {}", doing(first.state, Some(first)));
     let waits = group.iter().filter_map(|(process, thread)| Some((*process, thread.wait.as_ref()?)));

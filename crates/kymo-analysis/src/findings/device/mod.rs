@@ -5,7 +5,6 @@ mod evidence;
 use std::collections::BTreeMap;
 
 use kymo_format::device::{Device, Kind, Measure, Operation};
-
 use kymo_job::{Rank, SourceSite};
 use kymo_profile::device::Total;
 

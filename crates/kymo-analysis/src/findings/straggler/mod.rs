@@ -7,11 +7,10 @@ mod evidence;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-
 use kymo_job::mpi::SiteId;
 use kymo_job::{FunctionId, Process, ProcessIndex, SourceSite};
 use kymo_waits::{Activities, Activity, WorldBlame};
+use rustc_hash::FxHashMap;
 
 use super::mpi_call::MpiCall;
 use crate::Analysis;

@@ -5,9 +5,8 @@ use std::iter::Peekable;
 
 use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event};
-use rustc_hash::FxHashMap;
-
 use kymo_job::{Clock, SourceSite, ThreadNumber, openmp_events};
+use rustc_hash::FxHashMap;
 
 use crate::spans::{Beginning, Edges, Label, LabelId, Labels, MpiOperation, Records, SpanKind, Time};
 
