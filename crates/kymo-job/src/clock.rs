@@ -72,7 +72,7 @@ struct Line {
 
 impl Line {
     const FRACTION_BITS: u32 = 48;
-    /// So few that no slope can carry a time beyond `FAR`.
+    /// Few enough that no slope can carry a time beyond `FAR`.
     const MOST_TICKS: u64 = 1 << 32;
 
     /// `base` is a tick and its nanoseconds, on the uncorrected line through `stretch`.
@@ -110,7 +110,7 @@ impl Line {
 pub struct Clock<'a> {
     process: &'a Process,
     correction: &'a Correction,
-    /// That of the last tick.
+    /// The line of the last tick that was converted.
     line: Line,
 }
 

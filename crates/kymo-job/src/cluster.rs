@@ -1,6 +1,7 @@
 //! The processes that share an analysis. Each runs the same passes in the same order, on its own part of the work.
 //!
-//! How work is cut up never depends on how many share it, and parts are joined in their order. So neither do results.
+//! How work is cut up never depends on how many processes share it, and parts are joined in their order. So the results
+//! do not depend on that either.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::progress::Progress;
 
-/// Carries bytes between the processes of one analysis. It is called only on the thread that began that.
+/// Carries bytes between the processes of one analysis. It is called only on the thread that began the analysis.
 pub trait Network: Send + Sync {
     /// This process's number, from 0.
     fn rank(&self) -> usize;
@@ -55,12 +56,12 @@ impl Cluster {
         self.rank() == 0
     }
 
-    /// This process's part of so many items.
+    /// This process's part of `count` items.
     pub fn own(&self, count: usize) -> Range<usize> {
         part(self.rank(), self.size(), count)
     }
 
-    /// Whose part an item is in.
+    /// The process whose part of `count` items includes `index`.
     pub fn owner(&self, index: usize, count: usize) -> usize {
         index * self.size() / count
     }

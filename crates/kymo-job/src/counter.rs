@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counter {
-    /// A program's own counter may have another in each process.
+    /// A program's own counter may have a different id in each process.
     pub id: u32,
     pub backend: Option<Backend>,
     pub name: String,

@@ -38,7 +38,7 @@ fn defined_in(files: &ImageFiles) -> Vec<Counter> {
     counters
 }
 
-/// Visits the selected values, each after its time.
+/// Visits each selected value, with its time in seconds and its counter.
 pub fn read<'a>(
     process: &'a Process,
     built_in: &'a [Counter],
@@ -64,14 +64,14 @@ pub fn read<'a>(
     });
 }
 
-/// How many edits part what was typed from a name, or from the name without its backend.
+/// The edit distance from what was typed to a name, or to the name without its backend if that is less.
 pub fn distance(typed: &str, name: &str) -> usize {
     let (typed, name) = (typed.to_lowercase(), name.to_lowercase());
     let short = name.split_once('.').map_or(name.as_str(), |(_, short)| short);
     strsim::osa_distance(&typed, &name).min(strsim::osa_distance(&typed, short))
 }
 
-/// Comma-separated.
+/// The names closest to `typed`, separated by commas.
 pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> String {
     let mut names: Vec<&str> = names.collect();
     names.sort_by_cached_key(|name| (distance(typed, name), *name));

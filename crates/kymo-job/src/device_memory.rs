@@ -7,7 +7,7 @@ use kymo_format::device::{Device, Kind, Measure, Moment};
 use crate::counter::Counter;
 use crate::job::{Process, occurrences};
 
-/// With more changes, each of at most this many periods keeps its highest and its last.
+/// If there are more changes than this, time is cut into at most this many periods. Each keeps only two readings.
 const MOST_PERIODS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,7 +18,7 @@ struct Reading {
 
 #[derive(Default)]
 struct Series {
-    /// A period is 2 to this power of ticks.
+    /// A period lasts `1 << scale` ticks.
     scale: u32,
     /// The highest and the last.
     periods: BTreeMap<u64, [Reading; 2]>,

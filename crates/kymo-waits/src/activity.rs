@@ -45,7 +45,7 @@ pub enum Activity {
 
 /// The sampled lines of a job, numbered alike by every process of a cluster.
 pub struct Activities {
-    /// In order.
+    /// Sorted, and indexed by [`Activity::Code`].
     locations: Vec<Location>,
     instructions: FxHashMap<Instruction, (Role, Activity)>,
 }

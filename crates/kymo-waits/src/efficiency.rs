@@ -27,7 +27,7 @@ struct RankTimes {
 pub struct UsefulTimes(Vec<BTreeMap<ProcessIndex, RankTimes>>);
 
 impl UsefulTimes {
-    /// Adds that world.
+    /// A consumer that adds the world of `threads` to this result.
     pub fn consumer<'a>(&'a mut self, threads: &'a WorldThreads<'a>, totals: &'a MpiTotals) -> Box<dyn Consumer + 'a> {
         let run = threads.span();
         let by_shard = threads.by_shard(|thread| (CountedTime::new(threads, threads.process(thread), &run), 0));
@@ -52,7 +52,7 @@ impl UsefulTimes {
     }
 }
 
-/// The time of one process that counts: that of the world's run which is selected, and was recorded.
+/// The time of one process that counts: the part of its world's run that is selected, and was recorded.
 struct CountedTime {
     bounds: Range<Time>,
     pauses: Vec<Range<Time>>,

@@ -25,7 +25,7 @@ pub struct Sample {
 }
 
 thread_local! {
-    /// Making one anew would clear 70 kB each time.
+    /// Reused, since making a context clears 70 kB.
     static CONTEXT: RefCell<Box<Context>> = RefCell::new(Box::new(Context::new(0)));
 }
 
@@ -37,7 +37,7 @@ pub struct Samples<'a> {
     clock: Clock<'a>,
     activities: &'a Activities,
     chunks: &'a [Chunk],
-    /// How many samples of the first of those have been decoded, and how many more are each time.
+    /// How many samples of `chunks[0]` have been decoded, and the most that one `decode` adds.
     skipped: usize,
     most: usize,
 }
@@ -69,15 +69,15 @@ impl<'a> Samples<'a> {
         self.decoded.pop_front_if(|sample| sample.time < time)
     }
 
-    /// Those within `span` that are still to be taken.
+    /// The samples within `span` that are still to be taken.
     pub fn peek(&mut self, span: Range<Time>) -> impl Iterator<Item = &Sample> {
         while self.decoded.back().is_none_or(|last| last.time < span.end) && self.decode() {}
         let later = self.decoded.range(self.decoded.partition_point(|sample| sample.time < span.start)..);
         later.take_while(move |sample| sample.time < span.end)
     }
 
-    /// Returns whether there was a chunk. Its table of stacks is too large to keep for every thread of a wide job, so
-    /// there it is decoded again from its start each time.
+    /// Returns whether there was a chunk. A chunk's table of stacks is too large to keep for every thread of a wide
+    /// job, so there the chunk is decoded again from its start each time.
     #[inline(never)]
     fn decode(&mut self) -> bool {
         let Some(chunk) = self.chunks.first() else { return false };

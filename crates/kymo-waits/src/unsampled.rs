@@ -38,7 +38,7 @@ impl Unsampled {
         let (cpu_s, all_preempted_s) = (since(|it| it.cpu_ns) as f64 / 1e9, since(|it| it.preempted_ns) as f64 / 1e9);
         let asleep_s = (recorded.timeline.duration_s(since(|it| it.last_tick)) - cpu_s - all_preempted_s).max(0.0);
 
-        // MPI spins, so sleep is the program's unless there is more of it than could be.
+        // MPI spins, so sleep is put outside it, unless there is more sleep than unsampled time outside it.
         let (stretch, sampled_s) = (1.0 + all_preempted_s / cpu_s.max(1e-9), seconds(times.sampled_outside_ns));
         // A rank that yields while it waits spends system time inside MPI.
         let cpu_inside_s = (seconds(times.inside_ns) / stretch).max(seconds(times.sampled_inside_ns));
@@ -49,9 +49,9 @@ impl Unsampled {
         Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s }
     }
 
-    /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall beyond chance is time
-    /// that raises no samples, as far as the thread had any such. The rest of it stretches the samples. Each of those
-    /// stands for `coarseness` periods.
+    /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall beyond chance
+    /// becomes blocked, system or preempted time, as far as the thread had any. The samples are stretched over the
+    /// rest. Each sample stands for `coarseness` periods.
     pub fn fill(&self, sampled: &mut Vec<(Activity, f64)>, wall_ns: f64, coarseness: f64) {
         let (sampled_ns, unit_ns) = (sampled.iter().map(|it| it.1).sum::<f64>(), self.period_s * 1e9 * coarseness);
         let (missing_ns, all_s) = (wall_ns - sampled_ns, self.blocked_s + self.system_s + self.preempted_s);

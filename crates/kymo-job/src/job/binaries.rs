@@ -21,7 +21,7 @@ use crate::hash::hash;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BinaryId(u64);
 
-/// The same for a [`NamedCode`].
+/// A hash of a [`NamedCode`], on which all readers agree too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NamedId(u64);
 
@@ -40,7 +40,7 @@ impl NamedCode {
     }
 }
 
-/// The name of code that the program generated, and the module of that which it named.
+/// The function name of generated code that the program did not name, and the module name of the rest.
 pub const GENERATED: &str = "[generated code]";
 const PYTHON: &str = "[python]";
 

@@ -20,7 +20,7 @@ type Kind<'a> = (Option<&'a str>, Option<u32>);
 struct Jobs<'a> {
     ranks: Vec<FxHashSet<Rank>>,
     by_kind: FxHashMap<Kind<'a>, Vec<usize>>,
-    /// How many jobs of a kind are known to have a rank.
+    /// By kind and rank: how many of the first jobs in `by_kind` are known to have that rank already.
     passed: FxHashMap<(Kind<'a>, Rank), usize>,
     /// Of the first job of a spawn or restart. It stands in where a launcher tells no size.
     first_size: FxHashMap<Option<&'a str>, Option<u32>>,
@@ -66,7 +66,7 @@ fn find_jobs(processes: &[Process]) -> Vec<Option<usize>> {
     let (mut jobs, mut found) = (Jobs::default(), vec![None; processes.len()]);
     let mut worlds = worlds(processes);
     worlds.sort_by_key(|world| world.members.iter().map(|member| member.index).min());
-    // For each family, the job from each of its MPI processes on.
+    // For each family: the job of each of its MPI processes, which the family's later processes belong to as well.
     let mut families: FxHashMap<Option<usize>, BTreeMap<ProcessIndex, usize>> = FxHashMap::default();
     for world in worlds {
         let kind = (world.members.first().and_then(|member| member.later_world.as_deref()), Some(world.size));

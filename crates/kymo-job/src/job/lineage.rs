@@ -15,7 +15,7 @@ pub struct Links {
     pub is_launchers: bool,
     /// Started by kymo or a launcher, and not by the program.
     pub is_top: bool,
-    /// The first image to have this one's rank, of those that it descends from.
+    /// Of this image and its ancestors, the first to have its rank. Images that agree in this are a *family*.
     pub family: Option<usize>,
     pub seen_end: Option<SeenEnd>,
 }
@@ -23,7 +23,7 @@ pub struct Links {
 #[derive(Clone, Copy)]
 pub struct SeenEnd {
     pub end: ChildEnd,
-    /// kymo is always waiting. Another parent may have come to look long after.
+    /// Whether the parent was kymo, which is always waiting. Another parent may have come to look long after.
     pub is_prompt: bool,
 }
 

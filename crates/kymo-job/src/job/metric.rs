@@ -27,7 +27,7 @@ impl From<fact::Metric<'_>> for Metric {
     }
 }
 
-/// One image's ids for them.
+/// One image's ids for its metrics.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Metrics {
     /// All but user CPU time, which needs no declaration.

@@ -57,7 +57,8 @@ pub use worlds::{World, worlds};
 
 use crate::cluster::Cluster;
 
-/// Clock pairs and records of CPU time, over all images and in one. Ten hours of 10,000 ranks would take 30 GB.
+/// The clock pairs and records of CPU time that are kept, one a second: over all images, and at least in one. Keeping
+/// ten hours of 10,000 ranks would take 30 GB.
 const SECONDS_KEPT: usize = 1 << 22;
 const LEAST_SECONDS_KEPT: usize = 256;
 
@@ -138,7 +139,7 @@ impl Job {
         self.processes.iter().flat_map(|process| process.recorded.named_instructions()).chain(self.excluded.clone())
     }
 
-    /// `None` if they are lost.
+    /// The settings of the process's launch, or `None` if they are lost.
     pub fn settings(&self, process: &Process) -> Option<kymo_format::settings::Settings> {
         self.launches[process.recorded.launch].settings
     }

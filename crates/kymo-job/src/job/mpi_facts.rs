@@ -20,7 +20,7 @@ pub struct MpiFacts {
     pub is_used: bool,
     /// Chunks that a thread stream's numbering skips.
     pub missing_chunks: u64,
-    /// Of MPI, where the image has no exit to go by.
+    /// The latest tick of MPI's records. Calls count only where the image has no exit to go by.
     pub last_tick: u64,
 }
 

@@ -35,7 +35,7 @@ impl Name {
         self.stack.iter().rev().copied()
     }
 
-    /// MPI's counters keep other numbers in that field.
+    /// Whether `frame` is a frame. MPI's counters keep other numbers in that field.
     pub fn has_frame(&self) -> bool {
         self.frame != Frame::default() && !(fact::Name::MPI_TICKS..=fact::Name::MPI_MESSAGE_BYTES).contains(&self.kind)
     }

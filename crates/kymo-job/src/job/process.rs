@@ -85,7 +85,7 @@ pub struct Thread {
 /// A thread with less than this share of the busiest one's CPU time is a library's sleeper.
 const WORKING_SHARE: f64 = 0.05;
 
-/// A place among the job's processes.
+/// An index into the job's processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProcessIndex(pub usize);
 
@@ -94,7 +94,7 @@ pub struct Process {
     pub rank: Option<Rank>,
     /// Which of the experiment's jobs its rank belongs to.
     pub job: Option<u32>,
-    /// The same, but only where there are several, so that the rank alone would be ambiguous.
+    /// `job`, but only where there are several, so that the rank alone would be ambiguous.
     pub shown_job: Option<u32>,
     /// The same for all images that have their rank from one start by a launcher.
     pub family: Option<usize>,
@@ -114,7 +114,7 @@ pub struct Process {
     pub(super) earlier: CpuTime,
     /// The selected time.
     pub range: TimeRange,
-    /// Those of the selected time and region, where that is not the whole run.
+    /// The samples of the selected time and region, where that is not the whole run.
     pub samples_in_range: Option<Samples>,
 }
 

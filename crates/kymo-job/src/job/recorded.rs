@@ -190,7 +190,7 @@ impl Recorded {
         }
     }
 
-    /// Of what it records each second, keeps about so many.
+    /// Keeps about `most` of the clock pairs, and of the records of usage. Both are recorded each second.
     pub fn thinned(mut self, most: usize) -> Self {
         self.timeline.thin(most);
         if self.usages.len() > most {
@@ -205,7 +205,7 @@ impl Recorded {
         self.sample_reader().read(is_wanted)
     }
 
-    /// Streams those of one metric and thread, each after the tree that holds its stack.
+    /// Streams the samples of one metric and thread. `visit` also gets the tree that holds each sample's stack.
     pub fn visit_samples(
         &self,
         metric: MetricId,

@@ -66,9 +66,9 @@ pub struct Samples {
     pub last_tick: u64,
     /// Chunks that a thread stream's numbering skips.
     pub missing_chunks: u64,
-    /// Those of a metric whose declaration is lost are among them.
+    /// These include the chunks of a metric whose declaration is lost.
     pub unreadable_chunks: u64,
-    /// What one of those is past.
+    /// The format's limit that made one of them unreadable, if any did.
     #[serde(skip)]
     pub limit: Option<&'static Limit>,
 }
@@ -96,7 +96,7 @@ impl SampleReader<'_> {
         all
     }
 
-    /// `visit` is given each wanted sample, after the tree that holds its stack.
+    /// `visit` is given each wanted sample, with the tree that holds its stack.
     pub fn add(
         self,
         all: &mut Samples,

@@ -17,7 +17,7 @@ pub struct Selection {
     pub ranks: Option<Ranks>,
     pub from_s: Option<f64>,
     pub to_s: Option<f64>,
-    /// Labels: each process counts from its first mark with the one to its next with the other.
+    /// Two labels: each process counts from its first mark with the first label to its next with the second.
     pub between: Option<[String; 2]>,
     /// Only the samples taken while this region or instrumented function was open.
     pub region: Option<String>,

@@ -12,7 +12,7 @@ use super::Process;
 pub struct World<'a> {
     pub size: u32,
     pub members: Vec<&'a Process>,
-    /// The members' own, close together.
+    /// The members' ranks, copied here so that they lie close together in memory.
     ranks: Vec<Rank>,
 }
 
@@ -63,7 +63,7 @@ fn init_s(process: &Process) -> f64 {
     process.recorded.timeline.seconds(process.recorded.mpi.start.map_or(0, |start| start.tick))
 }
 
-/// Groups those whose lives overlap.
+/// Groups the processes whose lives overlap.
 fn side_by_side(mut processes: Vec<&Process>) -> Vec<Vec<&Process>> {
     processes.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
     let (mut groups, mut end_s) = (Vec::<Vec<&Process>>::new(), f64::MIN);

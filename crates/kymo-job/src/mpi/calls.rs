@@ -72,12 +72,12 @@ pub struct OpenCall<'a> {
     exited_tick: u64,
     is_open: bool,
     sites: &'a Sites,
-    /// Each after the process's own id for it.
+    /// The process's own id for a site, then what `site` returns for it.
     cached_sites: [(u32, SiteId, Manner); CACHED_SITES],
 }
 
 impl OpenCall<'_> {
-    /// For one of the process's own ids.
+    /// Looks up one of the process's own ids for sites.
     #[inline(always)]
     pub fn site(&mut self, own_id: u32) -> (SiteId, Manner) {
         let cached = &mut self.cached_sites[own_id as usize % CACHED_SITES];

@@ -6,14 +6,14 @@ use kymo_format::read::{Chunk, Image, PartialRead, ThreadNumber};
 
 use crate::job::Process;
 
-/// Those of a process that called MPI, in order.
+/// The threads of a process that called MPI, in order.
 pub fn threads(process: &Process) -> impl Iterator<Item = ThreadNumber> {
     process.recorded.image.thread_streams(Kind::MPI).map(|stream| stream.thread)
 }
 
 pub struct EventReader<'a> {
     image: &'a Image,
-    /// The one that is being read, if more of it is in the file, and how much has come.
+    /// The chunk that is being read, if more of it is in the file, and how much of it has been read.
     unfinished: Option<(&'a Chunk, PartialRead)>,
     later_chunks: &'a [Chunk],
     most_bytes: usize,
@@ -39,7 +39,7 @@ impl<'a> EventReader<'a> {
         }
     }
 
-    /// From now on it holds only about so much of a chunk, and opens the file more often.
+    /// From now on it holds only about `bytes` of a chunk, and opens the file more often.
     pub fn hold_at_most(&mut self, bytes: usize) {
         self.most_bytes = bytes;
     }

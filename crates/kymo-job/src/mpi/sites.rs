@@ -27,11 +27,11 @@ impl SiteId {
 /// What a call's class says about waiting in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Manner {
-    /// It returns whatever other ranks do.
+    /// It returns without needing any other rank.
     Local,
     /// No member leaves before all have come.
     Barrier,
-    /// The same, if it moves any data.
+    /// Like a barrier, if it moves any data.
     Exchange,
     Finalize,
     Other,
@@ -62,13 +62,13 @@ impl Site {
         Manner::of(self.class)
     }
 
-    /// About what kymo adds to so many calls.
+    /// About the time that kymo adds to these numbers of calls.
     pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
         let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
         plain_ns / 1e9 * if self.is_plain() { 1.0 } else { 2.0 }
     }
 
-    /// The part of that which is in the calls' own times. The quick way does most of its work outside them.
+    /// The part of `recording_s` that lies within the calls' own times. For plain calls, most lies outside.
     pub fn recording_within_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
         self.recording_s(recorded_calls, counted_calls) / if self.is_plain() { 3.0 } else { 1.0 }
     }

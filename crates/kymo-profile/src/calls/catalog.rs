@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_throttling;
 
-/// Ids count up from 1. One that is far beyond what the names own is damage, and must not size an array.
+/// Ids count up from 1. An id far beyond what the names could own is damage, and must not size an array.
 const IDS_A_NAME: usize = 16;
 const LOST_NAMES: usize = 1 << 10;
 
@@ -76,7 +76,7 @@ pub struct Meaning {
     pub is_user: bool,
 }
 
-/// One process's, by id.
+/// What each of one process's ids means.
 pub struct Meanings(Vec<Meaning>);
 
 impl Meanings {
@@ -222,7 +222,7 @@ impl Catalog {
         self.regions.iter().map(|((kind, name), &counted)| Region { kind: *kind, name, counted })
     }
 
-    /// Those that the program defined and the filters kept.
+    /// The regions that the program defined and the filters kept.
     pub fn named(&self) -> impl Iterator<Item = Region<'_>> + Clone {
         self.regions().skip(RegionId::UNKNOWN.index() + 1)
     }

@@ -71,7 +71,7 @@ struct Open {
     called: RegionId,
     /// The region's total at the call's begin, less the time then. Its end overwrites what recursion added meanwhile.
     total_base: u64,
-    /// The time at its begin that was not yet anyone's self time.
+    /// At the call's begin: the time that was not yet any region's self time.
     uncharged: u64,
 }
 
@@ -84,7 +84,7 @@ struct Fold<'a> {
     /// All the self time given so far.
     charged: u64,
     calls: u64,
-    /// Those in the selected time, if there are any at all.
+    /// Flang's events in the selected time. `None` if there are none at any time.
     flang_events: Option<u64>,
 }
 

@@ -40,7 +40,7 @@ struct Cover<'a> {
     /// By region.
     is_wanted: &'a [bool],
     moments: &'a [Moment],
-    /// How many of them are before the latest end.
+    /// How many `moments` are before the latest end of a wanted span.
     passed: usize,
     /// The moments within wanted spans of either kind, ascending and apart.
     user: Vec<Range<usize>>,

@@ -59,7 +59,7 @@ impl CallTimes {
     }
 }
 
-/// Whether a count means that its name was throttled.
+/// Whether a count for `thread` means that its name was throttled.
 pub fn is_throttling(thread: ThreadNumber) -> bool {
     thread != ThreadNumber::ANY
 }

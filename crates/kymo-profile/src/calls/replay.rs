@@ -55,7 +55,7 @@ pub struct Outcome {
     /// The ids that the thread never closed, although nothing after its last event was paused.
     pub left_open: Vec<u32>,
     pub unreadable_chunks: u64,
-    /// The sentence on a limit that one of those is past.
+    /// A sentence on the format's limit that made a chunk unreadable, if any did.
     pub refusal: Option<String>,
 }
 
@@ -149,7 +149,7 @@ struct Thread<'a, V> {
     /// Open calls that are too deep for a stack record to list, and were not seen to begin. They have no name, so they
     /// are only a number: a record of a few bytes may claim millions.
     unseen: usize,
-    /// How many of `open` are older than those, or 0 if there are none.
+    /// How many of `open` are older than the unseen calls, or 0 if there are none.
     floor: usize,
     /// Of the latest event.
     tick: u64,

@@ -8,7 +8,7 @@ use kymo_job::Process;
 /// When one process's stopwatches run.
 pub struct Windows {
     selected: Range<u64>,
-    /// Each with the ticks before it during which they stood still.
+    /// Each window, with the number of ticks before it during which the stopwatches stood still.
     windows: Vec<(Range<u64>, u64)>,
 }
 

@@ -24,7 +24,7 @@ pub struct Total {
 #[derive(Default, Serialize, Deserialize)]
 pub struct ProcessTotals {
     pub totals: Vec<Total>,
-    /// Whether a range has taken its share of counts, which have no place in time.
+    /// Whether counts, which have no place in time, were scaled to the selected range.
     pub is_estimated: bool,
     /// Operations that were still open when the process exited.
     pub unended: u64,
@@ -75,7 +75,7 @@ impl Total {
         let seconds = process.recorded.timeline.duration_s(measures[Measure::Ticks]);
         let (thread, device_s) =
             if operation.stream.is_some() { (ThreadNumber::ANY, Some(seconds)) } else { (thread, None) };
-        // The host has counted what is only an echo.
+        // An echo is the device's side of an operation that the host has counted already.
         let (measures, time_s) = if operation.echoes == 0 { (measures, seconds) } else { (Measures::default(), 0.0) };
         Some(Self { subject: Subject::of(code, process, id)?, thread, measures, time_s, device_s })
     }

@@ -27,8 +27,8 @@ pub fn block_counts(blocks: &[Block], counted: impl Fn(u64) -> u64) -> Vec<Optio
             system.add(index, &leaving[index]);
         }
     }
-    // Only now assume that calls return. One to `exit` is followed by code that is reached some other way, so
-    // those that look like that come last.
+    // Only now assume that calls return. A call of `exit` is followed by code that is reached some other way, so calls
+    // that look like that come last.
     let mut calls: Vec<usize> = (0..blocks.len()).filter(|&index| blocks[index].exit == Exit::Call).collect();
     calls.sort_by_key(|&index| blocks[index].successors.iter().any(|&next| entering[next].len() > 1));
     for index in calls {

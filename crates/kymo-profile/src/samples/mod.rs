@@ -37,7 +37,7 @@ enum InOpenMp {
     Body,
 }
 
-/// Those that the job's processes declared.
+/// The metrics that the job's processes declared.
 #[derive(Default)]
 struct Metrics {
     indices: BTreeMap<Metric, u32>,
@@ -55,7 +55,7 @@ impl Metrics {
 #[derive(Default)]
 pub struct MergedStacks {
     tree: PathTree<Instruction>,
-    /// Paths of stacks: for an OpenMP worker, those of the openers that its own continues, outermost first.
+    /// For an OpenMP worker: the stacks of the openers that its own stack continues, outermost first.
     openers: PathTree<Node>,
     /// With whether the stack reached its root, and its openers.
     weights: Vec<(Weight, bool, Node)>,
@@ -224,7 +224,7 @@ impl Profile {
         self.weights_of(process).any(|weight| weight.in_openmp == InOpenMp::Body)
     }
 
-    /// Those on some stack, with repeats.
+    /// The locations on any stack, with repeats.
     pub fn locations(&self) -> impl Iterator<Item = Location> {
         self.tree.steps()
     }

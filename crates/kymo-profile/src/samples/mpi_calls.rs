@@ -31,7 +31,7 @@ impl MpiCalls {
         let any_library = libraries.filter(|module| is_library(module)).min().cloned();
         let (mut calls, usual_module) =
             (FxHashMap::default(), modules.values().min().copied().or(any_library.as_ref()));
-        // In order, so that every process of a team gives the same ids.
+        // In order, so that every process of a cluster gives the same ids.
         let mut sites = Vec::from_iter(FxHashSet::from_iter(sites));
         sites.sort_unstable();
         for same_place in sites.chunk_by(|a, b| a.0 == b.0) {

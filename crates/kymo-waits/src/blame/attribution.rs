@@ -21,7 +21,8 @@ const MOST_DEVIATIONS: f64 = 2.0;
 pub struct Attribution {
     /// What the late thread did itself.
     pub own: Vec<(Activity, f32)>,
-    /// The groups of its own waits, which it passed on: at first by their index among its own.
+    /// The late thread's own waits, which it passed on. Groups are by their index among that thread's, until
+    /// `WorldBlame::new` numbers them through the whole world.
     pub passed_on: Vec<(u32, f32)>,
 }
 
@@ -72,7 +73,7 @@ pub fn attribute(
     for alike in order.chunk_by(|a, b| but_for_phases(a.0) == but_for_phases(b.0)) {
         let Some(late) = alike[0].0.late else { continue };
         let pair = Pair { late: &reports[late.index()], own, activities };
-        // Each has a phase's selected and unselected waits together, so that the pools do not depend on the selection.
+        // A phase's selected and unselected waits start in one pool, so that pools do not depend on the selection.
         let phases = alike.chunk_by(|a, b| a.0.phases == b.0.phases).map(|phase| {
             let mut sum = evidence(phase[0].1).clone();
             phase[1..].iter().for_each(|&(_, index)| sum.add(evidence(index), 1.0));
@@ -110,7 +111,8 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// From the largest down, each joins the pool that it agrees with best. One without a sample would agree with any.
+    /// From the largest down, each pool joins the one that it agrees with best. A pool without samples stays alone,
+    /// since it would agree with any.
     fn merged<'a>(&self, mut pools: Vec<Pool<'a>>) -> Vec<Pool<'a>> {
         pools.sort_by(|a, b| b.evidence.explained_ns.total_cmp(&a.evidence.explained_ns));
         let mut merged: Vec<Pool> = Vec::new();
@@ -134,7 +136,7 @@ impl Pair<'_> {
         if let Doing::Known(activity) = doing { Category::of(activity, self.activities) } else { Category::Waiting }
     }
 
-    /// How surely either thread spent its time differently, to compare with [`SIGNIFICANT`].
+    /// How surely either thread's time differs between `one` and `other`, to compare with [`SIGNIFICANT`].
     fn difference(&self, one: &Evidence, other: &Evidence) -> f64 {
         let mixes = |evidence: &Evidence| {
             let coarseness = evidence.explained_ns / evidence.examined_ns;
@@ -186,7 +188,7 @@ fn is_sampled(doing: Doing) -> bool {
     matches!(doing, Doing::Known(activity) if !matches!(activity, Activity::Call(_) | Activity::Paused))
 }
 
-/// Replaces the work and its samples by what the time outside MPI went to.
+/// Replaces the work and its samples by activities that add up to the wall time outside MPI.
 fn wall_times(sums: &ActivitySums, thread: &ThreadReport, coarseness: f64) -> impl Iterator<Item = (Doing, f64)> {
     let activity = |&(doing, nanoseconds): &(Doing, f64)| match doing {
         Doing::Known(activity) if is_sampled(doing) && nanoseconds >= 1.0 => Some((activity, nanoseconds)),
@@ -198,8 +200,8 @@ fn wall_times(sums: &ActivitySums, thread: &ThreadReport, coarseness: f64) -> im
     measured.chain(sampled.into_iter().map(|(activity, nanoseconds)| (Doing::Known(activity), nanoseconds)))
 }
 
-/// Shares from excesses and their standard deviations. True excesses and shortfalls add up to `waited_ns`, so where
-/// the excesses alone come to more, the noisiest give way first.
+/// Turns excesses, each with its standard deviation, into shares. True excesses and shortfalls add up to `waited_ns`,
+/// so where the excesses alone come to more, the noisiest are reduced most.
 fn beyond_chance(excesses: &[(f64, f64)], waited_ns: f64) -> Vec<f64> {
     let beyond =
         |deviations: f64| excesses.iter().map(move |(excess, deviation)| (excess - deviations * deviation).max(0.0));

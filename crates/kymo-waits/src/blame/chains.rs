@@ -2,11 +2,11 @@
 
 use super::attribution::Attribution;
 
-/// Over all groups, and for one.
+/// The most roots that are kept: over all groups, and for one.
 const MOST_ROOTS: usize = 1 << 18;
 const ROOTS_OF_ONE: std::ops::Range<usize> = 8..256;
 const LEAST_SHARE: f32 = 1e-4;
-/// Like waits share a group, so chains can form loops. Each round goes once more around them.
+/// Like waits share a group, so chains can form loops. Each iteration over the groups goes once more around them.
 const MOST_ROUNDS: usize = 12;
 const SETTLED: f32 = 0.002;
 
@@ -18,7 +18,7 @@ pub fn roots(attributions: &[Attribution]) -> Vec<Roots> {
     let most = (MOST_ROOTS / attributions.len().max(1)).clamp(ROOTS_OF_ONE.start, ROOTS_OF_ONE.end);
     let (order, mut roots) = (causes_first(attributions), vec![Roots::new(); attributions.len()]);
     let mut shares = Shares { listed: Roots::new(), places: vec![0; attributions.len() + 1] };
-    // The round in which each group last changed by enough to matter to those that follow it.
+    // For each group, the last iteration in which it changed enough to matter to the groups that it delayed.
     let mut changed_in = vec![0; attributions.len()];
     for round in 0..MOST_ROUNDS {
         for &index in &order {
@@ -47,10 +47,10 @@ pub fn roots(attributions: &[Attribution]) -> Vec<Roots> {
     roots
 }
 
-/// Sums of shares by root, with no hashing: this is done for every group in every round.
+/// Sums of shares by root, with no hashing: this is done for every group in every iteration.
 struct Shares {
     listed: Roots,
-    /// By root, after `None`: where it may be listed.
+    /// By root + 1, with `None` at 0: its index in `listed`. It may be stale, so `add` checks it.
     places: Vec<u32>,
 }
 
@@ -84,8 +84,8 @@ impl Shares {
     }
 }
 
-/// Each group after those that it was passed on from, where there is no loop. A chain may be as long as the job is
-/// wide, so this does not recurse.
+/// Orders each group after the groups that passed waits on to it, where there is no loop. A chain may be as long as the
+/// job is wide, so this does not recurse.
 fn causes_first(attributions: &[Attribution]) -> Vec<u32> {
     let (mut order, mut is_seen) = (Vec::new(), vec![false; attributions.len()]);
     let mut path: Vec<(u32, usize)> = Vec::new();

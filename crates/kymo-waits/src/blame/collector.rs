@@ -29,12 +29,12 @@ use crate::unsampled::Unsampled;
 /// The older part of the histories, in entries: of all threads together, and of one.
 const MOST_ENTRIES: usize = 1 << 17;
 const ENTRIES_IN_THREAD: Range<usize> = 64..2048;
-/// The groups that any wait may open: of all threads together, and at least of one.
+/// How many groups may be opened by any wait, however short: by all threads together, and at least by one.
 const FREE_GROUPS: usize = 1 << 14;
 const LEAST_FREE_IN_THREAD: usize = 32;
-/// Past those, a wait opens a group if it is more than one part in so many of its thread's waiting so far.
+/// Beyond that, a wait opens a group only if it is at least 1/N of its thread's waiting so far.
 const NOTABLE_WAIT_PARTS: Time = 50;
-/// It also does if the waits that went without, since one last did, are.
+/// A wait also opens one if the waits that got none, since a group was last opened, add up to 1/N of it.
 const NOTABLE_OVERFLOW_PARTS: Time = 8;
 
 pub type Groups = IndexMap<GroupKey, WaitGroup, FxBuildHasher>;
@@ -62,23 +62,23 @@ struct Request {
     weight: f64,
 }
 
-/// One thread's.
+/// What is kept for one thread while the graph is followed.
 struct BlameState<'a> {
     thread: ThreadIndex,
     history: ThreadHistory<'a>,
     synchronised: Synchronised<'a>,
     phases: Phases,
     recent_waits: RecentWaits,
-    /// Whether a call that tells of no message may have had some.
+    /// Whether its process used an unknown communicator, so that a call without dependencies may have had some.
     has_unfollowed_calls: bool,
     groups: Groups,
     waited_ns: Time,
     overflow_ns: Time,
-    /// Its side of other threads' groups.
+    /// What it did before the waits of other threads' groups, in which it is the late thread.
     late_sums: IndexMap<GroupId, ActivitySums, FxBuildHasher>,
 }
 
-/// Of a thread in that shard.
+/// `thread` must lie in `shard`.
 fn state_of<'s, 'a>(shard: &'s mut [BlameState<'a>], thread: ThreadIndex) -> &'s mut BlameState<'a> {
     &mut shard[thread.index() - shard[0].thread.index()]
 }
@@ -92,7 +92,7 @@ struct Context<'a> {
     free_groups: usize,
     /// `None` without sampling.
     epoch_ns: Option<Time>,
-    /// Those of this round, and the last that an earlier round had.
+    /// This round's epochs, and the last epoch of the round before.
     epochs: Range<i64>,
     last_classified: Option<i64>,
     /// By epoch of this round, and by thread.
@@ -113,7 +113,7 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     pub fn new(threads: &'a WorldThreads<'a>, activities: &'a Activities) -> Self {
         let count = threads.count().max(1);
-        // A call may have work before it, a wait, and a rest.
+        // A call may take three entries: the work before it, its wait, and the rest of it.
         let room = Room {
             for_the_past: (MOST_ENTRIES / count).clamp(ENTRIES_IN_THREAD.start, ENTRIES_IN_THREAD.end),
             for_a_round: 3 * threads.calls_a_round(),
@@ -187,7 +187,7 @@ impl<'a> Collector<'a> {
         });
     }
 
-    /// For each of this process's threads.
+    /// The report and the groups of each thread in this process's shards.
     pub fn finish(mut self) -> Vec<(ThreadIndex, ThreadReport, Groups)> {
         let threads = self.context.threads;
         let send_sums = |ShardState { states, .. }: &mut ShardState| {
@@ -234,13 +234,13 @@ impl<'a> Context<'a> {
         self.epoch_ns.map_or(0, |epoch_ns| time.div_euclid(epoch_ns))
     }
 
-    /// Among those of the round.
+    /// The index, among the round's epochs, of the one in which `call` returned.
     #[inline]
     fn epoch_index(&self, call: &Call) -> usize {
         (self.epoch(call.exited) - self.epochs.start).max(0) as usize
     }
 
-    /// `epochs` has those of the round, for each thread in turn.
+    /// `epochs` has all of the round's epochs for the first thread, then for the second, and so on.
     fn set_phases(&mut self, epochs: &[ThreadEpoch]) {
         let count = self.epochs.clone().count();
         let of_epoch = |index: usize| {
@@ -254,7 +254,7 @@ impl<'a> Context<'a> {
     /// Visits the thread's phase in each of the round's epochs.
     fn classify_epochs(&self, state: &mut BlameState, calls: &CallQueue, mut visit: impl FnMut(Phase)) {
         let Some(epoch_ns) = self.epoch_ns else { return visit(Phase::default()) };
-        // Hours may lie between two rounds, whose samples must not all be held while the later ones are looked at.
+        // Hours may lie between two rounds. The samples of that time are consumed first, or `peek` would hold them all.
         let start = self.epochs.start * epoch_ns;
         match calls.calls().first().or(calls.calls_ahead().first()) {
             Some(next) => {
@@ -276,7 +276,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Notes in each of the thread's `epochs` whom it has waited for, and tells those.
+    /// Notes in each of the thread's `epochs` whom it has waited for, and tells those late threads.
     fn survey_waits(
         &self,
         recent: &mut RecentWaits,
@@ -379,8 +379,8 @@ impl<'a> Context<'a> {
         last.unwrap_or_else(|| self.starts[state.thread.index()].max(self.starts[late.index()])).min(call.entered)
     }
 
-    /// Returns the index of the wait's group. Short waits are too many to look into each, so one stands for those since
-    /// the last: if this is such a one, it also returns for how many like it that is.
+    /// Returns the index of the wait's group, and a weight if the wait is to be examined. Short waits are too many to
+    /// examine each, so one stands for all since the last examined one: the weight is their total length over its own.
     #[inline]
     fn add_wait(
         &self,
@@ -403,7 +403,7 @@ impl<'a> Context<'a> {
         };
         state.waited_ns += length_ns;
         let mut known = state.groups.get_index_of(&key);
-        // Origins may be many, so they get only half of the free groups.
+        // Origins may be many, so a new group has its origin in its key only while half of the free groups are left.
         if known.is_none() && state.groups.len() >= self.free_groups / 2 && key.phases.origin.take().is_some() {
             known = state.groups.get_index_of(&key);
         }

@@ -2,7 +2,7 @@
 
 use kymo_job::Time;
 
-/// So many entries before a round stay as they are, for its first waits.
+/// The latest entries that stay exact when a round begins, since its first waits ask about them.
 const RECENT: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub struct FadingLog<T> {
 #[derive(Clone, Copy)]
 pub struct Room {
     pub for_the_past: usize,
-    /// The latest so many are never merged, since a round's waits ask about that round's time.
+    /// This many of the latest entries are never merged, since a round's waits ask about that round's time.
     pub for_a_round: usize,
 }
 
@@ -44,7 +44,7 @@ impl<T: Copy> FadingLog<T> {
         self.entries.push(entry);
     }
 
-    /// Those that end after `time`, in order.
+    /// The entries that end after `time`, in order.
     #[inline]
     pub fn since(&self, time: Time) -> impl Iterator<Item = &Entry<T>> {
         // Most questions are about the recent past, so the search widens from the end.

@@ -15,7 +15,7 @@ use crate::activity::Activity;
 use crate::graph::{ThreadIndex, WaitKind};
 use crate::unsampled::{ThreadTimes, Unsampled};
 
-/// Up to so many parts are searched one by one. They are seldom in the cache, where that beats a binary search.
+/// Up to this many parts are searched one by one. They are seldom in the cache, so a scan beats a binary search.
 const FEW_PARTS: usize = 16;
 
 /// What fills a stretch of a thread's time.
@@ -35,18 +35,18 @@ pub struct GroupKey {
     pub kind: WaitKind,
     /// `None` for small waits, once there are too many groups.
     pub late: Option<ThreadIndex>,
-    /// From 0 to 2: how long the waits are beside the time in which they built up. Long ones would drown among short.
+    /// From 0 to 2: the waits' length relative to the time in which they built up. Long ones would drown among short.
     pub steepness: u8,
     pub phases: JointPhase,
     pub is_selected: bool,
 }
 
-/// The times in which the threads that a wait concerns did like work.
+/// The phases of the threads that a wait concerns.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JointPhase {
     pub own: Phase,
     pub late: Phase,
-    /// Of the late thread's own waits, unless that is the late thread.
+    /// Where the chain of waits begins, unless that is the late thread itself.
     pub origin: Origin,
 }
 
@@ -54,9 +54,9 @@ pub struct JointPhase {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ActivitySums {
     pub work_ns: f64,
-    /// In order. The samples among them lie within the work.
+    /// Sorted by `Doing`. The sampled parts are included in `work_ns`.
     pub parts: Vec<(Doing, f64)>,
-    /// Of the samples' sums. A run of samples in one function is uncertain only at its ends, so it adds as much as one.
+    /// Of the sampled parts. A run of samples in one function is uncertain only at its ends, so it counts as one.
     pub variance_ns2: f64,
 }
 
@@ -93,7 +93,7 @@ impl ActivitySums {
 pub struct Evidence {
     pub late: ActivitySums,
     pub own: ActivitySums,
-    /// The waiting that those stand for, and the part of it that was looked into.
+    /// The waiting that the two sums stand for, and the part of it that was examined.
     pub explained_ns: f64,
     pub examined_ns: f64,
 }
@@ -115,7 +115,7 @@ impl Evidence {
 pub struct WaitGroup {
     /// Within the selected time.
     pub waited_ns: Time,
-    /// Since the last wait that was looked into.
+    /// The waiting since the last wait that was examined.
     pub unexamined_ns: Time,
     pub evidence: Evidence,
 }
@@ -125,7 +125,7 @@ pub struct SiteWaits {
     pub waited_ns: Time,
     /// Whether some call had all its partners.
     pub is_known: bool,
-    /// The rest of the time of the calls that lacked one.
+    /// The time of the calls that lacked a partner, less their known waiting.
     pub unknown_ns: Time,
 }
 

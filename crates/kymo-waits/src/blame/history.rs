@@ -11,14 +11,14 @@ use crate::activity::{Activities, Activity};
 use crate::graph::{ThreadIndex, WorldThreads};
 use crate::samples::Samples;
 
-/// Briefer stretches are sampled by their length: now and then, one is logged and stands for those before it.
+/// Stretches shorter than this are not all logged. The one that completes such a span stands for all of it.
 pub const GRAIN_NS: Time = 20_000;
 
 pub struct ThreadHistory<'a> {
     /// Until when the thread has been followed, and until when `stretches` tell of it.
     now: Time,
     logged: Time,
-    /// Until then, following it takes only sums: there is no sample, pause or bound, and nothing to log.
+    /// Before this time, `advance` only adds to the totals: there is no sample, pause or bound, and nothing to log.
     quiet_until: Time,
     pub report: ThreadReport,
     pub selected: Range<Time>,
@@ -81,7 +81,7 @@ impl<'a> ThreadHistory<'a> {
         (span.end - span.start - self.paused_ns(&span)).max(0)
     }
 
-    /// The thread was `doing` that until `to`.
+    /// Notes that the thread spent the time until `to` on `doing`.
     #[inline(always)]
     pub fn advance(&mut self, to: Time, doing: Doing) {
         let length = to - self.now;

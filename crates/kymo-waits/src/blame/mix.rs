@@ -1,4 +1,4 @@
-//! Counts of samples by what they fell in, and whether two such differ by more than chance.
+//! Counts of samples by what they fell in, and whether two such mixes differ by more than chance.
 
 use kymo_job::FunctionId;
 
@@ -28,7 +28,7 @@ impl Category {
 
 #[derive(Clone, Default)]
 pub struct Mix {
-    /// In order.
+    /// Sorted by category.
     counts: Vec<(Category, f32)>,
     pub total: f32,
 }

@@ -4,11 +4,11 @@
 //! |---|---|
 //! | `history`, `fading_log` | Keep what each thread did. |
 //! | `synchronised` | Knows since when two threads have drifted apart. |
-//! | `phases`, `mix` | Tell the times in which a thread did like work. |
-//! | `origins` | Tells the times in which a chain of waits ended at one thread. |
-//! | `collector`, `group` | Gather, for like waits, what both threads did since. |
+//! | `phases`, `mix` | Find the times in which a thread did like work. |
+//! | `origins` | Finds the thread at the far end of each chain of waits. |
+//! | `collector`, `group` | Gather, for like waits, what both threads did since they were last synchronised. |
 //! | `attribution` | Finds what the late thread did more of. |
-//! | `chains` | Follows the waits that it only passed on. |
+//! | `chains` | Follows the waits that the late thread only passed on. |
 
 mod attribution;
 mod chains;
@@ -52,7 +52,7 @@ pub struct Waits {
 
 pub struct WorldBlame {
     pub threads: Vec<ThreadReport>,
-    /// By thread. Only the first process of a cluster has them.
+    /// In the order of their threads. Only the first process of a cluster has them.
     pub waits: Vec<Waits>,
     span: Range<Time>,
 }
@@ -74,7 +74,7 @@ pub struct Waiting {
 }
 
 impl Blame {
-    /// Adds that world.
+    /// A consumer that adds the world of `threads` to this result.
     pub fn consumer<'a>(
         &'a mut self,
         threads: &'a WorldThreads<'a>,

@@ -16,7 +16,7 @@ pub type Origin = Option<(ThreadIndex, Phase)>;
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct RecentWaits {
     waited_ns: Time,
-    /// By Boyer and Moore's majority vote, with how far it leads.
+    /// The thread that it waited for most, by Boyer and Moore's majority vote, and that thread's lead in the vote.
     mostly_for: Option<ThreadIndex>,
     lead_ns: Time,
 }

@@ -9,13 +9,13 @@ use super::mix::{Category, Mix, SIGNIFICANT};
 use crate::activity::{Activities, Activity};
 use crate::samples::Sample;
 
-/// Phases change only between epochs, which last so many sampling periods: enough to notice a new function.
+/// The sampling periods in an epoch: enough to notice a new function. Phases change only between epochs.
 pub const EPOCH_PERIODS: i64 = 32;
-/// Smaller changes take longer to notice, so windows of so many epochs are compared too.
+/// Smaller changes take longer to notice, so windows of these numbers of epochs are compared too.
 const WINDOW_EPOCHS: [u32; 3] = [4, 16, 64];
 /// A function whose share of the samples changes by less makes no new phase.
 const LEAST_CHANGE: f32 = 0.07;
-/// An epoch in which the samples leave less of the time unexplained was spent on the CPU.
+/// If less than this share of an epoch has no samples, all of it is taken to have been spent on the CPU.
 const LEAST_UNSAMPLED_SHARE: f32 = 0.25;
 /// Past this, a new phase takes the place of the shortest.
 const MOST_PHASES: usize = 16;
@@ -27,7 +27,7 @@ pub struct Phases {
     /// By phase.
     mixes: Vec<Mix>,
     current: usize,
-    /// Those since it began.
+    /// The epochs since the current phase began.
     epochs: u32,
     windows: [Mix; WINDOW_EPOCHS.len()],
     /// Empty between epochs, and kept for its memory.
@@ -74,7 +74,7 @@ impl Phases {
         self.epoch = mix;
     }
 
-    /// To the current phase if it fits, else to the one that fits best, else to a new one.
+    /// Adds `mix` to the current phase if it fits, else to the phase that fits best, else to a new one.
     fn add(&mut self, mix: &Mix) {
         let misfit = |phase: usize| self.mixes[phase].difference(mix, LEAST_CHANGE);
         if misfit(self.current) >= SIGNIFICANT {

@@ -1,5 +1,5 @@
-//! When one thread was last synchronised with each other: when one ended a wait of the other's, or both left an
-//! all-to-all. A later wait can be due only to what they have done since.
+//! When one thread was last synchronised with each other thread: when either ended a wait of the other's, or both left
+//! an all-to-all. A later wait can be due only to what they have done since.
 
 use kymo_format::mpi::Communicator;
 use kymo_job::{Process, Rank, Time};
@@ -12,7 +12,7 @@ const REMEMBERED_COMMUNICATORS: usize = 4;
 /// An all-to-all that all members have arrived at.
 #[derive(Clone, Copy)]
 pub struct AllToAll {
-    /// The process's own number for it.
+    /// The process's own number for the communicator.
     pub communicator: u32,
     pub last_arrival: Time,
 }
@@ -20,7 +20,7 @@ pub struct AllToAll {
 #[derive(Default)]
 pub struct Synchronised<'a> {
     by_thread: FxHashMap<ThreadIndex, Time>,
-    /// The ends of others' waits for this thread, which has not been followed that far yet. Latest first, once sorted.
+    /// The ends of others' waits for this thread that `catch_up` has not reached yet. Latest first, once sorted.
     to_come: Vec<(Time, ThreadIndex)>,
     is_unsorted: bool,
     /// The latest on each communicator, latest first.
@@ -59,7 +59,8 @@ impl<'a> Synchronised<'a> {
         self.all_to_alls.insert(0, (latest, members));
     }
 
-    /// With a thread of `rank`, in a world of `ranks`. Both are known to be in the communicator numbered `shared`.
+    /// The last synchronisation with `thread`, whose rank is `rank` in a world of size `ranks`. Both threads are known
+    /// to be in the communicator numbered `shared`.
     #[inline]
     pub fn last_with(&self, thread: ThreadIndex, rank: Rank, ranks: u32, shared: Option<u32>) -> Option<Time> {
         // A search that misses a member of a reordered group only makes the answer earlier.

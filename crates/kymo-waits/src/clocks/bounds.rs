@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The run is cut into this many, and each keeps only its tightest bounds.
+/// The run is cut into this many spans, and each keeps only its tightest bounds.
 pub const SPANS: usize = 32;
-/// Noise leaves a handful.
+/// The most bounds that a span keeps. With noisy times, a hull has only a handful.
 const MOST_IN_SPAN: usize = 24;
 
-/// Something on one host happened `slack_ns` before its consequence on another, so that must not be negative.
+/// Something on one host happened `slack_ns` before its consequence on another. With true clocks it is not negative.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bound {
     /// From the return of `MPI_Init`.

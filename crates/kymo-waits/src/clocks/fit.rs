@@ -76,7 +76,7 @@ fn fit(towards: &[Bound], back: &[Bound], length_ns: f64) -> Line {
     }
     let (least, most) = offsets(drift);
     let nearest = least.max(0.0).min(most);
-    // A clock that is far out says nothing, and both ways are taken to be equally quick.
+    // A clock that is far off is no guide, so messages in both directions are then taken to be equally quick.
     let offset_ns = if most - least < 4.0 * nearest.abs() { least.midpoint(most) } else { nearest };
     Line { offset_ns, drift }
 }

@@ -1,7 +1,7 @@
 //! Tightens the alignment of a world's hosts until nothing is received before it was sent.
 //!
-//! Every message bounds the difference between two clocks, and so does every barrier. Hosts whose clocks break no
-//! bound keep them. Otherwise each gets an offset and a drift, and then whatever bends it takes to keep every bound.
+//! Every message bounds the difference between two clocks, and so does every barrier. If no bound is broken, the clocks
+//! stay as they are. Otherwise each host gets an offset and a drift, and then whatever bends keep every bound.
 
 mod bounds;
 mod fit;
@@ -18,7 +18,7 @@ use bounds::{Bound, Bounds, SPANS};
 use fit::{bend, fit_lines};
 use survey::Survey;
 
-/// The processes of worlds that span several hosts are summed on the way. Their totals come by the process's index.
+/// Also returns the totals of the processes in worlds that span several hosts, which are summed on the way.
 pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTreeMap<ProcessIndex, Totals>) {
     let (uncorrected, mut aligned, mut totals) = (Clocks::uncorrected(job), Clocks::uncorrected(job), BTreeMap::new());
     let graph = Graph { job, sites, clocks: &uncorrected, cluster };

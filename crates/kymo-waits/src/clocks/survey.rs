@@ -11,7 +11,7 @@ use crate::graph::{CallId, Consumer, Round, WorldThreads};
 pub struct Survey<'a> {
     /// Their times count from the return of `MPI_Init` on their own hosts.
     threads: &'a WorldThreads<'a>,
-    /// By host: when that was.
+    /// By host: when `MPI_Init` returned, by its own clock.
     inits: &'a [Time],
     spacing_ns: f64,
     by_shard: Vec<FxHashMap<(usize, usize), Box<Spans>>>,

@@ -1,7 +1,7 @@
 //! The chain of work that decided how long the run took.
 //!
-//! Where the path runs is known only after the last call. So the `tracer` follows the graph to find its legs, and then
-//! a `walker` reads again each thread that it passes through.
+//! Where the path runs is known only after the last call. So the `tracer` follows the graph to find the path's *legs*,
+//! its stretches on one thread each, and then a `walker` reads again each thread that it passes through.
 
 mod spill;
 mod tracer;

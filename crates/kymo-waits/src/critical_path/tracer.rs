@@ -26,20 +26,20 @@ struct WaitEnd {
 pub struct Legs(Vec<io::Result<WorldLegs>>);
 
 struct WorldLegs {
-    /// Those at which the path moves. The earliest is on top.
+    /// The ends of waits at which the path changes thread. The earliest is on top.
     moves: Spill<WaitEnd>,
     first_thread: Option<ThreadIndex>,
     span: Range<Time>,
 }
 
 impl Legs {
-    /// Adds that world.
+    /// A consumer that adds the world of `threads` to this result.
     pub fn consumer<'a>(&'a mut self, threads: &'a WorldThreads<'a>) -> Box<dyn Consumer + 'a> {
         let (waits, last_entries) = (Ok(Spill::default()), vec![None; threads.count()]);
         Box::new(Tracer { threads, waits, last_entries, result: self })
     }
 
-    /// Each thread and its span, in the order of time and whatever is selected. It fails if the temporary files do.
+    /// Visits each leg's thread and span in the order of time, ignoring the selection. Fails if a temporary file does.
     pub fn visit(&self, world: usize, mut visit: impl FnMut(ThreadIndex, Range<Time>)) -> io::Result<()> {
         let legs = self.0[world].as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
         let (Some(mut thread), mut start) = (legs.first_thread, legs.span.start) else { return Ok(()) };

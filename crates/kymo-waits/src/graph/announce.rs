@@ -26,17 +26,17 @@ const FINALIZE: Member = Member {
 pub struct Announcer<'a, 'b> {
     pub threads: &'b WorldThreads<'a>,
     pub peers: &'b Peers,
-    /// Whether some of this thread's receives may be missing from its records.
+    /// Whether some receives of this thread's process may be missing from its records.
     pub has_gaps: bool,
     pub thread: ThreadIndex,
-    /// The thread's place in its shard.
+    /// The thread's index within its shard.
     pub place: u32,
     pub queue: &'b mut CallQueue,
     pub identities: &'b mut Identities<'a>,
     pub pairing: &'b mut Pairing,
     pub notices: &'b mut Outbox<Notice>,
     pub updates: &'b mut Updates,
-    /// It has read enough once the queue has so many calls.
+    /// Reading stops once the queue holds this many calls.
     pub enough: usize,
     /// The collective that the open call has arrived at.
     pub joined: Option<Member>,
@@ -114,7 +114,7 @@ impl Announcer<'_, '_> {
         }
     }
 
-    /// With how many take part.
+    /// This process's part in the collective, and the number of members.
     fn member_of(
         &mut self,
         &Collective { communicator, ordinal, pattern, root }: &Collective,

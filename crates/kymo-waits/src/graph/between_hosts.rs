@@ -1,9 +1,9 @@
 //! The first reading of a job on several hosts. It announces only what bounds the difference between two hosts' clocks,
 //! and sums the thread's calls on the way.
 //!
-//! Most calls concern no other host, so it takes events as they are stored, and puts each one that does into the queue as
-//! a call without a length. Cancelled sends are not known yet. They can only pair a receive with an earlier send, which
-//! gives a looser bound.
+//! Most calls concern no other host, so events are not assembled into calls. Each event that does concern one is queued
+//! as a call without a length. Cancelled sends are not known yet. They can only pair a receive with an earlier send,
+//! which gives a looser bound.
 
 use kymo_format::mpi::{self, Collective, Event, Pattern};
 use kymo_job::mpi::{Call, EventReader, Form, Manner, SiteId};
@@ -95,7 +95,7 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
         true
     }
 
-    /// That rank, if it is on another host.
+    /// The peer with `rank`, if it is on another host.
     #[inline(always)]
     fn elsewhere(&self, rank: Rank) -> Option<Peer> {
         self.inner.peers.of_rank(rank).filter(|peer| peer.host != self.host)
@@ -121,8 +121,8 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
         self.inner.queue.push_call(Call { entered: time, exited: time, site, share_inside: 1.0, manner, form });
     }
 
-    /// Nobody leaves a barrier before all have come, as if each two members exchanged empty messages. Only those along
-    /// a binary tree are announced, so that no member has work for all.
+    /// Nobody leaves a barrier before all have come, as if every two members exchanged empty messages. Only the
+    /// messages along a binary tree are announced, so that a member's work does not grow with the communicator.
     #[inline(never)]
     fn end_all_to_all(&mut self) {
         let Some(OpenAllToAll { collective, call, has_returned: true, moves_data }) = self.all_to_all.take() else {

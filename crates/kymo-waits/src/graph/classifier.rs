@@ -9,7 +9,7 @@ use super::node::{Dependency, Operation, Receiver, WaitKind};
 use super::queue::{CallQueue, settled_at};
 use super::threads::ThreadIndex;
 
-/// A send that was over this soon did not wait.
+/// A send that returned within this time did not wait.
 const LEAST_BLOCKED_NS: Time = 2_000;
 
 pub struct WaitClassifier<'a> {
@@ -35,7 +35,7 @@ impl WaitClassifier<'_> {
         let CallQueue { calls, nodes, dependencies, overdue, first_serial, .. } = queue;
         for node in &mut nodes[places] {
             let (call, returned) = (&calls[node.call as usize], settled_at(calls, node.call as usize));
-            // A partner counts if it came after this, or at the same time with a greater kind.
+            // A partner counts only if it came later than `latest`, or at the same time with a greater kind.
             let mut latest = (call.entered, WaitKind::Team);
             let own = &mut dependencies[node.dependencies.start as usize..node.dependencies.end as usize];
             for (dependency, index) in own.iter_mut().zip(node.dependencies.start..) {
@@ -62,7 +62,7 @@ impl WaitClassifier<'_> {
         }
     }
 
-    /// For a message that no notice has come for, or a collective, whose partner is set here.
+    /// Finds a collective's partner. For a message that no notice has come for, tells why it has none.
     #[inline(never)]
     fn look_for_partner(
         &self,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::identities::{Identities, Key};
 use super::node::{CallId, Operation};
 
-/// So many more open collectives prompt a search for those that will never be whole.
+/// Each time the open collectives grow by this many, a sweep forgets those that some member will never be seen at.
 const SWEEP_EVERY: usize = 1 << 14;
 
 /// One member's part in one collective.
@@ -55,8 +55,8 @@ fn keep_later(kept: &mut Option<CallId>, arrival: Option<CallId>) {
     }
 }
 
-/// What one shard has seen since the last round. In a prefix or among neighbours, it matters where an
-/// arrival is, so those are listed by position too.
+/// The arrivals and departures that one shard has seen since the last round. In a scan (`Prefix`) or a neighbourhood
+/// collective, a member needs only certain others, so those arrivals are listed by position too.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Updates(FxHashMap<Key, (Arrivals, Vec<(u32, CallId)>)>);
 
@@ -85,9 +85,9 @@ impl Updates {
 #[derive(Default)]
 struct Instance {
     arrivals: Arrivals,
-    /// By position. In a prefix: the last of the members up to there. Among neighbours: the last that sends there.
+    /// By position. In a scan: the last to arrive of the members up to there. Among neighbours: the last sender to it.
     latest: FxHashMap<u32, CallId>,
-    /// How many of a prefix's first members have all come.
+    /// In a scan: all members below this position have arrived.
     unbroken: u32,
     has_outlived_a_sweep: bool,
 }
@@ -119,7 +119,7 @@ impl Instance {
 pub struct Collectives {
     open: FxHashMap<Key, Instance>,
     open_after_sweep: usize,
-    /// If so, a member that has not been seen may have come all the same.
+    /// Whether some rank's records are missing or incomplete, so that a member may have come without being seen.
     pub world_has_gaps: bool,
 }
 
@@ -145,7 +145,7 @@ impl Collectives {
         }
     }
 
-    /// For a collective that a call of the process with these `identities` completed.
+    /// Whom `operation` had to wait for. `identities` are those of the process that completed it.
     pub fn needed(&self, operation: Operation, identities: &mut Identities) -> Needed {
         let Operation::Collective { instance, communicator, pattern, is_root, has_root } = operation else {
             return Needed::Nobody;

@@ -1,4 +1,4 @@
-//! Gives each message and collective the name that its other ends know it by.
+//! Gives each message and collective a key that all who take part in it compute alike.
 
 use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
 use kymo_job::mpi::{self, EventReader};
@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::totals::Cancellation;
 
-/// The most ordinals that are kept, having been found ahead of their use.
+/// The most ordinals that [`OrdinalFinder`] keeps from reading ahead.
 const MOST_RESOLVED: usize = 1 << 14;
 
-/// A hash of all that tells a message or a collective from the others. It need only differ from those in flight in
+/// A hash of all that tells a message or a collective from the others. It need only differ from the keys in flight in
 /// one shard: with ten thousand there, a job of a billion messages has one chance in 400,000 of a wrong match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
@@ -26,19 +26,19 @@ impl Key {
         Self(product as u64 ^ (product >> 64) as u64)
     }
 
-    /// Where to look for it in a table, of which only the low bits matter.
+    /// Its slot in a hash table, before masking. This leaves out the two flag bits of a notice's key.
     #[inline(always)]
     pub fn slot(self) -> usize {
         (self.0 >> 2) as usize
     }
 
-    /// A message's key, for the notice that its sender sends. It `is_expected` if the receive is sure to be read.
+    /// The key of the notice that a message's sender sends. `is_expected` says that the receive is sure to be read.
     #[inline(always)]
     pub fn of_send(self, is_expected: bool) -> Self {
         Self(self.0 << 2 | u64::from(is_expected))
     }
 
-    /// The same for its receiver's notice. That is never expected: a send whose request was freed has no completion.
+    /// The key of the receiver's notice. It is never expected: a send whose request was freed has no completion.
     #[inline(always)]
     pub fn of_posting(self) -> Self {
         Self(!self.0 << 2 | 2)
@@ -161,7 +161,7 @@ impl<'a> OrdinalFinder<'a> {
     fn find(&mut self, token: u64) -> Option<u64> {
         while !self.found.contains_key(&token) {
             if self.found.len() >= MOST_RESOLVED {
-                // Tokens rise, so the old ones have been used. If all are newer, this one's fell in a gap.
+                // Tokens rise, so the oldest have been used. If all kept ones are newer, this ordinal was not recorded.
                 let oldest = *self.found.keys().min()?;
                 let middle = oldest.midpoint(token);
                 if oldest >= middle {

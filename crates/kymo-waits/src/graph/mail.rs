@@ -12,13 +12,13 @@ const LATER_CAPACITY: usize = 128;
 
 /// What one shard sends.
 pub struct Outbox<T> {
-    /// By shard: the place of its latest bundle, if it has one. Most shards write to only a few others.
+    /// By receiving shard: the index of its latest bundle, or `u32::MAX`. Most shards write to only a few others.
     places: Vec<u32>,
     bundles: Vec<(usize, Vec<T>)>,
     spare: Spare<T>,
 }
 
-/// Emptied bundles. Most shards send about as much as they get, so the heap has no work in most rounds.
+/// Emptied bundles, for reuse. Most shards send about as much as they get, so most rounds allocate none.
 pub struct Spare<T>([Vec<Vec<T>>; 2]);
 
 impl<T> Default for Spare<T> {
@@ -71,7 +71,7 @@ impl<T> Inbox<T> {
     }
 }
 
-/// Returns an inbox for each of this process's shards, of so many in all.
+/// Returns an inbox for each of this process's shards. `shards` counts those of the whole cluster.
 pub(super) fn deliver<T: Transferable>(cluster: &Cluster, shards: usize, outboxes: Vec<Outbox<T>>) -> Vec<Inbox<T>> {
     let mut parts: Vec<Vec<(usize, Vec<T>)>> = (0..cluster.size()).map(|_| Vec::new()).collect();
     for (shard, bundle) in outboxes.into_iter().flat_map(|outbox| outbox.bundles) {

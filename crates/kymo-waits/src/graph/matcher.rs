@@ -22,16 +22,16 @@ use super::team_nodes::TeamNodes;
 use super::threads::{ThreadIndex, WorldThreads};
 use crate::totals::{MpiTotals, ThreadSummer, Totals};
 
-/// So many more unpaired ends, over all shards and in one, prompt a search for those that will stay so.
+/// How many new unpaired message ends prompt `Pairing::sweep`: over all ranks, and at least in one shard.
 const SWEEP_EVERY: usize = 1 << 18;
 const LEAST_SWEPT_IN_SHARD: usize = 1 << 12;
 
 /// The calls of a world that returned within one stretch of time.
 pub struct Round<'a> {
     pub threads: &'a WorldThreads<'a>,
-    /// This process's.
+    /// The shards that this process of the cluster works on.
     pub shards: &'a [Shard<'a>],
-    /// No call of the round returned earlier, and none later than `horizon`.
+    /// No call of the round returned before `earliest`, except a run of polls, and none after `horizon`.
     pub earliest: Time,
     pub horizon: Time,
 }
@@ -54,12 +54,12 @@ struct Reader<'a> {
 
 pub struct Shard<'a> {
     members: Range<usize>,
-    /// One for each of those.
+    /// One for each member.
     identities: Vec<Identities<'a>>,
-    /// One of each for each of their threads.
+    /// One reader and one queue for each of the members' threads.
     readers: Vec<Reader<'a>>,
     queues: Vec<CallQueue>,
-    /// The same for OpenMP, or none.
+    /// OpenMP's readers, by member, and its queues, by thread. Both are empty unless teams were asked for.
     team_nodes: Vec<TeamNodes<'a>>,
     team_queues: Vec<CallQueue>,
     pairing: Pairing,
@@ -76,7 +76,7 @@ struct Reach {
 
 pub struct Matcher<'a> {
     threads: &'a WorldThreads<'a>,
-    /// This process's.
+    /// The shards that this process of the cluster works on.
     shards: Vec<Shard<'a>>,
     peers: Peers,
     is_between_hosts: bool,
@@ -127,7 +127,7 @@ impl<'a> Matcher<'a> {
         let sweep_every = (SWEEP_EVERY / world.members.len()).max(LEAST_SWEPT_IN_SHARD);
         let mut collectives =
             Collectives::new(peers.0.iter().any(|peer| peer.has_gaps) || world.members.len() < world.size as usize);
-        // Consumers hold a round's samples too, so it has no more of those than of calls.
+        // Consumers hold a round's samples too, so a round lasts at most `batch` sampling periods.
         let period_ns = threads.sampling_period_ns().filter(|_| !is_between_hosts);
         let longest_ns = period_ns.map_or(FAR, |period_ns| period_ns * pace.batch as Time);
         loop {
@@ -150,7 +150,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// What it has summed of its own shards' members, each after the index of its process.
+    /// The totals of the members of this process's shards, each with the index of its process.
     pub fn into_totals(self) -> Vec<(ProcessIndex, Totals)> {
         let (threads, mut all) = (self.threads, Vec::new());
         for Shard { members, readers, .. } in self.shards {

@@ -6,9 +6,9 @@
 //!
 //! | Step | Module | Does |
 //! |---|---|---|
-//! | 1 | `announce` | Reads each thread ahead into its `queue`, at the round's `pace`, and tells its `peers` of it. |
+//! | 1 | `announce` | Reads each thread ahead into its `queue`, at the round's `pace`, and notifies its `peers`. |
 //! | 1 | `team_nodes` | Does the same for OpenMP's forks, barriers and joins, if they are asked for. |
-//! | 1 | `between_hosts` | Takes their place in the first reading, which aligns the clocks. |
+//! | 1 | `between_hosts` | Replaces both in the first reading, which aligns the clocks. |
 //! | 2 | `pairing`, `collectives` | Give each end of a message the call at the other, and each member the last arrival. |
 //! | 3 | `classifier` | Takes the calls that returned by the round's horizon, and finds which of them waited. |
 
@@ -68,7 +68,7 @@ impl<'a> Graph<'a> {
         worlds(&self.job.processes).into_iter().map(move |world| self.world(world))
     }
 
-    /// The same with the threads and the edges of OpenMP teams. A process that has those and no MPI is a world alone.
+    /// Like `worlds`, with the threads and edges of OpenMP teams. A process with teams and no MPI is a world alone.
     pub fn worlds_with_teams(self) -> impl Iterator<Item = WorldThreads<'a>> {
         let Self { job, sites, clocks, cluster } = self;
         let in_mpi = worlds(&job.processes);
@@ -92,8 +92,8 @@ impl WorldThreads<'_> {
         self.follow(&mut Matcher::new(self, Some(totals)), consumers);
     }
 
-    /// The same for only the dependencies that cross between hosts, which can be found before anything else is known.
-    /// It sums the calls on its way, and returns each member's totals after the index of its process.
+    /// Like `stream`, for only the dependencies between hosts, which can be found before anything else is known. It
+    /// sums the calls on its way, and returns each member's totals by the index of its process.
     pub(crate) fn stream_between_hosts(&self, consumer: Box<dyn Consumer + '_>) -> BTreeMap<ProcessIndex, Totals> {
         let mut matcher = Matcher::new(self, None);
         self.follow(&mut matcher, vec![consumer]);

@@ -9,7 +9,8 @@ use super::identities::Key;
 use super::threads::ThreadIndex;
 use crate::openmp::SyncKind;
 
-/// One call of MPI, or one of a thread's forks, barriers and joins, which have no site. A thread's calls never overlap, so its entry tells it from the others.
+/// One call of MPI, or one of a thread's forks, barriers and joins, which have no site. A thread's calls never overlap,
+/// so the time of entry identifies each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallId {
     pub entered: Time,
@@ -27,19 +28,19 @@ pub enum Receiver {
     Unknown,
 }
 
-/// What a call completed that takes another thread.
+/// Something that a call completed, and that needs another thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     /// Depends on the call that began the send.
     Receive { tag: i32, bytes: u64 },
-    /// The same, but it leaves the message to be received.
+    /// Like a receive, but it leaves the message to be received.
     Probe { tag: i32, bytes: u64 },
     /// Depends on the call that posted the receive, unless MPI buffered the message.
     Send { tag: i32, bytes: u64, receiver: Receiver },
     /// Depends on the members that its pattern names, and the partner is the last of those to arrive. The others have
     /// the same `instance`. An edge for each would make the graph grow with the square of the ranks.
     Collective { instance: Key, communicator: u32, pattern: Pattern, is_root: bool, has_root: bool },
-    /// An OpenMP fork, barrier or join, in the region with this id of the process's own.
+    /// An OpenMP fork, barrier or join. `region` is the process's own id for the parallel region.
     Team { kind: SyncKind, region: u32 },
     /// A collective on a communicator whose members are unknown.
     Unknown,
@@ -49,7 +50,7 @@ pub enum Operation {
 #[derive(Clone, Copy, Debug)]
 pub struct Dependency {
     pub operation: Operation,
-    /// With [`ThreadIndex::NONE`] while there is none. An `Option` would take a quarter more memory.
+    /// Its thread is [`ThreadIndex::NONE`] while there is no partner. An `Option` would take a quarter more memory.
     partner: CallId,
 }
 
@@ -64,7 +65,7 @@ impl Dependency {
         self.partner = partner;
     }
 
-    /// `None` if it needed nobody, if the partner was not recorded, or if that came after the call had returned.
+    /// `None` if it needed nobody, if the partner was not recorded, or if the partner was read too late.
     #[inline(always)]
     pub fn partner(&self) -> Option<CallId> {
         Some(self.partner).filter(|partner| partner.thread != ThreadIndex::NONE)
@@ -109,7 +110,7 @@ impl WaitKind {
 pub struct Wait {
     pub kind: WaitKind,
     pub late: ThreadIndex,
-    /// That moment, or the call's return: polls may wait for something that comes just after them.
+    /// When `late` came, or the call's return if that is earlier: polls may wait for what comes just after them.
     pub until: Time,
 }
 
@@ -119,7 +120,7 @@ pub struct Node<'a> {
     pub call: &'a Call,
     /// Its place among the round's calls of its thread.
     pub index: usize,
-    /// For a run of failed polls, those of the call that ended it.
+    /// A run of failed polls has the dependencies of the call that ended it.
     pub dependencies: &'a [Dependency],
     pub wait: Option<Wait>,
     /// Whether some partner went unrecorded, so that it may have waited longer.

@@ -1,7 +1,7 @@
 //! How far threads are read in each round, so that they stay in step and memory grows only with their number.
 //!
-//! A round ends at the first moment that some thread has not been read well beyond. Threads that run low on calls are
-//! then read further. If only a few do, they are read all the further, since each round visits every thread.
+//! A round ends where some thread has only its lookahead left. Threads that run low on calls are then read further. If
+//! only a few run low, each is read all the further, since each round visits every thread.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 /// Calls that a round takes, over all threads and in one.
 const ROUND: usize = 1 << 15;
 const ROUND_IN_THREAD: Range<usize> = 128..2048;
-/// Calls that are read beyond those. A nonblocking receive is recorded only when it completes, which may be much later.
-/// So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
+/// Calls that are read beyond the round's. A nonblocking receive is recorded only when it completes, which may be much
+/// later. So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
 const LOOKAHEAD: usize = 1 << 17;
 const LOOKAHEAD_IN_THREAD: Range<usize> = 64..4096;
 
@@ -20,7 +20,7 @@ pub struct Pace {
     pub lookahead: usize,
     /// The calls that a thread usually reads in a round.
     pub batch: usize,
-    /// Those that it may read in the next.
+    /// The calls that a thread may read in the next round.
     allowance: usize,
 }
 
@@ -42,7 +42,7 @@ impl Pace {
         ahead < self.lookahead + self.batch / 2
     }
 
-    /// How many calls to read, for a thread that is so many ahead.
+    /// How many calls to read, for a thread that has `ahead` calls queued beyond the last round.
     pub fn to_read(&self, ahead: usize) -> usize {
         if self.is_low(ahead) { self.lookahead + self.allowance - ahead } else { 0 }
     }

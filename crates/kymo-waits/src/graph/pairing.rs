@@ -18,16 +18,16 @@ pub struct Notice {
     pub call: CallId,
 }
 
-/// One dependency in the shard.
+/// One end of a message: a dependency of one of the shard's threads.
 #[derive(Clone, Copy, PartialEq)]
 pub struct End {
-    /// Its thread's place in the shard.
+    /// The thread's index within the shard.
     pub queue: u32,
     pub serial: Serial,
 }
 
 impl End {
-    /// Of a send that cannot wait. It only takes its notice out of the way.
+    /// The end of a send that cannot wait. It only consumes the receiver's notice, which would otherwise be kept.
     pub const INDIFFERENT: Self = Self { queue: u32::MAX, serial: 0 };
     const PAIRED: Self = Self { queue: u32::MAX, serial: 1 };
 
@@ -48,13 +48,13 @@ enum Half {
 
 #[derive(Default)]
 pub struct Pairing {
-    /// Read in this round. Most meet their notices in it too, and so never enter a lasting table.
+    /// The ends read in this round. Most get their notices in the same round, and so never enter `unpaired`.
     new_ends: Vec<(Key, End)>,
     pub new_probes: Vec<(Key, End)>,
     unpaired: FxHashMap<Key, Half>,
-    /// These leave the notice for the receive.
+    /// Probes without a notice yet. A probe does not consume the notice, since the receive needs it too.
     probes: FxHashMap<Key, Vec<End>>,
-    /// What the last sweep would have forgotten, had it been older.
+    /// The halves that the last sweep found unwanted. The next sweep forgets them if they still are.
     suspects: FxHashSet<Key>,
     unpaired_after_sweep: usize,
     pub spare: Spare<Notice>,
@@ -154,7 +154,7 @@ impl Pairing {
 }
 
 thread_local! {
-    /// The last [`EndTable`]'s, which are still in the cache.
+    /// The slots of the last [`EndTable`], reused because they are still in the cache.
     static SLOTS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) };
 }
 
@@ -163,7 +163,7 @@ struct EndTable(Vec<u32>);
 
 impl EndTable {
     const VACANT: u32 = u32::MAX;
-    /// A search gives up after so many slots, so that no file can make it slow. The lasting table takes the rest.
+    /// A search gives up after this many slots, so that no file can make it slow. The rest go to `unpaired`.
     const MOST_PROBED: usize = 8;
 
     #[inline(always)]

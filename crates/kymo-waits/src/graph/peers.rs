@@ -19,7 +19,7 @@ pub struct Peer {
 pub struct Peers(pub Vec<Peer>);
 
 impl Peers {
-    /// Without `totals`, any may have gaps.
+    /// Without `totals`, every peer is taken to have gaps.
     pub fn new(threads: &WorldThreads, totals: Option<&MpiTotals>) -> Self {
         let peer = |(member, process): (usize, &&Process)| Peer {
             rank: threads.world.rank(member),

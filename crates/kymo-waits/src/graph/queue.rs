@@ -1,4 +1,4 @@
-//! The calls that one thread has been read ahead by, and what each depends on.
+//! One thread's calls that have been read ahead, and what each depends on.
 
 use std::ops::Range;
 
@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::node::{CallId, Dependency, Node, Operation, Wait};
 
-/// Moving so many costs next to nothing.
+/// Moving this many calls to the front of the queue costs next to nothing.
 const FEW_CALLS: usize = 256;
 
 /// Numbers a thread's dependencies for as long as they wait for their partners. It may wrap around.
 pub type Serial = u32;
 
-/// A [`Node`], as it is kept. Calls that return whatever others do have none, and most calls are such.
+/// A [`Node`], as it is kept. Most calls return without needing another thread, and have none.
 #[derive(Clone)]
 pub(super) struct StoredNode {
     pub call: u32,
@@ -43,16 +43,16 @@ pub struct CallQueue {
     pub(super) calls: Vec<Call>,
     pub(super) nodes: Vec<StoredNode>,
     pub(super) dependencies: Vec<Dependency>,
-    /// Of the first of `dependencies`.
+    /// The serial of `dependencies[0]`.
     pub(super) first_serial: Serial,
-    /// How many of those belong to calls that have been pushed, and how many to calls that rounds have taken.
+    /// How many `dependencies` belong to calls that have been pushed, and how many to calls that rounds have taken.
     assigned: u32,
     settled: u32,
     /// This round's calls.
     round: Range<Cursor>,
     /// Dependencies that rounds took without their partners.
     pub(super) overdue: FxHashMap<Serial, (Call, Operation)>,
-    /// Those of them that this round has found a partner for.
+    /// The overdue dependencies that got their partners in this round.
     pub late_pairs: Vec<LatePair>,
 }
 
@@ -63,7 +63,7 @@ impl CallQueue {
         &self.calls[self.round.start.call..self.round.end.call]
     }
 
-    /// Those of them that can depend on others.
+    /// This round's calls that can depend on others.
     #[inline]
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         self.nodes[self.round.start.node..self.round.end.node].iter().map(
@@ -87,19 +87,19 @@ impl CallQueue {
         )
     }
 
-    /// Those that have been read, and are left for later rounds.
+    /// The calls that have been read, and are left for later rounds.
     #[inline]
     pub fn calls_ahead(&self) -> &[Call] {
         &self.calls[self.round.end.call..]
     }
 
-    /// Of the call that is pushed next.
+    /// Adds a dependency of the call that is pushed next.
     #[inline(always)]
     pub(super) fn push_dependency(&mut self, operation: Operation) -> Serial {
         if self.dependencies.len() == self.dependencies.capacity() {
             self.dependencies.reserve_exact((self.dependencies.len() / 8).max(16));
         }
-        // Pushing the whole of it would build it on the stack, and copying from there stalls.
+        // Pushing a whole `Dependency` would build it on the stack, and copying from there stalls.
         self.dependencies.push(Dependency::UNKNOWN);
         if let Some(last) = self.dependencies.last_mut() {
             last.operation = operation;
@@ -107,7 +107,7 @@ impl CallQueue {
         self.serial(self.dependencies.len() as u32 - 1)
     }
 
-    /// The same, for one whose partner is known.
+    /// Like `push_dependency`, where the partner is already known.
     pub(super) fn push_paired(&mut self, operation: Operation, partner: CallId) {
         let index = self.push_dependency(operation).wrapping_sub(self.first_serial);
         self.dependencies[index as usize].set_partner(partner);
@@ -135,7 +135,7 @@ impl CallQueue {
         self.first_serial.wrapping_add(index)
     }
 
-    /// Whether no round has taken its call yet.
+    /// Whether the dependency belongs to a call that no round has taken yet.
     #[inline(always)]
     pub(super) fn is_pending(&self, serial: Serial) -> bool {
         (self.settled..self.assigned).contains(&serial.wrapping_sub(self.first_serial))
@@ -163,7 +163,7 @@ impl CallQueue {
     /// Gives the round the calls that are over by `horizon`, and returns the places of their nodes.
     pub(super) fn take_until(&mut self, horizon: Time) -> Range<usize> {
         let Cursor { mut call, mut node } = self.round.start;
-        // They are seldom in the cache, where a scan beats a binary search, and fetches them for what follows.
+        // The calls are seldom in the cache, so a scan beats a binary search, and fetches them for what follows.
         let returned = self.calls_ahead().iter().take_while(|call| call.exited <= horizon).count();
         call += returned - usize::from(returned > 0 && settled_at(&self.calls, call + returned - 1) > horizon);
         node += self.nodes[node..].iter().take_while(|node| (node.call as usize) < call).count();
@@ -172,7 +172,7 @@ impl CallQueue {
         self.round.start.node..node
     }
 
-    /// For so many more calls. There may be a hundred thousand queues, so each has little to spare.
+    /// Makes room for `calls` more. There may be a hundred thousand queues, so each keeps little spare capacity.
     pub(super) fn make_room(&mut self, calls: usize) {
         self.drop_taken();
         if self.calls.capacity() <= self.calls.len() + calls {

@@ -33,7 +33,7 @@ impl<'a> TeamNodes<'a> {
         }
     }
 
-    /// Reads until the process's threads have so many nodes ahead, on average. Returns how far that is.
+    /// Reads until the process's threads have `nodes_a_thread` nodes ahead, on average. Returns the time reached.
     pub fn read(&mut self, shard: &mut [CallQueue], nodes_a_thread: usize) -> Time {
         let Self { reader, clock, threads, places } = self;
         let queues = &mut shard[places.clone()];

@@ -14,16 +14,16 @@ use super::mail::{self, Inbox, Outbox};
 use super::pace::Pace;
 use crate::heap_ffi;
 
-/// So many members keep a shard's work in the cache.
+/// Few enough members that a shard's work stays in the cache.
 const MEMBERS_A_SHARD: usize = 24;
 /// Enough to keep many cores busy, and few enough that each can keep a place for every other in its outbox.
 const SHARDS: Range<usize> = 64..1024;
 
-/// Of stored records that are held at once. Jobs of up to 768 threads hold a whole chunk of each.
+/// The most bytes of records that all threads hold at once. In jobs of up to 768 threads, each holds a whole chunk.
 const MOST_RECORD_BYTES: usize = 48 << 20;
 const LEAST_RECORD_BYTES_IN_THREAD: usize = 1 << 12;
 
-/// A place among the threads of one world.
+/// An index into the threads of one world.
 #[derive(
     Clone,
     Copy,
@@ -161,7 +161,7 @@ impl<'a> WorldThreads<'a> {
         self.world.rank(self.member(thread))
     }
 
-    /// Of one of the world's members. Hosts are numbered from 0.
+    /// The host of one of the world's members. Hosts are numbered from 0.
     pub fn host(&self, member: usize) -> usize {
         self.members[member].host as usize
     }
@@ -181,7 +181,7 @@ impl<'a> WorldThreads<'a> {
         Outbox::new(self.shards)
     }
 
-    /// To the shard of that thread.
+    /// Addresses `item` to the shard of `thread`.
     #[inline(always)]
     pub fn send<T>(&self, outbox: &mut Outbox<T>, thread: ThreadIndex, item: T) {
         outbox.push(self.members[self.member(thread)].shard as usize, item);

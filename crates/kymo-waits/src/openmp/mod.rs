@@ -17,10 +17,10 @@ pub(crate) use teams::{Arrival, Synchronisation, TeamReader};
 /// One thread's part in one region. Times are ticks while the records are read, and seconds after that.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Share {
-    /// Of the teams that it opened.
+    /// The number and the length of the teams that it opened.
     pub calls: f64,
     pub time: f64,
-    /// In teams, whoever opened them.
+    /// Its time in teams, whoever opened them.
     pub present: f64,
     pub work: f64,
     pub lock: f64,
@@ -87,7 +87,7 @@ pub struct ProcessTimes {
     pub parallel_s: f64,
     /// The selected time in which it was recording.
     wall_s: f64,
-    /// Whether a range has taken its share of figures that have no place in time.
+    /// Whether counts, which have no place in time, were scaled to the selected range.
     pub is_estimated: bool,
     pub untimed_waits: u64,
     /// By thread.

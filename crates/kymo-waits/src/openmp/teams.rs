@@ -32,7 +32,7 @@ struct Team {
     /// The opener's is the first.
     parts: Vec<Part>,
     barriers_passed: u64,
-    /// At the last of those.
+    /// The last to arrive at the latest barrier that was passed.
     last_arrival: Option<Arrival>,
     /// Whether some thread's records have a stretch that was only counted.
     is_mixed: bool,
@@ -49,7 +49,7 @@ struct Thread {
     joined: Option<Membership>,
 }
 
-/// Indices: of the thread that opened a team, among its teams, and among the parts of that one.
+/// Indices: of the thread that opened a team, of the team in its `opened`, and of the member in the team's `parts`.
 #[derive(Clone, Copy, PartialEq)]
 struct Membership {
     opener: usize,
@@ -78,7 +78,7 @@ impl Spans {
         self.until(to_tick).saturating_sub(self.until(from_tick)) as f64
     }
 
-    /// 1 or 0.
+    /// 1 if `tick` lies in a span, else 0.
     fn count(&self, tick: u64) -> f64 {
         self.between(tick, tick.saturating_add(1))
     }
@@ -114,7 +114,7 @@ pub struct Synchronisation<'a> {
 /// One thread's records. `None` stands where some are missing.
 struct Events<'a> {
     rest: Box<dyn Iterator<Item = (u64, Option<Event>)> + Send + Sync + 'a>,
-    /// That of its turn.
+    /// The event of the thread's pending [`Turn`].
     next: Option<Event>,
 }
 
@@ -172,7 +172,7 @@ impl<'a> TeamReader<'a> {
         }
     }
 
-    /// That of the next record.
+    /// The tick of the next record.
     pub fn next_tick(&self) -> Option<u64> {
         self.turns.peek().map(|Reverse((tick, ..))| *tick)
     }
@@ -261,7 +261,7 @@ impl<'a> TeamReader<'a> {
         }
     }
 
-    /// Returns when the team was opened. One with no open lay in a pause, or in records that were lost.
+    /// Returns when the team was opened, or `None` if its opening lay in a pause, or in records that were lost.
     fn join(&mut self, thread: usize, tick: u64, region: u32, opener: ThreadNumber) -> Option<u64> {
         let opener = self.threads.binary_search_by_key(&opener, |it| it.number).ok().filter(|&it| it != thread)?;
         let team = self.threads[opener].opened.iter().rposition(|team| team.region == region)?;

@@ -20,7 +20,7 @@ impl<K, V> Default for HintedMap<K, V> {
 }
 
 impl<K: Copy + Eq + Hash, V: Default> HintedMap<K, V> {
-    /// Any `hint` will do. It is quick if the key always comes with the same, and no other key does.
+    /// Any `hint` will do. The look-up is quick if a key always comes with the same hint, and no other key has it.
     #[inline(always)]
     pub fn entry(&mut self, key: K, hint: usize) -> &mut V {
         let index = usize::from(self.recent[hint % HINTS]);

@@ -83,7 +83,7 @@ pub struct Totals {
 pub struct MpiTotals(Vec<Totals>);
 
 impl MpiTotals {
-    /// `summed` has, by the process's index, those that an earlier pass summed on its way.
+    /// `summed` has the totals that aligning the clocks has summed already, by the index of their process.
     pub fn sum(job: &Job, sites: &Sites, cluster: &Cluster, mut summed: BTreeMap<ProcessIndex, Totals>) -> Self {
         let rest = Vec::from_iter(job.processes.iter().filter(|process| !summed.contains_key(&process.index)));
         let totals = cluster.map("Summing MPI calls", &rest, |process| (process.index, Totals::read(process, sites)));

@@ -16,7 +16,7 @@ pub struct ThreadSummer<'a> {
     selected: Range<u64>,
     cancellations: Vec<Cancellation>,
     totals: ThreadTotals,
-    /// By the process's own ids.
+    /// By the process's own id for each site.
     calls: HintedMap<u32, CallTotals>,
     flows: HintedMap<Flow, FlowTotals>,
     /// The latest call, its bytes and what it sent, until all of that is known.
@@ -24,7 +24,7 @@ pub struct ThreadSummer<'a> {
     has_returned: bool,
     bytes: u64,
     sent: Vec<(Flow, u64)>,
-    /// Finding a rank in a reordered group takes a search of it.
+    /// How many ranks each target has. Cached, since finding a rank in a reordered group takes a search of it.
     fan_outs: FxHashMap<Target, u64>,
     /// The latest site that posted a receive, and whether its definition was recorded.
     last_posting_site: (u32, bool),

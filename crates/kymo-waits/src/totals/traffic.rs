@@ -29,7 +29,7 @@ impl Flow {
 }
 
 impl MpiTotals {
-    /// Those of the selected processes, each with its thread.
+    /// The calls of the selected processes, by thread and site.
     pub fn calls<'a>(
         &'a self,
         job: &'a Job,
@@ -42,7 +42,7 @@ impl MpiTotals {
         job.selected().flat_map(|it| self.of(it).threads.iter().map(move |(&thread, all)| (it, thread, all)))
     }
 
-    /// Those of the selected processes, each with its thread.
+    /// The flows of the selected processes, by thread.
     pub fn flows<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (&'a Process, ThreadNumber, Flow, FlowTotals)> {
         self.threads(job).flat_map(|(process, thread, totals)| {
             let flows = totals.flows.iter().filter(|(_, totals)| totals.count > 0);
