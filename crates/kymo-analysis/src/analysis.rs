@@ -22,7 +22,7 @@ pub struct Analysis {
     pub(crate) results: Results,
 }
 
-/// Of each pass, once it has run.
+/// The result of each pass, once it has run.
 #[derive(Default)]
 pub struct Results {
     pub catalog: OnceLock<Catalog>,
@@ -43,7 +43,7 @@ pub struct Results {
 }
 
 impl Analysis {
-    /// As asked for, with labels and the region spelt as they were recorded where they are known.
+    /// The requested selection, with its marks and region respelt to match the recorded names where those exist.
     pub fn selection(&self) -> &Selection {
         &self.job.selection
     }

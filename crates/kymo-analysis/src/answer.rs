@@ -20,7 +20,7 @@ pub struct Summary {
     pub warnings: Vec<String>,
     pub findings: Vec<String>,
     pub regions: Table,
-    /// The one that was selected.
+    /// The region that was selected.
     pub region: Option<String>,
     pub mpi: Option<MpiOverview>,
     pub devices: Option<DeviceOverview>,
@@ -37,7 +37,7 @@ impl Analysis {
         Answer { body, gaps: self.gaps(passes).into_iter().map(|gap| gap.text).collect(), left_out: None }
     }
 
-    /// With so many of the hottest functions.
+    /// The summary, which lists at most `functions` of the hottest functions.
     pub fn summary(&self, functions: usize) -> Answer<Summary> {
         let found = self.findings();
         let (regions, region) = (self.table(TableKind::REGIONS, By::Job), self.job.selection.region.clone());

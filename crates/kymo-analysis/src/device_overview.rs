@@ -20,7 +20,7 @@ pub struct DeviceOverview {
     pub downloaded_bytes: u64,
     /// The most that one process held on one device.
     pub peak_bytes: u64,
-    /// As the devices timed them, if they did.
+    /// The kernels' time as the devices measured it, if they did.
     pub kernel_s: Option<f64>,
     pub transfer_s: f64,
     pub wait_s: f64,
@@ -54,7 +54,7 @@ impl Analysis {
         (!it.devices.is_empty() || it.lacks_cuda_option).then_some(it)
     }
 
-    /// The runtime looks for the driver as the program exits. After a kill, the samples' binaries tell.
+    /// The runtime looks for the CUDA driver at exit. After a kill, a sample in `libcuda` shows that it was loaded.
     fn lacks_cuda_option(&self) -> bool {
         let is_driver = |id| self.job.binaries.get(id).path.file_prefix().is_some_and(|name| name == "libcuda");
         self.job.selected().any(|process| {

@@ -1,4 +1,4 @@
-//! A finding is data. Its sentences are made from that, and nothing reads them back.
+//! A finding is data. Its text is generated from its fields, and nothing parses that text.
 
 use kymo_job::{Process, Ranks, SourceSite};
 use serde::Serialize;
@@ -10,7 +10,7 @@ pub struct Finding {
     pub kind: &'static str,
     /// Where the fault is. Empty in a program without ranks, and for what concerns none of them.
     pub ranks: Ranks,
-    /// The first is the place to mend. The others are those that the evidence names.
+    /// The first site is the place to fix. Any others are sites that the evidence names.
     pub sites: Vec<SourceSite>,
     /// The fields of its kind's [`Evidence`].
     pub evidence: serde_json::Value,
@@ -26,14 +26,14 @@ pub struct Finding {
 pub trait Evidence: Serialize {
     const KIND: &str;
 
-    /// The finding's sentences. `finding` has all else.
+    /// The finding's text. `finding` already has its ranks, sites, gain and advice.
     fn text(&self, finding: &Finding) -> String;
 }
 
 pub const BUSY_MACHINE: &str = "busy_machine";
 
 impl Finding {
-    /// Completes it.
+    /// Fills in `kind`, `evidence` and `text`.
     pub fn because<E: Evidence>(self, evidence: E) -> Self {
         let fields = serde_json::to_value(&evidence).expect("evidence is plain fields");
         Self { kind: E::KIND, text: evidence.text(&self), evidence: fields, ..self }
@@ -74,7 +74,7 @@ impl Gap {
         Self { problem: problem.into(), advice: None, ranks: Ranks::default() }
     }
 
-    /// One gap for all of `processes`, or `None` if there are none. `describe` is given their name.
+    /// One gap for all of `processes`, or `None` if there are none. `describe` gets a name such as `app (rank 3)`.
     pub fn of<'a, G: Into<Self>>(
         processes: impl IntoIterator<Item = &'a Process>,
         describe: impl FnOnce(&str) -> G,

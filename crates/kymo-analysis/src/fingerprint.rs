@@ -1,4 +1,4 @@
-//! Tells whether a recording is still the one that something was worked out from, without reading it.
+//! Tells whether a recording has changed since a cached result was made from it, without reading the recording.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -9,8 +9,8 @@ use kymo_format::read::{Experiment, OpenError};
 use kymo_job::{Cluster, hash};
 use serde::{Deserialize, Serialize};
 
-/// Of the names, sizes and dates of the recorded files, and of this kymo. What a running process writes through a
-/// mapping need not change those.
+/// A hash of the recorded files' names, sizes and dates, and of this build of kymo. A running process's writes through
+/// a mapping need not change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fingerprint {
     hash: u64,
@@ -19,7 +19,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// With the directory of its run.
+    /// Also returns the experiment's run directory.
     pub fn of(experiment: &Path) -> Result<(Self, PathBuf), OpenError> {
         let (experiment, launches) = Experiment::list(experiment)?;
         Ok((Self::of_listed(&experiment, &launches, &Cluster::default()), experiment.run_directory))
@@ -27,7 +27,7 @@ impl Fingerprint {
 
     pub(crate) fn of_listed(experiment: &Experiment, launches: &[PathBuf], cluster: &Cluster) -> Self {
         let parts = cluster.map("Listing files", launches, |launch| Self::of_launch(launch));
-        // Builds of one version differ too, and a copy of one on another host has another date.
+        // The executable's size tells builds of one version apart. Its date would differ between copies on two hosts.
         let own_bytes = std::env::current_exe().and_then(fs::metadata).map(|file| file.len()).ok();
         let all = (&parts, experiment.damage.len(), env!("CARGO_PKG_VERSION"), own_bytes);
         Self::sum(all, parts.iter().map(|part| (part.files, part.bytes)))

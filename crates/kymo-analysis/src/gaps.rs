@@ -12,7 +12,7 @@ use kymo_job::{Ending, Job, Process};
 use crate::finding::{Finding, Gap, first_few, ranks_of};
 use crate::{Analysis, Passes, sources};
 
-/// So few processes cannot burden a file system by each opening the control file.
+/// Up to this many processes can each poll the control file without burdening the file system.
 const MOST_HARMLESS_POLLERS: usize = 64;
 const UNRECORDABLE: &str = "is static or setuid, and so cannot be recorded";
 

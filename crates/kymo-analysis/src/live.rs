@@ -1,4 +1,4 @@
-//! A running job's moment, and its tables.
+//! Tables of a running job's snapshot.
 
 use std::collections::BTreeSet;
 

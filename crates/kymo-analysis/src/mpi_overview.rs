@@ -22,10 +22,10 @@ impl MessageTotal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RankPair {
-    /// Only where there are several.
+    /// `None` unless the experiment has several jobs.
     pub job: Option<u32>,
     pub sender: Rank,
-    /// `None` for one in another job.
+    /// `None` for a receiver in another job.
     pub receiver: Option<Rank>,
 }
 

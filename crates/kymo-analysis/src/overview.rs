@@ -23,7 +23,7 @@ pub struct Overview {
     pub command: Option<String>,
     /// Ascending within each job. `None` stands for the processes that have no rank.
     pub ranks: Vec<Option<Rank>>,
-    /// The job of each of those, where there are several.
+    /// The job of each entry of `ranks`, if the experiment has several jobs.
     pub jobs: Vec<Option<u32>>,
     pub processes: usize,
     /// The most working threads in a process.
@@ -51,7 +51,7 @@ pub struct Overview {
 }
 
 impl Overview {
-    /// Counts all but so many of the hottest functions among the others.
+    /// Keeps the `count` hottest functions, and adds the time of the rest to `others`.
     pub fn keep_hottest(&mut self, count: usize) {
         for (_, seconds) in self.hottest.drain(count.min(self.hottest.len())..) {
             self.others.iter_mut().zip(seconds).for_each(|(sum, seconds)| *sum += seconds);
@@ -65,7 +65,7 @@ impl Overview {
     }
 }
 
-/// Of the process in which recording was off for the longest.
+/// Describes the process in which recording was off for the longest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paused {
     pub paused_s: f64,
@@ -145,7 +145,7 @@ impl Analysis {
                 let (function, seconds) = (self.code.function(leaf.function), nanoseconds as f64 / 1e9);
                 *functions.entry(&function.name).or_default().entry(column).or_default() += seconds;
                 sampled_s += seconds;
-                // Nobody wants the lines of MPI's insides.
+                // Missing line tables in the MPI library are not worth a note.
                 if let Some(module) = function.module.as_deref().filter(|_| !mpi_calls.contains(&*function.name)) {
                     *modules.entry(module).or_default() += seconds;
                 }

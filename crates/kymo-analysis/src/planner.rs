@@ -30,17 +30,18 @@ bitflags::bitflags! {
         const OPENMP = 1 << 5;
         const DEVICES = 1 << 6;
 
-        /// Those that count events, which kymo's own cost is worked out from.
+        /// The passes that count events, from which kymo's own overhead is estimated.
         const COST = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
         const FINDINGS = Self::COST.bits() | Self::BLAME.bits();
-        /// Those whose gaps are gaps in a timeline too.
+        /// The passes whose gaps also affect a timeline.
         const SPANS = Self::CALLS.bits() | Self::MPI_TOTALS.bits();
     }
 }
 
 impl Analysis {
-    /// Runs those that have not run. The ones that follow the dependency graph share one matching of the messages, so
-    /// ask for them together. Ask outside parallel tasks: one that waits for a pass could be handed a part of it.
+    /// Runs each of `passes` that has not run. Passes over the dependency graph share one matching of the messages, so
+    /// ask for them together. Never call this from a rayon task: a worker that is running a pass may steal that task,
+    /// which then deadlocks waiting for the same pass.
     pub fn run(&self, passes: Passes) {
         self.follow_graph(passes, None);
         let runs: [(Passes, &dyn Fn()); 5] = [
@@ -87,7 +88,7 @@ impl Analysis {
         keep(useful_times, &results.useful_times);
     }
 
-    /// The same for `on_round` alone, with the threads and the edges of OpenMP teams in the graph.
+    /// Like [`Self::follow_graph`] for `on_round` alone, with the threads and edges of OpenMP teams in the graph.
     pub fn follow_graph_with_teams(&self, mut on_round: impl FnMut(&Round)) {
         for threads in self.graph().worlds_with_teams() {
             threads.stream(self.mpi_totals(), vec![Box::new(&mut on_round)]);
@@ -194,7 +195,7 @@ mod tests {
                 (Passes::MPI_TOTALS, results.mpi_totals.get().is_some()),
                 (Passes::BLAME, results.blame.get().is_some()),
                 (Passes::CRITICAL_PATH, results.legs.get().is_some()),
-                // It has no warnings of its own, and findings ask for it only where there are parallel regions.
+                // This pass has no warnings of its own, and findings run it only if there are parallel regions.
                 (Passes::EFFICIENCY, results.useful_times.get().is_some() && kind.name != "findings"),
                 (Passes::OPENMP, results.openmp.get().is_some()),
                 (Passes::DEVICES, results.devices.get().is_some()),

@@ -10,7 +10,7 @@ use crate::finding::Gap;
 use crate::spans::{Edges, Interval, Label, Labels, Records};
 use crate::{Analysis, Passes};
 
-/// What recording some events is taken to have cost. Samples measure their own cost.
+/// The estimated overhead of recording some events. Samples measure their own.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     pub events: u64,
@@ -48,22 +48,23 @@ pub type TrackKey = (u64, u32);
 
 /// Every method is optional.
 pub trait Source: Sync {
-    /// For a notice of one of its kinds, which `who` gave. `why` is empty, or a colon and the system's error.
+    /// Explains a notice, if it is this source's. `who` names the processes that recorded it. `why` is empty, or a
+    /// colon and the system's error.
     fn explain(&self, _notice: Notice, _who: &str, _why: &str) -> Option<Gap> {
         None
     }
 
-    /// In the selected processes. It may use the results of `passes`, and of no others.
+    /// This source's gaps in the selected processes. It may use the results of `passes`, and of no others.
     fn gaps(&self, _analysis: &Analysis, _passes: Passes) -> Vec<Gap> {
         Vec::new()
     }
 
-    /// In the selected time. It may use the results of [`Passes::COST`].
+    /// This source's overhead in the selected time. It may use the results of [`Passes::COST`].
     fn cost(&self, _analysis: &Analysis, _process: &Process, _threads: Threads) -> Cost {
         Cost::default()
     }
 
-    /// For a name of one of its kinds: what its spans can be called. [`Labels::of_name`] then gives the first of those.
+    /// The labels that a name's spans can have, if the name is this source's. [`Labels::of_name`] gives the first.
     fn labels(&self, _analysis: &Analysis, _process: &Process, _id: u32, _name: &Name) -> Option<Vec<Label>> {
         None
     }
@@ -73,7 +74,7 @@ pub trait Source: Sync {
         Vec::new()
     }
 
-    /// Its spans on one of the program's threads.
+    /// This source's spans on one of the program's threads.
     fn thread_spans<'a>(
         &self,
         _analysis: &'a Analysis,
@@ -84,11 +85,11 @@ pub trait Source: Sync {
         None
     }
 
-    /// Its tracks of its own in a process, each with its name.
+    /// The key and name of each track that this source adds to a process, such as a device's stream.
     fn tracks(&self, _records: &Records) -> Vec<(TrackKey, String)> {
         Vec::new()
     }
 
-    /// The spans of one of those, in roughly the order of time.
+    /// The spans of one of [`Self::tracks`], in roughly the order of time.
     fn track_spans(&self, _records: &Records, _track: TrackKey, _labels: &Labels, _visit: &mut dyn FnMut(Interval)) {}
 }

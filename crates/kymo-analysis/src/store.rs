@@ -1,7 +1,7 @@
 //! Answers that are kept in the experiment, so that asking again takes no analysis.
 //!
 //! Each is a file: a CRC-32, then its `Provenance` and the answer, in postcard's encoding. It is a cache, and one that is
-//! damaged, or of another recording or another kymo, is ignored. It holds text and figures, but nothing to index by.
+//! damaged, or of another recording or another kymo, is ignored. It holds text and figures, and no indices to check.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ impl Store {
         Self { directory, fingerprint, search, options: options.clone() }
     }
 
-    /// The stored one if that still holds, and else that of the analysis that `open` gives.
+    /// The stored summary if it is still valid, and else a new one from the analysis that `open` gives.
     pub fn summary<E>(
         &self,
         functions: usize,
@@ -60,7 +60,7 @@ impl Store {
         }
     }
 
-    /// The same for a table. One that grows with the run's length is never stored.
+    /// Like [`Self::summary`], for a table. A table that grows with the run's length is never stored.
     pub fn table<E>(
         &self,
         kind: TableKind,
@@ -74,7 +74,7 @@ impl Store {
         }
     }
 
-    /// Stores the `summary` of so many `functions`, and the tables.
+    /// Stores the tables, and `summary`, which was made for `functions` functions.
     pub fn keep_all(&self, analysis: &Analysis, summary: &Answer<Summary>, functions: usize, by: By) -> io::Result<()> {
         self.keep(analysis, &self.summary_path(functions), summary)?;
         let mut tables = TableKind::ALL.iter().filter_map(|&kind| Some((kind, self.table_path(kind, by)?)));
@@ -105,7 +105,7 @@ impl Store {
         postcard::from_bytes(body).ok()
     }
 
-    /// Unasked, only answers about the whole of a large recording are kept, and only where that can be done.
+    /// Outside `kymo analyze`, only answers about the whole of a large recording are stored, and a failure is ignored.
     fn keep_if_large<Body: Serialize>(&self, analysis: &Analysis, path: &Path, answer: Answer<Body>) -> Answer<Body> {
         let Fingerprint { files, bytes, .. } = self.fingerprint;
         if (files >= MANY_FILES || bytes >= MANY_BYTES) && self.options.selection.is_everything() {
@@ -114,7 +114,7 @@ impl Store {
         answer
     }
 
-    /// Fails while the job runs, since its files then change unseen.
+    /// Fails while the job runs, since its files can then change without changing the fingerprint.
     fn keep<Body: Serialize>(&self, analysis: &Analysis, path: &Path, answer: &Answer<Body>) -> io::Result<()> {
         if analysis.job.processes.iter().any(|process| process.ending == Ending::Running) {
             return Err(io::Error::other("its job is still running"));

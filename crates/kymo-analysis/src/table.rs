@@ -95,7 +95,7 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
-/// A [`Value`] that says which kind it is, for formats that do not.
+/// A [`Value`] that is serialized with its variant, for formats that are not self-describing.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Value")]
 enum Tagged {

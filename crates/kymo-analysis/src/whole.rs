@@ -29,7 +29,7 @@ impl Whole {
             return cluster.is_first().then_some(Err(error));
         }
         let (experiment, launches) = listed.ok()?;
-        // A job that is still starting may look different to each.
+        // All use the first process's list of launches, since a job that is still starting may look different to each.
         let launches = launches.into_iter().filter(|_| cluster.is_first()).map(PathBuf::into_os_string).collect();
         let launches = Vec::from_iter(cluster.gather(launches).into_iter().map(PathBuf::from));
         let mut whole = Self::read(experiment, &launches, options, cluster);
@@ -40,7 +40,7 @@ impl Whole {
         let fingerprint = Fingerprint::of_listed(&experiment, launches, &cluster);
         let store = Store::new(fingerprint, &experiment.run_directory, &options);
         let analysis = Analysis::read(experiment, launches, options, cluster);
-        // Each would otherwise run when a table first needs it, when the cluster has gone.
+        // A pass would otherwise run when a table first needs it, by which time the cluster has gone.
         analysis.run(Passes::all());
         Self { analysis, store }
     }

@@ -23,12 +23,12 @@ pub(crate) enum Type {
     Text,
 }
 
-/// The last words of their names, for columns that have no value to tell by.
+/// The last words of integer columns' names, which give the type of a column whose cells are all null.
 const INTEGER_COLUMNS: &str = "job rank pid line count calls bytes sender receiver code signal threads tasks samples \
                                stacks events allocations gangs workers length";
 
 impl Type {
-    /// They must not depend on the run, so that several exports can be read as one.
+    /// The types must not depend on the run, so that several exports can be read as one.
     pub fn of_columns(table: &Table) -> Vec<(&str, Self)> {
         let names = table.columns().iter().map(String::as_str).enumerate();
         names.map(|(column, name)| (name, Self::of(name, table.rows().iter().map(|row| &row[column])))).collect()

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 #[derive(Clone, Copy)]
 pub enum Shape {
     File,
-    /// With what tells an entry of such an export. A directory that holds anything else is never replaced.
+    /// With a test for the entries that this export writes. A directory that holds anything else is never replaced.
     Directory(fn(&Path) -> bool),
 }
 
@@ -21,7 +21,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Only an empty file or directory gives way without `may_replace`.
+    /// Without `may_replace`, only an empty file or directory is replaced.
     pub fn reserve(path: &Path, shape: Shape, may_replace: bool) -> io::Result<Self> {
         // It is a link's target that is replaced.
         let target: PathBuf = path.canonicalize().or_else(|_| path::absolute(path))?.components().collect();

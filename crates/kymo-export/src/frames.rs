@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 
 pub struct Frames<'a> {
     pub distinct: IndexSet<Frame<'a>, FxBuildHasher>,
-    /// By stack: its caller's, and its last frame's number.
+    /// By stack: its caller's stack, and the number of its last frame.
     stacks: Vec<(Option<StackId>, u64)>,
 }
 

@@ -22,7 +22,7 @@ use crate::pace;
 use crate::raw::Raw;
 
 const GROUP_ROWS: usize = 1 << 16;
-/// The tracks are shared out among so many files, which are written side by side.
+/// The tracks are divided among at most this many files, which are written in parallel.
 const MOST_PARTS: usize = 64;
 
 pub const SHAPE: Shape = Shape::Directory(|table| {
@@ -69,7 +69,7 @@ enum Values {
     Bools(Vec<bool>),
     Integers(Vec<i64>),
     Numbers(Vec<f64>),
-    /// With the distinct ones, whose bytes the rows share.
+    /// The values, and a map of the distinct texts, whose bytes the rows share.
     Texts(Vec<ByteArray>, FxHashMap<String, ByteArray>),
 }
 
@@ -140,7 +140,7 @@ impl Part {
             };
             let field = Field::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL);
             fields.push(field.with_logical_type((kind == Type::Text).then_some(LogicalType::String)).build()?.into());
-            // Moments never repeat, and lengths of time do.
+            // Timestamps never repeat, and durations do.
             let repeats = kind != Type::Number || matches!(name, "duration_s" | "weight_s");
             properties = properties.set_column_dictionary_enabled(name.into(), repeats);
             columns.push(Column { values, levels: Vec::new() });

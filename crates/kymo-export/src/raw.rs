@@ -125,7 +125,7 @@ fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&
     });
 }
 
-/// The rank and tag, of a call that has just one.
+/// The peer's rank and the tag, for a call that has exactly one operation.
 #[inline]
 fn partner(operations: &[MpiOperation]) -> (Option<Rank>, Option<i32>) {
     let (rank, tag) = match *operations {

@@ -63,7 +63,7 @@ pub enum Topic {
     Analysed(Analysed),
 }
 
-/// What only the analysis of the filter's part can answer.
+/// The topics that need an analysis of the filtered part of the job, and not just the index.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Analysed {
     Findings,

@@ -133,7 +133,7 @@ impl Bundle<'_> {
         Some((answer["rows"].as_array()?.len() as u64, answer["total"].as_u64()?))
     }
 
-    /// The hottest files first. Gives those whose text is inside.
+    /// Adds source files, the hottest first. Returns the files whose text is in the page.
     fn add_source(&mut self, is_wanted: bool) -> Result<Vec<String>, Error> {
         let answer = self.add_view("files", "The list of functions with source", &Analysed::Files)?;
         let functions = answer["functions"].as_array().into_iter().flatten();

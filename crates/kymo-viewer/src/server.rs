@@ -123,7 +123,7 @@ impl Server {
         Response { status: "200 OK", content_type, body }
     }
 
-    /// Takes as long however much of it is right.
+    /// Compares in constant time.
     fn is_token(&self, text: &str) -> bool {
         let difference =
             text.bytes().zip(self.token.bytes()).fold(0, |bits, (a, b)| std::hint::black_box(bits | a ^ b));

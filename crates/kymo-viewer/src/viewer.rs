@@ -39,9 +39,9 @@ pub struct Viewer {
     path: PathBuf,
     options: Options,
     pub(crate) index: Index,
-    /// The latest filter's. Analyses take turns, so that memory holds only one.
+    /// The analysis for the latest filter. Analyses take turns, so that memory holds only one.
     analysis: Mutex<Option<(Filter, Analysis)>>,
-    /// Apart from the analysis's threads, so that a zoom does not wait for a slow table.
+    /// A pool separate from the analysis's, so that a zoom does not wait for a slow table.
     drawing: rayon::ThreadPool,
 }
 

@@ -46,7 +46,7 @@ fn backends(list: &str) -> Result<Capture, String> {
 impl CaptureOptions {
     /// What a launch starts with.
     pub fn at_launch(&self) -> Result<Capture, String> {
-        // The program's own counters cannot be known yet, so any name may be one, unless it looks like a slip.
+        // The program's own counters cannot be known yet, so any name may be one, unless it looks like a typo.
         let known = counters::directory(None);
         let is_slip = |name: &str| known.iter().any(|it| counters::distance(name, &it.name) <= (name.len() / 6).min(2));
         let mut capture = self.selection(&known, |name| !is_slip(name))?.unwrap_or_default();

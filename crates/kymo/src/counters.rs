@@ -10,7 +10,7 @@ use kymo_format::read::Experiment;
 use crate::experiments::newest_experiment;
 use crate::render::{self, Format};
 
-/// What stands for a backend whose counters a program makes, until one does.
+/// Placeholder rows for the backends whose counters a program makes, shown until a program has made some.
 const PLACEHOLDERS: [(Backend, &str, &str); 2] = [
     (Backend::User, "The program's own, by their names", "no recorded program has called kymo_counter_new"),
     (Backend::Armnn, "An Arm NN application's, by their names", "no application has connected to `kymo run --armnn`"),

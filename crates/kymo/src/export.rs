@@ -158,7 +158,7 @@ fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>)
     if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
 }
 
-/// Catching the signal of a limit on file sizes makes the write fail, and that is cleaned up as any failure is.
+/// Catching SIGXFSZ makes a write beyond the file size limit fail, which is cleaned up like any other failure.
 fn remove_when_ended(mut signals: Signals, workshop: Option<PathBuf>) {
     thread::spawn(move || {
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {

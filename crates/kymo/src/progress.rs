@@ -13,7 +13,7 @@ use kymo_analysis::progress::{self, Work};
 const QUIET: Duration = Duration::from_millis(500);
 const FRAME: Duration = Duration::from_millis(100);
 
-/// With when they were switched on.
+/// The bars, and when they were switched on.
 static BARS: OnceLock<(MultiProgress, Instant)> = OnceLock::new();
 
 pub fn switch_on() {

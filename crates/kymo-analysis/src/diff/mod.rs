@@ -35,7 +35,7 @@ impl Part {
 
 type Key = (Part, String);
 
-/// What more ranks are meant to bring.
+/// What adding ranks is expected to achieve.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scaling {
     /// The same work in less time.
@@ -54,7 +54,7 @@ pub struct Change {
     pub ideal_s: Option<f64>,
     /// Half the width of the 95% interval of [`Self::delta_s`]. It takes several runs on a side.
     pub margin_s: Option<f64>,
-    /// The same for [`Self::excess_s`]. With one run a side it is only the error of sampling, or 0.
+    /// The margin of [`Self::excess_s`]. With one run a side it is only the error of sampling, or 0.
     pub noise_s: f64,
 }
 
@@ -72,7 +72,7 @@ impl Change {
         Some(self.ideal_s? / self.new_s.filter(|&new_s| new_s > 0.0)?)
     }
 
-    /// Whether it grew by more than this share of its due.
+    /// Whether the new time exceeds `ideal_s` by more than `share` of `ideal_s`.
     pub fn exceeds(&self, share: f64) -> Option<bool> {
         Some(self.excess_s()? > self.ideal_s? * share + LEAST_S)
     }
@@ -123,7 +123,7 @@ fn is_wall(part: Part, name: &str) -> bool {
     (part, name) == (Part::Job, WALL)
 }
 
-/// With the variance that sampling alone gives its mean.
+/// One row's seconds over `runs`, and the variance that sampling alone gives their mean.
 fn measure(runs: &[Run], key: &Key) -> Option<(Series, f64)> {
     let seconds: Vec<f64> = runs.iter().map(|run| run.seconds_of(key)).collect::<Option<_>>()?;
     let sampled = runs.iter().zip(&seconds).filter(|_| key.0 == Part::Functions);

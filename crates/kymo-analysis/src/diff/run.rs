@@ -95,7 +95,7 @@ impl Run {
         self.seconds.get(key).copied().unwrap_or(self.recorded.contains(&key.0).then_some(0.0))
     }
 
-    /// What the luck of sampling alone makes a function's seconds vary by, squared.
+    /// The variance that sampling alone gives a function's measured `seconds`.
     pub(super) fn sampling_variance(&self, seconds: f64) -> f64 {
         if self.samples == 0 { 0.0 } else { seconds * (self.sampled_s - seconds).max(0.0) / self.samples as f64 }
     }

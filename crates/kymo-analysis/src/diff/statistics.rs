@@ -52,12 +52,12 @@ pub fn margin(one: Series, other: Series) -> Option<f64> {
     Some(if error > 0.0 { critical_value(freedom) * error.sqrt() } else { 0.0 })
 }
 
-/// The same for an error whose variance is known.
+/// Like [`margin`], for an error whose variance is known.
 pub fn known_margin(variance: f64) -> f64 {
     critical_value(f64::INFINITY) * variance.sqrt()
 }
 
-/// Its logarithm is nearly a straight line in the inverse of the freedom.
+/// Interpolates in [`CRITICAL_VALUES`]: the logarithm of t is nearly linear in 1 / `freedom`.
 fn critical_value(freedom: f64) -> f64 {
     let above = CRITICAL_VALUES.iter().position(|&(listed, _)| listed >= freedom).unwrap_or(0).max(1);
     let [(low, at_low), (high, at_high)] = [CRITICAL_VALUES[above - 1], CRITICAL_VALUES[above]];

@@ -19,7 +19,7 @@ struct Wait {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    // Rank by rank, since one that is held up holds up the others.
+    // Judged rank by rank, since one preempted rank delays all the others.
     let mut waits: BTreeMap<(Option<u32>, Option<Rank>), Wait> = BTreeMap::new();
     let oversubscribed = super::shared_core::explained(analysis);
     for process in analysis.job.selected().filter(|process| !oversubscribed.contains(&process.index)) {

@@ -12,15 +12,15 @@ use crate::wording::{sizes, subject};
 
 /// The runtimes themselves keep some buffers to the end.
 const LEAST_LEAKED_BYTES: u64 = 1_000_000;
-/// From one site, this many are worth naming.
+/// A site that makes this many allocations is named in the finding.
 const MANY_ALLOCATIONS: u64 = 100_000;
 
-/// The site with the most of something.
+/// The site with the largest amount, in bytes or in allocations.
 #[derive(Serialize)]
 struct Largest {
     site: SourceSite,
     amount: u64,
-    /// That of all sites.
+    /// The total over all sites.
     of: u64,
 }
 

@@ -11,7 +11,7 @@ use crate::Analysis;
 use crate::finding::{Evidence, Finding, ranks_of};
 use crate::wording::sizes;
 
-/// Time on these is mostly waiting for another process, or the libraries' look at the machine.
+/// Path prefixes whose time is mostly waiting for another process, or libraries probing the machine.
 const NOT_STORAGE: [&str; 5] = ["[", "/proc/", "/sys/", "/dev/tty", "/dev/pts/"];
 const MANY_CALLS: u64 = 10_000;
 const SMALL_CALL_BYTES: u64 = 1024;
@@ -26,7 +26,7 @@ struct Sums<'a> {
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let (mut by_file, mut all_s) = (BTreeMap::<_, Sums>::new(), 0.0);
-    // Processes work side by side, so the time to gain is one's, not the sum.
+    // Processes run concurrently, so the gain is the largest I/O time of one process, not the sum.
     let mut gain_s: f64 = 0.0;
     for process in analysis.job.selected() {
         let mut process_s = 0.0;

@@ -61,7 +61,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 struct Serial {
     serial_s: f64,
     parallel_s: f64,
-    /// The part of `serial_s` that raised samples, unless sampling was off, and that in the hottest function.
+    /// The sampled part of `serial_s`, or `None` if sampling was off. `function_s` is the hottest function's part.
     sampled_s: Option<f64>,
     function_s: Option<f64>,
     threads: u32,

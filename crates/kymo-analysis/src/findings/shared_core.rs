@@ -27,7 +27,7 @@ struct Oversubscription<'a> {
     threads: Ranks,
     most_at_once: usize,
     gain_s: f64,
-    /// Whether they, and not other programs, caused most of their wait for a core.
+    /// Whether these threads, and not other programs, caused most of their own wait for a core.
     explains_preemption: bool,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Oversubscription<'a> {
             Some(*alive)
         });
         let (most_at_once, span_s) = (alive.max()?.max(1) as usize, changes.last()?.0 - changes.first()?.0);
-        // More than the cores could have given, even with nothing else to run.
+        // The runnable time beyond what the cores could have supplied, even with nothing else to run.
         let excess_s = sharers.iter().map(|it| it.runnable_s).sum::<f64>() - cores.count() as f64 * span_s;
         let gain_s = excess_s / most_at_once as f64;
         (gain_s >= LEAST_GAIN_S.max(LEAST_SHARE * span_s)).then(|| Self {
@@ -91,7 +91,7 @@ impl<'a> Oversubscription<'a> {
     }
 }
 
-/// The indices of the processes whose waits for a core are their own doing.
+/// The processes whose waits for a core come from the job's own oversubscription, and not from a busy machine.
 pub fn explained(analysis: &Analysis) -> BTreeSet<ProcessIndex> {
     let oversubscriptions = oversubscriptions(analysis).into_iter().filter(|group| group.explains_preemption);
     oversubscriptions.flat_map(|group| group.sharers).map(|process| process.index).collect()
@@ -126,7 +126,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     vec![finding.because(SharedCore { who, most_at_once: *most_at_once, cores: cores.clone(), host, others, remedy })]
 }
 
-/// Of the threads that lose most by it.
+/// Describes the group of threads that loses the most time by sharing cores.
 #[derive(Serialize)]
 struct SharedCore {
     who: String,

@@ -48,16 +48,16 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     findings
 }
 
-/// Of the process in which the region is least even.
+/// Describes the process in which the region is least even.
 #[derive(Serialize)]
 struct ThreadImbalance {
-    /// Where there are several.
+    /// `None` unless several processes are selected.
     process: Option<String>,
     idle_share: f64,
-    /// None if the threads take turns at being the slowest.
+    /// Empty if the threads take turns at being the slowest.
     busy_threads: Ranks,
     other_threads: usize,
-    /// The mean of each.
+    /// The mean busy time of `busy_threads`. `others_s` is that of the other threads.
     busy_s: f64,
     others_s: f64,
 }

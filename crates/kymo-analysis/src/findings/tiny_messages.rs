@@ -15,7 +15,7 @@ use crate::finding::{Evidence, Finding, ranks_of};
 const TINY_BYTES: u64 = 1024;
 const LEAST_MESSAGES: u64 = 10_000;
 const LEAST_TINY_SHARE: f64 = 0.8;
-/// A site with fewer calls has too few to join.
+/// A site with fewer calls has too few messages to be worth packing together.
 const LEAST_CALLS: u64 = 1_000;
 /// A call that takes longer is slow for another reason.
 const MOST_CALL_S: f64 = 50e-6;
@@ -63,7 +63,7 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
         }
         (cost_s, world.run_s(process))
     };
-    // The run can shrink only by what the busiest of the ranks that take part would save.
+    // The gain is the smallest saving among the ranks that take part: those with a quarter of the largest, or more.
     let costs: Vec<_> = processes.iter().filter(|it| analysis.job.is_selected(it)).map(|it| cost(it)).collect();
     let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
     let (gain_s, run_s) = costs.into_iter().filter(|it| it.0 >= most_s / 4.0).min_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -88,7 +88,7 @@ struct TinyMessages {
     messages: u64,
     mean_bytes: u64,
     share_of_time: f64,
-    /// The one that they cost most in.
+    /// The call in which the tiny messages cost the most.
     call: MpiCall,
 }
 
@@ -106,7 +106,7 @@ impl Evidence for TinyMessages {
     }
 }
 
-/// By process, thread and site: the waiting that was not for other MPI calls, and so would remain.
+/// By process, thread and site: the waiting that other MPI calls did not cause, which packing would not remove.
 fn waits_for_work(world: &WorldBlame) -> FxHashMap<(ProcessIndex, ThreadNumber, SiteId), f64> {
     let mut sums = FxHashMap::default();
     for waits in &world.waits {

@@ -86,7 +86,7 @@ fn throttled_region(analysis: &Analysis) -> Option<Gap> {
     Some(gap.advise("Run with --budget off."))
 }
 
-/// Those that bear only on measured figures.
+/// The gaps that affect only the figures of [`Passes::CALLS`].
 fn from_replay(analysis: &Analysis) -> Vec<String> {
     let threads =
         || analysis.job.selected().flat_map(|it| analysis.call_times().of(it).iter().map(move |thread| (it, thread)));
@@ -151,7 +151,7 @@ fn unmatched_patterns(analysis: &Analysis) -> impl Iterator<Item = Gap> {
 fn left_open<'a>(analysis: &Analysis, threads: impl Iterator<Item = (&'a Process, &'a Measured)>) -> Option<String> {
     let mut counts = CountsByName::default();
     for (process, thread) in threads {
-        // Otherwise the region was cut off, or its end was lost.
+        // After a kill or a loss of events, an open region may have been cut off or lost its end.
         if matches!(process.ending, Ending::Exited(_)) && process.recorded.losses.events == 0 {
             let meanings = thread.folded.outcome.left_open.iter().map(|&id| analysis.catalog().meaning(process, id));
             let regions = meanings.filter(|meaning| meaning.is_user && meaning.timed != RegionId::NONE);

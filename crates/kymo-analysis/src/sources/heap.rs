@@ -8,7 +8,7 @@ use crate::Analysis;
 use crate::finding::Gap;
 use crate::source::{Cost, Source, Threads};
 
-/// For an allocation with its free.
+/// The overhead of recording one allocation and its free.
 const ALLOCATION_NS: u64 = 250;
 
 pub struct Heap;
@@ -35,7 +35,7 @@ impl Source for Heap {
         })
     }
 
-    /// Its counts belong to no thread.
+    /// Allocations are counted by process, so a single thread has no cost.
     fn cost(&self, _: &Analysis, process: &Process, threads: Threads) -> Cost {
         Cost::of(if threads == Threads::All { resources::allocations(process) } else { 0 }, ALLOCATION_NS)
     }

@@ -24,7 +24,7 @@ impl Source for Io {
         ))]
     }
 
-    /// Its counts belong to no thread.
+    /// I/O calls are counted by process, so a single thread has no cost.
     fn cost(&self, _: &Analysis, process: &Process, threads: Threads) -> Cost {
         resources::io_by_file(process).filter(|_| threads == Threads::All).map(|it| Cost::of(it.calls, CALL_NS)).sum()
     }

@@ -28,7 +28,7 @@ pub const ALL: &[&dyn Source] = &[
     &io::Io,
 ];
 
-/// Of all sources' events.
+/// The overhead of all sources' events.
 pub fn cost(analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
     ALL.iter().map(|source| source.cost(analysis, process, threads)).sum()
 }

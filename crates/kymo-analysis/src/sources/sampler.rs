@@ -10,7 +10,7 @@ use crate::{Analysis, Passes};
 const MOST_INCOMPLETE_SHARE: f64 = 0.001;
 const LEAST_MISSED_SHARE: f64 = 0.1;
 const LEAST_MISSED_S: f64 = 0.1;
-/// At a low rate, so few samples are missed by chance.
+/// At a low rate, this many samples can be missed by chance.
 const LEAST_MISSED_PERIODS: f64 = 10.0;
 
 pub struct Sampler;

@@ -6,11 +6,11 @@ use std::collections::BinaryHeap;
 use super::nesting::{Beginning, Nest};
 use super::{LabelId, Time, Visitor};
 
-/// A span that comes after more later ones than this loses its start.
+/// How many spans are buffered for sorting. A span that arrives further out of order has its start moved later.
 const MOST_HELD: usize = 1 << 16;
 const SOURCE: u8 = 0;
 
-/// The earliest is the greatest, and of two that start together the longer.
+/// Ordered for a max-heap: the earliest start is popped first, and among equal starts the longest span.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Held {
     start: Reverse<Time>,
@@ -30,7 +30,7 @@ pub struct Interval {
 pub struct Intervals<'a, V> {
     nest: Nest<'a, V>,
     held: BinaryHeap<Held>,
-    /// Of the open spans, oldest first.
+    /// The end times of the open spans, oldest first.
     ends: Vec<Time>,
 }
 

@@ -18,9 +18,9 @@ pub enum SpanKind {
     /// A thread's time in a team, or a part of it that changed too fast to record.
     OpenMp,
     OpenMpWait,
-    /// What the host asks of an accelerator, or what that does on one of its streams.
+    /// What the host asks of an accelerator, or what the accelerator does on one of its streams.
     Device,
-    /// The host waits for one.
+    /// The host waits for an accelerator.
     DeviceWait,
 }
 
@@ -47,7 +47,7 @@ pub struct Label {
     pub mpi_class: Option<mpi::Class>,
     /// As in the `mpi`, `openmp` and `device` tables.
     pub site: Option<String>,
-    /// Of the site.
+    /// The site's source file.
     pub file: Option<String>,
     pub line: Option<u32>,
 }
@@ -65,7 +65,7 @@ pub struct Labels {
     first_site: u32,
     /// The id of the first label of each list that a source has given.
     lists: FxHashMap<Vec<Label>, LabelId>,
-    /// The same for each name, by the index of its process and its id there.
+    /// The id of each name's first label, by the name's process and its id there.
     by_name: FxHashMap<(ProcessIndex, u32), LabelId>,
 }
 
@@ -85,7 +85,7 @@ impl Labels {
         Self { all: regions.chain(calls).collect(), first_site, lists, by_name }
     }
 
-    /// Gives the labels ids in a row, unless it has seen them before.
+    /// Gives a new list's labels consecutive ids. Returns the id of the first, also for a list added before.
     pub fn add(&mut self, list: Vec<Label>) -> LabelId {
         *self.lists.entry(list).or_insert_with_key(|list| {
             self.all.extend_from_slice(list);

@@ -29,12 +29,12 @@ macro_rules! ids {
 }
 
 ids! {
-    /// A place in the trace's processes.
+    /// An index into the trace's processes.
     ProcessId,
-    /// A place in its tracks.
+    /// An index into the trace's tracks.
     TrackId,
-    /// A place in its labels.
+    /// An index into the trace's labels.
     LabelId,
-    /// Below its count of stacks. A caller's is less than its callee's.
+    /// An index into the trace's stacks. A caller's id is less than its callee's.
     StackId
 }

@@ -1,6 +1,6 @@
 //! Makes one properly nested stack of the spans of several sources, and cuts out what is paused or not selected.
 //!
-//! Where a span ends before newer ones do, those end with it and go on as new pieces.
+//! When a span ends before spans that began inside it, the inner spans end with it and continue as new pieces.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ pub struct Beginning {
     pub label: LabelId,
     pub is_call: bool,
     pub bytes: u64,
-    /// Whether [`Nest::operations`] are its own.
+    /// Whether [`Nest::operations`] belong to this span.
     pub has_operations: bool,
 }
 
@@ -24,11 +24,11 @@ impl Beginning {
 
 /// One source's spans on one thread, as begins and ends that nest.
 pub trait Edges {
-    /// Of the next edge, if there is one.
+    /// The time of the next edge, which is a begin or an end.
     fn next_time(&mut self) -> Option<Time>;
-    /// `None` for an end. A beginning that has operations swaps them in.
+    /// Takes the next edge, or gives `None` for an end. A beginning with MPI operations puts them in `operations`.
     fn take(&mut self, operations: &mut Vec<MpiOperation>) -> Option<Beginning>;
-    /// Before the first edge: nobody will look at the operations.
+    /// Called before the first edge if the visitor does not need MPI operations.
     fn omit_operations(&mut self) {}
 }
 
@@ -41,14 +41,14 @@ struct Open {
 pub struct Nest<'a, V> {
     visitor: &'a mut V,
     track: TrackId,
-    /// Those that have not ended.
+    /// The stretches of recorded and selected time that have not ended yet.
     windows: &'a [Range<Time>],
     is_in_window: bool,
-    /// When that changes.
+    /// When `is_in_window` next changes.
     boundary: Time,
     now: Time,
     open: Vec<Open>,
-    /// How many of them the visitor knows of. The others wait for time to pass, so that no piece is empty.
+    /// How many of `open` the visitor has seen begin. The rest resume once time has passed, so that no piece is empty.
     shown: usize,
     pub operations: Vec<MpiOperation>,
 }
@@ -75,7 +75,7 @@ impl<'a, V: Visitor> Nest<'a, V> {
         self.open.push(Open { span, source, has_operations });
     }
 
-    /// Ends the span of `source` that has `newer` of the same source above it.
+    /// Ends an open span of `source`, after skipping its `newer` most recent ones.
     #[inline(always)]
     pub fn end(&mut self, source: u8, time: Time, newer: usize) {
         self.advance(time);

@@ -25,7 +25,7 @@ impl<'a> Records<'a> {
         Clock::new(self.process, self.correction)
     }
 
-    /// For a time by the process's own host.
+    /// Converts a time on the process's own host to the clock that all hosts share.
     pub fn corrected(&self, time_s: f64) -> Time {
         ((time_s * 1e9 + self.correction.at(time_s * 1e9)).round() as Time).clamp(-FAR, FAR)
     }

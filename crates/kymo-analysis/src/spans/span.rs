@@ -21,12 +21,12 @@ pub struct Span {
 
 /// Times never go back, and the span that ends is always the newest open one.
 pub trait Visitor {
-    /// Without them, MPI's calls are read in half the time.
+    /// Whether the visitor uses `operations`. Without them, MPI's calls are read in half the time.
     const NEEDS_OPERATIONS: bool = true;
 
-    /// The span's `end` is not known yet. An MPI call has its operations with the piece that it was entered in.
+    /// The span's `end` is not known yet. Only the piece in which an MPI call was entered gets its `operations`.
     fn begin(&mut self, span: &Span, operations: &[MpiOperation]);
-    /// An MPI call has its operations with the piece that it returned in.
+    /// Only the piece in which an MPI call returned gets its `operations`.
     fn end(&mut self, span: &Span, operations: &[MpiOperation]);
 }
 

@@ -13,7 +13,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     let measures = &["count", "bytes", "time_s", "device_s", "gangs", "workers", "vector_length", "peak_bytes"];
     let mut rows = Aggregator::new(by, &["kind", "device", "stream", "name", "site"], measures).with_maxima(MAXIMA);
     for (process, times) in analysis.devices().by_process(&analysis.job) {
-        // The later kinds are on the timeline only.
+        // The kinds after `Wait` appear only on the timeline.
         for total in times.totals.iter().filter(|total| total.subject.kind <= Kind::Wait) {
             let (subject, of) = (&total.subject, |measure| total.measures[measure]);
             let key = vec![

@@ -16,7 +16,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     rows.finish()
 }
 
-/// An all-to-all on 10,000 ranks would make a hundred million rows.
+/// Whether collectives get one row a sender. By pair, an all-to-all on 10,000 ranks would make a hundred million rows.
 pub fn sums_collectives(analysis: &Analysis) -> bool {
     let to_many =
         analysis.mpi_totals().flows(&analysis.job).filter(|(_, _, flow, _)| !matches!(flow.to, Target::Rank(_)));

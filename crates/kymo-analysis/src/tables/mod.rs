@@ -26,7 +26,7 @@ use crate::{Analysis, By, Passes, Table};
 #[derive(Clone, Copy, Debug)]
 pub struct TableKind {
     pub name: &'static str,
-    /// Those that its figures come from.
+    /// The passes that the table's figures come from.
     pub passes: Passes,
     build: fn(&Analysis, By) -> Table,
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
 
-/// Past about so many rows, the waits of each thread, kind and site keep only their largest causes.
+/// Beyond about this many rows, the waits of each thread, kind and site keep only their largest causes.
 const MOST_ROWS: usize = 200_000;
 const LEAST_CAUSES: usize = 4;
 
@@ -57,7 +57,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     rows.finish()
 }
 
-/// Many groups share a row, and names are slow to make.
+/// Sums by id before any name is made, since many groups of waits share a row and names are slow to make.
 fn sum(world: &WorldBlame, groups: &[Waits], most_causes: usize) -> Sums {
     let mut sums = Sums::new();
     for waits in groups.iter().filter(|waits| waits.waited_s > 0.0) {

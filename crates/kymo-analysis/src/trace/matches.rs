@@ -1,4 +1,4 @@
-//! What takes both ends to see: messages, waits and the critical path.
+//! The events that come from matching MPI calls: messages, waits and the critical path.
 
 use std::io;
 
@@ -30,9 +30,9 @@ pub struct Wait {
     pub start: Time,
     pub end: Time,
     pub kind: WaitKind,
-    /// The call's.
+    /// The label of the call that waited.
     pub label: LabelId,
-    /// That partner, if it is selected. It need not be the root cause.
+    /// The late thread's track, if it is selected. It need not be the root cause.
     pub late: Option<TrackId>,
 }
 
@@ -48,7 +48,7 @@ pub struct Leg {
 #[derive(Clone, Copy)]
 struct Selected {
     track: TrackId,
-    /// Whether all of its time is.
+    /// Whether all of its time is recorded and selected.
     is_whole: bool,
 }
 
@@ -99,14 +99,14 @@ impl Trace<'_> {
         self.matches(Passes::empty(), |matches| matches.transfers(&mut visit));
     }
 
-    /// Each track's come in the order of time. `passes` share this matching of the messages.
+    /// Visits each track's matches, round by round, in the order of time. `passes` run on the same matching.
     pub fn matches(&self, passes: Passes, mut visit: impl FnMut(Matches)) {
         self.follow_graph(passes, |round, selected| {
             round.shards.iter().flat_map(|shard| self.matches_in(shard, selected)).for_each(&mut visit);
         });
     }
 
-    /// The same for many tracks at once.
+    /// Like [`Self::matches`], but visits a round's shards in parallel.
     pub fn matches_in_parallel(&self, passes: Passes, visit: impl Fn(Matches) + Sync) {
         self.follow_graph(passes, |round, selected| {
             round.shards.par_iter().for_each(|shard| self.matches_in(shard, selected).for_each(&visit));

@@ -80,7 +80,7 @@ impl Trace<'_> {
         self.analysis.has_several_jobs()
     }
 
-    /// By process, with threads before streams.
+    /// By process, with threads before the sources' own tracks.
     pub fn tracks(&self) -> &[Track] {
         &self.tracks
     }

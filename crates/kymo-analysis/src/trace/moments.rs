@@ -41,7 +41,7 @@ impl Trace<'_> {
         marks
     }
 
-    /// Each counter's come in the order of time.
+    /// Each counter's readings come in the order of time.
     pub fn counters<'a>(&'a self, process: ProcessId, mut visit: impl FnMut(Reading<'a>)) {
         let records = &self.records[process.index()];
         counters::read(records.process, &self.built_in_counters, |time_s, counter, value| {

@@ -9,7 +9,7 @@ use crate::Analysis;
 const COUNTED_TEAMS: u32 = Name::OPENMP_FIRST_MEASURE + Measure::Calls as u32;
 
 impl Analysis {
-    /// One sentence.
+    /// A sentence on the calls that were only counted, if there are any.
     pub fn why_spans_are_missing(&self) -> Option<String> {
         let (mut calls, mut polls) = (0u64, 0u64);
         for process in self.job.selected() {

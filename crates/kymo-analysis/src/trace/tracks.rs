@@ -1,4 +1,4 @@
-//! The processes, and the threads and streams in them.
+//! The processes and their tracks: threads, and the sources' own tracks, such as devices' streams.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub struct Process {
     pub rank: Option<Rank>,
     /// Which `MPI_COMM_WORLD`, since an experiment may hold several jobs.
     pub world: Option<u32>,
-    /// As in the tables, but only where there are several.
+    /// As in the tables. `None` unless the experiment has several jobs.
     pub job: Option<u32>,
     pub pid: u32,
     pub host: String,
@@ -29,7 +29,7 @@ pub struct Process {
 #[derive(Clone, Debug)]
 pub struct Track {
     pub process: ProcessId,
-    /// As in the tables. `None` for a stream of work that is on no recorded thread.
+    /// As in the tables. `None` for a source's own track, which is no recorded thread.
     pub thread: Option<ThreadNumber>,
     pub name: String,
     pub(super) content: Content,
@@ -38,7 +38,7 @@ pub struct Track {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Content {
     Thread(ThreadNumber),
-    /// With the source's place among all.
+    /// A source's own track, with the source's index in [`sources::ALL`].
     OfSource(usize, TrackKey),
 }
 

@@ -1,4 +1,4 @@
-//! A track's spans of every kind. The replay of its calls sets the pace, and the other sources are read along.
+//! A track's spans of every kind. The replay of its calls drives the walk, and other sources' spans are merged in.
 
 use kymo_job::{Clock, ThreadNumber};
 use kymo_profile::calls::{self, CallStream, Meanings, RegionId};
@@ -8,7 +8,7 @@ use super::tracks::Content;
 use crate::sources;
 use crate::spans::{Beginning, Edges, Intervals, Labels, MpiOperation, Nest, Records, Span, Time, TrackId, Visitor};
 
-/// The other sources are numbered by their place.
+/// The replayed calls' source number in the [`Nest`]. The others' is their index in `Merge::others`.
 const CALLS: u8 = u8::MAX;
 
 struct OnlyEnds<F>(F);
@@ -24,7 +24,7 @@ impl<F: FnMut(&Span, &[MpiOperation])> Visitor for OnlyEnds<F> {
 }
 
 impl Trace<'_> {
-    /// In the order of their ends. So those of one depth come in the order of time, and never overlap.
+    /// Visits spans in the order of their ends. So spans of one depth come in the order of time, and never overlap.
     pub fn spans(&self, track: TrackId, visit: impl FnMut(&Span, &[MpiOperation])) {
         self.walk(track, &mut OnlyEnds(visit));
     }
@@ -62,7 +62,7 @@ impl Trace<'_> {
 struct Merge<'a, V> {
     nest: Nest<'a, V>,
     others: Vec<Box<dyn Edges + 'a>>,
-    /// None of them has an earlier edge.
+    /// No source in `others` has an edge before this time.
     due: Time,
 }
 
@@ -85,7 +85,7 @@ struct Calls<'m, 'a, V> {
     merge: &'m mut Merge<'a, V>,
     meanings: Meanings,
     clock: Clock<'a>,
-    /// For each open call. Those that the filters leave out are not.
+    /// One for each open call: false if the filters leave it out.
     is_shown: Vec<bool>,
 }
 

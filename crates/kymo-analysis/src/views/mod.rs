@@ -24,7 +24,7 @@ impl Analysis {
             .collect()
     }
 
-    /// Those of them that are MPI's calls. A function of the program's own is none, whatever it is called.
+    /// The names of MPI's calls, sampled or recorded. A function of the program's own is not one, whatever its name.
     pub fn mpi_call_names(&self) -> BTreeSet<&str> {
         let entry_points = self.profile.locations().filter(|&location| is_mpi_call(&self.code, location));
         let recorded = self.job.processes.iter().flat_map(|process| process.recorded.mpi_sites());

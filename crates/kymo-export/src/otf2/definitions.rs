@@ -57,7 +57,7 @@ impl<'a> Definer<'a> {
                     let (kind, site) = (vocabulary::role_and_paradigm(label), label.site.as_deref());
                     // Tools know MPI's calls by their exact names.
                     let name = site.filter(|_| kind.1 != paradigm::MPI).map(|site| format!("{} @{site}", label.name));
-                    // Scalasca replays only the calls whose file is this. One-sided calls have no events to replay.
+                    // Scalasca replays only the calls whose file is "MPI". One-sided calls have no events to replay.
                     let is_replayed = kind.1 == paradigm::MPI && kind.0 != role::RMA && label.name.starts_with("MPI_");
                     let (file, line) =
                         if is_replayed { (Some("MPI"), None) } else { (label.file.as_deref(), label.line) };
@@ -71,7 +71,7 @@ impl<'a> Definer<'a> {
         }
     }
 
-    /// Group 0 lists the location of each rank, world after world. The others hold places in that list.
+    /// Group 0 lists the location of each rank, world after world. The other groups hold indices into that list.
     pub fn communicators(&mut self, layout: &Layout, referred: &Referred) {
         if layout.ranks.is_empty() {
             return;

@@ -50,7 +50,7 @@ struct Writer<'w, 'a> {
     pace: Pace<'w>,
     origin: Origin,
     now: u64,
-    /// Those whose beginning has been written.
+    /// The requests whose beginning has been written.
     requests: FxHashSet<u64>,
     posted: FxHashMap<u64, Gathering>,
     /// The collective of the call that is open, and that call's depth.

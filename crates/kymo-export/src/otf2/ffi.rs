@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 /// Debian renames it, since another library is called libotf.
 const NAMES: [&str; 4] = ["libotf2.so.10", "libopen-trace-format2.so.10", "libotf2.so", "libopen-trace-format2.so"];
 const EVENT_CHUNK_BYTES: u64 = 1 << 20;
-/// The most that it allows. A communicator's group must fit into one.
+/// The largest chunk that OTF2 allows. A communicator's group must fit into one chunk.
 const DEFINITION_CHUNK_BYTES: u64 = 16 << 20;
 const BYTES_A_MEMBER: u64 = 10;
 const WRITE_MODE: u8 = 0;
@@ -45,7 +45,7 @@ extern "C" fn always_flush(_: Handle, _: u8, _: u64, _: Handle, _: bool) -> u8 {
     FLUSH
 }
 
-/// Without the second, a flush leaves no event of its own.
+/// The pre-flush and post-flush callbacks. With a null post-flush, a flush leaves no event of its own.
 #[repr(C)]
 struct FlushCallbacks(extern "C" fn(Handle, u8, u64, Handle, bool) -> u8, usize);
 
@@ -296,7 +296,7 @@ impl Definitions<'_> {
         note(unsafe { (self.library.group)(self.writer, id, name, kind, paradigm, 0, count, members.as_ptr()) });
     }
 
-    /// Of the one member with the same id.
+    /// Defines a metric class whose only member is the metric with the same id.
     pub fn metric_class(&self, id: u32, occurrence: u8, recorder: u8) {
         // SAFETY: the writer is open, and the array has the one element that is announced.
         note(unsafe { (self.library.metric_class)(self.writer, id, 1, &id, occurrence, recorder) });

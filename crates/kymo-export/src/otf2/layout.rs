@@ -1,7 +1,7 @@
 //! An archive's processes and tracks, as OTF2 numbers them.
 //!
 //! Scalasca takes location group N for rank N, wants as many groups as ranks, and refuses any location that is no CPU
-//! thread. So in an MPI job the groups are the ranks, and every other process lodges in the group of one of them.
+//! thread. So in an MPI job the groups are the ranks, and every other process (a *lodger*) joins some rank's group.
 
 use indexmap::IndexSet;
 use kymo_analysis::trace::{Process, ProcessId, Trace, TrackId};
@@ -24,7 +24,7 @@ pub struct Location {
     pub track: Option<TrackId>,
     /// On each process's first location: that process, whose counters go here.
     pub counters_of: Option<ProcessId>,
-    /// How many have been written.
+    /// How many events have been written.
     pub events: u64,
 }
 

@@ -7,7 +7,7 @@ use kymo_analysis::trace::{ProcessId, Trace};
 use super::ffi::Events;
 use crate::timeline::Origin;
 
-/// By name. A counter's place is its metric's id.
+/// By name. A counter's index is its metric's id.
 pub type Metrics<'a> = IndexMap<&'a str, &'a Counter>;
 
 struct Reading {
@@ -16,7 +16,7 @@ struct Reading {
     value: f64,
 }
 
-/// Those that are still to be written, the latest first.
+/// The readings that are still to be written, the latest first.
 #[derive(Default)]
 pub struct Readings(Vec<Reading>);
 

@@ -18,7 +18,7 @@ pub fn register(connection: &Connection) -> Result<()> {
     connection.create_aggregate_function("stddev", 1, flags, Deviation)
 }
 
-/// Linear between neighbours.
+/// Interpolates linearly between neighbouring values.
 struct Percentile;
 
 impl Aggregate<(Vec<f64>, f64), Option<f64>> for Percentile {
@@ -44,7 +44,7 @@ impl Aggregate<(Vec<f64>, f64), Option<f64>> for Percentile {
     }
 }
 
-/// Of a sample, by Welford's method.
+/// The sample standard deviation, by Welford's method.
 struct Deviation;
 
 #[derive(Default)]

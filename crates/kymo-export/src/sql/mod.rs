@@ -65,7 +65,7 @@ pub fn table_names() -> Vec<&'static str> {
 pub struct Query<'a> {
     connection: Connection,
     text: &'a str,
-    /// Those that it names, with their columns.
+    /// The tables that the query names, with their columns.
     tables: Vec<(&'static str, Vec<String>)>,
     columns: Vec<String>,
 }
@@ -148,7 +148,7 @@ impl<'a> Query<'a> {
         self.tables.iter().any(|(name, _)| *name == table)
     }
 
-    /// Of the result. They differ from one another.
+    /// The names of the result's columns, which are all distinct.
     pub fn columns(&self) -> &[String] {
         &self.columns
     }

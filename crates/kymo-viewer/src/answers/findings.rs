@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::index::Class;
 
 const HOTTEST: usize = 12;
-/// A sentence names no more.
+/// A finding's text names at most this many sites.
 const MOST_SITES: usize = 3;
 
 pub fn answer(analysis: &Analysis) -> Value {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::index::Class;
 
-/// The largest are sent. The others stay in their callers' totals.
+/// Only this many of the largest nodes are sent. The others stay in their callers' totals.
 const MOST_NODES: usize = 20_000;
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub fn answer(analysis: &Analysis, is_inverted: bool) -> Value {
         nodes[0].total_ns = nodes[0].total_ns.saturating_add(nanoseconds);
     }
 
-    // A caller is as large as any callee, and older, so what is kept is a tree.
+    // A parent precedes its children and is no smaller, so after a stable sort the kept nodes form a tree.
     let mut kept: Vec<usize> = (1..nodes.len()).collect();
     kept.sort_by_key(|&node| Reverse(nodes[node].total_ns));
     let mut is_kept = vec![false; nodes.len()];

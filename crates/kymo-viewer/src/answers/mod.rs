@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::question::Analysed;
 
-/// Of a table. The server sorts and searches all of its rows before it cuts them.
+/// How many rows of a table are sent. The server sorts and searches all rows first.
 pub const SCREEN_ROWS: usize = 500;
 
 pub struct SourceFile {

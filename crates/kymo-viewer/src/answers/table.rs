@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Context;
 use crate::question::{Split, TablePart};
 
-/// So many stand beneath a finding, where there is no room for whole names.
+/// This many rows are shown beneath a finding, where there is no room for whole names.
 const EVIDENCE_ROWS: usize = 3;
 
 pub fn answer(context: &Context, part: &TablePart) -> Result<serde_json::Value, String> {
@@ -18,7 +18,7 @@ pub fn answer(context: &Context, part: &TablePart) -> Result<serde_json::Value, 
         Split::Rank => By::Rank,
         Split::Thread => By::Thread,
     };
-    // These two can outgrow any memory.
+    // These two tables can outgrow any memory.
     let expected = match kind.name {
         "messages" => context.analysis.message_pairs(by),
         "counters" => context.readings,
@@ -60,7 +60,7 @@ fn shortened<'a>(column: &str, cell: &'a Value) -> Option<(&'a str, String)> {
         .then(|| (&text[..], symbols::shorten(function) + place))
 }
 
-/// A counter's values are of both kinds.
+/// A column of counters' values mixes integers and floats.
 fn number(value: &Value) -> Option<f64> {
     match *value {
         Value::Integer(integer) => Some(integer as f64),

@@ -46,7 +46,7 @@ impl Class {
     }
 }
 
-/// A place among the texts, with the class in its low bits.
+/// An index into the labels' texts, with the class in its low bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Label(pub u32);
 

@@ -30,7 +30,7 @@ pub use tree::{
 
 use crate::question::Analysed;
 
-/// Of calls, and of stacks.
+/// The most levels of calls, and of stack frames, that the index keeps.
 pub const MOST_DEPTH: usize = 48;
 const TRAILER_BYTES: usize = 12;
 
@@ -45,7 +45,7 @@ pub struct Contents {
     pub end: Time,
     pub command: Option<String>,
     pub gaps: Vec<String>,
-    /// Those that have rows.
+    /// The names of the tables that have rows.
     pub tables: Vec<String>,
     pub processes: Vec<Process>,
     /// By process.
@@ -60,14 +60,14 @@ pub struct Contents {
 
 #[derive(Serialize, Deserialize)]
 pub struct Process {
-    /// Only where there are several.
+    /// `None` unless the experiment has several jobs.
     pub job: Option<u32>,
     pub rank: Option<Rank>,
     pub pid: u32,
     pub name: String,
     pub host: String,
     pub marks: TreeOffset,
-    /// Each with its place in [`Contents::counters`]. A value lasts until the next.
+    /// Each counter's index in [`Contents::counters`], and its tree. A value lasts until the next.
     pub counters: Vec<(usize, TreeOffset)>,
 }
 
@@ -77,7 +77,7 @@ pub struct Track {
     pub name: String,
     /// The one thing that it was doing at each time.
     pub activity: TreeOffset,
-    /// They lie inside the MPI calls of `activity`. A value is the late track plus one, or 0.
+    /// Waits lie inside the MPI calls of `activity`. A value is the late track's index plus one, or 0 for none.
     pub waits: TreeOffset,
     pub critical_path: TreeOffset,
     /// From send to receipt. A label is the sending track, and a value the bytes.
@@ -86,14 +86,14 @@ pub struct Track {
     pub calls: Vec<TreeOffset>,
     /// Sampled stacks, by depth.
     pub stacks: Vec<TreeOffset>,
-    /// Whether either goes deeper than is kept.
+    /// Whether the calls or the stacks go deeper than [`MOST_DEPTH`].
     pub is_cut: bool,
-    /// A later thread with no spans and hardly a sample, such as MPI libraries start.
+    /// A thread other than the first with no spans and hardly a sample, such as MPI libraries start.
     pub is_idle: bool,
 }
 
 impl Contents {
-    /// A checksum shows damage, and not what was made up.
+    /// The checksum catches damage, but not a crafted file.
     fn is_sound(&self) -> bool {
         let mut counters = self.processes.iter().flat_map(|process| &process.counters);
         self.end > 0
@@ -157,7 +157,7 @@ impl Index {
         self.contents.labels.get(label.index())
     }
 
-    /// The whole run's, if it is stored.
+    /// The answer for the whole run, if it is stored.
     pub fn answer(&self, topic: &Analysed) -> Option<&[u8]> {
         self.file.get(self.contents.answers.get(&answer_key(topic))?.clone())
     }

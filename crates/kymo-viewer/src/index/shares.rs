@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::labels::{Class, Label};
 
-/// More are not told apart in one column of a row.
+/// The most labels that keep their names in one column of a row.
 const MOST_NAMED: usize = 3;
 /// Keeps adding quick, however many labels a stretch has.
 const MOST_PENDING: usize = 24;
@@ -24,7 +24,7 @@ impl Shares {
         }
     }
 
-    /// Leaves the largest few their names.
+    /// Merges all but the largest few labels into their classes' unnamed labels.
     pub fn fold(&mut self) {
         if self.0.len() <= MOST_NAMED {
             return;

@@ -24,7 +24,7 @@ impl<'a> SharedFile<'a> {
         Sink { shared: self, start: 0, room: 0, buffer: Vec::new() }
     }
 
-    /// Where the file may go on, unless a write failed.
+    /// The offset after the last extent, or the error of the first failed write.
     pub fn finish(self) -> io::Result<u64> {
         self.error.into_inner().map_or(Ok(self.end.into_inner()), Err)
     }
@@ -39,7 +39,7 @@ pub struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    /// One more, on the same file.
+    /// A new sink on the same file.
     pub fn another(&self) -> Self {
         self.shared.sink()
     }

@@ -28,7 +28,7 @@ const NODES_A_PAGE: u8 = 6;
 const MOST_HEIGHT: u8 = 24;
 const LEAST_ITEM_BYTES: usize = 2;
 
-/// Where its tree starts in the file, or 0 if it is empty.
+/// Where a tree starts in the file, or 0 if the tree is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TreeOffset(u64);
 
@@ -54,7 +54,7 @@ pub enum Summary {
     ValueRange,
 }
 
-/// Both ends count. Nodes no longer than `resolution` are not opened.
+/// `from` and `to` are inclusive. Nodes no longer than `resolution` are not opened.
 #[derive(Clone, Copy)]
 pub struct Window {
     pub from: Time,
@@ -138,9 +138,9 @@ impl OpenPage {
 
 pub struct TreeWriter {
     summary: Summary,
-    /// Entries first.
+    /// The open page at each height. That at height 0 holds entries.
     pages: Vec<OpenPage>,
-    /// May yet be lengthened.
+    /// The latest entry of [`Self::extend`], which the next may lengthen.
     pending: Option<Entry>,
     scratch: Vec<u8>,
 }
@@ -150,7 +150,7 @@ impl TreeWriter {
         Self { summary, pages: Vec::new(), pending: None, scratch: Vec::new() }
     }
 
-    /// Joins it to the one before, if that has the same label and ends where it starts.
+    /// Adds an interval, or lengthens the one before if it has the same label and ends at `start`.
     pub fn extend(&mut self, sink: &mut Sink, start: Time, end: Time, label: Label) {
         match &mut self.pending {
             _ if start >= end => {}
@@ -256,12 +256,12 @@ fn signed(reader: &mut Reader) -> Result<i64, Malformed> {
 /// Damage ends the walk.
 pub fn walk(file: &[u8], tree: TreeOffset, window: Window, visit: &mut impl FnMut(Piece) -> bool) {
     if let Some(&height) = file.get(tree.0 as usize).filter(|&&height| !tree.is_empty() && height <= MOST_HEIGHT) {
-        // A tree has each item once, so only nodes that share their pages run out.
+        // A sound tree has each item once, so the budget of bytes runs out only if damage makes nodes share a page.
         let _ = walk_page(file, (tree.0 + 1, height, 0), window, &mut file.len(), visit);
     }
 }
 
-/// Whether to go on.
+/// Returns whether the walk should go on.
 fn walk_page(
     file: &[u8],
     (offset, height, parent_start): (u64, u8, Time),

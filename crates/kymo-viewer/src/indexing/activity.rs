@@ -1,7 +1,7 @@
 //! Turns a track's spans and samples into trees, among them the one thing that it was doing at each time.
 //!
-//! Inside an MPI call, a wait or a device's work, that is the span, whose ends are exact. Between those it is the function
-//! of the sample that stands for the time, or nothing where none does. A track without samples shows its innermost span.
+//! Inside an MPI call, a wait or a device's work, the activity is that span, whose ends are exact. Elsewhere it is the
+//! function of the sample that covers the time, if any does. A track without samples shows its innermost span.
 
 use std::collections::BTreeSet;
 use std::iter::{Flatten, Peekable};
@@ -18,7 +18,7 @@ const SAMPLES_A_BATCH: usize = 4096;
 /// The labels of what a trace names.
 pub struct Names {
     pub spans: Vec<Label>,
-    /// For each stack, that of its innermost frame, and its caller's place here.
+    /// For each stack: the label of its innermost frame, and its caller's index in this list.
     stacks: Vec<(Label, Option<usize>)>,
 }
 
@@ -40,7 +40,7 @@ impl Names {
 
 /// Fills in the track's `activity`, `calls` and `stacks`, and gives its sampled nanoseconds.
 pub fn write(trace: &Trace, id: TrackId, names: &Names, sink: &mut Sink, track: &mut Track) -> u64 {
-    // Both come by callback, so one needs a thread of its own for the two to be merged without being held.
+    // Samples and spans both come by callback. To merge them without storing either, the samples get their own thread.
     std::thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(1);
         scope.spawn(move || {
@@ -105,7 +105,7 @@ impl Merge<'_, '_> {
     fn advance(&mut self, until: Time) {
         let span = self.open.last().copied().filter(|span| span.class() != Class::Region || !self.is_sampled);
         while let Some(&sample) = self.samples.peek() {
-            // A sample stands for the time before it. They come a little unevenly, which is no gap in the work.
+            // A sample stands for the time before it. Samples come a little unevenly, which is no gap in the work.
             let before = |nanoseconds| sample.time.saturating_sub_unsigned(nanoseconds);
             let follows_on = before(sample.weight_ns.saturating_add(sample.weight_ns / 2)) <= self.last_sample;
             let start = if follows_on { self.last_sample } else { before(sample.weight_ns) };

@@ -20,9 +20,9 @@ use crate::index::{
 use crate::question::{Analysed, TablePart};
 use crate::timeline;
 
-/// A thread with less than this part of the samples of its process's busiest is idle.
+/// A thread is idle if its sampled time is at most that of its process's busiest thread, divided by this.
 const IDLE_DIVISOR: u64 = 200;
-/// A longer table waits until it is asked for.
+/// A table with more rows is not stored in the index, and is built when it is asked for.
 const MOST_BUILT_ROWS: u64 = 100_000;
 
 pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<()> {
@@ -137,7 +137,7 @@ fn add_processes(trace: &Trace, labels: &mut Labels, sink: &mut Sink, contents: 
     readings
 }
 
-/// Every process has those, and its row shows them already.
+/// Every process has these two marks, and its row already shows where it starts and ends.
 fn is_start_or_end(kind: &str, label: &str) -> bool {
     kind == "lifecycle" && matches!(label, "start" | "end")
 }
@@ -173,7 +173,7 @@ fn counter_trees(
     trees.into_values().map(finish).collect()
 }
 
-/// What each view opens on, so that an experiment that was indexed once need not be analysed again for it.
+/// Stores the answer that each view first shows, so that reopening an indexed experiment needs no analysis.
 fn add_answers(analysis: &Analysis, readings: u64, sink: &mut Sink, contents: &mut Contents) {
     let read_source = &|_: &str| Err(io::ErrorKind::Unsupported.into());
     let context =

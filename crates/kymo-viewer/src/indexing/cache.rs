@@ -52,7 +52,7 @@ impl Cache {
         let permissions = Permissions::from_mode(0o666);
         let file =
             tempfile::Builder::new().prefix(UNFINISHED_PREFIX).permissions(permissions).tempfile_in(&self.directory)?;
-        // Some cluster file systems have no locks. There, what is abandoned stays.
+        // Some cluster file systems have no locks. There, abandoned indexes are never removed.
         let _ = file.as_file().lock();
         build::write(file.as_file(), analysis, self.fingerprint)?;
         file.as_file().sync_data()?;

@@ -20,7 +20,7 @@ pub struct Series {
 /// Neighbouring columns that have the same values.
 #[derive(Serialize)]
 struct Run {
-    /// The first, and how many.
+    /// The first column, and how many there are.
     columns: [usize; 2],
     least: f64,
     most: f64,

@@ -8,10 +8,10 @@ use crate::question::Filter;
 
 /// With more tracks, neighbours share a row.
 const MOST_ROWS: usize = 64;
-/// With more, each process shows only its first.
+/// With more tracks than this, each process shows only its first.
 const MOST_TRACKS: usize = 20_000;
 const MOST_LEADERS: usize = 3;
-/// Of the critical path in the range.
+/// The share of the range for which a track must be on the critical path to be one of [`leaders`].
 const LEAST_LEADER_SHARE: f64 = 0.15;
 /// A leader's share is right to one part in this many.
 const LEADER_PARTS: Time = 256;
@@ -55,7 +55,7 @@ pub struct Shown {
     pub tracks: Vec<usize>,
     /// How many of the selected tracks are idle, shown or not.
     pub idle: usize,
-    /// What must be said of others that are left out.
+    /// Sentences on any other tracks that are left out.
     pub notes: Vec<String>,
 }
 

@@ -7,14 +7,14 @@ use super::raster::{ClassShares, Grid, Raster};
 use crate::index::{Class, Index, Time};
 use crate::question::Filter;
 
-/// Fewer are drawn quickly enough from their trees.
+/// Fewer tracks are drawn quickly enough from their trees.
 const LEAST_TRACKS: usize = 750;
-/// By the time that a zoom runs out of columns, it has few enough entries to read them all.
+/// Stored columns for each entry of a track. A zoom too narrow for the means then has few enough entries to read all.
 const COLUMNS_AN_ENTRY: u64 = 4;
 const LEAST_COLUMNS: u64 = 1 << 10;
 const MOST_COLUMNS: u64 = 1 << 15;
 
-/// Each class's share, little-endian, where all is `u16::MAX`.
+/// Each class's share of a column, little-endian, where `u16::MAX` is the whole column.
 type Cell = [[u8; 2]; Class::ALL.len()];
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ pub fn draw_means(index: &Index) -> Vec<u8> {
 }
 
 impl<'a> Means<'a> {
-    /// If there are some, and these tracks in so many rows are theirs.
+    /// The stored means, if there are any and `tracks` are the whole job's. `rows` is the number of bands.
     pub fn of(index: &'a Index, tracks: &[usize], rows: usize) -> Option<Self> {
         let cells: &[Cell] = index.means().as_chunks().0.as_chunks().0;
         let columns = cells.len().checked_div(rows).filter(|&columns| columns > 0 && tracks == whole_job(index))?;

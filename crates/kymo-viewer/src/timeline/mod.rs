@@ -76,7 +76,7 @@ struct Row {
     band: Band,
     activity: Vec<Run>,
     critical_path: Vec<Run>,
-    /// Each one's time, label, and how many share its column.
+    /// For each column with marks: the first mark's time and label, and how many marks there are.
     marks: Vec<(f64, Label, u64)>,
     /// Whether it has calls or stacks that are not here.
     has_more: bool,
@@ -86,7 +86,7 @@ struct Row {
 }
 
 impl Picture {
-    /// What a page lacks that has only this picture, in sentences.
+    /// Sentences on what a saved page lacks, since it has only this picture.
     pub fn left_out(&self) -> Vec<String> {
         let column = Duration::from_secs_f64((self.to_s - self.from_s) / self.columns as f64);
         let is_closed = |row: &&Row| row.band.tracks.len() > 1 || row.has_more;
@@ -182,7 +182,7 @@ pub fn strip(index: &Index, filter: &Filter) -> Picture {
     Picture { to_s: seconds(grid.to), columns: grid.columns, labels: labels(index, &rows), rows, ..Picture::default() }
 }
 
-/// Those of the processes whose first track is among these.
+/// The marks of the processes whose first track is among `tracks`.
 fn marks(index: &Index, grid: Grid, tracks: &[usize]) -> Vec<(f64, Label, u64)> {
     let all = &index.contents.tracks;
     let firsts = tracks.iter().filter(|&&track| track == 0 || all[track - 1].process != all[track].process);

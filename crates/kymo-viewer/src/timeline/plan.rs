@@ -6,7 +6,7 @@ use super::raster::{ClassShares, Grid, Raster, Run};
 use crate::index::{Index, Time};
 
 const LEAST_COLUMNS: usize = 64;
-/// Reading so many entries costs about as much as one column of a busy track does.
+/// Reading this many entries costs about as much as one column of a busy track does.
 const ENTRIES_A_CELL: u64 = 4;
 
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Plan<'a> {
     means: Option<Means<'a>>,
 }
 
-/// What a picture may have.
+/// The limits on a picture's detail.
 #[derive(Clone, Copy)]
 pub struct Detail {
     pub columns: usize,

@@ -1,11 +1,11 @@
-//! Trees as columns. A column says how its time divides, so that what is short and frequent is not lost.
+//! Draws trees into columns. A column says how its time divides, so that short, frequent intervals are not lost.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::index::{Class, Index, Label, Piece, Shares, Time, TreeOffset, Window};
 
-/// A full column, while it is summed and as it is sent.
+/// The value of a full column: `FINE` while it is summed, and `WHOLE` when it is sent.
 const FINE: f64 = 1e9;
 const WHOLE: f64 = 1000.0;
 const TREES_A_TASK: usize = 256;
@@ -31,7 +31,7 @@ impl Grid {
         Window { from: self.from, to: self.to, resolution: (self.to - self.from) / self.columns as Time }
     }
 
-    /// In columns.
+    /// A time's position, in columns from the left edge.
     pub fn place(self, time: Time) -> f64 {
         time.saturating_sub(self.from) as f64 * self.columns_a_nanosecond
     }
@@ -56,7 +56,7 @@ impl Grid {
     }
 }
 
-/// Like columns: the first, how many, and then each label with its thousandths.
+/// A run of equal columns: the first column, their count, and then each label with its share in thousandths.
 #[derive(Serialize)]
 pub struct Run(Vec<u32>);
 
@@ -68,9 +68,9 @@ impl Run {
 
 pub struct Raster {
     grid: Grid,
-    /// If names are not wanted: each column less the one before, so that a long interval costs no more than a short one.
+    /// Without names: each column minus the one before, so that a long interval costs no more than a short one.
     rises: Vec<ClassShares>,
-    /// For each column, if they are.
+    /// With names: each column's shares.
     named: Vec<Shares>,
 }
 
@@ -165,7 +165,7 @@ impl Raster {
         self.rises[..self.grid.columns].iter().map(next).collect()
     }
 
-    /// Puts `inner` in the place of as much of a class, within whose time it lies.
+    /// Replaces part of `class`'s time with `inner`, which lies within it, as waits lie within MPI calls.
     pub fn replacing(self, class: Class, inner: Self) -> Self {
         let grid = self.grid;
         let mut named = self.into_columns();
@@ -188,7 +188,7 @@ impl Raster {
         Self { grid, rises: Vec::new(), named }
     }
 
-    /// As the mean of so many trees.
+    /// Divides the sums by `trees` to give their mean, and joins equal columns.
     pub fn runs(self, trees: usize) -> Vec<Run> {
         let (mut runs, mut cell): (Vec<Run>, _) = (Vec::new(), Vec::new());
         for (column, mut shares) in (0..).zip(self.into_columns()) {

@@ -16,7 +16,7 @@ use crate::complaint::complain;
 use crate::render::printable;
 use crate::scope;
 
-/// Between the shares of time that two runs waited for a core.
+/// The difference worth a note between two runs' shares of time waiting for a core.
 const NOTABLE_LOAD: f64 = 0.05;
 
 pub struct Side {
@@ -76,7 +76,7 @@ impl fmt::Display for Side {
     }
 }
 
-/// A directory's own name may have a comma. One that is named twice would pass for runs that agree.
+/// Splits at commas, unless the whole list names a directory. Repeats are dropped: they would pass for runs that agree.
 fn paths_in(list: &Path) -> Vec<PathBuf> {
     if list.is_dir() {
         return vec![list.into()];

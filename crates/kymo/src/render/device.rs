@@ -4,7 +4,7 @@ use kymo_analysis::DeviceOverview;
 
 use super::mpi::size;
 
-/// With more, they are counted.
+/// More devices than this are counted, not named.
 const MOST_NAMED: usize = 2;
 const LEAST_SHOWN_S: f64 = 0.005;
 

@@ -1,4 +1,4 @@
-//! A job's moment as text: merged stacks, and the parts of `kymo top`.
+//! A job's snapshot as text: merged stacks, and the parts of `kymo top`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use kymo_analysis::{Rank, Ranks, ThreadNumber, symbols};
 
 use super::columns::{Align, aligned, printable};
 
-/// Of each kind of list; JSON and CSV have all.
+/// The most entries of each kind of list. JSON and CSV have all.
 const MOST_LINES: usize = 8;
 const MOST_FRAMES: usize = 48;
 

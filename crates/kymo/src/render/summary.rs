@@ -16,7 +16,7 @@ const LEAST_FUNCTIONS: usize = 2;
 const REGIONS: usize = 5;
 const MPI_LINES: usize = 3;
 const MOST_FINDINGS: usize = 4;
-/// With more ranks, the columns are their spread.
+/// With more ranks, the columns show the spread over the ranks, and not each rank.
 const MOST_RANK_COLUMNS: usize = 4;
 const NAME_CHARACTERS: usize = 50;
 /// Less than this would print as 0.00.
@@ -39,7 +39,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let mut overview = summary.overview.clone();
     overview.keep_hottest(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
     if region.is_some() {
-        // It raises no samples, so its share in the region is unknown.
+        // System time raises no samples, so its share in the region is unknown.
         overview.system.fill(0.0);
     }
     let path = printable(&experiment.to_string_lossy());

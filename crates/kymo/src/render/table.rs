@@ -74,7 +74,7 @@ impl<'a> Rows<'a> {
         Self { out, columns, format, count: 0, lines: vec![columns.to_vec()], aligns: vec![Align::Left; columns.len()] }
     }
 
-    /// Not before the first row, so that a query that fails there prints nothing.
+    /// Writes the heading at the first row or at the end, so that a query that fails before then prints nothing.
     fn begin(&mut self) -> io::Result<()> {
         match self.format {
             Format::Text => Ok(()),

@@ -21,7 +21,7 @@ use crate::live_subject::ask_for_snapshot;
 use crate::render::{moment, printable};
 
 const REFRESH: Duration = Duration::from_secs(1);
-/// After a refresh, rest this many times as long, so that a huge job does not take a whole login node.
+/// After a refresh, rest this many times as long as it took, so that a huge job does not take a whole login node.
 const REST_SHARE: u32 = 3;
 /// A snapshot adds every open chunk to the experiment, so only other hosts, whose chunks cannot be seen, are asked.
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);

@@ -1,4 +1,4 @@
-//! What is said of each of the ways in which offloading disappoints.
+//! The evidence and text of each finding about offloading.
 
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ impl Evidence for RepeatedTransfer {
 #[derive(Serialize)]
 pub struct TinyLaunches {
     pub launches: u64,
-    /// Of a kernel if the device timed them, and else of the host's wait for one.
+    /// A kernel's mean time if the device timed it, and else the host's mean wait for a kernel.
     pub mean_s: f64,
     pub is_timed_on_device: bool,
 }

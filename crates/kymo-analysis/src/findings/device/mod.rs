@@ -1,4 +1,4 @@
-//! The four ways in which offloading commonly disappoints.
+//! Four common faults in offloading: repeated transfers, tiny kernels, waiting for the device, and host fallback.
 
 mod evidence;
 
@@ -13,13 +13,13 @@ use evidence::{DeviceWait, HostFallback, RepeatedTransfer, TinyLaunches};
 
 const LEAST_REPEATS: u64 = 8;
 const LEAST_REPEATED_BYTES: u64 = 64_000;
-/// Of all the bytes that cross.
+/// As a share of all the bytes transferred.
 const LEAST_REPEATED_SHARE: f64 = 0.1;
 
 const LEAST_LAUNCHES: u64 = 1000;
 /// Launching a kernel costs a few microseconds, so one that runs less than this is mostly cost.
 const TINY_KERNEL_S: f64 = 20e-6;
-/// Judges whether the launches matter, where the host's own clock saw less.
+/// A launch's assumed cost. If the measured cost is lower, this decides whether the launches are worth a finding.
 const USUAL_LAUNCH_S: f64 = 5e-6;
 const LEAST_LAUNCH_SHARE: f64 = 0.02;
 
@@ -143,7 +143,8 @@ impl<'a> AllSites<'a> {
     }
 
     fn tiny_launches(&self) -> Option<Finding> {
-        // Without the device's times, the host's waits bound them: a site's own, and a share of those elsewhere.
+        // Without times from the device, the host's waits are an upper bound on the kernels' time: the launching site's
+        // own waits, plus its share of the waits at sites that launch nothing.
         let all_launches = count(&self.sites, |it| it.launches).max(1) as f64;
         let elsewhere_s: f64 = self.sites.iter().filter(|site| site.1.launches == 0).map(|site| site.1.wait_s).sum();
         let each_s = |it: &AtSite| match it.kernels {
@@ -164,7 +165,7 @@ impl<'a> AllSites<'a> {
     fn device_wait(&self) -> Option<Finding> {
         let wait_s = self.wall_s(&self.sites, |it| it.wait_s).min(self.wall_s);
         let sites = self.sites_where(|it| it.wait_s / self.ranks >= wait_s / 10.0).unwrap_or(self.sites.clone());
-        // Only what the host does besides can go on meanwhile.
+        // Async can overlap a wait only with the host's own work, which excludes transfers and launches.
         let serving_s = |it: &AtSite| (it.transfer_s - it.copy_wait_s).max(0.0) + it.launch_s;
         let besides_s = self.wall_s - wait_s - self.wall_s(&self.sites, serving_s);
         let gain_s = wait_s.min(besides_s).max(0.0);

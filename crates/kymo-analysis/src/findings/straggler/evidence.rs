@@ -1,4 +1,4 @@
-//! What is said of a straggler.
+//! The evidence and text of a `straggler` finding.
 
 use kymo_job::{Rank, Ranks, in_job};
 use serde::Serialize;
@@ -13,19 +13,19 @@ pub const UNSAMPLED: &str = "[unsampled]";
 
 #[derive(Serialize)]
 pub struct Straggler {
-    /// The one that causes the most waiting, and those that have the same surplus.
+    /// The rank that causes the most waiting. `alike` has the other ranks with too much of the same work.
     pub rank: Rank,
-    /// Only where there are several.
+    /// `None` unless the experiment has several jobs.
     pub job: Option<u32>,
     pub alike: Ranks,
-    /// Its time in the work, and the mean of the others'.
+    /// The straggler's time in the uneven work. `others_s` is the other ranks' mean.
     pub own_s: f64,
     pub others_s: f64,
     pub only_other_rank: Option<Rank>,
     pub victims: Victims,
 }
 
-/// The ranks that wait for it.
+/// The ranks that wait for the straggler.
 #[derive(Serialize)]
 pub struct Victims {
     pub count: usize,

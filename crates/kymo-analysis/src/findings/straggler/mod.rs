@@ -59,7 +59,7 @@ struct Load {
 }
 
 impl Load {
-    /// Wall time for each second of the work.
+    /// Wall time for each second of the work, which exceeds 1 by the process's waits for a core.
     fn stretch(&self, work: Work) -> f64 {
         if work == Work::Blocked { 1.0 } else { 1.0 + self.preempted_s / self.cpu_s.max(1e-9) }
     }
@@ -71,7 +71,7 @@ struct Excess {
     /// Processes, the one that caused the most waiting first.
     culprits: Vec<ProcessIndex>,
     caused_s: f64,
-    /// What the first culprit would lose, were the work even.
+    /// The wall time that the first culprit would shed if the work were spread evenly.
     surplus_s: f64,
     own_s: f64,
     others_s: f64,
@@ -104,7 +104,7 @@ fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) ->
     gains.into_iter().take(MOST_NAMED).filter_map(finding).collect()
 }
 
-/// By process.
+/// Each process's work, and the waiting that it is to blame for.
 fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, Load> {
     let mut loads: BTreeMap<ProcessIndex, Load> = BTreeMap::new();
     for thread in &world.threads {
@@ -148,7 +148,7 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, 
 }
 
 fn excesses(activities: &Activities, loads: &BTreeMap<ProcessIndex, Load>) -> impl Iterator<Item = Excess> {
-    // For each kind of work: its own time and its wall time over all ranks, and the waiting that each rank caused by it.
+    // By kind of work: its time without and with preemption, over all ranks; and the waiting that each rank caused.
     let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
     let mut caused: BTreeMap<Work, BTreeMap<ProcessIndex, f64>> = BTreeMap::new();
     for (&process, load) in loads {

@@ -1,4 +1,4 @@
-//! Arm NN's inferences and layers. It knows threads by the kernel's ids, so each gets a track of its own.
+//! Arm NN's inferences and layers. Arm NN knows threads only by tid, so each of its threads gets a separate track.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub fn labels(name: &str) -> Vec<Label> {
     vec![Label::new(SpanKind::Named("armnn"), name, None)]
 }
 
-/// Each span comes after its track: its connection among the process's, and the kernel's id of its thread.
+/// Visits each span with its track's key: the number of its connection within the process, and its thread's tid.
 fn read(records: &Records, only_connection: Option<u64>, mut visit: impl FnMut(TrackKey, armnn::Span)) {
     let (image, mut reader) = (records.image(), records.image().reader());
     for chunk in image.chunks(Kind::ARMNN_SPANS) {

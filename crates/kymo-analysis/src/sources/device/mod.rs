@@ -13,7 +13,7 @@ use crate::source::{Cost, Source, Threads, TrackKey};
 use crate::spans::{Edges, Interval, Label, Labels, Records, SpanKind};
 use crate::{Analysis, Passes};
 
-/// What the host does for one construct, launch, transfer or wait.
+/// The overhead on the host of recording one construct, launch, transfer or wait.
 const OPERATION_NS: u64 = 200;
 
 pub struct Devices;

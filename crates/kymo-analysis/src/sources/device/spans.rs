@@ -52,9 +52,9 @@ pub struct Operations<'a> {
     labels: &'a Labels,
     clock: Clock<'a>,
     to_read: Peekable<Box<dyn Iterator<Item = Occurrence> + 'a>>,
-    /// One outermost operation and what it encloses, the next to begin last.
+    /// One outermost operation and those that it encloses, sorted so that the last is the next to begin.
     to_begin: Vec<(Time, Time, Beginning)>,
-    /// Of the open ones, oldest first.
+    /// The end times of the open operations, oldest first.
     ends: Vec<Time>,
 }
 

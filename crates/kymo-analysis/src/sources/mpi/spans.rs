@@ -1,7 +1,7 @@
 //! One thread's MPI calls, and what each did.
 //!
 //! Only the call that completes a request tells which call began it. So calls are read some way ahead, and a request
-//! gets a number if both of its calls are in sight. Any other is told as if it were blocking.
+//! gets a number if both of its calls are within that look-ahead. Any other request is shown as if it were blocking.
 
 use std::collections::VecDeque;
 
@@ -38,7 +38,7 @@ pub struct MpiCalls<'a> {
 struct CallsAhead<'a> {
     labels: &'a Labels,
     calls: VecDeque<Call>,
-    /// The one that is being read.
+    /// The call that is being read.
     open: Call,
     requests: u64,
     needs_operations: bool,
@@ -92,7 +92,7 @@ impl CallVisitor for CallsAhead<'_> {
 }
 
 impl CallsAhead<'_> {
-    /// What [`Self::add`] does to the calls' bytes.
+    /// Like [`Self::add`], but updates only the calls' bytes.
     #[inline(always)]
     fn add_bytes(&mut self, open: &mut OpenCall, event: &Event) {
         let mut bytes = event.bytes();
@@ -142,7 +142,7 @@ impl CallsAhead<'_> {
                 self.open.operations.push(MpiOperation::Receive { message: plain(message), request });
             }
             Event::Collective { collective: mpi::Collective { communicator, root, ordinal, .. }, .. } => {
-                // One that MPI rejected has given its ordinal back.
+                // A repeated ordinal means that MPI rejected the earlier collective, which gave its ordinal back.
                 if let Some((earlier, tick)) = self.arrivals.insert(communicator, (ordinal, open.entered_tick))
                     && earlier == ordinal
                     && let Some(rejected) = self.calls.iter_mut().rfind(|call| call.entered_tick == tick)
@@ -183,7 +183,7 @@ impl CallsAhead<'_> {
         Some(())
     }
 
-    /// Most requests were begun a few calls ago, so those are looked at first.
+    /// Most requests were begun a few calls ago, so the latest calls are searched first.
     #[inline]
     fn first_entered_from(&self, tick: u64) -> usize {
         let recent = self.calls.iter().rev().take(FEW_CALLS).position(|call| call.entered_tick < tick);

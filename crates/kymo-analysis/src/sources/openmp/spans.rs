@@ -1,4 +1,5 @@
-//! One thread's OpenMP teams, and its waits in them. A worker's team ends in its opener's records, which are read along.
+//! One thread's OpenMP teams, and its waits in them. Only the thread that opens a team, its *opener*, records the
+//! team's end, so a worker's records are read together with its openers'.
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -10,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::spans::{Beginning, Edges, Label, LabelId, Labels, MpiOperation, Records, SpanKind, Time};
 
-/// A team, as its opener and as the others see it.
+/// The name of a team's span on its opener, and on its workers.
 const TEAM: [&str; 2] = ["omp parallel", "omp worker"];
 const WAITS: [(Activity, &str); 7] = [
     (Activity::Barrier, "omp barrier"),
@@ -31,7 +32,7 @@ pub fn wait_labels(site: Option<SourceSite>) -> Vec<Label> {
     WAITS.iter().map(|&(activity, name)| Label::new(kind(activity), name, site.clone())).collect()
 }
 
-/// `None` stands where some are missing.
+/// Each event with its tick. `None` marks a place where events are missing.
 type Events<'a> = Peekable<Box<dyn Iterator<Item = (u64, Option<Event>)> + 'a>>;
 
 fn events<'a>(records: &'a Records, thread: ThreadNumber) -> Events<'a> {
@@ -81,9 +82,9 @@ pub struct Teams<'a> {
     clock: Clock<'a>,
     events: Events<'a>,
     openers: FxHashMap<ThreadNumber, Opener<'a>>,
-    /// The end of the team that it is a worker of.
+    /// When the team that this thread is a worker of ends.
     joined_until: Option<u64>,
-    /// How many teams of its own are open.
+    /// How many teams this thread has opened and not closed.
     opened: usize,
     is_waiting: bool,
     edges: VecDeque<(Time, Option<Beginning>)>,
@@ -154,13 +155,14 @@ impl<'a> Teams<'a> {
         }
     }
 
-    /// One of the labels of a name. In a damaged file that may be of another kind than those of `unknown`.
+    /// The label at `offset` in the list of name `id`. The list at `unknown` stands in if the name is lost or, in a
+    /// damaged file, of the wrong kind.
     fn label(&self, id: u32, unknown: LabelId, offset: usize) -> LabelId {
         let is_alike = |first: &LabelId| self.labels.all[first.index()].name == self.labels.all[unknown.index()].name;
         LabelId(self.labels.of_name(self.records.process, id).filter(is_alike).unwrap_or(unknown).0 + offset as u32)
     }
 
-    /// Ends the wait, if there is one, and so many teams.
+    /// Ends the open wait, if there is one, and the innermost `teams` teams.
     fn close(&mut self, tick: u64, teams: usize) {
         let spans = teams + usize::from(std::mem::take(&mut self.is_waiting));
         (0..spans).for_each(|_| self.push(tick, None));
