@@ -34,7 +34,7 @@ pub const BUSY_MACHINE: &str = "busy_machine";
 
 impl Finding {
     /// Fills in `kind`, `evidence` and `text`.
-    pub fn because<E: Evidence>(self, evidence: E) -> Self {
+    pub fn with_evidence<E: Evidence>(self, evidence: E) -> Self {
         let fields = serde_json::to_value(&evidence).expect("evidence is plain fields");
         Self { kind: E::KIND, text: evidence.text(&self), evidence: fields, ..self }
     }
@@ -124,6 +124,6 @@ impl Evidence for Gap {
 
 impl From<Gap> for Finding {
     fn from(gap: Gap) -> Self {
-        Self { ranks: gap.ranks.clone(), advice: gap.advice.clone(), ..Self::default() }.because(gap)
+        Self { ranks: gap.ranks.clone(), advice: gap.advice.clone(), ..Self::default() }.with_evidence(gap)
     }
 }

@@ -20,7 +20,7 @@ use crate::Analysis;
 bitflags::bitflags! {
     /// The passes that read records. A question names those that it needs, and gets their warnings and no others.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Passes: u8 {
+    pub struct Passes: u32 {
         /// The times of instrumented functions and regions.
         const CALLS = 1;
         const MPI_TOTALS = 1 << 1;

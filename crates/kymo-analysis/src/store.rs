@@ -86,7 +86,7 @@ impl Store {
     }
 
     fn table_path(&self, kind: TableKind, by: By) -> Option<PathBuf> {
-        kind.is_a_sum().then(|| self.path(kind.name, by as usize))
+        kind.is_storable().then(|| self.path(kind.name, by as usize))
     }
 
     fn path(&self, name: &str, variant: usize) -> PathBuf {

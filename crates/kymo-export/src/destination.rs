@@ -17,7 +17,7 @@ pub struct Destination {
     target: PathBuf,
     shape: Shape,
     may_replace: bool,
-    workshop: TempDir,
+    staging_directory: TempDir,
 }
 
 impl Destination {
@@ -27,14 +27,15 @@ impl Destination {
         let target: PathBuf = path.canonicalize().or_else(|_| path::absolute(path))?.components().collect();
         check(&target, shape, may_replace)?;
         let parent = target.parent().unwrap_or(&target);
-        let workshop = tempfile::Builder::new().prefix(".kymo-export-").tempdir_in(parent).map_err(|error| {
-            io::Error::other(format!(
-                "nothing can be made in {} ({}); choose another -o",
-                parent.display(),
-                error.kind()
-            ))
-        })?;
-        let destination = Self { target, shape, may_replace, workshop };
+        let staging_directory =
+            tempfile::Builder::new().prefix(".kymo-export-").tempdir_in(parent).map_err(|error| {
+                io::Error::other(format!(
+                    "nothing can be made in {} ({}); choose another -o",
+                    parent.display(),
+                    error.kind()
+                ))
+            })?;
+        let destination = Self { target, shape, may_replace, staging_directory };
         if let Shape::Directory(_) = shape {
             fs::create_dir(destination.draft())?;
         }
@@ -43,19 +44,19 @@ impl Destination {
 
     /// The file to create, or the directory to fill.
     pub fn draft(&self) -> PathBuf {
-        self.workshop.path().join("new")
+        self.staging_directory.path().join("new")
     }
 
     /// What to remove if the process is ended before this is dropped.
-    pub fn workshop(&self) -> &Path {
-        self.workshop.path()
+    pub fn staging_directory(&self) -> &Path {
+        self.staging_directory.path()
     }
 
     pub fn publish(self) -> io::Result<()> {
         check(&self.target, self.shape, self.may_replace)?;
         match fs::rename(self.draft(), &self.target) {
             Err(error) if self.may_replace && error.kind() == ErrorKind::DirectoryNotEmpty => {
-                let old = self.workshop.path().join("old");
+                let old = self.staging_directory.path().join("old");
                 fs::rename(&self.target, &old)?;
                 fs::rename(self.draft(), &self.target).inspect_err(|_| _ = fs::rename(&old, &self.target))
             }

@@ -20,6 +20,16 @@ pub fn overlap(a: &Range<Time>, b: &Range<Time>) -> Time {
     (a.end.min(b.end) - a.start.max(b.start)).max(0)
 }
 
+/// The part of `span` within `pauses`, which are in order.
+#[inline]
+pub fn paused_ns(pauses: &[Range<Time>], span: &Range<Time>) -> Time {
+    if pauses.is_empty() {
+        return 0;
+    }
+    let later = &pauses[pauses.partition_point(|pause| pause.end <= span.start)..];
+    later.iter().take_while(|pause| pause.start < span.end).map(|pause| overlap(pause, span)).sum()
+}
+
 /// What to add to a host's times: linear between evenly spaced knots, and level beyond them.
 #[derive(Clone, Debug, Default)]
 pub struct Correction {

@@ -24,7 +24,7 @@ pub mod progress;
 mod ranks;
 mod site;
 
-pub use clock::{Clock, Clocks, Correction, FAR, Time, overlap, seconds};
+pub use clock::{Clock, Clocks, Correction, FAR, Time, overlap, paused_ns, seconds};
 pub use cluster::{Cluster, Network, Transferable, part};
 pub use code::{Code, Function, FunctionId, Location};
 pub use hash::hash;

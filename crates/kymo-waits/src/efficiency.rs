@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use kymo_job::{Process, ProcessIndex, Time, overlap, seconds};
+use kymo_job::{Process, ProcessIndex, Time, paused_ns, seconds};
 use rayon::prelude::*;
 
 use crate::graph::{Consumer, Round, WorldThreads};
@@ -71,7 +71,7 @@ impl CountedTime {
     #[inline]
     fn within(&self, span: Range<Time>) -> Time {
         let span = span.start.max(self.bounds.start)..span.end.min(self.bounds.end);
-        (span.end - span.start).max(0) - self.pauses.iter().map(|pause| overlap(pause, &span)).sum::<Time>()
+        (span.end - span.start).max(0) - paused_ns(&self.pauses, &span)
     }
 }
 

@@ -16,6 +16,8 @@ use crate::graph::{ThreadIndex, WorldThreads};
 /// Samples that are decoded at once: of all threads together, and at least of one.
 const MOST_DECODED: usize = 1 << 21;
 const LEAST_DECODED_IN_THREAD: usize = 200;
+/// Several times what a round and the largest chunk hold together.
+const MOST_HELD: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -70,10 +72,16 @@ impl<'a> Samples<'a> {
     }
 
     /// The samples within `span` that are still to be taken.
-    pub fn peek(&mut self, span: Range<Time>) -> impl Iterator<Item = &Sample> {
-        while self.decoded.back().is_none_or(|last| last.time < span.end) && self.decode() {}
+    /// `None` if too many earlier ones have not been taken, as behind a run of polls whose next call is hours away.
+    pub fn peek(&mut self, span: Range<Time>) -> Option<impl Iterator<Item = &Sample>> {
+        while self.decoded.back().is_none_or(|last| last.time < span.end) && !self.chunks.is_empty() {
+            if self.decoded.len() > MOST_HELD {
+                return None;
+            }
+            self.decode();
+        }
         let later = self.decoded.range(self.decoded.partition_point(|sample| sample.time < span.start)..);
-        later.take_while(move |sample| sample.time < span.end)
+        Some(later.take_while(move |sample| sample.time < span.end))
     }
 
     /// Returns whether there was a chunk. A chunk's table of stacks is too large to keep for every thread of a wide

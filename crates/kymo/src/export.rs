@@ -63,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let failure = || format!("cannot export to {}", args.output.display());
     let signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
     let destination = args.destination().with_context(failure)?;
-    remove_when_ended(signals, destination.as_ref().map(|it| it.workshop().to_owned()));
+    remove_when_ended(signals, destination.as_ref().map(|it| it.staging_directory().to_owned()));
     let (path, options) = args.scope.locate("--until", None)?;
     let analysis = args.scope.open(&path, options)?;
 
@@ -110,7 +110,9 @@ impl Args {
     fn passes(&self) -> Passes {
         match self.format {
             Format::Folded | Format::Pprof => Passes::empty(),
-            Format::Perfetto | Format::Otf2 => Passes::SPANS,
+            // It draws waits and the critical path too.
+            Format::Perfetto => Passes::SPANS | Passes::CRITICAL_PATH,
+            Format::Otf2 => Passes::SPANS,
             Format::Parquet => Passes::all(),
         }
     }
@@ -159,12 +161,13 @@ fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>)
 }
 
 /// Catching SIGXFSZ makes a write beyond the file size limit fail, which is cleaned up like any other failure.
-fn remove_when_ended(mut signals: Signals, workshop: Option<PathBuf>) {
+fn remove_when_ended(mut signals: Signals, staging_directory: Option<PathBuf>) {
     thread::spawn(move || {
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
             let _finishing = FINISHING.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(workshop) = &workshop {
-                (0..REMOVAL_TRIES).find(|_| fs::remove_dir_all(workshop).is_ok() || !workshop.exists());
+            if let Some(staging_directory) = &staging_directory {
+                (0..REMOVAL_TRIES)
+                    .find(|_| fs::remove_dir_all(staging_directory).is_ok() || !staging_directory.exists());
             }
             _ = signal_hook::low_level::emulate_default_handler(signal);
         }

@@ -36,7 +36,7 @@ impl Run {
             recorded: BTreeSet::from([Part::Job, Part::Mpi]),
             sampled_s: 0.0,
             samples: 0,
-            ranks: analysis.job.side_by_side() as u64,
+            ranks: analysis.job.concurrent_ranks() as u64,
             hosts: BTreeSet::new(),
             load: 0.0,
             ending: analysis.job.processes.iter().filter(|it| it.is_top).map(|it| it.ending).max(),

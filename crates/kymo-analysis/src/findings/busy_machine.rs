@@ -42,7 +42,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         runnable_s: sum(|wait| wait.runnable_s),
     };
     let advice = Some("Run on idle cores, with no more threads than cores.".to_owned());
-    vec![Finding { ranks: ranks_of(held_up), advice, ..Finding::default() }.because(evidence)]
+    vec![Finding { ranks: ranks_of(held_up), advice, ..Finding::default() }.with_evidence(evidence)]
 }
 
 #[derive(Serialize)]

@@ -45,7 +45,9 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
             add(&mut allocations, totals.allocations);
             add(&mut leaks, totals.leaked_bytes.unwrap_or(0));
             add(&mut peaks, if process.index == fullest.index { totals.peak_bytes } else { 0 });
-            leaking.extend((totals.leaked_bytes > Some(0)).then_some(process));
+            if totals.leaked_bytes > Some(0) {
+                leaking.push((site, process));
+            }
         }
     }
     let (bytes, allocations) =
@@ -53,14 +55,14 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let peak = Finding {
         ranks: ranks_of([fullest]),
         sites: bytes.iter().chain(&allocations).map(|it| it.site.clone()).collect(),
-        advice: allocations.as_ref().map(|it| format!("Reuse the blocks that {} allocates.", it.site.short())),
+        advice: bytes.as_ref().map(|it| format!("To lower the peak, free sooner what {} allocates.", it.site.short())),
         ..Finding::default()
     };
-    let peak = peak.because(Peak { peak_bytes, process: subject::of(&[fullest]), bytes, allocations });
+    let peak = peak.with_evidence(Peak { peak_bytes, process: subject::of(&[fullest]), bytes, allocations });
     let leak = Largest::among(&leaks).filter(|bytes| bytes.of >= LEAST_LEAKED_BYTES).map(|bytes| {
         let advice = Some(format!("Free the blocks that {} allocates.", bytes.site.short()));
-        Finding { ranks: ranks_of(leaking), sites: vec![bytes.site.clone()], advice, ..Finding::default() }
-            .because(Leak { bytes })
+        let ranks = ranks_of(leaking.iter().filter(|(site, _)| *site == bytes.site).map(|(_, process)| *process));
+        Finding { ranks, sites: vec![bytes.site.clone()], advice, ..Finding::default() }.with_evidence(Leak { bytes })
     });
     [peak].into_iter().chain(leak).collect()
 }

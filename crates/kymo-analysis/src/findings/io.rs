@@ -52,7 +52,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         advice: are_small.then(|| format!("Buffer the data, and {} it in fewer and larger calls.", op.name())),
         ..Finding::default()
     };
-    vec![finding.because(SlowestFile { all_files_s: all_s, path, op, calls, bytes, time_s, are_small })]
+    vec![finding.with_evidence(SlowestFile { all_files_s: all_s, path, op, calls, bytes, time_s, are_small })]
 }
 
 #[derive(Serialize)]

@@ -11,11 +11,13 @@ const LEAST_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.05;
 /// Less would print as 0.00.
 const LEAST_NAMED_S: f64 = 0.005;
+/// A function with less of the serial time is not the place to mend.
+const LEAST_SHARE_TO_MEND: f64 = 0.25;
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let (mut serial_s, mut parallel_s, mut gain_s, mut threads) = (0.0, 0.0, 0.0, 0);
     let mut functions: FxHashMap<&str, (FunctionId, f64)> = FxHashMap::default();
-    let weight = 1.0 / analysis.job.side_by_side();
+    let weight = 1.0 / analysis.job.concurrent_ranks();
     let in_teams = || analysis.openmp().by_process(&analysis.job).filter(|(_, times)| times.threads > 1);
     for (process, times) in in_teams() {
         let own_s = times.serial_s(analysis.useful_times().outside_mpi_s(process));
@@ -37,23 +39,26 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         let function = analysis.code.function(function);
         SourceSite { file: function.file.clone(), ..SourceSite::named(&function.name) }
     });
+    let is_to_mend =
+        |site: &SourceSite| site.file.is_some() && hottest.is_some_and(|it| it.1 >= serial_s * LEAST_SHARE_TO_MEND);
+    let to_mend = site.clone().filter(is_to_mend);
     let is_sampled = analysis.job.selected().all(|process| analysis.job.period_s(process).is_some());
     let evidence = Serial {
         serial_s,
         parallel_s,
         sampled_s: is_sampled.then_some(sampled_s),
-        function_s: hottest.map(|it| it.1),
+        hottest: site.zip(hottest.map(|it| it.1)),
         threads,
     };
-    let what = site.as_ref().map_or("the work between the parallel regions".to_owned(), SourceSite::short);
+    let what = to_mend.as_ref().map_or("the work between the parallel regions".to_owned(), SourceSite::short);
     let finding = Finding {
         ranks: ranks_of(in_teams().map(|(process, _)| process)),
-        sites: site.into_iter().collect(),
+        sites: to_mend.into_iter().collect(),
         gain_s: Some(gain_s),
         advice: Some(format!("Share {what} among the threads.")),
         ..Finding::default()
     };
-    vec![finding.because(evidence)]
+    vec![finding.with_evidence(evidence)]
 }
 
 /// Its times are means over the ranks.
@@ -61,9 +66,10 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 struct Serial {
     serial_s: f64,
     parallel_s: f64,
-    /// The sampled part of `serial_s`, or `None` if sampling was off. `function_s` is the hottest function's part.
+    /// The sampled part of `serial_s`, or `None` if sampling was off.
     sampled_s: Option<f64>,
-    function_s: Option<f64>,
+    /// A function, and its part.
+    hottest: Option<(SourceSite, f64)>,
     threads: u32,
 }
 
@@ -76,7 +82,7 @@ impl Evidence for Serial {
             "The program is serial for {:.0}% of its time: for {serial_s:.2} s one thread runs outside any parallel region.",
             100.0 * serial_s / (serial_s + parallel_s)
         );
-        if let Some((site, seconds)) = finding.sites.first().zip(self.function_s) {
+        if let Some((site, seconds)) = &self.hottest {
             text += &format!(" The hottest function there is {}, with {seconds:.2} s.", site.short());
         }
         if self.sampled_s.is_some_and(|sampled_s| sampled_s < serial_s / 2.0) {

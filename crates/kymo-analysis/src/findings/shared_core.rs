@@ -123,7 +123,14 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         advice: Some(format!("Give each a core of its own: check {remedy}.")),
         ..Finding::default()
     };
-    vec![finding.because(SharedCore { who, most_at_once: *most_at_once, cores: cores.clone(), host, others, remedy })]
+    vec![finding.with_evidence(SharedCore {
+        who,
+        most_at_once: *most_at_once,
+        cores: cores.clone(),
+        host,
+        others,
+        remedy,
+    })]
 }
 
 /// Describes the group of threads that loses the most time by sharing cores.

@@ -15,6 +15,8 @@ const LEAST_GAIN_S: f64 = 0.05;
 const MOST_REGIONS: usize = 3;
 /// A thread with this much of the busiest one's excess over the mean is named with it.
 const NEAR_BUSIEST: f64 = 0.5;
+/// A rank with this much of the worst one's imbalance is at fault too.
+const NEAR_WORST: f64 = 0.5;
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let job = &analysis.job;
@@ -22,26 +24,31 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     for (process, times) in analysis.openmp().by_process(job) {
         times.by_site.iter().for_each(|(site, region)| by_site.entry(site).or_default().push((process, region)));
     }
-    let (ranks, least_gain_s) = (job.side_by_side(), LEAST_GAIN_S.max(LEAST_SHARE * job.selected_wall_s()));
-    let finding = |(site, parts): (&SourceSite, Vec<(&Process, &RegionTime)>)| {
-        let &(worst, region) = parts.iter().max_by(|a, b| a.1.imbalance_s().total_cmp(&b.1.imbalance_s()))?;
-        // A thread that waited for a core only seems to have more work.
-        let preempted_s = worst.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
-        let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / ranks;
-        if region.imbalance_s() <= preempted_s * worst.selected_share() || gain_s < least_gain_s {
-            return None;
-        }
-        let finding = Finding {
-            ranks: ranks_of([worst]),
-            sites: vec![site.clone()],
-            gain_s: Some(gain_s),
-            advice: Some(
-                "Spread the region's work evenly over its threads; for a loop, try schedule(dynamic).".to_owned(),
-            ),
-            ..Finding::default()
+    let (ranks, least_gain_s) = (job.concurrent_ranks(), LEAST_GAIN_S.max(LEAST_SHARE * job.selected_wall_s()));
+    let finding =
+        |(site, parts): (&SourceSite, Vec<(&Process, &RegionTime)>)| {
+            let &(worst, region) = parts.iter().max_by(|a, b| a.1.imbalance_s().total_cmp(&b.1.imbalance_s()))?;
+            // A thread that waited for a core only seems to have more work.
+            let preempted_s = worst.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
+            let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / ranks;
+            if region.imbalance_s() <= preempted_s * worst.selected_share() || gain_s < least_gain_s {
+                return None;
+            }
+            let uneven = parts.iter().filter(|(_, other)| other.imbalance_s() >= NEAR_WORST * region.imbalance_s());
+            let finding = Finding {
+                ranks: ranks_of(uneven.map(|&(process, _)| process)),
+                sites: vec![site.clone()],
+                gain_s: Some(gain_s),
+                advice: Some(
+                    "Spread the region's work evenly over its threads; for a loop, try schedule(dynamic).".to_owned(),
+                ),
+                ..Finding::default()
+            };
+            Some(finding.with_evidence(ThreadImbalance::of(
+                region,
+                (job.selected().count() > 1).then(|| subject::of(&[worst])),
+            )))
         };
-        Some(finding.because(ThreadImbalance::of(region, (job.selected().count() > 1).then(|| subject::of(&[worst])))))
-    };
     let mut findings: Vec<Finding> = by_site.into_iter().filter_map(finding).collect();
     findings.sort_by(|a, b| b.saves_s().total_cmp(&a.saves_s()));
     findings.truncate(MOST_REGIONS);

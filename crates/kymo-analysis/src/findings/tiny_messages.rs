@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::mpi_call::MpiCall;
 use crate::Analysis;
-use crate::finding::{Evidence, Finding, ranks_of};
+use crate::finding::{Evidence, Finding};
 
 /// A message of fewer bytes costs much the same whatever its size.
 const TINY_BYTES: u64 = 1024;
@@ -61,26 +61,27 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
                 *by_site.entry(site).or_default() += if it.bytes > 0 { site_s } else { 0.0 };
             }
         }
-        (cost_s, world.run_s(process))
+        (cost_s, world.run_s(process), process.rank)
     };
     // The gain is the smallest saving among the ranks that take part: those with a quarter of the largest, or more.
-    let costs: Vec<_> = processes.iter().filter(|it| analysis.job.is_selected(it)).map(|it| cost(it)).collect();
+    let mut costs: Vec<_> = processes.iter().filter(|it| analysis.job.is_selected(it)).map(|it| cost(it)).collect();
     let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
-    let (gain_s, run_s) = costs.into_iter().filter(|it| it.0 >= most_s / 4.0).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    costs.retain(|cost| cost.0 >= most_s / 4.0);
+    let &(gain_s, run_s, _) = costs.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
     let (site, _) = by_site.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))?;
     if gain_s < LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE) {
         return None;
     }
     let call = MpiCall::new(analysis, site);
     let finding = Finding {
-        ranks: ranks_of(processes.into_iter().filter(|process| analysis.job.is_selected(process))),
+        ranks: costs.iter().filter_map(|&(.., rank)| rank).collect(),
         sites: call.sites().collect(),
         gain_s: Some(gain_s),
         advice: Some("Pack what goes to one rank into one buffer, and send that.".to_owned()),
         ..Finding::default()
     };
     let share_of_time = (gain_s / run_s).min(1.0);
-    Some(finding.because(TinyMessages { messages: tiny, mean_bytes: tiny_bytes / tiny, share_of_time, call }))
+    Some(finding.with_evidence(TinyMessages { messages: tiny, mean_bytes: tiny_bytes / tiny, share_of_time, call }))
 }
 
 #[derive(Serialize)]

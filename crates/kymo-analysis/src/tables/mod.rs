@@ -64,7 +64,7 @@ impl TableKind {
     }
 
     /// Whether it is much smaller than the records that it is made of.
-    pub(crate) fn is_a_sum(self) -> bool {
+    pub(crate) fn is_storable(self) -> bool {
         self.name != "counters"
     }
 

@@ -7,7 +7,7 @@ use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};
 use kymo_analysis::trace::seconds;
 use kymo_analysis::{Analysis, Finding, Passes, Selection};
 use kymo_format::fact::Pause;
-use kymo_format::mpi::{Call, Counter, Event, Message, Ordinal, Pattern, Posted, Target, Traffic};
+use kymo_format::mpi::{Call, Counter, Event, Message, OUTSIDE, Ordinal, Pattern, Posted, Target, Traffic};
 use serde_json::{Value, json};
 
 fn stragglers(analysis: &Analysis) -> Vec<Finding> {
@@ -256,6 +256,37 @@ fn cancelled_sends_and_late_ordinals_match_the_right_message() {
     let analysis = job.open();
     assert_eq!(waited(&analysis, json!({})), 2000.0);
     assert_eq!(cells(&analysis, "messages", json!({}), "count"), [1]);
+}
+
+#[test]
+fn a_quiet_thread_that_is_read_far_ahead_takes_no_late_ordinals_from_a_busy_one() {
+    const MESSAGES: u64 = 40_000;
+    let job = Job::new(2);
+    job.rank(0, 10 * MESSAGES, |rank| (0..MESSAGES).for_each(|at| _ = rank.send(10 * at + 4..10 * at + 5, 1)));
+    job.rank(1, 10 * MESSAGES, |rank| {
+        for at in 0..MESSAGES {
+            if at + 1 == MESSAGES {
+                rank.mpi.on_thread(1);
+            }
+            let message = Message { ordinal: Ordinal::Later(at), ..rank.message(0, false) };
+            let events = [Event::Received { message, posted: None }, Event::Resolved { token: at, ordinal: at }];
+            rank.call("MPI_Recv", 10 * at + 1..10 * at + 6, &[], &events);
+        }
+    });
+    assert_eq!(waited(&job.open(), json!({"kind": "late_sender"})), 3.0 * MESSAGES as f64);
+}
+
+#[test]
+fn a_barrier_with_another_job_is_unmatched_and_not_free_of_waiting() {
+    let job = Job::new(1);
+    job.rank(0, 9000, |rank| {
+        let merged = rank.mpi.communicator(77, &[0, OUTSIDE]);
+        let collective = rank.mpi.next_collective(merged, Pattern::AllToAll, None);
+        rank.call("MPI_Barrier", 1000..6000, &[Event::Collective { collective, is_blocking: true }], &[]);
+    });
+    let analysis = job.open();
+    assert_eq!(cells(&analysis, "mpi", json!({}), "wait_s"), [Value::Null]);
+    assert_eq!(microseconds(&analysis, "mpi", json!({}), "unmatched_s"), 5000.0);
 }
 
 #[test]

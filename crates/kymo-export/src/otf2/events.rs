@@ -33,7 +33,7 @@ pub struct Referred<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Gathering {
+struct CollectiveEvent {
     operation: u8,
     communicator: u32,
     root: u32,
@@ -52,9 +52,9 @@ struct Writer<'w, 'a> {
     now: u64,
     /// The requests whose beginning has been written.
     requests: FxHashSet<u64>,
-    posted: FxHashMap<u64, Gathering>,
+    posted: FxHashMap<u64, CollectiveEvent>,
     /// The collective of the call that is open, and that call's depth.
-    blocking: Option<(Gathering, u32)>,
+    blocking: Option<(CollectiveEvent, u32)>,
 }
 
 pub fn write<'a>(
@@ -109,7 +109,7 @@ impl Writer<'_, '_> {
         Some((communicator.peer(message.peer)?, communicator.id, message.tag as u32))
     }
 
-    fn gathering(&mut self, span: &Span, collective: Collective) -> Option<Gathering> {
+    fn gathering(&mut self, span: &Span, collective: Collective) -> Option<CollectiveEvent> {
         let operation = vocabulary::operation(self.trace.labels()[span.label.index()].mpi_class?)?;
         let communicator = self.referred.communicators.get(self.process, collective.communicator)?;
         if communicator.has_two_sides() {
@@ -118,7 +118,7 @@ impl Writer<'_, '_> {
         let root = collective.root.filter(|_| vocabulary::has_root(operation)).and_then(|root| communicator.peer(root));
         let root = root.unwrap_or(NO_ROOT);
         let (sent, received) = (collective.sent_bytes, collective.received_bytes);
-        Some(Gathering { operation, communicator: communicator.id, root, sent, received })
+        Some(CollectiveEvent { operation, communicator: communicator.id, root, sent, received })
     }
 
     fn is_nonblocking(&self, span: &Span) -> bool {
@@ -172,7 +172,7 @@ impl Writer<'_, '_> {
                 }
             }
             MpiOperation::CollectiveDone { request } => {
-                let Gathering { operation, communicator, root, sent, received } = self.posted.remove(&request)?;
+                let CollectiveEvent { operation, communicator, root, sent, received } = self.posted.remove(&request)?;
                 events.complete_collective(now, operation, communicator, root, sent, received, request);
             }
             _ => {}

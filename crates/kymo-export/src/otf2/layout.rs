@@ -50,15 +50,15 @@ pub struct Layout<'a> {
 struct Members {
     /// `None` for a rank that was not recorded or selected, which communicators still name.
     owner: Option<ProcessId>,
-    lodgers: Vec<ProcessId>,
+    other_processes: Vec<ProcessId>,
 }
 
 fn members_of_groups(processes: &[Process], ranks: &IndexSet<(u32, u32)>) -> Vec<Members> {
     let all = (0..).map(ProcessId).zip(processes);
     if ranks.is_empty() {
-        return all.map(|(id, _)| Members { owner: Some(id), lodgers: Vec::new() }).collect();
+        return all.map(|(id, _)| Members { owner: Some(id), other_processes: Vec::new() }).collect();
     }
-    let (mut groups, mut lodgers) = (vec![Members::default(); ranks.len()], Vec::new());
+    let (mut groups, mut other_processes) = (vec![Members::default(); ranks.len()], Vec::new());
     // The first group on each host, and on each host for each rank.
     let mut neighbours: FxHashMap<(&str, Option<Rank>), usize> = FxHashMap::default();
     for (id, process) in all {
@@ -70,12 +70,12 @@ fn members_of_groups(processes: &[Process], ranks: &IndexSet<(u32, u32)>) -> Vec
                     neighbours.entry((&process.host, rank)).or_insert(group);
                 }
             }
-            None => lodgers.push((id, process)),
+            None => other_processes.push((id, process)),
         }
     }
-    for (id, process) in lodgers {
+    for (id, process) in other_processes {
         let nearest = [process.rank, None].into_iter().find_map(|rank| neighbours.get(&(&*process.host, rank)));
-        groups[nearest.copied().unwrap_or(0)].lodgers.push(id);
+        groups[nearest.copied().unwrap_or(0)].other_processes.push(id);
     }
     groups
 }
@@ -88,7 +88,7 @@ impl<'a> Layout<'a> {
         let members = members_of_groups(processes, &ranks);
         let places = vec![Place::Group(0); processes.len()];
         let mut layout = Self { groups: Vec::new(), locations: Vec::new(), ranks, places };
-        for (group, Members { owner, lodgers }) in (0..).zip(members) {
+        for (group, Members { owner, other_processes }) in (0..).zip(members) {
             let first_location = layout.locations.len() as u64;
             let (name, host) = match owner {
                 Some(id) => {
@@ -102,7 +102,7 @@ impl<'a> Layout<'a> {
                 }
             };
             layout.groups.push(Group { name, host, first_location });
-            for id in lodgers {
+            for id in other_processes {
                 let Process { name, pid, host, .. } = &processes[id.index()];
                 layout.places[id.index()] = Place::Location(layout.locations.len() as u64);
                 layout.add_process(trace, group, id, &format!(" of {name} (pid {pid} on {host})"));

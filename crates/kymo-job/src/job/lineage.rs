@@ -12,7 +12,7 @@ pub struct Links {
     pub predecessor: Option<usize>,
     pub has_successor: bool,
     /// A launcher, or a helper of one.
-    pub is_launchers: bool,
+    pub belongs_to_launcher: bool,
     /// Started by kymo or a launcher, and not by the program.
     pub is_top: bool,
     /// Of this image and its ancestors, the first to have its rank. Images that agree in this are a *family*.
@@ -55,15 +55,15 @@ impl<'a> Lineage<'a> {
             latest_families.extend(family.map(|family| (place, family)));
             let parent = parent.map(|parent| lineage.links[parent]);
             let before = predecessor.map(|predecessor| lineage.links[predecessor]);
-            let is_under_launcher = before.or(parent).is_some_and(|links| links.is_launchers);
-            let is_launchers =
+            let is_under_launcher = before.or(parent).is_some_and(|links| links.belongs_to_launcher);
+            let belongs_to_launcher =
                 launchers::name(&identity.arguments).is_some() || is_under_launcher && identity.rank.is_none();
             let is_top =
-                before.map_or(parent.is_none_or(|parent| parent.is_launchers && parent.is_top), |it| it.is_top);
+                before.map_or(parent.is_none_or(|parent| parent.belongs_to_launcher && parent.is_top), |it| it.is_top);
             if let Some(predecessor) = predecessor {
                 lineage.links[predecessor].has_successor = true;
             }
-            lineage.links.push(Links { predecessor, is_launchers, is_top, family, ..Links::default() });
+            lineage.links.push(Links { predecessor, belongs_to_launcher, is_top, family, ..Links::default() });
             lineage.by_pid.entry((image.launch, identity.pid)).or_default().push(index);
         }
         for parent in images {

@@ -195,7 +195,7 @@ impl Job {
                 && process.ending == Ending::Replaced
                 && samples.totals().samples == 0
                 && calls.is_empty();
-            if !links.is_launchers && !only_spawned && is_followed(process.name()) {
+            if !links.belongs_to_launcher && !only_spawned && is_followed(process.name()) {
                 self.processes.push(process);
             }
         }

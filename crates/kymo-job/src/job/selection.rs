@@ -73,7 +73,7 @@ impl Job {
     }
 
     /// The most selected ranks that ran at once, or 1: a sum over processes, divided by this, is wall time.
-    pub fn side_by_side(&self) -> f64 {
+    pub fn concurrent_ranks(&self) -> f64 {
         let mut jobs: BTreeMap<u32, (f64, f64, BTreeSet<Rank>)> = BTreeMap::new();
         for process in self.selected() {
             if let Some((job, rank)) = process.job.zip(process.rank) {

@@ -40,7 +40,7 @@ pub fn worlds(processes: &[Process]) -> Vec<World<'_>> {
     let mut worlds = Vec::new();
     for ((_, size, _), processes) in by_kind {
         let mut jobs: Vec<Vec<&Process>> = Vec::new();
-        for part in side_by_side(processes) {
+        for part in concurrent_ranks(processes) {
             // Hosts whose clocks are far apart seem to have run at different times.
             match jobs.iter_mut().find(|job| job.len() < size as usize && could_be_one(job, &part)) {
                 Some(job) => job.extend(part),
@@ -64,7 +64,7 @@ fn init_s(process: &Process) -> f64 {
 }
 
 /// Groups the processes whose lives overlap.
-fn side_by_side(mut processes: Vec<&Process>) -> Vec<Vec<&Process>> {
+fn concurrent_ranks(mut processes: Vec<&Process>) -> Vec<Vec<&Process>> {
     processes.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
     let (mut groups, mut end_s) = (Vec::<Vec<&Process>>::new(), f64::MIN);
     for process in processes {

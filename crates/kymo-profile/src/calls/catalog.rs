@@ -101,14 +101,14 @@ impl Catalog {
     pub fn new(job: &Job, code: &Code) -> Self {
         let reserved = ["", "[unknown]"].map(|name| ((RegionKind::Function, name.to_owned()), Counted::default()));
         let mut catalog = Self { regions: reserved.into_iter().collect(), ids: Vec::new(), matched: BTreeSet::new() };
-        let mut verdicts: Vec<(&Filters, FxHashMap<Shown, bool>)> = Vec::new();
+        let mut kept_by_filters: Vec<(&Filters, FxHashMap<Shown, bool>)> = Vec::new();
         for process in &job.processes {
             let filters = &job.filters[process.recorded.launch].filters;
-            let known = verdicts.iter().position(|(known, _)| *known == filters).unwrap_or_else(|| {
-                verdicts.push((filters, FxHashMap::default()));
-                verdicts.len() - 1
+            let known = kept_by_filters.iter().position(|(known, _)| *known == filters).unwrap_or_else(|| {
+                kept_by_filters.push((filters, FxHashMap::default()));
+                kept_by_filters.len() - 1
             });
-            catalog.add(process, code, filters, &mut verdicts[known].1);
+            catalog.add(process, code, filters, &mut kept_by_filters[known].1);
             if job.is_selected(process) {
                 catalog.note_counts(process);
             }
@@ -118,7 +118,7 @@ impl Catalog {
             job.excluded.iter().filter_map(|&at| code.locations(at).first()).map(|it| code.function(it.function))
         {
             let shown = Shown::function(&function.name, function.file.as_deref());
-            verdicts.iter().for_each(|(filters, _)| catalog.note_matches(shown, &filters.exclude));
+            kept_by_filters.iter().for_each(|(filters, _)| catalog.note_matches(shown, &filters.exclude));
         }
         catalog
     }
@@ -128,7 +128,7 @@ impl Catalog {
         process: &'a Process,
         code: &'a Code,
         filters: &Filters,
-        verdicts: &mut FxHashMap<Shown<'a>, bool>,
+        kept_by_filters: &mut FxHashMap<Shown<'a>, bool>,
     ) {
         let location = |name: &Name| code.locations(process.recorded.modules.instruction(name.frame)).first().copied();
         let by_id = &process.recorded.names.by_id;
@@ -159,7 +159,7 @@ impl Catalog {
                 },
             };
             let is_kept = matches!(kind, RegionKind::Named(_))
-                || *verdicts.entry(shown).or_insert_with(|| {
+                || *kept_by_filters.entry(shown).or_insert_with(|| {
                     self.note_matches(shown, &filters.include);
                     self.note_matches(shown, &filters.exclude);
                     shown.is_kept(filters)

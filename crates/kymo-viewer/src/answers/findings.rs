@@ -1,5 +1,7 @@
 //! The first view: the findings, and the figures of the summary.
 
+use std::collections::BTreeSet;
+
 use kymo_analysis::{Analysis, By, Ending, Finding, Passes, SourceSite, TableKind, symbols};
 use serde_json::{Value, json};
 
@@ -26,9 +28,12 @@ pub fn answer(analysis: &Analysis) -> Value {
         })
     };
     let sampled = analysis.function_names();
+    let listed_files = BTreeSet::from_iter(analysis.source_lines().into_iter().map(|line| line.file));
     let finding = |finding: Finding| {
         let site = |SourceSite { function, file, line, .. }: &SourceSite| {
             let is_sampled = sampled.contains(function.as_str());
+            // The page can show only the files that have figures.
+            let file = file.as_ref().filter(|&file| listed_files.contains(file));
             json!({ "function": function, "short": symbols::shorten(function), "is_sampled": is_sampled, "file": file, "line": line })
         };
         json!({

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
+use kymo_analysis::trace::SpanKind;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,13 +23,14 @@ pub enum Class {
 impl Class {
     pub const ALL: [Self; 6] = [Self::Compute, Self::Region, Self::Device, Self::Idle, Self::Mpi, Self::Wait];
 
-    pub fn of_span(kind: &str, name: &str) -> Self {
+    pub fn of_span(kind: SpanKind, name: &str) -> Self {
         match kind {
-            "function" | "user" | "fort" | "openmp" => Self::Region,
-            "mpi" => Self::Mpi,
-            "device" if name.split(' ').next() == Some("wait") => Self::Idle,
-            _ if kind.ends_with("wait") => Self::Idle,
-            _ => Self::Device,
+            SpanKind::OpenMpWait | SpanKind::DeviceWait => Self::Idle,
+            SpanKind::Device if name.split(' ').next() == Some("wait") => Self::Idle,
+            // Arm NN's layers run on an accelerator, or as if on one.
+            SpanKind::Device | SpanKind::Named("armnn") => Self::Device,
+            SpanKind::Mpi => Self::Mpi,
+            SpanKind::Function | SpanKind::Fort | SpanKind::Named(_) | SpanKind::OpenMp => Self::Region,
         }
     }
 

@@ -25,9 +25,8 @@ pub struct Names {
 impl Names {
     pub fn new(trace: &Trace, mpi_calls: &BTreeSet<&str>, labels: &mut Labels) -> Self {
         let spans = trace.labels().iter();
-        let spans = spans
-            .map(|it| labels.add(Class::of_span(it.kind.name(), &it.name), &it.name, it.site.as_deref()))
-            .collect();
+        let spans =
+            spans.map(|it| labels.add(Class::of_span(it.kind, &it.name), &it.name, it.site.as_deref())).collect();
         let stack = |(caller, frame): (Option<StackId>, Frame)| {
             (
                 labels.add(Class::of_function(frame.function, mpi_calls), frame.function, None),

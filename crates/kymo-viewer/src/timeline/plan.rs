@@ -29,9 +29,9 @@ impl<'a> Plan<'a> {
         let cells_a_track = detail.most_cells / tracks.len().max(1);
         let is_affordable = detail.columns <= cells_a_track
             || layout::entries_a_track(index, tracks, range) <= cells_a_track as u64 * ENTRIES_A_CELL;
-        let from_lanes = if is_affordable { detail.columns } else { cells_a_track.max(LEAST_COLUMNS) };
-        let means = Means::of(index, tracks, bands.len()).filter(|means| means.columns_in(range) >= from_lanes);
-        let columns = means.map_or(from_lanes, |means| means.columns_in(range));
+        let from_trees = if is_affordable { detail.columns } else { cells_a_track.max(LEAST_COLUMNS) };
+        let means = Means::of(index, tracks, bands.len()).filter(|means| means.columns_in(range) >= from_trees);
+        let columns = means.map_or(from_trees, |means| means.columns_in(range));
         Self { index, grid: Grid::new(range.0, range.1, columns.min(detail.columns)), means }
     }
 

@@ -7,7 +7,7 @@ const MOST_ROOTS: usize = 1 << 18;
 const ROOTS_OF_ONE: std::ops::Range<usize> = 8..256;
 const LEAST_SHARE: f32 = 1e-4;
 /// Like waits share a group, so chains can form loops. Each iteration over the groups goes once more around them.
-const MOST_ROUNDS: usize = 12;
+const MOST_ITERATIONS: usize = 12;
 const SETTLED: f32 = 0.002;
 
 /// Root groups with their shares, largest first. `None` stands for all that are too small to follow.
@@ -20,7 +20,7 @@ pub fn roots(attributions: &[Attribution]) -> Vec<Roots> {
     let mut shares = Shares { listed: Roots::new(), places: vec![0; attributions.len() + 1] };
     // For each group, the last iteration in which it changed enough to matter to the groups that it delayed.
     let mut changed_in = vec![0; attributions.len()];
-    for round in 0..MOST_ROUNDS {
+    for round in 0..MOST_ITERATIONS {
         for &index in &order {
             let attribution = &attributions[index as usize];
             if round > 0 && attribution.passed_on.iter().all(|&(earlier, _)| changed_in[earlier as usize] < round) {

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::fading_log::Room;
+use super::fading_log::LogCapacity;
 use super::group::{ActivitySums, Doing, GroupKey, JointPhase, ThreadReport, WaitGroup};
 use super::history::{self, GRAIN_NS, ThreadHistory};
 use super::origins::{Origin, RecentWaits, ThreadEpoch, origins};
@@ -114,7 +114,7 @@ impl<'a> Collector<'a> {
     pub fn new(threads: &'a WorldThreads<'a>, activities: &'a Activities) -> Self {
         let count = threads.count().max(1);
         // A call may take three entries: the work before it, its wait, and the rest of it.
-        let room = Room {
+        let room = LogCapacity {
             for_the_past: (MOST_ENTRIES / count).clamp(ENTRIES_IN_THREAD.start, ENTRIES_IN_THREAD.end),
             for_a_round: 3 * threads.calls_a_round(),
         };
@@ -268,8 +268,9 @@ impl<'a> Context<'a> {
             None => return self.epochs.clone().for_each(|_| visit(state.phases.current())),
         }
         for epoch in self.epochs.clone() {
-            if Some(epoch) > self.last_classified {
-                let samples = state.history.samples.peek(epoch * epoch_ns..(epoch + 1) * epoch_ns);
+            if Some(epoch) > self.last_classified
+                && let Some(samples) = state.history.samples.peek(epoch * epoch_ns..(epoch + 1) * epoch_ns)
+            {
                 state.phases.add_epoch(samples, epoch_ns, self.activities);
             }
             visit(state.phases.current());

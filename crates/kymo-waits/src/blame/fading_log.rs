@@ -15,19 +15,19 @@ pub struct Entry<T> {
 pub struct FadingLog<T> {
     /// In the order of time.
     entries: Vec<Entry<T>>,
-    room: Room,
+    room: LogCapacity,
 }
 
 /// How many entries a log may hold.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct LogCapacity {
     pub for_the_past: usize,
     /// This many of the latest entries are never merged, since a round's waits ask about that round's time.
     pub for_a_round: usize,
 }
 
 impl<T: Copy> FadingLog<T> {
-    pub fn new(room: Room) -> Self {
+    pub fn new(room: LogCapacity) -> Self {
         Self { entries: Vec::new(), room }
     }
 
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_long_history_stays_small_and_keeps_its_proportions() {
-        let mut log = FadingLog::new(Room { for_the_past: 1024, for_a_round: 128 });
+        let mut log = FadingLog::new(LogCapacity { for_the_past: 1024, for_a_round: 128 });
         (1..=1_000_000).for_each(|end| log.push(Entry { end: end * 7, weight_ns: 7, what: end % 10 < 3 }));
         let sum = |wanted: bool| log.since(0).filter(|it| it.what == wanted).map(|it| it.weight_ns).sum::<Time>();
         assert!(log.entries.len() <= 1500);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kymo_job::{FAR, Time, overlap};
 
-use super::fading_log::{Entry, FadingLog, Room};
+use super::fading_log::{Entry, FadingLog, LogCapacity};
 use super::group::{ActivitySums, Doing, ThreadReport};
 use super::mix::Category;
 use crate::activity::{Activities, Activity};
@@ -39,7 +39,7 @@ pub fn mpi_span(threads: &WorldThreads, thread: ThreadIndex) -> Range<Time> {
 }
 
 impl<'a> ThreadHistory<'a> {
-    pub fn new(threads: &WorldThreads<'a>, thread: ThreadIndex, activities: &'a Activities, room: Room) -> Self {
+    pub fn new(threads: &WorldThreads<'a>, thread: ThreadIndex, activities: &'a Activities, room: LogCapacity) -> Self {
         let (mut clock, mpi_span) = (threads.clock(thread), mpi_span(threads, thread));
         Self {
             now: mpi_span.start,
@@ -65,20 +65,11 @@ impl<'a> ThreadHistory<'a> {
         self.sampled.begin_round();
     }
 
-    #[inline]
-    fn paused_ns(&self, span: &Range<Time>) -> Time {
-        if self.pauses.is_empty() {
-            return 0;
-        }
-        let pauses = &self.pauses[self.pauses.partition_point(|pause| pause.end <= span.start)..];
-        pauses.iter().take_while(|pause| pause.start < span.end).map(|pause| overlap(pause, span)).sum()
-    }
-
     /// The part of `span` that is selected, and was recorded.
     #[inline]
     pub fn selected_ns(&self, span: Range<Time>) -> Time {
         let span = span.start.max(self.selected.start)..span.end.min(self.selected.end);
-        (span.end - span.start - self.paused_ns(&span)).max(0)
+        (span.end - span.start - kymo_job::paused_ns(&self.pauses, &span)).max(0)
     }
 
     /// Notes that the thread spent the time until `to` on `doing`.
@@ -107,7 +98,7 @@ impl<'a> ThreadHistory<'a> {
             self.stretches.push(Entry { end: to, weight_ns: to - self.logged, what: doing });
             self.logged = to;
         }
-        let length = to - from - self.paused_ns(&(from..to));
+        let length = to - from - kymo_job::paused_ns(&self.pauses, &(from..to));
         if is_work {
             self.report.times.outside_ns += length;
             self.report.selected_outside_ns += self.selected_ns(from..to);
@@ -157,7 +148,7 @@ impl<'a> ThreadHistory<'a> {
                 overlap(&(stretch.end - stretch.weight_ns..stretch.end), &span) as f64 * weight,
             );
         }
-        let paused_ns = self.paused_ns(&span);
+        let paused_ns = kymo_job::paused_ns(&self.pauses, &span);
         sums.add(Doing::Work, (overlap(&(self.logged..self.now), &span) - paused_ns) as f64 * weight);
         sums.add(Doing::Known(Activity::Paused), paused_ns as f64 * weight);
         let mut previous: Option<&Entry<Activity>> = None;

@@ -77,7 +77,8 @@ impl Mix {
                 .map(|&(count, total)| term(count, total * shared) + term(total - count, total * (1.0 - shared)))
                 .sum()
         };
-        if self.total.min(other.total) <= 0.0 {
+        // Times from a damaged file may leave a total that is no number.
+        if !(self.total > 0.0 && other.total > 0.0) {
             return 0.0;
         }
         self.counts.iter().chain(&other.counts).map(of_category).fold(0.0, f64::max)

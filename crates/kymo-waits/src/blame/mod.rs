@@ -47,7 +47,7 @@ pub struct Waits {
     /// Indices into the same world's waits.
     pub roots: Roots,
     /// What the late thread did itself, in shares that add up to 1.
-    pub faults: Vec<(Activity, f32)>,
+    pub direct_causes: Vec<(Activity, f32)>,
 }
 
 pub struct WorldBlame {
@@ -132,14 +132,15 @@ impl WorldBlame {
                     key,
                     waited_s: seconds(waited_ns),
                     roots: Roots::new(),
-                    faults: Vec::new(),
+                    direct_causes: Vec::new(),
                 });
             }
         }
         let roots = chains::roots(&attributions);
         for ((waits, attribution), roots) in waits.iter_mut().zip(attributions).zip(roots) {
             let own_share = attribution.own_share();
-            waits.faults = attribution.own.into_iter().map(|(activity, share)| (activity, share / own_share)).collect();
+            waits.direct_causes =
+                attribution.own.into_iter().map(|(activity, share)| (activity, share / own_share)).collect();
             waits.roots = roots;
         }
         Self { threads: reports, waits, span: threads.span() }
@@ -159,9 +160,14 @@ impl WorldBlame {
     pub fn causes(&self, waits: &Waits) -> Vec<(Cause, f64)> {
         let mut causes = Vec::new();
         for &(root, share) in &waits.roots {
-            match root.map(|root| &self.waits[root as usize]).and_then(|root| Some((root.key.late?, &root.faults))) {
-                Some((thread, faults)) => {
-                    causes.extend(faults.iter().map(|&(what, part)| (Some((thread, what)), f64::from(share * part))));
+            match root
+                .map(|root| &self.waits[root as usize])
+                .and_then(|root| Some((root.key.late?, &root.direct_causes)))
+            {
+                Some((thread, direct_causes)) => {
+                    causes.extend(
+                        direct_causes.iter().map(|&(what, part)| (Some((thread, what)), f64::from(share * part))),
+                    );
                 }
                 None => causes.push((None, share.into())),
             }

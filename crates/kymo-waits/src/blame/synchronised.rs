@@ -8,6 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::graph::ThreadIndex;
 
 const REMEMBERED_COMMUNICATORS: usize = 4;
+/// Without a limit, memory could grow with the square of the ranks.
+const REMEMBERED_THREADS: usize = 448;
 
 /// An all-to-all that all members have arrived at.
 #[derive(Clone, Copy)]
@@ -48,6 +50,17 @@ impl<'a> Synchronised<'a> {
     pub fn add_pair(&mut self, other: ThreadIndex, time: Time) {
         let kept = self.by_thread.entry(other).or_insert(time);
         *kept = time.max(*kept);
+        if self.by_thread.len() > REMEMBERED_THREADS {
+            self.forget_older_half();
+        }
+    }
+
+    /// A wait for a forgotten thread is then compared over a longer time.
+    #[cold]
+    fn forget_older_half(&mut self) {
+        let mut times = Vec::from_iter(self.by_thread.iter().map(|(&thread, &time)| (time, thread)));
+        let middle = *times.select_nth_unstable(REMEMBERED_THREADS / 2).1;
+        self.by_thread.retain(|&thread, &mut time| (time, thread) > middle);
     }
 
     pub fn add_all_to_all(&mut self, process: &'a Process, latest: AllToAll) {

@@ -9,7 +9,7 @@ use super::bounds::{Bound, Bounds, SPANS, Spans};
 
 /// Twice what the kernel lets NTP slew a clock.
 const MOST_DRIFT: f64 = 1e-3;
-const MOST_ROUNDS: usize = 200;
+const MOST_ITERATIONS: usize = 200;
 
 #[derive(Clone, Copy, Default)]
 pub struct Line {
@@ -90,7 +90,7 @@ pub fn bend(bounds: &Bounds, corrections: &mut [Correction]) {
         };
         let slacks: Vec<_> = bounds.iter().filter_map(|(&hosts, spans)| Some((hosts, tightest(spans)?))).collect();
         let mut moved = vec![0.0; corrections.len()];
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MOST_ITERATIONS {
             let mut all_hold = true;
             for &((from, to), slack_ns) in &slacks {
                 let lacking = moved[from] - moved[to] - slack_ns;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use kymo_job::mpi::{Call, CallReader, CallVisitor};
-use kymo_job::{FAR, Time, overlap};
+use kymo_job::{FAR, Time};
 
 use super::PathPart;
 use crate::activity::{Activities, Activity};
@@ -92,7 +92,7 @@ impl<'a> Walker<'a> {
     }
 
     fn add_work(&mut self, work: &Range<Time>) {
-        let paused_ns: Time = self.pauses.iter().map(|pause| overlap(pause, work)).sum();
+        let paused_ns = kymo_job::paused_ns(&self.pauses, work);
         self.work_ns += work.end - work.start - paused_ns;
         if paused_ns > 0 {
             *self.measured.entry(Activity::Paused).or_default() += paused_ns;

@@ -5,10 +5,10 @@ use kymo_job::Rank;
 use kymo_job::mpi::{Call, CallVisitor, Manner, OpenCall};
 
 use super::collectives::{Member, Updates};
-use super::identities::{Identities, Key};
+use super::keys::{Key, MatchKeys};
 use super::mail::Outbox;
 use super::node::{CallId, Operation, Receiver};
-use super::pairing::{End, Notice, Pairing};
+use super::pairing::{Announcement, MessageEnd, Pairing};
 use super::peers::{Peer, Peers};
 use super::queue::CallQueue;
 use super::threads::{ThreadIndex, WorldThreads};
@@ -32,9 +32,9 @@ pub struct Announcer<'a, 'b> {
     /// The thread's index within its shard.
     pub place: u32,
     pub queue: &'b mut CallQueue,
-    pub identities: &'b mut Identities<'a>,
+    pub keys: &'b mut MatchKeys<'a>,
     pub pairing: &'b mut Pairing,
-    pub notices: &'b mut Outbox<Notice>,
+    pub announcements: &'b mut Outbox<Announcement>,
     pub updates: &'b mut Updates,
     /// Reading stops once the queue holds this many calls.
     pub enough: usize,
@@ -50,12 +50,12 @@ impl Announcer<'_, '_> {
 
     #[inline(always)]
     pub fn notify(&mut self, peer: Peer, key: Key, call: CallId) {
-        self.notices.push(peer.shard.into(), Notice { key, call });
+        self.announcements.push(peer.shard.into(), Announcement { key, call });
     }
 
     #[inline(always)]
     pub fn depend(&mut self, operation: Operation, key: Option<Key>) {
-        let end = End { queue: self.place, serial: self.queue.push_dependency(operation) };
+        let end = MessageEnd { queue: self.place, serial: self.queue.push_dependency(operation) };
         match (key, operation) {
             (None, _) => {}
             (Some(key), Operation::Probe { .. }) => self.pairing.new_probes.push((key, end)),
@@ -63,7 +63,7 @@ impl Announcer<'_, '_> {
         }
     }
 
-    /// The key of the notice that the sender of a message has sent to this thread.
+    /// The key of the announcement that the sender of a message has sent to this thread.
     #[inline(always)]
     fn key_from_sender(&self, message: Key) -> Key {
         message.of_send(!self.has_gaps)
@@ -73,7 +73,7 @@ impl Announcer<'_, '_> {
     fn complete_send(&mut self, message: &Message, key: Option<Key>) {
         let receiver = match key.and(self.peers.of_rank(Rank(message.envelope.peer))) {
             Some(peer) if peer.has_gaps => Receiver::HasGaps,
-            Some(_) => Receiver::Complete,
+            Some(_) => Receiver::FullyRecorded,
             None => Receiver::Unknown,
         };
         self.depend(
@@ -104,7 +104,7 @@ impl Announcer<'_, '_> {
             }
             Event::Contributed { to: Target::Rank(rank), .. } => {
                 if let Some(member) = self.joined.filter(|member| member.pattern == Pattern::Neighbours)
-                    && let Some(membership) = self.identities.membership(member.communicator)
+                    && let Some(membership) = self.keys.membership(member.communicator)
                     && let Some(position) = members::position(membership.communicator.members, rank)
                 {
                     self.updates.contribute(&member, position as u32, self.id(call));
@@ -119,8 +119,9 @@ impl Announcer<'_, '_> {
         &mut self,
         &Collective { communicator, ordinal, pattern, root }: &Collective,
     ) -> Option<(Member, u32)> {
-        let (is_root, has_root) = (root == Some(self.identities.rank.0), root.is_some());
-        let membership = self.identities.membership(communicator)?;
+        let (is_root, has_root) = (root == Some(self.keys.rank.0), root.is_some());
+        let membership = self.keys.membership(communicator)?;
+        self.updates.reach_outside |= membership.reaches_outside;
         let (instance, position) = (membership.collective(ordinal), membership.position);
         let size = membership.communicator.members.len() + membership.communicator.remote.len();
         Some((Member { instance, communicator, position, pattern, is_root, has_root }, size as u32))
@@ -140,7 +141,7 @@ impl CallVisitor for Announcer<'_, '_> {
     fn operation(&mut self, open: &mut OpenCall, event: Event) {
         match event {
             Event::Sent { message, is_blocking, .. } => {
-                let key = self.identities.sent(&message, open.entered_tick);
+                let key = self.keys.sent(&message, open.entered_tick);
                 if let (Some(key), Some(peer)) = (key, self.peers.of_rank(Rank(message.envelope.peer))) {
                     self.notify(peer, key.of_send(!peer.has_gaps), self.id(&open.call));
                 }
@@ -148,18 +149,18 @@ impl CallVisitor for Announcer<'_, '_> {
                     (false, _) => {}
                     (true, Manner::Local) => {
                         if let Some(key) = key {
-                            self.pairing.add_end(key.of_posting(), End::INDIFFERENT);
+                            self.pairing.add_end(key.of_posting(), MessageEnd::CANNOT_WAIT);
                         }
                     }
                     (true, _) => self.complete_send(&message, key),
                 }
             }
             Event::SendDone { message, posted, .. } => {
-                let key = self.identities.sent(&message, posted.tick);
+                let key = self.keys.sent(&message, posted.tick);
                 self.complete_send(&message, key);
             }
             Event::Received { message, posted } => {
-                let key = self.identities.received(&message);
+                let key = self.keys.received(self.thread, &message);
                 if let (Some(key), Some(peer)) = (key, self.peers.of_rank(Rank(message.envelope.peer))) {
                     let mut posting = self.id(&open.call);
                     if let Some(posted) = posted {
@@ -172,7 +173,7 @@ impl CallVisitor for Announcer<'_, '_> {
                 self.depend(operation, key.map(|key| self.key_from_sender(key)));
             }
             Event::Probed { message } => {
-                let key = self.identities.received(&message).map(|key| self.key_from_sender(key));
+                let key = self.keys.received(self.thread, &message).map(|key| self.key_from_sender(key));
                 self.depend(Operation::Probe { tag: message.envelope.tag, bytes: message.bytes }, key);
             }
             Event::Collective { .. } | Event::CollectiveDone { .. } | Event::Contributed { .. } => {

@@ -10,7 +10,7 @@ use kymo_job::mpi::{Call, EventReader, Form, Manner, SiteId};
 use kymo_job::{Clock, FAR, Rank};
 
 use super::announce::Announcer;
-use super::identities::Key;
+use super::keys::Key;
 use super::node::{CallId, Operation};
 use super::peers::Peer;
 use crate::totals::ThreadSummer;
@@ -68,14 +68,14 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
             }
             Event::Sent { message, .. } => {
                 if let Some(peer) = self.elsewhere(Rank(message.envelope.peer))
-                    && let Some(key) = self.inner.identities.sent(&message, call.entered)
+                    && let Some(key) = self.inner.keys.sent(&message, call.entered)
                 {
                     self.send(peer, key, call.entered);
                 }
             }
             Event::Received { message, .. } => {
                 if self.elsewhere(Rank(message.envelope.peer)).is_some()
-                    && let Some(key) = self.inner.identities.received(&message)
+                    && let Some(key) = self.inner.keys.received(self.inner.thread, &message)
                 {
                     self.receive(key, call.exited);
                 }
@@ -131,7 +131,7 @@ impl<'a, 'b> HostAnnouncer<'a, 'b> {
         let threads = self.inner.threads;
         let manner = threads.sites.get(threads.sites.id(threads.process(self.inner.thread), call.site)).manner();
         let is_barrier = manner == Manner::Barrier || manner == Manner::Exchange && moves_data;
-        let membership = self.inner.identities.membership(collective.communicator).copied();
+        let membership = self.inner.keys.membership(collective.communicator).copied();
         let Some(membership) = membership.filter(|it| is_barrier && it.communicator.remote.is_empty()) else { return };
         let (instance, own) = (membership.collective(collective.ordinal), u64::from(membership.position));
         for other in own.checked_sub(1).map(|before| before / 2).into_iter().chain([2 * own + 1, 2 * own + 2]) {

@@ -4,7 +4,7 @@ use kymo_job::Time;
 use kymo_job::mpi::{Call, Form};
 
 use super::collectives::{Collectives, Needed, Updates};
-use super::identities::Identities;
+use super::keys::MatchKeys;
 use super::node::{Dependency, Operation, Receiver, WaitKind};
 use super::queue::{CallQueue, settled_at};
 use super::threads::ThreadIndex;
@@ -24,13 +24,7 @@ impl WaitClassifier<'_> {
     /// Gives the round the calls that returned by the horizon. Of a call's partners, the one that came last decides, so
     /// that waits that overlap count once.
     #[inline(never)]
-    pub fn take_calls(
-        &self,
-        thread: ThreadIndex,
-        queue: &mut CallQueue,
-        identities: &mut Identities,
-        updates: &mut Updates,
-    ) {
+    pub fn take_calls(&self, thread: ThreadIndex, queue: &mut CallQueue, keys: &mut MatchKeys, updates: &mut Updates) {
         let places = queue.take_until(self.horizon);
         let CallQueue { calls, nodes, dependencies, overdue, first_serial, .. } = queue;
         for node in &mut nodes[places] {
@@ -40,7 +34,7 @@ impl WaitClassifier<'_> {
             let own = &mut dependencies[node.dependencies.start as usize..node.dependencies.end as usize];
             for (dependency, index) in own.iter_mut().zip(node.dependencies.start..) {
                 if dependency.partner().is_none() || matches!(dependency.operation, Operation::Collective { .. }) {
-                    let found = self.look_for_partner(dependency, call, returned, identities, updates);
+                    let found = self.look_for_partner(dependency, call, returned, keys, updates);
                     node.lacks_partner |= found.lacks_partner;
                     if found.is_overdue {
                         overdue.insert(
@@ -62,14 +56,14 @@ impl WaitClassifier<'_> {
         }
     }
 
-    /// Finds a collective's partner. For a message that no notice has come for, tells why it has none.
+    /// Finds a collective's partner. For a message that no announcement has come for, tells why it has none.
     #[inline(never)]
     fn look_for_partner(
         &self,
         dependency: &mut Dependency,
         call: &Call,
         returned: Time,
-        identities: &mut Identities,
+        keys: &mut MatchKeys,
         updates: &mut Updates,
     ) -> Unpaired {
         let is_own = call.form != Form::Polls;
@@ -78,7 +72,7 @@ impl WaitClassifier<'_> {
                 if is_own {
                     updates.leave(instance);
                 }
-                let needed = self.collectives.needed(dependency.operation, identities);
+                let needed = self.collectives.needed(dependency.operation, keys);
                 if let Needed::Member(last) = needed {
                     dependency.set_partner(last);
                 }
@@ -87,7 +81,7 @@ impl WaitClassifier<'_> {
             }
             Operation::Send { receiver: Receiver::Unknown, .. } => (true, false),
             Operation::Send { .. } if returned - call.entered < LEAST_BLOCKED_NS => (false, false),
-            Operation::Send { receiver, .. } => (receiver == Receiver::HasGaps, receiver == Receiver::Complete),
+            Operation::Send { receiver, .. } => (receiver == Receiver::HasGaps, receiver == Receiver::FullyRecorded),
             _ => (true, self.follows_overdue_receives && is_own),
         };
         Unpaired { lacks_partner, is_overdue }

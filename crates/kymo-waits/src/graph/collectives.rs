@@ -5,7 +5,7 @@ use kymo_format::mpi::Pattern;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::identities::{Identities, Key};
+use super::keys::{Key, MatchKeys};
 use super::node::{CallId, Operation};
 
 /// Each time the open collectives grow by this many, a sweep forgets those that some member will never be seen at.
@@ -58,11 +58,15 @@ fn keep_later(kept: &mut Option<CallId>, arrival: Option<CallId>) {
 /// The arrivals and departures that one shard has seen since the last round. In a scan (`Prefix`) or a neighbourhood
 /// collective, a member needs only certain others, so those arrivals are listed by position too.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Updates(FxHashMap<Key, (Arrivals, Vec<(u32, CallId)>)>);
+pub struct Updates {
+    by_instance: FxHashMap<Key, (Arrivals, Vec<(u32, CallId)>)>,
+    /// Whether one of those has members in another job.
+    pub reach_outside: bool,
+}
 
 impl Updates {
     pub fn arrive(&mut self, member: &Member, size: u32, arrival: CallId) {
-        let (arrivals, by_position) = self.0.entry(member.instance).or_default();
+        let (arrivals, by_position) = self.by_instance.entry(member.instance).or_default();
         (arrivals.size, arrivals.arrived) = (size, arrivals.arrived + 1);
         keep_later(&mut arrivals.last, Some(arrival));
         keep_later(&mut arrivals.root, member.is_root.then_some(arrival));
@@ -74,11 +78,11 @@ impl Updates {
 
     /// `member` sends to its neighbour at `position`.
     pub fn contribute(&mut self, member: &Member, position: u32, arrival: CallId) {
-        self.0.entry(member.instance).or_default().1.push((position, arrival));
+        self.by_instance.entry(member.instance).or_default().1.push((position, arrival));
     }
 
     pub fn leave(&mut self, instance: Key) {
-        self.0.entry(instance).or_default().0.left += 1;
+        self.by_instance.entry(instance).or_default().0.left += 1;
     }
 }
 
@@ -130,7 +134,11 @@ impl Collectives {
 
     /// Takes the updates of all shards.
     pub fn update(&mut self, updates: impl Iterator<Item = Updates>) {
-        for (key, (arrivals, by_position)) in updates.flat_map(|updates| updates.0) {
+        let instances = updates.flat_map(|updates| {
+            self.world_has_gaps |= updates.reach_outside;
+            updates.by_instance
+        });
+        for (key, (arrivals, by_position)) in instances {
             let instance = self.open.entry(key).or_default();
             instance.add(arrivals, by_position);
             if instance.arrivals.left >= instance.arrivals.size {
@@ -145,15 +153,15 @@ impl Collectives {
         }
     }
 
-    /// Whom `operation` had to wait for. `identities` are those of the process that completed it.
-    pub fn needed(&self, operation: Operation, identities: &mut Identities) -> Needed {
+    /// Whom `operation` had to wait for. `keys` are those of the process that completed it.
+    pub fn needed(&self, operation: Operation, keys: &mut MatchKeys) -> Needed {
         let Operation::Collective { instance, communicator, pattern, is_root, has_root } = operation else {
             return Needed::Nobody;
         };
         let Some(Instance { arrivals, latest, unbroken, .. }) = self.open.get(&instance) else {
             return Needed::Unseen;
         };
-        let mut position = || identities.membership(communicator).map_or(0, |membership| membership.position);
+        let mut position = || keys.membership(communicator).map_or(0, |membership| membership.position);
         let is_whole = arrivals.arrived >= arrivals.size;
         let needed = match pattern {
             Pattern::RootToAll if is_root || !has_root => return Needed::Nobody,

@@ -12,10 +12,10 @@ use super::announce::Announcer;
 use super::between_hosts::HostAnnouncer;
 use super::classifier::WaitClassifier;
 use super::collectives::{Collectives, Updates};
-use super::identities::Identities;
+use super::keys::MatchKeys;
 use super::mail::{Inbox, Outbox};
 use super::pace::{Backlog, Pace};
-use super::pairing::{Notice, Pairing};
+use super::pairing::{Announcement, Pairing};
 use super::peers::Peers;
 use super::queue::CallQueue;
 use super::team_nodes::TeamNodes;
@@ -55,7 +55,7 @@ struct Reader<'a> {
 pub struct Shard<'a> {
     members: Range<usize>,
     /// One for each member.
-    identities: Vec<Identities<'a>>,
+    keys: Vec<MatchKeys<'a>>,
     /// One reader and one queue for each of the members' threads.
     readers: Vec<Reader<'a>>,
     queues: Vec<CallQueue>,
@@ -68,7 +68,7 @@ pub struct Shard<'a> {
 
 /// How far a shard has been read.
 #[derive(Serialize, Deserialize)]
-struct Reach {
+struct ShardProgress {
     earliest: Option<Time>,
     horizon: Time,
     updates: Updates,
@@ -85,8 +85,8 @@ pub struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     /// Without `totals`, it finds only the dependencies between hosts, and sums the totals itself.
     pub fn new(threads: &'a WorldThreads<'a>, totals: Option<&'a MpiTotals>) -> Self {
-        let identities =
-            |&process: &&'a Process| Identities::new(process, totals.map_or(&[], |it| &it.of(process).cancellations));
+        let keys =
+            |&process: &&'a Process| MatchKeys::new(process, totals.map_or(&[], |it| &it.of(process).cancellations));
         let reader = |thread| Reader {
             thread,
             calls: threads.calls(thread),
@@ -94,7 +94,7 @@ impl<'a> Matcher<'a> {
             summer: totals.is_none().then(|| Box::new(ThreadSummer::new(threads.process(thread), threads.sites))),
         };
         let shard = |members: Range<usize>| Shard {
-            identities: threads.world.members[members.clone()].iter().map(identities).collect(),
+            keys: threads.world.members[members.clone()].iter().map(keys).collect(),
             readers: threads.threads_of(&members).map(reader).collect(),
             queues: threads.threads_of(&members).map(|_| CallQueue::default()).collect(),
             team_nodes: members
@@ -131,7 +131,7 @@ impl<'a> Matcher<'a> {
         let period_ns = threads.sampling_period_ns().filter(|_| !is_between_hosts);
         let longest_ns = period_ns.map_or(FAR, |period_ns| period_ns * pace.batch as Time);
         loop {
-            let (reaches, notices): (Vec<_>, Vec<_>) =
+            let (reaches, announcements): (Vec<_>, Vec<_>) =
                 shards.par_iter_mut().map(|shard| shard.read(threads, &pace, peers)).unzip();
             let reaches = threads.cluster.gather(reaches);
             let Some(earliest) = reaches.iter().filter_map(|reach| reach.earliest).min() else { return };
@@ -140,9 +140,9 @@ impl<'a> Matcher<'a> {
 
             let classifier =
                 WaitClassifier { collectives: &collectives, horizon, follows_overdue_receives: is_between_hosts };
-            let with_mail = shards.par_iter_mut().zip(threads.deliver(notices));
-            let backlogs =
-                with_mail.map(|(shard, notices)| shard.settle(threads, notices, &classifier, &pace, sweep_every));
+            let with_mail = shards.par_iter_mut().zip(threads.deliver(announcements));
+            let backlogs = with_mail
+                .map(|(shard, announcements)| shard.settle(threads, announcements, &classifier, &pace, sweep_every));
             let backlogs = threads.cluster.gather(backlogs.collect());
             pace.adjust(backlogs);
             on_round(&Round { threads, shards, earliest, horizon });
@@ -179,15 +179,20 @@ impl<'a> Shard<'a> {
         })
     }
 
-    fn read(&mut self, threads: &WorldThreads<'a>, pace: &Pace, peers: &Peers) -> (Reach, Outbox<Notice>) {
-        let Self { members, identities, readers, queues, team_nodes, team_queues, pairing, updates } = self;
-        let (mut notices, mut horizon) = (threads.outbox().reusing(&mut pairing.spare), FAR);
+    fn read(
+        &mut self,
+        threads: &WorldThreads<'a>,
+        pace: &Pace,
+        peers: &Peers,
+    ) -> (ShardProgress, Outbox<Announcement>) {
+        let Self { members, keys, readers, queues, team_nodes, team_queues, pairing, updates } = self;
+        let (mut announcements, mut horizon) = (threads.outbox().reusing(&mut pairing.spare), FAR);
         for (place, (reader, queue)) in (0..).zip(readers.iter_mut().zip(queues.iter_mut())) {
             queue.begin_round();
             let (thread, wanted) = (reader.thread, pace.to_read(queue.calls_ahead().len()));
             if wanted > 0 && !reader.has_ended {
                 queue.make_room(wanted);
-                let (identities, notices) = (&mut identities[threads.member(thread) - members.start], &mut notices);
+                let (keys, announcements) = (&mut keys[threads.member(thread) - members.start], &mut announcements);
                 let enough = queue.calls.len() + wanted;
                 reader.read(Announcer {
                     threads,
@@ -196,9 +201,9 @@ impl<'a> Shard<'a> {
                     thread,
                     place,
                     queue,
-                    identities,
+                    keys,
                     pairing,
-                    notices,
+                    announcements,
                     updates,
                     enough,
                     joined: None,
@@ -210,26 +215,26 @@ impl<'a> Shard<'a> {
         }
         let horizon = team_nodes.iter_mut().map(|nodes| nodes.read(team_queues, pace.batch)).fold(horizon, Time::min);
         let earliest = queues.iter().chain(&*team_queues).filter_map(CallQueue::earliest).min();
-        (Reach { earliest, horizon, updates: std::mem::take(updates) }, notices)
+        (ShardProgress { earliest, horizon, updates: std::mem::take(updates) }, announcements)
     }
 
     fn settle(
         &mut self,
         threads: &WorldThreads,
-        notices: Inbox<Notice>,
+        announcements: Inbox<Announcement>,
         classifier: &WaitClassifier,
         pace: &Pace,
         sweep_every: usize,
     ) -> Backlog {
-        self.pairing.pair(&mut self.queues, notices);
+        self.pairing.pair(&mut self.queues, announcements);
         self.pairing.sweep(&mut self.queues, sweep_every);
         let mut backlog = Backlog::default();
         let mut team_queues = self.team_queues.iter_mut();
         for (reader, queue) in self.readers.iter().zip(&mut self.queues) {
-            let identities = &mut self.identities[threads.member(reader.thread) - self.members.start];
-            classifier.take_calls(reader.thread, queue, identities, &mut self.updates);
+            let keys = &mut self.keys[threads.member(reader.thread) - self.members.start];
+            classifier.take_calls(reader.thread, queue, keys, &mut self.updates);
             if let Some(teams) = team_queues.next() {
-                classifier.take_calls(reader.thread, teams, identities, &mut self.updates);
+                classifier.take_calls(reader.thread, teams, keys, &mut self.updates);
             }
             pace.note(&mut backlog, queue.calls_ahead().len(), reader.has_ended);
         }

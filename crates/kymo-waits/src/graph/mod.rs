@@ -16,7 +16,7 @@ mod announce;
 mod between_hosts;
 mod classifier;
 mod collectives;
-mod identities;
+mod keys;
 mod mail;
 mod matcher;
 mod node;

@@ -5,7 +5,7 @@ use kymo_job::Time;
 use kymo_job::mpi::{Call, SiteId};
 use serde::{Deserialize, Serialize};
 
-use super::identities::Key;
+use super::keys::Key;
 use super::threads::ThreadIndex;
 use crate::openmp::SyncKind;
 
@@ -21,7 +21,7 @@ pub struct CallId {
 /// Whether the receive that belongs to a send is sure to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Receiver {
-    Complete,
+    FullyRecorded,
     /// Some of its calls are missing: it was paused, throttled, killed or damaged.
     HasGaps,
     /// It was not recorded, or the message has no identity.

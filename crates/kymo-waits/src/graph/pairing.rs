@@ -1,4 +1,4 @@
-//! Pairs the ends of messages in one shard's threads with the notices that the other ends send.
+//! Pairs the ends of messages in one shard's threads with the announcements that the other ends send.
 
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
@@ -6,29 +6,29 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::identities::Key;
+use super::keys::Key;
 use super::mail::{Inbox, Spare};
 use super::node::CallId;
 use super::queue::{CallQueue, Serial};
 
 /// Tells one end of a message which call is at the other.
 #[derive(Serialize, Deserialize)]
-pub struct Notice {
+pub struct Announcement {
     pub key: Key,
     pub call: CallId,
 }
 
 /// One end of a message: a dependency of one of the shard's threads.
 #[derive(Clone, Copy, PartialEq)]
-pub struct End {
+pub struct MessageEnd {
     /// The thread's index within the shard.
     pub queue: u32,
     pub serial: Serial,
 }
 
-impl End {
-    /// The end of a send that cannot wait. It only consumes the receiver's notice, which would otherwise be kept.
-    pub const INDIFFERENT: Self = Self { queue: u32::MAX, serial: 0 };
+impl MessageEnd {
+    /// The end of a send that cannot wait. It only consumes the receiver's announcement, which would otherwise be kept.
+    pub const CANNOT_WAIT: Self = Self { queue: u32::MAX, serial: 0 };
     const PAIRED: Self = Self { queue: u32::MAX, serial: 1 };
 
     #[inline(always)]
@@ -42,27 +42,27 @@ impl End {
 /// Whichever half of a pair came first.
 #[derive(Clone, Copy)]
 enum Half {
-    End(End),
-    Notice(CallId),
+    MessageEnd(MessageEnd),
+    Announcement(CallId),
 }
 
 #[derive(Default)]
 pub struct Pairing {
-    /// The ends read in this round. Most get their notices in the same round, and so never enter `unpaired`.
-    new_ends: Vec<(Key, End)>,
-    pub new_probes: Vec<(Key, End)>,
+    /// The ends read in this round. Most get their announcements in the same round, and so never enter `unpaired`.
+    new_ends: Vec<(Key, MessageEnd)>,
+    pub new_probes: Vec<(Key, MessageEnd)>,
     unpaired: FxHashMap<Key, Half>,
-    /// Probes without a notice yet. A probe does not consume the notice, since the receive needs it too.
-    probes: FxHashMap<Key, Vec<End>>,
+    /// Probes without an announcement yet. A probe does not consume the announcement, since the receive needs it too.
+    probes: FxHashMap<Key, Vec<MessageEnd>>,
     /// The halves that the last sweep found unwanted. The next sweep forgets them if they still are.
     suspects: FxHashSet<Key>,
     unpaired_after_sweep: usize,
-    pub spare: Spare<Notice>,
+    pub spare: Spare<Announcement>,
 }
 
 impl Pairing {
     #[inline(always)]
-    pub fn add_end(&mut self, key: Key, end: End) {
+    pub fn add_end(&mut self, key: Key, end: MessageEnd) {
         if self.new_ends.len() == self.new_ends.capacity() {
             self.new_ends.reserve_exact((self.new_ends.len() / 8).max(64));
         }
@@ -70,29 +70,29 @@ impl Pairing {
     }
 
     #[inline(never)]
-    pub fn pair(&mut self, queues: &mut [CallQueue], notices: Inbox<Notice>) {
+    pub fn pair(&mut self, queues: &mut [CallQueue], announcements: Inbox<Announcement>) {
         for (key, end) in std::mem::take(&mut self.new_probes) {
             match self.unpaired.get(&key) {
-                Some(&Half::Notice(partner)) => end.pair(queues, partner),
+                Some(&Half::Announcement(partner)) => end.pair(queues, partner),
                 _ => self.probes.entry(key).or_default().push(end),
             }
         }
         let mut ends = std::mem::take(&mut self.new_ends);
         let table = EndTable::new(&ends, SLOTS.take());
-        self.spare = notices.drain(
+        self.spare = announcements.drain(
             #[inline(always)]
-            |Notice { key, call }| {
+            |Announcement { key, call }| {
                 if !self.probes.is_empty() {
                     self.pair_probes(queues, key, call);
                 }
                 match table.find(&mut ends, key) {
-                    Some(end) => std::mem::replace(end, End::PAIRED).pair(queues, call),
-                    None => self.keep_or_pair(queues, key, Half::Notice(call)),
+                    Some(end) => std::mem::replace(end, MessageEnd::PAIRED).pair(queues, call),
+                    None => self.keep_or_pair(queues, key, Half::Announcement(call)),
                 }
             },
         );
-        for (key, end) in ends.drain(..).filter(|&(_, end)| end != End::PAIRED) {
-            self.keep_or_pair(queues, key, Half::End(end));
+        for (key, end) in ends.drain(..).filter(|&(_, end)| end != MessageEnd::PAIRED) {
+            self.keep_or_pair(queues, key, Half::MessageEnd(end));
         }
         self.new_ends = ends;
         SLOTS.set(table.0);
@@ -113,9 +113,8 @@ impl Pairing {
         match self.unpaired.entry(key) {
             Entry::Vacant(place) => _ = place.insert(half),
             Entry::Occupied(first) => match (first.remove(), half) {
-                (Half::End(end), Half::Notice(partner)) | (Half::Notice(partner), Half::End(end)) => {
-                    end.pair(queues, partner)
-                }
+                (Half::MessageEnd(end), Half::Announcement(partner))
+                | (Half::Announcement(partner), Half::MessageEnd(end)) => end.pair(queues, partner),
                 _ => {}
             },
         }
@@ -128,20 +127,20 @@ impl Pairing {
         if count < self.unpaired_after_sweep + more.max(self.unpaired_after_sweep / 2) {
             return;
         }
-        let is_pending = |queues: &[CallQueue], end: &End| {
+        let is_pending = |queues: &[CallQueue], end: &MessageEnd| {
             queues.get(end.queue as usize).is_some_and(|it| it.is_pending(end.serial))
         };
         let suspects = std::mem::take(&mut self.suspects);
         self.unpaired.retain(|key, half| {
             let is_wanted = match half {
-                Half::End(end) => is_pending(queues, end),
-                Half::Notice(_) => key.is_expected(),
+                Half::MessageEnd(end) => is_pending(queues, end),
+                Half::Announcement(_) => key.is_expected(),
             };
             if is_wanted || !suspects.contains(key) {
                 self.suspects.extend((!is_wanted).then_some(*key));
                 return true;
             }
-            if let Half::End(end) = half
+            if let Half::MessageEnd(end) = half
                 && let Some(queue) = queues.get_mut(end.queue as usize)
             {
                 queue.overdue.remove(&end.serial);
@@ -172,7 +171,7 @@ impl EndTable {
         (0..Self::MOST_PROBED).map(move |step| key.slot().wrapping_add(step) & mask)
     }
 
-    fn new(ends: &[(Key, End)], mut slots: Vec<u32>) -> Self {
+    fn new(ends: &[(Key, MessageEnd)], mut slots: Vec<u32>) -> Self {
         slots.clear();
         slots.resize((4 * ends.len()).next_power_of_two(), Self::VACANT);
         let mut table = Self(slots);
@@ -185,11 +184,11 @@ impl EndTable {
     }
 
     #[inline(always)]
-    fn find<'a>(&self, ends: &'a mut [(Key, End)], key: Key) -> Option<&'a mut End> {
+    fn find<'a>(&self, ends: &'a mut [(Key, MessageEnd)], key: Key) -> Option<&'a mut MessageEnd> {
         for slot in self.slots(key) {
             let index = self.0[slot] as usize;
             let &(its_key, end) = ends.get(index)?;
-            if its_key == key && end != End::PAIRED {
+            if its_key == key && end != MessageEnd::PAIRED {
                 return Some(&mut ends[index].1);
             }
         }

@@ -72,6 +72,8 @@ impl<'a> TeamNodes<'a> {
                 ahead += 1;
             });
         }
-        reader.next_tick().map_or(FAR, |tick| clock.time(tick))
+        // A damaged tick may give a time before the nodes that have been read, which no round would then take.
+        let earliest = queues.iter().filter_map(CallQueue::earliest).min().unwrap_or(-FAR);
+        reader.next_tick().map_or(FAR, |tick| clock.time(tick).max(earliest))
     }
 }

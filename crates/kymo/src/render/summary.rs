@@ -191,7 +191,10 @@ fn measured(regions: &Table) -> String {
     let (mut timed, mut throttled) = (Vec::new(), Vec::new());
     for row in regions.rows() {
         let [Value::Text(name), Value::Text(kind), calls, self_s, total_s, ..] = &row[..] else { continue };
-        let name = cut(&if kind == "user" { name.clone() } else { symbols::shorten(name) }, NAME_CHARACTERS);
+        let name = cut(
+            &if kind == "function" || kind == "fort" { symbols::shorten(name) } else { name.clone() },
+            NAME_CHARACTERS,
+        );
         let count = if let Value::Integer(calls) = calls { calls.to_string() } else { "-".to_owned() };
         match (self_s, total_s) {
             (Value::Number(self_s), Value::Number(total_s)) => {

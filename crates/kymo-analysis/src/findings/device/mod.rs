@@ -29,7 +29,8 @@ const LEAST_WAIT_SHARE: f64 = 0.2;
 /// Sums over the selected processes.
 #[derive(Default)]
 struct AtSite {
-    ranks: Vec<Rank>,
+    /// The same for each rank, with no lists of their own.
+    by_rank: BTreeMap<Rank, AtSite>,
     on_host: u64,
     on_host_s: f64,
     on_device_s: f64,
@@ -85,11 +86,13 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         for total in &all.totals {
             let sums = by_site.entry(total.subject.site.as_ref().unwrap_or(&unknown)).or_default();
             sums.add(total);
-            sums.ranks.extend(process.rank);
+            if let Some(rank) = process.rank {
+                sums.by_rank.entry(rank).or_default().add(total);
+            }
         }
     }
     let sites = Vec::from_iter(by_site.iter().map(|(&site, sums)| (site, sums)));
-    let all = AllSites { sites, ranks: analysis.job.side_by_side(), wall_s: analysis.job.selected_wall_s() };
+    let all = AllSites { sites, ranks: analysis.job.concurrent_ranks(), wall_s: analysis.job.selected_wall_s() };
     [all.repeated_transfer(), all.tiny_launches(), all.device_wait(), all.host_fallback()]
         .into_iter()
         .flatten()
@@ -99,7 +102,8 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 /// A finding that lacks only its evidence, with the sites by `size`, the largest first.
 fn at(mut sites: Vec<Site>, size: impl Fn(&AtSite) -> f64, gain_s: Option<f64>, advice: &str) -> Finding {
     sites.sort_by(|a, b| size(b.1).total_cmp(&size(a.1)));
-    let ranks = sites.iter().flat_map(|(_, sums)| sums.ranks.iter().copied()).collect();
+    let by_rank = sites.iter().flat_map(|(_, sums)| &sums.by_rank);
+    let ranks = by_rank.filter(|(_, sums)| size(sums) > 0.0).map(|(&rank, _)| rank).collect();
     let sites = sites.into_iter().map(|(site, _)| site.clone()).collect();
     Finding { ranks, sites, gain_s, advice: Some(advice.to_owned()), ..Finding::default() }
 }
@@ -138,7 +142,7 @@ impl<'a> AllSites<'a> {
         let matters = saved >= LEAST_REPEATED_BYTES && saved as f64 >= all as f64 * LEAST_REPEATED_SHARE;
         matters.then(|| {
             at(sites, |it| it.repeated_bytes as f64, Some(gain_s), "Put a data region around the loop.")
-                .because(evidence)
+                .with_evidence(evidence)
         })
     }
 
@@ -159,7 +163,7 @@ impl<'a> AllSites<'a> {
             TinyLaunches { launches, mean_s, is_timed_on_device: sites.iter().all(|site| site.1.kernels > 0) };
         let matters = gain_s.max(launches as f64 * USUAL_LAUNCH_S / self.ranks) >= self.wall_s * LEAST_LAUNCH_SHARE;
         let advice = "Fuse the loops, or give each launch more work.";
-        matters.then(|| at(sites, |it| it.launches as f64, Some(gain_s), advice).because(evidence))
+        matters.then(|| at(sites, |it| it.launches as f64, Some(gain_s), advice).with_evidence(evidence))
     }
 
     fn device_wait(&self) -> Option<Finding> {
@@ -172,7 +176,7 @@ impl<'a> AllSites<'a> {
         let evidence = DeviceWait { wait_s, share_of_time: wait_s / self.wall_s };
         let matters = wait_s >= LEAST_WAIT_S.max(self.wall_s * LEAST_WAIT_SHARE);
         let advice = "Launch with async, and do the host's own work before the wait.";
-        matters.then(|| at(sites, |it| it.wait_s, Some(gain_s), advice).because(evidence))
+        matters.then(|| at(sites, |it| it.wait_s, Some(gain_s), advice).with_evidence(evidence))
     }
 
     fn host_fallback(&self) -> Option<Finding> {
@@ -183,6 +187,6 @@ impl<'a> AllSites<'a> {
         };
         let evidence =
             HostFallback { runs: count(&sites, |it| it.on_host), time_s: self.wall_s(&sites, |it| it.on_host_s) };
-        Some(at(sites, |it| it.on_host_s, None, advice).because(evidence))
+        Some(at(sites, |it| it.on_host_s, None, advice).with_evidence(evidence))
     }
 }

@@ -140,7 +140,7 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, 
         let Some(load) = root.key.late.and_then(|thread| loads.get_mut(&world.thread(thread).process)) else {
             continue;
         };
-        for &(activity, share) in &root.faults {
+        for &(activity, share) in &root.direct_causes {
             *load.caused_s.entry(activity).or_default() += caused_s * f64::from(share);
         }
     }
@@ -220,9 +220,10 @@ fn describe(
             SourceSite::named(evidence::SYSTEM),
             "Find its page faults or system calls with `kymo run --heap --io`.".into(),
         ),
-        Work::Unsampled => {
-            (SourceSite::named(evidence::UNSAMPLED), "Run again with sampling on, to see which function it is.".into())
-        }
+        Work::Unsampled => (
+            SourceSite::named(evidence::UNSAMPLED),
+            "Run again with more samples (`--rate`), to see which function it is.".into(),
+        ),
     };
     let sites = [site].into_iter().chain(victims.call.sites()).collect();
     let mut others = loads.keys().filter(|&&process| process != first.index);
@@ -245,7 +246,7 @@ fn describe(
         advice: Some(advice),
         ..Finding::default()
     };
-    Some(finding.because(evidence))
+    Some(finding.with_evidence(evidence))
 }
 
 /// `None` if neither a culprit nor a victim is selected.

@@ -1,11 +1,12 @@
 //! Gives each message and collective a key that all who take part in it compute alike.
 
-use kymo_format::mpi::{Communicator, Event, Message, Ordinal, members};
+use kymo_format::mpi::{Communicator, Event, Message, OUTSIDE, Ordinal, WORLD_ID, members};
 use kymo_job::mpi::{self, EventReader};
 use kymo_job::{Process, Rank};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::threads::ThreadIndex;
 use crate::totals::Cancellation;
 
 /// The most ordinals that [`OrdinalFinder`] keeps from reading ahead.
@@ -26,19 +27,19 @@ impl Key {
         Self(product as u64 ^ (product >> 64) as u64)
     }
 
-    /// Its slot in a hash table, before masking. This leaves out the two flag bits of a notice's key.
+    /// Its slot in a hash table, before masking. This leaves out the two flag bits of an announcement's key.
     #[inline(always)]
     pub fn slot(self) -> usize {
         (self.0 >> 2) as usize
     }
 
-    /// The key of the notice that a message's sender sends. `is_expected` says that the receive is sure to be read.
+    /// The key of the announcement that a message's sender sends. `is_expected` says that the receive is sure to be read.
     #[inline(always)]
     pub fn of_send(self, is_expected: bool) -> Self {
         Self(self.0 << 2 | u64::from(is_expected))
     }
 
-    /// The key of the receiver's notice. It is never expected: a send whose request was freed has no completion.
+    /// The key of the receiver's announcement. It is never expected: a send whose request was freed has no completion.
     #[inline(always)]
     pub fn of_posting(self) -> Self {
         Self(!self.0 << 2 | 2)
@@ -54,6 +55,8 @@ pub struct Membership<'a> {
     pub communicator: Communicator<'a>,
     /// The process's own rank in it.
     pub position: u32,
+    /// Whether some members belong to another job, and so are never seen to arrive.
+    pub reaches_outside: bool,
     key: Key,
 }
 
@@ -70,19 +73,34 @@ impl Membership<'_> {
 }
 
 /// The keys of the messages and collectives of one process.
-pub struct Identities<'a> {
+pub struct MatchKeys<'a> {
     process: &'a Process,
     pub rank: Rank,
     cancellations: &'a [Cancellation],
+    /// For each of them: the earliest start of that one and all later ones.
+    earliest_starts: Vec<u64>,
     memberships: FxHashMap<u32, Option<Membership<'a>>>,
     last_asked: (u32, Option<Membership<'a>>),
-    ordinal_finder: Option<Box<OrdinalFinder<'a>>>,
+    /// One for each thread, since threads are read ahead by different lengths of time.
+    ordinal_finders: FxHashMap<ThreadIndex, OrdinalFinder<'a>>,
 }
 
-impl<'a> Identities<'a> {
+impl<'a> MatchKeys<'a> {
     pub fn new(process: &'a Process, cancellations: &'a [Cancellation]) -> Self {
+        let mut earliest_starts = Vec::from_iter(cancellations.iter().map(|it| it.ticks.start));
+        for index in (1..earliest_starts.len()).rev() {
+            earliest_starts[index - 1] = earliest_starts[index - 1].min(earliest_starts[index]);
+        }
         let (rank, memberships) = (process.rank.unwrap_or_default(), FxHashMap::default());
-        Self { process, rank, cancellations, memberships, last_asked: (0, None), ordinal_finder: None }
+        Self {
+            process,
+            rank,
+            cancellations,
+            memberships,
+            last_asked: (0, None),
+            ordinal_finders: FxHashMap::default(),
+            earliest_starts,
+        }
     }
 
     /// `number` is the process's own for the communicator.
@@ -99,7 +117,14 @@ impl<'a> Identities<'a> {
         let define = || {
             let communicator = self.process.recorded.mpi.definitions.communicator(number)?;
             let position = members::position(communicator.members, self.rank.0)? as u32;
-            Some(Membership { communicator, position, key: Key(1).with(communicator.id.rotate_left(32)) })
+            let sides = [communicator.members, communicator.remote];
+            let reaches_outside = communicator.id != WORLD_ID && sides.iter().any(|side| side.contains(&OUTSIDE));
+            Some(Membership {
+                communicator,
+                position,
+                reaches_outside,
+                key: Key(1).with(communicator.id.rotate_left(32)),
+            })
         };
         self.last_asked = (number, *self.memberships.entry(number).or_insert_with(define));
     }
@@ -111,22 +136,26 @@ impl<'a> Identities<'a> {
             return None;
         };
         if !self.cancellations.is_empty() {
-            ordinal = after_cancellations(self.cancellations, message, ordinal, began)?;
+            let begun = &self.cancellations[..self.earliest_starts.partition_point(|&start| start <= began)];
+            ordinal = after_cancellations(begun, message, ordinal, began)?;
         }
         Some(self.membership(envelope.communicator)?.message(rank, Rank(envelope.peer), envelope.tag, ordinal))
     }
 
     #[inline(always)]
-    pub fn received(&mut self, message: &Message) -> Option<Key> {
+    pub fn received(&mut self, thread: ThreadIndex, message: &Message) -> Option<Key> {
         let (envelope, rank) = (message.envelope, self.rank);
         let ordinal = match message.ordinal {
             Ordinal::Known(ordinal) => ordinal,
-            Ordinal::Later(token) => {
-                self.ordinal_finder.get_or_insert_with(|| Box::new(OrdinalFinder::new(self.process))).find(token)?
-            }
+            Ordinal::Later(token) => self.find_ordinal(thread, token)?,
             Ordinal::Unknown => return None,
         };
         Some(self.membership(envelope.communicator)?.message(Rank(envelope.peer), rank, envelope.tag, ordinal))
+    }
+
+    #[inline(never)]
+    fn find_ordinal(&mut self, thread: ThreadIndex, token: u64) -> Option<u64> {
+        self.ordinal_finders.entry(thread).or_insert_with(|| OrdinalFinder::new(self.process)).find(token)
     }
 }
 
@@ -157,7 +186,6 @@ impl<'a> OrdinalFinder<'a> {
         Self { threads: threads.collect(), found: FxHashMap::default() }
     }
 
-    #[inline(never)]
     fn find(&mut self, token: u64) -> Option<u64> {
         while !self.found.contains_key(&token) {
             if self.found.len() >= MOST_RESOLVED {
