@@ -94,6 +94,8 @@ pub mod file;
 pub mod filters;
 #[cfg(feature = "std")]
 pub mod finish;
+#[cfg(feature = "std")]
+mod ids;
 pub mod layout;
 pub mod limits;
 pub mod live;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::read::ThreadNumber;
+use crate::ids::ThreadNumber;
 use serde::{Deserialize, Serialize};
 
 use super::index::{self, Entry, Index};

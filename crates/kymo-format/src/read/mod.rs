@@ -2,7 +2,6 @@
 
 mod experiment;
 mod follower;
-mod ids;
 mod image;
 mod image_files;
 mod index;
@@ -13,9 +12,9 @@ mod scan;
 mod section;
 mod slots;
 
+pub use crate::ids::{Rank, ThreadNumber};
 pub use experiment::{Experiment, OpenError};
 pub use follower::Follower;
-pub use ids::{Rank, ThreadNumber};
 pub use image::{Chunk, ChunkReader, Image, PartialRead, ThreadStream};
 pub use image_files::ImageFiles;
 pub use launch::Launch;

@@ -3,13 +3,18 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use crate::read::Rank;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Target, members};
 use crate::common_facts::MpiCommunicator;
+use crate::ids::Rank;
 use crate::limits::{self, Limit};
 use crate::sources::Fact;
+
+impl Rank {
+    /// Stands for a process of another job.
+    pub const OUTSIDE: Self = Self(super::OUTSIDE);
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Communicator<'a> {

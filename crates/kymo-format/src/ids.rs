@@ -34,11 +34,6 @@ id! {
     ThreadNumber
 }
 
-impl Rank {
-    /// Stands for a process of another job.
-    pub const OUTSIDE: Self = Self(crate::mpi::OUTSIDE);
-}
-
 impl ThreadNumber {
     pub const MAIN: Self = Self(0);
     /// For counts that belong to no one thread.
