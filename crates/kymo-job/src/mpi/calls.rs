@@ -140,8 +140,10 @@ impl OpenCall<'_> {
 
     #[inline(always)]
     fn end(&mut self, exited: Time, visitor: &mut impl CallVisitor) -> bool {
-        self.call.exited = exited.max(self.call.entered);
-        visitor.call(self.call, self.entered_tick)
+        // Copying the whole call just after a store to one field would stall the processor.
+        let call = Call { exited: exited.max(self.call.entered), ..self.call };
+        self.call.exited = call.exited;
+        visitor.call(call, self.entered_tick)
     }
 
     #[cold]

@@ -418,6 +418,9 @@ impl<'a> Context<'a> {
             } else {
                 key = GroupKey { late: None, steepness: 0, phases: <_>::default(), ..key };
             }
+            if state.groups.len() == state.groups.capacity() {
+                state.groups.reserve_exact((state.groups.len() / 4).max(4));
+            }
             let entry = state.groups.entry(key);
             let index = entry.index();
             entry.or_default();

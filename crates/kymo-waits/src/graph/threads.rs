@@ -19,8 +19,8 @@ const MEMBERS_A_SHARD: usize = 24;
 /// Enough to keep many cores busy, and few enough that each can keep a place for every other in its outbox.
 const SHARDS: Range<usize> = 64..1024;
 
-/// The most bytes of records that all threads hold at once. In jobs of up to 768 threads, each holds a whole chunk.
-const MOST_RECORD_BYTES: usize = 48 << 20;
+/// The most bytes of records that all threads hold at once. In jobs of up to 640 threads, each holds a whole chunk.
+const MOST_RECORD_BYTES: usize = 40 << 20;
 const LEAST_RECORD_BYTES_IN_THREAD: usize = 1 << 12;
 
 /// An index into the threads of one world.

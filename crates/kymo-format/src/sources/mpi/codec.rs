@@ -50,6 +50,9 @@ impl UsedPlaces {
     fn add(&mut self, place: usize) -> &mut [u64; FIELDS] {
         let index = self.values.len();
         self.indices[place] = index as u8;
+        if index == self.values.capacity() {
+            self.values.reserve_exact(4);
+        }
         self.values.push([0; FIELDS]);
         &mut self.values[index]
     }
