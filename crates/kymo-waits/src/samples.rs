@@ -14,7 +14,7 @@ use crate::activity::{Activities, Activity};
 use crate::graph::{ThreadIndex, WorldThreads};
 
 /// Samples that are decoded at once: of all threads together, and at least of one.
-const MOST_DECODED: usize = 3 << 19;
+const MOST_DECODED: usize = 1 << 20;
 const LEAST_DECODED_IN_THREAD: usize = 128;
 /// Several times what a round and the largest chunk hold together.
 const MOST_HELD: usize = 1 << 14;

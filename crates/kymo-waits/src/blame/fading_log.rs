@@ -59,7 +59,7 @@ impl<T: Copy> FadingLog<T> {
     #[cold]
     fn make_room(&mut self) {
         self.thin(self.room.for_a_round);
-        self.entries.reserve_exact((self.entries.len() / 4).max(16));
+        self.entries.reserve_exact((self.entries.len() / 8).max(16));
     }
 
     /// Once the past is full, merges neighbours that are short beside all that came after them. One of the two then
