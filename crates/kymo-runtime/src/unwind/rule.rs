@@ -70,7 +70,8 @@ impl Rule {
             frame_address = memory.word(frame_address)?.wrapping_add_signed(then_add.into());
         }
         let mut restored = [0; RESTORED.len()];
-        for ((value, saved), register) in restored.iter_mut().zip(self.saved).zip(RESTORED) {
+        // Zipping the arrays by value, here or below, would make a walk take twice as long.
+        for ((value, &saved), &register) in restored.iter_mut().zip(&self.saved).zip(&RESTORED) {
             *value = match saved {
                 Saved::Unchanged => get(registers, register),
                 Saved::AtFrameAddress(offset) => memory.word(frame_address.wrapping_add_signed(offset.into()))?,
@@ -88,7 +89,7 @@ impl Rule {
             };
         }
         let before = (stack_pointer, get(registers, RETURN_ADDRESS));
-        restored.into_iter().zip(RESTORED).for_each(|(value, register)| set(registers, register, value));
+        restored.iter().zip(&RESTORED).for_each(|(&value, &register)| set(registers, register, value));
         set(registers, STACK_POINTER, frame_address);
         (before != (frame_address, get(registers, RETURN_ADDRESS))).then_some(())
     }
