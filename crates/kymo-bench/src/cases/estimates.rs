@@ -1,14 +1,14 @@
 //! How close each finding's gain is to what mending the fault really saves.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::bench::{Bench, rows_with};
-use crate::figure::Figure;
+use crate::figure::{self, Figure};
 use crate::statistics::interleave;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
     let program = bench.compile("mpicc.openmpi", "faults", &["-fopenmp"])?;
-    let measure_one = |(fault, has_ranks): (&str, bool)| {
+    let measure_one = |(fault, has_ranks): (&str, bool)| -> Result<Figure> {
         let kind = fault.split_once(' ').map_or(fault, |(kind, _variant)| kind);
         let run = |words: &[&str]| if has_ranks { bench.mpirun(words) } else { bench.run(words) };
         let bare = |state| Ok([run(&[&program, fault, state])?.printed("seconds")?]);
@@ -30,5 +30,16 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         ("serial", false),
         ("shared_core", false),
     ];
-    faults.into_iter().map(measure_one).collect()
+    let (mut figures, mut failures) = (Vec::new(), String::new());
+    for fault in faults {
+        match measure_one(fault) {
+            Ok(figure) => figures.push(figure),
+            Err(error) => failures += &format!("{}: {error:#}\n", fault.0),
+        }
+    }
+    if !failures.is_empty() {
+        let others = Vec::from_iter(figures.into_iter().map(|figure| ("estimates", figure)));
+        bail!("{failures}The other faults:\n{}", figure::table(&others, true));
+    }
+    Ok(figures)
 }
