@@ -249,6 +249,17 @@ facts! {
         stack: Stack<'a>,
     }
 
+    /// The time that kymo has taken in an image so far, by its own measurements. A later fact replaces an earlier one.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+    Cost {
+        /// In the starts and ends of the image and its threads.
+        starts_ns: u64,
+        /// The CPU time of kymo's own two threads.
+        own_threads_ns: u64,
+        /// What one sample's interruption takes, beside the handler's own time. 0 until it has been measured.
+        interruption_ns: u64,
+    }
+
     /// A thread has ended before its image.
     ThreadEnd {
         thread: u32,

@@ -99,6 +99,7 @@ fact_tags! {
     CaptureRefused<'a> = 42,
     Asleep<'a> = 70,
     ThreadEnd = 71,
+    Cost = 80,
 }
 
 kinds! { Name<'_>, u32, identity;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use kymo_format::chunk::{Kind, MetricId};
-use kymo_format::fact::{ChildEnd, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
+use kymo_format::fact::{ChildEnd, Cost, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch, Rank, ThreadNumber};
 use kymo_format::sample::Sample;
@@ -68,6 +68,7 @@ pub struct Recorded {
     /// In the order of time.
     pub usages: Vec<Usage>,
     pub threads: BTreeMap<ThreadNumber, ThreadUsage>,
+    pub cost: Cost,
     pub exit: Option<Exit>,
     /// The tick, and the program's path.
     pub exec: Option<(u64, String)>,
@@ -82,7 +83,7 @@ pub struct Recorded {
 
 impl Recorded {
     pub fn read(launches: &[Launch], launch: usize, files: &ImageFiles, binaries: &Mutex<Binaries>) -> Self {
-        let (mut identity, mut exit, mut exec) = (None, None, None);
+        let (mut identity, mut exit, mut exec, mut cost) = (None, None, None, Cost::default());
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
@@ -111,6 +112,7 @@ impl Recorded {
                 generated.add_code(code, &mut binaries.lock().unwrap_or_else(PoisonError::into_inner))
             }
             Fact::GeneratedLines(lines) => generated.add_lines(lines),
+            Fact::Cost(so_far) => cost = so_far,
             Fact::Exit(fact) => exit = Some(fact),
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
@@ -179,6 +181,7 @@ impl Recorded {
             captures,
             usages,
             threads,
+            cost,
             exit,
             exec,
             is_alive,

@@ -7,7 +7,7 @@ use kymo_format::fact::{Exit, Fact, Lost};
 use crate::os;
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::threads::{self, UsageScope};
-use crate::recorder::{self, Image, losses};
+use crate::recorder::{self, Image, cost, losses};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -34,6 +34,7 @@ pub fn register() {
 pub fn write_totals(image: &Image, report: UsageScope, last: Option<Fact>) {
     let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
     threads::add_usage(image, batch.add_clock_pair().add_usage(), report);
+    cost::add_facts(image, &mut batch);
     if image.live.has_losses() {
         batch.add(Lost { losses: image.live.losses() });
     }

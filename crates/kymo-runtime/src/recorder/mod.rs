@@ -13,6 +13,7 @@
 mod affinity;
 pub mod budget;
 pub mod chunk_writer;
+pub mod cost;
 pub mod counts;
 pub mod event_writer;
 pub mod facts;
@@ -45,6 +46,7 @@ use rustix::io::Errno;
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
 use crate::os::{self, memory};
+use cost::ImageCost;
 use facts::FactBatch;
 use live_file::LiveFile;
 use process_page::PAGE;
@@ -62,6 +64,7 @@ pub struct Image {
     pub clock: &'static Clock,
     pub stream: Stream,
     pub live: LiveFile,
+    pub cost: ImageCost,
     has_ended: AtomicBool,
     /// By kind.
     notices_given: [AtomicBool; Notice::LAST_NUMBER as usize + 1],
@@ -121,6 +124,7 @@ impl Image {
             clock,
             stream: launch_directory::create_in(launch_directory, || Stream::create(stream, clock)).ok()?,
             live: LiveFile::new(path(LIVE_EXTENSION)?),
+            cost: ImageCost::default(),
             has_ended: AtomicBool::new(false),
             notices_given: [const { AtomicBool::new(false) }; _],
         })

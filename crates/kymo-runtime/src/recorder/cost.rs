@@ -1,0 +1,23 @@
+//! The time that kymo takes in an image as a whole. `budget` has each thread's own.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use kymo_format::fact::Cost;
+
+use super::Image;
+use super::facts::FactBatch;
+
+/// The running totals of a [`Cost`].
+#[derive(Default)]
+pub struct ImageCost {
+    pub starts_ns: AtomicU64,
+    pub own_threads_ns: AtomicU64,
+    pub interruption_ns: AtomicU64,
+}
+
+pub fn add_facts<const BYTES: usize>(image: &Image, batch: &mut FactBatch<BYTES>) {
+    let ImageCost { starts_ns, own_threads_ns, interruption_ns } = &image.cost;
+    let [starts_ns, own_threads_ns, interruption_ns] =
+        [starts_ns, own_threads_ns, interruption_ns].map(|total| total.load(Relaxed));
+    batch.add(Cost { starts_ns, own_threads_ns, interruption_ns });
+}
