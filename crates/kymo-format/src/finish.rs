@@ -113,9 +113,9 @@ fn is_one_exited_process(launch: &Launch, originals: &[Original]) -> bool {
     let is_there = |path: &Path| originals.iter().any(|original| original.path == path);
     let is_listed = |stream: &Original| launch.images.iter().any(|files| files.key() == stream.path);
     let pids = || launch.images.iter().map(|files| files.host_and_pid().map(|(_, pid)| pid));
-    originals.iter().filter(|it| it.is_stream()).all(is_listed)
+    pids().all(|pid| pid == Some(end.pid))
+        && originals.iter().filter(|it| it.is_stream()).all(is_listed)
         && launch.images.iter().all(|files| is_there(files.key()))
-        && pids().all(|pid| pid == Some(end.pid))
         && launch.images.iter().any(|files| !is_there(&files.live()))
 }
 

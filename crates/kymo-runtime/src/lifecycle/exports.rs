@@ -57,12 +57,28 @@ impl<'a> Wrappers<'a> {
         let mut wrappers = Self { exports: table.exported(), table, hashes: [0; MAX_SYMBOLS] };
         for symbol in wrappers.exports.iter() {
             let name = wrappers.table.name(symbol);
-            let text = name.to_bytes();
-            if !ALWAYS_VISIBLE.iter().any(|start| text.starts_with(start)) && !sources::is_profiler_symbol(text) {
+            if is_wrapper(name.to_bytes()) {
                 *wrappers.hashes.get_mut(symbol.index())? = HashedName::new(name).hash;
             }
         }
         Some(wrappers)
+    }
+
+    /// The same while none is hidden. Every process pays for this, so it reads as few names as it can.
+    fn before_hiding(library: &'a Binary) -> Option<Self> {
+        let table = SymbolTable::of(library)?;
+        let starts = sources::ALL.iter().flat_map(|source| source.profiler_symbols()).map(|start| start.as_bytes());
+        let bit = |initial: u8| 1u128 << (initial & 0x7f);
+        let initials = starts.chain(ALWAYS_VISIBLE).filter_map(<[u8]>::first).fold(0, |all, &it| all | bit(it));
+        let mut hashes = [0; MAX_SYMBOLS];
+        table.for_each_stored_hash(|symbol, hash| {
+            if (initials & bit(table.initial(symbol)) == 0 || is_wrapper(table.name(symbol).to_bytes()))
+                && let Some(place) = hashes.get_mut(symbol.index())
+            {
+                *place = hash;
+            }
+        });
+        Some(Self { exports: table.exported(), table, hashes })
     }
 
     /// Each wrapper, with the hash of its name.
@@ -84,6 +100,10 @@ impl<'a> Wrappers<'a> {
         let name = HashedName::new(name);
         self.table.find(name).filter(|&symbol| self.table.is_hidden(symbol, name.hash))
     }
+}
+
+fn is_wrapper(name: &[u8]) -> bool {
+    !ALWAYS_VISIBLE.iter().any(|start| name.starts_with(start)) && !sources::is_profiler_symbol(name)
 }
 
 fn provider(symbol: Symbol) -> u64 {
@@ -145,7 +165,7 @@ fn hide_programs_hook(program: &Binary) {
 
 /// The real functions are in the binaries from position `first_real` on.
 fn hide_missing_in(library: &Binary, first_real: usize) {
-    let Some(mut missing) = Wrappers::of(library) else { return };
+    let Some(mut missing) = Wrappers::before_hiding(library) else { return };
 
     Binary::for_each_from(first_real, |binary| {
         let Some(table) = SymbolTable::of(binary) else { return };

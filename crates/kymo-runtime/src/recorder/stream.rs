@@ -132,14 +132,14 @@ impl Stream {
     }
 
     fn write(&self, file: BorrowedFd, parts: &[IoSlice], length: u64) -> Result<(), Errno> {
-        let mut end = self.bytes.fetch_add(length, Relaxed) + length;
+        let end = self.bytes.fetch_add(length, Relaxed) + length;
         // Something else may have made the file longer.
-        if getrlimit(Resource::Fsize).current.is_some() {
-            end = end.max(rustix::fs::fstat(file).map_or(0, |status| status.st_size as u64 + length));
-        }
+        let true_end = || end.max(rustix::fs::fstat(file).map_or(0, |status| status.st_size as u64 + length));
         // One call, so that chunks of different threads cannot interleave.
-        let result =
-            file::check_size_limit(end).and_then(|()| rustix::io::retry_on_intr(|| rustix::io::writev(file, parts)));
+        let result = match getrlimit(Resource::Fsize).current {
+            Some(limit) if true_end() > limit => Err(Errno::FBIG),
+            _ => rustix::io::retry_on_intr(|| rustix::io::writev(file, parts)),
+        };
         let written = result.unwrap_or(0) as u64;
         self.bytes.fetch_sub(length - written, Relaxed);
         self.count_written_bytes(written);

@@ -130,6 +130,24 @@ impl<'a> SymbolTable<'a> {
         Exports(index.first_symbol..last_run.map_or(0, |last| last + 1))
     }
 
+    /// Each exported symbol with the hash of its name, taken from the table, which is far quicker than hashing. None
+    /// may be hidden.
+    pub fn for_each_stored_hash(&self, mut visit: impl FnMut(Symbol, u32)) {
+        let Index::Gnu(index) = &self.index else { return };
+        let buckets = index.buckets.len() as u32;
+        for (bucket, &first) in (0..).zip(index.buckets) {
+            for number in index.run_from(first) {
+                // The low bit is not stored, but only one of its values leads to this bucket.
+                let even = index.hash(number).load(Relaxed) & !1;
+                let hash = match buckets {
+                    0 | 1 => HashedName::new(self.name(Symbol(number))).hash,
+                    _ => even | u32::from(even % buckets != bucket),
+                };
+                visit(Symbol(number), hash);
+            }
+        }
+    }
+
     fn symbol(&self, number: u32) -> &'a Elf64_Sym {
         // SAFETY: numbers come only from this table's index.
         unsafe { &*self.symbols.add(number as usize) }
@@ -144,6 +162,12 @@ impl<'a> SymbolTable<'a> {
     pub fn name(&self, Symbol(number): Symbol) -> &'a CStr {
         // SAFETY: a symbol's name is a C string among the binary's strings.
         unsafe { CStr::from_ptr(self.strings.add(self.symbol(number).st_name as usize)) }
+    }
+
+    /// The first byte of its name, without measuring the rest.
+    pub fn initial(&self, Symbol(number): Symbol) -> u8 {
+        // SAFETY: as in `name`.
+        unsafe { self.strings.add(self.symbol(number).st_name as usize).cast::<u8>().read() }
     }
 
     pub fn address(&self, Symbol(number): Symbol) -> u64 {
@@ -163,7 +187,8 @@ impl<'a> SymbolTable<'a> {
         let (mut numbers, Exports(exported)) = (symbols.map(|symbol| symbol.0).peekable(), self.exported());
         if let (Index::Gnu(index), Some(_)) = (&self.index, numbers.peek()) {
             let start = index.hashes as u64;
-            let toggle = || numbers.for_each(|number| _ = index.hash(number).fetch_xor(HIDING_BIT, Relaxed));
+            let toggle_one = |hash: &AtomicU32| hash.store(hash.load(Relaxed) ^ HIDING_BIT, Relaxed);
+            let toggle = || numbers.for_each(|number| toggle_one(index.hash(number)));
             // SAFETY: the caller's promise.
             unsafe { self.binary.while_writable(start..start + 4 * exported.len() as u64, toggle) };
         }
@@ -198,6 +223,17 @@ pub fn in_c_library(name: &CStr) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_stored_hashes_are_those_of_the_names() {
+        let library = Binary::at(in_c_library(c"qsort").unwrap()).unwrap();
+        let (table, mut count) = (SymbolTable::of(&library).unwrap(), 0);
+        table.for_each_stored_hash(|symbol, hash| {
+            assert_eq!(hash, HashedName::new(table.name(symbol)).hash, "{:?}", table.name(symbol));
+            count += 1;
+        });
+        assert!(count > 1000 && count == table.exported().iter().count(), "{count}");
+    }
 
     #[test]
     fn a_name_is_found_where_the_loader_finds_it() {

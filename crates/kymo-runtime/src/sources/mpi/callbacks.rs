@@ -23,9 +23,9 @@ pub struct OpenCall {
 /// Whether `inner` comes from a callback, and changes the handle tables.
 pub fn must_be_tracked(image: &Image, mpi: &MpiLibrary, outer: OpenCall, inner: OpenCall) -> bool {
     use Action::{Control, Finalize, Init, OneSided, Poll, Time};
-    let &Wrapper { function, is_profiling, .. } = inner.wrapper;
+    let &Wrapper { ref function, is_profiling, .. } = inner.wrapper;
     let is_passed_on_by_tool =
-        is_profiling && !outer.wrapper.is_profiling && core::ptr::eq(function, outer.wrapper.function);
+        is_profiling && !outer.wrapper.is_profiling && function.is_same_as(&outer.wrapper.function);
     if is_passed_on_by_tool || matches!(function.action, Time | Poll | Init | Finalize | Control | OneSided(_)) {
         return false;
     }

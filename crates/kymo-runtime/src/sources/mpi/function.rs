@@ -11,6 +11,8 @@ use crate::os::resolve::RealFunction;
 /// `MPI_Rget_accumulate` has this many.
 const MAX_ARGUMENTS: usize = 13;
 const ABSENT: u8 = u8::MAX;
+/// Room for `PMPI_Intercomm_create_from_groups` and a NUL.
+const NAME_BYTES: usize = 40;
 
 /// What an argument means. `table` lists each function's roles in the order of its parameters.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,9 +60,10 @@ pub enum Role {
     X,
 }
 
+/// It holds no pointer, and nor does a [`Wrapper`]. The loader would write each one in every process that starts.
 pub struct MpiFunction {
-    /// With the `P` of the profiling interface, and a NUL.
-    profiling_name: &'static str,
+    /// With the `P` of the profiling interface, and then NULs.
+    profiling_name: [u8; NAME_BYTES],
     pub class: Class,
     pub action: Action,
     pub arity: usize,
@@ -71,25 +74,25 @@ pub struct MpiFunction {
 
 impl MpiFunction {
     #[allow(clippy::indexing_slicing, reason = "evaluated when compiling")]
-    pub const fn new(
-        profiling_name: &'static str,
-        class: Class,
-        action: Action,
-        roles: &[Role],
-        is_large: bool,
-    ) -> Self {
+    pub const fn new(name: &'static str, class: Class, action: Action, roles: &[Role], is_large: bool) -> Self {
         assert!(roles.len() <= MAX_ARGUMENTS);
         let (mut positions, mut index) = ([ABSENT; _], 0);
         while index < roles.len() {
             positions[roles[index] as usize] = index as u8;
             index += 1;
         }
+        let mut profiling_name = [0; NAME_BYTES];
+        profiling_name.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
         Self { profiling_name, class, action, arity: roles.len(), is_large, positions }
     }
 
-    pub fn symbol(&self, is_profiling: bool) -> &'static CStr {
-        let name = self.profiling_name.as_bytes().get(usize::from(!is_profiling)..);
-        name.and_then(|name| CStr::from_bytes_with_nul(name).ok()).unwrap_or_default()
+    pub fn symbol(&self, is_profiling: bool) -> &CStr {
+        let name = self.profiling_name.get(usize::from(!is_profiling)..);
+        name.and_then(|name| CStr::from_bytes_until_nul(name).ok()).unwrap_or_default()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.profiling_name == other.profiling_name
     }
 
     /// Out of range where there is no such argument.
@@ -101,7 +104,7 @@ impl MpiFunction {
 
 /// One of a function's two exported names, `MPI_X` or `PMPI_X`.
 pub struct Wrapper {
-    pub function: &'static MpiFunction,
+    pub function: MpiFunction,
     pub is_profiling: bool,
     pub real: RealFunction,
 }

@@ -108,7 +108,7 @@ impl Intercepted<'_> {
     #[inline(always)]
     fn arguments(self, specialization: Specialization) -> Arguments {
         let function = match specialization {
-            Specialization::Any => self.wrapper.function,
+            Specialization::Any => &self.wrapper.function,
             Specialization::PlainSend => &PLAIN_SEND,
             Specialization::LargeSend => &LARGE_SEND,
             Specialization::PlainReceive => &PLAIN_RECEIVE,
@@ -121,7 +121,7 @@ impl Intercepted<'_> {
     /// The thread must not be inside a call.
     #[inline(always)]
     unsafe fn run(self, thread: &'static MpiThread, specialization: Specialization) -> i32 {
-        let (function, caller, state) = (self.wrapper.function, *self.caller, state::current());
+        let (function, caller, state) = (&self.wrapper.function, *self.caller, state::current());
         if state.is_stopped() {
             return self.arguments(specialization).call_real();
         }
@@ -199,7 +199,7 @@ impl Intercepted<'_> {
 
 /// For a function that only kymo defines, which the program found by a weak symbol or `dlsym`.
 #[cold]
-fn report_missing(wrapper: &Wrapper) -> i32 {
+fn report_missing(wrapper: &'static Wrapper) -> i32 {
     let mut line = CStrBuffer::<192>::new();
     line.push(b"kymo: the program called ").push(wrapper.function.symbol(wrapper.is_profiling).to_bytes());
     line.push(b", which no loaded library defines; it returns an error\n");

@@ -16,7 +16,7 @@ macro_rules! wrapper {
     ($name:expr, $is_profiling:literal, $intercept:path) => {
         const _: () = {
             static WRAPPER: Wrapper =
-                Wrapper { function: &FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
+                Wrapper { function: FUNCTION, is_profiling: $is_profiling, real: RealFunction::new() };
             #[cfg_attr(not(test), unsafe(export_name = $name))]
             #[unsafe(naked)]
             unsafe extern "C" fn stub() {
@@ -34,7 +34,7 @@ macro_rules! function {
         function!($name $suffix $class [&[$($role),*]] $action, $intercept)
     };
     ($name:ident $suffix:literal {$form:ident $operation:ident} [$roles:expr] $action:expr, $intercept:path) => {{
-        static FUNCTION: MpiFunction = MpiFunction::new(
+        const FUNCTION: MpiFunction = MpiFunction::new(
             concat!("PMPI_", stringify!($name), $suffix, "\0"),
             Class { form: Form::$form, operation: Operation::$operation },
             $action,
