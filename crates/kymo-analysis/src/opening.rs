@@ -6,7 +6,7 @@ use kymo_format::layout;
 use kymo_format::read::{Experiment, OpenError};
 use kymo_job::{Cluster, Code, Job, Selection, spelling};
 use kymo_profile::calls::{self, Catalog};
-use kymo_profile::{MergedStacks, MpiCalls};
+use kymo_profile::{MergedStacks, MpiCalls, Profile};
 use kymo_symbols::Search;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -42,22 +42,25 @@ impl Analysis {
         if job.selection.region.is_some() {
             select_region(&mut job, &search);
         }
-        // A selected rank may have waited for any rank, at any time.
-        let callers = job.processes.iter().filter(|process| process.recorded.mpi.is_used);
-        let unselected = callers.filter(|process| !job.is_selected(process) || process.samples_in_range.is_some());
-        let causes: FxHashSet<_> =
-            unselected.flat_map(|process| process.recorded.samples.stacks.tree.steps()).collect();
-        let stacks = MergedStacks::take_from(&mut job);
-        let mut code = Code::resolve(
-            &job.binaries,
-            stacks.instructions().chain(job.named_instructions()).chain(causes),
-            &search,
-            &cluster,
-        );
-        let calls = MpiCalls::new(&mut code, job.processes.iter().flat_map(|process| process.recorded.mpi_sites()));
-        let profile = stacks.name(&mut code, &calls, options.internals);
+        let (code, profile) = match cluster.is_first() {
+            true => name_code(&mut job, &search, &cluster, options.internals),
+            false => (Code::resolve(&job.binaries, std::iter::empty(), &search, &cluster), Profile::default()),
+        };
         Self { search, cluster, job, code, profile, results: <_>::default() }
     }
+}
+
+fn name_code(job: &mut Job, search: &Search, cluster: &Cluster, internals: bool) -> (Code, Profile) {
+    // A selected rank may have waited for any rank, at any time.
+    let callers = job.processes.iter().filter(|process| process.recorded.mpi.is_used);
+    let unselected = callers.filter(|process| !job.is_selected(process) || process.samples_in_range.is_some());
+    let causes: FxHashSet<_> = unselected.flat_map(|process| process.recorded.samples.stacks.tree.steps()).collect();
+    let stacks = MergedStacks::take_from(job);
+    let instructions = stacks.instructions().chain(job.named_instructions()).chain(causes);
+    let mut code = Code::resolve(&job.binaries, instructions, search, cluster);
+    let calls = MpiCalls::new(&mut code, job.processes.iter().flat_map(|process| process.recorded.mpi_sites()));
+    let profile = stacks.name(&mut code, &calls, internals);
+    (code, profile)
 }
 
 fn select_region(job: &mut Job, search: &Search) {

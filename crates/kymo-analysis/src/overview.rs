@@ -102,7 +102,7 @@ impl Analysis {
         overview.processes = pids.len();
         overview.wall_s = (last_s - first_s).max(0.0);
         ((overview.jobs, overview.ranks), overview.system) = system.into_iter().unzip();
-        overview.is_sampling_off = self.job.launches.iter().any(|it| it.settings.is_some_and(|it| it.rate_hz == 0));
+        overview.is_sampling_off = self.job.launch_settings.iter().any(|it| it.rate_hz == 0);
         overview.is_sampling_off &= overview.samples == 0;
         if let Some(busiest) = self.job.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
             overview.command = busiest.command();
@@ -118,7 +118,7 @@ impl Analysis {
         let (process, paused_s) = times.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, paused_s)| paused_s > 0.0)?;
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s)?;
         let is_never_resumed = |process: &Process| {
-            let settings = self.job.launches[process.recorded.launch].settings;
+            let settings = self.job.settings(process);
             settings.is_some_and(|settings| settings.has(Flag::START_PAUSED) || settings.window[0] > 0)
                 && matches!(&process.recorded.pauses.spans[..], [only] if only.end == u64::MAX)
                 && process.recorded.samples.totals().samples == 0

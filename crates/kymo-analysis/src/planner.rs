@@ -112,7 +112,8 @@ impl Analysis {
     }
 
     pub(crate) fn call_times(&self) -> &CallTimes {
-        self.results.call_times.get_or_init(|| CallTimes::sum(&self.job, self.catalog(), &self.cluster))
+        let catalog = self.cluster.is_first().then(|| self.catalog());
+        self.results.call_times.get_or_init(|| CallTimes::sum(&self.job, catalog, &self.cluster))
     }
 
     pub(crate) fn devices(&self) -> &DeviceTotals {
@@ -124,7 +125,7 @@ impl Analysis {
     }
 
     pub(crate) fn mpi_sites(&self) -> &Sites {
-        self.results.mpi_sites.get_or_init(|| Sites::new(&self.job, &self.code))
+        self.results.mpi_sites.get_or_init(|| Sites::new(&self.job, &self.code, &self.cluster))
     }
 
     pub(crate) fn activities(&self) -> &Activities {
@@ -142,7 +143,7 @@ impl Analysis {
     pub(crate) fn clocks(&self) -> &Clocks {
         self.results.clocks.get_or_init(|| {
             let (clocks, summed) = kymo_waits::align_clocks(&self.job, self.mpi_sites(), &self.cluster);
-            if !summed.is_empty() {
+            if let Some(summed) = summed {
                 self.mpi_totals_with(summed);
             }
             clocks

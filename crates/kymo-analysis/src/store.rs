@@ -5,6 +5,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use kymo_format::read::OpenError;
 use kymo_format::{file, layout, limits};
@@ -77,8 +78,20 @@ impl Store {
     /// Stores the tables, and `summary`, which was made for `functions` functions.
     pub fn keep_all(&self, analysis: &Analysis, summary: &Answer<Summary>, functions: usize, by: By) -> io::Result<()> {
         self.keep(analysis, &self.summary_path(functions), summary)?;
-        let mut tables = TableKind::ALL.iter().filter_map(|&kind| Some((kind, self.table_path(kind, by)?)));
-        tables.try_for_each(|(kind, path)| self.keep(analysis, &path, &analysis.table_answer(kind, by)))
+        let tables = Mutex::new(TableKind::ALL.iter().filter_map(|&kind| Some((kind, self.table_path(kind, by)?))));
+        let keep_next = || {
+            let (kind, path) = tables.lock().unwrap_or_else(PoisonError::into_inner).next()?;
+            Some(self.keep(analysis, &path, &analysis.table_answer(kind, by)))
+        };
+        let keep_the_rest = || std::iter::from_fn(keep_next).collect::<io::Result<()>>();
+        // On a thread of its own, since a table may run a pass, which no task of the pool may. More would take more memory.
+        std::thread::scope(|scope| {
+            let other = std::thread::Builder::new().spawn_scoped(scope, keep_the_rest);
+            let kept = keep_the_rest();
+            other
+                .map_or(Ok(()), |other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .and(kept)
+        })
     }
 
     fn summary_path(&self, functions: usize) -> PathBuf {

@@ -21,7 +21,10 @@ impl Whole {
     }
 
     /// The processes of `network` share every pass that reads records. Only the first gets the result, or the error of any.
+    ///
+    /// `options` must select no region.
     pub fn shared(path: &Path, options: Options, network: Arc<dyn Network>) -> Option<Result<Self, String>> {
+        assert!(options.selection.region.is_none(), "a cluster cannot select a region");
         let (cluster, listed) = (Cluster::new(network), Experiment::list(path));
         let errors = cluster.gather(vec![listed.as_ref().err().map(OpenError::to_string)]);
         if let Some((rank, error)) = errors.into_iter().enumerate().find_map(|(rank, error)| Some((rank, error?))) {
@@ -42,6 +45,7 @@ impl Whole {
         let analysis = Analysis::read(experiment, launches, options, cluster);
         // A pass would otherwise run when a table first needs it, by which time the cluster has gone.
         analysis.run(Passes::all());
+        analysis.job.gather_damage(&analysis.cluster);
         Self { analysis, store }
     }
 }

@@ -1,8 +1,9 @@
 //! Ticks to the job's nanoseconds, fast enough to do for every event.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::job::{Job, Process, World};
+use crate::job::{Job, Process};
 
 /// Nanoseconds from the earliest process's start, on a clock that all hosts share.
 pub type Time = i64;
@@ -173,11 +174,11 @@ impl<'a> Clock<'a> {
 }
 
 /// The correction of every process, by which all hosts share one clock.
-pub struct Clocks(pub Vec<Correction>);
+pub struct Clocks(pub Vec<Arc<Correction>>);
 
 impl Clocks {
     pub fn uncorrected(job: &Job) -> Self {
-        Self(vec![Correction::default(); job.processes.len()])
+        Self(std::iter::repeat_n(Arc::default(), job.processes.len()).collect())
     }
 
     pub fn correction(&self, process: &Process) -> &Correction {
@@ -186,12 +187,6 @@ impl Clocks {
 
     pub fn of<'a>(&'a self, process: &'a Process) -> Clock<'a> {
         Clock::new(process, self.correction(process))
-    }
-
-    /// From the last return of `MPI_Init` to the last entry to `MPI_Finalize`.
-    pub fn span(&self, world: &World) -> Range<Time> {
-        let spans = world.members.iter().map(|process| self.of(process).mpi_span());
-        spans.fold(-FAR..-FAR, |all, own| all.start.max(own.start)..all.end.max(own.end))
     }
 }
 

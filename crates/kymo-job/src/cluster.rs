@@ -30,13 +30,27 @@ impl<T: Serialize + DeserializeOwned + Send + Sync> Transferable for T {}
 #[derive(Clone, Default)]
 pub struct Cluster(Option<Arc<dyn Network>>);
 
+/// What `work` gives for each item, on all cores. `label` tells of the progress.
+pub(crate) fn map_with_progress<I: Sync, T: Send>(
+    label: &'static str,
+    items: &[I],
+    work: impl Fn(&I) -> T + Sync,
+) -> Vec<T> {
+    let progress = Progress::begin(label, items.len() as u64);
+    items.par_iter().map(&work).inspect(|_| progress.advance(1)).collect()
+}
+
 /// One of `parts` runs that together make `0..count`.
 pub fn part(index: usize, parts: usize, count: usize) -> Range<usize> {
     (index * count).div_ceil(parts)..((index + 1) * count).div_ceil(parts)
 }
 
-fn pack<T: Transferable>(items: &[T]) -> Vec<u8> {
+fn pack<T: Serialize>(items: &[T]) -> Vec<u8> {
     if items.is_empty() { Vec::new() } else { postcard::to_stdvec(items).expect("every item has an encoding") }
+}
+
+fn unpack<T: Transferable>(bytes: Vec<u8>) -> Vec<T> {
+    if bytes.is_empty() { Vec::new() } else { postcard::from_bytes(&bytes).expect("all processes run the same kymo") }
 }
 
 impl Cluster {
@@ -48,7 +62,7 @@ impl Cluster {
         self.0.as_ref().map_or(1, |network| network.size())
     }
 
-    fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.0.as_ref().map_or(0, |network| network.rank())
     }
 
@@ -73,9 +87,29 @@ impl Cluster {
         items: &[I],
         work: impl Fn(&I) -> T + Sync,
     ) -> Vec<T> {
-        let own = &items[self.own(items.len())];
-        let progress = Progress::begin(label, own.len() as u64);
-        self.gather(own.par_iter().map(&work).inspect(|_| progress.advance(1)).collect())
+        self.gather(map_with_progress(label, &items[self.own(items.len())], work))
+    }
+
+    /// The first process's `value`, on every process. Only the first works it out.
+    pub fn broadcast<T: Transferable>(&self, value: impl FnOnce() -> T) -> T {
+        self.gather(Vec::from_iter(self.is_first().then(value))).swap_remove(0)
+    }
+
+    /// This process's part of the first one's `items`. The others give none.
+    pub fn scatter<T: Transferable>(&self, items: Vec<T>) -> Vec<T> {
+        let (count, mut items) = (items.len(), items.into_iter());
+        let of_process = |rank| items.by_ref().take(part(rank, self.size(), count).len()).collect();
+        self.exchange((0..self.size()).map(of_process).collect())
+    }
+
+    /// Sends each item to the process whose number it has, unless that is this one. Returns what the others have sent
+    /// here. `T` must have the encoding of `S`, which may hold references.
+    pub fn send_copies<S: Serialize + Send, T: Transferable>(&self, items: impl Iterator<Item = (usize, S)>) -> Vec<T> {
+        let Some(network) = &self.0 else { return Vec::new() };
+        let mut parts = Vec::from_iter((0..self.size()).map(|_| Vec::new()));
+        items.filter(|&(to, _)| to != self.rank()).for_each(|(to, item)| parts[to].push(item));
+        let packed: Vec<Vec<u8>> = parts.into_par_iter().map(|part| pack(&part)).collect();
+        self.swap(network, packed.iter().map(Vec::as_slice).collect(), Vec::new())
     }
 
     /// Every process's items, on every process.
@@ -102,10 +136,6 @@ impl Cluster {
 
     fn swap<T: Transferable>(&self, network: &Arc<dyn Network>, mut packed: Vec<&[u8]>, own: Vec<T>) -> Vec<T> {
         packed[self.rank()] = &[];
-        let unpack = |bytes: Vec<u8>| match bytes.is_empty() {
-            true => Vec::new(),
-            false => postcard::from_bytes(&bytes).expect("all processes run the same kymo"),
-        };
         let mut parts: Vec<Vec<T>> = network.all_to_all(&packed).into_par_iter().map(unpack).collect();
         parts[self.rank()] = own;
         parts.into_iter().flatten().collect()

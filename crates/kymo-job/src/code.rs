@@ -22,7 +22,7 @@ impl FunctionId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileId(u32);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,7 +34,7 @@ pub struct Function {
     pub file: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub function: FunctionId,
     pub file: Option<FileId>,
@@ -60,7 +60,7 @@ fn intern<T: Hash + Eq>(set: &mut IndexSet<T, FxBuildHasher>, value: T) -> u32 {
 }
 
 impl Code {
-    /// Reads each binary once, for all of its addresses.
+    /// Reads each binary once, for all of its addresses. Only the `instructions` of the cluster's first process count.
     pub fn resolve(
         binaries: &Binaries,
         instructions: impl Iterator<Item = Instruction>,
@@ -68,7 +68,7 @@ impl Code {
         cluster: &Cluster,
     ) -> Self {
         let (mut wanted, mut named) = (BTreeMap::<BinaryId, BTreeSet<u64>>::new(), BTreeSet::new());
-        for instruction in FxHashSet::from_iter(instructions) {
+        for instruction in cluster.broadcast(|| FxHashSet::from_iter(instructions)) {
             match instruction {
                 Instruction::At(binary, address) => _ = wanted.entry(binary).or_default().insert(address),
                 Instruction::Named(function, line) => _ = named.insert((function, line)),

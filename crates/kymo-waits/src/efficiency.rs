@@ -22,7 +22,7 @@ struct RankTimes {
     useful_s: f64,
 }
 
-/// The selected ranks of each world, by the index of their process.
+/// The selected ranks of each world, by the index of their process. Only the first process of a cluster has them.
 #[derive(Default)]
 pub struct UsefulTimes(Vec<BTreeMap<ProcessIndex, RankTimes>>);
 
@@ -96,7 +96,11 @@ impl Consumer for Timer<'_> {
 
     fn finish(self: Box<Self>) {
         let (threads, run) = (self.threads, self.threads.span());
-        let recorded_ns = threads.cluster.gather(self.by_shard.into_iter().flatten().map(|(_, ns)| ns).collect());
+        let recorded_ns =
+            threads.cluster.gather_at_first(self.by_shard.into_iter().flatten().map(|(_, ns)| ns).collect());
+        if !threads.cluster.is_first() {
+            return;
+        }
         let mut in_mpi_s = vec![Vec::new(); threads.world.members.len()];
         for (thread, recorded_ns) in threads.all().zip(recorded_ns) {
             let process = threads.process(thread);

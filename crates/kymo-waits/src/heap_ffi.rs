@@ -10,3 +10,13 @@ pub fn keep_freed_memory() {
         unsafe { libc::mallopt(parameter, bytes) };
     }
 }
+
+/// Matching frees its memory into the heaps of the pool's threads, where the thread that builds the tables cannot use it.
+pub fn give_back_after(threads: usize) {
+    /// Fewer hold too little to be worth a walk through the heap.
+    const LEAST_THREADS: usize = 1 << 12;
+    if threads >= LEAST_THREADS {
+        // SAFETY: it only releases pages that hold no allocation, under the heap's lock.
+        unsafe { libc::malloc_trim(0) };
+    }
+}

@@ -13,9 +13,9 @@ use kymo_job::{Clock, FAR, Process, Time};
 use crate::activity::{Activities, Activity};
 use crate::graph::{ThreadIndex, WorldThreads};
 
-/// Samples that are decoded at once: of all threads together, and at least of one.
+/// Samples that are decoded at once: of all the threads that this process works on, and at least of one.
 const MOST_DECODED: usize = 1 << 20;
-const LEAST_DECODED_IN_THREAD: usize = 128;
+const LEAST_DECODED_IN_THREAD: usize = 64;
 /// Several times what a round and the largest chunk hold together.
 const MOST_HELD: usize = 1 << 14;
 
@@ -34,7 +34,9 @@ thread_local! {
 pub struct Samples<'a> {
     /// No sample that is still to be taken is earlier.
     next_time: Time,
+    /// In the order of time, so that no answer depends on how many are decoded at once.
     decoded: VecDeque<Sample>,
+    last_decoded: Time,
     process: &'a Process,
     clock: Clock<'a>,
     activities: &'a Activities,
@@ -50,12 +52,13 @@ impl<'a> Samples<'a> {
         Self {
             next_time: -FAR,
             decoded: VecDeque::new(),
+            last_decoded: -FAR,
             process,
             clock: threads.clock(thread),
             activities,
             chunks: process.recorded.image.thread_stream(Kind::SAMPLES, threads.number(thread)).chunks,
             skipped: 0,
-            most: (MOST_DECODED / threads.count()).max(LEAST_DECODED_IN_THREAD),
+            most: (MOST_DECODED / threads.own_count()).max(LEAST_DECODED_IN_THREAD),
         }
     }
 
@@ -74,14 +77,9 @@ impl<'a> Samples<'a> {
     /// The samples within `span` that are still to be taken.
     /// `None` if too many earlier ones have not been taken, as behind a run of polls whose next call is hours away.
     pub fn peek(&mut self, span: Range<Time>) -> Option<impl Iterator<Item = &Sample>> {
-        while self.decoded.back().is_none_or(|last| last.time < span.end) && !self.chunks.is_empty() {
-            if self.decoded.len() > MOST_HELD {
-                return None;
-            }
-            self.decode();
-        }
-        let later = self.decoded.range(self.decoded.partition_point(|sample| sample.time < span.start)..);
-        Some(later.take_while(move |sample| sample.time < span.end))
+        while self.last_decoded < span.end && self.decoded.len() <= MOST_HELD && self.decode() {}
+        let [start, end] = [span.start, span.end].map(|time| self.decoded.partition_point(|it| it.time < time));
+        (end <= MOST_HELD).then(|| self.decoded.range(start.min(end)..end))
     }
 
     /// Returns whether there was a chunk. A chunk's table of stacks is too large to keep for every thread of a wide
@@ -90,15 +88,19 @@ impl<'a> Samples<'a> {
     fn decode(&mut self) -> bool {
         let Some(chunk) = self.chunks.first() else { return false };
         let records = self.process.recorded.image.records(chunk).unwrap_or_default();
-        let (wanted, mut count, mut by_stack) = (self.skipped..self.skipped + self.most, 0, Vec::new());
-        self.decoded.reserve_exact(self.most.min(records.len() / 2));
+        // Those that are left count too, so that the queue seldom has to grow.
+        let more = self.most - self.decoded.len().min(self.most / 2);
+        let (wanted, mut count, mut by_stack) = (self.skipped..self.skipped + more, 0, Vec::new());
+        self.decoded.reserve_exact(more.min(records.len() / 2));
         let take = |sample: &kymo_format::sample::Sample, stack: Interned| {
             if wanted.contains(&count) {
                 by_stack.resize(by_stack.len().max(stack.id + 1), None);
                 let activity =
                     *by_stack[stack.id].get_or_insert_with(|| self.activities.of_stack(sample.stack, self.process));
                 let weight_ns = sample.weight().min(1 << 40) as Time;
-                self.decoded.push_back(Sample { time: self.clock.time(sample.tick), weight_ns, activity });
+                // A thread that moves between cores may see the counter step back.
+                self.last_decoded = self.clock.time(sample.tick).max(self.last_decoded);
+                self.decoded.push_back(Sample { time: self.last_decoded, weight_ns, activity });
             }
             count += 1;
             count <= wanted.end

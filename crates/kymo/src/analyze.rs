@@ -34,5 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     store
         .keep_all(&analysis, &summary, functions, Split::by(args.by))
         .with_context(|| format!("cannot store the summaries of {}", path.display()))?;
+    // Freeing a wide job piece by piece takes seconds, and the process is about to end.
+    std::mem::forget(analysis);
     Ok(printed?)
 }

@@ -41,7 +41,7 @@ fn unavailable(analysis: &Analysis) -> Vec<String> {
 
 fn never_defined(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
     let mut selected = BTreeSet::new();
-    for settings in analysis.job.launches.iter().filter_map(|launch| launch.settings.as_ref()) {
+    for settings in &analysis.job.launch_settings {
         selected
             .extend(capture::items(settings.capture.names()).map(|name| String::from_utf8_lossy(name).into_owned()));
     }
@@ -78,7 +78,7 @@ fn refusals(analysis: &Analysis, known: &BTreeSet<&str>) -> Vec<String> {
 }
 
 fn without_mpi(analysis: &Analysis) -> Option<String> {
-    let mut settings = analysis.job.launches.iter().filter_map(|launch| launch.settings.as_ref());
+    let mut settings = analysis.job.launch_settings.iter();
     let captures = || analysis.job.processes.iter().map(|process| &process.recorded.captures);
     let was_asked = settings.any(|it| it.capture.is_active(Backend::Mpi)) || captures().any(|it| it.was_asked_for_mpi);
     (was_asked && !captures().any(|it| it.has_mpi))

@@ -1,6 +1,6 @@
 //! Measured time in each instrumented function and region.
 
-use kymo_profile::calls::{RegionId, armnn};
+use kymo_profile::calls::RegionId;
 
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
@@ -8,11 +8,11 @@ use crate::{Analysis, By, Table, Value};
 pub fn build(analysis: &Analysis, by: By) -> Table {
     let mut rows = Aggregator::new(by, &["name", "kind"], &["calls", "self_s", "total_s", "throttled"]);
     for process in analysis.job.selected() {
-        for ((thread, name), totals) in armnn::measure(process) {
+        for ((thread, name), totals) in analysis.call_times().in_armnn(process) {
             let [self_s, total_s] =
                 [totals.self_ticks, totals.total_ticks].map(|it| process.recorded.timeline.duration_s(it));
             let measures: [Value; 4] = [totals.calls.into(), self_s.into(), total_s.into(), false.into()];
-            rows.add(by.place(process, thread), vec![name.into(), "armnn".into()], &measures);
+            rows.add(by.place(process, *thread), vec![name.as_str().into(), "armnn".into()], &measures);
         }
         let mut add = |thread, id, calls: u64, ticks: [u64; 2]| {
             let region = analysis.catalog().region(id);

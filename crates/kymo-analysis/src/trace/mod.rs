@@ -50,7 +50,7 @@ pub struct Trace<'a> {
 impl Analysis {
     pub fn trace(&self) -> Trace<'_> {
         let mut worlds = vec![None; self.job.processes.len()];
-        for (number, world) in (0..).zip(kymo_job::worlds(&self.job.processes)) {
+        for (number, world) in (0..).zip(self.job.worlds()) {
             world.members.iter().for_each(|process| worlds[process.index.0] = Some(number));
         }
         let mut selected: Vec<_> =

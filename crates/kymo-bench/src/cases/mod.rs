@@ -15,6 +15,7 @@ mod sampling;
 mod scale;
 mod startup;
 mod viewer;
+mod wide;
 
 use std::fmt;
 
@@ -43,6 +44,8 @@ pub enum Case {
     Matching,
     /// The summary of 10,000 ranks and 100 million MPI calls
     Scale,
+    /// The same calls on 100,000 ranks, and the memory of each rank of `analyze`
+    Wide,
     /// Findings' gains, against what mending the fault saves
     Estimates,
     /// What --heap adds to an allocation, against heaptrack
@@ -69,6 +72,7 @@ impl Case {
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
             Self::Scale => scale::measure(bench),
+            Self::Wide => wide::measure(bench),
             Self::Estimates => estimates::measure(bench),
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),

@@ -11,15 +11,15 @@ use crate::statistics::interleave;
 /// As far apart as NTP leaves a cluster's clocks.
 const SKEW_NS: u64 = 2_000_000;
 
-struct Written {
+pub struct Written {
     job: Halo,
-    path: String,
+    pub path: String,
     _directory: Run,
 }
 
 impl Written {
-    fn new(bench: &Bench, ranks: u32) -> Result<Self> {
-        let (job, directory) = (Halo::on_cluster(ranks, bench.size(10_000, 1_000)), bench.run(&["true"])?);
+    pub fn new(bench: &Bench, ranks: u32, calls_a_rank: u64) -> Result<Self> {
+        let (job, directory) = (Halo::on_cluster(ranks, calls_a_rank), bench.run(&["true"])?);
         let (job, path) = (Halo { skew_ns: SKEW_NS, ..job }, directory.path(EXPERIMENT));
         job.write(&path)?;
         // A child starts with its parent's peak of memory, and this resets that.
@@ -27,24 +27,24 @@ impl Written {
         Ok(Self { job, path: text(&path)?, _directory: directory })
     }
 
-    fn checked(&self, run: Run) -> Result<[f64; 2]> {
+    pub fn checked(&self, run: Run) -> Result<[f64; 2]> {
         let sentence = format!("Rank {} is the straggler", self.job.straggler.unwrap_or(0));
         ensure!(run.stdout.contains(&sentence), "the summary does not name the straggler:\n{}", run.stdout);
         Ok([run.wall_s, run.peak_bytes])
     }
 
-    fn report(&self, bench: &Bench) -> Result<[f64; 2]> {
+    pub fn report(&self, bench: &Bench) -> Result<[f64; 2]> {
         self.checked(bench.run(&["prlimit", "--nofile=1024", bench.kymo(), "report", &self.path])?)
     }
 
-    fn afresh(&self, run: impl Fn() -> Result<[f64; 2]>) -> Result<[f64; 2]> {
+    pub fn afresh(&self, run: impl Fn() -> Result<[f64; 2]>) -> Result<[f64; 2]> {
         forget_answers(self.path.as_ref()).and_then(|()| run())
     }
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
-    let ranks = bench.size(10_000, 200);
-    let (whole, tenth) = (Written::new(bench, ranks)?, Written::new(bench, ranks / 10)?);
+    let (ranks, calls) = (bench.size(10_000, 200), bench.size(10_000, 1_000));
+    let (whole, tenth) = (Written::new(bench, ranks, calls)?, Written::new(bench, ranks / 10, calls)?);
     let first_and_second = || {
         let ([first_s, bytes], [second_s, _]) = (whole.afresh(|| whole.report(bench))?, whole.report(bench)?);
         Ok([first_s, bytes, second_s])

@@ -54,6 +54,20 @@ impl ThreadStream<'_> {
     }
 }
 
+/// Where an image's chunks are: the part of an [`Image`] that grows with its records.
+#[derive(Serialize, Deserialize)]
+pub struct ChunkTable {
+    chunks: Vec<Chunk>,
+    slots: Vec<Vec<u8>>,
+}
+
+impl ChunkTable {
+    /// About the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.chunks[..]) + self.slots.iter().map(Vec::len).sum::<usize>()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Image {
     pub files: ImageFiles,
@@ -63,6 +77,8 @@ pub struct Image {
     chunks: Vec<Chunk>,
     /// Copies of the chunks that were open.
     slots: Vec<Vec<u8>>,
+    /// Whether those two have been taken away.
+    lacks_table: bool,
     pub losses: Losses,
     /// Whether a live file was there, as it is until the image exits.
     pub had_live_file: bool,
@@ -72,7 +88,6 @@ pub struct Image {
     pub ends_inside_chunk: bool,
     /// One sentence for each file that is damaged or missing.
     pub damage: Vec<String>,
-    #[serde(skip)]
     has_failed_read: AtomicBool,
 }
 
@@ -87,6 +102,7 @@ impl Image {
             stream: None,
             chunks: Vec::new(),
             slots: Vec::new(),
+            lacks_table: false,
             losses: Losses::default(),
             had_live_file: false,
             has_armnn_file: open.armnn.is_ok(),
@@ -191,9 +207,25 @@ impl Image {
         Ok(scan.unfinished_bytes > 0)
     }
 
+    /// Until it gets the table back, asking the image for chunks is a bug, and panics.
+    pub fn take_table(&mut self) -> ChunkTable {
+        self.lacks_table = true;
+        ChunkTable { chunks: std::mem::take(&mut self.chunks), slots: std::mem::take(&mut self.slots) }
+    }
+
+    pub fn put_table(&mut self, mut table: ChunkTable) {
+        table.chunks.shrink_to_fit();
+        (self.chunks, self.slots, self.lacks_table) = (table.chunks, table.slots, false);
+    }
+
+    fn all_chunks(&self) -> &[Chunk] {
+        assert!(!self.lacks_table, "only a process's owner reads its records");
+        &self.chunks
+    }
+
     /// By metric and thread. None is empty.
     pub fn thread_streams(&self, kind: Kind) -> impl Iterator<Item = ThreadStream<'_>> {
-        let streams = self.chunks.chunk_by(|one, next| one.header.thread_stream() == next.header.thread_stream());
+        let streams = self.all_chunks().chunk_by(|one, next| one.header.thread_stream() == next.header.thread_stream());
         streams.filter(move |chunks| chunks[0].header.kind == kind).map(|chunks| {
             let Header { thread, metric, .. } = chunks[0].header;
             ThreadStream { thread: ThreadNumber(thread), metric, chunks }
@@ -206,8 +238,8 @@ impl Image {
     }
 
     pub fn thread_stream_of(&self, kind: Kind, metric: MetricId, thread: ThreadNumber) -> ThreadStream<'_> {
-        let wanted = (kind, metric, thread.0);
-        let rest = &self.chunks[self.chunks.partition_point(|chunk| chunk.header.thread_stream() < wanted)..];
+        let (wanted, all) = ((kind, metric, thread.0), self.all_chunks());
+        let rest = &all[all.partition_point(|chunk| chunk.header.thread_stream() < wanted)..];
         ThreadStream { thread, metric, chunks: &rest[..rest.partition_point(|it| it.header.thread_stream() == wanted)] }
     }
 
@@ -259,7 +291,7 @@ impl Image {
         });
         if read.is_err() {
             records.truncate(start);
-            self.has_failed_read.store(true, Relaxed);
+            self.note_failed_read();
         }
         read
     }
@@ -272,6 +304,11 @@ impl Image {
     pub fn close(&mut self) {
         self.stream = None;
         self.chunks.shrink_to_fit();
+    }
+
+    /// For a failure that a copy of this image has met.
+    pub fn note_failed_read(&self) {
+        self.has_failed_read.store(true, Relaxed);
     }
 
     /// A sentence, if a chunk could not be read although opening had found nothing wrong with it. Then the storage has
@@ -302,7 +339,7 @@ impl ChunkReader<'_> {
     pub fn records(&mut self, chunk: &Chunk) -> io::Result<&[u8]> {
         let read = self.fill_buffer(chunk);
         if read.is_err() {
-            self.image.has_failed_read.store(true, Relaxed);
+            self.image.note_failed_read();
         }
         read.map(|()| &self.buffer[..])
     }

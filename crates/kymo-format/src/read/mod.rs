@@ -15,7 +15,7 @@ mod slots;
 pub use crate::ids::{Rank, ThreadNumber};
 pub use experiment::{Experiment, OpenError};
 pub use follower::Follower;
-pub use image::{Chunk, ChunkReader, Image, PartialRead, ThreadStream};
+pub use image::{Chunk, ChunkReader, ChunkTable, Image, PartialRead, ThreadStream};
 pub use image_files::ImageFiles;
 pub use launch::Launch;
 pub use rank_file::has_rank_file;

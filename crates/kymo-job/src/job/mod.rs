@@ -7,6 +7,7 @@ mod captures;
 mod device;
 mod following;
 mod generated;
+mod held;
 mod identity;
 mod job_numbers;
 pub mod launchers;
@@ -18,6 +19,7 @@ mod mpi_facts;
 mod names;
 mod occurrences;
 mod openmp;
+mod owners;
 mod pauses;
 mod process;
 mod recorded;
@@ -34,6 +36,7 @@ use std::sync::{Mutex, PoisonError};
 use kymo_format::layout;
 use kymo_format::mpi::SharedGroups;
 use kymo_format::read::{Experiment, Launch};
+use kymo_format::settings::Settings;
 
 pub use binaries::{Binaries, BinaryId, Instruction, Modules};
 pub(crate) use binaries::{GENERATED, NamedCode};
@@ -48,29 +51,37 @@ pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
 use process::ExecBoundary;
 pub use process::{Ending, Process, ProcessIndex, Thread};
-use recorded::Recorded;
+use recorded::{ListedImage, Recorded};
 pub use samples::{Leaf, SampleTotals};
 pub use selection::{Selection, spelling};
 pub use time_range::TimeRange;
 pub use timeline::Timeline;
-pub use worlds::{World, worlds};
+pub use worlds::World;
+use worlds::WorldRanks;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, map_with_progress};
 
 /// The clock pairs and records of CPU time that are kept, one a second: over all images, and at least in one. Keeping
 /// ten hours of 10,000 ranks would take 30 GB.
 const SECONDS_KEPT: usize = 1 << 22;
 const LEAST_SECONDS_KEPT: usize = 256;
+/// A launch's settings are compared with this many others, since every launch may have its own.
+const SETTINGS_COMPARED: usize = 8;
 
+/// Only the first process of a cluster has all of it. See `owners`.
 #[derive(Default)]
 pub struct Job {
-    pub launches: Vec<Launch>,
+    /// The settings of the launches, most of which share theirs.
+    pub launch_settings: Vec<Settings>,
     /// One for each launch.
     pub filters: Vec<LaunchFilters>,
     /// The functions that `--exclude` kept from being recorded.
     pub excluded: Vec<Instruction>,
     /// The program's images, in the order of their start.
     pub processes: Vec<Process>,
+    worlds: Vec<WorldRanks>,
+    /// For each process: the number of its owner in the cluster.
+    owners: Vec<u32>,
     pub binaries: Binaries,
     /// The launcher that was recorded too, as by `kymo run mpirun`.
     pub launcher: Option<String>,
@@ -85,8 +96,9 @@ pub struct Job {
 impl Job {
     /// `directories` are those of the launches, which `experiment` has yet to be given.
     pub fn read(mut experiment: Experiment, directories: &[PathBuf], cluster: &Cluster) -> Self {
-        let opened =
-            cluster.map("Listing files", directories, |it| Launch::open(it).map_err(|error| error.to_string()));
+        let open = |directory: &PathBuf| Launch::open(directory).map_err(|error| error.to_string());
+        let own = &directories[cluster.own(directories.len())];
+        let opened = cluster.gather_at_first(map_with_progress("Listing files", own, open));
         for (directory, launch) in directories.iter().zip(opened) {
             experiment.add_launch(directory, launch);
         }
@@ -97,15 +109,16 @@ impl Job {
             filters.push(compiled.unwrap_or_default());
         }
         let Experiment { launches, damage, run_directory, .. } = experiment;
-        let files: Vec<_> =
-            (0..).zip(&launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, files))).collect();
-        let (binaries, most) = (Mutex::default(), (SECONDS_KEPT / files.len().max(1)).max(LEAST_SECONDS_KEPT));
-        let mut images = cluster.map("Reading", &files, |&(launch, files)| {
-            Recorded::read(&launches, launch, files, &binaries).thinned(most)
-        });
+        let listed = ListedImage::all_of(&launches);
+        let (count, binaries) = (listed.len(), Mutex::default());
+        let most = cluster.broadcast(|| (SECONDS_KEPT / count.max(1)).max(LEAST_SECONDS_KEPT));
+        let read = |listed: &ListedImage| Recorded::read(listed, &binaries).thinned(most);
+        let mut images = map_with_progress("Reading", &cluster.scatter(listed), read);
+        let tables = images.iter_mut().map(|recorded| recorded.image.take_table()).collect();
+        let mut images = cluster.gather_at_first(images);
         let binaries = cluster.gather(vec![binaries.into_inner().unwrap_or_else(PoisonError::into_inner)]);
         let binaries = binaries.into_iter().fold(Binaries::default(), Binaries::merged);
-        let mut job = Self { launches, filters, binaries, damage, ..Self::default() };
+        let mut job = Self { filters, binaries, damage, ..Self::default() };
         if job.filters.iter().any(|launch| !launch.filters.exclude.is_empty()) {
             job.excluded = job.binaries.excluded(&run_directory.join(layout::EXCLUDED));
         }
@@ -118,10 +131,17 @@ impl Job {
         }
         alignment::align(&mut images);
         images.sort_by(|a, b| a.first_s().total_cmp(&b.first_s()));
-        let links = job.link(&images);
-        job.admit(images, links);
+        let links = job.link(&launches, &images);
+        job.admit(launches, images, links);
         job_numbers::number_jobs(&mut job.processes);
+        job.worlds = worlds::worlds(&job.processes).into_iter().map(WorldRanks::from).collect();
+        job.share_out(count, tables, cluster);
         job
+    }
+
+    /// Leaves out the processes whose MPI did not tell its rank.
+    pub fn worlds(&self) -> impl Iterator<Item = World<'_>> {
+        self.worlds.iter().map(|ranks| ranks.among(&self.processes))
     }
 
     /// [`Self::damage`], and then what reading has met since: indexed chunks that the storage has corrupted.
@@ -140,25 +160,25 @@ impl Job {
     }
 
     /// The settings of the process's launch, or `None` if they are lost.
-    pub fn settings(&self, process: &Process) -> Option<kymo_format::settings::Settings> {
-        self.launches[process.recorded.launch].settings
+    pub fn settings(&self, process: &Process) -> Option<&Settings> {
+        self.launch_settings.get(process.settings? as usize)
     }
 
     /// The time between samples, unless sampling was off or the settings are lost.
     pub fn period_s(&self, process: &Process) -> Option<f64> {
-        Some(self.launches[process.recorded.launch].settings?.period_ns()? as f64 / 1e9)
+        Some(self.settings(process)?.period_ns()? as f64 / 1e9)
     }
 
     /// Whether its rate was 0 at one time and not at another.
     pub fn is_partly_sampled(&self, process: &Process) -> bool {
-        let at_launch = self.launches[process.recorded.launch].settings.as_ref().map(|settings| settings.rate_hz);
+        let at_launch = self.settings(process).map(|settings| settings.rate_hz);
         let rates = || process.recorded.captures.rates_hz.iter().chain(&at_launch);
         rates().any(|&rate| rate == 0) && rates().any(|&rate| rate > 0)
     }
 
-    fn link(&mut self, images: &[Recorded]) -> Vec<Links> {
+    fn link(&mut self, launches: &[Launch], images: &[Recorded]) -> Vec<Links> {
         let mut lineage = Lineage::trace(images);
-        for (index, launch) in self.launches.iter().enumerate() {
+        for (index, launch) in launches.iter().enumerate() {
             if let Some(end) = launch.end
                 && !lineage.note_end(index, None, SeenEnd { end, is_prompt: true })
                 && !launch.images.is_empty()
@@ -170,8 +190,19 @@ impl Job {
         lineage.links
     }
 
+    /// Returns their place in [`Self::launch_settings`]. They take over a kilobyte, and most ranks have the same.
+    fn add_settings(&mut self, settings: &Settings) -> u32 {
+        let mut recent = self.launch_settings.iter().enumerate().rev().take(SETTINGS_COMPARED);
+        let place = recent.find(|(_, known)| *known == settings).map(|(place, _)| place).unwrap_or_else(|| {
+            self.launch_settings.push(*settings);
+            self.launch_settings.len() - 1
+        });
+        place as u32
+    }
+
     /// Keeps the images that are the program's own, and starts the clock at the first.
-    fn admit(&mut self, images: Vec<Recorded>, links: Vec<Links>) {
+    fn admit(&mut self, launches: Vec<Launch>, images: Vec<Recorded>, links: Vec<Links>) {
+        let settings = Vec::from_iter(launches.iter().map(|launch| Some(self.add_settings(launch.settings.as_ref()?))));
         let exec_boundaries: Vec<ExecBoundary> = images.iter().map(ExecBoundary::of).collect();
         for (image, links) in images.into_iter().zip(links) {
             self.damage.extend_from_slice(&image.damage);
@@ -184,13 +215,14 @@ impl Job {
             if self.launcher.is_none() {
                 self.launcher = launchers::name(&image.identity.arguments).map(str::to_owned);
             }
-            let later_world = self.launches[image.launch].later_world().map(str::to_owned);
+            let later_world = launches[image.launch].later_world().map(str::to_owned);
             let exec_boundary = links.predecessor.map(|index| exec_boundaries[index]);
             let process = Process {
                 later_world,
+                settings: settings[image.launch],
                 ..Process::new(ProcessIndex(self.processes.len()), image, links, exec_boundary)
             };
-            let Recorded { identity, samples, calls, .. } = &process.recorded;
+            let Recorded { identity, samples, calls, .. } = &*process.recorded;
             let only_spawned = identity.forked
                 && process.ending == Ending::Replaced
                 && samples.totals().samples == 0

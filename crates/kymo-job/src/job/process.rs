@@ -9,17 +9,19 @@ use kymo_format::mpi::Target;
 use kymo_format::read::{Rank, ThreadNumber};
 use serde::{Deserialize, Serialize};
 
+use super::held::Held;
 use super::lineage::Links;
 use super::recorded::Recorded;
 use super::samples::{SampleTotals, Samples};
 use super::time_range::TimeRange;
 
 /// The worse, the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Ending {
     /// By exec.
     Replaced,
     Exited(u32),
+    #[default]
     Unseen,
     Signaled(u32),
     Running,
@@ -36,7 +38,7 @@ impl Ending {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct CpuTime {
     pub user_s: f64,
     pub system_s: f64,
@@ -89,6 +91,7 @@ const WORKING_SHARE: f64 = 0.05;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProcessIndex(pub usize);
 
+#[derive(Default, Serialize, Deserialize)]
 pub struct Process {
     pub index: ProcessIndex,
     pub rank: Option<Rank>,
@@ -100,8 +103,10 @@ pub struct Process {
     pub family: Option<usize>,
     /// Names the spawn or restart that made it, where kymo saw that.
     pub later_world: Option<String>,
+    /// An index into the job's `launch_settings`, unless they are lost.
+    pub(super) settings: Option<u32>,
     pub pid: u32,
-    pub recorded: Recorded,
+    pub recorded: Held,
     pub is_top: bool,
     pub ending: Ending,
     pub start_s: f64,
@@ -115,7 +120,7 @@ pub struct Process {
     /// The selected time.
     pub range: TimeRange,
     /// The samples of the selected time and region, where that is not the whole run.
-    pub samples_in_range: Option<Samples>,
+    pub samples_in_range: Option<Box<Samples>>,
 }
 
 impl Process {
@@ -167,8 +172,9 @@ impl Process {
             shown_job: None,
             family: links.family,
             later_world: None,
+            settings: None,
             pid,
-            recorded,
+            recorded: recorded.into(),
             is_top,
             ending,
             start_s,
@@ -179,6 +185,11 @@ impl Process {
             range,
             samples_in_range,
         }
+    }
+
+    /// Keeps the place of a process that this one of the cluster does not hold.
+    pub(super) fn elsewhere(index: ProcessIndex) -> Self {
+        Self { index, ..Self::default() }
     }
 
     pub fn shift(&mut self, seconds: f64) {
@@ -244,7 +255,7 @@ impl Process {
     }
 
     pub fn selected_samples(&self) -> &Samples {
-        self.samples_in_range.as_ref().unwrap_or(&self.recorded.samples)
+        self.samples_in_range.as_deref().unwrap_or(&self.recorded.samples)
     }
 
     pub fn overhead_s(&self, totals: &SampleTotals) -> f64 {
@@ -285,7 +296,7 @@ impl Process {
 
     /// By number, so the first thread comes first.
     pub fn threads(&self) -> Vec<Thread> {
-        let Recorded { threads, samples, timeline, .. } = &self.recorded;
+        let Recorded { threads, samples, timeline, .. } = &*self.recorded;
         let sampled = samples.by_thread(MetricId::USER_CPU).map(|(thread, _)| thread);
         let numbers: BTreeSet<ThreadNumber> =
             threads.keys().copied().chain(sampled).chain([ThreadNumber::MAIN]).collect();

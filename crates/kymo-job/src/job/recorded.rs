@@ -43,12 +43,38 @@ impl From<Mark<'_>> for RecordedMark {
     }
 }
 
+/// An image that is yet to be read, with what its launch says of it.
+#[derive(Serialize, Deserialize)]
+pub struct ListedImage {
+    place: usize,
+    files: ImageFiles,
+    launch: usize,
+    launch_rank: Option<Rank>,
+    launch_notices: Vec<Notice>,
+}
+
+impl ListedImage {
+    pub fn all_of(launches: &[Launch]) -> Vec<Self> {
+        let images = (0..).zip(launches).flat_map(|(index, it)| it.images.iter().map(move |files| (index, it, files)));
+        let listed = |(place, (index, launch, files)): (usize, (usize, &Launch, &ImageFiles))| Self {
+            place,
+            files: files.clone(),
+            launch: index,
+            launch_rank: launch.number().filter(|&number| number > 0 || launches.len() > 1).map(Rank),
+            launch_notices: launch.notices.clone(),
+        };
+        images.enumerate().map(listed).collect()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Recorded {
     /// Where its chunks are. It holds no file open.
     pub image: Image,
     /// An index into the experiment's launches.
     pub launch: usize,
+    /// Its place among the images of all launches.
+    pub(super) listed: usize,
     pub identity: Identity,
     pub timeline: Timeline,
     pub modules: Modules,
@@ -82,7 +108,8 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    pub fn read(launches: &[Launch], launch: usize, files: &ImageFiles, binaries: &Mutex<Binaries>) -> Self {
+    pub fn read(listed: &ListedImage, binaries: &Mutex<Binaries>) -> Self {
+        let files = &listed.files;
         let (mut identity, mut exit, mut exec, mut cost) = (None, None, None, Cost::default());
         let (mut pairs, mut usages, mut child_ends, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut modules, mut names, mut threads) = (Modules::default(), Names::default(), BTreeMap::new());
@@ -119,7 +146,7 @@ impl Recorded {
             Fact::Notice(notice) if !notices.contains(&notice) => notices.push(notice),
             _ => mpi.add(&fact, &threads),
         });
-        notices.extend(&launches[launch].notices);
+        notices.extend(&listed.launch_notices);
         usages.sort_by_key(|usage| usage.tick);
         let pair_count = pairs.len();
         marks.sort_by_key(|mark| mark.tick);
@@ -153,8 +180,7 @@ impl Recorded {
         if exit.is_none() && !is_alive && pair_count > 1 && !image.had_live_file && !notices.iter().any(has_no_slots) {
             damage.push(format!("{} is missing or empty: the last records may be lost.", files.live().display()));
         }
-        let rank = launches[launch].number().filter(|&number| number > 0 || launches.len() > 1).map(Rank);
-        let mut identity = identity.unwrap_or_else(|| Identity::from_file_name(files, rank));
+        let mut identity = identity.unwrap_or_else(|| Identity::from_file_name(files, listed.launch_rank));
         // The launcher's environment is only a guess at what MPI will say.
         if let Some(start) = mpi.start.filter(|start| start.rank.is_some()) {
             (identity.rank, identity.ranks) = (start.rank.map(Rank), start.ranks);
@@ -165,7 +191,8 @@ impl Recorded {
         Self {
             image,
             metrics,
-            launch,
+            launch: listed.launch,
+            listed: listed.place,
             identity,
             mpi,
             timeline,

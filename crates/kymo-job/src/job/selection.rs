@@ -97,18 +97,19 @@ impl Job {
 
 /// Gives each process its range, and the samples in it.
 fn select_time(job: &mut Job, selection: &mut Selection, cluster: &Cluster) {
-    let labels = job.mark_labels();
-    for typed in selection.between.iter_mut().flatten() {
-        if let Some(label) = spelling(typed, labels.iter().copied()) {
-            *typed = label.to_owned();
-        }
-    }
-    job.processes.iter_mut().for_each(|process| process.range = selection.range_of(process));
-    let samples = cluster.map("Selecting samples", &job.processes, |process| {
-        (selection.has_process(process) && !process.is_whole() && selection.region.is_none())
-            .then(|| process.recorded.read_samples(|_, tick| process.has_tick(tick)))
+    selection.between = cluster.broadcast(|| {
+        let labels = job.mark_labels();
+        let respelt = |typed: String| spelling(&typed, labels.iter().copied()).map_or(typed.clone(), str::to_owned);
+        Some(selection.between.take()?.map(respelt))
     });
-    job.processes.iter_mut().zip(samples).for_each(|(process, samples)| process.samples_in_range = samples);
+    job.held_mut().for_each(|process| process.range = selection.range_of(process));
+    let samples = job.map_own(cluster, "Selecting samples", |process| {
+        (selection.has_process(process) && !process.is_whole() && selection.region.is_none())
+            .then(|| Box::new(process.recorded.read_samples(|_, tick| process.has_tick(tick))))
+    });
+    for (process, samples) in Job::with_copies_at_first(cluster, samples) {
+        job.processes[process.0].samples_in_range = samples;
+    }
 }
 
 /// The name that was meant: `typed` itself, or the only one that differs from it just in letter case and spaces.

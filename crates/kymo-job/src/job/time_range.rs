@@ -1,6 +1,8 @@
 //! One process's selected time. Marks make it differ between processes.
 
-#[derive(Clone, Copy, Debug)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct TimeRange {
     pub from_s: f64,
     pub to_s: f64,

@@ -1,11 +1,18 @@
 //! Sorts processes into MPI jobs. An experiment may hold several, and their messages must never meet.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use kymo_format::read::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
-use super::Process;
+use super::{Process, ProcessIndex};
+
+/// Few enough members that a shard's work stays in the cache.
+const MEMBERS_A_SHARD: usize = 24;
+/// Enough to keep many cores busy, and few enough that each can keep a place for every other in its outbox.
+const SHARDS: Range<usize> = 64..1024;
 
 /// The recorded processes of one `MPI_COMM_WORLD`, by rank.
 #[derive(Clone)]
@@ -24,6 +31,36 @@ impl<'a> World<'a> {
     #[inline]
     pub fn rank(&self, member: usize) -> Rank {
         self.ranks[member]
+    }
+
+    /// The members lie in this many shards, each of which one core works on at a time.
+    pub fn shards(&self) -> usize {
+        (self.members.len() / MEMBERS_A_SHARD).clamp(SHARDS.start, SHARDS.end).min(self.members.len())
+    }
+
+    pub fn shard_of(&self, member: usize) -> usize {
+        member * self.shards() / self.members.len()
+    }
+}
+
+/// A [`World`], as the job keeps it.
+#[derive(Serialize, Deserialize)]
+pub struct WorldRanks {
+    size: u32,
+    members: Vec<ProcessIndex>,
+    ranks: Vec<Rank>,
+}
+
+impl From<World<'_>> for WorldRanks {
+    fn from(World { size, members, ranks }: World) -> Self {
+        Self { size, members: members.iter().map(|process| process.index).collect(), ranks }
+    }
+}
+
+impl WorldRanks {
+    pub fn among<'a>(&self, processes: &'a [Process]) -> World<'a> {
+        let members = self.members.iter().map(|process| &processes[process.0]).collect();
+        World { size: self.size, members, ranks: self.ranks.clone() }
     }
 }
 

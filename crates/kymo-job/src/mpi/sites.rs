@@ -6,6 +6,7 @@ use kymo_format::stack::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Cluster;
 use crate::code::{Code, Location};
 use crate::job::{Job, Process};
 
@@ -50,7 +51,7 @@ impl Manner {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub call: String,
     pub caller: Option<Location>,
@@ -82,26 +83,35 @@ impl Site {
 
 pub struct Sites {
     all: IndexSet<Site, FxBuildHasher>,
-    /// For each process, by its own ids.
+    /// For each process that is held here, by its own ids.
     by_process: Vec<FxHashMap<u32, SiteId>>,
 }
 
 impl Sites {
-    pub fn new(job: &Job, code: &Code) -> Self {
-        let mut all = IndexSet::default();
-        all.insert(Site { call: "[unknown]".to_owned(), caller: None, class: Class::default() });
-        let of_process = |process: &Process| {
-            let names = process.recorded.names.by_id.iter().filter_map(|(&id, name)| Some((id, name, name.class?)));
-            let ids = names.map(|(id, name, class)| {
-                let caller = code.locations(process.recorded.modules.instruction(name.frame)).last().copied();
-                let caller = caller.filter(|_| name.frame != Frame::default());
-                let site = Site { call: name.text.clone(), caller, class };
-                (id, SiteId(all.insert_full(site).0 as u32))
-            });
-            ids.collect()
-        };
-        let by_process = job.processes.iter().map(of_process).collect();
-        Self { all, by_process }
+    pub fn new(job: &Job, code: &Code, cluster: &Cluster) -> Self {
+        let mut sites = Self { all: IndexSet::default(), by_process: vec![FxHashMap::default(); job.processes.len()] };
+        // The first process holds all of the job, so it numbers the sites.
+        let numbered = cluster.broadcast(|| {
+            sites.all.insert(Site { call: "[unknown]".to_owned(), caller: None, class: Class::default() });
+            job.held().for_each(|process| sites.add(process, code));
+            Vec::from_iter(sites.all.drain(..))
+        });
+        sites.all.extend(numbered);
+        if !cluster.is_first() {
+            job.held().for_each(|process| sites.add(process, code));
+        }
+        sites
+    }
+
+    fn add(&mut self, process: &Process, code: &Code) {
+        let names = process.recorded.names.by_id.iter().filter_map(|(&id, name)| Some((id, name, name.class?)));
+        let ids = names.map(|(id, name, class)| {
+            let caller = code.locations(process.recorded.modules.instruction(name.frame)).last().copied();
+            let caller = caller.filter(|_| name.frame != Frame::default());
+            let site = Site { call: name.text.clone(), caller, class };
+            (id, SiteId(self.all.insert_full(site).0 as u32))
+        });
+        self.by_process[process.index.0] = ids.collect();
     }
 
     #[inline]

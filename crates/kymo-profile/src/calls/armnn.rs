@@ -11,7 +11,7 @@ use super::fold::Totals;
 use super::stopwatch::Windows;
 
 /// By thread and name. Arm NN knows threads by the kernel's ids, of which only the first thread's is recorded.
-pub fn measure(process: &Process) -> Vec<((ThreadNumber, &str), Totals)> {
+pub fn measure(process: &Process) -> Vec<((ThreadNumber, String), Totals)> {
     let by_id = fold(process);
     let name = |id| process.recorded.names.by_id.get(&id);
     let is_inference = |id| name(id).is_some_and(|name| name.kind == Name::ARMNN_INFERENCE);
@@ -28,7 +28,7 @@ pub fn measure(process: &Process) -> Vec<((ThreadNumber, &str), Totals)> {
             *left -= taken;
             totals.self_ticks -= taken;
         }
-        ((thread, name(id).map_or("[unknown]", |name| name.text.as_str())), totals)
+        ((thread, name(id).map_or("[unknown]", |name| name.text.as_str()).to_owned()), totals)
     };
     by_id.into_iter().filter(|(_, totals)| *totals != Totals::default()).map(row).collect()
 }

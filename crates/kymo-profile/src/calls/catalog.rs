@@ -64,7 +64,7 @@ pub struct Region<'a> {
 }
 
 /// What an id's events add to.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Meaning {
     /// For a line: the function that it is in.
     pub region: RegionId,
@@ -77,6 +77,7 @@ pub struct Meaning {
 }
 
 /// What each of one process's ids means.
+#[derive(Serialize, Deserialize)]
 pub struct Meanings(Vec<Meaning>);
 
 impl Meanings {

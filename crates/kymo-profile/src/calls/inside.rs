@@ -32,7 +32,7 @@ pub fn keep_samples_inside(process: &mut Process, catalog: &Catalog, name: &str)
         }
     }
     let samples = process.recorded.read_samples(|thread, tick| kept.contains(&(tick, thread)));
-    process.samples_in_range = Some(samples);
+    process.samples_in_range = Some(samples.into());
 }
 
 struct Cover<'a> {

@@ -9,7 +9,7 @@
 //! | `armnn` | Sums the inferences and layers that Arm NN timed. |
 //! | `inside` | Finds the samples that one region covers. |
 
-pub mod armnn;
+mod armnn;
 mod catalog;
 mod flang_lines;
 mod fold;
@@ -24,7 +24,7 @@ use rayon::prelude::*;
 
 pub use catalog::{Catalog, Meanings, RegionId, RegionKind};
 use flang_lines::{LineTimer, LineTotals};
-use fold::Folded;
+use fold::{Folded, Totals};
 pub use inside::keep_samples_inside;
 pub use replay::{CallStream, Span, Visitor};
 use serde::{Deserialize, Serialize};
@@ -44,18 +44,42 @@ pub struct Measured {
     pub transfers: Transfers,
 }
 
+#[derive(Serialize, Deserialize)]
+struct ProcessTimes {
+    threads: Vec<Measured>,
+    armnn: Vec<((ThreadNumber, String), Totals)>,
+}
+
 /// What the calls of every selected process add up to.
-pub struct CallTimes(Vec<Vec<Measured>>);
+pub struct CallTimes(Vec<ProcessTimes>);
 
 impl CallTimes {
-    pub fn sum(job: &Job, catalog: &Catalog, cluster: &Cluster) -> Self {
-        let of_process = |process: &Process| if job.is_selected(process) { measure(process, catalog) } else { vec![] };
-        Self(cluster.map("Summing calls", &job.processes, of_process))
+    /// Only the first process of a cluster has a `catalog`, and gets the result.
+    pub fn sum(job: &Job, catalog: Option<&Catalog>, cluster: &Cluster) -> Self {
+        let regions = cluster.broadcast(|| catalog.map_or(0, |catalog| catalog.regions().len()));
+        let meanings = |process: &Process| {
+            let catalog = catalog.filter(|_| job.is_selected(process) && !process.recorded.calls.is_empty())?;
+            Some(catalog.meanings(process))
+        };
+        let told = BTreeMap::from_iter(job.tell_owners(cluster, meanings));
+        let of_process = |process: &Process| ProcessTimes {
+            threads: match meanings(process).as_ref().or(told.get(&process.index)) {
+                Some(meanings) => measure(process, meanings, regions),
+                None => Vec::new(),
+            },
+            armnn: if job.is_selected(process) { armnn::measure(process) } else { Vec::new() },
+        };
+        Self(job.map(cluster, "Summing calls", of_process))
+    }
+
+    /// Arm NN's inferences and layers, by thread and name.
+    pub fn in_armnn(&self, process: &Process) -> &[((ThreadNumber, String), Totals)] {
+        &self.0[process.index.0].armnn
     }
 
     /// One for each thread that made calls.
     pub fn of(&self, process: &Process) -> &[Measured] {
-        &self.0[process.index.0]
+        &self.0[process.index.0].threads
     }
 }
 
@@ -64,14 +88,11 @@ pub fn is_throttling(thread: ThreadNumber) -> bool {
     thread != ThreadNumber::ANY
 }
 
-fn measure(process: &Process, catalog: &Catalog) -> Vec<Measured> {
-    if process.recorded.calls.is_empty() {
-        return Vec::new();
-    }
-    let (meanings, windows) = (catalog.meanings(process), Windows::of(process));
+fn measure(process: &Process, meanings: &Meanings, regions: usize) -> Vec<Measured> {
+    let windows = Windows::of(process);
     let measure = |stream: CallStream| {
-        let folded = fold::whole(&stream, &meanings, catalog.regions().len(), &windows);
-        let mut flang = (LineTimer::new(&meanings, &windows), TransferMatcher::new(&windows));
+        let folded = fold::whole(&stream, meanings, regions, &windows);
+        let mut flang = (LineTimer::new(meanings, &windows), TransferMatcher::new(&windows));
         // A current line or a message in flight is in no chunk's first record, so these take the stream in one piece.
         if folded.has_flang_events {
             stream.replay(&mut flang);

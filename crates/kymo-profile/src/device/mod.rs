@@ -92,7 +92,7 @@ impl DeviceTotals {
     pub fn sum(job: &Job, code: &Code, cluster: &Cluster) -> Self {
         let is_wanted = |it: &Process| job.is_selected(it) && !it.recorded.devices.operations.is_empty();
         let of_process = |it: &Process| is_wanted(it).then(|| ProcessTotals::of(code, it));
-        Self(cluster.map("Reading devices' records", &job.processes, of_process))
+        Self(job.map(cluster, "Reading devices' records", of_process))
     }
 
     pub fn of(&self, process: &Process) -> Option<&ProcessTotals> {

@@ -139,6 +139,7 @@ impl MergedStacks {
     }
 }
 
+#[derive(Default)]
 pub struct Profile {
     pub tree: PathTree<Location>,
     weights: Vec<Weight>,

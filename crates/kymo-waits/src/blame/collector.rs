@@ -138,7 +138,7 @@ impl<'a> Collector<'a> {
         let context = Context {
             threads,
             activities,
-            starts: threads.all().map(|thread| history::mpi_span(threads, thread).start).collect(),
+            starts: threads.gather_by_thread(|thread| history::mpi_span(threads, thread).start),
             free_groups: (FREE_GROUPS / count).max(LEAST_FREE_IN_THREAD),
             epoch_ns: threads.sampling_period_ns().map(|period_ns| period_ns * EPOCH_PERIODS),
             epochs: 0..0,

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use kymo_job::mpi::SiteId;
-use kymo_job::{ProcessIndex, ThreadNumber, Time};
+use kymo_job::{Cluster, ProcessIndex, ThreadNumber, Time};
 use serde::{Deserialize, Serialize};
 
 use super::origins::Origin;
@@ -140,4 +140,15 @@ pub struct ThreadReport {
     pub selected_outside_ns: Time,
     pub times: ThreadTimes,
     pub unsampled: Unsampled,
+}
+
+impl ThreadReport {
+    /// Those of all threads. Only the first process of the cluster gets their `sites` and `sampled_ns`.
+    pub fn gather(mut own: Vec<Self>, cluster: &Cluster) -> Vec<Self> {
+        let take = |it: &mut Self| (std::mem::take(&mut it.sites), std::mem::take(&mut it.sampled_ns));
+        let details = cluster.gather_at_first(own.iter_mut().map(take).collect());
+        let mut all = cluster.gather(own);
+        all.iter_mut().zip(details).for_each(|(report, details)| (report.sites, report.sampled_ns) = details);
+        all
+    }
 }

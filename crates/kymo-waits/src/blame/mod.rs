@@ -110,9 +110,10 @@ impl WorldBlame {
     fn new(threads: &WorldThreads, collector: Collector, activities: &Activities) -> Self {
         let own = collector.finish().into_iter().map(|(thread, report, groups)| (report, (thread, groups)));
         let (reports, groups): (Vec<_>, Vec<_>) = own.unzip();
-        let reports = threads.cluster.gather(reports);
-        let attributed = groups.into_par_iter().map(|(thread, groups)| {
-            let attributions = attribution::attribute(&groups, &reports[thread.index()], &reports, activities);
+        let reports = ThreadReport::gather(reports, threads.cluster);
+        // The groups are freed afterwards. Freeing them meanwhile would make the threads wait for one another's heaps.
+        let attributed = groups.par_iter().map(|(thread, groups)| {
+            let attributions = attribution::attribute(groups, &reports[thread.index()], &reports, activities);
             Vec::from_iter(groups.iter().zip(attributions).map(|((&key, group), it)| (key, group.waited_ns, it)))
         });
         let by_thread = threads.cluster.gather_at_first(attributed.collect());
@@ -136,7 +137,7 @@ impl WorldBlame {
                 });
             }
         }
-        let roots = chains::roots(&attributions);
+        let (roots, ()) = rayon::join(|| chains::roots(&attributions), || drop(groups));
         for ((waits, attribution), roots) in waits.iter_mut().zip(attributions).zip(roots) {
             let own_share = attribution.own_share();
             waits.direct_causes =

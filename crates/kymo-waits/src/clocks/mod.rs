@@ -8,6 +8,7 @@ mod fit;
 mod survey;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kymo_job::mpi::Sites;
 use kymo_job::{Clocks, Cluster, Correction, Job, ProcessIndex, Time};
@@ -18,27 +19,28 @@ use bounds::{Bound, Bounds, SPANS};
 use fit::{bend, fit_lines};
 use survey::Survey;
 
-/// Also returns the totals of the processes in worlds that span several hosts, which are summed on the way.
-pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTreeMap<ProcessIndex, Totals>) {
-    let (uncorrected, mut aligned, mut totals) = (Clocks::uncorrected(job), Clocks::uncorrected(job), BTreeMap::new());
+/// If a world spans several hosts, it also returns the totals of this one's own processes there, summed on the way.
+pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, Option<BTreeMap<ProcessIndex, Totals>>) {
+    let (uncorrected, mut aligned, mut totals) = (Clocks::uncorrected(job), Clocks::uncorrected(job), None);
     let graph = Graph { job, sites, clocks: &uncorrected, cluster };
     for threads in graph.worlds() {
         let (inits, length_ns) = inits_and_length(&threads);
         if inits.len() == 1 {
             continue;
         }
-        let set = |clocks: &mut Clocks, by_host: &[Correction]| {
+        let set = |clocks: &mut Clocks, by_host: Vec<Correction>| {
+            let by_host = Vec::from_iter(by_host.into_iter().map(Arc::new));
             for (member, process) in threads.world.members.iter().enumerate() {
                 clocks.0[process.index.0] = by_host[threads.host(member)].clone();
             }
         };
         // `MPI_Init` returns at much the same moment everywhere, which is enough to read the threads in step.
         let from_init = |&init: &Time| Correction { first_ns: 0.0, spacing_ns: 1.0, knots_ns: vec![-init as f64] };
-        set(&mut aligned, &Vec::from_iter(inits.iter().map(from_init)));
+        set(&mut aligned, inits.iter().map(from_init).collect());
         let (in_step, mut bounds) = (Graph { clocks: &aligned, ..graph }.world(threads.world.clone()), Bounds::new());
         let survey = Survey::new(&in_step, &inits, length_ns / SPANS as f64, &mut bounds);
-        totals.append(&mut in_step.stream_between_hosts(Box::new(survey)));
-        set(&mut aligned, &corrections(bounds, &inits, length_ns));
+        totals.get_or_insert_with(BTreeMap::new).extend(in_step.stream_between_hosts(Box::new(survey)));
+        set(&mut aligned, corrections(bounds, &inits, length_ns));
     }
     (aligned, totals)
 }
@@ -46,8 +48,7 @@ pub fn align_clocks(job: &Job, sites: &Sites, cluster: &Cluster) -> (Clocks, BTr
 /// When `MPI_Init` returned on each host, by its own clock, and the longest time from there to `MPI_Finalize`.
 fn inits_and_length(threads: &WorldThreads) -> (Vec<Time>, f64) {
     let (mut inits, mut length_ns) = (BTreeMap::new(), SPANS as f64);
-    for (member, process) in threads.world.members.iter().enumerate() {
-        let span = threads.clocks.of(process).mpi_span();
+    for (member, span) in threads.member_spans().iter().enumerate() {
         inits.insert(threads.host(member), span.start);
         length_ns = length_ns.max((span.end - span.start) as f64);
     }

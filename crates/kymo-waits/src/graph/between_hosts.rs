@@ -26,20 +26,15 @@ struct OpenAllToAll {
 
 pub struct HostAnnouncer<'a, 'b> {
     inner: Announcer<'a, 'b>,
-    clock: Clock<'a>,
+    clock: &'b mut Clock<'a>,
     host: u32,
     all_to_all: Option<OpenAllToAll>,
 }
 
 impl<'a, 'b> HostAnnouncer<'a, 'b> {
-    pub fn new(inner: Announcer<'a, 'b>) -> Self {
+    pub fn new(inner: Announcer<'a, 'b>, clock: &'b mut Clock<'a>) -> Self {
         let (threads, thread) = (inner.threads, inner.thread);
-        Self {
-            inner,
-            clock: threads.clock(thread),
-            host: threads.members[threads.member(thread)].host,
-            all_to_all: None,
-        }
+        Self { inner, clock, host: threads.members[threads.member(thread)].host, all_to_all: None }
     }
 
     /// Returns false at the end of the records.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use kymo_job::mpi::CallReader;
 use kymo_job::progress::Progress;
-use kymo_job::{FAR, Process, ProcessIndex, Time};
+use kymo_job::{Clock, FAR, Process, ProcessIndex, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,8 @@ struct Reader<'a> {
     thread: ThreadIndex,
     calls: CallReader<'a>,
     has_ended: bool,
-    summer: Option<Box<ThreadSummer<'a>>>,
+    /// Only in the first reading.
+    summer: Option<Box<(ThreadSummer<'a>, Clock<'a>)>>,
 }
 
 pub struct Shard<'a> {
@@ -91,7 +92,9 @@ impl<'a> Matcher<'a> {
             thread,
             calls: threads.calls(thread),
             has_ended: false,
-            summer: totals.is_none().then(|| Box::new(ThreadSummer::new(threads.process(thread), threads.sites))),
+            summer: totals
+                .is_none()
+                .then(|| Box::new((ThreadSummer::new(threads.process(thread), threads.sites), threads.clock(thread)))),
         };
         let shard = |members: Range<usize>| Shard {
             keys: threads.world.members[members.clone()].iter().map(keys).collect(),
@@ -160,7 +163,7 @@ impl<'a> Matcher<'a> {
                 while let Some(Reader { thread, calls, summer: Some(summer), .. }) =
                     readers.next_if(|reader| threads.member(reader.thread) == member)
                 {
-                    summer.add_to(&mut totals, threads.number(thread), calls.events.unreadable_chunks);
+                    summer.0.add_to(&mut totals, threads.number(thread), calls.events.unreadable_chunks);
                 }
                 all.push((process.index, totals.finish(process, threads.sites)));
             }
@@ -245,8 +248,8 @@ impl<'a> Shard<'a> {
 impl<'a> Reader<'a> {
     #[inline(never)]
     fn read(&mut self, mut announcer: Announcer<'a, '_>) {
-        self.has_ended = !match &mut self.summer {
-            Some(summer) => HostAnnouncer::new(announcer).read(&mut self.calls.events, summer),
+        self.has_ended = !match self.summer.as_deref_mut() {
+            Some((summer, clock)) => HostAnnouncer::new(announcer, clock).read(&mut self.calls.events, summer),
             None => self.calls.read(&mut announcer),
         };
     }

@@ -27,12 +27,11 @@ mod queue;
 mod team_nodes;
 mod threads;
 
-use std::collections::BTreeMap;
-
 use kymo_job::mpi::Sites;
-use kymo_job::{Clocks, Cluster, Job, ProcessIndex, World, worlds};
+use kymo_job::{Clocks, Cluster, Job, ProcessIndex, World};
 use rustc_hash::FxHashSet;
 
+use crate::heap_ffi;
 use crate::totals::{MpiTotals, Totals};
 pub use mail::{Inbox, Outbox, Spare};
 use matcher::Matcher;
@@ -65,13 +64,13 @@ pub struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn worlds(self) -> impl Iterator<Item = WorldThreads<'a>> {
-        worlds(&self.job.processes).into_iter().map(move |world| self.world(world))
+        self.job.worlds().map(move |world| self.world(world))
     }
 
     /// Like `worlds`, with the threads and edges of OpenMP teams. A process with teams and no MPI is a world alone.
     pub fn worlds_with_teams(self) -> impl Iterator<Item = WorldThreads<'a>> {
         let Self { job, sites, clocks, cluster } = self;
-        let in_mpi = worlds(&job.processes);
+        let in_mpi = Vec::from_iter(job.worlds());
         let members: FxHashSet<_> = in_mpi.iter().flat_map(|world| &world.members).map(|it| it.index).collect();
         let alone =
             job.processes.iter().filter(move |it| !it.recorded.openmp.0.is_empty() && !members.contains(&it.index));
@@ -88,22 +87,21 @@ impl<'a> Graph<'a> {
 
 impl WorldThreads<'_> {
     /// Matches the world's messages once, for all of `consumers`. `totals` tell of cancelled sends and of gaps.
-    pub fn stream(&self, totals: &MpiTotals, consumers: Vec<Box<dyn Consumer + '_>>) {
-        self.follow(&mut Matcher::new(self, Some(totals)), consumers);
-    }
-
-    /// Like `stream`, for only the dependencies between hosts, which can be found before anything else is known. It
-    /// sums the calls on its way, and returns each member's totals by the index of its process.
-    pub(crate) fn stream_between_hosts(&self, consumer: Box<dyn Consumer + '_>) -> BTreeMap<ProcessIndex, Totals> {
-        let mut matcher = Matcher::new(self, None);
-        self.follow(&mut matcher, vec![consumer]);
-        self.cluster.gather(matcher.into_totals()).into_iter().collect()
-    }
-
-    fn follow(&self, matcher: &mut Matcher, mut consumers: Vec<Box<dyn Consumer + '_>>) {
-        matcher.run(|round| consumers.iter_mut().for_each(|consumer| consumer.consume(round)));
+    pub fn stream(&self, totals: &MpiTotals, mut consumers: Vec<Box<dyn Consumer + '_>>) {
+        Matcher::new(self, Some(totals)).run(|round| consumers.iter_mut().for_each(|it| it.consume(round)));
+        // The matcher is gone by now, so that finishing has its memory.
         for consumer in consumers {
             consumer.finish();
         }
+        heap_ffi::give_back_after(self.count());
+    }
+
+    /// Like `stream`, for only the dependencies between hosts, which can be found before anything else is known. It
+    /// sums the calls on its way, and returns the totals of this process's own members.
+    pub(crate) fn stream_between_hosts(&self, mut consumer: Box<dyn Consumer + '_>) -> Vec<(ProcessIndex, Totals)> {
+        let mut matcher = Matcher::new(self, None);
+        matcher.run(|round| consumer.consume(round));
+        consumer.finish();
+        matcher.into_totals()
     }
 }

@@ -10,10 +10,17 @@ use serde::{Deserialize, Serialize};
 /// Calls that a round takes, over all threads and in one.
 const ROUND: usize = 1 << 15;
 const ROUND_IN_THREAD: Range<usize> = 128..2048;
+/// In the widest jobs a round's memory matters more than its visits to every thread, so it takes at most this many
+/// calls in all, and at least these in one thread.
+const WIDE_ROUND: usize = 1 << 22;
+const LEAST_WIDE_ROUND_IN_THREAD: usize = 32;
 /// Calls that are read beyond the round's. A nonblocking receive is recorded only when it completes, which may be much
 /// later. So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
 const LOOKAHEAD: usize = 1 << 17;
 const LOOKAHEAD_IN_THREAD: Range<usize> = 64..4096;
+/// Threads are read further only if at most one in this many runs low. A queue keeps its room, so if many took turns at
+/// that, all would grow.
+const FEW_PARTS: usize = 8;
 
 pub struct Pace {
     threads: usize,
@@ -34,12 +41,12 @@ pub struct Backlog {
 impl Pace {
     pub fn new(threads: usize) -> Self {
         let each = |all: usize, range: Range<usize>| (all / threads.max(1)).clamp(range.start, range.end);
-        let batch = each(ROUND, ROUND_IN_THREAD);
+        let batch = each(WIDE_ROUND, LEAST_WIDE_ROUND_IN_THREAD..each(ROUND, ROUND_IN_THREAD));
         Self { threads, lookahead: each(LOOKAHEAD, LOOKAHEAD_IN_THREAD), batch, allowance: batch }
     }
 
     fn is_low(&self, ahead: usize) -> bool {
-        ahead < self.lookahead + self.batch / 2
+        ahead < self.lookahead + self.batch * 3 / 4
     }
 
     /// How many calls to read, for a thread that has `ahead` calls queued beyond the last round.
@@ -57,6 +64,6 @@ impl Pace {
         let sum = |part: fn(&Backlog) -> usize| backlogs.iter().map(part).sum::<usize>();
         let spare = (self.batch * self.threads).saturating_sub(sum(|it| it.surplus));
         let share = spare / sum(|it| it.running_low).max(1);
-        self.allowance = if share >= 2 * self.batch { share } else { self.batch };
+        self.allowance = if share >= FEW_PARTS * self.batch { share } else { self.batch };
     }
 }

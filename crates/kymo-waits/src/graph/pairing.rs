@@ -91,8 +91,13 @@ impl Pairing {
                 }
             },
         );
+        // One round is much like the last, but the first also reads the lookahead.
+        let enough = ends.len() + ends.len() / 8;
         for (key, end) in ends.drain(..).filter(|&(_, end)| end != MessageEnd::PAIRED) {
             self.keep_or_pair(queues, key, Half::MessageEnd(end));
+        }
+        if ends.capacity() > 2 * enough {
+            ends.shrink_to(enough);
         }
         self.new_ends = ends;
         SLOTS.set(table.0);

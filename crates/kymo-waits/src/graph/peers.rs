@@ -21,13 +21,14 @@ pub struct Peers(pub Vec<Peer>);
 impl Peers {
     /// Without `totals`, every peer is taken to have gaps.
     pub fn new(threads: &WorldThreads, totals: Option<&MpiTotals>) -> Self {
-        let peer = |(member, process): (usize, &&Process)| Peer {
+        let gaps = threads.gather_by_member(|process| totals.is_none_or(|it| has_gaps(process, it.of(process))));
+        let peer = |(member, has_gaps): (usize, bool)| Peer {
             rank: threads.world.rank(member),
             host: threads.members[member].host,
             shard: threads.members[member].shard as u16,
-            has_gaps: totals.is_none_or(|totals| has_gaps(process, totals.of(process))),
+            has_gaps,
         };
-        Self(threads.world.members.iter().enumerate().map(peer).collect())
+        Self(gaps.into_iter().enumerate().map(peer).collect())
     }
 
     /// `None` if it was not recorded.

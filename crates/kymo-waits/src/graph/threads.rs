@@ -6,7 +6,7 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use kymo_format::chunk::Kind;
 use kymo_job::mpi::{self, CallReader, Sites};
-use kymo_job::{Clock, Clocks, Cluster, Job, Process, Rank, ThreadNumber, Time, Transferable, World};
+use kymo_job::{Clock, Clocks, Cluster, FAR, Job, Process, Rank, ThreadNumber, Time, Transferable, World};
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -14,14 +14,13 @@ use super::mail::{self, Inbox, Outbox};
 use super::pace::Pace;
 use crate::heap_ffi;
 
-/// Few enough members that a shard's work stays in the cache.
-const MEMBERS_A_SHARD: usize = 24;
-/// Enough to keep many cores busy, and few enough that each can keep a place for every other in its outbox.
-const SHARDS: Range<usize> = 64..1024;
-
 /// The most bytes of records that all threads hold at once. In jobs of up to 640 threads, each holds a whole chunk.
 const MOST_RECORD_BYTES: usize = 40 << 20;
 const LEAST_RECORD_BYTES_IN_THREAD: usize = 1 << 12;
+
+/// The run is cut into at most this many periods for each sample of its busiest process, or else into these.
+const MOST_PERIODS_A_SAMPLE: u64 = 8;
+const PERIODS_ALWAYS_ALLOWED: u64 = 1 << 15;
 
 /// An index into the threads of one world.
 #[derive(
@@ -66,6 +65,18 @@ pub(super) struct Member {
     pub host: u32,
 }
 
+/// What a member's owner tells the whole cluster of it.
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    host: String,
+    threads: Vec<ThreadNumber>,
+    mpi_span: Range<Time>,
+    period_s: Option<f64>,
+    samples: u64,
+}
+
+/// Asking for the process, clock or calls of a thread panics, unless it lies in this process's shards or this is the
+/// cluster's first.
 pub struct WorldThreads<'a> {
     pub job: &'a Job,
     pub sites: &'a Sites,
@@ -76,7 +87,19 @@ pub struct WorldThreads<'a> {
     pub(super) has_teams: bool,
     threads: Vec<Thread>,
     pub(super) members: Vec<Member>,
+    member_spans: Vec<Range<Time>>,
+    shortest_period_s: Option<f64>,
+    /// Those of the member that has most.
+    most_samples: u64,
     shards: usize,
+    own_count: usize,
+}
+
+/// The members of all the shards that this process of the cluster works on.
+fn own_processes<'a, 'b>(world: &'b World<'a>, cluster: &Cluster) -> &'b [&'a Process] {
+    let (own, first_of) =
+        (cluster.own(world.shards()), |shard| kymo_job::part(shard, world.shards(), world.members.len()).start);
+    &world.members[first_of(own.start)..first_of(own.end)]
 }
 
 impl<'a> WorldThreads<'a> {
@@ -89,22 +112,63 @@ impl<'a> WorldThreads<'a> {
         has_teams: bool,
     ) -> Self {
         heap_ffi::keep_freed_memory();
-        let count = world.members.len();
-        let shards = (count / MEMBERS_A_SHARD).clamp(SHARDS.start, SHARDS.end).min(count);
-        let (mut threads, mut members, mut hosts) = (Vec::new(), Vec::new(), IndexSet::new());
-        for (member, process) in world.members.iter().enumerate() {
+        let introduce = |&process: &&Process| {
             let in_teams =
                 process.recorded.image.thread_streams(Kind::OPENMP).filter(|_| has_teams).map(|it| it.thread);
-            let numbers = BTreeSet::from_iter(mpi::threads(process).chain(in_teams));
+            Introduction {
+                host: process.recorded.identity.host.clone(),
+                threads: BTreeSet::from_iter(mpi::threads(process).chain(in_teams)).into_iter().collect(),
+                mpi_span: clocks.of(process).mpi_span(),
+                period_s: job.period_s(process),
+                samples: process.recorded.samples.totals().samples,
+            }
+        };
+        let own = Vec::from_iter(own_processes(&world, cluster).iter().map(introduce));
+        let own_count = own.iter().map(|it| it.threads.len()).sum::<usize>().max(1);
+        let introductions = cluster.gather(own);
+        let shortest_period_s = introductions.iter().filter_map(|it| it.period_s).reduce(f64::min);
+        let most_samples = introductions.iter().map(|it| it.samples).max().unwrap_or(0);
+        let (mut threads, mut members, mut member_spans) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut hosts, shards) = (IndexSet::new(), world.shards());
+        for (member, Introduction { host, threads: numbers, mpi_span, .. }) in introductions.into_iter().enumerate() {
             threads.extend(numbers.into_iter().map(|number| Thread { member: member as u32, number }));
-            let host = hosts.insert_full(&process.recorded.identity.host).0 as u32;
-            members.push(Member { shard: (member * shards / count) as u32, host });
+            members.push(Member { shard: world.shard_of(member) as u32, host: hosts.insert_full(host).0 as u32 });
+            member_spans.push(mpi_span);
         }
-        Self { job, sites, clocks, cluster, world, has_teams, threads, members, shards }
+        Self {
+            job,
+            sites,
+            clocks,
+            cluster,
+            world,
+            has_teams,
+            threads,
+            members,
+            member_spans,
+            shortest_period_s,
+            most_samples,
+            shards,
+            own_count,
+        }
+    }
+
+    /// What `fact` gives for each member, on every process of the cluster. Each works it out for its own.
+    pub(super) fn gather_by_member<T: Transferable>(&self, fact: impl Fn(&Process) -> T) -> Vec<T> {
+        self.cluster.gather(own_processes(&self.world, self.cluster).iter().map(|&process| fact(process)).collect())
+    }
+
+    /// The same for each thread.
+    pub fn gather_by_thread<T: Transferable>(&self, fact: impl Fn(ThreadIndex) -> T) -> Vec<T> {
+        self.cluster.gather(self.by_shard(fact).into_iter().flatten().collect())
     }
 
     pub fn count(&self) -> usize {
         self.threads.len()
+    }
+
+    /// Of the threads that this process works on, and at least 1. No result may depend on it.
+    pub fn own_count(&self) -> usize {
+        self.own_count
     }
 
     pub fn all(&self) -> impl Iterator<Item = ThreadIndex> + use<> {
@@ -113,13 +177,22 @@ impl<'a> WorldThreads<'a> {
 
     /// From the last return of `MPI_Init` to the last entry to `MPI_Finalize`.
     pub fn span(&self) -> Range<Time> {
-        self.clocks.span(&self.world)
+        self.member_spans.iter().fold(-FAR..-FAR, |all, own| all.start.max(own.start)..all.end.max(own.end))
     }
 
-    /// The shortest time between two samples that was asked for. `None` without sampling.
+    /// For each member: from the return of its `MPI_Init` to its entry to `MPI_Finalize`.
+    pub fn member_spans(&self) -> &[Range<Time>] {
+        &self.member_spans
+    }
+
+    /// The time that rounds and epochs are measured in: the shortest between two samples that was asked for. Where
+    /// samples are far sparser than that, it is longer, so that the work grows with the records and not with the run's
+    /// length. `None` without sampling.
     pub fn sampling_period_ns(&self) -> Option<Time> {
-        let periods_s = self.world.members.iter().filter_map(|process| self.job.period_s(process));
-        periods_s.reduce(f64::min).map(|period_s| ((period_s * 1e9) as Time).max(1))
+        let periods = self.most_samples.saturating_mul(MOST_PERIODS_A_SAMPLE).max(PERIODS_ALWAYS_ALLOWED);
+        let span = self.member_spans.iter().map(|span| span.end - span.start).max().unwrap_or(0);
+        let least_ns = (span.max(0) as u64 / periods) as Time;
+        self.shortest_period_s.map(|period_s| ((period_s * 1e9) as Time).max(least_ns).max(1))
     }
 
     /// About how many calls a thread has in a round, at most.

@@ -190,7 +190,7 @@ pub struct OpenMpTimes(Vec<Option<ProcessTimes>>);
 impl OpenMpTimes {
     pub fn sum(job: &Job, code: &Code, cluster: &Cluster) -> Self {
         let of_process = |it: &Process| if job.is_selected(it) { ProcessTimes::of(code, it) } else { None };
-        Self(cluster.map("Summing OpenMP regions", &job.processes, of_process))
+        Self(job.map(cluster, "Summing OpenMP regions", of_process))
     }
 
     pub fn of(&self, process: &Process) -> Option<&ProcessTimes> {

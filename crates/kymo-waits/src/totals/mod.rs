@@ -79,16 +79,20 @@ pub struct Totals {
     pub unreadable_chunks: u64,
 }
 
-/// The totals of every process, selected or not.
+/// The totals of every process that is held here, selected or not.
 pub struct MpiTotals(Vec<Totals>);
 
 impl MpiTotals {
     /// `summed` has the totals that aligning the clocks has summed already, by the index of their process.
     pub fn sum(job: &Job, sites: &Sites, cluster: &Cluster, mut summed: BTreeMap<ProcessIndex, Totals>) -> Self {
-        let rest = Vec::from_iter(job.processes.iter().filter(|process| !summed.contains_key(&process.index)));
-        let totals = cluster.map("Summing MPI calls", &rest, |process| (process.index, Totals::read(process, sites)));
-        summed.extend(totals);
-        Self(summed.into_values().collect())
+        let read = |process: &Process| (!summed.contains_key(&process.index)).then(|| Totals::read(process, sites));
+        let own = job.map_own(cluster, "Summing MPI calls", read).into_iter();
+        let own = own.filter_map(|(process, read)| Some((process, read.or_else(|| summed.remove(&process))?)));
+        let mut all = Vec::from_iter(job.processes.iter().map(|_| Totals::default()));
+        for (process, totals) in Job::with_copies_at_first(cluster, own.collect()) {
+            all[process.0] = totals;
+        }
+        Self(all)
     }
 
     pub fn of(&self, process: &Process) -> &Totals {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use kymo_bench::jobs::Halo;
+use kymo_bench::jobs::{Halo, padded};
 use kymo_format::layout;
 use kymo_format::read::Experiment;
 
@@ -102,6 +102,49 @@ fn each_rank_reads_only_its_own_share_and_a_later_report_reads_no_stream() {
         assert_eq!(traced(&scratch, &[], line), (fresh, vec![String::new()]), "{line}");
     }
     assert_ne!(traced(&scratch, &[], "report exp --rank 1").1, [""]);
+}
+
+#[test]
+fn a_rank_holds_only_its_share_of_the_chunks_and_all_but_the_first_only_their_share_of_the_facts() {
+    let scratch = Scratch::new();
+    let meter = scratch.compile("gcc", "peak_memory.c", &[]);
+    // The peak of a lone process, and those of four ranks.
+    let peaks = |chunks, sites| {
+        let name = format!("exp-{chunks}-{sites}");
+        padded(&scratch.join(&name), 128, chunks, sites).unwrap();
+        let words = ["env", "RAYON_NUM_THREADS=1", &meter, KYMO, "analyze", &name];
+        let peak = |rank| fs::read_to_string(scratch.join(format!("peak.{rank}"))).unwrap().parse::<f64>().unwrap();
+        scratch.command_line(&words).succeed();
+        let alone = peak(0);
+        Mpi::OpenMpi.mpirun(&scratch, 4).args(words).succeed();
+        (alone, [0, 1, 2, 3].map(peak))
+    };
+    let (bare_alone, bare_ranks) = peaks(0, 0);
+    let shares = |(alone, ranks): (f64, [f64; 4])| {
+        assert!(alone - bare_alone > 30_000.0, "{alone} kB is too little to measure by");
+        [0, 1, 2, 3].map(|rank| (ranks[rank] - bare_ranks[rank]) / (alone - bare_alone))
+    };
+    // A rank may get its own quarter before it has sent off the quarter that it read.
+    let of_chunks = shares(peaks(8_000, 0));
+    assert!(of_chunks.iter().all(|share| (0.2..0.55).contains(share)), "{of_chunks:?}");
+    let of_facts = shares(peaks(0, 1_500));
+    assert!(of_facts[1..].iter().all(|share| (0.2..0.55).contains(share)), "{of_facts:?}");
+}
+
+#[test]
+fn a_chunk_that_the_storage_has_spoilt_is_reported_whichever_rank_reads_it() {
+    let scratch = Scratch::new();
+    Halo::on_cluster(4, 1_000).write(&scratch.join(EXPERIMENT)).unwrap();
+    let path = run_directory(&scratch).join("rank-3.stream");
+    let (mut bytes, modified) = (fs::read(&path).unwrap(), fs::metadata(&path).unwrap().modified().unwrap());
+    let among_the_calls = bytes.len() / 3;
+    bytes[among_the_calls] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+
+    let alone = kymo(&scratch, "analyze exp");
+    assert!(alone.stdout.contains("rank-3.stream is damaged: some of its chunks cannot be read"), "{alone}");
+    assert_eq!(analyze_under(Mpi::OpenMpi, 2, &scratch, &[]).stdout, alone.stdout);
 }
 
 #[test]
