@@ -75,22 +75,29 @@ impl Store {
         }
     }
 
-    /// Stores the tables, and `summary`, which was made for `functions` functions.
-    pub fn keep_all(&self, analysis: &Analysis, summary: &Answer<Summary>, functions: usize, by: By) -> io::Result<()> {
-        self.keep(analysis, &self.summary_path(functions), summary)?;
+    /// Stores the summary for `functions` functions, and the tables. `show` gets the summary first, so that a failure to
+    /// store does not lose the work.
+    pub fn keep_all(
+        &self,
+        analysis: &Analysis,
+        functions: usize,
+        by: By,
+        show: impl FnOnce(&Answer<Summary>),
+    ) -> io::Result<()> {
         let tables = Mutex::new(TableKind::ALL.iter().filter_map(|&kind| Some((kind, self.table_path(kind, by)?))));
         let keep_next = || {
             let (kind, path) = tables.lock().unwrap_or_else(PoisonError::into_inner).next()?;
             Some(self.keep(analysis, &path, &analysis.table_answer(kind, by)))
         };
-        let keep_the_rest = || std::iter::from_fn(keep_next).collect::<io::Result<()>>();
-        // On a thread of its own, since a table may run a pass, which no task of the pool may. More would take more memory.
+        let keep_tables = || std::iter::from_fn(keep_next).collect::<io::Result<()>>();
+        // A second thread halves a wide job's time, and more would take more memory. It is not one of the pool's, which
+        // may not ask for the results of passes.
         std::thread::scope(|scope| {
-            let other = std::thread::Builder::new().spawn_scoped(scope, keep_the_rest);
-            let kept = keep_the_rest();
-            other
-                .map_or(Ok(()), |other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .and(kept)
+            let second = std::thread::Builder::new().spawn_scoped(scope, keep_tables);
+            let summary = analysis.summary(functions);
+            show(&summary);
+            let kept = self.keep(analysis, &self.summary_path(functions), &summary).and_then(|()| keep_tables());
+            kept.and(second.map_or(Ok(()), |it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
         })
     }
 

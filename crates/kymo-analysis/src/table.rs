@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use kymo_job::{Rank, ThreadNumber};
+use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Debug, Serialize)]
@@ -186,7 +187,7 @@ impl Table {
     /// By the first `_s` column, descending, then by the whole row so that the order is always the same.
     pub(crate) fn sorted(mut self) -> Self {
         let time = self.columns.iter().position(|name| name.ends_with("_s"));
-        self.rows.sort_by(|a, b| time.map_or(Ordering::Equal, |time| b[time].cmp(&a[time])).then_with(|| a.cmp(b)));
+        self.rows.par_sort_by(|a, b| time.map_or(Ordering::Equal, |time| b[time].cmp(&a[time])).then_with(|| a.cmp(b)));
         self
     }
 }

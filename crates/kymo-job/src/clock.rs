@@ -123,11 +123,22 @@ pub struct Clock<'a> {
     correction: &'a Correction,
     /// The line of the last tick that was converted.
     line: Line,
+    /// Where that lies between the process's clock pairs. Kept, since in a wide job those are seldom in the cache.
+    stretch: Stretch,
+}
+
+/// Ticks that convert by one line before they are corrected.
+#[derive(Clone, Default)]
+struct Stretch {
+    ticks: Range<u64>,
+    /// A tick and its nanoseconds.
+    base: (u64, f64),
+    ns_per_tick: f64,
 }
 
 impl<'a> Clock<'a> {
     pub fn new(process: &'a Process, correction: &'a Correction) -> Self {
-        Self { process, correction, line: Line::default() }
+        Self { process, correction, line: Line::default(), stretch: Stretch::default() }
     }
 
     #[inline(always)]
@@ -140,10 +151,14 @@ impl<'a> Clock<'a> {
 
     #[cold]
     fn move_to(&mut self, tick: u64) {
-        let timeline = &self.process.recorded.timeline;
-        let (stretch, base_tick, seconds_per_tick) = timeline.stretch(tick);
-        let base = (base_tick, timeline.seconds(base_tick) * 1e9);
-        self.line = Line::around(tick, stretch, base, seconds_per_tick * 1e9, self.correction);
+        if !self.stretch.ticks.contains(&tick) {
+            let timeline = &self.process.recorded.timeline;
+            let (ticks, base_tick, seconds_per_tick) = timeline.stretch(tick);
+            let base = (base_tick, timeline.seconds(base_tick) * 1e9);
+            self.stretch = Stretch { ticks, base, ns_per_tick: seconds_per_tick * 1e9 };
+        }
+        let Stretch { ticks, base, ns_per_tick } = self.stretch.clone();
+        self.line = Line::around(tick, ticks, base, ns_per_tick, self.correction);
     }
 
     /// 0 and `u64::MAX` stand for no bound.

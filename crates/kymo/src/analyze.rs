@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
-use kymo_analysis::Whole;
+use kymo_analysis::{Answer, Summary, Whole};
 
 use crate::complaint::complain;
 use crate::render;
@@ -24,15 +24,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let Some(Whole { analysis, store }) = kymo_cluster::analyse(&path, options)? else { return Ok(()) };
     args.scope.check(&analysis, &path)?;
 
-    // Printed first, so that a failure to store does not lose the work.
-    let functions = render::summary_functions(None);
-    let summary = analysis.summary(functions);
-    if !io::stdout().is_terminal() {
-        summary.gaps.iter().for_each(complain);
-    }
-    let printed = io::stdout().write_all(render::summary(&summary.body, &path, None).as_bytes());
+    let mut printed = Ok(());
+    let print = |summary: &Answer<Summary>| {
+        if !io::stdout().is_terminal() {
+            summary.gaps.iter().for_each(complain);
+        }
+        printed = io::stdout().write_all(render::summary(&summary.body, &path, None).as_bytes());
+    };
     store
-        .keep_all(&analysis, &summary, functions, Split::by(args.by))
+        .keep_all(&analysis, render::summary_functions(None), Split::by(args.by), print)
         .with_context(|| format!("cannot store the summaries of {}", path.display()))?;
     // Freeing a wide job piece by piece takes seconds, and the process is about to end.
     std::mem::forget(analysis);

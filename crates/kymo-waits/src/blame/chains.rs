@@ -7,7 +7,7 @@ const MOST_ROOTS: usize = 1 << 18;
 const ROOTS_OF_ONE: std::ops::Range<usize> = 8..256;
 const LEAST_SHARE: f32 = 1e-4;
 /// Like waits share a group, so chains can form loops. Each iteration over the groups goes once more around them.
-const MOST_ITERATIONS: usize = 12;
+const MOST_ITERATIONS: u8 = 12;
 const SETTLED: f32 = 0.002;
 
 /// Root groups with their shares, largest first. `None` stands for all that are too small to follow.
@@ -20,12 +20,20 @@ pub fn roots(attributions: &[Attribution]) -> Vec<Roots> {
     let mut shares = Shares { listed: Roots::new(), places: vec![0; attributions.len() + 1] };
     // For each group, the last iteration in which it changed enough to matter to the groups that it delayed.
     let mut changed_in = vec![0; attributions.len()];
+    // Most visits only look for such a change. For those, what each group was passed lies together, in the visits' order.
+    let (mut passed_on, mut counts) = (Vec::new(), Vec::with_capacity(order.len()));
+    for attribution in order.iter().map(|&index| &attributions[index as usize]) {
+        passed_on.extend(attribution.passed_on.iter().map(|&(earlier, _)| earlier));
+        counts.push(attribution.passed_on.len() as u32);
+    }
     for round in 0..MOST_ITERATIONS {
-        for &index in &order {
-            let attribution = &attributions[index as usize];
-            if round > 0 && attribution.passed_on.iter().all(|&(earlier, _)| changed_in[earlier as usize] < round) {
+        let mut later = &passed_on[..];
+        for (&index, &count) in order.iter().zip(&counts) {
+            let sources = later.split_off(..count as usize).unwrap_or_default();
+            if round > 0 && sources.iter().all(|&earlier| changed_in[earlier as usize] < round) {
                 continue;
             }
+            let attribution = &attributions[index as usize];
             match (attribution.own_share(), attribution.passed_on.is_empty()) {
                 (0.0, true) => shares.add(None, 1.0),
                 (own, _) => shares.add(Some(index), own),

@@ -30,6 +30,7 @@ use rustc_hash::FxHashMap;
 
 use crate::activity::{Activities, Activity};
 use crate::graph::{Consumer, Round, ThreadIndex, WorldThreads};
+use crate::heap_ffi;
 use crate::totals::CallTotals;
 use chains::Roots;
 use collector::Collector;
@@ -116,7 +117,9 @@ impl WorldBlame {
             let attributions = attribution::attribute(groups, &reports[thread.index()], &reports, activities);
             Vec::from_iter(groups.iter().zip(attributions).map(|((&key, group), it)| (key, group.waited_ns, it)))
         });
-        let by_thread = threads.cluster.gather_at_first(attributed.collect());
+        let attributed = attributed.collect();
+        heap_ffi::give_back_after(threads.own_count());
+        let by_thread = threads.cluster.gather_at_first(attributed);
         // From here on, groups are numbered through the whole world.
         let firsts =
             by_thread.iter().scan(0, |next, groups| Some(std::mem::replace(next, *next + groups.len() as u32)));

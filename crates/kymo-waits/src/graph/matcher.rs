@@ -20,6 +20,7 @@ use super::peers::Peers;
 use super::queue::CallQueue;
 use super::team_nodes::TeamNodes;
 use super::threads::{ThreadIndex, WorldThreads};
+use crate::heap_ffi;
 use crate::totals::{MpiTotals, ThreadSummer, Totals};
 
 /// How many new unpaired message ends prompt `Pairing::sweep`: over all ranks, and at least in one shard.
@@ -86,6 +87,7 @@ pub struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     /// Without `totals`, it finds only the dependencies between hosts, and sums the totals itself.
     pub fn new(threads: &'a WorldThreads<'a>, totals: Option<&'a MpiTotals>) -> Self {
+        heap_ffi::prepare_for(threads.own_count());
         let keys =
             |&process: &&'a Process| MatchKeys::new(process, totals.map_or(&[], |it| &it.of(process).cancellations));
         let reader = |thread| Reader {

@@ -93,7 +93,7 @@ impl WorldThreads<'_> {
         for consumer in consumers {
             consumer.finish();
         }
-        heap_ffi::give_back_after(self.count());
+        heap_ffi::give_back_after(self.own_count());
     }
 
     /// Like `stream`, for only the dependencies between hosts, which can be found before anything else is known. It

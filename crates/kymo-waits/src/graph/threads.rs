@@ -12,7 +12,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::mail::{self, Inbox, Outbox};
 use super::pace::Pace;
-use crate::heap_ffi;
 
 /// The most bytes of records that all threads hold at once. In jobs of up to 640 threads, each holds a whole chunk.
 const MOST_RECORD_BYTES: usize = 40 << 20;
@@ -111,7 +110,6 @@ impl<'a> WorldThreads<'a> {
         world: World<'a>,
         has_teams: bool,
     ) -> Self {
-        heap_ffi::keep_freed_memory();
         let introduce = |&process: &&Process| {
             let in_teams =
                 process.recorded.image.thread_streams(Kind::OPENMP).filter(|_| has_teams).map(|it| it.thread);
