@@ -187,7 +187,11 @@ impl Table {
     /// By the first `_s` column, descending, then by the whole row so that the order is always the same.
     pub(crate) fn sorted(mut self) -> Self {
         let time = self.columns.iter().position(|name| name.ends_with("_s"));
-        self.rows.par_sort_by(|a, b| time.map_or(Ordering::Equal, |time| b[time].cmp(&a[time])).then_with(|| a.cmp(b)));
+        // Each row's time lies beside it, since following a million rows' pointers takes longer than comparing them.
+        let with_time = |row: Vec<Value>| (time.map_or(Value::Null, |time| row[time].clone()), row);
+        let mut rows = Vec::from_iter(self.rows.into_iter().map(with_time));
+        rows.par_sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        self.rows = rows.into_iter().map(|(_, row)| row).collect();
         self
     }
 }

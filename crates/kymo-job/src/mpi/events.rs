@@ -16,7 +16,9 @@ pub struct EventReader<'a> {
     /// The chunk that is being read, if more of it is in the file, and how much of it has been read.
     unfinished: Option<(&'a Chunk, PartialRead)>,
     later_chunks: &'a [Chunk],
-    most_bytes: usize,
+    /// It reads so many pieces of a chunk at a time.
+    piece_bytes: usize,
+    pieces: usize,
     records: Vec<u8>,
     position: usize,
     context: Context<UsedPlaces>,
@@ -31,7 +33,8 @@ impl<'a> EventReader<'a> {
             image,
             unfinished: None,
             later_chunks: image.thread_stream(Kind::MPI, thread).chunks,
-            most_bytes: usize::MAX,
+            piece_bytes: usize::MAX,
+            pieces: 1,
             records: Vec::new(),
             position: 0,
             context: Context::default(),
@@ -39,9 +42,10 @@ impl<'a> EventReader<'a> {
         }
     }
 
-    /// From now on it holds only about `bytes` of a chunk, and opens the file more often.
-    pub fn hold_at_most(&mut self, bytes: usize) {
-        self.most_bytes = bytes;
+    /// From now on it holds only so many pieces of a chunk, and opens the file more often. Of a chunk whose checksum
+    /// fails, it gives all but the last piece, however many it holds.
+    pub fn hold_at_most(&mut self, pieces: usize, piece_bytes: usize) {
+        (self.pieces, self.piece_bytes) = (pieces, piece_bytes);
     }
 
     /// The call that the last event belongs to.
@@ -93,10 +97,12 @@ impl<'a> EventReader<'a> {
             self.records = Vec::new();
             return false;
         };
-        let bytes = self.most_bytes.min(chunk.header.length as usize);
+        let bytes = (self.pieces * self.piece_bytes).min(chunk.header.length as usize);
         self.records.reserve_exact(bytes + MAX_RECORD_BYTES - self.records.len());
+        let before = so_far;
         match self.image.read_more(chunk, &mut so_far, bytes, &mut self.records) {
             Ok(has_more) => self.unfinished = has_more.then_some((chunk, so_far)),
+            Err(_) if self.pieces > 1 => (self.pieces, self.unfinished) = (1, Some((chunk, before))),
             Err(_) => {
                 self.records.clear();
                 self.unreadable_chunks += 1;

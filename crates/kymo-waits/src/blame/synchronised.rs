@@ -69,6 +69,7 @@ impl<'a> Synchronised<'a> {
             None => process.recorded.mpi.definitions.communicator(latest.communicator),
         };
         self.all_to_alls.truncate(REMEMBERED_COMMUNICATORS - 1);
+        self.all_to_alls.reserve_exact(1);
         self.all_to_alls.insert(0, (latest, members));
     }
 

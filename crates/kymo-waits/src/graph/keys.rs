@@ -114,6 +114,10 @@ impl<'a> MatchKeys<'a> {
 
     #[inline(never)]
     fn look_up(&mut self, number: u32) {
+        // Most processes use one communicator, and then the map takes no memory.
+        if self.last_asked.0 != 0 {
+            self.memberships.insert(self.last_asked.0, self.last_asked.1);
+        }
         let define = || {
             let communicator = self.process.recorded.mpi.definitions.communicator(number)?;
             let position = members::position(communicator.members, self.rank.0)? as u32;
@@ -126,7 +130,7 @@ impl<'a> MatchKeys<'a> {
                 key: Key(1).with(communicator.id.rotate_left(32)),
             })
         };
-        self.last_asked = (number, *self.memberships.entry(number).or_insert_with(define));
+        self.last_asked = (number, self.memberships.get(&number).copied().unwrap_or_else(define));
     }
 
     /// `None` if the send was cancelled, or cannot be matched.

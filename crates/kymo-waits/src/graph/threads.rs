@@ -13,9 +13,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::mail::{self, Inbox, Outbox};
 use super::pace::Pace;
 
-/// The most bytes of records that all threads hold at once. In jobs of up to 640 threads, each holds a whole chunk.
+/// The most bytes of records that one process's threads hold at once. Up to 640 threads each hold a whole chunk.
 const MOST_RECORD_BYTES: usize = 40 << 20;
-const LEAST_RECORD_BYTES_IN_THREAD: usize = 1 << 12;
+/// Past that they hold a piece each, since every piece takes an open: these bytes in all, and in one thread.
+const RECORD_BYTES_IF_WIDE: usize = 128 << 20;
+const RECORD_BYTES_IN_THREAD_IF_WIDE: Range<usize> = 2048..4096;
 
 /// The run is cut into at most this many periods for each sample of its busiest process, or else into these.
 const MOST_PERIODS_A_SAMPLE: u64 = 8;
@@ -244,7 +246,10 @@ impl<'a> WorldThreads<'a> {
     pub fn calls(&self, thread: ThreadIndex) -> CallReader<'a> {
         let process = self.process(thread);
         let mut reader = CallReader::new(process, self.number(thread), self.clocks.correction(process), self.sites);
-        reader.events.hold_at_most((MOST_RECORD_BYTES / self.count()).max(LEAST_RECORD_BYTES_IN_THREAD));
+        let Range { start, end } = RECORD_BYTES_IN_THREAD_IF_WIDE;
+        let piece_bytes =
+            (MOST_RECORD_BYTES / self.count()).max((RECORD_BYTES_IF_WIDE / self.count()).clamp(start, end));
+        reader.events.hold_at_most((MOST_RECORD_BYTES / self.own_count / piece_bytes).max(1), piece_bytes);
         reader
     }
 
