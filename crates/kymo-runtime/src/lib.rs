@@ -14,6 +14,9 @@
 //! lock. It makes its own system calls, which leave `errno` alone and bypass other preloaded tools. Unless a module
 //! says otherwise, its functions may run in a signal handler.
 //!
+//! Every process of a job pays for each page that its start touches. So large statics go in the section `.bss.tables`,
+//! which leaves the small ones together, and tables hold no pointers that the loader would have to relocate.
+//!
 //! The unit tests export no symbol, so that they run on the plain C library. `--cfg kymo_preload` adds what a shared
 //! library without `std` needs.
 

@@ -7,7 +7,7 @@ use kymo_format::capture::Capture;
 use kymo_format::control::{Control, Head, POLL_NS};
 use kymo_format::fact::{Acknowledgement, Notice};
 
-use super::relay::{Relay, read_file};
+use super::relay::{self, Relay, read_file};
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::state::{self, Change};
 use crate::recorder::threads::UsageScope;
@@ -26,7 +26,8 @@ static LAST_SEQUENCE: AtomicU64 = AtomicU64::new(0);
 /// A new program applies the settings as they stand, but not the marks from before it started. A forked child has the
 /// settings already.
 pub fn inherit(image: &Image) {
-    if image.fork_depth == 0 {
+    // Most jobs have no control file, and the buffer for one is several fresh pages of stack.
+    if image.fork_depth == 0 && relay::has_control_file(image) {
         apply_at_start(image);
     }
     if LAST_SEQUENCE.load(Relaxed) != 0 {

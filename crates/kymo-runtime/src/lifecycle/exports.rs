@@ -33,6 +33,7 @@ const ALWAYS_VISIBLE: [&[u8]; 2] = [b"__kymo_", b"__gmon_start__"];
 const MAX_SYMBOLS: usize = 1536;
 
 /// Each wrapper's *provider*, by symbol index: the start of the newest `dlopen`ed library that defines its name, or 0.
+#[unsafe(link_section = ".bss.tables")]
 static PROVIDERS: [AtomicU64; MAX_SYMBOLS] = [const { AtomicU64::new(0) }; MAX_SYMBOLS];
 static HAS_PROVIDERS: AtomicBool = AtomicBool::new(false);
 /// How many binaries were loaded with the program. They stay at the head of the loader's list.
@@ -92,8 +93,9 @@ impl<'a> Wrappers<'a> {
         self.all().filter(|&(symbol, hash)| self.table.is_hidden(symbol, hash))
     }
 
+    #[inline(always)]
     fn is_defined_in(&self, other: &SymbolTable, (symbol, hash): (Symbol, u32)) -> bool {
-        other.may_define(hash) && other.find(HashedName { text: self.table.name(symbol), hash }).is_some()
+        other.has_name_with(hash) && other.find(HashedName { text: self.table.name(symbol), hash }).is_some()
     }
 
     fn hidden_one_named(&self, name: &CStr) -> Option<Symbol> {

@@ -23,5 +23,6 @@ mod libraries;
 mod relay;
 mod sanitizers;
 mod start;
+mod start_cost;
 mod thread_creation;
 mod threads;

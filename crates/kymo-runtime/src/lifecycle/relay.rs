@@ -63,10 +63,17 @@ impl Relay {
 
 /// The control file itself. Empty if there is none.
 pub fn read_file<'a>(image: &Image, buffer: &'a mut Buffer) -> &'a [u8] {
+    open_control_file(image).and_then(|file| rustix::io::read(file, buffer)).map_or(&[], |(bytes, _)| bytes)
+}
+
+pub fn has_control_file(image: &Image) -> bool {
+    open_control_file(image).is_ok()
+}
+
+fn open_control_file(image: &Image) -> Result<OwnedFd, Errno> {
     let mut path = CStrBuffer::<PATH_BYTES>::new();
     path.push(image.launch_directory.to_bytes()).push(b"/../").push(layout::CONTROL.as_bytes());
-    let opened = file::open(path.as_c_str(), OFlags::RDONLY | OFlags::NONBLOCK);
-    opened.and_then(|file| rustix::io::read(file, buffer)).map_or(&[], |(bytes, _)| bytes)
+    file::open(path.as_c_str(), OFlags::RDONLY | OFlags::NONBLOCK)
 }
 
 fn own_prefix() -> Name {

@@ -5,6 +5,7 @@ use core::ffi::{c_int, c_void};
 
 use libc::{pthread_attr_t, pthread_t};
 
+use super::start_cost::{self, Stopwatch};
 use super::{start, threads};
 use crate::os::pool::Pool;
 use crate::recorder::threads::ThreadInfo;
@@ -100,9 +101,13 @@ unsafe extern "C" fn run(request: *mut c_void) -> *mut c_void {
         copy
     };
     if let Some(image) = recorder::image() {
+        let timing = start_cost::weight_of_thread(image).map(|weight| (Stopwatch::start(), weight));
         os::preserving_errno(|| {
             threads::start(image, ThreadInfo { number, stack: threads::own_stack(stack_bytes as u64) })
         });
+        if let Some((stopwatch, weight)) = timing {
+            stopwatch.charge_times(image, weight);
+        }
     }
     recorder::threads::stop_expecting_thread();
     // SAFETY: the program's routine, with its argument.

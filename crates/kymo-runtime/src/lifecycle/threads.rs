@@ -2,10 +2,11 @@
 
 use core::ffi::c_void;
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rustix::process::{Resource, getrlimit};
 
+use super::start_cost::{self, Stopwatch};
 use crate::os::stack::StackBounds;
 use crate::os::{self, foreign_memory};
 use crate::recorder::threads::ThreadInfo;
@@ -63,12 +64,26 @@ pub fn own_stack(bytes: u64) -> StackBounds {
     // SAFETY: no preconditions.
     let descriptor = unsafe { libc::pthread_self() } as u64;
     let (bottom, here) = ((descriptor + STACK_MARGIN_BYTES).saturating_sub(bytes), &raw const bytes as u64);
-    if (bottom..descriptor).contains(&here) && foreign_memory::is_readable(bottom) {
+    if (bottom..descriptor).contains(&here) && has_bottom_at(bottom, descriptor) {
         // SAFETY: the C library puts the descriptor at the top of the stack, and this frame is within the range.
         unsafe { StackBounds::new(bottom, descriptor) }
     } else {
         StackBounds::UNKNOWN
     }
+}
+
+/// Reading the bottom of a stack maps a page there, which the C library drops again when the thread ends. But it hands
+/// the stack on to the next thread, so the answer is remembered.
+fn has_bottom_at(bottom: u64, descriptor: u64) -> bool {
+    const INDEX_BITS: u32 = 6;
+    static CHECKED: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; _];
+    let hash = kymo_format::scatter(kymo_format::scatter(descriptor) ^ bottom);
+    let Some(checked) = CHECKED.get((hash >> (u64::BITS - INDEX_BITS)) as usize) else { return false };
+    let is_readable = checked.load(Relaxed) == hash || foreign_memory::is_readable(bottom);
+    if is_readable {
+        checked.store(hash, Relaxed);
+    }
+    is_readable
 }
 
 pub fn start(image: &'static Image, thread: ThreadInfo) {
@@ -91,12 +106,16 @@ unsafe extern "C" fn on_thread_end(round: *mut c_void) {
         // SAFETY: the key is valid, since this is its destructor.
         unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), round.wrapping_byte_add(1)) };
     } else if let Some(image) = recorder::own_image() {
+        let stopwatch = Stopwatch::start();
         // SAFETY: the C library runs this after the thread's last frame of the program's has returned or been unwound.
         os::signal::with_all_blocked(|| unsafe {
             sources::end_thread(image);
             regions::thread::end(image);
-            recorder::threads::end(image);
+            recorder::threads::end(image, stopwatch.cpu_ns);
             signals::end_thread();
         });
+        if let Some(weight) = start_cost::weight_of_thread(image) {
+            stopwatch.charge_times(image, weight);
+        }
     }
 }

@@ -10,6 +10,19 @@ pub struct Usage {
     pub involuntary_switches: u64,
 }
 
+/// A thread's user and system time, exactly. `None` if it has ended.
+pub fn cpu_ns(tid: super::Tid) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writing.
+    unsafe { super::syscall(libc::SYS_clock_gettime, [tid.cpu_clock() as usize, &raw mut time as usize]) }.ok()?;
+    Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// The same for the calling thread.
+pub fn own_cpu_ns() -> u64 {
+    cpu_ns(super::Tid(0)).unwrap_or(0)
+}
+
 /// `who` is `RUSAGE_SELF` or `RUSAGE_THREAD`.
 pub fn of(who: i32) -> Usage {
     // SAFETY: all zeros is a valid `rusage`, and the kernel fills one in.

@@ -18,6 +18,7 @@ const BUCKETS: usize = 1 << 12;
 /// Bounds the memory of a program that makes up a new name for every call.
 pub const MAX_NAMES: u32 = 1 << 20;
 
+#[unsafe(link_section = ".bss.tables")]
 static HEADS: [AtomicPtr<Name>; BUCKETS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; BUCKETS];
 static LAST_ID: AtomicU32 = AtomicU32::new(0);
 

@@ -10,11 +10,14 @@ use super::facts::FactBatch;
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::stack::StackBounds;
 use crate::os::text::{self, CStrBuffer};
+use crate::os::usage::cpu_ns;
 use crate::os::{self, AtomicTid, Tid, file};
 
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
 /// How many threads `pthread_create` has made that have yet to call [`start`].
 static EXPECTED: AtomicU32 = AtomicU32::new(0);
+/// A moving mean of the CPU time of the threads that have ended, plus one. 0 until one has.
+static RECENT_CPU_NS: AtomicU64 = AtomicU64::new(0);
 static ADOPT: AtomicRef<fn(&'static Image)> = AtomicRef::new();
 per_thread!(THREAD_RECORD: ThreadRecord);
 thread_variable!(THREAD_HAS_ENDED: bool);
@@ -66,6 +69,10 @@ pub fn next_number() -> u32 {
     NEXT_NUMBER.fetch_add(1, Relaxed)
 }
 
+pub fn numbers_drawn() -> u32 {
+    NEXT_NUMBER.load(Relaxed)
+}
+
 /// Before a thread is made. [`stop_expecting_thread`] follows once it has started, or could not be made.
 pub fn expect_new_thread() {
     EXPECTED.fetch_add(1, Relaxed);
@@ -80,6 +87,12 @@ pub fn forget_all() {
     THREAD_RECORD.forget_all();
     NEXT_NUMBER.store(0, Relaxed);
     EXPECTED.store(0, Relaxed);
+    RECENT_CPU_NS.store(0, Relaxed);
+}
+
+/// The CPU time that the last few threads to end had used, on average.
+pub fn recent_cpu_ns() -> Option<u64> {
+    RECENT_CPU_NS.load(Relaxed).checked_sub(1)
 }
 
 /// Sets the function that *adopts* a thread: starts one that no wrapper saw being made, at its first event.
@@ -124,7 +137,12 @@ pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<
     THREAD_RECORD.start(prepare).map(drop)
 }
 
-pub fn end(image: &Image) {
+/// After the sources have stored the thread's last chunks. `cpu_ns` is all that it has used.
+pub fn end(image: &Image, cpu_ns: u64) {
+    const MEAN_OF: u64 = 8;
+    // A race only leaves one thread out of the mean.
+    let mean_ns = recent_cpu_ns().map_or(cpu_ns, |mean_ns| (mean_ns * (MEAN_OF - 1) + cpu_ns) / MEAN_OF);
+    RECENT_CPU_NS.store(mean_ns + 1, Relaxed);
     THREAD_HAS_ENDED.set(true);
     let finish = |thread: &ThreadRecord| {
         // One request to the file thread covers both reading `/proc` and writing the stream.
@@ -181,13 +199,6 @@ impl ThreadRecord {
         core::sync::atomic::fence(Acquire);
         (self.tid.load(Relaxed) == Some(tid)).then_some(usage)
     }
-}
-
-fn cpu_ns(tid: Tid) -> Option<u64> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for writing.
-    unsafe { os::syscall(libc::SYS_clock_gettime, [tid.cpu_clock() as usize, &raw mut time as usize]) }.ok()?;
-    Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 fn preempted_ns(Tid(tid): Tid) -> u64 {

@@ -17,6 +17,7 @@ pub const USER_COUNTERS: usize = 1000;
 pub struct ThreadTotals([AtomicU64; FIRST_USER_COUNTER + USER_COUNTERS]);
 
 /// For a thread that has not started or has ended, or has no memory for a block.
+#[unsafe(link_section = ".bss.tables")]
 static SHARED: ThreadTotals = ThreadTotals([const { AtomicU64::new(0) }; FIRST_USER_COUNTER + USER_COUNTERS]);
 per_thread!(THREAD_TOTALS: ThreadTotals);
 

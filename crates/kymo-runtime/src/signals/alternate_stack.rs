@@ -38,8 +38,13 @@ fn to_c(stack: Range<usize>) -> stack_t {
 
 pub fn install(thread: &ThreadSignals) {
     thread.set_program_stack(0..0);
-    if let Ok(current) = exchange(None) {
-        adopt(thread, current);
+    // Most threads have none, and then one call is enough.
+    match exchange(Some(&to_c(thread.stack()))) {
+        Ok(displaced) if displaced.ss_flags & SS_DISABLE != 0 => {}
+        Ok(displaced) if displaced.ss_flags & SS_AUTODISARM != 0 => _ = exchange(Some(&displaced)),
+        Ok(displaced) => thread.set_program_stack(extent(&displaced)),
+        // The thread is running on its stack.
+        Err(_) => _ = exchange(None).map(|current| adopt(thread, current)),
     }
 }
 
@@ -53,8 +58,11 @@ fn adopt(thread: &ThreadSignals, installed: stack_t) {
 }
 
 pub fn remove(thread: &ThreadSignals) {
-    if exchange(None).is_ok_and(|current| extent(&current) == thread.stack()) {
-        let _ = exchange(Some(&to_c(thread.program_stack())));
+    // One that the program installed by a raw system call is put back.
+    if let Ok(displaced) = exchange(Some(&to_c(thread.program_stack())))
+        && extent(&displaced) != thread.stack()
+    {
+        let _ = exchange(Some(&displaced));
     }
 }
 

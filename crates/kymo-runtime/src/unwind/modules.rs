@@ -27,6 +27,7 @@ const MAX_MODULES: usize = 1 << 14;
 /// Generated code can be unmapped unseen, so its range is looked up again after this many uses.
 const GENERATED_CODE_USES: u64 = 1024;
 
+#[unsafe(link_section = ".bss.tables")]
 static MODULES: [AtomicRef<Module>; MAX_MODULES] = [const { AtomicRef::new() }; MAX_MODULES];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static GENERATION: AtomicU64 = AtomicU64::new(1);

@@ -102,10 +102,17 @@ impl<'a> SymbolTable<'a> {
 
     /// A quick test that rules out most names, by their hash alone.
     #[inline]
-    pub fn may_define(&self, hash: u32) -> bool {
+    fn may_define(&self, hash: u32) -> bool {
         let Index::Gnu(GnuIndex { bloom, bloom_shift, .. }) = self.index else { return true };
         let word = bloom.get((hash as usize / 64) & bloom.len().wrapping_sub(1)).unwrap_or(&0);
         (word >> (hash % 64)) & (word >> (hash.wrapping_shr(bloom_shift) % 64)) & 1 != 0
+    }
+
+    /// False rules a name out without reading it.
+    #[inline]
+    pub fn has_name_with(&self, hash: u32) -> bool {
+        let Index::Gnu(index) = &self.index else { return true };
+        self.may_define(hash) && index.candidates(hash).is_some_and(|mut candidates| candidates.next().is_some())
     }
 
     /// The symbol that defines `name`, whether or not it is hidden.

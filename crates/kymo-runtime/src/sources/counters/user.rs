@@ -13,6 +13,7 @@ use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, totals};
 
 /// Filled from the start, with no gaps. The program holds an index.
+#[unsafe(link_section = ".bss.tables")]
 static COUNTERS: [AtomicRef<UserCounter>; totals::USER_COUNTERS] = [const { AtomicRef::new() }; totals::USER_COUNTERS];
 
 /// Its value is `base` plus all that was ever added. Setting it changes only `base`, so that adding needs no shared

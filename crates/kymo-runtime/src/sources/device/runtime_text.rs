@@ -13,6 +13,7 @@ use crate::os::foreign_memory;
 use crate::recorder::program_text;
 
 /// Addresses that held a string, by a hash. A runtime passes the same few again and again.
+#[unsafe(link_section = ".bss.tables")]
 static CHECKED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 /// Empty if there is no readable string at `address`.

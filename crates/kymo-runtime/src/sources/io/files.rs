@@ -18,6 +18,7 @@ use crate::recorder::{self, Image, counts, names, state};
 const MAX_FILES: u32 = 1 << 14;
 
 /// Ids by descriptor, 0 where unknown. A higher descriptor is looked up at every call.
+#[unsafe(link_section = ".bss.tables")]
 static IDS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
 static HIGHEST_DESCRIPTOR: AtomicU32 = AtomicU32::new(0);
 static FILE_COUNT: AtomicU32 = AtomicU32::new(0);

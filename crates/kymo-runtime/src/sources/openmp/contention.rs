@@ -9,6 +9,7 @@ const BITS: u32 = 10;
 #[repr(align(64))]
 struct Contenders(AtomicU32);
 
+#[unsafe(link_section = ".bss.tables")]
 static CONTENDERS: [Contenders; 1 << BITS] = [const { Contenders(AtomicU32::new(0)) }; 1 << BITS];
 
 #[inline(always)]

@@ -2,7 +2,8 @@
 //!
 //! Both count only time in user mode, so the signal never interrupts a system call, and sampled time plus system
 //! time is the whole. The timer is cheap to set up, but fires only on the kernel's tick. Perf events hold any rate,
-//! but a machine's first takes some 10 ms to open, so only a process that proves busy gets them.
+//! but a machine's first takes some 10 ms to open, so only a process that proves busy gets them. Later ones take
+//! a trip to the file thread, so while threads tend to end within one period, each must prove busy by itself.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -19,10 +20,11 @@ use zerocopy::FromZeros;
 use crate::arch::PAGE_BYTES;
 use crate::os::pool::Pool;
 use crate::os::{self, AtomicTid, Tid, descriptors, memory, perf};
-use crate::recorder::{Image, helper_wakeup, steering};
+use crate::recorder::{Image, helper_wakeup, steering, threads};
 use crate::signals;
 
 const BUSY_AFTER_NS: u64 = 20_000_000;
+const NEVER: u64 = u64::MAX;
 /// Tells this timer's signals from those of the program's timers.
 const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
 const RATE_CHANGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
@@ -79,14 +81,12 @@ enum State {
     Off = 0,
     Timer {
         id: i32,
-        may_switch: bool,
+        /// How much of its time is to be sampled before it gives way to a perf event.
+        switch_after_ns: u64,
         progress: TimerProgress,
     },
     /// The mapping keeps the event alive, with no descriptor for the program to close or run short of.
-    Perf {
-        page: *mut u8,
-        is_one_shot: bool,
-    },
+    Perf { page: *mut u8, is_one_shot: bool },
 }
 
 /// How far a timer has got, in nanoseconds of the thread's user time.
@@ -161,9 +161,12 @@ impl Trigger {
             let period_ns = steering::sampling_period_ns();
             self.period_ns.set(period_ns);
             if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
-                let perf =
-                    (PERF.load(Relaxed) == READY).then(|| start_perf(signal, 1 + early_ns, Shots::One).ok()).flatten();
-                self.state.set(perf.unwrap_or_else(|| start_timer(image, signal, 1 + early_ns, period_ns, true)));
+                let may_be_brief = threads::recent_cpu_ns().is_some_and(|cpu_ns| cpu_ns < period_ns);
+                let is_perf_due = PERF.load(Relaxed) == READY && !may_be_brief;
+                let perf = is_perf_due.then(|| start_perf(signal, 1 + early_ns, Shots::One).ok()).flatten();
+                let switch_after_ns = if may_be_brief { BUSY_AFTER_NS } else { 0 };
+                let timer = || start_timer(image, signal, 1 + early_ns, period_ns, switch_after_ns);
+                self.state.set(perf.unwrap_or_else(timer));
             }
         });
     }
@@ -205,25 +208,25 @@ impl Trigger {
     /// the scheduler's exact figure.
     pub fn corrected_periods(&self, periods: u64, period_ns: u64) -> u64 {
         const LONGEST_TICK_NS: u64 = 10_000_000;
-        let State::Timer { id, may_switch, mut progress } = self.state.get() else { return periods };
+        let State::Timer { id, switch_after_ns, mut progress } = self.state.get() else { return periods };
         let exact = thread_user_ns().saturating_sub(progress.at_start);
         progress.signalled += periods * period_ns;
         let due = progress.signalled.clamp(exact, exact + LONGEST_TICK_NS + period_ns);
         let periods = due.saturating_sub(progress.sampled) / period_ns;
         progress.sampled += periods * period_ns;
-        self.state.set(State::Timer { id, may_switch, progress });
+        self.state.set(State::Timer { id, switch_after_ns, progress });
         periods
     }
 
     /// Replaces the timer, or the first one-shot event, with a periodic perf event once those are available.
     pub fn after_signal(&self, image: &Image, periods: u64, period_ns: u64) {
         let is_due = match self.state.get() {
-            State::Timer { may_switch: true, .. } => {
+            State::Timer { switch_after_ns, progress, .. } if switch_after_ns != NEVER => {
                 let sampled_ns = TIMER_SAMPLED_NS.fetch_add(periods * period_ns, Relaxed) + periods * period_ns;
                 if sampled_ns >= BUSY_AFTER_NS && wants_perf(image) {
                     helper_wakeup::request();
                 }
-                PERF.load(Relaxed) == READY
+                PERF.load(Relaxed) == READY && progress.sampled >= switch_after_ns
             }
             State::Perf { is_one_shot, .. } => is_one_shot,
             _ => false,
@@ -233,7 +236,7 @@ impl Trigger {
             let signal = target.signal.load(Relaxed);
             self.state.set(start_perf(signal, period_ns, Shots::Periodic).unwrap_or_else(|errno| {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
-                start_timer(image, signal, period_ns, period_ns, false)
+                start_timer(image, signal, period_ns, period_ns, NEVER)
             }));
         }
     }
@@ -290,13 +293,13 @@ fn delete_timer(id: i32) {
     let _ = unsafe { os::syscall(libc::SYS_timer_delete, [id as usize]) };
 }
 
-fn start_timer(image: &Image, signal: i32, first_ns: u64, period_ns: u64, may_switch: bool) -> State {
+fn start_timer(image: &Image, signal: i32, first_ns: u64, period_ns: u64, switch_after_ns: u64) -> State {
     let started = new_timer(Tid::current(), signal, TIMER_MARK, first_ns, period_ns);
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
     let progress = TimerProgress { at_start: thread_user_ns(), signalled: 0, sampled: 0 };
-    started.map_or(State::Off, |id| State::Timer { id, may_switch, progress })
+    started.map_or(State::Off, |id| State::Timer { id, switch_after_ns, progress })
 }
 
 fn thread_user_ns() -> u64 {

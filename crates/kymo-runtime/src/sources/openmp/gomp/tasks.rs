@@ -20,6 +20,7 @@ const STUBS: usize = 1 << STUB_BITS;
 const MAX_PROBES: usize = 32;
 
 /// A hash table: the body that each stub stands for, or 0.
+#[unsafe(link_section = ".bss.tables")]
 static BODIES: [AtomicUsize; STUBS] = [const { AtomicUsize::new(0) }; STUBS];
 
 #[unsafe(naked)]
