@@ -254,6 +254,9 @@ facts! {
     Cost {
         /// In the starts and ends of the image and its threads.
         starts_ns: u64,
+        /// What the loader takes to load kymo's library into a program. Only images that live on measure it, and the
+        /// rest have 0. It is not part of `starts_ns`.
+        load_ns: u64,
         /// The CPU time of kymo's own two threads.
         own_threads_ns: u64,
         /// What one sample's interruption takes, beside the handler's own time. 0 until it has been measured.

@@ -13,6 +13,7 @@ mod overhead;
 mod release;
 mod sampling;
 mod scale;
+mod starts;
 mod startup;
 mod viewer;
 mod wide;
@@ -30,6 +31,8 @@ pub enum Case {
     Sampling,
     /// Recording an empty program, against uftrace
     Startup,
+    /// Threads and processes that end at once, and the cost that kymo reports for them
+    Starts,
     /// Extra memory a process and a thread
     Memory,
     /// Function hooks, against the floor and uftrace
@@ -65,6 +68,7 @@ impl Case {
         match self {
             Self::Sampling => sampling::measure(bench),
             Self::Startup => startup::measure(bench),
+            Self::Starts => starts::measure(bench),
             Self::Memory => memory::measure(bench),
             Self::Calls => calls::measure(bench),
             Self::Counters => counters::measure(bench),

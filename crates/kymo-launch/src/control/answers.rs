@@ -84,11 +84,16 @@ pub fn wait(images: &mut [RunningImage], sequence: u64, timeout: Duration) {
 impl RunningImage {
     /// With the realtime of its start. `None` unless it is running.
     fn open(files: &ImageFiles, this_host: &str, launch_has_ended: bool) -> Option<(u64, Self)> {
-        if files.is_finished() || !files.live().exists() {
+        if files.is_finished() {
             return None;
         }
         let status = kymo_format::file::open(&files.stream()).ok()?.metadata().ok()?;
-        let (mut found, mut started_ns) = (None, None);
+        // An image without a live file has ended, unless it is too young to have made one.
+        let has_live_file = files.live().exists();
+        if !has_live_file && status.len() > START_BYTES {
+            return None;
+        }
+        let (mut found, mut started_ns, mut is_young) = (None, None, true);
         let note = |fact: Fact| match fact {
             Fact::Start(start) => {
                 let command = start.command.split(|&byte| byte == 0).next().unwrap_or_default();
@@ -97,11 +102,13 @@ impl RunningImage {
                 found =
                     Some((Process { rank: start.rank, host, pid: start.pid, command, answer: Answer::Silent }, birth));
             }
-            Fact::ClockPair(pair) => _ = started_ns.get_or_insert(pair.realtime_ns),
+            Fact::ClockPair(pair) if started_ns.is_none() => started_ns = Some(pair.realtime_ns),
+            // The second pair follows the live file, or comes with the exit.
+            Fact::ClockPair(_) => is_young = false,
             _ => {}
         };
         files.read_facts(0..START_BYTES, note).ok()?;
-        let (process, birth) = found?;
+        let (process, birth) = found.filter(|_| has_live_file || is_young)?;
         let image = Self { process, files: files.clone(), birth, read_up_to: status.len() };
         let silence = status.modified().ok()?.elapsed().unwrap_or_default();
         let is_running = match birth {

@@ -102,7 +102,7 @@ impl ControlPoller {
         }
         if control.head.asked.snapshot > seen {
             // The usage comes first, so that a reader knows which threads have woken since their last recorded sleep.
-            super::exit::write_totals(image, UsageScope::Changed, None);
+            super::exit::write_totals(image, UsageScope::Changed);
             sources::ALL.iter().for_each(|source| source.write_snapshot(image));
             FactBatch::<{ facts::SMALL }>::new(image).add_clock_pair();
             // What could not be copied is still in its slot.

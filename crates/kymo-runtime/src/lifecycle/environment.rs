@@ -22,7 +22,7 @@ static INHERITED: AtomicRef<Inherited> = AtomicRef::new();
 
 pub struct Inherited {
     record_entry: &'static CStr,
-    library: &'static CStr,
+    pub library: &'static CStr,
     /// All of kymo's entries of `LD_PRELOAD`, each followed by a colon.
     preload: &'static CStr,
     pub launcher_pid: u32,
@@ -33,6 +33,10 @@ unsafe extern "C" {
     static mut environ: Environment;
 }
 
+pub fn inherited() -> Option<&'static Inherited> {
+    INHERITED.get()
+}
+
 pub fn current() -> Environment {
     // SAFETY: reads the pointer, as any C function that takes the environment does.
     unsafe { environ }
@@ -40,7 +44,7 @@ pub fn current() -> Environment {
 
 /// # Safety
 /// `entries` must be null or a null-terminated array of C strings that outlive the iterator.
-unsafe fn entries_of<'a>(entries: Environment) -> impl Iterator<Item = &'a CStr> + Clone {
+pub unsafe fn entries_of<'a>(entries: Environment) -> impl Iterator<Item = &'a CStr> + Clone {
     // SAFETY: the caller's promise; the walk stops at the terminator.
     (0..).map_while(move |index| unsafe {
         let entry = if entries.is_null() { core::ptr::null() } else { *entries.add(index) };

@@ -7,7 +7,7 @@ use kymo_format::settings::Flag;
 
 use super::environment::{self, Environment};
 use super::exit;
-use crate::recorder::threads::UsageScope;
+use super::start_cost::Stopwatch;
 use crate::{os, recorder, signals, sources};
 
 /// The path only names the program in a message, so its end is enough.
@@ -52,13 +52,12 @@ unsafe fn run_program(follow: bool, entries: Environment, next: impl FnOnce(Envi
 unsafe fn exec_with(path: *const c_char, entries: Environment, next: impl FnOnce(Environment) -> c_int) -> c_int {
     let image = recorder::own_image();
     if let Some(image) = image.filter(|image| !image.has_ended()) {
+        let stopwatch = Stopwatch::start();
         let is_readable = os::foreign_memory::is_readable(path as u64);
         // SAFETY: the program passes a C string. An unreadable one is for the kernel to refuse.
         let path = if is_readable { unsafe { CStr::from_ptr(path) }.to_bytes() } else { &[] };
         let path = path.get(path.len().saturating_sub(MAX_PATH_BYTES)..).unwrap_or_default();
-        exit::end_sources(image);
-        image.live.copy_private_slots(image);
-        exit::write_totals(image, UsageScope::All, Some(Exec { tick: image.now(), failed: false, path }.into()));
+        exit::before_exec(image, path, stopwatch);
     }
     // SAFETY: the caller's promise.
     let result = unsafe { run_program(image.is_some() || follows_children(), entries, next) };

@@ -2,8 +2,9 @@
 
 use core::ffi::{c_int, c_void};
 
-use kymo_format::fact::{Exit, Fact, Lost};
+use kymo_format::fact::{Exec, Exit, Fact, Lost};
 
+use super::start_cost::Stopwatch;
 use crate::os;
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::threads::{self, UsageScope};
@@ -30,10 +31,26 @@ pub fn register() {
     }
 }
 
-/// Writes the totals so far and then `last`, as one chunk if they fit.
-pub fn write_totals(image: &Image, report: UsageScope, last: Option<Fact>) {
+/// Writes the totals so far.
+pub fn write_totals(image: &Image, report: UsageScope) {
+    write_totals_with(image, Some(report), None);
+}
+
+/// The same and then an image's last fact, as one chunk if they fit. Its stopwatch has run since the end began.
+fn write_totals_with(image: &Image, report: Option<UsageScope>, end: Option<(Fact, Stopwatch)>) {
     let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
-    threads::add_usage(image, batch.add_clock_pair().add_usage(), report);
+    // From a second pair without an exit, readers conclude that there is a live file.
+    if image.live.is_made() || image.has_ended() {
+        batch.add_clock_pair();
+    }
+    batch.add_usage();
+    if let Some(report) = report {
+        threads::add_usage(image, &mut batch, report);
+    }
+    let (last, stopwatch) = end.unzip();
+    if let Some(stopwatch) = stopwatch {
+        stopwatch.charge(image);
+    }
     cost::add_facts(image, &mut batch);
     if image.live.has_losses() {
         batch.add(Lost { losses: image.live.losses() });
@@ -43,23 +60,36 @@ pub fn write_totals(image: &Image, report: UsageScope, last: Option<Fact>) {
     }
 }
 
-/// Before an exit or an exec.
-pub fn end_sources(image: &'static Image) {
+/// The open chunks stay in the live file, so recording can go on if the exec fails.
+pub fn before_exec(image: &'static Image, path: &[u8], stopwatch: Stopwatch) {
+    // Such a child is in no report, so it needs no counters and no figures for its thread.
+    let only_spawns = image.fork_depth > 0 && !image.live.is_begun();
+    if !only_spawns {
+        end_sources(image);
+        image.live.copy_private_slots(image);
+    }
+    let exec = Exec { tick: image.now(), failed: false, path };
+    write_totals_with(image, (!only_spawns).then_some(UsageScope::All), Some((exec.into(), stopwatch)));
+}
+
+fn end_sources(image: &'static Image) {
     crate::sources::ALL.iter().for_each(|source| source.end_image(image));
 }
 
 fn finish(status: c_int) {
+    let stopwatch = Stopwatch::start();
     if let Some(image) = recorder::own_image().filter(|image| !image.has_ended()) {
         end_sources(image);
     }
     if let Some(image) = recorder::own_image().filter(|image| image.end()) {
         let all_stored =
             image.live.copy_all_slots(image, |header, records, cause| losses::count(image, header, records, cause));
-        write_totals(image, UsageScope::All, Some(Exit { tick: image.now(), code: status as u32 & 0xff }.into()));
+        let exit = Exit { tick: image.now(), code: status as u32 & 0xff };
+        write_totals_with(image, Some(UsageScope::All), Some((exit.into(), stopwatch)));
         image.send_to_server();
         super::relay::remove(image);
         if all_stored {
-            image.live.remove();
+            image.live.remove(image);
         }
     }
 }

@@ -35,6 +35,7 @@ pub fn after_fork() -> Option<&'static Image> {
     let parent = recorder::inherited_image()?;
     recorder::publish(None);
     state::inherit();
+    os::bare_thread::after_fork();
     os::descriptors::after_fork();
     signals::after_fork();
     sources::after_fork();

@@ -8,16 +8,19 @@ use core::sync::atomic::{AtomicBool, AtomicI32};
 use kymo_format::stat_line::StatLine;
 use rustix::fd::{AsRawFd, OwnedFd};
 
-use super::{archive, control, exit};
+use super::{archive, control, exit, load_cost};
 use crate::os::bare_thread::{self, Descriptors, FILE_THREAD, HELPER};
-use crate::os::{self, descriptors, file};
+use crate::os::{self, descriptors, file, idle_helper};
 use crate::recorder::threads::UsageScope;
-use crate::recorder::{self, Image, helper_wakeup};
+use crate::recorder::{self, Image, helper_wakeup, steering};
 use crate::{signals, sources};
 
 /// Totals are written at doubling intervals, so that a short process that is killed has some too.
 const FIRST_INTERVAL_US: u64 = 62_500;
 const LONGEST_INTERVAL_US: u64 = 1_000_000;
+
+/// The helper of a process that may be brief stays idle for so long, unless it is needed.
+const IDLE_NS: u32 = 10_000_000;
 
 static MUST_STOP: AtomicBool = AtomicBool::new(false);
 /// Whether some thread of the program is between stopping the helper and starting the next.
@@ -28,7 +31,16 @@ static HAS_COPIES: AtomicBool = AtomicBool::new(false);
 static STREAM_COPY: AtomicI32 = AtomicI32::new(-1);
 
 /// Without a helper, sampling stays on the timer and totals are written only at the end.
-pub fn start(image: &'static Image) {
+pub fn start(image: &'static Image, may_be_brief: bool) {
+    let period_us = steering::current().capture.period_us;
+    let has_early_work = image.settings.window != [0; 2]
+        || image.settings.mark_period_ns != 0
+        || (1..=IDLE_NS / 1000).contains(&period_us);
+    let may_idle = may_be_brief && !has_early_work;
+    idle_helper::prepare(may_idle);
+    if !may_idle {
+        image.live.create(image);
+    }
     start_with(image, None);
 }
 
@@ -42,6 +54,7 @@ fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
     // SAFETY: no helper is running, and the image is never freed.
     if unsafe { HELPER.start(table, run, core::ptr::from_ref(image).cast_mut().cast()) }.is_none() {
         descriptors::refuse_requests();
+        image.live.create(image);
         return image.notice(kymo_format::fact::Notice::HELPER_REFUSED, None);
     }
     // Until the copies are closed, a file that the program closes stays open.
@@ -52,7 +65,6 @@ fn start_with(image: &'static Image, stream: Option<OwnedFd>) {
 
 /// For a forked child, which has no helper yet.
 pub fn forget() {
-    HELPER.forget();
     IS_RESTARTING.store(false, SeqCst);
 }
 
@@ -61,6 +73,7 @@ pub fn forget() {
 pub fn allow_restart<T>(work: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
     let image = recorder::own_image().filter(|_| HELPER.tid().is_some() && !IS_RESTARTING.swap(true, SeqCst));
     let Some(image) = image else { return work(&mut || ()) };
+    image.live.create(image);
     // Opened now, since afterwards the process may have no right to open it, or no path to it.
     let stream = image.stream.open().ok();
     let result = work(&mut || {
@@ -89,9 +102,12 @@ extern "C" fn run(image: *mut c_void) -> c_int {
     let _ = rustix::thread::set_name(c"kymo-helper");
     bare_thread::unblock_sigbus();
     image.stream.move_to_new_table(stream);
+    idle_helper::wait(IDLE_NS);
     descriptors::start_serving();
+    image.live.create(image);
     let status = poll_until_stopped(image);
     descriptors::stop_serving();
+    HELPER.note_stop();
     status
 }
 
@@ -116,8 +132,11 @@ fn poll_until_stopped(image: &'static Image) -> c_int {
             if !image.has_ended() {
                 bare_thread::unblock_sigbus();
                 signals::reinstall_handlers();
+                if image.fork_depth == 0 && interval_us == FIRST_INTERVAL_US {
+                    load_cost::measure(image);
+                }
                 image.live.copy_private_slots(image);
-                exit::write_totals(image, UsageScope::Changed, None);
+                exit::write_totals(image, UsageScope::Changed);
             }
             interval_us = LONGEST_INTERVAL_US.min(2 * interval_us);
             due_us = now_us + interval_us;

@@ -1,8 +1,9 @@
 //! The loading and unloading of libraries.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use super::start_cost::Stopwatch;
 use super::{exports, sanitizers};
 use crate::recorder::state;
 use crate::unwind::modules;
@@ -12,13 +13,22 @@ next_functions! {
     fn dlclose(*mut c_void) -> c_int;
 }
 
+static PREPARING_NS: AtomicU64 = AtomicU64::new(0);
+
 /// Runs before any library's constructor. If this library is not initialised first, the hook below gets here instead.
 pub fn prepare() {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
     if !IS_PREPARED.swap(true, Relaxed) {
         sanitizers::start();
+        let stopwatch = Stopwatch::start();
         exports::hide_missing();
+        PREPARING_NS.store(stopwatch.elapsed_ns(), Relaxed);
     }
+}
+
+/// What [`prepare`] took, before there was an image to charge.
+pub fn preparing_ns() -> u64 {
+    PREPARING_NS.load(Relaxed)
 }
 
 /// Every library's start-up code calls gprof's hook, if it is defined, before that library's constructors.

@@ -5,6 +5,7 @@
 //! | `start`, `fork`, `exec`, `exit`, `children` | An image's beginning and end |
 //! | `environment` | The variables that make a child record too |
 //! | `thread_creation`, `threads` | The beginning and end of the program's threads |
+//! | `start_cost`, `load_cost` | Measuring what all of those take |
 //! | `libraries`, `exports`, `sanitizers` | The loader: which of kymo's symbols the program sees |
 //! | `helper`, `credentials` | kymo's own threads, and the calls that they would disturb |
 //! | `control`, `relay`, `archive` | What the helper does: requests from `kymo ctl`, and copies of binaries |
@@ -20,6 +21,7 @@ mod exports;
 mod fork;
 mod helper;
 mod libraries;
+mod load_cost;
 mod relay;
 mod sanitizers;
 mod start;

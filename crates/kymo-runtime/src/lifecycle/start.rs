@@ -1,6 +1,6 @@
 //! The start of an image, by exec or by fork. None of this is safe in a signal handler, except after a fork.
 
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use kymo_clock::{Clock, Component};
@@ -10,7 +10,8 @@ use kymo_format::settings::{Flag, Settings};
 use kymo_format::stat_line::StatLine;
 
 use super::environment::{self, Environment};
-use super::{children, control, exec, exit, fork, helper, libraries, sanitizers, threads};
+use super::start_cost::Stopwatch;
+use super::{children, control, exec, exit, fork, helper, libraries, load_cost, sanitizers, threads};
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, FactBatch};
@@ -27,34 +28,35 @@ static PROGRAM: AtomicRef<Start<'static>> = AtomicRef::new();
 #[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, Environment) = construct;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, Environment, Environment) = construct;
 
 /// The C library has not set `environ` yet, but passes it.
-unsafe extern "C" fn construct(_: c_int, _: *const *const c_char, entries: Environment) {
-    // SAFETY: the loader passes the process's environment, before there are other threads.
-    unsafe { start_once(entries) };
+unsafe extern "C" fn construct(_: c_int, arguments: Environment, entries: Environment) {
+    // SAFETY: the loader passes the process's arguments and environment, before there are other threads.
+    unsafe { start_once(arguments, entries) };
 }
 
 /// For a thread that is made before the constructor has run, as can happen where another library comes first.
 pub fn ensure_started() {
     // SAFETY: it does nothing unless this is still the only thread.
-    unsafe { start_once(environment::current()) };
+    unsafe { start_once(core::ptr::null(), environment::current()) };
 }
 
 /// # Safety
-/// On the first call, `entries` must be null or the process's environment, and there must be no other thread.
-unsafe fn start_once(entries: Environment) {
+/// On the first call, each list must be null or the process's own, and there must be no other thread.
+unsafe fn start_once(arguments: Environment, entries: Environment) {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if !entries.is_null() && !STARTED.swap(true, SeqCst) {
         // SAFETY: the caller's promise.
-        os::preserving_errno(|| unsafe { start(entries) });
+        os::preserving_errno(|| unsafe { start(arguments, entries) });
     }
 }
 
 /// # Safety
 /// As for [`start_once`].
-unsafe fn start(entries: Environment) -> Option<()> {
+unsafe fn start(arguments: Environment, entries: Environment) -> Option<()> {
     libraries::prepare();
+    let stopwatch = Stopwatch::start();
     if !sanitizers::allow_recording() {
         return None;
     }
@@ -66,7 +68,8 @@ unsafe fn start(entries: Environment) -> Option<()> {
         (environment::inherit(entries)?, Placement::from_environment(|name| environment::variable(entries, name)))
     };
     let settings = recorder::launch_directory::read_settings(inherited.launch_directory)?;
-    if settings.has(Flag::NO_FOLLOW) && parent_pid() != inherited.launcher_pid {
+    let is_descendant = parent_pid() != inherited.launcher_pid;
+    if settings.has(Flag::NO_FOLLOW) && is_descendant {
         return None;
     }
     let forced = Component::from_name(settings.clock_name());
@@ -78,7 +81,8 @@ unsafe fn start(entries: Environment) -> Option<()> {
         rank: placement.map(|placement| placement.rank),
         ranks: placement.and_then(|placement| placement.ranks),
         host: memory::leak_bytes(rustix::system::uname().nodename().to_bytes())?,
-        command: memory::leak_bytes(file::read(c"/proc/self/cmdline", &mut [0; MAX_COMMAND_BYTES]))?,
+        // SAFETY: the caller's promise.
+        command: unsafe { command(arguments) }?,
         clock: clock.component().name().as_bytes(),
         interruption_ns: arch::interruption_ns(),
         ..Start::default()
@@ -86,8 +90,9 @@ unsafe fn start(entries: Environment) -> Option<()> {
     recorder::prepare();
     threads::prepare();
     regions::prepare();
+    load_cost::prepare();
     steering::replace(|_| (&settings).into());
-    begin_image(inherited.launch_directory, settings, clock, 0)?;
+    let image = begin_image(inherited.launch_directory, settings, clock, 0, is_descendant)?;
     exit::register();
     // SAFETY: the handlers stay loaded, and do only what is safe after a fork.
     unsafe {
@@ -97,7 +102,23 @@ unsafe fn start(entries: Environment) -> Option<()> {
             Some(in_forked_child),
         )
     };
+    image.cost.starts_ns.fetch_add(libraries::preparing_ns(), SeqCst);
+    stopwatch.charge(image);
     Some(())
+}
+
+/// As `/proc/self/cmdline` has it. That is read only where the arguments are not known, since opening it is slow.
+///
+/// # Safety
+/// `arguments` must be null or the process's.
+unsafe fn command(arguments: Environment) -> Option<&'static [u8]> {
+    let mut command = [0; MAX_COMMAND_BYTES];
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { environment::entries_of(arguments) }.flat_map(CStr::to_bytes_with_nul);
+    match command.iter_mut().zip(bytes).map(|(place, &byte)| *place = byte).count() {
+        0 => memory::leak_bytes(file::read(c"/proc/self/cmdline", &mut command)),
+        length => memory::leak_bytes(command.get(..length)?),
+    }
 }
 
 /// Bypasses wrappers of `clock_gettime`, such as libfaketime's. One would run in the signal handler and on kymo's
@@ -121,12 +142,14 @@ fn parent_pid() -> u32 {
     rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
 }
 
+/// A launch has only one launched process, but may have thousands of descendants that end at once.
 fn begin_image(
     launch_directory: &'static CStr,
     settings: Settings,
     clock: &'static Clock,
     fork_depth: u32,
-) -> Option<()> {
+    is_descendant: bool,
+) -> Option<&'static Image> {
     let program = PROGRAM.get()?;
     let image = Image::create(launch_directory, settings, clock, program.host, fork_depth)?;
     let mut status = [0; 1024];
@@ -139,15 +162,12 @@ fn begin_image(
     state::write_if_paused(image);
     recorder::publish(Some(image));
     signals::claim(libc::SIGBUS, recover_from_fault);
-    image.live.create(image);
     sources::ALL.iter().for_each(|source| source.start_image(image));
     control::inherit(image);
-    helper::start(image);
-    // A second pair at once, so that the ticks of a process that is killed early can still be converted.
-    FactBatch::<{ facts::SMALL }>::new(image).add_clock_pair();
+    helper::start(image, is_descendant);
     threads::start_first(image);
     image.stream.finish_start();
-    Some(())
+    Some(image)
 }
 
 /// A forked child goes on using its parent's ids, so its own stream must define them again.
@@ -160,13 +180,16 @@ fn define_inherited_names(image: &Image) {
 }
 
 unsafe extern "C" fn in_forked_child() {
+    let stopwatch = Stopwatch::start();
     os::preserving_errno(|| {
         if let Some(parent) = fork::after_fork()
             && !parent.settings.has(Flag::NO_FOLLOW)
             && !parent.has_ended()
             && !state::current().is_stopped()
+            && let Some(image) =
+                begin_image(parent.launch_directory, parent.settings, parent.clock, parent.fork_depth + 1, true)
         {
-            begin_image(parent.launch_directory, parent.settings, parent.clock, parent.fork_depth + 1);
+            stopwatch.charge(image);
         }
     });
     fork::unblock_handled_signals();

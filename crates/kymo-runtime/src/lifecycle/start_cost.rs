@@ -22,6 +22,10 @@ impl Stopwatch {
         own_cpu_ns().saturating_sub(self.cpu_ns)
     }
 
+    pub fn charge(self, image: &Image) {
+        self.charge_times(image, 1);
+    }
+
     pub fn charge_times(self, image: &Image, weight: u64) {
         image.cost.starts_ns.fetch_add(self.elapsed_ns() * weight, Relaxed);
     }

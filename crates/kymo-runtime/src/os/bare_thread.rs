@@ -6,10 +6,10 @@
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::signal::{bit, change_mask};
-use super::{AtomicTid, Tid, memory, signal};
+use super::{AtomicTid, Tid, memory, signal, usage};
 
 const STACK_BYTES: usize = 128 << 10;
 
@@ -21,6 +21,10 @@ pub static FILE_THREAD: BareThread = BareThread::new();
 pub struct BareThread {
     tid: AtomicTid,
     stack: AtomicUsize,
+    /// The CPU time of the threads that had this job before it, in this image.
+    earlier_cpu_ns: AtomicU64,
+    /// The same with its own, as last read.
+    total_cpu_ns: AtomicU64,
 }
 
 #[derive(PartialEq)]
@@ -31,8 +35,23 @@ pub enum Descriptors {
 
 /// `None` on a thread of the program's.
 pub fn current() -> Option<&'static BareThread> {
-    let tid = Tid::current();
+    // The file thread lives only while the helper does.
+    let tid = HELPER.tid().map(|_| Tid::current())?;
     [&HELPER, &FILE_THREAD].into_iter().find(|thread| thread.tid() == Some(tid))
+}
+
+/// The CPU time of both, and of their predecessors in this image.
+pub fn cpu_ns() -> u64 {
+    HELPER.cpu_ns() + FILE_THREAD.cpu_ns()
+}
+
+/// For a forked child, which inherits neither.
+pub fn after_fork() {
+    for thread in [&HELPER, &FILE_THREAD] {
+        thread.forget();
+        thread.earlier_cpu_ns.store(0, SeqCst);
+        thread.total_cpu_ns.store(0, SeqCst);
+    }
 }
 
 /// These threads write to the live file, so they must be able to take SIGBUS. They start with it blocked, and block it
@@ -43,7 +62,12 @@ pub fn unblock_sigbus() {
 
 impl BareThread {
     const fn new() -> Self {
-        Self { tid: AtomicTid(AtomicU32::new(0)), stack: AtomicUsize::new(0) }
+        Self {
+            tid: AtomicTid(AtomicU32::new(0)),
+            stack: AtomicUsize::new(0),
+            earlier_cpu_ns: AtomicU64::new(0),
+            total_cpu_ns: AtomicU64::new(0),
+        }
     }
 
     /// `None` if it is not running.
@@ -64,6 +88,7 @@ impl BareThread {
         use libc::{CLONE_FILES, CLONE_FS, CLONE_PARENT_SETTID, CLONE_SIGHAND, CLONE_SYSVSEM, CLONE_THREAD, CLONE_VM};
         let stack = Some(self.stack.load(SeqCst)).filter(|&it| it != 0).or_else(|| memory::map_stack(STACK_BYTES))?;
         self.stack.store(stack, SeqCst);
+        self.earlier_cpu_ns.store(self.total_cpu_ns.load(SeqCst), SeqCst);
         let flags = CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_PARENT_SETTID;
         let flags = if descriptors == Descriptors::Shared { flags | CLONE_FILES } else { flags };
         let mask = signal::change_mask(libc::SIG_SETMASK, u64::MAX);
@@ -71,6 +96,16 @@ impl BareThread {
         let tid = unsafe { crate::arch::start_thread(flags, stack + STACK_BYTES, self.tid.0.as_ptr(), run, argument) };
         signal::change_mask(libc::SIG_SETMASK, mask);
         (tid > 0).then_some(())
+    }
+
+    fn cpu_ns(&self) -> u64 {
+        let total_ns = self.earlier_cpu_ns.load(SeqCst) + self.tid().and_then(usage::cpu_ns).unwrap_or(0);
+        self.total_cpu_ns.fetch_max(total_ns, SeqCst).max(total_ns)
+    }
+
+    /// The last thing that it does, since its clock ends with it.
+    pub fn note_stop(&self) {
+        self.cpu_ns();
     }
 
     /// After it has been told to end.
@@ -85,8 +120,7 @@ impl BareThread {
         self.forget();
     }
 
-    /// For a forked child too, which does not inherit it.
-    pub fn forget(&self) {
+    fn forget(&self) {
         self.tid.store(None, SeqCst);
     }
 }

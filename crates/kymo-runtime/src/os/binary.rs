@@ -250,8 +250,7 @@ impl Binary {
         let page_of = |address: u64| address & !(page_bytes() as u64 - 1);
         let extent =
             |it: &libc::Elf64_Phdr| it.p_vaddr.wrapping_add(self.bias)..it.p_vaddr.wrapping_add(self.bias) + it.p_memsz;
-        // SAFETY: the loader's own list.
-        let segments = unsafe { &*self.segments };
+        let segments = self.segments();
         let around = |kind| segments.iter().find(|it| it.p_type == kind && extent(it).contains(&range.start));
         let segment = around(libc::PT_LOAD)?;
         // After relocation, the loader protects whole pages only.
@@ -265,6 +264,18 @@ impl Binary {
         protect(usual | MprotectFlags::WRITE)?;
         write();
         protect(usual)
+    }
+
+    /// The loader's own list.
+    pub fn segments(&self) -> &[libc::Elf64_Phdr] {
+        // SAFETY: it stays for as long as the binary is loaded.
+        unsafe { &*self.segments }
+    }
+
+    /// The file addresses that the loader writes to.
+    pub fn relocated_places(&self) -> impl Iterator<Item = u64> {
+        let tables = [self.table::<Relocation>(DT_RELA, DT_RELASZ), self.table(DT_JMPREL, DT_PLTRELSZ)];
+        tables.into_iter().flatten().map(|relocation| relocation.place)
     }
 
     /// See [`stem`].

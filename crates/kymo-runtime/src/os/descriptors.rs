@@ -15,7 +15,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::futex;
 
 use super::bare_thread::{self, Descriptors, FILE_THREAD};
-use super::{signal, text};
+use super::{idle_helper, signal, text};
 
 /// The requests that wait, newest first.
 static QUEUE: AtomicPtr<FileRequest> = AtomicPtr::new(CLOSED);
@@ -89,6 +89,7 @@ fn run_on_file_thread(work: &mut dyn FnMut()) {
         (newest != CLOSED).then_some(request)
     };
     if SERVED_PID.load(SeqCst) == super::pid() && QUEUE.fetch_update(SeqCst, SeqCst, push).is_ok() {
+        idle_helper::activate();
         wake();
         // SAFETY: it is the local above.
         let is_done = unsafe { &(*request).is_done };
@@ -140,6 +141,7 @@ pub fn start_serving() {
             let wake_ups = WAKE_UPS.load(SeqCst);
             if MUST_STOP.load(SeqCst) {
                 refuse_requests();
+                FILE_THREAD.note_stop();
                 return 0;
             }
             serve_waiting(null_mut());
@@ -166,7 +168,6 @@ pub fn stop_serving() {
 pub fn after_fork() {
     QUEUE.store(CLOSED, SeqCst);
     PROGRAM_HAS_THREADS.store(false, Relaxed);
-    FILE_THREAD.forget();
 }
 
 /// Whether a thread can swap the program's table for an empty one of its own, as it can from Linux 5.9 on.

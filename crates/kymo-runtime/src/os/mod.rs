@@ -12,6 +12,7 @@ pub mod binary;
 pub mod descriptors;
 pub mod file;
 pub mod foreign_memory;
+pub mod idle_helper;
 pub mod list;
 pub mod map;
 pub mod memory;

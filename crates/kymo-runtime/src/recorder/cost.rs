@@ -11,13 +11,13 @@ use super::facts::FactBatch;
 #[derive(Default)]
 pub struct ImageCost {
     pub starts_ns: AtomicU64,
-    pub own_threads_ns: AtomicU64,
+    pub load_ns: AtomicU64,
     pub interruption_ns: AtomicU64,
 }
 
 pub fn add_facts<const BYTES: usize>(image: &Image, batch: &mut FactBatch<BYTES>) {
-    let ImageCost { starts_ns, own_threads_ns, interruption_ns } = &image.cost;
-    let [starts_ns, own_threads_ns, interruption_ns] =
-        [starts_ns, own_threads_ns, interruption_ns].map(|total| total.load(Relaxed));
-    batch.add(Cost { starts_ns, own_threads_ns, interruption_ns });
+    let ImageCost { starts_ns, load_ns, interruption_ns } = &image.cost;
+    let [starts_ns, load_ns, interruption_ns] = [starts_ns, load_ns, interruption_ns].map(|total| total.load(Relaxed));
+    let own_threads_ns = crate::os::bare_thread::cpu_ns();
+    batch.add(Cost { starts_ns, load_ns, own_threads_ns, interruption_ns });
 }

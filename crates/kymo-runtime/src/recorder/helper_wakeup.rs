@@ -7,6 +7,7 @@ use rustix::thread::futex;
 static REQUESTED: AtomicU32 = AtomicU32::new(0);
 
 pub fn request() {
+    crate::os::idle_helper::activate();
     if REQUESTED.swap(1, SeqCst) == 0 {
         let _ = futex::wake(&REQUESTED, futex::Flags::PRIVATE, 1);
     }

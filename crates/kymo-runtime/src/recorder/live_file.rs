@@ -1,5 +1,7 @@
 //! The live file: a shared mapping whose slots hold the open chunks, and the counts of what was lost.
 //!
+//! A process that may be brief makes the file only when it needs a slot, or has lived on for a while.
+//!
 //! A store into a mapping raises SIGBUS once its file has been cut, has gone stale on a server, or is over its quota. The
 //! slot then becomes private memory, and the store is repeated there.
 
@@ -9,7 +11,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, fence};
 
 use kymo_format::chunk::{Header, Kind};
-use kymo_format::fact::Notice;
+use kymo_format::fact::{ClockPair, Notice};
 use kymo_format::live::{Losses, SLOT_ALIGNMENT};
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
@@ -47,6 +49,9 @@ const _: () = assert!(size_of::<LossCounters>() == size_of::<Losses>());
 pub struct LiveFile {
     path: &'static CStr,
     bytes: AtomicU64,
+    is_begun: AtomicBool,
+    /// From then on a missing file has been removed, and must stay so.
+    was_opened: AtomicBool,
     is_abandoned: AtomicBool,
     slots: Pool<Slot>,
     mapped_counters: AtomicPtr<LossCounters>,
@@ -57,7 +62,9 @@ impl LiveFile {
     pub fn new(path: &'static CStr) -> Self {
         Self {
             path,
-            bytes: AtomicU64::new(0),
+            bytes: AtomicU64::new(first_slot_bytes() as u64),
+            is_begun: AtomicBool::new(false),
+            was_opened: AtomicBool::new(false),
             is_abandoned: AtomicBool::new(false),
             slots: Pool::new(),
             mapped_counters: AtomicPtr::default(),
@@ -65,32 +72,53 @@ impl LiveFile {
         }
     }
 
-    /// Makes the file, with the first slot for a copy of the loss counters.
+    /// Makes the file, unless that has been begun, with the first slot for a copy of the loss counters.
     pub fn create(&self, image: &Image) {
-        if let Some(first) = self.add_slot(image, SLOT_ALIGNMENT) {
+        if self.is_begun.swap(true, Relaxed) {
+            return;
+        }
+        if let Some(first) = self.add_slot_at(image, 0, first_slot_bytes()) {
             self.mapped_counters.store(first.shared().records().cast(), Release);
             self.copy_counters();
         }
+        // A second pair converts the ticks of a process that is killed early. It also tells readers to expect this file.
+        let now = image.clock.read();
+        image.write(ClockPair { tick: now.cycles, monotonic_ns: now.monotonic_ns, realtime_ns: now.realtime_ns });
+    }
+
+    /// Until then the image has recorded nothing but facts.
+    pub fn is_begun(&self) -> bool {
+        self.is_begun.load(Relaxed)
+    }
+
+    pub fn is_made(&self) -> bool {
+        !self.mapped_counters.load(Acquire).is_null()
     }
 
     /// An empty slot of `bytes`, or of whole pages where that is more: in the file if possible, else in private memory.
     pub fn add_slot(&self, image: &Image, bytes: usize) -> Option<&'static Slot> {
         kymo_format::limits::CHUNK_BYTES.check(bytes as u64).ok()?;
-        let (slot, bytes) = (self.slots.take()?, bytes.next_multiple_of(crate::arch::page_bytes()));
-        let shared = self.map_shared(image, bytes);
+        self.create(image);
+        let bytes = bytes.next_multiple_of(crate::arch::page_bytes());
+        self.add_slot_at(image, self.bytes.fetch_add(bytes as u64, Relaxed), bytes)
+    }
+
+    fn add_slot_at(&self, image: &Image, offset: u64, bytes: usize) -> Option<&'static Slot> {
+        let slot = self.slots.take()?;
+        let shared = self.map_shared(image, offset, bytes);
         // SAFETY: either mapping is of that size, and is never unmapped.
         unsafe { slot.attach(shared.or_else(|| memory::map(bytes))?, bytes, shared.is_none()) };
         Some(slot)
     }
 
-    fn map_shared(&self, image: &Image, bytes: usize) -> Option<NonNull<u8>> {
+    fn map_shared(&self, image: &Image, offset: u64, bytes: usize) -> Option<NonNull<u8>> {
         if self.is_abandoned.load(Relaxed) {
             return None;
         }
         let (mapped, is_slow) = descriptors::with_private_table(|_| {
             let started = image.clock.microseconds();
             (
-                self.reserve_and_map(image, bytes),
+                self.reserve_and_map(image, offset, bytes),
                 image.clock.microseconds().saturating_sub(started) > SLOW_RESERVATION_US,
             )
         });
@@ -110,10 +138,11 @@ impl LiveFile {
         image.notice(notice, errno);
     }
 
-    fn reserve_and_map(&self, image: &Image, bytes: usize) -> Result<NonNull<u8>, Errno> {
-        let offset = self.bytes.fetch_add(bytes as u64, Relaxed);
+    fn reserve_and_map(&self, image: &Image, offset: u64, bytes: usize) -> Result<NonNull<u8>, Errno> {
         file::check_size_limit(offset + bytes as u64)?;
-        let file = file::open(self.path, if offset == 0 { OFlags::RDWR | OFlags::CREATE } else { OFlags::RDWR })?;
+        let creation = if self.was_opened.load(Relaxed) { OFlags::empty() } else { OFlags::CREATE };
+        let file = file::open(self.path, OFlags::RDWR | creation)?;
+        self.was_opened.store(true, Relaxed);
         write_zeros(image, &file, offset..offset + bytes as u64)?;
         // SAFETY: the kernel chooses a free address.
         let start =
@@ -174,9 +203,13 @@ impl LiveFile {
     }
 
     /// The file stays if there were losses, since the stream may have had no room to tell of them.
-    pub fn remove(&self) {
-        if !self.has_losses() {
+    pub fn remove(&self, image: &Image) {
+        if self.has_losses() {
+            self.create(image);
+        } else if self.is_begun.swap(true, Relaxed) {
             let _ = rustix::fs::unlink(self.path);
+        } else {
+            self.is_abandoned.store(true, Relaxed);
         }
     }
 
@@ -234,6 +267,10 @@ impl LiveFile {
         let [samples, events, facts, cause] = [samples, events, facts, cause].map(|counter| counter.load(Relaxed));
         Losses { samples, events, facts, cause }
     }
+}
+
+fn first_slot_bytes() -> usize {
+    SLOT_ALIGNMENT.max(crate::arch::page_bytes())
 }
 
 /// Claims the blocks, so that a full disk shows here. `fallocate` would not do: NFS before 4.2 and Lustre on ZFS lack it,

@@ -119,7 +119,8 @@ pub fn current_in_handler(image: &'static Image) -> Option<ThreadInfo> {
 
 pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<()> {
     let (tid, stack) = (Tid::current(), stack.range());
-    let (cpu_ns, preempted_ns) = if number == 0 { (cpu_ns(tid).unwrap_or(0), preempted_ns(tid)) } else { (0, 0) };
+    let cpu_ns = if number == 0 { os::usage::own_cpu_ns() } else { 0 };
+    let preempted_ns = if number == 0 && image.fork_depth == 0 { preempted_ns(tid) } else { 0 };
     let prepare = |thread: &ThreadRecord| {
         thread.number.store(number, Relaxed);
         thread.stack.0.store(stack.start, Relaxed);

@@ -1,5 +1,6 @@
 //! `kymo run` around the program: its processes and signals, its job, and the machine that it finds.
 
+mod brief_lives;
 mod doctor;
 mod jobs;
 mod launch;

@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use super::built_in::{Selected, seconds, write_unavailable};
 use crate::arch::page_bytes;
 use crate::os::text::{self, CStrBuffer};
-use crate::os::{bare_thread, file, usage};
+use crate::os::{bare_thread, file, idle_helper, usage};
 use crate::recorder::Image;
 
 /// Counters that were said to be unavailable, as bits by id.
@@ -72,7 +72,8 @@ impl ProcFiles {
     fn program_io(&mut self, image: &Image) -> Option<[u64; 2]> {
         let helper = bare_thread::HELPER.tid().map_or(0, |tid| tid.0);
         let helper = format_args!("/proc/self/task/{helper}/io");
-        let [helper_read, helper_written] = self.helper_io.read_io(helper).unwrap_or_default();
+        let helper_io = idle_helper::is_active().then(|| self.helper_io.read_io(helper)).flatten();
+        let [helper_read, helper_written] = helper_io.unwrap_or_default();
         let [read, written] = self.io.read_io(format_args!("/proc/self/io"))?;
         let own_written = helper_written + image.stream.bytes_from_program_threads();
         let [most_read, most_written] = &HIGHEST_IO_BYTES;

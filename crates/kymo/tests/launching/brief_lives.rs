@@ -1,0 +1,73 @@
+//! Threads and processes that end at once are still counted, sampled and charged for.
+
+use std::fs;
+
+use crate::support::{EXPERIMENT, Row, Run, Scratch, Table, wait_until};
+
+const FLAGS: &[&str] = &["-O2", "-g", "-pthread"];
+
+fn printed(output: &str, name: &str) -> f64 {
+    Row(serde_json::from_str(output).unwrap()).number(name)
+}
+
+#[test]
+fn timed_threads_and_children_far_shorter_than_a_tick_get_their_due() {
+    for what in ["threads", "children"] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gcc", "brief_lives.c", FLAGS);
+        let run = scratch.kymo_run(&["-q"], &[&program, what, "4000", "1500000", "exit"]).succeed();
+        scratch.profile().assert_burned("brief_life", printed(&run.stdout, "steps_s"));
+    }
+}
+
+#[test]
+fn children_that_are_killed_at_once_are_counted_and_lose_nothing() {
+    for hooks in [&[][..], &["-finstrument-functions"]] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gcc", "brief_lives.c", &[FLAGS, hooks].concat());
+        scratch.kymo_run(&["-q"], &[&program, "children", "50", "0", "kill"]).finish();
+        let profile = scratch.profile();
+        let processes = profile.table("processes");
+        assert_eq!(processes.with("signal", 9).rows.len(), 51, "{processes}");
+        assert!(!processes.warnings.contains("missing") && !processes.warnings.contains("damaged"), "{processes}");
+        if !hooks.is_empty() {
+            assert_eq!(profile.table("regions").with("name", "brief_life").sum("calls"), 50.0);
+        }
+    }
+}
+
+#[test]
+fn each_program_of_a_shell_loop_has_a_row() {
+    for shell in ["dash", "bash"] {
+        let scratch = Scratch::new();
+        let script = "i=0; while [ $i -lt 100 ]; do /bin/true; i=$((i + 1)); done";
+        // A forked child that is sampled before its exec would have a row too.
+        let processes = scratch.record(&["--rate", "0"], &[shell, "-c", script]).table("processes");
+        let programs = processes.with("command", "/bin/true").with("exit_code", 0);
+        assert_eq!((processes.rows.len(), programs.rows.len()), (101, 100), "{processes}");
+        assert!(!processes.warnings.contains("missing"), "{processes}");
+    }
+}
+
+#[test]
+fn a_brief_descendant_that_can_open_no_file_still_records_its_exit() {
+    let scratch = Scratch::new();
+    let script = "for i in 1 2 3 4 5; do (ulimit -n 3; exit 3); done; exit 0";
+    let processes = scratch.record(&[], &["sh", "-c", script]).table("processes");
+    assert_eq!(processes.with("exit_code", 3).rows.len(), 5, "{processes}");
+}
+
+#[test]
+fn descendants_that_only_sleep_can_be_steered_and_seen() {
+    let scratch = Scratch::new();
+    scratch.command_line(&["mkfifo", "gate"]).succeed();
+    let script = "exec 3<>gate; (read line <&3) & sh -c 'echo ready; read line <&3' & wait";
+    let job = scratch.kymo_run(&["-q"], &["sh", "-c", script]).start();
+    job.wait_for_output("ready");
+    let rows = |words: &[&str]| Table::parse(&scratch.kymo().args(words).args(["--format", "json"]).succeed());
+    wait_until("all three sleep", || rows(&["stacks", EXPERIMENT]).with("state", "blocked").rows.len() == 3);
+    let answers = rows(&["ctl", EXPERIMENT, "pause", "--wait", "120s"]);
+    assert_eq!((answers.rows.len(), answers.with("acknowledged", true).rows.len()), (3, 3), "{answers}");
+    fs::write(scratch.join("gate"), "\n\n").unwrap();
+    assert!(job.finish().status.success());
+}
