@@ -31,6 +31,7 @@ pub trait Evidence: Serialize {
 }
 
 pub const BUSY_MACHINE: &str = "busy_machine";
+pub const PROFILING_COST: &str = "profiling_cost";
 
 impl Finding {
     /// Fills in `kind`, `evidence` and `text`.
@@ -46,7 +47,7 @@ impl Finding {
 
     /// Whether it limits how far the figures can be trusted.
     pub fn is_warning(&self) -> bool {
-        self.is_gap() || self.kind == BUSY_MACHINE
+        self.is_gap() || [BUSY_MACHINE, PROFILING_COST].contains(&self.kind)
     }
 
     /// The gain, or 0.

@@ -99,9 +99,7 @@ fn losses(job: &Job) -> impl Iterator<Item = Gap> {
             let dropped = |why: &str| Gap::new(format!("{at_least}{records} records of {who} were dropped{why}."));
             match cause & !Losses::MAY_BE_MORE {
                 0 => dropped(""),
-                Losses::OVER_MAX_SIZE => {
-                    dropped(": the recording reached --max-size").advise("Raise that, or lower --rate.")
-                }
+                Losses::OVER_MAX_SIZE => dropped(": --max-size had no room for them").advise("Raise that."),
                 number => dropped(&format!(": {}", system_error(number))).advise("Record to another place with -o."),
             }
         })
@@ -112,7 +110,7 @@ fn notices(job: &Job) -> impl Iterator<Item = Gap> {
     let mut by_notice: BTreeMap<(u32, u32), Vec<&Process>> = BTreeMap::new();
     let is_harmless = |notice: &&Notice| match notice.kind {
         Notice::RELAY_REFUSED => job.processes.len() <= MOST_HARMLESS_POLLERS,
-        kind => kind == Notice::PERF_REFUSED,
+        kind => [Notice::PERF_REFUSED, Notice::MPI_THINNED].contains(&kind),
     };
     for process in job.selected() {
         for notice in process.recorded.notices.iter().filter(|notice| !is_harmless(notice)) {

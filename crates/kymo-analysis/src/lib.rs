@@ -23,6 +23,7 @@ mod gaps;
 pub mod live;
 mod mpi_overview;
 mod opening;
+mod overhead;
 mod overview;
 mod planner;
 mod source;

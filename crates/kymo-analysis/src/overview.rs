@@ -8,7 +8,6 @@ use kymo_job::{Ending, Process, Rank, ThreadNumber};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::source::Threads;
 use crate::{Analysis, By, sources};
 
 /// A binary with less of the sampled time is not worth a note.
@@ -93,9 +92,8 @@ impl Analysis {
             overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
             overview.samples += totals.samples;
             overview.cpu_s += cpu.total_s();
-            let cost = sources::cost(self, process, Threads::All);
-            overview.events = overview.events.saturating_add(cost.events);
-            overview.overhead_s += process.overhead_s(&totals) + cost.seconds;
+            overview.events = overview.events.saturating_add(sources::events(self, process));
+            overview.overhead_s += self.overhead(process, None).total_s();
         }
         pids.sort_unstable();
         pids.dedup();

@@ -31,8 +31,8 @@ bitflags::bitflags! {
         const DEVICES = 1 << 6;
 
         /// The passes that count events, from which kymo's own overhead is estimated.
-        const COST = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
-        const FINDINGS = Self::COST.bits() | Self::BLAME.bits();
+        const EVENTS = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
+        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits();
         /// The passes whose gaps also affect a timeline.
         const SPANS = Self::CALLS.bits() | Self::MPI_TOTALS.bits();
     }

@@ -1,47 +1,28 @@
-//! The reading side of a source: what its facts mean, what its figures lack, what it cost, and its spans.
+//! The reading side of a source: what its facts mean, what its figures lack, how many events it had, and its spans.
 //!
 //! Every process's names, counts and notices are in its `recorded`, whatever their kind, and its chunks in
 //! `recorded.image`. Names that go on the stack of open regions need nothing here: they are timed as regions.
 
 use kymo_format::fact::Notice;
+use kymo_format::settings::Settings;
 use kymo_job::{Name, Process, ThreadNumber};
 
 use crate::finding::Gap;
 use crate::spans::{Edges, Interval, Label, Labels, Records};
 use crate::{Analysis, Passes};
 
-/// The estimated overhead of recording some events. Samples measure their own.
-#[derive(Clone, Copy, Default)]
-pub struct Cost {
-    pub events: u64,
-    pub seconds: f64,
+/// What a user should know where recording one source's events takes much of the time.
+#[derive(Clone)]
+pub struct Burden {
+    /// What the time went to, in the plural.
+    pub events: &'static str,
+    /// A sentence on what that makes wrong in the figures.
+    pub distortion: &'static str,
+    /// One sentence, with a flag.
+    pub advice: &'static str,
 }
 
-impl Cost {
-    pub fn of(events: u64, each_ns: u64) -> Self {
-        Self { events, seconds: events as f64 * each_ns as f64 / 1e9 }
-    }
-}
-
-impl std::iter::Sum for Cost {
-    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
-        let add = |a: Self, b: Self| Self { events: a.events.saturating_add(b.events), seconds: a.seconds + b.seconds };
-        costs.fold(Self::default(), add)
-    }
-}
-
-/// One thread of a process, or all of it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Threads {
-    All,
-    Only(ThreadNumber),
-}
-
-impl Threads {
-    pub fn has(self, thread: ThreadNumber) -> bool {
-        self == Self::All || self == Self::Only(thread)
-    }
-}
+pub const LOWER_BUDGET: &str = "Run with the default --budget of 5.";
 
 /// A source's own number for a track that is no thread of the program.
 pub type TrackKey = (u64, u32);
@@ -59,9 +40,14 @@ pub trait Source: Sync {
         Vec::new()
     }
 
-    /// This source's overhead in the selected time. It may use the results of [`Passes::COST`].
-    fn cost(&self, _analysis: &Analysis, _process: &Process, _threads: Threads) -> Cost {
-        Cost::default()
+    /// How often this source's hooks ran in the selected time. It may use the results of [`Passes::EVENTS`]. What they
+    /// cost is measured by the runtime and the samples, for all sources alike.
+    fn events(&self, _analysis: &Analysis, _process: &Process) -> u64 {
+        0
+    }
+
+    fn burden(&self, _settings: &Settings) -> Option<Burden> {
+        None
     }
 
     /// The labels that a name's spans can have, if the name is this source's. [`Labels::of_name`] gives the first.

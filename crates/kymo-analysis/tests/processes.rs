@@ -195,6 +195,7 @@ fn threads_have_their_own_times_and_sleepers_do_not_count() {
             periods: 1,
             period: period_ns,
             reached_root: true,
+            region: 0,
             previous_cost_ticks: 6400,
             stack: STACK,
         }],
@@ -282,6 +283,7 @@ fn absurd_numbers_under_good_checksums_cause_no_panic() {
                     periods: a >> 2,
                     period: b,
                     reached_root: true,
+                    region: 0,
                     previous_cost_ticks: c,
                     stack: STACK,
                 };

@@ -69,8 +69,15 @@ fn with_faults(declaring_ranks: u32) -> [SyntheticImage; 2] {
             image.fact(fact::Metric { id, ..FAULTS });
         }
         let stack = &[step, norm];
-        let sample =
-            Sample { tick: ticks(1.0), periods: 7, period: 100, reached_root: true, previous_cost_ticks: 0, stack };
+        let sample = Sample {
+            tick: ticks(1.0),
+            periods: 7,
+            period: 100,
+            reached_root: true,
+            region: 0,
+            previous_cost_ticks: 0,
+            stack,
+        };
         image.busy(0, 0.0, 3.0, &[step]).samples_of(MetricId(id as u8), 0, &[sample]);
         image
     })

@@ -17,6 +17,8 @@ pub struct Figure {
 enum Target {
     AtMost(f64),
     AtLeast(f64),
+    /// Of zero.
+    Within(f64),
 }
 
 impl Figure {
@@ -36,12 +38,20 @@ impl Figure {
         Self { target: Some(Target::AtLeast(limit)), ..self }
     }
 
+    pub fn within(self, limit: f64) -> Self {
+        Self { target: Some(Target::Within((limit * 10.0).round() / 10.0)), ..self }
+    }
+
     fn target_and_verdict(&self) -> Option<(String, &'static str)> {
         let (sign, limit, is_met) = match self.target? {
             Target::AtMost(limit) => ('≤', limit, self.value <= limit),
             Target::AtLeast(limit) => ('≥', limit, self.value >= limit),
+            Target::Within(limit) => ('±', limit, self.value.abs() <= limit),
         };
-        let is_close = self.interval.is_some_and(|(low, high)| low < limit && limit < high);
+        let is_close = self.interval.is_some_and(|(low, high)| {
+            let holds = |bound: f64| low < bound && bound < high;
+            holds(limit) || sign == '±' && holds(-limit)
+        });
         let verdict = match (is_met, is_close) {
             (true, false) => "met",
             (true, true) => "met, within noise",
@@ -92,6 +102,7 @@ mod tests {
         assert_eq!(verdict(figure().at_most(11.0)), "met, within noise");
         assert_eq!(verdict(figure().at_least(11.0)), "missed, within noise");
         assert_eq!(verdict(figure().at_most(5.0)), "missed");
+        assert_eq!(verdict(Figure::new("", -6.0, "").within(5.0)), "missed");
         assert_eq!(verdict(Figure::new("", f64::NAN, "").at_most(5.0)), "missed");
     }
 }

@@ -4,11 +4,18 @@ use crate::bench::Bench;
 
 const SILICON_CARBIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo/tests/programs/silicon_carbide.in");
 const LONG_MELT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/long_melt.lammps");
+const LONG_SILICON_CARBIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/long_silicon_carbide.in");
+
+pub fn lammps(steps: &str) -> Vec<&str> {
+    vec!["lmp", "-in", LONG_MELT, "-var", "steps", steps, "-log", "none"]
+}
+
+/// With a finer grid and more k-points.
+pub fn long_espresso() -> Vec<&'static str> {
+    vec!["pw.x", "-in", LONG_SILICON_CARBIDE]
+}
 
 /// Each one's name and command.
 pub fn all(bench: &Bench) -> [(&'static str, Vec<&'static str>); 2] {
-    [
-        ("LAMMPS", vec!["lmp", "-in", LONG_MELT, "-var", "steps", bench.size("3000", "50"), "-log", "none"]),
-        ("Quantum ESPRESSO", vec!["pw.x", "-in", SILICON_CARBIDE]),
-    ]
+    [("LAMMPS", lammps(bench.size("3000", "50"))), ("Quantum ESPRESSO", vec!["pw.x", "-in", SILICON_CARBIDE])]
 }

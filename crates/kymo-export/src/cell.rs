@@ -41,7 +41,7 @@ impl Type {
             Some(Value::Bool(_)) => Self::Bool,
             Some(Value::Integer(_)) => Self::Integer,
             Some(Value::Number(_)) => Self::Number,
-            None if name == "throttled" => Self::Bool,
+            None if matches!(name, "throttled" | "estimated") => Self::Bool,
             None if INTEGER_COLUMNS.split(' ').any(|word| word == last_word) => Self::Integer,
             _ => Self::Text,
         }

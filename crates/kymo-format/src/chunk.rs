@@ -30,10 +30,13 @@ impl MetricId {
 pub struct Codec(pub u8);
 
 impl Codec {
-    /// As they are. The recorded process writes nothing else, since compressing would cost it time.
+    /// As they are. The recorded process compresses nothing, since that would cost it time.
     pub const PLAIN: Self = Self(0);
     /// Their length as a number, and then their raw DEFLATE stream (RFC 1951).
     pub const DEFLATE: Self = Self(1);
+    /// Like [`Self::PLAIN`], for samples that were chosen from more, and weigh more in their place. Such a chunk is
+    /// whole, so it replaces the copies that were stored while it was open, however long they are.
+    pub const THINNED: Self = Self(2);
     /// As version 1 coded them. No file has this: a reader gives it to that version's chunks.
     pub const VERSION_1: Self = Self(u8::MAX);
 }

@@ -24,7 +24,7 @@ pub fn to_deflated_chunk(header: Header, records: &[u8]) -> Vec<u8> {
 /// What is past a limit is refused before anything is allocated for it.
 pub fn records<'a>(header: &Header, stored: &'a [u8]) -> Result<Cow<'a, [u8]>, Refusal> {
     Ok(match header.codec {
-        Codec::PLAIN => stored.into(),
+        Codec::PLAIN | Codec::THINNED => stored.into(),
         Codec::VERSION_1 => version_1::records(header, stored).into(),
         Codec::DEFLATE => {
             let (length, deflated) = inflated_length(stored)?;

@@ -19,7 +19,7 @@ facts! {
         command: &'a [u8],
         /// The timer component's name.
         clock: &'a [u8],
-        /// What one sampling interruption is taken to cost on this machine, beside the handler's measured time.
+        /// Version 1's guess at [`Cost::interruption_ns`]. Later versions write 0.
         interruption_ns: u64,
     }
 
@@ -261,6 +261,16 @@ facts! {
         own_threads_ns: u64,
         /// What one sample's interruption takes, beside the handler's own time. 0 until it has been measured.
         interruption_ns: u64,
+    }
+
+    /// The time that one thread has spent on its events so far. A later fact replaces an earlier one.
+    #[cfg_attr(feature = "std", derive(serde::Serialize, serde::Deserialize))]
+    ThreadCost {
+        thread: u32,
+        /// In the hooks and wrappers of the events that read the clock, scaled from those that timed themselves.
+        hook_ticks: u64,
+        /// In appending their chunks, which is mostly the kernel's work.
+        storing_ticks: u64,
     }
 
     /// A thread has ended before its image.

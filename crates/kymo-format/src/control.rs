@@ -12,7 +12,7 @@ use crate::capture::Capture;
 use crate::settings::{Flag, Settings};
 use crate::wire::Reader;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// Old marks are dropped to keep the file within this, which a process reads into a fixed buffer.
 pub const MAX_BYTES: usize = 16 << 10;
 pub const MAX_MARKS_BYTES: usize = MAX_BYTES - size_of::<u32>() - size_of::<Head>();
@@ -26,13 +26,17 @@ pub struct Steering {
     /// 0 or 1.
     pub is_paused: u32,
     pub rate_hz: u32,
+    /// 0 or 1: whether the rate falls from `rate_hz` as the run lengthens.
+    pub is_rate_auto: u32,
+    pub unused: u32,
     pub capture: Capture,
 }
 
 impl From<&Settings> for Steering {
     fn from(settings: &Settings) -> Self {
         let is_paused = settings.has(Flag::START_PAUSED).into();
-        Self { is_paused, rate_hz: settings.rate_hz, capture: settings.capture }
+        let is_rate_auto = settings.has(Flag::AUTO_RATE).into();
+        Self { is_paused, rate_hz: settings.rate_hz, is_rate_auto, unused: 0, capture: settings.capture }
     }
 }
 
@@ -92,6 +96,7 @@ impl Head {
         }
         if asked.rate > seen {
             current.rate_hz = wanted.rate_hz.min(crate::settings::MAX_RATE_HZ);
+            current.is_rate_auto = wanted.is_rate_auto;
         }
         if asked.period > seen {
             current.capture.period_us = wanted.capture.period_us;

@@ -4,7 +4,8 @@
 //!
 //! | Field | Holds |
 //! |---|---|
-//! | head | `added << 3`, plus 4 if `period` follows, 2 if `periods` does, and 1 if the stack did not reach its root |
+//! | head | `added << 4`, plus 8 if `region` follows, 4 if `period` does, 2 if `periods` does, and 1 if the stack did not reach its root |
+//! | region | 0 at the start of a chunk, and given when it changes |
 //! | period | in the metric's unit; 0 at the start of a chunk, and given when it changes |
 //! | periods | given unless it is 1 |
 //! | time | ticks since the previous sample, or since the header's `first_tick`; wraps |
@@ -18,14 +19,15 @@ use crate::stack::{self, Frame, Interned, MAX_DEPTH, MAX_FRAME_BYTES, StackTable
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
 /// Any sample fits in this.
-pub const MAX_BYTES: usize = 6 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
+pub const MAX_BYTES: usize = 7 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
 /// Some 20 ns, which makes the usual cost one byte.
 pub const COST_TICKS: u64 = 64;
 
 const IS_INCOMPLETE: u64 = 1;
 const HAS_PERIODS: u64 = 2;
 const HAS_PERIOD: u64 = 4;
-const FLAG_BITS: u32 = 3;
+const HAS_REGION: u64 = 8;
+const FLAG_BITS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample<'a> {
@@ -35,6 +37,8 @@ pub struct Sample<'a> {
     /// How much of the metric lies between two samples.
     pub period: u64,
     pub reached_root: bool,
+    /// The OpenMP region that the thread had last joined as a worker, or 0. Version 1 has it only in OpenMP's records.
+    pub region: u32,
     pub previous_cost_ticks: u64,
     /// Root first.
     pub stack: &'a [Frame],
@@ -52,16 +56,17 @@ impl Sample<'_> {
 pub struct Context {
     tick: u64,
     period: u64,
+    region: u32,
     stacks: StackTable,
 }
 
 impl Context {
     pub fn new(first_tick: u64) -> Self {
-        Self { tick: first_tick, period: 0, stacks: StackTable::new_zeroed() }
+        Self { tick: first_tick, period: 0, region: 0, stacks: StackTable::new_zeroed() }
     }
 
     pub fn start_chunk(&mut self, first_tick: u64) {
-        (self.tick, self.period) = (first_tick, 0);
+        (self.tick, self.period, self.region) = (first_tick, 0, 0);
         self.stacks.clear();
     }
 
@@ -71,8 +76,12 @@ impl Context {
         let flag = |is_set, flag| if is_set { flag } else { 0 };
         let flags = flag(!sample.reached_root, IS_INCOMPLETE)
             | flag(sample.periods != 1, HAS_PERIODS)
-            | flag(sample.period != self.period, HAS_PERIOD);
+            | flag(sample.period != self.period, HAS_PERIOD)
+            | flag(sample.region != self.region, HAS_REGION);
         writer.number((added.len() as u64) << FLAG_BITS | flags);
+        if flags & HAS_REGION != 0 {
+            writer.number(sample.region.into());
+        }
         if flags & HAS_PERIOD != 0 {
             writer.number(sample.period);
         }
@@ -82,7 +91,7 @@ impl Context {
         writer.number(sample.tick.wrapping_sub(self.tick));
         writer.number(sample.previous_cost_ticks.saturating_add(COST_TICKS / 2) / COST_TICKS);
         self.stacks.write(added, &mut writer);
-        (self.tick, self.period) = (sample.tick, sample.period);
+        (self.tick, self.period, self.region) = (sample.tick, sample.period, sample.region);
         writer.finish()
     }
 
@@ -110,6 +119,9 @@ impl Context {
         let mut reader = Reader::new(records);
         while !reader.is_empty() {
             let head = reader.number()?;
+            if head & HAS_REGION != 0 {
+                self.region = reader.number()?.try_into().map_err(|_| Malformed)?;
+            }
             if head & HAS_PERIOD != 0 {
                 self.period = reader.number()?;
             }
@@ -118,8 +130,8 @@ impl Context {
             let previous_cost_ticks = reader.number()?.saturating_mul(COST_TICKS);
             let interned = self.stacks.read(head >> FLAG_BITS, &mut reader)?;
             let (tick, period, reached_root) = (self.tick, self.period, head & IS_INCOMPLETE == 0);
-            let sample =
-                Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: self.stacks.frames() };
+            let (region, stack) = (self.region, self.stacks.frames());
+            let sample = Sample { tick, periods, period, reached_root, region, previous_cost_ticks, stack };
             if !visit(&sample, interned) {
                 break;
             }
@@ -154,7 +166,7 @@ pub fn count(records: &[u8]) -> u64 {
     let mut reader = Reader::new(records);
     let mut skip_sample = || -> Result<(), Malformed> {
         let head = reader.number()?;
-        let numbers_before_frames = 3 + (head & (HAS_PERIOD | HAS_PERIODS)).count_ones();
+        let numbers_before_frames = 3 + (head & (HAS_REGION | HAS_PERIOD | HAS_PERIODS)).count_ones();
         (0..numbers_before_frames).try_for_each(|_| reader.number().map(drop))?;
         stack::skip_frames(head >> FLAG_BITS, &mut reader)
     };
@@ -167,7 +179,7 @@ mod tests {
     use crate::limits;
 
     fn plain(tick: u64, stack: &[Frame]) -> Sample<'_> {
-        Sample { tick, periods: 1, period: 1, reached_root: true, previous_cost_ticks: 0, stack }
+        Sample { tick, periods: 1, period: 1, reached_root: true, region: 0, previous_cost_ticks: 0, stack }
     }
 
     /// Old stacks come back among the new ones, which are enough to fill the table many times.
@@ -186,6 +198,7 @@ mod tests {
                 periods: random.u64(..4),
                 period: random.u64(1..3),
                 reached_root: random.bool(),
+                region: random.u32(..3),
                 previous_cost_ticks: random.u64(..999) * COST_TICKS,
                 stack: &stack,
             };
@@ -222,6 +235,7 @@ mod tests {
             periods: big,
             period: big,
             reached_root: true,
+            region: u32::MAX,
             previous_cost_ticks: big,
             stack: &stack,
         };
@@ -232,6 +246,6 @@ mod tests {
     fn undefined_ids_and_impossible_depths_are_refused() {
         let decode = |records: &[u8]| Context::new(0).decode(0, records, |_, _| panic!("no sample is valid"));
         assert_eq!(decode(&[0, 0, 0, 1]), Err(Refusal::Malformed));
-        assert_eq!(decode(&[0x88, 0x40, 0, 0, 0]), Err(Refusal::Past(&limits::STACK_FRAMES)));
+        assert_eq!(decode(&[0x90, 0x80, 0x01, 0, 0, 0]), Err(Refusal::Past(&limits::STACK_FRAMES)));
     }
 }

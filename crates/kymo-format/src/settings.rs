@@ -10,17 +10,46 @@ pub const FILE_BYTES: usize = HEADER_BYTES + size_of::<Settings>();
 /// Past this, the interruptions alone take much of a core.
 pub const MAX_RATE_HZ: u32 = 10_000;
 
+/// How often a thread is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// It starts at the default, and falls as the run lengthens.
+    Auto,
+    /// Samples a CPU-second; 0 is off.
+    Held(u32),
+}
+
+impl Rate {
+    /// At the start of a run.
+    pub fn hertz(self) -> u32 {
+        match self {
+            // It is prime, so that it does not keep step with a program's own period.
+            Self::Auto => 499,
+            Self::Held(hertz) => hertz,
+        }
+    }
+}
+
+impl core::fmt::Display for Rate {
+    fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Held(hertz) => hertz.fmt(out),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Settings {
-    /// Bytes of stream an image, past which samples and events are only counted.
+    /// Bytes of stream an image. Records are thinned to stay within it.
     pub max_size: u64,
     /// In nanoseconds of realtime, so that every process agrees: record only from the first to the second. 0 for no
     /// bound.
     pub window: [u64; 2],
     /// Between marks taken on a timer; 0 for none.
     pub mark_period_ns: u64,
-    /// The share of a thread's time, in millionths, above which its hot, short events are only counted.
+    /// The share of a thread's time, in millionths, that sampling and recording may take together.
     pub budget_ppm: u32,
     /// Pauses or resumes recording; 0 for none.
     pub toggle_signal: u16,
@@ -37,7 +66,6 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        // The rate is prime, so that it does not keep step with a program's own period.
         Self {
             max_size: 1 << 30,
             window: [0; 2],
@@ -45,8 +73,8 @@ impl Default for Settings {
             budget_ppm: 50_000,
             toggle_signal: 0,
             mark_signal: 0,
-            rate_hz: 499,
-            flags: 0,
+            rate_hz: Rate::Auto.hertz(),
+            flags: 1 << Flag::AUTO_RATE.0,
             clock: [0; 16],
             capture: Capture::default(),
         }
@@ -63,6 +91,16 @@ impl Settings {
 
     pub fn set(&mut self, flag: Flag, on: bool) {
         self.flags = self.flags & !(1 << flag.0) | u32::from(on) << flag.0;
+    }
+
+    pub fn set_rate(&mut self, rate: Rate) {
+        self.rate_hz = rate.hertz();
+        self.set(Flag::AUTO_RATE, rate == Rate::Auto);
+    }
+
+    /// The budget as a share of the time, unless it is off.
+    pub fn budget(&self) -> Option<f64> {
+        (self.budget_ppm != Self::NO_BUDGET).then(|| f64::from(self.budget_ppm) / 1e6)
     }
 
     pub fn clock_name(&self) -> &str {

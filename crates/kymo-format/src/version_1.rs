@@ -138,7 +138,7 @@ fn decode_samples(mut tick: u64, stored: &[u8], mut visit: impl FnMut(&Sample)) 
             guesses[place(std::mem::replace(&mut caller, frame))] = frame;
         }
         let (periods, reached_root) = (head >> 2, head & 1 == 0);
-        visit(&Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: &stack });
+        visit(&Sample { tick, periods, period, reached_root, region: 0, previous_cost_ticks, stack: &stack });
     }
     Ok(())
 }

@@ -74,7 +74,10 @@ fn rare_mpi() -> Case {
             Event::OneSided { target: peer, bytes: 8, is_get: true },
             Event::File { bytes: 8, is_write: true },
         ];
-        mpi.event(Call { site: any, entered: at(8), exited: at(9) }, Event::Polled { polls: 9, ticks: MS / 2 });
+        mpi.event(
+            Call { site: any, entered: at(8), exited: at(9) },
+            Event::Polled { polls: 9, ticks: MS / 2, is_estimated: false },
+        );
         mpi.call(any, at(9)..at(10), &[], &events);
         mpi.event(Call { site: 0, entered: at(11), exited: at(11) }, Event::Throttled { is_on: true });
         let awaited =
@@ -105,7 +108,15 @@ fn rare_facts() -> Case {
     image.fact(Name { id: 2, kind: Name::PYTHON_CODE, text: b"step", file: b"step.py", ..Name::default() });
     image.fact(Name { id: 3, kind: Name::FRAME, text: b"[named]", ..Name::default() });
     let mixed = [start, Frame::interpreted(2, 7), Frame::named(3)];
-    let fault = Sample { tick: MS, periods: 2, period: 9, reached_root: true, previous_cost_ticks: 0, stack: &mixed };
+    let fault = Sample {
+        tick: MS,
+        periods: 2,
+        period: 9,
+        reached_root: true,
+        region: 0,
+        previous_cost_ticks: 0,
+        stack: &mixed,
+    };
     image.busy(1, 0.0, 0.003, &mixed).fact(Metric { id: 1, name: b"page-faults", unit: b"faults" });
     image.samples_of(MetricId(1), 0, &[fault]);
     let stack = |depth| Stack { depth, listed: vec![1, 1].into_iter() };

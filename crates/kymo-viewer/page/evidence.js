@@ -17,6 +17,7 @@ const TABLES = new Map(
     tiny_messages: ['message_sizes', 'mpi'],
     shared_core: ['processes'],
     busy_machine: ['processes'],
+    profiling_cost: ['processes'],
     incomplete_data: ['processes'],
     repeated_transfer: ['device'],
     tiny_launches: ['device'],

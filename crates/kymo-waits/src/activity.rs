@@ -35,6 +35,8 @@ pub enum Activity {
     Call(SiteId),
     /// In an MPI call that was not recorded.
     OtherMpi,
+    /// In kymo's hooks and wrappers.
+    Kymo,
     Blocked,
     Preempted,
     System,
@@ -91,6 +93,7 @@ impl Activities {
                 (call.to_owned(), caller.unwrap_or_else(|| call.to_owned()))
             }
             Activity::OtherMpi => same("[other MPI]"),
+            Activity::Kymo => same(kymo_profile::KYMO),
             Activity::Blocked => same("[blocked]"),
             Activity::Preempted => ("[blocked]".to_owned(), "[waiting for a core]".to_owned()),
             Activity::System => same("[system]"),
@@ -101,6 +104,9 @@ impl Activities {
 
     /// `stack` is root first.
     pub(crate) fn of_stack(&self, stack: &[Frame], process: &Process) -> Activity {
+        if stack.last().is_some_and(|&leaf| process.recorded.modules.instruction(leaf) == Instruction::Runtime) {
+            return Activity::Kymo;
+        }
         let (mut own, mut leaf) = (None, None);
         for &frame in stack {
             match self.instructions.get(&process.recorded.modules.instruction(frame)) {

@@ -23,14 +23,21 @@ pub struct Unsampled {
     pub preempted_s: f64,
     /// Of a sample; 0 without sampling.
     pub period_s: f64,
+    /// The period of as many random samples as would tell as much as the thread's own.
+    pub chance_period_s: f64,
 }
+
+/// Samples that are kept at even steps through sorted stacks tell about as much as this many times more random ones.
+const THINNED_SAMPLE_WORTH: f64 = 16.0;
 
 impl Unsampled {
     pub fn estimate(process: &Process, thread: ThreadNumber, times: &ThreadTimes, period_s: f64) -> Self {
         let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
-        let recorded = &process.recorded;
+        let (recorded, samples) = (&process.recorded, process.recorded.samples.totals());
+        let thinned_share = samples.thinned_weight as f64 / samples.weight.max(1) as f64;
+        let chance_period_s = if thinned_share > 0.25 { period_s / THINNED_SAMPLE_WORTH } else { period_s };
         let Some(last) = recorded.mpi.usage_at_finalize.get(&thread).or(recorded.threads.get(&thread)) else {
-            return Self { blocked_s: missing_s, period_s, ..Self::default() };
+            return Self { blocked_s: missing_s, period_s, chance_period_s, ..Self::default() };
         };
         let at_birth = ThreadUsage { last_tick: last.first_tick, ..ThreadUsage::default() };
         let first = recorded.mpi.usage_at_start.get(&thread).unwrap_or(&at_birth);
@@ -46,7 +53,7 @@ impl Unsampled {
         let awake_s = (system_s * stretch + sampled_s * (stretch - 1.0)).min(missing_s);
         let blocked_s = if asleep_s <= missing_s { asleep_s } else { missing_s - awake_s };
         system_s = system_s.max(missing_s - blocked_s - all_preempted_s).min(missing_s - blocked_s);
-        Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s }
+        Self { blocked_s, system_s, preempted_s: missing_s - blocked_s - system_s, period_s, chance_period_s }
     }
 
     /// Makes `sampled`, in nanoseconds, add up to the `wall_ns` in which it was taken. A shortfall beyond chance

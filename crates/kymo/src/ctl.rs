@@ -61,9 +61,9 @@ enum Verb {
 
 #[derive(clap::Args)]
 struct Set {
-    /// Samples a CPU-second a thread; 0 is off
-    #[arg(long, value_name = "HZ", value_parser = units::rate, allow_negative_numbers = true)]
-    rate: Option<u32>,
+    /// Samples a CPU-second a thread; 0 is off, and `auto` falls as the run lengthens
+    #[arg(long, value_name = "auto|HZ", value_parser = units::rate, allow_negative_numbers = true)]
+    rate: Option<kymo_format::settings::Rate>,
     #[command(flatten)]
     capture: CaptureOptions,
 }
@@ -116,14 +116,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 impl Set {
     fn into_changes(self, path: &Path) -> anyhow::Result<Changes> {
-        let (rate_hz, CaptureOptions { period: period_us, backends, .. }) = (self.rate, &self.capture);
+        let (rate, CaptureOptions { period: period_us, backends, .. }) = (self.rate, &self.capture);
         // Finding the program's own counters reads every stream, so it is done only if one may be meant.
         let mut names = self.capture.counters.iter().flat_map(|list| capture::items(list.as_bytes()));
         let experiment = names.any(|name| capture::built_in(name).is_none()).then(|| Experiment::open(path));
         let known = counters::directory(experiment.transpose()?.as_ref());
         let counters = self.capture.selection(&known, |_| false).map_err(|cause| anyhow!(cause))?;
         let words = [
-            rate_hz.map(|hertz| format!("--rate {hertz}")),
+            rate.map(|rate| format!("--rate {rate}")),
             period_us.map(|us| format!("--period {:?}", Duration::from_micros(us.into()))),
             counters.map(|it| format!("--counters {}", or_all(String::from_utf8_lossy(it.names()).into_owned()))),
             backends.as_ref().map(Capture::backends).map(|it| format!("--backends {}", list(it))),
@@ -131,7 +131,7 @@ impl Set {
         let words: Vec<String> = words.into_iter().flatten().collect();
         ensure!(!words.is_empty(), "nothing to set; give --rate, --period, --counters or --backends");
         let label = format!("set {}", words.join(" "));
-        Ok(Changes { rate_hz, period_us: *period_us, counters, backends: *backends, label })
+        Ok(Changes { rate, period_us: *period_us, counters, backends: *backends, label })
     }
 }
 

@@ -12,7 +12,7 @@ use kymo_clock::Component;
 use kymo_format::capture::Capture;
 use kymo_format::counters::Backend;
 use kymo_format::filters::Filters;
-use kymo_format::settings::{Flag, Settings};
+use kymo_format::settings::{Flag, Rate, Settings};
 use kymo_launch::{ArmnnExtent, Message, Request, SpawnedWorker};
 
 use crate::capture_options::CaptureOptions;
@@ -38,17 +38,17 @@ pub struct Args {
     /// Keep no copy of the binaries
     #[arg(long)]
     no_archive: bool,
-    /// Samples a CPU-second a thread; 0 is off
-    #[arg(long, value_name = "HZ", value_parser = units::rate, allow_negative_numbers = true)]
-    #[arg(default_value_t = Settings::default().rate_hz)]
-    rate: u32,
+    /// Samples a CPU-second a thread; 0 is off, and `auto` starts at up to 499 and falls as the run lengthens
+    #[arg(long, value_name = "auto|HZ", value_parser = units::rate, allow_negative_numbers = true)]
+    #[arg(default_value_t = Rate::Auto)]
+    rate: Rate,
     /// What raises a sample
     #[arg(long, value_enum, ignore_case = true, default_value_t = Sampler::Auto)]
     sampler: Sampler,
     /// Force a timer component; `kymo doctor` lists them [default: the best]
     #[arg(long, value_name = "NAME", value_parser = usable_clock)]
     clock: Option<Component>,
-    /// Bytes a process, past which samples and events are only counted [default: 1GiB]
+    /// Bytes a process; samples and events are thinned to stay within it [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = units::size, allow_negative_numbers = true)]
     max_size: Option<u64>,
     /// Start paused, until the program, a signal or `kymo ctl` resumes the recording
@@ -60,7 +60,7 @@ pub struct Args {
     /// Record only in this range of time after the launch, such as 10s-1m
     #[arg(long, value_name = "[START-]END", value_parser = units::window, allow_hyphen_values = true)]
     window: Option<Window>,
-    /// Overhead above which hot, short events are only counted; `off` records every one [default: 5]
+    /// The share of a thread's time that recording may take; `off` records every event [default: 5]
     #[arg(long, value_name = "PERCENT", value_parser = units::budget, allow_negative_numbers = true)]
     budget: Option<u32>,
     /// Record only the instrumented functions whose names match; may be repeated
@@ -150,7 +150,8 @@ impl Args {
     }
 
     fn settings(&self, capture: Capture) -> Settings {
-        let mut settings = Settings { rate_hz: self.rate, capture, ..Settings::default() };
+        let mut settings = Settings { capture, ..Settings::default() };
+        settings.set_rate(self.rate);
         settings.max_size = self.max_size.unwrap_or(settings.max_size);
         settings.budget_ppm = self.budget.unwrap_or(settings.budget_ppm);
         settings.toggle_signal = self.signal.unwrap_or_default();

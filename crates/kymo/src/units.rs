@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kymo_format::settings::{MAX_RATE_HZ, Settings};
+use kymo_format::settings::{MAX_RATE_HZ, Rate, Settings};
 
 /// A bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -38,14 +38,18 @@ pub fn size(text: &str) -> Result<u64, String> {
 }
 
 /// Samples a second.
-pub fn rate(text: &str) -> Result<u32, String> {
+pub fn rate(text: &str) -> Result<Rate, String> {
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(Rate::Auto);
+    }
     let hertz = quantity(text, |unit| match unit {
         "" | "hz" => Some(1.0),
         "k" | "khz" => Some(1000.0),
         _ => None,
     });
     let hertz = hertz.filter(|hertz| (hertz - hertz.round()).abs() < 1e-9 && *hertz <= f64::from(MAX_RATE_HZ));
-    hertz.map(|hertz| hertz.round() as u32).ok_or_else(|| format!("write a whole number from 0 (off) to {MAX_RATE_HZ}"))
+    let rate = hertz.map(|hertz| Rate::Held(hertz.round() as u32));
+    rate.ok_or_else(|| format!("write a whole number from 0 (off) to {MAX_RATE_HZ}, or auto"))
 }
 
 /// Times after the launch.
@@ -150,8 +154,9 @@ mod tests {
     #[test]
     fn rates_are_whole_and_bounded() {
         for (text, hertz) in [("0", 0), ("499 Hz", 499), ("1.1kHz", 1100), ("10k", MAX_RATE_HZ)] {
-            assert_eq!(rate(text), Ok(hertz), "{text}");
+            assert_eq!(rate(text), Ok(Rate::Held(hertz)), "{text}");
         }
+        assert_eq!(rate(" Auto "), Ok(Rate::Auto));
         for text in ["10001", "-1", "0.5", "fast"] {
             assert!(rate(text).is_err(), "{text}");
         }

@@ -19,6 +19,8 @@ const LEAST_TINY_SHARE: f64 = 0.8;
 const LEAST_CALLS: u64 = 1_000;
 /// A call that takes longer is slow for another reason.
 const MOST_CALL_S: f64 = 50e-6;
+/// A recorded call reads the clock in the middle of its wrapper's work on either side. A counted one leaves that work out.
+const HOOK_SHARE_INSIDE: f64 = 0.5;
 const LEAST_GAIN_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.005;
 
@@ -49,12 +51,14 @@ fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
     let mut cost = |process: &Process| {
         let mut cost_s = 0.0;
         for (&thread, totals) in &analysis.mpi_totals().of(process).threads {
+            let hook_ticks = process.recorded.thread_costs.get(&thread).map_or(0, |cost| cost.hook_ticks);
+            let hooks_s = process.recorded.timeline.duration_s(hook_ticks) * process.selected_share();
+            let recorded_calls: f64 = totals.calls.values().map(|it| it.recorded_calls as f64).sum();
             for (&site, it) in
                 totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
             {
                 let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
-                let recording_s =
-                    analysis.mpi_sites().get(site).recording_within_s(it.recorded_calls, it.counted_calls);
+                let recording_s = hooks_s * HOOK_SHARE_INSIDE * it.recorded_calls as f64 / recorded_calls.max(1.0);
                 let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s - recording_s)
                     .clamp(0.0, it.calls as f64 * MOST_CALL_S);
                 cost_s += site_s;
@@ -111,7 +115,9 @@ impl Evidence for TinyMessages {
 fn waits_for_work(world: &WorldBlame) -> FxHashMap<(ProcessIndex, ThreadNumber, SiteId), f64> {
     let mut sums = FxHashMap::default();
     for waits in &world.waits {
-        let is_work = |cause: &&(Cause, f64)| !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi)));
+        let is_work = |cause: &&(Cause, f64)| {
+            !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi | Activity::Kymo)))
+        };
         let thread = world.thread(waits.thread);
         *sums.entry((thread.process, thread.thread, waits.key.site)).or_default() +=
             world.causes(waits).iter().filter(is_work).map(|cause| cause.1).sum::<f64>();

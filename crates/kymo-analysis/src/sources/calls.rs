@@ -3,21 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use kymo_format::calls::Sum;
 use kymo_format::fact::Name;
-use kymo_job::{Ending, Process};
+use kymo_format::settings::Settings;
+use kymo_job::{Ending, Process, SummedCalls};
 use kymo_profile::calls::{Measured, RegionId, Transfers, is_throttling};
 
 use crate::finding::{Gap, first_few};
-use crate::source::{Cost, Source, Threads};
+use crate::source::{Burden, LOWER_BUDGET, Source};
 use crate::wording::subject;
 use crate::{Analysis, Passes};
 
 const MOST_NAMED: usize = 5;
 const NAME_CHARACTERS: usize = 60;
-
-/// What one hook costs, as measured on a recursive function. A call is two.
-const RECORDED_HOOK_NS: u64 = 18;
-const COUNTED_HOOK_NS: u64 = 3;
 
 pub struct Calls;
 
@@ -25,24 +23,35 @@ impl Source for Calls {
     fn gaps(&self, analysis: &Analysis, passes: Passes) -> Vec<Gap> {
         let mut gaps = first_few(&analysis.counted_code().problems, "gaps are in the line counts");
         gaps.extend(repairs(analysis).into_iter().map(Gap::new));
-        gaps.extend(unmatched_patterns(analysis).chain(throttled_region(analysis)));
+        gaps.extend(unmatched_patterns(analysis).chain(throttled_region(analysis)).chain(without_spans(analysis)));
         if passes.contains(Passes::CALLS) {
             gaps.extend(from_replay(analysis).into_iter().map(Gap::new));
         }
         gaps
     }
 
-    fn cost(&self, analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
-        let recorded = analysis.call_times().of(process).iter().filter(|measured| threads.has(measured.thread));
+    fn events(&self, analysis: &Analysis, process: &Process) -> u64 {
+        let recorded = analysis.call_times().of(process).iter().map(|measured| measured.folded.events);
         // Counts have no place in time.
-        let counts =
-            process.recorded.names.counted().filter(|(count, _)| threads.has(count.thread) && process.is_whole());
-        let counted = counts.map(|(count, name)| {
+        let counted = process.recorded.names.counted().filter(|_| process.is_whole()).map(|(count, name)| {
             let hooks =
                 if name.is_region() { 2 } else { u64::from(matches!(name.kind, Name::BLOCK | Name::FORT_LINE)) };
-            Cost::of(count.count.saturating_mul(hooks), COUNTED_HOOK_NS)
+            count.count.saturating_mul(hooks)
         });
-        recorded.map(|measured| Cost::of(measured.folded.events, RECORDED_HOOK_NS)).chain(counted).sum()
+        let summed = summed_calls(process).filter(|_| process.is_whole()).map(|it| it.amount.saturating_mul(2));
+        recorded.chain(counted).chain(summed).fold(0, u64::saturating_add)
+    }
+
+    fn burden(&self, settings: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "hooks of instrumented code",
+            distortion: "In the regions table, short functions and their callers look slower than they are.",
+            advice: if settings.budget_ppm > Settings::default().budget_ppm {
+                LOWER_BUDGET
+            } else {
+                "Build without instrumentation and rely on samples, or leave hot, short functions out with -finstrument-functions-exclude-function-list."
+            },
+        })
     }
 }
 
@@ -77,6 +86,27 @@ fn quoted(name: &str) -> String {
         Some((cut, _)) => format!("'{}...'", &name[..cut]),
         None => format!("'{name}'"),
     }
+}
+
+fn summed_calls(process: &Process) -> impl Iterator<Item = SummedCalls> {
+    process.recorded.names.summed_calls().filter(|it| matches!(it.sum, Sum::Calls))
+}
+
+fn without_spans(analysis: &Analysis) -> Option<Gap> {
+    let mut summed = CountsByName::default();
+    for process in analysis.job.selected() {
+        for calls in summed_calls(process) {
+            let region = analysis.catalog().meaning(process, calls.id).region;
+            if region != RegionId::NONE {
+                summed.add(analysis.catalog().region(region).name, calls.amount);
+            }
+        }
+    }
+    let text = summed.sentence(
+        "A call was added to its totals and not stored, to stay within --max-size",
+        "Such calls are on no timeline, and ranges and --region miss them.",
+    );
+    Some(Gap::new(text?).advise("Raise the limit to keep them."))
 }
 
 fn throttled_region(analysis: &Analysis) -> Option<Gap> {

@@ -15,8 +15,16 @@ pub struct Counters;
 
 impl Source for Counters {
     fn explain(&self, notice: Notice, who: &str, _: &str) -> Option<Gap> {
-        let too_many = || Gap::new(format!("Only the first 1000 counters of {who} were kept; make fewer."));
-        (notice.kind == Notice::TOO_MANY_COUNTERS).then(too_many)
+        Some(match notice.kind {
+            Notice::TOO_MANY_COUNTERS => {
+                Gap::new(format!("Only the first 1000 counters of {who} were kept; make fewer."))
+            }
+            Notice::COUNTERS_THINNED => Gap::new(format!(
+                "The counters of {who} were captured less often than asked, to stay within --max-size."
+            ))
+            .advise("Raise that, or select fewer with --counters."),
+            _ => return None,
+        })
     }
 
     fn gaps(&self, analysis: &Analysis, _: Passes) -> Vec<Gap> {

@@ -1,15 +1,13 @@
 //! The heap: what could not be seen of it, and what recording it cost.
 
 use kymo_format::fact::Notice;
+use kymo_format::settings::Settings;
 use kymo_job::Process;
 use kymo_profile::resources;
 
 use crate::Analysis;
 use crate::finding::Gap;
-use crate::source::{Cost, Source, Threads};
-
-/// The overhead of recording one allocation and its free.
-const ALLOCATION_NS: u64 = 250;
+use crate::source::{Burden, Source};
 
 pub struct Heap;
 
@@ -35,8 +33,15 @@ impl Source for Heap {
         })
     }
 
-    /// Allocations are counted by process, so a single thread has no cost.
-    fn cost(&self, _: &Analysis, process: &Process, threads: Threads) -> Cost {
-        Cost::of(if threads == Threads::All { resources::allocations(process) } else { 0 }, ALLOCATION_NS)
+    fn events(&self, _: &Analysis, process: &Process) -> u64 {
+        resources::allocations(process)
+    }
+
+    fn burden(&self, _: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "allocations",
+            distortion: "Code that allocates much takes longer, and threads and ranks wait for it more.",
+            advice: "Measure time in a run without --heap.",
+        })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use kymo_format::settings::Settings;
 use kymo_job::Process;
 use kymo_profile::resources;
 
 use crate::finding::Gap;
-use crate::source::{Cost, Source, Threads};
+use crate::source::{Burden, Source};
 use crate::{Analysis, Passes};
-
-const CALL_NS: u64 = 60;
 
 pub struct Io;
 
@@ -24,8 +23,15 @@ impl Source for Io {
         ))]
     }
 
-    /// I/O calls are counted by process, so a single thread has no cost.
-    fn cost(&self, _: &Analysis, process: &Process, threads: Threads) -> Cost {
-        resources::io_by_file(process).filter(|_| threads == Threads::All).map(|it| Cost::of(it.calls, CALL_NS)).sum()
+    fn events(&self, _: &Analysis, process: &Process) -> u64 {
+        resources::io_by_file(process).map(|it| it.calls).fold(0, u64::saturating_add)
+    }
+
+    fn burden(&self, _: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "calls of I/O",
+            distortion: "Small reads and writes look slower than they are.",
+            advice: "Measure time in a run without --io.",
+        })
     }
 }

@@ -9,11 +9,12 @@ mod io;
 mod mpi;
 mod openmp;
 mod sampler;
+mod thinning;
 
 use kymo_job::Process;
 
 use crate::Analysis;
-use crate::source::{Cost, Source, Threads};
+use crate::source::Source;
 
 /// This is the order of their gaps. Of two spans that begin at one moment, the earlier source's is the outer.
 pub const ALL: &[&dyn Source] = &[
@@ -26,9 +27,9 @@ pub const ALL: &[&dyn Source] = &[
     &device::Devices,
     &heap::Heap,
     &io::Io,
+    &thinning::Thinning,
 ];
 
-/// The overhead of all sources' events.
-pub fn cost(analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
-    ALL.iter().map(|source| source.cost(analysis, process, threads)).sum()
+pub fn events(analysis: &Analysis, process: &Process) -> u64 {
+    ALL.iter().map(|source| source.events(analysis, process)).fold(0, u64::saturating_add)
 }

@@ -22,6 +22,8 @@ pub enum SpanKind {
     Device,
     /// The host waits for an accelerator.
     DeviceWait,
+    /// A time that has fewer records than usual, on a track of its own.
+    Sparse,
 }
 
 impl SpanKind {
@@ -36,6 +38,7 @@ impl SpanKind {
             Self::OpenMpWait => "openmp_wait",
             Self::Device => "device",
             Self::DeviceWait => "device_wait",
+            Self::Sparse => "sparse",
         }
     }
 }

@@ -34,7 +34,7 @@ pub struct TableKind {
 impl TableKind {
     pub const ALL: &[Self] = &[
         Self::FINDINGS,
-        Self::new("processes", Passes::COST, processes::build),
+        Self::new("processes", Passes::empty(), processes::build),
         Self::FUNCTIONS,
         Self::STACKS,
         Self::LINES,

@@ -3,8 +3,7 @@
 use kymo_format::chunk::MetricId;
 use kymo_job::{Ending, Process, SampleTotals, Thread, ThreadNumber};
 
-use crate::source::Threads;
-use crate::{Analysis, By, Table, Value, sources};
+use crate::{Analysis, By, Table, Value};
 
 const COLUMNS: [&str; 18] = [
     "host",
@@ -106,8 +105,7 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<ThreadNumber>, mea
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight), samples.samples.into(), samples.incomplete_stacks.into()]);
-    let overhead_s = process.overhead_s(&samples)
-        + sources::cost(analysis, process, thread.map_or(Threads::All, Threads::Only)).seconds;
+    let overhead_s = analysis.overhead(process, thread).total_s();
     row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row
 }

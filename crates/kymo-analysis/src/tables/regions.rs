@@ -1,6 +1,6 @@
 //! Measured time in each instrumented function and region.
 
-use kymo_profile::calls::RegionId;
+use kymo_profile::calls::{RegionId, summed_totals};
 
 use crate::aggregate::Aggregator;
 use crate::{Analysis, By, Table, Value};
@@ -23,10 +23,17 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
             let measures: [Value; 4] = [calls.into(), self_s.into(), total_s.into(), is_throttled.into()];
             rows.add(by.place(process, thread), vec![region.name.into(), region.kind.name().into()], &measures);
         };
+        let mut summed = summed_totals(process, analysis.catalog());
         for measured in analysis.call_times().of(process) {
             for (&id, totals) in &measured.folded.regions {
-                add(measured.thread, id, totals.calls, [totals.self_ticks, totals.total_ticks]);
+                let more = summed.remove(&(measured.thread, id)).unwrap_or_default();
+                let self_ticks = totals.self_ticks.saturating_add_signed(more.self_ticks);
+                let total_ticks = totals.total_ticks.saturating_add(more.total_ticks);
+                add(measured.thread, id, totals.calls.saturating_add(more.calls), [self_ticks, total_ticks]);
             }
+        }
+        for ((thread, id), totals) in summed {
+            add(thread, id, totals.calls, [totals.self_ticks.max(0) as u64, totals.total_ticks]);
         }
         for (count, _) in process.recorded.names.counted().filter(|(_, name)| name.is_region()) {
             let meaning = analysis.catalog().meaning(process, count.id);

@@ -21,7 +21,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
     let keys = ["kind", "call", "site", "cause_rank", "cause_function", "cause_site"];
     let by = if by == By::Job { By::Rank } else { by };
     let (blame, processes) = (analysis.blame(), &analysis.job.processes);
-    let mut rows = Aggregator::new(by, &keys, &["wait_s"]);
+    let mut rows = Aggregator::new(by, &keys, &["wait_s", "estimated"]).with_maxima(&["estimated"]);
     for world in &blame.worlds {
         let threads =
             world.waits.chunk_by(|a, b| a.thread == b.thread).map(|waits| (world.thread(waits[0].thread), waits));
@@ -33,6 +33,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         let sums: Vec<Sums> = threads.par_iter().map(|(_, waits)| sum(world, waits, most)).collect();
         for ((thread, _), sums) in threads.iter().zip(sums) {
             for ((kind, site), causes) in sums {
+                let is_estimated = thread.sites.get(&site).is_some_and(|it| it.is_estimated);
                 let (call, caller) = analysis.mpi_sites().columns(site, &analysis.code);
                 for (cause, wait_s) in causes {
                     let rank = cause.and_then(|(thread, _)| processes[world.thread(thread).process.0].rank);
@@ -49,7 +50,11 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                         function.into(),
                         at.into(),
                     ];
-                    rows.add(by.place(&processes[thread.process.0], thread.thread), key.into(), &[wait_s.into()]);
+                    rows.add(
+                        by.place(&processes[thread.process.0], thread.thread),
+                        key.into(),
+                        &[wait_s.into(), is_estimated.into()],
+                    );
                 }
             }
         }

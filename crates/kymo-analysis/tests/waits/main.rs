@@ -63,7 +63,7 @@ fn waitall_counts_overlapping_waits_once_and_a_tight_polling_loop_is_a_wait() {
         let both = [rank.post(10, 1), rank.post(20, 2)];
         let (third, site) = (rank.call("MPI_Waitall", 100..3200, &[], &both).post(4000, 1), rank.site("MPI_Test"));
         let run = Call { site, entered: 4_100_000, exited: 8_000_000 };
-        rank.mpi.event(run, Event::Polled { polls: 30_000, ticks: 2_000_000 });
+        rank.mpi.event(run, Event::Polled { polls: 30_000, ticks: 2_000_000, is_estimated: false });
         rank.call("MPI_Test", 8000..8001, &[], &[third]);
     });
     job.rank(1, 9000, |rank| _ = rank.send(2100..2110, 0).send(7900..7910, 0));

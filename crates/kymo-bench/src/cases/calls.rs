@@ -41,7 +41,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         Figure::median("a call, the floor", &floor_ns, " ns"),
         Figure::median("a call, uftrace", &uftrace_ns, " ns"),
         Figure::median("a call, kymo", &kymo_ns, " ns"),
-        Figure::median("kymo over the floor", &kymo_ns.over(&floor_ns), "×").at_most(1.5),
+        Figure::median("kymo over the floor", &kymo_ns.over(&floor_ns), "×").at_most(1.15),
         Figure::median("kymo over uftrace", &kymo_ns.over(&uftrace_ns), "×").at_most(0.25),
         Figure::median("a call, two threads over one", &threaded_ns.over(&kymo_ns), "×").at_most(1.1),
         Figure::median("default budget over empty hooks", &budgeted_wall_s.over(&empty_wall_s), "×").at_most(2.0),

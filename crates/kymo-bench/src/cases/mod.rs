@@ -5,6 +5,7 @@ mod counters;
 mod estimates;
 mod export;
 mod heap;
+mod loops;
 pub mod matching;
 mod memory;
 mod mpi;
@@ -15,6 +16,7 @@ mod sampling;
 mod scale;
 mod starts;
 mod startup;
+mod switching;
 mod viewer;
 mod wide;
 
@@ -41,6 +43,10 @@ pub enum Case {
     Counters,
     /// How much LAMMPS and Quantum ESPRESSO slow down
     Overhead,
+    /// The same in ten seconds and five minutes, by switching the recording on and off
+    Switching,
+    /// Loops of nothing but MPI or OpenMP calls, and the cost that kymo reports for them
+    Loops,
     /// Latency added to a message, against EZTrace
     Mpi,
     /// Matching messages and blaming waits
@@ -73,6 +79,8 @@ impl Case {
             Self::Calls => calls::measure(bench),
             Self::Counters => counters::measure(bench),
             Self::Overhead => overhead::measure(bench),
+            Self::Switching => switching::measure(bench),
+            Self::Loops => loops::measure(bench),
             Self::Mpi => mpi::measure(bench),
             Self::Matching => matching::measure(bench),
             Self::Scale => scale::measure(bench),

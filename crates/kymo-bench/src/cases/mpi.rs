@@ -34,7 +34,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
         Figure::median("one-way latency, bare", &bare, " ns"),
         Figure::median("added by EZTrace", &eztrace, " ns"),
         Figure::median("added by kymo", &kymo, " ns"),
-        Figure::median("added, kymo over EZTrace", &kymo.map(|added| added / eztrace.median()), "×").at_most(0.25),
+        Figure::median("added, kymo over EZTrace", &kymo.map(|added| added / eztrace.median()), "×").at_most(0.15),
         Figure::median("a call on disk", &Series::from_iter(bytes_a_call.into_inner()), " B").at_most(12.0),
     ])
 }

@@ -164,6 +164,7 @@ impl Schedule {
                 periods: 1,
                 period: PERIOD_NS,
                 reached_root: true,
+                region: 0,
                 previous_cost_ticks: 0,
                 stack,
             });

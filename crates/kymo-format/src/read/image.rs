@@ -124,10 +124,11 @@ impl Image {
             }
         }
         let identity = |chunk: &Chunk| (chunk.header.thread_stream(), chunk.header.sequence);
-        let preference = |chunk: &Chunk| match chunk.place {
-            Place::Stream(offset) | Place::Indexed(offset) | Place::Armnn(offset) => (chunk.header.length, offset),
+        let preference = |Chunk { header, place }: &Chunk| match *place {
+            _ if header.codec == Codec::THINNED => (u32::MAX, 0),
+            Place::Stream(offset) | Place::Indexed(offset) | Place::Armnn(offset) => (header.length, offset),
             // Counts change in place, so the slot is the newest copy. Other copies are equal, and the stream's is checked.
-            Place::Slot(_) => (chunk.header.length, if chunk.header.kind == Kind::COUNTS { u64::MAX } else { 0 }),
+            Place::Slot(_) => (header.length, if header.kind == Kind::COUNTS { u64::MAX } else { 0 }),
         };
         image.chunks.sort_by_key(|chunk| (identity(chunk), std::cmp::Reverse(preference(chunk))));
         image.chunks.dedup_by_key(|chunk| identity(chunk));

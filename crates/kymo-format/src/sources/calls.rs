@@ -37,6 +37,17 @@ const STACK: u8 = 0x2f;
 const LINE: u8 = 0x3f;
 const TRANSFER: u8 = 0x4f;
 
+/// The counts of a [`crate::fact::Name::SUMMED_CALLS`], in the order of its ids.
+#[derive(Clone, Copy)]
+pub enum Sum {
+    Calls,
+    Ticks,
+    /// Of the calls that were not inside another of the same name.
+    OutermostTicks,
+}
+
+pub const SUMS: usize = 3;
+
 /// The message and copy hooks of the classic Flang runtime, by their names after `__fort_prof_`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {

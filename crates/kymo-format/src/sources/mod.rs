@@ -100,6 +100,7 @@ fact_tags! {
     Asleep<'a> = 70,
     ThreadEnd = 71,
     Cost = 80,
+    ThreadCost = 81,
 }
 
 kinds! { Name<'_>, u32, identity;
@@ -113,6 +114,9 @@ kinds! { Name<'_>, u32, identity;
     FORT_LINE = 4,
     /// A basic block: `frame` is the last byte of its call to the coverage hook. Only counted.
     BLOCK = 5,
+    /// Owns the ids of [`calls::Sum`], for the calls of the region `line` that were timed and have no records. Their
+    /// caller's id, or 0, is the address of `frame`.
+    SUMMED_CALLS = 6,
 
     /// What a named frame of a stack shows: `text`.
     FRAME = 8,
@@ -154,7 +158,7 @@ kinds! { Name<'_>, u32, identity;
     /// The call that waits, or a task's body or the call that made it: `frame`.
     OPENMP_SITE = 50,
     /// This plus an [`openmp::Measure`] is that measure of the region `line`.
-    OPENMP_FIRST_MEASURE = 56..=63,
+    OPENMP_FIRST_MEASURE = 56..=67,
 
     /// Where blocks were allocated; see [`heap`]. `frame` is all zeros where that is unknown.
     HEAP_SITE = 72,
@@ -192,6 +196,7 @@ impl Name<'_> {
     /// How many ids it owns, from its own on. The further ones are only counted.
     pub fn ids(&self) -> u32 {
         match self.kind {
+            Self::SUMMED_CALLS => calls::SUMS as u32,
             Self::HEAP_SITE | Self::HEAP_PROCESS => heap::MEASURES as u32,
             Self::IO_FILE => io::MEASURES as u32,
             Self::DEVICE_OPERATION => device::MEASURES as u32,
@@ -203,7 +208,7 @@ impl Name<'_> {
     pub fn ids_of_events(&self) -> impl Iterator<Item = u32> + use<> {
         const TEAMS_OPENED: u32 = Name::OPENMP_FIRST_MEASURE + openmp::Measure::Calls as u32;
         let offsets: &[usize] = match self.kind {
-            Self::FUNCTION..=Self::BLOCK | Self::MPI_SITE | Self::MPI_FAILED_POLLS | TEAMS_OPENED => &[0],
+            Self::FUNCTION..=Self::SUMMED_CALLS | Self::MPI_SITE | Self::MPI_FAILED_POLLS | TEAMS_OPENED => &[0],
             Self::HEAP_SITE | Self::DEVICE_OPERATION => &[0],
             Self::IO_FILE => &io::CALL_INDICES,
             kind if Self::region_kind(kind).is_some() => &[0],
@@ -238,6 +243,8 @@ kinds! { Notice, u32, identity;
     MPI_UNORDERED = 10,
     /// A callback communicated from within another MPI call. Its messages took their ordinals, and are not recorded.
     MPI_IN_CALLBACK = 11,
+    /// For part of the time, calls were recorded only in windows.
+    MPI_THINNED = 12,
 
     /// The runtime takes one OMPT tool, and it was left to the program's own.
     OPENMP_OTHER_TOOL = 16,
@@ -252,6 +259,8 @@ kinds! { Notice, u32, identity;
     RELAY_REFUSED = 25,
     /// The program made more counters than there is room for, and the later ones count nothing.
     TOO_MANY_COUNTERS = 26,
+    /// Some periodic captures were left out, to stay within the size limit.
+    COUNTERS_THINNED = 27,
 
     /// The heap is not recorded: the program's `malloc` comes before kymo's.
     HEAP_OWN_MALLOC = 28,
@@ -315,6 +324,8 @@ kinds! { Flag, Flag, Flag;
     IO = 9,
     /// CUPTI may be loaded.
     CUDA = 10,
+    /// The rate of sampling falls as the run lengthens.
+    AUTO_RATE = 11,
 }
 
 /// `libkymo_NAME.so` leads the C library's names to the runtime's functions `__kymo_NAME_*`. It is built from this list,

@@ -22,7 +22,10 @@
 //! # What is only counted
 //!
 //! Failed polls, and calls over the budget or the size limit, are in [`crate::counts`]; see [`Counter`]. Nothing is
-//! both an event and a count, so each total is the sum of the two. A paused image has neither.
+//! both an event and a count, so each total is the sum of the two. A paused image has neither. Calls and bytes are
+//! exact. Where a site is hot only some of its counted calls read the clock, and their ticks are scaled to the rest.
+//!
+//! Counts have no place in time, so each stretch of counted calls ends in [`Event::Counted`]s, which repeat its sums.
 //!
 //! # Bytes
 //!
@@ -62,9 +65,6 @@ pub use definitions::{Communicator, Definitions, SharedGroups};
 pub const ANY_RANK: u32 = u32::MAX;
 /// As a peer or member: a process of another `MPI_COMM_WORLD`.
 pub const OUTSIDE: u32 = u32::MAX - 1;
-/// About what recording a blocking send or receive costs, and what counting one does.
-pub const RECORDED_CALL_NS: u64 = 150;
-pub const COUNTED_CALL_NS: u64 = 60;
 pub const ANY_TAG: i32 = -1;
 /// The `id` of `MPI_COMM_WORLD`.
 pub const WORLD_ID: u64 = 1;
@@ -258,11 +258,20 @@ pub enum Event {
     Polled {
         polls: u64,
         ticks: u64,
+        /// Whether `ticks` was scaled from some of the polls.
+        is_estimated: bool,
     },
-    /// From here on the thread's calls are only counted, or are recorded again. Over the budget, calls that are long
-    /// or come after a long time outside MPI are still recorded. The [`Call`] has site 0, and only gives the time.
+    /// From here on the thread's calls are only counted, or are recorded again. The [`Call`] has site 0, and only gives
+    /// the time. In version 1, long calls are recorded in between.
     Throttled {
         is_on: bool,
+    },
+    /// What was counted at one site, in a stretch with no recorded call. The [`Call`] has site 0, and spans the
+    /// stretch. Failed polls are in `ticks`, and not in `calls`. A site with little time is left for a later stretch.
+    Counted {
+        site: u32,
+        calls: u64,
+        ticks: u64,
     },
 }
 

@@ -85,10 +85,15 @@ pub enum Measure {
     Tasks,
     /// Taskwaits among tiny tasks, for which no clock was read. Their time is in the work.
     UntimedWaits,
+    /// Estimates of the time in the waits that read no clock. It is in the work too, whether recorded or counted.
+    UntimedLockTicks,
+    UntimedIdleTicks,
+    /// Teams that it opened with no reading of the clock. Their times are scaled from the others.
+    UntimedTeams,
 }
 
 impl Measure {
-    pub const COUNT: usize = 8;
+    pub const COUNT: usize = 11;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +109,8 @@ pub enum Event {
         region: u32,
         opener: u32,
     },
-    /// The thread works in teams of this region that are only counted. It tells whose stack its samples continue.
+    /// The thread works in teams of this region that are only counted. Only version 1 writes it, to tell whose stack the
+    /// thread's samples continue.
     Follow {
         region: u32,
     },

@@ -46,7 +46,7 @@ use following::LaunchFilters;
 pub use identity::{Identity, text};
 use lineage::{Lineage, Links, SeenEnd};
 pub use metric::Metric;
-pub use names::{Count, Name};
+pub use names::{Count, Name, SummedCalls};
 pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
 use process::ExecBoundary;
@@ -164,9 +164,11 @@ impl Job {
         self.launch_settings.get(process.settings? as usize)
     }
 
-    /// The time between samples, unless sampling was off or the settings are lost.
+    /// The usual time between samples, unless sampling was off or the settings are lost.
     pub fn period_s(&self, process: &Process) -> Option<f64> {
-        Some(self.settings(process)?.period_ns()? as f64 / 1e9)
+        let at_first_s = self.settings(process)?.period_ns()? as f64 / 1e9;
+        // The rate may have fallen, or the samples have been thinned.
+        Some(process.recorded.samples.totals().period_s().max(at_first_s))
     }
 
     /// Whether its rate was 0 at one time and not at another.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kymo_format::calls::Sum;
 use kymo_format::chunk::Kind;
 use kymo_format::read::{Image, ThreadNumber};
 use kymo_format::stack::Frame;
@@ -35,9 +36,11 @@ impl Name {
         self.stack.iter().rev().copied()
     }
 
-    /// Whether `frame` is a frame. MPI's counters keep other numbers in that field.
+    /// Whether `frame` is a frame. Some counters keep other numbers in that field.
     pub fn has_frame(&self) -> bool {
-        self.frame != Frame::default() && !(fact::Name::MPI_TICKS..=fact::Name::MPI_MESSAGE_BYTES).contains(&self.kind)
+        use fact::Name as Kind;
+        self.frame != Frame::default()
+            && !matches!(self.kind, Kind::SUMMED_CALLS | Kind::MPI_TICKS..=Kind::MPI_MESSAGE_BYTES)
     }
 }
 
@@ -48,6 +51,17 @@ pub struct Count {
     pub id: u32,
     /// Never 0.
     pub count: u64,
+}
+
+/// One sum of one thread's calls of a region from one caller, which were timed and have no records.
+#[derive(Clone, Copy)]
+pub struct SummedCalls {
+    pub thread: ThreadNumber,
+    pub id: u32,
+    /// 0 for none.
+    pub caller: u32,
+    pub sum: Sum,
+    pub amount: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -76,6 +90,15 @@ impl Names {
             self.counts.extend(counts::decode(page.header.sequence, &records).map(count));
         }
         unreadable
+    }
+
+    pub fn summed_calls(&self) -> impl Iterator<Item = SummedCalls> {
+        self.counts.iter().filter_map(|&Count { thread, id, count: amount }| {
+            let (first_id, name) =
+                self.by_id.range(..=id).next_back().filter(|it| it.1.kind == fact::Name::SUMMED_CALLS)?;
+            let sum = *[Sum::Calls, Sum::Ticks, Sum::OutermostTicks].get((id - first_id) as usize)?;
+            Some(SummedCalls { thread, id: name.line, caller: name.frame.address() as u32, sum, amount })
+        })
     }
 
     /// Each count whose id is defined, with its name.

@@ -259,7 +259,8 @@ impl Process {
     }
 
     pub fn overhead_s(&self, totals: &SampleTotals) -> f64 {
-        let interruptions_s = totals.samples as f64 * self.recorded.identity.interruption_ns as f64 / 1e9;
+        let interruption_ns = self.recorded.cost.interruption_ns.max(self.recorded.identity.interruption_ns);
+        let interruptions_s = totals.samples as f64 * interruption_ns as f64 / 1e9;
         self.recorded.timeline.duration_s(totals.cost_ticks) + interruptions_s
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use kymo_format::chunk::{Kind, MetricId};
-use kymo_format::fact::{ChildEnd, Cost, Exit, Fact, Mark, Name, Notice, ThreadUsage, Usage};
+use kymo_format::fact::{ChildEnd, Cost, Exit, Fact, Mark, Name, Notice, ThreadCost, ThreadUsage, Usage};
 use kymo_format::live::Losses;
 use kymo_format::read::{Image, ImageFiles, Launch, Rank, ThreadNumber};
 use kymo_format::sample::Sample;
@@ -95,6 +95,7 @@ pub struct Recorded {
     pub usages: Vec<Usage>,
     pub threads: BTreeMap<ThreadNumber, ThreadUsage>,
     pub cost: Cost,
+    pub thread_costs: BTreeMap<ThreadNumber, ThreadCost>,
     pub exit: Option<Exit>,
     /// The tick, and the program's path.
     pub exec: Option<(u64, String)>,
@@ -116,6 +117,7 @@ impl Recorded {
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
         let (mut mpi, mut devices) = (MpiFacts::default(), Devices::default());
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
+        let mut thread_costs = BTreeMap::new();
         let (mut captures, mut metrics) = (Captures::default(), Metrics::default());
         let mut image = Image::open(files, |fact| match captures.note(fact) {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
@@ -140,6 +142,7 @@ impl Recorded {
             }
             Fact::GeneratedLines(lines) => generated.add_lines(lines),
             Fact::Cost(so_far) => cost = so_far,
+            Fact::ThreadCost(so_far) => _ = thread_costs.insert(ThreadNumber(so_far.thread), so_far),
             Fact::Exit(fact) => exit = Some(fact),
             Fact::Exec(fact) => exec = (!fact.failed).then(|| (fact.tick, text(fact.path))),
             Fact::ChildEnd(end) => child_ends.push(end),
@@ -209,6 +212,7 @@ impl Recorded {
             usages,
             threads,
             cost,
+            thread_costs,
             exit,
             exec,
             is_alive,
@@ -257,6 +261,10 @@ impl Recorded {
         let openers = self.openmp.0.values().flat_map(|region| region.path(&self.modules));
         let frames = named.flat_map(|name| name.callers().chain([name.frame]));
         frames.map(|frame| self.modules.instruction(frame)).chain(openers)
+    }
+
+    pub fn has_notice(&self, kind: u32) -> bool {
+        self.notices.iter().any(|notice| notice.kind == kind)
     }
 
     /// Each with its call's name.

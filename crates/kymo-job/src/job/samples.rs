@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kymo_format::chunk::{Kind, MetricId};
+use kymo_format::chunk::{Codec, Kind, MetricId};
 use kymo_format::limits::{Limit, Refusal};
 use kymo_format::read::{Image, ThreadNumber, ThreadStream};
 use kymo_format::sample::{Context, Sample};
@@ -23,6 +23,10 @@ pub struct SampleTotals {
     /// In the metric's unit.
     pub weight: u64,
     pub cost_ticks: u64,
+    /// The part of `weight` whose samples were chosen from more.
+    pub thinned_weight: u64,
+    /// The sum of each sample's weight times its period.
+    weighted_periods: f64,
 }
 
 impl SampleTotals {
@@ -32,7 +36,14 @@ impl SampleTotals {
             incomplete_stacks: self.incomplete_stacks + other.incomplete_stacks,
             weight: self.weight.saturating_add(other.weight),
             cost_ticks: self.cost_ticks.saturating_add(other.cost_ticks),
+            thinned_weight: self.thinned_weight.saturating_add(other.thinned_weight),
+            weighted_periods: self.weighted_periods + other.weighted_periods,
         }
+    }
+
+    /// For a metric of time: the period at which a typical second was sampled, or 0.
+    pub fn period_s(&self) -> f64 {
+        self.weighted_periods / self.weight.max(1) as f64 / 1e9
     }
 
     /// For a metric of time.
@@ -127,7 +138,11 @@ impl SampleReader<'_> {
                     stack = all.stacks.tree.child(stack, instruction);
                     path.push(stack);
                 }
-                let region = if sample.reached_root { worker.region_at(sample.tick) } else { 0 };
+                let region = match sample.region {
+                    _ if !sample.reached_root => 0,
+                    0 => worker.region_at(sample.tick),
+                    region => region,
+                };
                 let leaf = Leaf { metric, thread, stack, reached_root: sample.reached_root, region };
                 visit(&all.stacks.tree, leaf, sample);
                 let weight = all.stacks.weights.entry(leaf).or_default();
@@ -137,6 +152,8 @@ impl SampleReader<'_> {
                     incomplete_stacks: (!sample.reached_root).into(),
                     weight: sample.weight(),
                     cost_ticks: sample.previous_cost_ticks,
+                    thinned_weight: if chunk.header.codec == Codec::THINNED { sample.weight() } else { 0 },
+                    weighted_periods: sample.weight() as f64 * sample.period as f64,
                 });
                 all.last_tick = all.last_tick.max(sample.tick);
             });

@@ -26,6 +26,8 @@ pub enum Form {
     Unfinished,
     /// A run of failed polls, such as calls of `MPI_Test`.
     Polls,
+    /// A stretch in which calls were only counted. It has no site, and its operations are the sums of those that it had.
+    Counted,
 }
 
 /// The calls of a thread never overlap, and never run backwards.
@@ -34,7 +36,7 @@ pub struct Call {
     pub entered: Time,
     pub exited: Time,
     pub site: SiteId,
-    /// Under 1 for a run of polls with the program's own work between them.
+    /// Under 1 for a run of polls with the program's own work between them, and 0 for a stretch of counted calls.
     pub share_inside: f32,
     pub manner: Manner,
     pub form: Form,
@@ -94,13 +96,22 @@ impl OpenCall<'_> {
         let is_own = self.is_open && self.entered_tick == recorded.entered && self.call.form != Form::Polls;
         match event {
             Event::Enter => return self.begin(recorded, Form::Unfinished, visitor),
-            Event::Exit if is_own => (self.exited_tick, self.call.form) = (recorded.exited, Form::Returned),
+            Event::Exit if is_own && self.call.form != Form::Counted => {
+                (self.exited_tick, self.call.form) = (recorded.exited, Form::Returned)
+            }
             Event::Exit => return self.begin_unusually(recorded, Form::Returned, visitor),
-            Event::Polled { polls, ticks } => {
+            Event::Polled { polls, ticks, .. } => {
                 let goes_on = self.begin_unusually(recorded, Form::Polls, visitor);
                 let span = recorded.exited.saturating_sub(recorded.entered).max(1);
                 self.call.share_inside = polling_ticks(self.process, recorded, polls, ticks) as f32 / span as f32;
                 return goes_on;
+            }
+            Event::Counted { .. } => {
+                if !(is_own && self.call.form == Form::Counted) {
+                    self.begin_unusually(recorded, Form::Counted, visitor);
+                    self.call.share_inside = 0.0;
+                }
+                visitor.operation(self, event);
             }
             Event::Awaits { .. }
             | Event::AwaitsCollective { .. }

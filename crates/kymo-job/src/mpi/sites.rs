@@ -1,7 +1,7 @@
 //! The places where the program calls MPI.
 
 use indexmap::IndexSet;
-use kymo_format::mpi::{COUNTED_CALL_NS, Class, Form, Operation, RECORDED_CALL_NS};
+use kymo_format::mpi::{Class, Operation};
 use kymo_format::stack::Frame;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
@@ -61,23 +61,6 @@ pub struct Site {
 impl Site {
     pub fn manner(&self) -> Manner {
         Manner::of(self.class)
-    }
-
-    /// About the time that kymo adds to these numbers of calls.
-    pub fn recording_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
-        let plain_ns = recorded_calls as f64 * RECORDED_CALL_NS as f64 + counted_calls as f64 * COUNTED_CALL_NS as f64;
-        plain_ns / 1e9 * if self.is_plain() { 1.0 } else { 2.0 }
-    }
-
-    /// The part of `recording_s` that lies within the calls' own times. For plain calls, most lies outside.
-    pub fn recording_within_s(&self, recorded_calls: u64, counted_calls: u64) -> f64 {
-        self.recording_s(recorded_calls, counted_calls) / if self.is_plain() { 3.0 } else { 1.0 }
-    }
-
-    /// Plain sends and receives have a quicker way through kymo.
-    fn is_plain(&self) -> bool {
-        self.class.form == Form::Blocking
-            && matches!(self.class.operation, Operation::Send | Operation::BufferedSend | Operation::Receive)
     }
 }
 

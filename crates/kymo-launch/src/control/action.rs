@@ -22,7 +22,7 @@ pub enum Action {
 /// What is `None` stays as it is.
 #[derive(Clone, Debug, Default)]
 pub struct Changes {
-    pub rate_hz: Option<u32>,
+    pub rate: Option<kymo_format::settings::Rate>,
     pub period_us: Option<u32>,
     /// Its selection replaces the old one, and its backends are switched on.
     pub counters: Option<Capture>,

@@ -108,8 +108,9 @@ fn apply<'a>(action: &'a Action, head: &mut Head) -> Option<PostedMark<'a>> {
 }
 
 fn set(changes: &Changes, Head { sequence, asked, steering, implied_backends, .. }: &mut Head) {
-    if let Some(rate_hz) = changes.rate_hz {
-        (asked.rate, steering.rate_hz) = (*sequence, rate_hz);
+    if let Some(rate) = changes.rate {
+        (asked.rate, steering.rate_hz) = (*sequence, rate.hertz());
+        steering.is_rate_auto = (rate == kymo_format::settings::Rate::Auto).into();
     }
     if let Some(period_us) = changes.period_us {
         (asked.period, steering.capture.period_us) = (*sequence, period_us);

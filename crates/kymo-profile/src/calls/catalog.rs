@@ -195,6 +195,13 @@ impl Catalog {
                 counted.is_unplaced |= !process.is_whole();
             }
         }
+        for summed in process.recorded.names.summed_calls() {
+            let region = self.meaning(process, summed.id).region;
+            let counted = &mut self.regions[region.index()];
+            // Sums have no place in time.
+            counted.is_throttled |= !process.is_whole();
+            counted.is_unplaced |= !process.is_whole();
+        }
     }
 
     pub fn meaning(&self, process: &Process, id: u32) -> Meaning {

@@ -5,6 +5,7 @@
 //! | `catalog` | Gives each id the name that is shown, and decides which names are timed. |
 //! | `replay` | Turns a thread's events into spans. Whatever needs calls is one of its visitors. |
 //! | `fold` | Sums spans by name, a run of chunks at a time. |
+//! | `summed` | Adds the calls that have a time and no records. |
 //! | `flang_lines`, `transfers` | Time lines, and match the message hooks. |
 //! | `armnn` | Sums the inferences and layers that Arm NN timed. |
 //! | `inside` | Finds the samples that one region covers. |
@@ -16,6 +17,7 @@ mod fold;
 mod inside;
 mod replay;
 mod stopwatch;
+mod summed;
 mod transfers;
 
 use std::collections::BTreeMap;
@@ -29,6 +31,7 @@ pub use inside::keep_samples_inside;
 pub use replay::{CallStream, Span, Visitor};
 use serde::{Deserialize, Serialize};
 use stopwatch::Windows;
+pub use summed::{SummedTotals, summed_totals};
 use transfers::TransferMatcher;
 pub use transfers::{Direction, Transfers};
 

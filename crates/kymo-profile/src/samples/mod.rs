@@ -2,6 +2,7 @@
 
 mod mpi_calls;
 mod openmp_frames;
+mod own_code;
 mod scaffolding;
 mod single_stack;
 
@@ -12,6 +13,7 @@ use kymo_job::{
 };
 pub use mpi_calls::{MpiCalls, is_mpi_call};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
+pub use own_code::KYMO;
 use rustc_hash::FxHashMap;
 pub use single_stack::StackNamer;
 
@@ -97,6 +99,7 @@ impl MergedStacks {
         let incomplete = code.sourceless("[incomplete]", None);
         let mut tree = PathTree::default();
         let wait = code.sourceless(openmp_frames::WAIT, None);
+        let kymo = code.sourceless(KYMO, None);
         let mut named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)> = FxHashMap::default();
         let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
             let (stack, in_openmp) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
@@ -113,7 +116,9 @@ impl MergedStacks {
                     None if joined.iter().any(|&at| code.is_outlined(at)) => InOpenMp::Body,
                     None => InOpenMp::No,
                 };
-                let joined = if internals { &joined } else { calls.down_to_wrapper(&joined) };
+                let before_kymo = own_code::program_part(&joined, calls, code);
+                let joined = before_kymo.unwrap_or(&joined);
+                let joined = if internals { joined } else { calls.down_to_wrapper(joined) };
                 let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
                 let frames: Vec<&[Location]> = match internals {
                     true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
@@ -123,19 +128,24 @@ impl MergedStacks {
                     true => scaffolding::strip(&frames, code),
                     false => [incomplete].into_iter().chain(frames.concat()).collect(),
                 };
-                if stack.is_empty() {
+                if stack.is_empty() && before_kymo.is_none() {
                     stack.extend(code.locations(Instruction::Unknown));
                 }
                 stack.extend(calls.in_wrapper(joined));
                 if !internals {
                     calls.fold(&mut stack);
                 }
+                if before_kymo.is_some() {
+                    // A hook that the OpenMP runtime calls in a wait is no part of that wait.
+                    stack.pop_if(|last| *last == wait);
+                    stack.push(kymo);
+                }
                 (tree.insert(stack), in_openmp)
             });
             Weight { stack, in_openmp, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
-        Profile { tree, weights, metrics: self.metrics, raw: self.tree, openers: self.openers, named }
+        Profile { tree, weights, kymo: Some(kymo), metrics: self.metrics, raw: self.tree, openers: self.openers, named }
     }
 }
 
@@ -143,6 +153,8 @@ impl MergedStacks {
 pub struct Profile {
     pub tree: PathTree<Location>,
     weights: Vec<Weight>,
+    /// The location of [`KYMO`].
+    kymo: Option<Location>,
     metrics: Metrics,
     /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
     raw: PathTree<Instruction>,
@@ -213,11 +225,22 @@ impl Profile {
             .filter(|weight| weight.thread == ThreadNumber::MAIN && weight.in_openmp == InOpenMp::No)
         {
             let stack = self.tree.path(weight.stack);
-            if let Some(leaf) = stack.last().filter(|_| !stack.iter().any(|&at| is_mpi_call(code, at))) {
+            if let Some(leaf) =
+                stack.last().filter(|&&leaf| Some(leaf) != self.kymo && !stack.iter().any(|&at| is_mpi_call(code, at)))
+            {
                 *seconds.entry(leaf.function).or_default() += weight.amount as f64 / 1e9;
             }
         }
         seconds.into_iter().collect()
+    }
+
+    /// Each thread's sampled seconds in kymo's own code.
+    pub fn kymo_s(&self, process: &Process) -> BTreeMap<ThreadNumber, f64> {
+        let mut by_thread = BTreeMap::new();
+        for weight in self.weights_of(process).filter(|it| self.tree.upwards(it.stack).next() == self.kymo) {
+            *by_thread.entry(weight.thread).or_default() += weight.amount as f64 / 1e9;
+        }
+        by_thread
     }
 
     /// Whether an OpenMP runtime was seen to run the program's code.

@@ -54,11 +54,15 @@ impl MpiCalls {
         stack.windows(2).position(is_call).map_or(stack, |site| &stack[..site + 2])
     }
 
-    /// The call in whose wrapper a stack ends, root first. kymo's frames have no names, and without this their time
-    /// would be the caller's own.
+    /// The call in whose wrapper a stack ends, root first. kymo's frames have no names, and without this the call's
+    /// time would be the caller's own.
     pub fn in_wrapper(&self, stack: &[Instruction]) -> Option<Location> {
         let site = stack.iter().rposition(|&at| at != Instruction::Runtime).filter(|site| site + 1 < stack.len())?;
         self.sites.get(&stack[site]).copied()
+    }
+
+    pub fn is_site(&self, instruction: Instruction) -> bool {
+        self.sites.contains_key(&instruction)
     }
 
     /// Ends a stack, root first, at its outermost MPI call, and says whether it has one.

@@ -2,11 +2,12 @@
 
 use kymo_job::{Code, Instruction, Location};
 
-use super::{MpiCalls, scaffolding};
+use super::{KYMO, MpiCalls, own_code, scaffolding};
 
 pub struct StackNamer {
     pub code: Code,
     incomplete: Location,
+    kymo: Location,
     calls: MpiCalls,
 }
 
@@ -19,7 +20,8 @@ pub struct NamedStack {
 
 impl StackNamer {
     pub fn new<'a>(mut code: Code, mpi_sites: impl Iterator<Item = (Instruction, &'a str)>) -> Self {
-        Self { incomplete: code.sourceless("[incomplete]", None), calls: MpiCalls::new(&mut code, mpi_sites), code }
+        let [incomplete, kymo] = ["[incomplete]", KYMO].map(|name| code.sourceless(name, None));
+        Self { incomplete, kymo, calls: MpiCalls::new(&mut code, mpi_sites), code }
     }
 
     pub fn name(&self, stack: impl Iterator<Item = Instruction>, reached_root: bool) -> NamedStack {
@@ -33,6 +35,10 @@ impl StackNamer {
         };
         locations.extend(self.calls.in_wrapper(stack));
         let is_in_mpi = self.calls.fold(&mut locations);
+        // A moment in a wrapper still tells which call the thread is in.
+        if !is_in_mpi && own_code::program_part(&whole, &self.calls, &self.code).is_some() {
+            locations.push(self.kymo);
+        }
         NamedStack { locations, is_in_mpi }
     }
 }

@@ -148,12 +148,6 @@ pub fn signal_return_near(address: u64, read: fn(u64) -> Option<[u32; 2]>) -> Op
     [next, next.wrapping_sub(4)].into_iter().find(|&start| read(start) == Some(CODE))
 }
 
-/// What the kernel takes to interrupt a thread and deliver a signal. User code cannot tell whether there is a
-/// hypervisor, so this is x86-64's figure with one.
-pub fn interruption_ns() -> u64 {
-    30_000
-}
-
 /// # Safety
 /// The arguments must suit the call.
 pub unsafe fn system_call(number: libc::c_long, arguments: [usize; 6]) -> isize {

@@ -38,12 +38,10 @@ pub struct CallFrame {
 }
 
 impl CallFrame {
-    /// # Safety
-    /// `frame` must be a live call's, with more than `index` arguments or at most six.
+    /// Where an argument lies. Those past the registers' follow the return address.
     #[inline(always)]
-    pub unsafe fn argument(frame: *const Self, index: usize) -> usize {
-        // SAFETY: the caller's promise; arguments past those in registers follow the return address.
-        unsafe { frame.cast::<usize>().add(if index < ARGUMENT_REGISTERS { index } else { index + 2 }).read() }
+    pub fn argument(frame: *const Self, index: usize) -> *mut usize {
+        frame.cast::<usize>().cast_mut().wrapping_add(if index < ARGUMENT_REGISTERS { index } else { index + 2 })
     }
 }
 

@@ -23,7 +23,7 @@ fn a_call_frame_has_the_context_and_every_argument() {
     static CONTEXT: Word = 15;
     unsafe extern "C" fn target(context: &Word, frame: *const CallFrame) -> Word {
         // SAFETY: the call has eleven arguments.
-        digits([*context].into_iter().chain((0..11).map(|index| unsafe { CallFrame::argument(frame, index) })))
+        digits([*context].into_iter().chain((0..11).map(|index| unsafe { CallFrame::argument(frame, index).read() })))
     }
     #[unsafe(naked)]
     unsafe extern "C" fn wrapper() {

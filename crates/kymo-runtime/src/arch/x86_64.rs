@@ -187,12 +187,6 @@ pub fn signal_return_near(_: u64, _: fn(u64) -> Option<[u32; 2]>) -> Option<u64>
     None
 }
 
-/// What the kernel takes to interrupt a thread and deliver a signal. A hypervisor multiplies it.
-pub fn interruption_ns() -> u64 {
-    const HYPERVISOR: u32 = 1 << 31;
-    if core::arch::x86_64::__cpuid(1).ecx & HYPERVISOR != 0 { 30_000 } else { 4_000 }
-}
-
 /// # Safety
 /// The arguments must suit the call.
 pub unsafe fn system_call(number: libc::c_long, arguments: [usize; 6]) -> isize {

@@ -38,7 +38,7 @@ pub fn write_totals(image: &Image, report: UsageScope) {
 
 /// The same and then an image's last fact, as one chunk if they fit. Its stopwatch has run since the end began.
 fn write_totals_with(image: &Image, report: Option<UsageScope>, end: Option<(Fact, Stopwatch)>) {
-    let mut batch = FactBatch::<{ facts::SMALL }>::new(image);
+    let mut batch = FactBatch::<{ facts::SMALL }>::paced(image, recorder::room::Use::Totals);
     // From a second pair without an exit, readers conclude that there is a live file.
     if image.live.is_made() || image.has_ended() {
         batch.add_clock_pair();

@@ -136,7 +136,9 @@ fn poll_until_stopped(image: &'static Image) -> c_int {
                     load_cost::measure(image);
                 }
                 image.live.copy_private_slots(image);
-                exit::write_totals(image, UsageScope::Changed);
+                if image.admits(recorder::room::Use::Totals) {
+                    exit::write_totals(image, UsageScope::Changed);
+                }
             }
             interval_us = LONGEST_INTERVAL_US.min(2 * interval_us);
             due_us = now_us + interval_us;

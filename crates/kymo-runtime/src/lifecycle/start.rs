@@ -17,7 +17,7 @@ use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{self, Image, names, state, steering};
 use crate::unwind::modules;
-use crate::{arch, regions, signals, sources};
+use crate::{regions, signals, sources};
 
 const MAX_COMMAND_BYTES: usize = 4096;
 
@@ -84,7 +84,6 @@ unsafe fn start(arguments: Environment, entries: Environment) -> Option<()> {
         // SAFETY: the caller's promise.
         command: unsafe { command(arguments) }?,
         clock: clock.component().name().as_bytes(),
-        interruption_ns: arch::interruption_ns(),
         ..Start::default()
     }));
     recorder::prepare();

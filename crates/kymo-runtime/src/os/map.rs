@@ -36,12 +36,17 @@ impl<V: Copy> Map<V> {
         Self { buckets: None, mask: 0, length: 0 }
     }
 
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
     fn buckets(&mut self) -> &mut [Bucket<V>] {
         // SAFETY: the mapping holds `mask + 1` buckets, for which zeros are valid.
         self.buckets.map_or(&mut [], |start| unsafe { core::slice::from_raw_parts_mut(start.as_ptr(), self.mask + 1) })
     }
 
     /// The key's bucket, or the empty one where it would go.
+    #[inline(always)]
     fn bucket(&mut self, key: u64) -> Option<(usize, &mut Bucket<V>)> {
         self.search(key, |index, bucket| Some((index, bucket)), |index, bucket| Some((index, bucket)))
     }
@@ -87,9 +92,30 @@ impl<V: Copy> Map<V> {
         Some(bucket.value.write(value))
     }
 
+    /// Like [`Self::insert`] with one search. Returns the key's previous value.
+    #[inline(always)]
+    pub fn replace(&mut self, key: u64, value: V) -> Option<V> {
+        if key == 0 || 2 * (self.length + 1) > self.mask {
+            self.grow_for(key)?;
+        }
+        let (_, bucket) = self.bucket(key)?;
+        let old = core::mem::replace(bucket, Bucket { key, value: MaybeUninit::new(value) });
+        self.length += usize::from(old.key == 0);
+        // SAFETY: a bucket with a key has a value.
+        (old.key != 0).then(|| unsafe { old.value.assume_init() })
+    }
+
+    #[cold]
+    fn grow_for(&mut self, key: u64) -> Option<()> {
+        (key != 0).then(|| self.grow())?
+    }
+
+    #[inline]
     pub fn remove(&mut self, key: u64) -> Option<V> {
-        let value = *self.get(key)?;
-        let (mut hole, mask) = (self.bucket(key)?.0, self.mask);
+        let mask = self.mask;
+        let (mut hole, bucket) = self.bucket(key).filter(|(_, bucket)| bucket.key != 0)?;
+        // SAFETY: a bucket with a key has a value.
+        let value = unsafe { bucket.value.assume_init() };
         let (buckets, mut index) = (self.buckets(), hole);
         // Moves later keys back into the hole, so that no search stops short of them.
         loop {
@@ -147,7 +173,10 @@ mod tests {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let key = 1 + (random >> 40) % 3000;
             if random >> 63 == 0 {
-                map.insert(key, step).unwrap();
+                match step % 2 {
+                    0 => assert_eq!(map.insert(key, step).copied(), Some(step)),
+                    _ => assert_eq!(map.replace(key, step), model.get(&key).copied()),
+                }
                 model.insert(key, step);
             } else {
                 assert_eq!(map.remove(key), model.remove(&key));

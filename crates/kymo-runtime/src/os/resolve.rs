@@ -36,6 +36,12 @@ impl RealFunction {
         }
     }
 
+    /// Once it has been found, if all callers have the same.
+    #[inline(always)]
+    pub fn if_global(&self) -> Option<usize> {
+        Some(self.global.load(Relaxed)).filter(|&address| address != 0)
+    }
+
     #[inline(never)]
     fn address_for(&self, name: impl FnOnce() -> &'static CStr, caller: u64) -> Option<usize> {
         let caller_page = caller / PAGE_BYTES as u64;

@@ -7,9 +7,11 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use kymo_format::chunk::{Header, Kind, MetricId};
+use kymo_format::live::{Losses, SLOT_HEADER_BYTES};
 use kymo_format::wire::Writer;
 
 use super::slots::Slot;
+use super::stream::LossCause;
 use super::{Image, losses};
 
 /// It gets its slot with its first chunk. The slot outlasts the thread, for the next one to reuse.
@@ -38,7 +40,8 @@ impl ChunkWriter {
     /// Stores the open chunk, if any, and opens the next. Fails only without memory for a slot.
     pub fn next_chunk(&self, image: &Image, kind: Kind, slot_bytes: usize, tick: u64) -> Option<()> {
         self.close(image);
-        let slot = self.slot.get().or_else(|| image.live.add_slot(image, slot_bytes))?;
+        let is_large_enough = |slot: &&Slot| slot.capacity() + SLOT_HEADER_BYTES >= slot_bytes;
+        let slot = self.slot.get().filter(is_large_enough).or_else(|| image.live.add_slot(image, slot_bytes))?;
         self.slot.set(Some(slot));
         let header = Header::new(kind, self.thread.get(), self.next_sequence.get(), tick);
         slot.begin(&Header { metric: self.metric.get(), ..header });
@@ -47,9 +50,9 @@ impl ChunkWriter {
         Some(())
     }
 
-    /// Lets `encode` write at the end of the open chunk, and commits the bytes that it says it used.
+    /// Lets `encode` write at the end of the open chunk, and commits and returns the bytes that it says it used.
     #[inline(always)]
-    pub fn write(&self, encode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<()> {
+    pub fn write(&self, encode: impl FnOnce(&mut [u8]) -> Option<usize>) -> Option<usize> {
         let slot = self.slot.get().filter(|_| self.is_open.get())?;
         let length = slot.shared().length().load(Relaxed) as usize;
         let free = slot.capacity().checked_sub(length)?;
@@ -57,12 +60,12 @@ impl ChunkWriter {
         let room = unsafe { core::slice::from_raw_parts_mut(slot.shared().records().add(length), free) };
         let used = encode(room)?;
         slot.shared().length().store((length + used) as u32, Release);
-        Some(())
+        Some(used)
     }
 
     /// The same, for a record that is encoded through a [`Writer`]. `None` if it does not fit, or no chunk is open.
     #[inline(always)]
-    pub fn write_record(&self, encode: impl FnOnce(&mut Writer)) -> Option<()> {
+    pub fn write_record(&self, encode: impl FnOnce(&mut Writer)) -> Option<usize> {
         self.write(|room| {
             let mut writer = Writer::new(room);
             encode(&mut writer);
@@ -82,18 +85,35 @@ impl ChunkWriter {
 
     /// The same, and then shows its records to `review`.
     pub fn close_with(&self, image: &Image, review: impl FnOnce(&[u8])) {
-        let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return };
-        let Some((header, records)) = slot.committed() else { return image.live.discard_slot(image, slot) };
+        let _ = self.finish(image, review, |_| false);
+    }
+
+    /// Stores the open chunk, if any. If the disk refuses it, it stays open.
+    pub fn close_unless_refused(&self, image: &Image) -> Result<(), LossCause> {
+        self.finish(image, |_| {}, |cause| cause.0 != Losses::OVER_MAX_SIZE)
+    }
+
+    fn finish(&self, image: &Image, review: impl FnOnce(&[u8]), keeps: fn(LossCause) -> bool) -> Result<(), LossCause> {
+        let Some(slot) = self.slot.get().filter(|_| self.is_open.replace(false)) else { return Ok(()) };
+        let Some((header, records)) = slot.committed() else {
+            image.live.discard_slot(image, slot);
+            return Ok(());
+        };
         // SAFETY: the committed part of the slot, which only this thread changes.
         let records = unsafe { &*records };
         // The slot is emptied only afterwards, so that a kill meanwhile still finds the records in it.
         if !records.is_empty()
-            && let Err(cause) = image.append(&header, records)
+            && let Err(cause) = image.append_whole(&header, records)
         {
+            if keeps(cause) {
+                self.is_open.set(true);
+                return Err(cause);
+            }
             losses::count(image, &header, records, cause);
         }
         slot.shared().length().store(0, Release);
         review(records);
+        Ok(())
     }
 
     /// For a forked child, where the slot is the parent's.

@@ -1,7 +1,7 @@
 //! Exact counts, indexed by name id. They lie in pages of the live file, so that they survive a kill.
 
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::counts::{ANY_THREAD, PAGE_BITS, PAGE_BYTES, PAGE_IDS};
@@ -9,6 +9,7 @@ use kymo_format::fact;
 use rustix::io::Errno;
 
 use super::live_file::Loss;
+use super::room::{CHUNK_BYTES, Use};
 use super::slots::Slot;
 use super::{Image, losses, names};
 use crate::os::atomic_ref::AtomicRef;
@@ -22,12 +23,18 @@ pub struct Counts {
     thread: AtomicU32,
     /// Tells these pages from those that other sources keep for the same thread.
     set: AtomicU32,
+    /// Whether the pages still hold an ended thread's counts, for lack of room. The next thread adds to those.
+    is_kept: AtomicBool,
     pages: [AtomicRef<Slot>; PAGES],
 }
 
 static LAST_SET: AtomicU32 = AtomicU32::new(0);
-static SHARED: Counts =
-    Counts { thread: AtomicU32::new(ANY_THREAD), set: AtomicU32::new(0), pages: [const { AtomicRef::new() }; PAGES] };
+static SHARED: Counts = Counts {
+    thread: AtomicU32::new(ANY_THREAD),
+    set: AtomicU32::new(0),
+    is_kept: AtomicBool::new(false),
+    pages: [const { AtomicRef::new() }; PAGES],
+};
 
 /// Adds to a counter that only this thread, and no handler that interrupts it, adds to.
 #[inline(always)]
@@ -74,9 +81,13 @@ impl Counts {
 
     pub fn forget_pages(&self) {
         self.pages.iter().filter(|page| page.get().is_some()).for_each(|page| page.set(None));
+        self.is_kept.store(false, Relaxed);
     }
 
     pub fn start(&self, image: &Image, thread: u32) {
+        if self.is_kept.swap(false, Relaxed) {
+            return;
+        }
         self.thread.store(thread, Relaxed);
         if self.set.load(Relaxed) == 0 {
             self.set.store(LAST_SET.fetch_add(1, Relaxed) + 1, Relaxed);
@@ -94,6 +105,9 @@ impl Counts {
     /// counted as lost. Keeping them is no alternative: a disk that takes no chunk has no room for the next thread's
     /// new pages either.
     pub fn end(&self, image: &Image) {
+        if !image.admits(Use::Lifetimes) {
+            return self.is_kept.store(true, Relaxed);
+        }
         for (_, page) in self.pages() {
             let Some((header, records)) = page.committed() else {
                 image.live.discard_slot(image, page);
@@ -101,9 +115,11 @@ impl Counts {
             };
             // SAFETY: the used part of the page, which only this thread changes.
             let (records, start) = (unsafe { &*records }, page.shared().records());
-            if records.iter().any(|&byte| byte != 0)
-                && let Err(cause) = image.append(&header, records)
-            {
+            if records.iter().all(|&byte| byte == 0) {
+                continue;
+            }
+            image.spend_on_chunk(Use::Lifetimes, records.len() as u64);
+            if let Err(cause) = image.append(&header, records) {
                 losses::count(image, &header, records, cause);
                 // SAFETY: the same part, which is no longer borrowed.
                 unsafe { start.write_bytes(0, header.length as usize) };
@@ -124,7 +140,11 @@ impl Counts {
         let length = ((index + 1) * size_of::<u64>()) as u32;
         let page = page.shared();
         if page.length().load(Relaxed) < length {
-            page.length().fetch_max(length, Release);
+            // The page is appended at the image's end, whatever room is left by then.
+            let before = page.length().fetch_max(length, Release);
+            image
+                .room
+                .spend_unpaced(u64::from(length.saturating_sub(before)) + if before == 0 { CHUNK_BYTES } else { 0 });
         }
         // SAFETY: the page stays mapped, and has room for `PAGE_IDS` aligned counters.
         Some(unsafe { &*page.records().cast::<AtomicU64>().add(index) })

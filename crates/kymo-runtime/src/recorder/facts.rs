@@ -7,6 +7,7 @@ use kymo_format::wire::Writer;
 
 use super::Image;
 use super::live_file::Loss;
+use super::room::Use;
 use crate::os;
 
 /// A batch size that fits on a program's signal stack, from which the program may call `_exit`.
@@ -21,12 +22,21 @@ pub struct FactBatch<'a, const BYTES: usize> {
     length: usize,
     facts: u64,
     has_name: bool,
+    /// The room that it takes, if its facts could have been left out.
+    paced_as: Option<Use>,
 }
 
 impl<'a, const BYTES: usize> FactBatch<'a, BYTES> {
     pub fn new(image: &'a Image) -> Self {
         const { assert!(BYTES <= limits::FACT_BYTES.most) };
-        Self { image, records: [0; BYTES], length: 0, facts: 0, has_name: false }
+        Self { image, records: [0; BYTES], length: 0, facts: 0, has_name: false, paced_as: None }
+    }
+
+    /// For facts that are written only if the room admits them.
+    pub fn paced(image: &'a Image, kind: Use) -> Self {
+        let mut batch = Self::new(image);
+        batch.paced_as = Some(kind);
+        batch
     }
 
     pub fn add<'f>(&mut self, fact: impl Into<Fact<'f>>) -> &mut Self {
@@ -63,9 +73,14 @@ impl<'a, const BYTES: usize> FactBatch<'a, BYTES> {
     fn flush(&mut self) {
         let (length, facts) = (core::mem::take(&mut self.length), core::mem::take(&mut self.facts));
         let has_name = core::mem::take(&mut self.has_name);
-        if let Some(records @ [_, ..]) = self.records.get(..length)
-            && let Err(cause) = self.image.append(&Header::new(Kind::FACTS, 0, 0, 0), records)
-        {
+        let Some(records @ [_, ..]) = self.records.get(..length) else { return };
+        // The index of a finished stream has them again, deflated.
+        let bytes = (length + length / 2) as u64;
+        match self.paced_as {
+            Some(kind) => self.image.spend_on_chunk(kind, bytes),
+            None => self.image.room.spend_unpaced(bytes + super::room::CHUNK_BYTES),
+        }
+        if let Err(cause) = self.image.append(&Header::new(Kind::FACTS, 0, 0, 0), records) {
             self.image.live.count_loss(Loss::Facts, facts, cause);
             // What is recorded or counted under a lost name cannot be read.
             if has_name {

@@ -298,6 +298,9 @@ fn copy_to_stream(image: &Image, slot: &Slot) -> Result<(), LossCause> {
     if length == 0 || (slot.copied.load(Relaxed) == state && header.kind != Kind::COUNTS) {
         return Ok(());
     }
+    if !image.has_ended() && (!image.admits(super::room::Use::Copies) || image.room.bytes_left() < 4 * length as u64) {
+        return Ok(());
+    }
     let scratch = memory::map(length).ok_or(Errno::NOMEM)?;
     // SAFETY: both ranges are `length` long. A copy that raced with the slot's reuse is discarded below.
     let records = unsafe {
@@ -306,7 +309,7 @@ fn copy_to_stream(image: &Image, slot: &Slot) -> Result<(), LossCause> {
     };
     fence(Acquire);
     let is_same = |(after, _): (Header, _)| (after.thread, after.sequence) == (header.thread, header.sequence);
-    let result = if slot.committed().is_some_and(is_same) { image.append(&header, records) } else { Ok(()) };
+    let result = if slot.committed().is_some_and(is_same) { image.append_copy(&header, records) } else { Ok(()) };
     // SAFETY: mapped above, and no longer used.
     unsafe { memory::unmap(scratch, length) };
     if result.is_ok() {

@@ -9,6 +9,12 @@
 //! | A small id for a function, region or site | `names` |
 //! | Something rare, at once | `facts` |
 //! | What a source keeps for each thread | `thread_state` |
+//!
+//! | To bound | Use |
+//! |---|---|
+//! | A thread's time | `budget`, which follows `windows`, and is charged through a `meter` |
+//! | The readings of the clock at a hot site | `stride` |
+//! | The image's bytes | `room`, and for samples `thinning` |
 
 mod affinity;
 pub mod budget;
@@ -21,16 +27,21 @@ pub mod helper_wakeup;
 pub mod launch_directory;
 pub mod live_file;
 pub mod losses;
+pub mod meter;
 pub mod names;
 mod process_page;
 pub mod program_text;
+pub mod room;
 pub mod slots;
 pub mod state;
 pub mod steering;
 pub mod stream;
+pub mod stride;
+mod thinning;
 pub mod thread_state;
 pub mod threads;
 pub mod totals;
+pub mod windows;
 
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -39,7 +50,6 @@ use kymo_clock::Clock;
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::fact::{Fact, Notice};
 use kymo_format::layout::{LIVE_EXTENSION, STREAM_EXTENSION};
-use kymo_format::live::Losses;
 use kymo_format::settings::Settings;
 use rustix::io::Errno;
 
@@ -50,6 +60,7 @@ use cost::ImageCost;
 use facts::FactBatch;
 use live_file::LiveFile;
 use process_page::PAGE;
+use room::{Room, Use};
 use stream::{LossCause, Stream};
 
 /// A copy of the process page's pointer. That page is emptied in a child process, and this is not.
@@ -65,6 +76,9 @@ pub struct Image {
     pub stream: Stream,
     pub live: LiveFile,
     pub cost: ImageCost,
+    pub room: Room,
+    passed_over: thinning::PassedOver,
+    start_us: u64,
     has_ended: AtomicBool,
     /// By kind.
     notices_given: [AtomicBool; Notice::LAST_NUMBER as usize + 1],
@@ -125,6 +139,9 @@ impl Image {
             stream: launch_directory::create_in(launch_directory, || Stream::create(stream, clock)).ok()?,
             live: LiveFile::new(path(LIVE_EXTENSION)?),
             cost: ImageCost::default(),
+            room: Room::new(settings.max_size),
+            passed_over: <_>::default(),
+            start_us: clock.microseconds(),
             has_ended: AtomicBool::new(false),
             notices_given: [const { AtomicBool::new(false) }; _],
         })
@@ -135,16 +152,31 @@ impl Image {
         self.clock.cycles()
     }
 
-    pub fn is_over_max_size(&self) -> bool {
-        self.stream.bytes() >= self.settings.max_size
+    pub fn age_us(&self) -> u64 {
+        self.clock.microseconds().saturating_sub(self.start_us)
     }
 
-    /// Checksums a chunk and appends it to the stream. Samples are refused past the size limit. Other sources check the
-    /// limit themselves, since they go on counting past it.
-    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
-        if header.kind == Kind::SAMPLES && self.stream.bytes() + records.len() as u64 > self.settings.max_size {
-            return Err(LossCause(Losses::OVER_MAX_SIZE));
+    /// Appends a chunk that was filled in a slot, and will not grow any more. Samples are thinned to fit their room. Other
+    /// records were paid for as they were written.
+    pub fn append_whole(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
+        if header.kind == Kind::SAMPLES {
+            return thinning::append(self, header, records);
         }
+        self.room.spend_unpaced(room::CHUNK_BYTES);
+        self.append(header, records)
+    }
+
+    /// Appends a copy of a chunk that is still in its slot. At the image's end that is its last one.
+    pub fn append_copy(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
+        if self.has_ended() {
+            return self.append_whole(header, records);
+        }
+        self.spend_on_chunk(Use::Copies, records.len() as u64);
+        self.append(header, records)
+    }
+
+    /// Checksums a chunk and appends it to the stream. The caller tells the room.
+    pub fn append(&self, header: &Header, records: &[u8]) -> Result<(), LossCause> {
         let result = self.stream.append(&header.sealed(records, self.now()), records);
         // A network file system may have accepted earlier chunks, and dropped them.
         if result.is_err() && !self.live.has_losses() && self.stream.has_lost_writes() {
@@ -165,6 +197,11 @@ impl Image {
     /// Writes one small fact, at once.
     pub fn write<'a>(&self, fact: impl Into<Fact<'a>>) {
         FactBatch::<{ facts::SMALL }>::new(self).add(fact);
+    }
+
+    /// The same for one that the room has admitted.
+    pub fn write_paced<'a>(&self, kind: Use, fact: impl Into<Fact<'a>>) {
+        FactBatch::<{ facts::SMALL }>::paced(self, kind).add(fact);
     }
 
     /// Records that something does not work as intended. Each kind is written once for an image.

@@ -26,6 +26,8 @@ pub struct Name {
     pub fact: fact::Name<'static>,
     /// Whether its events are only counted.
     pub is_throttled: AtomicBool,
+    /// Whether its calls are timed, and added up in place of records.
+    pub is_summed: AtomicBool,
     hash: u64,
     next: AtomicPtr<Name>,
 }
@@ -83,7 +85,8 @@ fn define(image: &Image, head: &AtomicPtr<Name>, hash: u64, wanted: &fact::Name)
     };
     let (text, file) = (memory::leak_bytes(wanted.text)?, memory::leak_bytes(wanted.file)?);
     let fact = fact::Name { id, text, file, stack, ..*wanted };
-    let name = memory::leak(Name { fact, is_throttled: AtomicBool::new(false), hash, next: AtomicPtr::default() })?;
+    let (is_throttled, is_summed) = Default::default();
+    let name = memory::leak(Name { fact, is_throttled, is_summed, hash, next: AtomicPtr::default() })?;
     stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(fact))?;
     let _ = head.fetch_update(AcqRel, Acquire, |first| {
         name.next.store(first, Relaxed);

@@ -12,6 +12,7 @@ use super::Image;
 use super::facts::{self, FactBatch};
 use super::live_file::Loss;
 use super::process_page::PAGE;
+use super::room::Use;
 use super::stream::LossCause;
 
 /// Both flags are clear in the child of a bare `fork`, which so finds recording stopped.
@@ -37,6 +38,11 @@ impl State {
     #[inline(always)]
     pub fn is_recording(self) -> bool {
         self.0 & (RESUMED | RUNNING) == RESUMED | RUNNING
+    }
+
+    #[inline(always)]
+    pub fn to_word(self) -> u64 {
+        self.0
     }
 
     pub fn is_stopped(self) -> bool {
@@ -136,7 +142,7 @@ fn write(image: &Image, state: State) {
 
 /// Marks are taken while paused too. A label of any length is cut to fit.
 pub fn mark(image: &Image, kind: u32, label: &[u8]) {
-    if kind != Mark::CONTROL && image.is_over_max_size() {
+    if kind != Mark::CONTROL && !image.admits(Use::Marks) {
         return image.live.count_loss(Loss::Events, 1, LossCause(kymo_format::live::Losses::OVER_MAX_SIZE));
     }
     let usage = facts::usage(image);
@@ -149,8 +155,10 @@ pub fn mark(image: &Image, kind: u32, label: &[u8]) {
         label,
     };
     if label.len() < facts::SMALL / 2 {
-        image.write(mark);
-    } else if crate::os::stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::new(image).add(mark)).is_none() {
+        image.write_paced(Use::Marks, mark);
+    } else if crate::os::stack::on_spare(|| _ = FactBatch::<{ facts::LARGE }>::paced(image, Use::Marks).add(mark))
+        .is_none()
+    {
         image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
     }
 }

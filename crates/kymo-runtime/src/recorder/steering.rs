@@ -20,6 +20,8 @@ type Snapshot = [AtomicU32; WORDS];
 static SNAPSHOTS: [Snapshot; state::SNAPSHOTS] = [const { [const { AtomicU32::new(0) }; WORDS] }; state::SNAPSHOTS];
 /// One bit for each snapshot.
 static TAKEN: AtomicU64 = AtomicU64::new(1);
+/// How often the rate of sampling has been halved, by `--rate auto` or for lack of room.
+pub static RATE_HALVINGS: AtomicU32 = AtomicU32::new(0);
 
 fn read_snapshot<T>(copy: impl Fn(&Snapshot) -> T) -> (state::State, T) {
     let [first, ..] = &SNAPSHOTS;
@@ -46,7 +48,7 @@ pub fn current() -> Steering {
 /// The time between samples, or 0 for none.
 pub fn sampling_period_ns() -> u64 {
     let (_, rate_hz) = read_snapshot(|snapshot| snapshot.get(RATE_WORD).map_or(0, |word| word.load(Relaxed)));
-    1_000_000_000u64.checked_div(rate_hz.into()).unwrap_or(0)
+    1_000_000_000u64.checked_div(rate_hz.into()).unwrap_or(0) << RATE_HALVINGS.load(Relaxed)
 }
 
 /// Changes all but the pause, which is [`state::change`]'s. `change` runs again if another writer came between.

@@ -13,6 +13,11 @@ use super::Image;
 use super::threads::{self, ThreadInfo};
 use crate::os::thread_local::{PerThread, ThreadWord};
 
+thread_variable!(
+    /// The OpenMP region that the thread last joined as a worker, or 0. Its samples carry it.
+    pub JOINED_REGION: u64
+);
+
 pub trait ThreadState: FromZeros + 'static {
     /// `self` is all zeros, or as an ended thread left it.
     fn start(&mut self, image: &Image, thread: ThreadInfo);

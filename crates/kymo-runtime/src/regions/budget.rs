@@ -1,19 +1,19 @@
-//! Chooses the names to *throttle*, that is, only to count, when recording takes too much time or room. It decides each
-//! time that a chunk is full, from the records in that chunk.
+//! Chooses the names to *throttle*, that is, only to count, when recording takes too much time, and those to sum when it
+//! takes too much room. It decides each time that a chunk is full, from the records in that chunk.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use kymo_format::calls::{self, Event};
-use kymo_format::settings::Settings;
 
 use crate::os::list::List;
 use crate::os::map::Map;
-use crate::recorder::{Image, names, state};
+use crate::recorder::budget::{self, ThreadBudget};
+use crate::recorder::names::{self, Name};
+use crate::recorder::{Image, state};
 
-/// What recording one call adds: two readings of the clock, and a little more.
-const CALL_NS: u64 = 35;
-/// This much overhead is always allowed, so that a short run is recorded whole.
-const GRACE_NS: u64 = 4_000_000;
+const SUMMED_CALLS_A_REVIEW: u64 = 512;
+/// What summing a call takes, in readings of the clock. It makes two, and leaves the hot path.
+const SUMMED_CALL_READINGS: u64 = 4;
 
 #[derive(Clone, Copy, Default)]
 struct NameUsage {
@@ -23,48 +23,63 @@ struct NameUsage {
 
 #[derive(zerocopy::FromZeros)]
 pub struct RegionBudget {
-    start_us: u64,
-    start_tick: u64,
-    calls: u64,
+    /// `None` without memory.
+    pub thread: Option<&'static ThreadBudget>,
+    summed_calls: u64,
     /// Scratch space for one review.
     usage: Map<NameUsage>,
     open: List<u32>,
 }
 
+/// Whether a thread that made only such calls would spend half of its budget on them.
+fn is_short(image: &Image, ticks: u64, cost_ticks: u64) -> bool {
+    image.settings.budget().is_some_and(|share| ticks as f64 * share < 2.0 * cost_ticks as f64)
+}
+
 impl RegionBudget {
-    pub fn start(&mut self, image: &Image) {
-        (self.start_us, self.start_tick, self.calls) = (image.clock.microseconds(), image.now(), 0);
+    pub fn start(&mut self, image: &Image, thread: u32) {
+        self.thread = budget::of_thread(image, thread);
     }
 
-    /// Throttles the names that were hot and short in a chunk, if the thread is over its budget.
+    /// Charges for a chunk, and throttles the names that were hot in it if the thread cannot afford that.
     pub fn review(&mut self, image: &Image, records: &[u8]) {
-        let Settings { budget_ppm, max_size, .. } = image.settings;
-        // Near the size limit, hot names are throttled first, so that the rare ones keep their times to the end.
-        let is_nearly_full = image.stream.bytes() >= max_size - max_size / 8;
-        if budget_ppm == Settings::NO_BUDGET && !is_nearly_full {
+        let Some(budget) = self.thread else { return };
+        // What recording adds to a call that is counted is little more than its two readings of the clock. Counting the
+        // calls would cost more than that is worth without a budget, and most take three bytes.
+        let calls = if image.settings.budget().is_some() { calls::count(records) } else { records.len() as u64 / 3 };
+        let call_ticks = 2 * budget.clock_ticks.get();
+        budget.review(image, calls, calls * call_ticks, records.len() as u64);
+        let (is_out_of_time, is_out_of_bytes) = budget.shortage();
+        if !is_out_of_time && !is_out_of_bytes {
             return;
         }
         let calls = calls::count(records);
-        self.calls += calls;
-        let (elapsed_us, budget_ppm) =
-            (image.clock.microseconds().saturating_sub(self.start_us), u64::from(budget_ppm));
-        if !is_nearly_full && self.calls * CALL_NS <= GRACE_NS + elapsed_us.saturating_mul(budget_ppm) / 1000 {
-            return;
-        }
-        // A call is short if a thread that made only such calls would be over the budget.
-        let ticks_per_us = image.now().saturating_sub(self.start_tick) / elapsed_us.max(1);
-        let short_ticks = (CALL_NS * 1000 * ticks_per_us.max(1)).checked_div(budget_ppm).unwrap_or(u64::MAX);
         self.measure(records);
         let hot_calls = (calls / (2 * self.usage.entries().count().max(1) as u64)).max(2);
-        let is_hot_and_short =
-            |it: &NameUsage| it.calls >= hot_calls && (is_nearly_full || it.self_ticks / it.calls < short_ticks);
-        let mut throttled_any = false;
-        for name in
-            names::all().filter(|name| self.usage.get(name.fact.id.into()).is_some_and(|it| is_hot_and_short(it)))
-        {
-            throttled_any |= !name.is_throttled.swap(true, Relaxed);
+        let mut changed_any = false;
+        for name in names::all() {
+            let Some(usage) = self.usage.get(name.fact.id.into()).filter(|it| it.calls >= hot_calls) else { continue };
+            if is_out_of_time && is_short(image, usage.self_ticks / usage.calls, call_ticks) {
+                changed_any |= !name.is_throttled.swap(true, Relaxed);
+            } else if is_out_of_bytes {
+                changed_any |= !name.is_summed.swap(true, Relaxed);
+            }
         }
-        if throttled_any {
+        if changed_any {
+            state::invalidate_caches();
+        }
+    }
+
+    /// Charges for a summed call. Each name's turn to be reviewed comes as often as it is hot.
+    pub fn charge_summed(&mut self, image: &Image, name: &Name, mean_ticks: u64) {
+        self.summed_calls += 1;
+        let Some(budget) = self.thread.filter(|_| self.summed_calls.is_multiple_of(SUMMED_CALLS_A_REVIEW)) else {
+            return;
+        };
+        let call_ticks = SUMMED_CALL_READINGS * budget.clock_ticks.get();
+        budget.review(image, 0, SUMMED_CALLS_A_REVIEW * call_ticks, 0);
+        let (is_out_of_time, _) = budget.shortage();
+        if is_out_of_time && is_short(image, mean_ticks, call_ticks) && !name.is_throttled.swap(true, Relaxed) {
             state::invalidate_caches();
         }
     }

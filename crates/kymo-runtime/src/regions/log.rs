@@ -15,8 +15,8 @@ use crate::recorder::slots::SharedHeader;
 
 /// Stays in the processor's second-level cache, and makes the append a small part of a call's cost.
 const SLOT_BYTES: usize = 64 << 10;
-/// Holds the longest stack record, with room to spare.
-const MIN_CHUNK_BYTES: u64 = 8 << 10;
+/// A chunk of fewer records would be mostly its header and its first stack.
+const MIN_CHUNK_BYTES: u64 = 512;
 
 #[derive(zerocopy::FromZeros)]
 #[repr(C)]
@@ -25,6 +25,8 @@ pub struct RegionLog {
     packed_slot: Option<&'static SharedHeader>,
     /// The chunk is full from this length on. 0 if none is open.
     full_at: u32,
+    /// Whether every event must leave the hot path.
+    is_packing_off: bool,
     last_tick: u64,
     chunks: ChunkWriter,
 }
@@ -33,6 +35,7 @@ impl RegionLog {
     pub fn start(&mut self, image: &Image, thread: u32) {
         self.chunks.start(thread);
         self.abandon_chunk();
+        self.is_packing_off = false;
         self.last_tick = image.now();
     }
 
@@ -72,7 +75,7 @@ impl RegionLog {
 
     fn write_after(&mut self, image: &Image, delta: u64, event: &Event<impl Iterator<Item = u32> + Clone>) {
         match self.chunks.write_record(|writer| event.write(delta, writer)) {
-            Some(()) => self.last_tick += delta,
+            Some(_) => self.last_tick += delta,
             None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
         }
     }
@@ -94,9 +97,17 @@ impl RegionLog {
         if let Some(slot) = self.chunks.open_slot() {
             self.write_stack(image, ids);
             // Under a small size limit, small chunks let the budget act in time.
-            let wanted = (image.settings.max_size / 16).max(MIN_CHUNK_BYTES);
+            let threads = u64::from(image.room.event_threads.load(Relaxed).max(1));
+            let room = (image.room.unpaced_bytes_left() / 4).max(image.room.bytes_left() / 128) / threads;
+            let wanted = u64::from(slot.shared().length().load(Relaxed)) + room.max(MIN_CHUNK_BYTES);
             self.full_at = wanted.min((slot.capacity() - LONGEST_STACK_BYTES) as u64) as u32;
-            self.packed_slot = Some(slot.shared()).filter(|_| image.clock.component().is_hardware());
+            self.allow_packing(image, !self.is_packing_off);
         }
+    }
+
+    pub fn allow_packing(&mut self, image: &Image, is_allowed: bool) {
+        self.is_packing_off = !is_allowed;
+        let can_pack = is_allowed && self.full_at > 0 && image.clock.component().is_hardware();
+        self.packed_slot = self.chunks.open_slot().filter(|_| can_pack).map(|slot| slot.shared());
     }
 }

@@ -10,8 +10,9 @@
 //! | Module | Job |
 //! |---|---|
 //! | `thread` | One thread's state, and the guard that keeps signal handlers out of it. |
-//! | `stack` | The open regions, and whether each event is recorded, counted or ignored. |
-//! | `log`, `budget` | Writing the records, and choosing the names that are only counted. |
+//! | `stack` | The open regions, and whether each event is recorded, summed, counted or ignored. |
+//! | `log`, `budget` | Writing the records, and choosing the names that are only summed or counted. |
+//! | `sums` | Adding up the calls that there is no room to record. |
 //! | `jumps`, `shared_storage` | The wrappers of `longjmp` and `clone`, which would otherwise corrupt the stack. |
 
 mod budget;
@@ -19,6 +20,7 @@ mod jumps;
 mod log;
 mod shared_storage;
 pub mod stack;
+mod sums;
 pub mod thread;
 
 use kymo_format::fact::Name;

@@ -1,4 +1,4 @@
-//! A thread's open regions, and whether each event is recorded, counted or ignored.
+//! A thread's open regions, and whether each event is recorded, summed, counted or ignored.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -9,11 +9,13 @@ use rustix::io::Errno;
 
 use super::budget::RegionBudget;
 use super::log::RegionLog;
+use super::sums::CallSums;
 use crate::os::list::List;
 use crate::os::stack::StackBounds;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::live_file::Loss;
 use crate::recorder::names::Name;
+use crate::recorder::room::Use;
 use crate::recorder::stream::LossCause;
 use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{Image, state};
@@ -24,6 +26,8 @@ pub type NoIds = core::iter::Empty<u32>;
 /// The machine's stack limits how deep functions go, but nothing limits regions that are never ended. Past this depth
 /// they are only counted.
 const MAX_NAMED_DEPTH: usize = 1 << 16;
+/// A summed call is recursive if its name is among this many of the newest open regions.
+const LONGEST_CYCLE: usize = 1024;
 
 /// What is done with an event. The order matters: an event gets the lesser of its name's treatment and its thread's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, zerocopy::FromZeros)]
@@ -31,13 +35,19 @@ const MAX_NAMED_DEPTH: usize = 1 << 16;
 pub enum Treatment {
     Ignore = 0,
     Count,
+    Sum,
     Record,
 }
 
 impl Treatment {
     /// An excluded function has no name.
     fn of(name: Option<&Name>) -> Self {
-        name.map_or(Self::Ignore, |name| if name.is_throttled.load(Relaxed) { Self::Count } else { Self::Record })
+        match name {
+            None => Self::Ignore,
+            Some(name) if name.is_throttled.load(Relaxed) => Self::Count,
+            Some(name) if name.is_summed.load(Relaxed) => Self::Sum,
+            Some(_) => Self::Record,
+        }
     }
 }
 
@@ -71,10 +81,20 @@ pub struct OpenRegion {
     pub function: u64,
     pub position: StackPosition,
     pub name: Option<&'static Name>,
-    pub is_recorded: bool,
+    pub treatment: Treatment,
 }
 
 impl OpenRegion {
+    pub fn is_recorded(&self) -> bool {
+        self.treatment == Treatment::Record
+    }
+
+    /// Whether its end needs the clock.
+    #[inline(always)]
+    pub fn is_timed(&self) -> bool {
+        self.treatment >= Treatment::Sum
+    }
+
     pub fn named(&self, kind: u32) -> Option<&'static Name> {
         self.name.filter(|name| name.fact.kind == kind)
     }
@@ -84,30 +104,33 @@ impl OpenRegion {
 #[repr(C)]
 pub struct RegionStack {
     pub open: List<OpenRegion>,
-    /// The thread's treatment: `Ignore` in a pause, and `Count` past the size limit.
+    /// The thread's treatment: `Ignore` in a pause, and `Count` once no room is left.
     pub treatment: Treatment,
     pub log: RegionLog,
     own_stack: StackBounds,
     budget: RegionBudget,
+    sums: CallSums,
     pub counts: Counts,
 }
 
 fn recorded_ids(stack: &[OpenRegion]) -> impl Iterator<Item = u32> + Clone {
-    stack.iter().filter(|open| open.is_recorded).filter_map(|open| Some(open.name?.fact.id))
+    stack.iter().filter(|open| open.is_recorded()).filter_map(|open| Some(open.name?.fact.id))
 }
 
 impl RegionStack {
     pub fn start(&mut self, image: &Image, thread: ThreadInfo) {
-        self.open.iter_mut().for_each(|open| open.is_recorded = false);
+        self.open.iter_mut().for_each(|open| open.treatment = Treatment::Ignore);
+        self.sums.forget_counters();
         self.treatment = Treatment::Ignore;
         self.own_stack = thread.stack;
         self.log.start(image, thread.number);
-        self.budget.start(image);
+        self.budget.start(image, thread.number);
         self.counts.start(image, thread.number);
     }
 
     pub fn end(&mut self, image: &Image) {
-        self.log.close(image, |_| {});
+        self.log.close(image, |records| image.spend(Use::Events, records.len() as u64));
+        while self.sums.exit(image, 0).is_some() {}
         self.open.truncate(0);
         self.counts.end(image);
     }
@@ -116,15 +139,20 @@ impl RegionStack {
     pub fn apply_state(&mut self, image: &Image, state: state::State) {
         let was = core::mem::replace(&mut self.treatment, Treatment::Ignore);
         if state.is_recording() {
-            self.treatment = if image.is_over_max_size() { Treatment::Count } else { Treatment::Record };
+            self.treatment = if image.room.bytes_left() == 0 { Treatment::Count } else { Treatment::Record };
         }
-        if was != Treatment::Ignore && self.treatment == Treatment::Ignore && recorded_ids(&self.open).next().is_some()
-        {
-            self.write(image, &Event::Stack { depth: 0, listed: NoIds::default() });
-            self.open.iter_mut().for_each(|open| open.is_recorded = false);
+        if was != Treatment::Ignore && self.treatment == Treatment::Ignore {
+            if recorded_ids(&self.open).next().is_some() {
+                self.write(image, &Event::Stack { depth: 0, listed: NoIds::default() });
+            }
+            self.open.iter_mut().for_each(|open| open.treatment = Treatment::Ignore);
+            self.sums.forget_open();
+            self.log.allow_packing(image, true);
         } else if was == Treatment::Ignore && self.treatment == Treatment::Record && !self.open.is_empty() {
             self.ensure_chunk(image);
-            self.open.iter_mut().for_each(|open| open.is_recorded = Treatment::of(open.name) == Treatment::Record);
+            for open in self.open.iter_mut().filter(|open| Treatment::of(open.name) >= Treatment::Sum) {
+                open.treatment = Treatment::Record;
+            }
             // It gets the time of the previous record, which lies inside the pause.
             self.log.write_stack(image, recorded_ids(&self.open));
         }
@@ -143,8 +171,12 @@ impl RegionStack {
 
     fn ensure_chunk(&mut self, image: &Image) {
         if self.log.is_full() {
-            self.log.close(image, |records| self.budget.review(image, records));
-            if image.is_over_max_size() && self.treatment == Treatment::Record {
+            let (started, thread_budget) = (image.now(), self.budget.thread);
+            self.log.close(image, |records| {
+                thread_budget.inspect(|budget| budget.charge_storing(image, started));
+                self.budget.review(image, records);
+            });
+            if image.room.bytes_left() == 0 && self.treatment == Treatment::Record {
                 self.treatment = Treatment::Count;
                 state::invalidate_caches();
             }
@@ -157,27 +189,45 @@ impl RegionStack {
         self.log.write(image, event);
     }
 
-    /// Records or counts an event of a name, and says whether it was recorded.
-    pub fn record_or_count(
-        &mut self,
-        image: &Image,
-        name: Option<&'static Name>,
-        event: fn(u32) -> Event<NoIds>,
-    ) -> bool {
-        let (treatment, id) = (self.treatment_of(name), name.map_or(0, |name| name.fact.id));
-        match treatment {
-            Treatment::Ignore => {}
-            Treatment::Count => self.count(image, id),
-            Treatment::Record => self.write(image, &event(id)),
+    /// For an event that has no length.
+    pub fn record_or_count(&mut self, image: &Image, name: &'static Name, event: fn(u32) -> Event<NoIds>) {
+        match self.treatment_of(Some(name)) {
+            Treatment::Record if !self.sums.has_open() => self.write(image, &event(name.fact.id)),
+            _ => self.count(image, name.fact.id),
         }
-        treatment == Treatment::Record
+    }
+
+    /// For the newest open region. Returns how it was treated.
+    fn note_entry(&mut self, image: &Image, name: &'static Name) -> Treatment {
+        let id = name.fact.id;
+        match self.treatment_of(Some(name)) {
+            // Inside a summed call a record would take its time from the wrong caller.
+            Treatment::Record if !self.sums.has_open() => {
+                self.write(image, &Event::Enter { id });
+                return Treatment::Record;
+            }
+            Treatment::Record | Treatment::Sum => {
+                let timed = self.open.iter().rev().take(LONGEST_CYCLE).filter(|open| open.is_timed());
+                let mut callers = timed.filter_map(|open| Some(open.name?.fact.id));
+                let caller = callers.clone().next().unwrap_or(0);
+                if self.sums.enter(image, &self.counts, id, caller, !callers.any(|it| it == id)).is_some() {
+                    self.log.allow_packing(image, false);
+                    return Treatment::Sum;
+                }
+            }
+            Treatment::Count | Treatment::Ignore => {}
+        }
+        self.count(image, id);
+        Treatment::Count
     }
 
     /// Records an event that has no name to be counted under.
     pub fn record_unnamed(&mut self, image: &Image, event: &Event<NoIds>) {
         match self.treatment {
             Treatment::Ignore => {}
-            Treatment::Count => image.live.count_loss(Loss::Events, 1, LossCause(Losses::OVER_MAX_SIZE)),
+            Treatment::Count | Treatment::Sum => {
+                image.live.count_loss(Loss::Events, 1, LossCause(Losses::OVER_MAX_SIZE))
+            }
             Treatment::Record => self.write(image, event),
         }
     }
@@ -193,12 +243,12 @@ impl RegionStack {
     }
 
     pub fn enter(&mut self, image: &Image, function: u64, position: StackPosition, name: Option<&'static Name>) {
-        let open = OpenRegion { function, position, name, is_recorded: false };
+        let open = OpenRegion { function, position, name, treatment: Treatment::Ignore };
         let limit = if function == 0 { MAX_NAMED_DEPTH } else { calls::MAX_DEPTH };
         if self.open.len() < limit && self.open.push(open).is_some() {
-            let is_recorded = self.record_or_count(image, name, |id| Event::Enter { id });
+            let treatment = name.map_or(Treatment::Ignore, |name| self.note_entry(image, name));
             if let Some(entered) = self.open.last_mut() {
-                entered.is_recorded = is_recorded;
+                entered.treatment = treatment;
             }
         } else if let Some(name) = name {
             self.count(image, name.fact.id);
@@ -225,8 +275,18 @@ impl RegionStack {
     }
 
     pub fn close(&mut self, image: &Image, index: usize) {
-        if let Some([OpenRegion { is_recorded: true, .. }, newer @ ..]) = self.open.get(index..) {
-            self.write(image, &Event::Close { newer: recorded_ids(newer).count() });
+        match self.open.get(index..) {
+            Some([OpenRegion { treatment: Treatment::Record, .. }, newer @ ..]) => {
+                self.write(image, &Event::Close { newer: recorded_ids(newer).count() });
+            }
+            Some([OpenRegion { treatment: Treatment::Sum, name: Some(name), .. }, newer @ ..]) => {
+                let newer = newer.iter().filter(|open| open.treatment == Treatment::Sum).count();
+                if let Some(mean_ticks) = self.sums.exit(image, newer) {
+                    self.budget.charge_summed(image, name, mean_ticks);
+                }
+                self.log.allow_packing(image, !self.sums.has_open());
+            }
+            _ => {}
         }
         self.open.remove(index);
     }

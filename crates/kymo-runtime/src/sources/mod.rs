@@ -14,6 +14,7 @@ mod heap;
 mod io;
 mod mpi;
 mod openmp;
+mod pacing;
 mod sampler;
 mod sleepers;
 
@@ -31,6 +32,8 @@ pub const ALL: &[&dyn Source] = &[
     &device::Devices,
     &calls::Calls,
     &heap::Heap,
+    // Last, since the others charge a thread's budget until they have ended.
+    &pacing::Pacing,
 ];
 
 /// What a source tells the rest of the runtime about itself, and the moments at which it can act. All are optional.

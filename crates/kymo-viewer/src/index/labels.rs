@@ -30,7 +30,9 @@ impl Class {
             // Arm NN's layers run on an accelerator, or as if on one.
             SpanKind::Device | SpanKind::Named("armnn") => Self::Device,
             SpanKind::Mpi => Self::Mpi,
-            SpanKind::Function | SpanKind::Fort | SpanKind::Named(_) | SpanKind::OpenMp => Self::Region,
+            SpanKind::Function | SpanKind::Fort | SpanKind::Named(_) | SpanKind::OpenMp | SpanKind::Sparse => {
+                Self::Region
+            }
         }
     }
 

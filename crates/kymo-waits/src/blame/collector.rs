@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
+use super::estimates::{Estimates, Settled};
 use super::fading_log::LogCapacity;
 use super::group::{ActivitySums, Doing, GroupKey, JointPhase, ThreadReport, WaitGroup};
 use super::history::{self, GRAIN_NS, ThreadHistory};
@@ -60,6 +61,7 @@ struct Request {
     group: GroupId,
     span: Range<Time>,
     weight: f64,
+    is_in_window: bool,
 }
 
 /// What is kept for one thread while the graph is followed.
@@ -72,6 +74,8 @@ struct BlameState<'a> {
     /// Whether its process used an unknown communicator, so that a call without dependencies may have had some.
     has_unfollowed_calls: bool,
     groups: Groups,
+    /// Only in a world whose calls were thinned.
+    estimates: Option<Box<Estimates>>,
     waited_ns: Time,
     overflow_ns: Time,
     /// What it did before the waits of other threads' groups, in which it is the late thread.
@@ -90,6 +94,8 @@ struct Context<'a> {
     /// By thread: when it could first call MPI.
     starts: Vec<Time>,
     free_groups: usize,
+    /// Whether a partner that has no record must have been thinned away, and not have been paused, lost or left out.
+    lacks_only_thinned: bool,
     /// `None` without sampling.
     epoch_ns: Option<Time>,
     /// This round's epochs, and the last epoch of the round before.
@@ -118,6 +124,15 @@ impl<'a> Collector<'a> {
             for_the_past: (MOST_ENTRIES / count).clamp(ENTRIES_IN_THREAD.start, ENTRIES_IN_THREAD.end),
             for_a_round: 3 * threads.calls_a_round(),
         };
+        let (is_thinned, is_whole): (Vec<bool>, Vec<bool>) = (threads.gather_by_member(|process| {
+            let recorded = &process.recorded;
+            let is_whole =
+                recorded.pauses.spans.is_empty() && recorded.losses.events == 0 && recorded.damage.is_empty();
+            (recorded.has_notice(Notice::MPI_THINNED), is_whole)
+        }))
+        .into_iter()
+        .unzip();
+        let is_thinned = is_thinned.contains(&true);
         let shards = threads.by_shard(|thread| BlameState {
             thread,
             history: ThreadHistory::new(threads, thread, activities, room),
@@ -131,6 +146,7 @@ impl<'a> Collector<'a> {
                 .iter()
                 .any(|it| it.kind == Notice::MPI_UNKNOWN_COMMUNICATOR),
             groups: Groups::default(),
+            estimates: is_thinned.then(Box::default),
             waited_ns: 0,
             overflow_ns: 0,
             late_sums: IndexMap::default(),
@@ -140,6 +156,7 @@ impl<'a> Collector<'a> {
             activities,
             starts: threads.gather_by_thread(|thread| history::mpi_span(threads, thread).start),
             free_groups: (FREE_GROUPS / count).max(LEAST_FREE_IN_THREAD),
+            lacks_only_thinned: is_whole.len() == threads.world.size as usize && !is_whole.contains(&false),
             epoch_ns: threads.sampling_period_ns().map(|period_ns| period_ns * EPOCH_PERIODS),
             epochs: 0..0,
             last_classified: None,
@@ -180,9 +197,9 @@ impl<'a> Collector<'a> {
         });
         let requests = threads.deliver(requests.collect());
         self.shards.par_iter_mut().zip(requests).for_each(|(ShardState { states, spare_requests, .. }, requests)| {
-            *spare_requests = requests.drain(|Request { late, group, span, weight }| {
+            *spare_requests = requests.drain(|Request { late, group, span, weight, is_in_window }| {
                 let BlameState { history, late_sums, .. } = state_of(states, late);
-                history.sum(span, weight, |doing| doing, late_sums.entry(group).or_default());
+                history.sum(span, weight, is_in_window, |doing| doing, late_sums.entry(group).or_default());
             });
         });
     }
@@ -202,6 +219,11 @@ impl<'a> Collector<'a> {
             late_sums.drain(|(group, sums)| {
                 state_of(&mut states, group.waiter).groups[group.index as usize].evidence.late = sums
             });
+            for BlameState { estimates, history, groups, .. } in &mut states {
+                if let Some(estimates) = estimates.take() {
+                    estimates.finish(|settled| settle(&mut history.report, groups, settled));
+                }
+            }
             states.into_iter().map(
                 |BlameState { thread, history: ThreadHistory { mut report, .. }, groups, .. }| {
                     let process = threads.process(thread);
@@ -212,6 +234,47 @@ impl<'a> Collector<'a> {
             )
         };
         self.shards.into_par_iter().zip(late_sums).flat_map_iter(close).collect()
+    }
+}
+
+/// For a stretch of calls that were only counted.
+#[inline(never)]
+fn add_counted(BlameState { estimates, history, groups, .. }: &mut BlameState, node: &Node) {
+    let (span, Some(estimates)) = (node.call.entered..node.call.exited, estimates) else { return };
+    let share = history.selected_share(span.clone());
+    estimates.pass_unmatched(span);
+    for dependency in node.dependencies {
+        if let Operation::Counted { site, calls, time_ns } = dependency.operation {
+            let [calls, time_ns] = [calls, time_ns].map(|amount| f64::from(amount) * share);
+            history.report.sites.entry(site).or_default().counted_ns += time_ns.ceil() as Time;
+            estimates.add_unmatched(site, calls, time_ns, |settled| settle(&mut history.report, groups, settled));
+        }
+    }
+}
+
+/// For a recorded call in a thinned world. `group` is that of its wait, if it had one.
+#[inline(never)]
+fn add_to_estimates(BlameState { estimates, history, groups, .. }: &mut BlameState, node: &Node, group: Option<u32>) {
+    let (call, Some(estimates)) = (node.call, estimates) else { return };
+    let (until, calls) = (node.wait.map_or(call.entered, |wait| wait.until), f64::from(call.form != Form::Polls));
+    let (rest_ns, share) = (call.in_mpi(call.exited - until) as f64, history.selected_share(until..call.exited));
+    let settle = |settled: Settled| settle(&mut history.report, groups, settled);
+    if node.lacks_partner {
+        estimates.pass_unmatched(call.entered..call.exited);
+        estimates.add_unmatched(call.site, calls * share, rest_ns * share, settle);
+    } else {
+        let wait = group.map(|group| (group, call.in_mpi(until - call.entered) as f64)).filter(|wait| wait.1 > 0.0);
+        estimates.add_matched(call.site, calls, rest_ns, wait, settle);
+    }
+}
+
+fn settle(report: &mut ThreadReport, groups: &mut Groups, Settled { site, waits_ns, unknown_ns }: Settled) {
+    let site = report.sites.entry(site).or_default();
+    site.unknown_ns += unknown_ns as Time;
+    site.is_estimated |= site.is_known;
+    for (group, wait_ns) in waits_ns {
+        groups[group as usize].waited_ns += wait_ns as Time;
+        site.waited_ns += wait_ns as Time;
     }
 }
 
@@ -338,29 +401,44 @@ impl<'a> Context<'a> {
 
     #[inline(always)]
     fn add_node(&self, state: &mut BlameState<'a>, node: &Node, requests: &mut Outbox<Request>) {
+        if node.call.form == Form::Counted {
+            return add_counted(state, node);
+        }
         let (call, history, all_to_all) = (node.call, &mut state.history, all_to_all(node));
         let until = node.wait.map_or(call.entered, |wait| wait.until);
         let selected_ns = call.in_mpi(history.selected_ns(call.entered..until));
+        let tells_of_none = node.dependencies.is_empty() || call.form == Form::Polls;
+        let lacks_partner = node.lacks_partner || tells_of_none && state.has_unfollowed_calls;
+        let is_thinned_away =
+            node.lacks_partner && state.estimates.is_some() && self.lacks_only_thinned && call.form != Form::Unfinished;
         if call.manner != Manner::Local && call.entered < history.selected.end && history.selected.start <= call.exited
         {
-            let tells_of_none = node.dependencies.is_empty() || call.form == Form::Polls;
-            let lacks_partner = node.lacks_partner || tells_of_none && state.has_unfollowed_calls;
-            let unknown_ns = if lacks_partner { call.in_mpi(history.selected_ns(until..call.exited)) } else { 0 };
+            let is_unknown = lacks_partner && !is_thinned_away;
+            let unknown_ns = if is_unknown { call.in_mpi(history.selected_ns(until..call.exited)) } else { 0 };
             let site = history.report.sites.entry(call.site).or_default();
             site.waited_ns += selected_ns;
             site.unknown_ns += unknown_ns;
             site.is_known |= !lacks_partner;
         }
+        let mut group_index = None;
         if let Some(wait) = node.wait {
+            // In a window, nothing is known of when the two were last synchronised before it.
+            let window = state.estimates.as_ref().and_then(|estimates| estimates.window_at(call.entered));
             let since = self.last_synchronised(state, call, wait, all_to_all);
-            let (index, weight) = self.add_wait(state, call, wait, since, selected_ns);
+            let since = window.map_or(since, |(start, _)| since.max(start).min(call.entered));
+            let (index, weight) = self.add_wait(state, call, wait, since, selected_ns, window.map(|(_, scale)| scale));
             if let Some(weight) = weight {
-                let group = GroupId { waiter: state.thread, index };
-                self.threads.send(requests, wait.late, Request { late: wait.late, group, span: since..until, weight });
+                let (group, is_in_window) = (GroupId { waiter: state.thread, index }, window.is_some());
+                let request = Request { late: wait.late, group, span: since..until, weight, is_in_window };
+                self.threads.send(requests, wait.late, request);
             }
             if call.is_all_mpi() {
                 state.history.advance(until, Doing::Waiting(index));
             }
+            group_index = Some(index);
+        }
+        if state.estimates.is_some() && call.manner != Manner::Local && (is_thinned_away || !lacks_partner) {
+            add_to_estimates(state, node, group_index);
         }
         if let Some(all_to_all) = all_to_all {
             state.synchronised.add_all_to_all(self.threads.process(state.thread), all_to_all);
@@ -390,6 +468,7 @@ impl<'a> Context<'a> {
         wait: Wait,
         since: Time,
         selected_ns: Time,
+        window_scale: Option<f64>,
     ) -> (u32, Option<f64>) {
         let (length_ns, built_up_ns) = (wait.until - call.entered, wait.until - since);
         let phases = &self.phases[self.epoch_index(call)];
@@ -427,16 +506,17 @@ impl<'a> Context<'a> {
             index
         });
 
-        let WaitGroup { waited_ns, unexamined_ns, evidence } = &mut state.groups[index];
+        let WaitGroup { waited_ns, unexamined_ns, evidence, .. } = &mut state.groups[index];
         *waited_ns += selected_ns;
         *unexamined_ns += length_ns;
         let is_due = *unexamined_ns >= GRAIN_NS || built_up_ns >= 8 * GRAIN_NS || evidence.examined_ns == 0.0;
         if !is_due || length_ns == 0 || key.late.is_none() {
             return (index as u32, None);
         }
-        let explained_ns = std::mem::take(unexamined_ns) as f64;
+        let scale = window_scale.unwrap_or(1.0);
+        let explained_ns = std::mem::take(unexamined_ns) as f64 * scale;
         evidence.explained_ns += explained_ns;
-        evidence.examined_ns += length_ns as f64;
+        evidence.examined_ns += length_ns as f64 * scale;
         // Only the late thread is blamed, so of the waiting one's calls and waits only the sums matter.
         let listed_as = |doing| match doing {
             Doing::Known(Activity::Call(_)) => Doing::Known(Activity::Call(SiteId::UNKNOWN)),
@@ -444,7 +524,7 @@ impl<'a> Context<'a> {
             _ => doing,
         };
         let weight = explained_ns / length_ns as f64;
-        state.history.sum(since..call.entered, weight, listed_as, &mut evidence.own);
+        state.history.sum(since..call.entered, weight, window_scale.is_some(), listed_as, &mut evidence.own);
         (index as u32, Some(weight))
     }
 }

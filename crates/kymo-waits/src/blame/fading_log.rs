@@ -56,6 +56,11 @@ impl<T: Copy> FadingLog<T> {
         recent[recent.partition_point(|entry| entry.end <= time)..].iter()
     }
 
+    /// The entries that have ended by `time`, latest first.
+    pub fn before(&self, time: Time) -> impl Iterator<Item = &Entry<T>> {
+        self.entries[..self.entries.partition_point(|entry| entry.end <= time)].iter().rev()
+    }
+
     #[cold]
     fn make_room(&mut self) {
         self.thin(self.room.for_a_round);

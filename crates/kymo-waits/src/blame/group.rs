@@ -127,6 +127,9 @@ pub struct SiteWaits {
     pub is_known: bool,
     /// The time of the calls that lacked a partner, less their known waiting.
     pub unknown_ns: Time,
+    /// The time of the counted calls whose waiting was estimated, or is in `unknown_ns`.
+    pub counted_ns: Time,
+    pub is_estimated: bool,
 }
 
 /// What is kept of a thread once it has been followed.

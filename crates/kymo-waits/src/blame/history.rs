@@ -14,6 +14,11 @@ use crate::samples::Samples;
 /// Stretches shorter than this are not all logged. The one that completes such a span stands for all of it.
 pub const GRAIN_NS: Time = 20_000;
 
+/// How many samples of work a window borrows, from among how many in all.
+const BORROWED_SAMPLES: usize = 12;
+const MOST_SEARCHED: usize = 128;
+const LEAST_OWN_SAMPLES: Time = 2;
+
 pub struct ThreadHistory<'a> {
     /// Until when the thread has been followed, and until when `stretches` tell of it.
     now: Time,
@@ -70,6 +75,14 @@ impl<'a> ThreadHistory<'a> {
     pub fn selected_ns(&self, span: Range<Time>) -> Time {
         let span = span.start.max(self.selected.start)..span.end.min(self.selected.end);
         (span.end - span.start - kymo_job::paused_ns(&self.pauses, &span)).max(0)
+    }
+
+    /// The part of the recorded time in `span` that is selected, from 0 to 1.
+    pub fn selected_share(&self, span: Range<Time>) -> f64 {
+        match span.end - span.start - kymo_job::paused_ns(&self.pauses, &span) {
+            ..=0 => self.selected.contains(&span.start).into(),
+            recorded_ns => self.selected_ns(span) as f64 / recorded_ns as f64,
+        }
     }
 
     /// Notes that the thread spent the time until `to` on `doing`.
@@ -141,7 +154,15 @@ impl<'a> ThreadHistory<'a> {
 
     /// Adds what the thread did in `span`, `weight` times over. `listed_as` may put several kinds of stretch under one.
     #[inline]
-    pub fn sum(&self, span: Range<Time>, weight: f64, listed_as: impl Fn(Doing) -> Doing, sums: &mut ActivitySums) {
+    pub fn sum(
+        &self,
+        span: Range<Time>,
+        weight: f64,
+        is_in_window: bool,
+        listed_as: impl Fn(Doing) -> Doing,
+        sums: &mut ActivitySums,
+    ) {
+        let earlier_work_ns = sums.work_ns;
         for stretch in self.stretches.since(span.start).take_while(|it| it.end - it.weight_ns < span.end) {
             sums.add(
                 listed_as(stretch.what),
@@ -151,6 +172,9 @@ impl<'a> ThreadHistory<'a> {
         let paused_ns = kymo_job::paused_ns(&self.pauses, &span);
         sums.add(Doing::Work, (overlap(&(self.logged..self.now), &span) - paused_ns) as f64 * weight);
         sums.add(Doing::Known(Activity::Paused), paused_ns as f64 * weight);
+        if is_in_window && self.add_borrowed_samples(&span, sums.work_ns - earlier_work_ns, sums) {
+            return;
+        }
         let mut previous: Option<&Entry<Activity>> = None;
         for sample in self.sampled.since(span.start).take_while(|it| it.end <= span.end) {
             let weight_ns = sample.weight_ns as f64 * weight;
@@ -163,5 +187,25 @@ impl<'a> ThreadHistory<'a> {
                 sums.variance_ns2 += weight_ns * weight_ns;
             }
         }
+    }
+
+    /// Windows hold too few samples of their own, so their work is taken to be like that of the samples just before.
+    /// False for a span that is long enough to have its own.
+    #[inline(never)]
+    fn add_borrowed_samples(&self, span: &Range<Time>, work_ns: f64, sums: &mut ActivitySums) -> bool {
+        let earlier = || self.sampled.before(span.end).take(MOST_SEARCHED);
+        let borrowed =
+            || earlier().filter(|it| !matches!(it.what, Activity::OtherMpi | Activity::Kymo)).take(BORROWED_SAMPLES);
+        let all_ns: f64 = borrowed().map(|sample| sample.weight_ns as f64).sum();
+        if earlier().next().is_none_or(|last| span.end - span.start >= LEAST_OWN_SAMPLES * last.weight_ns) {
+            return false;
+        }
+        for sample in borrowed() {
+            let part_ns = work_ns * sample.weight_ns as f64 / all_ns;
+            sums.add(Doing::Known(sample.what), part_ns);
+            // The same samples serve the whole window, so its waits do not average their error out.
+            sums.variance_ns2 += part_ns * part_ns * BORROWED_SAMPLES as f64;
+        }
+        true
     }
 }

@@ -7,12 +7,14 @@
 //! | `phases`, `mix` | Find the times in which a thread did like work. |
 //! | `origins` | Finds the thread at the far end of each chain of waits. |
 //! | `collector`, `group` | Gather, for like waits, what both threads did since they were last synchronised. |
+//! | `estimates` | Adds the waits between the windows of a thinned recording to the groups of those within them. |
 //! | `attribution` | Finds what the late thread did more of. |
 //! | `chains` | Follows the waits that the late thread only passed on. |
 
 mod attribution;
 mod chains;
 mod collector;
+mod estimates;
 mod fading_log;
 mod group;
 mod history;
@@ -66,12 +68,15 @@ pub struct Blame {
 }
 
 /// How much of a site's time was waiting.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Waiting {
     /// `None` if none of the calls had its partners recorded.
     pub wait_s: Option<f64>,
     /// Time that may be waiting too.
     pub unmatched_s: f64,
+    /// The part of `unmatched_s` that is in calls that have records.
+    pub recorded_unmatched_s: f64,
+    pub is_estimated: bool,
 }
 
 impl Blame {
@@ -193,18 +198,29 @@ impl Blame {
     ) -> Waiting {
         let duration_s = |ticks| process.recorded.timeline.duration_s(ticks);
         if sites.get(site).manner() == Manner::Local {
-            return Waiting { wait_s: Some(0.0), unmatched_s: 0.0 };
+            return Waiting { wait_s: Some(0.0), ..Waiting::default() };
         }
         let Some(&(world, index)) = self.places.get(&(process.index, thread)) else {
-            return Waiting { wait_s: None, unmatched_s: duration_s(totals.ticks) };
+            return Waiting {
+                unmatched_s: duration_s(totals.ticks),
+                recorded_unmatched_s: duration_s(totals.ticks.saturating_sub(totals.counted_ticks)),
+                ..Waiting::default()
+            };
         };
         let (waits, counted_s) = (self.worlds[world].threads[index].sites.get(&site), duration_s(totals.counted_ticks));
         match waits {
             Some(waits) => Waiting {
                 wait_s: (waits.is_known || waits.waited_ns > 0).then(|| seconds(waits.waited_ns)),
-                unmatched_s: seconds(waits.unknown_ns) + counted_s,
+                // The stretches' sums are less exact than the counts.
+                unmatched_s: seconds(waits.unknown_ns) + (counted_s - seconds(waits.counted_ns) * 1.001).max(0.0),
+                recorded_unmatched_s: seconds(waits.unknown_ns),
+                is_estimated: waits.is_estimated,
             },
-            None => Waiting { wait_s: (totals.counted_calls == 0).then_some(0.0), unmatched_s: counted_s },
+            None => Waiting {
+                wait_s: (totals.counted_calls == 0).then_some(0.0),
+                unmatched_s: counted_s,
+                ..Waiting::default()
+            },
         }
     }
 }

@@ -179,6 +179,12 @@ impl CallVisitor for Announcer<'_, '_> {
             Event::Collective { .. } | Event::CollectiveDone { .. } | Event::Contributed { .. } => {
                 self.collective_operation(&open.call, event);
             }
+            Event::Counted { site, calls, ticks } => {
+                if let (site, Manner::Barrier | Manner::Exchange | Manner::Other) = open.site(site) {
+                    let time_ns = (open.process.recorded.timeline.duration_s(ticks) * 1e9) as f32;
+                    self.queue.push_dependency(Operation::Counted { site, calls: calls as f32, time_ns });
+                }
+            }
             _ => {}
         }
     }

@@ -79,7 +79,7 @@ impl WaitClassifier<'_> {
                 // Without gaps, a member that is yet to be read came after this call returned.
                 (matches!(needed, Needed::Unseen) && self.collectives.world_has_gaps, false)
             }
-            Operation::Send { receiver: Receiver::Unknown, .. } => (true, false),
+            Operation::Send { receiver: Receiver::Unknown, .. } | Operation::Counted { .. } => (true, false),
             Operation::Send { .. } if returned - call.entered < LEAST_BLOCKED_NS => (false, false),
             Operation::Send { receiver, .. } => (receiver == Receiver::HasGaps, receiver == Receiver::FullyRecorded),
             _ => (true, self.follows_overdue_receives && is_own),

@@ -29,7 +29,7 @@ pub enum Receiver {
 }
 
 /// Something that a call completed, and that needs another thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
     /// Depends on the call that began the send.
     Receive { tag: i32, bytes: u64 },
@@ -42,6 +42,8 @@ pub enum Operation {
     Collective { instance: Key, communicator: u32, pattern: Pattern, is_root: bool, has_root: bool },
     /// An OpenMP fork, barrier or join. `region` is the process's own id for the parallel region.
     Team { kind: SyncKind, region: u32 },
+    /// The calls of one site in a stretch that was only counted, whose partners are unknown.
+    Counted { site: SiteId, calls: f32, time_ns: f32 },
     /// A collective on a communicator whose members are unknown.
     Unknown,
 }
@@ -76,7 +78,7 @@ impl Dependency {
         match self.operation {
             Operation::Send { .. } => WaitKind::LateReceiver,
             Operation::Receive { .. } | Operation::Probe { .. } => WaitKind::LateSender,
-            Operation::Collective { .. } | Operation::Unknown => WaitKind::Collective,
+            Operation::Collective { .. } | Operation::Counted { .. } | Operation::Unknown => WaitKind::Collective,
             Operation::Team { .. } => WaitKind::Team,
         }
     }

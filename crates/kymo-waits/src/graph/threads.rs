@@ -153,7 +153,7 @@ impl<'a> WorldThreads<'a> {
     }
 
     /// What `fact` gives for each member, on every process of the cluster. Each works it out for its own.
-    pub(super) fn gather_by_member<T: Transferable>(&self, fact: impl Fn(&Process) -> T) -> Vec<T> {
+    pub(crate) fn gather_by_member<T: Transferable>(&self, fact: impl Fn(&Process) -> T) -> Vec<T> {
         self.cluster.gather(own_processes(&self.world, self.cluster).iter().map(|&process| fact(process)).collect())
     }
 

@@ -89,7 +89,11 @@ pub struct ProcessTimes {
     wall_s: f64,
     /// Whether counts, which have no place in time, were scaled to the selected range.
     pub is_estimated: bool,
+    /// Whether some times were scaled from the teams, barriers or locks that read the clock.
+    pub is_scaled: bool,
     pub untimed_waits: u64,
+    /// The threads' turns in teams that were only counted, and their tasks there.
+    pub counted: u64,
     /// By thread.
     pub records: BTreeMap<ThreadNumber, u64>,
 }
@@ -148,6 +152,8 @@ impl ProcessTimes {
             let calls = total(Measure::Calls).max(1.0);
             let ticks_per_team = total(Measure::Ticks) / calls;
             region.threads = region.threads.max((total(Measure::Teams) / calls).ceil() as u32);
+            self.counted =
+                self.counted.saturating_add(((total(Measure::Teams) + total(Measure::Tasks)) * selected) as u64);
             self.untimed_waits = self.untimed_waits.saturating_add((total(Measure::UntimedWaits) * selected) as u64);
             for (&thread, measures) in &by_thread {
                 let of = |measure: Measure| measures[measure as usize] * selected;
@@ -160,7 +166,13 @@ impl ProcessTimes {
                     nested: of(Measure::NestedTicks),
                     tasks: of(Measure::Tasks),
                 };
-                region.by_thread.entry(thread).or_default().add(&share, 1.0);
+                let sum = region.by_thread.entry(thread).or_default();
+                sum.add(&share, 1.0);
+                // An estimate may exceed the work that it is taken out of.
+                let (lock, idle) = (of(Measure::UntimedLockTicks), of(Measure::UntimedIdleTicks));
+                let scale = (sum.work / (lock + idle).max(f64::MIN_POSITIVE)).min(1.0);
+                (sum.work, sum.lock) = (sum.work - (lock + idle) * scale, sum.lock + lock * scale);
+                self.is_scaled |= lock + idle + of(Measure::UntimedTeams) > 0.0;
             }
         }
     }

@@ -24,6 +24,8 @@ pub struct CallTotals {
     /// The calls that were only counted, and their part of `ticks`. Failed polls are not among them.
     pub counted_calls: u64,
     pub counted_ticks: u64,
+    /// Whether some of its figures were scaled from a part of its calls.
+    pub is_estimated: bool,
 }
 
 /// Messages of one size class, to each rank of a target.
@@ -59,6 +61,21 @@ pub struct ThreadTotals {
     pub flows: BTreeMap<Flow, FlowTotals>,
     /// The time inside failed polls, as the events tell it.
     polled_ticks: u64,
+    /// By site, the counted calls that have a place in time, selected or not.
+    placed_calls: BTreeMap<SiteId, u64>,
+}
+
+impl ThreadTotals {
+    /// The selected part of the calls that were counted at a site, or at any site if none of its own has a place.
+    fn selected_share(&self, site: Option<SiteId>) -> f64 {
+        let of_site =
+            site.and_then(|site| Some((self.calls.get(&site)?.counted_calls, *self.placed_calls.get(&site)?)));
+        let sum = |counts: &mut dyn Iterator<Item = u64>| counts.fold(0, u64::saturating_add);
+        let (selected, all) = of_site.filter(|&(_, all)| all > 0).unwrap_or_else(|| {
+            (sum(&mut self.calls.values().map(|it| it.counted_calls)), sum(&mut self.placed_calls.values().copied()))
+        });
+        selected as f64 / all.max(1) as f64
+    }
 }
 
 /// A send that never happened, and the ticks between its start and its cancellation.
@@ -133,12 +150,20 @@ impl Totals {
             if matches!(counter, Counter::Calls { .. }) {
                 add(&mut self.counted_calls, count.count);
             }
-            // Counts have no place in time.
-            if !process.is_whole() {
+            let (thread, id) = (self.threads.entry(count.thread).or_default(), |site| sites.id(process, site));
+            // In a range, calls and times have come from the stretches. The rest is taken to be spread as the calls are.
+            let amount = match counter {
+                _ if process.is_whole() => count.count,
+                Counter::Bytes { site } => (count.count as f64 * thread.selected_share(Some(id(site)))) as u64,
+                Counter::Messages { .. } | Counter::MessageBytes { .. } => {
+                    (count.count as f64 * thread.selected_share(None)) as u64
+                }
+                _ => 0,
+            };
+            if amount == 0 {
                 continue;
             }
-            let ThreadTotals { calls, flows, .. } = self.threads.entry(count.thread).or_default();
-            let id = |site| sites.id(process, site);
+            let ThreadTotals { calls, flows, .. } = thread;
             let sums = match counter {
                 Counter::Calls { site } => {
                     let totals = calls.entry(id(site)).or_default();
@@ -162,7 +187,7 @@ impl Totals {
                     vec![&mut flows.entry(Flow { traffic, to, size_class }).or_default().bytes]
                 }
             };
-            sums.into_iter().for_each(|sum| add(sum, count.count));
+            sums.into_iter().for_each(|sum| add(sum, amount));
         }
         // Runs of polls have brought their time already. What is left was throttled, or is in an unfinished run.
         for (thread, sites) in polls {

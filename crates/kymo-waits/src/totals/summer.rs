@@ -80,7 +80,11 @@ impl<'a> ThreadSummer<'a> {
             | Event::Collected { bytes }
             | Event::File { bytes, .. } => add(&mut self.bytes, bytes),
             Event::SendCancelled { message, posted, .. } => self.cancel(call, message, posted),
-            Event::Polled { polls, ticks } => self.add_polls(call, polls, ticks),
+            Event::Polled { polls, ticks, is_estimated } => {
+                self.add_polls(call, polls, ticks);
+                self.calls.entry(call.site, call.site as usize).is_estimated |= is_estimated;
+            }
+            Event::Counted { site, calls, ticks } => self.add_counted(call, site, calls, ticks),
             _ => {}
         }
     }
@@ -134,6 +138,23 @@ impl<'a> ThreadSummer<'a> {
         }
     }
 
+    /// The whole run has exact counts, so a stretch's own sums are needed only for a range.
+    #[inline(never)]
+    fn add_counted(&mut self, stretch: &Call, site: u32, calls: u64, ticks: u64) {
+        let share = match self.recorded_ticks(stretch.entered..stretch.exited) {
+            0 => f64::from(self.selected.contains(&stretch.entered)),
+            recorded_ticks => self.selected_ticks(stretch) as f64 / recorded_ticks as f64,
+        };
+        add(self.totals.placed_calls.entry(self.sites.id(self.process, site)).or_default(), calls);
+        let totals = self.calls.entry(site, site as usize);
+        totals.is_estimated |= share > 0.0;
+        if !self.process.is_whole() {
+            let [calls, ticks] = [calls, ticks].map(|amount| (amount as f64 * share).round() as u64);
+            [&mut totals.calls, &mut totals.counted_calls].into_iter().for_each(|sum| add(sum, calls));
+            [&mut totals.ticks, &mut totals.counted_ticks].into_iter().for_each(|sum| add(sum, ticks));
+        }
+    }
+
     #[inline(always)]
     fn selected_ticks(&self, call: &Call) -> u64 {
         let ticks = call.entered.max(self.selected.start)..call.exited.min(self.selected.end);
@@ -177,12 +198,17 @@ impl<'a> ThreadSummer<'a> {
             call.exited = self.process.recorded.timeline.tick_at(self.process.end_s);
         }
         self.end_call();
-        for (site, own) in self.calls.entries.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0) {
+        for (site, own) in
+            self.calls.entries.into_iter().filter(|(_, own)| own.calls | own.ticks | own.bytes != 0 || own.is_estimated)
+        {
             let totals = self.totals.calls.entry(self.sites.id(self.process, site)).or_default();
             add(&mut totals.calls, own.calls);
             totals.recorded_calls += own.recorded_calls;
             add(&mut totals.bytes, own.bytes);
             add(&mut totals.ticks, own.ticks);
+            add(&mut totals.counted_calls, own.counted_calls);
+            add(&mut totals.counted_ticks, own.counted_ticks);
+            totals.is_estimated |= own.is_estimated;
         }
         process.threads.insert(thread, ThreadTotals { flows: self.flows.entries.into_iter().collect(), ..self.totals });
         process.cancellations.extend(self.cancellations);

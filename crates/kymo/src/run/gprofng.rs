@@ -66,7 +66,9 @@ impl Options {
     /// All but `duration`. No option overrides one of kymo's own, since those conflict.
     pub fn apply_to(self, request: &mut Request) {
         let settings = &mut request.settings;
-        settings.rate_hz = self.profiling_rate.unwrap_or(settings.rate_hz);
+        if let Some(hertz) = self.profiling_rate {
+            settings.set_rate(kymo_format::settings::Rate::Held(hertz));
+        }
         settings.mark_period_ns = self.mark_period.unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX);
         settings.mark_signal = self.mark_signal.unwrap_or_default();
         if let Some(toggle) = self.toggle {

@@ -3,4 +3,5 @@
 mod fixtures;
 mod rank_files;
 mod storage;
+mod thinning;
 mod untrusted;

@@ -105,13 +105,13 @@ fn a_fatal_signal_at_any_moment_even_in_shutdown_is_recorded_as_such() {
 }
 
 #[test]
-fn past_the_maximum_size_samples_are_only_counted() {
+fn with_no_room_even_for_thinned_samples_they_are_only_counted() {
     let scratch = Scratch::new();
     allow_second_phase(&scratch);
-    let options = ["--max-size", "64KiB", "--rate", "2000"];
+    let options = ["--max-size", "8KiB", "--rate", "2000"];
     let run = scratch.kymo_run(&options, &[&two_phases(&scratch), "0.5", "1"]).finish();
     assert_loss_is_reported(&run, &scratch.profile(), "--max-size");
-    let oversized = scratch.command_line(&["find", EXPERIMENT, "-name", "*.stream", "-size", "+72k"]).succeed();
+    let oversized = scratch.command_line(&["find", EXPERIMENT, "-name", "*.stream", "-size", "+16k"]).succeed();
     assert_eq!(oversized.stdout, "");
 }
 

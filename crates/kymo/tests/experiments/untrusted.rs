@@ -83,7 +83,7 @@ fn a_chunk_that_inflates_past_a_limit_is_refused() {
 #[test]
 fn stacks_past_their_depth_are_refused() {
     assert_refused_past(limits::STACK_FRAMES, |image, frames| {
-        image.chunk(Kind::SAMPLES, 0, 0, 0, &[&number(frames << 3)[..], &[0, 0, 0], &vec![0; frames]].concat());
+        image.chunk(Kind::SAMPLES, 0, 0, 0, &[&number(frames << 4)[..], &[0, 0, 0], &vec![0; frames]].concat());
     });
     assert_refused_past(limits::STACK_FRAMES, |image, frames| {
         image.fact(Asleep { stack: stack::Stack::new(&vec![Frame::default(); frames]), ..Asleep::default() });
@@ -196,8 +196,10 @@ fn the_largest_counts_overflow_nothing() {
     let images = (0..2).map(|rank| {
         let mut image = SyntheticImage::rank(rank, 2);
         let mut mpi = SyntheticMpi::init(&mut image, rank, 2, ticks(0.1));
-        let (polls, sites) =
-            (Event::Polled { polls: u64::MAX, ticks: 1 }, [(); 2].map(|()| mpi.site("MPI_Test", <_>::default())));
+        let (polls, sites) = (
+            Event::Polled { polls: u64::MAX, ticks: 1, is_estimated: false },
+            [(); 2].map(|()| mpi.site("MPI_Test", <_>::default())),
+        );
         for (site, start) in sites.into_iter().zip([ticks(0.2), ticks(0.3)]) {
             let run = Call { site, entered: start, exited: start + 10 };
             mpi.event(run, Event::Polling).event(run, polls).call(site, start + 20..start + 30, &[], &[]);

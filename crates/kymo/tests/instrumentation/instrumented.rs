@@ -157,7 +157,8 @@ fn past_the_size_limit_counts_stay_exact() {
         let profile = scratch.record(&[&EXACT[..], &["--max-size", limit]].concat(), &[&program, "hot"]);
         let regions = profile.table("regions");
         regions.assert_calls(&[("hot", 1), ("fib", FIB_28), ("leaf", 2)]);
-        assert_eq!(regions.named("fib").value("throttled"), true);
+        // With room for their names, its calls still have a total.
+        assert_eq!(regions.named("fib").is_null("total_s"), bytes == 1, "{regions}");
         assert!(stream_bytes(&profile.path) < bytes + (256 << 10));
     }
 }

@@ -153,7 +153,7 @@ fn over_the_budget_or_the_size_limit_totals_stay_exact() {
         assert!(rank.counted(small).abs_diff(counted / 2) < counted / 100);
         assert!(rank.events_that(|event| *event == Event::Throttled { is_on: true }) > 0);
         let (matched, unmatched) = record.matched();
-        assert_eq!((unmatched, matched.contains(&(0, 0, 77))), (0, options[1] != "off"), "a late call is recorded");
+        assert_eq!((unmatched, matched.contains(&(0, 0, 77))), (0, true), "a late call is recorded");
     }
 }
 

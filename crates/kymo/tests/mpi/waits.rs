@@ -67,19 +67,30 @@ fn timed_even_work_on_too_few_cores_has_no_straggler() {
 }
 
 #[test]
-fn timed_the_cost_of_recording_a_call_is_the_calls_and_not_its_callers() {
+fn timed_the_cost_of_recording_a_call_is_kymos_and_comes_first_where_it_is_large() {
     let (scratch, mpi) = (Scratch::new(), Mpi::Mpich);
     let program = scratch.compile(mpi.c_compiler(), "cheap_mpi_calls.c", &["-O2", "-g"]);
-    let functions = record(&scratch, mpi, 1, "exp", &[&program]).0.table("functions");
-    let [caller, call] = ["send_nowhere", "MPI_Send"].map(|name| functions.with("function", name));
-    assert!(call.only().number("self_s") > 0.7 * caller.sum("total_s"), "{functions}");
+    mpi.mpirun(&scratch, 1).args([KYMO, "run", "-q", "-o", "exp", "--budget", "off", &program]).succeed();
+    let (profile, functions) = (scratch.profile(), scratch.profile().table("functions"));
+    let [caller, kymo] = ["send_nowhere", "[kymo]"].map(|name| functions.with("function", name).sum("total_s"));
+    assert!(
+        kymo > 0.6 * caller && functions.with("function", "send_nowhere").sum("self_s") < 0.2 * caller,
+        "{functions}"
+    );
+    let overhead_s = profile.table("processes").sum("overhead_s");
+    assert!((kymo..1.3 * caller).contains(&overhead_s), "{overhead_s}, {functions}");
+
+    let findings = profile.table("findings");
+    let first = &findings.rows[0];
+    assert!(first.text("kind") == "profiling_cost" && first.text("advice").contains("--budget"), "{findings}");
+    let summary = profile.report(&[]).stdout;
+    assert!(summary.lines().nth(2).unwrap().starts_with("! kymo itself took"), "{summary}");
 }
 
 #[test]
 fn timed_tiny_messages_are_a_finding_until_they_are_batched() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "tiny_messages.c", &["-O2", "-g"]);
-    // Every call is recorded, so all have the one price below.
     mpi.mpirun(&scratch, 2).args([KYMO, "run", "-q", "-o", "single", "--budget", "off", &program, "1"]).succeed();
     let single = scratch.profile_at("single");
     let found = findings(&single, "tiny_messages");
@@ -87,8 +98,12 @@ fn timed_tiny_messages_are_a_finding_until_they_are_batched() {
     assert!(found.only().text("file").ends_with("/tiny_messages.c") && !found.only().is_null("line"), "{found}");
     let calls = single.table("mpi").with("calls", 600_000);
     let least_s = calls.rows.iter().map(|row| row.number("time_s") - row.number("wait_s")).fold(f64::MAX, f64::min);
-    assert!(found.only().number("gain_s") > least_s - 600_000.0 * 51e-9, "little of it is kymo's\n{calls}\n{found}");
-    assert!(single.table("processes").sum("overhead_s") > 1_200_000.0 * 60e-9, "the calls' cost is in it");
+    let (gain_s, overhead_s) = (found.only().number("gain_s"), single.table("processes").sum("overhead_s"));
+    assert!(
+        (least_s - overhead_s..least_s + overhead_s).contains(&gain_s),
+        "{overhead_s} s are kymo's\n{calls}\n{found}"
+    );
+    assert!(overhead_s > 1_200_000.0 * 5e-9, "the calls' cost is in it");
     let (batched, _) = record(&scratch, mpi, 2, "batched", &[&program, "50000"]);
     assert_eq!(findings(&batched, "tiny_messages").texts("text"), [""; 0]);
 }

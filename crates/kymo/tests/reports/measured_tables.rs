@@ -8,7 +8,7 @@ use crate::support::{Fixture, Run};
 use kymo_format::calls::{self, Hook, Transfer};
 use kymo_format::chunk::Kind;
 use kymo_format::counts::ANY_THREAD;
-use kymo_format::fact::{GeneratedCode, GeneratedLines, Mark, Name, Pause, Start, ThreadUsage};
+use kymo_format::fact::{GeneratedCode, GeneratedLines, Mark, Name, Pause, Start, ThreadCost, ThreadUsage};
 use kymo_format::filters::Filters;
 use kymo_format::layout::{self, BinaryKey};
 use kymo_format::settings::{Flag, Settings};
@@ -134,6 +134,7 @@ fn a_throttled_name_has_exact_calls_and_leaves_its_time_with_its_caller() {
     let fixture = Fixture::with(|_, image| {
         image.calls(0, &events("0:= 0:+1 1:+2 2:+3 3:- 5:- 6:-"));
         image.counts(1, &[0, 0, 1000]).counts(ANY_THREAD, &[0, 0, 0, 7]);
+        image.fact(ThreadCost { thread: 0, hook_ticks: ticks(1.0 / 512.0), storing_ticks: ticks(0.125) });
     });
     let rows = [REGIONS, "main,function,1,5,6,false", "kernel,function,8,1,1,false", "solve,function,1001,,,true"];
     fixture.assert_csv("--table regions", &rows);
@@ -144,8 +145,7 @@ fn a_throttled_name_has_exact_calls_and_leaves_its_time_with_its_caller() {
     fixture.assert_csv("--table regions --to 4", &clipped);
     fixture.assert_says("--table regions --to 4", &["cannot be placed"]);
 
-    // Six recorded hooks at 18 ns, and 2,014 counted ones at 3 ns.
-    assert_eq!(fixture.scratch.profile().table("processes").only().number("overhead_s"), 6150e-9);
+    assert_eq!(fixture.scratch.profile().table("processes").only().number("overhead_s"), 0.125 + 1.0 / 512.0);
     let summary = fixture.report("");
     let rows: Vec<String> = summary.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
     assert!(

@@ -85,6 +85,7 @@ fn what_could_not_be_known_has_a_name() {
         periods,
         period: 1_000_000,
         reached_root,
+        region: 0,
         previous_cost_ticks: 0,
         stack,
     };

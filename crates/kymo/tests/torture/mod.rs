@@ -5,7 +5,7 @@
 //! | `builder` | Builds the other tests' programs so that they count their own events. |
 //! | `trial` | One run's directory and options. |
 //! | `audit` | Compares the program's counts with the experiment's. |
-//! | `catalogue`, `scenario`, `kills` | The cases, and how they run. |
+//! | `catalogue`, `scenario`, `kills`, `thinning` | The cases, and how they run. |
 
 mod audit;
 mod builder;
@@ -13,6 +13,7 @@ mod catalogue;
 mod kills;
 mod planted;
 mod scenario;
+mod thinning;
 mod trial;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,6 +27,7 @@ use trial::Trial;
 
 const KILLS: u32 = 1000;
 const QUICK_KILLS: u32 = 24;
+const THINNING_ROUNDS: u32 = 20;
 
 /// `[--quick] [--seed N] [CASE...]`, from the variable `TORTURE`.
 struct Options {
@@ -88,6 +90,10 @@ fn cases(options: &Options) -> Vec<Case> {
     }
     let kills = 0..if options.is_quick { QUICK_KILLS } else { KILLS };
     cases.extend(kills.map(|number| Case { family: "kill", number, run: Box::new(kills::run) }));
+    for number in 0..thinning::STRIKES.len() as u32 * if options.is_quick { 1 } else { THINNING_ROUNDS } {
+        let strike = thinning::STRIKES[number as usize % thinning::STRIKES.len()];
+        cases.push(Case { family: "thinning", number, run: Box::new(move |trial| thinning::run(trial, strike)) });
+    }
     if let Some(unknown) = options.cases.iter().find(|name| !cases.iter().any(|case| case.is_named(name))) {
         let families: Vec<_> = cases.iter().filter(|case| case.number == 0).map(|case| case.family).collect();
         panic!("there is no case {unknown:?}; choose from {}", families.join(", "));

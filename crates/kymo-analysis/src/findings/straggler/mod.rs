@@ -129,7 +129,7 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, 
             *load.seconds.entry(Work::Unsampled).or_default() -= preempted_s;
             (load.preempted_s, load.cpu_s) = (load.preempted_s + preempted_s, load.cpu_s - preempted_s);
         }
-        load.period_s = unsampled.period_s;
+        load.period_s = unsampled.chance_period_s;
     }
     let mut by_root = vec![0.0; world.waits.len()];
     for waits in &world.waits {

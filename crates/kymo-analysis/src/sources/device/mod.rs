@@ -5,16 +5,14 @@ mod spans;
 
 use kymo_format::device::{Kind, Measure};
 use kymo_format::fact;
+use kymo_format::settings::Settings;
 use kymo_job::{Name, Process, ThreadNumber};
 use kymo_profile::device::Subject;
 
 use crate::finding::Gap;
-use crate::source::{Cost, Source, Threads, TrackKey};
+use crate::source::{Burden, LOWER_BUDGET, Source, TrackKey};
 use crate::spans::{Edges, Interval, Label, Labels, Records, SpanKind};
 use crate::{Analysis, Passes};
-
-/// The overhead on the host of recording one construct, launch, transfer or wait.
-const OPERATION_NS: u64 = 200;
 
 pub struct Devices;
 
@@ -23,9 +21,21 @@ impl Source for Devices {
         gaps::find(analysis, passes)
     }
 
-    fn cost(&self, analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
+    fn events(&self, analysis: &Analysis, process: &Process) -> u64 {
         let totals = analysis.devices().of(process).into_iter().flat_map(|all| &all.totals);
-        totals.filter(|it| threads.has(it.thread)).map(|it| Cost::of(it.measures[Measure::Count], OPERATION_NS)).sum()
+        totals.map(|it| it.measures[Measure::Count]).fold(0, u64::saturating_add)
+    }
+
+    fn burden(&self, settings: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "operations of devices",
+            distortion: "The host's part of short operations looks longer than it is.",
+            advice: if settings.budget_ppm > Settings::default().budget_ppm {
+                LOWER_BUDGET
+            } else {
+                "Record a part of the run with --window."
+            },
+        })
     }
 
     fn labels(&self, analysis: &Analysis, process: &Process, id: u32, name: &Name) -> Option<Vec<Label>> {

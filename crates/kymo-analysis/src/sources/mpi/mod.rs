@@ -3,10 +3,11 @@
 mod spans;
 
 use kymo_format::fact::Notice;
+use kymo_format::settings::Settings;
 use kymo_job::{Process, ThreadNumber};
 
 use crate::finding::Gap;
-use crate::source::{Cost, Source, Threads};
+use crate::source::{Burden, LOWER_BUDGET, Source};
 use crate::spans::{Edges, Labels, Records};
 use crate::{Analysis, Passes};
 
@@ -44,15 +45,21 @@ impl Source for Mpi {
         finders.into_iter().filter(|&(pass, _)| passes.contains(pass)).filter_map(|(_, find)| find(analysis)).collect()
     }
 
-    fn cost(&self, analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
-        let wanted = analysis.mpi_totals().of(process).threads.iter().filter(|(number, _)| threads.has(**number));
-        let costs = wanted.flat_map(|(_, thread)| &thread.calls).map(|(&site, totals)| {
-            // The rest are failed polls, or were over the budget.
-            let counted_calls = totals.calls.saturating_sub(totals.recorded_calls);
-            let seconds = analysis.mpi_sites().get(site).recording_s(totals.recorded_calls, counted_calls);
-            Cost { events: totals.calls, seconds }
-        });
-        costs.sum()
+    fn events(&self, analysis: &Analysis, process: &Process) -> u64 {
+        let sites = analysis.mpi_totals().of(process).threads.values().flat_map(|thread| thread.calls.values());
+        sites.map(|totals| totals.calls).fold(0, u64::saturating_add)
+    }
+
+    fn burden(&self, settings: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "MPI calls",
+            distortion: "Short calls, and the waits for ranks that make them, look longer than they are.",
+            advice: if settings.budget_ppm > Settings::default().budget_ppm {
+                LOWER_BUDGET
+            } else {
+                "`kymo ctl stop` ends the cost once you have seen enough; --budget 0 lowers it a little."
+            },
+        })
     }
 
     fn thread_spans<'a>(
@@ -80,9 +87,12 @@ fn throttled(analysis: &Analysis) -> Option<Gap> {
     let counted = |process: &Process| u128::from(analysis.mpi_totals().of(process).counted_calls);
     let processes = analysis.job.selected().filter(|process| counted(process) > 0);
     let calls: u128 = processes.clone().map(counted).sum();
-    let effect = match processes.clone().all(|process| process.is_whole()) {
-        true => "their calls, bytes and time are exact, and their waits unknown",
-        false => "they have no place in time, and are left out of this range",
+    let is_thinned = processes.clone().any(|process| process.recorded.has_notice(Notice::MPI_THINNED));
+    let effect = match (is_thinned, processes.clone().all(|process| process.is_whole())) {
+        (true, true) => "their calls and bytes are exact, and their times and waits are estimates",
+        (true, false) => "their share in this range, and their waits, are estimates",
+        (false, true) => "their calls, bytes and time are exact, and their waits unknown",
+        (false, false) => "they have no place in time, and are left out of this range",
     };
     let gap = Gap::of(processes, |who| format!("{calls} MPI calls of {who} were only counted: {effect}."))?;
     Some(gap.advise("`--budget off` and a larger --max-size record them all."))
@@ -92,7 +102,7 @@ fn unmatched(analysis: &Analysis) -> Option<Gap> {
     let (mut processes, mut all_s, mut any_unknown) = (Vec::<&Process>::new(), 0.0, false);
     for (process, thread, site, totals) in analysis.mpi_totals().calls(&analysis.job) {
         let waiting = analysis.blame().waiting(analysis.mpi_sites(), process, thread, site, totals);
-        let unmatched_s = waiting.unmatched_s - process.recorded.timeline.duration_s(totals.counted_ticks);
+        let unmatched_s = waiting.recorded_unmatched_s;
         if unmatched_s > 1e-9 {
             (all_s, any_unknown) = (all_s + unmatched_s, any_unknown || waiting.wait_s.is_none());
             processes.push(process);

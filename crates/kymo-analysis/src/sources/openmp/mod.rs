@@ -3,15 +3,14 @@
 mod spans;
 
 use kymo_format::fact::{self, Notice};
+use kymo_format::settings::Settings;
 use kymo_job::{Name, Process, ThreadNumber};
 use kymo_profile::is_in_openmp_runtime;
 
 use crate::finding::Gap;
-use crate::source::{Cost, Source, Threads};
+use crate::source::{Burden, LOWER_BUDGET, Source};
 use crate::spans::{Edges, Label, Labels, Records};
 use crate::{Analysis, Passes};
-
-const RECORD_NS: u64 = 50;
 
 pub struct OpenMp;
 
@@ -51,6 +50,11 @@ impl Source for OpenMp {
                     Gap::new(format!("{untimed} waits among tiny OpenMP tasks were not timed, and count as work."));
                 gaps.push(gap.advise("--budget off times them."));
             }
+            if all().any(|times| times.is_scaled) {
+                let gap =
+                    Gap::new("Some OpenMP constructs came too fast to be timed each, so their times are estimates.");
+                gaps.push(gap.advise("--budget off times them all."));
+            }
             if all().any(|times| times.is_estimated) {
                 gaps.push(Gap::new(
                     "Some OpenMP constructs were only counted, so their share in this range is an estimate.",
@@ -60,9 +64,23 @@ impl Source for OpenMp {
         gaps
     }
 
-    fn cost(&self, analysis: &Analysis, process: &Process, threads: Threads) -> Cost {
-        let by_thread = analysis.openmp().of(process).into_iter().flat_map(|times| &times.records);
-        by_thread.filter(|(number, _)| threads.has(**number)).map(|(_, &records)| Cost::of(records, RECORD_NS)).sum()
+    fn events(&self, analysis: &Analysis, process: &Process) -> u64 {
+        analysis
+            .openmp()
+            .of(process)
+            .map_or(0, |times| times.records.values().sum::<u64>().saturating_add(times.counted))
+    }
+
+    fn burden(&self, settings: &Settings) -> Option<Burden> {
+        Some(Burden {
+            events: "OpenMP constructs",
+            distortion: "Short regions, barriers and locks look slower than they are.",
+            advice: if settings.budget_ppm > Settings::default().budget_ppm {
+                LOWER_BUDGET
+            } else {
+                "`kymo ctl stop` ends most of the cost once you have seen enough; --budget 0 lowers it a little."
+            },
+        })
     }
 
     fn labels(&self, analysis: &Analysis, process: &Process, id: u32, name: &Name) -> Option<Vec<Label>> {

@@ -310,7 +310,8 @@ mod tests {
             Event::OneSided { target: a as u32, bytes, is_get: yes },
             Event::File { bytes, is_write: yes },
             Event::Polling,
-            Event::Polled { polls: a, ticks: b },
+            Event::Polled { polls: a, ticks: b, is_estimated: yes },
+            Event::Counted { site: a as u32, calls: b, ticks: bytes },
             Event::Throttled { is_on: yes },
         ];
         events[random.usize(..events.len())]

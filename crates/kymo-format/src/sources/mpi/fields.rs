@@ -29,6 +29,7 @@ pub mod kind {
     pub const THROTTLED: u64 = 19;
     /// Sets the call without being one: its site, its entry in the ordinal field and its length in the age field.
     pub const SET_CALL: u64 = 20;
+    pub const COUNTED: u64 = 21;
 }
 
 /// The low two bits of the flags: what the ordinal field holds.
@@ -147,7 +148,12 @@ impl Fields {
             }
             Event::File { bytes, is_write } => (kind::FILE, Self { bytes, ..none }.with_flags(is_write, false)),
             Event::Polling => (kind::POLLING, none),
-            Event::Polled { polls, ticks } => (kind::POLLED, Self { bytes: ticks, peer: polls, ..none }),
+            Event::Polled { polls, ticks, is_estimated } => {
+                (kind::POLLED, Self { bytes: ticks, peer: polls, ..none }.with_flags(is_estimated, false))
+            }
+            Event::Counted { site, calls, ticks } => {
+                (kind::COUNTED, Self { bytes: ticks, peer: calls, site: site.into(), ..none })
+            }
             Event::Throttled { is_on } => (kind::THROTTLED, none.with_flags(is_on, false)),
         }
     }
@@ -186,7 +192,8 @@ impl Fields {
             kind::ONE_SIDED => Event::OneSided { target: peer, bytes, is_get: first },
             kind::FILE => Event::File { bytes, is_write: first },
             kind::POLLING => Event::Polling,
-            kind::POLLED => Event::Polled { polls: self.peer, ticks: bytes },
+            kind::POLLED => Event::Polled { polls: self.peer, ticks: bytes, is_estimated: first },
+            kind::COUNTED => Event::Counted { site: self.site as u32, calls: self.peer, ticks: bytes },
             kind::THROTTLED => Event::Throttled { is_on: first },
             _ => return None,
         })

@@ -59,7 +59,7 @@ extern "C" fn __fort_prof_line_entry(line: c_int) {
         };
         match names::intern(image, Name { kind: Name::FORT_LINE, line: line.max(0) as u32, ..function.fact }) {
             None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
-            Some(name) if open.is_recorded => _ = stack.record_or_count(image, Some(name), |id| Event::Line { id }),
+            Some(name) if open.is_recorded() => stack.record_or_count(image, name, |id| Event::Line { id }),
             // Its function is not recorded, so a record would give the line's time to another function.
             Some(name) => stack.count(image, name.fact.id),
         }

@@ -33,12 +33,12 @@ extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, fram
             return enter_out_of_order(function, return_address, position.frame, thread, hook_site);
         }
         let treatment = site.treatment;
-        let is_recorded = treatment == Treatment::Record;
-        stack.open.push_within_capacity(OpenRegion { function, position, name: site.name, is_recorded });
-        let noted = match is_recorded {
-            true => stack.log.write_packed(|delta| site.forms.pack(delta)),
-            false if treatment == Treatment::Count => site.counter.map(|counter| counts::add(counter, 1)),
-            false => Some(()),
+        stack.open.push_within_capacity(OpenRegion { function, position, name: site.name, treatment });
+        let noted = match treatment {
+            Treatment::Record => stack.log.write_packed(|delta| site.forms.pack(delta)),
+            Treatment::Count => site.counter.map(|counter| counts::add(counter, 1)),
+            Treatment::Sum => None,
+            Treatment::Ignore => Some(()),
         };
         if noted.is_none() {
             finish_entry(thread);
@@ -63,7 +63,7 @@ extern "C" fn enter_out_of_order(
     }
 }
 
-/// For an entry that was pushed, but that the hot path could not write or count.
+/// For an entry that was pushed, but that the hot path could not write or count, or that is summed.
 #[inline(never)]
 extern "C" fn finish_entry(mut thread: RegionGuard) {
     let RegionThread { sites, stack, .. } = &mut *thread;
@@ -119,7 +119,7 @@ extern "C" fn __cyg_profile_func_exit(function: u64) {
         && let Some(top) = open.last_fast()
         && top.function == function
         && function != 0
-        && (!top.is_recorded || log.write_packed(pack_exit).is_some())
+        && (!top.is_timed() || log.write_packed(pack_exit).is_some())
     {
         return open.pop();
     }

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kymo_format::capture::{self, Capture};
 use kymo_format::chunk::{Header, Kind};
 use kymo_format::counters::{self, Backend, Value};
-use kymo_format::live::Losses;
+use kymo_format::fact::Notice;
 use kymo_format::wire::Writer;
 use rustix::io::Errno;
 
@@ -16,7 +16,7 @@ use crate::os::spin_lock::SpinLock;
 use crate::os::{Tid, memory, stack};
 use crate::recorder::chunk_writer::ChunkWriter;
 use crate::recorder::live_file::Loss;
-use crate::recorder::stream::LossCause;
+use crate::recorder::room::Use;
 use crate::recorder::{Image, state, steering, totals};
 
 const SLOT_BYTES: usize = 16 << 10;
@@ -92,18 +92,21 @@ impl PeriodicCapture {
 
     fn take(&mut self, image: &Image, capture: &Capture, selected: Selected) {
         let (tick, Self { chunks, last_tick, files, events, .. }) = (image.now(), self);
+        // Running totals lose nothing by a capture that is left out, and the last capture is always taken.
+        if !image.admits(Use::Counters) {
+            return image.notice(Notice::COUNTERS_THINNED, None);
+        }
         events.read();
         read_all(image, capture, selected, files, |values| {
-            let lose = |cause| image.live.count_loss(Loss::Events, values.len() as u64, cause);
-            if image.is_over_max_size() {
-                return lose(LossCause(Losses::OVER_MAX_SIZE));
-            }
             let since = tick.wrapping_sub(core::mem::replace(last_tick, tick));
             let stored = chunks.write(|room| encode(room, since, values)).or_else(|| {
                 chunks.next_chunk(image, Kind::COUNTERS, SLOT_BYTES, tick)?;
                 chunks.write(|room| encode(room, 0, values))
             });
-            stored.unwrap_or_else(|| lose(Errno::NOMEM.into()));
+            match stored {
+                Some(bytes) => image.spend(Use::Counters, bytes as u64),
+                None => image.live.count_loss(Loss::Events, values.len() as u64, Errno::NOMEM.into()),
+            }
         });
     }
 }
@@ -122,7 +125,7 @@ pub fn take_final(image: &Image) {
             let mut buffer = [0; (RECORD_VALUES + 1) * counters::MAX_VALUE_BYTES];
             let length = encode(&mut buffer, 0, values).unwrap_or(0);
             let header = Header::new(Kind::COUNTERS, FINAL_CAPTURES_THREAD, FINAL_CAPTURES.fetch_add(1, Relaxed), tick);
-            if let Err(cause) = image.append(&header, buffer.get(..length).unwrap_or_default()) {
+            if let Err(cause) = image.append_whole(&header, buffer.get(..length).unwrap_or_default()) {
                 image.live.count_loss(Loss::Events, values.len() as u64, cause);
             }
         });

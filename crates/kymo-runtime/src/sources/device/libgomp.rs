@@ -219,7 +219,7 @@ unsafe extern "C" fn wait_directive(real: &RealFunction, frame: *const CallFrame
     unsafe {
         let Some(function) = real.address(|| c"GOACC_wait", (*frame).return_address) else { return };
         let function = core::mem::transmute::<usize, unsafe extern "C" fn(c_int, c_int, ...)>(function);
-        let argument = |index| CallFrame::argument(frame, index) as c_int;
+        let argument = |index| CallFrame::argument(frame, index).read() as c_int;
         let (waiter, count) = (argument(0), argument(1).max(0) as usize);
         // With `async`, it is a queue that waits and not the host.
         if waiter == SYNCHRONOUS {

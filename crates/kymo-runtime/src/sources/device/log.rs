@@ -15,7 +15,7 @@ use crate::os::stack;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::event_writer::EventWriter;
 use crate::recorder::live_file::Loss;
-use crate::recorder::{Image, names, state};
+use crate::recorder::{self, Image, names, state};
 
 /// Whether an operation, and all that it causes, is recorded. That is decided when the outermost one begins.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -74,7 +74,7 @@ impl DeviceLog {
     #[inline(always)]
     pub fn treatment_at(&self, tick: u64) -> Treatment {
         match state::current().is_recording() {
-            true if self.events.budget.can_afford(tick) => Treatment::Recorded,
+            true if recorder::image().is_some_and(|image| self.events.allows(image, tick)) => Treatment::Recorded,
             true => Treatment::Counted,
             false => Treatment::Skipped,
         }
@@ -118,6 +118,7 @@ impl DeviceLog {
 
     #[inline(always)]
     fn count(&self, image: &Image, event: &Event) -> Option<()> {
+        self.events.budget?.count(1, 0);
         for (index, &value) in event.measures.0.iter().enumerate().filter(|&(_, &value)| value != 0) {
             let counter = self.counts.counter(image, event.operation + index as u32)?;
             let rise = if index < FIRST_MAXIMUM { value } else { value.saturating_sub(counter.load(Relaxed)) };

@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-use kymo_format::mpi::Class;
+use kymo_format::mpi::{Class, Form};
 
 use super::kinds::Action;
 use crate::arch::CallFrame;
@@ -64,6 +64,7 @@ pub enum Role {
 pub struct MpiFunction {
     /// With the `P` of the profiling interface, and then NULs.
     profiling_name: [u8; NAME_BYTES],
+    pub name_hash: u64,
     pub class: Class,
     pub action: Action,
     pub arity: usize,
@@ -83,7 +84,12 @@ impl MpiFunction {
         }
         let mut profiling_name = [0; NAME_BYTES];
         profiling_name.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
-        Self { profiling_name, class, action, arity: roles.len(), is_large, positions }
+        let (mut name_hash, mut index) = (0, 0);
+        while index < name.len() {
+            name_hash = (name_hash ^ name.as_bytes()[index] as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            index += 1;
+        }
+        Self { profiling_name, name_hash, class, action, arity: roles.len(), is_large, positions }
     }
 
     pub fn symbol(&self, is_profiling: bool) -> &CStr {
@@ -93,6 +99,11 @@ impl MpiFunction {
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.profiling_name == other.profiling_name
+    }
+
+    #[inline(always)]
+    pub fn is_poll(&self) -> bool {
+        self.class.form == Form::Poll
     }
 
     /// Out of range where there is no such argument.
@@ -109,10 +120,11 @@ pub struct Wrapper {
     pub real: RealFunction,
 }
 
-/// One call's arguments. Every argument of MPI's is an integer or a pointer, so each is kept and passed on as a word.
+/// One call's arguments, where they lie. Every argument of MPI's is an integer or a pointer, so each is a word.
+#[derive(Clone, Copy)]
 pub struct Arguments {
     pub function: &'static MpiFunction,
-    words: [usize; MAX_ARGUMENTS],
+    frame: *const CallFrame,
     real: usize,
 }
 
@@ -121,37 +133,46 @@ impl Arguments {
     /// `frame` must be that of a live call of `function`, and `real` the address of a function like it.
     #[inline(always)]
     pub unsafe fn new(function: &'static MpiFunction, frame: *const CallFrame, real: usize) -> Self {
-        let word = |index| match index < 6 || index < function.arity {
-            // SAFETY: the caller's promise.
-            true => unsafe { CallFrame::argument(frame, index) },
-            false => 0,
-        };
-        Self { function, words: core::array::from_fn(word), real }
+        Self { function, frame, real }
+    }
+
+    /// 0 past the last.
+    #[inline(always)]
+    fn at(&self, index: usize) -> usize {
+        // SAFETY: the promise to `new`. The read is volatile so that it is not merged with its neighbours': a load of two
+        // words that were just stored one by one stalls.
+        if index < self.function.arity { unsafe { CallFrame::argument(self.frame, index).read_volatile() } } else { 0 }
     }
 
     #[inline(always)]
     pub fn call_real(&self) -> i32 {
         type W = usize;
-        type Short = unsafe extern "C" fn(W, W, W, W, W, W, W) -> i32;
+        type Three = unsafe extern "C" fn(W, W, W) -> i32;
+        type Six = unsafe extern "C" fn(W, W, W, W, W, W) -> i32;
+        type Seven = unsafe extern "C" fn(W, W, W, W, W, W, W) -> i32;
         type Long = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
-        let [a, b, c, d, e, f, g, h, i, j, k, l, m] = &self.words;
+        macro_rules! call {
+            ($signature:ty: $($index:literal)*) => { core::mem::transmute::<W, $signature>(self.real)($(self.at($index)),*) };
+        }
         // SAFETY: the promise to `new`. The caller removes stack arguments, so spare ones do no harm.
         unsafe {
             match self.function.arity {
-                ..=7 => core::mem::transmute::<W, Short>(self.real)(*a, *b, *c, *d, *e, *f, *g),
-                _ => core::mem::transmute::<W, Long>(self.real)(*a, *b, *c, *d, *e, *f, *g, *h, *i, *j, *k, *l, *m),
+                ..=3 => call!(Three: 0 1 2),
+                4..=6 => call!(Six: 0 1 2 3 4 5),
+                7 => call!(Seven: 0 1 2 3 4 5 6),
+                _ => call!(Long: 0 1 2 3 4 5 6 7 8 9 10 11 12),
             }
         }
     }
 
     #[inline(always)]
     pub fn has(&self, role: Role) -> bool {
-        self.word(role).is_some()
+        self.function.position(role) < self.function.arity
     }
 
     #[inline(always)]
     pub fn word(&self, role: Role) -> Option<usize> {
-        self.words.get(self.function.position(role)).copied()
+        self.has(role).then(|| self.at(self.function.position(role)))
     }
 
     #[inline(always)]
@@ -163,8 +184,9 @@ impl Arguments {
     /// `word` must be valid for that argument, until the call has returned and its results have been read.
     #[inline(always)]
     pub unsafe fn replace(&mut self, role: Role, word: usize) {
-        if let Some(place) = self.words.get_mut(self.function.position(role)) {
-            *place = word;
+        if self.has(role) {
+            // SAFETY: a function may change its arguments, on the stack too.
+            unsafe { CallFrame::argument(self.frame, self.function.position(role)).write(word) };
         }
     }
 
@@ -185,6 +207,12 @@ impl Arguments {
         self.word(role)
             .filter(|&array| array != 0)
             .map(|array| unsafe { (array as *const T).add(index).read_unaligned() })
+    }
+
+    /// Whether a poll that has returned `code` has failed.
+    #[inline(always)]
+    pub fn found_nothing(&self, code: i32) -> bool {
+        code == 0 && self.output(if self.has(Role::Flag) { Output::Flag } else { Output::Outcount }) == Some(0)
     }
 
     /// What the call stored through one of its `int *` arguments. It means something only once the call has returned.

@@ -5,11 +5,12 @@ use kymo_format::fact::Name;
 use kymo_format::stack::Frame;
 
 use super::function::MpiFunction;
-use super::library::MpiLibrary;
+use super::library::{self, MpiLibrary};
+use super::log::{MpiLog, Site};
 use crate::os::map::Map;
 use crate::os::stack::StackBounds;
+use crate::recorder::names;
 use crate::recorder::state::State;
-use crate::recorder::{Image, names};
 use crate::unwind::modules::{self, Module};
 use crate::unwind::site::{self, CallerWalker};
 
@@ -32,21 +33,23 @@ const COMPONENTS: [&str; 2] = ["mca_", "libmca_"];
 
 #[derive(Clone, Copy)]
 pub enum Caller {
-    /// The site is 0 where no more names can be defined.
-    Program { site: u32 },
-    /// MPI itself, from a function that is not wrapped or a thread of its own.
+    Program(&'static Site),
+    /// MPI itself, from a function that is not wrapped or a thread of its own. Also where there is no memory for a site.
     Library,
 }
 
 #[derive(zerocopy::FromZeros)]
+#[repr(C)]
 pub struct SiteCache {
     state: State,
     /// By return address and function. `None` for a binding, whose own caller varies.
-    direct: Map<Option<Caller>>,
-    /// By frame and function.
-    through_bindings: Map<u32>,
+    callers: Map<Option<Caller>>,
+    /// By a return address in a binding and its place on the stack: the place of the next one. A stack is then walked
+    /// only once.
+    next_places: Map<u64>,
     /// By module id.
     is_binding: Map<bool>,
+    own_stack: StackBounds,
     walker: CallerWalker,
 }
 
@@ -78,69 +81,104 @@ impl CodeOwner {
     }
 }
 
-fn key(place: u64, function: &'static MpiFunction) -> u64 {
-    place.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ core::ptr::from_ref(function) as u64
+/// One return address may serve several functions, through a pointer or a tail call.
+#[inline(always)]
+fn key(return_address: u64, function: &MpiFunction) -> u64 {
+    return_address ^ function.name_hash
 }
 
-#[cold]
-fn intern(image: &Image, function: &MpiFunction, frame: Frame) -> u32 {
+fn place_key(return_address: u64, place: u64) -> u64 {
+    return_address.wrapping_mul(0xd6e8_feb8_6659_fd93) ^ place
+}
+
+fn intern(log: &mut MpiLog, function: &MpiFunction, frame: Frame) -> Caller {
     let (text, class) = (function.symbol(false).to_bytes(), function.class.number());
     let site = Name { kind: Name::MPI_SITE, frame, text, class, ..Name::default() };
-    names::intern(image, site).map_or(0, |name| name.fact.id)
+    log.site(names::intern(log.image, site).map_or(0, |name| name.fact.id)).map_or(Caller::Library, Caller::Program)
 }
 
 impl SiteCache {
     pub fn start(&mut self, stack: StackBounds) {
         self.walker.start(stack);
+        self.own_stack = stack;
+        self.next_places.clear();
     }
 
+    /// `caller` refers to the call's return address, on the stack.
     #[inline(always)]
-    pub fn site(
-        &mut self,
-        image: &Image,
-        state: State,
-        function: &'static MpiFunction,
-        return_address: u64,
-        library: Option<&MpiLibrary>,
-    ) -> Caller {
+    pub fn site(&mut self, log: &mut MpiLog, state: State, function: &'static MpiFunction, caller: &u64) -> Caller {
+        match self.known_site(function, caller) {
+            Some(site) if self.state == state => Caller::Program(site),
+            _ => self.look_up(log, state, function, caller),
+        }
+    }
+
+    /// As of the last state that [`Self::site`] was given.
+    #[inline(always)]
+    pub fn known_site(&mut self, function: &'static MpiFunction, caller: &u64) -> Option<&'static Site> {
+        let (mut place, mut address) = (core::ptr::from_ref(caller) as u64, *caller);
+        loop {
+            match *self.callers.get(key(address, function))? {
+                Some(Caller::Program(site)) => return Some(site),
+                Some(Caller::Library) => return None,
+                None => place = *self.next_places.get(place_key(address, place))?,
+            }
+            // SAFETY: only a place that is above the one before it, in this thread's stack, is remembered.
+            address = unsafe { (place as *const u64).read_volatile() };
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, log: &mut MpiLog, state: State, function: &'static MpiFunction, caller: &u64) -> Caller {
         if self.state != state {
             self.state = state;
-            self.direct.clear();
+            self.callers.clear();
+            self.next_places.clear();
         }
-        let known = self.direct.get(key(return_address, function)).copied();
-        known
-            .unwrap_or_else(|| self.classify(image, function, return_address, library))
-            .unwrap_or_else(|| Caller::Program { site: self.site_behind_binding(image, function) })
+        let known = self.callers.get(key(*caller, function)).copied();
+        let direct = known.unwrap_or_else(|| self.classify(log, function, *caller));
+        direct.unwrap_or_else(|| self.site_behind_binding(log, function, caller))
     }
 
     #[cold]
-    fn classify(
-        &mut self,
-        image: &Image,
-        function: &'static MpiFunction,
-        return_address: u64,
-        library: Option<&MpiLibrary>,
-    ) -> Option<Caller> {
-        let frame = site::frame_of(image, return_address.wrapping_sub(1));
-        let caller = match CodeOwner::of(frame, library) {
+    fn classify(&mut self, log: &mut MpiLog, function: &'static MpiFunction, return_address: u64) -> Option<Caller> {
+        let frame = site::frame_of(log.image, return_address.wrapping_sub(1));
+        let caller = match CodeOwner::of(frame, library::current()) {
             CodeOwner::Library | CodeOwner::Component => Some(Caller::Library),
             CodeOwner::Binding => None,
-            CodeOwner::Kymo | CodeOwner::Other => Some(Caller::Program { site: intern(image, function, frame) }),
+            CodeOwner::Kymo | CodeOwner::Other => Some(intern(log, function, frame)),
         };
-        self.direct.insert(key(return_address, function), caller);
+        self.callers.insert(key(return_address, function), caller);
         caller
     }
 
     #[inline(never)]
-    fn site_behind_binding(&mut self, image: &Image, function: &'static MpiFunction) -> u32 {
+    fn site_behind_binding(&mut self, log: &mut MpiLog, function: &'static MpiFunction, caller: &u64) -> Caller {
         use core::ops::ControlFlow::{Break, Continue};
+        /// Recursion can call a binding from any number of depths.
+        const MOST_PLACES: usize = 1 << 12;
+        let Self { callers, next_places, is_binding, own_stack, walker, .. } = self;
+        if next_places.len() > MOST_PLACES {
+            next_places.clear();
+        }
+        // The last return address so far and its place, for as long as they can be remembered.
+        let mut last =
+            Some((*caller, core::ptr::from_ref(caller) as u64)).filter(|&(_, place)| own_stack.contains(place));
         let mut site = Frame::default();
-        self.walker.walk(image, |frame| {
+        walker.walk_with_return_places(log.image, |frame, place| {
+            if let Some((last_address, last_place)) = last.filter(|&(_, last_place)| place > last_place) {
+                // SAFETY: it lies in the used part of this thread's stack.
+                last = own_stack.contains(place + 7).then(|| (unsafe { (place as *const u64).read_volatile() }, place));
+                if last.is_some() {
+                    callers.insert(key(last_address, function), None);
+                    next_places.insert(place_key(last_address, last_place), place);
+                }
+            }
             let id = u64::from(frame.module()) + 1;
-            let is_skipped = self.is_binding.get(id).copied().unwrap_or_else(|| {
+            let is_skipped = is_binding.get(id).copied().unwrap_or_else(|| {
                 let module = modules::by_id(frame.module());
                 let is_skipped = module.is_some_and(|module| module.is_runtime() || is_one_of(&BINDINGS, module));
-                self.is_binding.insert(id, is_skipped);
+                is_binding.insert(id, is_skipped);
                 is_skipped
             });
             if is_skipped {
@@ -149,11 +187,10 @@ impl SiteCache {
             site = frame;
             Break(())
         });
-        let key = key(zerocopy::transmute!(site), function);
-        self.through_bindings.get(key).copied().unwrap_or_else(|| {
-            let id = intern(image, function, site);
-            self.through_bindings.insert(key, id);
-            id
-        })
+        let found = intern(log, function, site);
+        if let Some((address, _)) = last.filter(|&(address, _)| address != *caller && site != Frame::default()) {
+            callers.insert(key(address, function), Some(found));
+        }
+        found
     }
 }

@@ -7,9 +7,10 @@ use kymo_format::mpi::{Class, Form, Operation, Pattern};
 
 use super::function::Role::*;
 use super::function::{MpiFunction, Wrapper};
-use super::intercept::{RECEIVE_ROLES, SEND_ROLES, intercept, intercept_receive, intercept_send};
+use super::intercept::{intercept, intercept_hot};
 use super::kinds::Action::{self, *};
 use super::kinds::{Access, Completion, Shape, Start};
+use crate::arch::CallFrame;
 use crate::os::resolve::RealFunction;
 
 macro_rules! wrapper {
@@ -27,52 +28,55 @@ macro_rules! wrapper {
 }
 
 macro_rules! function {
-    ($name:ident $suffix:literal $class:tt $roles:tt $action:expr) => {
-        function!($name $suffix $class $roles $action, intercept)
-    };
-    ($name:ident $suffix:literal $class:tt ($($role:ident)*) $action:expr, $intercept:path) => {
-        function!($name $suffix $class [&[$($role),*]] $action, $intercept)
-    };
-    ($name:ident $suffix:literal {$form:ident $operation:ident} [$roles:expr] $action:expr, $intercept:path) => {{
+    ($name:ident $suffix:literal {$form:ident $operation:ident} ($($role:ident)*) $action:expr $(, $way_in:ident)?) => {{
         const FUNCTION: MpiFunction = MpiFunction::new(
             concat!("PMPI_", stringify!($name), $suffix, "\0"),
             Class { form: Form::$form, operation: Operation::$operation },
             $action,
-            $roles,
+            &[$($role),*],
             !$suffix.is_empty(),
         );
-        wrapper!(concat!("MPI_", stringify!($name), $suffix), false, $intercept);
-        wrapper!(concat!("PMPI_", stringify!($name), $suffix), true, $intercept);
+        #[inline(never)]
+        #[allow(dead_code, reason = "only the hot functions use it")]
+        unsafe extern "C" fn own_copy(wrapper: &'static Wrapper, frame: *const CallFrame) -> i32 {
+            // SAFETY: only this function's wrappers jump here, with their frames.
+            unsafe { intercept_hot(wrapper, frame, &FUNCTION) }
+        }
+        wrappers!($name $suffix $($way_in)?, own_copy);
         &FUNCTION
     }};
 }
 
-/// A `large` function has a `_c` twin, and so has a `blocking` one, each with its own way in.
-/// A collective has a nonblocking and a persistent form, each with its twin.
+macro_rules! wrappers {
+    ($name:ident $suffix:literal hot, $way_in:path) => {
+        wrapper!(concat!("MPI_", stringify!($name), $suffix), false, $way_in);
+        wrapper!(concat!("PMPI_", stringify!($name), $suffix), true, $way_in);
+    };
+    ($name:ident $suffix:literal, $unused:path) => {
+        wrappers!($name $suffix hot, intercept);
+    };
+}
+
+/// A `large` function has a `_c` twin. A collective has a nonblocking and a persistent form, each with its twin. A name
+/// with `:hot` gets its own copy of the code; see [`intercept_hot`].
 macro_rules! functions {
     (
-        plain { $([$($plain:ident)+] $plain_class:tt $plain_roles:tt => $plain_action:expr;)* }
-        large { $([$($large:ident)+] $large_class:tt $large_roles:tt => $large_action:expr;)* }
-        blocking {
-            $($form:ident $way_in:path, $large_way_in:path { $($quick:ident $class:tt => $quick_action:expr;)* })*
-        }
-        collective {
-            $($blocking:ident $nonblocking:ident $persistent:ident {$operation:ident} ($($role:ident)*) => $shape:ident;)*
-        }
+        plain { $([$($plain:ident $(:$plain_way:ident)?)+] $plain_class:tt $plain_roles:tt => $plain_action:expr;)* }
+        large { $([$($large:ident $(:$large_way:ident)?)+] $large_class:tt $large_roles:tt => $large_action:expr;)* }
+        collective {$(
+            $blocking:ident $(:$way:ident)? $nonblocking:ident $persistent:ident {$operation:ident} ($($role:ident)*)
+                => $shape:ident;
+        )*}
     ) => {
         #[allow(dead_code, reason = "the wrappers are exported from within; only tests read the list")]
         pub static ALL: &[&MpiFunction] = &[
-            $($(function!($plain "" $plain_class $plain_roles $plain_action),)+)*
+            $($(function!($plain "" $plain_class $plain_roles $plain_action $(, $plain_way)?),)+)*
             $($(
-                function!($large "" $large_class $large_roles $large_action),
+                function!($large "" $large_class $large_roles $large_action $(, $large_way)?),
                 function!($large "_c" $large_class $large_roles $large_action),
             )+)*
-            $($(
-                function!($quick "" $class [$form] $quick_action, $way_in),
-                function!($quick "_c" $class [$form] $quick_action, $large_way_in),
-            )*)*
             $(
-                function!($blocking "" {Blocking $operation} ($($role)*) now(Shape::$shape)),
+                function!($blocking "" {Blocking $operation} ($($role)*) now(Shape::$shape) $(, $way)?),
                 function!($blocking "_c" {Blocking $operation} ($($role)*) now(Shape::$shape)),
                 function!($nonblocking "" {Nonblocking $operation} ($($role)* Request) now(Shape::$shape)),
                 function!($nonblocking "_c" {Nonblocking $operation} ($($role)* Request) now(Shape::$shape)),
@@ -107,19 +111,19 @@ functions! {
         [Pcontrol] {Blocking Local} (Level) => Control;
 
         [Probe] {Blocking Probe} (Source RecvTag Comm Status) => Probe;
-        [Iprobe] {Poll Probe} (Source RecvTag Comm Flag Status) => Probe;
+        [Iprobe:hot] {Poll Probe} (Source RecvTag Comm Flag Status) => Probe;
         [Mprobe] {Blocking Probe} (Source RecvTag Comm Message Status) => Probe;
         [Improbe] {Poll Probe} (Source RecvTag Comm Flag Message Status) => Probe;
         [Start] {Blocking Local} (Request) => StartRequests;
-        [Startall] {Blocking Local} (Length Request) => StartRequests;
-        [Wait] {Blocking Complete} (Request Status) => Complete(Completion::Wait);
-        [Waitall] {Blocking Complete} (Length Request Status) => Complete(Completion::Wait);
-        [Waitany] {Blocking CompleteAny} (Length Request Index Status) => Complete(Completion::Wait);
+        [Startall:hot] {Blocking Local} (Length Request) => StartRequests;
+        [Wait:hot] {Blocking Complete} (Request Status) => Complete(Completion::Wait);
+        [Waitall:hot] {Blocking Complete} (Length Request Status) => Complete(Completion::Wait);
+        [Waitany:hot] {Blocking CompleteAny} (Length Request Index Status) => Complete(Completion::Wait);
         [Waitsome] {Blocking CompleteAny} (Length Request Outcount Indices Status) => Complete(Completion::Wait);
-        [Test] {Poll Complete} (Request Flag Status) => Complete(Completion::Test);
-        [Testall] {Poll Complete} (Length Request Flag Status) => Complete(Completion::Test);
-        [Testany] {Poll CompleteAny} (Length Request Index Flag Status) => Complete(Completion::Test);
-        [Testsome] {Poll CompleteAny} (Length Request Outcount Indices Status) => Complete(Completion::Test);
+        [Test:hot] {Poll Complete} (Request Flag Status) => Complete(Completion::Test);
+        [Testall:hot] {Poll Complete} (Length Request Flag Status) => Complete(Completion::Test);
+        [Testany:hot] {Poll CompleteAny} (Length Request Index Flag Status) => Complete(Completion::Test);
+        [Testsome:hot] {Poll CompleteAny} (Length Request Outcount Indices Status) => Complete(Completion::Test);
         [Request_get_status] {Poll Complete} (X Flag X) => Poll;
         [Cancel] {Blocking Local} (Request) => Cancel;
         [Request_free] {Blocking Local} (Request) => FreeRequest;
@@ -129,7 +133,7 @@ functions! {
         [Psend_init] {Persistent Send} (X X X X X X X X X) => Time;
         [Precv_init] {Persistent Receive} (X X X X X X X X X) => Time;
 
-        [Barrier] {Blocking Barrier} (Comm) => now(BARRIER);
+        [Barrier:hot] {Blocking Barrier} (Comm) => now(BARRIER);
         [Ibarrier] {Nonblocking Barrier} (Comm Request) => now(BARRIER);
         [Barrier_init] {Persistent Barrier} (Comm X Request) => later(BARRIER);
 
@@ -176,11 +180,15 @@ functions! {
     }
 
     large {
-        [Isend Irsend] {Nonblocking Send} (X Count Type Dest Tag Comm Request) => STANDARD;
+        [Send:hot Rsend] {Blocking Send} (X Count Type Dest Tag Comm) => STANDARD;
+        [Bsend] {Blocking BufferedSend} (X Count Type Dest Tag Comm) => STANDARD;
+        [Ssend] {Blocking Send} (X Count Type Dest Tag Comm) => SYNCHRONOUS;
+        [Recv:hot] {Blocking Receive} (X X X Source RecvTag Comm Status) => STANDARD;
+        [Isend:hot Irsend] {Nonblocking Send} (X Count Type Dest Tag Comm Request) => STANDARD;
         [Ibsend] {Nonblocking BufferedSend} (X Count Type Dest Tag Comm Request) => STANDARD;
         [Issend] {Nonblocking Send} (X Count Type Dest Tag Comm Request) => SYNCHRONOUS;
-        [Irecv] {Nonblocking Receive} (X X X Source RecvTag Comm Request) => STANDARD;
-        [Sendrecv] {Blocking SendReceive} (X Count Type Dest Tag X X X Source RecvTag Comm Status) => STANDARD;
+        [Irecv:hot] {Nonblocking Receive} (X X X Source RecvTag Comm Request) => STANDARD;
+        [Sendrecv:hot] {Blocking SendReceive} (X Count Type Dest Tag X X X Source RecvTag Comm Status) => STANDARD;
         [Sendrecv_replace] {Blocking SendReceive} (X Count Type Dest Tag Source RecvTag Comm Status) => STANDARD;
         [Isendrecv] {Nonblocking SendReceive}
             (X Count Type Dest Tag X RecvCount RecvType Source RecvTag Comm Request) => STANDARD;
@@ -227,26 +235,14 @@ functions! {
         [File_iwrite_at File_iwrite_at_all] {Nonblocking File} (X X X Count Type X) => FileAccess(Access::Write);
     }
 
-    blocking {
-        SEND_ROLES intercept_send::<false>, intercept_send::<true> {
-            Send {Blocking Send} => STANDARD;
-            Bsend {Blocking BufferedSend} => STANDARD;
-            Rsend {Blocking Send} => STANDARD;
-            Ssend {Blocking Send} => SYNCHRONOUS;
-        }
-        RECEIVE_ROLES intercept_receive, intercept_receive {
-            Recv {Blocking Receive} => STANDARD;
-        }
-    }
-
     collective {
-        Bcast Ibcast Bcast_init {Bcast} (X Count Type Root Comm) => FromRoot;
+        Bcast:hot Ibcast Bcast_init {Bcast} (X Count Type Root Comm) => FromRoot;
         Scatter Iscatter Scatter_init {Scatter} (X Count Type X RecvCount RecvType Root Comm) => FromRoot;
         Scatterv Iscatterv Scatterv_init {Scatterv} (X Counts X Type X RecvCount RecvType Root Comm) => FromRoot;
-        Reduce Ireduce Reduce_init {Reduce} (X X Count Type X Root Comm) => ToRoot;
+        Reduce:hot Ireduce Reduce_init {Reduce} (X X Count Type X Root Comm) => ToRoot;
         Gather Igather Gather_init {Gather} (X Count Type X RecvCount RecvType Root Comm) => ToRoot;
         Gatherv Igatherv Gatherv_init {Gatherv} (X Count Type X RecvCounts X RecvType Root Comm) => ToRoot;
-        Allreduce Iallreduce Allreduce_init {Allreduce} (X X Count Type X Comm) => SameToAll;
+        Allreduce:hot Iallreduce Allreduce_init {Allreduce} (X X Count Type X Comm) => SameToAll;
         Allgather Iallgather Allgather_init {Allgather} (SendBuf Count Type X RecvCount RecvType Comm) => SameToAll;
         Allgatherv Iallgatherv Allgatherv_init {Allgatherv}
             (SendBuf Count Type X RecvCounts X RecvType Comm) => SameToAll;

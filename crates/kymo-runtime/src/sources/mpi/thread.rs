@@ -10,11 +10,12 @@ use super::log::{LogBuffers, MpiLog};
 use super::sites::SiteCache;
 use crate::os::foreign_memory;
 use crate::os::stack::StackBounds;
-use crate::recorder::{Image, threads};
+use crate::recorder::{Image, budget, threads};
 
 per_thread!(pub MPI_THREAD: MpiThread);
 
 #[derive(zerocopy::FromZeros)]
+#[repr(C)]
 pub struct MpiThread {
     /// The stack address that holds the outermost call's return address, or 0 outside a call; and that return address.
     outer_call: Cell<(u64, u64)>,
@@ -23,16 +24,17 @@ pub struct MpiThread {
     /// nothing.
     nested: Cell<Option<&'static MpiThread>>,
     stack: Cell<StackBounds>,
-    call_state: UnsafeCell<CallState>,
-    buffers: UnsafeCell<LogBuffers>,
     /// Set by [`Self::prepare`].
     log: UnsafeCell<MaybeUninit<MpiLog>>,
+    call_state: UnsafeCell<CallState>,
+    buffers: UnsafeCell<LogBuffers>,
 }
 
 #[derive(zerocopy::FromZeros)]
+#[repr(C)]
 pub struct CallState {
-    pub sites: SiteCache,
     pub scratch: Scratch,
+    pub sites: SiteCache,
 }
 
 #[inline(always)]
@@ -62,13 +64,14 @@ impl MpiThread {
     /// # Safety
     /// Nothing else may refer to it yet.
     unsafe fn prepare(&'static self, image: &'static Image, stack: StackBounds, number: Option<u32>) -> Option<()> {
+        let budget = number.map_or_else(budget::unused, |number| budget::of_thread(image, number))?;
         self.outer_call.set((0, 0));
         self.nested.set(None);
         self.stack.set(stack);
         // SAFETY: the caller's promise.
         unsafe {
             (*self.call_state.get()).sites.start(stack);
-            (*self.log.get()).write(MpiLog::new(image, &mut *self.buffers.get(), number));
+            (*self.log.get()).write(MpiLog::new(image, &mut *self.buffers.get(), budget, number)?);
         }
         Some(())
     }
@@ -85,6 +88,13 @@ impl MpiThread {
             }
         }
     }
+
+    /// False too if the last call was abandoned.
+    #[inline(always)]
+    pub fn is_outside_calls(&self) -> bool {
+        self.outer_call.get().0 == 0
+    }
+
     /// `caller` refers to the new call's return address, on the stack.
     #[inline(always)]
     pub fn is_inside_a_call(&self, caller: &u64) -> bool {

@@ -16,10 +16,12 @@ use crate::os::list::List;
 use crate::os::map::Map;
 use crate::os::memory;
 
+use crate::recorder::budget::ThreadBudget;
 use crate::recorder::counts::{self, Counts};
 use crate::recorder::event_writer::EventWriter;
 use crate::recorder::live_file::Loss;
 use crate::recorder::state::{self, State};
+use crate::recorder::stride::Stride;
 use crate::recorder::{Image, names};
 use crate::unwind::site;
 
@@ -27,8 +29,9 @@ use crate::unwind::site;
 #[derive(Default)]
 pub struct RegionCounters {
     pub region: u32,
-    /// Whether the last team that this thread started here was short.
-    pub was_short: Cell<bool>,
+    /// The length of the last timed team that this thread started here.
+    pub last_ticks: Cell<Option<u64>>,
+    pub stride: Stride,
     by_measure: [Cell<Option<&'static AtomicU64>>; Measure::COUNT],
 }
 
@@ -82,19 +85,15 @@ impl OpenMpLog {
         self.state.is_recording()
     }
 
+    /// `None` without memory.
     #[inline(always)]
-    pub fn is_over_max_size(&self) -> bool {
-        self.events.budget.is_over_max_size
+    pub fn budget(&self) -> Option<&'static ThreadBudget> {
+        self.events.budget
     }
 
-    #[inline(always)]
-    pub fn ticks_per_record(&self) -> u64 {
-        self.events.budget.ticks_per_record
-    }
-
-    #[inline(always)]
-    pub fn can_afford(&self, tick: u64) -> bool {
-        self.events.budget.can_afford(tick)
+    /// What a record costs.
+    pub fn event_ticks(&self) -> u64 {
+        self.events.meter.event_ticks()
     }
 
     /// Writes a record or, in a pause, keeps the event.
@@ -105,7 +104,7 @@ impl OpenMpLog {
 
     fn keep_for_resume(&mut self, tick: u64, event: Event) {
         match (event, self.paused_events.last()) {
-            (Event::Join { .. } | Event::Follow { .. }, _) => self.paused_events.truncate(0),
+            (Event::Join { .. }, _) => self.paused_events.truncate(0),
             (Event::Switch { .. }, Some((_, Event::Switch { .. }))) => self.paused_events.pop(),
             _ => {}
         }
@@ -156,6 +155,7 @@ impl OpenMpLog {
         self.sites.insert(address, names::intern(image, site)?.fact.id).copied()
     }
 
+    #[inline]
     pub fn counters(&mut self, region: u32) -> Option<&'static RegionCounters> {
         let known = self.region_counters.get(region.into()).copied();
         known.or_else(|| {
@@ -169,6 +169,7 @@ impl OpenMpLog {
     #[inline(always)]
     pub fn count(&self, image: &Image, counters: &RegionCounters, measure: Measure, amount: u64) {
         if self.is_recording()
+            && amount > 0
             && let Some(place) = counters.by_measure.get(measure as usize)
             && let Some(counter) = place.get().or_else(|| self.add_counter(image, counters, measure))
         {

@@ -5,8 +5,11 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use kymo_format::fact::Notice;
 use kymo_format::openmp::Activity;
 
-use super::tracker::{self, TeamToken, ThreadActivity};
-use super::{contention, gomp};
+use super::activity::ThreadActivity;
+use super::gomp;
+use super::tracker::{self, TeamToken};
+use super::wait_state::WaitKind;
+use super::waits;
 use crate::{os, recorder};
 
 const BEGIN: c_int = 1;
@@ -16,7 +19,6 @@ const LEAGUE: c_int = 0x4000_0000;
 /// Kinds of `ompt_mutex_t`.
 mod mutex {
     pub const TEST_LOCK: i32 = 2;
-    pub const NEST_LOCK: i32 = 3;
     pub const TEST_NEST_LOCK: i32 = 4;
     pub const CRITICAL: i32 = 5;
     pub const ATOMIC: i32 = 6;
@@ -33,13 +35,6 @@ struct Tool {
 }
 
 static TOOL: Tool = Tool { initialize, finalize, data: core::sync::atomic::AtomicU64::new(0) };
-
-// Set while the thread is taking a lock.
-thread_variable!(OMPT_LOCK_ATTEMPT: Option<&'static LockAttempt>);
-
-struct LockAttempt {
-    is_timed: bool,
-}
 
 next_functions! {
     fn ompt_start_tool(c_uint, *const c_char) -> *const c_void;
@@ -78,7 +73,6 @@ unsafe extern "C" fn initialize(lookup: Lookup, _device: c_int, _data: *mut u64)
         (6, on_task_schedule as *const ()),
         (7, on_implicit_task as *const ()),
         (16, on_sync_region_wait as *const ()),
-        (17, on_mutex_released as *const ()),
         (26, on_mutex_acquire as *const ()),
         (27, on_mutex_acquired as *const ()),
         (28, on_nest_lock as *const ()),
@@ -127,16 +121,21 @@ extern "C" fn on_sync_region_wait(kind: c_int, end: c_int, team: Unused, _task: 
     const TASKWAIT: c_int = 5;
     const TASKGROUP: c_int = 6;
     const CLOSING_BARRIER: c_int = 9;
-    if end == BEGIN {
-        tracker::switch(match kind {
-            TASKWAIT | TASKGROUP => ThreadActivity::at(Activity::Taskwait, call_before(caller)),
-            CLOSING_BARRIER => ThreadActivity::FORK_OR_JOIN,
-            _ => ThreadActivity::at(Activity::Barrier, call_before(caller)),
-        });
-    } else if !team.is_null() && kind != CLOSING_BARRIER {
+    const IMPLICIT_BARRIER: c_int = 2;
+    match (kind, end == BEGIN) {
+        (TASKWAIT | TASKGROUP, true) => {
+            _ = tracker::switch(ThreadActivity::at(Activity::Taskwait, call_before(caller)))
+        }
+        (CLOSING_BARRIER, true) => _ = tracker::switch(ThreadActivity::FORK_OR_JOIN),
+        // Older runtimes give this kind to the closing barrier too, which must always be seen.
+        (IMPLICIT_BARRIER, true) => _ = tracker::switch(ThreadActivity::at(Activity::Barrier, call_before(caller))),
+        (_, true) => waits::begin(WaitKind::Barrier, Activity::Barrier, || call_before(caller)),
         // With no team, it is the region's closing barrier. A worker is told that this has ended only when the next
         // region starts.
-        tracker::switch(ThreadActivity::WORK);
+        _ if team.is_null() || kind == CLOSING_BARRIER => {}
+        (TASKWAIT | TASKGROUP | IMPLICIT_BARRIER, false) => _ = tracker::switch(ThreadActivity::WORK),
+        _ if !waits::end(WaitKind::Barrier) => _ = tracker::switch(ThreadActivity::WORK),
+        _ => {}
     }
 }
 
@@ -179,40 +178,29 @@ unsafe extern "C" fn on_task_schedule(prior: *mut TaskWord, status: c_int, next:
     }
 }
 
-extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_uint, lock: u64, caller: u64) {
+extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_uint, _lock: u64, caller: u64) {
     let activity = match kind {
+        mutex::CRITICAL | mutex::ATOMIC => Activity::Critical,
         mutex::TEST_LOCK | mutex::TEST_NEST_LOCK => return,
+        mutex::ORDERED => return waits::begin(WaitKind::HeldLock, Activity::Ordered, || call_before(caller)),
         // Older runtimes announce a test as they do a set, and say nothing when it fails.
         _ if gomp::is_testing_a_lock() => return,
-        mutex::ORDERED => Activity::Ordered,
-        mutex::CRITICAL | mutex::ATOMIC => Activity::Critical,
         _ => Activity::Lock,
     };
-    if kind == mutex::ORDERED || contention::claim(lock) {
-        tracker::switch(ThreadActivity::at(activity, call_before(caller)));
-        OMPT_LOCK_ATTEMPT.set(Some(&LockAttempt { is_timed: true }));
-    } else {
-        OMPT_LOCK_ATTEMPT.set(Some(&LockAttempt { is_timed: false }));
-    }
+    waits::begin(WaitKind::AnyLock, activity, || call_before(caller));
 }
 
-extern "C" fn on_mutex_acquired(_kind: c_int, lock: u64, _caller: u64) {
-    match OMPT_LOCK_ATTEMPT.get() {
-        Some(LockAttempt { is_timed: true }) => _ = tracker::switch(ThreadActivity::WORK),
-        Some(LockAttempt { is_timed: false }) => {}
-        // A test succeeded.
-        None => _ = contention::claim(lock),
-    }
-    OMPT_LOCK_ATTEMPT.set(None);
+extern "C" fn on_mutex_acquired(kind: c_int, _lock: u64, _caller: u64) {
+    match kind {
+        mutex::TEST_LOCK | mutex::TEST_NEST_LOCK => false,
+        mutex::ORDERED => waits::end(WaitKind::HeldLock),
+        _ => waits::end(WaitKind::AnyLock),
+    };
 }
 
 /// The owner of a nestable lock takes it once more, or gives up one of those turns.
-extern "C" fn on_nest_lock(end: c_int, lock: u64, caller: u64) {
-    if end == BEGIN { on_mutex_acquired(mutex::NEST_LOCK, lock, caller) } else { contention::release(lock) }
-}
-
-extern "C" fn on_mutex_released(kind: c_int, lock: u64, _caller: u64) {
-    if kind != mutex::ORDERED {
-        contention::release(lock);
+extern "C" fn on_nest_lock(end: c_int, _lock: u64, _caller: u64) {
+    if end == BEGIN {
+        waits::end(WaitKind::AnyLock);
     }
 }

@@ -52,7 +52,11 @@ impl Source for Sampler {
     unsafe fn end_thread(&self, image: &'static Image) {
         let finish = |thread: &thread::SampledThread| {
             thread.trigger.disarm();
+            let was_sampled = thread.chunks.open_slot().is_some();
             thread.chunks.close(image);
+            if was_sampled {
+                image.room.sampled_threads.fetch_sub(1, SeqCst);
+            }
         };
         // SAFETY: the caller's promise.
         unsafe { SAMPLED_THREAD.end(finish) };

@@ -41,6 +41,9 @@ pub struct Pace {
     pub previous_end_tick: u64,
     /// Periods that passed without a sample. They are added to the next sample's weight.
     pub carried_periods: u64,
+    /// The cause with which the disk refused the full chunk, or 0; and when to offer it again.
+    pub refusal: u64,
+    pub retry_tick: u64,
 }
 
 pub fn start(new: ThreadInfo) -> Option<&'static SampledThread> {

@@ -102,6 +102,8 @@ pub struct Trigger {
     state: Cell<State>,
     /// What it was started with; 0 for a rate of 0.
     period_ns: Cell<u64>,
+    /// The CPU time since the last signal that found the process recording.
+    paused_ns: Cell<u64>,
     target: Cell<Option<&'static SignalTarget>>,
 }
 
@@ -220,6 +222,7 @@ impl Trigger {
 
     /// Replaces the timer, or the first one-shot event, with a periodic perf event once those are available.
     pub fn after_signal(&self, image: &Image, periods: u64, period_ns: u64) {
+        self.paused_ns.set(0);
         let is_due = match self.state.get() {
             State::Timer { switch_after_ns, progress, .. } if switch_after_ns != NEVER => {
                 let sampled_ns = TIMER_SAMPLED_NS.fetch_add(periods * period_ns, Relaxed) + periods * period_ns;
@@ -238,6 +241,22 @@ impl Trigger {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
                 start_timer(image, signal, period_ns, period_ns, NEVER)
             }));
+        }
+    }
+
+    /// A pause that lasts goes back to the timer. That needs no interrupt of its own, which is most of a sample's cost,
+    /// and still misses nothing after a resume.
+    pub fn after_paused_signal(&self, image: &Image, periods: u64, period_ns: u64) {
+        self.paused_ns.update(|paused_ns| paused_ns + periods * period_ns);
+        match (self.state.get(), self.target.get()) {
+            (State::Timer { id, switch_after_ns, progress }, _) if switch_after_ns != NEVER => {
+                self.state.set(State::Timer { id, switch_after_ns: progress.sampled + BUSY_AFTER_NS, progress });
+            }
+            (State::Perf { is_one_shot, .. }, Some(target)) if is_one_shot || self.paused_ns.get() >= BUSY_AFTER_NS => {
+                self.stop();
+                self.state.set(start_timer(image, target.signal.load(Relaxed), period_ns, period_ns, BUSY_AFTER_NS));
+            }
+            _ => {}
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::os::spin_lock::SpinLock;
 use crate::os::text::{self, CStrBuffer};
 use crate::os::{Tid, file, memory};
 use crate::recorder::facts::{self, FactBatch};
+use crate::recorder::room::Use;
 use crate::recorder::threads::{self, ThreadRecord, ThreadSnapshot};
 use crate::recorder::{Image, state};
 use crate::unwind::Unwinder;
@@ -41,7 +42,7 @@ impl Source for Sleepers {
         let now_us = image.clock.microseconds();
         if now_us.abs_diff(LAST_CHECK_US.load(Relaxed)) < CHECK_INTERVAL_US
             || !state::current().is_recording()
-            || image.is_over_max_size()
+            || !image.admits(Use::Sleeps)
         {
             return None;
         }
@@ -108,7 +109,7 @@ fn record_sleep(image: &Image, thread: &ThreadRecord, snapshot: ThreadSnapshot) 
 
 #[inline(never)]
 fn write(image: &Image, fact: Asleep) {
-    FactBatch::<FACT_BYTES>::new(image).add(fact);
+    FactBatch::<FACT_BYTES>::paced(image, Use::Sleeps).add(fact);
 }
 
 /// A sleeping thread's stack and instruction pointers. They end the line in `/proc`, which for a running thread is just

@@ -203,7 +203,6 @@ fn counts_stay_exact_over_the_budget_or_the_size_and_tiny_launches_are_found() {
         assert_near(table.with("kind", "kernel").sum("time_s"), 0.3, 0.05, &table);
         assert_eq!(table.with("kind", "launch").only().number("gangs"), 4.0);
         findings(&profile, "tiny_launches").containing("text", &format!("launched at {}", in_c("STEP"))).only();
-        assert!(profile.table("processes").sum("overhead_s") > 4.0 * 30_000.0 * 150e-9, "the records' cost is in it");
         let spans: usize = spans_by_track(&profile).values().map(Vec::len).sum();
         assert!((1..90_000).contains(&spans), "{spans} of 180,000 spans with {options:?}");
     }

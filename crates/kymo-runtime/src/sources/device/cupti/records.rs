@@ -160,7 +160,7 @@ fn add(
     let is_timed = start_ns > 0 && end_ns >= start_ns;
     count_gap(image, gap::CUPTI_DROPPED, (!is_timed && host_call.treatment != Treatment::Skipped).into());
     let treatment = match host_call.treatment {
-        Treatment::Recorded if !is_timed || image.is_over_max_size() => Treatment::Counted,
+        Treatment::Recorded if !is_timed || image.room.bytes_left() == 0 => Treatment::Counted,
         treatment => treatment,
     };
     let (site, echoes) = if host_call.is_counted_transfer { (0, host_call.id) } else { (host_call.id, 0) };

@@ -11,6 +11,7 @@ use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
 impl Shape {
+    #[inline(always)]
     fn pattern(self) -> Pattern {
         match self {
             Self::Nothing(pattern) => pattern,
@@ -38,7 +39,7 @@ pub fn run(
 ) -> (i32, Option<AcceptedCollective>) {
     call.log.enter();
     let (communicator, is_blocking) = (tables.communicators.get(key).copied(), !call.arguments.has(Role::Request));
-    let collective = communicator.map(|communicator| describe(call.arguments, mpi, &communicator, pattern));
+    let collective = communicator.map(|communicator| describe(&call.arguments, mpi, &communicator, pattern));
     let mut request = Request::new(key, Parameters { collective, ..Parameters::default() });
     operation::begin(&mut tables, call.log, &mut request);
     drop(tables);
@@ -60,6 +61,7 @@ pub fn run(
     (code, accepted.filter(|_| code == 0))
 }
 
+#[inline(always)]
 fn describe(arguments: &Arguments, mpi: &MpiLibrary, communicator: &Communicator, pattern: Pattern) -> Collective {
     let root = arguments.int(Role::Root).and_then(|root| match root == mpi.root {
         true => communicator.group.members.get(communicator.rank.index()).copied(),
@@ -68,14 +70,54 @@ fn describe(arguments: &Arguments, mpi: &MpiLibrary, communicator: &Communicator
     Collective { communicator: communicator.number, ordinal: 0, pattern, root }
 }
 
+/// A blocking collective needs no request, nor a reference to its communicator.
+#[inline(always)]
 pub fn collective(call: &mut Invocation, mpi: &MpiLibrary, shape: Shape, start: Start) -> i32 {
+    if call.arguments.has(Role::Request) {
+        return call.aside(|call| collective_with_request(call, mpi, shape, start));
+    }
+    let mut tables = handles::lock();
+    let Some((key, found)) = call.find(&mut tables, mpi).and_then(|key| Some((key, tables.communicators.get(key)?)))
+    else {
+        drop(tables);
+        return call.time_untracked();
+    };
+    let communicator = *found;
+    found.next_collective += 1;
+    drop(tables);
+    let collective = Collective {
+        ordinal: communicator.next_collective,
+        ..describe(&call.arguments, mpi, &communicator, shape.pattern())
+    };
+    call.log.enter_with(Event::Collective { collective, is_blocking: true });
+    let code = call.run();
+    if code == 0 {
+        let flow = DataFlow { arguments: &call.arguments, mpi, communicator: &communicator };
+        // SAFETY: the call has succeeded.
+        unsafe {
+            flow.visit(
+                shape,
+                &mut call.scratch.ranks,
+                #[inline(always)]
+                |transfer| report(call.log, transfer),
+            )
+        };
+    } else if !mpi.took_effect(code)
+        && let Some(same) = handles::lock().communicators.get(key).filter(|it| it.number == communicator.number)
+    {
+        same.next_collective = same.next_collective.saturating_sub(1);
+    }
+    code
+}
+
+fn collective_with_request(call: &mut Invocation, mpi: &MpiLibrary, shape: Shape, start: Start) -> i32 {
     let Some(opened) = call.lock_communicator(mpi) else { return call.time_untracked() };
     if start == Start::Later {
         return init_persistent(call, mpi, opened, shape);
     }
     let (code, accepted) = run(call, mpi, opened, shape.pattern());
     if let Some(AcceptedCollective { communicator, .. }) = &accepted {
-        let flow = DataFlow { arguments: call.arguments, mpi, communicator };
+        let flow = DataFlow { arguments: &call.arguments, mpi, communicator };
         // SAFETY: the call has succeeded.
         unsafe { flow.visit(shape, &mut call.scratch.ranks, &mut |transfer| report(call.log, transfer)) };
     }
@@ -100,7 +142,7 @@ fn init_persistent(
     let code = call.time();
     let Some(parent) = parent_now.filter(|_| code == 0) else { return code };
     let mut first_transfer = None;
-    let flow = DataFlow { arguments: call.arguments, mpi, communicator: &parent };
+    let flow = DataFlow { arguments: &call.arguments, mpi, communicator: &parent };
     let mut keep = |transfer| {
         first_transfer = handles::lock().requests.transfers.add(Transfer { next: first_transfer, ..transfer })
     };
@@ -109,7 +151,7 @@ fn init_persistent(
     let (tables, id) = (&mut *handles::lock(), mix(parent.id, parent.next_collective - 1));
     let groups = (parent.group, parent.remote);
     if let Some(key) = tables.communicators.add(call.log.image, &mut tables.channels, id, groups, parent.rank) {
-        let collective = tables.communicators.get(key).map(|own| describe(call.arguments, mpi, own, shape.pattern()));
+        let collective = tables.communicators.get(key).map(|own| describe(&call.arguments, mpi, own, shape.pattern()));
         let request = Request::new(key, Parameters { collective, first_transfer, ..Parameters::default() });
         let handle = call.request_handle(mpi);
         operation::store(tables, call.log, mpi, handle, Request { is_persistent: true, ..request });
@@ -124,6 +166,7 @@ pub fn report_transfers(tables: &mut HandleTables, log: &mut MpiLog, mut next: O
     }
 }
 
+#[inline(always)]
 fn report(log: &mut MpiLog, Transfer { to, bytes, ranks, .. }: Transfer) {
     match to {
         Some(to) => log.after_for_each(Event::Contributed { to, bytes }, ranks),
@@ -146,6 +189,12 @@ const SENT: BufferRoles =
 const RECEIVED: BufferRoles =
     BufferRoles { count: Role::RecvCount, counts: Role::RecvCounts, datatype: Role::RecvType, types: Role::RecvTypes };
 
+/// A closure takes an attribute only as an argument.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
+}
+
 /// Works out who sends how much to whom in one collective.
 struct DataFlow<'a> {
     arguments: &'a Arguments,
@@ -159,6 +208,7 @@ impl DataFlow<'_> {
     /// # Safety
     /// The call must have taken effect, the buffer must be significant at this rank, and `index` must be one of its
     /// blocks.
+    #[inline(always)]
     unsafe fn block_bytes(&self, BufferRoles { count, counts, datatype, types }: BufferRoles, index: usize) -> u64 {
         let Self { arguments, mpi, .. } = *self;
         // SAFETY: by the caller's promise, the arrays have that element and MPI has accepted the type.
@@ -182,7 +232,8 @@ impl DataFlow<'_> {
 
     /// # Safety
     /// The call must have succeeded, and be of this shape.
-    unsafe fn visit(&self, shape: Shape, room: &mut List<u32>, visit: &mut dyn FnMut(Transfer)) -> Option<()> {
+    #[inline(always)]
+    unsafe fn visit(&self, shape: Shape, room: &mut List<u32>, mut visit: impl FnMut(Transfer)) -> Option<()> {
         let Self { arguments, mpi, communicator } = *self;
         let (own, is_inter, peers) = (communicator.rank.index(), communicator.remote.is_some(), communicator.peers());
         let others = (peers.members.len() as u64).saturating_sub(u64::from(!is_inter));
@@ -191,17 +242,23 @@ impl DataFlow<'_> {
         let sent = if is_in_place { received } else { SENT };
         // SAFETY: each shape below reads only the buffers that MPI calls significant at this rank, by the index of a
         // peer or neighbour. The other arguments may hold anything.
-        let block = |buffer, index| unsafe { self.block_bytes(buffer, index) };
+        let block = inlined(
+            #[inline(always)]
+            |buffer, index| unsafe { self.block_bytes(buffer, index) },
+        );
         let is_uniform = |buffer: BufferRoles| arguments.has(buffer.count);
         let from_all = || match is_uniform(received) {
             true => block(received, 0).saturating_mul(others),
             false => self.others().fold(0, |sum: u64, (index, _)| sum.saturating_add(block(received, index))),
         };
-        let mut transfer = |to, bytes, ranks| {
-            if bytes != 0 && ranks != 0 {
-                visit(Transfer { to, bytes, ranks, next: None });
-            }
-        };
+        let mut transfer = inlined(
+            #[inline(always)]
+            |to, bytes, ranks| {
+                if bytes != 0 && ranks != 0 {
+                    visit(Transfer { to, bytes, ranks, next: None });
+                }
+            },
+        );
         let all = Some(Target::Others(peers.number));
         let to_each = |transfer: &mut dyn FnMut(Option<Target>, u64, u64)| match is_uniform(sent) {
             true => transfer(all, block(sent, 0), others),
@@ -221,6 +278,12 @@ impl DataFlow<'_> {
             Shape::ToRoot => {
                 transfer(Some(Target::Rank(communicator.world_rank(root?)?)), block(SENT, 0), 1);
                 0
+            }
+            Shape::SameToAll if !arguments.has(Role::RecvType) => {
+                // A reduction has one count and type for both directions.
+                let bytes = block(SENT, 0);
+                transfer(all, bytes, others);
+                bytes.saturating_mul(others)
             }
             Shape::SameToAll => {
                 transfer(all, block(sent, own), others);

@@ -1,55 +1,76 @@
 //! Starting, completing, cancelling and freeing requests.
+//!
+//! A call that completes requests looks up only those that it has completed, afterwards. So a poll that finds nothing
+//! never touches the tables, however many requests it has.
 
-use kymo_format::mpi::Event;
+use kymo_format::mpi::{Event, Ordinal};
 use kymo_mpi_abi::{Handle, Status};
 
-use super::{Invocation, collectives, operation};
-use crate::sources::mpi::function::{Output, Role};
-use crate::sources::mpi::handles::{self, HandleTables, Key, Request};
+use super::{Invocation, Scratch, collectives, operation};
+use crate::sources::mpi::function::{Arguments, Output, Role};
+use crate::sources::mpi::handles::{self, HandleTables, Key, Request, Serial};
 use crate::sources::mpi::kinds::Completion;
 use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
-/// A request that the call is working on, with its handle as it was before.
+/// A call's requests, as they were before it.
 #[derive(Clone, Copy)]
-pub struct RequestInUse {
-    handle: Handle,
-    key: Key,
+pub struct Before {
+    /// The handle of a function that takes just one. Otherwise the scratch buffer has them.
+    only: Option<Handle>,
+    count: usize,
+    /// MPI may give a handle to another thread before this call has returned. Such a request has a later serial.
+    serial: Serial,
 }
 
-/// Marks those of the call's requests that `take` accepts as in use, and lists each in the scratch buffer at its index
-/// in the program's array.
-#[inline(always)]
-fn begin_use(
-    call: &mut Invocation,
-    tables: &mut HandleTables,
-    mpi: &MpiLibrary,
-    mut take: impl FnMut(&mut HandleTables, &mut MpiLog, Key) -> Option<()>,
-) {
-    // Some are left from the previous call if its error handler never returned.
-    end_use(call, tables);
-    let array = call.arguments.word(Role::Request).unwrap_or(0);
-    for index in 0..call.arguments.count(Role::Length).unwrap_or(1) as usize {
-        // SAFETY: the array has this length.
-        let Some(handle) = (unsafe { mpi.handle_at(array, index) }) else { break };
-        let key = tables.requests.find(handle).filter(|(_, request)| !request.is_in_use).map(|(key, _)| key);
-        let used = key.filter(|&key| take(tables, call.log, key).is_some()).map(|key| RequestInUse { handle, key });
-        if call.scratch.requests.push(used).is_some()
-            && let Some(request) = used.and_then(|used| tables.requests.all.get(used.key))
-        {
-            request.is_in_use = true;
+impl Before {
+    #[inline(always)]
+    pub fn note(arguments: Arguments, scratch: &mut Scratch, mpi: &MpiLibrary) -> Self {
+        let (array, serial) = (arguments.word(Role::Request).unwrap_or(0), Serial::next());
+        let Some(count) = arguments.count(Role::Length).map(|count| count as usize) else {
+            // SAFETY: without a `Length`, the role is a pointer to one handle.
+            let only = unsafe { mpi.handle_at(array, 0) };
+            return Self { only, count: only.is_some().into(), serial };
+        };
+        let copy = &mut scratch.handles;
+        if array == 0 || copy.lengthen(count).is_none() {
+            return Self { only: None, count: 0, serial };
+        }
+        // SAFETY: the array has this length, and the copy has a whole word for each handle.
+        unsafe { copy_handles(array as *const u8, copy.as_mut_ptr().cast(), count, mpi.handle_bytes) };
+        Self { only: None, count, serial }
+    }
+
+    #[inline(always)]
+    fn handle(self, call: &Invocation, mpi: &MpiLibrary, index: usize) -> Option<Handle> {
+        match call.arguments.has(Role::Length) {
+            _ if index >= self.count => None,
+            // SAFETY: the copy has `count` handles.
+            true => unsafe { mpi.handle_at(call.scratch.handles.as_ptr() as usize, index) },
+            false => self.only,
         }
     }
 }
 
+/// A few are copied one by one. MPI has just stored them so, and a wider load would stall.
+///
+/// # Safety
+/// Both arrays must have room for `count` handles.
 #[inline(always)]
-fn end_use(call: &mut Invocation, tables: &mut HandleTables) {
-    for used in call.scratch.requests.iter().flatten() {
-        if let Some(request) = tables.requests.all.get(used.key) {
-            request.is_in_use = false;
+unsafe fn copy_handles(from: *const u8, to: *mut u8, count: usize, handle_bytes: usize) {
+    const FEW: usize = 8;
+    // SAFETY: the caller's promise. MPI's handles are aligned to their size.
+    unsafe {
+        match (count, handle_bytes) {
+            (..=FEW, 4) => {
+                (0..count).for_each(|at| to.cast::<u32>().add(at).write(from.cast::<u32>().add(at).read_volatile()))
+            }
+            (..=FEW, _) => {
+                (0..count).for_each(|at| to.cast::<u64>().add(at).write(from.cast::<u64>().add(at).read_volatile()))
+            }
+            _ => to.copy_from_nonoverlapping(from, count * handle_bytes),
         }
     }
-    call.scratch.requests.truncate(0);
 }
 
 /// Lets `change` borrow a request and the rest of the tables at once, by working on a copy.
@@ -65,88 +86,106 @@ fn update<T>(
     Some(result)
 }
 
+#[inline(always)]
 pub fn start(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
-    begin_use(call, &mut handles::lock(), mpi, |tables, log, key| {
-        update(tables, key, |tables, request| {
-            if !request.is_persistent || request.posted.is_some() {
-                return None;
-            }
-            operation::begin(tables, log, request)?;
-            if let Some(collective) = request.parameters.collective {
-                log.before(Event::Collective { collective, is_blocking: false });
-            }
-            Some(())
-        })?
-    });
+    let (array, mut tables) = (call.arguments.word(Role::Request).unwrap_or(0), handles::lock());
+    call.scratch.started.truncate(0);
+    for index in 0..call.arguments.count(Role::Length).unwrap_or(1) as usize {
+        // SAFETY: the array has this length.
+        let Some(handle) = (unsafe { mpi.handle_at(array, index) }) else { break };
+        let idle =
+            tables.requests.find(handle).filter(|(_, request)| request.is_persistent && request.posted.is_none());
+        if let Some(key) = idle.map(|(key, _)| key).filter(|&key| call.scratch.started.push(key).is_some()) {
+            update(&mut tables, key, |tables, request| {
+                operation::begin(tables, call.log, request);
+                if let Some(collective) = request.parameters.collective {
+                    call.log.before(Event::Collective { collective, is_blocking: false });
+                }
+            });
+        }
+    }
+    drop(tables);
     let code = call.run();
     let mut tables = handles::lock();
-    for used in call.scratch.requests.iter().flatten() {
-        update(&mut tables, used.key, |tables, request| match code {
-            0 => {
+    for &key in call.scratch.started.iter() {
+        match tables.requests.all.get(key).filter(|_| code == 0) {
+            Some(request) => {
                 operation::report_send(call.log, request, false);
-                collectives::report_transfers(tables, call.log, request.parameters.first_transfer);
+                let first_transfer = request.parameters.first_transfer;
+                collectives::report_transfers(&mut tables, call.log, first_transfer);
             }
-            _ => operation::undo(tables, request),
-        });
+            None => _ = update(&mut tables, key, operation::undo),
+        }
     }
-    end_use(call, &mut tables);
     code
 }
 
+#[inline(always)]
 pub fn complete(call: &mut Invocation, mpi: &MpiLibrary, completion: Completion) -> i32 {
     if completion == Completion::Wait {
         call.log.enter();
     }
-    let (mut needs_status, mut listed) = (false, 0);
-    begin_use(call, &mut handles::lock(), mpi, |tables, log, key| {
-        let request = tables.requests.all.get(key).filter(|request| request.posted.is_some())?;
-        needs_status |= request.needs_status();
-        // A request that both sends and receives is listed twice.
-        if log.wants_awaited() && listed + 2 <= Event::MAX_AWAITED {
-            let request = *request;
-            listed += 1 + usize::from(request.sending.is_some() && request.receiving.is_some());
-            operation::await_messages(tables, log, &request);
-            if let Some(collective) = request.parameters.collective {
-                log.before(Event::AwaitsCollective {
-                    communicator: collective.communicator,
-                    ordinal: collective.ordinal,
-                });
-            }
-        }
-        Some(())
-    });
-    if needs_status {
-        call.provide_statuses(mpi, call.arguments.count(Role::Length).unwrap_or(1) as usize);
+    let before = Before::note(call.arguments, call.scratch, mpi);
+    if call.log.wants_awaited() {
+        call.aside(move |call| list_awaited(call, mpi, before));
     }
-    let outcome = if completion == Completion::Wait { Ok(call.run()) } else { call.run_poll() };
-    let mut tables = match outcome {
-        Ok(code) if mpi.took_effect(code) => end_all(call, mpi, false),
-        Ok(code) if mpi.class_of(code) == mpi.in_status => end_all(call, mpi, true),
-        Ok(_) => discard_freed(call, mpi),
-        Err(()) => handles::lock(),
-    };
-    end_use(call, &mut tables);
-    outcome.unwrap_or(0)
+    let is_one_status = call.arguments.has(Role::Index);
+    call.provide_statuses(mpi, if is_one_status { 1 } else { before.count });
+    let Ok(code) = (if completion == Completion::Wait { Ok(call.run()) } else { call.run_poll() }) else { return 0 };
+    end_completed(call, mpi, before, code);
+    code
 }
 
-/// Ends the requests that the call has completed. Returns the tables, still locked.
+/// After a call that was no failed poll, and has returned `code`.
 #[inline(always)]
-fn end_all(call: &mut Invocation, mpi: &MpiLibrary, has_errors_in_statuses: bool) -> handles::TablesGuard {
+pub fn end_completed(call: &mut Invocation, mpi: &MpiLibrary, before: Before, code: i32) {
+    if code == 0 {
+        return end_all(call, mpi, before, false);
+    }
+    call.aside(move |call| match mpi.class_of(code) == mpi.in_status {
+        is_in_status if is_in_status || mpi.took_effect(code) => end_all(call, mpi, before, is_in_status),
+        _ => discard_freed(call, mpi, before),
+    });
+}
+
+fn list_awaited(call: &mut Invocation, mpi: &MpiLibrary, before: Before) {
+    let (mut tables, mut listed) = (handles::lock(), 0);
+    for index in 0..before.count {
+        let found = before.handle(call, mpi, index).and_then(|handle| tables.requests.find(handle));
+        let Some(request) = found.map(|(_, request)| *request).filter(|request| request.posted.is_some()) else {
+            continue;
+        };
+        operation::await_messages(&mut tables, call.log, &request);
+        if let Some(collective) = request.parameters.collective {
+            call.log
+                .before(Event::AwaitsCollective { communicator: collective.communicator, ordinal: collective.ordinal });
+        }
+        // A request that both sends and receives is listed twice.
+        listed += 1 + usize::from(request.sending.is_some() && request.receiving.is_some());
+        if listed + 2 > Event::MAX_AWAITED {
+            break;
+        }
+    }
+}
+
+/// Ends the requests that the call has completed.
+#[inline(always)]
+fn end_all(call: &mut Invocation, mpi: &MpiLibrary, before: Before, has_errors_in_statuses: bool) {
     let (one, some) = (call.arguments.output(Output::Index), call.arguments.output(Output::Outcount));
-    let requests = call.scratch.requests.len();
     // `MPI_UNDEFINED` is negative.
-    let count = one.map(|_| 1).or(some.map(|count| count.max(0) as usize)).unwrap_or(requests).min(requests);
+    let count = one.map(|_| 1).or(some.map(|count| count.max(0) as usize)).unwrap_or(before.count).min(before.count);
     let mut tables = handles::lock();
     for place in 0..count {
         // SAFETY: the call has filled in `count` indices.
         let index = one.or_else(|| unsafe { call.arguments.element(Role::Indices, place) }).unwrap_or(place as i32);
-        let Some(&Some(used)) = call.scratch.requests.get(index as usize) else { continue };
+        let Some(handle) = before.handle(call, mpi, index as usize) else { continue };
+        let Some((key, request)) = tables.requests.find_before(handle, before.serial) else { continue };
         // SAFETY: the call has filled in `count` statuses, if it was given any.
         let mut status = call.status_address(mpi, place).map(|address| unsafe { mpi.read_status(address) });
-        let needs_status =
-            |tables: &mut HandleTables| tables.requests.all.get(used.key).is_some_and(|it| it.needs_status());
-        if has_errors_in_statuses || mpi.has_opaque_status() && needs_status(&mut tables) {
+        if request.posted.is_none() {
+            continue;
+        } else if has_errors_in_statuses || mpi.has_opaque_status() && request.needs_status() {
             drop(tables);
             let error = status.filter(|_| has_errors_in_statuses).map_or(0, |status| status.error);
             let is_pending = mpi.class_of(error) == mpi.pending;
@@ -158,38 +197,58 @@ fn end_all(call: &mut Invocation, mpi: &MpiLibrary, has_errors_in_statuses: bool
                 continue;
             }
         }
-        end(call.log, &mut tables, used, status);
-        if let Some(listed) = call.scratch.requests.get_mut(index as usize) {
-            *listed = None;
+        if end_plain_receive(call.log, &mut tables, handle, key, status).is_none() {
+            end(call.log, &mut tables, handle, key, status);
         }
     }
-    tables
 }
 
+/// The fast path of [`end`]. In any unusual case it returns `None`, having done nothing.
 #[inline(always)]
-fn end(log: &mut MpiLog, tables: &mut HandleTables, used: RequestInUse, status: Option<Status>) {
-    let is_persistent = update(tables, used.key, |tables, request| {
-        operation::complete(tables, log, request, status);
-        request.is_in_use = false;
-        request.is_persistent
-    });
-    if is_persistent == Some(false) {
-        operation::discard(tables, used.handle, used.key);
+fn end_plain_receive(
+    log: &mut MpiLog,
+    tables: &mut HandleTables,
+    handle: Handle,
+    key: Key,
+    status: Option<Status>,
+) -> Option<()> {
+    let request = tables.requests.all.get(key).filter(|request| request.sending.is_none() && !request.is_cancelling)?;
+    let (Status { source, tag, bytes, .. }, posted) = (status?, request.posted);
+    let envelope = operation::envelope(tables.communicators.get(request.communicator)?, Some(source), Some(tag))?;
+    let ordinal = tables.channels.finish_first(request.receiving?)?;
+    (request.posted, request.receiving) = (None, None);
+    if !request.is_persistent {
+        operation::discard(tables, handle, key);
     }
+    log.after(Event::Received { message: operation::message(log, envelope, Ordinal::Known(ordinal), bytes), posted });
+    Some(())
+}
+
+#[inline(never)]
+fn end(log: &mut MpiLog, tables: &mut HandleTables, handle: Handle, key: Key, status: Option<Status>) -> Option<()> {
+    let mut request = *tables.requests.all.get(key)?;
+    operation::complete(tables, log, &mut request, status);
+    let stored = tables.requests.all.get(key)?;
+    (stored.posted, stored.sending, stored.receiving) = (None, None, request.receiving);
+    if !request.is_persistent {
+        operation::discard(tables, handle, key);
+    }
+    Some(())
 }
 
 /// After an error that says nothing about the single requests. MPI has set the handles of those that it freed to null,
-/// so they are found by comparing. Returns the tables, still locked.
-#[cold]
-fn discard_freed(call: &mut Invocation, mpi: &MpiLibrary) -> handles::TablesGuard {
+/// so they are found by comparing.
+fn discard_freed(call: &mut Invocation, mpi: &MpiLibrary, before: Before) {
     let (array, mut tables) = (call.arguments.word(Role::Request).unwrap_or(0), handles::lock());
-    for (index, place) in call.scratch.requests.iter_mut().enumerate() {
-        // SAFETY: the list is as long as the program's array.
-        if let Some(used) = place.take_if(|used| unsafe { mpi.handle_at(array, index) } != Some(used.handle)) {
-            operation::discard(&mut tables, used.handle, used.key);
+    for index in 0..before.count {
+        // SAFETY: the program's array has that many.
+        let now = unsafe { mpi.handle_at(array, index) };
+        if let Some(handle) = before.handle(call, mpi, index).filter(|&handle| Some(handle) != now)
+            && let Some((key, _)) = tables.requests.find_before(handle, before.serial)
+        {
+            operation::discard(&mut tables, handle, key);
         }
     }
-    tables
 }
 
 /// The request is marked before the call, since another thread's wait for it may return before this call does.
@@ -208,20 +267,21 @@ pub fn cancel(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
 
 pub fn free(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
-    let mut needs_status = false;
-    begin_use(call, &mut handles::lock(), mpi, |tables, _, key| {
-        let request = tables.requests.all.get(key)?;
-        needs_status = request.posted.is_some() && request.needs_status();
-        Some(())
-    });
-    let used = call.scratch.requests.first().copied().flatten();
+    let (handle, serial) = (call.request_handle(mpi), Serial::next());
+    let needs_status = |&handle: &Handle| {
+        handles::lock()
+            .requests
+            .find(handle)
+            .is_some_and(|(_, request)| request.posted.is_some() && request.needs_status())
+    };
     // The last chance to learn whether a message was taken, on which later ordinals depend.
     // SAFETY: a request stays in the tables only until MPI frees it.
-    let status = used.filter(|_| needs_status).and_then(|used| unsafe { mpi.status_of(used.handle) });
+    let status = handle.filter(needs_status).and_then(|handle| unsafe { mpi.status_of(handle) });
     let code = call.run();
     let mut tables = handles::lock();
-    end_use(call, &mut tables);
-    if let Some(RequestInUse { handle, key }) = used.filter(|_| code == 0) {
+    if let Some(handle) = handle.filter(|_| code == 0)
+        && let Some((key, _)) = tables.requests.find_before(handle, serial)
+    {
         if status.is_some() {
             update(&mut tables, key, |tables, request| operation::complete(tables, call.log, request, status));
         }

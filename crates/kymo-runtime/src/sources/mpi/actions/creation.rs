@@ -56,7 +56,7 @@ fn register(call: &Invocation, handle: Handle, id: u64, groups: Groups, rank: Lo
 pub fn duplicate(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let (code, parent) = create(call, mpi);
     if let Some(parent) = parent
-        && let Some(handle) = object(call.arguments, mpi)
+        && let Some(handle) = object(&call.arguments, mpi)
     {
         let groups = (parent.communicator.group, parent.communicator.remote);
         register(call, handle, child_id(&parent, groups), groups, parent.communicator.rank);
@@ -68,7 +68,7 @@ pub fn derive(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let (code, parent) = create(call, mpi);
     let tag = call.arguments.int(Role::Tag).unwrap_or(-1) as u64;
     if code == 0
-        && let Some(handle) = object(call.arguments, mpi).filter(|&handle| handle != mpi.predefined.null_communicator)
+        && let Some(handle) = object(&call.arguments, mpi).filter(|&handle| handle != mpi.predefined.null_communicator)
     {
         let id = |groups| match &parent {
             Some(parent) => Some(child_id(parent, groups)),
@@ -103,7 +103,7 @@ pub unsafe fn register_new(
 
 pub fn free(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
-    let code = unregister_after(call.arguments, mpi, || call.arguments.call_real());
+    let code = unregister_after(&call.arguments, mpi, || call.arguments.call_real());
     call.log.exit();
     code
 }

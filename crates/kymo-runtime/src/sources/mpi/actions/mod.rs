@@ -3,12 +3,13 @@
 //! A program may pass anything, and it is for MPI to reject that. So before the real call, arguments are only compared
 //! and looked up. kymo passes one to MPI only after the call has accepted it.
 
-pub mod blocking;
 mod collectives;
 mod completion;
 mod creation;
 mod operation;
+mod plain;
 mod point_to_point;
+pub mod polling;
 mod session;
 mod spawning;
 mod transfers;
@@ -16,9 +17,9 @@ mod transfers;
 use kymo_format::fact::Notice;
 use kymo_mpi_abi::{Handle, Status};
 
-use super::function::{Arguments, Output, Role};
+use super::function::{Arguments, Role};
 use super::handles::{self, HandleTables, Key};
-use super::kinds::{Action, Completion};
+use super::kinds::{Action, Completion, Start};
 use super::library::{self, MpiLibrary};
 use super::log::MpiLog;
 use crate::os::list::List;
@@ -26,15 +27,19 @@ use crate::os::list::List;
 /// Buffers that one call uses, and that the thread keeps for the next.
 #[derive(zerocopy::FromZeros)]
 pub struct Scratch {
-    requests: List<Option<completion::RequestInUse>>,
+    /// The handles of a call's requests as they were before it, since MPI overwrites those that it frees.
+    handles: List<u64>,
+    started: List<Key>,
     /// Words, which hold statuses of the size that the ABI gives them.
     statuses: List<u64>,
     ranks: List<u32>,
+    /// For a quick poll that has one status, and whose caller ignores it.
+    status: [u64; kymo_mpi_abi::MAX_STATUS_WORDS],
 }
 
 /// One of the program's calls, whose entry time has been taken.
 pub struct Invocation<'a> {
-    pub arguments: &'a mut Arguments,
+    pub arguments: Arguments,
     pub log: &'a mut MpiLog,
     pub scratch: &'a mut Scratch,
     /// The return address.
@@ -42,30 +47,56 @@ pub struct Invocation<'a> {
 }
 
 /// Makes the call, and returns its result.
-pub fn perform(call: &mut Invocation, library: Option<&'static MpiLibrary>) -> i32 {
-    match (call.arguments.function.action, library) {
+#[inline(never)]
+pub fn perform_any(call: &mut Invocation) -> i32 {
+    match (call.arguments.function.action, library::current()) {
         (Action::Init, _) => session::init(call),
         (Action::Finalize, _) => session::finalize(call),
         (Action::Control, _) => session::control(call),
         (Action::Poll, _) | (Action::Probe | Action::Complete(Completion::Test), None) => call.time_poll(),
         (Action::Time, _) => call.time(),
         (_, None) => session::time_uninitialised(call),
-        (Action::Exchange { is_synchronous, start }, Some(mpi)) => {
-            point_to_point::exchange(call, mpi, is_synchronous, start)
+        (Action::Exchange { .. } | Action::StartRequests | Action::Complete(_) | Action::Collective(..), _) => {
+            perform(call)
         }
         (Action::Probe, Some(mpi)) => point_to_point::probe(call, mpi),
         (Action::ReceiveProbed, Some(mpi)) => point_to_point::receive_probed(call, mpi),
-        (Action::StartRequests, Some(mpi)) => completion::start(call, mpi),
-        (Action::Complete(completion), Some(mpi)) => completion::complete(call, mpi, completion),
         (Action::Cancel, Some(mpi)) => completion::cancel(call, mpi),
         (Action::FreeRequest, Some(mpi)) => completion::free(call, mpi),
-        (Action::Collective(shape, start), Some(mpi)) => collectives::collective(call, mpi, shape, start),
         (Action::Duplicate | Action::OpenFile, Some(mpi)) => creation::duplicate(call, mpi),
         (Action::Derive | Action::Assemble, Some(mpi)) => creation::derive(call, mpi),
         (Action::Spawn, Some(mpi)) => spawning::spawn(call, mpi),
         (Action::Free | Action::CloseFile, Some(mpi)) => creation::free(call, mpi),
         (Action::OneSided(access), Some(mpi)) => transfers::one_sided(call, mpi, access),
         (Action::FileAccess(access), Some(mpi)) => transfers::file(call, mpi, access),
+    }
+}
+
+/// The same, with the actions of the hot functions inlined.
+#[inline(always)]
+pub fn perform(call: &mut Invocation) -> i32 {
+    match (call.arguments.function.action, library::current()) {
+        (Action::Exchange { is_synchronous, start }, Some(mpi)) => {
+            let exchange = |call: &mut Invocation| point_to_point::exchange(call, mpi, is_synchronous, start);
+            let arguments = call.arguments;
+            let done = match (arguments.has(Role::Request), arguments.has(Role::Dest), arguments.has(Role::Source)) {
+                _ if start == Start::Later => None,
+                (false, true, false) => plain::send(call, mpi, is_synchronous),
+                (false, false, true) => plain::receive(call, mpi),
+                (false, true, true) => plain::send_and_receive(call, mpi),
+                (true, true, false) => plain::begin_send(call, mpi, is_synchronous),
+                (true, false, true) => plain::begin_receive(call, mpi),
+                _ => None,
+            };
+            match done {
+                Some(code) => code,
+                None => call.aside(exchange),
+            }
+        }
+        (Action::StartRequests, Some(mpi)) => completion::start(call, mpi),
+        (Action::Complete(completion), Some(mpi)) => completion::complete(call, mpi, completion),
+        (Action::Collective(shape, start), Some(mpi)) => collectives::collective(call, mpi, shape, start),
+        _ => call.aside(perform_any),
     }
 }
 
@@ -79,8 +110,8 @@ pub fn perform_unrecorded(call: &mut Invocation, mpi: &'static MpiLibrary) -> i3
     if !matches!(call.arguments.function.action, Action::Free | Action::CloseFile | Action::FreeRequest) {
         call.log.image.notice(Notice::MPI_IN_CALLBACK, None);
     }
-    call.log.prepare(0, false);
-    perform(call, Some(mpi))
+    call.log.prepare_unrecorded();
+    perform_any(call)
 }
 
 /// For a call that MPI or another tool makes within one of the program's.
@@ -96,10 +127,28 @@ pub fn call_real_from_inside(arguments: &Arguments) -> i32 {
 }
 
 impl Invocation<'_> {
+    /// Runs a rare path on a copy of the call, so that the usual path can keep it in registers and its function constant.
+    #[inline(always)]
+    fn aside<T>(&mut self, work: impl FnOnce(&mut Invocation) -> T) -> T {
+        #[cold]
+        #[inline(never)]
+        fn run<T>(mut call: Invocation, work: impl FnOnce(&mut Invocation) -> T) -> T {
+            work(&mut call)
+        }
+        let Self { arguments, log, scratch, caller } = self;
+        run(Invocation { arguments: *arguments, log, scratch, caller: *caller }, work)
+    }
+
+    #[inline(always)]
+    fn call_real(&mut self) -> i32 {
+        self.log.pass_on();
+        self.arguments.call_real()
+    }
+
     /// Makes the real call and logs its exit. `MpiLog::enter` must come first.
     #[inline(always)]
     fn run(&mut self) -> i32 {
-        let code = self.arguments.call_real();
+        let code = self.call_real();
         self.log.exit();
         code
     }
@@ -112,10 +161,8 @@ impl Invocation<'_> {
     /// `Err` for a poll that found nothing.
     #[inline(always)]
     fn run_poll(&mut self) -> Result<i32, ()> {
-        let code = self.arguments.call_real();
-        if code == 0
-            && self.arguments.output(Output::Flag).or_else(|| self.arguments.output(Output::Outcount)) == Some(0)
-        {
+        let code = self.call_real();
+        if self.arguments.found_nothing(code) {
             self.log.fail_poll();
             return Err(());
         }
@@ -123,19 +170,15 @@ impl Invocation<'_> {
         Ok(code)
     }
 
-    fn is_poll(&self) -> bool {
-        self.arguments.has(Role::Flag) || matches!(self.arguments.function.action, Action::Complete(Completion::Test))
-    }
-
     fn time_poll(&mut self) -> i32 {
-        if self.is_poll() { self.run_poll().unwrap_or(0) } else { self.time() }
+        if self.arguments.function.is_poll() { self.run_poll().unwrap_or(0) } else { self.time() }
     }
 
     /// For a call whose communicator is not in the tables. If MPI accepts it, the user is told that something is
     /// missing.
-    #[cold]
+    #[inline(always)]
     fn time_untracked(&mut self) -> i32 {
-        let code = self.time_poll();
+        let code = self.aside(|call| call.time_poll());
         if code == 0 {
             self.log.image.notice(Notice::MPI_UNKNOWN_COMMUNICATOR, None);
         }

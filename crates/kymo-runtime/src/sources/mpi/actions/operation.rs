@@ -5,7 +5,7 @@ use kymo_format::fact::Notice;
 use kymo_format::mpi::{ANY_RANK, ANY_TAG, Envelope, Event, Message, OUTSIDE, Ordinal, Posted};
 use kymo_mpi_abi::{Handle, Status};
 
-use crate::sources::mpi::handles::{Communicator, HandleTables, Key, Request};
+use crate::sources::mpi::handles::{self, Communicator, HandleTables, Key, Request};
 use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
 
@@ -157,34 +157,37 @@ pub fn complete(
 /// Stores a request, with its reference to the communicator, under the handle that the call returned. An operation with
 /// no handle of its own is completed here.
 #[inline(always)]
-pub fn store(
-    tables: &mut HandleTables,
-    log: &mut MpiLog,
-    mpi: &MpiLibrary,
-    handle: Option<Handle>,
-    mut request: Request,
-) {
+pub fn store(tables: &mut HandleTables, log: &mut MpiLog, mpi: &MpiLibrary, handle: Option<Handle>, request: Request) {
     match handle.filter(|&handle| !mpi.is_shared_completed_request(handle)) {
         Some(handle) => {
-            if let Some(stale) = tables.requests.add(handle, request) {
-                discard(tables, handle, stale);
+            if let Some(stale) = tables.requests.add(handle, request, handles::is_shared()) {
+                discard_stale(tables, handle, stale);
             }
         }
-        None => {
-            request.sending = None;
-            complete(tables, log, &mut request, None);
-            tables.release(request.communicator);
-        }
+        None => complete_at_once(tables, log, &mut { request }),
     }
+}
+
+#[inline(never)]
+fn complete_at_once(tables: &mut HandleTables, log: &mut MpiLog, request: &mut Request) {
+    request.sending = None;
+    complete(tables, log, request, None);
+    tables.release(request.communicator);
+}
+
+#[inline(never)]
+fn discard_stale(tables: &mut HandleTables, handle: Handle, key: Key) {
+    discard(tables, handle, key);
 }
 
 /// Forgets a request, complete or not.
 #[inline(always)]
 pub fn discard(tables: &mut HandleTables, handle: Handle, key: Key) {
-    if let Some(request) = tables.requests.remove(handle, key) {
-        if let Some(receive) = request.receiving {
+    if let Some(&mut Request { receiving, communicator, .. }) = tables.requests.all.get(key) {
+        tables.requests.remove(handle, key);
+        if let Some(receive) = receiving {
             tables.channels.abandon(receive);
         }
-        tables.release(request.communicator);
+        tables.release(communicator);
     }
 }

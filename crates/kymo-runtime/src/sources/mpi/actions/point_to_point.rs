@@ -1,11 +1,12 @@
 //! Sends, receives and probes.
 
+use kymo_format::fact::Notice;
 use kymo_format::mpi::{Event, Message, Ordinal};
 use kymo_mpi_abi::Handle;
 
 use super::{Invocation, operation};
 use crate::sources::mpi::function::Role;
-use crate::sources::mpi::handles::{self, HandleTables, Key, Parameters, Request};
+use crate::sources::mpi::handles::{self, HandleTables, Key, Parameters, Request, TablesGuard};
 use crate::sources::mpi::kinds::Start;
 use crate::sources::mpi::library::MpiLibrary;
 use crate::sources::mpi::log::MpiLog;
@@ -36,14 +37,16 @@ pub fn exchange(call: &mut Invocation, mpi: &MpiLibrary, is_synchronous: bool, s
         operation::begin(&mut tables, call.log, &mut request);
     }
     if is_blocking {
-        operation::await_messages(&mut tables, call.log, &request);
+        if call.log.wants_awaited() {
+            operation::await_messages(&mut tables, call.log, &request);
+        }
         call.provide_statuses(mpi, 1);
     }
     drop(tables);
 
     let code = call.run();
     if !mpi.took_effect(code) {
-        return reject(&mut request, code);
+        return reject(&mut { request }, code);
     }
     if request.parameters.send.is_some() {
         // SAFETY: the call has taken effect, and has sent.
@@ -62,21 +65,31 @@ pub fn exchange(call: &mut Invocation, mpi: &MpiLibrary, is_synchronous: bool, s
             call.bytes(mpi, Role::RecvCount, Role::RecvType).or_else(|| call.bytes(mpi, Role::Count, Role::Type))
         };
     }
-    let (handle, mut tables) = (call.request_handle(mpi), handles::lock());
+    store_begun(handles::lock(), call.log, mpi, call.request_handle(mpi), request);
+    code
+}
+
+/// Stores the request of a call that has just returned `handle`.
+#[inline(always)]
+pub fn store_begun(
+    mut tables: TablesGuard,
+    log: &mut MpiLog,
+    mpi: &MpiLibrary,
+    handle: Option<Handle>,
+    request: Request,
+) {
     if let Some(handle) = handle
         && request.sending.is_some()
         && request.receiving.is_none()
-        && !is_synchronous
+        && !request.parameters.is_synchronous
         && !mpi.is_shared_completed_request(handle)
         && !tables.requests.was_ever_pending(handle)
     {
         drop(tables);
         // SAFETY: the call has just returned it.
-        store_tested_send(call.log, mpi, handle, request, unsafe { mpi.is_complete(handle) });
-        return code;
+        return store_tested_send(log, mpi, handle, request, unsafe { mpi.is_complete(handle) });
     }
-    operation::store(&mut tables, call.log, mpi, handle, request);
-    code
+    operation::store(&mut tables, log, mpi, handle, request);
 }
 
 /// A library may return one shared handle for all sends that complete immediately, and a later wait on that handle must
@@ -94,15 +107,7 @@ fn store_tested_send(
     if !completed_immediately {
         tables.requests.note_pending(handle);
     }
-    // Another thread may be completing the shared handle. The table's one entry for it is then that thread's to end.
-    let is_in_use = completed_immediately && tables.requests.find(handle).is_some_and(|(_, other)| other.is_in_use);
-    operation::store(
-        &mut tables,
-        log,
-        mpi,
-        (!is_in_use).then_some(handle),
-        Request { completed_immediately, ..request },
-    );
+    operation::store(&mut tables, log, mpi, Some(handle), Request { completed_immediately, ..request });
 }
 
 #[cold]
@@ -115,12 +120,22 @@ pub fn reject(request: &mut Request, code: i32) -> i32 {
     code
 }
 
+/// For a poll that takes no message, and that has found one with no look at the tables.
+pub fn end_quick_probe(call: &mut Invocation, mpi: &MpiLibrary) {
+    let Some((mut tables, communicator)) = call.lock_communicator(mpi) else {
+        return call.log.image.notice(Notice::MPI_UNKNOWN_COMMUNICATOR, None);
+    };
+    let request = Request::new(communicator, parameters(call, &mut tables, mpi, communicator));
+    drop(tables);
+    end_probe(call, mpi, request, Ok(0));
+}
+
 /// `MPI_Mprobe` and `MPI_Improbe` take the message out of matching, so they are numbered in its channel as a receive
 /// is.
 pub fn probe(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     let Some((mut tables, communicator)) = call.lock_communicator(mpi) else { return call.time_untracked() };
     let mut request = Request::new(communicator, parameters(call, &mut tables, mpi, communicator));
-    let (is_poll, takes_message) = (call.is_poll(), call.arguments.has(Role::Message));
+    let (is_poll, takes_message) = (call.arguments.function.is_poll(), call.arguments.has(Role::Message));
     if !is_poll {
         call.log.enter();
     }
@@ -134,6 +149,11 @@ pub fn probe(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
 
     call.provide_statuses(mpi, 1);
     let outcome = if is_poll { call.run_poll() } else { Ok(call.run()) };
+    end_probe(call, mpi, request, outcome)
+}
+
+fn end_probe(call: &mut Invocation, mpi: &MpiLibrary, mut request: Request, outcome: Result<i32, ()>) -> i32 {
+    let communicator = request.communicator;
     let has_found = outcome == Ok(0) && request.parameters.receive.is_some();
     let Some(status) = has_found.then(|| call.status(mpi)).flatten() else {
         return reject(&mut request, outcome.unwrap_or(0));
@@ -164,11 +184,12 @@ pub fn probe(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
 pub fn receive_probed(call: &mut Invocation, mpi: &MpiLibrary) -> i32 {
     call.log.enter();
     let (message, mut tables) = (call.message_handle(mpi), handles::lock());
-    let key = message.and_then(|message| tables.requests.find(message)).map(|(key, _)| key);
-    let Some(mut request) = message.zip(key).and_then(|(message, key)| tables.requests.remove(message, key)) else {
+    let found = message.and_then(|message| tables.requests.find(message)).map(|(key, request)| (key, *request));
+    let Some((handle, (key, mut request))) = message.zip(found) else {
         drop(tables);
         return call.run();
     };
+    tables.requests.remove(handle, key);
     let is_blocking = !call.arguments.has(Role::Request);
     if is_blocking {
         operation::await_messages(&mut tables, call.log, &request);

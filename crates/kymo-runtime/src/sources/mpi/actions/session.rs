@@ -56,6 +56,7 @@ fn write_after_usage(image: &Image, fact: Fact) {
 
 pub fn finalize(call: &mut Invocation) -> i32 {
     write_after_usage(call.log.image, MpiFinalize { tick: call.log.call().entered }.into());
+    call.log.insist();
     let code = call.time();
     if library::current().is_some_and(|mpi| !mpi.is_running()) {
         library::publish(None);

@@ -85,7 +85,7 @@ fn plan(call: &Invocation, mpi: &MpiLibrary) -> Option<(&'static CStr, usize, us
 
 /// `None` for null pointers, which it is for MPI to reject.
 fn command(call: &Invocation, mpi: &MpiLibrary, index: usize) -> Option<Command> {
-    let arguments = &*call.arguments;
+    let arguments = &call.arguments;
     // SAFETY: this is the root, whose arguments MPI defines so. `MPI_ARGV_NULL` and `MPI_ARGVS_NULL` are null in every
     // family. Nothing here is used after the call.
     unsafe {

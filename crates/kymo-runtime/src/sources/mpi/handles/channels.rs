@@ -230,6 +230,51 @@ impl Channels {
         Some(PostedReceive(key))
     }
 
+    /// The same for a receive with no wildcard, which goes last in its channel.
+    #[inline(always)]
+    pub fn post_on(&mut self, ChannelId(channel_key): ChannelId) -> Option<PostedReceive> {
+        let channel = self.channels.get(channel_key)?;
+        self.last_post_number += 1;
+        let key = self.receives.add(Receive {
+            set: channel.set,
+            source: Some(channel.peer),
+            tag: Some(channel.tag),
+            post_number: self.last_post_number,
+            position: Position::InChannelQueue(channel_key),
+            previous: channel.unnumbered.last,
+            next: None,
+            is_matched: false,
+            is_cancelling: false,
+            owner: ReceiveOwner::Request,
+        })?;
+        match channel.unnumbered.last.replace(key) {
+            Some(previous) => self.receives.get(previous)?.next = Some(key),
+            None => channel.unnumbered.first = Some(key),
+        }
+        Some(PostedReceive(key))
+    }
+
+    /// [`Self::mark_matched`] and [`Self::finish`] in one, for the first receive of a channel that nothing holds up. For
+    /// any other it does nothing, and returns `None`.
+    #[inline(always)]
+    pub fn finish_first(&mut self, PostedReceive(key): PostedReceive) -> Option<u64> {
+        let Receive { set, position: Position::InChannelQueue(channel), previous: None, next, .. } =
+            *self.receives.get(key)?
+        else {
+            return None;
+        };
+        self.sets.get(set).filter(|state| state.wildcards.first.is_none() && !state.is_unordered)?;
+        let channel = self.channels.get(channel).filter(|channel| channel.matched == 0)?;
+        channel.unnumbered.first = next;
+        match next {
+            Some(next) => self.receives.get(next)?.previous = None,
+            None => channel.unnumbered.last = None,
+        }
+        self.receives.remove(key);
+        channel.received += 1;
+        Some(channel.received - 1)
+    }
+
     #[inline(always)]
     fn position_for(&mut self, set: Key, source: i32, tag: i32) -> Position {
         self.channel(set, source, tag).map_or(Position::Numbered(Ordinal::Unknown), Position::InChannelQueue)
@@ -452,7 +497,13 @@ mod tests {
             match random.u8(..8) {
                 0 | 1 if posted.len() < 12 && !is_ending => {
                     let pattern = ((random.u8(..4) > 0).then_some(source), (random.u8(..4) > 0).then_some(tag));
-                    let pending = channels.post(set, pattern.0, pattern.1).unwrap();
+                    let pending = match pattern {
+                        (Some(source), Some(tag)) if random.bool() => {
+                            channels.find(set, source, tag).and_then(|channel| channels.post_on(channel))
+                        }
+                        _ => channels.post(set, pattern.0, pattern.1),
+                    };
+                    let pending = pending.unwrap();
                     posted.push(Modelled { pending, pattern, message: None, is_cancelling: false });
                 }
                 2..=4 => {
@@ -476,8 +527,12 @@ mod tests {
                 _ if posted.get(index).is_some_and(|it| it.message.is_some() || it.is_cancelling) => {
                     let receive = posted.remove(index);
                     if let Some((source, tag, expected)) = receive.message {
-                        channels.mark_matched(receive.pending, source, tag);
-                        match channels.finish(receive.pending) {
+                        let first = random.bool().then(|| channels.finish_first(receive.pending)).flatten();
+                        let in_full = || {
+                            channels.mark_matched(receive.pending, source, tag);
+                            channels.finish(receive.pending)
+                        };
+                        match first.map_or_else(in_full, Ordinal::Known) {
                             Ordinal::Later(token) => {
                                 deferred += deferred_tokens.insert(token, expected).map_or(1, |_| 0)
                             }

@@ -9,6 +9,7 @@ use super::channels::{ChannelSet, Channels};
 use super::slab::{Key, Slab};
 use crate::os::map::Map;
 use crate::os::memory;
+use crate::recorder::room::Use;
 use crate::recorder::{Image, facts};
 use crate::sources::mpi::library::LocalRank;
 
@@ -123,9 +124,10 @@ impl Communicators {
     ) -> Option<Key> {
         self.last_number = self.last_number.checked_add(1)?;
         let number = self.last_number;
-        // Past the limit no event will name it.
-        if !image.is_over_max_size() {
-            image.write(MpiCommunicator { number, id, group: group.number, remote_group: remote.map(|it| it.number) });
+        // A program may make one in each step. The calls on one that has no fact are never matched.
+        if image.admits(Use::Lifetimes) {
+            let remote_group = remote.map(|it| it.number);
+            image.write_paced(Use::Lifetimes, MpiCommunicator { number, id, group: group.number, remote_group });
         }
         let channels = channels.open()?;
         self.all.add(Communicator { number, id, group, remote, rank, next_collective: 0, channels, references: 1 })

@@ -43,6 +43,11 @@ impl BiasedLock {
         self.lock_slowly(thread)
     }
 
+    #[inline(always)]
+    pub fn is_shared(&self) -> bool {
+        self.bias.load(Relaxed) == SHARED
+    }
+
     pub fn is_held_by(&self, thread: usize) -> bool {
         self.biased_holder.load(Relaxed) == thread || self.shared_holder.load(Relaxed) == thread
     }

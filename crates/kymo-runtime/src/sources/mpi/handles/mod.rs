@@ -15,7 +15,7 @@ use core::ops::{Deref, DerefMut};
 
 pub use channels::Channels;
 pub use communicators::{Communicator, Communicators, Group, mix};
-pub use requests::{Parameters, Request, Requests, Transfer};
+pub use requests::{Parameters, Request, Requests, Serial, Transfer};
 pub use routes::Route;
 pub use slab::Key;
 
@@ -56,6 +56,12 @@ pub fn lock() -> TablesGuard {
     TablesGuard { _held: TABLES.lock.lock(arch::thread_pointer()) }
 }
 
+/// Whether a second thread has ever used the tables.
+#[inline(always)]
+pub fn is_shared() -> bool {
+    TABLES.lock.is_shared()
+}
+
 /// True in a signal handler that interrupted this thread's use of the tables.
 pub fn is_locked_by_this_thread() -> bool {
     TABLES.lock.is_held_by(arch::thread_pointer())
@@ -81,6 +87,7 @@ impl DerefMut for TablesGuard {
 
 impl HandleTables {
     /// Drops one reference to a communicator. It outlives its handle for as long as a request refers to it.
+    #[inline(always)]
     pub fn release(&mut self, communicator: Key) {
         if let Some(unused) = self.communicators.release(communicator) {
             self.channels.close(unused.channels);

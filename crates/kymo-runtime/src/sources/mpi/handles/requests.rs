@@ -1,11 +1,28 @@
 //! Nonblocking operations and probed messages, by handle.
 
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use kymo_format::mpi::{Collective, Envelope, Posted, Target};
 use kymo_mpi_abi::Handle;
 
 use super::channels::{NumberedSend, PostedReceive};
 use super::slab::{Key, Slab};
 use crate::os::map::Map;
+
+/// It changes only under the tables' lock.
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+
+/// Numbers requests in the order in which they were stored.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Serial(u64);
+
+impl Serial {
+    /// Needs no lock.
+    #[inline(always)]
+    pub fn next() -> Self {
+        Self(NEXT_SERIAL.load(Relaxed))
+    }
+}
 
 /// What an operation does each time that it starts. Ranks are the communicator's.
 #[derive(Clone, Copy, Default)]
@@ -45,8 +62,10 @@ pub struct Request {
     pub is_cancelling: bool,
     /// A send that was complete when its call returned.
     pub completed_immediately: bool,
-    /// A call is completing or freeing it. MPI may give its handle to another thread before that call returns.
-    pub is_in_use: bool,
+    /// This and the next are set when it is stored.
+    pub serial: Serial,
+    /// A request that had the same handle before, and that another thread's call may be about to end.
+    pub displaced: Option<Key>,
 }
 
 impl Request {
@@ -61,7 +80,8 @@ impl Request {
             receiving: None,
             is_cancelling: false,
             completed_immediately: false,
-            is_in_use: false,
+            serial: Serial(0),
+            displaced: None,
         }
     }
 
@@ -101,24 +121,52 @@ impl Requests {
         Some((key, self.all.get(key)?))
     }
 
-    /// Returns the request that had the handle before, if no call is going to end it.
+    /// The newest request with this handle, of those that were stored before `serial`.
     #[inline(always)]
-    pub fn add(&mut self, handle: Handle, request: Request) -> Option<Key> {
-        let stale = self.find(handle).filter(|(_, old)| !old.is_in_use).map(|(key, _)| key);
-        self.by_handle.insert(handle, self.all.add(request)?);
-        stale
+    pub fn find_before(&mut self, handle: Handle, serial: Serial) -> Option<(Key, &mut Request)> {
+        let mut key = *self.by_handle.get(handle)?;
+        while let Some(later) = self.all.get(key).filter(|request| request.serial >= serial) {
+            key = later.displaced?;
+        }
+        Some((key, self.all.get(key)?))
+    }
+
+    /// Returns the request that had the handle before, if no call is going to end it. That may be so only where
+    /// threads share the tables.
+    #[inline(always)]
+    pub fn add(&mut self, handle: Handle, request: Request, is_shared: bool) -> Option<Key> {
+        let serial = Serial::next();
+        NEXT_SERIAL.store(serial.0 + 1, Relaxed);
+        let key = self.all.add(Request { serial, displaced: None, ..request })?;
+        let displaced = self.by_handle.replace(handle, key)?;
+        self.all.get(key)?.displaced = Some(displaced);
+        (!is_shared || self.all.get(displaced)?.completed_immediately).then_some(displaced)
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, handle: Handle, key: Key) -> Option<Request> {
-        if self.by_handle.get(handle).is_some_and(|current| *current == key) {
-            self.by_handle.remove(handle);
+    pub fn remove(&mut self, handle: Handle, key: Key) -> Option<()> {
+        let Request { displaced, parameters: Parameters { first_transfer: mut next, .. }, .. } = *self.all.get(key)?;
+        self.all.delete(key);
+        let newest = self.by_handle.remove(handle);
+        if newest != Some(key) || displaced.is_some() {
+            self.unlink(handle, newest, key, displaced);
         }
-        let request = self.all.remove(key)?;
-        let mut next = request.parameters.first_transfer;
         while let Some(share) = next.and_then(|key| self.transfers.remove(key)) {
             next = share.next;
         }
-        Some(request)
+        Some(())
+    }
+
+    /// Takes `key`, which displaced `older`, out of the requests that have had a handle.
+    #[cold]
+    fn unlink(&mut self, handle: Handle, newest: Option<Key>, key: Key, older: Option<Key>) -> Option<()> {
+        let mut next = *self.by_handle.insert(handle, if newest == Some(key) { older? } else { newest? })?;
+        loop {
+            let request = self.all.get(next)?;
+            if request.displaced == Some(key) {
+                request.displaced = older;
+            }
+            next = request.displaced?;
+        }
     }
 }

@@ -1,17 +1,19 @@
-//! A cache for blocking sends and receives. It saves the three look-ups from a handle, peer and tag to a channel.
+//! A cache for plain sends and receives. It saves the three look-ups from a handle, peer and tag to a channel.
 
 use kymo_format::mpi::Envelope;
 use kymo_mpi_abi::Handle;
 
 use super::HandleTables;
 use super::channels::ChannelId;
+use super::slab::Key;
 
 const CACHE_ENTRIES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Route {
     handle: Handle,
-    peer: i32,
+    pub peer: i32,
+    pub communicator: Key,
     /// The route is valid while the communicators still have this generation.
     handle_generation: u64,
     pub envelope: Envelope,
@@ -51,8 +53,19 @@ impl HandleTables {
         let envelope = Envelope { communicator: communicator.number, peer: communicator.world_rank(peer)?, tag };
         let channel = self.channels.find(communicator.set(), peer, tag)?;
         *self.routes.0.get_mut(index(handle, peer, tag))? =
-            Some(Route { handle, peer, handle_generation, envelope, channel });
+            Some(Route { handle, peer, communicator: key, handle_generation, envelope, channel });
         Some(())
+    }
+
+    /// Takes a reference to the route's communicator, if that still exists.
+    #[inline(always)]
+    pub fn retain(&mut self, route: &Route) -> bool {
+        let exists =
+            self.communicators.get(route.communicator).is_some_and(|it| it.number == route.envelope.communicator);
+        if exists {
+            self.communicators.retain(route.communicator);
+        }
+        exists
     }
 
     /// Whether the route's communicator still exists, after the tables have been unlocked for a while.

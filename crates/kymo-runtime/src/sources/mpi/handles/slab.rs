@@ -43,6 +43,15 @@ impl<T: Copy> Slab<T> {
         self.values.at(key.number() - 1)?.as_mut()
     }
 
+    /// The same as [`Self::remove`], for a large value that is not wanted.
+    #[inline(always)]
+    pub fn delete(&mut self, key: Key) {
+        if let Some(place @ Some(_)) = self.values.at(key.number() - 1) {
+            *place = None;
+            self.free.push(key);
+        }
+    }
+
     #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
         let value = self.values.at(key.number() - 1)?.take()?;

@@ -1,130 +1,180 @@
 //! One thread's MPI records and counts. Each call is recorded, only counted or, in a pause, neither.
 //!
-//! An action calls `prepare`, `enter` and `before` ahead of the real call, and `exit` and `after` behind it. A poll
-//! leaves out `enter`, and ends in `fail_poll` if it found nothing.
+//! An action calls `prepare`, `enter` and `before` ahead of the real call, and `exit`, `after` and `finish` behind it. A
+//! poll leaves out `enter`, and has `fail_poll` for `exit` if it found nothing.
+//!
+//! This file has the paths that most calls take, which are inlined into the wrappers.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `records`, `call_counts` | Store events, and totals. |
+//! | `counting` | Follows the stretches in which calls are only counted, and picks the calls that are recorded anyway. |
+//! | `polls` | Makes one record of a run of failed polls. |
 
-mod budget;
 mod call_counts;
+mod counting;
+mod polls;
+mod records;
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::AtomicU64;
 
-use kymo_format::chunk::Kind;
-use kymo_format::mpi::{Call, Context, Event, MAX_RECORD_BYTES};
-use kymo_format::wire::Writer;
+use kymo_format::mpi::{Call, Event};
 use rustix::io::Errno;
 
 use crate::os::list::List;
-use crate::recorder::chunk_writer::ChunkWriter;
+use crate::recorder::budget::{Stamp, ThreadBudget};
 use crate::recorder::live_file::Loss;
-use crate::recorder::slots::{SharedHeader, Slot};
+use crate::recorder::meter::Meter;
+use crate::recorder::state::State;
 use crate::recorder::{self, Image, totals};
-use budget::MpiBudget;
 use call_counts::CallCounts;
-
-const SLOT_BYTES: usize = 64 << 10;
-/// The most that one call of [`commit`] writes.
-const COMMIT_BYTES: usize = 2 * MAX_RECORD_BYTES;
-/// A run of this many failed polls is announced, so that a hung rank shows what it is polling for.
-const ANNOUNCED_POLLS: u64 = 16;
+pub use call_counts::Site;
+use polls::Polls;
+use records::Records;
 
 /// The parts of a log that pass from an ended thread to the next.
 #[derive(zerocopy::FromZeros)]
+#[repr(C)]
 pub struct LogBuffers {
-    chunks: ChunkWriter,
-    context: Context,
-    counts: CallCounts,
     /// The events from before the real call, kept until it is decided whether the call is recorded.
     deferred: List<Event>,
+    /// The sites that have skipped the clock or have unplaced time.
+    listed: List<&'static Site>,
+    records: Records,
+    counts: CallCounts,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// The entry is written.
-    Recording,
+    /// It has read no clock, and is counted unless it turns out to be long or to end a run of polls.
+    Untimed,
     /// How the call ends decides whether it is recorded.
     Undecided,
+    /// The entry is written.
+    Recording,
     Counting,
     Off,
-}
-
-/// The current run of failed polls, which becomes one record.
-#[derive(Clone, Copy, Default)]
-struct Polls {
-    count: u64,
-    ticks: u64,
-    span: Call,
 }
 
 pub struct MpiLog {
     pub image: &'static Image,
     buffers: &'static mut LogBuffers,
-    /// The open chunk, and the length from which it counts as full.
-    slot: Option<&'static SharedHeader>,
-    full_at: u32,
+    budget: &'static ThreadBudget,
     has_thread: bool,
-    budget: MpiBudget,
-    /// What the last [`Event::Throttled`] said.
-    is_throttled: bool,
-    is_over_max_size: bool,
     mode: Mode,
+    site: &'static Site,
+    /// The last call that read the clock.
     call: Call,
+    /// As it was when the call in progress began.
+    stamp: Stamp,
+    /// While the stamp is this, other calls and polls may skip the clock.
+    calls_stamp: Stamp,
+    polls_stamp: Stamp,
+    /// Whether the budget, or something about the call, has it recorded.
+    is_wanted: bool,
+    /// Whether the call also reads the clock just before the real one, and what it then read.
+    is_probed: bool,
+    real_entry_tick: u64,
+    meter: Meter,
     polls: Polls,
+    /// When the present stretch of counted calls began, if this is one.
+    counting_since: Option<u64>,
+    /// Calls that are still to be recorded for coming after a long time outside MPI.
+    burst_left: u32,
 }
 
 impl MpiLog {
-    /// Without a thread's number, it stays off.
-    pub fn new(image: &'static Image, buffers: &'static mut LogBuffers, thread: Option<u32>) -> Self {
+    /// Without a thread's number, it stays off. `None` without memory.
+    pub fn new(
+        image: &'static Image,
+        buffers: &'static mut LogBuffers,
+        budget: &'static ThreadBudget,
+        thread: Option<u32>,
+    ) -> Option<Self> {
         if let Some(thread) = thread {
-            buffers.chunks.start(thread);
+            buffers.records.start(thread);
             buffers.counts.start(image, thread);
         }
-        Self {
+        Some(Self {
             image,
+            site: buffers.counts.site(0, 0)?,
             buffers,
-            slot: None,
-            full_at: 0,
+            budget,
             has_thread: thread.is_some(),
-            budget: MpiBudget::new(image),
-            is_throttled: false,
-            is_over_max_size: false,
             mode: Mode::Off,
             call: Call::default(),
+            stamp: Stamp::NONE,
+            calls_stamp: Stamp::NONE,
+            polls_stamp: Stamp::NONE,
+            is_wanted: false,
+            is_probed: false,
+            real_entry_tick: 0,
+            meter: Meter::new(budget),
             polls: Polls::default(),
-        }
+            counting_since: None,
+            burst_left: 0,
+        })
     }
 
     pub fn end(&mut self) {
         if self.has_thread {
-            self.end_polls();
-            self.slot = None;
-            self.buffers.chunks.close(self.image);
+            self.end_all_counting(self.image.now());
+            self.charge();
+            self.buffers.records.end(self.image);
             self.buffers.counts.end(self.image);
         }
     }
 
-    /// The call in progress.
+    /// The call in progress. If that has read no clock, the times are those of the last one that did.
+    #[inline(always)]
     pub fn call(&self) -> Call {
-        self.call
+        Call { site: self.site.id, ..self.call }
     }
 
     /// Comes first for every call.
     #[inline(always)]
-    pub fn prepare(&mut self, site: u32, is_recording: bool) {
-        let (now, last_exit) = (self.image.now(), self.call.exited);
-        self.call = Call { site, entered: now, exited: now };
-        self.mode = Mode::Undecided;
-        self.buffers.deferred.truncate(0);
-        self.budget.begin_call(now, last_exit);
-        totals::add(totals::MPI_CALLS, 1);
-        if !is_recording || !self.has_thread || site == 0 {
-            self.switch_off(is_recording && site == 0);
+    pub fn prepare(&mut self, site: &'static Site, state: State, is_poll: bool) {
+        (self.site, self.stamp) = (site, self.budget.stamp_in(state));
+        if self.stamp == if is_poll { self.polls_stamp } else { self.calls_stamp } && site.stride.skip() {
+            (self.mode, self.is_probed) = (Mode::Untimed, false);
+            return;
         }
+        let (now, last_exit) = (self.image.now(), self.call.exited);
+        self.call = Call { site: site.id, entered: now, exited: now };
+        (self.mode, self.is_wanted, self.is_probed) = (Mode::Undecided, true, self.meter.is_due());
+        self.buffers.deferred.truncate(0);
+        totals::add(totals::MPI_CALLS, 1);
+        if !(state.is_recording() & self.has_thread & (site.id != 0)) {
+            self.switch_off(state.is_recording() && site.id == 0);
+        } else if !self.budget.is_recording() {
+            self.prepare_outside_window(last_exit);
+        }
+    }
+
+    /// In place of [`Self::prepare`] for a poll, if it may skip the clock. Returns the counter to add it to if it fails.
+    #[inline(always)]
+    pub fn skip_poll(&self, site: &Site) -> Option<&'static AtomicU64> {
+        let counter = site.failed_polls.get()?;
+        (self.budget.stamp() == self.polls_stamp && site.stride.skip()).then_some(counter)
+    }
+
+    /// If it has not failed.
+    pub fn resume_poll(&mut self, site: &'static Site) {
+        (self.site, self.stamp, self.mode, self.is_probed) = (site, self.polls_stamp, Mode::Untimed, false);
+    }
+
+    /// For a call that a callback makes.
+    pub fn prepare_unrecorded(&mut self) {
+        (self.mode, self.is_probed) = (Mode::Off, false);
+        totals::add(totals::MPI_CALLS, 1);
     }
 
     #[inline(never)]
     fn switch_off(&mut self, is_lost: bool) {
-        self.end_polls();
-        self.mode = Mode::Off;
+        if self.has_thread {
+            self.end_all_counting(self.call.entered);
+        }
+        (self.mode, self.is_probed) = (Mode::Off, false);
         if is_lost {
             self.image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
         }
@@ -133,7 +183,7 @@ impl MpiLog {
     /// Commits the entry of a call that may block. A poll does without.
     #[inline(always)]
     pub fn enter(&mut self) {
-        if self.mode == Mode::Undecided && !self.is_over_max_size && self.budget.allows(0) {
+        if self.mode == Mode::Undecided && self.is_wanted {
             self.write_entry();
         }
     }
@@ -141,117 +191,102 @@ impl MpiLog {
     /// Logs an event that is known before the call can block.
     #[inline(always)]
     pub fn before(&mut self, event: Event) {
-        match self.mode {
-            Mode::Recording => self.write(event),
-            Mode::Undecided => _ = self.buffers.deferred.push(event),
-            Mode::Counting | Mode::Off => {}
+        match (self.mode, event) {
+            (Mode::Recording, _) => self.write(event),
+            (Mode::Undecided, _) => _ = self.buffers.deferred.push(event),
+            // What a call awaits is of no use once it has returned, but a collective has no other record.
+            (Mode::Untimed, Event::Collective { .. }) => self.defer_untimed(event),
+            _ => {}
         }
     }
 
-    /// [`Self::prepare`], [`Self::enter`] and [`Self::before`] in one, which is quicker while nothing unusual goes on.
+    /// [`Self::enter`] and [`Self::before`] in one, which is quicker while nothing unusual goes on.
     #[inline(always)]
-    pub fn enter_with(&mut self, site: u32, is_recording: bool, event: Event) {
-        let is_unusual = self.is_throttled | self.is_over_max_size | self.budget.is_spent() | !is_recording;
-        match self.chunk_with_room().filter(|_| !is_unusual && self.polls.count == 0 && site != 0) {
-            Some(slot) => {
-                let now = self.image.now();
-                let call = Call { site, entered: now, exited: now };
-                commit(slot, &mut self.buffers.context, &call, [Event::Enter, event]);
-                (self.call, self.mode) = (call, Mode::Recording);
-                totals::add(totals::MPI_CALLS, 1);
+    pub fn enter_with(&mut self, event: Event) {
+        if self.mode == Mode::Untimed {
+            return self.before(event);
+        }
+        let is_usual = (self.mode == Mode::Undecided) & self.is_wanted & self.follows_a_recorded_call();
+        match self.buffers.records.chunk_with_room().filter(|_| is_usual) {
+            Some(chunk) => {
+                self.buffers.records.commit(chunk, &{ self.call }, [Event::Enter, event]);
+                self.mode = Mode::Recording;
             }
-            None => {
-                self.prepare(site, is_recording);
-                self.enter();
-                self.before(event);
-            }
+            None => self.enter_unusually(event),
         }
     }
 
-    /// The same for [`Self::exit`] and [`Self::after`].
-    #[inline(always)]
-    pub fn exit_with(&mut self, event: Event) {
-        let ticks = self.note_return();
-        match self.chunk_with_room().filter(|_| self.mode == Mode::Recording) {
-            Some(slot) => {
-                commit(slot, &mut self.buffers.context, &{ self.call }, [Event::Exit, event]);
-                self.budget.charge();
-                totals::add(totals::MPI_BYTES, event.bytes());
-            }
-            None => {
-                self.finish_call(ticks);
-                self.after(event);
-            }
-        }
+    #[inline(never)]
+    fn enter_unusually(&mut self, event: Event) {
+        self.enter();
+        self.before(event);
     }
 
     /// Whether to log what the call waits for. That takes work, which is wasted unless the call is recorded or
     /// announced.
     #[inline(always)]
     pub fn wants_awaited(&self) -> bool {
-        self.mode == Mode::Recording || self.polls.count + 1 == ANNOUNCED_POLLS
+        self.mode != Mode::Untimed && (self.mode == Mode::Recording || self.polls.is_announced_next())
+    }
+
+    /// Just before the real call.
+    #[inline(always)]
+    pub fn pass_on(&mut self) {
+        if self.is_probed {
+            self.real_entry_tick = self.image.now();
+        }
     }
 
     #[inline(always)]
-    fn note_return(&mut self) -> u64 {
+    fn note_return(&mut self) {
         self.call.exited = self.image.now().max(self.call.entered);
         // The call forked, and this is the child.
         if !recorder::image().is_some_and(|image| core::ptr::eq(image, self.image)) {
             self.mode = Mode::Off;
         }
-        self.call.exited - self.call.entered
     }
 
     #[inline(always)]
     pub fn exit(&mut self) {
-        let ticks = self.note_return();
-        self.finish_call(ticks);
+        if self.mode == Mode::Untimed {
+            return self.exit_untimed();
+        }
+        self.note_return();
+        match self.mode {
+            Mode::Recording => self.write(Event::Exit),
+            _ => self.decide(),
+        }
+    }
+
+    /// [`Self::exit`] and [`Self::after`] in one.
+    #[inline(always)]
+    pub fn exit_with(&mut self, event: Event) {
+        if self.mode == Mode::Recording {
+            self.note_return();
+            if let Some(chunk) = self.buffers.records.chunk_with_room().filter(|_| self.mode == Mode::Recording) {
+                self.buffers.records.commit(chunk, &{ self.call }, [Event::Exit, event]);
+                return totals::add(totals::MPI_BYTES, event.bytes());
+            }
+        }
+        self.exit();
+        self.after(event);
     }
 
     #[inline(always)]
-    fn finish_call(&mut self, ticks: u64) {
-        if self.mode == Mode::Undecided {
-            self.decide(ticks);
-        }
-        if self.mode == Mode::Recording {
-            self.write(Event::Exit);
-        }
-        self.budget.charge();
-    }
-
-    #[inline(never)]
-    fn decide(&mut self, ticks: u64) {
-        let whole = self.call;
-        if !self.is_over_max_size && self.budget.allows(ticks) {
-            self.call.exited = whole.entered;
-            self.write_entry();
-            self.write_deferred();
-            self.call = whole;
+    fn exit_untimed(&mut self) {
+        if self.budget.stamp() == self.stamp && self.polls.count == 0 {
+            self.site.count_call(self.image, &self.buffers.counts);
         } else {
-            self.mode = Mode::Counting;
-            self.polls.count = 0;
-            self.write_throttle_change();
-            self.buffers.counts.call(self.image, whole.site, ticks);
+            self.exit_untimed_unusually();
         }
     }
 
     /// In place of [`Self::exit`], for a poll that found nothing.
     #[inline(always)]
     pub fn fail_poll(&mut self) {
-        let ticks = self.note_return();
-        if self.mode == Mode::Off {
-            return;
-        }
-        self.buffers.counts.failed_poll(self.image, self.call.site, ticks);
-        let Polls { count, ticks: earlier, span } = self.polls;
-        self.polls = match count {
-            0 => Polls { count: 1, ticks, span: self.call },
-            _ => Polls { count: count + 1, ticks: earlier + ticks, span: Call { entered: span.entered, ..self.call } },
-        };
-        self.budget.extend_poll_run(self.polls.span);
-        if self.polls.count == ANNOUNCED_POLLS && !self.is_over_max_size && !self.is_throttled {
-            self.write_for_call(self.call, Event::Polling);
-            self.write_deferred();
+        match self.mode {
+            Mode::Untimed => self.site.count_failed_poll(self.image, &self.buffers.counts),
+            _ => self.fail_timed_poll(),
         }
     }
 
@@ -266,18 +301,48 @@ impl MpiLog {
     pub fn after_for_each(&mut self, event: Event, ranks: u64) {
         totals::add(totals::MPI_BYTES, event.bytes().saturating_mul(ranks));
         match self.mode {
+            Mode::Untimed | Mode::Counting => {
+                _ = self.site.count_event(self.image, &mut self.buffers.counts, &event, ranks)
+            }
             Mode::Recording => self.write(event),
-            Mode::Counting => self.buffers.counts.event(self.image, self.call.site, &event, ranks),
             Mode::Undecided | Mode::Off => {}
         }
     }
 
+    /// Comes last for every call.
+    #[inline(always)]
+    pub fn finish(&mut self) {
+        if self.mode == Mode::Recording && (self.meter.add_event() | self.is_probed) {
+            self.measure_and_charge();
+        }
+    }
+
+    #[inline(never)]
+    fn measure_and_charge(&mut self) {
+        if self.is_probed {
+            // Each of the two spans holds one of the call's own readings of the clock.
+            let before = self.real_entry_tick.saturating_sub(self.call.entered);
+            self.meter.measured(before + self.image.now().saturating_sub(self.call.exited));
+        }
+        if self.meter.is_spent() {
+            self.charge();
+        }
+    }
+
+    fn charge(&mut self) {
+        self.meter.charge(self.image, self.budget, self.buffers.records.take_uncharged_bytes());
+    }
+
+    #[inline(always)]
+    fn follows_a_recorded_call(&self) -> bool {
+        (self.polls.count == 0) & self.counting_since.is_none()
+    }
+
     #[inline(always)]
     fn write_entry(&mut self) {
-        if self.polls.count != 0 {
-            self.end_polls();
+        if !self.follows_a_recorded_call() {
+            self.end_counting(self.call.entered);
         }
-        self.write_throttle_change();
         self.mode = Mode::Recording;
         self.write(Event::Enter);
     }
@@ -290,23 +355,6 @@ impl MpiLog {
         }
     }
 
-    #[inline(never)]
-    fn end_polls(&mut self) {
-        let Polls { count: polls, ticks, span } = core::mem::take(&mut self.polls);
-        if polls != 0 && !self.is_over_max_size {
-            self.write_for_call(span, Event::Polled { polls, ticks });
-        }
-    }
-
-    #[inline(always)]
-    fn write_throttle_change(&mut self) {
-        let is_on = self.is_over_max_size || self.budget.is_spent();
-        if is_on != self.is_throttled {
-            self.is_throttled = is_on;
-            self.write_for_call(Call { site: 0, exited: self.call.entered, ..self.call }, Event::Throttled { is_on });
-        }
-    }
-
     /// Writes an event of some other call than the current one.
     #[inline(never)]
     fn write_for_call(&mut self, call: Call, event: Event) {
@@ -315,55 +363,13 @@ impl MpiLog {
         self.call = current;
     }
 
-    /// It is inlined, so that the event stays in registers and its kind is known when compiling.
     #[inline(always)]
     fn write(&mut self, event: Event) {
-        if let Some(slot) = self.chunk_with_room().or_else(|| self.next_chunk(matches!(event, Event::Enter))) {
-            commit(slot, &mut self.buffers.context, &self.call, [event]);
+        let (records, is_entry) = (&mut self.buffers.records, matches!(event, Event::Enter));
+        let chunk = records.chunk_with_room();
+        if let Some(chunk) = chunk.or_else(|| records.next_chunk(self.image, self.budget, self.call.entered, is_entry))
+        {
+            records.commit(chunk, &self.call, [event]);
         }
     }
-
-    #[inline(always)]
-    fn chunk_with_room(&self) -> Option<ChunkWithRoom> {
-        let slot = self.slot?;
-        let length = slot.length().load(Relaxed);
-        (length < self.full_at).then_some(ChunkWithRoom(slot, length))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn next_chunk(&mut self, is_for_entry: bool) -> Option<ChunkWithRoom> {
-        if self.buffers.chunks.next_chunk(self.image, Kind::MPI, SLOT_BYTES, self.call.entered).is_none() {
-            self.image.live.count_loss(Loss::Events, is_for_entry.into(), Errno::NOMEM.into());
-        }
-        let slot = self.buffers.chunks.open_slot();
-        self.slot = slot.map(Slot::shared);
-        self.full_at = slot.map_or(0, |slot| slot.capacity().saturating_sub(COMMIT_BYTES)) as u32;
-        self.is_over_max_size = self.image.is_over_max_size();
-        self.buffers.context.start_chunk(self.call.entered);
-        self.chunk_with_room()
-    }
-}
-
-/// An open chunk with [`COMMIT_BYTES`] to spare after this length.
-struct ChunkWithRoom(&'static SharedHeader, u32);
-
-#[inline(always)]
-fn commit<const EVENTS: usize>(
-    ChunkWithRoom(slot, length): ChunkWithRoom,
-    context: &mut Context,
-    call: &Call,
-    events: [Event; EVENTS],
-) {
-    // SAFETY: there is that much room, and it is not committed yet.
-    let mut writer = Writer::new(unsafe { &mut *slot.records().add(length as usize).cast::<[u8; COMMIT_BYTES]>() });
-    // Not a loop, so that each event's kind is known when compiling.
-    const { assert!(EVENTS <= 2) };
-    if let Some(first) = events.first() {
-        context.encode(call, first, &mut writer);
-    }
-    if let Some(second) = events.get(1) {
-        context.encode(call, second, &mut writer);
-    }
-    slot.length().store(length + writer.wanted() as u32, Release);
 }

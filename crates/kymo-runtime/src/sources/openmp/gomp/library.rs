@@ -5,7 +5,7 @@
 
 use core::ffi::{CStr, c_void};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::imports::{self, Binary};
 use crate::os::atomic_ref::AtomicRef;
@@ -30,7 +30,7 @@ functions! {
     GOMP_parallel_loop_guided_start GOMP_parallel_loop_runtime_start GOMP_parallel_end
     GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel GOMP_sections_end GOMP_sections_end_cancel
     GOMP_single_copy_start GOMP_single_copy_end GOMP_workshare_task_reduction_unregister
-    GOMP_critical_start GOMP_critical_end GOMP_critical_name_start GOMP_critical_name_end
+    GOMP_critical_start GOMP_critical_end GOMP_critical_name_start
     GOMP_atomic_start GOMP_atomic_end GOMP_ordered_start
     GOMP_task GOMP_taskloop GOMP_taskloop_ull GOMP_taskwait GOMP_taskwait_depend GOMP_taskgroup_end
     omp_set_lock omp_set_lock_ omp_test_lock omp_test_lock_
@@ -41,6 +41,7 @@ static LIBRARIES: AppendList<OpenMpLibrary> = AppendList::new();
 static CALLERS: AppendList<CallingBinary> = AppendList::new();
 // The library whose team the thread is working in.
 thread_variable!(TEAM_LIBRARY: Option<&'static OpenMpLibrary>);
+thread_variable!(LAST_CALLER: Option<&'static CallingBinary>);
 
 /// It stays loaded from its first use on.
 pub struct OpenMpLibrary {
@@ -50,13 +51,9 @@ pub struct OpenMpLibrary {
     old_functions: [usize; NAMES.len()],
     /// False for a runtime with OMPT, and for stubs.
     pub is_libgomp: bool,
-    /// The threads in its unnamed critical section and in its atomic one.
-    pub owners: [SectionOwner; 2],
+    /// For its unnamed critical section and its atomic one: the library whose section the holder was in before.
+    pub outer_sections: [AtomicRef<OpenMpLibrary>; 2],
 }
-
-#[derive(Default)]
-#[repr(align(64))]
-pub struct SectionOwner(pub AtomicUsize);
 
 /// A binary that calls come from.
 struct CallingBinary {
@@ -81,7 +78,16 @@ pub fn of_body(body: u64) -> Option<&'static OpenMpLibrary> {
 /// For any other call, by an address in the code that made it.
 #[inline(always)]
 pub fn of_caller(address: u64) -> Option<&'static OpenMpLibrary> {
+    match LAST_CALLER.get().filter(|caller| caller.holds(address)).and_then(|caller| caller.library.get()) {
+        None => of_another_caller(address),
+        library => library,
+    }
+}
+
+#[inline(never)]
+fn of_another_caller(address: u64) -> Option<&'static OpenMpLibrary> {
     let caller = known_caller(address).or_else(|| inspect_caller(address, TEAM_LIBRARY.get()));
+    LAST_CALLER.set(caller);
     caller.and_then(|caller| caller.library.get()).or_else(best_guess)
 }
 
@@ -90,10 +96,6 @@ pub fn of_caller(address: u64) -> Option<&'static OpenMpLibrary> {
 #[inline(always)]
 pub fn has_old_locks(address: u64) -> bool {
     known_caller(address).is_some_and(|caller| caller.has_old_locks.load(Relaxed))
-}
-
-pub fn all() -> impl Iterator<Item = &'static OpenMpLibrary> {
-    LIBRARIES.iter()
 }
 
 /// Returns the previous one.
@@ -106,9 +108,16 @@ pub fn set_for_team(library: Option<&'static OpenMpLibrary>) -> Option<&'static 
 
 #[inline(always)]
 fn known_caller(address: u64) -> Option<&'static CallingBinary> {
-    let is_fresh =
-        |caller: &CallingBinary| modules::generation().is_none_or(|now| now.get() == caller.generation.load(Acquire));
-    CALLERS.iter().find(|caller| caller.addresses.contains(&address) && is_fresh(caller))
+    CALLERS.iter().find(|caller| caller.holds(address))
+}
+
+impl CallingBinary {
+    /// False too if a library has been unloaded since it was inspected.
+    #[inline(always)]
+    fn holds(&self, address: u64) -> bool {
+        self.addresses.contains(&address)
+            && modules::generation().is_none_or(|now| now.get() == self.generation.load(Acquire))
+    }
 }
 
 fn best_guess() -> Option<&'static OpenMpLibrary> {
@@ -229,7 +238,7 @@ impl OpenMpLibrary {
                 functions: all(None),
                 old_functions: all(Some(c"OMP_1.0")),
                 is_libgomp: look_up("GOMP_barrier\0", None) != 0 && look_up("__kmpc_fork_call\0", None) == 0,
-                owners: Default::default(),
+                outer_sections: [const { AtomicRef::new() }; 2],
             };
             library.functions.iter().any(|&address| address != 0).then(|| LIBRARIES.add(library, is_this))?
         })

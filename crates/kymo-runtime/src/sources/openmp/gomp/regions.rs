@@ -3,7 +3,8 @@
 use core::cell::Cell;
 use core::ffi::{c_long, c_uint, c_void};
 
-use super::super::tracker::{self, TeamToken, ThreadActivity};
+use super::super::activity::ThreadActivity;
+use super::super::tracker::{self, TeamToken};
 use super::library::{self, GompFunction, OpenMpLibrary};
 use super::{Body, caller};
 use crate::os::pool::Pool;

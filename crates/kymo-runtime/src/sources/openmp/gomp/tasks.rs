@@ -9,7 +9,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use kymo_format::fact::Notice;
 use kymo_format::openmp::Activity;
 
-use super::super::tracker::{self, ThreadActivity};
+use super::super::activity::ThreadActivity;
+use super::super::tracker;
 use super::library::{self, GompFunction, OpenMpLibrary};
 use super::regions::fail_to_link;
 use super::{Body, caller};

@@ -1,28 +1,36 @@
 //! The calls in which a thread waits for others.
 //!
-//! Those that never wait are left alone: `GOMP_ordered_end`, `GOMP_taskyield`, `GOMP_taskgroup_start` and unsetting a
+//! Those that never wait are left alone: `GOMP_ordered_end`, `GOMP_critical_name_end`, `GOMP_taskyield`, `GOMP_taskgroup_start` and unsetting a
 //! lock. Where no library is loaded there is one thread, and the wrappers do nothing.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::Relaxed;
 
 use kymo_format::openmp::Activity;
 
-use super::super::contention;
-use super::super::tracker::{self, ThreadActivity};
+use super::super::activity::ThreadActivity;
+use super::super::wait_state::WaitKind;
+use super::super::{tracker, waits};
 use super::caller;
 use super::library::{self, GompFunction, OpenMpLibrary};
 
 type Pointer = *mut c_void;
 
 thread_variable!(IS_TESTING_OPENMP_LOCK: bool);
+// The libraries whose unnamed critical section and atomic section the thread is in.
+thread_variable!(CRITICAL_LIBRARY: Option<&'static OpenMpLibrary>);
+thread_variable!(ATOMIC_LIBRARY: Option<&'static OpenMpLibrary>);
 
 #[inline(always)]
 fn wait<T>(library: Option<&OpenMpLibrary>, activity: Activity, caller: u64, call: impl FnOnce() -> T) -> T {
-    match library.is_some_and(|library| library.is_libgomp) {
-        true => tracker::during(ThreadActivity::at(activity, caller - 1), call),
-        false => call(),
-    }
+    let kind = match activity {
+        _ if !library.is_some_and(|library| library.is_libgomp) => return call(),
+        Activity::Taskwait => return tracker::during(ThreadActivity::at(activity, caller - 1), call),
+        Activity::Barrier => WaitKind::Barrier,
+        // The runtime offers no way to try a critical section.
+        Activity::Critical => WaitKind::AnyLock,
+        _ => WaitKind::HeldLock,
+    };
+    waits::during(kind, activity, caller - 1, call)
 }
 
 macro_rules! waits {
@@ -46,64 +54,42 @@ waits! {
     Barrier: GOMP_single_copy_start() -> Pointer;
     Barrier: GOMP_single_copy_end(data: Pointer);
     Barrier: GOMP_workshare_task_reduction_unregister(is_cancelled: bool);
+    Critical: GOMP_critical_name_start(lock: Pointer);
     Ordered: GOMP_ordered_start();
     Taskwait: GOMP_taskwait();
     Taskwait: GOMP_taskwait_depend(dependences: Pointer);
     Taskwait: GOMP_taskgroup_end();
 }
 
-#[inline(always)]
-fn enter_section(library: Option<&OpenMpLibrary>, lock: u64, caller: u64, enter: impl FnOnce() -> Option<()>) {
-    if library.is_some_and(|library| library.is_libgomp) && contention::claim(lock) {
-        wait(library, Activity::Critical, caller, enter);
-    } else {
-        enter();
-    }
-}
-
-#[inline(always)]
-fn leave_section(library: Option<&OpenMpLibrary>, lock: u64, leave: impl FnOnce() -> Option<()>) {
-    leave();
-    if library.is_some_and(|library| library.is_libgomp) {
-        contention::release(lock);
-    }
-}
-
-wrapper!(GOMP_critical_name_start(lock: Pointer) {
-    let (caller, library) = (caller(), library::of_caller(caller()));
-    enter_section(library, lock as u64, caller, || call_real!(library, GOMP_critical_name_start(lock => Pointer)));
-});
-
-wrapper!(GOMP_critical_name_end(lock: Pointer) {
-    let library = library::of_caller(caller());
-    leave_section(library, lock as u64, || call_real!(library, GOMP_critical_name_end(lock => Pointer)));
-});
-
 /// The unnamed critical section and the atomic section each have one lock in each library. The call that ends one is
-/// often a tail call, whose caller is unknown, so its library is found by which lock this thread holds.
+/// often a tail call, whose caller is unknown, so its library is that of the call that began it.
 macro_rules! unnamed_sections {
-    ($($index:literal: $start:ident $end:ident;)*) => {$(
+    ($($index:literal $held:ident: $start:ident $end:ident;)*) => {$(
         wrapper!($start() {
-            let (caller, library) = (caller(), library::of_caller(caller()));
-            let Some(owner) = library.map(|library| &library.owners[$index].0) else { return };
-            enter_section(library, owner.as_ptr() as u64, caller, || call_real!(library, $start()));
-            owner.store(crate::arch::thread_pointer(), Relaxed);
+            let (caller, Some(library)) = (caller(), library::of_caller(caller())) else { return };
+            wait(Some(library), Activity::Critical, caller, || call_real!(Some(library), $start()));
+            // A thread may be in the sections of several libraries. Only a section's holder touches its link.
+            if let Some(outer) = $held.get() {
+                library.outer_sections[$index].set(Some(outer));
+            }
+            $held.set(Some(library));
         });
 
         wrapper!($end() {
-            let is_held = |it: &&OpenMpLibrary| it.owners[$index].0.load(Relaxed) == crate::arch::thread_pointer();
-            let likely = library::of_caller(caller());
-            let library = likely.filter(is_held).or_else(|| library::all().find(is_held)).or(likely);
-            let Some(owner) = library.map(|library| &library.owners[$index].0) else { return };
-            owner.store(0, Relaxed);
-            leave_section(library, owner.as_ptr() as u64, || call_real!(library, $end()));
+            let Some(library) = $held.get().or_else(|| library::of_caller(caller())) else { return };
+            let outer = library.outer_sections[$index].get();
+            if outer.is_some() {
+                library.outer_sections[$index].set(None);
+            }
+            $held.set(outer);
+            call_real!(Some(library), $end());
         });
     )*};
 }
 
 unnamed_sections! {
-    0: GOMP_critical_start GOMP_critical_end;
-    1: GOMP_atomic_start GOMP_atomic_end;
+    0 CRITICAL_LIBRARY: GOMP_critical_start GOMP_critical_end;
+    1 ATOMIC_LIBRARY: GOMP_atomic_start GOMP_atomic_end;
 }
 
 /// Calls a lock function, in the version that the caller was linked to. For a `void` function the result means nothing.
