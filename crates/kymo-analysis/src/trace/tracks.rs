@@ -54,7 +54,7 @@ impl<'a> Trace<'a> {
             let track = |(key, name)| Track { process: id, thread: None, name, content: Content::OfSource(place, key) };
             self.tracks.extend(source.tracks(&records).into_iter().map(track));
         }
-        for (&id, name) in &process.recorded.names.by_id {
+        for (&id, name) in process.recorded.names.by_id.iter() {
             if let Some(labels) = sources::ALL.iter().find_map(|source| source.labels(self.analysis, process, id, name))
             {
                 self.labels.add_name(process, id, labels);

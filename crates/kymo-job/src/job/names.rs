@@ -1,18 +1,19 @@
 //! What one image's ids stand for, and how often each was counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use kymo_format::calls::Sum;
 use kymo_format::chunk::Kind;
 use kymo_format::read::{Image, ThreadNumber};
 use kymo_format::stack::Frame;
 use kymo_format::{counts, fact, mpi};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::identity::text;
 
 /// A [`fact::Name`], whose constants say what the fields hold.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Name {
     pub kind: u32,
     pub frame: Frame,
@@ -64,9 +65,24 @@ pub struct SummedCalls {
     pub amount: u64,
 }
 
+type ById = Arc<BTreeMap<u32, Name>>;
+
+fn write_names<S: Serializer>(names: &ById, serializer: S) -> Result<S::Ok, S::Error> {
+    (**names).serialize(serializer)
+}
+
+fn read_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ById, D::Error> {
+    BTreeMap::deserialize(deserializer).map(Arc::new)
+}
+
+/// The names of many images. Ranks that run the same code mostly define the same.
+#[derive(Default)]
+pub struct SharedNames(HashSet<ById>);
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
-    pub by_id: BTreeMap<u32, Name>,
+    #[serde(serialize_with = "write_names", deserialize_with = "read_names")]
+    pub by_id: ById,
     pub counts: Vec<Count>,
 }
 
@@ -75,7 +91,15 @@ impl Names {
         let fact::Name { id, kind, frame, line, .. } = name;
         let class = (kind == fact::Name::MPI_SITE).then(|| mpi::Class::from_number(name.class));
         let stack = name.stack.frames().collect();
-        self.by_id.insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line, class, stack });
+        Arc::make_mut(&mut self.by_id)
+            .insert(id, Name { kind, frame, text: text(name.text), file: text(name.file), line, class, stack });
+    }
+
+    pub fn share(&mut self, shared: &mut SharedNames) {
+        match shared.0.get(&self.by_id) {
+            Some(same) => self.by_id = same.clone(),
+            None => _ = shared.0.insert(self.by_id.clone()),
+        }
     }
 
     /// Returns how many pages could not be read.

@@ -7,6 +7,7 @@
 use kymo_format::mpi::SharedGroups;
 use kymo_format::read::ChunkTable;
 
+use super::names::SharedNames;
 use super::{Job, Process, ProcessIndex};
 use crate::cluster::{Cluster, Transferable, map_with_progress};
 
@@ -25,6 +26,8 @@ impl Job {
         let mut process_of_image = vec![None; images];
         self.held().for_each(|process| process_of_image[process.recorded.listed] = Some(process.index));
         self.send_to_owners(cluster);
+        let mut names = SharedNames::default();
+        self.held_mut().for_each(|process| process.recorded.names.share(&mut names));
         let tables = cluster.scatter(process_of_image).into_iter().zip(tables);
         self.move_tables(tables.filter_map(|(process, table)| Some((process?, table))), cluster);
     }

@@ -9,6 +9,8 @@ use kymo_job::{Cluster, Transferable};
 /// A full bundle is followed by a new one. Growing it would copy it, and leave holes of every size in the heap.
 const FIRST_CAPACITY: usize = 16;
 const LATER_CAPACITY: usize = 128;
+/// With more shards, emptied bundles are freed, so that the mail of a round's next step can have their memory.
+const MOST_SHARDS_WITH_SPARES: usize = 512;
 
 /// What one shard sends.
 pub struct Outbox<T> {
@@ -55,17 +57,22 @@ impl<T> Outbox<T> {
 }
 
 /// What one shard gets.
-pub struct Inbox<T>(Vec<Vec<T>>);
+pub struct Inbox<T> {
+    bundles: Vec<Vec<T>>,
+    keeps_spares: bool,
+}
 
 impl<T> Inbox<T> {
     #[inline(always)]
     pub fn drain(self, mut visit: impl FnMut(T)) -> Spare<T> {
         let mut spare = Spare::default();
-        for mut bundle in self.0 {
+        for mut bundle in self.bundles {
             for item in bundle.drain(..) {
                 visit(item);
             }
-            spare.0[usize::from(bundle.capacity() < LATER_CAPACITY)].push(bundle);
+            if self.keeps_spares {
+                spare.0[usize::from(bundle.capacity() < LATER_CAPACITY)].push(bundle);
+            }
         }
         spare
     }
@@ -78,9 +85,10 @@ pub(super) fn deliver<T: Transferable>(cluster: &Cluster, shards: usize, outboxe
         parts[cluster.owner(shard, shards)].push((shard, bundle));
     }
     let own: Range<usize> = cluster.own(shards);
-    let mut inboxes: Vec<Inbox<T>> = own.clone().map(|_| Inbox(Vec::new())).collect();
+    let keeps_spares = own.len() <= MOST_SHARDS_WITH_SPARES;
+    let mut inboxes = Vec::from_iter(own.clone().map(|_| Inbox { bundles: Vec::new(), keeps_spares }));
     for (shard, bundle) in cluster.exchange(parts) {
-        inboxes[shard - own.start].0.push(bundle);
+        inboxes[shard - own.start].bundles.push(bundle);
     }
     inboxes
 }
