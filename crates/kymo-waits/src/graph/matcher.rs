@@ -126,7 +126,7 @@ impl<'a> Matcher<'a> {
 
     pub fn run(&mut self, mut on_round: impl FnMut(&Round)) {
         let Self { threads, ref mut shards, ref peers, is_between_hosts } = *self;
-        let (world, span, mut pace) = (&threads.world, threads.span(), Pace::new(threads.count()));
+        let (world, span, mut pace) = (&threads.world, threads.span(), Pace::new(threads.count(), is_between_hosts));
         let label = if is_between_hosts { "Aligning clocks" } else { "Matching messages" };
         let progress = Progress::begin(label, span.end.abs_diff(span.start));
         let sweep_every = (SWEEP_EVERY / world.members.len()).max(LEAST_SWEPT_IN_SHARD);

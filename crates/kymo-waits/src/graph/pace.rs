@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 /// Calls that a round takes, over all threads and in one.
 const ROUND: usize = 1 << 15;
 const ROUND_IN_THREAD: Range<usize> = 128..2048;
-/// In the widest jobs a round's memory matters more than its visits to every thread, so it takes at most this many
-/// calls in all, and at least these in one thread.
-const WIDE_ROUND: usize = 1 << 22;
+/// In the widest jobs, the memory of a round that consumers follow matters more than its visits to every thread. So it
+/// takes at most this many calls in all, and at least these in one thread.
+const WIDE_ROUND: usize = 3 << 20;
 const LEAST_WIDE_ROUND_IN_THREAD: usize = 32;
 /// Calls that are read beyond the round's. A nonblocking receive is recorded only when it completes, which may be much
 /// later. So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
@@ -39,9 +39,11 @@ pub struct Backlog {
 }
 
 impl Pace {
-    pub fn new(threads: usize) -> Self {
+    /// The first reading, between hosts, keeps little else for each thread.
+    pub fn new(threads: usize, is_between_hosts: bool) -> Self {
         let each = |all: usize, range: Range<usize>| (all / threads.max(1)).clamp(range.start, range.end);
-        let batch = each(WIDE_ROUND, LEAST_WIDE_ROUND_IN_THREAD..each(ROUND, ROUND_IN_THREAD));
+        let usual = each(ROUND, ROUND_IN_THREAD);
+        let batch = if is_between_hosts { usual } else { each(WIDE_ROUND, LEAST_WIDE_ROUND_IN_THREAD..usual) };
         Self { threads, lookahead: each(LOOKAHEAD, LOOKAHEAD_IN_THREAD), batch, allowance: batch }
     }
 

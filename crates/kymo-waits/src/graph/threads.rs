@@ -197,7 +197,7 @@ impl<'a> WorldThreads<'a> {
 
     /// About how many calls a thread has in a round, at most.
     pub fn calls_a_round(&self) -> usize {
-        Pace::new(self.count()).batch
+        Pace::new(self.count(), false).batch
     }
 
     /// The members of each shard that this process works on.
