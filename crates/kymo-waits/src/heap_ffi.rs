@@ -42,7 +42,7 @@ fn ask_for_huge_pages(bytes: usize) {
     black_box(Vec::from_iter((0..bytes / BLOCK_BYTES).map_while(advised_block)));
 }
 
-/// Matching frees its memory into the heaps of the pool's threads, where the thread that goes on alone cannot use it.
+/// Matching frees its memory into the heaps of the pool's threads. What comes next may lie in other heaps, and add to it.
 pub fn give_back_after(threads: usize) {
     if threads >= MANY_THREADS {
         // SAFETY: it only releases pages that hold no allocation, under the heap's lock.

@@ -102,6 +102,8 @@ impl WorldThreads<'_> {
         let mut matcher = Matcher::new(self, None);
         matcher.run(|round| consumer.consume(round));
         consumer.finish();
-        matcher.into_totals()
+        let totals = matcher.into_totals();
+        heap_ffi::give_back_after(self.own_count());
+        totals
     }
 }

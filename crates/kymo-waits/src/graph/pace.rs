@@ -12,7 +12,7 @@ const ROUND: usize = 1 << 15;
 const ROUND_IN_THREAD: Range<usize> = 128..2048;
 /// In the widest jobs, the memory of a round that consumers follow matters more than its visits to every thread. So it
 /// takes at most this many calls in all, and at least these in one thread.
-const WIDE_ROUND: usize = 3 << 20;
+const WIDE_ROUND: usize = 1 << 22;
 const LEAST_WIDE_ROUND_IN_THREAD: usize = 32;
 /// Calls that are read beyond the round's. A nonblocking receive is recorded only when it completes, which may be much
 /// later. So the matcher looks 4,096 calls ahead. In jobs of over 32 threads it looks less far, to bound its memory.
