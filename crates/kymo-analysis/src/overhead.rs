@@ -49,11 +49,10 @@ impl Analysis {
         let (timed_s, storing_s) =
             costs.fold((0.0, 0.0), |sum, it| (sum.0 + seconds(it.hook_ticks), sum.1 + seconds(it.storing_ticks)));
         let totals = thread.map_or(Some(samples.totals()), |thread| samples.of_thread(MetricId::USER_CPU, thread));
-        let starts_ns = recorded.cost.starts_ns.saturating_add(recorded.cost.own_threads_ns);
         Overhead {
             sampling_s: process.overhead_s(&totals.unwrap_or_default()),
             events_s: hooks_s(sampled_s, timed_s, self.job.period_s(process)) + storing_s,
-            starts_s: if thread.is_none() { starts_ns as f64 / 1e9 * process.selected_share() } else { 0.0 },
+            starts_s: if thread.is_none() { process.starts_s * process.selected_share() } else { 0.0 },
         }
     }
 }

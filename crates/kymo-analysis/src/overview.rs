@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
-use kymo_job::{Ending, Process, Rank, ThreadNumber};
+use kymo_job::{Ending, Process, Rank, SummedThreads, ThreadNumber};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ pub struct Overview {
     pub processes: usize,
     /// The most working threads in a process.
     pub threads: usize,
+    /// Of all the processes.
+    pub summed_threads: SummedThreads,
     pub wall_s: f64,
     /// The worst end among the processes that were launched.
     pub ending: Option<Ending>,
@@ -88,6 +90,9 @@ impl Analysis {
             *system.entry((process.shown_job, process.rank)).or_default() += cpu.system_s;
             pids.push((&process.recorded.identity.host, process.pid, process.recorded.identity.birth));
             overview.threads = overview.threads.max(process.working_threads().len());
+            let summed = process.summed_threads();
+            overview.summed_threads.count = overview.summed_threads.count.saturating_add(summed.count);
+            overview.summed_threads.cpu_s += summed.cpu_s;
             overview.ending = overview.ending.max(Some(process.ending).filter(|_| process.is_top));
             overview.is_perf_refused |= process.recorded.notices.iter().any(|it| it.kind == Notice::PERF_REFUSED);
             overview.samples += totals.samples;

@@ -26,6 +26,13 @@ const COLUMNS: [&str; 18] = [
     "job",
 ];
 
+#[derive(Clone, Copy)]
+enum Subject {
+    Process,
+    Thread(ThreadNumber),
+    SummedThreads,
+}
+
 /// What differs between a process's row and a thread's.
 #[derive(Default)]
 struct Measures {
@@ -47,10 +54,13 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         if by == By::Thread {
             for thread in process.threads() {
                 let measures = of_thread(process, &thread);
-                table.push(row(analysis, process, Some(thread.number), measures));
+                table.push(row(analysis, process, Subject::Thread(thread.number), measures));
+            }
+            if let Some(measures) = of_summed_threads(process) {
+                table.push(row(analysis, process, Subject::SummedThreads, measures));
             }
         } else {
-            table.push(row(analysis, process, None, of_process(process)));
+            table.push(row(analysis, process, Subject::Process, of_process(process)));
         }
     }
     table.sorted()
@@ -63,7 +73,7 @@ fn of_process(process: &Process) -> Measures {
     let threads = process.threads();
     let losses = process.recorded.losses;
     Measures {
-        threads: threads.len() as u64,
+        threads: process.summed_threads().count.saturating_add(threads.len() as u64),
         wall_s: Some(span.1 - span.0),
         cpu_s: Some(cpu.total_s()),
         system_s: Some(cpu.system_s),
@@ -89,7 +99,13 @@ fn of_thread(process: &Process, thread: &Thread) -> Measures {
     }
 }
 
-fn row(analysis: &Analysis, process: &Process, thread: Option<ThreadNumber>, measures: Measures) -> Vec<Value> {
+fn of_summed_threads(process: &Process) -> Option<Measures> {
+    let summed = Some(process.summed_threads()).filter(|summed| summed.count > 0)?;
+    let cpu_s = Some(summed.cpu_s).filter(|_| process.is_whole());
+    Some(Measures { threads: summed.count, cpu_s, ..Measures::default() })
+}
+
+fn row(analysis: &Analysis, process: &Process, subject: Subject, measures: Measures) -> Vec<Value> {
     let (status, exit_code, signal) = match process.ending {
         Ending::Exited(code) => ("exited", Some(code), None),
         Ending::Replaced => ("exited", None, None),
@@ -100,12 +116,16 @@ fn row(analysis: &Analysis, process: &Process, thread: Option<ThreadNumber>, mea
     let Measures { threads, wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s, samples, dropped_events } =
         measures;
     let mut row = vec![process.rank.into(), process.pid.into()];
-    row.extend(thread.map(Value::from));
+    let (thread, overhead_s) = match subject {
+        Subject::Process => (None, analysis.overhead(process, None).total_s()),
+        Subject::Thread(number) => (Some(number.into()), analysis.overhead(process, Some(number)).total_s()),
+        Subject::SummedThreads => (Some(Value::Null), 0.0),
+    };
+    row.extend(thread);
     row.extend([process.recorded.identity.host.as_str().into(), process.command().into()]);
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
     row.extend([Value::from_nanoseconds(samples.weight), samples.samples.into(), samples.incomplete_stacks.into()]);
-    let overhead_s = analysis.overhead(process, thread).total_s();
     row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row
 }

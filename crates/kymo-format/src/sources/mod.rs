@@ -123,6 +123,11 @@ kinds! { Name<'_>, u32, identity;
     /// The code of an interpreted frame: the Python function called `text`, in `file`.
     PYTHON_CODE = 9,
 
+    /// Only counted: the ended threads that have no facts or chunks of their own.
+    SUMMED_THREADS = 12,
+    /// Only counted: their CPU time, in nanoseconds.
+    SUMMED_THREADS_CPU_NS = 13,
+
     // What was repaired. These are only counted, and `text` is a region's name where there is one.
 
     /// An end or exit that matched nothing open, and was ignored.

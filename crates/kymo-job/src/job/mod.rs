@@ -25,6 +25,7 @@ mod process;
 mod recorded;
 mod samples;
 mod selection;
+mod start_costs;
 mod time_range;
 mod timeline;
 mod worlds;
@@ -50,7 +51,7 @@ pub use names::{Count, Name, SummedCalls};
 pub use occurrences::{Occurrence, occurrences};
 pub use openmp::events as openmp_events;
 use process::ExecBoundary;
-pub use process::{Ending, Process, ProcessIndex, Thread};
+pub use process::{Ending, Process, ProcessIndex, SummedThreads, Thread};
 use recorded::{ListedImage, Recorded};
 pub use samples::{Leaf, SampleTotals};
 pub use selection::{Selection, spelling};
@@ -206,7 +207,8 @@ impl Job {
     fn admit(&mut self, launches: Vec<Launch>, images: Vec<Recorded>, links: Vec<Links>) {
         let settings = Vec::from_iter(launches.iter().map(|launch| Some(self.add_settings(launch.settings.as_ref()?))));
         let exec_boundaries: Vec<ExecBoundary> = images.iter().map(ExecBoundary::of).collect();
-        for (image, links) in images.into_iter().zip(links) {
+        let mut starts_s = start_costs::of_images(&images);
+        for (index, (image, links)) in images.into_iter().zip(links).enumerate() {
             self.damage.extend_from_slice(&image.damage);
             let filters = &self.filters[image.launch];
             let is_followed = |program: &str| links.is_top || filters.follows(program);
@@ -219,8 +221,10 @@ impl Job {
             }
             let later_world = launches[image.launch].later_world().map(str::to_owned);
             let exec_boundary = links.predecessor.map(|index| exec_boundaries[index]);
+            starts_s[index] += links.predecessor.map_or(0.0, |predecessor| starts_s[predecessor]);
             let process = Process {
                 later_world,
+                starts_s: starts_s[index],
                 settings: settings[image.launch],
                 ..Process::new(ProcessIndex(self.processes.len()), image, links, exec_boundary)
             };
@@ -230,6 +234,8 @@ impl Job {
                 && samples.totals().samples == 0
                 && calls.is_empty();
             if !links.belongs_to_launcher && !only_spawned && is_followed(process.name()) {
+                // Only the cost of an image that has no row passes to its successor.
+                starts_s[index] = 0.0;
                 self.processes.push(process);
             }
         }

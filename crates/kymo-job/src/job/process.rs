@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use kymo_format::chunk::MetricId;
-use kymo_format::fact::Usage;
+use kymo_format::fact::{Name, Usage};
 use kymo_format::mpi::Target;
 use kymo_format::read::{Rank, ThreadNumber};
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,13 @@ pub struct Thread {
     pub blocked_s: Option<f64>,
 }
 
+/// The ended threads that left no record, once there were too many to list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SummedThreads {
+    pub count: u64,
+    pub cpu_s: f64,
+}
+
 /// A thread with less than this share of the busiest one's CPU time is a library's sleeper.
 const WORKING_SHARE: f64 = 0.05;
 
@@ -115,6 +122,8 @@ pub struct Process {
     pub cpu: CpuTime,
     /// The part of `cpu` spent in exec and the dynamic loader, before recording began.
     pub startup: CpuTime,
+    /// What kymo took in the starts and ends of the image and its threads, and on its own threads.
+    pub starts_s: f64,
     /// Of the process's earlier images.
     pub(super) earlier: CpuTime,
     /// The selected time.
@@ -181,6 +190,7 @@ impl Process {
             end_s,
             cpu,
             startup,
+            starts_s: 0.0,
             earlier,
             range,
             samples_in_range,
@@ -319,6 +329,15 @@ impl Process {
             }
         };
         numbers.into_iter().map(thread).collect()
+    }
+
+    /// They are not among [`Self::threads`].
+    pub fn summed_threads(&self) -> SummedThreads {
+        let of_kind = |kind| {
+            let counts = self.recorded.names.counted().filter(|(_, name)| name.kind == kind);
+            counts.fold(0, |sum: u64, (count, _)| sum.saturating_add(count.count))
+        };
+        SummedThreads { count: of_kind(Name::SUMMED_THREADS), cpu_s: of_kind(Name::SUMMED_THREADS_CPU_NS) as f64 / 1e9 }
     }
 
     /// Never empty.

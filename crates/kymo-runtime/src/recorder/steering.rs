@@ -17,6 +17,7 @@ const RATE_WORD: usize = core::mem::offset_of!(Steering, rate_hz) / size_of::<u3
 type Snapshot = [AtomicU32; WORDS];
 
 /// The lowest free one is taken, so those beyond the number of simultaneous writers are never touched.
+#[unsafe(link_section = ".bss.tables")]
 static SNAPSHOTS: [Snapshot; state::SNAPSHOTS] = [const { [const { AtomicU32::new(0) }; WORDS] }; state::SNAPSHOTS];
 /// One bit for each snapshot.
 static TAKEN: AtomicU64 = AtomicU64::new(1);

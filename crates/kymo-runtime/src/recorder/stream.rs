@@ -5,14 +5,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
 use kymo_clock::Clock;
-use kymo_format::chunk::{HEADER_BYTES, Header};
+use kymo_format::chunk::{HEADER_BYTES, Header, Kind};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, IoSlice};
 use rustix::process::{Resource, getrlimit};
 use zerocopy::IntoBytes;
 
-use crate::os::bare_thread::HELPER;
+use crate::os::bare_thread::{self, HELPER};
 use crate::os::descriptors::{self, DescriptorTable};
 use crate::os::{Tid, file};
 
@@ -22,6 +22,13 @@ const NO_DESCRIPTOR: i32 = -1;
 const SLOW_OPEN_US: u64 = 100;
 /// One slow open may be a preemption.
 const MOST_SLOW_OPENS: u32 = 2;
+
+thread_variable!(HAS_APPENDED_RECORDS: bool);
+
+/// Whether the calling thread of the program's has stored a chunk of anything but facts.
+pub fn has_thread_appended_records() -> bool {
+    HAS_APPENDED_RECORDS.get()
+}
 
 /// Why a chunk was not stored, as `Losses::cause` has it.
 #[derive(Clone, Copy)]
@@ -120,6 +127,9 @@ impl Stream {
             DescriptorTable::Kymo => Ok(self.kept().and_then(|file| self.write(file, &parts, length))),
             DescriptorTable::Program => self.with_new_descriptor(|file| self.write(file, &parts, length)),
         };
+        if header.kind != Kind::FACTS && bare_thread::current().is_none() {
+            HAS_APPENDED_RECORDS.set(true);
+        }
         // The program may have lost the right to open the file, while kymo's threads have it open.
         Ok(self.in_fastest_table(write_in).or_else(|_| descriptors::with_kymo_table(write_in))??)
     }

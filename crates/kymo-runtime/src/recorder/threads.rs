@@ -1,7 +1,9 @@
 //! The image's threads: their numbers, and how the scheduler treated them.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+mod sums;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use kymo_format::fact::{ThreadEnd, ThreadUsage};
 
@@ -22,6 +24,11 @@ static ADOPT: AtomicRef<fn(&'static Image)> = AtomicRef::new();
 per_thread!(THREAD_RECORD: ThreadRecord);
 thread_variable!(THREAD_HAS_ENDED: bool);
 
+/// The values of [`ThreadRecord::listing`].
+const UNDECIDED: u8 = 0;
+const LISTED: u8 = 1;
+const SUMMED: u8 = 2;
+
 /// A thread, as sources know it.
 #[derive(Clone, Copy)]
 pub struct ThreadInfo {
@@ -39,6 +46,8 @@ pub struct ThreadRecord {
     /// What the thread had used in earlier images.
     earlier_cpu_ns: AtomicU64,
     earlier_preempted_ns: AtomicU64,
+    /// Whether it has facts of its own, or is part of the `sums`. It must never be both.
+    listing: AtomicU8,
     reported_cpu_ns: AtomicU64,
     reported_affinity: AtomicU32,
     pub sleep: SleepTracking,
@@ -88,6 +97,7 @@ pub fn forget_all() {
     NEXT_NUMBER.store(0, Relaxed);
     EXPECTED.store(0, Relaxed);
     RECENT_CPU_NS.store(0, Relaxed);
+    sums::forget();
 }
 
 /// The CPU time that the last few threads to end had used, on average.
@@ -128,6 +138,7 @@ pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<
         thread.first_tick.store(image.now(), Relaxed);
         thread.earlier_cpu_ns.store(cpu_ns, Relaxed);
         thread.earlier_preempted_ns.store(preempted_ns, Relaxed);
+        thread.listing.store(if number == 0 { LISTED } else { UNDECIDED }, SeqCst);
         thread.reported_cpu_ns.store(0, Relaxed);
         thread.reported_affinity.store(0, Relaxed);
         thread.sleep.seen_cpu_ns.store(u64::MAX, Relaxed);
@@ -146,12 +157,18 @@ pub fn end(image: &Image, cpu_ns: u64) {
     RECENT_CPU_NS.store(mean_ns + 1, Relaxed);
     THREAD_HAS_ENDED.set(true);
     let finish = |thread: &ThreadRecord| {
-        // One request to the file thread covers both reading `/proc` and writing the stream.
-        os::descriptors::with_private_table(|_| {
-            let mut batch = FactBatch::<{ super::facts::SMALL }>::new(image);
-            thread.add_usage(image, &mut batch, UsageScope::All);
-            batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
-        });
+        let is_summed = !super::stream::has_thread_appended_records()
+            && thread.listing.compare_exchange(UNDECIDED, SUMMED, SeqCst, SeqCst).is_ok()
+            && sums::try_add(image, cpu_ns);
+        if !is_summed {
+            thread.listing.store(LISTED, SeqCst);
+            // One request to the file thread covers both reading `/proc` and writing the stream.
+            os::descriptors::with_private_table(|_| {
+                let mut batch = FactBatch::<{ super::facts::SMALL }>::new(image);
+                thread.add_usage(image, &mut batch, UsageScope::All);
+                batch.add(ThreadEnd { thread: thread.number.load(Relaxed), tick: image.now() });
+            });
+        }
         thread.tid.store(None, Release);
     };
     // SAFETY: it holds only atomics, which any thread may use.
@@ -171,6 +188,12 @@ pub fn add_usage<const BYTES: usize>(image: &Image, batch: &mut FactBatch<BYTES>
 }
 
 impl ThreadRecord {
+    /// Before any fact about the thread is written. False if it has ended and been summed. The record may pass to a new
+    /// thread meanwhile, so check the tid afterwards.
+    pub fn list(&self) -> bool {
+        self.listing.compare_exchange(UNDECIDED, LISTED, SeqCst, SeqCst) != Err(SUMMED)
+    }
+
     pub fn snapshot(&self) -> Option<ThreadSnapshot> {
         let tid = self.tid.load(Acquire)?;
         let cpu_ns = cpu_ns(tid)?.saturating_sub(self.earlier_cpu_ns.load(Relaxed));
@@ -198,7 +221,7 @@ impl ThreadRecord {
             preempted_ns: preempted_ns(tid).saturating_sub(self.earlier_preempted_ns.load(Relaxed)),
         };
         core::sync::atomic::fence(Acquire);
-        (self.tid.load(Relaxed) == Some(tid)).then_some(usage)
+        (self.list() && self.tid.load(SeqCst) == Some(tid)).then_some(usage)
     }
 }
 

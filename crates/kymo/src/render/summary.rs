@@ -252,6 +252,13 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
             "[FILE+0x...] is a function in a stripped file. Install its debug package, or give --debug-dir.".to_owned(),
         );
     }
+    if overview.summed_threads.count > 0 {
+        notes.push(format!(
+            "Summed and not listed: {} that ended without a sample, with {:.3} s of CPU time.",
+            counted(overview.summed_threads.count as usize, "thread", "threads"),
+            overview.summed_threads.cpu_s
+        ));
+    }
     if overview.is_perf_refused {
         notes.push("Perf events were refused, so samples came from the coarser CPU-time timer.".to_owned());
     }

@@ -2,12 +2,54 @@
 
 use std::fs;
 
-use crate::support::{EXPERIMENT, Row, Run, Scratch, Table, wait_until};
+use crate::support::{EXPERIMENT, Row, Run, Scratch, Table, assert_near, wait_until};
 
 const FLAGS: &[&str] = &["-O2", "-g", "-pthread"];
 
 fn printed(output: &str, name: &str) -> f64 {
     Row(serde_json::from_str(output).unwrap()).number(name)
+}
+
+fn sizes_of_files(scratch: &Scratch, pattern: &str) -> Vec<u64> {
+    let words = ["find", EXPERIMENT, "-type", "f", "-name", pattern, "-printf", "%s\n"];
+    scratch.command_line(&words).succeed().stdout.lines().map(|size| size.parse().unwrap()).collect()
+}
+
+#[test]
+fn many_brief_threads_are_summed_exactly_even_after_a_kill() {
+    for end in ["exit", "kill"] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gcc", "brief_lives.c", FLAGS);
+        let options = ["-q", "--rate", "0", "--max-size", "128KiB"];
+        let run = scratch.kymo_run(&options, &[&program, "threads", "20000", "200000", end]).finish();
+        let spent_s = printed(&run.stdout, "cpu_s");
+        assert!(sizes_of_files(&scratch, "*.stream").iter().sum::<u64>() < 32 << 10);
+
+        let profile = scratch.profile();
+        let process = profile.table("processes");
+        assert_eq!([process.sum("threads"), process.sum("dropped_events")], [20001.0, 0.0], "{end}: {process}");
+        let threads = profile.table_with("processes", &["--by", "thread"]);
+        let (summed, made) =
+            (threads.filter(|row| row.is_null("thread")), threads.filter(|row| row.value("thread") != 0));
+        assert_eq!(threads.sum("threads"), 20001.0);
+        assert!((19000.0..=19900.0).contains(&summed.only().number("threads")), "{summed}");
+        // Each thread read its own clock a moment before kymo did.
+        assert!((spent_s * 0.999..spent_s * 1.2).contains(&made.sum("cpu_s")), "{spent_s}: {summed}");
+        let note = format!("Summed and not listed: {} threads", summed.only().number("threads"));
+        let summary = profile.report(&[]).stdout;
+        assert!(summary.replace(',', "").contains(&note), "{summary}");
+    }
+}
+
+#[test]
+fn a_thread_with_records_is_listed_and_not_summed_too() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "brief_lives.c", FLAGS);
+    let profile = scratch.record(&[], &[&program, "threads", "2000", "1200000", "exit"]);
+    let threads = profile.table_with("processes", &["--by", "thread"]);
+    let late = threads.filter(|row| !row.is_null("thread") && row.number("thread") > 200.0);
+    assert!(late.sum("samples") > 0.0 && late.rows.iter().all(|row| !row.is_null("wall_s")), "{late}");
+    assert_eq!([threads.sum("threads"), profile.table("processes").sum("threads")], [2001.0; 2]);
 }
 
 #[test]
@@ -37,7 +79,7 @@ fn children_that_are_killed_at_once_are_counted_and_lose_nothing() {
 }
 
 #[test]
-fn each_program_of_a_shell_loop_has_a_row() {
+fn each_program_of_a_shell_loop_has_a_row_and_a_measured_cost() {
     for shell in ["dash", "bash"] {
         let scratch = Scratch::new();
         let script = "i=0; while [ $i -lt 100 ]; do /bin/true; i=$((i + 1)); done";
@@ -45,8 +87,22 @@ fn each_program_of_a_shell_loop_has_a_row() {
         let processes = scratch.record(&["--rate", "0"], &[shell, "-c", script]).table("processes");
         let programs = processes.with("command", "/bin/true").with("exit_code", 0);
         assert_eq!((processes.rows.len(), programs.rows.len()), (101, 100), "{processes}");
+        assert!(programs.rows.iter().all(|row| row.number("overhead_s") > 0.0), "{programs}");
         assert!(!processes.warnings.contains("missing"), "{processes}");
     }
+}
+
+#[test]
+fn timed_the_cost_of_starting_threads_grows_with_their_number() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "brief_lives.c", FLAGS);
+    let cost_s = |count| {
+        let words = [program.as_str(), "threads", count, "0", "exit"];
+        let process = scratch.record(&["--force", "--rate", "0"], &words).table("processes");
+        assert!(process.sum("overhead_s") < process.sum("cpu_s"), "{process}");
+        process.sum("overhead_s")
+    };
+    assert_near(cost_s("80000") / cost_s("20000"), 4.0, 0.5, "four times the threads");
 }
 
 #[test]

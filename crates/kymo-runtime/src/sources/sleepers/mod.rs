@@ -75,7 +75,7 @@ impl Source for Sleepers {
 #[inline(never)]
 fn record_sleep(image: &Image, thread: &ThreadRecord, snapshot: ThreadSnapshot) -> Option<()> {
     let written_cpu_ns = Some(thread.sleep.written_cpu_ns.load(Relaxed)).filter(|&cpu_ns| cpu_ns != snapshot.cpu_ns)?;
-    let pointers = pointers_of(snapshot.tid)?;
+    let pointers = pointers_of(snapshot.tid).filter(|_| thread.list())?;
     let unwinder = UNWINDER.get().or_else(|| Some(UNWINDER.set_if_empty(memory::leak_zeroed()?)))?;
     unwinder.with(|unwinder| {
         let stack = unwinder.walk_sleeper(image, pointers.0, pointers.1)?;
