@@ -27,6 +27,7 @@ pub struct Skipping {
 
 /// The wait that the thread is in.
 #[derive(Clone, Copy, Default)]
+#[repr(u8)]
 pub enum OpenWait {
     #[default]
     None,

@@ -67,12 +67,14 @@ macro_rules! unnamed_sections {
     ($($index:literal $held:ident: $start:ident $end:ident;)*) => {$(
         wrapper!($start() {
             let (caller, Some(library)) = (caller(), library::of_caller(caller())) else { return };
+            // As little as possible is done with the lock held, since other threads wait meanwhile.
+            let outer = $held.get();
+            $held.set(Some(library));
             wait(Some(library), Activity::Critical, caller, || call_real!(Some(library), $start()));
             // A thread may be in the sections of several libraries. Only a section's holder touches its link.
-            if let Some(outer) = $held.get() {
-                library.outer_sections[$index].set(Some(outer));
+            if outer.is_some() {
+                library.outer_sections[$index].set(outer);
             }
-            $held.set(Some(library));
         });
 
         wrapper!($end() {
