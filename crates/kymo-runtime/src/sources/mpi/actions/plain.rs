@@ -140,10 +140,13 @@ pub fn begin_receive(call: &mut Invocation, mpi: &MpiLibrary) -> Option<i32> {
     let code = call.run();
     let parameters = Parameters { receive: Some((Some(route.peer), Some(route.envelope.tag))), ..<_>::default() };
     let posted = Some(operation::posted_now(call.log));
-    let request = Request { posted, receiving, ..Request::new(route.communicator, parameters) };
     if code != 0 {
-        return Some(point_to_point::reject(&mut { request }, code));
+        let mut request = Request { posted, receiving, ..Request::new(route.communicator, parameters) };
+        return Some(point_to_point::reject(&mut request, code));
     }
-    operation::store(&mut handles::lock(), call.log, mpi, call.request_handle(mpi), request);
+    let (mut tables, handle) = (handles::lock(), call.request_handle(mpi));
+    // Built last, so that it goes straight into the table.
+    let request = Request { posted, receiving, ..Request::new(route.communicator, parameters) };
+    operation::store(&mut tables, call.log, mpi, handle, request);
     Some(0)
 }

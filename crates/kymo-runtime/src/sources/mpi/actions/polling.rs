@@ -10,8 +10,11 @@ use crate::sources::mpi::library::MpiLibrary;
 /// What a poll must note before the real call. `None` without memory for its statuses.
 #[inline(always)]
 pub fn prepare(mut arguments: Arguments, scratch: &mut Scratch, mpi: &MpiLibrary) -> Option<Option<Before>> {
-    let is_completion = matches!(arguments.function.action, Action::Complete(_));
-    let before = is_completion.then(|| Before::note(arguments, scratch, mpi));
+    // Not a closure, which the compiler may leave uninlined. The arguments' positions would then be no constants.
+    let before = match arguments.function.action {
+        Action::Complete(_) => Some(Before::note(arguments, scratch, mpi)),
+        _ => None,
+    };
     if arguments.word(Role::Status) == Some(mpi.status_ignore) {
         let statuses = match arguments.count(Role::Length).filter(|_| !arguments.has(Role::Index)) {
             Some(count) => {

@@ -29,13 +29,22 @@ impl<T: Copy> Slab<T> {
 
     #[inline(always)]
     pub fn add(&mut self, value: T) -> Option<Key> {
-        let Some(&key) = self.free.last() else {
-            self.values.push(Some(value))?;
-            return NonZeroU32::new(self.values.len() as u32).map(Key);
+        // With one place that writes the value, it is built there and not copied.
+        let key = match self.free.last() {
+            Some(&key) => key,
+            None => self.add_free_place()?,
         };
         self.free.pop();
         *self.values.at(key.number() - 1)? = Some(value);
         Some(key)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_free_place(&mut self) -> Option<Key> {
+        self.values.push(None)?;
+        let key = Key(NonZeroU32::new(self.values.len() as u32)?);
+        self.free.push(key).map(|()| key)
     }
 
     #[inline(always)]

@@ -97,9 +97,20 @@ impl MpiLog {
 
     #[inline(always)]
     pub(super) fn defer_untimed(&mut self, event: Event) {
+        if self.buffers.deferred.len() != 1 {
+            self.keep_one_deferred();
+        }
+        // Written in place: a push would build it on the stack and stall on copying it.
+        if let Some(place) = self.buffers.deferred.first_mut() {
+            *place = event;
+            self.site.has_deferred.set(true);
+        }
+    }
+
+    #[inline(never)]
+    fn keep_one_deferred(&mut self) {
         self.buffers.deferred.truncate(0);
-        self.buffers.deferred.push(event);
-        self.site.has_deferred.set(true);
+        self.buffers.deferred.push(Event::Enter);
     }
 
     /// For a call that read no clock, and that was nudged or has ended a run of polls.
