@@ -15,8 +15,13 @@ use crate::recorder::{Image, budget, helper_wakeup, steering, windows};
 /// That puts a function with 5% of the time within 10% of its true seconds.
 const SAMPLES_A_DOUBLING: f64 = 16_384.0;
 const USUAL_SAMPLE_BYTES: f64 = 10.0;
-/// `--rate auto` leaves the rest of the budget to events, as long as it can by halving this many times.
-const SAMPLES_PART_OF_BUDGET: f64 = 0.5;
+/// `--rate auto` keeps samples to this part of the budget, as long as it can by halving [`MOST_AUTO_HALVINGS`] times. It is
+/// small, since ranks that wait for one another lose the sum of their interruptions.
+const SAMPLES_PART_OF_BUDGET: f64 = 0.25;
+/// For this long they may take twice as much, so that a short run has enough of them.
+const YOUNG_US: u64 = 2_000_000;
+/// A rate that has fallen rises again only if samples could be this much dearer. Each change re-arms every thread.
+const MARGIN_TO_RISE: f64 = 1.5;
 const MOST_AUTO_HALVINGS: u32 = 4;
 /// A wake-up of the helper costs more than a sample does, so its nudges are rarer.
 const FIRST_NUDGE_PERIOD_US: u64 = 10_000;
@@ -82,6 +87,9 @@ fn rate_halvings(image: &Image, age_us: u64) -> u32 {
     }
     let handler_us = image.cost.sample_ticks.load(Relaxed) as f64 * 1e6 / image.clock.frequency_so_far().max(1) as f64;
     let sample_us = handler_us + image.cost.interruption_ns.load(Relaxed) as f64 / 1000.0;
-    let for_budget = image.settings.budget().map_or(0, |it| towards(2.0 * sample_us / (it * SAMPLES_PART_OF_BUDGET)));
+    let part = SAMPLES_PART_OF_BUDGET * if age_us < YOUNG_US { 2.0 } else { 1.0 };
+    let for_cost = |cost_us: f64| image.settings.budget().map_or(0, |budget| towards(2.0 * cost_us / (budget * part)));
+    let for_budget =
+        steering::RATE_HALVINGS.load(Relaxed).min(for_cost(sample_us * MARGIN_TO_RISE)).max(for_cost(sample_us));
     for_room.max(for_budget.min(MOST_AUTO_HALVINGS)).max(windows::halvings(age_us))
 }
