@@ -16,6 +16,8 @@ const LEAST_FUNCTIONS: usize = 2;
 const REGIONS: usize = 5;
 const MPI_LINES: usize = 3;
 const MOST_FINDINGS: usize = 4;
+/// Of those, the places that warnings cannot take.
+const KEPT_FOR_FAULTS: usize = 2;
 /// With more ranks, the columns show the spread over the ranks, and not each rank.
 const MOST_RANK_COLUMNS: usize = 4;
 const NAME_CHARACTERS: usize = 50;
@@ -46,7 +48,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
     let mut parts = [
         header(&overview),
-        findings(summary, &report),
+        findings(&summary.warnings, &summary.findings, &report),
         hottest(&overview, mpi.as_ref()),
         match region {
             Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
@@ -109,10 +111,10 @@ fn header(overview: &Overview) -> String {
     format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
 }
 
-fn findings(Summary { warnings, findings, .. }: &Summary, report: &str) -> String {
-    let findings = Vec::from_iter(
-        warnings.iter().map(|text| (text, "! ", "  ")).chain(findings.iter().map(|text| (text, "", ""))),
-    );
+fn findings(warnings: &[String], faults: &[String], report: &str) -> String {
+    let shown_warnings = warnings.iter().take(MOST_FINDINGS - faults.len().min(KEPT_FOR_FAULTS));
+    let findings =
+        Vec::from_iter(shown_warnings.map(|text| (text, "! ", "  ")).chain(faults.iter().map(|text| (text, "", ""))));
     let paragraph = |&(text, first, rest): &(&String, &str, &str)| {
         let layout = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
         // Paths and flags stay whole, to be copied.
@@ -120,8 +122,8 @@ fn findings(Summary { warnings, findings, .. }: &Summary, report: &str) -> Strin
         textwrap::fill(&printable(text), layout) + "\n"
     };
     let mut text: String = findings.iter().take(MOST_FINDINGS).map(paragraph).collect();
-    if findings.len() > MOST_FINDINGS {
-        text += &format!("! And {} more: {report} --table findings\n", findings.len() - MOST_FINDINGS);
+    if let more @ 1.. = (warnings.len() + faults.len()).saturating_sub(MOST_FINDINGS) {
+        text += &format!("! And {more} more: {report} --table findings\n");
     }
     text
 }
@@ -291,4 +293,18 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
     notes.push(format!("Next: {report} {first}"));
     notes.extend((!others.is_empty()).then(|| format!("      or {regions}{others}, --source FUNCTION, or kymo view")));
     notes.iter().map(|note| printable(note) + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_never_crowd_out_the_first_faults() {
+        let texts = |line: &str| Vec::from_iter(line.split_whitespace().map(str::to_owned));
+        let shown = |warnings, faults| findings(&texts(warnings), &texts(faults), "r").replace('\n', "|");
+        assert_eq!(shown("a b c d e", "X"), "! a|! b|! c|X|! And 2 more: r --table findings|");
+        assert_eq!(shown("a b c", "X Y Z"), "! a|! b|X|Y|! And 2 more: r --table findings|");
+        assert_eq!(shown("a", "X Y Z"), "! a|X|Y|Z|");
+    }
 }

@@ -13,6 +13,7 @@ use crate::{Analysis, Passes};
 
 /// Less would print as 0.000.
 const LEAST_UNMATCHED_S: f64 = 0.0005;
+const NEGLIGIBLE_SHARE: f64 = 0.001;
 
 type Finder = fn(&Analysis) -> Option<Gap>;
 
@@ -109,6 +110,12 @@ fn unmatched(analysis: &Analysis) -> Option<Gap> {
         }
     }
     processes.dedup_by_key(|process| process.index);
+    // The edges of windows always leave a few calls without a partner, and a warning tells of the windows already.
+    let is_thinned = analysis.job.processes.iter().any(|process| process.recorded.has_notice(Notice::MPI_THINNED));
+    let wall_s: f64 = processes.iter().map(|process| process.end_s - process.start_s).sum();
+    if is_thinned && all_s < wall_s * NEGLIGIBLE_SHARE {
+        return None;
+    }
     let gap = Gap::of(processes, |who| {
         format!(
             "{who} spent {all_s:.3} s in MPI calls whose partners went unrecorded. Any waiting in them is in \
