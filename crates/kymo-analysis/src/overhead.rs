@@ -32,10 +32,10 @@ impl std::iter::Sum for Overhead {
 }
 
 /// Samples see the hooks that read no clock too, and disturb none. The hooks' own timing sees what is too brief for a
-/// sample, so it counts as far as chance could have hidden that from the samples.
+/// sample, so it counts where chance could have hidden that from the samples.
 fn hooks_s(sampled_s: f64, timed_s: f64, period_s: Option<f64>) -> f64 {
     let chance_s = period_s.map_or(f64::INFINITY, |period_s| 2.0 * (period_s + (sampled_s * period_s).sqrt()));
-    timed_s.clamp(sampled_s, sampled_s + chance_s)
+    if (sampled_s..=sampled_s + chance_s).contains(&timed_s) { timed_s } else { sampled_s }
 }
 
 impl Analysis {

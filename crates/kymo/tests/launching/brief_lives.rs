@@ -57,7 +57,7 @@ fn timed_threads_and_children_far_shorter_than_a_tick_get_their_due() {
     for what in ["threads", "children"] {
         let scratch = Scratch::new();
         let program = scratch.compile("gcc", "brief_lives.c", FLAGS);
-        let run = scratch.kymo_run(&["-q"], &[&program, what, "4000", "1500000", "exit"]).succeed();
+        let run = scratch.kymo_run(&["-q"], &[&program, what, "10000", "1500000", "exit"]).succeed();
         scratch.profile().assert_burned("brief_life", printed(&run.stdout, "steps_s"));
     }
 }

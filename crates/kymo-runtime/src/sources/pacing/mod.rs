@@ -18,8 +18,10 @@ const USUAL_SAMPLE_BYTES: f64 = 10.0;
 /// `--rate auto` keeps samples to this part of the budget, as long as it can by halving [`MOST_AUTO_HALVINGS`] times. It is
 /// small, since ranks that wait for one another lose the sum of their interruptions.
 const SAMPLES_PART_OF_BUDGET: f64 = 0.25;
-/// For this long they may take twice as much, so that a short run has enough of them.
+/// For this long they may take all of it, so that a short run has enough of them.
 const YOUNG_US: u64 = 2_000_000;
+/// Until then a sample's cost says little, since many meet a binary or a stack for the first time.
+const COLD_US: u64 = 500_000;
 /// A rate that has fallen rises again only if samples could be this much dearer. Each change re-arms every thread.
 const MARGIN_TO_RISE: f64 = 1.5;
 const MOST_AUTO_HALVINGS: u32 = 4;
@@ -82,12 +84,12 @@ fn rate_halvings(image: &Image, age_us: u64) -> u32 {
         let threads = f64::from(image.room.sampled_threads.load(Relaxed).max(1));
         towards(threads * (USUAL_SAMPLE_BYTES / pace).min(age_us as f64 / SAMPLES_A_DOUBLING))
     });
-    if steering.is_rate_auto == 0 {
+    if steering.is_rate_auto == 0 || age_us < COLD_US {
         return for_room;
     }
     let handler_us = image.cost.sample_ticks.load(Relaxed) as f64 * 1e6 / image.clock.frequency_so_far().max(1) as f64;
     let sample_us = handler_us + image.cost.interruption_ns.load(Relaxed) as f64 / 1000.0;
-    let part = SAMPLES_PART_OF_BUDGET * if age_us < YOUNG_US { 2.0 } else { 1.0 };
+    let part = if age_us < YOUNG_US { 1.0 } else { SAMPLES_PART_OF_BUDGET };
     let for_cost = |cost_us: f64| image.settings.budget().map_or(0, |budget| towards(2.0 * cost_us / (budget * part)));
     let for_budget =
         steering::RATE_HALVINGS.load(Relaxed).min(for_cost(sample_us * MARGIN_TO_RISE)).max(for_cost(sample_us));

@@ -100,7 +100,7 @@ fn take_sample(
     let cost_ticks = pace.previous_end_tick.saturating_sub(tick);
     pace.usual_cost_ticks = cost_ticks.min(pace.previous_cost_ticks);
     pace.previous_cost_ticks = cost_ticks;
-    image.cost.sample_ticks.store(pace.usual_cost_ticks, Relaxed);
+    image.cost.sample_ticks.store((7 * image.cost.sample_ticks.load(Relaxed) + pace.usual_cost_ticks) / 8, Relaxed);
     budget::after_sample(cost_ticks, image.cost.interruption_ns.load(Relaxed), periods * period_ns);
 }
 
