@@ -62,15 +62,22 @@ impl Source for Pacing {
         if steering::RATE_HALVINGS.swap(halvings, Relaxed) != halvings {
             helper_wakeup::request();
         }
-        if let early_us @ 1.. = NEXT_NUDGE_US.load(Relaxed).saturating_sub(age_us) {
-            return Some(early_us * 1000);
-        }
-        let period_us = FIRST_NUDGE_PERIOD_US << windows::halvings(age_us);
-        budget::nudge_unsampled(period_us * 1000).then(|| {
-            NEXT_NUDGE_US.store(age_us + period_us, Relaxed);
-            period_us * 1000
-        })
+        // The rule for the rate changes at these ages.
+        let next_rule_us = [COLD_US, YOUNG_US].into_iter().find_map(|at_us| at_us.checked_sub(age_us));
+        next_rule_us.into_iter().chain(nudge_if_due(age_us)).min().map(|sleep_us| sleep_us * 1000)
     }
+}
+
+/// Returns the microseconds until the next nudge, if a thread wants one.
+fn nudge_if_due(age_us: u64) -> Option<u64> {
+    if let early_us @ 1.. = NEXT_NUDGE_US.load(Relaxed).saturating_sub(age_us) {
+        return Some(early_us);
+    }
+    let period_us = FIRST_NUDGE_PERIOD_US << windows::halvings(age_us);
+    budget::nudge_unsampled(period_us * 1000).then(|| {
+        NEXT_NUDGE_US.store(age_us + period_us, Relaxed);
+        period_us
+    })
 }
 
 fn rate_halvings(image: &Image, age_us: u64) -> u32 {
