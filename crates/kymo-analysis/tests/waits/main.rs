@@ -2,6 +2,7 @@
 
 mod job;
 mod phases;
+mod windows;
 
 use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};
 use kymo_analysis::trace::seconds;

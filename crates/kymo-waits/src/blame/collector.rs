@@ -331,10 +331,15 @@ impl<'a> Context<'a> {
             None => return self.epochs.clone().for_each(|_| visit(state.phases.current())),
         }
         for epoch in self.epochs.clone() {
+            let (span, mut is_added) = (epoch * epoch_ns..(epoch + 1) * epoch_ns, false);
             if Some(epoch) > self.last_classified
-                && let Some(samples) = state.history.samples.peek(epoch * epoch_ns..(epoch + 1) * epoch_ns)
+                && let Some(samples) = state.history.samples.peek(span.clone())
             {
                 state.phases.add_epoch(samples, epoch_ns, self.activities);
+                is_added = true;
+            }
+            if is_added && state.estimates.is_some() && state.phases.has_just_begun() {
+                state.history.begin_phase(span, start);
             }
             visit(state.phases.current());
         }

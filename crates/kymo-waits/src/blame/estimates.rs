@@ -62,8 +62,10 @@ impl Estimates {
     /// If `time` lies in a window: when that began, and how many times its own length it stands for.
     pub fn window_at(&self, time: Time) -> Option<(Time, f64)> {
         let gap_ns = self.unmatched.end - self.unmatched.start;
+        // It is taken to be as long as the last one, until it proves longer. That one may have been a single call.
+        let length_ns = self.matched_ns.max(time - self.unmatched.end).max(1);
         // The first call may have been recorded for being long, and then stands only for itself.
-        let scale = if self.has_matched_since { 1.0 + gap_ns as f64 / self.matched_ns.max(1) as f64 } else { 1.0 };
+        let scale = if self.has_matched_since { 1.0 + gap_ns as f64 / length_ns as f64 } else { 1.0 };
         (time - self.unmatched.end < gap_ns).then_some((self.unmatched.end, scale))
     }
 

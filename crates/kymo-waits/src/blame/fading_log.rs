@@ -56,9 +56,9 @@ impl<T: Copy> FadingLog<T> {
         recent[recent.partition_point(|entry| entry.end <= time)..].iter()
     }
 
-    /// The entries that have ended by `time`, latest first.
-    pub fn before(&self, time: Time) -> impl Iterator<Item = &Entry<T>> {
-        self.entries[..self.entries.partition_point(|entry| entry.end <= time)].iter().rev()
+    /// The entries that have ended by `time`, in order.
+    pub fn until(&self, time: Time) -> &[Entry<T>] {
+        &self.entries[..self.entries.partition_point(|entry| entry.end <= time)]
     }
 
     #[cold]

@@ -14,9 +14,11 @@ use crate::samples::Samples;
 /// Stretches shorter than this are not all logged. The one that completes such a span stands for all of it.
 pub const GRAIN_NS: Time = 20_000;
 
-/// How many samples of work a window borrows, from among how many in all.
+/// How many samples of work a wait in a window borrows, and how many it looks at to find them.
 const BORROWED_SAMPLES: usize = 12;
 const MOST_SEARCHED: usize = 128;
+/// It draws them from at most this many of the latest.
+const MOST_LENDERS: usize = 512;
 const LEAST_OWN_SAMPLES: Time = 2;
 
 pub struct ThreadHistory<'a> {
@@ -34,6 +36,8 @@ pub struct ThreadHistory<'a> {
     stretches: FadingLog<Doing>,
     /// The samples outside MPI.
     sampled: FadingLog<Activity>,
+    /// The first epoch of each recent phase, in order. Only in a world whose calls were thinned.
+    first_epochs: Vec<Range<Time>>,
 }
 
 /// From the return of `MPI_Init`, or the thread's start, to the entry to `MPI_Finalize`.
@@ -62,7 +66,15 @@ impl<'a> ThreadHistory<'a> {
             pauses: clock.pauses(),
             stretches: FadingLog::new(room),
             sampled: FadingLog::new(room),
+            first_epochs: Vec::new(),
         }
+    }
+
+    /// Also forgets the phases that were over when the round began.
+    pub fn begin_phase(&mut self, first_epoch: Range<Time>, round_start: Time) {
+        let begun = self.first_epochs.partition_point(|epoch| epoch.start <= round_start);
+        self.first_epochs.drain(..begun.saturating_sub(1));
+        self.first_epochs.push(first_epoch);
     }
 
     pub fn begin_round(&mut self) {
@@ -189,23 +201,43 @@ impl<'a> ThreadHistory<'a> {
         }
     }
 
-    /// Windows hold too few samples of their own, so their work is taken to be like that of the samples just before.
-    /// False for a span that is long enough to have its own.
+    /// Windows hold too few samples of their own, so their work is taken to be like that of the phase so far. Each wait
+    /// draws a few of its samples, and together they use them all. False for a span that is long enough to have its own.
     #[inline(never)]
     fn add_borrowed_samples(&self, span: &Range<Time>, work_ns: f64, sums: &mut ActivitySums) -> bool {
-        let earlier = || self.sampled.before(span.end).take(MOST_SEARCHED);
-        let borrowed =
-            || earlier().filter(|it| !matches!(it.what, Activity::OtherMpi | Activity::Kymo)).take(BORROWED_SAMPLES);
-        let all_ns: f64 = borrowed().map(|sample| sample.weight_ns as f64).sum();
-        if earlier().next().is_none_or(|last| span.end - span.start >= LEAST_OWN_SAMPLES * last.weight_ns) {
+        let earlier = self.sampled.until(span.end);
+        if earlier.last().is_none_or(|last| span.end - span.start >= LEAST_OWN_SAMPLES * last.weight_ns) {
             return false;
         }
-        for sample in borrowed() {
+        let lenders = self.lenders(earlier, span.end);
+        // Even steps from a random start, so that a short list is gone through whole.
+        let first = (kymo_format::scatter(span.end as u64) >> 32) as usize;
+        let step = (lenders.len() / BORROWED_SAMPLES).max(1);
+        let order = (0..step).flat_map(|pass| (pass..lenders.len()).step_by(step));
+        let drawn = order.map(|index| &lenders[(first + index) % lenders.len()]).take(MOST_SEARCHED);
+        let borrowed = drawn.filter(|sample| is_work(sample)).take(BORROWED_SAMPLES);
+        let all_ns: f64 = borrowed.clone().map(|sample| sample.weight_ns as f64).sum();
+        for sample in borrowed {
             let part_ns = work_ns * sample.weight_ns as f64 / all_ns;
             sums.add(Doing::Known(sample.what), part_ns);
-            // The same samples serve the whole window, so its waits do not average their error out.
+            // The window's waits share these samples, and so do not average their error out.
             sums.variance_ns2 += part_ns * part_ns * BORROWED_SAMPLES as f64;
         }
         true
     }
+
+    /// The end of `earlier` that lies in the phase of `time`, or that has enough samples of work if that is more. A
+    /// phase's first epoch is left out, since part of it belongs to the phase before.
+    fn lenders<'s>(&self, earlier: &'s [Entry<Activity>], time: Time) -> &'s [Entry<Activity>] {
+        let phase_start = self.first_epochs.iter().rfind(|epoch| epoch.start <= time).map_or(time, |epoch| epoch.end);
+        let in_phase = earlier.len() - earlier.partition_point(|sample| sample.end < phase_start);
+        let latest = earlier.iter().rev().zip(1..=MOST_SEARCHED).filter(|(sample, _)| is_work(sample));
+        let with_enough = latest.take(BORROWED_SAMPLES).last().map_or(0, |(_, count)| count);
+        &earlier[earlier.len() - in_phase.min(MOST_LENDERS).max(with_enough)..]
+    }
+}
+
+/// Between windows, the samples in MPI lie among those of work.
+fn is_work(sample: &Entry<Activity>) -> bool {
+    !matches!(sample.what, Activity::OtherMpi | Activity::Kymo)
 }

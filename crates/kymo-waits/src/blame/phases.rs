@@ -45,6 +45,11 @@ impl Phases {
         Phase(self.current as u8)
     }
 
+    /// Whether the last epoch began the current phase.
+    pub fn has_just_begun(&self) -> bool {
+        self.epochs <= 1
+    }
+
     /// Takes the samples of the next epoch. Time in MPI is left out, since it changes with whatever others do.
     pub fn add_epoch<'a>(&mut self, samples: impl Iterator<Item = &'a Sample>, epoch_ns: i64, activities: &Activities) {
         let (mut mix, mut unsampled_share) = (std::mem::take(&mut self.epoch), 1.0);

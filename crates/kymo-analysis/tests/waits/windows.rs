@@ -1,0 +1,59 @@
+//! Blame in a job whose calls are recorded only in rare windows, each too short to hold a sample.
+
+use fastrand::Rng;
+use kymo_format::fact::Notice;
+use kymo_format::mpi::{Call, Event, Pattern};
+use kymo_format::synthetic::WORLD;
+use serde_json::json;
+
+use crate::job::{Job, name, waited};
+
+const STEP: u64 = 100;
+const EARLY_WORK: u64 = 10;
+const LATE_WORK: u64 = 98;
+/// A window and the stretch of counted steps after it.
+const CYCLE_STEPS: u64 = 6000;
+const WINDOW_STEPS: u64 = 16;
+const PHASE_STEPS: u64 = 40_000;
+/// By phase: the late rank's main function, and one that has a quarter of its steps.
+const FUNCTIONS: [[u64; 2]; 2] = [[0x100, 0x200], [0x300, 0x400]];
+const EARLY_FUNCTION: u64 = 0x500;
+
+fn write(job: &Job, random: &mut Rng) {
+    let steps = 13 * CYCLE_STEPS + WINDOW_STEPS;
+    for (rank, work) in [(0, LATE_WORK), (1, EARLY_WORK)] {
+        job.rank(rank, steps * STEP, |own| {
+            own.mpi.image.fact(Notice { kind: Notice::MPI_THINNED, errno: 0 });
+            for step in 0..steps {
+                let (at, counted) = (step * STEP, CYCLE_STEPS - WINDOW_STEPS);
+                let late = FUNCTIONS[(step / PHASE_STEPS) as usize][usize::from(random.u8(..4) == 0)];
+                own.run(if rank == 0 { late } else { EARLY_FUNCTION }, at..at + work);
+                if step > 0 && step % CYCLE_STEPS == 0 {
+                    let stretch = Call { site: 0, entered: (at - counted * STEP) * 1000, exited: at * 1000 };
+                    let (site, ticks) = (own.site("MPI_Barrier"), counted * (STEP - work) * 1000);
+                    own.mpi.event(stretch, Event::Counted { site, calls: counted, ticks });
+                }
+                if step % CYCLE_STEPS < WINDOW_STEPS {
+                    own.barrier(at + work..at + STEP);
+                } else {
+                    own.mpi.next_collective(WORLD, Pattern::AllToAll, None);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn a_window_is_blamed_on_the_samples_of_its_own_phase() {
+    for seed in 0..10 {
+        let job = Job::new(2);
+        write(&job, &mut Rng::with_seed(seed));
+        let analysis = job.open();
+        for functions in FUNCTIONS {
+            let [main, other] = functions.map(|it| waited(&analysis, json!({"rank": 1, "cause_function": name(it)})));
+            let expected = (PHASE_STEPS * (LATE_WORK - EARLY_WORK)) as f64;
+            assert!(((main + other) / expected - 1.0).abs() < 0.11, "seed {seed}: {main} and {other} µs");
+            assert!((main / (main + other) - 0.75).abs() < 0.06, "seed {seed}: {main} and {other} µs");
+        }
+    }
+}
