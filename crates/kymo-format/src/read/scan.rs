@@ -10,8 +10,8 @@ use crate::chunk::{HEADER_BYTES, Header, Kind, MAGIC, MAX_LENGTH};
 use crate::fact::{self, Fact};
 use crate::{codec, version_1};
 
-/// Holds the longest chunk, and is large enough that streams of tiny chunks take few reads.
-const WINDOW_BYTES: usize = 2 * MAX_LENGTH as usize;
+/// Streams of tiny chunks take few reads, and the bytes are still in the processor's cache when they are checked.
+const LEAST_WINDOW_BYTES: usize = 512 << 10;
 /// False headers can each claim the same megabyte, whose checksum would be computed again and again. So failed checks may
 /// cover only this many bytes for each byte that the scan has passed.
 const FAILED_CHECK_BYTES_A_BYTE: u64 = 16;
@@ -53,13 +53,16 @@ pub fn chunks(file: &Section, part: Range<u64>, mut visit: impl FnMut(&Header, u
     let (mut position, mut good_end, mut damaged_bytes, mut tail_is_unfinished) = (start, start, 0, false);
     let (mut failed_check_bytes, mut has_long_chunk) = (0, false);
     while position < size {
-        let window_end = window_start + window.len() as u64;
-        if window_end < size && window_end - position < HEADER_BYTES as u64 + u64::from(MAX_LENGTH) {
-            window.resize(WINDOW_BYTES.min((size - position) as usize), 0);
+        let rest = &window[(position - window_start) as usize..];
+        let claimed = Header::read_from_prefix(rest).ok().filter(|(header, _)| header.is_plausible());
+        let needed = HEADER_BYTES + claimed.map_or(0, |(header, _)| header.length as usize);
+        if rest.len() < needed && position + (rest.len() as u64) < size {
+            // Twice the need, so that a run of false headers does not read the same bytes for each.
+            window.resize(LEAST_WINDOW_BYTES.max(2 * needed).min((size - position) as usize), 0);
             file.read_exact_at(&mut window, position)?;
             window_start = position;
+            continue;
         }
-        let rest = &window[(position - window_start) as usize..];
         let parsed = Header::read_from_prefix(rest).ok();
         has_long_chunk |= parsed.is_some_and(|(header, _)| header.magic == MAGIC && header.length > MAX_LENGTH);
         let parsed = parsed.filter(|(header, _)| header.is_plausible());
