@@ -31,10 +31,10 @@ pub const LEAST_WINDOW_EVENTS: f64 = 48.0;
 /// Short of that, each doubling of the run's length has at least this many.
 const WINDOWS_A_DOUBLING: u64 = 16;
 
-/// How often `--rate auto` and the windows' part of the budget have halved by an age: first at 16 s, and then with each
-/// doubling, four times in all.
+/// How often `--rate auto` and the windows' part of the budget have halved by an age: first at 8 s, and then with each
+/// doubling, four times in all. By then a busy thread has 4,000 samples, which tell a function with 5% of its time to 7%.
 pub fn halvings(age_us: u64) -> u32 {
-    (age_us / 8_000_000).max(1).ilog2().min(4)
+    (age_us / 4_000_000).max(1).ilog2().min(4)
 }
 
 fn first_credit_us(budget: f64) -> f64 {
@@ -252,8 +252,8 @@ mod tests {
     }
 
     #[test]
-    fn the_rate_halves_with_each_doubling_from_sixteen_seconds_to_two_minutes() {
+    fn the_rate_halves_with_each_doubling_from_eight_seconds_to_a_minute() {
         let at = |seconds: u64| halvings(seconds * 1_000_000);
-        assert_eq!([0, 15, 16, 31, 32, 127, 128, 3_000_000].map(at), [0, 0, 1, 1, 2, 3, 4, 4]);
+        assert_eq!([0, 7, 8, 15, 16, 63, 64, 3_000_000].map(at), [0, 0, 1, 1, 2, 3, 4, 4]);
     }
 }
