@@ -71,3 +71,21 @@ fn summed_threads_are_counted_and_share_one_row() {
     assert_eq!((summed.count, summed.cpu_s), (5_000_000, 1.5));
     assert_eq!(rows(&open(&directory, Some(2.0)), By::Thread, "thread cpu_s"), ["0 null", "null null"]);
 }
+
+#[test]
+fn brief_threads_are_named_as_the_cause_of_their_cost_and_of_missed_samples() {
+    let mut app = image(7, "app", false, 0.0);
+    for (id, kind) in [(1, Name::SUMMED_THREADS), (2, Name::SUMMED_THREADS_CPU_NS)] {
+        app.fact(Name { id, kind, ..Name::default() });
+    }
+    app.counts(ANY_THREAD, &[0, 200_000, ticks(3.0)]).fact(cost(1.0, 0.0, 0.0)).exit(4.0, 2.0, 0.0);
+    let mut child = image(8, "child", false, 1.0);
+    child.exit(2.0, 0.0, 0.0);
+    let advice = |images: &[&SyntheticImage]| open(&experiment(images), None).findings()[0].advice.clone().unwrap();
+    assert!(advice(&[&app]).contains("Reusing threads"));
+    assert!(advice(&[&app, &child]).contains("--no-follow"));
+
+    let findings = open(&experiment(&[&app]), None).findings();
+    let missed = findings.iter().find(|finding| finding.text.starts_with("Sampling missed")).unwrap();
+    assert!(missed.text.contains("brief threads"), "{missed:?}");
+}

@@ -28,6 +28,11 @@ const STARTS: Burden = Burden {
     distortion: "Short threads and processes, and whatever waits for them, look slower than they are.",
     advice: "--no-follow leaves child processes alone.",
 };
+const THREAD_STARTS: Burden = Burden {
+    events: "starts of threads",
+    distortion: "Short threads, and whatever waits for them, look slower than they are.",
+    advice: "No option avoids that. Reusing threads, as a pool does, saves both this and the kernel's own cost.",
+};
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     Vec::from_iter(in_job(analysis))
@@ -44,6 +49,8 @@ fn in_job(analysis: &Analysis) -> Option<Finding> {
     if overhead.total_s() < LEAST_S.max(time_s * LEAST_SHARE) {
         return None;
     }
+    let has_only_thread_starts = analysis.job.selected().all(|process| process.is_top)
+        && analysis.job.selected().any(|process| process.summed_threads().count > 0);
     let burden = match overhead {
         Overhead { events_s, .. } if events_s >= overhead.sampling_s.max(overhead.starts_s) => {
             let (costliest, _) = overheads.iter().max_by(|a, b| a.1.events_s.total_cmp(&b.1.events_s))?;
@@ -54,6 +61,7 @@ fn in_job(analysis: &Analysis) -> Option<Finding> {
                 .unwrap_or(HOOKS)
         }
         Overhead { sampling_s, starts_s, .. } if sampling_s >= starts_s => SAMPLING,
+        _ if has_only_thread_starts => THREAD_STARTS,
         _ => STARTS,
     };
     let burdened = overheads.iter().filter(|(process, it)| it.total_s() >= cpu_s(process) * LEAST_SHARE);

@@ -48,12 +48,15 @@ fn missed(job: &Job) -> Option<Gap> {
         (missed_s > least_s && process.recorded.damage.is_empty()).then_some((missed_s, user_s))
     };
     let (missed_s, user_s) = job.selected().filter_map(missed).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
-    Gap::of(job.selected().filter(|process| missed(process).is_some()), |who| {
-        format!(
-            "Sampling missed {missed_s:.2} s of the {user_s:.2} s of user CPU time in {who}: the program may block \
-             signals by a system call, or start threads without pthread_create. On a busy machine, it may also be \
-             system time that the kernel took for user time."
-        )
+    let affected = || job.selected().filter(|process| missed(process).is_some());
+    let cause = if affected().map(|process| process.summed_threads().cpu_s).sum::<f64>() >= missed_s {
+        "it has many brief threads, and a thread's start and end cannot be sampled."
+    } else {
+        "the program may block signals by a system call, or start threads without pthread_create. On a busy machine, it \
+         may also be system time that the kernel took for user time."
+    };
+    Gap::of(affected(), |who| {
+        format!("Sampling missed {missed_s:.2} s of the {user_s:.2} s of user CPU time in {who}: {cause}")
     })
 }
 
