@@ -19,7 +19,8 @@ const PHASE_STEPS: u64 = 40_000;
 const FUNCTIONS: [[u64; 2]; 2] = [[0x100, 0x200], [0x300, 0x400]];
 const EARLY_FUNCTION: u64 = 0x500;
 
-fn write(job: &Job, random: &mut Rng) {
+/// In `slow_step`, the early rank loses its core as the barrier ends, and leaves it half a window late.
+fn write(job: &Job, random: &mut Rng, slow_step: Option<u64>) {
     let steps = 13 * CYCLE_STEPS + WINDOW_STEPS;
     for (rank, work) in [(0, LATE_WORK), (1, EARLY_WORK)] {
         job.rank(rank, steps * STEP, |own| {
@@ -27,6 +28,9 @@ fn write(job: &Job, random: &mut Rng) {
             for step in 0..steps {
                 let (at, counted) = (step * STEP, CYCLE_STEPS - WINDOW_STEPS);
                 let late = FUNCTIONS[(step / PHASE_STEPS) as usize][usize::from(random.u8(..4) == 0)];
+                if slow_step.is_some_and(|slow| (slow + 1..=slow + WINDOW_STEPS / 2).contains(&step)) {
+                    continue;
+                }
                 own.run(if rank == 0 { late } else { EARLY_FUNCTION }, at..at + work);
                 if step > 0 && step % CYCLE_STEPS == 0 {
                     let stretch = Call { site: 0, entered: (at - counted * STEP) * 1000, exited: at * 1000 };
@@ -34,7 +38,8 @@ fn write(job: &Job, random: &mut Rng) {
                     own.mpi.event(stretch, Event::Counted { site, calls: counted, ticks });
                 }
                 if step % CYCLE_STEPS < WINDOW_STEPS {
-                    own.barrier(at + work..at + STEP);
+                    let lost_steps = if rank == 1 && slow_step == Some(step) { WINDOW_STEPS / 2 } else { 0 };
+                    own.barrier(at + work..at + STEP * (1 + lost_steps));
                 } else {
                     own.mpi.next_collective(WORLD, Pattern::AllToAll, None);
                 }
@@ -47,7 +52,7 @@ fn write(job: &Job, random: &mut Rng) {
 fn a_window_is_blamed_on_the_samples_of_its_own_phase() {
     for seed in 0..10 {
         let job = Job::new(2);
-        write(&job, &mut Rng::with_seed(seed));
+        write(&job, &mut Rng::with_seed(seed), None);
         let analysis = job.open();
         for functions in FUNCTIONS {
             let [main, other] = functions.map(|it| waited(&analysis, json!({"rank": 1, "cause_function": name(it)})));
@@ -56,4 +61,14 @@ fn a_window_is_blamed_on_the_samples_of_its_own_phase() {
             assert!((main / (main + other) - 0.75).abs() < 0.06, "seed {seed}: {main} and {other} µs");
         }
     }
+}
+
+#[test]
+fn one_slow_call_in_a_window_does_not_hide_the_waiting_before_it() {
+    let [usual, with_slow_call] = [None, Some(5 * CYCLE_STEPS + 4)].map(|slow_step| {
+        let job = Job::new(2);
+        write(&job, &mut Rng::with_seed(0), slow_step);
+        waited(&job.open(), json!({"rank": 1}))
+    });
+    assert!((with_slow_call / usual - 1.0).abs() < 0.005, "{with_slow_call} and {usual} µs");
 }

@@ -15,6 +15,8 @@ const KEPT_CALLS: f64 = 32.0;
 const ENOUGH_CALLS: u32 = 256;
 /// Time beyond what calls take anyway is put down to chance within this many standard errors.
 const MOST_DEVIATIONS: f64 = 2.0;
+/// A window's one slowest call counts as at most this many times as slow as any in the windows before.
+const MOST_OUTLIER_FACTOR: f64 = 4.0;
 
 /// What some unmatched calls of one site come to.
 pub struct Settled<'a> {
@@ -36,6 +38,9 @@ struct SiteEstimate {
     calls: f64,
     own_ns: f64,
     own_ns2: f64,
+    /// The two longest such times since the last settling, and the longest before it, which fades.
+    longest_ns: [f64; 2],
+    earlier_longest_ns: f64,
     /// Their waiting, by group.
     waits_ns: Vec<(u32, f64)>,
 }
@@ -96,6 +101,8 @@ impl Estimates {
         estimate.later_calls = estimate.later_calls.saturating_add(1);
         (estimate.calls, estimate.own_ns) = (estimate.calls + calls, estimate.own_ns + own_ns * calls);
         estimate.own_ns2 += own_ns * own_ns * calls;
+        let [longest, second] = estimate.longest_ns;
+        estimate.longest_ns = [longest.max(own_ns * calls), second.max(longest.min(own_ns * calls))];
         if let Some((group, wait_ns)) = wait {
             match estimate.waits_ns.iter_mut().find(|known| known.0 == group) {
                 Some(known) => known.1 += wait_ns,
@@ -115,7 +122,20 @@ impl Estimates {
 }
 
 impl SiteEstimate {
+    /// A window may have only some tens of calls. One that lost its core would pass for what all calls take, and hide
+    /// their waiting. Slow calls that come again are believed.
+    fn limit_outlier(&mut self) {
+        let ([longest, second], earlier) = (std::mem::take(&mut self.longest_ns), self.earlier_longest_ns);
+        let limit = second.max(earlier * MOST_OUTLIER_FACTOR);
+        if earlier > 0.0 && longest > limit {
+            self.own_ns -= longest - limit;
+            self.own_ns2 -= longest * longest - limit * limit;
+        }
+        self.earlier_longest_ns = longest.max(earlier / 2.0);
+    }
+
     fn settle(&mut self, site: SiteId, settle: impl FnOnce(Settled)) {
+        self.limit_outlier();
         let (calls, time_ns) = (std::mem::take(&mut self.open_calls), std::mem::take(&mut self.open_ns));
         let waited_ns: f64 = self.waits_ns.iter().map(|wait| wait.1).sum();
         if time_ns > 0.0 {

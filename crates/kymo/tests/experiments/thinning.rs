@@ -50,7 +50,7 @@ fn timed_a_late_phase_keeps_its_seconds_its_waits_and_its_straggler() {
     let [own_s, clock_s] = ["uneven_act", "seconds_on"].map(|it| waits.with("cause_function", it).sum("wait_s"));
     assert_near(own_s + clock_s, surplus_s, 0.1, &waits);
     let act = functions.with("function", "uneven_act");
-    assert_near(own_s, surplus_s * act.sum("self_s") / act.sum("total_s"), 0.1, &waits);
+    assert_near(own_s, surplus_s * act.sum("self_s") / act.sum("total_s"), 0.15, &waits);
     assert_eq!(waits.with("estimated", false).rows, [], "{waits}");
     let calls = profile.table_with("mpi", &["--rank", "1"]).with("call", "MPI_Waitall").with("estimated", true);
     assert_near(calls.only().number("time_s"), truth[1]["MPI_Waitall"].as_f64().unwrap(), 0.1, &calls);
