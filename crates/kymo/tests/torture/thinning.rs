@@ -11,7 +11,8 @@ const MOST_ERROR_S: f64 = 0.07;
 
 pub fn run(trial: &mut Trial, strike: &str) {
     let program = trial.scratch.compile("gcc", "torture/struck_in_append.c", &["-O2", "-g"]);
-    let (limit_kib, committed_s) = (trial.random.u32(48..128), 0.4 + 0.4 * trial.random.f64());
+    // The first chunk fills in about 0.45 s. A strike before that would find nothing thinned.
+    let (limit_kib, committed_s) = (trial.random.u32(48..128), 0.6 + 0.4 * trial.random.f64());
     trial.notes.push(format!("{strike}, after {committed_s:.2} s under {limit_kib} KiB"));
     let options = format!("run -q --rate 499 --max-size {limit_kib}KiB -o {EXPERIMENT}");
     let line = [vec![KYMO.into()], words(&options), vec![program, strike.into(), committed_s.to_string()]].concat();
