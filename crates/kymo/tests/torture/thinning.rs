@@ -19,8 +19,9 @@ pub fn run(trial: &mut Trial, strike: &str) {
     let run = trial.command(&line).finish();
     assert_eq!(run.status.signal(), (strike != "full").then_some(libc::SIGSYS), "{run}");
 
-    let (profile, cpu_s) = (trial.scratch.profile(), run.stdout.lines().last().unwrap().parse::<f64>().unwrap());
-    let processes = profile.table("processes");
+    // The strike may come before the first line is printed.
+    let cpu_s = run.stdout.lines().last().map_or(committed_s, |line| line.parse().unwrap());
+    let processes = trial.scratch.profile().table("processes");
     assert!(processes.warnings.contains("thinned") && !processes.warnings.contains("damaged"), "{processes}");
     if strike == "full" {
         assert!(processes.sum("sampled_s") > committed_s - MOST_ERROR_S, "{processes}");
