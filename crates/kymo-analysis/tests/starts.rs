@@ -36,6 +36,15 @@ fn image(pid: u32, command: &str, forked: bool, at_s: f64) -> SyntheticImage {
     )
 }
 
+fn with_summed_threads(count: u64, cpu_s: f64) -> SyntheticImage {
+    let mut app = image(7, "app", false, 0.0);
+    for (id, kind) in [(1, Name::SUMMED_THREADS), (2, Name::SUMMED_THREADS_CPU_NS)] {
+        app.fact(Name { id, kind, ..Name::default() });
+    }
+    app.counts(ANY_THREAD, &[0, count, ticks(cpu_s)]);
+    app
+}
+
 fn cost(starts_s: f64, load_s: f64, own_threads_s: f64) -> Cost {
     Cost { starts_ns: ticks(starts_s), load_ns: ticks(load_s), own_threads_ns: ticks(own_threads_s), ..Cost::default() }
 }
@@ -59,11 +68,7 @@ fn each_row_has_its_own_starts_the_launchs_load_and_the_cost_of_the_fork_that_le
 
 #[test]
 fn summed_threads_are_counted_and_share_one_row() {
-    let mut app = image(7, "app", false, 0.0);
-    for (id, kind) in [(1, Name::SUMMED_THREADS), (2, Name::SUMMED_THREADS_CPU_NS)] {
-        app.fact(Name { id, kind, ..Name::default() });
-    }
-    let directory = experiment(&[app.counts(ANY_THREAD, &[0, 5_000_000, ticks(1.5)]).exit(4.0, 0.25, 0.0)]);
+    let directory = experiment(&[with_summed_threads(5_000_000, 1.5).exit(4.0, 0.25, 0.0)]);
     let whole = open(&directory, None);
     assert_eq!(rows(&whole, By::Job, "threads"), ["5000001"]);
     assert_eq!(rows(&whole, By::Thread, "thread threads cpu_s wall_s"), ["0 1 0.25 4.0", "null 5000000 1.5 null"]);
@@ -74,11 +79,8 @@ fn summed_threads_are_counted_and_share_one_row() {
 
 #[test]
 fn brief_threads_are_named_as_the_cause_of_their_cost_and_of_missed_samples() {
-    let mut app = image(7, "app", false, 0.0);
-    for (id, kind) in [(1, Name::SUMMED_THREADS), (2, Name::SUMMED_THREADS_CPU_NS)] {
-        app.fact(Name { id, kind, ..Name::default() });
-    }
-    app.counts(ANY_THREAD, &[0, 200_000, ticks(3.0)]).fact(cost(1.0, 0.0, 0.0)).exit(4.0, 2.0, 0.0);
+    let mut app = with_summed_threads(200_000, 3.0);
+    app.fact(cost(1.0, 0.0, 0.0)).exit(4.0, 2.0, 0.0);
     let mut child = image(8, "child", false, 1.0);
     child.exit(2.0, 0.0, 0.0);
     let advice = |images: &[&SyntheticImage]| open(&experiment(images), None).findings()[0].advice.clone().unwrap();

@@ -45,6 +45,14 @@ pub enum Activity {
     Unsampled,
 }
 
+impl Activity {
+    /// False for a sample in MPI or in kymo.
+    #[inline]
+    pub(crate) fn is_work(self) -> bool {
+        !matches!(self, Self::OtherMpi | Self::Kymo)
+    }
+}
+
 /// The sampled lines of a job, numbered alike by every process of a cluster.
 pub struct Activities {
     /// Sorted, and indexed by [`Activity::Code`].

@@ -54,8 +54,10 @@ pub fn chunks(file: &Section, part: Range<u64>, mut visit: impl FnMut(&Header, u
     let (mut failed_check_bytes, mut has_long_chunk) = (0, false);
     while position < size {
         let rest = &window[(position - window_start) as usize..];
-        let claimed = Header::read_from_prefix(rest).ok().filter(|(header, _)| header.is_plausible());
-        let needed = HEADER_BYTES + claimed.map_or(0, |(header, _)| header.length as usize);
+        let parsed = Header::read_from_prefix(rest).ok();
+        has_long_chunk |= parsed.is_some_and(|(header, _)| header.magic == MAGIC && header.length > MAX_LENGTH);
+        let parsed = parsed.filter(|(header, _)| header.is_plausible());
+        let needed = HEADER_BYTES + parsed.map_or(0, |(header, _)| header.length as usize);
         if rest.len() < needed && position + (rest.len() as u64) < size {
             // Twice the need, so that a run of false headers does not read the same bytes for each.
             window.resize(LEAST_WINDOW_BYTES.max(2 * needed).min((size - position) as usize), 0);
@@ -63,9 +65,6 @@ pub fn chunks(file: &Section, part: Range<u64>, mut visit: impl FnMut(&Header, u
             window_start = position;
             continue;
         }
-        let parsed = Header::read_from_prefix(rest).ok();
-        has_long_chunk |= parsed.is_some_and(|(header, _)| header.magic == MAGIC && header.length > MAX_LENGTH);
-        let parsed = parsed.filter(|(header, _)| header.is_plausible());
         let allowance = (position - start + u64::from(MAX_LENGTH)) * FAILED_CHECK_BYTES_A_BYTE;
         let may_check = |records: &[u8]| failed_check_bytes + records.len() as u64 <= allowance;
         match parsed.map(|(header, after)| (header, after.get(..header.length as usize))) {

@@ -215,7 +215,8 @@ impl<'a> ThreadHistory<'a> {
         let step = (lenders.len() / BORROWED_SAMPLES).max(1);
         let order = (0..step).flat_map(|pass| (pass..lenders.len()).step_by(step));
         let drawn = order.map(|index| &lenders[(first + index) % lenders.len()]).take(MOST_SEARCHED);
-        let borrowed = drawn.filter(|sample| is_work(sample)).take(BORROWED_SAMPLES);
+        // Between windows, the samples in MPI lie among those of work.
+        let borrowed = drawn.filter(|sample| sample.what.is_work()).take(BORROWED_SAMPLES);
         let all_ns: f64 = borrowed.clone().map(|sample| sample.weight_ns as f64).sum();
         for sample in borrowed {
             let part_ns = work_ns * sample.weight_ns as f64 / all_ns;
@@ -231,13 +232,8 @@ impl<'a> ThreadHistory<'a> {
     fn lenders<'s>(&self, earlier: &'s [Entry<Activity>], time: Time) -> &'s [Entry<Activity>] {
         let phase_start = self.first_epochs.iter().rfind(|epoch| epoch.start <= time).map_or(time, |epoch| epoch.end);
         let in_phase = earlier.len() - earlier.partition_point(|sample| sample.end < phase_start);
-        let latest = earlier.iter().rev().zip(1..=MOST_SEARCHED).filter(|(sample, _)| is_work(sample));
+        let latest = earlier.iter().rev().zip(1..=MOST_SEARCHED).filter(|(sample, _)| sample.what.is_work());
         let with_enough = latest.take(BORROWED_SAMPLES).last().map_or(0, |(_, count)| count);
         &earlier[earlier.len() - in_phase.min(MOST_LENDERS).max(with_enough)..]
     }
-}
-
-/// Between windows, the samples in MPI lie among those of work.
-fn is_work(sample: &Entry<Activity>) -> bool {
-    !matches!(sample.what, Activity::OtherMpi | Activity::Kymo)
 }

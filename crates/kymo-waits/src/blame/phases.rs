@@ -55,7 +55,7 @@ impl Phases {
         let (mut mix, mut unsampled_share) = (std::mem::take(&mut self.epoch), 1.0);
         for sample in samples {
             unsampled_share -= sample.weight_ns as f32 / epoch_ns as f32;
-            if !matches!(sample.activity, Activity::OtherMpi | Activity::Kymo) {
+            if sample.activity.is_work() {
                 mix.add(Category::of(sample.activity, activities), 1.0);
             }
         }
