@@ -104,15 +104,36 @@ fn a_fatal_signal_at_any_moment_even_in_shutdown_is_recorded_as_such() {
     }
 }
 
+/// Records two_phases at 2 kHz, and checks that its samples are either stood for or counted as dropped.
+fn record_within_tiny_limit(scratch: &Scratch, limit: &str) -> Finished {
+    allow_second_phase(scratch);
+    let options = ["--max-size", limit, "--rate", "2000"];
+    let run = scratch.kymo_run(&options, &[&two_phases(scratch), "0.5", "1"]).finish();
+    assert!(run.status.success() && run.stdout.ends_with("done\n"), "{run}");
+    let processes = scratch.profile().table("processes");
+    let is_short = processes.sum("sampled_s") < 0.9 * (processes.sum("cpu_s") - processes.sum("system_s"));
+    assert!(!is_short || processes.sum("dropped_events") > 0.0, "{processes}");
+    let oversized = scratch.command_line(&["find", EXPERIMENT, "-name", "*.stream", "-size", "+16k"]).succeed();
+    assert_eq!(oversized.stdout, "");
+    run
+}
+
 #[test]
 fn with_no_room_even_for_thinned_samples_they_are_only_counted() {
     let scratch = Scratch::new();
-    allow_second_phase(&scratch);
-    let options = ["--max-size", "8KiB", "--rate", "2000"];
-    let run = scratch.kymo_run(&options, &[&two_phases(&scratch), "0.5", "1"]).finish();
+    // About half of the run's chunks fit, each thinned to its least.
+    let run = record_within_tiny_limit(&scratch, "4KiB");
     assert_loss_is_reported(&run, &scratch.profile(), "--max-size");
-    let oversized = scratch.command_line(&["find", EXPERIMENT, "-name", "*.stream", "-size", "+16k"]).succeed();
-    assert_eq!(oversized.stdout, "");
+}
+
+#[test]
+fn where_thinned_samples_barely_fit_a_loss_is_reported_only_if_there_is_one() {
+    let scratch = Scratch::new();
+    // Whether the last chunks fit depends on the depths of the stacks that are kept.
+    record_within_tiny_limit(&scratch, "8KiB");
+    let processes = scratch.profile().table("processes");
+    assert!(processes.warnings.contains("--max-size"), "{processes}");
+    assert_eq!(processes.warnings.contains("dropped"), processes.sum("dropped_events") > 0.0, "{processes}");
 }
 
 #[test]
