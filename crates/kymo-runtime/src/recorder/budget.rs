@@ -38,6 +38,8 @@ pub struct ThreadBudget {
     pub next_point_tick: Cell<u64>,
     /// What reading the clock takes.
     pub clock_ticks: Cell<u64>,
+    /// A measured time may be too long by this much.
+    pub clock_step_ticks: Cell<u64>,
     pub ticks_per_us: Cell<f64>,
     /// Between two timed events of a hot site; 0 if all are timed.
     pub timing_interval_ticks: Cell<u64>,
@@ -162,6 +164,16 @@ fn clock_ticks(image: &Image) -> u64 {
     (0..3).map(one_try).min().unwrap_or(0)
 }
 
+/// The least by which the clock advances, or 0 if it does not within a few microseconds.
+fn clock_step_ticks(mut now: impl FnMut() -> u64) -> u64 {
+    const MOST_READINGS: usize = 128;
+    let one_try = |_| {
+        let first = now();
+        (0..MOST_READINGS).map(|_| now().saturating_sub(first)).find(|&ticks| ticks > 0).unwrap_or(0)
+    };
+    (0..3).map(one_try).min().unwrap_or(0)
+}
+
 impl ThreadBudget {
     fn start(&self, image: &Image, thread: u32) {
         image.room.event_threads.fetch_add(1, Relaxed);
@@ -171,6 +183,7 @@ impl ThreadBudget {
         }
         self.ticks_per_us.set(image.clock.frequency_so_far().max(1) as f64 / 1e6);
         self.clock_ticks.set(clock_ticks(image));
+        self.clock_step_ticks.set(clock_step_ticks(|| image.now()));
         let interval_us = image.settings.budget().map_or(0.0, |_| *TIMING_INTERVALS_US.start());
         self.timing_interval_ticks.set(self.ticks(interval_us));
         for since_review in [&self.counted_events, &self.timing_ticks, &self.uncharged_storing_ticks] {
@@ -312,5 +325,26 @@ impl ThreadBudget {
         let interval_us = self.timing_interval_ticks.get() as f64 / self.ticks_per_us.get() * factor;
         self.timing_interval_ticks
             .set(self.ticks(interval_us.clamp(*TIMING_INTERVALS_US.start(), *TIMING_INTERVALS_US.end())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Advances by `step` at every `readings`th reading, and leaps once, as in a preemption.
+    fn clock(step: u64, readings: u64) -> impl FnMut() -> u64 {
+        let mut count = 0;
+        move || {
+            count += 1;
+            count / readings * step + if count > 1 { 1_000_000 } else { 0 }
+        }
+    }
+
+    #[test]
+    fn the_clocks_step_is_found_despite_a_preemption() {
+        assert_eq!(clock_step_ticks(clock(25, 1)), 25);
+        assert_eq!(clock_step_ticks(clock(62, 20)), 62);
+        assert_eq!(clock_step_ticks(clock(4_000_000, 100_000)), 0);
     }
 }

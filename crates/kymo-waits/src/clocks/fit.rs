@@ -57,9 +57,8 @@ fn fit(towards: &[Bound], back: &[Bound], length_ns: f64) -> Line {
         (least, back.iter().map(|it| it.slack_ns - drift * it.at_ns).fold(f64::INFINITY, f64::min))
     };
     let mut drift = 0.0;
-    if let (least, most) = offsets(0.0)
-        && least > most
-    {
+    let (least, most) = offsets(0.0);
+    if least > most {
         // The room between the bounds is concave in the drift. A steep drift that few bounds support is not worth it.
         let worth = |drift: f64| {
             let (least, most) = offsets(drift);

@@ -42,7 +42,7 @@ impl TeamTracker {
             }
             OpenWait::Attempt(activity, since_tick) => {
                 let ticks = self.read_clock(image, budget).saturating_sub(since_tick + budget.clock_ticks.get());
-                if ticks > budget.ticks(SLOW_LOCK_US) {
+                if ticks > budget.ticks(SLOW_LOCK_US) + budget.clock_step_ticks.get() {
                     for (to, tick) in [(activity, since_tick), (before.resumed(), self.last_tick)] {
                         self.add_time_until(image, budget, counters, tick);
                         self.switch_at(image, budget, counters, to, tick);
