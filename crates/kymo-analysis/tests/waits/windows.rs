@@ -72,3 +72,44 @@ fn one_slow_call_in_a_window_does_not_hide_the_waiting_before_it() {
     });
     assert!((with_slow_call / usual - 1.0).abs() < 0.005, "{with_slow_call} and {usual} µs");
 }
+
+#[test]
+fn one_long_wait_in_a_window_stands_for_few_others() {
+    const LOST_STEPS: u64 = 12;
+    let (steps, even_steps) = (21 * CYCLE_STEPS + WINDOW_STEPS, 7 * CYCLE_STEPS - CYCLE_STEPS / 2);
+    let [[even, _], [uneven, _]] = FUNCTIONS;
+    // Rank 0 loses its core once: in its work while the ranks are even, or later as it leaves a barrier.
+    for (slow_step, is_in_work) in [(3 * CYCLE_STEPS + 2, true), (10 * CYCLE_STEPS + 2, false)] {
+        let job = Job::new(2);
+        for rank in 0..2 {
+            job.rank(rank, steps * STEP, |own| {
+                own.mpi.image.fact(Notice { kind: Notice::MPI_THINNED, errno: 0 });
+                let (mut counted_us, lost_us) = (0, LOST_STEPS * STEP);
+                for step in (0..steps).filter(|step| !(slow_step + 2..slow_step + 2 + LOST_STEPS).contains(step)) {
+                    let lost_if = |condition: bool| if condition { lost_us } else { 0 };
+                    let [is_leaving, is_late] = [0, 1].map(|after| rank == 0 && step == slow_step + after);
+                    let at = step * STEP + lost_if(is_late && !is_in_work);
+                    let end = (step + 1) * STEP + lost_if(step == slow_step + 1 || is_leaving && !is_in_work);
+                    let usual_work = if rank == 0 || step < even_steps { LATE_WORK } else { EARLY_WORK };
+                    let work = usual_work + lost_if(is_late && is_in_work);
+                    own.run(if step < even_steps { even } else { uneven }, at..at + work);
+                    if step > 0 && step % CYCLE_STEPS == 0 {
+                        let (site, calls) = (own.site("MPI_Barrier"), CYCLE_STEPS - WINDOW_STEPS);
+                        let stretch = Call { site: 0, entered: (at - calls * STEP) * 1000, exited: at * 1000 };
+                        let ticks = std::mem::take(&mut counted_us) * 1000;
+                        own.mpi.event(stretch, Event::Counted { site, calls, ticks });
+                    }
+                    if step % CYCLE_STEPS < WINDOW_STEPS {
+                        own.barrier(at + work..end);
+                    } else {
+                        counted_us += STEP - work;
+                        own.mpi.next_collective(WORLD, Pattern::AllToAll, None);
+                    }
+                }
+            });
+        }
+        let on_uneven = waited(&job.open(), json!({"rank": 1, "cause_function": name(uneven)}));
+        let expected = ((steps - even_steps) * (LATE_WORK - EARLY_WORK)) as f64;
+        assert!((on_uneven / expected - 1.0).abs() < 0.02, "step {slow_step}: {on_uneven} of {expected} µs");
+    }
+}

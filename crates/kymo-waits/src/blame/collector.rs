@@ -245,9 +245,10 @@ fn add_counted(BlameState { estimates, history, groups, .. }: &mut BlameState, n
     estimates.pass_unmatched(span);
     for dependency in node.dependencies {
         if let Operation::Counted { site, calls, time_ns } = dependency.operation {
-            let [calls, time_ns] = [calls, time_ns].map(|amount| f64::from(amount) * share);
-            history.report.sites.entry(site).or_default().counted_ns += time_ns.ceil() as Time;
-            estimates.add_unmatched(site, calls, time_ns, |settled| settle(&mut history.report, groups, settled));
+            let [calls, time_ns] = [calls, time_ns].map(f64::from);
+            history.report.sites.entry(site).or_default().counted_ns += (time_ns * share).ceil() as Time;
+            estimates
+                .add_unmatched(site, calls, time_ns, share, |settled| settle(&mut history.report, groups, settled));
         }
     }
 }
@@ -261,7 +262,7 @@ fn add_to_estimates(BlameState { estimates, history, groups, .. }: &mut BlameSta
     let settle = |settled: Settled| settle(&mut history.report, groups, settled);
     if node.lacks_partner {
         estimates.pass_unmatched(call.entered..call.exited);
-        estimates.add_unmatched(call.site, calls * share, rest_ns * share, settle);
+        estimates.add_unmatched(call.site, calls, rest_ns, share, settle);
     } else {
         let wait = group.map(|group| (group, call.in_mpi(until - call.entered) as f64)).filter(|wait| wait.1 > 0.0);
         estimates.add_matched(call.site, calls, rest_ns, wait, settle);
@@ -428,7 +429,8 @@ impl<'a> Context<'a> {
         let mut group_index = None;
         if let Some(wait) = node.wait {
             // In a window, nothing is known of when the two were last synchronised before it.
-            let window = state.estimates.as_ref().and_then(|estimates| estimates.window_at(call.entered));
+            let window =
+                state.estimates.as_ref().and_then(|estimates| estimates.window_at(call.site, call.entered..until));
             let since = self.last_synchronised(state, call, wait, all_to_all);
             let since = window.map_or(since, |(start, _)| since.max(start).min(call.entered));
             let (index, weight) = self.add_wait(state, call, wait, since, selected_ns, window.map(|(_, scale)| scale));

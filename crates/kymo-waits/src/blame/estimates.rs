@@ -17,6 +17,8 @@ const ENOUGH_CALLS: u32 = 256;
 const MOST_DEVIATIONS: f64 = 2.0;
 /// A window's one slowest call counts as at most this many times as slow as any in the windows before.
 const MOST_OUTLIER_FACTOR: f64 = 4.0;
+/// What is kept of the longest wait at each settling. A kind that only every fifth window has is still believed.
+const KEPT_OF_LONGEST_WAIT: f64 = 0.75;
 
 /// What some unmatched calls of one site come to.
 pub struct Settled<'a> {
@@ -32,6 +34,8 @@ struct SiteEstimate {
     /// The unmatched calls that are still to be settled.
     open_calls: f64,
     open_ns: f64,
+    /// The time of the last run of unmatched calls, whether or not it is selected or settled.
+    stretch_ns: f64,
     /// The matched calls since the last of those.
     later_calls: u32,
     /// Of recent matched calls: their number, their time less their waiting, and the squares of that.
@@ -41,8 +45,9 @@ struct SiteEstimate {
     /// The two longest such times since the last settling, and the longest before it, which fades.
     longest_ns: [f64; 2],
     earlier_longest_ns: f64,
-    /// Their waiting, by group.
+    /// Their waiting, by group, and the longest recent wait.
     waits_ns: Vec<(u32, f64)>,
+    longest_wait_ns: f64,
 }
 
 /// One thread's.
@@ -64,23 +69,32 @@ impl Estimates {
         self.unmatched.end = span.end;
     }
 
-    /// If `time` lies in a window: when that began, and how many times its own length it stands for.
-    pub fn window_at(&self, time: Time) -> Option<(Time, f64)> {
-        let gap_ns = self.unmatched.end - self.unmatched.start;
+    /// If `wait` lies in a window: when that began, and how many times its own length the wait stands for.
+    pub fn window_at(&self, site: SiteId, wait: std::ops::Range<Time>) -> Option<(Time, f64)> {
+        let (gap_ns, since_ns) = (self.unmatched.end - self.unmatched.start, wait.start - self.unmatched.end);
+        if since_ns >= gap_ns {
+            return None;
+        }
         // It is taken to be as long as the last one, until it proves longer. That one may have been a single call.
-        let length_ns = self.matched_ns.max(time - self.unmatched.end).max(1);
+        let by_length = gap_ns as f64 / self.matched_ns.max(since_ns).max(1) as f64;
+        let (estimate, wait_ns) = (self.sites.get(&site), (wait.end - wait.start).max(1) as f64);
+        // It cannot stand for more time than the site's calls took.
+        let others_ns = estimate.map_or(0.0, |it| (it.believed_ns(wait_ns) * by_length).min(it.stretch_ns));
         // The first call may have been recorded for being long, and then stands only for itself.
-        let scale = if self.has_matched_since { 1.0 + gap_ns as f64 / length_ns as f64 } else { 1.0 };
-        (time - self.unmatched.end < gap_ns).then_some((self.unmatched.end, scale))
+        let others = if self.has_matched_since { others_ns / wait_ns } else { 0.0 };
+        Some((self.unmatched.end, 1.0 + others))
     }
 
-    pub fn add_unmatched(&mut self, site: SiteId, calls: f64, time_ns: f64, settle: impl FnOnce(Settled)) {
+    /// `share` is the part of the calls that is selected.
+    pub fn add_unmatched(&mut self, site: SiteId, calls: f64, time_ns: f64, share: f64, settle: impl FnOnce(Settled)) {
         let estimate = self.sites.entry(site).or_default();
         if estimate.later_calls > 0 {
             estimate.settle(site, settle);
+            estimate.stretch_ns = 0.0;
         }
-        estimate.open_calls += calls;
-        estimate.open_ns += time_ns;
+        estimate.open_calls += calls * share;
+        estimate.open_ns += time_ns * share;
+        estimate.stretch_ns += time_ns;
     }
 
     /// `calls` is 0 for a run of polls. `wait` has the index of its group, and its length.
@@ -103,7 +117,9 @@ impl Estimates {
         estimate.own_ns2 += own_ns * own_ns * calls;
         let [longest, second] = estimate.longest_ns;
         estimate.longest_ns = [longest.max(own_ns * calls), second.max(longest.min(own_ns * calls))];
-        if let Some((group, wait_ns)) = wait {
+        if let Some((group, whole_ns)) = wait {
+            let wait_ns = estimate.believed_ns(whole_ns);
+            estimate.longest_wait_ns = estimate.longest_wait_ns.max(whole_ns);
             match estimate.waits_ns.iter_mut().find(|known| known.0 == group) {
                 Some(known) => known.1 += wait_ns,
                 None => estimate.waits_ns.push((group, wait_ns)),
@@ -122,6 +138,12 @@ impl Estimates {
 }
 
 impl SiteEstimate {
+    /// How much of a wait is taken to be typical. One whose partner lost its core would otherwise decide the causes of
+    /// a whole stretch. Long waits that come again are believed.
+    fn believed_ns(&self, wait_ns: f64) -> f64 {
+        if self.longest_wait_ns > 0.0 { wait_ns.min(self.longest_wait_ns * MOST_OUTLIER_FACTOR) } else { wait_ns }
+    }
+
     /// A window may have only some tens of calls. One that lost its core would pass for what all calls take, and hide
     /// their waiting. Slow calls that come again are believed.
     fn limit_outlier(&mut self) {
@@ -151,6 +173,7 @@ impl SiteEstimate {
         let kept = KEPT_SHARE.max(KEPT_CALLS / self.calls.max(KEPT_CALLS));
         (self.calls, self.own_ns, self.own_ns2, self.later_calls) =
             (self.calls * kept, self.own_ns * kept, self.own_ns2 * kept, 0);
+        self.longest_wait_ns *= KEPT_OF_LONGEST_WAIT;
         // Causes change with the program's phases, so earlier ones fade whatever their number.
         self.waits_ns.retain(|wait| wait.1 >= waited_ns * KEPT_SHARE * KEPT_SHARE);
         let kept = if waited_ns > 1.0 { KEPT_SHARE } else { 1.0 };
