@@ -150,7 +150,7 @@ fn begin_image(
     is_descendant: bool,
 ) -> Option<&'static Image> {
     let program = PROGRAM.get()?;
-    let image = Image::create(launch_directory, settings, clock, program.host, fork_depth)?;
+    let image = Image::create(launch_directory, settings, clock, program, fork_depth)?;
     let mut status = [0; 1024];
     // `thread-self`, since QEMU makes up what `/proc/self/stat` says. This is the process's first thread, so the two
     // agree.

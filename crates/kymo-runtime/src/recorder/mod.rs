@@ -68,6 +68,8 @@ static INHERITED_IMAGE: AtomicRef<Image> = AtomicRef::new();
 
 pub struct Image {
     pub pid: u32,
+    /// As the launcher's environment tells it.
+    pub rank: Option<u32>,
     /// How many forks lie between the last exec and this image. Above 0, statics hold what the parent left in them.
     pub fork_depth: u32,
     pub launch_directory: &'static CStr,
@@ -117,14 +119,14 @@ impl Image {
         launch_directory: &'static CStr,
         settings: Settings,
         clock: &'static Clock,
-        host: &[u8],
+        program: &kymo_format::fact::Start,
         fork_depth: u32,
     ) -> Option<&'static Self> {
         let (pid, tick) = (os::pid(), clock.cycles());
         let path = |extension| {
             let mut path = CStrBuffer::<PATH_BYTES>::new();
             path.push(launch_directory.to_bytes()).push(b"/");
-            for &byte in host {
+            for &byte in program.host {
                 path.push(&[if byte.is_ascii_graphic() && byte != b'/' { byte } else { b'_' }]);
             }
             memory::leak_c_str(path.format(format_args!(".{pid}.{tick:x}.{extension}")).as_c_str())
@@ -132,6 +134,7 @@ impl Image {
         let stream = path(STREAM_EXTENSION)?;
         memory::leak(Self {
             pid,
+            rank: program.rank,
             fork_depth,
             launch_directory,
             settings,

@@ -28,7 +28,7 @@ fn image() -> &'static Image {
         let directory = tempfile::tempdir().unwrap();
         let path = CString::new(directory.path().as_os_str().as_encoded_bytes()).unwrap();
         let clock = Box::leak(Box::new(Clock::best()));
-        Image::create(Box::leak(path.into_boxed_c_str()), FromZeros::new_zeroed(), clock, b"host", 0).unwrap()
+        Image::create(Box::leak(path.into_boxed_c_str()), FromZeros::new_zeroed(), clock, &<_>::default(), 0).unwrap()
     })
 }
 

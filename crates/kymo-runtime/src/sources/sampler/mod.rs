@@ -2,6 +2,7 @@
 //!
 //! `signals` chooses the signal, and shares it with the program.
 
+mod detuning;
 mod handler;
 mod thread;
 mod trigger;
@@ -44,7 +45,7 @@ impl Source for Sampler {
     }
 
     fn start_thread(&self, image: &'static Image, new: ThreadInfo) {
-        if let Some(thread) = thread::start(new) {
+        if let Some(thread) = thread::start(new, image.rank) {
             thread.trigger.arm(image);
         }
     }

@@ -6,6 +6,7 @@ use kymo_format::chunk::MetricId;
 use kymo_format::sample;
 use zerocopy::FromZeros;
 
+use super::detuning::Detuning;
 use super::trigger::Trigger;
 use crate::os::stack::StackBounds;
 use crate::recorder::chunk_writer::ChunkWriter;
@@ -46,11 +47,11 @@ pub struct Pace {
     pub retry_tick: u64,
 }
 
-pub fn start(new: ThreadInfo) -> Option<&'static SampledThread> {
+pub fn start(new: ThreadInfo, rank: Option<u32>) -> Option<&'static SampledThread> {
     SAMPLED_THREAD.start(|thread| {
         thread.chunks.start_samples(new.number, MetricId::USER_CPU);
         thread.own_stack.set(new.stack);
-        thread.trigger.prepare()?;
+        thread.trigger.prepare(Detuning::new(rank.unwrap_or(0), new.number))?;
         thread.sampling.with(|sampling| sampling.pace = Pace::default())
     })
 }

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 use zerocopy::FromZeros;
 
+use super::detuning::Detuning;
 use crate::arch::PAGE_BYTES;
 use crate::os::pool::Pool;
 use crate::os::{self, AtomicTid, Tid, descriptors, memory, perf};
@@ -100,8 +101,9 @@ struct TimerProgress {
 #[derive(FromZeros)]
 pub struct Trigger {
     state: Cell<State>,
-    /// What it was started with; 0 for a rate of 0.
-    period_ns: Cell<u64>,
+    /// The process's period when it was started; 0 for a rate of 0.
+    nominal_period_ns: Cell<u64>,
+    detuning: Cell<Detuning>,
     /// The CPU time since the last signal that found the process recording.
     paused_ns: Cell<u64>,
     target: Cell<Option<&'static SignalTarget>>,
@@ -146,10 +148,12 @@ impl SignalTarget {
 
 impl Trigger {
     /// Before a thread first arms it. `None` without memory.
-    pub fn prepare(&self) -> Option<()> {
+    pub fn prepare(&self, detuning: Detuning) -> Option<()> {
+        self.detuning.set(detuning);
         self.target.set(Some(self.target.get().or_else(|| TARGETS.take())?));
         Some(())
     }
+
     /// The first period is random: otherwise a thread shorter than a period would never be sampled.
     pub fn arm(&self, image: &Image) {
         let Some((signal, target)) = signals::sampling_signal().zip(self.target.get()) else { return };
@@ -160,8 +164,8 @@ impl Trigger {
             // Before the rate is read, so that either it is the new one or the helper finds this thread.
             target.tid.store(Some(Tid::current()), Relaxed);
             fence(SeqCst);
-            let period_ns = steering::sampling_period_ns();
-            self.period_ns.set(period_ns);
+            self.nominal_period_ns.set(steering::sampling_period_ns());
+            let period_ns = self.period_ns();
             if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
                 let may_be_brief = threads::recent_cpu_ns().is_some_and(|cpu_ns| cpu_ns < period_ns);
                 let is_perf_due = PERF.load(Relaxed) == READY && !may_be_brief;
@@ -182,13 +186,13 @@ impl Trigger {
     }
 
     pub fn period_ns(&self) -> u64 {
-        self.period_ns.get()
+        self.detuning.get().apply(self.nominal_period_ns.get())
     }
 
     /// In the handler: starts over if the rate has changed.
     pub fn follow_rate(&self, image: &Image) {
         let is_armed = self.target.get().is_some_and(|target| target.tid.load(Relaxed).is_some());
-        if is_armed && self.period_ns.get() != steering::sampling_period_ns() {
+        if is_armed && self.nominal_period_ns.get() != steering::sampling_period_ns() {
             self.disarm();
             self.arm(image);
         }
