@@ -45,12 +45,13 @@ fn timed_a_late_phase_keeps_its_seconds_its_waits_and_its_straggler() {
     }
 
     let waits = profile.table("waits").with("rank", 1).with("call", "MPI_Waitall");
-    let surplus_s = truth[0]["uneven_act"].as_f64().unwrap() - truth[1]["uneven_act"].as_f64().unwrap();
+    // Not the difference of the two ranks' work: a rank that is interrupted waits that much less.
+    let waited_s = truth[1]["uneven_wait"].as_f64().unwrap();
     // The act's seconds include its looks at the clock, whose share depends on the processor.
     let [own_s, clock_s] = ["uneven_act", "seconds_on"].map(|it| waits.with("cause_function", it).sum("wait_s"));
-    assert_near(own_s + clock_s, surplus_s, 0.1, &waits);
+    assert_near(own_s + clock_s, waited_s, 0.1, &waits);
     let act = functions.with("function", "uneven_act");
-    assert_near(own_s, surplus_s * act.sum("self_s") / act.sum("total_s"), 0.15, &waits);
+    assert_near(own_s, waited_s * act.sum("self_s") / act.sum("total_s"), 0.15, &waits);
     assert_eq!(waits.with("estimated", false).rows, [], "{waits}");
     let calls = profile.table_with("mpi", &["--rank", "1"]).with("call", "MPI_Waitall").with("estimated", true);
     assert_near(calls.only().number("time_s"), truth[1]["MPI_Waitall"].as_f64().unwrap(), 0.1, &calls);
@@ -63,6 +64,16 @@ fn timed_a_late_phase_keeps_its_seconds_its_waits_and_its_straggler() {
     let sparse = scratch.kymo().args(["sql", EXPERIMENT, query, "--format", "json"]).succeed();
     let sparse_s = serde_json::from_str::<Value>(&sparse.stdout).unwrap()[0]["seconds"].as_f64();
     assert!(sparse_s > truth[0]["uneven_act"].as_f64(), "{sparse}");
+}
+
+#[test]
+fn timed_two_ranks_are_sampled_at_different_periods_so_that_they_cannot_stay_in_step() {
+    let scratch = Scratch::new();
+    record_two_acts(&scratch, &["--rate", "500"]);
+    let query = "select min(weight_s) as period_s from samples where thread = 0 group by rank order by rank";
+    let periods = scratch.kymo().args(["sql", EXPERIMENT, query, "--format", "json"]).succeed();
+    let period_s = |rank: usize| serde_json::from_str::<Value>(&periods.stdout).unwrap()[rank]["period_s"].as_f64();
+    assert_eq!([period_s(0), period_s(1)], [Some(0.002), Some(0.001969443)], "{periods}");
 }
 
 #[test]

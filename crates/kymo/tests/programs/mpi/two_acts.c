@@ -1,5 +1,6 @@
 /* two_acts STEPS STEPS: two ranks exchange a message each step. In the second act rank 0 has ten times the work.
-   Each rank prints the seconds that it spent in either act's work, and in waiting. */
+   Each rank prints the seconds that it spent in either act's work and in MPI_Waitall, and how long in the second act it
+   waited there for a message that was not yet sent. */
 #include <mpi.h>
 
 #include "../burn.h"
@@ -19,7 +20,7 @@ FRAME double uneven_act(int rank) { work_for(rank == 0 ? STEP_S : STEP_S / 10); 
 int main(int argc, char **argv) {
     CHECK(argc == 3);
     int rank, even_steps = atoi(argv[1]), steps = even_steps + atoi(argv[2]);
-    double even_s = 0, uneven_s = 0, waitall_s = 0, sent = 0, received;
+    double even_s = 0, uneven_s = 0, waitall_s = 0, uneven_wait_s = 0, sent, received;
     MPI_Request requests[2];
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -30,11 +31,14 @@ int main(int argc, char **argv) {
         else
             uneven_s += uneven_act(rank);
         MPI_Irecv(&received, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, requests);
+        sent = seconds_on(CLOCK_MONOTONIC);
         MPI_Isend(&sent, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, requests + 1);
         double before = seconds_on(CLOCK_MONOTONIC);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
         waitall_s += seconds_on(CLOCK_MONOTONIC) - before;
+        if (step >= even_steps && received > before) uneven_wait_s += received - before;
     }
-    printf("{\"rank\": %d, \"even_act\": %f, \"uneven_act\": %f, \"MPI_Waitall\": %f}\n", rank, even_s, uneven_s, waitall_s);
+    printf("{\"rank\": %d, \"even_act\": %f, \"uneven_act\": %f, \"MPI_Waitall\": %f, \"uneven_wait\": %f}\n", rank,
+           even_s, uneven_s, waitall_s, uneven_wait_s);
     MPI_Finalize();
 }
