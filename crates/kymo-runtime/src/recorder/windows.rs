@@ -16,7 +16,7 @@
 /// The budget of this much time is allowed at once, so that a short run is recorded whole.
 const ADVANCE_US: f64 = 80_000.0;
 /// However small the budget, that is enough for some thousand events.
-const LEAST_FIRST_CREDIT_US: f64 = 500.0;
+const LEAST_FIRST_CREDIT_US: f64 = 250.0;
 /// Credit is saved over at most this long, for programs whose events come in bursts.
 const SAVING_US: f64 = 400_000.0;
 /// Windows take this part of the budget, and less as the run lengthens.
