@@ -2,7 +2,7 @@
 
 use kymo_analysis::{Analysis, By, Options, Selection, TableKind};
 use kymo_format::counts::ANY_THREAD;
-use kymo_format::fact::{Cost, Exec, Name, Start};
+use kymo_format::fact::{Cost, Exec, Name, Start, ThreadCost};
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, ticks};
 use tempfile::TempDir;
 
@@ -64,6 +64,16 @@ fn each_row_has_its_own_starts_the_launchs_load_and_the_cost_of_the_fork_that_le
     assert_eq!(whole.overview(1).overhead_s, 4.3125);
     assert_eq!(rows(&whole, By::Thread, "overhead_s"), ["0.0"; 4]);
     assert_eq!(rows(&open(&directory, Some(2.0)), By::Job, "command overhead_s"), ["sh 0.21875"]);
+}
+
+#[test]
+fn storing_a_chunk_counts_once_though_both_its_thread_and_kymos_spend_the_time() {
+    for (own_threads_s, overhead_s) in [(0.75, "0.75"), (0.25, "0.5")] {
+        let storing = ThreadCost { thread: 0, hook_ticks: 0, storing_ticks: ticks(0.5) };
+        let mut app = image(7, "app", false, 0.0);
+        app.fact(storing).fact(cost(0.0, 0.0, own_threads_s)).exit(8.0, 4.0, 0.0);
+        assert_eq!(rows(&open(&experiment(&[&app]), None), By::Job, "overhead_s"), [overhead_s]);
+    }
 }
 
 #[test]

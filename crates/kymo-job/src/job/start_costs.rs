@@ -17,7 +17,10 @@ pub fn of_images(images: &[Recorded]) -> Vec<f64> {
     let seconds = |image: &Recorded| {
         let loads_ns = loads_ns.get(&image.launch).filter(|_| !image.identity.forked);
         let load_ns = loads_ns.map_or(0, |loads_ns| loads_ns[(loads_ns.len() - 1) / 2]);
-        (load_ns as f64 + image.cost.starts_ns as f64 + image.cost.own_threads_ns as f64) / 1e9
+        // A thread that stores a chunk times its wait for kymo's file thread, whose CPU time must not count again.
+        let storing_s: f64 = image.thread_costs.values().map(|it| image.timeline.duration_s(it.storing_ticks)).sum();
+        let own_threads_s = (image.cost.own_threads_ns as f64 / 1e9 - storing_s).max(0.0);
+        (load_ns as f64 + image.cost.starts_ns as f64) / 1e9 + own_threads_s
     };
     images.iter().map(seconds).collect()
 }
