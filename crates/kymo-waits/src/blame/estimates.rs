@@ -15,7 +15,7 @@ const KEPT_CALLS: f64 = 32.0;
 const ENOUGH_CALLS: u32 = 256;
 /// Time beyond what calls take anyway is put down to chance within this many standard errors.
 const MOST_DEVIATIONS: f64 = 2.0;
-/// A window's one slowest call counts as at most this many times as slow as any in the windows before.
+/// A lone slow call or long wait counts as at most this many times the longest recent one.
 const MOST_OUTLIER_FACTOR: f64 = 4.0;
 /// What is kept of the longest wait at each settling. A kind that only every fifth window has is still believed.
 const KEPT_OF_LONGEST_WAIT: f64 = 0.75;
