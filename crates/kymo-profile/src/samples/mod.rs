@@ -1,6 +1,7 @@
 //! The job's samples, by metric and by call stack as the user thinks of it.
 
 mod mpi_calls;
+mod naming;
 mod openmp_frames;
 mod own_code;
 mod scaffolding;
@@ -12,6 +13,7 @@ use kymo_job::{
     By, Code, FunctionId, Instruction, Job, Leaf, Location, Metric, Node, PathTree, Place, Process, ThreadNumber,
 };
 pub use mpi_calls::{MpiCalls, is_mpi_call};
+use naming::{InOpenMp, SampleNamer};
 pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
 pub use own_code::KYMO;
 use rustc_hash::FxHashMap;
@@ -27,16 +29,6 @@ struct Weight {
     /// In the metric's unit.
     amount: u64,
     in_openmp: InOpenMp,
-}
-
-/// What a stack shows of OpenMP.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum InOpenMp {
-    #[default]
-    No,
-    /// It passes through the runtime, and no body is seen.
-    Runtime,
-    Body,
 }
 
 /// The metrics that the job's processes declared.
@@ -96,56 +88,20 @@ impl MergedStacks {
     }
 
     pub fn name(self, code: &mut Code, calls: &MpiCalls, internals: bool) -> Profile {
-        let incomplete = code.sourceless("[incomplete]", None);
+        let namer = SampleNamer::new(code, calls, internals);
         let mut tree = PathTree::default();
-        let wait = code.sourceless(openmp_frames::WAIT, None);
-        let kymo = code.sourceless(KYMO, None);
         let mut named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)> = FxHashMap::default();
         let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
             let (stack, in_openmp) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
-                let joined = (self.openers.upwards(openers).map(|opener| self.tree.path(opener)))
-                    .fold(self.tree.path(weight.stack), |inner, opener| openmp_frames::join(opener, inner, code));
-                let is_offloading =
-                    |at| code.locations(at).iter().any(|&it| openmp_frames::is_offloading(code.name(it)));
-                let in_openmp = match joined.iter().position(|&at| is_in_openmp_runtime(code, at)) {
-                    Some(entry) if is_offloading(joined[entry]) => InOpenMp::No,
-                    Some(entry) if joined[entry..].iter().any(|&at| code.is_outlined(at)) => InOpenMp::Body,
-                    Some(_) => InOpenMp::Runtime,
-                    // The runtime is linked statically.
-                    None if joined.iter().any(|&at| is_offloading(at)) => InOpenMp::No,
-                    None if joined.iter().any(|&at| code.is_outlined(at)) => InOpenMp::Body,
-                    None => InOpenMp::No,
-                };
-                let before_kymo = own_code::program_part(&joined, calls, code);
-                let joined = before_kymo.unwrap_or(&joined);
-                let joined = if internals { joined } else { calls.down_to_wrapper(joined) };
-                let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
-                let frames: Vec<&[Location]> = match internals {
-                    true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
-                    false => folded.iter().map(Vec::as_slice).collect(),
-                };
-                let mut stack = match reached_root {
-                    true => scaffolding::strip(&frames, code),
-                    false => [incomplete].into_iter().chain(frames.concat()).collect(),
-                };
-                if stack.is_empty() && before_kymo.is_none() {
-                    stack.extend(code.locations(Instruction::Unknown));
-                }
-                stack.extend(calls.in_wrapper(joined));
-                if !internals {
-                    calls.fold(&mut stack);
-                }
-                if before_kymo.is_some() {
-                    // A hook that the OpenMP runtime calls in a wait is no part of that wait.
-                    stack.pop_if(|last| *last == wait);
-                    stack.push(kymo);
-                }
+                let openers = self.openers.upwards(openers).map(|opener| self.tree.path(opener));
+                let (stack, in_openmp) = namer.name(self.tree.path(weight.stack), reached_root, openers);
                 (tree.insert(stack), in_openmp)
             });
             Weight { stack, in_openmp, ..weight }
         };
         let weights = self.weights.into_iter().map(name).collect();
-        Profile { tree, weights, kymo: Some(kymo), metrics: self.metrics, raw: self.tree, openers: self.openers, named }
+        let kymo = Some(namer.kymo);
+        Profile { tree, weights, kymo, metrics: self.metrics, raw: self.tree, openers: self.openers, named }
     }
 }
 
