@@ -18,6 +18,7 @@ pub const BINDING_RELOCATIONS: [u32; 2] = [1025, 1026];
 /// `R_AARCH64_ABS64`, for an address among the data.
 pub const ADDRESS_RELOCATION: u32 = 257;
 pub const STUB_BYTES: usize = 12;
+pub const FORWARDING_STUB_BYTES: usize = 20;
 
 /// DWARF's register numbers.
 pub mod register {
@@ -227,21 +228,23 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
-/// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
+/// The body of a naked `f(a, b, c, _, e)` that calls `$chooser(a, b, c, return_address, e)`, and goes on as the function
+/// whose address that returns, with the first three.
 macro_rules! jump_to_chosen_function {
     ($chooser:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
             "hint #34",
-            "stp x29, x30, [sp, -32]!",
-            ".cfi_def_cfa_offset 32; .cfi_offset x29, -32; .cfi_offset x30, -24",
+            "stp x29, x30, [sp, -48]!",
+            ".cfi_def_cfa_offset 48; .cfi_offset x29, -48; .cfi_offset x30, -40",
             "mov x29, sp",
-            "stp x0, x1, [sp, 16]",
+            "stp x0, x1, [sp, 16]; str x2, [sp, 32]",
+            "mov x3, x30",
             "bl {}",
             // A jump through x16 may land on `bti c`.
             "mov x16, x0",
-            "ldp x0, x1, [sp, 16]",
-            "ldp x29, x30, [sp], 32",
+            "ldp x0, x1, [sp, 16]; ldr x2, [sp, 32]",
+            "ldp x29, x30, [sp], 48",
             ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
             "br x16",
             ".cfi_endproc",
@@ -294,6 +297,28 @@ macro_rules! numbered_stubs {
             ".cfi_endproc",
             count = const $count,
             target = sym $target,
+        )
+    };
+}
+
+/// The body of a naked function that is `$count` functions `f(a, b, c, d)`, [`FORWARDING_STUB_BYTES`] apart. Each has a
+/// pair of words in `$table`, `e` and `target`, and goes on as `target(a, b, c, d, e)`.
+macro_rules! forwarding_stubs {
+    ($count:expr, $table:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Lpair_offset, 0",
+            ".rept {count}",
+            "hint #34",
+            "adrp x16, {table} + .Lpair_offset",
+            "add x16, x16, :lo12:{table} + .Lpair_offset",
+            "ldp x4, x16, [x16]",
+            "br x16",
+            ".set .Lpair_offset, .Lpair_offset + 16",
+            ".endr",
+            ".cfi_endproc",
+            count = const $count,
+            table = sym $table,
         )
     };
 }

@@ -98,15 +98,17 @@ macro_rules! jump_with_caller_registers {
     };
 }
 
-/// The body of a naked `f(a, b)` that calls `$chooser(a, b)`, and goes on as the function whose address that returns.
+/// The body of a naked `f(a, b, c, _, e)` that calls `$chooser(a, b, c, return_address, e)`, and goes on as the function
+/// whose address that returns, with the first three.
 macro_rules! jump_to_chosen_function {
     ($chooser:path) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
             "sub rsp, 24; .cfi_adjust_cfa_offset 24",
-            "mov [rsp], rdi; mov [rsp + 8], rsi",
+            "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+            "mov rcx, [rsp + 24]",
             "call {}",
-            "mov rdi, [rsp]; mov rsi, [rsp + 8]",
+            "mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
             "add rsp, 24; .cfi_adjust_cfa_offset -24",
             "jmp rax",
             ".cfi_endproc",
@@ -156,6 +158,27 @@ macro_rules! numbered_stubs {
             ".cfi_endproc",
             count = const $count,
             target = sym $target,
+        )
+    };
+}
+
+pub const FORWARDING_STUB_BYTES: usize = 13;
+
+/// The body of a naked function that is `$count` functions `f(a, b, c, d)`, [`FORWARDING_STUB_BYTES`] apart. Each has a
+/// pair of words in `$table`, `e` and `target`, and goes on as `target(a, b, c, d, e)`.
+macro_rules! forwarding_stubs {
+    ($count:expr, $table:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Lpair_offset, 0",
+            ".rept {count}",
+            "mov r8, [rip + {table} + .Lpair_offset]",
+            "jmp [rip + {table} + .Lpair_offset + 8]",
+            ".set .Lpair_offset, .Lpair_offset + 16",
+            ".endr",
+            ".cfi_endproc",
+            count = const $count,
+            table = sym $table,
         )
     };
 }

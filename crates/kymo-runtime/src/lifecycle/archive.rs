@@ -1,6 +1,7 @@
 //! Copies the user's binaries into the experiment while the job runs, so that a rebuild after a kill spoils nothing.
 
 use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 use kymo_format::layout::{self, ArchivePolicy, BinaryKey};
 use kymo_format::settings::Flag;
@@ -8,21 +9,56 @@ use rustix::fd::OwnedFd;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::os::file;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
-use crate::recorder::Image;
+use crate::os::{self, descriptors, file, stack};
+use crate::recorder::{self, Image};
 use crate::unwind::modules::{self, Module};
 
-/// `done` is the number of modules that earlier calls have handled.
-pub fn copy_new_modules(image: &Image, done: &mut usize) {
-    for module in modules::all().skip(*done) {
-        *done += 1;
-        let fact = module.fact();
-        let is_wanted = !fact.is_runtime && !image.settings.has(Flag::NO_ARCHIVE) && is_worth_keeping(module);
+/// How many modules have been copied or passed over. A forked child leaves those to its parent.
+static HANDLED: AtomicUsize = AtomicUsize::new(0);
+/// The id of the process, while one of its threads is copying. In a forked child it is therefore free.
+static COPYING_PID: AtomicU32 = AtomicU32::new(0);
+
+fn is_behind() -> bool {
+    HANDLED.load(SeqCst) < modules::count()
+}
+
+/// On the helper. It leaves the work to any other thread that is at it.
+pub fn copy_new_modules(image: &Image) {
+    if is_behind() && claim(image) {
+        copy_and_release(image);
+    }
+}
+
+/// On a thread of the program's, before it unloads a library or ends the image. After that a deleted file is gone, and
+/// any other may be rebuilt at once.
+pub fn finish_copies() {
+    while is_behind()
+        && let Some(image) = recorder::own_image()
+    {
+        let copy_if_free = || claim(image).then(|| descriptors::with_private_table(|_| copy_and_release(image)));
+        match stack::on_spare(copy_if_free) {
+            Some(None) => os::sleep_briefly(),
+            _ => return,
+        }
+    }
+}
+
+fn claim(image: &Image) -> bool {
+    COPYING_PID.swap(image.pid, SeqCst) != image.pid
+}
+
+fn copy_and_release(image: &Image) {
+    for module in modules::all().skip(HANDLED.load(SeqCst)) {
+        let is_wanted = !module.is_runtime()
+            && !image.settings.has(Flag::NO_ARCHIVE)
+            && (module.is_deleted || is_worth_keeping(module));
         if is_wanted || module.vdso_image().is_some() {
             let _ = copy(image, module);
         }
+        HANDLED.fetch_add(1, SeqCst);
     }
+    COPYING_PID.store(0, SeqCst);
 }
 
 fn is_worth_keeping(module: &Module) -> bool {
@@ -57,19 +93,7 @@ fn copy(image: &Image, module: &Module) -> Result<(), Errno> {
 }
 
 fn copy_file(module: &Module, target: &OwnedFd) -> Result<(), Errno> {
-    let (source, fact) = (file::open(module.path, OFlags::RDONLY)?, module.fact());
-    let check_same_build =
-        || match file::size_and_modified_ns(&rustix::fs::fstat(&source)?) == (fact.size, fact.modified_ns) {
-            true => Ok(()),
-            false => Err(Errno::STALE),
-        };
-    check_same_build()?;
-    let mut offset = 0;
-    while offset < fact.size {
-        let rest = (fact.size - offset) as usize;
-        if rustix::fs::sendfile(target, &source, Some(&mut offset), rest)? == 0 {
-            return Err(Errno::STALE);
-        }
-    }
-    check_same_build()
+    let (source, fact) = (module.open().ok_or(Errno::STALE)?, module.fact());
+    source.copy_to(target)?;
+    if source.is_unchanged(fact.size, fact.modified_ns) { Ok(()) } else { Err(Errno::STALE) }
 }

@@ -74,6 +74,7 @@ pub fn before_exec(image: &'static Image, path: &[u8], stopwatch: Stopwatch) {
 
 fn end_sources(image: &'static Image) {
     crate::sources::ALL.iter().for_each(|source| source.end_image(image));
+    super::archive::finish_copies();
 }
 
 fn finish(status: c_int) {

@@ -13,11 +13,11 @@
 //! gprof's hook, `__gmon_start__`, after relocation and before the constructors. Nothing here is safe in a signal
 //! handler.
 
-mod dlsym;
+pub mod dlsym;
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use kymo_format::layout;
 
@@ -36,8 +36,6 @@ const MAX_SYMBOLS: usize = 1536;
 #[unsafe(link_section = ".bss.tables")]
 static PROVIDERS: [AtomicU64; MAX_SYMBOLS] = [const { AtomicU64::new(0) }; MAX_SYMBOLS];
 static HAS_PROVIDERS: AtomicBool = AtomicBool::new(false);
-/// How many binaries were loaded with the program. They stay at the head of the loader's list.
-static INITIAL_BINARIES: AtomicUsize = AtomicUsize::new(0);
 /// The loader's count of loads, as of the last look.
 static SEEN_LOADS: AtomicU64 = AtomicU64::new(0);
 
@@ -137,7 +135,7 @@ fn own_wrappers() -> Option<&'static Wrappers<'static>> {
 
 /// Before any code of the program's runs.
 pub fn hide_missing() {
-    INITIAL_BINARIES.store(binary::count(), Relaxed);
+    binary::note_initial_count();
     SEEN_LOADS.store(binary::loads_so_far(), Relaxed);
     if let Some(program) = Binary::find(|_| true) {
         hide_programs_hook(&program);
@@ -147,10 +145,14 @@ pub fn hide_missing() {
         up_to_runtime += 1;
         is_runtime(binary)
     });
+    for_each_own_library(|library| hide_missing_in(library, up_to_runtime));
+}
+
+pub fn for_each_own_library(mut visit: impl FnMut(&Binary)) {
     // kymo's other libraries come before the runtime.
     Binary::find(|binary| {
         if is_runtime(binary) || layout::is_preloaded(binary.path().to_bytes()) {
-            hide_missing_in(binary, up_to_runtime);
+            visit(binary);
         }
         is_runtime(binary)
     });
@@ -192,20 +194,20 @@ fn hide_missing_in(library: &Binary, first_real: usize) {
     });
 }
 
-/// From the start-up code at `caller`, of any library.
-pub fn after_load(caller: u64) {
+/// From the start-up code at `caller`, of any library. The first time in each `dlopen`, it returns the position in the
+/// loader's list from which the binaries are new.
+pub fn after_load(caller: u64) -> Option<usize> {
     let loads = binary::loads_so_far();
     if loads == SEEN_LOADS.load(Relaxed) {
-        return;
+        return None;
     }
     // Loads that failed count too, so this may take in libraries that were seen before, which does no harm.
     let added = loads.saturating_sub(SEEN_LOADS.load(Relaxed)) as usize;
-    let (first_new, mut is_in_dlopen) =
-        (binary::count().saturating_sub(added).max(INITIAL_BINARIES.load(Relaxed)), false);
+    let (first_new, mut is_in_dlopen) = (binary::count().saturating_sub(added).max(binary::initial_count()), false);
     Binary::for_each_from(first_new, |binary| is_in_dlopen |= binary.addresses.contains(&caller));
     // Only inside `dlopen`, under the loader's lock, is it certain that no other thread is half way through relocating
     // a library.
-    let Some(wrappers) = own_wrappers().filter(|_| is_in_dlopen) else { return };
+    let wrappers = own_wrappers().filter(|_| is_in_dlopen)?;
     SEEN_LOADS.store(loads, Relaxed);
     find_providers(wrappers, first_new);
     if HAS_PROVIDERS.load(Relaxed) {
@@ -213,6 +215,7 @@ pub fn after_load(caller: u64) {
         show_those_now_global(wrappers);
         dlsym::intercept(first_new);
     }
+    Some(first_new)
 }
 
 fn find_providers(wrappers: &Wrappers, first_position: usize) {
@@ -274,7 +277,7 @@ pub fn after_unload() {
             // SAFETY: the lock keeps other threads out.
             unsafe { wrappers.table.toggle_hidden(visible.map(|(symbol, _)| symbol)) };
             unloaded().for_each(|(symbol, _)| set_provider(symbol, 0));
-            find_providers(wrappers, INITIAL_BINARIES.load(Relaxed));
+            find_providers(wrappers, binary::initial_count());
         }
     });
 }

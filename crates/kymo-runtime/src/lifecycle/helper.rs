@@ -113,7 +113,7 @@ extern "C" fn run(image: *mut c_void) -> c_int {
 
 /// Returns the status for the process to end with, if this is its last thread.
 fn poll_until_stopped(image: &'static Image) -> c_int {
-    let (mut archived, mut poller) = (0, control::ControlPoller::new(image));
+    let mut poller = control::ControlPoller::new(image);
     let mut interval_us = FIRST_INTERVAL_US;
     let mut due_us = image.clock.microseconds() + interval_us;
     while !MUST_STOP.load(SeqCst) {
@@ -121,7 +121,7 @@ fn poll_until_stopped(image: &'static Image) -> c_int {
         if !image.has_ended() {
             sleep_ns = poller.poll_if_due(image);
             sleep_ns = sources::ALL.iter().filter_map(|source| source.poll(image)).fold(sleep_ns, u64::min);
-            archive::copy_new_modules(image, &mut archived);
+            archive::copy_new_modules(image);
         }
         helper_wakeup::wait(sleep_ns.min(due_us.saturating_sub(image.clock.microseconds()).min(interval_us) * 1000));
         let now_us = image.clock.microseconds();
@@ -134,6 +134,7 @@ fn poll_until_stopped(image: &'static Image) -> c_int {
                 signals::reinstall_handlers();
                 if image.fork_depth == 0 && interval_us == FIRST_INTERVAL_US {
                     load_cost::measure(image);
+                    crate::unwind::file::held::hold_initial_libraries();
                 }
                 image.live.copy_private_slots(image);
                 if image.admits(recorder::room::Use::Totals) {

@@ -1,34 +1,16 @@
 //! The loading and unloading of libraries.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::start_cost::Stopwatch;
-use super::{exports, sanitizers};
+use super::{archive, deep_binding, exports, preparation};
+use crate::os::binary::Binary;
 use crate::recorder::state;
+use crate::unwind::file::held;
 use crate::unwind::modules;
-use crate::{os, sources};
+use crate::{os, recorder, sources};
 
 next_functions! {
     fn dlclose(*mut c_void) -> c_int;
-}
-
-static PREPARING_NS: AtomicU64 = AtomicU64::new(0);
-
-/// Runs before any library's constructor. If this library is not initialised first, the hook below gets here instead.
-pub fn prepare() {
-    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    if !IS_PREPARED.swap(true, Relaxed) {
-        sanitizers::start();
-        let stopwatch = Stopwatch::start();
-        exports::hide_missing();
-        PREPARING_NS.store(stopwatch.elapsed_ns(), Relaxed);
-    }
-}
-
-/// What [`prepare`] took, before there was an image to charge.
-pub fn preparing_ns() -> u64 {
-    PREPARING_NS.load(Relaxed)
 }
 
 /// Every library's start-up code calls gprof's hook, if it is defined, before that library's constructors.
@@ -40,17 +22,27 @@ unsafe extern "C" fn __gmon_start__() {
 
 extern "C" fn on_load(_: u64, _: u64, _: u64, _: u64, return_address: u64) {
     os::preserving_errno(|| {
-        prepare();
-        exports::after_load(return_address);
+        preparation::prepare();
+        if let Some(first_new) = exports::after_load(return_address).filter(|_| recorder::image().is_some()) {
+            Binary::for_each_from(first_new, held::hold);
+            deep_binding::redirect(first_new);
+        }
         sources::ALL.iter().for_each(|source| source.start_library(return_address));
     });
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    unload(|| call_next!(dlclose(library)))
+}
+
+/// Wraps a call of `dlclose`.
+pub fn unload(close: impl FnOnce() -> c_int) -> c_int {
     modules::begin_unloading();
-    let result = call_next!(dlclose(library));
+    let result = close();
     modules::end_unloading(state::invalidate_caches);
     exports::after_unload();
+    archive::finish_copies();
+    held::release_unloaded();
     result
 }

@@ -6,7 +6,8 @@
 //! | `environment` | The variables that make a child record too |
 //! | `thread_creation`, `threads` | The beginning and end of the program's threads |
 //! | `start_cost`, `load_cost` | Measuring what all of those take |
-//! | `libraries`, `exports`, `sanitizers` | The loader: which of kymo's symbols the program sees |
+//! | `libraries`, `preparation`, `exports`, `sanitizers` | The loader: which of kymo's symbols the program sees |
+//! | `deep_binding`, `namespaces` | Libraries that the loader binds past kymo's symbols |
 //! | `helper`, `credentials` | kymo's own threads, and the calls that they would disturb |
 //! | `control`, `relay`, `archive` | What the helper does: requests from `kymo ctl`, and copies of binaries |
 
@@ -14,6 +15,7 @@ mod archive;
 mod children;
 mod control;
 mod credentials;
+mod deep_binding;
 mod environment;
 mod exec;
 mod exit;
@@ -22,6 +24,8 @@ mod fork;
 mod helper;
 mod libraries;
 mod load_cost;
+mod namespaces;
+mod preparation;
 mod relay;
 mod sanitizers;
 mod start;

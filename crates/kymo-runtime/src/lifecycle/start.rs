@@ -11,7 +11,7 @@ use kymo_format::stat_line::StatLine;
 
 use super::environment::{self, Environment};
 use super::start_cost::Stopwatch;
-use super::{children, control, exec, exit, fork, helper, libraries, load_cost, sanitizers, threads};
+use super::{children, control, exec, exit, fork, helper, load_cost, preparation, sanitizers, threads};
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::{self, file, memory};
 use crate::recorder::facts::{self, FactBatch};
@@ -55,7 +55,7 @@ unsafe fn start_once(arguments: Environment, entries: Environment) {
 /// # Safety
 /// As for [`start_once`].
 unsafe fn start(arguments: Environment, entries: Environment) -> Option<()> {
-    libraries::prepare();
+    preparation::prepare();
     let stopwatch = Stopwatch::start();
     if !sanitizers::allow_recording() {
         return None;
@@ -101,7 +101,7 @@ unsafe fn start(arguments: Environment, entries: Environment) -> Option<()> {
             Some(in_forked_child),
         )
     };
-    image.cost.starts_ns.fetch_add(libraries::preparing_ns(), SeqCst);
+    image.cost.starts_ns.fetch_add(preparation::preparing_ns(), SeqCst);
     stopwatch.charge(image);
     Some(())
 }

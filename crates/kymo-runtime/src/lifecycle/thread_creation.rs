@@ -1,7 +1,7 @@
 //! Wraps the calls that make threads, so that each starts by telling the sources.
 
 use core::cell::Cell;
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 
 use libc::{pthread_attr_t, pthread_t};
 
@@ -51,6 +51,36 @@ unsafe extern "C" fn thrd_create(thread: *mut pthread_t, routine: Option<Routine
         argument,
         |routine, argument| call_next!(thrd_create(thread, routine, argument) else THRD_ERROR),
     )
+}
+
+/// The wrapper of `name` in another copy of the C library, for [`crate::os::forwarding`].
+pub fn forwarding_wrapper(name: &CStr) -> Option<*const ()> {
+    type Thread = *mut pthread_t;
+    unsafe extern "C" fn pthread_create(
+        thread: Thread,
+        attributes: *const pthread_attr_t,
+        routine: Option<Routine>,
+        argument: *mut c_void,
+        real: unsafe extern "C" fn(Thread, *const pthread_attr_t, Option<Routine>, *mut c_void) -> c_int,
+    ) -> c_int {
+        // SAFETY: the program's own arguments, or those that stand for them.
+        unsafe { create(attributes.as_ref(), routine, argument, |run, request| real(thread, attributes, run, request)) }
+    }
+    unsafe extern "C" fn thrd_create(
+        thread: Thread,
+        routine: Option<Routine>,
+        argument: *mut c_void,
+        _: usize,
+        real: unsafe extern "C" fn(Thread, Option<Routine>, *mut c_void) -> c_int,
+    ) -> c_int {
+        // SAFETY: as above.
+        create(None, routine, argument, |run, request| unsafe { real(thread, run, request) })
+    }
+    match name.to_bytes() {
+        b"pthread_create" => Some(pthread_create as *const ()),
+        b"thrd_create" => Some(thrd_create as *const ()),
+        _ => None,
+    }
 }
 
 fn create(

@@ -1,6 +1,6 @@
 //! The start and end of a thread. Not safe in a signal handler.
 
-use core::ffi::c_void;
+use core::ffi::{c_int, c_void};
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -15,10 +15,15 @@ use crate::{regions, signals, sources};
 
 /// The C library calls destructors for at most this many rounds.
 const DESTRUCTOR_ROUNDS: usize = 4;
+/// The values of later keys need memory from `malloc`.
+const LAST_INLINE_KEY: u32 = 31;
 /// Covers the thread descriptor, which lies at the top of a thread's stack.
 const STACK_MARGIN_BYTES: u64 = 8 << 10;
 /// With no limit on the first thread's stack, other mappings are still much further away than this.
 const MAX_FIRST_STACK_BYTES: u64 = 1 << 32;
+
+pub type CreateKey = unsafe extern "C" fn(*mut u32, Option<unsafe extern "C" fn(*mut c_void)>) -> c_int;
+pub type DeleteKey = unsafe extern "C" fn(u32) -> c_int;
 
 /// Its destructor runs however a thread ends: by return, `pthread_exit` or cancellation.
 static END_KEY: AtomicU32 = AtomicU32::new(u32::MAX);
@@ -30,9 +35,8 @@ unsafe extern "C" {
 }
 
 pub fn prepare() {
-    let mut key = 0;
-    // SAFETY: `key` is valid for writing, and the destructor stays loaded.
-    if unsafe { libc::pthread_key_create(&mut key, Some(on_thread_end)) } == 0 {
+    // SAFETY: they are the C library's.
+    if let Some(key) = unsafe { create_end_key(libc::pthread_key_create, libc::pthread_key_delete) } {
         END_KEY.store(key, Relaxed);
     }
     IS_FIRST_THREAD.set(true);
@@ -41,6 +45,38 @@ pub fn prepare() {
         start(image, ThreadInfo { number: recorder::threads::next_number(), stack: StackBounds::UNKNOWN });
     };
     recorder::threads::set_adoption(&ADOPT);
+}
+
+/// Copies of the C library that `dlmopen` loads number their keys apart, and all keep their values in one array of each
+/// thread's. So kymo takes the last key of that array, which a copy is least likely to give out.
+///
+/// # Safety
+/// The two must be `pthread_key_create` and `pthread_key_delete` of one C library.
+unsafe fn create_end_key(create: CreateKey, delete: DeleteKey) -> Option<u32> {
+    let (mut key, mut lower_keys) = (0, 0u32);
+    // SAFETY: `key` is valid for writing, the destructor stays loaded, and only keys made here are deleted.
+    unsafe {
+        while create(&mut key, Some(on_thread_end)) == 0 && key < LAST_INLINE_KEY {
+            lower_keys |= 1 << key;
+        }
+        (0..LAST_INLINE_KEY).filter(|key| lower_keys >> key & 1 != 0).for_each(|key| _ = delete(key));
+    }
+    (key >= LAST_INLINE_KEY).then_some(key)
+}
+
+/// Has another copy of the C library tell of the ends of the threads that it makes, unless it does already. False if it
+/// cannot.
+///
+/// # Safety
+/// As for [`create_end_key`].
+pub unsafe fn share_end_key(create: CreateKey, delete: DeleteKey) -> bool {
+    // SAFETY: the caller's promise.
+    let key = (END_KEY.load(Relaxed) == LAST_INLINE_KEY).then(|| unsafe { create_end_key(create, delete) }).flatten();
+    if let Some(surplus) = key.filter(|&key| key != LAST_INLINE_KEY) {
+        // SAFETY: it was just made.
+        unsafe { delete(surplus) };
+    }
+    key.is_some()
 }
 
 pub fn start_first(image: &'static Image) {

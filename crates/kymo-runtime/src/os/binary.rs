@@ -1,13 +1,14 @@
 //! A loaded binary's dynamic section. Reading it takes no lock that `dlopen` holds while constructors run, but is not
 //! safe in a signal handler.
 
+pub mod link_map;
 mod patching;
 pub mod symbol_table;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rustix::mm::{MprotectFlags, mprotect};
 
@@ -23,6 +24,8 @@ const DT_STRSZ: u64 = 10;
 const DT_JMPREL: u64 = 23;
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
 const STB_WEAK: u8 = 2;
+
+static INITIAL_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 #[repr(C)]
 struct Relocation {
@@ -56,6 +59,11 @@ impl<'a> Reference<'a> {
 
     pub fn is_undefined(&self) -> bool {
         self.symbol.st_shndx == 0
+    }
+
+    /// Whether it is in the GOT or PLT, and not among the program's own data.
+    pub fn is_linkage(&self) -> bool {
+        self.kind != ADDRESS_RELOCATION
     }
 
     pub fn is_weak(&self) -> bool {
@@ -134,6 +142,16 @@ pub fn count() -> usize {
     count
 }
 
+/// Before any code of the program's runs.
+pub fn note_initial_count() {
+    INITIAL_COUNT.store(count(), Relaxed);
+}
+
+/// How many binaries were loaded with the program. They stay at the head of the loader's list, and are never unloaded.
+pub fn initial_count() -> usize {
+    INITIAL_COUNT.load(Relaxed)
+}
+
 impl Binary {
     /// Shows `visit` each binary from this position in the order of loading on.
     pub fn for_each_from(first: usize, mut visit: impl FnMut(&Self)) {
@@ -164,13 +182,17 @@ impl Binary {
     fn new(info: &libc::dl_phdr_info) -> Self {
         // SAFETY: the loader's own list.
         let segments = unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        Self::with_segments(segments, info.dlpi_addr, info.dlpi_name)
+    }
+
+    fn with_segments(segments: &[libc::Elf64_Phdr], bias: u64, path: *const c_char) -> Self {
         let of_kind = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
-        let start = |segment: &libc::Elf64_Phdr| segment.p_vaddr.wrapping_add(info.dlpi_addr);
+        let start = |segment: &libc::Elf64_Phdr| segment.p_vaddr.wrapping_add(bias);
         let end = of_kind(libc::PT_LOAD).map(|segment| start(segment) + segment.p_memsz).max();
         Self {
             addresses: of_kind(libc::PT_LOAD).map(start).min().unwrap_or(0)..end.unwrap_or(0),
-            path: info.dlpi_name,
-            bias: info.dlpi_addr,
+            path,
+            bias,
             segments,
             dynamic: of_kind(libc::PT_DYNAMIC).next().map_or(0, start) as _,
         }
@@ -219,7 +241,7 @@ impl Binary {
 
     /// Only the references in its GOT and PLT.
     pub fn linkage_references(&self) -> impl Iterator<Item = Reference<'_>> {
-        self.address_references().filter(|reference| reference.kind != ADDRESS_RELOCATION)
+        self.address_references().filter(Reference::is_linkage)
     }
 
     /// Sends this binary's calls of a function to `replacement`. Other binaries' calls are not affected.
@@ -276,6 +298,10 @@ impl Binary {
     pub fn relocated_places(&self) -> impl Iterator<Item = u64> {
         let tables = [self.table::<Relocation>(DT_RELA, DT_RELASZ), self.table(DT_JMPREL, DT_PLTRELSZ)];
         tables.into_iter().flatten().map(|relocation| relocation.place)
+    }
+
+    pub fn is_loader(&self) -> bool {
+        self.stem() == b"ld"
     }
 
     /// See [`stem`].

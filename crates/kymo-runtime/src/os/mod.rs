@@ -12,6 +12,7 @@ pub mod binary;
 pub mod descriptors;
 pub mod file;
 pub mod foreign_memory;
+pub mod forwarding;
 pub mod idle_helper;
 pub mod list;
 pub mod map;

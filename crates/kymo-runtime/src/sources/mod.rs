@@ -69,6 +69,12 @@ pub trait Source: Sync {
     /// Before the constructors of the library that has code at this address.
     fn start_library(&self, _code: u64) {}
 
+    /// For a library that is bound to a function `name` that no wrapper leads to, as after `dlmopen`: what it should call
+    /// instead. `real` gives that function's address. See [`crate::os::forwarding`].
+    fn replacement(&self, _name: &core::ffi::CStr, _real: &dyn Fn() -> Option<u64>) -> Option<u64> {
+        None
+    }
+
     /// Before a call that runs another program, in this process or in a child.
     fn before_running_program(&self) {}
 
@@ -114,6 +120,10 @@ pub fn while_running_program<T>(call: impl FnOnce() -> T) -> T {
     let result = call();
     ALL.iter().for_each(|source| source.after_running_program());
     result
+}
+
+pub fn replacement(name: &core::ffi::CStr, real: &dyn Fn() -> Option<u64>) -> Option<u64> {
+    ALL.iter().find_map(|source| source.replacement(name, real))
 }
 
 pub fn is_profiler_symbol(name: &[u8]) -> bool {

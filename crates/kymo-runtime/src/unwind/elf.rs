@@ -15,16 +15,19 @@ const ENTRY_CODE_BYTES: u64 = 128;
 
 #[derive(FromBytes)]
 #[repr(C)]
-struct FileHeader {
-    magic: u32,
+pub struct FileHeader {
+    pub magic: u32,
     _identity: [u32; 5],
     entry: u64,
     segments_offset: u64,
-    _sections_offset: u64,
+    pub sections_offset: u64,
     _flags: u32,
     _header_bytes: u16,
     segment_bytes: u16,
     segments: u16,
+    _section_bytes: u16,
+    pub sections: u16,
+    pub names_section: u16,
 }
 
 #[derive(FromBytes)]

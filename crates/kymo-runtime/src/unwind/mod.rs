@@ -1,17 +1,21 @@
-//! Walks a stack by the rules in `.eh_frame`, in a signal handler, with no frame pointers needed.
+//! Walks a stack by the rules in `.eh_frame` and `.debug_frame`, in a signal handler, with no frame pointers needed.
 //!
 //! | Modules | Job |
 //! |---|---|
 //! | `modules`, `maps`, `elf` | Which binary an address is in |
-//! | `eh_frame`, `lazy_copy` | Reducing that binary's DWARF at the address to a `rule` |
+//! | `eh_frame`, `lazy_copy` | That binary's loaded unwind tables |
+//! | `file` | Its file, whatever has become of the path, and the tables that are only there |
+//! | `dwarf` | Reducing a table's entry at the address to a `rule` |
 //! | `cache` | Each thread's rules by address |
 //! | `frames`, `step`, `stack_memory`, `arch` | The walk |
 //! | `site`, `sleeper` | Walks from a wrapper, and of another thread |
 
 mod arch;
 mod cache;
+mod dwarf;
 mod eh_frame;
 mod elf;
+pub mod file;
 mod frames;
 mod lazy_copy;
 mod maps;

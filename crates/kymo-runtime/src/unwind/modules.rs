@@ -5,6 +5,7 @@
 
 use core::ffi::CStr;
 use core::num::NonZeroU64;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -12,13 +13,15 @@ use kymo_format::fact;
 use kymo_format::layout::{MAX_BUILD_ID_BYTES, VDSO};
 use kymo_format::stack::Frame;
 
-use super::eh_frame::{self, Tables};
+use super::eh_frame::Tables;
 use super::elf::{self, Layout};
+use super::file::{BinaryFile, FileTables};
 use super::maps::{self, Mapping};
-use super::rule::Rule;
+use super::rule::{Kind, Rule};
+use crate::arch;
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::text::{CStrBuffer, PATH_BYTES};
-use crate::os::{file, foreign_memory, memory};
+use crate::os::{descriptors, file, foreign_memory, memory};
 use crate::recorder::facts::{self, FactBatch};
 use crate::recorder::{Image, helper_wakeup};
 
@@ -37,7 +40,11 @@ pub struct Module {
     id: u16,
     layout: Layout,
     tables: AtomicRef<Tables>,
+    /// Read when an address first has no entry in `tables`.
+    file_tables: AtomicRef<FileTables>,
     inode: u64,
+    /// Whether its path no longer led to its file when it was found.
+    pub is_deleted: bool,
     is_preloaded: bool,
     pub path: &'static CStr,
     build_id: &'static [u8],
@@ -89,9 +96,13 @@ pub fn end_unloading(forget_addresses: fn()) {
     let _ = UNLOADING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
 }
 
+pub fn count() -> usize {
+    COUNT.load(SeqCst)
+}
+
 /// All modules found so far, by id from 1.
 pub fn all() -> impl DoubleEndedIterator<Item = &'static Module> {
-    MODULES.iter().take(COUNT.load(SeqCst)).filter_map(AtomicRef::get)
+    MODULES.iter().take(count()).filter_map(AtomicRef::get)
 }
 
 #[inline]
@@ -155,6 +166,10 @@ fn add_file(mapping: &Mapping, layout: Layout, generation: u64) -> Option<&'stat
         module.size = mapping.range.end - mapping.range.start;
     } else if let (None, Ok(status)) = (surviving_path, rustix::fs::stat(path.as_c_str())) {
         (module.size, module.modified_ns) = file::size_and_modified_ns(&status);
+    } else {
+        let version = BinaryFile::without_path(module.layout.start, module.inode).and_then(|file| file.version());
+        (module.size, module.modified_ns) = version.unwrap_or_default();
+        module.is_deleted = true;
     }
     add(module, path.as_c_str(), build_id)
 }
@@ -169,6 +184,7 @@ fn add(module: Module, path: &CStr, build_id: &[u8]) -> Option<&'static Module> 
             id: if path.is_empty() { Frame::NO_MODULE } else { index as u16 + 1 },
             layout: module.layout.clone(),
             tables: AtomicRef::new(),
+            file_tables: AtomicRef::new(),
             is_preloaded: kymo_format::layout::is_preloaded(path.to_bytes()),
             path: memory::leak_c_str(path)?,
             build_id: memory::leak_bytes(build_id)?,
@@ -195,7 +211,9 @@ impl Module {
             id: 0,
             layout,
             tables: AtomicRef::new(),
+            file_tables: AtomicRef::new(),
             inode: 0,
+            is_deleted: false,
             is_preloaded: false,
             path: c"",
             build_id: &[],
@@ -231,14 +249,56 @@ impl Module {
         Frame::new(self.id, address.wrapping_sub(self.layout.bias))
     }
 
-    pub(super) fn rule_at(&self, address: u64) -> Rule {
-        eh_frame::rule_at(self.tables(), &self.layout, address, &|| self.is_still_mapped())
+    /// The inverse of [`Self::frame`].
+    pub fn address(&self, frame: Frame) -> u64 {
+        frame.address().wrapping_add(self.layout.bias)
     }
 
-    /// Only x86-64 needs it, to find a sleeping thread's frame pointer from its function's prologue.
-    #[cfg(target_arch = "x86_64")]
-    pub(super) fn function_start(&self, address: u64) -> Option<u64> {
-        self.tables()?.function_start(address, &|| self.is_still_mapped())
+    pub(super) fn rule_at(&self, address: u64) -> Rule {
+        let stated = self.stated_rule(address).unwrap_or_default();
+        let is_signal_return =
+            stated.kind != Kind::Call && arch::signal_return_near(address, foreign_memory::read).is_some();
+        if is_signal_return { Rule { kind: Kind::Signal, ..stated } } else { stated }
+    }
+
+    fn stated_rule(&self, address: u64) -> Option<Rule> {
+        let loaded = |address| self.tables()?.rule(address, &|| self.is_still_mapped());
+        loaded(address).or_else(|| {
+            // `makecontext` plants the first instruction of its clean-up code as a coroutine's return address.
+            if self.layout.is_near_entry(address) || self.layout.is_c_library && loaded(address + 1).is_some() {
+                return Some(Rule { kind: Kind::Root, ..Rule::default() });
+            }
+            self.file_tables()?.rule(address)
+        })
+    }
+
+    /// The code of the function at `address`, as far as the unwind tables tell.
+    pub(super) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let loaded = self.tables().and_then(|tables| tables.entry(address, &|| self.is_still_mapped()));
+        loaded.map(|it| it.initial_address()..it.end_address()).or_else(|| self.file_tables()?.function_at(address))
+    }
+
+    #[inline(never)]
+    fn file_tables(&self) -> Option<&'static FileTables> {
+        if self.inode == 0 || self.is_runtime() {
+            return None;
+        }
+        let read = || {
+            let needs_eh_frame = self.tables().is_none();
+            let read = |file| FileTables::read(&file, self.path, self.build_id, &self.layout, needs_eh_frame);
+            Some(self.file_tables.set_if_empty(memory::leak(self.open().map(read).unwrap_or_default())?))
+        };
+        // Threads that get here at once take turns on the file thread, where all but the first find the work done.
+        self.file_tables.get().or_else(|| descriptors::with_private_table(|_| self.file_tables.get().or_else(read)))
+    }
+
+    /// The file that was loaded. Call it inside [`descriptors::with_private_table`], or on a thread of kymo's.
+    pub fn open(&self) -> Option<BinaryFile> {
+        let is_unchanged = |file: &BinaryFile| file.is_unchanged(self.size, self.modified_ns);
+        BinaryFile::at_path(self.path).filter(is_unchanged).or_else(|| {
+            let was_overwritten = rustix::fs::stat(self.path).is_ok_and(|status| status.st_ino == self.inode);
+            BinaryFile::without_path(self.layout.start, self.inode).filter(|it| !was_overwritten && is_unchanged(it))
+        })
     }
 
     fn tables(&self) -> Option<&'static Tables> {

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use kymo_analysis::symbols::source_path;
 use kymo_analysis::{Table, Value};
 
 use super::columns::{Align, aligned, printable};
@@ -63,7 +62,7 @@ pub fn source(
     }
     for (file, times) in files {
         let path = moved(Path::new(file), maps);
-        writeln!(out, "{function} in {}", printable(&source_path::escaped(&path)))?;
+        writeln!(out, "{function} in {}", printable(&path.to_string_lossy()))?;
         let text = read(&path).or_else(|error| {
             writeln!(out, "Cannot read that file: {error}. If it has moved, give --source-map OLD=NEW.")
                 .map(|()| String::new())
@@ -79,12 +78,10 @@ pub fn source(
     Ok(())
 }
 
-/// The file on disk that a path of the tables stands for.
 pub fn moved(path: &Path, maps: &[SourceMap]) -> PathBuf {
     let under =
         |map: &SourceMap| Some(map.new.components().chain(path.strip_prefix(&map.old).ok()?.components()).collect());
-    let path = maps.iter().find_map(under).unwrap_or_else(|| path.to_owned());
-    if path.exists() { path } else { source_path::unescaped(&path) }
+    maps.iter().find_map(under).unwrap_or_else(|| path.to_owned())
 }
 
 pub fn is_newer(path: &Path, recorded: Option<SystemTime>) -> bool {

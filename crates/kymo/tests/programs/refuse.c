@@ -1,4 +1,5 @@
-/* refuse WHAT PROGRAM...: runs a program as on a system that lacks shared_mmap, or one of some system calls. */
+/* refuse WHAT PROGRAM...: runs a program as on a system that lacks shared_mmap, second_mapping, or a system call. */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -36,6 +37,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "close_range")) refuse(SYS_close_range, 0, 0, ENOSYS);
     else if (!strcmp(argv[1], "unshare")) refuse(SYS_unshare, 0, 0, EPERM);
     else if (!strcmp(argv[1], "shared_mmap")) refuse(SYS_mmap, MAP_TYPE, MAP_SHARED, ENODEV);
+    else if (!strcmp(argv[1], "second_mapping")) refuse(SYS_mremap, MREMAP_DONTUNMAP, MREMAP_DONTUNMAP, EINVAL);
     else CHECK(!"a known call");
     CHECK(execvp(argv[2], argv + 2) == 0);
 }

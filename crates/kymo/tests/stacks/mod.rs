@@ -1,6 +1,6 @@
 //! Sampling: how often, whether the stacks are whole, and whether their frames get the right names.
 
-mod names;
+mod loading;
 mod sampling;
 mod symbols;
 mod unwinding;

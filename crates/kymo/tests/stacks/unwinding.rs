@@ -52,6 +52,78 @@ fn stacks_match_those_of_libgccs_unwinder() {
     }
 }
 
+const ONLY_DEBUG_FRAME: [&str; 5] =
+    ["-O2", "-g", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
+
+/// Builds `layers.c`, runs `script` on the result, and records `./layers`.
+#[track_caller]
+fn assert_layers_are_unwound(compiler: &str, flags: &[&str], script: &str) {
+    let scratch = Scratch::new();
+    scratch.compile(compiler, "layers.c", flags);
+    scratch.command_line(&["sh", "-ec", script]).succeed();
+    let stacks = scratch.record(&[], &["./layers"]).table("stacks");
+    let mut in_kernel = stacks.texts("stack").into_iter().filter(|stack| stack.ends_with("kernel")).peekable();
+    let is_whole = in_kernel.peek().is_some() && in_kernel.all(|stack| stack == "main;solve;kernel");
+    assert!(is_whole, "{compiler} {flags:?}, {script}: {stacks}");
+}
+
+#[test]
+fn debug_frame_is_read_as_each_compiler_and_linker_writes_it() {
+    let discarding = ["-ffunction-sections", "-Wl,--gc-sections,-z,noseparate-code"];
+    let builds: [(&str, &[&str]); 5] = [
+        ("gcc", &[]),
+        ("gcc", &["-no-pie", "-gdwarf64", "-fno-dwarf2-cfi-asm"]),
+        ("gcc", &discarding),
+        ("clang", &["-gz"]),
+        ("clang", &[&discarding[..], &["-fuse-ld=lld"]].concat()),
+    ];
+    for (compiler, flags) in builds {
+        assert_layers_are_unwound(compiler, &[&ONLY_DEBUG_FRAME, flags].concat(), "");
+    }
+}
+
+#[test]
+fn debug_frame_is_read_in_every_compression() {
+    for compression in ["zlib", "zlib-gnu", "zstd"] {
+        // A section that would not shrink is left as it is, so this one is padded with empty entries.
+        let script = format!(
+            "objcopy --dump-section .debug_frame=table layers; head -c 4096 /dev/zero >>table
+             objcopy --update-section .debug_frame=table layers; objcopy --compress-debug-sections={compression} layers
+             readelf -SW layers | grep -Eq 'zdebug_frame|debug_frame.* C '"
+        );
+        assert_layers_are_unwound("gcc", &ONLY_DEBUG_FRAME, &script);
+    }
+}
+
+#[test]
+fn debug_frame_is_read_from_a_library_and_from_a_debug_file() {
+    let split = "objcopy --only-keep-debug --compress-debug-sections layers layers.debug; strip layers";
+    let linked = format!("{split}; objcopy --add-gnu-debuglink=layers.debug layers; mkdir .debug; mv *.debug .debug");
+    let in_library = "mv layers liblayers.so; gcc -o layers -L. -llayers -Wl,-rpath,$PWD";
+    let builds: [(&[&str], &str); 4] =
+        [(&[], split), (&[], &linked), (&["-Wl,--build-id=none"], &linked), (&["-shared", "-fPIC"], in_library)];
+    for (flags, script) in builds {
+        assert_layers_are_unwound("gcc", &[&ONLY_DEBUG_FRAME, flags].concat(), script);
+    }
+}
+
+#[test]
+fn eh_frame_is_read_without_its_index() {
+    for kind in ["-pie", "-no-pie"] {
+        assert_layers_are_unwound("gcc", &[FLAGS, &[kind, "-Wl,--no-eh-frame-hdr"]].concat(), "");
+    }
+}
+
+#[test]
+fn a_damaged_debug_frame_harms_nothing() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("gcc", "layers.c", &ONLY_DEBUG_FRAME);
+    // Machine code is as good as noise.
+    let script = "objcopy --dump-section .text=noise layers; objcopy --update-section .debug_frame=noise layers";
+    scratch.command_line(&["sh", "-ec", script]).succeed();
+    assert!(scratch.assert_unharmed(&[], &[&program]).table("processes").sum("incomplete_stacks") > 0.0);
+}
+
 #[test]
 fn samples_at_any_instruction_reach_the_root() {
     for (compiler, linker) in [("g++", "-fuse-ld=bfd"), ("clang++", "-fuse-ld=lld")] {
@@ -91,7 +163,7 @@ fn a_signal_handler_leads_back_to_what_it_interrupted() {
 fn the_vdso_has_names_although_the_process_left_no_copy_of_it() {
     let scratch = Scratch::new();
     let script = format!("{} vdso && rm -rf exp/run-*/binaries", scratch.compile("gcc", "hard_frames.c", FLAGS));
-    let functions = scratch.record(&["--no-archive"], &["sh", "-c", &script]).table_with("functions", &["--internals"]);
+    let functions = scratch.record(&["--no-archive"], &["sh", "-c", &script]).table("functions");
     assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
     assert!(!functions.warnings.contains("vDSO"), "{functions}");
 }
@@ -101,7 +173,7 @@ fn the_vdso_leads_back_to_its_caller() {
     let scratch = Scratch::new();
     let profile = record_hard_frames(&scratch, "vdso");
     assert_mostly_under(&profile, "main;read_clock", "");
-    let functions = profile.table_with("functions", &["--internals"]);
+    let functions = profile.table("functions");
     assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
 }
 

@@ -15,12 +15,15 @@ const PREVIOUS_OFFSET: u64 = 32;
 
 static REAL: AtomicUsize = AtomicUsize::new(0);
 
+/// `None` if the program defines `dlsym`, or has a stub for it because it takes its address: kymo's own calls would then
+/// be intercepted too.
+pub fn real_if_interceptable() -> Option<usize> {
+    resolve::next_definition(c"dlsym").filter(|&next| resolve::first_definition(c"dlsym") == Some(next))
+}
+
 /// Redirects `dlsym` in the binaries from this position on or, the first time, in all of them.
 pub fn intercept(first_position: usize) {
-    let [first, next] = [resolve::first_definition(c"dlsym"), resolve::next_definition(c"dlsym")];
-    // If the program defines `dlsym`, or has a stub for it because it takes its address, kymo's own calls would come
-    // here too.
-    let Some(real) = next.filter(|_| first == next) else { return };
+    let Some(real) = real_if_interceptable() else { return };
     let first_position = if REAL.swap(real, Relaxed) == 0 { 0 } else { first_position };
     Binary::for_each_from(first_position, |binary| {
         for reference in binary.linkage_references().filter(|it| !is_runtime(binary) && it.is_named(c"dlsym")) {
@@ -40,6 +43,14 @@ unsafe extern "C" fn dlsym() {
 }
 
 unsafe extern "C" fn before_look_up(scope: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: the program's own arguments.
+    unsafe { show_if_global(scope, name) };
+    REAL.load(Relaxed)
+}
+
+/// # Safety
+/// The arguments must be those of a call of `dlsym`.
+pub unsafe fn show_if_global(scope: *mut c_void, name: *const c_char) {
     // The handle of `dlopen(NULL)` is the program's, which heads the loader's list.
     let is_global = || {
         [libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&scope)
@@ -52,5 +63,4 @@ unsafe extern "C" fn before_look_up(scope: *mut c_void, name: *const c_char) -> 
     {
         show_those_now_global(wrappers);
     }
-    REAL.load(Relaxed)
 }

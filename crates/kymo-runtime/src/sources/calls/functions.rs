@@ -2,16 +2,31 @@
 
 mod own_hooks;
 
+use core::ffi::CStr;
+
 use kymo_format::calls::{EntryForms, pack_exit};
 use kymo_format::fact;
 use rustix::io::Errno;
 
 use crate::arch;
+use crate::os::binary;
 use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, counts, names, state};
 use crate::regions::stack::{OpenRegion, RegionStack, StackPosition, Treatment};
 use crate::regions::thread::{self, HookSite, RegionGuard, RegionThread};
+use crate::unwind::modules;
 use crate::unwind::site::{self, FrameBase};
+
+/// kymo's hook, in the place of one of the C library's, which do nothing.
+pub fn replacement(name: &CStr, real: &dyn Fn() -> Option<u64>) -> Option<u64> {
+    let hook = match name.to_bytes() {
+        b"__cyg_profile_func_enter" => __cyg_profile_func_enter as *const (),
+        b"__cyg_profile_func_exit" => __cyg_profile_func_exit as *const (),
+        _ => return None,
+    };
+    let module = modules::by_id(site::frame_of(recorder::image()?, real()?).module())?;
+    (binary::stem(module.path) == b"libc").then_some(hook as u64)
+}
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 #[unsafe(naked)]

@@ -13,6 +13,8 @@ mod exclusions;
 mod fort;
 mod functions;
 
+use core::ffi::CStr;
+
 use super::Source;
 
 pub struct Calls;
@@ -20,5 +22,9 @@ pub struct Calls;
 impl Source for Calls {
     fn profiler_symbols(&self) -> &'static [&'static str] {
         &["__cyg_profile_", "__fort_prof_"]
+    }
+
+    fn replacement(&self, name: &CStr, real: &dyn Fn() -> Option<u64>) -> Option<u64> {
+        functions::replacement(name, real)
     }
 }

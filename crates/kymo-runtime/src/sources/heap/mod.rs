@@ -9,12 +9,14 @@ mod sites;
 mod totals;
 mod wrappers;
 
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
 
 use super::{AnyThreadState, Source};
+use crate::os::forwarding;
 use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
 
@@ -42,6 +44,10 @@ impl Source for Heap {
                 IS_ON.store(totals::start(image).is_some(), Relaxed);
             }
         }
+    }
+
+    fn replacement(&self, name: &CStr, real: &dyn Fn() -> Option<u64>) -> Option<u64> {
+        forwarding::stub(image().and(wrappers::forwarding_wrapper(name))?, real()?)
     }
 
     /// Inherited blocks are the parent's to account for.

@@ -1,6 +1,6 @@
 //! The allocator's functions. Where nothing is to be recorded, each ends in a jump and leaves no frame.
 
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use super::allocator::{self, Address};
@@ -38,17 +38,37 @@ fn record(image: &Image, old: Address, bytes: usize, call: impl FnOnce() -> Addr
     new
 }
 
+/// Declares for each function a wrapper of the program's allocator, and a module of the same name with one that is told
+/// which function to go on to.
 macro_rules! wrap_allocation {
     ($($name:ident($($parameter:ident: $type:ty),*) makes $bytes:expr $(, from $old:ident)?;)*) => {$(
         #[cfg_attr(not(test), unsafe(export_name = concat!("__kymo_heap_", stringify!($name))))]
         unsafe extern "C" fn $name($($parameter: $type),*) -> Address {
             let Some(next) = allocator::$name() else { return fail_with(libc::ENOMEM) };
             // SAFETY: the program's own arguments.
-            let call = move || unsafe { next($($parameter),*) };
-            let [old, ..] = [$($old,)? core::ptr::null_mut()];
-            match image_if_outermost() {
-                Some(image) => record(image, old, $bytes, call),
-                None => call(),
+            unsafe { $name::through(next, $($parameter),*) }
+        }
+
+        mod $name {
+            use super::*;
+
+            type Function = unsafe extern "C" fn($($type),*) -> Address;
+
+            #[inline(always)]
+            pub unsafe fn through(next: Function, $($parameter: $type),*) -> Address {
+                // SAFETY: the program's own arguments.
+                let call = move || unsafe { next($($parameter),*) };
+                let [old, ..] = [$($old,)? core::ptr::null_mut()];
+                match image_if_outermost() {
+                    Some(image) => record(image, old, $bytes, call),
+                    None => call(),
+                }
+            }
+
+            pub unsafe extern "C" fn forward(a: usize, b: usize, c: usize, _: usize, next: Function) -> Address {
+                let [$($parameter,)* ..] = [a, b, c];
+                // SAFETY: the program's own arguments, each of which is one word.
+                unsafe { through(next, $($parameter as $type),*) }
             }
         }
     )*};
@@ -67,6 +87,19 @@ wrap_allocation! {
 
 #[cfg_attr(not(test), unsafe(export_name = "__kymo_heap_posix_memalign"))]
 unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, bytes: usize) -> c_int {
+    let Some(next) = allocator::posix_memalign() else { return libc::ENOMEM };
+    // SAFETY: the program's own arguments.
+    unsafe { forward_posix_memalign(result, alignment, bytes, 0, next) }
+}
+
+#[inline(always)]
+unsafe extern "C" fn forward_posix_memalign(
+    result: *mut Address,
+    alignment: usize,
+    bytes: usize,
+    _: usize,
+    next: unsafe extern "C" fn(*mut Address, usize, usize) -> c_int,
+) -> c_int {
     /// A function of its own, so that its local variable does not keep the wrapper from ending in a jump.
     ///
     /// # Safety
@@ -81,7 +114,6 @@ unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, byte
         });
         error
     }
-    let Some(next) = allocator::posix_memalign() else { return libc::ENOMEM };
     // SAFETY: the program's own arguments.
     let call = move || unsafe { next(result, alignment, bytes) };
     match image_if_outermost() {
@@ -93,11 +125,34 @@ unsafe extern "C" fn posix_memalign(result: *mut Address, alignment: usize, byte
 
 #[cfg_attr(not(test), unsafe(export_name = "__kymo_heap_free"))]
 unsafe extern "C" fn free(block: Address) {
+    if let Some(next) = allocator::free() {
+        // SAFETY: the program's own argument.
+        unsafe { forward_free(block, 0, 0, 0, next) }
+    }
+}
+
+#[inline(always)]
+unsafe extern "C" fn forward_free(block: Address, _: usize, _: usize, _: usize, next: unsafe extern "C" fn(Address)) {
     if let Some(image) = super::image().filter(|_| !block.is_null()) {
         totals::release(image, block as u64);
     }
-    if let Some(next) = allocator::free() {
-        // SAFETY: the program's own argument.
-        unsafe { next(block) }
-    }
+    // SAFETY: the program's own argument.
+    unsafe { next(block) }
+}
+
+/// The wrapper of `name` in another allocator than the program's, for [`crate::os::forwarding`].
+pub fn forwarding_wrapper(name: &CStr) -> Option<*const ()> {
+    Some(match name.to_bytes() {
+        b"malloc" => malloc::forward as *const (),
+        b"calloc" => calloc::forward as *const (),
+        b"realloc" => realloc::forward as *const (),
+        b"reallocarray" => reallocarray::forward as *const (),
+        b"aligned_alloc" => aligned_alloc::forward as *const (),
+        b"memalign" => memalign::forward as *const (),
+        b"valloc" => valloc::forward as *const (),
+        b"pvalloc" => pvalloc::forward as *const (),
+        b"posix_memalign" => forward_posix_memalign as *const (),
+        b"free" => forward_free as *const (),
+        _ => return None,
+    })
 }

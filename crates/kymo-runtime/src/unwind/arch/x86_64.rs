@@ -59,7 +59,7 @@ pub fn complete_sleeper(image: &Image, rule: &Rule, address: u64, registers: &mu
 /// A frame pointer points just below its function's return address. Stale return addresses lie about in any frame, so
 /// one counts only where the prologue puts it, or if it follows a call of this very function.
 fn find_frame_pointer(image: &Image, address: u64, stack_pointer: u64, memory: &StackMemory) -> Option<u64> {
-    let function = modules::find(image, address)?.function_start(address)?;
+    let function = modules::find(image, address)?.function_at(address)?.start;
     let code_before = |return_address: u64| memory.bytes::<8>(return_address.wrapping_sub(8));
     let calls_function = |word| code_before(word).and_then(|code| called_directly(code, word)) == Some(function);
     let fixed_bytes = memory.bytes::<32>(function).and_then(|code| fixed_frame_bytes(&code));
