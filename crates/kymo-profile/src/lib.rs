@@ -6,10 +6,11 @@
 //! | `calls` | Measured time in instrumented functions and regions. |
 //! | `line_counts` | How often each source line ran. |
 //! | `device` | Constructs, kernels and transfers. |
-//! | `resources` | The heap and I/O. |
+//! | `heap`, `resources` | The heap, and I/O. |
 
 pub mod calls;
 pub mod device;
+pub mod heap;
 pub mod line_counts;
 pub mod resources;
 mod samples;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_job::SourceSite;
-use kymo_profile::resources;
+use kymo_profile::heap;
 use serde::Serialize;
 
 use crate::Analysis;
@@ -32,12 +32,12 @@ impl Largest {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let peaks = analysis.job.selected().filter_map(|process| Some((resources::heap_peak_bytes(process)?, process)));
+    let peaks = analysis.job.selected().filter_map(|process| Some((heap::peak_bytes(process)?, process)));
     let Some((peak_bytes, fullest)) = peaks.max_by_key(|&(bytes, _)| bytes) else { return Vec::new() };
     let (mut allocations, mut leaks, mut peaks, mut leaking) =
         (BTreeMap::new(), BTreeMap::new(), BTreeMap::new(), Vec::new());
     for process in analysis.job.selected() {
-        for (site, totals) in resources::heap_by_site(&analysis.code, process) {
+        for (site, totals) in heap::by_site(&analysis.code, process) {
             let add = |sums: &mut BTreeMap<SourceSite, u64>, amount| {
                 let sum = sums.entry(site.clone()).or_default();
                 *sum = sum.saturating_add(amount);
@@ -86,7 +86,7 @@ impl Evidence for Peak {
         if let Some(Largest { site, amount, of }) = &self.allocations {
             text += &format!(". {} made {amount} of the {of} allocations", site.text);
         }
-        text + ". See --table heap."
+        text + ". See --table heap, and heap_stacks for the callers."
     }
 }
 

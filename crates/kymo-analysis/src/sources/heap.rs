@@ -3,7 +3,7 @@
 use kymo_format::fact::Notice;
 use kymo_format::settings::Settings;
 use kymo_job::Process;
-use kymo_profile::resources;
+use kymo_profile::heap;
 
 use crate::Analysis;
 use crate::finding::Gap;
@@ -34,7 +34,7 @@ impl Source for Heap {
     }
 
     fn events(&self, _: &Analysis, process: &Process) -> u64 {
-        resources::allocations(process)
+        heap::allocations(process)
     }
 
     fn burden(&self, _: &Settings) -> Option<Burden> {

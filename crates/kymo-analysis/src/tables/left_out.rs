@@ -29,9 +29,11 @@ impl Analysis {
                 "There are too many pairs of ranks, so each sender's collectives are summed, with no receiver. {advice}"
             ));
         }
-        let (_, flag) = [("heap", Flag::HEAP), ("io", Flag::IO)].into_iter().find(|it| it.0 == name)?;
+        let (option, flag) = [("heap", Flag::HEAP), ("io", Flag::IO)].into_iter().find(|it| name.starts_with(it.0))?;
         if self.job.selected().any(|process| self.job.settings(process).is_some_and(|settings| !settings.has(flag))) {
-            Some(format!("The {name} table has only what was recorded with `kymo run --{name}`; run again with that."))
+            Some(format!(
+                "The {name} table has only what was recorded with `kymo run --{option}`; run again with that."
+            ))
         } else {
             let advice = "To record only part of a run, pause the rest or use --window.";
             let is_cut = self.job.selected().any(|process| !process.is_whole());

@@ -50,6 +50,7 @@ impl TableKind {
         Self::new("openmp", Passes::OPENMP, openmp::build),
         Self::new("device", Passes::DEVICES, device::build),
         Self::new("heap", Passes::empty(), heap::build),
+        Self::new("heap_stacks", Passes::empty(), heap::build_stacks),
         Self::new("io", Passes::empty(), io::build),
     ];
 

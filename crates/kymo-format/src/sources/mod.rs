@@ -18,6 +18,7 @@ pub mod openmp;
 
 use core::convert::identity;
 
+use self::heap::HeapSnapshots;
 use crate::chunk::Kind;
 use crate::common_facts::*;
 use crate::field::Field;
@@ -97,6 +98,7 @@ fact_tags! {
     Counter<'a> = 40,
     Acknowledgement<'a> = 41,
     CaptureRefused<'a> = 42,
+    HeapSnapshots<'a> = 69,
     Asleep<'a> = 70,
     ThreadEnd = 71,
     Cost = 80,

@@ -7,6 +7,7 @@ mod captures;
 mod device;
 mod following;
 mod generated;
+mod heap_snapshots;
 mod held;
 mod identity;
 mod job_numbers;

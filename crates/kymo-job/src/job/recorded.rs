@@ -15,6 +15,7 @@ use super::call_chunks::ThreadCalls;
 use super::captures::Captures;
 use super::device::Devices;
 use super::generated::Generated;
+use super::heap_snapshots::HeapSnapshots;
 use super::identity::{Identity, text};
 use super::liveness;
 use super::metric::Metrics;
@@ -80,6 +81,7 @@ pub struct Recorded {
     pub modules: Modules,
     pub metrics: Metrics,
     pub names: Names,
+    pub heap_snapshots: HeapSnapshots,
     generated: Generated,
     /// In the order of time.
     pub marks: Vec<RecordedMark>,
@@ -117,7 +119,7 @@ impl Recorded {
         let (mut generated, mut marks, mut pauses) = (Generated::default(), Vec::new(), Vec::new());
         let (mut mpi, mut devices) = (MpiFacts::default(), Devices::default());
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
-        let mut thread_costs = BTreeMap::new();
+        let (mut thread_costs, mut heap_snapshots) = (BTreeMap::new(), HeapSnapshots::default());
         let (mut captures, mut metrics) = (Captures::default(), Metrics::default());
         let mut image = Image::open(files, |fact| match captures.note(fact) {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
@@ -134,6 +136,7 @@ impl Recorded {
                 devices.define(&name);
                 names.define(name);
             }
+            Fact::HeapSnapshots(part) => heap_snapshots.add(part),
             Fact::Affinity(affinity) => _ = affinities.insert(ThreadNumber(affinity.thread), affinity.cores.to_vec()),
             Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
             Fact::Pause(pause) => pauses.push(pause),
@@ -201,6 +204,7 @@ impl Recorded {
             timeline,
             modules,
             names,
+            heap_snapshots,
             generated,
             marks,
             pauses: Pauses::new(pauses),

@@ -9,6 +9,7 @@
 //! | `cache` | Each thread's rules by address |
 //! | `frames`, `step`, `stack_memory`, `arch` | The walk |
 //! | `site`, `sleeper` | Walks from a wrapper, and of another thread |
+//! | `memo`, `tail_call` | Sparing a wrapper the same walk again, and finding a function that left no frame |
 
 mod arch;
 mod cache;
@@ -19,12 +20,14 @@ pub mod file;
 mod frames;
 mod lazy_copy;
 mod maps;
+pub mod memo;
 pub mod modules;
 mod rule;
 pub mod site;
 mod sleeper;
 mod stack_memory;
 mod step;
+pub mod tail_call;
 #[cfg(test)]
 mod tests;
 

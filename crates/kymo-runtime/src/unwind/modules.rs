@@ -249,6 +249,10 @@ impl Module {
         Frame::new(self.id, address.wrapping_sub(self.layout.bias))
     }
 
+    pub(super) fn has_code_at(&self, address: u64) -> bool {
+        self.layout.code.contains(&address)
+    }
+
     /// The inverse of [`Self::frame`].
     pub fn address(&self, frame: Frame) -> u64 {
         frame.address().wrapping_add(self.layout.bias)

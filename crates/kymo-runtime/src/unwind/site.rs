@@ -5,6 +5,7 @@ use core::ops::ControlFlow;
 use kymo_format::stack::Frame;
 
 use super::cache::Cache;
+use super::frames::Visit;
 use super::stack_memory::{StackMemory, Window};
 use super::{frames, modules, rule};
 use crate::arch;
@@ -25,19 +26,28 @@ impl CallerWalker {
         self.own_stack = own_stack;
     }
 
-    /// Shows `visit` each frame from the caller's own to the root, and says whether it got there.
     #[inline(always)]
-    pub fn walk(&mut self, image: &Image, mut visit: impl FnMut(Frame) -> ControlFlow<()>) -> bool {
-        self.walk_with_return_places(image, |frame, _| visit(frame))
+    pub fn own_stack(&self) -> StackBounds {
+        self.own_stack
     }
 
-    /// The same, with the place on the stack of the address that returns to each frame.
+    /// Shows `visit` each frame from the caller's own to the root, with the place on the stack of the address that
+    /// returns to it. Says whether it got to the root.
     #[inline(always)]
     pub fn walk_with_return_places(
         &mut self,
         image: &Image,
         mut visit: impl FnMut(Frame, u64) -> ControlFlow<()>,
     ) -> bool {
+        self.walk_frames(
+            image,
+            #[inline(always)]
+            |at| visit(at.entry.frame, super::arch::return_address_place(at.registers)),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn walk_frames(&mut self, image: &Image, visit: impl FnMut(Visit) -> ControlFlow<()>) -> bool {
         let registers = arch::current_registers();
         // SAFETY: the registers are this frame's.
         let memory = unsafe { StackMemory::new(self.own_stack, &registers, &mut self.window) };
@@ -46,8 +56,7 @@ impl CallerWalker {
             registers,
             memory,
             |cache, address, _| stack::on_spare(move || cache.fill(image, address, false))?,
-            #[inline(always)]
-            |at| visit(at.entry.frame, super::arch::return_address_place(at.registers)),
+            visit,
         )
     }
 }

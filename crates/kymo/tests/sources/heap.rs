@@ -94,6 +94,83 @@ fn allocate_names_its_line() {
     assert_totals(&heap.containing("site", "(arrays.f90:7)"), "arrays", [3, 48_000, 24_000, 0]);
 }
 
+/// A site's peak, by the comment that marks its line in `source`.
+#[track_caller]
+fn peak_at(heap: &Table, source: &str, mark: &str) -> f64 {
+    heap.containing("site", &place_of(source, mark)).only().number("peak_bytes")
+}
+
+/// As a site spells it.
+fn place_of(source: &str, mark: &str) -> String {
+    let text = std::fs::read_to_string(program_source(&format!("heap/{source}"))).unwrap();
+    format!("({source}:{})", 1 + text.lines().position(|line| line.contains(&format!("[{mark}]"))).expect(mark))
+}
+
+#[test]
+fn the_peak_of_a_line_is_what_its_calls_held_at_once() {
+    for flags in [&["-O0"][..], &["-O2", "-static-libgfortran"]] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gfortran", "heap/fields.f90", &[&["-g"], flags].concat());
+        let profile = scratch.assert_unharmed(HEAP, &[&program]);
+        let heap = profile.table("heap");
+        let peaks = ["four fields", "one array"].map(|mark| peak_at(&heap, "fields.f90", mark));
+        assert_eq!(peaks, [32e6, 12e6], "{heap}");
+        assert!(peak_at(&heap, "fields.f90", "in the runtime") >= 80_000.0, "{heap}");
+        let summary = profile.table("findings").containing("text", "peaked");
+        assert!(summary.only().text("text").contains(&place_of("fields.f90", "four fields")), "{summary}");
+    }
+}
+
+fn wrapper(scratch: &Scratch, flags: &[&str]) -> String {
+    scratch.compile("gcc", "heap/wrapper.c", &[&["-g", "-pthread"], flags].concat())
+}
+
+#[test]
+fn a_wrapper_is_one_site_and_its_callers_are_seen_however_it_was_compiled() {
+    // It has a frame, is inlined, or ends in a jump to `malloc`.
+    for flags in [&["-O0"][..], &["-O2"], &["-O2", "-fno-inline"], &["-O2", "-fno-inline", "-fno-plt"]] {
+        let scratch = Scratch::new();
+        let profile = scratch.assert_unharmed(HEAP, &[&wrapper(&scratch, flags), "four_callers"]);
+        assert_totals(&profile.table("heap"), "allocate", [400, 400_000_000, 4_000_000, 0]);
+        let stacks = profile.table("heap_stacks").containing("site", &place_of("wrapper.c", "wrapper"));
+        for mark in ["first", "second", "third", "fourth"] {
+            let caller = stacks.containing("callers", &format!(";four_callers {}", place_of("wrapper.c", mark)));
+            assert!(caller.only().text("callers").starts_with("main ("), "{stacks}");
+            assert_eq!([caller.sum("allocations"), caller.sum("peak_bytes")], [100.0, 1e6], "{flags:?}: {stacks}");
+        }
+    }
+}
+
+#[test]
+fn a_peak_counts_only_what_was_held_together_whenever_that_was() {
+    let scratch = Scratch::new();
+    let program = wrapper(&scratch, &["-O2"]);
+    for (scenario, peak) in [("in_turn", 3e6), ("never_at_their_own_peaks", 16e5), ("late", 2e3), ("threads", 4e6)] {
+        let heap = scratch.assert_unharmed(&["--heap", "--force"], &[&program, scenario]).table("heap");
+        assert_eq!(peak_at(&heap, "wrapper.c", "wrapper"), peak, "{scenario}: {heap}");
+    }
+}
+
+#[test]
+fn callers_are_told_apart_where_frames_vary_in_size() {
+    let scratch = Scratch::new();
+    let stacks = scratch.assert_unharmed(HEAP, &[&wrapper(&scratch, &["-O2"]), "varying_frames"]).table("heap_stacks");
+    let allocations = ["shallow (", "deep ("].map(|caller| stacks.containing("callers", caller).sum("allocations"));
+    assert_eq!(allocations, [300.0, 300.0], "{stacks}");
+}
+
+#[test]
+fn containers_on_one_line_share_a_peak_and_have_their_callers() {
+    let scratch = Scratch::new();
+    for flags in [&["-O0"][..], &["-O2"], &["-O2", "-static-libstdc++"]] {
+        let program = scratch.compile("g++", "heap/vectors.cpp", &[&["-g"], flags].concat());
+        let profile = scratch.assert_unharmed(&["--heap", "--force"], &[&program]);
+        assert_eq!(peak_at(&profile.table("heap"), "vectors.cpp", "three vectors"), 24e5, "{flags:?}");
+        let stacks = profile.table("heap_stacks").containing("site", &place_of("vectors.cpp", "three vectors"));
+        assert_eq!(stacks.only().text("callers"), format!("main {}", place_of("vectors.cpp", "caller")));
+    }
+}
+
 #[test]
 fn a_preloaded_allocator_stays_in_use_and_is_counted() {
     let scratch = Scratch::new();
@@ -124,9 +201,9 @@ fn unless_asked_for_no_wrapper_is_loaded_and_the_tables_say_so() {
     let scratch = Scratch::new();
     let maps = scratch.kymo_run(&["-H", "off"], &["cat", "/proc/self/maps"]).succeed().stdout;
     assert!(maps.contains("libkymo_runtime") && !maps.contains("libkymo_heap") && !maps.contains("libkymo_io"));
-    for name in ["heap", "io"] {
+    for (name, option) in [("heap", "--heap"), ("heap_stacks", "--heap"), ("io", "--io")] {
         let table = scratch.profile().table(name);
-        assert!(table.rows.is_empty() && table.warnings.contains(&format!("kymo run --{name}")), "{table}");
+        assert!(table.rows.is_empty() && table.warnings.contains(&format!("kymo run {option}`")), "{table}");
     }
     assert!(scratch.kymo_run(&["-H", "yes"], &["true"]).finish().stderr.contains("write on or off"));
 }

@@ -5,7 +5,9 @@
 
 mod allocator;
 mod blocks;
+mod counters;
 mod sites;
+mod snapshots;
 mod totals;
 mod wrappers;
 
@@ -16,7 +18,7 @@ use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
 
 use super::{AnyThreadState, Source};
-use crate::os::forwarding;
+use crate::os::{forwarding, stack};
 use crate::recorder::threads::ThreadInfo;
 use crate::recorder::{self, Image};
 
@@ -41,7 +43,9 @@ impl Source for Heap {
                 image.notice(notice, None);
             }
             if matches!(limitation, None | Some(Notice::HEAP_OWN_NEW)) {
-                IS_ON.store(totals::start(image).is_some(), Relaxed);
+                let started =
+                    counters::start(image).and_then(|()| sites::start(image)).and_then(|()| snapshots::start());
+                IS_ON.store(started.is_some(), Relaxed);
             }
         }
     }
@@ -54,6 +58,19 @@ impl Source for Heap {
     fn after_fork(&self) {
         IS_ON.store(false, Relaxed);
         blocks::LIVE.forget_all();
+    }
+
+    fn end_image(&self, image: &'static Image) {
+        if IS_ON.load(Relaxed) {
+            stack::on_spare(|| snapshots::store(image));
+        }
+    }
+
+    fn poll(&self, image: &'static Image) -> Option<u64> {
+        if IS_ON.load(Relaxed) {
+            snapshots::store(image);
+        }
+        None
     }
 
     fn start_thread(&self, image: &'static Image, thread: ThreadInfo) {

@@ -1,4 +1,5 @@
-//! Finds an allocation's site: the program's own call, behind any runtime libraries that lie between it and `malloc`.
+//! Finds an allocation's site: the program's own call, behind any runtime libraries that lie between it and `malloc`,
+//! with the first few of its callers.
 
 use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -7,34 +8,39 @@ use kymo_format::fact::Name;
 use kymo_format::heap::MAX_FRAMES;
 use kymo_format::stack::{Frame, Stack};
 
+use crate::arch;
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::map::Map;
 use crate::os::memory;
-use crate::os::stack::StackBounds;
+use crate::os::stack::{self, StackBounds};
 use crate::recorder::Image;
 use crate::recorder::names::{self, MAX_NAMES};
 use crate::recorder::thread_state::{Exclusive, ThreadState};
 use crate::recorder::threads::ThreadInfo;
-use crate::unwind::modules;
+use crate::unwind::memo::{Shape, WalkMemo};
 use crate::unwind::site::CallerWalker;
+use crate::unwind::{modules, tail_call};
 
-/// Leaves most name ids to the other sources. Once half of these are used, a new C++ site keeps only its first frame.
-const MAX_SITES: u32 = 1 << 16;
+/// Leaves half of the name ids to the other sources. Once half of these are used, a new site keeps only its first frame.
+const MAX_SITES: u32 = 1 << 17;
+/// Each further frame multiplies the sites of a large program.
+const USUAL_FRAMES: usize = 6;
 
 /// File names, up to their first dot or dash.
 const CPP_RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libc++abi"];
 const OTHER_RUNTIMES: &str = "ld libc libm libdl libpthread librt libgcc_s libgomp libomp libiomp5 libnvomp \
+                              libquadmath libcaf_mpi libifport libintlc \
                               libgfortran libflang libflangrti libflang_rt libFortranRuntime libifcore libifcoremt libnvf";
 
 static SITE_COUNT: AtomicU32 = AtomicU32::new(0);
 /// The site of what has no frame of its own, or comes past the limit.
 static UNKNOWN_SITE: AtomicU32 = AtomicU32::new(0);
-/// By the id of a site of several frames: the id of its first frame alone.
+/// By the id of a site: the id of its first frame alone.
 static FIRST_FRAMES: AtomicRef<[AtomicU32; MAX_NAMES as usize]> = AtomicRef::new();
 per_thread!(pub HEAP_SITE_FINDER: Exclusive<SiteFinder>);
 
 /// Whose code a frame is in. C++ containers allocate from templates inside the program, so a site under the C++ runtime
-/// keeps several frames.
+/// keeps more frames.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
     Kymo,
@@ -46,10 +52,13 @@ enum Owner {
 #[derive(zerocopy::FromZeros)]
 pub struct SiteFinder {
     walker: CallerWalker,
+    memo: WalkMemo,
     /// By module id, plus one.
     owners: Map<Owner>,
     /// By a hash of the frames.
     ids: Map<u32>,
+    /// By a hash of the call.
+    frameless_callees: Map<Option<Frame>>,
 }
 
 pub fn start(image: &Image) -> Option<()> {
@@ -66,7 +75,7 @@ impl ThreadState for SiteFinder {
     }
 }
 
-/// 0 for a site of one frame.
+/// 0 for the unknown site.
 #[inline(always)]
 pub fn first_frame_of(site: u32) -> u32 {
     FIRST_FRAMES.get().and_then(|ids| ids.get(site as usize)).map_or(0, |id| id.load(Relaxed))
@@ -95,19 +104,33 @@ pub fn current(image: &Image) -> u32 {
 }
 
 impl SiteFinder {
-    #[inline(always)]
+    /// It has a frame of its own, whose stack pointer means the same in every wrapper.
+    #[inline(never)]
     fn find(&mut self, image: &Image) -> u32 {
-        let (mut frames, mut count, mut wanted, mut key) = ([Frame::default(); MAX_FRAMES], 0, 1, 0u64);
+        let (stack_pointer, own_stack) = (arch::stack_pointer(), self.walker.own_stack());
+        // SAFETY: the frame is this one, and the finder this thread's.
+        unsafe { self.memo.recall(stack_pointer, own_stack) }.unwrap_or_else(|| {
+            let (site, shape) = self.walk(image, stack_pointer);
+            // SAFETY: the same.
+            unsafe { self.memo.remember(&shape, own_stack, site) };
+            site
+        })
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, image: &Image, stack_pointer: u64) -> (u32, Shape) {
+        // The first place is for a function that has left no frame.
+        let (mut frames, mut count, mut wanted, mut key) = ([Frame::default(); 1 + MAX_FRAMES], 0, USUAL_FRAMES, 0u64);
         // What a runtime allocates for itself, with no call of the program's beneath, goes by its innermost frame.
         let mut innermost = None;
-        self.walker.walk(image, |frame| {
+        let shape = Shape::of_walk(&mut self.walker, image, stack_pointer, |frame| {
             let module = u64::from(frame.module()) + 1;
             let owner = self.owners.get(module).copied().unwrap_or_else(|| {
                 let owner = owner_of(frame);
                 self.owners.insert(module, owner);
                 owner
             });
-            match (owner, frames.get_mut(count)) {
+            match (owner, frames.get_mut(1 + count)) {
                 (Owner::Kymo, _) => return Continue(()),
                 (Owner::Program, Some(place)) => {
                     (*place, count, key) = (frame, count + 1, mix(key, frame));
@@ -119,28 +142,50 @@ impl SiteFinder {
             if count < wanted { Continue(()) } else { Break(()) }
         });
         if count == 0 {
-            let [first, ..] = &mut frames;
+            let [_, first, ..] = &mut frames;
             *first = innermost.unwrap_or_default();
             (count, key) = (1, mix(0, *first));
         }
-        self.ids.get(key).copied().unwrap_or_else(|| self.add(image, key, frames.get_mut(..count).unwrap_or_default()))
+        let known = self.ids.get(key).copied();
+        (known.unwrap_or_else(|| self.add(image, key, frames.get_mut(..=count).unwrap_or_default())), shape)
     }
 
+    /// `frames` starts with a free place.
     #[cold]
     fn add(&mut self, image: &Image, key: u64, frames: &mut [Frame]) -> u32 {
+        let unknown = UNKNOWN_SITE.load(Relaxed);
+        let [free, call, ..] = frames else { return unknown };
+        let frameless = self.frameless_callee(image, *call);
+        *free = frameless.unwrap_or_default();
+        let frames = frames.get_mut(usize::from(frameless.is_none())..).unwrap_or_default();
         frames.reverse();
-        let Some((&first, callers)) = frames.split_last() else { return UNKNOWN_SITE.load(Relaxed) };
-        let alone = define(image, first, &[], MAX_SITES).unwrap_or(UNKNOWN_SITE.load(Relaxed));
-        let id = define(image, first, callers, MAX_SITES / 2).unwrap_or(alone);
-        if let Some(place) = FIRST_FRAMES.get().and_then(|ids| ids.get(id as usize)).filter(|_| id != alone) {
-            // Never changed once set: a block must be taken from the totals that it was added to.
-            let _ = place.compare_exchange(0, alone, Relaxed, Relaxed);
+        let Some((&first, callers)) = frames.split_last() else { return unknown };
+        let Some(alone) = define(image, first, &[], MAX_SITES) else { return unknown };
+        // The name of the frame alone only sums others, so a site with no callers has a name of its own too.
+        let with_callers = (!callers.is_empty()).then(|| define(image, first, callers, MAX_SITES / 2)).flatten();
+        let Some(id) = with_callers.or_else(|| define(image, first, &[Frame::ELIDED], MAX_SITES)) else {
+            return unknown;
+        };
+        if let Some(place) = FIRST_FRAMES.get().and_then(|ids| ids.get(id as usize)) {
+            place.store(alone, Relaxed);
         }
         // Stacks past the limit are not remembered, since there may be no end of them.
-        if id != alone || callers.is_empty() {
+        if with_callers.is_some() || callers.is_empty() {
             self.ids.insert(key, id);
         }
         id
+    }
+
+    /// An optimised `return malloc(n)` is a jump, so the stack shows only the call of the function that has it.
+    fn frameless_callee(&mut self, image: &Image, call: Frame) -> Option<Frame> {
+        let key = mix(0, call);
+        self.frameless_callees.get(key).copied().unwrap_or_else(|| {
+            let is_runtimes = |frame| owner_of(frame) != Owner::Program;
+            let search = || stack::on_spare(|| tail_call::find(image, call, is_runtimes)).flatten();
+            let found = (!is_runtimes(call)).then(search).flatten();
+            self.frameless_callees.insert(key, found);
+            found
+        })
     }
 }
 

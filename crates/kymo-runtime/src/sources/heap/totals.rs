@@ -1,33 +1,21 @@
 //! What an allocation or a free does to the totals in the live file.
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
-use kymo_format::fact::{Name, Notice};
+use kymo_format::fact::Notice;
 use kymo_format::heap::Measure;
 use rustix::io::Errno;
 
 use super::blocks::{Block, Insertion, LIVE};
-use super::sites;
-use crate::recorder::{Image, counts, names};
-
-/// The id of the whole process's totals.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
-
-pub fn start(image: &Image) -> Option<()> {
-    PROCESS.store(names::intern(image, Name { kind: Name::HEAP_PROCESS, ..Name::default() })?.fact.id, Relaxed);
-    sites::start(image)
-}
-
-#[inline(always)]
-fn counter(image: &Image, id: u32, measure: Measure) -> Option<&'static AtomicU64> {
-    if id == 0 { None } else { counts::shared(image, id + measure as u32) }
-}
+use super::counters::{self, counter};
+use super::{sites, snapshots};
+use crate::recorder::Image;
 
 /// The three totals that a site's live bytes count in: its own, its first frame's and the process's. An id of 0 is
 /// none.
 #[inline(always)]
 fn live_total_ids(site: u32) -> [u32; 3] {
-    if site == 0 { [0; 3] } else { [site, sites::first_frame_of(site), PROCESS.load(Relaxed)] }
+    if site == 0 { [0; 3] } else { [site, sites::first_frame_of(site), counters::process()] }
 }
 
 /// A new block, `new_bytes` of which were not allocated before.
@@ -57,6 +45,7 @@ pub fn add_live_block(image: &Image, address: u64, block: Block) {
             }
         }
     }
+    snapshots::note_change(block.site);
 }
 
 /// `None` for a block from before the image began.
@@ -69,9 +58,11 @@ pub fn release(image: &Image, address: u64) -> Option<Block> {
 
 #[inline]
 fn subtract(image: &Image, block: Block) {
+    snapshots::before_free(image, block.site);
     for id in live_total_ids(block.site) {
         if let Some(live) = counter(image, id, Measure::LiveBytes) {
             live.fetch_sub(block.bytes, Relaxed);
         }
     }
+    snapshots::note_change(block.site);
 }

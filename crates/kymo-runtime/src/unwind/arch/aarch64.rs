@@ -183,10 +183,24 @@ fn is_call(instruction: u32) -> bool {
 
 /// The function that the direct call before a return address went to, past any stub of the linker's.
 pub fn call_target(return_address: u64) -> Option<u64> {
-    const LANDING_PAD: u32 = 0xd503_245f;
     let call_at = return_address.checked_sub(4)?;
     let call = read::<u32>(call_at).filter(|call| call >> 26 == 0b10_0101)?;
-    let target = call_at.wrapping_add_signed(i64::from((call << 6) as i32) >> 4);
+    past_stub(branch_target(call_at, call))
+}
+
+/// The same for `code` at `address`, if it starts with a jump out of a function. `is_near` says whether an address is in
+/// the code of the same binary.
+pub fn jump_target(address: u64, code: &[u8], is_near: impl Fn(u64) -> bool) -> Option<u64> {
+    let instruction = u32::from_le_bytes(*code.first_chunk().filter(|_| address.is_multiple_of(4))?);
+    past_stub(Some(branch_target(address, instruction)).filter(|&it| instruction >> 26 == 0b00_0101 && is_near(it))?)
+}
+
+fn branch_target(address: u64, instruction: u32) -> u64 {
+    address.wrapping_add_signed(i64::from((instruction << 6) as i32) >> 4)
+}
+
+fn past_stub(target: u64) -> Option<u64> {
+    const LANDING_PAD: u32 = 0xd503_245f;
     let start = if read::<u32>(target)? == LANDING_PAD { target + 4 } else { target };
     // A stub starts with `adrp x16, page` and `ldr x17, [x16, offset]`.
     match read::<[u32; 2]>(start) {

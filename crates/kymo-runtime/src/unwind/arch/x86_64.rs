@@ -92,11 +92,30 @@ fn is_indirect(code: [u8; 8]) -> bool {
     called_directly(code, 0).is_none()
 }
 
+fn relative(end: u64, offset: [u8; 4]) -> u64 {
+    end.wrapping_add_signed(i32::from_le_bytes(offset).into())
+}
+
 /// The function that the direct call before a return address went to, past any stub of the linker's.
 pub fn call_target(return_address: u64) -> Option<u64> {
-    let relative = |end: u64, offset: [u8; 4]| end.wrapping_add_signed(i32::from_le_bytes(offset).into());
     let [0xe8, offset @ ..] = read::<[u8; 5]>(return_address.checked_sub(5)?)? else { return None };
-    let target = relative(return_address, offset);
+    past_stub(relative(return_address, offset))
+}
+
+/// The same for `code` at `address`, if it starts with a jump out of a function. `is_near` says whether an address is in
+/// the code of the same binary.
+pub fn jump_target(address: u64, code: &[u8], is_near: impl Fn(u64) -> bool) -> Option<u64> {
+    let direct = |length: u64, offset| past_stub(Some(relative(address + length, offset)).filter(|&it| is_near(it))?);
+    match *code {
+        [0xe9, a, b, c, d, ..] => direct(5, [a, b, c, d]),
+        // clang's conditional tail call.
+        [0x0f, 0x80..=0x8f, a, b, c, d, ..] => direct(6, [a, b, c, d]),
+        [0xff, 0x25, a, b, c, d, ..] => read(relative(address + 6, [a, b, c, d])),
+        _ => None,
+    }
+}
+
+fn past_stub(target: u64) -> Option<u64> {
     let code = read::<[u8; 11]>(target)?;
     // A stub is `jmp [rip + offset]`, perhaps after `endbr64` and `bnd`.
     let rest = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
