@@ -19,6 +19,7 @@
 //! | `0x2f` | stack | delta, how many calls are open, how many ids follow, the oldest calls' ids |
 //! | `0x3f` | line | delta, id |
 //! | `0x4f` | transfer | delta, [`Hook`], peer, bytes, request; peer and request as unsigned 32 bits |
+//! | `0x5f` | resume | delta, id |
 //!
 //! Every chunk starts with a stack record, so that it decodes alone.
 
@@ -36,6 +37,7 @@ const CLOSE: u8 = 0x1f;
 const STACK: u8 = 0x2f;
 const LINE: u8 = 0x3f;
 const TRANSFER: u8 = 0x4f;
+const RESUME: u8 = 0x5f;
 
 /// The counts of a [`crate::fact::Name::SUMMED_CALLS`], in the order of its ids.
 #[derive(Clone, Copy)]
@@ -86,7 +88,11 @@ pub enum Event<Ids> {
     Enter {
         id: u32,
     },
-    /// A call ends. Usually no open call is `newer`, but regions may overlap.
+    /// A call goes on, because its fiber does. It does not count as a call again.
+    Resume {
+        id: u32,
+    },
+    /// A call ends, or its fiber is suspended. Usually no open call is `newer`, but regions may overlap.
     Close {
         newer: usize,
     },
@@ -158,6 +164,7 @@ impl<Ids: Iterator<Item = u32> + Clone> Event<Ids> {
         };
         match self {
             Self::Enter { id } => record(ENTER, &[u64::from(*id)]),
+            Self::Resume { id } => record(RESUME, &[u64::from(*id)]),
             Self::Close { newer } => record(CLOSE, &[*newer as u64]),
             Self::Line { id } => record(LINE, &[u64::from(*id)]),
             Self::Transfer(Transfer { hook, peer, bytes, request }) => {
@@ -248,7 +255,7 @@ pub fn whole_stack(first_tick: u64, records: &[u8]) -> Option<(u64, Listed<'_>)>
     }
 }
 
-/// How many calls, lines and transfers a chunk holds.
+/// How many calls, resumptions, lines and transfers a chunk holds.
 pub fn count(records: &[u8]) -> u64 {
     let mut count = 0;
     let _ =
@@ -264,6 +271,7 @@ fn decode_long<'a>(reader: &mut Reader<'a>) -> Result<(u64, Event<Listed<'a>>), 
     let word = u32::MAX as usize;
     let event = match byte {
         ENTER => Event::Enter { id: at_most(word)? as u32 },
+        RESUME => Event::Resume { id: at_most(word)? as u32 },
         CLOSE => Event::Close { newer: limits::OPEN_CALLS.check(at_most(usize::MAX)? as u64)? },
         LINE => Event::Line { id: at_most(word)? as u32 },
         TRANSFER => Event::Transfer(Transfer {
@@ -295,7 +303,8 @@ mod tests {
         let (mut writer, mut tick, mut written) = (Writer::new(&mut buffer), 9u64, Vec::new());
         for _ in 0..20_000 {
             let (delta, id) = (random.u64(..) >> random.u32(30..64), random.u32(..) >> random.u32(..32));
-            let event = match random.u8(..6) {
+            let event = match random.u8(..7) {
+                5 => Event::Resume { id },
                 0 | 1 => Event::Enter { id },
                 2 => Event::Close { newer: random.usize(..2) },
                 3 => Event::Line { id },
@@ -317,6 +326,7 @@ mod tests {
     fn describe(tick: u64, event: Event<impl Iterator<Item = u32>>) -> String {
         match event {
             Event::Enter { id } => format!("{tick} enter {id}"),
+            Event::Resume { id } => format!("{tick} resume {id}"),
             Event::Close { newer } => format!("{tick} close {newer}"),
             Event::Line { id } => format!("{tick} line {id}"),
             Event::Stack { depth, listed } => format!("{tick} stack {depth} {:?}", listed.collect::<Vec<_>>()),

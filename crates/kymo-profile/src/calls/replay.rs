@@ -21,7 +21,7 @@ pub struct Span {
 
 /// Ticks never go back, and every span that begins also ends.
 pub trait Visitor {
-    /// Without `is_call`, it began earlier: in a chunk that is not replayed, or while recording was paused.
+    /// Without `is_call`, it began earlier: in a chunk that is not replayed, in a pause, or before its fiber waited.
     fn begin(&mut self, _tick: u64, _id: u32, _is_call: bool) {}
     fn end(&mut self, _span: Span) {}
     fn line(&mut self, _tick: u64, _id: u32) {}
@@ -166,6 +166,10 @@ impl<V: Visitor> Thread<'_, V> {
                 Event::Enter { id } => {
                     self.advance(tick);
                     self.begin(id, true);
+                }
+                Event::Resume { id } => {
+                    self.advance(tick);
+                    self.begin(id, false);
                 }
                 Event::Close { newer: 0 } => {
                     self.advance(tick);

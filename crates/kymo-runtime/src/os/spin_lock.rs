@@ -28,6 +28,16 @@ impl<T> SpinLock<T> {
         result
     }
 
+    /// `None` if the lock is held.
+    pub fn try_with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        (!self.is_locked.swap(true, Acquire)).then(|| {
+            // SAFETY: this thread holds the lock.
+            let result = work(unsafe { &mut *self.value.get() });
+            self.is_locked.store(false, Release);
+            result
+        })
+    }
+
     /// # Safety
     /// The holder, if there is one, must never run again. That is so for the parent's other threads, in a forked child.
     pub unsafe fn force_unlock(&self) {

@@ -98,7 +98,7 @@ impl RegionBudget {
                 add(id, 0, ticks);
             }
             match event {
-                Event::Enter { id } => {
+                Event::Enter { id } | Event::Resume { id } => {
                     add(id, 1, 0);
                     open.push(id);
                 }

@@ -1,8 +1,8 @@
-//! Closes the functions that a `longjmp` leaves, at the moment of the jump.
+//! Closes the functions that a `longjmp` leaves, at the moment of the jump. Some libraries switch fibers by it too.
 
 use core::ffi::{c_int, c_void};
 
-use super::thread;
+use super::thread::{self, RegionThread};
 use crate::{arch, recorder};
 
 /// # Safety
@@ -13,7 +13,10 @@ unsafe fn before_jump(buffer: *mut c_void) {
         let target = unsafe { arch::jump_target_stack_pointer(buffer) };
         // SAFETY: the same.
         unsafe { thread::abandon_hook_below(target) };
-        thread::with(image, |thread| thread.stack.close_missed(image, target, |position| position.frame > target));
+        thread::with(image, |RegionThread { finder, stack, .. }| {
+            finder.before_jump(image, stack, target, false);
+            stack.close_missed(image, target, |position| position.frame > target);
+        });
     }
 }
 

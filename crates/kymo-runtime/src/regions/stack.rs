@@ -1,7 +1,5 @@
 //! A thread's open regions, and whether each event is recorded, summed, counted or ignored.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use kymo_format::calls::{self, Event};
 use kymo_format::fact;
 use kymo_format::live::Losses;
@@ -9,7 +7,9 @@ use rustix::io::Errno;
 
 use super::budget::RegionBudget;
 use super::log::RegionLog;
-use super::sums::CallSums;
+use super::open_region::{NEAR_BYTES, OpenRegion, StackPosition, Treatment};
+use super::sums::{CallSums, SummedCall};
+use crate::arch;
 use crate::os::list::List;
 use crate::os::stack::StackBounds;
 use crate::recorder::counts::{self, Counts};
@@ -29,85 +29,19 @@ const MAX_NAMED_DEPTH: usize = 1 << 16;
 /// A summed call is recursive if its name is among this many of the newest open regions.
 const LONGEST_CYCLE: usize = 1024;
 
-/// What is done with an event. The order matters: an event gets the lesser of its name's treatment and its thread's.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, zerocopy::FromZeros)]
-#[repr(u8)]
-pub enum Treatment {
-    Ignore = 0,
-    Count,
-    Sum,
-    Record,
-}
-
-impl Treatment {
-    /// An excluded function has no name.
-    fn of(name: Option<&Name>) -> Self {
-        match name {
-            None => Self::Ignore,
-            Some(name) if name.is_throttled.load(Relaxed) => Self::Count,
-            Some(name) if name.is_summed.load(Relaxed) => Self::Sum,
-            Some(_) => Self::Record,
-        }
-    }
-}
-
-/// Where on the machine's stack an instrumented function is. Comparing these finds the functions that an exception or a
-/// jump has left without their exit hooks. Other regions copy the position of the function around them.
-#[derive(Clone, Copy)]
-pub struct StackPosition {
-    pub frame: u64,
-    /// Inlined functions share this and `frame` with the function that they are inlined into.
-    pub return_address: u64,
-    /// Where the entry hook was called from.
-    pub hook_site: u64,
-}
-
-impl StackPosition {
-    const BOTTOM: Self = Self { frame: u64::MAX, return_address: 0, hook_site: 0 };
-
-    /// Whether a function here can still be running when one is entered at `inner`, on the same stack.
-    #[inline(always)]
-    pub fn encloses(&self, inner: &Self) -> bool {
-        inner.frame < self.frame
-            || inner.frame == self.frame
-                && inner.return_address == self.return_address
-                && inner.hook_site != self.hook_site
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct OpenRegion {
-    /// The address of an instrumented function, else 0.
-    pub function: u64,
-    pub position: StackPosition,
-    pub name: Option<&'static Name>,
-    pub treatment: Treatment,
-}
-
-impl OpenRegion {
-    pub fn is_recorded(&self) -> bool {
-        self.treatment == Treatment::Record
-    }
-
-    /// Whether its end needs the clock.
-    #[inline(always)]
-    pub fn is_timed(&self) -> bool {
-        self.treatment >= Treatment::Sum
-    }
-
-    pub fn named(&self, kind: u32) -> Option<&'static Name> {
-        self.name.filter(|name| name.fact.kind == kind)
-    }
-}
-
 #[derive(zerocopy::FromZeros)]
 #[repr(C)]
 pub struct RegionStack {
     pub open: List<OpenRegion>,
     /// The thread's treatment: `Ignore` in a pause, and `Count` once no room is left.
     pub treatment: Treatment,
+    /// The lowest address that is known to be on the stack that the thread runs on.
+    pub(super) lowest_address: u64,
     pub log: RegionLog,
-    own_stack: StackBounds,
+    pub(super) own_stack: StackBounds,
+    /// While the thread runs a fiber: the index of that fiber's first region, which follows its
+    /// [`OpenRegion::start_of_fiber`]. Else 0.
+    pub(super) fiber_start: usize,
     budget: RegionBudget,
     sums: CallSums,
     pub counts: Counts,
@@ -123,6 +57,7 @@ impl RegionStack {
         self.sums.forget_counters();
         self.treatment = Treatment::Ignore;
         self.own_stack = thread.stack;
+        self.forget_lowest_address();
         self.log.start(image, thread.number);
         self.budget.start(image, thread.number);
         self.counts.start(image, thread.number);
@@ -132,6 +67,7 @@ impl RegionStack {
         self.log.close(image, |records| image.spend(Use::Events, records.len() as u64));
         while self.sums.exit(image, 0).is_some() {}
         self.open.truncate(0);
+        self.fiber_start = 0;
         self.counts.end(image);
     }
 
@@ -150,8 +86,10 @@ impl RegionStack {
             self.log.allow_packing(image, true);
         } else if was == Treatment::Ignore && self.treatment == Treatment::Record && !self.open.is_empty() {
             self.ensure_chunk(image);
-            for open in self.open.iter_mut().filter(|open| Treatment::of(open.name) >= Treatment::Sum) {
-                open.treatment = Treatment::Record;
+            for (index, open) in self.open.iter_mut().enumerate() {
+                if Treatment::of(open.name) >= Treatment::Sum && (index >= self.fiber_start || !open.is_call()) {
+                    open.treatment = Treatment::Record;
+                }
             }
             // It gets the time of the previous record, which lies inside the pause.
             self.log.write_stack(image, recorded_ids(&self.open));
@@ -160,9 +98,32 @@ impl RegionStack {
 
     /// Whether a function that is entered at `position` goes on top of the stack as it stands.
     #[inline(always)]
-    pub fn can_push(&self, position: &StackPosition) -> bool {
-        !self.open.is_full()
-            && if let Some(top) = self.open.last_fast() { top.position.encloses(position) } else { true }
+    pub fn is_callee(&self, position: &StackPosition) -> bool {
+        let Some(OpenRegion { position: top, .. }) = self.open.last_fast() else {
+            return self.is_own_stack(position.frame);
+        };
+        top.stack_pointer.wrapping_sub(position.frame) <= NEAR_BYTES
+            || top.has_inlined(position)
+            || (self.lowest_address..top.stack_pointer).contains(&position.frame)
+    }
+
+    /// Whether an exit hook at `stack_pointer` is that of the newest open region. Several fibers may be in one function.
+    #[inline(always)]
+    pub fn is_exit_of_top(&self, function: u64, stack_pointer: u64) -> bool {
+        self.open.last_fast().is_some_and(|OpenRegion { function: top_function, position: top, .. }| {
+            *top_function == function
+                && (top.is_near_stack_pointer(stack_pointer)
+                    || (self.lowest_address.min(top.stack_pointer)..=top.frame).contains(&stack_pointer))
+        })
+    }
+
+    /// The open regions with their indices, newest first, but for the calls that wait beneath a fiber.
+    pub fn running(&self) -> impl Iterator<Item = (usize, &OpenRegion)> {
+        self.open.iter().enumerate().rev().filter(|(index, open)| *index >= self.fiber_start || !open.is_call())
+    }
+
+    pub(super) fn forget_lowest_address(&mut self) {
+        self.lowest_address = if self.fiber_start == 0 { self.own_stack.range().start } else { u64::MAX };
     }
 
     pub fn treatment_of(&self, name: Option<&Name>) -> Treatment {
@@ -207,11 +168,7 @@ impl RegionStack {
                 return Treatment::Record;
             }
             Treatment::Record | Treatment::Sum => {
-                let timed = self.open.iter().rev().take(LONGEST_CYCLE).filter(|open| open.is_timed());
-                let mut callers = timed.filter_map(|open| Some(open.name?.fact.id));
-                let caller = callers.clone().next().unwrap_or(0);
-                if self.sums.enter(image, &self.counts, id, caller, !callers.any(|it| it == id)).is_some() {
-                    self.log.allow_packing(image, false);
+                if self.begin_sum(image, self.open.len(), id, 1).is_some() {
                     return Treatment::Sum;
                 }
             }
@@ -219,6 +176,58 @@ impl RegionStack {
         }
         self.count(image, id);
         Treatment::Count
+    }
+
+    /// For the region above the oldest `callers`. `None` without memory.
+    fn begin_sum(&mut self, image: &Image, callers: usize, id: u32, calls: u64) -> Option<()> {
+        let timed = self.open.get(..callers)?.iter().rev().take(LONGEST_CYCLE).filter(|open| open.is_timed());
+        let mut callers = timed.filter_map(|open| Some(open.name?.fact.id));
+        let caller = callers.clone().next().unwrap_or(0);
+        self.sums.enter(
+            image,
+            &self.counts,
+            SummedCall { id, caller, calls, is_outermost: !callers.any(|it| it == id) },
+        )?;
+        self.log.allow_packing(image, false);
+        Some(())
+    }
+
+    /// Stops the time of the regions from `first` on that `is_chosen` accepts. They stay open.
+    pub(super) fn suspend_from(&mut self, image: &Image, first: usize, is_chosen: fn(&OpenRegion) -> bool) {
+        let (mut newer_recorded, mut newer_summed) = (0, 0);
+        for index in (first..self.open.len()).rev() {
+            let Some(&open) = self.open.get(index).filter(|open| open.is_timed()) else { continue };
+            if is_chosen(&open) {
+                self.stop_time(image, open, if open.is_recorded() { newer_recorded } else { newer_summed });
+                self.set_treatment(index, Treatment::Ignore);
+            } else {
+                *if open.is_recorded() { &mut newer_recorded } else { &mut newer_summed } += 1;
+            }
+        }
+    }
+
+    /// Lets the time of the regions from `first` on run again. All of them must be suspended.
+    pub(super) fn resume_from(&mut self, image: &Image, first: usize) {
+        if self.treatment == Treatment::Ignore {
+            return;
+        }
+        for index in first..self.open.len() {
+            let timed = self.open.get(index).filter(|open| open.treatment != Treatment::Count);
+            let Some(name) = timed.and_then(|open| open.name) else { continue };
+            // A call that was timed so far must stay so, or its total would be cut short with nothing to show that.
+            if self.treatment_of(Some(name)) == Treatment::Record && !self.sums.has_open() {
+                self.write(image, &Event::Resume { id: name.fact.id });
+                self.set_treatment(index, Treatment::Record);
+            } else if self.begin_sum(image, index, name.fact.id, 0).is_some() {
+                self.set_treatment(index, Treatment::Sum);
+            }
+        }
+    }
+
+    fn set_treatment(&mut self, index: usize, treatment: Treatment) {
+        if let Some(open) = self.open.get_mut(index) {
+            open.treatment = treatment;
+        }
     }
 
     /// Records an event that has no name to be counted under.
@@ -255,32 +264,38 @@ impl RegionStack {
         }
     }
 
-    pub fn enter_function(
-        &mut self,
-        image: &Image,
-        function: u64,
-        position: StackPosition,
-        name: Option<&'static Name>,
-    ) {
-        self.close_missed(image, position.frame, |outer| outer.encloses(&position));
-        self.enter(image, function.max(1), position, name);
-    }
-
     /// Enters a region that is not an instrumented function. `None` is a name that there was no room for.
     pub fn enter_named(&mut self, image: &Image, name: Option<&'static Name>) {
-        match name {
-            Some(_) => self.enter(image, 0, self.open.last().map_or(StackPosition::BOTTOM, |open| open.position), name),
-            None => image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into()),
+        if name.is_none() {
+            return image.live.count_loss(Loss::Events, 1, Errno::NOMEM.into());
         }
+        let mut position = self.position_of(self.open.len().checked_sub(1));
+        if position.is_bottom() && self.fiber_start > 0 {
+            // The fiber is found again by it.
+            position.stack_pointer = arch::stack_pointer();
+        }
+        self.enter(image, 0, position, name);
+    }
+
+    /// `None` is beneath all regions.
+    fn position_of(&self, index: Option<usize>) -> StackPosition {
+        let top_of_stack = if self.own_stack.range().is_empty() { u64::MAX } else { self.own_stack.range().end };
+        index.and_then(|index| self.open.get(index)).map_or(StackPosition::bottom(top_of_stack), |open| open.position)
     }
 
     pub fn close(&mut self, image: &Image, index: usize) {
-        match self.open.get(index..) {
-            Some([OpenRegion { treatment: Treatment::Record, .. }, newer @ ..]) => {
-                self.write(image, &Event::Close { newer: recorded_ids(newer).count() });
-            }
-            Some([OpenRegion { treatment: Treatment::Sum, name: Some(name), .. }, newer @ ..]) => {
-                let newer = newer.iter().filter(|open| open.treatment == Treatment::Sum).count();
+        if let Some([open, newer @ ..]) = self.open.get(index..) {
+            self.stop_time(image, *open, newer.iter().filter(|it| it.treatment == open.treatment).count());
+            self.open.remove(index);
+            self.fiber_start -= usize::from(index < self.fiber_start);
+        }
+    }
+
+    /// `newer` open regions have the same treatment.
+    fn stop_time(&mut self, image: &Image, open: OpenRegion, newer: usize) {
+        match open {
+            OpenRegion { treatment: Treatment::Record, .. } => self.write(image, &Event::Close { newer }),
+            OpenRegion { treatment: Treatment::Sum, name: Some(name), .. } => {
                 if let Some(mean_ticks) = self.sums.exit(image, newer) {
                     self.budget.charge_summed(image, name, mean_ticks);
                 }
@@ -288,12 +303,12 @@ impl RegionStack {
             }
             _ => {}
         }
-        self.open.remove(index);
     }
 
-    /// Closes the functions above `index`, whose exit hooks never ran.
+    /// Closes the functions of the current stack above `index`, whose exit hooks never ran.
     pub fn close_missed_above(&mut self, image: &Image, index: Option<usize>) {
-        let position = index.and_then(|index| self.open.get(index)).map_or(StackPosition::BOTTOM, |open| open.position);
+        let index = index.max(self.fiber_start.checked_sub(1));
+        let position = self.position_of(index);
         for index in (index.map_or(0, |index| index + 1)..self.open.len()).rev() {
             match self.open.get_mut(index) {
                 Some(region @ OpenRegion { function: 0, .. }) => region.position = position,
@@ -305,17 +320,21 @@ impl RegionStack {
         }
     }
 
-    /// Closes the functions that cannot be running now that the thread is at `frame`.
+    /// Closes the functions that cannot be running now that the thread is at `frame`, on the current stack.
     pub fn close_missed(&mut self, image: &Image, frame: u64, is_running: impl Fn(&StackPosition) -> bool) {
-        // Addresses on a signal or coroutine stack say nothing about those on another.
+        // Addresses on a signal stack say nothing about those on the stack beneath it.
         let survives = |open: &OpenRegion| match (self.is_own_stack(open.position.frame), self.is_own_stack(frame)) {
-            (true, true) => is_running(&open.position),
-            (_, is_back_on_own_stack) => !is_back_on_own_stack,
+            (true, false) => true,
+            (false, true) => false,
+            _ => is_running(&open.position),
         };
-        self.close_missed_above(image, self.open.iter().rposition(|open| open.function != 0 && survives(open)));
+        let near = self.open.iter().rposition(|open| open.function != 0 && open.position.is_near(frame));
+        let candidates = near.and_then(|near| self.open.get(..=near)).unwrap_or(&self.open);
+        self.close_missed_above(image, candidates.iter().rposition(|open| open.function != 0 && survives(open)));
     }
 
+    #[inline(always)]
     pub fn is_own_stack(&self, address: u64) -> bool {
-        self.own_stack.range().is_empty() || self.own_stack.contains(address)
+        self.own_stack.contains(address) || self.own_stack.range().is_empty()
     }
 }

@@ -13,6 +13,15 @@ use crate::recorder::{Image, names};
 
 type Counters = [&'static AtomicU64; SUMS];
 
+pub struct SummedCall {
+    pub id: u32,
+    /// 0 for none.
+    pub caller: u32,
+    /// 1, or 0 for a call that goes on after its fiber was suspended.
+    pub calls: u64,
+    pub is_outermost: bool,
+}
+
 #[derive(Clone, Copy)]
 struct OpenCall {
     counters: Counters,
@@ -43,7 +52,8 @@ impl CallSums {
     }
 
     /// `None` without memory.
-    pub fn enter(&mut self, image: &Image, counts: &Counts, id: u32, caller: u32, is_outermost: bool) -> Option<()> {
+    pub fn enter(&mut self, image: &Image, counts: &Counts, call: SummedCall) -> Option<()> {
+        let SummedCall { id, caller, is_outermost, .. } = call;
         let key = u64::from(id) << 32 | u64::from(caller);
         let counters = self.by_name_and_caller.get(key).copied().or_else(|| {
             let frame = Frame::new(0, caller.into());
@@ -55,7 +65,7 @@ impl CallSums {
         })?;
         self.open.push(OpenCall { counters, since_tick: image.now(), is_outermost })?;
         let [calls, ..] = counters;
-        counts::add(calls, 1);
+        counts::add(calls, call.calls);
         Some(())
     }
 
@@ -67,6 +77,6 @@ impl CallSums {
         self.open.remove(index);
         counts::add(ticks, elapsed);
         counts::add(outermost_ticks, if is_outermost { elapsed } else { 0 });
-        ticks.load(Relaxed).checked_div(calls.load(Relaxed))
+        Some(ticks.load(Relaxed) / calls.load(Relaxed).max(1))
     }
 }

@@ -11,7 +11,9 @@ use core::sync::atomic::{AtomicU64, compiler_fence, fence};
 
 use kymo_format::calls::EntryForms;
 
-use super::stack::{RegionStack, Treatment};
+use super::open_region::Treatment;
+use super::stack::RegionStack;
+use super::switches::StackFinder;
 use crate::arch;
 use crate::os::map::Map;
 use crate::os::signal;
@@ -54,8 +56,8 @@ pub struct RegionThread {
     pub stack: RegionStack,
     /// The counters of basic blocks, by their hooks' return addresses.
     pub blocks: Map<&'static AtomicU64>,
-
     generation: SeenGeneration,
+    pub finder: StackFinder,
 }
 
 /// Exclusive access to a thread's state. While it lasts, a signal handler's hooks only count.
@@ -180,12 +182,15 @@ fn start(image: &'static Image) -> Option<&'static GuardedThread> {
 pub fn restart(image: &Image, info: ThreadInfo) {
     if let Some(thread) = REGION_THREAD.get() {
         thread.seen_state.set(State::UNSEEN);
-        thread.guard(1).stack.start(image, info);
+        let mut state = thread.guard(1);
+        state.stack.start(image, info);
+        state.finder.start(info.stack);
     }
 }
 
 pub fn after_fork() {
     REGION_THREAD.pool.forget_all();
+    super::suspended::after_fork();
     if let Some(thread) = REGION_THREAD.get() {
         let mut state = thread.guard(1);
         state.forget_addresses();

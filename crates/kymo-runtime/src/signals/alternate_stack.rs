@@ -24,6 +24,11 @@ pub fn extent(stack: &stack_t) -> Range<usize> {
     stack.ss_sp as usize..(stack.ss_sp as usize).saturating_add(stack.ss_size)
 }
 
+/// Whether `address` is on the alternate stack that the program installed for this thread.
+pub fn is_on_programs_stack(address: u64) -> bool {
+    thread::current().is_some_and(|thread| thread.program_stack().contains(&(address as usize)))
+}
+
 /// Returns the stack before the change.
 fn exchange(new: Option<&stack_t>) -> Result<stack_t, Errno> {
     let mut old = NONE;

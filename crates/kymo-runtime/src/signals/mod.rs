@@ -27,7 +27,7 @@ use crate::os::atomic_ref::AtomicRef;
 use crate::os::signal::bit;
 use crate::recorder;
 pub use actions::{Handler, block_handled_signals, claim, reinstall_handlers, unblock_handled_signals};
-pub use alternate_stack::on_own_stack;
+pub use alternate_stack::{is_on_programs_stack, on_own_stack};
 
 const USUAL_SAMPLING_SIGNAL: c_int = libc::SIGURG;
 const FALLBACK_SAMPLING_SIGNAL: c_int = libc::SIGSTKFLT;

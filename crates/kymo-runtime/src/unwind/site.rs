@@ -46,6 +46,17 @@ impl CallerWalker {
         )
     }
 
+    /// Shows `visit` the stack pointer of each frame, and whether a signal's frame came before it. It makes no guess,
+    /// since that could lead from a fiber's first frame to the stack of whoever made the fiber.
+    pub fn walk_stack_pointers(&mut self, image: &Image, mut visit: impl FnMut(u64, bool) -> ControlFlow<()>) {
+        let mut is_past_signal = false;
+        self.walk_frames(image, |at| {
+            visit(rule::get(at.registers, arch::register::STACK_POINTER), is_past_signal)?;
+            is_past_signal |= at.entry.rule.kind == rule::Kind::Signal;
+            if at.entry.rule.kind == rule::Kind::Unknown { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+    }
+
     #[inline(always)]
     pub(super) fn walk_frames(&mut self, image: &Image, visit: impl FnMut(Visit) -> ControlFlow<()>) -> bool {
         let registers = arch::current_registers();
@@ -69,15 +80,16 @@ pub fn frame_of(image: &Image, address: u64) -> Frame {
 
 /// How to compute the address of a function's frame from the registers at one call in it. That address stays the same
 /// while the function runs, unlike the stack pointer, so it tells this call from its callers and callees.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct FrameBase {
     offset: i32,
     is_from_frame_pointer: bool,
 }
 
 impl FrameBase {
-    /// For the function that a call returns to. Without unwind information, the stack pointer has to do.
+    /// For the function that a call returns to. Without unwind information, the frame is taken for the smallest.
     pub fn at(image: &Image, return_address: u64) -> Self {
+        const SMALLEST_BYTES: i32 = 16;
         let address = return_address.wrapping_sub(1);
         let rule = stack::on_spare(|| modules::find(image, address).map(|module| module.rule_at(address)));
         let rule::FrameAddress { register, offset, is_indirect, .. } = rule.flatten().unwrap_or_default().frame_address;
@@ -86,9 +98,9 @@ impl FrameBase {
                 Self { offset: if is_indirect { 16 } else { offset as i32 }, is_from_frame_pointer: true }
             }
             arch::register::STACK_POINTER if !is_indirect => {
-                Self { offset: offset.try_into().unwrap_or(0), is_from_frame_pointer: false }
+                Self { offset: offset.try_into().unwrap_or(SMALLEST_BYTES), is_from_frame_pointer: false }
             }
-            _ => Self::default(),
+            _ => Self { offset: SMALLEST_BYTES, is_from_frame_pointer: false },
         }
     }
 

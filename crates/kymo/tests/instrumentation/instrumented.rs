@@ -38,7 +38,7 @@ fn assert_only_counted(regions: &Table, expected: &[&str]) {
     assert!(throttled.rows.iter().all(|row| row.is_null("self_s") && row.is_null("total_s")), "{regions}");
 }
 
-fn stream_bytes(path: &Path) -> u64 {
+pub fn stream_bytes(path: &Path) -> u64 {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| stream_bytes(&entry.unwrap().path())).sum(),
         Err(_) if path.extension() == Some("stream".as_ref()) => path.metadata().unwrap().len(),

@@ -3,6 +3,7 @@
 mod api;
 mod collector;
 mod counters;
+mod fibers;
 mod fort_hooks;
 mod instrumented;
 mod line_counts;

@@ -4,7 +4,7 @@ use kymo_format::fact::Name;
 
 use crate::arch;
 use crate::recorder::{self, counts, names, state};
-use crate::regions::stack::Treatment;
+use crate::regions::open_region::Treatment;
 use crate::regions::thread::{self, RegionThread};
 use crate::unwind::site;
 

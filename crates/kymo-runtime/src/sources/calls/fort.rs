@@ -8,10 +8,7 @@ use rustix::io::Errno;
 
 use crate::recorder::live_file::Loss;
 use crate::recorder::{self, Image, counts, names, program_text, state};
-use crate::regions::{
-    self,
-    thread::{self, RegionThread},
-};
+use crate::regions::{self, stack::RegionStack};
 
 /// Any value but 0 switches the runtime's message and copy hooks on.
 #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -51,9 +48,9 @@ extern "C" fn __fort_prof_function_exit() {
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __fort_prof_line_entry(line: c_int) {
-    with_thread(|image, RegionThread { stack, .. }| {
+    with_stack(|image, stack| {
         let Some((open, function)) =
-            stack.open.iter().rev().find_map(|open| Some((open, open.named(Name::FORT_FUNCTION)?)))
+            stack.running().find_map(|(_, &open)| Some((open, open.named(Name::FORT_FUNCTION)?)))
         else {
             return counts::add_repair(image, Name::LINE_OUTSIDE_FUNCTION, &[]);
         };
@@ -67,9 +64,9 @@ extern "C" fn __fort_prof_line_entry(line: c_int) {
 }
 
 /// For events that need the thread's stack. Where that is busy, they are counted as lost.
-fn with_thread(work: impl FnOnce(&'static Image, &mut RegionThread)) {
+fn with_stack(work: impl FnOnce(&'static Image, &mut RegionStack)) {
     if let Some(image) = recorder::image()
-        && thread::with(image, |thread| work(image, thread)).is_none()
+        && regions::with_current_stack(image, |stack| work(image, stack)).is_none()
         && state::current().is_recording()
     {
         image.live.count_loss(Loss::Events, 1, Errno::BUSY.into());
@@ -77,13 +74,11 @@ fn with_thread(work: impl FnOnce(&'static Image, &mut RegionThread)) {
 }
 
 fn transfer(hook: Hook, peer: c_int, bytes: c_long, request: c_int) {
-    with_thread(|image, thread| {
+    with_stack(|image, stack| {
         if bytes < 0 {
             counts::add_repair(image, Name::BAD_SIZE, &[]);
         }
-        thread
-            .stack
-            .record_unnamed(image, &Event::Transfer(Transfer { hook, peer, bytes: bytes.max(0) as u64, request }));
+        stack.record_unnamed(image, &Event::Transfer(Transfer { hook, peer, bytes: bytes.max(0) as u64, request }));
     });
 }
 

@@ -11,8 +11,10 @@ use rustix::io::Errno;
 use crate::arch;
 use crate::os::binary;
 use crate::recorder::live_file::Loss;
+use crate::recorder::names::Name;
 use crate::recorder::{self, Image, counts, names, state};
-use crate::regions::stack::{OpenRegion, RegionStack, StackPosition, Treatment};
+use crate::regions::open_region::{OpenRegion, StackPosition, Treatment};
+use crate::regions::stack::RegionStack;
 use crate::regions::thread::{self, HookSite, RegionGuard, RegionThread};
 use crate::unwind::modules;
 use crate::unwind::site::{self, FrameBase};
@@ -42,10 +44,14 @@ extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, fram
         && let Some(site) = sites.get(hook_site)
         && site.function == function
     {
-        let position =
-            StackPosition { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
-        if !stack.can_push(&position) {
-            return enter_out_of_order(function, return_address, position.frame, thread, hook_site);
+        let position = StackPosition {
+            frame: site.base.address(stack_pointer, frame_pointer),
+            stack_pointer,
+            return_address,
+            hook_site,
+        };
+        if stack.open.is_full() || !stack.is_callee(&position) {
+            return enter_out_of_order(function, return_address, stack_pointer, position.frame, hook_site, thread);
         }
         let treatment = site.treatment;
         stack.open.push_within_capacity(OpenRegion { function, position, name: site.name, treatment });
@@ -63,19 +69,34 @@ extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, fram
     enter_slowly(function, return_address, stack_pointer, frame_pointer, hook_site);
 }
 
-/// For a function that cannot be inside the top one, which was therefore left without its exit hook; or for a full
-/// stack.
+/// For a function that is not plainly inside the top one, which may have been left without its exit hook, or be on another
+/// stack; or for a full stack.
 #[inline(never)]
 extern "C" fn enter_out_of_order(
     function: u64,
     return_address: u64,
+    stack_pointer: u64,
     frame: u64,
-    mut thread: RegionGuard,
     hook_site: u64,
+    mut thread: RegionGuard,
 ) {
     if let Some((image, &mut site)) = recorder::image().zip(thread.sites.get(hook_site)) {
-        thread.stack.enter_function(image, function, StackPosition { frame, return_address, hook_site }, site.name);
+        let position = StackPosition { frame, stack_pointer, return_address, hook_site };
+        enter_anywhere(image, &mut thread, function, position, site.name);
     }
+}
+
+fn enter_anywhere(
+    image: &Image,
+    RegionThread { finder, stack, .. }: &mut RegionThread,
+    function: u64,
+    position: StackPosition,
+    name: Option<&'static Name>,
+) {
+    if !stack.is_callee(&position) {
+        finder.before_entry(image, stack, &position);
+    }
+    stack.enter(image, function.max(1), position, name);
 }
 
 /// For an entry that was pushed, but that the hot path could not write or count, or that is summed.
@@ -102,9 +123,13 @@ extern "C" fn enter_slowly(function: u64, return_address: u64, stack_pointer: u6
         // An address of 0 marks a region that is no function, so a null function is stored as 1. It then never takes
         // the hot path.
         thread.sites.insert(hook_site, HookSite { function: function.max(1), ..site });
-        let position =
-            StackPosition { frame: site.base.address(stack_pointer, frame_pointer), return_address, hook_site };
-        thread.stack.enter_function(image, function, position, site.name);
+        let position = StackPosition {
+            frame: site.base.address(stack_pointer, frame_pointer),
+            stack_pointer,
+            return_address,
+            hook_site,
+        };
+        enter_anywhere(image, thread, function, position, site.name);
     });
     if done.is_none() && state::current().is_recording() {
         counts::add_shared(image, name_of(image, function));
@@ -129,23 +154,28 @@ fn new_hook_site(image: &Image, thread: &mut RegionThread, function: u64, hook_s
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_exit(function: u64) {
-    if let Some(mut thread) = thread::if_ready(arch::stack_pointer())
+    let stack_pointer = arch::stack_pointer();
+    if let Some(mut thread) = thread::if_ready(stack_pointer)
+        && thread.stack.is_exit_of_top(function, stack_pointer)
+        && function != 0
         && let RegionStack { open, log, .. } = &mut thread.stack
         && let Some(top) = open.last_fast()
-        && top.function == function
-        && function != 0
         && (!top.is_timed() || log.write_packed(pack_exit).is_some())
     {
         return open.pop();
     }
-    exit_slowly(function);
+    exit_slowly(function, stack_pointer);
 }
 
 #[inline(never)]
-extern "C" fn exit_slowly(function: u64) {
+extern "C" fn exit_slowly(function: u64, stack_pointer: u64) {
     let (function, Some(image)) = (function.max(1), recorder::image()) else { return };
-    thread::with(image, |RegionThread { stack, .. }| {
-        match stack.open.iter().rposition(|open| open.function == function) {
+    thread::with(image, |RegionThread { finder, stack, .. }| {
+        if !stack.is_exit_of_top(function, stack_pointer) {
+            finder.follow_to(image, stack, stack_pointer);
+        }
+        let index = stack.running().find(|(_, open)| open.function == function).map(|(index, _)| index);
+        match index {
             Some(index) => {
                 stack.close_missed_above(image, Some(index));
                 stack.close(image, index);

@@ -43,6 +43,7 @@ pub fn on_signal(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
             }
             let mut interruption = Interruption { image, thread, context, periods };
             thread.sampling.with(|sampling| on_own_signal(&mut interruption, sampling));
+            crate::regions::after_sample(image, context);
         });
     }
     true
