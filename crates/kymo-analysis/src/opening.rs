@@ -18,7 +18,7 @@ pub struct Options {
     pub selection: Selection,
     /// Searched for separate debug files, before the system's directory.
     pub debug_dirs: Vec<PathBuf>,
-    /// Keep the frames beneath MPI calls, and those of the OpenMP runtime.
+    /// Keep the frames beneath MPI calls, and those of OpenMP's and the languages' runtime libraries.
     pub internals: bool,
 }
 

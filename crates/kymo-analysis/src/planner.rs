@@ -108,7 +108,7 @@ impl Analysis {
     }
 
     pub(crate) fn counted_code(&self) -> &CountedCode {
-        self.results.counted_code.get_or_init(|| CountedCode::read(&self.job, &self.search))
+        self.results.counted_code.get_or_init(|| CountedCode::read(&self.job, &self.code, &self.search))
     }
 
     pub(crate) fn call_times(&self) -> &CallTimes {

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
+use std::path::Path;
 
 use indexmap::IndexSet;
-use kymo_symbols::{self as symbols, Basis, Search, SourceFrame};
+use kymo_symbols::{self as symbols, Basis, Import, Linkage, Search, SourceFrame, libraries};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
 use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
+use crate::namesakes::{self, Identity, Owner};
 use crate::site::SourceSite;
 
 /// Ids are the same in every process of a cluster, but their order means nothing.
@@ -27,6 +29,7 @@ pub struct FileId(u32);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
+    /// With its parameters or its file, where another function would have the same.
     pub name: String,
     /// The binary's base name.
     pub module: Option<String>,
@@ -39,12 +42,25 @@ pub struct Location {
     pub function: FunctionId,
     pub file: Option<FileId>,
     pub line: Option<u32>,
+    /// From 1: which of several calls or parallel constructs, where the line does not tell.
+    pub ordinal: Option<u16>,
+}
+
+impl Location {
+    /// Stands for a function as a whole.
+    pub fn of(function: FunctionId) -> Self {
+        Self { function, file: None, line: None, ordinal: None }
+    }
 }
 
 #[derive(Default)]
 pub struct Code {
     functions: IndexSet<Function, FxBuildHasher>,
+    /// Of the functions that are in a binary or a script.
+    identities: FxHashMap<FunctionId, Identity>,
     files: IndexSet<String, FxBuildHasher>,
+    /// For each call of a language's runtime library, the function that it calls.
+    callees: FxHashMap<Instruction, FunctionId>,
     locations: FxHashMap<Instruction, Vec<Location>>,
     fortran_programs: BTreeSet<FunctionId>,
     outlined: FxHashSet<Instruction>,
@@ -75,58 +91,102 @@ impl Code {
                 _ => {}
             }
         }
-        let mut code = Self::default();
+        let (mut code, mut sourceless) = (Self::default(), Vec::new());
+        // Until all functions are known and have been named, a function's id is an index of these.
+        let mut identities = IndexSet::default();
         for (id, line) in named {
             let NamedCode { name, file, module } = binaries.named(id);
-            let (function, file) = (name.clone(), file.clone());
+            let (instruction, function, file) = (Instruction::Named(id, line), name.clone(), file.clone());
             let frame = SourceFrame { function, function_file: file.clone(), file, line, ..<_>::default() };
-            let location = match module {
-                Some(module) => code.add(frame, module),
-                None => code.sourceless(name, None),
-            };
-            code.locations.insert(Instruction::Named(id, line), vec![location]);
+            match module {
+                Some(module) => code.add(instruction, vec![frame], (module, Owner::User), &mut identities),
+                None => sourceless.push((instruction, name.as_str())),
+            }
         }
         let wanted = Vec::from_iter(wanted.into_iter().map(|(id, addresses)| (id, Vec::from_iter(addresses))));
+        let modules = Vec::from_iter(wanted.iter().map(|&(id, _)| module_name(binaries, id)));
+        let by_stem = FxHashMap::from_iter(modules.iter().map(|module| (libraries::stem(module), module.as_str())));
         let resolve = |(id, addresses): &(_, Vec<_>)| (*id, symbols::resolve(binaries.get(*id), addresses, search));
         for (id, resolved) in cluster.map("Naming functions", &wanted, resolve) {
             code.bases.push((id, resolved.basis));
-            let module = binaries.get(id).path.file_name().unwrap_or_default().to_string_lossy();
+            let (module, owner) = (module_name(binaries, id), Owner::of(&binaries.get(id).path));
             if !resolved.has_lines && resolved.problem.is_none() {
-                code.without_lines.insert(module.to_string());
+                code.without_lines.insert(module.clone());
             }
             code.problems.extend(resolved.problem);
-            for (address, frames) in resolved.frames {
-                if frames.first().is_some_and(|frame| frame.is_outlined) {
-                    code.outlined.insert(Instruction::At(id, address));
+            for (address, mut frames) in resolved.frames {
+                let instruction = Instruction::At(id, address);
+                if let Some(import) = frames.last_mut().and_then(|frame| frame.callee.take()) {
+                    code.callees.insert(
+                        instruction,
+                        FunctionId(intern(&mut identities, imported(import, (&module, owner), &by_stem))),
+                    );
                 }
-                let locations = frames.into_iter().map(|frame| code.add(frame, &module)).collect();
-                code.locations.insert(Instruction::At(id, address), locations);
+                code.add(instruction, frames, (&module, owner), &mut identities);
             }
         }
-        for (instruction, name) in [
+        code.name_functions(&identities);
+        sourceless.extend([
             (Instruction::Generated, GENERATED),
             (Instruction::Elided, "[elided]"),
             (Instruction::Unknown, "[unknown]"),
-        ] {
+        ]);
+        for (instruction, name) in sourceless {
             let location = code.sourceless(name, None);
             code.locations.insert(instruction, vec![location]);
         }
         code
     }
 
-    fn add(&mut self, frame: SourceFrame, module: &str) -> Location {
-        let function = Function { name: frame.function, module: Some(module.to_owned()), file: frame.function_file };
-        let function = FunctionId(intern(&mut self.functions, function));
-        if frame.is_fortran_program {
-            self.fortran_programs.insert(function);
+    fn add(
+        &mut self,
+        instruction: Instruction,
+        frames: Vec<SourceFrame>,
+        (module, owner): (&str, Owner),
+        identities: &mut IndexSet<Identity, FxBuildHasher>,
+    ) {
+        if frames.first().is_some_and(|frame| frame.is_outlined) {
+            self.outlined.insert(instruction);
         }
-        Location { function, file: frame.file.map(|file| FileId(intern(&mut self.files, file))), line: frame.line }
+        let location = |mut frame: SourceFrame| {
+            let file = frame.file.take().map(|file| FileId(intern(&mut self.files, file)));
+            let (line, ordinal) = (frame.line, frame.ordinal.and_then(|ordinal| ordinal.try_into().ok()));
+            let function = FunctionId(intern(identities, Identity::new(frame, module, owner)));
+            Location { function, file, line, ordinal }
+        };
+        let locations = frames.into_iter().map(location).collect();
+        self.locations.insert(instruction, locations);
+    }
+
+    /// Makes functions of the identities, and puts their ids in the place of the indices.
+    fn name_functions(&mut self, identities: &IndexSet<Identity, FxBuildHasher>) {
+        let mut ids = Vec::new();
+        for (identity, named) in identities.iter().zip(namesakes::name_all(&Vec::from_iter(identities))) {
+            let fullest = &identities[named.fullest];
+            let function =
+                Function { name: named.name, module: Some(fullest.module.clone()), file: fullest.file.clone() };
+            let id = FunctionId(intern(&mut self.functions, function));
+            self.identities.entry(id).or_insert_with(|| fullest.clone());
+            self.fortran_programs.extend(identity.is_fortran_program.then_some(id));
+            ids.push(id);
+        }
+        let in_locations = self.locations.values_mut().flatten().map(|location| &mut location.function);
+        for function in in_locations.chain(self.callees.values_mut()) {
+            *function = ids[function.0 as usize];
+        }
     }
 
     /// A location that stands for something other than a line of source.
     pub fn sourceless(&mut self, name: &str, module: Option<String>) -> Location {
         let function = Function { name: name.to_owned(), module, file: None };
-        Location { function: FunctionId(intern(&mut self.functions, function)), file: None, line: None }
+        Location::of(FunctionId(intern(&mut self.functions, function)))
+    }
+
+    /// The function of this plain name in a binary. It is added if no instruction is in it.
+    pub fn function_called(&mut self, name: &str, module: &str) -> FunctionId {
+        let known =
+            self.functions().find(|&(id, it)| it.module.as_deref() == Some(module) && self.plain_name(id) == name);
+        known.map(|(id, _)| id).unwrap_or_else(|| self.sourceless(name, Some(module.to_owned())).function)
     }
 
     /// The real function first, then those inlined into it. Empty for kymo's own code.
@@ -145,6 +205,50 @@ impl Code {
 
     pub fn functions(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
         (0..).map(FunctionId).zip(&self.functions)
+    }
+
+    /// As in the source, which other functions may share.
+    pub fn plain_name(&self, id: FunctionId) -> &str {
+        self.identities.get(&id).map_or(&self.function(id).name, |identity| &identity.name)
+    }
+
+    /// Of a C++ function.
+    pub fn parameters(&self, id: FunctionId) -> Option<&str> {
+        self.identities.get(&id)?.parameters.as_deref()
+    }
+
+    /// The names that these functions would have if there were no others.
+    pub fn names_among(&self, ids: &BTreeSet<FunctionId>) -> FxHashMap<FunctionId, String> {
+        let mut names = FxHashMap::from_iter(ids.iter().map(|&id| (id, self.function(id).name.clone())));
+        let renamed = ids.iter().filter_map(|id| Some((*id, self.identities.get(id)?)));
+        let (ids, identities): (Vec<_>, Vec<_>) = renamed.filter(|&(id, it)| it.name != self.function(id).name).unzip();
+        names.extend(ids.into_iter().zip(namesakes::name_all(&identities)).map(|(id, named)| (id, named.name)));
+        names
+    }
+
+    /// Gives frames of one binary that were resolved elsewhere the names that their functions have here.
+    pub fn rename<'a>(&self, binary: &Path, frames: impl Iterator<Item = &'a mut SourceFrame>) {
+        let (module, owner) = (binary.file_name().unwrap_or_default().to_string_lossy(), Owner::of(binary));
+        let mut namesakes: FxHashMap<&str, Vec<(&Identity, &str)>> = FxHashMap::default();
+        for (id, function) in self.functions() {
+            if let Some(identity) = self.identities.get(&id) {
+                namesakes.entry(&identity.name).or_default().push((identity, &function.name));
+            }
+        }
+        for frame in frames {
+            let Some(known) = namesakes.get(frame.function.as_str()) else { continue };
+            let identity = Identity::new(frame.clone(), &module, owner);
+            frame.function = match known.iter().find(|(other, _)| other.is_same_function(&identity)) {
+                Some(&(_, name)) => name.to_owned(),
+                // It never ran, and must not be taken for one that did.
+                None => namesakes::name_beside(&identity, known.iter().map(|&(other, _)| other)),
+            };
+        }
+    }
+
+    /// What the call at this instruction calls, if that is in a language's runtime library.
+    pub fn callee(&self, call: Instruction) -> Option<FunctionId> {
+        self.callees.get(&call).copied()
     }
 
     pub fn name(&self, location: Location) -> &str {
@@ -169,11 +273,28 @@ impl Code {
         SourceSite { text: self.site(location), function, file, line: location.line }
     }
 
-    /// `function (file:line)`, or the function alone without debug information.
+    /// `function (file:line)`, or the function alone without debug information. `#2` follows the line, or else the
+    /// function, for the second of several there.
     pub fn site(&self, location: Location) -> String {
-        match (self.file(location).and_then(|path| path.rsplit('/').next()), location.line) {
-            (Some(file), Some(line)) => format!("{} ({file}:{line})", self.name(location)),
-            _ => self.name(location).to_owned(),
+        let (name, ordinal) = (self.name(location), location.ordinal.map(|it| format!(" #{it}")).unwrap_or_default());
+        match (self.file(location).map(namesakes::base_name), location.line) {
+            (Some(file), Some(line)) => {
+                // The name may hold the file already.
+                format!("{} ({file}:{line}{ordinal})", name.strip_suffix(&format!(" [{file}]")).unwrap_or(name))
+            }
+            _ => format!("{name}{ordinal}"),
         }
     }
+}
+
+fn module_name(binaries: &Binaries, id: BinaryId) -> String {
+    binaries.get(id).path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn imported(import: Import, caller: (&str, Owner), modules_by_stem: &FxHashMap<&str, &str>) -> Identity {
+    let Import { function, parameters, library } = import;
+    // The linker knew a library as `libgfortran.so.5`, whose file is `libgfortran.so.5.0.0`.
+    let module = library.as_deref().map(|it| modules_by_stem.get(libraries::stem(it)).copied().unwrap_or(it));
+    let (module, owner) = module.map_or(caller, |module| (module, Owner::of(Path::new(module))));
+    Identity::new(SourceFrame { function, parameters, linkage: Linkage::External, ..<_>::default() }, module, owner)
 }

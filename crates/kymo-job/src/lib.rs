@@ -5,6 +5,7 @@
 //! | `job` | Reads each image alone, in parallel, then joins them into processes. |
 //! | `ranks`, `place` | Sets of ranks, and how finely to keep them apart. |
 //! | `code`, `path_tree` | The functions and lines of instructions, and stacks of either. |
+//! | `namesakes` | What tells functions of one name apart. |
 //! | `clock` | Ticks to the job's nanoseconds. |
 //! | `mpi`, `counters` | Readers of those sources. |
 //! | `cluster`, `progress` | The processes that share an analysis, and how far it has come. |
@@ -18,6 +19,7 @@ mod device_memory;
 mod hash;
 mod job;
 pub mod mpi;
+mod namesakes;
 mod path_tree;
 mod place;
 pub mod progress;

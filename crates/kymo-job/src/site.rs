@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::namesakes::base_name;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceSite {
     /// As the tables give it: `function (file:line)` with the file's base name, or as much of that as is known.
@@ -24,6 +26,8 @@ impl SourceSite {
 
     /// For a sentence: `text` with the function's name shortened.
     pub fn short(&self) -> String {
-        kymo_symbols::shorten(&self.function) + &self.text[self.function.len()..]
+        let place = self.file.as_deref().and_then(|file| self.text.rfind(&format!(" ({}:", base_name(file))));
+        let (function, place) = self.text.split_at(place.unwrap_or(self.text.len()));
+        kymo_symbols::shorten(function) + place
     }
 }

@@ -12,7 +12,7 @@ use crate::replace_file::replace_file;
 
 /// Raise this when the layout changes, and go on reading the older ones: once a binary is gone, its names are only
 /// here.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Cache {
@@ -26,20 +26,26 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// Empty where the file is missing, damaged, of another version or about another build.
+    /// Empty where the file is missing, damaged, of a later version or about another build.
     pub fn load(binary: &Binary, directory: &Path) -> Self {
         let path = directory.join(format!("{}.json", binary.key));
         let stored =
             file::read(&path, &limits::LIST_BYTES).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        let (detail, frames) = stored
-            .filter(|stored| stored.version == VERSION && stored.build_id == binary.build_id)
+        let (version, detail, frames) = stored
+            .filter(|stored| stored.version <= VERSION && stored.build_id == binary.build_id)
             .filter(|stored| stored.frames.values().all(|frames| !frames.is_empty()))
-            .map_or((Detail::Nothing, BTreeMap::new()), |stored| (stored.detail, stored.frames));
-        Self { path, version: VERSION, build_id: binary.build_id.clone(), detail, frames }
+            .map_or((VERSION, Detail::Nothing, BTreeMap::new()), |it| (it.version, it.detail, it.frames));
+        Self { path, version, build_id: binary.build_id.clone(), detail, frames }
+    }
+
+    /// Whether an earlier release wrote it, which told fewer functions apart.
+    pub fn is_outdated(&self) -> bool {
+        self.version < VERSION
     }
 
     /// Best effort: a read-only experiment must still open.
-    pub fn store(&self) {
+    pub fn store(&mut self) {
+        self.version = VERSION;
         let _ = serde_json::to_vec(self).map(|bytes| replace_file(&self.path, &bytes));
     }
 }

@@ -1,26 +1,43 @@
 //! From a linker symbol to the name that a person wrote.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 use kymo_format::limits;
 
 use super::fortran::{self, Dialect};
-use super::{SourceFrame, openmp, shorten};
+use super::{SourceFrame, generated, openmp, shorten};
 
 /// The function that `symbol` is, or is a part of; without a file or line.
 pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     let host = openmp::host(symbol);
+    let is_coroutine_part = [".actor", ".destroy"].iter().any(|part| symbol.contains(part));
     let symbol = without_suffixes(host.unwrap_or(symbol));
-    let function = match host {
-        Some("") => openmp::UNKNOWN_HOST.to_owned(),
-        _ => rust(symbol)
+    let (function, parameters) = match host {
+        Some("") => (openmp::UNKNOWN_HOST.to_owned(), None),
+        _ => (generated::stand_in(symbol).map(|words| (words.to_owned(), None)))
+            .or_else(|| rust(symbol).map(|name| (name, None)))
             .or_else(|| cpp(symbol))
-            .or_else(|| fortran::demangle(symbol, dialect))
-            .unwrap_or_else(|| symbol.strip_prefix("__GI_").unwrap_or(symbol).to_owned()),
+            .or_else(|| fortran::demangle(symbol, dialect).map(|name| (name, None)))
+            .unwrap_or_else(|| (symbol.strip_prefix("__GI_").unwrap_or(symbol).to_owned(), None)),
+    };
+    let (function, parameters) = match generated::stand_in(&function) {
+        Some(words) => (words.to_owned(), None),
+        // GCC gives the parts of a coroutine a parameter of its own making.
+        None => (function, parameters.filter(|_| !is_coroutine_part)),
     };
     let is_fortran_program = function == fortran::MAIN_PROGRAM;
-    SourceFrame { function, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+    SourceFrame { function, parameters, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+}
+
+/// The C library's headers turn some calls into others: `printf` into `__printf_chk`, `scanf` into `__isoc99_scanf`.
+pub fn as_in_source(import: &str) -> &str {
+    let Some(reserved) = import.strip_prefix("__") else { return import };
+    let with_prefix = ["isoc99_", "isoc23_"].iter().find_map(|prefix| reserved.strip_prefix(prefix));
+    with_prefix
+        .or_else(|| ["_chk", "_finite"].iter().find_map(|suffix| reserved.strip_suffix(suffix)))
+        .unwrap_or(import)
 }
 
 /// The function that a device's kernel is, or was outlined from, and whether it was outlined.
@@ -33,10 +50,22 @@ pub fn kernel(symbol: &str) -> (String, bool) {
     (frame.function, frame.is_outlined || host.is_some())
 }
 
-/// Drops the symbol version and the marks of a compiler's clones. Other dots belong to Rust paths and to Fortran
-/// submodules, so the marks are listed.
+/// Drops the symbol version and the marks of a compiler's clones. Other dots belong to the paths of Rust and Go, and to
+/// Fortran submodules, so the marks are listed.
 pub fn without_suffixes(symbol: &str) -> &str {
-    const CLONES: &[&str] = &[
+    let mut symbol = symbol.split_once('@').map_or(symbol, |(name, _)| name);
+    while let Some((stem, suffix)) = symbol.rsplit_once('.')
+        && !stem.is_empty()
+        && (marks_a_clone(suffix) || suffix.bytes().all(|byte| byte.is_ascii_digit()))
+    {
+        symbol = stem;
+    }
+    let symbol = fortran::shared_by_entries(symbol).unwrap_or(symbol);
+    vectorised(symbol).unwrap_or(symbol)
+}
+
+fn marks_a_clone(suffix: &str) -> bool {
+    const OPTIMISED: [&str; 13] = [
         "cold",
         "constprop",
         "isra",
@@ -46,17 +75,28 @@ pub fn without_suffixes(symbol: &str) -> &str {
         "part",
         "specialized",
         "clone",
+        "simdclone",
+        "_loopfn",
         "__part",
         "__uniq",
     ];
-    let mut symbol = symbol.split_once('@').map_or(symbol, |(name, _)| name);
-    while let Some((stem, suffix)) = symbol.rsplit_once('.')
-        && !stem.is_empty()
-        && (CLONES.contains(&suffix) || suffix.bytes().all(|byte| byte.is_ascii_digit()))
-    {
-        symbol = stem;
+    const OF_COROUTINES: [&str; 2] = ["actor", "destroy"];
+    const CHOSEN_AT_LOAD: [&str; 3] = ["default", "resolver", "ifunc"];
+    // `target_clones` has a clone for each kind of processor, and AArch64's begin with `_M`.
+    const PROCESSORS: [&str; 12] =
+        ["arch_", "avx", "sse", "ssse3", "fma", "bmi", "popcnt", "mmx", "xop", "aes", "pclmul", "_M"];
+    [&OPTIMISED[..], &OF_COROUTINES, &CHOSEN_AT_LOAD].iter().any(|marks| marks.contains(&suffix))
+        || PROCESSORS.iter().any(|prefix| suffix.starts_with(prefix))
+            && !suffix.contains("_MOD_")
+            && !suffix.contains("_mp_")
+}
+
+/// `_ZGVdN4v_sin`, a function's form for vectors: the instruction set, whether it takes a mask, and its arguments.
+fn vectorised(symbol: &str) -> Option<&str> {
+    match symbol.strip_prefix("_ZGV")?.as_bytes() {
+        [b'a'..=b'z', b'N' | b'M', ..] => Some(symbol[1..].split_once('_')?.1),
+        _ => None,
     }
-    symbol
 }
 
 fn rust(symbol: &str) -> Option<String> {
@@ -69,16 +109,33 @@ fn rust(symbol: &str) -> Option<String> {
     Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?))
 }
 
-fn cpp(symbol: &str) -> Option<String> {
+/// The name, and its parameters.
+fn cpp(symbol: &str) -> Option<(String, Option<String>)> {
     if !symbol.starts_with("_Z") {
         return None;
     }
-    // Whatever follows a dot marks a clone, such as one for a kind of CPU.
-    let mangled = symbol.split_once('.').map_or(symbol, |(mangled, _)| mangled);
-    let options = DemangleOptions::new().no_params().no_return_type();
-    let mut name = Bounded(String::new());
-    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut name, &options).ok()?;
-    Some(shorten::without_parameters(&without_abi_tags(&name.0)))
+    let symbol = behind_thunk(symbol).map_or(Cow::Borrowed(symbol), |function| format!("_Z{function}").into());
+    // Whatever follows a dot marks a clone, but for a dot in the name of a coroutine's frame.
+    let mangled = symbol.split_once('.').map_or(&*symbol, |(mangled, _)| mangled);
+    let parsed = cpp_demangle::Symbol::new(mangled).or_else(|_| cpp_demangle::Symbol::new(&*symbol)).ok()?;
+    let spell = |options: DemangleOptions| {
+        let mut name = Bounded(String::new());
+        parsed.structured_demangle(&mut name, &options.no_return_type()).ok()?;
+        Some(generated::with_clang_lambdas(&without_abi_tags(&name.0)))
+    };
+    let name = shorten::without_parameters(&spell(DemangleOptions::new().no_params())?);
+    Some((name, spell(DemangleOptions::new()).and_then(|whole| shorten::parameters(&whole).map(str::to_owned))))
+}
+
+/// The mangled function that a thunk adjusts `this` or the result for. Each adjustment is `h` and one number, or `v`
+/// and two.
+fn behind_thunk(symbol: &str) -> Option<&str> {
+    fn after_adjustment(text: &str) -> Option<&str> {
+        let numbers = if text.starts_with('h') { 1 } else { text.strip_prefix('v').map(|_| 2)? };
+        text.splitn(numbers + 1, '_').nth(numbers)
+    }
+    let adjustments = symbol.strip_prefix("_ZT")?;
+    after_adjustment(adjustments.strip_prefix('c').map_or(Some(adjustments), after_adjustment)?)
 }
 
 /// A string with a size limit. Back-references let a few bytes of a symbol double its name, and one that outgrows the

@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection, ObjectSymbol};
 
 /// The main program, where its source name is unknown.
-pub const MAIN_PROGRAM: &str = "MAIN__";
+pub const MAIN_PROGRAM: &str = "main program";
 
 /// What is known about the compiler of a name that could be either C or Fortran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +51,26 @@ pub fn without_submodule(module: &str) -> &str {
     module.split_once('.').map_or(module, |(module, _)| module)
 }
 
+/// For `master.N.routine`, the code that gfortran's ENTRY statements share: the routine that they are in.
+pub fn shared_by_entries(symbol: &str) -> Option<&str> {
+    let (number, routine) = symbol.strip_prefix("master.")?.split_once('.')?;
+    number.parse::<u32>().is_ok().then_some(routine)
+}
+
 /// `__module_MOD_routine`
 fn gfortran(symbol: &str) -> Option<String> {
     let (module, routine) = symbol.strip_prefix("__")?.split_once("_MOD_")?;
     let module = without_submodule(module);
+    let routine = made_for_a_type(routine).unwrap_or_else(|| routine.to_owned());
     (is_identifier(module) && !routine.is_empty()).then(|| format!("{module}::{routine}"))
+}
+
+/// `__copy_module_Type`, and gfortran's other routines for a derived type. Only the type begins with a capital.
+fn made_for_a_type(routine: &str) -> Option<String> {
+    const JOBS: [(&str, &str); 3] = [("__copy_", "copy"), ("__final_", "finalise"), ("__deallocate_", "deallocate")];
+    let (job, owner) = JOBS.iter().find_map(|(prefix, job)| Some((job, routine.strip_prefix(prefix)?)))?;
+    let name = &owner[owner.find(|it: char| it.is_ascii_uppercase()).unwrap_or(0)..];
+    Some(format!("{{{job} {}}}", name.to_lowercase()))
 }
 
 /// `_Q`, then lower-case names, each after a capital: Module, Submodule, host Function, Block, Procedure.

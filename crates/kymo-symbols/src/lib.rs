@@ -6,23 +6,31 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `locate`, `cache` | Finding the binary and its debug files, or earlier results |
-//! | `symbolizer` | The best name for an address, from the next three rows |
-//! | `dwarf`, `declarations`, `optimisation` | Debug information |
+//! | `symbolizer` | The best name for an address, from the next four rows |
+//! | `dwarf`, `split_dwarf`, `debug_info` | Debug information: its sections, and what it says of an address |
+//! | `entries`, `declarations`, `cpp_types`, `optimisation` | Its entries, and the functions that they describe |
 //! | `symbol_table`, `plt`, `entry_point` | Symbols, and the code that has none |
-//! | `unwind_ranges` | Function boundaries in a stripped binary |
-//! | `demangle`, `fortran`, `openmp`, `shorten` | From a symbol to the name that a person wrote |
+//! | `unwind_ranges`, `calls` | Function boundaries in a stripped binary, and what each call calls |
+//! | `demangle`, `fortran`, `openmp`, `generated`, `shorten` | From a symbol to the name that a person wrote |
+//! | `libraries`, `source_path` | The runtime libraries' file names, and paths that are not UTF-8 |
 //! | `machine_code`, `arch`, `blocks` | Instructions and basic blocks |
 //! | `filters` | `--include` and `--exclude` |
 
 mod arch;
 pub mod blocks;
 mod cache;
+mod calls;
+mod cpp_types;
+mod debug_info;
 mod declarations;
 mod demangle;
 mod dwarf;
+mod entries;
 mod entry_point;
 pub mod filters;
 mod fortran;
+mod generated;
+pub mod libraries;
 mod locate;
 mod machine_code;
 pub mod mapped_file;
@@ -31,6 +39,8 @@ mod optimisation;
 mod plt;
 mod replace_file;
 mod shorten;
+pub mod source_path;
+mod split_dwarf;
 mod symbol_table;
 mod symbolizer;
 #[cfg(test)]
@@ -48,8 +58,11 @@ pub use demangle::kernel;
 use locate::Files;
 pub use openmp::UNKNOWN_HOST;
 pub use replace_file::replace_file;
-pub use shorten::shorten;
+pub use shorten::{plain_names, shorten};
 use symbolizer::{Detail, unnamed};
+
+/// Between the names of functions that were folded into one.
+const FOLDED: &str = " | ";
 
 /// One build of a program or library, as it was recorded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +102,37 @@ pub struct SourceFrame {
     pub is_fortran_program: bool,
     /// An OpenMP or OpenACC outlined body; `function` is then its source function.
     pub is_outlined: bool,
+    /// Of a C++ function: `(int) const`.
+    pub parameters: Option<String>,
+    /// Where its definition begins.
+    pub function_line: Option<u32>,
+    #[serde(default)]
+    pub linkage: Linkage,
+    /// From 1, where the function has several such calls or parallel constructs, and `line` does not tell them apart.
+    pub ordinal: Option<u32>,
+    /// What is called here, if that is in a language's runtime library.
+    pub callee: Option<Import>,
+}
+
+/// What tells a function from others of the same name and parameters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Linkage {
+    /// The file and line of its definition, as far as they are known.
+    #[default]
+    InFile,
+    /// A binary has only one.
+    External,
+    /// The object file that it was compiled into, and a number within that. `file` is that object's source, or empty.
+    InUnit { file: String, unit: u32, copy: u64 },
+}
+
+/// A function that a binary takes from a library.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Import {
+    pub function: String,
+    pub parameters: Option<String>,
+    /// As the linker knew it: `libm.so.6`. `None` for one that is linked into the binary.
+    pub library: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +171,7 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     let mut problem = None;
 
     // Short of full debug information, look again: it may have been installed since.
-    if !is_complete || cache.detail < Detail::Lines {
+    if !is_complete || cache.detail < Detail::Lines || cache.is_outdated() {
         match Files::of_recorded(binary, search) {
             Ok(files) => problem = update(&mut cache, &files, &module, addresses),
             Err(reason) => problem = (!is_complete).then_some(reason),
@@ -143,12 +187,12 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     }
 }
 
-/// Returns why the debug information was refused, if it was.
+/// Returns why the debug information was refused or is incomplete, if it is.
 fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> Option<String> {
     let detail = Detail::of(files);
     let mut wanted: Vec<u64> =
         addresses.iter().copied().filter(|address| !cache.frames.contains_key(address)).collect();
-    if detail > cache.detail {
+    if detail > cache.detail || detail == cache.detail && cache.is_outdated() {
         wanted.extend(cache.frames.keys());
         cache.detail = detail;
     }
@@ -157,16 +201,28 @@ fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> 
     }
     wanted.sort_unstable();
     wanted.dedup();
-    let refusal = symbolizer::with(files, module, |symbolizer| {
-        cache.frames.extend(wanted.iter().map(|&address| (address, symbolizer.frames(address))));
-        symbolizer.refusal.take()
-    });
     // Poorer results are not stored beside better ones: the cache would pass them off as good, and they would never be
     // looked up again.
+    let (mut poorer, mut shortfall) = (Vec::new(), None);
+    let refusal = symbolizer::with(files, module, |symbolizer| {
+        for address in wanted {
+            let frames = symbolizer.site(address);
+            match symbolizer.shortfall(address) {
+                None => _ = cache.frames.insert(address, frames),
+                Some(why) if !cache.frames.contains_key(&address) => {
+                    poorer.push((address, frames));
+                    shortfall.get_or_insert(why);
+                }
+                Some(_) => {}
+            }
+        }
+        symbolizer.refusal.take()
+    });
     if detail == cache.detail && refusal.is_none() {
         cache.store();
     }
-    refusal
+    cache.frames.extend(poorer);
+    refusal.or(shortfall)
 }
 
 /// Every function's entry address, ascending, with the name that [`resolve`] gives its outermost frame.

@@ -2,13 +2,15 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io;
+use std::io::{self, Read};
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use kymo_format::layout;
-use memmap2::Mmap;
+use gimli::Reader as _;
+use kymo_format::{layout, limits};
+use lzma_rust2::XzReader;
 use object::{Object, ObjectSection};
 
 use super::{Binary, Search};
@@ -16,24 +18,53 @@ use crate::mapped_file;
 
 pub const VDSO: &str = "[vdso]";
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+/// Twice what `xz -9` needs to decompress.
+const MOST_XZ_KIB: u32 = 130 << 10;
 
-/// A mapped file whose ELF headers parse.
+/// An ELF file whose headers parse.
 pub struct Elf {
     pub path: PathBuf,
-    bytes: Mmap,
+    bytes: Box<dyn Deref<Target = [u8]>>,
 }
 
 impl Elf {
-    fn open(path: &Path) -> io::Result<Self> {
-        let bytes = mapped_file::open(path)?;
-        if !bytes.starts_with(b"\x7fELF") || object::File::parse(&*bytes).is_err() {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::new(path, Box::new(mapped_file::open(path)?))
+    }
+
+    fn new(path: &Path, bytes: Box<dyn Deref<Target = [u8]>>) -> io::Result<Self> {
+        if !bytes.starts_with(b"\x7fELF") || object::File::parse(&**bytes).is_err() {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "not an intact ELF file"));
         }
         Ok(Self { path: path.to_owned(), bytes })
     }
 
+    /// The compressed file of symbols that Fedora and RHEL leave in a stripped binary: their *MiniDebugInfo*.
+    fn embedded_symbols(&self) -> Option<Self> {
+        let compressed = self.object().section_by_name(".gnu_debugdata")?.data().ok()?;
+        let most_bytes = self.size().saturating_mul(limits::DECOMPRESSED_BYTES.most as u64);
+        let mut bytes = Vec::new();
+        XzReader::new_mem_limit(compressed, false, MOST_XZ_KIB).take(most_bytes).read_to_end(&mut bytes).ok()?;
+        Self::new(&self.path, Box::new(bytes)).ok()
+    }
+
+    /// The path and the checksum of the file that `dwz` moved a part of this one's DWARF to.
+    pub fn supplement_link(&self) -> Option<(&[u8], &[u8])> {
+        self.object().gnu_debugaltlink().ok().flatten().or_else(|| self.debug_sup())
+    }
+
+    /// DWARF 5's form of that link. The supplement has one too, with the same checksum.
+    fn debug_sup(&self) -> Option<(&[u8], &[u8])> {
+        const VERSION_AND_FLAG_BYTES: usize = 3;
+        let section = self.object().section_by_name(".debug_sup")?.data().ok()?;
+        let mut reader = gimli::EndianSlice::new(section.get(VERSION_AND_FLAG_BYTES..)?, gimli::LittleEndian);
+        let path = reader.read_null_terminated_slice().ok()?;
+        let checksum_bytes = reader.read_uleb128().ok()?.try_into().ok()?;
+        Some((path.slice(), reader.split(checksum_bytes).ok()?.slice()))
+    }
+
     pub fn object(&self) -> object::File<'_> {
-        object::File::parse(&*self.bytes).expect("the same bytes parsed when the file was opened")
+        object::File::parse(&**self.bytes).expect("the same bytes parsed when the file was opened")
     }
 
     pub fn size(&self) -> u64 {
@@ -66,6 +97,7 @@ pub struct Files {
     pub debug: Option<Elf>,
     /// What `dwz` moved out of several debug files.
     pub supplement: Option<Elf>,
+    finder: DebugFinder,
 }
 
 impl Files {
@@ -87,6 +119,23 @@ impl Files {
         // Debug files lie beside the file itself, not beside a link to it.
         let path = fs::canonicalize(path)?;
         Ok(DebugFinder::new(&path, debug_dirs).complete(Elf::open(&path)?))
+    }
+
+    /// Where a package of all the binary's split units may be.
+    pub fn package_paths(&self) -> Vec<PathBuf> {
+        let name = Path::new(self.finder.original.file_name().unwrap_or_default()).with_added_extension("dwp");
+        let beside_debug_file = self.debug.iter().map(|debug| debug.path.with_added_extension("dwp"));
+        self.finder.by_name(name.as_os_str()).into_iter().chain(beside_debug_file).collect()
+    }
+
+    /// Where a split unit may be, that the compiler wrote to `recorded`.
+    pub fn split_paths(&self, recorded: &Path) -> Vec<PathBuf> {
+        // A build that is meant to be moved records relative paths.
+        let homes = self.finder.original.parent().into_iter().chain(self.finder.directories.iter().map(|it| &**it));
+        let mut paths = Vec::from_iter(homes.map(|home| home.join(recorded)));
+        paths.dedup();
+        paths.extend(self.finder.by_name(recorded.file_name().unwrap_or_default()));
+        paths
     }
 
     /// The file that holds DWARF, if any does.
@@ -124,27 +173,28 @@ fn is_same_build(elf: &Elf, binary: &Binary) -> bool {
 }
 
 /// Searches where GDB does, and also at the top of each debug directory.
-struct DebugFinder<'a> {
-    original: &'a Path,
+struct DebugFinder {
+    original: PathBuf,
     archived: Option<PathBuf>,
-    directories: Vec<&'a Path>,
+    directories: Vec<PathBuf>,
 }
 
-impl<'a> DebugFinder<'a> {
-    fn new(original: &'a Path, debug_dirs: &'a [PathBuf]) -> Self {
-        let directories = debug_dirs.iter().map(PathBuf::as_path).chain([Path::new(SYSTEM_DEBUG_DIR)]).collect();
-        Self { original, archived: None, directories }
+impl DebugFinder {
+    fn new(original: &Path, debug_dirs: &[PathBuf]) -> Self {
+        let directories = debug_dirs.iter().cloned().chain([SYSTEM_DEBUG_DIR.into()]).collect();
+        Self { original: original.to_owned(), archived: None, directories }
     }
 
     fn with_archived(self, path: PathBuf) -> Self {
         Self { archived: Some(path), ..self }
     }
 
-    fn complete(&self, binary: Elf) -> Files {
+    fn complete(self, binary: Elf) -> Files {
         let link = binary.object().gnu_debuglink().ok().flatten();
         let debug = if binary.has_dwarf() { None } else { self.debug_file(binary.build_id(), link) };
+        let debug = debug.or_else(|| binary.embedded_symbols().filter(|_| !binary.has_dwarf()));
         let supplement = self.supplement(debug.as_ref().unwrap_or(&binary));
-        Files { binary, debug, supplement }
+        Files { binary, debug, supplement, finder: self }
     }
 
     /// The first matching file with DWARF, else the first with a symbol table.
@@ -175,7 +225,7 @@ impl<'a> DebugFinder<'a> {
     }
 
     fn supplement(&self, debug: &Elf) -> Option<Elf> {
-        let (link, build_id) = debug.object().gnu_debugaltlink().ok()??;
+        let (link, build_id) = debug.supplement_link()?;
         let link = Path::new(OsStr::from_bytes(link));
         // A relative link counts from the real file, and `.build-id` holds symbolic links.
         let real_path = fs::canonicalize(&debug.path).ok()?;
@@ -185,7 +235,11 @@ impl<'a> DebugFinder<'a> {
             candidates.extend(self.directories.iter().map(|directory| directory.join(relative)));
         }
         candidates.extend(self.by_name(link.file_name()?));
-        candidates.iter().filter_map(|path| Elf::open(path).ok()).find(|elf| elf.build_id() == build_id)
+        let matches = |elf: &Elf| match elf.debug_sup() {
+            Some((link, checksum)) => link.is_empty() && checksum == build_id,
+            None => elf.build_id() == build_id,
+        };
+        candidates.iter().filter_map(|path| Elf::open(path).ok()).find(matches)
     }
 
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {

@@ -44,6 +44,15 @@ pub trait Disassembler {
     /// targets.
     fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)>;
 
+    /// The direct call that `code` ends in. It may begin in the middle of an instruction.
+    fn last_call(&self, code: Code) -> Option<Operand>;
+
+    /// Where a function goes, if all that it does is jump.
+    fn sole_jump(&self, code: Code) -> Option<u64>;
+
+    /// The instructions that put a constant in a register, each with that constant.
+    fn addresses_taken(&self, code: Code) -> Vec<(u64, u64)>;
+
     /// The stubs in a section of the PLT, and the slot that each jumps through.
     fn stubs(&self, section: &str, code: Code) -> Vec<(Range<u64>, u64)>;
 

@@ -1,13 +1,57 @@
 //! Cuts demangled names down, minding their brackets.
 
-/// A name for a narrow column: the last scope and the function, without template arguments.
+use super::FOLDED;
+
+const MOST_PARAMETER_BYTES: usize = 32;
+
+/// A name for a narrow column: the last scope and the function, without template arguments. What was added to tell it
+/// from another of its name stays.
 pub fn shorten(name: &str) -> String {
     if name.starts_with('[') {
         return name.to_owned();
     }
-    if name.ends_with("@plt") {
-        return shorten(name.trim_end_matches("@plt")) + "@plt";
+    let (functions, place) = split_place(name);
+    let short = |function: &str| {
+        let (function, stub) = function.strip_suffix("@plt").map_or((function, ""), |function| (function, "@plt"));
+        let parameters = parameters(function).unwrap_or_default();
+        let shown = if parameters.len() > MOST_PARAMETER_BYTES { "(…)" } else { parameters };
+        last_scope(&function[..function.len() - parameters.len()]) + shown + stub
+    };
+    Vec::from_iter(folded(functions).into_iter().map(short)).join(FOLDED) + place
+}
+
+/// The names in the source of the functions that a row stands for: without the parameters or the file that it may have
+/// been given, and one for each folded function.
+pub fn plain_names(name: &str) -> Vec<&str> {
+    let plain = |function| &function[..str::len(function) - parameters(function).map_or(0, str::len)];
+    folded(split_place(name).0).into_iter().map(plain).collect()
+}
+
+/// Splits `helper [a.c]`, or the `relax #2` of a site without a line, before the space.
+fn split_place(name: &str) -> (&str, &str) {
+    let is_place =
+        |&at: &usize| name[..at].ends_with(' ') && name[at..].starts_with(['[', '#']) && !name[at..].starts_with("[]");
+    outside_brackets(name).find(is_place).map_or((name, ""), |at| name.split_at(at - 1))
+}
+
+fn folded(name: &str) -> Vec<&str> {
+    let (mut functions, mut start) = (Vec::new(), 0);
+    for at in outside_brackets(name).filter(|&at| name[at..].starts_with(FOLDED)) {
+        functions.extend(name.get(start..at));
+        start = at + FOLDED.len();
     }
+    functions.push(&name[start..]);
+    functions
+}
+
+/// The end of a name, from its own parameters on: `(int) const`.
+pub fn parameters(name: &str) -> Option<&str> {
+    let last = *components(name).last()?;
+    let start = operator_length(last).max(1);
+    Some(&last[outside_brackets(last).find(|&at| at >= start && last[at..].starts_with('('))?..])
+}
+
+fn last_scope(name: &str) -> String {
     let mut path: Vec<String> = Vec::new();
     for (index, component) in components(name).into_iter().enumerate() {
         match component.strip_prefix('<').and_then(|inner| inner.strip_suffix('>')) {

@@ -55,14 +55,15 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let selection = Selection { between: args.between.clone().try_into().ok(), ..Selection::default() };
     let options = Options { selection, ..Options::default() };
-    let old = Side::open(&args.old, &options, args.inclusive)?;
-    let new = Side::open(&args.new, &options, args.inclusive)?;
+    let mut old = Side::open(&args.old, &options, args.inclusive)?;
+    let mut new = Side::open(&args.new, &options, args.inclusive)?;
     for unfinished in old.unfinished().chain(new.unfinished()) {
         ensure!(args.fail_above.is_none(), "{unfinished}, so --fail-above cannot judge by it; use whole runs");
         complain(format_args!("{unfinished}, so its times cover only part of the work."));
     }
     side::differences(&old, &new).into_iter().for_each(complain);
 
+    diff::align_names(&mut Vec::from_iter(old.runs.iter_mut().chain(&mut new.runs)));
     let changes = diff::compare(&old.runs, &new.runs, if args.weak { Scaling::Weak } else { Scaling::Strong });
     let verdict = args.fail_above.map(|limit| gate::judge(&changes, args.row.as_deref(), limit)).transpose()?;
     // A reader that leaves early must not turn a regression into a success.

@@ -4,13 +4,16 @@ use kymo_analysis::symbols;
 
 pub const MOST_SUGGESTIONS: usize = 3;
 
-/// Takes a name as the tables have it, as the summary shortens it, or without its scope, in any letter case.
+/// Takes a name as the tables have it, as the summary shortens it, or without its scope, parameters or file, in any letter case.
 pub fn names_meant<'a>(typed: &str, names: &[&'a str]) -> Vec<&'a str> {
     let plain = |name: &str| name.to_lowercase().replace(' ', "");
     let wanted = plain(typed.strip_suffix("()").unwrap_or(typed));
     let scoped = format!("::{wanted}");
     let is_short_for = |name: &str| {
-        [plain(name), plain(&symbols::shorten(name))].iter().any(|name| *name == wanted || name.ends_with(&scoped))
+        let without_file = name.rsplit_once(" [").map(|(name, _)| name);
+        let whole = [name].into_iter().chain(without_file).chain(symbols::plain_names(name));
+        let mut spellings = whole.flat_map(|name| [plain(name), plain(&symbols::shorten(name))]);
+        spellings.any(|name| name == wanted || name.ends_with(&scoped))
     };
     let tests: [&dyn Fn(&str) -> bool; 3] = [&|name| name == typed, &|name| plain(name) == wanted, &is_short_for];
     let mut found = tests.into_iter().map(|test| Vec::from_iter(names.iter().copied().filter(|name| test(name))));

@@ -39,7 +39,7 @@ pub struct Scope {
     /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
     between: Vec<String>,
-    /// Show the frames beneath MPI calls
+    /// Show the frames inside MPI, OpenMP and the language's runtime libraries
     #[arg(long)]
     internals: bool,
 }

@@ -1,10 +1,12 @@
 //! What changed between two sets of runs, in seconds, and whether that is more than noise.
 
+mod namesakes;
 mod run;
 mod statistics;
 
 use std::collections::BTreeSet;
 
+pub use namesakes::align_names;
 pub use run::Run;
 use statistics::Series;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kymo_job::Ending;
+use kymo_job::{Code, Ending, FunctionId};
 
 use super::{Key, Part};
 use crate::{Analysis, By, Passes, Table, TableKind, Value};
@@ -10,9 +10,30 @@ use crate::{Analysis, By, Passes, Table, TableKind, Value};
 /// Less waiting for a core than this says nothing of the machine.
 const LEAST_PREEMPTED_S: f64 = 0.05;
 
+/// What stays the same of a function from one build to the next.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Signature {
+    pub part: Part,
+    plain_name: String,
+    parameters: Option<String>,
+    /// The base name of its file, or else of its binary.
+    place: Option<String>,
+}
+
+impl Signature {
+    fn new(part: Part, code: &Code, id: FunctionId) -> Self {
+        let function = code.function(id);
+        let place = function.file.as_ref().or(function.module.as_ref()).and_then(|path| path.rsplit('/').next());
+        let (plain_name, parameters) = (code.plain_name(id).to_owned(), code.parameters(id).map(str::to_owned));
+        Self { part, plain_name, parameters, place: place.map(str::to_owned) }
+    }
+}
+
 pub struct Run {
     /// Summed over ranks and threads. `None` for a throttled region.
     pub(super) seconds: BTreeMap<Key, Option<f64>>,
+    /// What the rows of functions are called here.
+    pub(super) names: BTreeMap<Signature, BTreeSet<String>>,
     /// The parts in which a row that is absent took no time. In the others its time is unknown.
     pub(super) recorded: BTreeSet<Part>,
     pub(super) sampled_s: f64,
@@ -33,6 +54,7 @@ impl Run {
     pub fn of(analysis: &Analysis, is_inclusive: bool) -> Self {
         let mut run = Self {
             seconds: BTreeMap::new(),
+            names: BTreeMap::new(),
             recorded: BTreeSet::from([Part::Job, Part::Mpi]),
             sampled_s: 0.0,
             samples: 0,
@@ -69,6 +91,10 @@ impl Run {
         for (process, _, site, totals) in analysis.mpi_totals().calls(&analysis.job) {
             let call = analysis.mpi_sites().columns(site, &analysis.code).0;
             run.add(Part::Mpi, call, Some(process.recorded.timeline.duration_s(totals.ticks)));
+        }
+        let sampled = analysis.code.functions().map(|(id, function)| (Part::Functions, id, function.name.as_str()));
+        for (part, id, name) in sampled.chain(analysis.catalog().functions().map(|(id, it)| (Part::Regions, id, it))) {
+            run.names.entry(Signature::new(part, &analysis.code, id)).or_default().insert(name.to_owned());
         }
         run
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use kymo_format::fact;
 use kymo_format::filters::Filters;
-use kymo_job::{Code, Job, Name, Process};
+use kymo_job::{Code, FunctionId, Job, Location, Name, Process};
 use kymo_symbols::filters::{Shown, is_fortran_file};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
@@ -96,13 +96,36 @@ pub struct Catalog {
     ids: Vec<Vec<(RegionId, bool)>>,
     /// The `--include` and `--exclude` patterns that matched a function.
     matched: BTreeSet<String>,
+    /// The region that each instrumented function is.
+    function_names: FxHashMap<FunctionId, String>,
+}
+
+fn location(code: &Code, process: &Process, name: &Name) -> Option<Location> {
+    code.locations(process.recorded.modules.instruction(name.frame)).first().copied()
+}
+
+/// Filters match plain names, since the launcher applies them before any other name is known.
+fn as_filtered(code: &Code, function: FunctionId) -> Shown<'_> {
+    Shown::function(code.plain_name(function), code.function(function).file.as_deref())
 }
 
 impl Catalog {
     pub fn new(job: &Job, code: &Code) -> Self {
         let reserved = ["", "[unknown]"].map(|name| ((RegionKind::Function, name.to_owned()), Counted::default()));
-        let mut catalog = Self { regions: reserved.into_iter().collect(), ids: Vec::new(), matched: BTreeSet::new() };
+        let mut catalog = Self {
+            regions: reserved.into_iter().collect(),
+            ids: Vec::new(),
+            matched: BTreeSet::new(),
+            function_names: <_>::default(),
+        };
         let mut kept_by_filters: Vec<(&Filters, FxHashMap<Shown, bool>)> = Vec::new();
+        // Named among themselves, since `--region` looks one up before it is known which others were sampled.
+        let mut instrumented = BTreeSet::new();
+        for process in &job.processes {
+            let functions = process.recorded.names.by_id.values().filter(|name| name.kind == fact::Name::FUNCTION);
+            instrumented.extend(functions.filter_map(|name| Some(location(code, process, name)?.function)));
+        }
+        catalog.function_names = code.names_among(&instrumented);
         for process in &job.processes {
             let filters = &job.filters[process.recorded.launch].filters;
             let known = kept_by_filters.iter().position(|(known, _)| *known == filters).unwrap_or_else(|| {
@@ -115,10 +138,8 @@ impl Catalog {
             }
         }
         // What the launcher kept from being recorded has no name here.
-        for function in
-            job.excluded.iter().filter_map(|&at| code.locations(at).first()).map(|it| code.function(it.function))
-        {
-            let shown = Shown::function(&function.name, function.file.as_deref());
+        for function in job.excluded.iter().filter_map(|&at| code.locations(at).first()) {
+            let shown = as_filtered(code, function.function);
             kept_by_filters.iter().for_each(|(filters, _)| catalog.note_matches(shown, &filters.exclude));
         }
         catalog
@@ -131,7 +152,7 @@ impl Catalog {
         filters: &Filters,
         kept_by_filters: &mut FxHashMap<Shown<'a>, bool>,
     ) {
-        let location = |name: &Name| code.locations(process.recorded.modules.instruction(name.frame)).first().copied();
+        let location = |name: &Name| location(code, process, name);
         let by_id = &process.recorded.names.by_id;
         let names = || by_id.range(1..((by_id.len() + LOST_NAMES) * IDS_A_NAME).try_into().unwrap_or(u32::MAX));
         let functions = names().filter(|(_, name)| name.kind == fact::Name::FUNCTION);
@@ -143,13 +164,16 @@ impl Catalog {
                     let function = code.function(location.function);
                     let is_in_fortran = has_program || function.file.as_deref().is_some_and(is_fortran_file);
                     // gfortran's own `main`, which only calls the program.
-                    if function.name == "main" && is_in_fortran && !code.is_fortran_program(location) {
+                    if code.plain_name(location.function) == "main"
+                        && is_in_fortran
+                        && !code.is_fortran_program(location)
+                    {
                         ids.resize(id as usize, (RegionId::UNKNOWN, true));
                         ids.push((RegionId::NONE, false));
                         continue;
                     }
                     let is_outlined = code.is_outlined(process.recorded.modules.instruction(name.frame));
-                    (RegionKind::Function, Shown::function(&function.name, function.file.as_deref()), !is_outlined)
+                    (RegionKind::Function, as_filtered(code, location.function), !is_outlined)
                 }
                 (fact::Name::FORT_FUNCTION, _) => (RegionKind::Fort, Shown::fortran(&name.text), true),
                 (fact::Name::FORT_LINE, _) => (RegionKind::Fort, Shown::fortran(&name.text), false),
@@ -166,13 +190,16 @@ impl Catalog {
                     shown.is_kept(filters)
                 });
             ids.resize(id as usize, (RegionId::UNKNOWN, true));
-            ids.push((if is_kept { self.intern(kind, shown.name) } else { RegionId::NONE }, is_call));
+            let function = location(name).filter(|_| kind == RegionKind::Function);
+            let distinct = function.and_then(|it| self.function_names.get(&it.function));
+            let name = distinct.map_or(shown.name, |name| name.strip_suffix("@plt").unwrap_or(name)).to_owned();
+            ids.push((if is_kept { self.intern(kind, name) } else { RegionId::NONE }, is_call));
         }
         self.ids.push(ids);
     }
 
-    fn intern(&mut self, kind: RegionKind, name: &str) -> RegionId {
-        let entry = self.regions.entry((kind, name.to_owned()));
+    fn intern(&mut self, kind: RegionKind, name: String) -> RegionId {
+        let entry = self.regions.entry((kind, name));
         let id = RegionId(entry.index() as u32);
         entry.or_default();
         id
@@ -233,6 +260,11 @@ impl Catalog {
     /// The regions that the program defined and the filters kept.
     pub fn named(&self) -> impl Iterator<Item = Region<'_>> + Clone {
         self.regions().skip(RegionId::UNKNOWN.index() + 1)
+    }
+
+    /// The instrumented functions, each with its region's name.
+    pub fn functions(&self) -> impl Iterator<Item = (FunctionId, &str)> {
+        self.function_names.iter().map(|(&id, name)| (id, name.as_str()))
     }
 
     pub fn has_match(&self, glob: &str) -> bool {

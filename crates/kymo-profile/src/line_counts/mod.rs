@@ -5,7 +5,7 @@ mod flow;
 use std::collections::BTreeSet;
 
 use kymo_format::fact::Name;
-use kymo_job::{BinaryId, By, Instruction, Job, Place, Process, ThreadNumber};
+use kymo_job::{BinaryId, By, Code, Instruction, Job, Place, Process, ThreadNumber};
 use kymo_symbols::blocks::{self, HookedFunction};
 use kymo_symbols::{Search, SourceFrame};
 use rayon::prelude::*;
@@ -29,7 +29,7 @@ pub struct LineCount<'a> {
 }
 
 impl CountedCode {
-    pub fn read(job: &Job, search: &Search) -> Self {
+    pub fn read(job: &Job, names: &Code, search: &Search) -> Self {
         let (selection, selected) = (&job.selection, job.selected());
         let binary_of = |(_, instruction, _)| match instruction {
             Instruction::At(binary, _) => Some(binary),
@@ -44,7 +44,9 @@ impl CountedCode {
         }
         let read: Vec<_> =
             binaries.into_par_iter().map(|id| (id, blocks::read(job.binaries.get(id), search))).collect();
-        for (binary, hooked) in read {
+        for (binary, mut hooked) in read {
+            let lines = hooked.functions.iter_mut().flat_map(|function| &mut function.lines);
+            names.rename(&job.binaries.get(binary).path, lines.map(|line| &mut line.frame));
             code.problems.extend(hooked.problems);
             for function in hooked.functions {
                 let hooks = function.blocks.iter().filter_map(|block| block.hook);

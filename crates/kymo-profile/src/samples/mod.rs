@@ -1,9 +1,11 @@
 //! The job's samples, by metric and by call stack as the user thinks of it.
 
+mod frame;
 mod mpi_calls;
 mod naming;
 mod openmp_frames;
 mod own_code;
+mod runtime_libraries;
 mod scaffolding;
 mod single_stack;
 

@@ -1,9 +1,9 @@
 //! Recognises MPI's entry points, in every language binding.
 
 use kymo_job::{Code, FunctionId, Instruction, Location};
+use kymo_symbols::libraries::Library;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const LIBRARY_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
 const FORTRAN_SUFFIXES: [&str; 5] = ["_f08ts_large", "_f08_large", "_f08ts", "_f08", "_f"];
 
 pub struct MpiCalls {
@@ -18,7 +18,7 @@ impl MpiCalls {
     pub fn new<'a>(code: &mut Code, sites: impl Iterator<Item = (Instruction, &'a str)>) -> Self {
         let entries = Vec::from_iter(code.functions().filter_map(|(id, function)| {
             let module = function.module.clone()?;
-            Some((id, c_name(&function.name, &module)?, module))
+            Some((id, c_name(code.plain_name(id), &module)?, module))
         }));
         let (mut folds, mut modules) = (FxHashMap::default(), FxHashMap::default());
         for (id, name, module) in &entries {
@@ -77,11 +77,11 @@ impl MpiCalls {
 
 pub fn is_mpi_call(code: &Code, location: Location) -> bool {
     let function = code.function(location.function);
-    function.module.as_ref().is_some_and(|module| c_name(&function.name, module).is_some())
+    function.module.as_ref().is_some_and(|module| c_name(code.plain_name(location.function), module).is_some())
 }
 
 fn is_library(module: &str) -> bool {
-    LIBRARY_PREFIXES.iter().any(|prefix| module.starts_with(prefix))
+    Library::of(module) == Some(Library::Mpi)
 }
 
 fn c_name(function: &str, module: &str) -> Option<String> {

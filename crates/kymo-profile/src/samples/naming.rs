@@ -2,7 +2,8 @@
 
 use kymo_job::{Code, Instruction, Location};
 
-use super::{KYMO, MpiCalls, openmp_frames, own_code, scaffolding};
+use super::runtime_libraries::RuntimeLibraries;
+use super::{KYMO, MpiCalls, frame, openmp_frames, own_code, scaffolding};
 
 /// What a stack shows of OpenMP.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -17,6 +18,7 @@ pub enum InOpenMp {
 pub struct SampleNamer<'a> {
     code: &'a Code,
     calls: &'a MpiCalls,
+    runtimes: RuntimeLibraries,
     internals: bool,
     incomplete: Location,
     wait: Location,
@@ -27,7 +29,7 @@ pub struct SampleNamer<'a> {
 impl<'a> SampleNamer<'a> {
     pub fn new(code: &'a mut Code, calls: &'a MpiCalls, internals: bool) -> Self {
         let [incomplete, wait, kymo] = ["[incomplete]", openmp_frames::WAIT, KYMO].map(|it| code.sourceless(it, None));
-        Self { code, calls, internals, incomplete, wait, kymo }
+        Self { runtimes: RuntimeLibraries::new(code), code, calls, internals, incomplete, wait, kymo }
     }
 
     /// All stacks are root first. `openers` are those that an OpenMP worker's own stack continues, innermost first.
@@ -37,15 +39,19 @@ impl<'a> SampleNamer<'a> {
         reached_root: bool,
         openers: impl Iterator<Item = Vec<Instruction>>,
     ) -> (Vec<Location>, InOpenMp) {
-        let Self { code, calls, internals, incomplete, wait, kymo } = *self;
+        let Self { code, calls, internals, incomplete, wait, kymo, ref runtimes } = *self;
         let whole = openers.fold(own, |inner, opener| openmp_frames::join(opener, inner, code));
         let before_kymo = own_code::program_part(&whole, calls, code);
         let joined = before_kymo.unwrap_or(&whole);
         let joined = if internals { joined } else { calls.down_to_wrapper(joined) };
-        let folded = if internals { Vec::new() } else { openmp_frames::fold(joined, code, wait) };
-        let frames: Vec<&[Location]> = match internals {
-            true => joined.iter().map(|&at| code.locations(at)).filter(|it| !it.is_empty()).collect(),
-            false => folded.iter().map(Vec::as_slice).collect(),
+        let frames = frame::frames(joined, code);
+        let folded;
+        let frames = if internals {
+            frame::named(&frames)
+        } else {
+            let kept = if reached_root { scaffolding::length(&frames, code) } else { 0 };
+            folded = openmp_frames::fold(&runtimes.fold(&frames, kept, code), code, wait);
+            folded.iter().map(Vec::as_slice).collect()
         };
         let mut stack = match reached_root {
             true => scaffolding::strip(&frames, code),

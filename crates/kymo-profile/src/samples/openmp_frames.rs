@@ -3,6 +3,8 @@
 use kymo_job::{Code, Instruction, Location};
 use kymo_symbols::UNKNOWN_HOST;
 
+use super::frame::Frame;
+
 pub const WAIT: &str = "[openmp wait]";
 const RUNTIMES: [&str; 4] = ["libgomp", "libomp", "libomp5", "libiomp5"];
 /// What a runtime calls for its own ends.
@@ -41,19 +43,19 @@ pub fn join(mut opener: Vec<Instruction>, worker: Vec<Instruction>, code: &Code)
 }
 
 /// For each frame that is left, root first, its function and those inlined into it.
-pub fn fold(stack: &[Instruction], code: &Code, wait: Location) -> Vec<Vec<Location>> {
+pub fn fold(stack: &[Frame], code: &Code, wait: Location) -> Vec<Vec<Location>> {
     let mut frames: Vec<Vec<Location>> = Vec::new();
     // Where the stack last entered the runtime, if it has not left, and whether the next frame is the program's body.
     let (mut entry, mut is_calling_body) = (None, false);
-    for &at in stack {
-        let mut locations = code.locations(at).to_vec();
+    for &Frame { at, locations } in stack {
+        let mut locations = locations.to_vec();
         let Some(first) = locations.first_mut() else {
             is_calling_body = true;
             continue;
         };
         if is_in_runtime(code, at) {
             entry.get_or_insert(*first);
-            is_calling_body = code.name(*first) == "__kmp_invoke_microtask";
+            is_calling_body = code.plain_name(first.function) == "__kmp_invoke_microtask";
             continue;
         } else if entry.is_some() && !is_calling_body && is_in(&SYSTEM, code, at) {
             continue;
@@ -69,6 +71,6 @@ pub fn fold(stack: &[Instruction], code: &Code, wait: Location) -> Vec<Vec<Locat
         }
         frames.push(locations);
     }
-    frames.extend(entry.map(|entry| vec![if is_working(code.name(entry)) { entry } else { wait }]));
+    frames.extend(entry.map(|entry| vec![if is_working(code.plain_name(entry.function)) { entry } else { wait }]));
     frames
 }

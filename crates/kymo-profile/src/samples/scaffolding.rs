@@ -1,14 +1,31 @@
 //! Drops the frames by which the C library reaches `main` or a thread's start routine, and those by which
 //! the program reaches kymo's hooks.
 
-use kymo_job::{Code, Function, Location};
+use kymo_job::{Code, Location};
+use kymo_symbols::libraries;
+
+use super::frame::Frame;
+
+/// The plain name and the module of a function.
+type Function<'a> = (&'a str, Option<&'a str>);
+
+fn function(location: Location, code: &Code) -> Function<'_> {
+    (code.plain_name(location.function), code.function(location.function).module.as_deref())
+}
+
+/// How many frames of a whole stack, root first, lead to `main` or a thread's start routine.
+pub fn length(frames: &[Frame], code: &Code) -> usize {
+    let first = frames.iter().take(3).map_while(|frame| Some(function(*frame.locations.first()?, code)));
+    depth(&Vec::from_iter(first))
+}
 
 /// `frames` is a whole stack, root first: for each real frame, its function and those inlined into it.
 pub fn strip(frames: &[&[Location]], code: &Code) -> Vec<Location> {
-    let functions: Vec<&Function> = frames.iter().take(3).map(|frame| code.function(frame[0].function)).collect();
+    let functions = Vec::from_iter(frames.iter().take(3).map(|frame| function(frame[0], code)));
     // Time spent in the scaffolding itself still needs a name.
     let mut stack = frames[depth(&functions).min(frames.len().saturating_sub(1))..].concat();
-    if matches!(stack[..], [main, program, ..] if code.name(main) == "main" && code.is_fortran_program(program)) {
+    if matches!(stack[..], [main, program, ..] if code.plain_name(main.function) == "main" && code.is_fortran_program(program))
+    {
         stack.remove(0);
     }
     if matches!(stack[..], [.., _, leaf] if is_way_to_a_hook(code.name(leaf))) {
@@ -21,26 +38,22 @@ fn is_way_to_a_hook(name: &str) -> bool {
     name.ends_with("@plt") && ["__cyg_profile_func_", "__fort_prof_"].iter().any(|hook| name.starts_with(hook))
 }
 
-fn depth(functions: &[&Function]) -> usize {
+fn depth(functions: &[Function]) -> usize {
     // A stripped C library names only what it exports.
     let is_libc = |index: usize, names: &[&str]| {
-        functions.get(index).is_some_and(|function| {
-            let name = function.name.trim_start_matches('_');
-            is_in_libc(function) && (name.starts_with('[') || names.contains(&name))
+        functions.get(index).is_some_and(|&(name, module)| {
+            let name = name.trim_start_matches('_');
+            matches!(module.map(libraries::stem), Some("libc" | "libpthread"))
+                && (name.starts_with('[') || names.contains(&name))
         })
     };
-    if functions.get(1).is_some_and(|function| function.name.starts_with("__libc_start_main")) {
+    if functions.get(1).is_some_and(|(name, _)| name.starts_with("__libc_start_main")) {
         2 + usize::from(is_libc(2, &["libc_start_call_main"]))
     } else if is_libc(0, &["clone", "clone3", "thread_start"]) {
         1 + usize::from(is_libc(1, &["start_thread"]))
     } else {
-        usize::from(functions.first().is_some_and(|function| function.name == "_start"))
+        usize::from(functions.first().is_some_and(|&(name, _)| name == "_start"))
     }
-}
-
-fn is_in_libc(function: &Function) -> bool {
-    let stem = function.module.as_deref().and_then(|module| module.split(['.', '-']).next());
-    matches!(stem, Some("libc" | "libpthread"))
 }
 
 #[cfg(test)]
@@ -49,12 +62,9 @@ mod tests {
 
     /// Frames read `module:function`.
     fn root(stack: &str) -> String {
-        let function = |frame: &str| {
-            let (module, name) = frame.split_once(':').unwrap();
-            Function { name: name.into(), module: Some(module.into()), file: None }
-        };
-        let functions: Vec<Function> = stack.split(' ').map(function).collect();
-        functions[depth(&functions.iter().collect::<Vec<_>>())].name.clone()
+        let frames = stack.split(' ').map(|frame| frame.split_once(':').unwrap());
+        let functions = Vec::from_iter(frames.map(|(module, name)| (name, Some(module))));
+        functions[depth(&functions)].0.to_owned()
     }
 
     #[test]

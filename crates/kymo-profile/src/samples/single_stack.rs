@@ -2,13 +2,15 @@
 
 use kymo_job::{Code, Instruction, Location};
 
-use super::{KYMO, MpiCalls, own_code, scaffolding};
+use super::runtime_libraries::RuntimeLibraries;
+use super::{KYMO, MpiCalls, frame, own_code, scaffolding};
 
 pub struct StackNamer {
     pub code: Code,
     incomplete: Location,
     kymo: Location,
     calls: MpiCalls,
+    runtimes: RuntimeLibraries,
 }
 
 /// Root first, and never empty.
@@ -21,14 +23,21 @@ pub struct NamedStack {
 impl StackNamer {
     pub fn new<'a>(mut code: Code, mpi_sites: impl Iterator<Item = (Instruction, &'a str)>) -> Self {
         let [incomplete, kymo] = ["[incomplete]", KYMO].map(|name| code.sourceless(name, None));
-        Self { incomplete, kymo, calls: MpiCalls::new(&mut code, mpi_sites), code }
+        Self {
+            incomplete,
+            kymo,
+            calls: MpiCalls::new(&mut code, mpi_sites),
+            runtimes: RuntimeLibraries::new(&mut code),
+            code,
+        }
     }
 
     pub fn name(&self, stack: impl Iterator<Item = Instruction>, reached_root: bool) -> NamedStack {
         let whole = Vec::from_iter(stack);
         let stack = self.calls.down_to_wrapper(&whole);
-        let frames: Vec<&[Location]> =
-            stack.iter().map(|&at| self.code.locations(at)).filter(|it| !it.is_empty()).collect();
+        let frames = frame::frames(stack, &self.code);
+        let kept = if reached_root { scaffolding::length(&frames, &self.code) } else { 0 };
+        let frames = frame::named(&self.runtimes.fold(&frames, kept, &self.code));
         let mut locations = match reached_root && !frames.is_empty() {
             true => scaffolding::strip(&frames, &self.code),
             false => [&[self.incomplete], &frames.concat()[..]].concat(),

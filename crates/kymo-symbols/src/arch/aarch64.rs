@@ -32,6 +32,29 @@ impl Disassembler for Aarch64 {
         words.iter().enumerate().filter_map(read).collect()
     }
 
+    fn last_call(&self, code: Code) -> Option<Operand> {
+        let (before, bytes) = code.bytes.split_last_chunk::<4>()?;
+        let last = Code { address: code.address.wrapping_add(before.len() as u64), bytes };
+        match self.instructions(last).pop()?.flow {
+            Flow::Call(target @ Operand::Address(_)) => Some(target),
+            _ => None,
+        }
+    }
+
+    fn sole_jump(&self, code: Code) -> Option<u64> {
+        let mut words = track_registers(code, |word, registers| (word.bits, word.flow(registers)));
+        words.retain(|&(bits, _)| bits != LANDING_PAD);
+        if let [(_, Flow::Jump(target))] = words[..] { Some(target) } else { None }
+    }
+
+    fn addresses_taken(&self, code: Code) -> Vec<(u64, u64)> {
+        let taken = track_registers(code, |word, registers| match word.result(registers) {
+            Some(Value::Constant(address)) if !word.is_control() => Some((word.address, address)),
+            _ => None,
+        });
+        taken.into_iter().flatten().collect()
+    }
+
     fn stubs(&self, _: &str, code: Code) -> Vec<(Range<u64>, u64)> {
         // Stubs differ in length with their protection, but each ends in a jump to what it loaded.
         let mut start = code.address;

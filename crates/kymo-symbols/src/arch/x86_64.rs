@@ -31,6 +31,32 @@ impl Disassembler for X86_64 {
         read_tables(file, &Vec::from_iter(decode(code)))
     }
 
+    fn last_call(&self, code: Code) -> Option<Operand> {
+        let (opcode, &displacement) = code.bytes.split_last_chunk()?;
+        match opcode {
+            [.., 0xe8] => Some(Operand::Address(from_end(code, displacement))),
+            [.., 0xff, 0x15] => Some(Operand::Slot(from_end(code, displacement))),
+            _ => None,
+        }
+    }
+
+    fn sole_jump(&self, code: Code) -> Option<u64> {
+        match *code.bytes.strip_prefix(ENDBR64).unwrap_or(code.bytes) {
+            [0xe9, a, b, c, d] => Some(from_end(code, [a, b, c, d])),
+            [0xeb, distance] => Some(from_end(code, i32::from(distance.cast_signed()).to_le_bytes())),
+            _ => None,
+        }
+    }
+
+    fn addresses_taken(&self, code: Code) -> Vec<(u64, u64)> {
+        let taken = |it: Decoded| match it.mnemonic() {
+            Mnemonic::Lea if it.is_ip_rel_memory_operand() => Some((it.ip(), it.ip_rel_memory_address())),
+            Mnemonic::Mov => Some((it.ip(), it.try_immediate(1).ok()?)),
+            _ => None,
+        };
+        decode(code).filter_map(taken).collect()
+    }
+
     fn stubs(&self, section: &str, code: Code) -> Vec<(Range<u64>, u64)> {
         let size = if section == ".plt.got" && !code.bytes.starts_with(ENDBR64) { 8 } else { 16 };
         let stub = |(index, stub)| {
@@ -44,6 +70,11 @@ impl Disassembler for X86_64 {
         let main = || (0..bytes.len()).find_map(|at| first_argument(&bytes[at..], address.wrapping_add(at as u64)));
         bytes.strip_prefix(ENDBR64).unwrap_or(bytes).starts_with(CLEAR_EBP).then(|| main().unwrap_or(Operand::Unknown))
     }
+}
+
+/// What the displacement of the last instruction refers to.
+fn from_end(code: Code, displacement: [u8; 4]) -> u64 {
+    code.address.wrapping_add(code.bytes.len() as u64).wrapping_add_signed(i32::from_le_bytes(displacement).into())
 }
 
 fn decode(code: Code) -> impl Iterator<Item = Decoded> {

@@ -18,7 +18,7 @@ fn inlined_calls_have_their_own_frames_and_lines() {
 
 #[test]
 fn cpp_names_keep_scopes_and_template_arguments() {
-    for (compiler, lambda) in [("g++", "{lambda:25}"), ("clang++", "$_0")] {
+    for (compiler, lambda) in [("g++", "{lambda:25}"), ("clang++", "{lambda#1}")] {
         let program = Program::build(&format!("{compiler} -g -O2 -fopenmp"), "names.cpp");
         let name = |label| program.innermost(label).function;
         assert_eq!(name("operator"), "physics::Grid<double>::operator()");
@@ -48,7 +48,8 @@ fn fortran_names_are_the_same_inlined_or_not() {
     for flags in ["-g -O0", "-g -O2", "-g -O2 -flto", "-O0"] {
         let program = Program::build(&format!("gfortran -fopenmp {flags}"), "names.f90");
         // Symbols hold neither the host of a contained procedure nor the name of the program.
-        let (contained, main) = if flags == "-O0" { ("helper", "MAIN__") } else { ("solver::step::helper", "weather") };
+        let (contained, main) =
+            if flags == "-O0" { ("helper", "main program") } else { ("solver::step::helper", "weather") };
         for (label, function) in [
             ("private", "solver::smooth"),
             ("contained", contained),

@@ -1,9 +1,11 @@
 //! The test programs print the address of each labelled line, and the tests ask what is there.
 
+mod debug_forms;
 mod files;
 mod languages;
 mod processors;
 mod spelling;
+mod transformations;
 
 use std::collections::HashMap;
 use std::fs;

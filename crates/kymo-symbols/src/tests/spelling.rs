@@ -1,7 +1,7 @@
 //! Names alone, among them those of compilers that the tests cannot run.
 
 use crate::fortran::Dialect;
-use crate::{demangle, shorten};
+use crate::{demangle, plain_names, shorten};
 
 #[track_caller]
 fn assert_names(dialect: Dialect, is_outlined: bool, cases: &[(&str, &str)]) {
@@ -24,6 +24,12 @@ fn c_names_lose_only_clone_suffixes() {
         ("f.part.3.lto_priv.0", "f"),
         ("f.llvm.8713", "f"),
         ("f.localalias", "f"),
+        ("f.arch_x86_64_v3.0", "f"),
+        ("f._Msve2", "f"),
+        ("f.resolver.cold", "f"),
+        ("f._loopfn.0", "f"),
+        ("_ZGVdN4v_sin", "sin"),
+        ("runtime.mallocgc", "runtime.mallocgc"),
         ("memcpy@@GLIBC_2.14", "memcpy"),
     ];
     assert_names(Dialect::Unknown, false, &cases);
@@ -39,6 +45,10 @@ fn cpp_names_lose_parameters_return_types_and_tags() {
         ("_ZN1AltERKS_", "A::operator<"),
         ("_ZN1AD2Ev", "A::~A"),
         ("_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f"),
+        ("_ZTv0_n24_N1A1fEv", "A::f"),
+        ("_ZTch0_v0_n32_N1A5cloneEv", "A::clone"),
+        ("_Z4nextPZ4nextvE14_Z4nextv.Frame.actor", "next"),
+        ("_ZTW5cache", "thread-local initialisers"),
         ("_ZZ1fiEN5Local1gEv", "f::Local::g"),
         ("_ZZ1fiENKUliE_clEi", "f::{lambda(int)#1}::operator()"),
     ];
@@ -60,13 +70,14 @@ fn fortran_names_read_module_and_routine() {
     let cases = [
         ("__m_MOD_r.constprop.0", "m::r"),
         ("__m.part_MOD_r", "m::r"),
+        ("__m.avx_kernels_MOD_r", "m::r"),
         ("helper.12", "helper"),
         ("_QMmPr", "m::r"),
         ("_QPr", "r"),
         ("_QMmodSs1modSs2modFsubPfun", "mod::sub::fun"),
         ("_QFhostPr", "host::r"),
         ("_QFPr", "r"),
-        ("_QQmain", "MAIN__"),
+        ("_QQmain", "main program"),
         ("m_mp_r_", "m::r"),
         ("host_IP_r_", "host::r"),
         ("m_mp_host_IP_r_", "m::host::r"),
@@ -84,7 +95,7 @@ fn outlined_names_give_their_host() {
         ("legacy_._omp_fn.0", "legacy"),
         ("_Z1fi.omp_outlined_debug__.omp_outlined", "f"),
         ("_QMmPr..omp_par.2", "m::r"),
-        ("__omp_offloading_47_69b597__QQmain_l25..omp_par", "MAIN__"),
+        ("__omp_offloading_47_69b597__QQmain_l25..omp_par", "main program"),
         ("__nv_legacy__F1L12_1_", "legacy"),
         ("L_m_mp_r__12__par_region0_2_0", "m::r"),
         ("m_mp_r_.DIR.OMP.PARALLEL.2", "m::r"),
@@ -116,9 +127,36 @@ fn short_names_keep_the_last_scope() {
         ("core::ops::<impl c::D for a::B>::f", "B::f"),
         ("a::b::f::<c::D>::{closure#0}", "b::f::{closure}"),
         ("a::B::f<int>@plt", "B::f@plt"),
+        ("a::b::f<int>(c::D) const [x.cpp:3]", "b::f(c::D) const [x.cpp:3]"),
+        ("f(std::map<std::string, std::vector<double> > const&)", "f(…)"),
+        ("a::B<int>::f | a::B<long>::g", "B::f | B::g"),
+        ("a::B<int>::f #2", "B::f #2"),
         ("[libé.so+0x10]", "[libé.so+0x10]"),
         ("", ""),
     ] {
         assert_eq!(shorten(name), short);
     }
+}
+
+#[test]
+fn parameters_are_kept_beside_the_name() {
+    for (symbol, parameters) in [
+        ("_ZNK1AclEi", Some("(int) const")),
+        ("_ZZ1fiENKUldE_clEd", Some("(double) const")),
+        ("_Z1fPFviE", Some("(void (*)(int))")),
+        ("_ZNK1AcviEv", Some("() const")),
+        ("f", None),
+    ] {
+        assert_eq!(demangle::function(symbol, Dialect::Unknown).parameters.as_deref(), parameters, "{symbol}");
+    }
+}
+
+#[test]
+fn a_plain_name_has_nothing_that_tells_it_from_another() {
+    assert_eq!(plain_names("A::operator()(int) const [a.cpp #2]"), ["A::operator()"]);
+    assert_eq!(
+        plain_names("(anonymous namespace)::f | A::operator|(A) | 3 more"),
+        ["(anonymous namespace)::f", "A::operator|", "3 more"]
+    );
+    assert_eq!(plain_names("operator new[]"), ["operator new[]"]);
 }

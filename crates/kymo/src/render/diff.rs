@@ -15,7 +15,8 @@ pub fn changes(changes: &[Change], is_scaling: bool) -> String {
     header.extend(if has_intervals { &["noise_s", "", "name"][..] } else { &["name"] });
 
     let mut rows = vec![Vec::from_iter(header.iter().map(|&title| title.to_owned()))];
-    for change in changes {
+    let short = Vec::from_iter(changes.iter().map(|change| (change.part, symbols::shorten(&change.name))));
+    for (change, short_name) in changes.iter().zip(&short) {
         let mut row = vec![change.part.name().to_owned(), cell(change.old_s, plain), cell(change.new_s, plain)];
         row.push(cell(change.delta_s(), signed));
         if is_scaling {
@@ -30,7 +31,8 @@ pub fn changes(changes: &[Change], is_scaling: bool) -> String {
             };
             row.extend([cell(change.margin_s.map(|_| change.noise_s), |it| format!("±{it:.3}")), verdict.to_owned()]);
         }
-        row.push(symbols::shorten(&change.name));
+        let is_ambiguous = short.iter().filter(|other| *other == short_name).count() > 1;
+        row.push(if is_ambiguous { &change.name } else { &short_name.1 }.clone());
         rows.push(row);
     }
     let align = |title: &&str| if ["table", "", "name"].contains(title) { Align::Left } else { Align::Right };

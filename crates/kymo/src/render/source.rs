@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::SystemTime;
 
+use kymo_analysis::symbols::source_path;
 use kymo_analysis::{Table, Value};
 
 use super::columns::{Align, aligned, printable};
@@ -62,7 +63,7 @@ pub fn source(
     }
     for (file, times) in files {
         let path = moved(Path::new(file), maps);
-        writeln!(out, "{function} in {}", printable(&path.to_string_lossy()))?;
+        writeln!(out, "{function} in {}", printable(&source_path::escaped(&path)))?;
         let text = read(&path).or_else(|error| {
             writeln!(out, "Cannot read that file: {error}. If it has moved, give --source-map OLD=NEW.")
                 .map(|()| String::new())
@@ -78,10 +79,12 @@ pub fn source(
     Ok(())
 }
 
+/// The file on disk that a path of the tables stands for.
 pub fn moved(path: &Path, maps: &[SourceMap]) -> PathBuf {
     let under =
         |map: &SourceMap| Some(map.new.components().chain(path.strip_prefix(&map.old).ok()?.components()).collect());
-    maps.iter().find_map(under).unwrap_or_else(|| path.to_owned())
+    let path = maps.iter().find_map(under).unwrap_or_else(|| path.to_owned());
+    if path.exists() { path } else { source_path::unescaped(&path) }
 }
 
 pub fn is_newer(path: &Path, recorded: Option<SystemTime>) -> bool {

@@ -163,7 +163,7 @@ fn a_signal_handler_leads_back_to_what_it_interrupted() {
 fn the_vdso_has_names_although_the_process_left_no_copy_of_it() {
     let scratch = Scratch::new();
     let script = format!("{} vdso && rm -rf exp/run-*/binaries", scratch.compile("gcc", "hard_frames.c", FLAGS));
-    let functions = scratch.record(&["--no-archive"], &["sh", "-c", &script]).table("functions");
+    let functions = scratch.record(&["--no-archive"], &["sh", "-c", &script]).table_with("functions", &["--internals"]);
     assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
     assert!(!functions.warnings.contains("vDSO"), "{functions}");
 }
@@ -173,7 +173,7 @@ fn the_vdso_leads_back_to_its_caller() {
     let scratch = Scratch::new();
     let profile = record_hard_frames(&scratch, "vdso");
     assert_mostly_under(&profile, "main;read_clock", "");
-    let functions = profile.table("functions");
+    let functions = profile.table_with("functions", &["--internals"]);
     assert!(functions.containing("module", "vdso").sum("self_s") > 0.0, "{functions}");
 }
 

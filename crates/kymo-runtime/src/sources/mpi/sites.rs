@@ -14,8 +14,10 @@ use crate::recorder::state::State;
 use crate::unwind::modules::{self, Module};
 use crate::unwind::site::{self, CallerWalker};
 
-/// The libraries that turn Fortran's and C++'s calls into C's.
-const BINDINGS: [&str; 11] = [
+/// The libraries that turn Fortran's and C++'s calls into C's, and the one that turns coarray statements into them.
+const BINDINGS: [&str; 13] = [
+    "libcaf_mpi",
+    "libcaf_openmpi",
     "libmpi_mpifh",
     "libmpi_usempi",
     "libmpi_cxx",
