@@ -4,7 +4,7 @@
 //! would otherwise have the same.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -184,9 +184,12 @@ pub fn name_beside<'a>(function: &Identity, namesakes: impl Iterator<Item = &'a 
 
 /// For different functions of one name.
 fn distinct_names(functions: &[&Identity]) -> Vec<String> {
-    let are_overloads = functions.iter().any(|function| function.parameters != functions[0].parameters);
+    let mut signatures: BTreeMap<Owner, BTreeSet<&Option<String>>> = BTreeMap::new();
+    for function in functions {
+        signatures.entry(function.owner).or_default().insert(&function.parameters);
+    }
     let mut names = Vec::from_iter(functions.iter().map(|function| match &function.parameters {
-        Some(parameters) if are_overloads => format!("{}{parameters}", function.name),
+        Some(parameters) if signatures[&function.owner].len() > 1 => format!("{}{parameters}", function.name),
         _ => function.name.clone(),
     }));
     let mut still_alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
@@ -278,7 +281,7 @@ mod tests {
     #[test]
     fn the_users_function_is_not_renamed_for_anothers() {
         assert_eq!(
-            names(&["/usr/bin/dash - -", "/w/app - -", "/usr/lib/libc.so.6 ./io/f.c:1 -"]),
+            names(&["/usr/bin/dash - -", "/w/app - (int)", "/usr/lib/libc.so.6 ./io/f.c:1 -"]),
             ["f [dash]", "f", "f [libc.so.6]"]
         );
     }

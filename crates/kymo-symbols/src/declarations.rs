@@ -116,6 +116,10 @@ impl<'a> Declarations<'a> {
                     frame.parameters = cpp_types::parameters(&self.entries, &entry);
                 }
             }
+            // Rust's older mangling leaves out a generic function's types, which tell its instances apart.
+            Some(name) if entry.is_rust() && !frame.function.ends_with('>') => {
+                frame.parameters = name.find('<').map(|start| name[start..].to_owned());
+            }
             _ => {}
         }
         frame.linkage = self.linkage(&entry, &frame.function);

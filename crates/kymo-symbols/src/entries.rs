@@ -78,6 +78,10 @@ impl Entry {
         self.is_in("C_plus_plus")
     }
 
+    pub fn is_rust(&self) -> bool {
+        self.is_in("Rust")
+    }
+
     fn is_in(&self, language: &str) -> bool {
         self.language.and_then(|language| language.static_string()).is_some_and(|name| name.contains(language))
     }

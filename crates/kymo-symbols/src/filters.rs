@@ -29,7 +29,8 @@ impl<'a> Shown<'a> {
             let fold = |letter: char| if self.may_be_fortran { letter.to_ascii_lowercase() } else { letter };
             text.chars().filter(|letter| !letter.is_whitespace()).map(fold).collect::<String>()
         };
-        wildmatch::WildMatch::new(&letters(glob)).matches(&letters(self.name))
+        let pattern = wildmatch::WildMatch::new(&letters(glob));
+        self.name.split(crate::FOLDED).any(|name| pattern.matches(&letters(name)))
     }
 
     pub fn is_kept(self, filters: &Filters) -> bool {
@@ -64,6 +65,7 @@ mod tests {
         assert!(matches("std::map<int, int>::at", "std::map<int,int>::a?"));
         assert!(matches("{lambda}", "{lambda}"));
         assert!(matches("sqrt@plt", "sqrt"));
+        assert!(matches("solve | solve_fast", "solve"));
         assert!(!matches("a", "[ab]"));
         assert!(!matches("solve_all", "solve"));
     }

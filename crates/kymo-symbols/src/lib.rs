@@ -102,7 +102,7 @@ pub struct SourceFrame {
     pub is_fortran_program: bool,
     /// An OpenMP or OpenACC outlined body; `function` is then its source function.
     pub is_outlined: bool,
-    /// Of a C++ function: `(int) const`.
+    /// Of a C++ function: `(int) const`. Of a generic one in Rust, its types: `<u8>`.
     pub parameters: Option<String>,
     /// Where its definition begins.
     pub function_line: Option<u32>,

@@ -2,7 +2,9 @@
 
 use kymo_analysis::symbols;
 
-pub const MOST_SUGGESTIONS: usize = 3;
+/// Of the names that are near a mistyped one, and of those that one stands for.
+const MOST_SUGGESTIONS: usize = 3;
+pub const MOST_CHOICES: usize = 12;
 
 /// Takes a name as the tables have it, as the summary shortens it, or without its scope, parameters or file, in any letter case.
 pub fn names_meant<'a>(typed: &str, names: &[&'a str]) -> Vec<&'a str> {

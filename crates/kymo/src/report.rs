@@ -8,7 +8,7 @@ use kymo_analysis::{Analysis, By, Options, Passes, Store, Table, TableKind};
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
-use crate::names::{MOST_SUGGESTIONS, names_meant, nearest};
+use crate::names::{MOST_CHOICES, names_meant, nearest};
 use crate::render::{self, Format, SourceMap};
 use crate::row_limit::{TEXT_ROWS, row_limit};
 use crate::scope::Scope;
@@ -192,8 +192,8 @@ fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a 
             bail!("no sampled function is called '{typed}'; the nearest are {nearest}")
         }
         ref many => {
-            let first = many[..many.len().min(MOST_SUGGESTIONS)].join(", ");
-            bail!("{} functions are called '{typed}'; give one's whole name, such as {first}", many.len())
+            let first = many[..many.len().min(MOST_CHOICES)].join("', '");
+            bail!("{} functions are called '{typed}'; give one's whole name, such as '{first}'", many.len())
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Ways to explore the sampled stacks. Here, functions of the same name count as one.
+//! Ways to explore the sampled stacks. Functions are known by their names, which no two share.
 
 mod call_tree;
 mod function_lines;

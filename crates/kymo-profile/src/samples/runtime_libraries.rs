@@ -46,10 +46,11 @@ impl RuntimeLibraries {
                 continue;
             }
             // The stack may lack the entry point, which only jumped on. The call tells what it was.
-            let caller = index.checked_sub(1).map(|caller| frames[caller].at);
+            let caller = frames[..index].iter().map(|frame| frame.at).rfind(|&at| at != Instruction::Runtime);
             let is_shared = is_in_shared_runtime(function) || function.name.ends_with("@plt");
             let is_reached_from = |callee: &FunctionId| {
-                is_shared || code.function(*callee).module == function.module && is_helper(function)
+                is_shared
+                    || code.function(*callee).module == function.module && (own_fold.is_some() || is_helper(function))
             };
             let called = caller.and_then(|at| self.folds.get(&code.callee(at).filter(is_reached_from)?));
             let Some(entry) = called.or(own_fold) else {

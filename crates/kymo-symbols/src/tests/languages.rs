@@ -40,6 +40,9 @@ fn rust_names_have_no_hash() {
     for mangling in ["", "-Csymbol-mangling-version=v0"] {
         let program = Program::build(&format!("rustc --edition=2024 -g {mangling}"), "names.rs");
         assert_eq!(program.stack("method"), "names::canvas::paint:25 <names::Square as names::Shape>::draw:16");
+        let generic = program.innermost("generic");
+        let with_types = generic.function + &generic.parameters.unwrap_or_default();
+        assert_eq!(with_types.replace("::<", "<"), "names::measure<u8>");
     }
 }
 

@@ -1,4 +1,4 @@
-//! A trait method inlined into a function of a module.
+//! A trait method inlined into a function of a module, and a generic function.
 
 unsafe extern "C" {
     safe fn here(label: *const std::ffi::c_char);
@@ -26,6 +26,11 @@ mod canvas {
     }
 }
 
+fn measure<T>() {
+    here(c"generic".as_ptr());
+}
+
 fn main() {
     canvas::paint();
+    measure::<u8>();
 }
