@@ -6,11 +6,13 @@ const THREAD_INITIALISERS: &str = "thread-local initialisers";
 
 /// What to call a function whose demangled name is this.
 pub fn stand_in(name: &str) -> Option<&'static str> {
-    const BY_PREFIX: [(&str, &str); 12] = [
+    const BY_PREFIX: [(&str, &str); 14] = [
         ("_GLOBAL__sub_I_", INITIALISERS),
         ("_GLOBAL__I_", INITIALISERS),
         ("__static_initialization_and_destruction_", INITIALISERS),
         ("__cxx_global_var_init", INITIALISERS),
+        ("_sub_I_", INITIALISERS),
+        ("_sub_D_", DESTRUCTORS),
         ("_GLOBAL__sub_D_", DESTRUCTORS),
         ("_GLOBAL__D_", DESTRUCTORS),
         ("__cxx_global_array_dtor", DESTRUCTORS),

@@ -50,7 +50,11 @@ fn depth(functions: &[Function]) -> usize {
     if functions.get(1).is_some_and(|(name, _)| name.starts_with("__libc_start_main")) {
         2 + usize::from(is_libc(2, &["libc_start_call_main"]))
     } else if is_libc(0, &["clone", "clone3", "thread_start"]) {
-        1 + usize::from(is_libc(1, &["start_thread"]))
+        let is_std_thread = functions.get(2).is_some_and(|&(name, module)| {
+            module.map(libraries::stem) == Some("libstdc++") && name.starts_with('[')
+                || name.ends_with("execute_native_thread_routine")
+        });
+        1 + if is_libc(1, &["start_thread"]) { 1 + usize::from(is_std_thread) } else { 0 }
     } else {
         usize::from(functions.first().is_some_and(|&(name, _)| name == "_start"))
     }
@@ -84,6 +88,7 @@ mod tests {
         assert_eq!(root("libc.so.6:__clone3 libc.so.6:start_thread app:worker"), "worker");
         assert_eq!(root("libc.so.6:[libc.so.6+0x1] libc.so.6:[libc.so.6+0x2] app:[app+0x3]"), "[app+0x3]");
         assert_eq!(root("libc-2.28.so:clone libpthread-2.28.so:start_thread app:worker"), "worker");
+        assert_eq!(root("libc.so.6:clone libc.so.6:start_thread libstdc++.so.6:[libstdc++.so.6+0x1] app:run"), "run");
         assert_eq!(root("libcurl.so.4:[libcurl.so.4+0x1] app:callback"), "[libcurl.so.4+0x1]");
     }
 }

@@ -16,17 +16,17 @@ const MOST_THUNK_BYTES: u64 = 9;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aliases {
     /// One function: runtime libraries export theirs under many names.
-    AreOneFunction,
+    OneFunction,
     /// Other libraries of the system do so too, but hardly in C++.
-    AreFoldedIfMangled,
-    AreFolded,
+    FoldedIfMangled,
+    Folded,
 }
 
 impl Symbolizer<'_, '_> {
     /// Renames the real function at `address`, if others were folded into it.
     pub(super) fn name_folded(&mut self, address: u64, frame: &mut SourceFrame, has_declaration: bool) {
         let Some(start) = self.symbols.containing(address).map(|symbol| symbol.range.start) else { return };
-        if self.aliases == Aliases::AreOneFunction {
+        if self.aliases == Aliases::OneFunction {
             return;
         }
         if !self.folded.contains_key(&start) {
@@ -74,7 +74,7 @@ impl Symbolizer<'_, '_> {
             ["_Z", "_R", "_Q"].iter().any(|it| symbol.name.starts_with(it)) || symbol.name.contains("_MOD_");
         // In C, a second name that is given on purpose is weak, or reserved.
         let is_alias = symbol.is_weak || symbol.name.starts_with(['_', '.']) || symbol.kind >= Kind::Inferred;
-        is_mangled || self.aliases == Aliases::AreFolded && !is_alias
+        is_mangled || self.aliases == Aliases::Folded && !is_alias
     }
 
     /// Where a function must keep an address of its own, GCC folds it into a jump to its twin, and gives that jump a

@@ -59,9 +59,9 @@ pub fn with<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -
     let ranges = UnwindRanges::read(&binary);
     let symbols = SymbolTable::read(&binary, debug_file.as_ref(), &ranges);
     let aliases = match Library::of(module) {
-        Some(_) => Aliases::AreOneFunction,
-        None if files.binary.is_system_file() => Aliases::AreFoldedIfMangled,
-        None => Aliases::AreFolded,
+        Some(_) => Aliases::OneFunction,
+        None if files.binary.is_system_file() => Aliases::FoldedIfMangled,
+        None => Aliases::Folded,
     };
     work(&mut Symbolizer {
         module,
