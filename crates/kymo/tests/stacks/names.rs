@@ -140,7 +140,7 @@ fn record_ranks<'a>(scratch: &'a Scratch, ranks: u32, program: &str) -> Profile<
 }
 
 #[test]
-fn mpi_calls_that_the_line_table_puts_on_one_line_have_a_row_each() {
+fn calls_that_gfortrans_line_table_puts_on_one_line_have_a_row_each() {
     for level in ["-O0", "-O2"] {
         let scratch = Scratch::new();
         let program = scratch.compile(&Mpi::OpenMpi.compiler("mpif90"), "names/one_line.f90", &["-g", level]);
@@ -153,7 +153,7 @@ fn mpi_calls_that_the_line_table_puts_on_one_line_have_a_row_each() {
 }
 
 #[test]
-fn a_coarray_statement_is_the_site_of_its_mpi_calls() {
+fn a_coarray_statement_is_the_site_of_its_barriers() {
     let scratch = Scratch::new();
     let program = scratch.compile("mpif90.openmpi", "names/coarrays.f90", &["-g", "-fcoarray=lib", "-lcaf_openmpi"]);
     let barriers = record_ranks(&scratch, 2, &program).table("mpi").with("call", "MPI_Barrier");
