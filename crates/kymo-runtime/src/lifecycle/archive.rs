@@ -30,8 +30,15 @@ pub fn copy_new_modules(image: &Image) {
     }
 }
 
-/// On a thread of the program's, before it unloads a library or ends the image. After that a deleted file is gone, and
-/// any other may be rebuilt at once.
+/// After `dlclose`, since the program may at once build the library anew. It does not wait for other binaries' sake.
+pub fn finish_copies_of_unloaded() {
+    let may_be_wanted = |module: &Module| module.is_deleted || layout::is_users_own(module.path.to_bytes());
+    if modules::all().skip(HANDLED.load(SeqCst)).any(|module| may_be_wanted(module) && module.is_unloaded()) {
+        finish_copies();
+    }
+}
+
+/// On a thread of the program's, before the image ends. After that a deleted file is gone, and any other may be rebuilt.
 pub fn finish_copies() {
     while is_behind()
         && let Some(image) = recorder::own_image()

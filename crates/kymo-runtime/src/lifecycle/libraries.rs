@@ -42,7 +42,7 @@ pub fn unload(close: impl FnOnce() -> c_int) -> c_int {
     let result = close();
     modules::end_unloading(state::invalidate_caches);
     exports::after_unload();
-    archive::finish_copies();
+    archive::finish_copies_of_unloaded();
     held::release_unloaded();
     result
 }

@@ -191,11 +191,18 @@ fn leave(image: &Image, regions: &mut RegionStack, leaving_at: Option<u64>) {
     regions.fiber_start = 0;
 }
 
-fn near(regions: &RegionStack, address: u64, arriving: &mut List<OpenRegion>) -> Option<Stack> {
+/// A fiber starts with its stack pointer just past its stack, which may be the frame address of the function that has the
+/// stack as a local array. The byte below is surely the fiber's.
+fn byte_below(stack_pointer: u64) -> u64 {
+    stack_pointer.wrapping_sub(1)
+}
+
+fn near(regions: &RegionStack, stack_pointer: u64, arriving: &mut List<OpenRegion>) -> Option<Stack> {
+    let address = byte_below(stack_pointer);
     let (own, current) = regions.open.split_at_checked(regions.fiber_start.saturating_sub(1))?;
     let is_on_current = match current.first().filter(|_| regions.fiber_start > 0).map(|it| it.position.stack_pointer) {
         // The end of a local array is near the frame of the function's caller.
-        Some(start) if has_local_at(own, start) && !has_local_at(own, address) => false,
+        Some(start) if has_local_at(own, byte_below(start)) && !has_local_at(own, address) => false,
         Some(start) if (regions.lowest_address..start).contains(&address) => !has_local_at(current, address),
         _ => has_region_near(current, address),
     };
@@ -204,14 +211,16 @@ fn near(regions: &RegionStack, address: u64, arriving: &mut List<OpenRegion>) ->
     } else if has_region_near(own, address) {
         Some(Stack::Own)
     } else {
-        suspended::take(address, arriving).then_some(Stack::Suspended)
+        suspended::take(stack_pointer, arriving).then_some(Stack::Suspended)
     }
 }
 
 /// An address inside a function's local array does not count.
 fn has_region_near(regions: &[OpenRegion], address: u64) -> bool {
     let mut newest_first = regions.iter().rev().map(|open| open.position);
-    newest_first.find(|it| it.is_near(address) || it.has_local_at(address)).is_some_and(|it| it.is_near(address))
+    newest_first
+        .find(|it| it.is_near_stack_pointer(address) || it.has_local_at(address))
+        .is_some_and(|it| it.is_near_stack_pointer(address))
 }
 
 fn has_local_at(regions: &[OpenRegion], address: u64) -> bool {
@@ -221,7 +230,7 @@ fn has_local_at(regions: &[OpenRegion], address: u64) -> bool {
 /// `outermost_own` is the outermost frame that is within the bounds of the thread's own stack.
 fn by_bounds(regions: &RegionStack, outermost_own: Option<u64>) -> Stack {
     match outermost_own {
-        Some(address) if has_local_at(&regions.open, address) => Stack::New,
+        Some(address) if has_local_at(&regions.open, byte_below(address)) => Stack::New,
         Some(_) if regions.fiber_start > 0 => Stack::Own,
         Some(_) => Stack::Current,
         None => Stack::New,

@@ -233,6 +233,11 @@ impl Module {
         self.is_preloaded || self.layout.code.contains(&(generation as *const () as u64))
     }
 
+    /// Of a file. It may be false where another library has taken its place.
+    pub fn is_unloaded(&self) -> bool {
+        !foreign_memory::holds_word(self.layout.start, elf::MAGIC)
+    }
+
     fn is_still_mapped(&self) -> bool {
         match self.build_id.first_chunk() {
             Some(&word) => foreign_memory::holds_word(self.layout.build_id.start, u32::from_ne_bytes(word)),

@@ -192,7 +192,19 @@ pub fn call_target(return_address: u64) -> Option<u64> {
 /// the code of the same binary.
 pub fn jump_target(address: u64, code: &[u8], is_near: impl Fn(u64) -> bool) -> Option<u64> {
     let instruction = u32::from_le_bytes(*code.first_chunk().filter(|_| address.is_multiple_of(4))?);
-    past_stub(Some(branch_target(address, instruction)).filter(|&it| instruction >> 26 == 0b00_0101 && is_near(it))?)
+    if instruction >> 26 == 0b00_0101 {
+        return past_stub(Some(branch_target(address, instruction)).filter(|&target| is_near(target))?);
+    }
+    // With `-fno-plt`, the function loads its target into x16 as a stub would into x17.
+    let load = u32::from_le_bytes(*code.get(4..)?.first_chunk()?);
+    read(got_entry(address, [instruction, load], 16)?)
+}
+
+/// The place that `adrp x16, page` at `address` and then `ldr xREGISTER, [x16, offset]` read.
+fn got_entry(address: u64, [page, load]: [u32; 2], register: u32) -> Option<u64> {
+    let pages = i64::from((page << 8) as i32) >> 13 << 2 | i64::from(page >> 29 & 3);
+    (page & 0x9f00_001f == 0x9000_0010 && load & 0xffc0_03ff == 0xf940_0200 | register)
+        .then(|| (address & !0xfff).wrapping_add_signed(pages << 12) + u64::from(load >> 10 & 0xfff) * 8)
 }
 
 fn branch_target(address: u64, instruction: u32) -> u64 {
@@ -202,12 +214,5 @@ fn branch_target(address: u64, instruction: u32) -> u64 {
 fn past_stub(target: u64) -> Option<u64> {
     const LANDING_PAD: u32 = 0xd503_245f;
     let start = if read::<u32>(target)? == LANDING_PAD { target + 4 } else { target };
-    // A stub starts with `adrp x16, page` and `ldr x17, [x16, offset]`.
-    match read::<[u32; 2]>(start) {
-        Some([page, load]) if page & 0x9f00_001f == 0x9000_0010 && load & 0xffc0_03ff == 0xf940_0211 => {
-            let pages = i64::from((page << 8) as i32) >> 13 << 2 | i64::from(page >> 29 & 3);
-            read((start & !0xfff).wrapping_add_signed(pages << 12) + u64::from(load >> 10 & 0xfff) * 8)
-        }
-        _ => Some(target),
-    }
+    read(start).and_then(|code| got_entry(start, code, 17)).map_or(Some(target), read)
 }

@@ -56,7 +56,7 @@ __asm__(".text\n"
         "ret");
 #else
 enum { SAVED_WORDS = 20, RETURN_WORD = 11, BODY_WORD = 0 };
-void start_fiber(void);
+__attribute__((visibility("hidden"))) void start_fiber(void);
 #define START(body) start_fiber
 __asm__(".text\n"
         "switch_stacks:\n"
