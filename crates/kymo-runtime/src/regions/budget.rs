@@ -61,7 +61,9 @@ impl RegionBudget {
             let Some(usage) = self.usage.get(name.fact.id.into()).filter(|it| it.calls >= hot_calls) else { continue };
             if is_out_of_time && is_short(image, usage.self_ticks / usage.calls, call_ticks) {
                 changed_any |= !name.is_throttled.swap(true, Relaxed);
-            } else if is_out_of_bytes {
+            }
+            // A throttled name too, since the calls that fibers have open are recorded each time that they go on.
+            if is_out_of_bytes {
                 changed_any |= !name.is_summed.swap(true, Relaxed);
             }
         }

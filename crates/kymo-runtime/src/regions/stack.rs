@@ -1,5 +1,7 @@
 //! A thread's open regions, and whether each event is recorded, summed, counted or ignored.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use kymo_format::calls::{self, Event};
 use kymo_format::fact;
 use kymo_format::live::Losses;
@@ -214,8 +216,9 @@ impl RegionStack {
         for index in first..self.open.len() {
             let timed = self.open.get(index).filter(|open| open.treatment != Treatment::Count);
             let Some(name) = timed.and_then(|open| open.name) else { continue };
-            // A call that was timed so far must stay so, or its total would be cut short with nothing to show that.
-            if self.treatment_of(Some(name)) == Treatment::Record && !self.sums.has_open() {
+            // A call that was timed so far stays so, even if its name has been throttled since. Otherwise its total
+            // would be cut short, with nothing to show that.
+            if self.treatment == Treatment::Record && !name.is_summed.load(Relaxed) && !self.sums.has_open() {
                 self.write(image, &Event::Resume { id: name.fact.id });
                 self.set_treatment(index, Treatment::Record);
             } else if self.begin_sum(image, index, name.fact.id, 0).is_some() {

@@ -108,6 +108,15 @@ fn one_fiber_may_end_a_region_that_another_began() {
 }
 
 #[test]
+fn over_budget_a_fiber_keeps_its_total_and_no_other_limit_is_blamed() {
+    let scratch = Scratch::new();
+    let regions = scratch.record(&[], &[&build(&scratch, "gcc", &["-O2", HOOKS]), "many_switches"]).table("regions");
+    regions.assert_calls(&[("busy_fiber", 2), ("yield", 200_000)]);
+    regions.assert_lasted("busy_fiber", "total_s", 0.02);
+    assert!(!regions.warnings.contains("--max-size"), "{}", regions.warnings);
+}
+
+#[test]
 fn endless_switches_stay_within_the_size_limit_and_keep_their_totals() {
     let scratch = Scratch::new();
     let program = build(&scratch, "gcc", &["-O2", HOOKS]);
