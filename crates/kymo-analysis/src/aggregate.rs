@@ -16,18 +16,18 @@ fn place_columns(by: By) -> &'static [&'static str] {
 pub struct Aggregator {
     by: By,
     table: Table,
-    measures: &'static [&'static str],
+    measures: Vec<&'static str>,
     maxima: &'static [&'static str],
     rows: FxHashMap<(Place, Vec<Value>), Vec<Value>>,
 }
 
 impl Aggregator {
     /// Rows with equal `keys` merge, and their `measures` sum.
-    pub fn new(by: By, keys: &[&str], measures: &'static [&'static str]) -> Self {
+    pub fn new(by: By, keys: &[&str], measures: &[&'static str]) -> Self {
         Self {
             by,
             table: Table::new(&[place_columns(by), keys, measures].concat()),
-            measures,
+            measures: measures.to_vec(),
             maxima: &[],
             rows: FxHashMap::default(),
         }
@@ -40,7 +40,7 @@ impl Aggregator {
 
     pub fn add(&mut self, place: Place, key: Vec<Value>, measures: &[Value]) {
         let sums = self.rows.entry((place, key)).or_insert_with(|| vec![Value::Null; measures.len()]);
-        for ((sum, measure), name) in sums.iter_mut().zip(measures).zip(self.measures) {
+        for ((sum, measure), name) in sums.iter_mut().zip(measures).zip(&self.measures) {
             match (sum, measure) {
                 (most, other) if self.maxima.contains(name) => *most = other.max(most).clone(),
                 (Value::Integer(sum), Value::Integer(more)) => *sum = sum.saturating_add(*more),
@@ -55,7 +55,7 @@ impl Aggregator {
         for ((place, key), sums) in self.rows {
             let thread = Some(place.thread).filter(|&thread| thread != ThreadNumber::ANY);
             let cells = [place.rank.into(), place.pid.into(), thread.into()];
-            let sums = sums.into_iter().zip(self.measures).map(|(sum, name)| match sum {
+            let sums = sums.into_iter().zip(&self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,
             });

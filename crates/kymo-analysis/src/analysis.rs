@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, OnceLock};
 
 use kymo_job::mpi::Sites;
-use kymo_job::{Clocks, Cluster, Code, Job, Ranks, Selection};
+use kymo_job::{Clocks, Cluster, Code, Job, Metric, Ranks, Selection};
 use kymo_profile::Profile;
 use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
@@ -46,6 +46,16 @@ impl Analysis {
     /// The requested selection, with its marks and region respelt to match the recorded names where those exist.
     pub fn selection(&self) -> &Selection {
         &self.job.selection
+    }
+
+    /// What the views of the stacks measure.
+    pub fn metric(&self) -> &Metric {
+        &self.job.selection.metric
+    }
+
+    /// The perf events that any process was asked to sample.
+    pub fn events(&self) -> BTreeSet<&str> {
+        self.job.processes.iter().flat_map(|process| process.recorded.metrics.events()).collect()
     }
 
     /// The labels of the marks of all processes.

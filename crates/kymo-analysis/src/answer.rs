@@ -24,12 +24,14 @@ pub struct Summary {
     pub region: Option<String>,
     pub mpi: Option<MpiOverview>,
     pub devices: Option<DeviceOverview>,
+    /// Sentences on much time in the kernel, asleep or at a lock.
+    pub outside_user_code: Vec<String>,
 }
 
 impl Analysis {
     pub(crate) fn table_answer(&self, kind: TableKind, by: By) -> Answer<Table> {
         let table = self.table(kind, by);
-        let left_out = self.why_left_out(kind).or_else(|| kind.why_empty().filter(|_| table.rows().is_empty()));
+        let left_out = self.why_left_out(kind, by).or_else(|| kind.why_empty().filter(|_| table.rows().is_empty()));
         Answer { left_out, ..self.answer(table, kind.passes) }
     }
 
@@ -46,6 +48,8 @@ impl Analysis {
         for finding in found {
             if finding.is_warning() { &mut warnings } else { &mut findings }.push(finding.text);
         }
-        self.answer(Summary { overview, warnings, findings, regions, region, mpi, devices }, Passes::FINDINGS)
+        let outside_user_code = self.outside_user_code();
+        let summary = Summary { overview, warnings, findings, regions, region, mpi, devices, outside_user_code };
+        self.answer(summary, Passes::FINDINGS)
     }
 }

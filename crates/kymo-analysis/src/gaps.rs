@@ -110,7 +110,9 @@ fn notices(job: &Job) -> impl Iterator<Item = Gap> {
     let mut by_notice: BTreeMap<(u32, u32), Vec<&Process>> = BTreeMap::new();
     let is_harmless = |notice: &&Notice| match notice.kind {
         Notice::RELAY_REFUSED => job.processes.len() <= MOST_HARMLESS_POLLERS,
-        kind => [Notice::PERF_REFUSED, Notice::MPI_THINNED].contains(&kind),
+        // Their sources tell of these, where they matter.
+        Notice::PERF_REFUSED | Notice::MPI_THINNED | Notice::KERNEL_TOO_OLD | Notice::KERNEL_UNSAFE => true,
+        _ => false,
     };
     for process in job.selected() {
         for notice in process.recorded.notices.iter().filter(|notice| !is_harmless(notice)) {

@@ -23,6 +23,7 @@ mod gaps;
 pub mod live;
 mod mpi_overview;
 mod opening;
+mod outside_user_code;
 mod overhead;
 mod overview;
 mod planner;
@@ -42,7 +43,9 @@ pub use answer::{Answer, Summary};
 pub use device_overview::DeviceOverview;
 pub use finding::Finding;
 pub use fingerprint::Fingerprint;
-pub use kymo_job::{By, Ending, Network, Rank, Ranks, Selection, SourceSite, ThreadNumber, counters, in_job, progress};
+pub use kymo_job::{
+    By, Ending, Metric, Network, Rank, Ranks, Selection, SourceSite, ThreadNumber, counters, in_job, progress,
+};
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
 pub use kymo_waits::graph;

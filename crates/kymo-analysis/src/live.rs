@@ -28,7 +28,7 @@ fn wait_cells(thread: Option<&ThreadSnapshot>) -> [Value; WAIT.len()] {
 
 /// One row a thread, and one for each process that has ended.
 pub fn stacks_table(moment: &JobSnapshot) -> Table {
-    let place = ["cycle", "possible_cycle", "age_s", "current", "stack"];
+    let place = ["cycle", "possible_cycle", "age_s", "current", "stack", "omp_thread"];
     let mut table = Table::new(&[&["group"], &IDENTITY[..], &["thread", "state"], &WAIT, &place].concat());
     let cycles: [FxHashMap<Rank, u32>; 2] = [&moment.deadlocks.cycles, &moment.deadlocks.possible_cycles].map(|all| {
         (1..).zip(all).flat_map(|(number, cycle)| cycle.iter().map(move |(rank, _)| (*rank, number))).collect()
@@ -47,6 +47,7 @@ pub fn stacks_table(moment: &JobSnapshot) -> Table {
             Value::seconds(thread.and_then(|it| it.age_s)),
             thread.map(|it| it.is_current).into(),
             thread.filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(";")).into(),
+            thread.and_then(|it| it.openmp_number).into(),
         ]);
         table.push(row);
     }

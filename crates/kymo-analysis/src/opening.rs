@@ -59,7 +59,7 @@ fn name_code(job: &mut Job, search: &Search, cluster: &Cluster, internals: bool)
     let instructions = stacks.instructions().chain(job.named_instructions()).chain(causes);
     let mut code = Code::resolve(&job.binaries, instructions, search, cluster);
     let calls = MpiCalls::new(&mut code, job.processes.iter().flat_map(|process| process.recorded.mpi_sites()));
-    let profile = stacks.name(&mut code, &calls, internals);
+    let profile = stacks.name(job, &mut code, &calls, internals);
     (code, profile)
 }
 

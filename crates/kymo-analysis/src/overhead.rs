@@ -48,7 +48,7 @@ impl Analysis {
         let seconds = |ticks| recorded.timeline.duration_s(ticks) * process.selected_share();
         let (timed_s, storing_s) =
             costs.fold((0.0, 0.0), |sum, it| (sum.0 + seconds(it.hook_ticks), sum.1 + seconds(it.storing_ticks)));
-        let totals = thread.map_or(Some(samples.totals()), |thread| samples.of_thread(MetricId::USER_CPU, thread));
+        let totals = thread.map_or(Some(samples.totals()), |thread| samples.of_thread(MetricId::CPU, thread));
         Overhead {
             sampling_s: process.overhead_s(&totals.unwrap_or_default()),
             events_s: hooks_s(sampled_s, timed_s, self.job.period_s(process)) + storing_s,

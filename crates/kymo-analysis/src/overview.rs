@@ -1,10 +1,10 @@
 //! The figures of the summary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
-use kymo_job::{Ending, Process, Rank, SummedThreads, ThreadNumber};
+use kymo_job::{Ending, Metric, Process, Rank, SummedThreads};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::{Analysis, By, sources};
 /// A binary with less of the sampled time is not worth a note.
 const NOTABLE_SHARE: f64 = 0.1;
 
-/// CPU seconds, one for each of [`Overview::ranks`].
+/// Seconds or events, one for each of [`Overview::ranks`].
 pub type RankSeconds = Vec<f64>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,13 +32,12 @@ pub struct Overview {
     pub wall_s: f64,
     /// The worst end among the processes that were launched.
     pub ending: Option<Ending>,
+    /// What `hottest` and `others` measure.
+    pub metric: Metric,
     /// Self time, the function with the most on any one rank first.
     pub hottest: Vec<(String, RankSeconds)>,
     /// All the other functions.
     pub others: RankSeconds,
-    pub system: RankSeconds,
-    /// The busiest process's name, blocked time and wall time, if it works in its first thread only.
-    pub blocked: Option<(String, f64, f64)>,
     /// Binaries with much of the time and no line table, hottest first.
     pub without_lines: Vec<String>,
     pub is_sampling_off: bool,
@@ -61,7 +60,7 @@ impl Overview {
 
     /// Whether every list has a figure for each rank.
     pub(crate) fn is_square(&self) -> bool {
-        let mut lists = self.hottest.iter().map(|(_, seconds)| seconds).chain([&self.others, &self.system]);
+        let mut lists = self.hottest.iter().map(|(_, seconds)| seconds).chain([&self.others]);
         self.jobs.len() == self.ranks.len() && lists.all(|seconds| seconds.len() == self.ranks.len())
     }
 }
@@ -79,15 +78,15 @@ pub struct Paused {
 
 impl Analysis {
     pub fn overview(&self, most_functions: usize) -> Overview {
-        let mut overview = Overview::default();
-        let mut system: BTreeMap<(Option<u32>, Option<Rank>), f64> = BTreeMap::new();
+        let mut overview = Overview { metric: self.metric().clone(), ..Overview::default() };
+        let mut columns: BTreeSet<(Option<u32>, Option<Rank>)> = BTreeSet::new();
         let mut pids = Vec::new();
         let (mut first_s, mut last_s) = (f64::INFINITY, 0.0_f64);
         for process in self.job.selected() {
             let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).unwrap_or_default();
             let (cpu, totals) = (process.cpu_between(from_s, to_s), process.selected_samples().totals());
             (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
-            *system.entry((process.shown_job, process.rank)).or_default() += cpu.system_s;
+            columns.insert((process.shown_job, process.rank));
             pids.push((&process.recorded.identity.host, process.pid, process.recorded.identity.birth));
             overview.threads = overview.threads.max(process.working_threads().len());
             let summed = process.summed_threads();
@@ -104,12 +103,11 @@ impl Analysis {
         pids.dedup();
         overview.processes = pids.len();
         overview.wall_s = (last_s - first_s).max(0.0);
-        ((overview.jobs, overview.ranks), overview.system) = system.into_iter().unzip();
+        (overview.jobs, overview.ranks) = columns.into_iter().unzip();
         overview.is_sampling_off = self.job.launch_settings.iter().any(|it| it.rate_hz == 0);
         overview.is_sampling_off &= overview.samples == 0;
         if let Some(busiest) = self.job.selected().max_by(|a, b| a.cpu.total_s().total_cmp(&b.cpu.total_s())) {
             overview.command = busiest.command();
-            overview.blocked = blocked(busiest).filter(|_| !self.job.selection.limits_time());
         }
         overview.paused = self.paused();
         self.add_functions(&mut overview, most_functions);
@@ -142,10 +140,10 @@ impl Analysis {
         let mut modules: BTreeMap<&str, f64> = BTreeMap::new();
         let (mut sampled_s, mpi_calls) = (0.0, self.mpi_call_names());
         let columns = Vec::from_iter(overview.jobs.iter().copied().zip(overview.ranks.iter().copied()));
-        for (place, stacks) in self.profile.by_place(&self.job.processes, By::Rank) {
+        for (place, stacks) in self.profile.by_place(&self.job, By::Rank) {
             let Ok(column) = columns.binary_search(&(place.job, place.rank)) else { continue };
-            for (leaf, nanoseconds) in stacks.leaves() {
-                let (function, seconds) = (self.code.function(leaf.function), nanoseconds as f64 / 1e9);
+            for (leaf, amount) in stacks.leaves().filter(|(_, amount)| amount.value > 0) {
+                let (function, seconds) = (self.code.function(leaf.function), self.metric().figure(amount.value));
                 *functions.entry(&function.name).or_default().entry(column).or_default() += seconds;
                 sampled_s += seconds;
                 // Missing line tables in the MPI library are not worth a note.
@@ -173,14 +171,5 @@ impl Analysis {
             .retain(|&(name, seconds)| seconds >= sampled_s * NOTABLE_SHARE && self.code.without_lines.contains(name));
         modules.sort_by(|a, b| b.1.total_cmp(&a.1));
         overview.without_lines = modules.into_iter().map(|(name, _)| name.to_owned()).collect();
-    }
-}
-
-fn blocked(process: &Process) -> Option<(String, f64, f64)> {
-    match &process.working_threads()[..] {
-        [only] if only.number == ThreadNumber::MAIN => {
-            Some((process.name().to_owned(), only.blocked_s?, process.end_s - process.start_s))
-        }
-        _ => None,
     }
 }

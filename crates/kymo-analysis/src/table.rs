@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use kymo_job::{Rank, ThreadNumber};
+use kymo_job::{Metric, Rank, ThreadNumber};
 use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -26,6 +26,19 @@ impl Value {
 
     pub(crate) fn from_nanoseconds(nanoseconds: u64) -> Self {
         Self::Number(nanoseconds as f64 / 1e9)
+    }
+
+    /// Seconds, or a count.
+    pub(crate) fn from_amount(metric: &Metric, amount: u64) -> Self {
+        if metric.is_time() { Self::from_nanoseconds(amount) } else { Self::Integer(amount) }
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Integer(integer) => Some(integer as f64),
+            Self::Number(number) => Some(number),
+            _ => None,
+        }
     }
 
     fn variant(&self) -> u8 {
@@ -176,6 +189,42 @@ impl Table {
         }
     }
 
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|it| it == name)
+    }
+
+    /// Adds a last column, with what `value` gives for each row.
+    pub(crate) fn add_column(&mut self, name: &str, value: impl Fn(&[Value]) -> Value) {
+        self.columns.push(name.to_owned());
+        for row in &mut self.rows {
+            row.reserve_exact(1);
+            row.push(value(row));
+        }
+    }
+
+    pub(crate) fn change_column(&mut self, name: &str, change: impl Fn(&Value) -> Value) {
+        if let Some(column) = self.column(name) {
+            self.rows.iter_mut().for_each(|row| row[column] = change(&row[column]));
+        }
+    }
+
+    pub(crate) fn move_to_end(&mut self, name: &str) {
+        if let Some(column) = self.column(name) {
+            self.columns[column..].rotate_left(1);
+            self.rows.iter_mut().for_each(|row| row[column..].rotate_left(1));
+        }
+    }
+
+    /// Nulls come last, and equal rows keep their order.
+    pub fn sort_by(&mut self, column: usize, is_rising: bool) {
+        self.rows.sort_by(|a, b| {
+            let (a, b) = (&a[column], &b[column]);
+            // A column of counters' values mixes integers and floats.
+            let order = a.number().zip(b.number()).map_or_else(|| a.cmp(b), |(a, b)| a.total_cmp(&b));
+            (*a == Value::Null).cmp(&(*b == Value::Null)).then(if is_rising { order } else { order.reverse() })
+        });
+    }
+
     /// For a table with no time to sort by. Equal rows keep their order.
     pub(crate) fn largest_first(mut self, column: &str) -> Self {
         if let Some(column) = self.columns.iter().position(|name| name == column) {
@@ -184,9 +233,9 @@ impl Table {
         self
     }
 
-    /// By the first `_s` column, descending, then by the whole row so that the order is always the same.
+    /// By the first column of seconds or of sampled events, descending, then by the whole row so that the order is always the same.
     pub(crate) fn sorted(mut self) -> Self {
-        let time = self.columns.iter().position(|name| name.ends_with("_s"));
+        let time = self.columns.iter().position(|name| name.ends_with("_s") || name == "self" || name == "total");
         // Each row's time lies beside it, since following a million rows' pointers takes longer than comparing them.
         let with_time = |row: Vec<Value>| (time.map_or(Value::Null, |time| row[time].clone()), row);
         let mut rows = Vec::from_iter(self.rows.into_iter().map(with_time));

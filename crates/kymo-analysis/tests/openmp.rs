@@ -61,7 +61,7 @@ impl Opened {
 fn work_idle_and_lock_time_fill_the_region() {
     let opened = open(&[uneven().exit(10.0, 10.0, 0.0)], Selection::default());
     assert_eq!(opened.rows("openmp", By::Job), "[[[unknown],1,2,8.0,11.0,4.0,1.0,1]]");
-    assert!(opened.rows("openmp", By::Thread).ends_with("[null,7,1,[unknown],0,2,0.0,3.0,4.0,1.0,1]]"));
+    assert!(opened.rows("openmp", By::Thread).ends_with("[null,7,1,[unknown],0,2,0.0,3.0,4.0,1.0,1,null]]"));
     assert!(opened.rows("efficiency", By::Job).contains("[openmp,0.65"));
     assert_eq!(opened.gains(), [("thread_imbalance", 2.5), ("serial", 1.0)]);
 }

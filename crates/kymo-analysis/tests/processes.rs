@@ -195,7 +195,7 @@ fn threads_have_their_own_times_and_sleepers_do_not_count() {
             periods: 1,
             period: period_ns,
             reached_root: true,
-            region: 0,
+            situation: <_>::default(),
             previous_cost_ticks: 6400,
             stack: STACK,
         }],
@@ -283,7 +283,7 @@ fn absurd_numbers_under_good_checksums_cause_no_panic() {
                     periods: a >> 2,
                     period: b,
                     reached_root: true,
-                    region: 0,
+                    situation: <_>::default(),
                     previous_cost_ticks: c,
                     stack: STACK,
                 };
@@ -294,7 +294,8 @@ fn absurd_numbers_under_good_checksums_cause_no_panic() {
         for to_s in [None, Some(1.0)] {
             let options = Options { selection: kymo_analysis::Selection { to_s, ..<_>::default() }, ..<_>::default() };
             let analysis = Analysis::open(fixture.directory.path(), options).unwrap();
-            assert!(analysis.overview(5).wall_s >= 0.0 && analysis.call_tree().len() <= 1);
+            // The one stack, and `[system]`.
+            assert!(analysis.overview(5).wall_s >= 0.0 && analysis.call_tree().len() <= 2);
             for (kind, by) in TableKind::ALL.iter().flat_map(|&kind| [(kind, By::Job), (kind, By::Thread)]) {
                 let is_sound = |value: &Value| !matches!(value, Value::Number(it) if !it.is_finite() || *it < 0.0);
                 assert!(analysis.table(kind, by).rows().iter().flatten().all(is_sound), "{}", kind.name);

@@ -64,7 +64,7 @@ fn interpreted_named_and_native_frames_share_one_stack() {
 /// Each rank spends 3 s in `step`, and has 700 faults in `norm` on the same thread.
 fn with_faults(declaring_ranks: u32) -> [SyntheticImage; 2] {
     [0, 1].map(|number| {
-        let ((mut image, [step, norm, _]), id) = (rank(number), 1 + number);
+        let ((mut image, [step, norm, _]), id) = (rank(number), 2 + number);
         if number < declaring_ranks {
             image.fact(fact::Metric { id, ..FAULTS });
         }
@@ -74,7 +74,7 @@ fn with_faults(declaring_ranks: u32) -> [SyntheticImage; 2] {
             periods: 7,
             period: 100,
             reached_root: true,
-            region: 0,
+            situation: <_>::default(),
             previous_cost_ticks: 0,
             stack,
         };
@@ -89,13 +89,13 @@ fn each_metric_has_its_own_profile_whatever_ids_the_ranks_gave_it() {
     assert_eq!(rows(&cpu, "functions", &["function", "self_s"]), [r#"["Solver.step",6.0]"#]);
     assert_eq!((rows(&cpu, "processes", &["samples"]), cpu.findings().len()), (vec!["[3000]".to_owned(); 2], 0));
 
-    let (faults, _directory) = open(with_faults(2), FAULTS.into());
+    let (faults, _directory) = open(with_faults(2), Metric::Event("page-faults".to_owned()));
     let (trace, mut found) = (faults.trace(), Vec::new());
     for track in trace.track_ids() {
-        trace.samples(track, |sample| found.push((trace.stack(sample.stack).1.function, sample.weight_ns)));
+        trace.samples(track, |sample| found.push((trace.stack(sample.stack).1.function, sample.weight)));
     }
     assert_eq!(found, [("norm", 700); 2]);
-    assert_eq!(rows(&faults, "stacks", &["stack", "self_s"]), [r#"["Solver.step;norm",1.4e-6]"#]);
+    assert_eq!(rows(&faults, "stacks", &["stack", "self"]), [r#"["Solver.step;norm",1400]"#]);
 }
 
 #[test]

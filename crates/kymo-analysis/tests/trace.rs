@@ -195,10 +195,11 @@ fn samples_are_those_of_the_selected_ranks_and_time() {
             trace.samples(TrackId(track), |sample| {
                 assert!((300_000_000..800_000_000).contains(&sample.time));
                 stack = trace.frames(sample.stack).iter().map(|it| it.function).collect::<Vec<_>>().join(";");
-                weight_ns += sample.weight_ns;
+                weight_ns += sample.weight;
             });
-            vec![Value::from(stack), Value::from(weight_ns as f64 / 1e9)]
+            vec![Value::from(stack), Value::from(weight_ns as f64 / 1e9), 0.0.into(), 0.0.into()]
         };
-        assert_eq!(analysis.table(TableKind::named("stacks").unwrap(), By::Job).rows(), [row(1), row(0)]);
+        let asleep = vec!["[blocked]".into(), 0.0.into(), 0.0.into(), 0.5.into()];
+        assert_eq!(analysis.table(TableKind::named("stacks").unwrap(), By::Job).rows(), [row(1), row(0), asleep]);
     });
 }

@@ -1,4 +1,4 @@
-//! Folded stacks, for flamegraph.pl and speedscope: a line for each stack, with its CPU microseconds.
+//! Folded stacks, for flamegraph.pl and speedscope: a line for each stack, with its microseconds or events.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,13 +7,14 @@ use kymo_analysis::{Analysis, By, TableKind, Value};
 
 pub fn write(analysis: &Analysis, out: &mut dyn Write) -> io::Result<()> {
     // Readers that draw lines in their order need them sorted.
-    let mut seconds: BTreeMap<String, f64> = BTreeMap::new();
+    let mut amounts: BTreeMap<String, f64> = BTreeMap::new();
+    let unit = if analysis.metric().is_time() { 1e6 } else { 1.0 };
     for row in analysis.table(TableKind::STACKS, By::Job).rows() {
-        if let [Value::Text(stack), Value::Number(self_s)] = &row[..] {
-            *seconds.entry(one_line(stack)).or_default() += self_s;
+        if let [Value::Text(stack), amount, ..] = &row[..] {
+            *amounts.entry(one_line(stack)).or_default() += amount.number().unwrap_or(0.0) * unit;
         }
     }
-    seconds.iter().try_for_each(|(stack, seconds)| writeln!(out, "{stack} {:.0}", seconds * 1e6))
+    amounts.iter().filter(|it| *it.1 > 0.0).try_for_each(|(stack, amount)| writeln!(out, "{stack} {amount:.0}"))
 }
 
 /// The table has already taken the semicolons out of the names.

@@ -59,7 +59,8 @@ fn write_raw(trace: &Trace, raw: Raw, directory: &Path) -> Result<()> {
         false => tracks.chunks(tracks.len().div_ceil(MOST_PARTS)).collect(),
     };
     shares.into_par_iter().enumerate().try_for_each(|(number, tracks)| {
-        let mut part = Part::create(&directory.join(raw.name()), number, &raw.columns(trace.has_several_jobs()))?;
+        let mut part =
+            Part::create(&directory.join(raw.name()), number, &raw.columns(trace.has_several_jobs(), trace.metric()))?;
         raw.rows(trace, tracks, &progress, |row| part.push(row.iter().copied()));
         part.finish()
     })

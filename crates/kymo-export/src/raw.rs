@@ -1,8 +1,8 @@
 //! The tables with a row for each event.
 
-use kymo_analysis::Rank;
 use kymo_analysis::progress::Progress;
 use kymo_analysis::trace::{self, MpiOperation, StackId, Time, Trace, TrackId};
+use kymo_analysis::{Metric, Rank};
 use rustc_hash::FxHashMap;
 
 use crate::cell::{Cell, Type};
@@ -31,20 +31,21 @@ impl Raw {
     }
 
     /// `job` comes last, in an experiment that has several.
-    pub fn columns(self, has_jobs: bool) -> Vec<(&'static str, Type)> {
+    pub fn columns(self, has_jobs: bool, metric: &Metric) -> Vec<(&'static str, Type)> {
         use Type::{Integer, Number, Text};
+        let weight = if metric.is_time() { ("weight_s", Number) } else { ("weight", Integer) };
         let place = [("rank", Integer), ("pid", Integer), ("thread", Integer)];
         let parts: &[&[_]] = match self {
             Self::Samples => &[
                 &place,
-                &[("time_s", Number), ("weight_s", Number), ("function", Text), ("module", Text), ("file", Text)],
-                &[("line", Integer), ("stack", Text)],
+                &[("time_s", Number), weight, ("function", Text), ("module", Text), ("file", Text)],
+                &[("line", Integer), ("stack", Text), ("state", Text), ("omp_thread", Integer)],
             ],
             Self::Spans => &[
                 &place,
                 &[("track", Text), ("start_s", Number), ("end_s", Number), ("duration_s", Number), ("depth", Integer)],
                 &[("kind", Text), ("name", Text), ("site", Text), ("calls", Integer), ("bytes", Integer)],
-                &[("peer", Integer), ("tag", Integer)],
+                &[("peer", Integer), ("tag", Integer), ("omp_thread", Integer)],
             ],
             Self::Transfers => &[
                 &[("sender", Integer), ("sender_thread", Integer), ("receiver", Integer), ("receiver_thread", Integer)],
@@ -77,12 +78,14 @@ fn place(trace: &Trace, track: TrackId) -> [Cell<'static>; 3] {
 
 fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
     let [rank, pid, thread] = place(trace, track);
+    let omp_thread = trace.tracks()[track.index()].omp_thread.into();
     let mut stacks: FxHashMap<StackId, String> = FxHashMap::default();
     trace.samples(track, |sample| {
         // As the `stacks` table spells it.
         let names = || trace.frames(sample.stack).into_iter().map(|frame| frame.function.replace(';', ","));
         let stack = stacks.entry(sample.stack).or_insert_with(|| names().collect::<Vec<_>>().join(";")).as_str();
-        let (leaf, weight) = (trace.stack(sample.stack).1, seconds(sample.weight_ns as Time));
+        let leaf = trace.stack(sample.stack).1;
+        let weight = if trace.metric().is_time() { seconds(sample.weight as Time) } else { sample.weight.into() };
         let [function, module, file] = [Some(leaf.function), leaf.module, leaf.file].map(Cell::from);
         visit(&[
             rank,
@@ -95,6 +98,8 @@ fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut
             file,
             leaf.line.into(),
             stack.into(),
+            sample.state.name().into(),
+            omp_thread,
         ]);
         pace.reach(sample.time);
     });
@@ -102,6 +107,7 @@ fn samples(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut
 
 fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&[Cell])) {
     let ([rank, pid, thread], track_name) = (place(trace, track), trace.tracks()[track.index()].name.as_str().into());
+    let omp_thread = trace.tracks()[track.index()].omp_thread.into();
     trace.spans(track, |span, operations| {
         let (label, (peer, tag)) = (&trace.labels()[span.label.index()], partner(operations));
         visit(&[
@@ -120,6 +126,7 @@ fn spans(trace: &Trace, track: TrackId, mut pace: Pace, visit: &mut impl FnMut(&
             span.bytes.into(),
             peer.map(u64::from).into(),
             tag.into(),
+            omp_thread,
         ]);
         pace.reach(span.end);
     });

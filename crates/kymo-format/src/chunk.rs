@@ -20,7 +20,12 @@ pub struct Kind(pub u16);
 pub struct MetricId(pub u8);
 
 impl MetricId {
-    pub const USER_CPU: Self = Self(0);
+    /// Its samples say whether they were in the kernel.
+    pub const CPU: Self = Self(0);
+    /// One stream, of thread 0, has this for all threads.
+    pub const BLOCKED: Self = Self(1);
+    /// The first id that needs a declaration.
+    pub const FIRST_DECLARED: Self = Self(2);
 }
 
 /// How a chunk's records are stored.

@@ -155,7 +155,8 @@ facts! {
         images: u64,
     }
 
-    /// Declares what the samples of the chunks with this [`crate::chunk::MetricId`] measure.
+    /// Declares what the samples of the chunks with this [`crate::chunk::MetricId`] measure. CPU and blocked time, in
+    /// nanoseconds, need none.
     Metric<'a> {
         id: u32,
         /// The same in every image that measures the same thing.
@@ -273,6 +274,12 @@ facts! {
         storing_ticks: u64,
     }
 
+    /// What `omp_get_thread_num` gave a thread in its first team.
+    OpenMpThread {
+        thread: u32,
+        number: u32,
+    }
+
     /// A thread has ended before its image.
     ThreadEnd {
         thread: u32,
@@ -283,9 +290,4 @@ facts! {
 impl Name<'_> {
     /// Longer texts are cut.
     pub const MAX_TEXT_BYTES: usize = 2048;
-}
-
-impl Metric<'static> {
-    /// What [`crate::chunk::MetricId::USER_CPU`] stands for in every image, with no fact to say so.
-    pub const USER_CPU: Self = Self { id: 0, name: b"user_cpu", unit: b"nanoseconds" };
 }

@@ -87,6 +87,7 @@ pub mod codec;
 mod common_facts;
 pub mod control;
 pub mod counts;
+pub mod event;
 pub mod fact;
 #[cfg(feature = "std")]
 pub mod file;
@@ -108,6 +109,7 @@ pub mod read;
 mod round_trips;
 pub mod sample;
 pub mod settings;
+pub mod situation;
 mod sources;
 pub mod stack;
 pub mod stat_line;

@@ -1,11 +1,12 @@
 //! Samples: a call stack, and how much of a metric it stands for. Encoding is safe in a signal handler.
 //!
-//! The chunk's header names the [`Metric`](crate::fact::Metric), so a thread has one thread stream for each.
+//! The chunk's header names the [`Metric`](crate::fact::Metric), so a thread has one thread stream for each. Blocked time
+//! is the exception: the helper samples it for all threads, into one stream.
 //!
 //! | Field | Holds |
 //! |---|---|
-//! | head | `added << 4`, plus 8 if `region` follows, 4 if `period` does, 2 if `periods` does, and 1 if the stack did not reach its root |
-//! | region | 0 at the start of a chunk, and given when it changes |
+//! | head | `added << 4`, plus 8 if `changes` follows, 4 if `period` does, 2 if `periods` does, and 1 if the stack did not reach its root |
+//! | changes | a bit for each word of the [`Situation`] that has changed, and then those words. All are 0 at the start of a chunk. |
 //! | period | in the metric's unit; 0 at the start of a chunk, and given when it changes |
 //! | periods | given unless it is 1 |
 //! | time | ticks since the previous sample, or since the header's `first_tick`; wraps |
@@ -15,21 +16,22 @@
 use zerocopy::FromZeros;
 
 use crate::limits::Refusal;
+use crate::situation::{self, Situation};
 use crate::stack::{self, Frame, Interned, MAX_DEPTH, MAX_FRAME_BYTES, StackTable};
 use crate::wire::{MAX_NUMBER_BYTES, Malformed, Reader, Writer};
 
 /// Any sample fits in this.
-pub const MAX_BYTES: usize = 7 * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
+pub const MAX_BYTES: usize = (7 + situation::WORDS) * MAX_NUMBER_BYTES + MAX_DEPTH * MAX_FRAME_BYTES;
 /// Some 20 ns, which makes the usual cost one byte.
 pub const COST_TICKS: u64 = 64;
 
 const IS_INCOMPLETE: u64 = 1;
 const HAS_PERIODS: u64 = 2;
 const HAS_PERIOD: u64 = 4;
-const HAS_REGION: u64 = 8;
+const HAS_CHANGES: u64 = 8;
 const FLAG_BITS: u32 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample<'a> {
     pub tick: u64,
     /// More than one where the signal source is coarser than the period.
@@ -37,8 +39,7 @@ pub struct Sample<'a> {
     /// How much of the metric lies between two samples.
     pub period: u64,
     pub reached_root: bool,
-    /// The OpenMP region that the thread had last joined as a worker, or 0. Version 1 has it only in OpenMP's records.
-    pub region: u32,
+    pub situation: Situation,
     pub previous_cost_ticks: u64,
     /// Root first.
     pub stack: &'a [Frame],
@@ -56,17 +57,17 @@ impl Sample<'_> {
 pub struct Context {
     tick: u64,
     period: u64,
-    region: u32,
+    situation: [u32; situation::WORDS],
     stacks: StackTable,
 }
 
 impl Context {
     pub fn new(first_tick: u64) -> Self {
-        Self { tick: first_tick, period: 0, region: 0, stacks: StackTable::new_zeroed() }
+        Self { tick: first_tick, period: 0, situation: <_>::default(), stacks: StackTable::new_zeroed() }
     }
 
     pub fn start_chunk(&mut self, first_tick: u64) {
-        (self.tick, self.period, self.region) = (first_tick, 0, 0);
+        (self.tick, self.period, self.situation) = (first_tick, 0, <_>::default());
         self.stacks.clear();
     }
 
@@ -74,13 +75,16 @@ impl Context {
     pub fn encode(&mut self, sample: &Sample, buffer: &mut [u8]) -> Option<usize> {
         let (added, mut writer) = (self.stacks.look_up(sample.stack), Writer::new(buffer));
         let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let words = sample.situation.to_words();
+        let changed = || (0..).zip(words).zip(self.situation).filter(|((_, new), old)| new != old).map(|(new, _)| new);
         let flags = flag(!sample.reached_root, IS_INCOMPLETE)
             | flag(sample.periods != 1, HAS_PERIODS)
             | flag(sample.period != self.period, HAS_PERIOD)
-            | flag(sample.region != self.region, HAS_REGION);
+            | flag(words != self.situation, HAS_CHANGES);
         writer.number((added.len() as u64) << FLAG_BITS | flags);
-        if flags & HAS_REGION != 0 {
-            writer.number(sample.region.into());
+        if flags & HAS_CHANGES != 0 {
+            writer.number(changed().map(|(index, _)| 1 << index).sum());
+            changed().for_each(|(_, word)| writer.number(word.into()));
         }
         if flags & HAS_PERIOD != 0 {
             writer.number(sample.period);
@@ -91,7 +95,7 @@ impl Context {
         writer.number(sample.tick.wrapping_sub(self.tick));
         writer.number(sample.previous_cost_ticks.saturating_add(COST_TICKS / 2) / COST_TICKS);
         self.stacks.write(added, &mut writer);
-        (self.tick, self.period, self.region) = (sample.tick, sample.period, sample.region);
+        (self.tick, self.period, self.situation) = (sample.tick, sample.period, words);
         writer.finish()
     }
 
@@ -119,8 +123,11 @@ impl Context {
         let mut reader = Reader::new(records);
         while !reader.is_empty() {
             let head = reader.number()?;
-            if head & HAS_REGION != 0 {
-                self.region = reader.number()?.try_into().map_err(|_| Malformed)?;
+            if head & HAS_CHANGES != 0 {
+                let changes = read_changes(&mut reader)?;
+                for (_, word) in (0..).zip(&mut self.situation).filter(|(index, _)| changes >> index & 1 != 0) {
+                    *word = reader.number()?.try_into().map_err(|_| Malformed)?;
+                }
             }
             if head & HAS_PERIOD != 0 {
                 self.period = reader.number()?;
@@ -130,14 +137,18 @@ impl Context {
             let previous_cost_ticks = reader.number()?.saturating_mul(COST_TICKS);
             let interned = self.stacks.read(head >> FLAG_BITS, &mut reader)?;
             let (tick, period, reached_root) = (self.tick, self.period, head & IS_INCOMPLETE == 0);
-            let (region, stack) = (self.region, self.stacks.frames());
-            let sample = Sample { tick, periods, period, reached_root, region, previous_cost_ticks, stack };
+            let (situation, stack) = (Situation::from_words(self.situation), self.stacks.frames());
+            let sample = Sample { tick, periods, period, reached_root, situation, previous_cost_ticks, stack };
             if !visit(&sample, interned) {
                 break;
             }
         }
         Ok(())
     }
+}
+
+fn read_changes(reader: &mut Reader) -> Result<u64, Malformed> {
+    Some(reader.number()?).filter(|changes| changes >> situation::WORDS == 0).ok_or(Malformed)
 }
 
 /// The records of one chunk, whose first tick is given.
@@ -166,7 +177,8 @@ pub fn count(records: &[u8]) -> u64 {
     let mut reader = Reader::new(records);
     let mut skip_sample = || -> Result<(), Malformed> {
         let head = reader.number()?;
-        let numbers_before_frames = 3 + (head & (HAS_REGION | HAS_PERIOD | HAS_PERIODS)).count_ones();
+        let changes = if head & HAS_CHANGES != 0 { read_changes(&mut reader)? } else { 0 };
+        let numbers_before_frames = 3 + changes.count_ones() + (head & (HAS_PERIOD | HAS_PERIODS)).count_ones();
         (0..numbers_before_frames).try_for_each(|_| reader.number().map(drop))?;
         stack::skip_frames(head >> FLAG_BITS, &mut reader)
     };
@@ -179,7 +191,7 @@ mod tests {
     use crate::limits;
 
     fn plain(tick: u64, stack: &[Frame]) -> Sample<'_> {
-        Sample { tick, periods: 1, period: 1, reached_root: true, region: 0, previous_cost_ticks: 0, stack }
+        Sample { tick, periods: 1, period: 1, reached_root: true, stack, ..Sample::default() }
     }
 
     /// Old stacks come back among the new ones, which are enough to fill the table many times.
@@ -198,7 +210,7 @@ mod tests {
                 periods: random.u64(..4),
                 period: random.u64(1..3),
                 reached_root: random.bool(),
-                region: random.u32(..3),
+                situation: Situation::from_words(core::array::from_fn(|_| random.u32(..3))),
                 previous_cost_ticks: random.u64(..999) * COST_TICKS,
                 stack: &stack,
             };
@@ -235,7 +247,7 @@ mod tests {
             periods: big,
             period: big,
             reached_root: true,
-            region: u32::MAX,
+            situation: Situation::from_words([u32::MAX; _]),
             previous_cost_ticks: big,
             stack: &stack,
         };

@@ -4,6 +4,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::capture::Capture;
 use crate::chunk::{HEADER_BYTES, Header, Kind};
+use crate::event::{Event, MOST_EVENTS};
 pub use crate::sources::Flag;
 
 pub const FILE_BYTES: usize = HEADER_BYTES + size_of::<Settings>();
@@ -62,6 +63,8 @@ pub struct Settings {
     /// A timer component's name, padded with NULs; empty for the best.
     pub clock: [u8; 16],
     pub capture: Capture,
+    /// Sampled beside time. Version 1 ends before this field.
+    pub events: [Event; MOST_EVENTS],
 }
 
 impl Default for Settings {
@@ -77,6 +80,7 @@ impl Default for Settings {
             flags: 1 << Flag::AUTO_RATE.0,
             clock: [0; 16],
             capture: Capture::default(),
+            events: <_>::default(),
         }
     }
 }

@@ -12,7 +12,7 @@
 //! | An MPI site's class | It is not stored, and follows from the function's name. |
 //! | The settings | A CRC-32 and then the struct. CUPTI needed no option. |
 
-use zerocopy::FromBytes;
+use zerocopy::IntoBytes;
 
 use crate::chunk::{Codec, Header, Kind};
 use crate::fact::{Asleep, Fact, Name};
@@ -34,8 +34,10 @@ const GUESSES: usize = 512;
 const MALFORMED: u8 = 0x80;
 
 pub(crate) fn settings(file: &[u8]) -> Option<Settings> {
-    let (checksum, body) = file.split_first_chunk().filter(|(_, body)| body.len() == size_of::<Settings>())?;
-    let mut settings = Settings::read_from_bytes(body).ok()?;
+    let (checksum, body) =
+        file.split_first_chunk().filter(|(_, body)| body.len() == core::mem::offset_of!(Settings, events))?;
+    let mut settings = Settings::default();
+    settings.as_mut_bytes()[..body.len()].copy_from_slice(body);
     settings.set(Flag::CUDA, true);
     (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(settings)
 }
@@ -138,7 +140,7 @@ fn decode_samples(mut tick: u64, stored: &[u8], mut visit: impl FnMut(&Sample)) 
             guesses[place(std::mem::replace(&mut caller, frame))] = frame;
         }
         let (periods, reached_root) = (head >> 2, head & 1 == 0);
-        visit(&Sample { tick, periods, period, reached_root, region: 0, previous_cost_ticks, stack: &stack });
+        visit(&Sample { tick, periods, period, reached_root, previous_cost_ticks, stack: &stack, ..Sample::default() });
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use kymo_analysis::live::{self, Watch};
-use kymo_analysis::{Analysis, By, Options, Passes, Selection, TableKind, counters, diff};
+use kymo_analysis::{Analysis, By, Metric, Options, Passes, Selection, TableKind, counters, diff};
 use kymo_export::{folded, otf2, parquet, perfetto, pprof};
 use kymo_format::control::Control;
 use kymo_format::fact::Fact;
@@ -51,6 +51,8 @@ impl Case {
     fn analysis(&self, path: &Path) -> Analysis {
         let (all, choice) = (Selection::default(), self.reading / Self::READINGS);
         let selection = match choice % 8 {
+            2 => Selection { metric: Metric::Wall, ..all },
+            3 => Selection { metric: Metric::Event("page-faults".to_owned()), ..all },
             4 => Selection { ranks: "1".parse().ok(), ..all },
             5 => Selection { from_s: Some(0.001), to_s: Some(0.5), ..all },
             6 => Selection { between: Some(["start", "solved"].map(str::to_owned)), ..all },
@@ -65,7 +67,7 @@ fn tables(case: &Case, path: &Path, _: &Path) {
     let (analysis, by) = (case.analysis(path), [By::Job, By::Rank, By::Thread][usize::from(case.reading % 8)]);
     for &kind in TableKind::ALL {
         analysis.table(kind, by);
-        analysis.why_left_out(kind);
+        analysis.why_left_out(kind, By::Job);
     }
     analysis.gaps(Passes::all());
 }
@@ -73,13 +75,13 @@ fn tables(case: &Case, path: &Path, _: &Path) {
 fn summary(case: &Case, path: &Path, _: &Path) {
     let analysis = case.analysis(path);
     _ = (analysis.overview(5), analysis.mpi_overview(), analysis.device_overview(), analysis.findings());
-    _ = (analysis.call_tree(), analysis.source_lines());
+    _ = (analysis.call_tree(), analysis.source_lines(), analysis.outside_user_code());
     for function in analysis.function_names().into_iter().take(2) {
         _ = (analysis.callers(function, By::Job), analysis.callees(function, By::Rank));
         analysis.function_lines(function);
     }
     let runs = [false, true].map(|is_inclusive| diff::Run::of(&analysis, is_inclusive));
-    diff::table(&diff::compare(&runs[..1], &runs[1..], diff::Scaling::Strong));
+    diff::table(&diff::compare(&runs[..1], &runs[1..], diff::Scaling::Strong), analysis.metric());
 }
 
 fn timelines(case: &Case, path: &Path, _: &Path) {

@@ -13,6 +13,7 @@ use kymo_format::fact::{
 use kymo_format::mpi::{Call, Counter, Envelope, Event, Message, Ordinal, Pattern, Posted, Target};
 use kymo_format::sample::Sample;
 use kymo_format::settings::Settings;
+use kymo_format::situation::{LockId, LockKind, Situation, SleepKind};
 use kymo_format::stack::Frame;
 use kymo_format::synthetic::{SyntheticExperiment, SyntheticImage, SyntheticMpi, WORLD};
 use kymo_format::{VERSION, calls, counters};
@@ -113,12 +114,21 @@ fn rare_facts() -> Case {
         periods: 2,
         period: 9,
         reached_root: true,
-        region: 0,
+        situation: <_>::default(),
         previous_cost_ticks: 0,
         stack: &mixed,
     };
-    image.busy(1, 0.0, 0.003, &mixed).fact(Metric { id: 1, name: b"page-faults", unit: b"faults" });
-    image.samples_of(MetricId(1), 0, &[fault]);
+    image.busy(1, 0.0, 0.003, &mixed).fact(Metric { id: 2, name: b"page-faults", unit: b"faults" });
+    image.samples_of(MetricId(2), 0, &[fault]).fact(fact::OpenMpThread { thread: 1, number: 1 });
+    let lock = LockId::new(LockKind::OpenMpLock, 64);
+    let sleep = |tick, situation| Sample { tick, periods: 900, period: 1000, situation, ..fault };
+    let waits = [
+        sleep(MS, Situation { awaited_lock: lock, sleeps: 2, ..Situation::default() }),
+        sleep(2 * MS, Situation { thread: 1, held_lock: lock, ..Situation::default() }),
+        sleep(3 * MS, Situation { awaited_thread: 2, sleep_kind: SleepKind::Thread, ..Situation::default() }),
+    ];
+    let in_kernel = Situation { is_in_kernel: true, ..Situation::default() };
+    image.samples_of(MetricId::BLOCKED, 0, &waits).samples(1, &[sleep(4 * MS, in_kernel)]);
     let stack = |depth| Stack { depth, listed: vec![1, 1].into_iter() };
     let events =
         [stack(2), Enter { id: 1 }, Close { newer: 1 }, stack(9), Enter { id: 1 }, Close { newer: 8 }, stack(9)];

@@ -7,25 +7,13 @@ use std::path::Path;
 use indexmap::IndexSet;
 use kymo_symbols::{self as symbols, Basis, Import, Linkage, Search, SourceFrame, libraries};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
 use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
+use crate::location::{FileId, FunctionId, Location};
 use crate::namesakes::{self, Identity, Owner};
 use crate::site::SourceSite;
-
-/// Ids are the same in every process of a cluster, but their order means nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FunctionId(u32);
-
-impl FunctionId {
-    pub fn number(self) -> u32 {
-        self.0
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FileId(u32);
+use crate::tail_calls::TailCallers;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
@@ -37,22 +25,6 @@ pub struct Function {
     pub file: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Location {
-    pub function: FunctionId,
-    pub file: Option<FileId>,
-    pub line: Option<u32>,
-    /// From 1: which of several calls or parallel constructs, where the line does not tell.
-    pub ordinal: Option<u16>,
-}
-
-impl Location {
-    /// Stands for a function as a whole.
-    pub fn of(function: FunctionId) -> Self {
-        Self { function, file: None, line: None, ordinal: None }
-    }
-}
-
 #[derive(Default)]
 pub struct Code {
     functions: IndexSet<Function, FxBuildHasher>,
@@ -61,6 +33,7 @@ pub struct Code {
     files: IndexSet<String, FxBuildHasher>,
     /// For each call of a language's runtime library, the function that it calls.
     callees: FxHashMap<Instruction, FunctionId>,
+    pub tail_callers: TailCallers,
     locations: FxHashMap<Instruction, Vec<Location>>,
     fortran_programs: BTreeSet<FunctionId>,
     outlined: FxHashSet<Instruction>,
@@ -91,7 +64,7 @@ impl Code {
                 _ => {}
             }
         }
-        let (mut code, mut sourceless) = (Self::default(), Vec::new());
+        let (mut code, mut sourceless, mut tail_calls) = (Self::default(), Vec::new(), Vec::new());
         // Until all functions are known and have been named, a function's id is an index of these.
         let mut identities = IndexSet::default();
         for (id, line) in named {
@@ -122,10 +95,12 @@ impl Code {
                         FunctionId(intern(&mut identities, imported(import, (&module, owner), &by_stem))),
                     );
                 }
+                tail_calls.extend(frames.last_mut().and_then(|frame| Some((id, address, frame.tail_calls.take()?))));
                 code.add(instruction, frames, (&module, owner), &mut identities);
             }
         }
         code.name_functions(&identities);
+        code.tail_callers = TailCallers::new(tail_calls, &code.locations);
         sourceless.extend([
             (Instruction::Generated, GENERATED),
             (Instruction::Elided, "[elided]"),

@@ -28,6 +28,7 @@ pub struct WatchedThread {
     /// Where it was last seen asleep, and its CPU time then.
     pub sleep: Option<(SeenStack, u64)>,
     pub end_tick: Option<u64>,
+    pub openmp_number: Option<u32>,
 }
 
 /// A thread that uses less CPU time than this between two usage reports counts as asleep.
@@ -104,7 +105,7 @@ impl ImageState {
         match header.kind {
             Kind::FACTS => _ = fact::decode(records, |fact| self.take_fact(fact, binaries)),
             Kind::MPI => self.mpi.take_chunk(header, records),
-            Kind::SAMPLES if header.metric != MetricId::USER_CPU => {}
+            Kind::SAMPLES if header.metric != MetricId::CPU => {}
             Kind::SAMPLES | Kind::COUNTERS => {
                 let place = (header.kind, header.thread, header.sequence);
                 // A chunk may be seen in the live file and then in the stream. The longer copy wins, and then the
@@ -141,6 +142,9 @@ impl ImageState {
                     _ => fact.stack.frames().collect(),
                 };
                 *sleep = Some((SeenStack { tick: fact.tick, frames, reached_root: fact.reached_root }, fact.cpu_ns));
+            }
+            Fact::OpenMpThread(it) => {
+                self.threads.entry(ThreadNumber(it.thread)).or_default().openmp_number = Some(it.number);
             }
             Fact::ThreadEnd(end) => self.threads.entry(ThreadNumber(end.thread)).or_default().end_tick = Some(end.tick),
             Fact::Module(_) | Fact::Name(_) => self.modules.define(&fact, binaries),

@@ -41,7 +41,7 @@ use kymo_job::Cluster;
 use kymo_job::Ranks;
 use kymo_job::{Binaries, Rank};
 use kymo_job::{Code, FunctionId};
-use kymo_profile::{FunctionTime, StackNamer};
+use kymo_profile::{OwnAndTotal, StackNamer};
 use kymo_symbols::Search;
 
 /// How far back hot functions and counters' rates go.
@@ -192,7 +192,7 @@ fn process(LocatedProcess { image, last_s, threads }: LocatedProcess, now_s: f64
 }
 
 fn hot_functions<'a>(locators: impl Iterator<Item = ThreadLocator<'a>>, namer: &StackNamer) -> Vec<HotFunction> {
-    let mut times: FxHashMap<FunctionId, FunctionTime> = FxHashMap::default();
+    let mut times: FxHashMap<FunctionId, OwnAndTotal> = FxHashMap::default();
     for ThreadLocator { latest, recent, .. } in locators {
         for (frames, &nanoseconds) in &recent.weights {
             let stack = namer.name(frames.iter().map(|&frame| latest.modules.instruction(frame)), true).locations;
@@ -202,7 +202,7 @@ fn hot_functions<'a>(locators: impl Iterator<Item = ThreadLocator<'a>>, namer: &
             }
         }
     }
-    let hot = |(function, FunctionTime { self_ns, total_ns })| HotFunction {
+    let hot = |(function, OwnAndTotal { own: self_ns, total: total_ns })| HotFunction {
         name: namer.code.function(function).name.clone(),
         self_s: self_ns as f64 / 1e9,
         total_s: total_ns as f64 / 1e9,

@@ -58,6 +58,7 @@ pub struct Deadlocks {
 
 pub struct ThreadSnapshot {
     pub number: ThreadNumber,
+    pub openmp_number: Option<u32>,
     pub state: State,
     pub call: Option<String>,
     /// Absent where the call's entry is not recorded.

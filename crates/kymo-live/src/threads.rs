@@ -113,8 +113,19 @@ impl<'a> ThreadLocator<'a> {
         let function = unsampled_call.clone().or_else(|| Some(symbols::shorten(namer.code.name(*locations.last()?))));
         let stack = locations.iter().map(|&at| namer.code.site(at)).chain(unsampled_call).collect();
         let age_s = seen_tick.map(|tick| (now_s - latest.time_s(tick)).max(0.0));
+        let openmp_number = latest.threads.get(&number).and_then(|thread| thread.openmp_number);
         LocatedThread {
-            snapshot: ThreadSnapshot { number, state, call, wait: None, function, stack, age_s, is_current },
+            snapshot: ThreadSnapshot {
+                number,
+                openmp_number,
+                state,
+                call,
+                wait: None,
+                function,
+                stack,
+                age_s,
+                is_current,
+            },
             open,
             is_working,
         }

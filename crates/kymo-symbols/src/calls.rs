@@ -9,14 +9,14 @@ use object::Object;
 
 use super::fortran::Dialect;
 use super::libraries::{self, Library};
-use super::machine_code::{Code, Disassembler, Flow, Operand, bytes_from};
+use super::machine_code::{Code, Disassembler, Flow, Instruction, Operand, bytes_from};
 use super::symbol_table::{Kind, SymbolTable};
 use super::unwind_ranges::UnwindRanges;
-use super::{Import, arch, demangle, plt};
+use super::{Import, TailCalls, TailJump, arch, demangle, plt};
 
 const LONGEST_CALL_BYTES: u64 = 6;
-/// A larger function is not searched for the import that it ends by jumping to, since that would slow all naming.
-const MOST_FORWARDER_BYTES: u64 = 2048;
+/// A larger function is not searched for its tail calls, since that would slow all naming.
+const MOST_SEARCHED_BYTES: u64 = 2048;
 
 pub struct Calls<'a> {
     file: &'a object::File<'a>,
@@ -26,10 +26,11 @@ pub struct Calls<'a> {
     slots: OnceCell<HashMap<u64, &'a str>>,
     /// For each import from a language's runtime, the library that the linker found it in.
     libraries: OnceCell<HashMap<&'a str, &'a str>>,
-    forwarders: HashMap<u64, Option<&'a str>>,
+    /// By the start of their function.
+    exits: HashMap<u64, Vec<Call>>,
 }
 
-/// One call instruction.
+/// One call instruction, or a jump that stands for one.
 #[derive(Clone, Copy)]
 pub struct Call {
     /// Its last byte, which is what a stack records.
@@ -39,8 +40,8 @@ pub struct Call {
 
 impl<'a> Calls<'a> {
     pub fn new(file: &'a object::File<'a>, symbols: &'a SymbolTable<'a>, ranges: &'a UnwindRanges) -> Self {
-        let (slots, libraries, forwarders) = Default::default();
-        Self { file, disassembler: arch::disassembler(file), symbols, ranges, slots, libraries, forwarders }
+        let (slots, libraries, exits) = Default::default();
+        Self { file, disassembler: arch::disassembler(file), symbols, ranges, slots, libraries, exits }
     }
 
     /// The code of the function that an address is in.
@@ -116,30 +117,53 @@ impl<'a> Calls<'a> {
 
     /// The import that a function leaves for by a tail call, if it can leave for nothing else.
     fn forwards_to(&mut self, start: u64) -> Option<&'a str> {
-        if let Some(&known) = self.forwarders.get(&start) {
-            return known;
-        }
-        let find = || {
-            let function =
-                self.function_at(start).filter(|it| it.start == start && it.end - start <= MOST_FORWARDER_BYTES)?;
-            let mut found = None;
-            for instruction in self.disassembler?.instructions(self.code(&function)) {
-                match instruction.flow {
-                    Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) => {
-                        let import = self.stub(target)?;
-                        if *found.get_or_insert(import) != import {
-                            return None;
-                        }
-                    }
-                    Flow::IndirectJump => return None,
-                    _ => {}
-                }
-            }
-            found
+        let targets = Vec::from_iter(self.exits(start)?.iter().map(|exit| exit.target));
+        let stub = |target| if let Operand::Address(address) = target { self.stub(address) } else { None };
+        let first = stub(*targets.first()?)?;
+        targets.into_iter().all(|target| stub(target) == Some(first)).then_some(first)
+    }
+
+    /// Where the jump out of its function whose last byte is at this address goes.
+    pub fn jump_ending_at(&mut self, address: u64) -> Option<Operand> {
+        let exits = self.exits(self.function_at(address)?.start)?;
+        exits.iter().find(|exit| exit.address == address).map(|exit| exit.target)
+    }
+
+    /// `None` if the called function is in another binary, or always returns.
+    pub fn tail_calls(&mut self, called: Operand) -> Option<TailCalls> {
+        let Operand::Address(entry) = called else { return None };
+        self.function_at(entry).filter(|function| function.start == entry && self.stub(entry).is_none())?;
+        let Some(exits) = self.exits(entry).map(<[_]>::to_vec) else {
+            return Some(TailCalls { entry, jumps: Vec::new() });
         };
-        let found = find();
-        self.forwarders.insert(start, found);
-        found
+        let jump = |Call { address, target }| {
+            let into = if let Operand::Address(target) = target { self.function_at(target) } else { None };
+            TailJump { address, into: into.unwrap_or_default() }
+        };
+        (!exits.is_empty()).then(|| TailCalls { entry, jumps: exits.into_iter().map(jump).collect() })
+    }
+
+    /// The jumps that may leave the function which begins here. `None` if it is too large to search.
+    fn exits(&mut self, start: u64) -> Option<&[Call]> {
+        if !self.exits.contains_key(&start) {
+            let function =
+                self.function_at(start).filter(|it| it.start == start && it.end - start <= MOST_SEARCHED_BYTES)?;
+            let is_own =
+                |target| self.function_at(target).is_some_and(|part| self.symbols.start_of_whole(part.start) == start);
+            let exit = |instruction: Instruction| {
+                let target = match instruction.flow {
+                    Flow::Jump(target) | Flow::Branch(target) if !function.contains(&target) && !is_own(target) => {
+                        Operand::Address(target)
+                    }
+                    Flow::IndirectJump => Operand::Unknown,
+                    _ => return None,
+                };
+                Some(Call { address: instruction.range.end.wrapping_sub(1), target })
+            };
+            let exits = self.disassembler?.instructions(self.code(&function)).into_iter().filter_map(exit).collect();
+            self.exits.insert(start, exits);
+        }
+        self.exits.get(&start).map(Vec::as_slice)
     }
 }
 

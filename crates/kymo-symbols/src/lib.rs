@@ -47,8 +47,9 @@ mod symbolizer;
 mod tests;
 mod unwind_ranges;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -112,6 +113,30 @@ pub struct SourceFrame {
     pub ordinal: Option<u32>,
     /// What is called here, if that is in a language's runtime library.
     pub callee: Option<Import>,
+    /// How the function that is called here may leave, other than by returning.
+    pub tail_calls: Option<TailCalls>,
+}
+
+/// The jumps out of one function. They, and its entry, are resolved with each call of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TailCalls {
+    pub entry: u64,
+    /// Empty for a function that is too large to search.
+    pub jumps: Vec<TailJump>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TailJump {
+    /// Its last byte, as for a call.
+    pub address: u64,
+    /// The function that it enters. Empty if a pointer decides.
+    pub into: Range<u64>,
+}
+
+/// The further addresses that must be resolved with one that has these frames.
+fn tail_call_addresses(frames: &[SourceFrame]) -> impl Iterator<Item = u64> {
+    let tail_calls = frames.last().and_then(|frame| frame.tail_calls.as_ref());
+    tail_calls.into_iter().flat_map(|it| it.jumps.iter().map(|jump| jump.address).chain([it.entry]))
 }
 
 /// What tells a function from others of the same name and parameters.
@@ -137,7 +162,7 @@ pub struct Import {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resolved {
-    /// For every address asked for: never empty, outermost first, inlined callees after.
+    /// For every address asked for, and those of their [`TailCalls`]: never empty, outermost first, inlined callees after.
     pub frames: BTreeMap<u64, Vec<SourceFrame>>,
     /// Whether the binary has a line table, whatever addresses it covers.
     pub has_lines: bool,
@@ -179,8 +204,16 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
     }
 
     let frames_at = |address| cache.frames.get(&address).cloned().unwrap_or_else(|| vec![unnamed(&module, address)]);
+    let (mut frames, mut wanted) = (BTreeMap::new(), addresses.to_vec());
+    while let Some(address) = wanted.pop() {
+        frames.entry(address).or_insert_with(|| {
+            let found = frames_at(address);
+            wanted.extend(tail_call_addresses(&found));
+            found
+        });
+    }
     Resolved {
-        frames: addresses.iter().map(|&address| (address, frames_at(address))).collect(),
+        frames,
         has_lines: cache.detail >= Detail::LinesWithoutSupplement,
         basis: Basis { detail: cache.detail, has_problem: problem.is_some() },
         problem,
@@ -190,7 +223,7 @@ pub fn resolve(binary: &Binary, addresses: &[u64], search: &Search) -> Resolved 
 /// Returns why the debug information was refused or is incomplete, if it is.
 fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> Option<String> {
     let detail = Detail::of(files);
-    let mut wanted: Vec<u64> =
+    let mut wanted: BTreeSet<u64> =
         addresses.iter().copied().filter(|address| !cache.frames.contains_key(address)).collect();
     if detail > cache.detail || detail == cache.detail && cache.is_outdated() {
         wanted.extend(cache.frames.keys());
@@ -199,14 +232,16 @@ fn update(cache: &mut Cache, files: &Files, module: &str, addresses: &[u64]) -> 
     if wanted.is_empty() {
         return None;
     }
-    wanted.sort_unstable();
-    wanted.dedup();
     // Poorer results are not stored beside better ones: the cache would pass them off as good, and they would never be
     // looked up again.
     let (mut poorer, mut shortfall) = (Vec::new(), None);
     let refusal = symbolizer::with(files, module, |symbolizer| {
-        for address in wanted {
+        let mut done = BTreeSet::new();
+        while let Some(address) = wanted.pop_first() {
             let frames = symbolizer.site(address);
+            done.insert(address);
+            wanted
+                .extend(tail_call_addresses(&frames).filter(|it| !done.contains(it) && !cache.frames.contains_key(it)));
             match symbolizer.shortfall(address) {
                 None => _ = cache.frames.insert(address, frames),
                 Some(why) if !cache.frames.contains_key(&address) => {

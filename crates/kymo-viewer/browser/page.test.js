@@ -21,7 +21,7 @@ after(() => browser.close());
 /**
  * A test on one page, which must raise no error and ask nothing of anyone but its own server.
  * @param {string} title
- * @param {`${'FEW' | 'MANY' | 'LATE' | 'ODD'}_${'SERVED' | 'SAVED'}`} variable
+ * @param {`${'FEW' | 'MANY' | 'LATE' | 'ODD' | 'ASLEEP'}_${'SERVED' | 'SAVED'}`} variable
  * @param {(page: Page) => Promise<void>} use
  */
 function onPage(title, variable, use) {
@@ -147,7 +147,7 @@ onPage('a selection filters every view, lives in the address, and Back undoes it
   await press(page, '3');
   await shows(page, '.tools', /(^|\D)1 s of CPU time/);
   await press(page, '4');
-  await shows(page, '.split tbody tr', /^kernel.*0\.6000\.600$/);
+  await shows(page, '.split tbody tr', /^kernel.*0\.6000\.6000\.0000\.000$/);
   await press(page, '5');
   await shows(page, '.listing [aria-current]', '0.6000.6003void kernel');
   await press(page, '6');
@@ -274,3 +274,21 @@ for (const variable of /** @type {const} */ (['ODD_SERVED', 'ODD_SAVED'])) {
     await has('.listing .code', '</script><img src=x');
   });
 }
+
+onPage('the flame graph switches its metric, and the other views follow', 'ASLEEP_SERVED', async (page) => {
+  await press(page, '2');
+  await page.getByText('OpenMP thread 1').first().waitFor();
+  await press(page, '3');
+  await page.getByRole('button', { name: 'Blocked' }).click();
+  await hasInAddress(page, 'metric=blocked');
+  await shows(page, '.tools', 'of blocked time');
+  await shows(page, '.flame button', 'late_sleep');
+  await press(page, '1');
+  await shows(page, 'h2', 'Where the blocked time went');
+});
+
+onPage('a page is saved with the metric that was asked for', 'ASLEEP_SAVED', async (page) => {
+  await press(page, '3');
+  await shows(page, '.tools', 'of blocked time');
+  await shows(page, '.flame button', 'late_sleep');
+});

@@ -15,8 +15,13 @@ export const isSaved = saved !== null;
 /** What a saved page lacks, in sentences. */
 export const leftOut = /** @type {string[]} */ (saved?.get('left out') ?? []);
 
-/** The selected ranks and time. */
-export const selection = () => ({ ranks: field('ranks'), from: field('from'), to: field('to') });
+/** The selected ranks, time and metric. */
+export const selection = () => ({
+  ranks: field('ranks'),
+  from: field('from'),
+  to: field('to'),
+  metric: field('metric'),
+});
 
 /**
  * @param {string} topic

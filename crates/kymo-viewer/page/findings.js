@@ -3,7 +3,7 @@
 import { Feed, ask, selection } from './api.js';
 import { fill, make, refill, remark, styled } from './dom.js';
 import { link, linksFor, tablesFor, toFlame } from './evidence.js';
-import { count, counted, duration, percent, words } from './format.js';
+import { capitalised, count, counted, duration, percent, words } from './format.js';
 import { colourOf } from './palette.js';
 import { grid } from './tables.js';
 
@@ -62,13 +62,27 @@ export function createFindings(job) {
     const findings = [...summary.findings].sort((a, b) => Number(b.is_warning) - Number(a.is_warning));
     const cards = findings.map((finding) => card(finding, summary));
     const none = remark('No known pattern stands out. The functions with the most time are the place to start.');
+    const sentences = summary.outside_user_code.map((text) => make('div', { className: 'card' }, make('p', {}, text)));
+    const isClean = findings.every((it) => it.is_warning);
     refill(element, [
       make('div', { className: 'tiles' }, ...tiles(summary)),
       make(
         'div',
         { className: 'columns' },
-        make('section', {}, make('h2', {}, 'Findings'), ...cards, findings.every((it) => it.is_warning) && none),
-        make('section', {}, make('h2', {}, 'Where the CPU time went'), hottest(summary), ...remarks(summary)),
+        make(
+          'section',
+          {},
+          make('h2', {}, 'Findings'),
+          ...cards,
+          ...(sentences.length > 0 || !isClean ? sentences : [none]),
+        ),
+        make(
+          'section',
+          {},
+          make('h2', {}, `Where the ${summary.metric.title} ${summary.metric.is_time ? 'went' : 'were'}`),
+          hottest(summary),
+          ...remarks(summary),
+        ),
       ),
     ]);
   }
@@ -102,7 +116,7 @@ function tiles({ ranks, processes, threads, wall_s, cpu_s, ending, efficiency })
 }
 
 /** @param {Summary} summary */
-function hottest({ hottest: functions, ranks }) {
+function hottest({ hottest: functions, ranks, metric }) {
   if (functions.length === 0) return remark('There are no samples here.');
   const most = Math.max(...functions.map((hot) => hot.max_s));
   const width = (/** @type {number} */ seconds) => `${(seconds / most) * 100}%`;
@@ -111,7 +125,9 @@ function hottest({ hottest: functions, ranks }) {
   const row = (hot) => {
     const bar = styled(make('i'), { width: width(hot.mean_s), background: colourOf(hot.class) });
     const whisker = styled(make('u'), { left: width(hot.min_s), width: width(hot.max_s - hot.min_s) });
-    const seconds = (hasSpread ? [hot.min_s, hot.mean_s, hot.max_s] : [hot.mean_s]).map((value) => value.toFixed(2));
+    const seconds = (hasSpread ? [hot.min_s, hot.mean_s, hot.max_s] : [hot.mean_s]).map((value) =>
+      value.toFixed(metric.is_time ? 2 : 0),
+    );
     return make(
       'tr',
       {},
@@ -125,7 +141,13 @@ function hottest({ hottest: functions, ranks }) {
   const figures = (hasSpread ? ['min', 'mean', 'max', 'on rank'] : ['self']).map((text) =>
     make('th', { className: 'number' }, text),
   );
-  const head = make('tr', {}, make('th', { colSpan: 2 }, hasSpread ? 'Self seconds a rank' : 'Seconds'), ...figures);
+  const unit = metric.is_time ? 'seconds' : 'events';
+  const head = make(
+    'tr',
+    {},
+    make('th', { colSpan: 2 }, hasSpread ? `Self ${unit} a rank` : capitalised(unit)),
+    ...figures,
+  );
   return make(
     'div',
     { className: 'card' },

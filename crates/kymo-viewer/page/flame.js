@@ -1,13 +1,13 @@
 // The flame graph: sampled stacks, merged, with callers on top or, inverted, the innermost functions.
 
-import { Feed, selection } from './api.js';
+import { Feed, isSaved, selection } from './api.js';
 import { choice, fill, make, refill, remark, styled } from './dom.js';
-import { count, duration, percent } from './format.js';
+import { amount, capitalised, count, percent } from './format.js';
 import { colourOf, inkOn } from './palette.js';
 import { field, go, slide } from './state.js';
 import { heading, hideTip, line, showTip } from './tooltip.js';
 
-/** @import { Class, Flame, View } from './types.js' */
+/** @import { Class, Flame, Job, View } from './types.js' */
 
 /**
  * @typedef {object} Frame
@@ -26,8 +26,21 @@ const LEAST_PIXELS = 1.5;
 /** Times that, a frame has room for some of its name. */
 const LEAST_NAMED_WIDTHS = 20;
 
-/** @returns {View} */
-export function createFlame() {
+/** @type {[string, string][]} */
+const METRICS_OF_TIME = [
+  ['cpu', 'CPU'],
+  ['wall', 'Wall'],
+  ['system', 'Kernel'],
+  ['blocked', 'Blocked'],
+];
+
+/**
+ * @param {Job} job
+ * @returns {View}
+ */
+export function createFlame(job) {
+  const metrics = make('span');
+  const shown = (/** @type {number} */ value) => amount(value, feed.data?.metric);
   const search = make('input', { type: 'search', placeholder: 'Search', ariaLabel: 'Search the functions' });
   const [directions, status] = [make('span'), make('span', { className: 'remark end', role: 'status' })];
   const graph = make('div', { className: 'flame', onpointerleave: hideTip });
@@ -51,11 +64,10 @@ export function createFlame() {
    * @param {{ x: number, y: number }} point
    */
   function describe(frame, point) {
-    const figure = (/** @type {number} */ seconds) =>
-      `${duration(seconds)}, ${percent(seconds / (root?.total_s ?? 1))}`;
+    const figure = (/** @type {number} */ seconds) => `${shown(seconds)}, ${percent(seconds / (root?.total_s ?? 1))}`;
     showTip(point, [
       heading(frame.name),
-      line(['CPU time'], figure(frame.total_s)),
+      line([capitalised(feed.data?.metric.title ?? '')], figure(frame.total_s)),
       !field('inverted') && line(['In its own code'], figure(frame.self_s)),
       frame.parent && remark('Click to zoom. Right-click, or press o, for its source.'),
     ]);
@@ -118,8 +130,8 @@ export function createFlame() {
     const leftOut = feed.data?.left_out ?? 0;
     fill(status, [
       wanted &&
-        `${leftOut ? 'At least ' : ''}${duration(matched(root))} match, ${percent(matched(root) / root.total_s)} of `,
-      `${duration(root.total_s)} of CPU time.`,
+        `${leftOut ? 'At least ' : ''}${shown(matched(root))} match, ${percent(matched(root) / root.total_s)} of `,
+      `${shown(root.total_s)} ${feed.data?.metric.is_time ? 'of ' : ''}${feed.data?.metric.title}.`,
       leftOut > 0 && ` The ${count(leftOut)} narrowest frames are left out.`,
     ]);
   }
@@ -149,7 +161,7 @@ export function createFlame() {
     element: make(
       'div',
       { className: 'stack' },
-      make('div', { className: 'tools' }, search, directions, status),
+      make('div', { className: 'tools' }, search, directions, metrics, status),
       feed.notices,
       body,
     ),
@@ -162,6 +174,11 @@ export function createFlame() {
       ];
       refill(directions, [
         choice('direction', options, field('inverted') ? 'up' : 'down', (way) => invert(way === 'up')),
+      ]);
+      const events = job.events.map((name) => /** @type {[string, string]} */ ([name, name]));
+      const choose = (/** @type {string} */ name) => go({ metric: name === 'cpu' ? null : name, focus: null });
+      refill(metrics, [
+        !isSaved && choice('metric', [...METRICS_OF_TIME, ...events], field('metric') ?? 'cpu', choose),
       ]);
       search.value = field('search') ?? '';
       feed.want({ ...selection(), inverted: field('inverted') && true });

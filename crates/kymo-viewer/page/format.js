@@ -57,6 +57,12 @@ export function quantity(value, unit) {
   return seconds ? duration(value * seconds) : `${scaled(value)} ${unit}`.trim();
 }
 
+/**
+ * @param {number} value Seconds, or events.
+ * @param {import('./types.js').Metric | undefined} metric
+ */
+export const amount = (value, metric) => (metric?.is_time === false ? count(value) : duration(value));
+
 /** @param {number} share */
 export const percent = (share) => `${(share * 100).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 
@@ -66,6 +72,9 @@ export const percent = (share) => `${(share * 100).toFixed(share > 0 && share < 
  * @param {string} [many]
  */
 export const counted = (amount, one, many = `${one}s`) => `${count(amount)} ${amount === 1 ? one : many}`;
+
+/** @param {string} text */
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {string} name As in `late_sender`. */
 export const words = (name) => name.replaceAll('_', ' ').replace('openmp', 'OpenMP');

@@ -56,7 +56,7 @@ export function createSource() {
         'a',
         properties,
         make('span', {}, short, make('small', {}, baseName(file))),
-        make('b', {}, `${self_s.toFixed(2)} s`),
+        make('b', {}, files.data?.metric.is_time ? `${self_s.toFixed(2)} s` : count(self_s)),
       );
     };
     const more = Math.max(0, found.length - MOST_LISTED) + left_out;
@@ -113,11 +113,11 @@ export function createSource() {
 }
 
 /** @param {Listing} listing */
-function lines({ lines: all }) {
+function lines({ lines: all, metric }) {
   const hasCounts = all.some(([, , , , runs]) => runs !== null);
   const most = all.reduce((most, [, , self_s]) => Math.max(most, self_s), 0);
   const figure = (/** @type {string} */ text) => make('td', { className: 'number' }, text);
-  const seconds = (/** @type {number} */ value) => figure(value > 0 ? value.toFixed(3) : '');
+  const seconds = (/** @type {number} */ value) => figure(value > 0 ? value.toFixed(metric.is_time ? 3 : 0) : '');
   const rows = all.map(([line, code, self_s, total_s, runs], index) => {
     const row = make(
       'tr',
@@ -131,7 +131,8 @@ function lines({ lines: all }) {
     if (self_s > 0) row.style.setProperty('--heat', `${4 + (self_s / most) * 22}%`);
     return row;
   });
-  const names = [...(hasCounts ? ['count'] : []), 'total_s', 'self_s', 'line', ''];
+  const amounts = metric.is_time ? ['total_s', 'self_s'] : ['total', 'self'];
+  const names = [...(hasCounts ? ['count'] : []), ...amounts, 'line', ''];
   const head = make('tr', {}, ...names.map((name) => make('th', { className: 'number' }, name)));
   const body = make('tbody');
   fill(body, rows);

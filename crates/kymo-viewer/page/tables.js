@@ -93,7 +93,7 @@ export function grid({ columns, rows: all, short }, { most, sorts = false }) {
   const isNumber = columns.map((_, index) => rows.some((row) => typeof row[index] === 'number'));
   // The first time is the one that matters most, unless it says when.
   const barred = columns.findIndex(
-    (name) => name.endsWith('_s') && !(name === 'time_s' && columns.includes('pid') && !columns.includes('thread')),
+    (name) => /_s$|^self$/.test(name) && !(name === 'time_s' && columns.includes('pid') && !columns.includes('thread')),
   );
   const largest = Math.max(0, ...rows.map((row) => Number(row[barred] ?? 0)));
   // Beneath a finding, room is short: a column that is empty, or repeats the one before it, says nothing.

@@ -3,6 +3,7 @@
 /** @typedef {'compute' | 'region' | 'device' | 'idle' | 'mpi' | 'wait'} Class */
 /** @typedef {string | number | boolean | null} Cell */
 /** @typedef {{ gaps?: string[] }} Answer */
+/** @typedef {{ title: string, is_time: boolean }} Metric What the fields of seconds hold. Those of an event are counts. */
 
 /**
  * @typedef {object} Job
@@ -12,6 +13,7 @@
  * @property {string} ranks
  * @property {number} tracks
  * @property {string[]} tables Those that have rows.
+ * @property {string[]} events The perf events that were sampled.
  * @property {string[]} gaps
  * @property {string} [filter] What a saved page covers, as an address spells it.
  */
@@ -48,6 +50,8 @@
 
 /**
  * @typedef {object} Summary
+ * @property {Metric} metric
+ * @property {string[]} outside_user_code Sentences on much time in the kernel, asleep or at a lock.
  * @property {Finding[]} findings
  * @property {Hot[]} hottest
  * @property {[metric: string, value: number | null][] | null} efficiency
@@ -67,6 +71,7 @@
 
 /**
  * @typedef {object} Flame
+ * @property {Metric} metric
  * @property {[Class, name: string, short: string][]} functions
  * @property {[depth: number, func: number, total_s: number, self_s: number][]} nodes Each is followed by its children.
  * @property {number} total_s
@@ -74,10 +79,11 @@
  */
 
 /** @typedef {{ name: string, short: string, file: string, line: number, self_s: number }} SourceFunction */
-/** @typedef {{ functions: SourceFunction[], left_out: number, without_lines: string[] }} Files */
+/** @typedef {{ functions: SourceFunction[], left_out: number, without_lines: string[], metric: Metric }} Files */
 
 /**
  * @typedef {object} Listing
+ * @property {Metric} metric
  * @property {[line: number, code: string, self_s: number, total_s: number, count: number | null][]} lines
  * @property {string | null} problem
  */

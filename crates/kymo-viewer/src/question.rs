@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use kymo_analysis::{Rank, Ranks, Selection};
+use kymo_analysis::{Metric, Rank, Ranks, Selection};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -12,11 +12,14 @@ pub struct Filter {
     pub ranks: Option<Ranks>,
     pub from_s: Option<f64>,
     pub to_s: Option<f64>,
+    /// What the views of the stacks measure. The timeline always shows CPU time.
+    pub metric: Metric,
 }
 
 impl Filter {
     pub(crate) fn selection(&self) -> Selection {
-        Selection { ranks: self.ranks.clone(), from_s: self.from_s, to_s: self.to_s, ..Selection::default() }
+        let Self { ranks, from_s, to_s, metric } = self.clone();
+        Selection { metric, ranks, from_s, to_s, ..Selection::default() }
     }
 
     pub(crate) fn has_rank(&self, rank: Option<Rank>) -> bool {
@@ -27,7 +30,8 @@ impl Filter {
     pub(crate) fn query(&self) -> String {
         let times = [("from", self.from_s), ("to", self.to_s)].map(|(name, time)| Some(format!("{name}={}", time?)));
         let ranks = self.ranks.as_ref().map(|ranks| format!("ranks={}", ranks.list()));
-        times.into_iter().chain([ranks]).flatten().collect::<Vec<_>>().join("&")
+        let metric = (self.metric != Metric::Cpu).then(|| format!("metric={}", self.metric));
+        times.into_iter().chain([ranks, metric]).flatten().collect::<Vec<_>>().join("&")
     }
 
     fn parse(query: &str) -> Result<Self, String> {
@@ -36,14 +40,16 @@ impl Filter {
             ranks: Option<String>,
             from: Option<f64>,
             to: Option<f64>,
+            metric: Option<String>,
         }
-        let Fields { ranks, from, to } = fields(query)?;
+        let Fields { ranks, from, to, metric } = fields(query)?;
         if from.into_iter().chain(to).any(|time| !time.is_finite()) || from.zip(to).is_some_and(|(from, to)| from >= to)
         {
             return Err("That is no range of time; give seconds, the earlier first.".into());
         }
         let ranks = ranks.map(|list| list.parse().map_err(|remedy| format!("'{list}' is no list of ranks; {remedy}.")));
-        Ok(Self { ranks: ranks.transpose()?, from_s: from, to_s: to })
+        let metric = metric.map(|name| Metric::from_name(&name).ok_or(format!("There is no metric called '{name}'.")));
+        Ok(Self { ranks: ranks.transpose()?, from_s: from, to_s: to, metric: metric.transpose()?.unwrap_or_default() })
     }
 }
 

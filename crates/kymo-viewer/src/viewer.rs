@@ -70,6 +70,11 @@ impl Viewer {
         seconds(self.index.contents.end)
     }
 
+    /// The perf events that were sampled.
+    pub fn events(&self) -> &[String] {
+        &self.index.contents.events
+    }
+
     /// What was dropped, damaged or missing, in sentences.
     pub fn gaps(&self) -> &[String] {
         &self.index.contents.gaps
@@ -80,6 +85,9 @@ impl Viewer {
         let Question { filter, topic } = address.parse()?;
         if let Some(wanted) = filter.ranks.as_ref().filter(|wanted| !wanted.overlaps(&self.ranks())) {
             return Err(format!("There is no {wanted}; this job has {}.", self.ranks()));
+        }
+        if !filter.metric.is_time() && !self.events().contains(&filter.metric.to_string()) {
+            return Err(format!("This job has no samples of {}.", filter.metric));
         }
         let answer = match topic {
             Topic::Job => self.job(),
@@ -121,6 +129,7 @@ impl Viewer {
             "ranks": self.ranks().list(),
             "tracks": contents.tracks.len(),
             "tables": contents.tables,
+            "events": contents.events,
             "gaps": contents.gaps,
         })
     }

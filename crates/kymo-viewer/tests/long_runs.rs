@@ -31,7 +31,7 @@ fn write_and_index(path: &Path, length_ns: u64) -> u64 {
             periods: 1,
             period,
             reached_root: true,
-            region: 0,
+            situation: <_>::default(),
             previous_cost_ticks: 0,
             stack: &stacks[index as usize % 2],
         };

@@ -8,6 +8,7 @@
 //! | `totals` | Calls, bytes and times, of each process alone. |
 //! | `clocks` | One clock for all hosts. |
 //! | `graph` | Each call, with the calls of other threads that it could not return without. |
+//! | `samples` | What a thread did, or what the thread that it waited for did. |
 //! | `blame` | A consumer: what the late thread did more of, followed to its root. Scalasca calls this delay analysis. |
 //! | `critical_path` | A consumer: the chain of work that decided the run's length. |
 //! | `efficiency` | A consumer: each rank's time outside MPI. |
@@ -26,7 +27,7 @@ mod samples;
 mod totals;
 mod unsampled;
 
-pub use activity::{Activities, Activity};
+pub use activity::{Activities, Activity, State};
 pub use blame::{Blame, Cause, Waits, WorldBlame};
 pub use clocks::align_clocks;
 pub use critical_path::{CriticalPath, Legs, PathPart};

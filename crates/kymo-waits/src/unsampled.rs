@@ -1,10 +1,11 @@
-//! Explains time outside MPI that raised no samples: asleep, in the kernel, or ready with no core.
+//! Explains time outside MPI that is in no sample: asleep, in the kernel, or ready with no core.
 
 use kymo_format::fact::ThreadUsage;
 use kymo_job::{Process, ThreadNumber, Time, seconds};
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
+use super::samples::Slept;
 
 /// What a thread's whole run adds up to.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -31,7 +32,7 @@ pub struct Unsampled {
 const THINNED_SAMPLE_WORTH: f64 = 16.0;
 
 impl Unsampled {
-    pub fn estimate(process: &Process, thread: ThreadNumber, times: &ThreadTimes, period_s: f64) -> Self {
+    pub fn estimate(process: &Process, thread: ThreadNumber, times: &ThreadTimes, slept: Slept, period_s: f64) -> Self {
         let missing_s = seconds(times.outside_ns - times.sampled_outside_ns).max(0.0);
         let (recorded, samples) = (&process.recorded, process.recorded.samples.totals());
         let thinned_share = samples.thinned_weight as f64 / samples.weight.max(1) as f64;
@@ -43,12 +44,16 @@ impl Unsampled {
         let first = recorded.mpi.usage_at_start.get(&thread).unwrap_or(&at_birth);
         let since = |part: fn(&ThreadUsage) -> u64| part(last).saturating_sub(part(first));
         let (cpu_s, all_preempted_s) = (since(|it| it.cpu_ns) as f64 / 1e9, since(|it| it.preempted_ns) as f64 / 1e9);
-        let asleep_s = (recorded.timeline.duration_s(since(|it| it.last_tick)) - cpu_s - all_preempted_s).max(0.0);
+        let slept_s = recorded.timeline.duration_s(since(|it| it.last_tick)) - cpu_s - all_preempted_s;
+        let asleep_s = (slept_s - seconds(slept.outside_mpi_ns + slept.inside_mpi_ns)).max(0.0);
 
         // MPI spins, so sleep is put outside it, unless there is more sleep than unsampled time outside it.
-        let (stretch, sampled_s) = (1.0 + all_preempted_s / cpu_s.max(1e-9), seconds(times.sampled_outside_ns));
+        let stretch = 1.0 + all_preempted_s / cpu_s.max(1e-9);
+        let sampled_s = seconds(times.sampled_outside_ns - slept.outside_mpi_ns).max(0.0);
+        let [inside_s, sampled_inside_s] =
+            [times.inside_ns, times.sampled_inside_ns].map(|ns| seconds(ns - slept.inside_mpi_ns).max(0.0));
         // A rank that yields while it waits spends system time inside MPI.
-        let cpu_inside_s = (seconds(times.inside_ns) / stretch).max(seconds(times.sampled_inside_ns));
+        let cpu_inside_s = (inside_s / stretch).max(sampled_inside_s);
         let mut system_s = (cpu_s - cpu_inside_s - sampled_s).clamp(0.0, missing_s);
         let awake_s = (system_s * stretch + sampled_s * (stretch - 1.0)).min(missing_s);
         let blocked_s = if asleep_s <= missing_s { asleep_s } else { missing_s - awake_s };

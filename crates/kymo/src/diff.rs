@@ -14,6 +14,7 @@ use kymo_analysis::{Options, Selection};
 use crate::complaint::complain;
 use crate::render::{self, Format};
 use crate::row_limit::row_limit;
+use crate::scope::Measure;
 use crate::units;
 use side::Side;
 
@@ -44,6 +45,8 @@ pub struct Args {
     /// Only from each process's first mark labelled A to its next labelled B
     #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
     between: Vec<String>,
+    #[command(flatten)]
+    measure: Measure,
     /// How to print the rows
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -53,7 +56,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let selection = Selection { between: args.between.clone().try_into().ok(), ..Selection::default() };
+    let (metric, between) = (args.measure.metric.clone(), args.between.clone().try_into().ok());
+    ensure!(
+        metric.is_time() || args.fail_above.is_none() || args.row.is_some(),
+        "a comparison of {metric} has no wall time for --fail-above; name a function with --row"
+    );
+    let selection = Selection { metric, between, ..Selection::default() };
     let options = Options { selection, ..Options::default() };
     let mut old = Side::open(&args.old, &options, args.inclusive)?;
     let mut new = Side::open(&args.new, &options, args.inclusive)?;
@@ -86,11 +94,12 @@ impl Args {
         let left_out = changes.len().saturating_sub(most);
         changes.truncate(most);
         if !is_text {
-            return render::table(&mut out, &diff::table(&changes), self.format).and_then(|()| out.flush());
+            return render::table(&mut out, &diff::table(&changes, &self.measure.metric), self.format)
+                .and_then(|()| out.flush());
         }
         let is_scaling = old.ranks() != new.ranks();
         writeln!(out, "old: {old}\nnew: {new}\n")?;
-        out.write_all(render::changes(&changes, is_scaling).as_bytes())?;
+        out.write_all(render::changes(&changes, &self.measure.metric, is_scaling).as_bytes())?;
         if left_out > 0 && self.top.is_none() {
             writeln!(out, "... and {left_out} more; --top all shows every row.")?;
         }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Context, ensure};
-use kymo_analysis::{Analysis, By, Passes, TableKind};
+use kymo_analysis::{Analysis, By, Metric, Passes, TableKind};
 use kymo_export::{Destination, Shape, folded, otf2, parquet, perfetto, pprof};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -60,6 +60,10 @@ enum Format {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let library =
         (args.format == Format::Otf2).then(|| otf2::Library::load(args.otf2_library.as_deref())).transpose()?;
+    ensure!(
+        args.format != Format::Otf2 || args.scope.excerpt.measure.metric == Metric::Cpu,
+        "an OTF2 trace has no samples for --metric to choose; export to perfetto, pprof, folded or parquet"
+    );
     let failure = || format!("cannot export to {}", args.output.display());
     let signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
     let destination = args.destination().with_context(failure)?;
@@ -121,6 +125,7 @@ impl Args {
         let is_sampled = matches!(self.format, Format::Pprof | Format::Folded);
         let without_spans = if is_sampled { None } else { analysis.why_spans_are_missing() };
         analysis.gaps(self.passes()).into_iter().map(|gap| gap.text).chain(without_spans).for_each(complain);
+        analysis.why_idle_time_is_missing().iter().for_each(complain);
         if is_sampled && analysis.table(TableKind::STACKS, By::Job).rows().is_empty() {
             complain("No samples are selected, so the export is empty; --to perfetto has the measured calls too.");
         }
@@ -136,7 +141,10 @@ impl Args {
             Format::Perfetto => format!("Next: open {path} at ui.perfetto.dev"),
             Format::Otf2 => format!("Next: vampir {}", quoted(&self.output.join(otf2::ANCHOR))),
             Format::Pprof => format!("Next: go tool pprof -top {path}"),
-            Format::Folded => format!("Next: flamegraph.pl --countname µs {path} >flames.svg"),
+            Format::Folded => {
+                let unit = if self.scope.excerpt.measure.metric.is_time() { "µs" } else { "events" };
+                format!("Next: flamegraph.pl --countname {unit} {path} >flames.svg")
+            }
             Format::Parquet => format!("Next, in DuckDB: from '{}'", self.output.join("functions/*.parquet").display()),
         }
     }

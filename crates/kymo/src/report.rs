@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, By, Options, Passes, Store, Table, TableKind};
+use kymo_analysis::{Analysis, By, Options, Passes, Store, Table, TableKind, Value};
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
@@ -47,6 +47,12 @@ pub struct Args {
     /// Only the first N rows, or `all` [default: 40 in text, else all]
     #[arg(long, value_name = "N", value_parser = row_limit)]
     top: Option<usize>,
+    /// Only the first N levels of the tree
+    #[arg(long, value_name = "N", requires = "tree", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// Order a table's rows by this column: the largest first, or text from A
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["tree", "source"])]
+    sort: Option<String>,
     /// Read source files that were under OLD from NEW; may be repeated
     #[arg(long, value_name = "OLD=NEW")]
     source_map: Vec<SourceMap>,
@@ -97,7 +103,7 @@ impl Args {
         if !self.is_summary() {
             let answer = store.table(self.table.unwrap_or(TableKind::FINDINGS), self.by(), open)?;
             answer.gaps.iter().chain(&answer.left_out).for_each(complain);
-            return Ok(self.print(out, answer.body)?);
+            return self.print(out, answer.body);
         }
         let answer = store.summary(render::summary_functions(self.top), open)?;
         // On a terminal, the summary would show each gap twice.
@@ -118,7 +124,13 @@ impl Args {
         let analysis = self.open(path, options)?;
         let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
         analysis.gaps(Passes::empty()).iter().for_each(|gap| complain(&gap.text));
-        let is_text = self.format == Format::Text;
+        analysis.why_idle_time_is_missing().filter(|_| self.by() != By::Thread).iter().for_each(complain);
+        let (is_text, metric) = (self.format == Format::Text, analysis.metric());
+        let tree = || {
+            Vec::from_iter(
+                analysis.call_tree().into_iter().filter(|it| self.depth.is_none_or(|most| it.depth < most as usize)),
+            )
+        };
         match function {
             Some(function) if self.callers.is_some() => self.print(out, analysis.callers(function, self.by()))?,
             Some(function) if self.callees.is_some() => self.print(out, analysis.callees(function, self.by()))?,
@@ -127,8 +139,8 @@ impl Args {
                 render::source(out, function, &lines, &self.source_map, recorded_at(path))?;
             }
             Some(function) => self.print(out, analysis.function_lines(function))?,
-            None if is_text => render::tree(out, &analysis.call_tree(), self.top.unwrap_or(TEXT_ROWS))?,
-            None => self.print(out, render::tree_table(&analysis.call_tree()))?,
+            None if is_text => render::tree(out, &tree(), metric, self.top.unwrap_or(TEXT_ROWS))?,
+            None => self.print(out, render::tree_table(&tree(), metric))?,
         }
         Ok(())
     }
@@ -145,6 +157,9 @@ impl Args {
         if self.by() == By::Thread && self.is_summary() {
             bail!("the summary does not split by thread; name a table, as in --table functions --by thread");
         }
+        if self.sort.is_some() && self.is_summary() {
+            bail!("--sort orders a table; name one, as in --table functions --sort total_s");
+        }
         if let Some(table) = self.table.filter(|table| self.region.is_some() && !SAMPLED_TABLES.contains(&table.name)) {
             bail!(
                 "--region chooses samples, and the {} table is not made of them; leave it out, or use --between",
@@ -154,7 +169,10 @@ impl Args {
         Ok(())
     }
 
-    fn print(&self, out: &mut dyn Write, mut table: Table) -> io::Result<()> {
+    fn print(&self, out: &mut dyn Write, mut table: Table) -> anyhow::Result<()> {
+        if let Some(typed) = &self.sort {
+            sort(&mut table, typed)?;
+        }
         let is_text = self.format == Format::Text;
         let most = self.top.unwrap_or(if is_text { TEXT_ROWS } else { usize::MAX });
         let left_out = table.rows().len().saturating_sub(most);
@@ -165,6 +183,16 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn sort(table: &mut Table, typed: &str) -> anyhow::Result<()> {
+    let Some(column) = table.columns().iter().position(|name| name.eq_ignore_ascii_case(typed.trim())) else {
+        let nearest = nearest(typed, table.columns().iter().map(String::as_str))[0];
+        bail!("the table has no column '{typed}'; the nearest is {nearest}, of {}", table.columns().join(", "));
+    };
+    let is_text = table.rows().iter().any(|row| matches!(row[column], Value::Text(_)));
+    table.sort_by(column, is_text);
+    Ok(())
 }
 
 fn check_region(analysis: &Analysis) -> anyhow::Result<()> {

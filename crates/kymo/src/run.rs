@@ -11,12 +11,14 @@ use std::process::ExitCode;
 use kymo_clock::Component;
 use kymo_format::capture::Capture;
 use kymo_format::counters::Backend;
+use kymo_format::event::{Event, MOST_EVENTS};
 use kymo_format::filters::Filters;
 use kymo_format::settings::{Flag, Rate, Settings};
 use kymo_launch::{ArmnnExtent, Message, Request, SpawnedWorker};
 
 use crate::capture_options::CaptureOptions;
 use crate::complaint::complain;
+use crate::names::nearest;
 use crate::units::Window;
 use crate::{report, units};
 
@@ -42,6 +44,9 @@ pub struct Args {
     #[arg(long, value_name = "auto|HZ", value_parser = units::rate, allow_negative_numbers = true)]
     #[arg(default_value_t = Rate::Auto)]
     rate: Rate,
+    /// Also sample on this perf event, such as page-faults or cache-misses; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = event, value_delimiter = ',')]
+    event: Vec<Event>,
     /// What raises a sample
     #[arg(long, value_enum, ignore_case = true, default_value_t = Sampler::Auto)]
     sampler: Sampler,
@@ -104,6 +109,12 @@ enum Sampler {
 /// Returns only if the program could not be started.
 pub fn run(mut args: Args) -> ExitCode {
     args.capture.period = args.capture.period.or(args.gprofng.capture_period_us());
+    args.event =
+        Vec::from_iter((0..).zip(&args.event).filter(|&(at, it)| !args.event[..at].contains(it)).map(|it| *it.1));
+    if let Some(cause) = args.why_events_are_refused() {
+        complain(cause);
+        return ExitCode::from(kymo_launch::OWN_FAILURE);
+    }
     let request = match args.capture.at_launch() {
         Ok(capture) => args.into_request(capture),
         Err(cause) => {
@@ -145,6 +156,15 @@ impl Args {
         request
     }
 
+    fn why_events_are_refused(&self) -> Option<String> {
+        if self.event.len() > MOST_EVENTS {
+            Some(format!("a run samples at most {MOST_EVENTS} events; leave some for another"))
+        } else {
+            (!self.event.is_empty() && self.rate.hertz() == 0)
+                .then(|| "--rate 0 takes no samples; leave it or --event out".into())
+        }
+    }
+
     fn armnn_extent(&self) -> Option<ArmnnExtent> {
         self.armnn_counters.then_some(ArmnnExtent::Counters).or(self.armnn.then_some(ArmnnExtent::Everything))
     }
@@ -152,6 +172,7 @@ impl Args {
     fn settings(&self, capture: Capture) -> Settings {
         let mut settings = Settings { capture, ..Settings::default() };
         settings.set_rate(self.rate);
+        settings.events.iter_mut().zip(&self.event).for_each(|(place, &event)| *place = event);
         settings.max_size = self.max_size.unwrap_or(settings.max_size);
         settings.budget_ppm = self.budget.unwrap_or(settings.budget_ppm);
         settings.toggle_signal = self.signal.unwrap_or_default();
@@ -176,6 +197,13 @@ fn from_now(window: Window) -> [u64; 2] {
     let now = kymo_launch::true_time::since_epoch();
     let realtime = |after| u64::try_from(now.saturating_add(after).as_nanos()).unwrap_or(u64::MAX);
     [window.start, window.end].map(|bound| bound.map_or(0, realtime))
+}
+
+fn event(typed: &str) -> Result<Event, String> {
+    Event::from_name(typed).ok_or_else(|| {
+        let all = Vec::from_iter(Event::names()).join(", ");
+        format!("no such event; the nearest is {}, of {all}, or r and a raw code", nearest(typed, Event::names())[0])
+    })
 }
 
 fn glob(text: &str) -> Result<String, &'static str> {

@@ -4,13 +4,35 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, Options, Ranks, Selection};
+use kymo_analysis::{Analysis, Metric, Options, Ranks, Selection};
+use kymo_format::event::Event;
 
 use crate::complaint::complain;
 use crate::experiments::newest_experiment;
+use crate::names::nearest;
 use crate::units;
 
 const MOST_LABELS: usize = 20;
+
+/// The option that `diff` has too.
+#[derive(clap::Args)]
+pub struct Measure {
+    /// What the functions, stacks, lines, tree and flame graph measure
+    #[arg(long, value_name = "cpu|wall|system|blocked|EVENT", value_parser = metric, default_value_t)]
+    pub metric: Metric,
+}
+
+fn metric(typed: &str) -> Result<Metric, String> {
+    Metric::from_name(typed).ok_or_else(|| {
+        let of_time = Metric::OF_TIME.map(|metric| metric.to_string());
+        let nearest = nearest(typed, of_time.iter().map(String::as_str).chain(Event::names().map(|it| it as &str)));
+        format!(
+            "no such metric; the nearest is {}. Give {}, or an event of `kymo run --event`",
+            nearest[0],
+            of_time.join(", ")
+        )
+    })
+}
 
 /// The options that `view` has too.
 #[derive(clap::Args)]
@@ -27,6 +49,8 @@ pub struct Excerpt {
     /// Only until this time
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     to: Option<Duration>,
+    #[command(flatten)]
+    pub measure: Measure,
     /// Also look here for separate debug files; may be repeated
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
@@ -64,10 +88,11 @@ impl Excerpt {
 impl Scope {
     /// `to_flag` is that of [`Excerpt::locate`], and `region` is that of [`Selection`].
     pub fn locate(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Options)> {
-        let Excerpt { rank, debug_dir, .. } = &self.excerpt;
+        let Excerpt { rank, debug_dir, measure, .. } = &self.excerpt;
         let (path, [from_s, to_s]) = (self.excerpt.locate(to_flag)?, self.excerpt.range_s());
         let between = self.between.clone().try_into().ok();
-        let selection = Selection { ranks: rank.clone(), from_s, to_s, between, region, ..Selection::default() };
+        let selection =
+            Selection { metric: measure.metric.clone(), ranks: rank.clone(), from_s, to_s, between, region };
         Ok((path, Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals }))
     }
 
@@ -86,6 +111,7 @@ impl Scope {
                 analysis.end_s()
             ));
         }
+        check_metric(analysis.metric(), analysis.events(), path)?;
         check_labels(analysis)
     }
 }
@@ -94,6 +120,21 @@ pub fn check_ranks(wanted: Option<&Ranks>, recorded: &Ranks, experiment: &Path) 
     let Some(wanted) = wanted else { return Ok(()) };
     ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", experiment.display());
     ensure!(wanted.overlaps(recorded), "{} has no {wanted}; choose from {recorded}", experiment.display());
+    Ok(())
+}
+
+pub fn check_metric<'a>(
+    metric: &Metric,
+    recorded: impl IntoIterator<Item = &'a str>,
+    experiment: &Path,
+) -> anyhow::Result<()> {
+    let (Metric::Event(event), recorded) = (metric, Vec::from_iter(recorded)) else { return Ok(()) };
+    let others = if recorded.is_empty() { String::new() } else { format!(", only of {}", recorded.join(", ")) };
+    ensure!(
+        recorded.contains(&event.as_str()),
+        "{} has no samples of {event}{others}; record again with `kymo run --event {event}`",
+        experiment.display()
+    );
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
-use kymo_analysis::{Passes, TableKind};
+use kymo_analysis::{By, Passes, TableKind};
 use kymo_export::sql::{Query, table_names};
 
 use crate::complaint::complain;
@@ -56,7 +56,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     let of_events = of_events.into_iter().filter(|(name, _)| query.names(name)).map(|(_, passes)| passes);
     let passes = named.clone().map(|kind| kind.passes).chain(of_events).collect();
     analysis.gaps(passes).iter().for_each(|gap| complain(&gap.text));
-    named.filter_map(|&kind| analysis.why_left_out(kind)).chain(without_spans).for_each(complain);
+    named.filter_map(|&kind| analysis.why_left_out(kind, By::Rank)).chain(without_spans).for_each(complain);
 
     let most = args.top.unwrap_or(if args.format == Format::Text { TEXT_ROWS } else { usize::MAX });
     let (mut out, mut count) = (BufWriter::new(io::stdout().lock()), 0);

@@ -11,7 +11,7 @@ use kymo_viewer::{Filter, Options, Server, SourceFile, Viewer};
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
 use crate::render::{SourceMap, printable, source};
-use crate::scope::{Excerpt, check_ranks};
+use crate::scope::{Excerpt, check_metric, check_ranks};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (path, [from_s, to_s]) = (args.excerpt.locate("--to")?, args.excerpt.range_s());
-    let filter = Filter { ranks: args.excerpt.rank.clone(), from_s, to_s };
+    let filter = Filter { ranks: args.excerpt.rank.clone(), from_s, to_s, metric: args.excerpt.measure.metric.clone() };
     match &args.output {
         Some(output) => save(&args, &path, &filter, output),
         None => serve(&args, &path, &filter),
@@ -51,6 +51,7 @@ fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
     });
     let viewer = Viewer::open(path, Options { debug_dirs: args.excerpt.debug_dir.clone(), read_source })?;
     check_ranks(args.excerpt.rank.as_ref(), &viewer.ranks(), path)?;
+    check_metric(&args.excerpt.measure.metric, viewer.events().iter().map(String::as_str), path)?;
     let ([from_s, _], end_s) = (args.excerpt.range_s(), viewer.end_s());
     ensure!(from_s.unwrap_or(0.0) < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");
     viewer.gaps().iter().for_each(complain);

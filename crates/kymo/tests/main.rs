@@ -12,4 +12,5 @@ mod reports;
 mod sources;
 mod stacks;
 mod support;
+mod time;
 mod torture;

@@ -10,7 +10,7 @@ pub use namesakes::align_names;
 pub use run::Run;
 use statistics::Series;
 
-use crate::{Table, Value};
+use crate::{Metric, Table, Value};
 
 /// The rows of [`Part::Job`].
 const WALL: &str = "wall";
@@ -133,8 +133,14 @@ fn measure(runs: &[Run], key: &Key) -> Option<(Series, f64)> {
     Some((Series::of(&seconds), variance / (runs.len() as f64).powi(2)))
 }
 
-pub fn table(changes: &[Change]) -> Table {
+/// A column of events has no `_s`.
+pub fn column_name<'a>(of_seconds: &'a str, metric: &Metric) -> &'a str {
+    of_seconds.strip_suffix("_s").filter(|_| !metric.is_time()).unwrap_or(of_seconds)
+}
+
+pub fn table(changes: &[Change], metric: &Metric) -> Table {
     let figures = ["old_s", "new_s", "delta_s", "delta_low_s", "delta_high_s", "ideal_s", "excess_s", "efficiency"];
+    let figures = figures.map(|name| column_name(name, metric));
     let mut table = Table::new(&[&["table", "name"][..], &figures, &["beyond_noise"]].concat());
     for change in changes {
         let bound = |sign: f64| Some(change.delta_s()? + sign * change.margin_s?);

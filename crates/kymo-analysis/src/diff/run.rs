@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kymo_job::{Code, Ending, FunctionId};
+use kymo_job::{Code, Ending, FunctionId, Metric};
 
 use super::{Key, Part};
 use crate::{Analysis, By, Passes, Table, TableKind, Value};
@@ -36,7 +36,7 @@ pub struct Run {
     pub(super) names: BTreeMap<Signature, BTreeSet<String>>,
     /// The parts in which a row that is absent took no time. In the others its time is unknown.
     pub(super) recorded: BTreeSet<Part>,
-    pub(super) sampled_s: f64,
+    pub(super) sampled: f64,
     pub(super) samples: u64,
     /// At least 1.
     pub ranks: u64,
@@ -56,7 +56,7 @@ impl Run {
             seconds: BTreeMap::new(),
             names: BTreeMap::new(),
             recorded: BTreeSet::from([Part::Job, Part::Mpi]),
-            sampled_s: 0.0,
+            sampled: 0.0,
             samples: 0,
             ranks: analysis.job.concurrent_ranks() as u64,
             hosts: BTreeSet::new(),
@@ -70,7 +70,7 @@ impl Run {
             run.add(Part::Job, super::CPU, Some(process.cpu_between(from_s, to_s).total_s()));
             let totals = process.selected_samples().totals();
             run.samples += totals.samples;
-            run.sampled_s += totals.sampled_s();
+            run.sampled += totals.sampled_s();
             run.hosts.insert(process.recorded.identity.host.clone());
             run.paused_s = run.paused_s.max(process.paused_s(process.range));
             run.recorded.extend(analysis.job.period_s(process).map(|_| Part::Functions));
@@ -85,7 +85,15 @@ impl Run {
 
         run.add(Part::Job, super::WALL, Some(analysis.job.selected_wall_s()));
         let functions = analysis.table(TableKind::FUNCTIONS, By::Job);
-        run.add_table(Part::Functions, &functions, if is_inclusive { "total_s" } else { "self_s" });
+        run.add_table(Part::Functions, &functions, analysis.metric().columns()[usize::from(is_inclusive)]);
+        if *analysis.metric() != Metric::Cpu {
+            (run.samples, run.sampled) = samples_of_metric(analysis);
+        }
+        if !analysis.metric().is_time() {
+            // Seconds and events do not go in one column.
+            run.seconds.retain(|(part, _), _| *part == Part::Functions);
+            return run;
+        }
         run.add_table(Part::Regions, &analysis.table(TableKind::REGIONS, By::Job), "total_s");
         // Not through its table, which would match every message to find the waits.
         for (process, _, site, totals) in analysis.mpi_totals().calls(&analysis.job) {
@@ -102,10 +110,13 @@ impl Run {
     /// Names are in the first column.
     fn add_table(&mut self, part: Part, table: &Table, column: &str) {
         let Some(column) = table.columns().iter().position(|name| name == column) else { return };
+        let total = table.column("total_s").filter(|_| part == Part::Functions);
+        let is_only_blocked = |row: &[Value]| total.is_some_and(|total| row[total] == Value::Number(0.0));
         for row in table.rows() {
             match (&row[0], &row[column]) {
-                (Value::Text(name), Value::Number(seconds)) => self.add(part, name, Some(*seconds)),
-                (Value::Text(name), _) => self.add(part, name, None),
+                // A row that is there only for its blocked time.
+                (_, Value::Number(0.0)) if is_only_blocked(row) => {}
+                (Value::Text(name), figure) => self.add(part, name, figure.number()),
                 _ => {}
             }
         }
@@ -123,6 +134,20 @@ impl Run {
 
     /// The variance that sampling alone gives a function's measured `seconds`.
     pub(super) fn sampling_variance(&self, seconds: f64) -> f64 {
-        if self.samples == 0 { 0.0 } else { seconds * (self.sampled_s - seconds).max(0.0) / self.samples as f64 }
+        if self.samples == 0 { 0.0 } else { seconds * (self.sampled - seconds).max(0.0) / self.samples as f64 }
     }
+}
+
+/// How many samples the selected metric has, and what they weigh.
+fn samples_of_metric(analysis: &Analysis) -> (u64, f64) {
+    let (mut samples, mut weight) = (0, 0.0);
+    for process in analysis.job.selected() {
+        for id in process.recorded.metrics.ids_of(analysis.metric()) {
+            for (_, totals) in process.selected_samples().by_thread(id) {
+                samples += totals.samples;
+                weight += analysis.metric().figure(totals.weight);
+            }
+        }
+    }
+    (samples, weight)
 }

@@ -25,30 +25,30 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         times.by_site.iter().for_each(|(site, region)| by_site.entry(site).or_default().push((process, region)));
     }
     let (ranks, least_gain_s) = (job.concurrent_ranks(), LEAST_GAIN_S.max(LEAST_SHARE * job.selected_wall_s()));
-    let finding =
-        |(site, parts): (&SourceSite, Vec<(&Process, &RegionTime)>)| {
-            let &(worst, region) = parts.iter().max_by(|a, b| a.1.imbalance_s().total_cmp(&b.1.imbalance_s()))?;
-            // A thread that waited for a core only seems to have more work.
-            let preempted_s = worst.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
-            let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / ranks;
-            if region.imbalance_s() <= preempted_s * worst.selected_share() || gain_s < least_gain_s {
-                return None;
-            }
-            let uneven = parts.iter().filter(|(_, other)| other.imbalance_s() >= NEAR_WORST * region.imbalance_s());
-            let finding = Finding {
-                ranks: ranks_of(uneven.map(|&(process, _)| process)),
-                sites: vec![site.clone()],
-                gain_s: Some(gain_s),
-                advice: Some(
-                    "Spread the region's work evenly over its threads; for a loop, try schedule(dynamic).".to_owned(),
-                ),
-                ..Finding::default()
-            };
-            Some(finding.with_evidence(ThreadImbalance::of(
-                region,
-                (job.selected().count() > 1).then(|| subject::of(&[worst])),
-            )))
+    let finding = |(site, parts): (&SourceSite, Vec<(&Process, &RegionTime)>)| {
+        let &(worst, region) = parts.iter().max_by(|a, b| a.1.imbalance_s().total_cmp(&b.1.imbalance_s()))?;
+        // A thread that waited for a core only seems to have more work.
+        let preempted_s = worst.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
+        let gain_s = parts.iter().map(|(_, region)| region.imbalance_s()).sum::<f64>() / ranks;
+        if region.imbalance_s() <= preempted_s * worst.selected_share() || gain_s < least_gain_s {
+            return None;
+        }
+        let uneven = parts.iter().filter(|(_, other)| other.imbalance_s() >= NEAR_WORST * region.imbalance_s());
+        let finding = Finding {
+            ranks: ranks_of(uneven.map(|&(process, _)| process)),
+            sites: vec![site.clone()],
+            gain_s: Some(gain_s),
+            advice: Some(
+                "Spread the region's work evenly over its threads; for a loop, try schedule(dynamic).".to_owned(),
+            ),
+            ..Finding::default()
         };
+        Some(finding.with_evidence(ThreadImbalance::of(
+            region,
+            &worst.recorded.openmp_numbers,
+            (job.selected().count() > 1).then(|| subject::of(&[worst])),
+        )))
+    };
     let mut findings: Vec<Finding> = by_site.into_iter().filter_map(finding).collect();
     findings.sort_by(|a, b| b.saves_s().total_cmp(&a.saves_s()));
     findings.truncate(MOST_REGIONS);
@@ -61,7 +61,7 @@ struct ThreadImbalance {
     /// `None` unless several processes are selected.
     process: Option<String>,
     idle_share: f64,
-    /// Empty if the threads take turns at being the slowest.
+    /// By OpenMP's numbers. Empty if the threads take turns at being the slowest.
     busy_threads: Ranks,
     other_threads: usize,
     /// The mean busy time of `busy_threads`. `others_s` is that of the other threads.
@@ -70,7 +70,7 @@ struct ThreadImbalance {
 }
 
 impl ThreadImbalance {
-    fn of(region: &RegionTime, process: Option<String>) -> Self {
+    fn of(region: &RegionTime, openmp_numbers: &BTreeMap<ThreadNumber, u32>, process: Option<String>) -> Self {
         let sum = |part: fn(&Share) -> f64| region.by_thread.values().map(part).sum::<f64>();
         let most_s = region.by_thread.values().map(Share::busy).fold(0.0, f64::max);
         let mean_s = sum(Share::busy) / region.by_thread.len() as f64;
@@ -81,8 +81,9 @@ impl ThreadImbalance {
         let (busy, others): (Vec<_>, Vec<_>) = region.by_thread.iter().partition(is_busy);
         let [busy_s, others_s] =
             [&busy, &others].map(|it| it.iter().map(|it| it.1.busy()).sum::<f64>() / it.len().max(1) as f64);
-        let (idle_share, busy_threads) =
-            (sum(Share::idle) / sum(|it| it.present), Ranks::of_numbers(busy.iter().map(|(thread, _)| thread.0)));
+        // Version 1 has only kymo's own numbers.
+        let numbers = busy.iter().map(|(thread, _)| openmp_numbers.get(thread).copied().unwrap_or(thread.0));
+        let (idle_share, busy_threads) = (sum(Share::idle) / sum(|it| it.present), Ranks::of_numbers(numbers));
         Self { process, idle_share, busy_threads, other_threads: others.len(), busy_s, others_s }
     }
 }

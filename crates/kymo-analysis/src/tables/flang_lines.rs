@@ -6,7 +6,7 @@ use kymo_profile::calls::{RegionId, is_throttling};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
-use crate::{Analysis, By, Value};
+use crate::{Analysis, By};
 
 fn key(name: &Name) -> (&str, u32, &str) {
     (&name.file, name.line, &name.text)
@@ -16,7 +16,7 @@ fn counts(process: &Process) -> impl Iterator<Item = (Count, &Name)> {
     process.recorded.names.counted().filter(|(_, name)| name.kind == fact::Name::FORT_LINE)
 }
 
-/// Adds `self_s`, `count` and `time_s` by file, line and function.
+/// Adds `count` and `time_s` by file, line and function.
 pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
     // Each throttled line, with whether its count can be placed in the selected time.
     let mut throttled = FxHashMap::default();
@@ -37,7 +37,9 @@ pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
             let is_timed = is_placed.is_none() && meaning.timed != RegionId::NONE;
             let time_s = is_timed.then(|| process.recorded.timeline.duration_s(ticks));
             let key = vec![name.file.as_str().into(), name.line.into(), name.text.as_str().into()];
-            rows.add(by.place(process, thread), key, &[Value::Number(0.0), count.into(), time_s.into()]);
+            let measures =
+                super::amounts::line_measures(analysis.metric(), <_>::default(), count.into(), time_s.into());
+            rows.add(by.place(process, thread), key, &measures);
         };
         for measured in analysis.call_times().of(process) {
             measured.lines.iter().for_each(|(&id, totals)| add(measured.thread, id, totals.count, totals.ticks));

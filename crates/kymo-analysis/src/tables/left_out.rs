@@ -3,7 +3,10 @@
 use kymo_format::settings::Flag;
 
 use super::{TableKind, messages};
-use crate::Analysis;
+use crate::{Analysis, By};
+
+/// Less would print as 0.00.
+const LEAST_IDLE_S: f64 = 0.005;
 
 impl TableKind {
     /// For a table that has no rows.
@@ -12,6 +15,7 @@ impl TableKind {
             "regions" => "kymo_region_begin, or code built with -finstrument-functions",
             "mpi" => "a program that calls a shared MPI library",
             "openmp" => "OpenMP's parallel regions",
+            "locks" => "samples of threads that wait for a lock, and there are none",
             "device" => "OpenACC, OpenMP offload, or CUDA with `kymo run --cuda`",
             _ => return None,
         };
@@ -20,9 +24,21 @@ impl TableKind {
 }
 
 impl Analysis {
+    /// For a view of the selected metric that sums over threads.
+    pub fn why_idle_time_is_missing(&self) -> Option<String> {
+        let (threads, seconds) = self.profile.hidden_idle_time(&self.job);
+        let threads = if threads == 1 { "1 thread".to_owned() } else { format!("{threads} threads") };
+        (seconds >= LEAST_IDLE_S).then(|| {
+            format!("Left out: {seconds:.2} s in which {threads} idled by design. --internals shows that time too.")
+        })
+    }
+
     /// Why a table lacks rows, where no gap says so.
-    pub fn why_left_out(&self, table: TableKind) -> Option<String> {
+    pub fn why_left_out(&self, table: TableKind, by: By) -> Option<String> {
         let name = table.name;
+        if ["functions", "stacks", "lines"].contains(&name) && by != By::Thread {
+            return self.why_idle_time_is_missing();
+        }
         if name == "messages" && messages::sums_collectives(self) {
             let advice = "Choose a few senders with --rank to see each pair.";
             return Some(format!(

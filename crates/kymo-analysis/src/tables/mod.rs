@@ -1,5 +1,6 @@
 //! One module a table. A line in [`TableKind::ALL`] puts it in every output.
 
+mod amounts;
 mod counters;
 mod critical_path;
 mod device;
@@ -11,10 +12,12 @@ mod heap;
 mod io;
 mod left_out;
 mod lines;
+mod locks;
 mod marks;
 mod message_sizes;
 mod messages;
 mod mpi;
+mod omp_threads;
 mod openmp;
 mod processes;
 mod regions;
@@ -48,6 +51,7 @@ impl TableKind {
         Self::new("critical_path", Passes::CRITICAL_PATH, critical_path::build),
         Self::new("efficiency", Passes::EFFICIENCY.union(Passes::OPENMP), efficiency::build),
         Self::new("openmp", Passes::OPENMP, openmp::build),
+        Self::new("locks", Passes::OPENMP, locks::build),
         Self::new("device", Passes::DEVICES, device::build),
         Self::new("heap", Passes::empty(), heap::build),
         Self::new("heap_stacks", Passes::empty(), heap::build_stacks),
@@ -81,6 +85,7 @@ impl Analysis {
         if self.has_several_jobs() && table.columns().first().is_some_and(|name| name == "rank" || name == "sender") {
             table.lead_with_job();
         }
+        omp_threads::add(self, &mut table);
         table
     }
 }

@@ -94,7 +94,7 @@ fn of_thread(process: &Process, thread: &Thread) -> Measures {
         cpu_s: Some(thread.cpu_s).filter(|_| is_whole),
         blocked_s: thread.blocked_s.filter(|_| is_whole),
         preempted_s: thread.preempted_s.filter(|_| is_whole),
-        samples: process.selected_samples().of_thread(MetricId::USER_CPU, thread.number).unwrap_or_default(),
+        samples: process.selected_samples().of_thread(MetricId::CPU, thread.number).unwrap_or_default(),
         ..Measures::default()
     }
 }
@@ -125,7 +125,7 @@ fn row(analysis: &Analysis, process: &Process, subject: Subject, measures: Measu
     row.extend([process.recorded.identity.host.as_str().into(), process.command().into()]);
     row.extend([status.into(), exit_code.into(), signal.into(), threads.into()]);
     row.extend([wall_s, cpu_s, system_s, startup_s, blocked_s, preempted_s].map(Value::seconds));
-    row.extend([Value::from_nanoseconds(samples.weight), samples.samples.into(), samples.incomplete_stacks.into()]);
+    row.extend([Value::from_nanoseconds(samples.user_ns()), samples.samples.into(), samples.incomplete_stacks.into()]);
     row.extend([dropped_events.into(), Value::seconds(overhead_s), process.job.into()]);
     row
 }

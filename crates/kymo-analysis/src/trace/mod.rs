@@ -19,6 +19,8 @@ mod samples;
 mod tracks;
 mod walk;
 
+use std::sync::OnceLock;
+
 pub use kymo_format::mpi::Communicator;
 use kymo_job::counters::{Counter, directory};
 use kymo_job::{ProcessIndex, ThreadNumber};
@@ -32,7 +34,7 @@ use crate::spans::{Labels, Records};
 use crate::{Analysis, sources};
 pub use matches::{Leg, Matches, Transfer, Wait};
 pub use moments::{Mark, Reading};
-pub use samples::{Frame, Sample};
+pub use samples::{Frame, Sample, State};
 pub use tracks::{Process, Track};
 
 pub struct Trace<'a> {
@@ -40,6 +42,7 @@ pub struct Trace<'a> {
     processes: Vec<Process>,
     /// One for each of `processes`.
     records: Vec<Records<'a>>,
+    amounts: Vec<OnceLock<samples::Amounts>>,
     tracks: Vec<Track>,
     /// By the index of the job's process, and thread.
     threads: FxHashMap<(ProcessIndex, ThreadNumber), TrackId>,
@@ -56,13 +59,14 @@ impl Analysis {
         let mut selected: Vec<_> =
             (self.job.processes.iter().zip(worlds)).filter(|(process, _)| self.job.is_selected(process)).collect();
         selected.sort_by_key(|(process, world)| (process.rank.is_none(), process.job, process.rank, *world));
-        let (processes, records, tracks, threads) = <_>::default();
+        let (processes, records, amounts, tracks, threads) = <_>::default();
         let (mut labels, built_in_counters) =
             (Labels::new(self.catalog(), self.mpi_sites(), &self.code), directory(None));
         for list in sources::ALL.iter().flat_map(|source| source.stand_in_labels()) {
             labels.add(list);
         }
-        let mut trace = Trace { analysis: self, processes, records, tracks, threads, labels, built_in_counters };
+        let mut trace =
+            Trace { analysis: self, processes, records, amounts, tracks, threads, labels, built_in_counters };
         for (process, world) in selected {
             trace.add_process(Records::new(process, self.clocks().correction(process)), world);
         }

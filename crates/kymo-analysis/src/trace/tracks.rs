@@ -31,8 +31,17 @@ pub struct Track {
     pub process: ProcessId,
     /// As in the tables. `None` for a source's own track, which is no recorded thread.
     pub thread: Option<ThreadNumber>,
+    /// Its number in its first OpenMP team.
+    pub omp_thread: Option<u32>,
     pub name: String,
     pub(super) content: Content,
+}
+
+impl Track {
+    /// For people, who know OpenMP's threads by OpenMP's numbers.
+    pub fn title(&self) -> String {
+        self.omp_thread.map_or_else(|| self.name.clone(), |number| format!("OpenMP thread {number}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,10 +57,17 @@ impl<'a> Trace<'a> {
         for thread in threads(&records) {
             self.threads.insert((process.index, thread), TrackId(self.tracks.len() as u32));
             let (name, content) = (format!("thread {thread}"), Content::Thread(thread));
-            self.tracks.push(Track { process: id, thread: Some(thread), name, content });
+            let omp_thread = process.recorded.openmp_numbers.get(&thread).copied();
+            self.tracks.push(Track { process: id, thread: Some(thread), omp_thread, name, content });
         }
         for (place, source) in sources::ALL.iter().enumerate() {
-            let track = |(key, name)| Track { process: id, thread: None, name, content: Content::OfSource(place, key) };
+            let track = |(key, name)| Track {
+                process: id,
+                thread: None,
+                omp_thread: None,
+                name,
+                content: Content::OfSource(place, key),
+            };
             self.tracks.extend(source.tracks(&records).into_iter().map(track));
         }
         for (&id, name) in process.recorded.names.by_id.iter() {
@@ -74,6 +90,7 @@ impl<'a> Trace<'a> {
             end: records.corrected(end_s),
         });
         self.records.push(records);
+        self.amounts.push(<_>::default());
     }
 }
 

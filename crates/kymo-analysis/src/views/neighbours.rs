@@ -29,11 +29,11 @@ impl Analysis {
         keys: &[&str],
         key: impl Fn(&[Location], usize) -> Vec<Value>,
     ) -> Table {
-        let mut rows = Aggregator::new(by, keys, &["total_s"]);
-        for (place, stacks) in self.profile.by_place(&self.job.processes, by) {
-            for (stack, nanoseconds) in stacks.iter() {
+        let mut rows = Aggregator::new(by, keys, &self.metric().columns()[1..]);
+        for (place, stacks) in self.profile.by_place(&self.job, by) {
+            for (stack, amount) in stacks.iter() {
                 if let Some(at) = stack.iter().rposition(|&location| self.code.name(location) == function) {
-                    rows.add(place, key(&stack, at), &[Value::from_nanoseconds(nanoseconds)]);
+                    rows.add(place, key(&stack, at), &[Value::from_amount(self.metric(), amount)]);
                 }
             }
         }

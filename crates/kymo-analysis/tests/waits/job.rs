@@ -125,7 +125,7 @@ impl Job {
             periods: 1,
             period: PERIOD_NS,
             reached_root: true,
-            region: 0,
+            situation: <_>::default(),
             previous_cost_ticks: 0,
             stack,
         });

@@ -11,6 +11,7 @@ mod memory;
 mod mpi;
 mod openacc;
 mod overhead;
+mod placing;
 mod release;
 mod sampling;
 mod scale;
@@ -31,6 +32,8 @@ use crate::figure::Figure;
 pub enum Case {
     /// The time and bytes that a sample takes
     Sampling,
+    /// What the stacks of kernel time and blocked time cost
+    Placing,
     /// Recording an empty program, against uftrace
     Startup,
     /// Threads and processes that end at once, and the cost that kymo reports for them
@@ -73,6 +76,7 @@ impl Case {
     pub fn measure(self, bench: &Bench) -> Result<Vec<Figure>> {
         match self {
             Self::Sampling => sampling::measure(bench),
+            Self::Placing => placing::measure(bench),
             Self::Startup => startup::measure(bench),
             Self::Starts => starts::measure(bench),
             Self::Memory => memory::measure(bench),

@@ -124,10 +124,10 @@ impl Writer<'_> {
         self.processes[self.trace.tracks()[track.index()].process.index()]
     }
 
-    /// Perfetto's samples have no weight, so a counter adds up the time that they stand for.
+    /// Perfetto's samples have no weight, so a counter adds up what they stand for.
     fn samples(&mut self, track: TrackId) {
         let (trace, pid, thread) = (self.trace, self.process_of(track).id, self.tracks[track.index()]);
-        let (mut total_ns, mut total_track) = (0u64, None);
+        let (metric, mut total, mut total_track) = (trace.metric(), 0u64, None);
         trace.samples(track, |sample| {
             let callstack_iid = u64::from(sample.stack.0) + 1;
             if !std::mem::replace(&mut self.has_stack[sample.stack.index()], true) {
@@ -136,12 +136,16 @@ impl Writer<'_> {
                 let callstacks = vec![Callstack { iid: callstack_iid, frame_ids }];
                 self.out.define(InternedData { callstacks, ..<_>::default() });
             }
-            let perf_sample = Some(PerfSample { pid, tid: thread.id, callstack_iid, cpu_mode: PerfSample::USER_MODE });
+            let cpu_mode =
+                if sample.state == trace::State::User { PerfSample::USER_MODE } else { PerfSample::KERNEL_MODE };
+            let perf_sample = Some(PerfSample { pid, tid: thread.id, callstack_iid, cpu_mode });
             self.out.at(sample.time, Packet { perf_sample, ..Packet::default() });
-            total_ns = total_ns.saturating_add(sample.weight_ns);
-            let uuid =
-                *total_track.get_or_insert_with(|| self.out.track(counter(thread.uuid, "sampled CPU time", "s")));
-            self.value(sample.time, uuid, trace::seconds(total_ns as trace::Time));
+            total = total.saturating_add(sample.weight);
+            let uuid = *total_track.get_or_insert_with(|| {
+                let unit = if metric.is_time() { "s" } else { "events" };
+                self.out.track(counter(thread.uuid, &format!("sampled {}", metric.title()), unit))
+            });
+            self.value(sample.time, uuid, metric.figure(total));
         });
     }
 

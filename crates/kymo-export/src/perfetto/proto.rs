@@ -126,6 +126,7 @@ pub struct PerfSample {
 }
 
 impl PerfSample {
+    pub const KERNEL_MODE: u32 = 1;
     pub const USER_MODE: u32 = 2;
 }
 

@@ -36,15 +36,14 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn samples(trace: &Trace, track: TrackId, frames: &Frames, strings: &mut Strings) -> Vec<Sample> {
-    let mut values: BTreeMap<StackId, [i64; 2]> = BTreeMap::new();
-    trace.samples(track, |sample| {
-        let [count, cpu_ns] = values.entry(sample.stack).or_default();
-        (*count, *cpu_ns) = (*count + 1, cpu_ns.saturating_add_unsigned(sample.weight_ns));
-    });
+    let with_no_count = |(stack, amount): (StackId, u64)| (stack, [0, 0i64.saturating_add_unsigned(amount)]);
+    let mut values: BTreeMap<StackId, [i64; 2]> = trace.amounts(track).map(with_no_count).collect();
+    trace.samples(track, |sample| _ = values.entry(sample.stack).and_modify(|[count, _]| *count += 1));
     let (process, thread) = (trace.process_of(track), trace.tracks()[track.index()].thread);
     // As text, because pprof drops a numeric tag of 0.
     let (rank, thread) = (process.rank.map(|rank| rank.0), thread.map(|thread| thread.0));
-    let tags = [("job", process.job), ("rank", rank), ("pid", Some(process.pid)), ("thread", thread)].into_iter();
+    let tags = [("job", process.job), ("rank", rank), ("pid", Some(process.pid)), ("thread", thread)];
+    let tags = tags.into_iter().chain([("omp_thread", trace.tracks()[track.index()].omp_thread)]);
     let label = |(key, number): (&str, Option<u32>)| {
         Some(Label { text: strings.index(number?.to_string()), key: strings.index(key) })
     };
@@ -85,17 +84,18 @@ fn definitions(trace: &Trace, frames: &Frames, mut strings: Strings) -> Profile 
         has_line_numbers: true,
     });
     let mapping = mapping.collect();
-    let [count, cpu] = [("samples", "count"), ("cpu", "nanoseconds")]
+    let (metric, unit) = (trace.metric().to_string(), if trace.metric().is_time() { "nanoseconds" } else { "count" });
+    let [count, amount] = [("samples", "count"), (&metric, unit)]
         .map(|(kind, unit)| ValueType { kind: strings.index(kind), unit: strings.index(unit) });
     let lives = trace.processes().iter().map(|process| (process.start, process.end));
     Profile {
-        sample_type: vec![count, cpu],
+        sample_type: vec![count, amount],
         sample: Vec::new(),
         mapping,
         location,
         function,
         string_table: strings.0.into_iter().collect(),
         duration_nanos: lives.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).map_or(0, |(start, end)| end - start),
-        period_type: Some(cpu),
+        period_type: Some(amount),
     }
 }

@@ -30,7 +30,7 @@ pub fn report_table(connection: &Connection, name: &str, table: &Table) -> Resul
 /// The columns that are not wanted stay null, which saves most of the time and space.
 pub fn raw_rows(connection: &Connection, trace: &Trace, raw: Raw, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
     let wanted = raw
-        .columns(trace.has_several_jobs())
+        .columns(trace.has_several_jobs(), trace.metric())
         .into_iter()
         .enumerate()
         .filter(|(place, (name, _))| *place == 0 || is_wanted(name));

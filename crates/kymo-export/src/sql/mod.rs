@@ -130,7 +130,7 @@ impl<'a> Query<'a> {
     fn create(&mut self, analysis: &Analysis, typed: String) -> Result<(), Error> {
         let is_it = |name: &&str| name.eq_ignore_ascii_case(&typed) && !self.names(name);
         let (name, columns) = if let Some(raw) = Raw::ALL.into_iter().find(|raw| is_it(&raw.name())) {
-            let columns: Vec<(&str, Type)> = raw.columns(analysis.has_several_jobs());
+            let columns: Vec<(&str, Type)> = raw.columns(analysis.has_several_jobs(), analysis.metric());
             load::create(&self.connection, raw.name(), &columns)?;
             (raw.name(), columns.iter().map(|(name, _)| (*name).to_owned()).collect())
         } else if let Some(&kind) = TableKind::ALL.iter().find(|kind| is_it(&kind.name)) {

@@ -233,9 +233,9 @@ impl Image {
         })
     }
 
-    /// Empty if the thread has no such chunks. Of samples, those of user CPU time.
+    /// Empty if the thread has no such chunks. Of samples, those of CPU time.
     pub fn thread_stream(&self, kind: Kind, thread: ThreadNumber) -> ThreadStream<'_> {
-        self.thread_stream_of(kind, MetricId::USER_CPU, thread)
+        self.thread_stream_of(kind, MetricId::CPU, thread)
     }
 
     pub fn thread_stream_of(&self, kind: Kind, metric: MetricId, thread: ThreadNumber) -> ThreadStream<'_> {

@@ -101,6 +101,7 @@ fact_tags! {
     HeapSnapshots<'a> = 69,
     Asleep<'a> = 70,
     ThreadEnd = 71,
+    OpenMpThread = 72,
     Cost = 80,
     ThreadCost = 81,
 }
@@ -252,6 +253,13 @@ kinds! { Notice, u32, identity;
     MPI_IN_CALLBACK = 11,
     /// For part of the time, calls were recorded only in windows.
     MPI_THINNED = 12,
+
+    /// The kernel is too old for its time to be sampled without interrupting system calls.
+    KERNEL_TOO_OLD = 13,
+    /// Kernel time stopped being sampled, since the program uses calls that this would interrupt.
+    KERNEL_UNSAFE = 14,
+    /// A thread's perf event for one of the settings' events did not open.
+    EVENT_REFUSED = 15,
 
     /// The runtime takes one OMPT tool, and it was left to the program's own.
     OPENMP_OTHER_TOOL = 16,

@@ -124,9 +124,9 @@ impl SyntheticImage {
         self
     }
 
-    /// Adds a chunk of samples of user CPU time.
+    /// Adds a chunk of samples of CPU time.
     pub fn samples(&mut self, thread: u32, samples: &[Sample]) -> &mut Self {
-        self.samples_of(MetricId::USER_CPU, thread, samples)
+        self.samples_of(MetricId::CPU, thread, samples)
     }
 
     pub fn samples_of(&mut self, metric: MetricId, thread: u32, samples: &[Sample]) -> &mut Self {
@@ -157,8 +157,7 @@ impl SyntheticImage {
     /// Samples `stack` once a millisecond, from one time to another in seconds.
     pub fn busy(&mut self, thread: u32, from_s: f64, to_s: f64, stack: &[Frame]) -> &mut Self {
         let period = SECOND / 1000;
-        let at =
-            |tick| Sample { tick, periods: 1, period, reached_root: true, region: 0, previous_cost_ticks: 0, stack };
+        let at = |tick| Sample { tick, periods: 1, period, reached_root: true, stack, ..Sample::default() };
         let ticks = (ticks(from_s) + period / 2..ticks(to_s)).step_by(period as usize);
         self.samples(thread, &ticks.map(at).collect::<Vec<_>>())
     }

@@ -1,55 +1,104 @@
 //! What samples measure.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use kymo_format::chunk::MetricId;
+use kymo_format::event::Event;
 use kymo_format::fact;
 use serde::{Deserialize, Serialize};
 
 use super::identity::text;
 
-/// The same in every process, whatever id each has given it. The default is user CPU time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Metric {
-    pub name: String,
-    pub unit: String,
+/// What a view of the stacks measures.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Metric {
+    /// In user code and the kernel.
+    #[default]
+    Cpu,
+    /// All of each thread's life.
+    Wall,
+    System,
+    Blocked,
+    /// A count, by the event's name.
+    Event(String),
 }
 
-impl Default for Metric {
-    fn default() -> Self {
-        fact::Metric::USER_CPU.into()
+impl Metric {
+    pub const OF_TIME: [Self; 4] = [Self::Cpu, Self::Wall, Self::System, Self::Blocked];
+
+    pub fn from_name(typed: &str) -> Option<Self> {
+        let of_time = Self::OF_TIME.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(typed.trim()));
+        of_time.or_else(|| Event::from_name(typed).map(|event| Self::Event(event.to_string())))
+    }
+
+    /// Amounts of time are nanoseconds.
+    pub fn is_time(&self) -> bool {
+        !matches!(self, Self::Event(_))
+    }
+
+    /// An amount as it is shown: seconds, or a count.
+    pub fn figure(&self, amount: u64) -> f64 {
+        if self.is_time() { amount as f64 / 1e9 } else { amount as f64 }
+    }
+
+    /// What columns call a function's own amount, and that with its callees.
+    pub fn columns(&self) -> [&'static str; 2] {
+        if self.is_time() { ["self_s", "total_s"] } else { ["self", "total"] }
+    }
+
+    /// For a heading: `CPU time`.
+    pub fn title(&self) -> &str {
+        match self {
+            Self::Cpu => "CPU time",
+            Self::Wall => "wall time",
+            Self::System => "kernel time",
+            Self::Blocked => "blocked time",
+            Self::Event(name) => name,
+        }
     }
 }
 
-impl From<fact::Metric<'_>> for Metric {
-    fn from(fact: fact::Metric) -> Self {
-        Self { name: text(fact.name), unit: text(fact.unit) }
+impl fmt::Display for Metric {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Cpu => "cpu",
+            Self::Wall => "wall",
+            Self::System => "system",
+            Self::Blocked => "blocked",
+            Self::Event(name) => name,
+        })
     }
 }
 
-/// One image's ids for its metrics.
+/// One image's ids for the events that it sampled.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Metrics {
-    /// All but user CPU time, which needs no declaration.
-    declared: BTreeMap<MetricId, Metric>,
+    events: BTreeMap<MetricId, String>,
 }
 
 impl Metrics {
     pub fn declare(&mut self, fact: fact::Metric) {
-        if let Ok(id @ 1..) = u8::try_from(fact.id) {
-            self.declared.insert(MetricId(id), fact.into());
+        if let Some(id) = u8::try_from(fact.id).ok().map(MetricId).filter(|&id| id >= MetricId::FIRST_DECLARED) {
+            self.events.insert(id, text(fact.name));
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (MetricId, Metric)> {
-        [(MetricId::USER_CPU, Metric::default())].into_iter().chain(self.declared.clone())
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.events.values().map(String::as_str)
     }
 
-    pub fn id_of(&self, wanted: &Metric) -> Option<MetricId> {
-        self.all().find(|(_, metric)| metric == wanted).map(|(id, _)| id)
+    /// The streams whose samples a metric is made of.
+    pub fn ids_of(&self, metric: &Metric) -> Vec<MetricId> {
+        match metric {
+            Metric::Cpu | Metric::System => vec![MetricId::CPU],
+            Metric::Wall => vec![MetricId::CPU, MetricId::BLOCKED],
+            Metric::Blocked => vec![MetricId::BLOCKED],
+            Metric::Event(wanted) => self.events.iter().filter(|it| it.1 == wanted).map(|it| *it.0).collect(),
+        }
     }
 
     pub fn has(&self, id: MetricId) -> bool {
-        id == MetricId::USER_CPU || self.declared.contains_key(&id)
+        id < MetricId::FIRST_DECLARED || self.events.contains_key(&id)
     }
 }

@@ -92,7 +92,7 @@ pub struct SummedThreads {
 }
 
 /// A thread with less than this share of the busiest one's CPU time is a library's sleeper.
-const WORKING_SHARE: f64 = 0.05;
+pub const WORKING_SHARE: f64 = 0.05;
 
 /// An index into the job's processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -170,7 +170,9 @@ impl Process {
         let mut cpu = used.since(earlier);
         if recorded.exit.is_none() && recorded.exec.is_none() {
             // The last record of usage may be a second old, and the samples are not.
-            cpu.user_s = cpu.user_s.max(recorded.samples.totals().sampled_s());
+            let sampled = recorded.samples.totals();
+            let sampled = CpuTime::new(sampled.user_ns(), sampled.kernel_weight);
+            cpu = CpuTime { user_s: cpu.user_s.max(sampled.user_s), system_s: cpu.system_s.max(sampled.system_s) };
         }
         let (rank, pid, is_top) = (recorded.identity.rank, recorded.identity.pid, links.is_top);
         let (range, samples_in_range) = (TimeRange::ALL, None);
@@ -270,7 +272,8 @@ impl Process {
 
     pub fn overhead_s(&self, totals: &SampleTotals) -> f64 {
         let interruption_ns = self.recorded.cost.interruption_ns.max(self.recorded.identity.interruption_ns);
-        let interruptions_s = totals.samples as f64 * interruption_ns as f64 / 1e9;
+        // The kernel's tick would have come anyway.
+        let interruptions_s = (totals.samples - totals.kernel_samples) as f64 * interruption_ns as f64 / 1e9;
         self.recorded.timeline.duration_s(totals.cost_ticks) + interruptions_s
     }
 
@@ -305,25 +308,37 @@ impl Process {
         if to_s >= self.end_s { self.cpu } else { until(to_s) }.since(at_start)
     }
 
+    /// False if it was killed or still runs, so that its totals may be older than its samples.
+    pub fn has_final_totals(&self) -> bool {
+        self.recorded.exit.is_some() || self.recorded.exec.is_some()
+    }
+
+    /// For a sentence: `OpenMP thread 1`, or `thread 4` for one that was in no team.
+    pub fn thread_in_words(&self, thread: ThreadNumber) -> String {
+        match self.recorded.openmp_numbers.get(&thread) {
+            Some(number) => format!("OpenMP thread {number}"),
+            None => format!("thread {}", thread.0),
+        }
+    }
+
     /// By number, so the first thread comes first.
     pub fn threads(&self) -> Vec<Thread> {
         let Recorded { threads, samples, timeline, .. } = &*self.recorded;
-        let sampled = samples.by_thread(MetricId::USER_CPU).map(|(thread, _)| thread);
+        let sampled = samples.by_thread(MetricId::CPU).chain(samples.by_thread(MetricId::BLOCKED)).map(|it| it.0);
         let numbers: BTreeSet<ThreadNumber> =
             threads.keys().copied().chain(sampled).chain([ThreadNumber::MAIN]).collect();
         let thread = |number| {
-            let sampled_s = samples.of_thread(MetricId::USER_CPU, number).unwrap_or_default().sampled_s();
+            let sampled_s = samples.of_thread(MetricId::CPU, number).unwrap_or_default().sampled_s();
             let Some(usage) = threads.get(&number) else {
                 return Thread { number, span_s: None, cpu_s: sampled_s, preempted_s: None, blocked_s: None };
             };
             let first_s = timeline.seconds(usage.first_tick);
             let last_s = timeline.seconds(usage.last_tick).max(first_s);
             let (cpu_s, preempted_s) = (usage.cpu_ns as f64 / 1e9, usage.preempted_ns as f64 / 1e9);
-            let is_final = self.recorded.exit.is_some() || self.recorded.exec.is_some();
             Thread {
                 number,
                 span_s: Some((first_s, last_s)),
-                cpu_s: if is_final { cpu_s } else { cpu_s.max(sampled_s) },
+                cpu_s: if self.has_final_totals() { cpu_s } else { cpu_s.max(sampled_s) },
                 preempted_s: Some(preempted_s),
                 blocked_s: Some((last_s - first_s - cpu_s - preempted_s).max(0.0)),
             }

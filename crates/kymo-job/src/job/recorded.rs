@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use kymo_format::chunk::{Kind, MetricId};
 use kymo_format::fact::{ChildEnd, Cost, Exit, Fact, Mark, Name, Notice, ThreadCost, ThreadUsage, Usage};
 use kymo_format::live::Losses;
-use kymo_format::read::{Image, ImageFiles, Launch, Rank, ThreadNumber};
+use kymo_format::read::{Image, ImageFiles, Launch, Rank, ThreadNumber, ThreadStream};
 use kymo_format::sample::Sample;
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +87,8 @@ pub struct Recorded {
     pub marks: Vec<RecordedMark>,
     pub pauses: Pauses,
     pub openmp: Regions,
+    /// Each thread's number in its first OpenMP team.
+    pub openmp_numbers: BTreeMap<ThreadNumber, u32>,
     pub devices: Devices,
     /// By thread, the cores that it may run on: a bit for each.
     pub affinities: BTreeMap<ThreadNumber, Vec<u8>>,
@@ -120,6 +122,7 @@ impl Recorded {
         let (mut mpi, mut devices) = (MpiFacts::default(), Devices::default());
         let (mut openmp, mut affinities) = (Regions::default(), BTreeMap::new());
         let (mut thread_costs, mut heap_snapshots) = (BTreeMap::new(), HeapSnapshots::default());
+        let mut openmp_numbers = BTreeMap::new();
         let (mut captures, mut metrics) = (Captures::default(), Metrics::default());
         let mut image = Image::open(files, |fact| match captures.note(fact) {
             Fact::Start(start) => identity = Some(Identity::from_start(start)),
@@ -138,6 +141,7 @@ impl Recorded {
             }
             Fact::HeapSnapshots(part) => heap_snapshots.add(part),
             Fact::Affinity(affinity) => _ = affinities.insert(ThreadNumber(affinity.thread), affinity.cores.to_vec()),
+            Fact::OpenMpThread(it) => _ = openmp_numbers.insert(ThreadNumber(it.thread), it.number),
             Fact::Mark(mark) => marks.push(RecordedMark::from(mark)),
             Fact::Pause(pause) => pauses.push(pause),
             Fact::GeneratedCode(code) => {
@@ -209,6 +213,7 @@ impl Recorded {
             marks,
             pauses: Pauses::new(pauses),
             openmp,
+            openmp_numbers,
             devices,
             affinities,
             calls,
@@ -248,11 +253,17 @@ impl Recorded {
         &self,
         metric: MetricId,
         thread: ThreadNumber,
-        is_wanted: impl FnMut(ThreadNumber, u64) -> bool,
+        mut is_wanted: impl FnMut(u64) -> bool,
         visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
     ) {
-        let stream = self.image.thread_stream_of(Kind::SAMPLES, metric, thread);
-        self.sample_reader().add(&mut Samples::default(), stream, is_wanted, visit);
+        let is_wanted = |sampled, tick| sampled == thread && is_wanted(tick);
+        self.sample_reader().add(&mut Samples::default(), self.sample_stream(metric, thread), is_wanted, visit);
+    }
+
+    /// The stream that has a thread's samples. That of blocked time has the other threads' too.
+    pub fn sample_stream(&self, metric: MetricId, thread: ThreadNumber) -> ThreadStream<'_> {
+        let writer = if metric == MetricId::BLOCKED { ThreadNumber::MAIN } else { thread };
+        self.image.thread_stream_of(Kind::SAMPLES, metric, writer)
     }
 
     fn sample_reader(&self) -> SampleReader<'_> {

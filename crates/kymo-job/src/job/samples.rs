@@ -6,6 +6,7 @@ use kymo_format::chunk::{Codec, Kind, MetricId};
 use kymo_format::limits::{Limit, Refusal};
 use kymo_format::read::{Image, ThreadNumber, ThreadStream};
 use kymo_format::sample::{Context, Sample};
+use kymo_format::situation::{LockId, Situation, SleepKind};
 use kymo_format::stack::Interned;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,9 @@ pub struct SampleTotals {
     pub incomplete_stacks: u64,
     /// In the metric's unit.
     pub weight: u64,
+    /// Of CPU time: the samples in the kernel, and their part of `weight`.
+    pub kernel_samples: u64,
+    pub kernel_weight: u64,
     pub cost_ticks: u64,
     /// The part of `weight` whose samples were chosen from more.
     pub thinned_weight: u64,
@@ -35,6 +39,8 @@ impl SampleTotals {
             samples: self.samples + other.samples,
             incomplete_stacks: self.incomplete_stacks + other.incomplete_stacks,
             weight: self.weight.saturating_add(other.weight),
+            kernel_samples: self.kernel_samples + other.kernel_samples,
+            kernel_weight: self.kernel_weight.saturating_add(other.kernel_weight),
             cost_ticks: self.cost_ticks.saturating_add(other.cost_ticks),
             thinned_weight: self.thinned_weight.saturating_add(other.thinned_weight),
             weighted_periods: self.weighted_periods + other.weighted_periods,
@@ -50,6 +56,11 @@ impl SampleTotals {
     pub fn sampled_s(&self) -> f64 {
         self.weight as f64 / 1e9
     }
+
+    /// For CPU time.
+    pub fn user_ns(&self) -> u64 {
+        self.weight.saturating_sub(self.kernel_weight)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,6 +71,23 @@ pub struct Leaf {
     pub reached_root: bool,
     /// The OpenMP region that the thread had last joined as a worker, or 0.
     pub region: u32,
+    pub is_in_kernel: bool,
+    pub sleep_kind: SleepKind,
+}
+
+/// What the samples of one leaf had to do with one lock.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum LockRole {
+    Awaits,
+    Holds,
+    /// The lock had readers.
+    MayHold,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct LockTime {
+    pub nanoseconds: u64,
+    pub sleeps: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -67,6 +95,24 @@ pub struct RawStacks {
     pub tree: PathTree<Instruction>,
     /// Each in its metric's unit.
     pub weights: FxHashMap<Leaf, u64>,
+    /// The parts of those that concern locks.
+    pub locks: BTreeMap<(Leaf, LockId, LockRole), LockTime>,
+}
+
+impl RawStacks {
+    #[inline]
+    fn add(&mut self, leaf: Leaf, sample: &Sample) {
+        let (weight, situation) = (self.weights.entry(leaf).or_default(), &sample.situation);
+        *weight = weight.saturating_add(sample.weight());
+        let holding = if situation.may_not_hold { LockRole::MayHold } else { LockRole::Holds };
+        for (lock, role) in [(situation.awaited_lock, LockRole::Awaits), (situation.held_lock, holding)] {
+            if lock.is_some() {
+                let time = self.locks.entry((leaf, lock, role)).or_default();
+                time.nanoseconds = time.nanoseconds.saturating_add(sample.weight());
+                time.sleeps += u64::from(situation.sleeps);
+            }
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -111,7 +157,7 @@ impl SampleReader<'_> {
     pub fn add(
         self,
         all: &mut Samples,
-        stream @ ThreadStream { thread, metric, chunks }: ThreadStream,
+        stream @ ThreadStream { thread: writer, metric, chunks }: ThreadStream,
         mut is_wanted: impl FnMut(ThreadNumber, u64) -> bool,
         mut visit: impl FnMut(&PathTree<Instruction>, Leaf, &Sample),
     ) {
@@ -119,9 +165,11 @@ impl SampleReader<'_> {
         // The nodes of the previous sample's stack, so that only the frames that changed are looked up.
         let mut path: Vec<Node> = Vec::new();
         all.missing_chunks += stream.missing_chunks();
-        let totals = all.totals.entry((metric, thread)).or_default();
+        let is_shared = metric == MetricId::BLOCKED;
+        // A run of one thread's samples is summed before its place is looked up.
+        let (mut summed_thread, mut totals) = (writer, SampleTotals::default());
         let mut loaded = self.generated.at_start();
-        let mut worker = Worker::new(self.image, self.image.thread_stream(Kind::OPENMP, thread));
+        let mut worker = Worker::new(self.image, self.image.thread_stream(Kind::OPENMP, writer));
         for chunk in chunks {
             let Ok(records) = reader.records(chunk) else {
                 all.unreadable_chunks += 1;
@@ -129,6 +177,7 @@ impl SampleReader<'_> {
             };
             let decoded = context.decode(chunk.header.first_tick, records, |sample, Interned { kept, .. }| {
                 path.truncate(if loaded.advance(sample.tick) { 0 } else { kept });
+                let thread = if is_shared { ThreadNumber(sample.situation.thread) } else { writer };
                 if !is_wanted(thread, sample.tick) {
                     return;
                 }
@@ -138,16 +187,23 @@ impl SampleReader<'_> {
                     stack = all.stacks.tree.child(stack, instruction);
                     path.push(stack);
                 }
-                let region = match sample.region {
+                let Situation { region, is_in_kernel, sleep_kind, .. } = sample.situation;
+                let region = match region {
                     _ if !sample.reached_root => 0,
-                    0 => worker.region_at(sample.tick),
+                    0 if !is_shared => worker.region_at(sample.tick),
                     region => region,
                 };
-                let leaf = Leaf { metric, thread, stack, reached_root: sample.reached_root, region };
+                let reached_root = sample.reached_root;
+                let leaf = Leaf { metric, thread, stack, reached_root, region, is_in_kernel, sleep_kind };
                 visit(&all.stacks.tree, leaf, sample);
-                let weight = all.stacks.weights.entry(leaf).or_default();
-                *weight = weight.saturating_add(sample.weight());
-                *totals = totals.plus(SampleTotals {
+                all.stacks.add(leaf, sample);
+                if thread != summed_thread {
+                    let earlier = std::mem::replace(&mut summed_thread, thread);
+                    add_totals(&mut all.totals, (metric, earlier), std::mem::take(&mut totals));
+                }
+                totals = totals.plus(SampleTotals {
+                    kernel_samples: is_in_kernel.into(),
+                    kernel_weight: if is_in_kernel { sample.weight() } else { 0 },
                     samples: 1,
                     incomplete_stacks: (!sample.reached_root).into(),
                     weight: sample.weight(),
@@ -160,13 +216,19 @@ impl SampleReader<'_> {
             all.unreadable_chunks += u64::from(decoded.is_err());
             all.limit = all.limit.or(decoded.err().and_then(Refusal::limit));
         }
+        add_totals(&mut all.totals, (metric, summed_thread), totals);
     }
 }
 
+fn add_totals<Key: Ord>(all: &mut BTreeMap<Key, SampleTotals>, key: Key, more: SampleTotals) {
+    let totals = all.entry(key).or_default();
+    *totals = totals.plus(more);
+}
+
 impl Samples {
-    /// Of user CPU time, over all threads.
+    /// Of CPU time, over all threads.
     pub fn totals(&self) -> SampleTotals {
-        self.by_thread(MetricId::USER_CPU).fold(SampleTotals::default(), |sum, (_, totals)| sum.plus(totals))
+        self.by_thread(MetricId::CPU).fold(SampleTotals::default(), |sum, (_, totals)| sum.plus(totals))
     }
 
     pub fn by_thread(&self, metric: MetricId) -> impl Iterator<Item = (ThreadNumber, SampleTotals)> {

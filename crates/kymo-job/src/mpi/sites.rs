@@ -7,8 +7,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
-use crate::code::{Code, Location};
+use crate::code::Code;
 use crate::job::{Job, Process};
+use crate::location::Location;
 
 /// The same in every process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

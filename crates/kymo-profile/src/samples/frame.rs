@@ -10,7 +10,7 @@ pub struct Frame<'a> {
 }
 
 pub fn frames<'a>(stack: &[Instruction], code: &'a Code) -> Vec<Frame<'a>> {
-    stack.iter().map(|&at| Frame { at, locations: code.locations(at) }).collect()
+    code.tail_callers.restore(stack.iter().copied()).map(|at| Frame { at, locations: code.locations(at) }).collect()
 }
 
 /// The locations of each frame that has any.

@@ -1,142 +1,108 @@
 //! The job's samples, by metric and by call stack as the user thinks of it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `merging` | Puts all processes' stacks in one tree, and has each named once. |
+//! | `naming`, and those that it uses | Turn instructions into the stack that is shown. |
+//! | `idleness` | Tells sleeps that are there by design. |
+//! | `remainders` | Finds the time that no sample has placed. |
+//! | `stacks` | Sums one metric by stack. |
+//! | `locks` | Joins waits for locks to what their holders did. |
 
 mod frame;
+mod idleness;
+mod locks;
+mod merging;
 mod mpi_calls;
 mod naming;
 mod openmp_frames;
 mod own_code;
+mod program_site;
+mod remainders;
 mod runtime_libraries;
 mod scaffolding;
 mod single_stack;
+mod stacks;
 
 use std::collections::BTreeMap;
 
-use kymo_job::{
-    By, Code, FunctionId, Instruction, Job, Leaf, Location, Metric, Node, PathTree, Place, Process, ThreadNumber,
-};
+use kymo_format::situation::SleepKind;
+use kymo_job::{Code, FunctionId, Instruction, Leaf, Location, Metric, Node, PathTree, Process, ThreadNumber};
+pub use locks::LockWaits;
+pub use merging::MergedStacks;
 pub use mpi_calls::{MpiCalls, is_mpi_call};
-use naming::{InOpenMp, SampleNamer};
-pub use openmp_frames::{is_in_runtime as is_in_openmp_runtime, join as join_openmp_stacks};
+use naming::InOpenMp;
+pub use openmp_frames::{
+    is_in_runtime as is_in_openmp_runtime, is_working as is_openmp_work, join as join_openmp_stacks,
+};
 pub use own_code::KYMO;
-use rustc_hash::FxHashMap;
+pub use program_site::{is_programs_own, program_site};
+pub use remainders::{BLOCKED, PAUSED, PREEMPTED, SYSTEM, UNSAMPLED};
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use single_stack::StackNamer;
+pub use stacks::{Amount, OwnAndTotal, Stacks};
 
+/// A job has millions of these, so it is kept short.
+#[derive(Clone, Copy)]
 struct Weight {
-    /// An index into the job's processes. A job has millions of these, so it is kept short.
+    /// An index into the job's processes.
     process: u32,
     thread: ThreadNumber,
-    /// An index into the job's metrics.
-    metric: u32,
     stack: Node,
-    /// In the metric's unit.
+    /// Nanoseconds, or events.
     amount: u64,
+    state: State,
     in_openmp: InOpenMp,
+    idleness: Idleness,
 }
 
-/// The metrics that the job's processes declared.
-#[derive(Default)]
-struct Metrics {
-    indices: BTreeMap<Metric, u32>,
-    selected: Metric,
+#[derive(Clone, Copy, PartialEq)]
+enum Idleness {
+    No,
+    /// It is part of the run's length, and no fault.
+    StartingMpi,
+    /// A library's helper, or a parked pool.
+    Idle,
 }
 
-impl Metrics {
-    fn add(&mut self, metric: Metric) -> u32 {
-        let next = self.indices.len() as u32;
-        *self.indices.entry(metric).or_insert(next)
-    }
-}
-
-/// The raw stacks of all processes in one tree, so that each is named once however many ranks share it.
-#[derive(Default)]
-pub struct MergedStacks {
-    tree: PathTree<Instruction>,
-    /// For an OpenMP worker: the stacks of the openers that its own stack continues, outermost first.
-    openers: PathTree<Node>,
-    /// With whether the stack reached its root, and its openers.
-    weights: Vec<(Weight, bool, Node)>,
-    metrics: Metrics,
-}
-
-impl MergedStacks {
-    pub fn take_from(job: &mut Job) -> Self {
-        let (mut merged, Job { processes, selection, .. }) = (Self::default(), job);
-        merged.metrics.selected = selection.metric.clone();
-        for (index, process) in (0..).zip(processes).filter(|(_, process)| selection.has_process(process)) {
-            let whole = std::mem::take(&mut process.recorded.samples.stacks);
-            let stacks = process.samples_in_range.as_mut().map_or(whole, |part| std::mem::take(&mut part.stacks));
-            let translate = merged.tree.merge(&stacks.tree);
-            let metrics =
-                BTreeMap::from_iter(process.recorded.metrics.all().map(|(id, it)| (id, merged.metrics.add(it))));
-            let mut openers_by_region = FxHashMap::default();
-            // In order, so that stacks are numbered alike whoever read the process.
-            for (leaf, amount) in BTreeMap::from_iter(stacks.weights) {
-                let openers = *openers_by_region.entry(leaf.region).or_insert_with(|| {
-                    let paths =
-                        process.recorded.openmp.outwards(leaf.region).map(|it| it.path(&process.recorded.modules));
-                    let stacks: Vec<Node> = paths.map(|path| merged.tree.insert(path)).collect();
-                    merged.openers.insert(stacks.into_iter().rev())
-                });
-                let (thread, metric, stack) = (leaf.thread, metrics[&leaf.metric], translate(leaf.stack));
-                let weight = Weight { process: index, thread, metric, stack, amount, in_openmp: InOpenMp::No };
-                merged.weights.push((weight, leaf.reached_root, openers));
-            }
-        }
-        merged
-    }
-
-    pub fn instructions(&self) -> impl Iterator<Item = Instruction> {
-        self.tree.steps()
-    }
-
-    pub fn name(self, code: &mut Code, calls: &MpiCalls, internals: bool) -> Profile {
-        let namer = SampleNamer::new(code, calls, internals);
-        let mut tree = PathTree::default();
-        let mut named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)> = FxHashMap::default();
-        let name = |(weight, reached_root, openers): (Weight, bool, Node)| {
-            let (stack, in_openmp) = *named.entry((weight.stack, reached_root, openers)).or_insert_with(|| {
-                let openers = self.openers.upwards(openers).map(|opener| self.tree.path(opener));
-                let (stack, in_openmp) = namer.name(self.tree.path(weight.stack), reached_root, openers);
-                (tree.insert(stack), in_openmp)
-            });
-            Weight { stack, in_openmp, ..weight }
-        };
-        let weights = self.weights.into_iter().map(name).collect();
-        let kymo = Some(namer.kymo);
-        Profile { tree, weights, kymo, metrics: self.metrics, raw: self.tree, openers: self.openers, named }
-    }
+/// What a weight is a sample of.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    User,
+    Kernel,
+    Asleep(SleepKind),
+    /// The one that is selected.
+    Event,
 }
 
 #[derive(Default)]
 pub struct Profile {
     pub tree: PathTree<Location>,
+    /// By process.
     weights: Vec<Weight>,
+    locks: Vec<locks::LockWeight>,
+    metric: Metric,
+    /// With `--internals`.
+    shows_idle_time: bool,
+    is_of_one_region: bool,
+    /// The indices of the processes whose sampling was off.
+    unsampled: FxHashSet<usize>,
+    /// `None` in a cluster's other processes, which have no stacks.
+    rows: Option<remainders::Rows>,
     /// The location of [`KYMO`].
     kymo: Option<Location>,
-    metrics: Metrics,
     /// What it takes to name a single sample: the trees of [`MergedStacks`], and what each of their stacks became.
     raw: PathTree<Instruction>,
     openers: PathTree<Node>,
     named: FxHashMap<(Node, bool, Node), (Node, InOpenMp)>,
 }
 
-/// One metric in one place, by stack.
-pub struct Stacks<'a> {
-    tree: &'a PathTree<Location>,
-    amounts: FxHashMap<Node, u64>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct FunctionTime {
-    pub self_ns: u64,
-    pub total_ns: u64,
-}
-
-impl FunctionTime {
-    pub fn add(&mut self, nanoseconds: u64, is_self: bool) {
-        self.total_ns = self.total_ns.saturating_add(nanoseconds);
-        self.self_ns = self.self_ns.saturating_add(if is_self { nanoseconds } else { 0 });
-    }
+/// Where one thread slept, for something other than the program's own threads and processes.
+pub struct Sleep {
+    pub thread: ThreadNumber,
+    /// Root first.
+    pub stack: Vec<Location>,
+    pub seconds: f64,
 }
 
 impl Profile {
@@ -148,96 +114,65 @@ impl Profile {
         self.named.get(&(stack, leaf.reached_root, openers)).map(|&(stack, _)| stack)
     }
 
-    /// Of the selected metric.
-    pub fn by_place(&self, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
-        self.by_place_of(&self.metrics.selected, processes, by)
-    }
-
-    pub fn by_place_of(&self, metric: &Metric, processes: &[Process], by: By) -> BTreeMap<Place, Stacks<'_>> {
-        let mut places = BTreeMap::new();
-        for weight in self.only(metric, &self.weights) {
-            let place = by.place(&processes[weight.process as usize], weight.thread);
-            let stacks = places.entry(place).or_insert_with(|| Stacks { tree: &self.tree, amounts: <_>::default() });
-            let sum = stacks.amounts.entry(weight.stack).or_default();
-            *sum = sum.saturating_add(weight.amount);
-        }
-        places
-    }
-
-    fn only<'a>(&self, metric: &Metric, weights: &'a [Weight]) -> impl Iterator<Item = &'a Weight> + use<'a> {
-        let index = self.metrics.indices.get(metric).copied();
-        weights.iter().filter(move |weight| Some(weight.metric) == index)
-    }
-
-    /// Of user CPU time.
-    fn weights_of(&self, process: &Process) -> impl Iterator<Item = &Weight> {
+    fn weights_of(&self, process: &Process) -> &[Weight] {
         let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
-        self.only(&Metric::default(), &self.weights[before(process.index.0)..before(process.index.0 + 1)])
+        &self.weights[before(process.index.0)..before(process.index.0 + 1)]
     }
 
-    /// The first thread's seconds outside OpenMP and MPI, by innermost function.
+    fn ends_in_kymo(&self, weight: &Weight) -> bool {
+        self.tree.upwards(weight.stack).next() == self.kymo
+    }
+
+    /// The first thread's seconds outside OpenMP and MPI, by the program's function where it slept, else by the innermost.
     pub fn serial_functions(&self, process: &Process, code: &Code) -> Vec<(FunctionId, f64)> {
         let mut seconds: BTreeMap<FunctionId, f64> = BTreeMap::new();
-        for weight in self
-            .weights_of(process)
-            .filter(|weight| weight.thread == ThreadNumber::MAIN && weight.in_openmp == InOpenMp::No)
-        {
+        let is_serial = |it: &&Weight| it.thread == ThreadNumber::MAIN && it.in_openmp == InOpenMp::No;
+        for weight in self.weights_of(process).iter().filter(is_serial).filter(|it| !self.ends_in_kymo(it)) {
             let stack = self.tree.path(weight.stack);
-            if let Some(leaf) =
-                stack.last().filter(|&&leaf| Some(leaf) != self.kymo && !stack.iter().any(|&at| is_mpi_call(code, at)))
-            {
-                *seconds.entry(leaf.function).or_default() += weight.amount as f64 / 1e9;
+            let location = match weight.state {
+                _ if stack.iter().any(|&at| is_mpi_call(code, at)) => None,
+                State::User | State::Kernel => stack.last().copied(),
+                State::Asleep(_) => program_site(code, &stack),
+                State::Event => None,
+            };
+            if let Some(location) = location {
+                *seconds.entry(location.function).or_default() += weight.amount as f64 / 1e9;
             }
         }
         seconds.into_iter().collect()
     }
 
-    /// Each thread's sampled seconds in kymo's own code.
+    /// Each thread's sampled seconds in kymo's own code, in user mode.
     pub fn kymo_s(&self, process: &Process) -> BTreeMap<ThreadNumber, f64> {
         let mut by_thread = BTreeMap::new();
-        for weight in self.weights_of(process).filter(|it| self.tree.upwards(it.stack).next() == self.kymo) {
+        for weight in self.weights_of(process).iter().filter(|it| it.state == State::User && self.ends_in_kymo(it)) {
             *by_thread.entry(weight.thread).or_default() += weight.amount as f64 / 1e9;
         }
         by_thread
     }
 
+    /// Outside MPI, which has tables of its own.
+    pub fn sleeps(&self, process: &Process, code: &Code) -> impl Iterator<Item = Sleep> {
+        let is_wanted = |weight: &&Weight| {
+            weight.idleness == Idleness::No
+                && matches!(weight.state, State::Asleep(kind) if !matches!(kind, SleepKind::Thread | SleepKind::Child))
+                && !self.tree.upwards(weight.stack).any(|at| is_mpi_call(code, at))
+        };
+        let sleep = |&Weight { thread, stack, amount, .. }: &Weight| Sleep {
+            thread,
+            stack: self.tree.path(stack),
+            seconds: amount as f64 / 1e9,
+        };
+        self.weights_of(process).iter().filter(is_wanted).map(sleep)
+    }
+
     /// Whether an OpenMP runtime was seen to run the program's code.
     pub fn has_openmp_bodies(&self, process: &Process) -> bool {
-        self.weights_of(process).any(|weight| weight.in_openmp == InOpenMp::Body)
+        self.weights_of(process).iter().any(|weight| weight.in_openmp == InOpenMp::Body)
     }
 
-    /// The locations on any stack, with repeats.
+    /// The locations on any sampled stack, with repeats.
     pub fn locations(&self) -> impl Iterator<Item = Location> {
-        self.tree.steps()
-    }
-}
-
-impl Stacks<'_> {
-    /// Each stack, root first and never empty, with its amount.
-    pub fn iter(&self) -> impl Iterator<Item = (Vec<Location>, u64)> {
-        self.amounts.iter().map(|(&node, &amount)| {
-            let mut stack: Vec<Location> = self.tree.upwards(node).collect();
-            stack.reverse();
-            (stack, amount)
-        })
-    }
-
-    /// The last location of each stack, with its amount.
-    pub fn leaves(&self) -> impl Iterator<Item = (Location, u64)> {
-        self.amounts.iter().filter_map(|(&node, &amount)| Some((self.tree.upwards(node).next()?, amount)))
-    }
-
-    /// Recursion counts once.
-    pub fn functions(&self) -> impl Iterator<Item = (FunctionId, FunctionTime)> {
-        let mut times: FxHashMap<FunctionId, (Option<Node>, FunctionTime)> = FxHashMap::default();
-        for (&node, &amount) in &self.amounts {
-            for (height, location) in self.tree.upwards(node).enumerate() {
-                let (counted_for, time) = times.entry(location.function).or_default();
-                if counted_for.replace(node) != Some(node) {
-                    time.add(amount, height == 0);
-                }
-            }
-        }
-        times.into_iter().map(|(function, (_, time))| (function, time))
+        self.tree.steps().filter(|&location| self.rows.is_none_or(|rows| !rows.has(&self.tree, location)))
     }
 }

@@ -28,7 +28,8 @@ pub fn is_offloading(name: &str) -> bool {
     ["GOACC_", "acc_", "GOMP_target"].iter().any(|prefix| name.starts_with(prefix))
 }
 
-fn is_working(name: &str) -> bool {
+/// Whether an entry point of the runtime does a job. Time in any other is waiting.
+pub fn is_working(name: &str) -> bool {
     matches!(name, "GOMP_task" | "__kmpc_omp_task")
         || is_offloading(name)
         || WORKING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("GOMP_loop_end")

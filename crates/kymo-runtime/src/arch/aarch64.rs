@@ -33,6 +33,10 @@ pub mod register {
     pub const RESTORED: [u8; 7] = [RETURN_ADDRESS, FRAME_POINTER, 19, 20, 21, 22, 23];
 }
 
+pub const OLD_CALLS_FOR_EVENTS: &[libc::c_long] = &[];
+/// `svc #0`. A call's result is in the register with the DWARF number 0.
+pub const SYSTEM_CALL_CODE: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
+
 /// A kernel is built for 4, 16 or 64 KiB.
 pub fn page_bytes() -> usize {
     // SAFETY: `getauxval` only reads, and this entry is always there, so `errno` stays.

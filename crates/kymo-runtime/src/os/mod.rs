@@ -25,6 +25,7 @@ pub mod spin_lock;
 pub mod stack;
 pub mod text;
 mod tid;
+pub mod timer;
 pub mod usage;
 pub mod wrapped;
 

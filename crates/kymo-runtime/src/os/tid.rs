@@ -18,6 +18,11 @@ impl Tid {
         !(self.0 as i32) << 3 | 5
     }
 
+    /// The `clockid_t` of the thread's user and system time, as the kernel's ticks count them.
+    pub fn ticked_clock(self) -> i32 {
+        !(self.0 as i32) << 3 | 4
+    }
+
     /// The `clockid_t` of the thread's user and system time, as the scheduler counts it.
     pub fn cpu_clock(self) -> i32 {
         !(self.0 as i32) << 3 | 6

@@ -12,9 +12,13 @@ pub struct Usage {
 
 /// A thread's user and system time, exactly. `None` if it has ended.
 pub fn cpu_ns(tid: super::Tid) -> Option<u64> {
+    clock_ns(tid.cpu_clock())
+}
+
+pub fn clock_ns(clock: i32) -> Option<u64> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
-    unsafe { super::syscall(libc::SYS_clock_gettime, [tid.cpu_clock() as usize, &raw mut time as usize]) }.ok()?;
+    unsafe { super::syscall(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) }.ok()?;
     Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 

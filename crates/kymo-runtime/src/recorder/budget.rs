@@ -111,6 +111,13 @@ pub fn after_sample(handler_ticks: u64, interruption_ns: u64, period_ns: u64) {
     }
 }
 
+/// The same for a sample that nudges nothing, since the samples of user time set the pace of the nudges.
+pub fn charge_sampling(handler_ticks: u64) {
+    if let Some(budget) = THREAD_BUDGET.get() {
+        counts::add(&budget.sampling_ticks, handler_ticks);
+    }
+}
+
 /// On the helper, for threads that sleep or are not sampled. Says whether any wants another visit in `period_ns`.
 pub fn nudge_unsampled(period_ns: u64) -> bool {
     let mut is_wanted = false;

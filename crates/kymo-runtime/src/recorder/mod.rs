@@ -5,6 +5,7 @@
 //! | To store | Use |
 //! |---|---|
 //! | Timed events | `event_writer`, or `chunk_writer` for a hot path with its own encoding |
+//! | Samples of any metric | `sample_writer` |
 //! | Exact totals, for events that cost too much to record | `counts` |
 //! | A small id for a function, region or site | `names` |
 //! | Something rare, at once | `facts` |
@@ -19,6 +20,7 @@
 mod affinity;
 pub mod budget;
 pub mod chunk_writer;
+pub mod contended_locks;
 pub mod cost;
 pub mod counts;
 pub mod event_writer;
@@ -32,6 +34,8 @@ pub mod names;
 mod process_page;
 pub mod program_text;
 pub mod room;
+pub mod sample_writer;
+pub mod situation;
 pub mod slots;
 pub mod state;
 pub mod steering;

@@ -32,7 +32,10 @@ pub enum Use {
     Totals,
     Counters,
     Marks,
+    /// Where threads sleep now, for live views.
     Sleeps,
+    /// Samples of blocked time.
+    Blocked,
     /// Copies of open chunks.
     Copies,
     /// What is written for each communicator or ended thread.
@@ -40,9 +43,9 @@ pub enum Use {
 }
 
 impl Use {
-    const ALL: [Self; 8] = {
+    const ALL: [Self; 9] = {
         use Use::*;
-        [Samples, Events, Totals, Counters, Marks, Sleeps, Copies, Lifetimes]
+        [Samples, Events, Totals, Counters, Marks, Sleeps, Blocked, Copies, Lifetimes]
     };
 
     fn weight(self) -> u64 {

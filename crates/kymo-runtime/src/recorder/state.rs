@@ -86,6 +86,13 @@ pub fn replace_snapshot(old: State, snapshot_index: usize) -> bool {
     is_replaced
 }
 
+static CHANGE_TICK: AtomicU64 = AtomicU64::new(0);
+
+/// When recording was last paused or resumed, or 0.
+pub fn change_tick() -> u64 {
+    CHANGE_TICK.load(Relaxed)
+}
+
 #[derive(Clone, Copy)]
 pub enum Change {
     Pause,
@@ -107,6 +114,7 @@ pub fn change(image: &Image, change: Change) -> Option<State> {
     if changed(old) != old {
         // A pause and a resume that a hook missed still count as a change.
         invalidate_caches();
+        CHANGE_TICK.store(image.now(), Relaxed);
         write(image, State(changed(old)));
     }
     Some(State(changed(old)))

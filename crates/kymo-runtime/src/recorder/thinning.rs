@@ -10,9 +10,10 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use kymo_format::chunk::{Codec, Header};
+use kymo_format::chunk::{Codec, Header, MetricId};
 use kymo_format::live::Losses;
 use kymo_format::sample::{self, Sample};
+use kymo_format::situation::Situation;
 use kymo_format::stack::Frame;
 use rustix::io::Errno;
 
@@ -32,6 +33,8 @@ const USUAL_FRAME_BYTES: u64 = 4;
 /// A stack loses its recursion if it is deeper than this, and the room would not hold [`FEW_STACKS`] like it.
 const SHALLOW_FRAMES: u64 = 64;
 const FEW_STACKS: u64 = 16;
+/// Where there is no pace to go by, blocked time may take this part of the room.
+const BLOCKED_PARTS: u64 = 8;
 
 static THINNERS: Pool<Exclusive<Thinner>> = Pool::new();
 
@@ -55,8 +58,9 @@ impl Image {
 pub fn append(image: &Image, header: &Header, records: &[u8]) -> Result<(), LossCause> {
     let (room, passed_over) = (&image.room, &image.passed_over);
     let (earned_bytes, bytes_left) = (earned_bytes(image, header), room.bytes_left().saturating_sub(CHUNK_BYTES));
+    let room_use = use_of(header);
     let store = |header: &Header, records: &[u8]| {
-        image.append(header, records).map(|()| image.spend_on_chunk(Use::Samples, records.len() as u64))
+        image.append(header, records).map(|()| image.spend_on_chunk(room_use, records.len() as u64))
     };
     if records.len() as u64 <= earned_bytes.min(bytes_left) {
         return store(header, records);
@@ -65,21 +69,25 @@ pub fn append(image: &Image, header: &Header, records: &[u8]) -> Result<(), Loss
         let interruption_ticks =
             image.cost.interruption_ns.load(Relaxed) * image.clock.frequency_so_far() / 1_000_000_000;
         let most_frames = SHALLOW_FRAMES.max(earned_bytes / (FEW_STACKS * USUAL_FRAME_BYTES)) as usize;
-        let mut weight =
-            thinner.read(header.first_tick, records, interruption_ticks, most_frames).ok_or(Errno::NOMEM)?;
+        let weight = thinner.read(header.first_tick, records, interruption_ticks, most_frames).ok_or(Errno::NOMEM)?;
+        let mut more_weight = 0;
         let deepest = thinner.stacks.iter().map(|stack| stack.frames().len() as u64).max().unwrap_or(0);
         let one_sample_bytes = (deepest + 8) * USUAL_FRAME_BYTES;
-        let is_brief = earned_bytes < LEAST_BYTES && records.len() < BRIEF_RECORD_BYTES && !image.has_ended();
+        let is_brief = header.metric == MetricId::CPU
+            && earned_bytes < LEAST_BYTES
+            && records.len() < BRIEF_RECORD_BYTES
+            && !image.has_ended();
         let most_bytes = earned_bytes.max(one_sample_bytes).max(if is_brief { LEAST_BYTES } else { 0 }).min(bytes_left);
         if is_brief && !image.admits(Use::Samples) && room.bytes_left() > 0 {
             passed_over.weight.fetch_add(weight, Relaxed);
             passed_over.samples.fetch_add(thinner.samples.len() as u64, Relaxed);
             return Ok(());
         } else if is_brief {
-            weight += passed_over.weight.swap(0, Relaxed);
+            more_weight = passed_over.weight.swap(0, Relaxed);
             passed_over.samples.store(0, Relaxed);
         }
-        let thinned = thinner.thin(header.first_tick, weight, most_bytes as usize, kymo_format::scatter(image.now()));
+        let thinned =
+            thinner.thin(header.first_tick, more_weight, most_bytes as usize, kymo_format::scatter(image.now()));
         store(&Header { codec: Codec::THINNED, ..*header }, thinned.ok_or(LossCause(Losses::OVER_MAX_SIZE))?)
     };
     let thinner = THINNERS.take().ok_or(Errno::NOMEM)?;
@@ -89,22 +97,31 @@ pub fn append(image: &Image, header: &Header, records: &[u8]) -> Result<(), Loss
     result.flatten().unwrap_or(Err(Errno::NOMEM.into()))
 }
 
-/// This thread's part of what samples may take in the time since the chunk began.
+fn use_of(header: &Header) -> Use {
+    if header.metric == MetricId::BLOCKED { Use::Blocked } else { Use::Samples }
+}
+
+/// This stream's part of what samples may take in the time since the chunk began.
 fn earned_bytes(image: &Image, header: &Header) -> u64 {
     let (room, age_us) = (&image.room, image.age_us());
-    if image.has_ended() {
+    let is_blocked_time = header.metric == MetricId::BLOCKED;
+    if image.has_ended() && is_blocked_time {
+        return (room.bytes_left() / BLOCKED_PARTS).saturating_sub(CHUNK_BYTES);
+    } else if image.has_ended() {
         // No doubling is left to save for, and each thread has one open chunk.
         let threads = room.sampled_threads.fetch_update(Relaxed, Relaxed, |threads| threads.checked_sub(1));
         return (room.bytes_left() / u64::from(threads.unwrap_or(1))).saturating_sub(CHUNK_BYTES);
     }
-    let Some(pace) = room.pace(Use::Samples, age_us) else {
+    let Some(pace) = room.pace(use_of(header), age_us) else {
         // A chunk that crosses into the paced part takes about one doubling's share of that.
-        return room.unpaced_bytes_left().max(room.bytes_left() / 16);
+        let bytes = room.unpaced_bytes_left().max(room.bytes_left() / 16);
+        return if is_blocked_time { bytes / BLOCKED_PARTS } else { bytes };
     };
     let span_us = image.now().saturating_sub(header.first_tick) as f64 * 1e6 / image.clock.frequency_so_far() as f64;
     // The pace is inverse to the age, so it was faster in the middle of the span.
     let mean_pace = pace * age_us as f64 / (age_us as f64 - span_us / 2.0).max(age_us as f64 / 2.0);
-    (mean_pace * span_us) as u64 / u64::from(room.sampled_threads.load(Relaxed).max(1))
+    let streams = if is_blocked_time { 1 } else { room.sampled_threads.load(Relaxed).max(1) };
+    (mean_pace * span_us) as u64 / u64::from(streams)
 }
 
 #[derive(Clone, Copy)]
@@ -113,12 +130,13 @@ struct ReadSample {
     weight: u64,
     /// Its place in the chunk.
     index: u32,
-    region: u32,
+    situation: Situation,
     /// An index into the stacks.
     stack: u32,
     reached_root: bool,
     /// How many steps fall on it.
     steps: u64,
+    step_weight: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -184,9 +202,9 @@ impl Thinner {
                 sorted_stacks.push(id as u32)?;
             }
             *cost_ticks = cost_ticks.saturating_add(sample.previous_cost_ticks);
-            let &Sample { tick, region, reached_root, .. } = sample;
+            let &Sample { tick, situation, reached_root, .. } = sample;
             let (weight, index, stack) = (sample.weight(), samples.len() as u32, id as u32);
-            samples.push(ReadSample { tick, weight, index, region, stack, reached_root, steps: 0 })
+            samples.push(ReadSample { tick, weight, index, situation, stack, reached_root, steps: 0, step_weight: 0 })
         };
         let mut has_memory = true;
         // The slot may have been overwritten. What can still be read is kept.
@@ -201,14 +219,14 @@ impl Thinner {
         has_memory.then(|| samples.iter().fold(0, |sum: u64, sample| sum.saturating_add(sample.weight)))
     }
 
-    /// Records of at most `most_bytes` that weigh `weight` together. `None` if not even one fits.
-    fn thin(&mut self, first_tick: u64, weight: u64, most_bytes: usize, random: u64) -> Option<&[u8]> {
+    /// Records of at most `most_bytes` that weigh `more_weight` more than those read. `None` if not even one fits.
+    fn thin(&mut self, first_tick: u64, more_weight: u64, most_bytes: usize, random: u64) -> Option<&[u8]> {
         /// A sample with a known stack takes about this much.
         const LEAST_SAMPLE_BYTES: usize = 6;
         let mut steps = self.samples.len().min(most_bytes / LEAST_SAMPLE_BYTES) as u64;
         while steps > 0 {
-            self.choose(steps, random);
-            let length = self.encode(first_tick, weight / steps)?;
+            self.choose(steps, more_weight, random);
+            let length = self.encode(first_tick)?;
             if length <= most_bytes {
                 return self.thinned.get(..length);
             }
@@ -217,31 +235,45 @@ impl Thinner {
         None
     }
 
-    /// Leaves the samples in the order of time.
-    fn choose(&mut self, steps: u64, random: u64) {
+    /// Leaves the samples in the order of time. Threads that share the stream get steps by their numbers of samples, so that
+    /// the long sleeps of idle ones do not take them all.
+    fn choose(&mut self, all_steps: u64, more_weight: u64, random: u64) {
         let Self { samples, stacks, .. } = self;
-        samples.sort_unstable_by_key(|it| (it.region, stacks.get(it.stack as usize).map(|stack| stack.rank), it.index));
-        let whole = samples.iter().map(|sample| u128::from(sample.weight)).sum::<u128>().max(1);
-        let (mut position, mut passed) = ((u128::from(random >> 32) * whole) >> 32, 0);
-        for sample in samples.iter_mut() {
-            position += u128::from(sample.weight) * u128::from(steps);
-            sample.steps = (position / whole) as u64 - passed;
-            passed += sample.steps;
+        samples.sort_unstable_by_key(|it| {
+            let Situation { thread, is_in_kernel, region, awaited_lock, .. } = it.situation;
+            let rank = stacks.get(it.stack as usize).map(|stack| stack.rank);
+            (thread, is_in_kernel, region, rank, awaited_lock, it.index)
+        });
+        let (count, mut earlier) = (samples.len().max(1) as u64, 0);
+        for of_thread in samples.chunk_by_mut(|a, b| a.situation.thread == b.situation.thread) {
+            let steps = (earlier + of_thread.len() as u64) * all_steps / count - earlier * all_steps / count;
+            earlier += of_thread.len() as u64;
+            let whole = of_thread.iter().map(|sample| u128::from(sample.weight)).sum::<u128>().max(1);
+            let step_weight = (whole as u64).saturating_add(more_weight) / steps.max(1);
+            let (mut position, mut passed) = ((u128::from(random >> 32) * whole) >> 32, 0);
+            for sample in of_thread {
+                position += u128::from(sample.weight) * u128::from(steps);
+                (sample.steps, sample.step_weight) = ((position / whole) as u64 - passed, step_weight);
+                passed += sample.steps;
+            }
         }
         samples.sort_unstable_by_key(|sample| sample.index);
     }
 
     /// Returns the length. The chosen samples also carry what the others cost.
-    fn encode(&mut self, first_tick: u64, period: u64) -> Option<usize> {
+    fn encode(&mut self, first_tick: u64) -> Option<usize> {
         let chosen = || self.samples.iter().filter(|sample| sample.steps > 0);
         let (count, mut length) = (chosen().count() as u64, 0);
         let cost_ticks = self.cost_ticks + (self.samples.len() as u64 - count) * self.interruption_ticks;
         self.context.start_chunk(first_tick);
-        for &ReadSample { tick, region, stack, reached_root, steps: periods, .. } in chosen() {
+        for &ReadSample { tick, weight, mut situation, stack, reached_root, steps, step_weight, .. } in chosen() {
+            let (periods, period) = (steps, step_weight);
+            let growth = periods as f64 * period as f64 / weight.max(1) as f64;
+            situation.sleeps = (f64::from(situation.sleeps) * growth + 0.5) as u32;
             let stack = self.frames.get(self.stacks.get(stack as usize)?.frames())?;
             let previous_cost_ticks = cost_ticks / count;
             self.thinned.lengthen(length + sample::MAX_BYTES)?;
-            let sample = Sample { tick, periods, period, reached_root, region, previous_cost_ticks, stack };
+            let sample = Sample { tick, periods, period, reached_root, situation, previous_cost_ticks, stack };
             length += self.context.encode(&sample, self.thinned.get_mut(length..)?)?;
         }
         Some(length)
@@ -274,20 +306,20 @@ mod tests {
                 let callee = [5, 10, 20, 35, 60].partition_point(|&share| share <= random.clone().u8(..100)) as u64;
                 let stack = [Frame::new(1, 9), Frame::new(1, callee), Frame::new(2, random.u64(..300))];
                 let (periods, previous_cost_ticks) = (random.u64(1..3), 64);
-                let (period, reached_root, region) = (1000, true, 0);
+                let (period, reached_root, situation) = (1000, true, Situation::default());
                 records.push(&Sample {
                     tick,
                     periods,
                     period,
                     reached_root,
-                    region,
+                    situation,
                     previous_cost_ticks,
                     stack: &stack,
                 });
             }
             let (mut thinner, most_bytes) = (Box::new(Thinner::new_zeroed()), records.bytes.len() / 60);
             let weight = thinner.read(0, &records.bytes, 0, 64).unwrap();
-            let thinned = thinner.thin(0, weight, most_bytes, random.u64(..)).unwrap();
+            let thinned = thinner.thin(0, 0, most_bytes, random.u64(..)).unwrap();
             assert!((most_bytes * 3 / 4..=most_bytes).contains(&thinned.len()), "{} bytes", thinned.len());
             let step = weight / sample::count(thinned);
             let ((exact, _), (by_callee, by_tenth)) = (weights(&records.bytes), weights(thinned));
@@ -299,10 +331,24 @@ mod tests {
     #[test]
     fn a_stack_that_does_not_fit_is_refused() {
         let (mut records, stack) = (Records::new(0), Vec::from_iter((0..50).map(|at| Frame::new(1, at << 20))));
-        let (periods, period, reached_root, region, previous_cost_ticks) = (1, 1, true, 0, 0);
-        records.push(&Sample { tick: 0, periods, period, reached_root, region, previous_cost_ticks, stack: &stack });
+        records.push(&Sample { periods: 1, period: 1, stack: &stack, ..Sample::default() });
         let mut thinner = Box::new(Thinner::new_zeroed());
-        let weight = thinner.read(0, &records.bytes, 0, 64).unwrap();
-        assert_eq!(thinner.thin(0, weight, 100, 0), None);
+        thinner.read(0, &records.bytes, 0, 64).unwrap();
+        assert_eq!(thinner.thin(0, 0, 100, 0), None);
+    }
+
+    #[test]
+    fn a_thread_keeps_its_weight_beside_one_that_outweighs_it() {
+        let (mut records, stack) = (Records::new(0), [Frame::new(1, 1)]);
+        for tick in 0..2000 {
+            let (thread, period) = if tick % 10 == 0 { (1, 1_000_000) } else { (0, 100) };
+            let situation = Situation { thread, ..Situation::default() };
+            records.push(&Sample { tick, periods: 1, period, situation, stack: &stack, ..Sample::default() });
+        }
+        let (mut thinner, mut by_thread) = (Box::new(Thinner::new_zeroed()), [0; 2]);
+        thinner.read(0, &records.bytes, 0, 64).unwrap();
+        let add = |sample: &Sample, _| by_thread[sample.situation.thread as usize] += sample.weight();
+        sample::Context::new(0).decode(0, thinner.thin(0, 0, 400, 7).unwrap(), add).unwrap();
+        assert!(by_thread[0].abs_diff(180_000) < 100 && by_thread[1].abs_diff(200_000_000) < 100, "{by_thread:?}");
     }
 }

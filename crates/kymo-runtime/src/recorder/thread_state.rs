@@ -13,11 +13,6 @@ use super::Image;
 use super::threads::{self, ThreadInfo};
 use crate::os::thread_local::{PerThread, ThreadWord};
 
-thread_variable!(
-    /// The OpenMP region that the thread last joined as a worker, or 0. Its samples carry it.
-    pub JOINED_REGION: u64
-);
-
 pub trait ThreadState: FromZeros + 'static {
     /// `self` is all zeros, or as an ended thread left it.
     fn start(&mut self, image: &Image, thread: ThreadInfo);
@@ -46,6 +41,15 @@ impl<T> Exclusive<T> {
         compiler_fence(SeqCst);
         self.is_in_use.set(false);
         Some(result)
+    }
+
+    /// Like [`Self::with`], as a thread ends. A handler may have left a use for good, by a jump or by `pthread_exit`.
+    ///
+    /// # Safety
+    /// No use that is under way may ever go on.
+    pub unsafe fn with_at_end(&self, work: impl FnOnce(&mut T)) {
+        self.is_in_use.set(false);
+        self.with(work);
     }
 }
 
@@ -79,13 +83,8 @@ pub trait AnyThreadState {
 
 impl<T: ThreadState, W: ThreadWord> AnyThreadState for PerThread<Exclusive<T>, W> {
     unsafe fn end_thread(&self, image: &Image) {
-        let finish = |ended: &Exclusive<T>| {
-            // A handler may have left a use for good, by a jump or by `pthread_exit`.
-            ended.is_in_use.set(false);
-            ended.with(|state| state.end(image));
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.end(finish) };
+        unsafe { self.end(|ended| ended.with_at_end(|state| state.end(image))) };
     }
 
     fn after_fork(&self) {

@@ -5,10 +5,11 @@ mod sums;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use kymo_format::fact::{ThreadEnd, ThreadUsage};
+use kymo_format::fact::{OpenMpThread, ThreadEnd, ThreadUsage};
 
 use super::Image;
 use super::facts::FactBatch;
+use super::situation::SharedSituation;
 use crate::os::atomic_ref::AtomicRef;
 use crate::os::stack::StackBounds;
 use crate::os::text::{self, CStrBuffer};
@@ -50,15 +51,10 @@ pub struct ThreadRecord {
     listing: AtomicU8,
     reported_cpu_ns: AtomicU64,
     reported_affinity: AtomicU32,
-    pub sleep: SleepTracking,
-}
-
-/// What the helper remembers of a thread, to tell that it sleeps.
-#[derive(zerocopy::FromZeros)]
-pub struct SleepTracking {
-    pub seen_cpu_ns: AtomicU64,
-    pub written_cpu_ns: AtomicU64,
-    pub written_checksum: AtomicU32,
+    reported_openmp_number: AtomicU32,
+    pub situation: SharedSituation,
+    /// For the helper: where it keeps what it remembers of the thread, plus one. It outlasts the thread.
+    pub watch_index: AtomicU32,
 }
 
 /// A running thread, as another sees it at one moment.
@@ -71,6 +67,16 @@ pub struct ThreadSnapshot {
 
 pub fn all() -> impl Iterator<Item = &'static ThreadRecord> {
     THREAD_RECORD.pool.in_use()
+}
+
+/// The calling thread's. Safe in a signal handler.
+#[inline(always)]
+pub fn own_situation() -> Option<&'static SharedSituation> {
+    THREAD_RECORD.get().map(|thread| &thread.situation)
+}
+
+pub fn number_of(tid: Tid) -> Option<u32> {
+    all().find(|thread| thread.tid.load(Acquire) == Some(tid)).and_then(ThreadRecord::number)
 }
 
 /// Drawn by the creating thread, so that threads are numbered in the order that the program made them.
@@ -101,8 +107,13 @@ pub fn forget_all() {
 }
 
 /// The CPU time that the last few threads to end had used, on average.
-pub fn recent_cpu_ns() -> Option<u64> {
+fn recent_cpu_ns() -> Option<u64> {
     RECENT_CPU_NS.load(Relaxed).checked_sub(1)
+}
+
+/// Whether threads tend to end within one period of sampling.
+pub fn may_be_brief(period_ns: u64) -> bool {
+    recent_cpu_ns().is_some_and(|cpu_ns| cpu_ns < period_ns)
 }
 
 /// Sets the function that *adopts* a thread: starts one that no wrapper saw being made, at its first event.
@@ -130,7 +141,7 @@ pub fn current_in_handler(image: &'static Image) -> Option<ThreadInfo> {
 pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<()> {
     let (tid, stack) = (Tid::current(), stack.range());
     let cpu_ns = if number == 0 { os::usage::own_cpu_ns() } else { 0 };
-    let preempted_ns = if number == 0 && image.fork_depth == 0 { preempted_ns(tid) } else { 0 };
+    let preempted_ns = if number == 0 && image.fork_depth == 0 { Scheduling::of(tid).preempted_ns } else { 0 };
     let prepare = |thread: &ThreadRecord| {
         thread.number.store(number, Relaxed);
         thread.stack.0.store(stack.start, Relaxed);
@@ -141,8 +152,8 @@ pub fn start(image: &Image, ThreadInfo { number, stack }: ThreadInfo) -> Option<
         thread.listing.store(if number == 0 { LISTED } else { UNDECIDED }, SeqCst);
         thread.reported_cpu_ns.store(0, Relaxed);
         thread.reported_affinity.store(0, Relaxed);
-        thread.sleep.seen_cpu_ns.store(u64::MAX, Relaxed);
-        thread.sleep.written_cpu_ns.store(u64::MAX, Relaxed);
+        thread.reported_openmp_number.store(0, Relaxed);
+        thread.situation.clear();
         thread.tid.store(Some(tid), Release);
         Some(())
     };
@@ -194,6 +205,20 @@ impl ThreadRecord {
         self.listing.compare_exchange(UNDECIDED, LISTED, SeqCst, SeqCst) != Err(SUMMED)
     }
 
+    /// `None` while it has no thread.
+    pub fn number(&self) -> Option<u32> {
+        self.tid.load(Acquire).map(|_| self.number.load(Relaxed))
+    }
+
+    pub fn first_tick(&self) -> u64 {
+        self.first_tick.load(Relaxed)
+    }
+
+    pub fn scheduling(&self, tid: Tid) -> Scheduling {
+        let Scheduling { preempted_ns, turns } = Scheduling::of(tid);
+        Scheduling { preempted_ns: preempted_ns.saturating_sub(self.earlier_preempted_ns.load(Relaxed)), turns }
+    }
+
     pub fn snapshot(&self) -> Option<ThreadSnapshot> {
         let tid = self.tid.load(Acquire)?;
         let cpu_ns = cpu_ns(tid)?.saturating_sub(self.earlier_cpu_ns.load(Relaxed));
@@ -205,6 +230,10 @@ impl ThreadRecord {
             && let Some(usage) = self.usage(image, tid, scope)
         {
             super::affinity::add_if_changed(batch.add(usage), usage.thread, tid, &self.reported_affinity);
+            let number = self.situation.openmp_number.load(Relaxed);
+            if number > 0 && self.reported_openmp_number.swap(number, Relaxed) != number {
+                batch.add(OpenMpThread { thread: usage.thread, number: number - 1 });
+            }
         }
     }
 
@@ -218,15 +247,27 @@ impl ThreadRecord {
             first_tick: self.first_tick.load(Relaxed),
             last_tick: image.now(),
             cpu_ns: cpu_ns.saturating_sub(self.earlier_cpu_ns.load(Relaxed)),
-            preempted_ns: preempted_ns(tid).saturating_sub(self.earlier_preempted_ns.load(Relaxed)),
+            preempted_ns: self.scheduling(tid).preempted_ns,
         };
         core::sync::atomic::fence(Acquire);
         (self.list() && self.tid.load(SeqCst) == Some(tid)).then_some(usage)
     }
 }
 
-fn preempted_ns(Tid(tid): Tid) -> u64 {
-    let (mut path, mut line) = (CStrBuffer::<48>::new(), [0; 64]);
-    let line = file::read(path.format(format_args!("/proc/self/task/{tid}/schedstat")).as_c_str(), &mut line);
-    line.split(|&byte| byte == b' ').nth(1).and_then(|waited| text::number(waited, 10)).unwrap_or(0)
+#[derive(Clone, Copy, Default, zerocopy::FromZeros)]
+pub struct Scheduling {
+    /// Time ready to run with no core.
+    pub preempted_ns: u64,
+    /// How often the thread has been given one.
+    pub turns: u64,
+}
+
+impl Scheduling {
+    fn of(Tid(tid): Tid) -> Self {
+        let (mut path, mut line) = (CStrBuffer::<48>::new(), [0; 64]);
+        let line = file::read(path.format(format_args!("/proc/self/task/{tid}/schedstat")).as_c_str(), &mut line);
+        let mut numbers = line.split(u8::is_ascii_whitespace).skip(1).map(|word| text::number(word, 10));
+        let mut next = || numbers.next().flatten().unwrap_or(0);
+        Self { preempted_ns: next(), turns: next() }
+    }
 }

@@ -91,7 +91,11 @@ impl Symbolizer<'_, '_> {
             by_target
         });
         let mut thunks = thunks.get(&start).cloned().unwrap_or_default();
-        thunks.retain(|&thunk| self.inline_levels(thunk).last().is_some_and(|level| level.instance.is_none()));
+        thunks.retain(|&thunk| self.is_folded_thunk(thunk));
         thunks
+    }
+
+    pub(super) fn is_folded_thunk(&mut self, start: u64) -> bool {
+        self.inline_levels(start).last().is_some_and(|level| level.instance.is_none())
     }
 }

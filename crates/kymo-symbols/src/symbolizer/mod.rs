@@ -16,9 +16,10 @@ use crate::dwarf::Storage;
 use crate::fortran::Dialect;
 use crate::libraries::Library;
 use crate::locate::{Elf, Files};
+use crate::machine_code::Operand;
 use crate::symbol_table::{Kind, SymbolTable};
 use crate::unwind_ranges::UnwindRanges;
-use crate::{SourceFrame, demangle, generated};
+use crate::{SourceFrame, TailCalls, demangle, generated};
 use folding::Aliases;
 use hosts::Hosts;
 
@@ -104,13 +105,21 @@ impl Symbolizer<'_, '_> {
         let Some(innermost) = frames.last_mut() else { return frames };
         if innermost.is_outlined && self.is_start(address) {
             innermost.ordinal = self.ordinal_of_body(address, innermost);
-        } else if Library::of(self.module).is_none_or(|library| library == Library::Mpi)
-            && let Some(target) = self.calls.ending_at(address)
-        {
-            innermost.ordinal = self.ordinal_of_call(address, target, innermost);
-            innermost.callee = self.calls.import(target);
+        } else if Library::of(self.module).is_none_or(|library| library == Library::Mpi) {
+            let call = self.calls.ending_at(address);
+            innermost.ordinal = call.and_then(|target| self.ordinal_of_call(address, target, innermost));
+            if let Some(target) = call.or_else(|| self.calls.jump_ending_at(address)) {
+                innermost.callee = self.calls.import(target);
+                innermost.tail_calls = self.tail_calls(target);
+            }
         }
         frames
+    }
+
+    fn tail_calls(&mut self, called: Operand) -> Option<TailCalls> {
+        let tail_calls = self.calls.tail_calls(called).filter(|_| Library::of(self.module).is_none())?;
+        // A function that was folded into its twin is named with that.
+        (!self.is_folded_thunk(tail_calls.entry)).then_some(tail_calls)
     }
 
     /// Outermost first, and never empty.

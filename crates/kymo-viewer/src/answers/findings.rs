@@ -58,6 +58,7 @@ pub fn answer(analysis: &Analysis) -> Value {
         "overhead_s": overview.overhead_s,
         "samples": overview.samples,
         "paused_s": overview.paused.map(|paused| paused.paused_s),
+        "outside_user_code": analysis.outside_user_code(),
         "without_lines": overview.without_lines,
         "ending": overview.ending.map(|ending| match ending {
             Ending::Exited(code) => format!("exit {code}"),

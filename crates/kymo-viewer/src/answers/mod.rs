@@ -9,7 +9,7 @@ mod table;
 use std::io;
 
 use kymo_analysis::{Analysis, Passes, TableKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::question::Analysed;
 
@@ -49,6 +49,9 @@ pub fn answer(context: &Context, topic: &Analysed) -> Result<Value, String> {
         Analysed::Files | Analysed::Source { .. } => Passes::CALLS,
         Analysed::Matrix => Passes::CALLS | Passes::MPI_TOTALS,
     };
-    answer["gaps"] = analysis.gaps(passes).into_iter().map(|gap| gap.text).collect();
+    let is_of_stacks = matches!(topic, Analysed::Flame { .. } | Analysed::Files);
+    let without_idle_time = is_of_stacks.then(|| analysis.why_idle_time_is_missing()).flatten();
+    answer["gaps"] = analysis.gaps(passes).into_iter().map(|gap| gap.text).chain(without_idle_time).collect();
+    answer["metric"] = json!({ "title": analysis.metric().title(), "is_time": analysis.metric().is_time() });
     Ok(answer)
 }

@@ -19,13 +19,13 @@ pub fn files(analysis: &Analysis) -> Value {
     let lines = analysis.source_lines();
     for line in &lines {
         let (self_s, hottest) = functions.entry((&line.file, &line.function)).or_insert((0.0, line));
-        *self_s += line.self_s;
-        if (line.self_s, line.total_s, line.count) > (hottest.self_s, hottest.total_s, hottest.count) {
+        *self_s += line.own;
+        if (line.own, line.total, line.count) > (hottest.own, hottest.total, hottest.count) {
             *hottest = line;
         }
     }
     let mut functions: Vec<_> = functions.into_values().collect();
-    functions.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.total_s.total_cmp(&a.1.total_s)));
+    functions.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.total.total_cmp(&a.1.total)));
     let function = |(self_s, SourceLine { file, function, line, .. }): &(f64, &SourceLine)| json!({ "name": function, "short": symbols::shorten(function), "file": file, "line": line, "self_s": self_s });
     json!({
         "functions": functions.iter().take(MOST_FUNCTIONS).map(function).collect::<Value>(),
@@ -40,7 +40,7 @@ pub fn listing(context: &Context, file: &str) -> Result<Value, String> {
     for line in context.analysis.source_lines().into_iter().filter(|line| line.file == file) {
         let (self_s, total_s, count) = figures.entry(line.line).or_default();
         // Functions that share a line, as a lambda and its caller do, are on the same stacks.
-        (*self_s, *total_s) = (*self_s + line.self_s, (*self_s + line.self_s).max(line.total_s).max(*total_s));
+        (*self_s, *total_s) = (*self_s + line.own, (*self_s + line.own).max(line.total).max(*total_s));
         *count = line.count.map(|more| more.saturating_add(count.unwrap_or(0))).or(*count);
     }
     if figures.is_empty() {

@@ -27,24 +27,17 @@ pub fn answer(context: &Context, part: &TablePart) -> Result<serde_json::Value, 
     if expected > context.most_built_rows {
         return Err(format!("This table would have some {expected} rows. Choose fewer ranks or less time."));
     }
-    let (table, search) = (context.analysis.table(kind, by), part.search.trim().to_lowercase());
+    let (mut table, search) = (context.analysis.table(kind, by), part.search.trim().to_lowercase());
+    if let Some(column) = part.sort.as_deref().and_then(|name| table.column(name)) {
+        table.sort_by(column, part.rising);
+    }
     let is_found = |value: &Value| matches!(value, Value::Text(text) if text.to_lowercase().contains(&search));
     let mut rows: Vec<_> = table.rows().iter().filter(|row| search.is_empty() || row.iter().any(is_found)).collect();
-    if let Some(column) = table.columns().iter().position(|name| Some(name) == part.sort.as_ref()) {
-        rows.sort_by(|a, b| {
-            let (a, b) = (&a[column], &b[column]);
-            let order = match number(a).zip(number(b)) {
-                Some((a, b)) => a.total_cmp(&b),
-                None => a.cmp(b),
-            };
-            (*a == Value::Null).cmp(&(*b == Value::Null)).then(if part.rising { order } else { order.reverse() })
-        });
-    }
     let total = rows.len();
     rows.truncate(context.most_rows);
     let cells = rows.iter().take(EVIDENCE_ROWS).flat_map(|row| table.columns().iter().zip(*row));
     let short: BTreeMap<_, _> = cells.filter_map(|(column, cell)| shortened(column, cell)).collect();
-    let note = context.analysis.why_left_out(kind);
+    let note = context.analysis.why_left_out(kind, by);
     Ok(
         json!({ "columns": table.columns(), "rows": rows, "total": total, "note": note, "short": Vec::from_iter(short) }),
     )
@@ -58,13 +51,4 @@ fn shortened<'a>(column: &str, cell: &'a Value) -> Option<(&'a str, String)> {
         .iter()
         .any(|end| column.ends_with(end))
         .then(|| (&text[..], symbols::shorten(function) + place))
-}
-
-/// A column of counters' values mixes integers and floats.
-fn number(value: &Value) -> Option<f64> {
-    match *value {
-        Value::Integer(integer) => Some(integer as f64),
-        Value::Number(number) => Some(number),
-        _ => None,
-    }
 }

@@ -45,6 +45,8 @@ pub struct Contents {
     pub end: Time,
     pub command: Option<String>,
     pub gaps: Vec<String>,
+    /// The perf events that were sampled.
+    pub events: Vec<String>,
     /// The names of the tables that have rows.
     pub tables: Vec<String>,
     pub processes: Vec<Process>,

@@ -106,8 +106,8 @@ impl Merge<'_, '_> {
         while let Some(&sample) = self.samples.peek() {
             // A sample stands for the time before it. Samples come a little unevenly, which is no gap in the work.
             let before = |nanoseconds| sample.time.saturating_sub_unsigned(nanoseconds);
-            let follows_on = before(sample.weight_ns.saturating_add(sample.weight_ns / 2)) <= self.last_sample;
-            let start = if follows_on { self.last_sample } else { before(sample.weight_ns) };
+            let follows_on = before(sample.weight.saturating_add(sample.weight / 2)) <= self.last_sample;
+            let start = if follows_on { self.last_sample } else { before(sample.weight) };
             let function = self.names.stacks[sample.stack.index()].0;
             let is_due = sample.time <= until;
             if span.is_none() {
@@ -121,7 +121,7 @@ impl Merge<'_, '_> {
                 break;
             }
             self.add_stack(start, sample);
-            (self.last_sample, self.sampled_ns) = (sample.time, self.sampled_ns.saturating_add(sample.weight_ns));
+            (self.last_sample, self.sampled_ns) = (sample.time, self.sampled_ns.saturating_add(sample.weight));
             self.samples.next();
         }
         if let Some(span) = span {
@@ -138,7 +138,7 @@ impl Merge<'_, '_> {
         }
         self.is_cut |= self.frames.len() > MOST_DEPTH;
         self.frames.reverse();
-        let is_soon = sample.time.abs_diff(self.last_sample) <= sample.weight_ns.saturating_mul(MOST_BRIDGED_PERIODS);
+        let is_soon = sample.time.abs_diff(self.last_sample) <= sample.weight.saturating_mul(MOST_BRIDGED_PERIODS);
         let kept =
             self.frames.iter().zip(&self.last_frames).take_while(|(now, before)| is_soon && now == before).count();
         for (depth, &label) in self.frames.iter().take(MOST_DEPTH).enumerate() {

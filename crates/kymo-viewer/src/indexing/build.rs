@@ -31,7 +31,7 @@ pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<(
     let progress = Progress::begin("Indexing the timeline", trace.tracks().len() as u64);
     let track = |sink: &mut Sink, id: TrackId| {
         let described = &trace.tracks()[id.index()];
-        let mut track = Track { process: described.process.index(), name: described.name.clone(), ..Track::default() };
+        let mut track = Track { process: described.process.index(), name: described.title(), ..Track::default() };
         let sampled_ns = activity::write(&trace, id, &names, sink, &mut track);
         progress.advance(1);
         (track, sampled_ns)
@@ -46,6 +46,7 @@ pub fn write(file: &File, analysis: &Analysis, fingerprint: u64) -> io::Result<(
     let mut sink = shared.sink();
     add_matches(&trace, &mut labels, &mut sink, &mut contents.tracks);
     add_critical_path(&trace, &mut sink, &mut contents.tracks)?;
+    contents.events = analysis.events().into_iter().map(str::to_owned).collect();
     contents.command = analysis.overview(0).command;
     let readings = add_processes(&trace, &mut labels, &mut sink, &mut contents);
     let without_spans = analysis.why_spans_are_missing();

@@ -13,7 +13,7 @@ use super::build;
 use crate::index::Index;
 
 /// Raise this when the index or an answer changes.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const FILE_NAME: &str = "viewer.index";
 const UNFINISHED_PREFIX: &str = "viewer.part-";
 

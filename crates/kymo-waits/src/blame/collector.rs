@@ -225,10 +225,11 @@ impl<'a> Collector<'a> {
                 }
             }
             states.into_iter().map(
-                |BlameState { thread, history: ThreadHistory { mut report, .. }, groups, .. }| {
+                |BlameState { thread, history: ThreadHistory { mut report, samples, .. }, groups, .. }| {
                     let process = threads.process(thread);
                     let period_s = threads.job.period_s(process).unwrap_or(0.0);
-                    report.unsampled = Unsampled::estimate(process, report.thread, &report.times, period_s);
+                    report.unsampled =
+                        Unsampled::estimate(process, report.thread, &report.times, samples.slept(), period_s);
                     (thread, report, groups)
                 },
             )

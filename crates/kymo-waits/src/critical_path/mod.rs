@@ -2,10 +2,12 @@
 //!
 //! Where the path runs is known only after the last call. So the `tracer` follows the graph to find the path's *legs*,
 //! its stretches on one thread each, and then a `walker` reads again each thread that it passes through.
+//! Within a process, the path goes wherever `samples` says that a thread's wait led.
 
 mod spill;
 mod tracer;
 mod walker;
+mod without_mpi;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -32,6 +34,13 @@ pub struct PathPart {
     pub time_s: f64,
 }
 
+impl PathPart {
+    /// For an activity of `own`, which a thread that it waited for may have done.
+    fn new(process: ProcessIndex, own: ThreadNumber, activity: Activity, nanoseconds: f64) -> Self {
+        Self { process, thread: activity.thread(own), activity, time_s: nanoseconds / 1e9 }
+    }
+}
+
 /// Fails if its temporary files do.
 pub struct CriticalPath(pub io::Result<Vec<PathPart>>);
 
@@ -40,6 +49,9 @@ impl CriticalPath {
         let of_world = |(world, threads)| world_parts(&threads, legs, world, &blame.worlds[world].threads, activities);
         // After an error too, this process must keep in step with the others.
         let parts = Vec::from_iter(graph.worlds().enumerate().map(of_world));
+        if parts.is_empty() {
+            return Self(Ok(without_mpi::parts(graph, activities)));
+        }
         Self(parts.into_iter().collect::<io::Result<Vec<_>>>().map(|parts| parts.into_iter().flatten().collect()))
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Walker<'a> {
         report.unsampled.fill(&mut parts, self.work_ns as f64, 1.0);
         let parts = parts.into_iter().chain(self.measured.into_iter().map(as_float)).filter(|part| part.1 > 0.0);
         let ThreadReport { process, thread, .. } = *report;
-        parts.map(move |(activity, nanoseconds)| PathPart { process, thread, activity, time_s: nanoseconds / 1e9 })
+        parts.map(move |(activity, nanoseconds)| PathPart::new(process, thread, activity, nanoseconds))
     }
 
     fn first_call_after(&mut self, now: Time) -> Option<Call> {

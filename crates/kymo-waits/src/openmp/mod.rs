@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use kymo_format::fact::Name;
 use kymo_format::openmp::{COUNTS_THREAD, Measure};
 use kymo_job::{Cluster, Code, Job, Location, Process, SourceSite, ThreadNumber};
-use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks};
+use kymo_profile::{is_in_openmp_runtime, join_openmp_stacks, program_site};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 pub use teams::SyncKind;
@@ -70,6 +70,13 @@ impl RegionTime {
     }
 }
 
+/// The waits for a lock that have records. The time is ticks while those are read, and seconds after that.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RecordedWaits {
+    pub count: f64,
+    pub time: f64,
+}
+
 /// The largest value less the mean.
 fn excess(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len().max(1) as f64;
@@ -96,6 +103,8 @@ pub struct ProcessTimes {
     pub counted: u64,
     /// By thread.
     pub records: BTreeMap<ThreadNumber, u64>,
+    /// By thread and site.
+    pub lock_waits: Vec<(ThreadNumber, Location, RecordedWaits)>,
 }
 
 impl ProcessTimes {
@@ -103,11 +112,19 @@ impl ProcessTimes {
         let (regions, timeline) = (&process.recorded.openmp.0, &process.recorded.timeline);
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s).filter(|_| !regions.is_empty())?;
         let wall_s = to_s - from_s - process.paused_s(process.range);
-        let TeamTimes { regions: mut by_id, most_threads: threads, records } = TeamReader::new(process).into_times();
+        let TeamTimes { regions: mut by_id, most_threads: threads, records, lock_waits } =
+            TeamReader::new(process).into_times();
         let mut times = Self { threads, records, wall_s, ..Self::default() };
         times.add_counts(process, &mut by_id);
 
         let seconds_per_tick = timeline.duration_s(1);
+        for ((thread, site), waits) in lock_waits {
+            let call = process.recorded.names.by_id.get(&site).map(|it| process.recorded.modules.instruction(it.frame));
+            let waits = RecordedWaits { time: waits.time * seconds_per_tick, ..waits };
+            times
+                .lock_waits
+                .extend(call.and_then(|call| Some((thread, program_site(code, code.locations(call))?, waits))));
+        }
         for (id, time) in by_id.into_iter().filter(|(_, time)| !time.by_thread.is_empty()) {
             let region = regions.get(&id);
             let sum = times.by_site.entry(site(code, process, id)).or_default();

@@ -9,7 +9,7 @@ use kymo_format::chunk::Kind;
 use kymo_format::openmp::{Activity, Event, Measure};
 use kymo_job::{Process, ThreadNumber, openmp_events};
 
-use super::{RegionTime, Share, excess};
+use super::{RecordedWaits, RegionTime, Share, excess};
 
 /// A thread's part in one team.
 struct Part {
@@ -47,6 +47,8 @@ struct Thread {
     opened: Vec<Team>,
     /// As a worker.
     joined: Option<Membership>,
+    /// While it waits for a lock: the site, and since when.
+    lock_wait: Option<(u32, u64)>,
 }
 
 /// Indices: of the thread that opened a team, of the team in its `opened`, and of the member in the team's `parts`.
@@ -137,6 +139,8 @@ pub struct TeamTimes {
     pub most_threads: u32,
     /// By thread, in the selected time.
     pub records: BTreeMap<ThreadNumber, u64>,
+    /// In ticks, by thread and the site's id.
+    pub lock_waits: BTreeMap<(ThreadNumber, u32), RecordedWaits>,
 }
 
 pub struct TeamReader<'a> {
@@ -148,6 +152,7 @@ pub struct TeamReader<'a> {
     selected: Spans,
     recorded: Spans,
     regions: BTreeMap<u32, RegionTime>,
+    lock_waits: BTreeMap<(ThreadNumber, u32), RecordedWaits>,
     in_teams: u32,
     most_in_teams: u32,
 }
@@ -167,6 +172,7 @@ impl<'a> TeamReader<'a> {
             selected: Spans::new(pauses.recorded_parts(process.selected_ticks())),
             recorded: Spans::new(pauses.recorded_parts(0..u64::MAX)),
             regions: BTreeMap::new(),
+            lock_waits: BTreeMap::new(),
             in_teams: 0,
             most_in_teams: 0,
         }
@@ -185,6 +191,7 @@ impl<'a> TeamReader<'a> {
         self.end_tick = self.end_tick.max(tick);
         self.threads[thread].records += u64::from(self.selected_ticks.contains(&tick));
         let arrival = Arrival { thread: self.threads[thread].number, tick };
+        self.count_lock_wait(thread, tick, event);
         match event {
             Some(Event::Open { region }) => {
                 self.note_entry(thread, tick);
@@ -225,7 +232,19 @@ impl<'a> TeamReader<'a> {
         while self.read(&mut |_| {}) {}
         (0..self.threads.len()).for_each(|thread| self.close_all(thread, self.end_tick));
         let records = self.threads.iter().map(|thread| (thread.number, thread.records)).collect();
-        TeamTimes { regions: self.regions, most_threads: self.most_in_teams, records }
+        TeamTimes { regions: self.regions, most_threads: self.most_in_teams, records, lock_waits: self.lock_waits }
+    }
+
+    fn count_lock_wait(&mut self, thread: usize, tick: u64, event: Option<Event>) {
+        let Thread { number, lock_wait, .. } = &mut self.threads[thread];
+        if let Some((site, since_tick)) = lock_wait.take().filter(|_| event.is_some()) {
+            let waits = self.lock_waits.entry((*number, site)).or_default();
+            waits.count += self.selected.count(since_tick);
+            waits.time += self.selected.between(since_tick, tick);
+        }
+        if let Some(Event::Switch { activity: Activity::Lock | Activity::Critical, site }) = event {
+            *lock_wait = Some((site, tick));
+        }
     }
 
     /// The workers wait at the barrier that ends a team until the opener has joined them.

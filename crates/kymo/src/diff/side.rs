@@ -34,6 +34,7 @@ impl Side {
         for path in &paths {
             let (analysis, name) = (Analysis::open(path, options.clone())?, path.display());
             scope::check_labels(&analysis).with_context(|| format!("in {name}"))?;
+            scope::check_metric(analysis.metric(), analysis.events(), path)?;
             let run = Run::of(&analysis, is_inclusive);
             ensure!(!run.hosts.is_empty(), "{name} has no process to compare; `kymo report` shows what it holds");
             analysis.gaps(Run::PASSES).iter().for_each(|gap| complain(format_args!("{name}: {}", gap.text)));

@@ -73,10 +73,14 @@ fn doing(state: State, thread: Option<&ThreadSnapshot>) -> String {
 
 fn group(group: &Group, is_running: bool) -> String {
     let (process, first) = group[0];
-    let numbers = Ranks::of_numbers(group.iter().map(|(_, thread)| thread.number.0));
+    let in_teams: Option<Vec<u32>> = group.iter().map(|(_, thread)| thread.openmp_number).collect();
+    let threads = match in_teams {
+        Some(numbers) => Ranks::of_numbers(numbers).called("OpenMP thread"),
+        None => Ranks::of_numbers(group.iter().map(|(_, thread)| thread.number.0)).called("thread"),
+    };
     let mut title = who(group.iter().map(|(process, _)| *process));
     if group.iter().any(|(_, thread)| thread.number != ThreadNumber::MAIN) {
-        title += &format!(", {}", numbers.called("thread"));
+        title += &format!(", {threads}");
     }
     title += &format!(": {}", doing(first.state, Some(first)));
     let waits = group.iter().filter_map(|(process, thread)| Some((*process, thread.wait.as_ref()?)));

@@ -33,11 +33,11 @@ impl FromStr for SourceMap {
 }
 
 struct LineFigures {
-    seconds: [f64; 2],
+    amounts: [String; 2],
     count: Option<u64>,
 }
 
-/// `lines` has the columns `file`, `line`, `self_s`, `total_s` and `count`. `recorded` is when the run began.
+/// `lines` has the columns `file`, `line`, those of its metric, and `count`. `recorded` is when the run began.
 pub fn source(
     out: &mut dyn Write,
     function: &str,
@@ -46,14 +46,16 @@ pub fn source(
     recorded: Option<SystemTime>,
 ) -> io::Result<()> {
     let mut files: BTreeMap<&str, BTreeMap<u64, LineFigures>> = BTreeMap::new();
-    let mut unplaced_s = 0.0;
+    let (mut unplaced, columns) = (0.0, &lines.columns()[2..4]);
+    let (decimals, unit) = if columns[0].ends_with("_s") { (3, " s") } else { (0, "") };
     for row in lines.rows() {
         match &row[..] {
-            [Value::Text(file), Value::Integer(line), Value::Number(self_s), Value::Number(total_s), count] => {
+            [Value::Text(file), Value::Integer(line), own, total, count] => {
                 let count = if let Value::Integer(count) = count { Some(*count) } else { None };
-                files.entry(file).or_default().insert(*line, LineFigures { seconds: [*self_s, *total_s], count });
+                let amounts = [own, total].map(|it| format!("{:.decimals$}", it.number().unwrap_or(0.0)));
+                files.entry(file).or_default().insert(*line, LineFigures { amounts, count });
             }
-            [.., Value::Number(total_s), _] => unplaced_s += total_s,
+            [.., total, _] => unplaced += total.number().unwrap_or(0.0),
             _ => {}
         }
     }
@@ -71,10 +73,10 @@ pub fn source(
         if is_newer(&path, recorded) {
             writeln!(out, "! That file is newer than the run, so its lines may have moved.")?;
         }
-        out.write_all(listing(&text, &times).as_bytes())?;
+        out.write_all(listing(&text, &times, columns).as_bytes())?;
     }
-    if unplaced_s > 0.0 {
-        writeln!(out, "{unplaced_s:.3} s more is in code that the compiler gave no line.")?;
+    if unplaced > 0.0 {
+        writeln!(out, "{unplaced:.decimals$}{unit} more is in code that the compiler gave no line.")?;
     }
     Ok(())
 }
@@ -101,21 +103,20 @@ pub fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn listing(text: &str, times: &BTreeMap<u64, LineFigures>) -> String {
+fn listing(text: &str, times: &BTreeMap<u64, LineFigures>, columns: &[String]) -> String {
     let lines: Vec<&str> = text.lines().collect();
     let around =
         |&line: &u64| line.saturating_sub(CONTEXT_LINES).max(1)..=(line + CONTEXT_LINES).min(lines.len() as u64);
     let shown: BTreeSet<u64> = times.keys().flat_map(around).chain(times.keys().copied()).collect();
-    let mut rows = vec![["count", "self_s", "total_s", "line", ""].map(String::from).to_vec()];
+    let mut rows = vec![["count", &columns[0], &columns[1], "line", ""].map(String::from).to_vec()];
     for &line in &shown {
         if Some(&line) != shown.first() && !shown.contains(&(line - 1)) {
             rows.push(["", "", "", "...", ""].map(String::from).to_vec());
         }
-        let [self_s, total_s] =
-            times.get(&line).map(|time| time.seconds.map(|it| format!("{it:.3}"))).unwrap_or_default();
+        let [own, total] = times.get(&line).map(|time| time.amounts.clone()).unwrap_or_default();
         let code = lines.get((line as usize).wrapping_sub(1)).unwrap_or(&"");
         let count = times.get(&line).and_then(|time| time.count).map(|it| it.to_string()).unwrap_or_default();
-        rows.push(vec![count, self_s, total_s, line.to_string(), code.replace('\t', "    ")]);
+        rows.push(vec![count, own, total, line.to_string(), code.replace('\t', "    ")]);
     }
     let first = usize::from(times.values().all(|time| time.count.is_none()));
     let rows: Vec<_> = rows.iter().map(|row| row[first..].to_vec()).collect();

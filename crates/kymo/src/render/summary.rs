@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use kymo_analysis::{Ending, MpiOverview, Overview, Paused, Rank, Summary, Table, Value, in_job, symbols};
+use kymo_analysis::{Ending, Metric, MpiOverview, Overview, Paused, Rank, Summary, Table, Value, in_job, symbols};
 
 use super::columns::{Align, aligned, printable};
 use super::{device, mpi};
@@ -23,8 +23,6 @@ const MOST_RANK_COLUMNS: usize = 4;
 const NAME_CHARACTERS: usize = 50;
 /// Less than this would print as 0.00.
 const LEAST_SHOWN_S: f64 = 0.005;
-const NOTABLE_BLOCKED_SHARE: f64 = 0.2;
-const NOTABLE_BLOCKED_S: f64 = 0.1;
 
 /// How many functions [`summary`] needs, to show `functions` of them.
 pub fn summary_functions(functions: Option<usize>) -> usize {
@@ -40,15 +38,12 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let taken = shown_regions + devices.lines().count() + if mpi.is_some() { MPI_LINES } else { 0 };
     let mut overview = summary.overview.clone();
     overview.keep_hottest(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
-    if region.is_some() {
-        // System time raises no samples, so its share in the region is unknown.
-        overview.system.fill(0.0);
-    }
     let path = printable(&experiment.to_string_lossy());
     let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
     let mut parts = [
         header(&overview),
-        findings(&summary.warnings, &summary.findings, &report),
+        findings(&summary.warnings, &summary.findings, &report)
+            + &String::from_iter(summary.outside_user_code.iter().map(|text| paragraph(text, "", ""))),
         hottest(&overview, mpi.as_ref()),
         match region {
             Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
@@ -115,17 +110,20 @@ fn findings(warnings: &[String], faults: &[String], report: &str) -> String {
     let shown_warnings = warnings.iter().take(MOST_FINDINGS - faults.len().min(KEPT_FOR_FAULTS));
     let findings =
         Vec::from_iter(shown_warnings.map(|text| (text, "! ", "  ")).chain(faults.iter().map(|text| (text, "", ""))));
-    let paragraph = |&(text, first, rest): &(&String, &str, &str)| {
-        let layout = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
-        // Paths and flags stay whole, to be copied.
-        let layout = layout.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::fill(&printable(text), layout) + "\n"
-    };
-    let mut text: String = findings.iter().take(MOST_FINDINGS).map(paragraph).collect();
+    let shown = findings.iter().take(MOST_FINDINGS);
+    let mut text: String = shown.map(|&(text, first, rest)| paragraph(text, first, rest)).collect();
     if let more @ 1.. = (warnings.len() + faults.len()).saturating_sub(MOST_FINDINGS) {
         text += &format!("! And {more} more: {report} --table findings\n");
     }
     text
+}
+
+/// `first` and `rest` begin its lines.
+fn paragraph(text: &str, first: &str, rest: &str) -> String {
+    let layout = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
+    // Paths and flags stay whole, to be copied.
+    let layout = layout.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text), layout) + "\n"
 }
 
 fn is_notable(seconds: &[f64]) -> bool {
@@ -144,8 +142,7 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
         let plain = || cut(if is_ambiguous { name } else { short_name }, NAME_CHARACTERS);
         lines.push((mpi.and_then(|mpi| mpi::label(name, mpi)).unwrap_or_else(plain), seconds));
     }
-    let rest = [("[other functions]", &overview.others), ("[system]", &overview.system)];
-    lines.extend(rest.map(|(name, seconds)| (name.to_owned(), &seconds[..])));
+    lines.push(("[other functions]".to_owned(), &overview.others));
     let all_s: f64 = lines.iter().flat_map(|(_, seconds)| *seconds).sum();
     let mut index = 0;
     lines.retain(|(_, seconds)| {
@@ -156,8 +153,14 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
     let row = |(name, seconds): &(String, &[f64])| (name.clone(), cells(overview, seconds, all_s));
     let rows: Vec<_> = lines.iter().map(row).collect();
     let Some((_, first)) = rows.first() else { return String::new() };
-    let mut text =
-        vec![["CPU seconds".to_owned()].into_iter().chain(first.iter().map(|cell| cell.0.clone())).collect()];
+    let title = match &overview.metric {
+        Metric::Cpu => "CPU seconds",
+        Metric::Wall => "Wall seconds",
+        Metric::System => "Kernel seconds",
+        Metric::Blocked => "Blocked seconds",
+        Metric::Event(name) => name,
+    };
+    let mut text = vec![[title.to_owned()].into_iter().chain(first.iter().map(|cell| cell.0.clone())).collect()];
     let aligns = [vec![Align::Left], vec![Align::Right; first.len()]].concat();
     text.extend(
         rows.into_iter().map(|(name, cells)| [name].into_iter().chain(cells.into_iter().map(|it| it.1)).collect()),
@@ -167,7 +170,8 @@ fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
 
 /// One function's figures, each with its column's heading.
 fn cells(overview: &Overview, seconds: &[f64], all_s: f64) -> Vec<(String, String)> {
-    let cell = |heading: &str, seconds: f64| (heading.to_owned(), format!("{seconds:.2}"));
+    let decimals = if overview.metric.is_time() { 2 } else { 0 };
+    let cell = |heading: &str, seconds: f64| (heading.to_owned(), format!("{seconds:.decimals$}"));
     let by_rank = || overview.ranks.iter().copied().zip(seconds.iter().copied());
     let name = |(job, rank): (Option<u32>, Rank)| in_job(rank, job);
     if let [only] = seconds {
@@ -237,13 +241,6 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
         return String::new();
     }
     let mut notes = Vec::from_iter(overview.paused.map(paused_note));
-    if let Some((name, blocked_s, wall_s)) = &overview.blocked
-        && *blocked_s > NOTABLE_BLOCKED_S.max(wall_s * NOTABLE_BLOCKED_SHARE)
-    {
-        notes.push(format!(
-            "{name} was blocked, asleep or in I/O, for {blocked_s:.2} s of {wall_s:.2} s. That raises no samples."
-        ));
-    }
     match &overview.without_lines[..] {
         [] => {}
         [only] => notes.push(format!("No source lines: {only} has no debug information.")),

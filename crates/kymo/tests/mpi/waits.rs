@@ -50,8 +50,11 @@ fn timed_even_work_gains_what_was_predicted_and_ends_the_finding() {
 
     let stragglers = findings(&uneven, "straggler");
     let text = stragglers.only().text("text");
-    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["1", "[blocked]"], "{text}");
-    assert!(stragglers.only().is_null("file") && stragglers.only().text("advice").contains("--io"), "{stragglers}");
+    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["1", "main"], "{text}");
+    assert!(
+        text.contains("blocked in main (imbalance.c:25)") && stragglers.only().text("advice").contains("sleep"),
+        "{stragglers}"
+    );
     assert_near(before_s - after_s, stragglers.only().number("gain_s"), 0.2, text);
     assert_eq!(findings(&even, "straggler").texts("text"), [""; 0]);
     assert_near(uneven.table("efficiency").with("metric", "load_balance").sum("value"), 5.0 / 9.0, 0.1, "balance");

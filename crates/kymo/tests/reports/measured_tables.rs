@@ -234,10 +234,12 @@ fn flang_lines_have_counts_and_their_own_time() {
             .calls(0, &events("0:= 0:+6 1:@8 2:+7 2.5:@10"))
             .calls(0, &events("2.5:=6,7 4:- 5:+4 6:@9 6.5:- 7:@8 8:@11 9:-"));
     });
-    let (columns, kept) = ("file,line,function,self_s,count,time_s", ["f.f90,11,outer,0,1,1", "f.f90,12,outer,0,51,"]);
-    fixture.assert_csv("--table lines", &[columns, "f.f90,10,outer,0,2,4", kept[0], kept[1], "f.f90,20,inner,0,1,1.5"]);
+    let columns = ["file,line,function,self_s,count,time_s,system_s,blocked_s", ",,[blocked],0,,,0,10"];
+    let kept = ["f.f90,11,outer,0,1,1,0,0", "f.f90,12,outer,0,51,,0,0"];
+    let all = [&columns[..], &["f.f90,10,outer,0,2,4,0,0"], &kept, &["f.f90,20,inner,0,1,1.5,0,0"]];
+    fixture.assert_csv("--table lines", &all.concat());
     fixture.filter(&[], &["INNER"], None);
-    fixture.assert_csv("--table lines", &[columns, "f.f90,10,outer,0,2,6", kept[0], kept[1]]);
+    fixture.assert_csv("--table lines", &[&columns[..], &["f.f90,10,outer,0,2,6,0,0"], &kept].concat());
     fixture.assert_csv("--table regions", &[REGIONS, "outer,fort,1,7.5,9,false", "a,user,1,1.5,1.5,false"]);
 }
 
@@ -294,8 +296,11 @@ fn between_uses_each_process_s_own_marks() {
     let late = ["0,1000,4,control,done,0.75,4096", "0,1000,4.5,lifecycle,Go,1,4096", "0,1000,5,lifecycle,end,5,4096"];
     fixture.assert_csv("--table marks --rank 0", &[&early[..], &late].concat());
     fixture.assert_csv("--table marks --rank 0 --between Go Go", &[columns, early[3], late[0], late[1]]);
-    fixture.assert_csv("--table stacks --by rank --between go DONE", &["rank,stack,self_s", "0,main,3", "1,main,1"]);
-    fixture.assert_csv("--table stacks --between start end --to 1", &["stack,self_s", "main,3"]);
+    fixture.assert_csv(
+        "--table stacks --by rank --between go DONE",
+        &["rank,stack,self_s,system_s,blocked_s", "0,main,3,0,0", "1,main,1,0,0"],
+    );
+    fixture.assert_csv("--table stacks --between start end --to 1", &["stack,self_s,system_s,blocked_s", "main,3,0,0"]);
     let rows = [REGIONS, "solve,function,1,3,3,false", "main,function,0,1,4,false"];
     fixture.assert_csv("--table regions --between Go done", &rows);
     let processes = fixture.scratch.profile().table_with("processes", &["--between", "Go", "done"]);
@@ -310,10 +315,10 @@ fn a_user_region_of_the_first_thread_covers_all_samples_and_a_function_only_its_
         image.calls(0, &events("0:= 1:+4 2:+2 2.5:+2 3:- 3.5:- 4:- 6:+4 7:-")).calls(1, &events("0:= 8:+5 9:-"));
         image.busy(0, 0.0, 10.0, &fixture.stack("main")).busy(1, 3.0, 10.0, &fixture.stack("kernel"));
     });
-    fixture.assert_csv("--table stacks --region A", &["stack,self_s", "main,4", "kernel,2"]);
-    fixture.assert_csv("--table stacks --region a --to 2", &["stack,self_s", "main,1"]);
-    fixture.assert_csv("--table stacks --region solve", &["stack,self_s", "main,1.5"]);
-    fixture.assert_csv("--table stacks --region b", &["stack,self_s", "kernel,1"]);
+    fixture.assert_csv("--table stacks --region A", &["stack,self_s,system_s,blocked_s", "main,4,0,0", "kernel,2,0,0"]);
+    fixture.assert_csv("--table stacks --region a --to 2", &["stack,self_s,system_s,blocked_s", "main,1,0,0"]);
+    fixture.assert_csv("--table stacks --region solve", &["stack,self_s,system_s,blocked_s", "main,1.5,0,0"]);
+    fixture.assert_csv("--table stacks --region b", &["stack,self_s,system_s,blocked_s", "kernel,1,0,0"]);
     fixture.assert_says("--region slove", &["the nearest are solve"]);
     fixture.assert_says("--region a --table regions", &["--region chooses samples"]);
 }
@@ -334,8 +339,15 @@ fn generated_code_is_named_by_address_and_time() {
         image.fact(load(3.0, 0x100, 0, "")).fact(load(4.0, 0x108, 16, "second")).fact(load(8.5, 0xf0, 64, "third"));
         image.busy(0, 0.0, 10.0, &[at(0x110)]);
     });
-    let rows = ["file,line,function,self_s,count,time_s", "jit.py,,second,4.5,,", ",,[generated code],2,,"];
-    fixture.assert_csv("--table lines", &[&rows[..], &["jit.py,9,first,2,,", "jit.py,,third,1.5,,"]].concat());
+    let rows = [
+        "file,line,function,self_s,count,time_s,system_s,blocked_s",
+        "jit.py,,second,4.5,,,0,0",
+        ",,[generated code],2,,,0,0",
+        "jit.py,9,first,2,,,0,0",
+        "jit.py,,third,1.5,,,0,0",
+        ",,[blocked],0,,,0,10",
+    ];
+    fixture.assert_csv("--table lines", &rows);
 }
 
 /// The naive replay holds the stack and steps through every nanosecond.

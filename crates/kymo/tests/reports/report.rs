@@ -29,12 +29,12 @@ fn functions_count_recursion_once_and_fold_mpi() {
     Fixture::two_ranks().assert_csv(
         "--table functions",
         &[
-            "function,module,file,self_s,total_s",
-            "MPI_Send,libmpi.so.40,,2.05,2.05",
-            "kernel,app,named_functions.c,1.75,1.75",
-            "solve,app,named_functions.c,0.2,1.95",
-            "exchange,app,named_functions.c,0,2.05",
-            "main,app,named_functions.c,0,4",
+            "function,module,file,self_s,total_s,system_s,blocked_s",
+            "MPI_Send,libmpi.so.40,,2.05,2.05,0,0",
+            "kernel,app,named_functions.c,1.75,1.75,0,0",
+            "solve,app,named_functions.c,0.2,1.95,0,0",
+            "exchange,app,named_functions.c,0,2.05,0,0",
+            "main,app,named_functions.c,0,4,0,0",
         ],
     );
 }
@@ -45,23 +45,23 @@ fn stacks_and_lines_split_by_rank_and_thread() {
     fixture.assert_csv(
         "--table stacks --by rank --top 3",
         &[
-            "rank,stack,self_s",
-            "1,main;exchange;MPI_Send,1.65",
-            "0,main;solve;solve;kernel,1.5",
-            "0,main;exchange;MPI_Send,0.4",
+            "rank,stack,self_s,system_s,blocked_s",
+            "1,main;exchange;MPI_Send,1.65,0,0",
+            "0,main;solve;solve;kernel,1.5,0,0",
+            "0,main;exchange;MPI_Send,0.4,0,0",
         ],
     );
     fixture.assert_csv(
         "--table LINES --by Thread --rank 0",
         &[
-            "rank,pid,thread,file,line,function,self_s,count,time_s",
-            "0,1000,0,named_functions.c,3,kernel,1.5,,",
-            "0,1000,0,,,MPI_Send,0.4,,",
-            "0,1000,0,named_functions.c,5,solve,0.1,,",
+            "rank,pid,thread,file,line,function,self_s,count,time_s,system_s,blocked_s,omp_thread",
+            "0,1000,0,named_functions.c,3,kernel,1.5,,,0,0,",
+            "0,1000,0,,,MPI_Send,0.4,,,0,0,",
+            "0,1000,0,named_functions.c,5,solve,0.1,,,0,0,",
         ],
     );
     let unfolded = fixture.report("--table stacks --internals --top 1 --format csv");
-    assert!(unfolded.ends_with(";PMPI_Send;progress,2.05\n"), "{unfolded}");
+    assert!(unfolded.ends_with(";PMPI_Send;progress,2.05,0,0\n"), "{unfolded}");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_time_range_selects_samples_and_clips_processes() {
     let range = "--from 1 --to 1750ms --rank 0";
     fixture.assert_csv(
         &format!("--table stacks {range}"),
-        &["stack,self_s", "main;solve;solve;kernel,0.5", "main;exchange;MPI_Send,0.25"],
+        &["stack,self_s,system_s,blocked_s", "main;solve;solve;kernel,0.5,0,0", "main;exchange;MPI_Send,0.25,0,0"],
     );
     let processes = fixture.report(&format!("--table processes --format csv {range}"));
     assert!(processes.ends_with("\n0,1000,node,app,exited,0,,1,0.75,0.75,0,,,,0.75,750,0,0,0,0\n"), "{processes}");
@@ -85,7 +85,7 @@ fn what_could_not_be_known_has_a_name() {
         periods,
         period: 1_000_000,
         reached_root,
-        region: 0,
+        situation: <_>::default(),
         previous_cost_ticks: 0,
         stack,
     };
@@ -95,11 +95,11 @@ fn what_could_not_be_known_has_a_name() {
     fixture.assert_csv(
         "--table stacks",
         &[
-            "stack,self_s",
-            "main;kernel,0.004",
-            "[incomplete];main;kernel,0.003",
-            "main;[elided];[unknown];[generated code],0.002",
-            "[incomplete],0.001",
+            "stack,self_s,system_s,blocked_s",
+            "main;kernel,0.004,0,0",
+            "[incomplete];main;kernel,0.003,0,0",
+            "main;[elided];[unknown];[generated code],0.002,0,0",
+            "[incomplete],0.001,0,0",
         ],
     );
     for format in ["text", "json", "csv"] {

@@ -402,6 +402,8 @@ fn saving_replaces_nothing_unasked_and_leaves_no_half_file() {
 fn the_page_works_in_a_browser_served_and_saved() {
     assert!(fs::exists(format!("{VIEWER}/node_modules")).unwrap(), "scripts/test installs what the tests need");
     let (few, many, late, odd) = (ring(4, 10), ring(200, 1), one_late(100), record_odd_names());
+    let asleep = Scratch::new();
+    asleep.record(&[], &[&asleep.compile("gcc", "time/late_threads.c", &["-O2", "-g", "-fopenmp"]), "sleepy_team"]);
     let scratches = [("FEW", &few.scratch), ("MANY", &many.scratch), ("LATE", &late.scratch), ("ODD", &odd)];
     let mut node = odd.command("node");
     let _servers = scratches.map(|(name, scratch)| {
@@ -410,6 +412,9 @@ fn the_page_works_in_a_browser_served_and_saved() {
         node.env(format!("{name}_SERVED"), &served.address).env(format!("{name}_SAVED"), scratch.join("page.html"));
         served
     });
+    asleep.kymo().args(["view", "-o", "page.html", "--metric", "blocked"]).succeed();
+    let served = Served::of(&asleep);
+    node.env("ASLEEP_SERVED", &served.address).env("ASLEEP_SAVED", asleep.join("page.html"));
     node.env("ODD_TEXT", ODD_TEXT).env("HOME", odd.path());
     node.args(["--test", &format!("{VIEWER}/browser/page.test.js"), &format!("{VIEWER}/browser/palette.test.js")])
         .succeed();

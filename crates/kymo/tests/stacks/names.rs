@@ -175,8 +175,8 @@ fn the_c_library_folds_into_the_function_that_was_called() {
         for (caller, called) in [("power", "pow"), ("copy", "memcpy"), ("print", "snprintf")] {
             assert_eq!(beneath(&stacks, caller), set([called]), "{compiler} {flags:?}");
         }
-        assert!(beneath(&stacks, "waves").contains("sin"), "{stacks}");
-        assert!(beneath(&stacks, "waves").is_subset(&set(["sin", "wave"])), "{stacks}");
+        assert!(beneath(&stacks, "waves").contains("wave;sin"), "{stacks}");
+        assert!(beneath(&stacks, "waves").is_subset(&set(["wave;sin", "wave"])), "{stacks}");
         assert!(beneath(&stacks, "sort").contains("qsort;compare"), "{stacks}");
         assert_eq!(profile.table("functions").with("function", "pow").only().text("module"), "libm.so.6");
 

@@ -23,7 +23,9 @@ fn assert_times_add_up(profile: &Profile) {
     assert!(process.number("blocked_s") > 0.15, "{process}");
     assert_near(profile.total_s("in_user_code"), 1.5, 0.06, profile.table("functions"));
     for table in ["functions", "stacks", "lines"] {
-        assert_near(profile.table(table).sum("self_s"), process.number("sampled_s"), 0.001, table);
+        let rows = profile.table(table);
+        assert_near(rows.sum("self_s") - rows.sum("system_s"), process.number("sampled_s"), 0.001, table);
+        assert_near(rows.sum("system_s"), process.number("system_s"), 0.1, table);
     }
 }
 

@@ -38,13 +38,22 @@ fn stacks_match_those_of_libgccs_unwinder() {
     fn own_frames<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
         names.filter(|name| *name == "main" || name.starts_with("via_")).collect()
     }
+    /// libgcc does not see `via_next` where it has left by a tail call.
+    fn as_in_source(frames: Vec<&str>) -> Vec<&str> {
+        let with_caller = |name| match name {
+            "via_next" => vec![],
+            "main" | "via_comparison" | "via_handler" => vec![name],
+            _ => vec!["via_next", name],
+        };
+        frames.into_iter().flat_map(with_caller).collect()
+    }
     let builds: [(&str, &[&str]); 4] =
         [("gcc", &["-O0"]), ("gcc", &["-O2"]), ("gcc", &["-O3", "-no-pie"]), ("clang", &["-O2", "-fuse-ld=lld"])];
     for (compiler, flags) in builds.into_iter().chain(builds_for_this_processor()) {
         let scratch = Scratch::new();
         let program = scratch.compile(compiler, "stack_shapes.c", &[flags, &["-g", "-rdynamic"]].concat());
         let run = scratch.kymo_run(&["-q"], &[&program]).succeed();
-        let expected: BTreeSet<_> = run.stdout.lines().map(|line| own_frames(line.rsplit(' '))).collect();
+        let expected: BTreeSet<_> = run.stdout.lines().map(|line| as_in_source(own_frames(line.rsplit(' ')))).collect();
         assert_eq!(expected.len(), 10);
         let stacks = scratch.profile().table("stacks").containing("stack", "via_leaf");
         let found: BTreeSet<_> = stacks.texts("stack").into_iter().map(|stack| own_frames(stack.split(';'))).collect();

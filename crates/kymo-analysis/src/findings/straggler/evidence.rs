@@ -1,15 +1,11 @@
 //! The evidence and text of a `straggler` finding.
 
 use kymo_job::{Rank, Ranks, in_job};
+pub use kymo_profile::{BLOCKED, SYSTEM, UNSAMPLED};
 use serde::Serialize;
 
 use crate::finding::{Evidence, Finding};
 use crate::findings::mpi_call::MpiCall;
-
-/// What stands in the place of a function for time that raises no samples.
-pub const BLOCKED: &str = "[blocked]";
-pub const SYSTEM: &str = "[system]";
-pub const UNSAMPLED: &str = "[unsampled]";
 
 #[derive(Serialize)]
 pub struct Straggler {
@@ -18,6 +14,11 @@ pub struct Straggler {
     /// `None` unless the experiment has several jobs.
     pub job: Option<u32>,
     pub alike: Ranks,
+    /// In words, where most of the work is that of threads which the late one waited for.
+    pub thread: Option<String>,
+    /// Where most of it is.
+    pub is_in_kernel: bool,
+    pub is_asleep: bool,
     /// The straggler's time in the uneven work. `others_s` is the other ranks' mean.
     pub own_s: f64,
     pub others_s: f64,
@@ -45,8 +46,11 @@ impl Evidence for Straggler {
             BLOCKED => format!("{BLOCKED}, asleep or in I/O"),
             SYSTEM => format!("in the kernel, {SYSTEM}"),
             UNSAMPLED => "outside MPI".to_owned(),
+            _ if self.is_asleep => format!("blocked in {}", site.short()),
+            _ if self.is_in_kernel => format!("in {}, mostly in the kernel", site.short()),
             _ => format!("in {}", site.short()),
         };
+        let doing = self.thread.as_ref().map_or(doing.clone(), |thread| format!("{doing}, mostly on {thread}"));
         let others = self.only_other_rank.map_or("the other ranks' mean".to_owned(), |rank| format!("rank {rank}"));
         let against = match own_s / others_s {
             ratio @ 0.0..100.0 => format!("{ratio:.1}× as long as {others}"),

@@ -8,8 +8,8 @@ mod evidence;
 use std::collections::BTreeMap;
 
 use kymo_job::mpi::SiteId;
-use kymo_job::{FunctionId, Process, ProcessIndex, SourceSite};
-use kymo_waits::{Activities, Activity, WorldBlame};
+use kymo_job::{FunctionId, Process, ProcessIndex, SourceSite, ThreadNumber};
+use kymo_waits::{Activities, Activity, State, WorldBlame};
 use rustc_hash::FxHashMap;
 
 use super::mpi_call::MpiCall;
@@ -31,6 +31,8 @@ const LEAST_UNSAMPLED_EXCESS_S: f64 = 0.05;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Work {
     Function(FunctionId),
+    /// Asleep in a call that the function made.
+    Sleep(FunctionId),
     Blocked,
     System,
     Unsampled,
@@ -42,12 +44,13 @@ impl Work {
             Activity::Blocked => Some(Self::Blocked),
             Activity::System => Some(Self::System),
             Activity::Unsampled => Some(Self::Unsampled),
+            _ if activity.state() == State::Asleep => activities.location(activity).map(|it| Self::Sleep(it.function)),
             _ => activities.location(activity).map(|location| Self::Function(location.function)),
         }
     }
 }
 
-/// One process's work, in the threads that call MPI.
+/// One process's work, in the threads that call MPI and those that they waited for.
 #[derive(Default)]
 struct Load {
     seconds: BTreeMap<Work, f64>,
@@ -61,7 +64,7 @@ struct Load {
 impl Load {
     /// Wall time for each second of the work, which exceeds 1 by the process's waits for a core.
     fn stretch(&self, work: Work) -> f64 {
-        if work == Work::Blocked { 1.0 } else { 1.0 + self.preempted_s / self.cpu_s.max(1e-9) }
+        if matches!(work, Work::Blocked | Work::Sleep(_)) { 1.0 } else { 1.0 + self.preempted_s / self.cpu_s.max(1e-9) }
     }
 }
 
@@ -115,7 +118,7 @@ fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, 
         for (activity, time_s) in times.into_iter().map(|(activity, nanoseconds)| (activity, nanoseconds / 1e9)) {
             match activity {
                 Activity::Preempted => load.preempted_s += time_s,
-                Activity::Blocked => {}
+                _ if activity.state() == State::Asleep => {}
                 _ => load.cpu_s += time_s,
             }
             if let Some(work) = Work::of(activity, activities) {
@@ -172,7 +175,9 @@ fn excesses(activities: &Activities, loads: &BTreeMap<ProcessIndex, Load>) -> im
             let (others_s, others_wall_s) =
                 ((all_s - own_s) / (ranks - 1.0), (all_wall_s - own_s * stretch) / (ranks - 1.0));
             let chance_s = match work {
-                Work::Function(_) => LEAST_DEVIATIONS * ((own_s + others_s / (ranks - 1.0)) * load.period_s).sqrt(),
+                Work::Function(_) | Work::Sleep(_) => {
+                    LEAST_DEVIATIONS * ((own_s + others_s / (ranks - 1.0)) * load.period_s).sqrt()
+                }
                 _ => LEAST_UNSAMPLED_EXCESS_S,
             };
             let is_more = own_s > (others_s * least_ratio).max(others_s + chance_s)
@@ -200,16 +205,25 @@ fn describe(
     let (victims, processes) = (victims(analysis, world, excess)?, &analysis.job.processes);
     let culprits = || excess.culprits.iter().map(|&process| &processes[process.0]);
     let first: &Process = culprits().next()?;
+    let (mut thread, mut state) = (None, State::User);
     let (site, advice) = match excess.work {
-        Work::Function(function) => {
-            let lines = loads[&first.index]
-                .caused_s
-                .iter()
-                .filter_map(|(&it, &s)| Some((analysis.activities().location(it)?, s)));
-            let lines = lines.filter(|(location, _)| location.function == function);
-            let site =
-                analysis.code.source_site(lines.max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.line.cmp(&b.0.line)))?.0);
-            let advice = format!("Spread the work of {} evenly over the ranks.", kymo_symbols::shorten(&site.function));
+        Work::Function(_) | Work::Sleep(_) => {
+            let caused = loads[&first.index].caused_s.iter().map(|(&activity, &seconds)| (activity, seconds));
+            let caused = Vec::from_iter(caused.filter(|it| Work::of(it.0, analysis.activities()) == Some(excess.work)));
+            let site = analysis.code.source_site(largest(&caused, |it| analysis.activities().location(it))??);
+            thread = other_thread(first, &caused);
+            state = largest(&caused, Activity::state)?;
+            let function = kymo_symbols::shorten(&site.function);
+            let advice = match state {
+                State::Asleep => format!("Shorten or overlap the sleep or I/O of {function}."),
+                State::Kernel => {
+                    format!("Cut the page faults or system calls of {function}, or spread them over the ranks.")
+                }
+                State::User if thread.is_some() => {
+                    format!("Spread the work of {function} evenly over ranks and threads.")
+                }
+                State::User => format!("Spread the work of {function} evenly over the ranks."),
+            };
             (site, advice)
         }
         Work::Blocked => (
@@ -231,6 +245,9 @@ fn describe(
         rank: first.rank.unwrap_or_default(),
         job: first.shown_job,
         alike: ranks_of(culprits().skip(1)),
+        thread,
+        is_in_kernel: state == State::Kernel,
+        is_asleep: state == State::Asleep,
         own_s: excess.own_s,
         others_s: excess.others_s,
         only_other_rank: others
@@ -247,6 +264,21 @@ fn describe(
         ..Finding::default()
     };
     Some(finding.with_evidence(evidence))
+}
+
+/// In words, who did most of it. `None` if that is the late thread itself.
+fn other_thread(process: &Process, caused: &[(Activity, f64)]) -> Option<String> {
+    let thread_of = |activity: Activity| activity.thread(ThreadNumber::ANY);
+    let most = largest(caused, thread_of).filter(|&thread| thread != ThreadNumber::ANY)?;
+    let is_alone = largest(caused, |it| thread_of(it) == most)?;
+    Some(if is_alone { process.thread_in_words(most) } else { "its other threads".to_owned() })
+}
+
+/// The key whose activities have the most seconds.
+fn largest<Key: Ord>(activities: &[(Activity, f64)], key: impl Fn(Activity) -> Key) -> Option<Key> {
+    let mut sums: BTreeMap<Key, f64> = BTreeMap::new();
+    activities.iter().for_each(|&(activity, seconds)| *sums.entry(key(activity)).or_default() += seconds);
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
 }
 
 /// `None` if neither a culprit nor a victim is selected.

@@ -18,7 +18,6 @@ mod waits;
 
 use super::{AnyThreadState, Source};
 use crate::recorder::Image;
-use crate::recorder::thread_state::JOINED_REGION;
 
 pub struct OpenMp;
 
@@ -33,7 +32,6 @@ impl Source for OpenMp {
 
     fn after_fork(&self) {
         wait_state::forget();
-        JOINED_REGION.set(0);
     }
 
     unsafe fn end_thread(&self, _: &'static Image) {

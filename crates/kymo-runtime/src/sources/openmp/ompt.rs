@@ -4,13 +4,16 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use kymo_format::fact::Notice;
 use kymo_format::openmp::Activity;
+use kymo_format::situation::{LockId, LockKind};
 
 use super::activity::ThreadActivity;
 use super::gomp;
 use super::tracker::{self, TeamToken};
 use super::wait_state::WaitKind;
 use super::waits;
-use crate::{os, recorder};
+use crate::os;
+use crate::recorder::situation::SharedSituation;
+use crate::recorder::{self, threads};
 
 const BEGIN: c_int = 1;
 const IMPLICIT_TASK: c_int = 2;
@@ -73,6 +76,7 @@ unsafe extern "C" fn initialize(lookup: Lookup, _device: c_int, _data: *mut u64)
         (6, on_task_schedule as *const ()),
         (7, on_implicit_task as *const ()),
         (16, on_sync_region_wait as *const ()),
+        (17, on_mutex_released as *const ()),
         (26, on_mutex_acquire as *const ()),
         (27, on_mutex_acquired as *const ()),
         (28, on_nest_lock as *const ()),
@@ -111,9 +115,16 @@ extern "C" fn on_parallel_end(team: Option<&TeamToken>, _: Unused, _flags: c_int
     tracker::close(team.copied().unwrap_or_default());
 }
 
-extern "C" fn on_implicit_task(end: c_int, team: Option<&TeamToken>, _: Unused, _: c_uint, _: c_uint, flags: c_int) {
+extern "C" fn on_implicit_task(
+    end: c_int,
+    team: Option<&TeamToken>,
+    _: Unused,
+    _: c_uint,
+    index: c_uint,
+    flags: c_int,
+) {
     if let (BEGIN, Some(&token), 1..) = (end, team, flags & IMPLICIT_TASK) {
-        tracker::join(token);
+        tracker::join(token, || Some(index));
     }
 }
 
@@ -178,7 +189,7 @@ unsafe extern "C" fn on_task_schedule(prior: *mut TaskWord, status: c_int, next:
     }
 }
 
-extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_uint, _lock: u64, caller: u64) {
+extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_uint, lock: u64, caller: u64) {
     let activity = match kind {
         mutex::CRITICAL | mutex::ATOMIC => Activity::Critical,
         mutex::TEST_LOCK | mutex::TEST_NEST_LOCK => return,
@@ -187,10 +198,29 @@ extern "C" fn on_mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_ui
         _ if gomp::is_testing_a_lock() => return,
         _ => Activity::Lock,
     };
+    note_lock(SharedSituation::await_lock, kind, lock);
     waits::begin(WaitKind::AnyLock, activity, || call_before(caller));
 }
 
-extern "C" fn on_mutex_acquired(kind: c_int, _lock: u64, _caller: u64) {
+#[inline(always)]
+fn note_lock(change: fn(&SharedSituation, LockId), kind: c_int, address: u64) {
+    let kind = match kind {
+        mutex::ORDERED => return,
+        mutex::CRITICAL => LockKind::OpenMpCritical,
+        mutex::ATOMIC => LockKind::OpenMpAtomic,
+        _ => LockKind::OpenMpLock,
+    };
+    if let Some(situation) = threads::own_situation() {
+        change(situation, LockId::new(kind, address));
+    }
+}
+
+extern "C" fn on_mutex_released(kind: c_int, lock: u64, _caller: u64) {
+    note_lock(SharedSituation::release_lock, kind, lock);
+}
+
+extern "C" fn on_mutex_acquired(kind: c_int, lock: u64, _caller: u64) {
+    note_lock(SharedSituation::take_lock, kind, lock);
     match kind {
         mutex::TEST_LOCK | mutex::TEST_NEST_LOCK => false,
         mutex::ORDERED => waits::end(WaitKind::HeldLock),
@@ -201,6 +231,9 @@ extern "C" fn on_mutex_acquired(kind: c_int, _lock: u64, _caller: u64) {
 /// The owner of a nestable lock takes it once more, or gives up one of those turns.
 extern "C" fn on_nest_lock(end: c_int, _lock: u64, _caller: u64) {
     if end == BEGIN {
+        if let Some(situation) = threads::own_situation() {
+            situation.await_lock(LockId::NONE);
+        }
         waits::end(WaitKind::AnyLock);
     }
 }

@@ -6,6 +6,8 @@
 
 mod timed_waits;
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use kymo_format::openmp::{Activity, Event, Measure};
 use zerocopy::FromZeros;
 
@@ -17,8 +19,8 @@ use crate::os::list::List;
 use crate::os::memory;
 use crate::recorder::budget::{Stamp, ThreadBudget};
 use crate::recorder::stride::Stride;
-use crate::recorder::thread_state::{Exclusive, JOINED_REGION, ThreadState};
-use crate::recorder::threads::ThreadInfo;
+use crate::recorder::thread_state::{Exclusive, ThreadState};
+use crate::recorder::threads::{self, ThreadInfo};
 use crate::recorder::{self, Image};
 
 /// Between windows, the clock is read for only one in this many brief tasks and task waits.
@@ -159,8 +161,16 @@ pub fn close(token: TeamToken) {
     with(|tracker, image| tracker.close(image, token));
 }
 
-/// On each thread of the team, before the body.
-pub fn join(token: TeamToken) {
+/// On each thread of the team, before the body. `number` gives the thread's own in the team.
+#[inline(always)]
+pub fn join(token: TeamToken, number: impl FnOnce() -> Option<u32>) {
+    join_team(token);
+    if let Some(situation) = threads::own_situation().filter(|it| it.openmp_number.load(Relaxed) == 0) {
+        situation.openmp_number.store(number().map_or(0, |number| number.saturating_add(1)), Relaxed);
+    }
+}
+
+fn join_team(token: TeamToken) {
     ensure_tracker();
     with(|tracker, image| tracker.join(image, token));
 }
@@ -293,7 +303,9 @@ impl TeamTracker {
         }
         self.membership = Membership::new(counters, timing, self.last_tick);
         (self.untimed_left, self.joined_region) = (0, region);
-        JOINED_REGION.set(region.into());
+        if let Some(situation) = threads::own_situation() {
+            situation.region.store(region, Relaxed);
+        }
         if !timing.is_counted {
             self.log.add(image, self.last_tick, Event::Join { region, opener: primary });
             return Some(());

@@ -4,9 +4,8 @@
 //! The helper has a perf event like the sampler's interrupt it, reads the clock in a loop, and takes the gaps. The signal
 //! stays blocked and pending on the helper, so its delivery, a microsecond or so, is left out.
 
-use rustix::fd::AsRawFd;
-
-use crate::os::{self, Tid, perf};
+use crate::os::Tid;
+use crate::os::perf::{self, SOFTWARE};
 use crate::recorder::Image;
 
 const PERIOD_NS: u64 = 150_000;
@@ -16,20 +15,10 @@ const LEAST_GAP_NS: u64 = 700;
 
 /// On the helper thread. `None` where perf events are refused.
 pub fn measure_ns(image: &Image) -> Option<u64> {
-    const SOFTWARE: u32 = 1;
-    const F_SETOWN_EX: usize = 15;
-    const F_OWNER_TID: u32 = 0;
-    const F_SETSIG: usize = 10;
     let attributes =
         perf::Attributes { kind: SOFTWARE, sample_period: PERIOD_NS, flags: perf::USER_ONLY, ..Default::default() };
     let event = perf::open(attributes, 0, Tid(0)).ok()?;
-    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, Tid::current().0]);
-    // SAFETY: the descriptor is the event's, and `owner` is an `f_owner_ex`.
-    unsafe {
-        os::syscall(libc::SYS_fcntl, [descriptor, F_SETSIG, libc::SIGURG as usize]).ok()?;
-        os::syscall(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize]).ok()?;
-        os::syscall(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize]).ok()?;
-    }
+    perf::signal_overflows(&event, Tid::current(), libc::SIGURG).ok()?;
     let ticks_per_ns = image.clock.frequency_so_far().max(1) as f64 / 1e9;
     let ticks = |nanoseconds: u64| (nanoseconds as f64 * ticks_per_ns) as u64;
     let (mut gaps, mut last) = ([0; GAPS], image.now());

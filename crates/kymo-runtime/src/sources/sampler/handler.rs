@@ -1,38 +1,35 @@
 //! The signal handler. It runs with other signals blocked, takes no lock and allocates nothing.
 
+use core::num::NonZeroU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use kymo_format::chunk::Kind;
-use kymo_format::sample::{self, Sample};
-use rustix::io::Errno;
+use kymo_format::sample::Sample;
+use kymo_format::situation::Situation;
 
-use super::thread::{Pace, SAMPLED_THREAD, SampledThread, Sampling};
-use super::trigger;
+use super::cause::{self, Cause};
+use super::interruptions;
+use super::thread::{SAMPLED_THREAD, SampledThread, Sampling};
+use crate::os::Tid;
 use crate::os::signal::{bit, change_mask};
-use crate::recorder::live_file::Loss;
-use crate::recorder::stream::LossCause;
-use crate::recorder::{self, Image, budget, state, thread_state};
+use crate::recorder::{self, Image, budget, contended_locks, state, threads};
 use crate::{arch, signals};
 
-/// Some two thousand samples. A larger slot would define each stack less often, and cost every thread more memory.
-const SLOT_BYTES: usize = 16 << 10;
-/// Once chunks are thinned, each should span much of the run: its few samples then share their stacks.
-const PACED_SLOT_BYTES: usize = 64 << 10;
-const _: () = assert!(SLOT_BYTES >= kymo_format::live::SLOT_HEADER_BYTES + sample::MAX_BYTES);
 /// After a sample, the program runs at least this many times as long before the next: very deep stacks at a high
 /// rate would otherwise leave it no time at all.
 const PROGRAM_SHARE: u64 = 3;
+/// A tick that finds the kernel this soon after a signal of kymo's has found it returning from that signal.
+const OWN_SIGNAL_US: u64 = 10;
 
+#[derive(Clone, Copy)]
 struct Interruption<'a> {
     image: &'static Image,
     thread: &'static SampledThread,
     context: &'a libc::ucontext_t,
-    periods: u64,
 }
 
 /// False for a signal of the program's own.
 pub fn on_signal(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
-    let Some(periods) = trigger::periods_of(info) else { return false };
+    let Some(cause) = cause::of(info) else { return false };
     if let (Some(image), Some(thread)) = (recorder::image().filter(|image| !image.has_ended()), SAMPLED_THREAD.get()) {
         signals::on_own_stack(&mut || {
             // SAFETY: the kernel's set is the first word of the C library's.
@@ -41,96 +38,142 @@ pub fn on_signal(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
                 // would kill.
                 change_mask(libc::SIG_UNBLOCK, bit(libc::SIGBUS) & !signals::held());
             }
-            let mut interruption = Interruption { image, thread, context, periods };
-            thread.sampling.with(|sampling| on_own_signal(&mut interruption, sampling));
+            thread.sampling.with(|sampling| Interruption { image, thread, context }.handle(cause, sampling));
             crate::regions::after_sample(image, context);
         });
     }
     true
 }
 
-fn on_own_signal(interruption: &mut Interruption, sampling: &mut Sampling) {
-    let (state, trigger) = (state::current(), &interruption.thread.trigger);
-    if state.is_stopped() {
-        return trigger.disarm();
-    }
-    let period_ns = trigger.period_ns();
-    if period_ns > 0 && interruption.periods > 0 {
-        interruption.periods = trigger.corrected_periods(interruption.periods, period_ns);
-        if state.is_recording() {
-            if interruption.periods > 0 {
-                take_sample(interruption, sampling, period_ns);
+impl Interruption<'_> {
+    fn handle(&self, cause: Cause, sampling: &mut Sampling) {
+        let (state, Self { image, thread, .. }) = (state::current(), *self);
+        if state.is_stopped() {
+            return thread.disarm();
+        }
+        let (period_ns, is_recording) = (thread.trigger.period_ns(), state.is_recording());
+        match cause {
+            _ if period_ns == 0 => {}
+            Cause::RateChange => {}
+            Cause::UserTimer { periods } => self.on_user_time(sampling, periods, is_recording),
+            Cause::KernelTimer { periods } => {
+                let kernel_ns = thread.kernel_timer.on_signal(periods, is_recording);
+                if kernel_ns > 0 {
+                    interruptions::check_result(&arch::interrupted_registers(self.context));
+                }
+                if kernel_ns > 0 && is_recording {
+                    self.on_kernel_time(sampling, kernel_ns, period_ns);
+                }
             }
-            trigger.after_signal(interruption.image, interruption.periods, period_ns);
-        } else {
-            trigger.after_paused_signal(interruption.image, interruption.periods, period_ns);
+            Cause::PerfOverflow => {
+                let is_stale = core::mem::take(&mut sampling.pace.is_overflow_stale);
+                if !self.on_events(sampling, is_recording) && !is_stale {
+                    self.on_user_time(sampling, 1, is_recording);
+                }
+                sampling.pace.overflow_end_tick = image.now();
+            }
+        }
+        self.drop_own_events(sampling);
+        if thread.trigger.is_outdated() {
+            thread.disarm();
+            thread.arm(image);
+            (sampling.pace.carried_periods, sampling.pace.carried_kernel_ns) = (0, None);
         }
     }
-    trigger.follow_rate(interruption.image);
-    if trigger.period_ns() != period_ns {
-        sampling.pace.carried_periods = 0;
-    }
-}
 
-fn take_sample(
-    &Interruption { image, thread, context, periods }: &Interruption,
-    sampling: &mut Sampling,
-    period_ns: u64,
-) {
-    let Sampling { pace, encoder, unwinder } = sampling;
-    let tick = image.now();
-    pace.carried_periods += periods;
-    if tick.wrapping_sub(pace.previous_end_tick) < pace.usual_cost_ticks * PROGRAM_SHARE {
-        return;
+    fn on_user_time(&self, sampling: &mut Sampling, periods: u64, is_recording: bool) {
+        let (image, SampledThread { trigger, kernel_timer, .. }) = (self.image, self.thread);
+        let period_ns = trigger.period_ns();
+        let periods = trigger.corrected_periods(periods, period_ns);
+        if !is_recording {
+            return trigger.after_paused_signal(image, periods, period_ns);
+        }
+        sampling.pace.carried_periods += periods;
+        if periods > 0 && self.has_room_in_time(sampling) {
+            let carried = core::mem::take(&mut sampling.pace.carried_periods);
+            let cost_ticks = self.take_sample(sampling, carried, false);
+            let usual_ticks = (7 * image.cost.sample_ticks.load(Relaxed) + sampling.pace.usual_cost_ticks) / 8;
+            image.cost.sample_ticks.store(usual_ticks, Relaxed);
+            budget::after_sample(cost_ticks, image.cost.interruption_ns.load(Relaxed), periods * period_ns);
+        }
+        trigger.after_signal(image, periods, period_ns);
+        if let Some(signal) = trigger.signal() {
+            kernel_timer.start(image, signal);
+        }
     }
-    // SAFETY: the kernel saved these registers when it interrupted this thread.
-    let stack = unsafe { unwinder.walk(image, arch::interrupted_registers(context), thread.own_stack.get()) };
-    let sample = Sample {
-        tick,
-        periods: core::mem::take(&mut pace.carried_periods),
-        period: period_ns,
-        reached_root: stack.reached_root,
-        region: thread_state::JOINED_REGION.get() as u32,
-        previous_cost_ticks: pace.previous_cost_ticks,
-        stack: stack.frames,
-    };
-    if let Err(cause) = store(image, thread, encoder, pace, &sample) {
-        image.live.count_loss(Loss::Samples, 1, cause);
-    }
-    pace.previous_end_tick = image.now();
-    let cost_ticks = pace.previous_end_tick.saturating_sub(tick);
-    pace.usual_cost_ticks = cost_ticks.min(pace.previous_cost_ticks);
-    pace.previous_cost_ticks = cost_ticks;
-    image.cost.sample_ticks.store((7 * image.cost.sample_ticks.load(Relaxed) + pace.usual_cost_ticks) / 8, Relaxed);
-    budget::after_sample(cost_ticks, image.cost.interruption_ns.load(Relaxed), periods * period_ns);
-}
 
-fn store(
-    image: &Image,
-    thread: &SampledThread,
-    encoder: &mut sample::Context,
-    pace: &mut Pace,
-    sample: &Sample,
-) -> Result<(), LossCause> {
-    let chunks = &thread.chunks;
-    if pace.refusal == 0 && chunks.write(|room| encoder.encode(sample, room)).is_some() {
-        return Ok(());
-    } else if sample.tick < pace.retry_tick {
-        return Err(LossCause(pace.refusal));
+    fn on_kernel_time(&self, sampling: &mut Sampling, kernel_ns: u64, period_ns: u64) {
+        let (image, tick) = (self.image, self.image.now());
+        let own_signal_ticks = OWN_SIGNAL_US * image.clock.frequency_so_far() / 1_000_000;
+        if tick.wrapping_sub(sampling.pace.overflow_end_tick) < own_signal_ticks {
+            return;
+        }
+        // A random start, so that a thread with less than a period in the kernel has its fair chance.
+        let at_random = || (kymo_format::scatter(tick) >> 32) % period_ns;
+        let owed_ns = sampling.pace.carried_kernel_ns.map_or_else(at_random, NonZeroU64::get) + kernel_ns;
+        let periods = if self.has_room_in_time(sampling) { owed_ns / period_ns } else { 0 };
+        sampling.pace.carried_kernel_ns = NonZeroU64::new((owed_ns - periods * period_ns).max(1));
+        if periods > 0 {
+            let cost_ticks = self.take_sample(sampling, periods, true);
+            budget::charge_sampling(cost_ticks);
+        }
     }
-    let is_first = chunks.open_slot().is_none();
-    // A full chunk may hold minutes of the run. While the disk refuses it, it stays in its slot and new samples are lost.
-    if let Err(cause) = chunks.close_unless_refused(image) {
-        (pace.refusal, pace.retry_tick) = (cause.0, sample.tick + image.clock.frequency_so_far());
-        return Err(cause);
+
+    fn has_room_in_time(&self, Sampling { pace, .. }: &Sampling) -> bool {
+        self.image.now().wrapping_sub(pace.previous_end_tick) >= pace.usual_cost_ticks * PROGRAM_SHARE
     }
-    pace.refusal = 0;
-    if is_first {
-        image.room.sampled_threads.fetch_add(1, Relaxed);
+
+    /// Returns the ticks that it took.
+    fn take_sample(&self, Sampling { pace, writer, unwinder }: &mut Sampling, periods: u64, is_in_kernel: bool) -> u64 {
+        let (Self { image, thread, context }, tick) = (*self, self.image.now());
+        // SAFETY: the kernel saved these registers when it interrupted this thread.
+        let stack = unsafe { unwinder.walk(image, arch::interrupted_registers(context), thread.own_stack.get()) };
+        let mut situation = Situation { is_in_kernel, ..Situation::default() };
+        if let Some(shared) = threads::own_situation() {
+            shared.note_sample(tick);
+            situation = Situation { is_in_kernel, ..shared.get() };
+        }
+        contended_locks::note_held(&mut situation, Tid::current);
+        let (period, previous_cost_ticks) = (thread.trigger.period_ns(), pace.previous_cost_ticks);
+        let (reached_root, stack) = (stack.reached_root, stack.frames);
+        writer.add(image, &Sample { tick, periods, period, reached_root, situation, previous_cost_ticks, stack });
+        pace.previous_end_tick = image.now();
+        let cost_ticks = pace.previous_end_tick.saturating_sub(tick);
+        pace.usual_cost_ticks = cost_ticks.min(pace.previous_cost_ticks);
+        pace.previous_cost_ticks = cost_ticks;
+        cost_ticks
     }
-    let is_paced = !is_first && image.room.unpaced_bytes_left() < SLOT_BYTES as u64;
-    let slot_bytes = if is_paced { PACED_SLOT_BYTES } else { SLOT_BYTES };
-    chunks.next_chunk(image, Kind::SAMPLES, slot_bytes, sample.tick).ok_or(Errno::NOMEM)?;
-    encoder.start_chunk(sample.tick);
-    chunks.write(|room| encoder.encode(sample, room)).map(drop).ok_or(Errno::NOMEM.into())
+
+    /// The handler's own page faults and instructions are not the program's. Their signal is pending by now.
+    fn drop_own_events(&self, sampling: &mut Sampling) {
+        for (sampler, _) in self.thread.events(self.image) {
+            sampling.pace.is_overflow_stale |= sampler.take_overflows().0 > 0;
+        }
+    }
+
+    /// False if none of the settings' events has overflowed, so that the signal must be the CPU clock's.
+    fn on_events(&self, sampling: &mut Sampling, is_recording: bool) -> bool {
+        let (Self { image, thread, context }, mut has_overflowed) = (*self, false);
+        for (sampler, event) in thread.events(image) {
+            let (periods @ 1.., period) = sampler.take_overflows() else { continue };
+            has_overflowed = true;
+            if is_recording {
+                let (tick, registers) = (image.now(), arch::interrupted_registers(context));
+                // SAFETY: the kernel saved these registers when it interrupted this thread.
+                let stack = unsafe { sampling.unwinder.walk(image, registers, thread.own_stack.get()) };
+                let region = threads::own_situation().map_or(0, |shared| shared.get().region);
+                let situation = Situation { region, ..Situation::default() };
+                let (reached_root, stack, previous_cost_ticks) = (stack.reached_root, stack.frames, 0);
+                let sample = Sample { tick, periods, period, reached_root, situation, previous_cost_ticks, stack };
+                sampler.writer.with(|writer| writer.add(image, &sample));
+                let cost_ticks = image.now().saturating_sub(tick);
+                sampling.pace.previous_cost_ticks += cost_ticks;
+                budget::charge_sampling(cost_ticks);
+            }
+            if let Some(signal) = thread.trigger.signal().filter(|_| sampler.review(thread.trigger.period_ns())) {
+                sampler.start(image, event, signal);
+            }
+        }
+        has_overflowed
+    }
 }

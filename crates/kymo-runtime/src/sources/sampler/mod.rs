@@ -1,9 +1,19 @@
 //! Samples each thread's call stack as it uses CPU time.
 //!
+//! | Module | Raises the signal for |
+//! |---|---|
+//! | `trigger` | Time in user mode |
+//! | `kernel_timer` | Time in the kernel |
+//! | `events` | The perf events of `--event` |
+//!
 //! `signals` chooses the signal, and shares it with the program.
 
+mod cause;
 mod detuning;
+mod events;
 mod handler;
+mod interruptions;
+mod kernel_timer;
 mod thread;
 mod trigger;
 
@@ -21,46 +31,45 @@ static PERIOD_NS: AtomicU64 = AtomicU64::new(0);
 
 fn disarm() {
     if let Some(thread) = SAMPLED_THREAD.get() {
-        with_all_blocked(|| thread.trigger.disarm());
+        with_all_blocked(|| thread.disarm());
     }
 }
 
 fn arm() {
     if let Some((thread, image)) = SAMPLED_THREAD.get().zip(recorder::image()) {
-        thread.trigger.arm(image);
+        thread.arm(image);
     }
 }
 
 pub struct Sampler;
 
 impl Source for Sampler {
-    fn start_image(&self, _: &'static Image) {
+    fn start_image(&self, image: &'static Image) {
+        interruptions::prepare();
+        events::declare(image);
         signals::start_sampling(&signals::SamplerHooks { on_signal: handler::on_signal, disarm, arm });
         PERIOD_NS.store(steering::sampling_period_ns(), SeqCst);
     }
 
     fn after_fork(&self) {
         trigger::after_fork();
+        interruptions::KERNEL_TIMERS.forget_all();
         SAMPLED_THREAD.forget_all();
     }
 
     fn start_thread(&self, image: &'static Image, new: ThreadInfo) {
-        if let Some(thread) = thread::start(new, image.rank) {
-            thread.trigger.arm(image);
+        if let Some(thread) = thread::start(image, new) {
+            thread.arm(image);
         }
     }
 
     unsafe fn end_thread(&self, image: &'static Image) {
-        let finish = |thread: &thread::SampledThread| {
-            thread.trigger.disarm();
-            let was_sampled = thread.chunks.open_slot().is_some();
-            thread.chunks.close(image);
-            if was_sampled {
-                image.room.sampled_threads.fetch_sub(1, SeqCst);
-            }
-        };
         // SAFETY: the caller's promise.
-        unsafe { SAMPLED_THREAD.end(finish) };
+        unsafe { SAMPLED_THREAD.end(|thread| thread.end(image)) };
+    }
+
+    fn start_library(&self, _: u64) {
+        interruptions::check_new_libraries();
     }
 
     fn poll(&self, image: &'static Image) -> Option<u64> {

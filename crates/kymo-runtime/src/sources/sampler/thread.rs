@@ -3,15 +3,21 @@
 use core::cell::Cell;
 
 use kymo_format::chunk::MetricId;
-use kymo_format::sample;
+use kymo_format::event::Event;
 use zerocopy::FromZeros;
 
 use super::detuning::Detuning;
+use super::events::{self, EventSampler, EventSamplers};
+use super::kernel_timer::KernelTimer;
 use super::trigger::Trigger;
+use crate::os::memory;
+use crate::os::signal::with_all_blocked;
 use crate::os::stack::StackBounds;
-use crate::recorder::chunk_writer::ChunkWriter;
+use crate::recorder::Image;
+use crate::recorder::sample_writer::SampleWriter;
 use crate::recorder::thread_state::Exclusive;
-use crate::recorder::threads::ThreadInfo;
+use crate::recorder::threads::{self, ThreadInfo};
+use crate::signals;
 use crate::unwind::Unwinder;
 
 per_thread!(pub SAMPLED_THREAD: SampledThread);
@@ -20,16 +26,19 @@ per_thread!(pub SAMPLED_THREAD: SampledThread);
 #[derive(FromZeros)]
 pub struct SampledThread {
     pub trigger: Trigger,
-    pub chunks: ChunkWriter,
+    pub kernel_timer: KernelTimer,
+    /// Only with `--event`.
+    events: Cell<Option<&'static EventSamplers>>,
     pub own_stack: Cell<StackBounds>,
     pub sampling: Exclusive<Sampling>,
 }
 
 /// What only the signal handler uses.
 #[derive(FromZeros)]
+#[repr(C)]
 pub struct Sampling {
     pub pace: Pace,
-    pub encoder: sample::Context,
+    pub writer: SampleWriter,
     pub unwinder: Unwinder,
 }
 
@@ -42,16 +51,69 @@ pub struct Pace {
     pub previous_end_tick: u64,
     /// Periods that passed without a sample. They are added to the next sample's weight.
     pub carried_periods: u64,
-    /// The cause with which the disk refused the full chunk, or 0; and when to offer it again.
-    pub refusal: u64,
-    pub retry_tick: u64,
+    /// The kernel time that has yet to make up a period.
+    pub carried_kernel_ns: Option<core::num::NonZeroU64>,
+    /// When the last signal of a perf event was done with.
+    pub overflow_end_tick: u64,
+    /// Whether the next such signal is that of an overflow inside the handler.
+    pub is_overflow_stale: bool,
 }
 
-pub fn start(new: ThreadInfo, rank: Option<u32>) -> Option<&'static SampledThread> {
+pub fn start(image: &Image, new: ThreadInfo) -> Option<&'static SampledThread> {
     SAMPLED_THREAD.start(|thread| {
-        thread.chunks.start_samples(new.number, MetricId::USER_CPU);
         thread.own_stack.set(new.stack);
-        thread.trigger.prepare(Detuning::new(rank.unwrap_or(0), new.number))?;
-        thread.sampling.with(|sampling| sampling.pace = Pace::default())
+        thread.trigger.prepare(Detuning::new(image.rank.unwrap_or(0), new.number))?;
+        thread.kernel_timer.prepare()?;
+        if thread.events.get().is_none() && events::wanted(image).next().is_some() {
+            thread.events.set(Some(memory::leak_zeroed()?));
+        }
+        for (sampler, (metric, event)) in thread.event_samplers().zip(events::wanted(image)) {
+            sampler.prepare(new.number, metric, event);
+        }
+        thread.sampling.with(|sampling| {
+            sampling.pace = Pace::default();
+            sampling.writer.start(new.number, MetricId::CPU);
+        })
     })
+}
+
+impl SampledThread {
+    fn event_samplers(&self) -> impl Iterator<Item = &'static EventSampler> + use<> {
+        self.events.get().into_iter().flat_map(|samplers| &samplers.0)
+    }
+
+    pub fn events<'a>(&self, image: &'a Image) -> impl Iterator<Item = (&'static EventSampler, &'a Event)> + use<'a> {
+        self.event_samplers().zip(events::wanted(image).map(|(_, event)| event))
+    }
+
+    pub fn arm(&self, image: &Image) {
+        // Blocked, so that the first signal finds the state set.
+        with_all_blocked(|| {
+            self.trigger.arm(image);
+            let Some(signal) = signals::sampling_signal().filter(|_| self.trigger.period_ns() > 0) else { return };
+            // A timer would be much of a brief thread's cost. Such a thread gets it with its first sample.
+            if !threads::may_be_brief(self.trigger.period_ns()) {
+                self.kernel_timer.start(image, signal);
+            }
+            self.events(image).for_each(|(sampler, event)| sampler.start(image, event, signal));
+        });
+    }
+
+    /// With signals blocked.
+    pub fn disarm(&self) {
+        self.trigger.disarm();
+        self.kernel_timer.stop();
+        self.event_samplers().for_each(EventSampler::stop);
+    }
+
+    /// # Safety
+    /// The thread must be ending, with all signals blocked.
+    pub unsafe fn end(&self, image: &Image) {
+        self.disarm();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.sampling.with_at_end(|sampling| sampling.writer.close(image));
+            self.events(image).for_each(|(sampler, _)| sampler.writer.with_at_end(|writer| writer.close(image)));
+        }
+    }
 }

@@ -1,7 +1,7 @@
-//! What raises a thread's sampling signal: at first a CPU-time timer, then a perf event.
+//! What raises a thread's samples of user time: at first a CPU-time timer, then a perf event.
 //!
-//! Both count only time in user mode, so the signal never interrupts a system call, and sampled time plus system
-//! time is the whole. The timer is cheap to set up, but fires only on the kernel's tick. Perf events hold any rate,
+//! Both count only time in user mode, so the signal never interrupts a system call. The
+//! timer is cheap to set up, but fires only on the kernel's tick. Perf events hold any rate,
 //! but a machine's first takes some 10 ms to open, so only a process that proves busy gets them. Later ones take
 //! a trip to the file thread, so while threads tend to end within one period, each must prove busy by itself.
 
@@ -12,27 +12,22 @@ use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, fence};
 
 use kymo_format::fact::Notice;
 use kymo_format::settings::Flag;
-use rustix::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use rustix::fd::{IntoRawFd, OwnedFd};
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags};
 use zerocopy::FromZeros;
 
+use super::cause::{RATE_CHANGE_MARK, USER_TIMER_MARK};
 use super::detuning::Detuning;
 use crate::arch::PAGE_BYTES;
+use crate::os::perf::Overflows;
 use crate::os::pool::Pool;
+use crate::os::timer::{SharedTimer, Timer};
 use crate::os::{self, AtomicTid, Tid, descriptors, memory, perf};
 use crate::recorder::{Image, helper_wakeup, steering, threads};
 use crate::signals;
 
 const BUSY_AFTER_NS: u64 = 20_000_000;
 const NEVER: u64 = u64::MAX;
-/// Tells this timer's signals from those of the program's timers.
-const TIMER_MARK: u64 = u64::from_le_bytes(*b"kymotick");
-const RATE_CHANGE_MARK: u64 = u64::from_le_bytes(*b"kymorate");
-const POLL_IN: i32 = 1;
-const POLL_HUP: i32 = 6;
-const F_SETSIG: usize = 10;
-const F_GETSIG: usize = 11;
 
 static TIMER_SAMPLED_NS: AtomicU64 = AtomicU64::new(0);
 static PERF: AtomicU8 = AtomicU8::new(UNTRIED);
@@ -40,54 +35,21 @@ const UNTRIED: u8 = 0;
 const READY: u8 = 1;
 const REFUSED: u8 = 2;
 
-/// The fields of `siginfo_t` that timers and descriptors fill in.
-#[repr(C)]
-struct SignalInfo {
-    signal: i32,
-    _errno: i32,
-    code: i32,
-    _padding: i32,
-    _timer: i32,
-    overruns: i32,
-    /// A descriptor's number, or a timer's mark.
-    value: u64,
-}
-
-/// How many periods a signal stands for, or `None` if it is the program's own.
-pub fn periods_of(info: &libc::siginfo_t) -> Option<u64> {
-    // SAFETY: `SignalInfo` is a prefix of `siginfo_t`.
-    let info = unsafe { &*core::ptr::from_ref(info).cast::<SignalInfo>() };
-    match info.code {
-        libc::SI_TIMER if info.value == TIMER_MARK => Some(1 + info.overruns.max(0) as u64),
-        libc::SI_TIMER if info.value == RATE_CHANGE_MARK => Some(0),
-        POLL_IN | POLL_HUP if !is_from_programs_descriptor(info) => Some(1),
-        _ => None,
-    }
-}
-
-/// A program's own descriptors can raise SIGURG too. Such a program has a handler for it, so by then sampling has moved
-/// to the other signal.
-fn is_from_programs_descriptor(info: &SignalInfo) -> bool {
-    // SAFETY: the command takes no pointer.
-    let signal_of = |descriptor: u32| unsafe { os::syscall(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
-    info.signal == libc::SIGURG
-        && signals::has_left_sigurg()
-        && signal_of(info.value as u32) == Ok(info.signal as usize)
-}
-
 #[derive(Clone, Copy, Default, FromZeros)]
 #[repr(u8)]
 enum State {
     #[default]
     Off = 0,
     Timer {
-        id: i32,
+        id: Timer,
         /// How much of its time is to be sampled before it gives way to a perf event.
         switch_after_ns: u64,
         progress: TimerProgress,
     },
-    /// The mapping keeps the event alive, with no descriptor for the program to close or run short of.
-    Perf { page: *mut u8, is_one_shot: bool },
+    Perf {
+        page: *mut u8,
+        is_one_shot: bool,
+    },
 }
 
 /// How far a timer has got, in nanoseconds of the thread's user time.
@@ -115,8 +77,8 @@ struct SignalTarget {
     /// The thread, while its trigger is armed.
     tid: AtomicTid,
     signal: AtomicI32,
-    /// The id, plus one, of the one-shot timer that signals the change.
-    rate_change_timer: AtomicI32,
+    /// The one-shot timer that signals the change.
+    rate_change_timer: SharedTimer,
 }
 
 /// Each belongs to one trigger for good, and passes with it from thread to thread.
@@ -129,19 +91,10 @@ pub fn announce_rate_change(image: &Image) {
     for target in TARGETS.in_use() {
         let Some(tid) = target.tid.load(SeqCst) else { continue };
         match new_timer(tid, target.signal.load(SeqCst), RATE_CHANGE_MARK, 1, 0) {
-            Ok(id) => target.replace_timer(Some(id)),
+            Ok(id) => target.rate_change_timer.replace(Some(id)),
             // The thread has just ended.
             Err(Errno::INVAL | Errno::SRCH) => {}
             Err(errno) => image.notice(Notice::TIMER_REFUSED, Some(errno)),
-        }
-    }
-}
-
-impl SignalTarget {
-    fn replace_timer(&self, id: Option<i32>) {
-        let old = self.rate_change_timer.swap(id.map_or(0, |id| id + 1), SeqCst);
-        if old != 0 {
-            delete_timer(old - 1);
         }
     }
 }
@@ -154,33 +107,35 @@ impl Trigger {
         Some(())
     }
 
-    /// The first period is random: otherwise a thread shorter than a period would never be sampled.
+    /// With signals blocked. The first period is random: otherwise a thread shorter than a period would never be sampled.
     pub fn arm(&self, image: &Image) {
         let Some((signal, target)) = signals::sampling_signal().zip(self.target.get()) else { return };
-        // Blocked, so that the first signal finds the state set.
-        os::signal::with_all_blocked(|| {
-            self.stop();
-            target.signal.store(signal, SeqCst);
-            // Before the rate is read, so that either it is the new one or the helper finds this thread.
-            target.tid.store(Some(Tid::current()), Relaxed);
-            fence(SeqCst);
-            self.nominal_period_ns.set(steering::sampling_period_ns());
-            let period_ns = self.period_ns();
-            if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
-                let may_be_brief = threads::recent_cpu_ns().is_some_and(|cpu_ns| cpu_ns < period_ns);
-                let is_perf_due = PERF.load(Relaxed) == READY && !may_be_brief;
-                let perf = is_perf_due.then(|| start_perf(signal, 1 + early_ns, Shots::One).ok()).flatten();
-                let switch_after_ns = if may_be_brief { BUSY_AFTER_NS } else { 0 };
-                let timer = || start_timer(image, signal, 1 + early_ns, period_ns, switch_after_ns);
-                self.state.set(perf.unwrap_or_else(timer));
-            }
-        });
+        self.stop();
+        target.signal.store(signal, SeqCst);
+        // Before the rate is read, so that either it is the new one or the helper finds this thread.
+        target.tid.store(Some(Tid::current()), Relaxed);
+        fence(SeqCst);
+        self.nominal_period_ns.set(steering::sampling_period_ns());
+        let period_ns = self.period_ns();
+        if let Some(early_ns) = (kymo_format::scatter(image.now()) >> 32).checked_rem(period_ns) {
+            let may_be_brief = threads::may_be_brief(period_ns);
+            let is_perf_due = PERF.load(Relaxed) == READY && !may_be_brief;
+            let perf = is_perf_due.then(|| start_perf(signal, 1 + early_ns, Overflows::One).ok()).flatten();
+            let switch_after_ns = if may_be_brief { BUSY_AFTER_NS } else { 0 };
+            let timer = || start_timer(image, signal, 1 + early_ns, period_ns, switch_after_ns);
+            self.state.set(perf.unwrap_or_else(timer));
+        }
+    }
+
+    /// The signal that it raises, while it is armed.
+    pub fn signal(&self) -> Option<i32> {
+        self.target.get().filter(|target| target.tid.load(Relaxed).is_some()).map(|it| it.signal.load(Relaxed))
     }
 
     pub fn disarm(&self) {
         if let Some(target) = self.target.get() {
             target.tid.store(None, SeqCst);
-            target.replace_timer(None);
+            target.rate_change_timer.replace(None);
         }
         self.stop();
     }
@@ -189,20 +144,16 @@ impl Trigger {
         self.detuning.get().apply(self.nominal_period_ns.get())
     }
 
-    /// In the handler: starts over if the rate has changed.
-    pub fn follow_rate(&self, image: &Image) {
-        let is_armed = self.target.get().is_some_and(|target| target.tid.load(Relaxed).is_some());
-        if is_armed && self.nominal_period_ns.get() != steering::sampling_period_ns() {
-            self.disarm();
-            self.arm(image);
-        }
+    /// Whether it is armed, at a rate that has changed since.
+    pub fn is_outdated(&self) -> bool {
+        self.signal().is_some() && self.nominal_period_ns.get() != steering::sampling_period_ns()
     }
 
     fn stop(&self) {
         match self.state.take() {
             State::Off => {}
-            State::Timer { id, .. } => delete_timer(id),
-            // SAFETY: `start_event` mapped the page for this trigger.
+            State::Timer { id, .. } => id.delete(),
+            // SAFETY: `start_perf` mapped the page for this trigger.
             State::Perf { page, .. } => unsafe { memory::unmap(NonNull::new_unchecked(page), PAGE_BYTES) },
         }
     }
@@ -241,7 +192,7 @@ impl Trigger {
         if is_due && let Some(target) = self.target.get() {
             self.stop();
             let signal = target.signal.load(Relaxed);
-            self.state.set(start_perf(signal, period_ns, Shots::Periodic).unwrap_or_else(|errno| {
+            self.state.set(start_perf(signal, period_ns, Overflows::Any).unwrap_or_else(|errno| {
                 image.notice(Notice::PERF_REFUSED, Some(errno));
                 start_timer(image, signal, period_ns, period_ns, NEVER)
             }));
@@ -289,35 +240,12 @@ pub fn after_fork() {
 }
 
 /// A timer on a thread's user time, which signals that thread.
-fn new_timer(tid: Tid, signal: i32, mark: u64, first_ns: u64, period_ns: u64) -> Result<i32, Errno> {
-    let time = |ns: u64| libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ };
-    let times = libc::itimerspec { it_value: time(first_ns), it_interval: time(period_ns) };
-    let mut id = 0i32;
-    // SAFETY: all zeros is a valid `sigevent`, and every pointer is to a live value of the type that the call takes.
-    unsafe {
-        let mut event: libc::sigevent = core::mem::zeroed();
-        (event.sigev_signo, event.sigev_notify) = (signal, libc::SIGEV_THREAD_ID);
-        (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (mark as *mut _, tid.0 as i32);
-        os::syscall(
-            libc::SYS_timer_create,
-            [tid.user_clock() as usize, &raw const event as usize, &raw mut id as usize],
-        )?;
-        if let Err(errno) = os::syscall(libc::SYS_timer_settime, [id as usize, 0, &raw const times as usize, 0]) {
-            delete_timer(id);
-            return Err(errno);
-        }
-    }
-    Ok(id)
-}
-
-/// Only for one of kymo's own.
-fn delete_timer(id: i32) {
-    // SAFETY: it takes no pointer.
-    let _ = unsafe { os::syscall(libc::SYS_timer_delete, [id as usize]) };
+fn new_timer(tid: Tid, signal: i32, mark: u64, first_ns: u64, period_ns: u64) -> Result<Timer, Errno> {
+    Timer::new(tid.user_clock(), tid, signal, mark)?.started(first_ns, period_ns)
 }
 
 fn start_timer(image: &Image, signal: i32, first_ns: u64, period_ns: u64, switch_after_ns: u64) -> State {
-    let started = new_timer(Tid::current(), signal, TIMER_MARK, first_ns, period_ns);
+    let started = new_timer(Tid::current(), signal, USER_TIMER_MARK, first_ns, period_ns);
     if let Err(errno) = started {
         image.notice(Notice::TIMER_REFUSED, Some(errno));
     }
@@ -329,48 +257,19 @@ fn thread_user_ns() -> u64 {
     os::usage::of(libc::RUSAGE_THREAD).user_ns
 }
 
-#[derive(PartialEq)]
-enum Shots {
-    One,
-    Periodic,
-}
-
-fn start_perf(signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
+fn start_perf(signal: i32, period_ns: u64, overflows: Overflows) -> Result<State, Errno> {
     let tid = Tid::current();
-    descriptors::with_private_table(|_| start_event(tid, signal, period_ns, shots))
-}
-
-fn start_event(tid: Tid, signal: i32, period_ns: u64, shots: Shots) -> Result<State, Errno> {
-    const F_SETOWN_EX: usize = 15;
-    const F_OWNER_TID: u32 = 0;
-    const IOC_ENABLE: usize = 0x2400;
-    const IOC_REFRESH: usize = 0x2402;
-    let event = open_event(tid, period_ns)?;
-    let (descriptor, owner) = (event.as_raw_fd() as usize, [F_OWNER_TID, tid.0]);
-    let is_one_shot = shots == Shots::One;
-    // SAFETY: the descriptor is the event's, `owner` is an `f_owner_ex`, and the kernel chooses the page's address.
-    unsafe {
-        os::syscall(libc::SYS_fcntl, [descriptor, F_SETSIG, signal as usize])?;
-        os::syscall(libc::SYS_fcntl, [descriptor, F_SETOWN_EX, &raw const owner as usize])?;
-        os::syscall(libc::SYS_fcntl, [descriptor, libc::F_SETFL as usize, libc::O_ASYNC as usize])?;
-        let page = rustix::mm::mmap(core::ptr::null_mut(), PAGE_BYTES, ProtFlags::READ, MapFlags::SHARED, &event, 0)?;
-        let page = NonNull::new(page.cast()).ok_or(Errno::NOMEM)?;
-        let enable = if is_one_shot { [descriptor, IOC_REFRESH, 1] } else { [descriptor, IOC_ENABLE, 0] };
-        if let Err(errno) = os::syscall(libc::SYS_ioctl, enable) {
-            memory::unmap(page, PAGE_BYTES);
-            return Err(errno);
-        }
-        Ok(State::Perf { page: page.as_ptr(), is_one_shot })
-    }
+    descriptors::with_private_table(|_| {
+        let event = open_event(tid, period_ns)?;
+        perf::signal_overflows(&event, tid, signal)?;
+        let page = perf::map_and_enable(event, PAGE_BYTES, overflows)?.as_ptr();
+        Ok(State::Perf { page, is_one_shot: overflows == Overflows::One })
+    })
 }
 
 /// A disabled CPU clock for a thread, or for the calling one if `tid` is 0.
 fn open_event(tid: Tid, period_ns: u64) -> Result<OwnedFd, Errno> {
-    const SOFTWARE: u32 = 1;
-    const DISABLED: u64 = 1;
-    const REMOVE_ON_EXEC: u64 = 1 << 36;
-    let flags = DISABLED | perf::USER_ONLY;
-    let attributes = perf::Attributes { kind: SOFTWARE, sample_period: period_ns, flags, ..Default::default() };
-    // Kernels before 5.13 refuse the flag. There the event ends with its mapping, just after the exec.
-    perf::open(attributes, REMOVE_ON_EXEC, tid)
+    let (kind, flags) = (perf::SOFTWARE, perf::DISABLED | perf::USER_ONLY);
+    let attributes = perf::Attributes { kind, sample_period: period_ns, flags, ..Default::default() };
+    perf::open(attributes, perf::REMOVE_ON_EXEC, tid)
 }

@@ -1,123 +1,200 @@
-//! Notes where threads sleep. They raise no sample, and a signal would interrupt their system calls, so the helper
-//! walks their stacks from outside. Everything here runs on the helper thread.
+//! Samples where threads sleep. A signal would interrupt their system calls, so the helper walks their stacks from
+//! outside. Everything here runs on the helper thread.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `outside` | Looks at one thread through `/proc`. |
+//! | `known_stacks` | Recognises the stack of a sleep that ended under that look. |
+//! | `watch` | Decides when a thread is next visited, and what a sleep that is found weighs. |
+//! | `allowance` | Bounds what the visits cost. |
+//! | `current` | Tells live views where threads sleep now. |
 
-use core::sync::atomic::AtomicU64;
+mod allowance;
+mod current;
+mod known_stacks;
+mod outside;
+mod watch;
+
 use core::sync::atomic::Ordering::Relaxed;
 
-use kymo_format::fact::Asleep;
-use kymo_format::stack::{MAX_DEPTH, MAX_FRAME_BYTES, Stack};
-use zerocopy::IntoBytes;
+use kymo_format::chunk::MetricId;
+use zerocopy::FromZeros;
 
+use self::allowance::Allowance;
+use self::watch::{Moment, Watch};
 use super::Source;
 use crate::os::atomic_ref::AtomicRef;
-use crate::os::spin_lock::SpinLock;
-use crate::os::text::{self, CStrBuffer};
-use crate::os::{Tid, file, memory};
-use crate::recorder::facts::{self, FactBatch};
-use crate::recorder::room::Use;
-use crate::recorder::threads::{self, ThreadRecord, ThreadSnapshot};
-use crate::recorder::{Image, state};
-use crate::unwind::Unwinder;
+use crate::os::list::List;
+use crate::os::{self, memory};
+use crate::recorder::sample_writer::SampleWriter;
+use crate::recorder::thread_state::Exclusive;
+use crate::recorder::threads::{self, ThreadRecord};
+use crate::recorder::{Image, contended_locks, state, steering};
 
-/// A little less than the helper's longest sleep, so that checking needs no wake-up of its own.
-const CHECK_INTERVAL_US: u64 = 450_000;
-/// A thread that has used less CPU time than this between two checks is mostly asleep.
-const MOSTLY_ASLEEP_CPU_NS: u64 = 20_000_000;
-/// Such threads need a new walk at every check, so only this many get one.
-const MAX_MOSTLY_ASLEEP: u32 = 16;
-const FACT_BYTES: usize = facts::SMALL + MAX_DEPTH * MAX_FRAME_BYTES;
+/// A thread that was sampled twice within this many periods is working.
+const WORKING_PERIODS: u64 = 128;
+/// In a process with no more threads, and none that is working, all count as working.
+const FEW_THREADS: usize = 16;
 
-static LAST_CHECK_US: AtomicU64 = AtomicU64::new(0);
-static UNWINDER: AtomicRef<SpinLock<Unwinder>> = AtomicRef::new();
+static STATE: AtomicRef<HelperOnly> = AtomicRef::new();
+
+#[derive(FromZeros)]
+struct HelperOnly(Exclusive<State>);
+
+// SAFETY: only the helper uses it, and there is one helper at a time.
+unsafe impl Sync for HelperOnly {}
+
+#[derive(FromZeros)]
+#[repr(C)]
+struct State {
+    /// By [`ThreadRecord::watch_index`].
+    watches: List<*mut Watch>,
+    allowance: Allowance,
+    current: current::Schedule,
+    /// The helper that was last made punctual.
+    punctual_tid: u32,
+    /// The place of the next idle thread to visit, where the allowance did not cover them all.
+    next_idle: usize,
+    sampling: Sampling,
+}
+
+#[derive(FromZeros)]
+#[repr(C)]
+pub struct Sampling {
+    writer: SampleWriter,
+    walker: outside::Walker,
+}
 
 pub struct Sleepers;
 
 impl Source for Sleepers {
     fn after_fork(&self) {
         // Its cache names modules that the child's stream has yet to define.
-        UNWINDER.set(None);
+        STATE.set(None);
+        contended_locks::after_fork();
     }
 
     fn poll(&self, image: &'static Image) -> Option<u64> {
-        let now_us = image.clock.microseconds();
-        if now_us.abs_diff(LAST_CHECK_US.load(Relaxed)) < CHECK_INTERVAL_US
-            || !state::current().is_recording()
-            || !image.admits(Use::Sleeps)
-        {
-            return None;
-        }
-        LAST_CHECK_US.store(now_us, Relaxed);
-        let mut mostly_asleep = 0;
-        for thread in threads::all() {
-            let Some(snapshot) = thread.snapshot() else { continue };
-            let used_ns = snapshot.cpu_ns.abs_diff(thread.sleep.seen_cpu_ns.swap(snapshot.cpu_ns, Relaxed));
-            let is_mostly_asleep = (1..MOSTLY_ASLEEP_CPU_NS).contains(&used_ns) && mostly_asleep < MAX_MOSTLY_ASLEEP;
-            mostly_asleep += u32::from(is_mostly_asleep);
-            if used_ns == 0 || is_mostly_asleep {
-                record_sleep(image, thread, snapshot);
+        with_state(|own| {
+            let is_recording = state::current().is_recording();
+            if is_recording && let Some(mut turn) = own.current.take_turn(image) {
+                own.for_each_thread(|thread, watch, sampling| turn.check(image, thread, &mut watch.current, sampling));
             }
-        }
-        None
+            let period_ns = Some(steering::sampling_period_ns()).filter(|&period_ns| period_ns > 0)?;
+            if is_recording { Some(own.visit_due_threads(image, period_ns)) } else { Some(watch::LONGEST_BUSY_NS) }
+        })
+        .filter(|_| !state::current().is_stopped())
     }
 
     fn write_snapshot(&self, image: &'static Image) {
         if !state::current().is_stopped() {
-            for thread in threads::all() {
-                if let Some(snapshot) = thread.snapshot() {
-                    record_sleep(image, thread, snapshot);
-                }
-            }
+            with_state(|own| {
+                own.for_each_thread(|thread, watch, sampling| watch.current.write(image, thread, sampling));
+                Some(())
+            });
         }
     }
 }
 
-/// `None` if the thread is running, or its sleep is written already.
-#[inline(never)]
-fn record_sleep(image: &Image, thread: &ThreadRecord, snapshot: ThreadSnapshot) -> Option<()> {
-    let written_cpu_ns = Some(thread.sleep.written_cpu_ns.load(Relaxed)).filter(|&cpu_ns| cpu_ns != snapshot.cpu_ns)?;
-    let pointers = pointers_of(snapshot.tid).filter(|_| thread.list())?;
-    let unwinder = UNWINDER.get().or_else(|| Some(UNWINDER.set_if_empty(memory::leak_zeroed()?)))?;
-    unwinder.with(|unwinder| {
-        let stack = unwinder.walk_sleeper(image, pointers.0, pointers.1)?;
-        let tick = image.now();
-        // The stack is valid only if the thread has not run meanwhile. Its CPU clock is exact, so it shows even a thread
-        // that woke and came back to the same place.
-        if stack.frames.is_empty() || pointers_of(snapshot.tid) != Some(pointers) || thread.snapshot() != Some(snapshot)
-        {
-            return None;
+fn with_state<T>(work: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
+    let new = || {
+        let state = STATE.set_if_empty(memory::leak_zeroed()?);
+        state.0.with(|state| state.sampling.writer.start(0, MetricId::BLOCKED)).map(|()| state)
+    };
+    STATE.get().or_else(new)?.0.with(work)?
+}
+
+/// `None` without memory, or while the record has no thread.
+fn watch_of<'a>(watches: &'a mut List<*mut Watch>, thread: &ThreadRecord) -> Option<&'a mut Watch> {
+    if thread.watch_index.load(Relaxed) == 0 {
+        watches.push(memory::leak_zeroed::<Watch>()?)?;
+        thread.watch_index.store(watches.len() as u32, Relaxed);
+    }
+    // SAFETY: it is never freed, and is reached only through the list.
+    let watch = unsafe { &mut **watches.at(thread.watch_index.load(Relaxed) - 1)? };
+    watch.follow(thread)?;
+    Some(watch)
+}
+
+impl State {
+    fn for_each_thread<T>(&mut self, mut visit: impl FnMut(&ThreadRecord, &mut Watch, &mut Sampling) -> T) {
+        for thread in threads::all() {
+            if let Some(watch) = watch_of(&mut self.watches, thread) {
+                visit(thread, watch, &mut self.sampling);
+            }
         }
+    }
 
-        let frames = stack.frames.as_bytes();
-        let checksum =
-            frames.iter().fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        let is_repeat = thread.sleep.written_checksum.swap(checksum, Relaxed) == checksum && written_cpu_ns != u64::MAX;
-        let frames = Stack::new(if is_repeat { &[] } else { stack.frames });
-        write(
-            image,
-            Asleep {
-                tick,
-                thread: snapshot.number,
-                cpu_ns: snapshot.cpu_ns,
-                reached_root: stack.reached_root,
-                stack: frames,
-            },
-        );
-        thread.sleep.written_cpu_ns.store(snapshot.cpu_ns, Relaxed);
-        Some(())
-    })
-}
+    /// Returns the nanoseconds until the next visit.
+    fn visit_due_threads(&mut self, image: &Image, period_ns: u64) -> u64 {
+        self.become_punctual();
+        let Self { watches, allowance, next_idle, sampling, .. } = self;
+        let moment = Moment::new(image, allowance.begin_round(image.age_us() * 1000, period_ns));
+        contended_locks::unlist_old(moment.now_ns);
+        let since_tick = moment.tick_before(WORKING_PERIODS * period_ns);
+        let has_worked = |thread: &ThreadRecord| thread.situation.has_worked_since(since_tick);
+        let are_all_working = threads::all().nth(FEW_THREADS).is_none() && !threads::all().any(has_worked);
+        let is_working = |it: &ThreadRecord| are_all_working || it.number() == Some(0) || has_worked(it);
 
-#[inline(never)]
-fn write(image: &Image, fact: Asleep) {
-    FactBatch::<FACT_BYTES>::paced(image, Use::Sleeps).add(fact);
-}
+        let (mut due_ns, mut idle_due_ns, mut has_visited) = (moment.now_ns + watch::LONGEST_BUSY_NS, u64::MAX, false);
+        for thread in threads::all() {
+            let Some(watch) = watch_of(watches, thread) else { continue };
+            if is_working(thread) {
+                has_visited |= watch.visit_if_due(image, thread, sampling, moment);
+                due_ns = due_ns.min(watch.due_ns());
+            } else {
+                idle_due_ns = idle_due_ns.min(watch.due_ns());
+            }
+        }
+        allowance.charge_working(has_visited);
 
-/// A sleeping thread's stack and instruction pointers. They end the line in `/proc`, which for a running thread is just
-/// `running`.
-fn pointers_of(Tid(tid): Tid) -> Option<(u64, u64)> {
-    let (mut path, mut line) = (CStrBuffer::<48>::new(), [0; 256]);
-    let line = file::read(path.format(format_args!("/proc/self/task/{tid}/syscall")).as_c_str(), &mut line);
-    let mut numbers = line.rsplit(|&byte| byte == b' ').map(|word| text::number(word.strip_prefix(b"0x")?, 16));
-    let (instruction, stack) = (numbers.next()??, numbers.next()??);
-    Some((stack, instruction))
+        if idle_due_ns <= moment.now_ns && allowance.idle_wait_ns() == 0 {
+            let in_turn =
+                threads::all().enumerate().skip(*next_idle).chain(threads::all().enumerate().take(*next_idle));
+            for (place, thread) in in_turn.filter(|(_, thread)| !is_working(thread)) {
+                let started_tick = image.now();
+                if watch_of(watches, thread).is_some_and(|it| it.visit_if_due(image, thread, sampling, moment)) {
+                    *next_idle = place + 1;
+                    if !allowance.charge_idle(moment.nanoseconds(image.now().saturating_sub(started_tick))) {
+                        break;
+                    }
+                }
+            }
+            allowance.end_idle_visits();
+        }
+        let idle_due_ns = idle_due_ns.max(moment.now_ns + moment.period_ns.max(allowance.idle_wait_ns()));
+        due_ns.min(idle_due_ns).saturating_sub(image.age_us() * 1000)
+    }
+
+    /// A helper that woke late, or together with the program's own timers, would find threads in some states more often
+    /// than they are in them.
+    fn become_punctual(&mut self) {
+        /// `struct sched_attr`.
+        #[derive(Default)]
+        #[repr(C)]
+        struct Scheduling {
+            size: u32,
+            policy: u32,
+            flags: u64,
+            nice_and_priority: [i32; 2],
+            slice_ns: u64,
+            deadline_and_period: [u64; 2],
+        }
+        const SHORTEST_SLICE_NS: u64 = 100_000;
+        let tid = os::Tid::current().0;
+        if core::mem::replace(&mut self.punctual_tid, tid) == tid {
+            return;
+        }
+        let _ = rustix::thread::set_current_timer_slack(core::num::NonZeroU64::new(1));
+        let mut scheduling = Scheduling::default();
+        // SAFETY: the structure is of the size stated. Since Linux 6.12, a short slice lets a thread run as it wakes.
+        unsafe {
+            let arguments = [0, &raw mut scheduling as usize, size_of::<Scheduling>()];
+            if os::syscall(libc::SYS_sched_getattr, arguments).is_ok() && scheduling.slice_ns > SHORTEST_SLICE_NS {
+                scheduling.slice_ns = SHORTEST_SLICE_NS;
+                let _ = (scheduling.policy == libc::SCHED_OTHER as u32)
+                    .then(|| os::syscall(libc::SYS_sched_setattr, [0, &raw const scheduling as usize]));
+            }
+        }
+    }
 }

@@ -30,11 +30,12 @@ functions! {
     GOMP_parallel_loop_guided_start GOMP_parallel_loop_runtime_start GOMP_parallel_end
     GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel GOMP_sections_end GOMP_sections_end_cancel
     GOMP_single_copy_start GOMP_single_copy_end GOMP_workshare_task_reduction_unregister
-    GOMP_critical_start GOMP_critical_end GOMP_critical_name_start
+    GOMP_critical_start GOMP_critical_end GOMP_critical_name_start GOMP_critical_name_end
     GOMP_atomic_start GOMP_atomic_end GOMP_ordered_start
     GOMP_task GOMP_taskloop GOMP_taskloop_ull GOMP_taskwait GOMP_taskwait_depend GOMP_taskgroup_end
     omp_set_lock omp_set_lock_ omp_test_lock omp_test_lock_
     omp_set_nest_lock omp_set_nest_lock_ omp_test_nest_lock omp_test_nest_lock_
+    omp_unset_lock omp_unset_lock_ omp_unset_nest_lock omp_unset_nest_lock_ omp_get_thread_num
 }
 
 static LIBRARIES: AppendList<OpenMpLibrary> = AppendList::new();

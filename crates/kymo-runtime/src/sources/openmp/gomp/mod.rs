@@ -29,13 +29,14 @@ macro_rules! call_real {
 
 mod imports;
 mod library;
+mod locks;
 mod regions;
 mod tasks;
 mod waits;
 
 use core::ffi::c_void;
 
-pub use waits::is_testing_a_lock;
+pub use locks::is_testing_a_lock;
 
 /// What the compiler outlined from a construct.
 type Body = unsafe extern "C" fn(*mut c_void);

@@ -57,7 +57,7 @@ unsafe extern "C" fn run_body(team: *mut c_void) {
     // SAFETY: the primary thread keeps it until the team has ended.
     let TeamStart { body, data, token, library, .. } = unsafe { *team.cast::<TeamStart>() };
     library::set_for_team(library);
-    tracker::join(token);
+    tracker::join(token, || call_real!(library, omp_get_thread_num() -> c_uint));
     if let Some(body) = body {
         // SAFETY: the program's own body and data.
         unsafe { body(data) };
@@ -126,7 +126,7 @@ fn start_split(team: TeamStart, start: impl FnOnce(Option<Body>, *mut c_void) ->
         unsafe { (*split.as_ptr()).team.arguments() }
     });
     start(body, data).unwrap_or_else(|| fail_to_link());
-    tracker::join(team.token);
+    tracker::join(team.token, || call_real!(team.library, omp_get_thread_num() -> c_uint));
 }
 
 macro_rules! split_teams {
