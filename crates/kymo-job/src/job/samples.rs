@@ -118,8 +118,8 @@ impl RawStacks {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Samples {
     pub stacks: RawStacks,
-    /// By metric and thread.
-    totals: BTreeMap<(MetricId, ThreadNumber), SampleTotals>,
+    /// By metric and thread. Boxed, since a map makes room for eleven, and each rank of a wide job has one.
+    totals: BTreeMap<(MetricId, ThreadNumber), Box<SampleTotals>>,
     pub last_tick: u64,
     /// Chunks that a thread stream's numbering skips.
     pub missing_chunks: u64,
@@ -220,9 +220,9 @@ impl SampleReader<'_> {
     }
 }
 
-fn add_totals<Key: Ord>(all: &mut BTreeMap<Key, SampleTotals>, key: Key, more: SampleTotals) {
+fn add_totals<Key: Ord>(all: &mut BTreeMap<Key, Box<SampleTotals>>, key: Key, more: SampleTotals) {
     let totals = all.entry(key).or_default();
-    *totals = totals.plus(more);
+    **totals = totals.plus(more);
 }
 
 impl Samples {
@@ -234,11 +234,11 @@ impl Samples {
     pub fn by_thread(&self, metric: MetricId) -> impl Iterator<Item = (ThreadNumber, SampleTotals)> {
         self.totals
             .range((metric, ThreadNumber::MAIN)..=(metric, ThreadNumber(u32::MAX)))
-            .map(|(&(_, thread), &totals)| (thread, totals))
+            .map(|(&(_, thread), totals)| (thread, **totals))
     }
 
     /// `None` if the thread has no chunk of that metric.
     pub fn of_thread(&self, metric: MetricId, thread: ThreadNumber) -> Option<SampleTotals> {
-        self.totals.get(&(metric, thread)).copied()
+        self.totals.get(&(metric, thread)).map(|totals| **totals)
     }
 }

@@ -8,7 +8,7 @@ use crate::os::usage::own_cpu_ns;
 /// Of one core. A young run gets more, so that a short one has enough samples.
 const WORKING_SHARE: core::ops::RangeInclusive<f64> = 0.002..=0.02;
 const YOUNG_NS: f64 = 2e9;
-const IDLE_SHARE: f64 = 0.001;
+const IDLE_SHARE: f64 = 0.0005;
 /// What idle threads may take at once, as at their start.
 const MOST_IDLE_CREDIT_NS: f64 = 1e6;
 

@@ -17,13 +17,15 @@ use crate::recorder::threads::{Scheduling, ThreadRecord, ThreadSnapshot};
 use crate::recorder::{Image, contended_locks, state};
 
 /// The time to the next visit is this part of the time that the thread has been busy, or in its sleep.
-const BUSY_PARTS: u64 = 16;
+const BUSY_PARTS: u64 = 8;
 const SLEEP_PARTS: u64 = 32;
 pub const LONGEST_BUSY_NS: u64 = 64_000_000;
 const LONGEST_ASLEEP_NS: u64 = 500_000_000;
 /// Sleep earns a thread a visit each period for this many times as long, so it takes 2% of its time to keep them.
 const CREDIT_FACTOR: u64 = 50;
-const MOST_CREDIT_NS: u64 = 2_000_000_000;
+/// It keeps no more than twice its longest gap between sleeps, within these bounds. One spell, as in `MPI_Init`, thus costs
+/// the work after it little.
+const KEPT_CREDIT_NS: [u64; 2] = [100_000_000, 2_000_000_000];
 /// Weights are stored in this unit.
 const UNIT_NS: u64 = 1000;
 
@@ -84,6 +86,9 @@ struct Visits {
     scheduling: Scheduling,
     /// Until then it is visited each period.
     steady_until_ns: u64,
+    /// When it last earned credit, or 0.
+    credited_ns: u64,
+    longest_gap_ns: u64,
     /// When the sleep that the last visit found began, plus one, or 0 if it found none.
     asleep_since_ns: u64,
     /// Of that sleep, what is in no sample yet.
@@ -228,7 +233,11 @@ impl Visits {
     fn add_credit(&mut self, slept_ns: u64, Moment { now_ns, period_ns, .. }: Moment) {
         // A long sleep needs few visits, and so earns few.
         let credit_ns = slept_ns.min(2 * period_ns) * CREDIT_FACTOR;
-        self.steady_until_ns = (self.steady_until_ns.max(now_ns) + credit_ns).min(now_ns + MOST_CREDIT_NS);
+        if let earlier_ns @ 1.. = core::mem::replace(&mut self.credited_ns, now_ns) {
+            self.longest_gap_ns = self.longest_gap_ns.max(now_ns.saturating_sub(earlier_ns).saturating_sub(slept_ns));
+        }
+        let kept_ns = (2 * self.longest_gap_ns).clamp(KEPT_CREDIT_NS[0], KEPT_CREDIT_NS[1]);
+        self.steady_until_ns = (self.steady_until_ns.max(now_ns) + credit_ns).min(now_ns + kept_ns);
     }
 
     fn plan(&mut self, moment: Moment) {
