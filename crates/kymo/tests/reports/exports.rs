@@ -79,8 +79,11 @@ fn assert_spans_agree_with_the_report(spans: &Table) {
 fn the_raw_tables_add_up_to_the_report() {
     let samples = sql("select * from samples");
     assert_eq!(samples.rows.len() as f64, report("processes").sum("samples"));
-    assert_eq!(sums(&samples, "stack", "weight_s"), sums(&report("stacks"), "stack", "self_s"));
-    assert_eq!(sums(&samples, "function", "weight_s"), sums(&report("functions"), "function", "self_s"));
+    for (table, key) in [("stacks", "stack"), ("functions", "function")] {
+        // No sample stands for `[system]`.
+        let placed = report(table).filter(|row| row.text(key) != "[system]");
+        assert_eq!(sums(&samples, key, "weight_s"), sums(&placed, key, "self_s"));
+    }
     assert_spans_agree_with_the_report(&sql("select * from spans"));
     let matrix = "select sender, receiver, count(*) as count, sum(bytes) as bytes from transfers group by 1, 2";
     let messages = "select sender, receiver, count, bytes from messages where kind = 'p2p' order by 1, 2";
