@@ -36,6 +36,9 @@ pub mod register {
 pub const OLD_CALLS_FOR_EVENTS: &[libc::c_long] = &[];
 /// `svc #0`. A call's result is in the register with the DWARF number 0.
 pub const SYSTEM_CALL_CODE: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
+/// The registers, by DWARF number, that still hold these once a system call has returned.
+pub const KEPT_CALL_NUMBER: Option<usize> = Some(8);
+pub const KEPT_FIRST_ARGUMENT: Option<usize> = None;
 
 /// A kernel is built for 4, 16 or 64 KiB.
 pub fn page_bytes() -> usize {

@@ -39,6 +39,9 @@ pub const OLD_CALLS_FOR_EVENTS: &[libc::c_long] =
     &[libc::SYS_poll, libc::SYS_select, libc::SYS_epoll_wait, libc::SYS_pause];
 /// `syscall`. A call's result is in the register with the DWARF number 0.
 pub const SYSTEM_CALL_CODE: [u8; 2] = [0x0f, 0x05];
+/// The registers, by DWARF number, that still hold these once a system call has returned.
+pub const KEPT_CALL_NUMBER: Option<usize> = None;
+pub const KEPT_FIRST_ARGUMENT: Option<usize> = Some(5);
 
 pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> u64 {
     context.uc_mcontext.gregs.get(libc::REG_RSP as usize).map_or(0, |&value| value as u64)

@@ -22,9 +22,19 @@ pub fn clock_ns(clock: i32) -> Option<u64> {
     Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
-/// The same for the calling thread.
+/// The calling thread's user and system time.
 pub fn own_cpu_ns() -> u64 {
     cpu_ns(super::Tid(0)).unwrap_or(0)
+}
+
+/// The time between two of the kernel's ticks.
+pub fn tick_ns() -> u64 {
+    const LONGEST_NS: i64 = 10_000_000;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: LONGEST_NS };
+    let clock = super::Tid(0).ticked_clock();
+    // SAFETY: `time` is valid for writing.
+    let _ = unsafe { super::syscall(libc::SYS_clock_getres, [clock as usize, &raw mut time as usize]) };
+    time.tv_nsec as u64
 }
 
 /// `who` is `RUSAGE_SELF` or `RUSAGE_THREAD`.

@@ -23,6 +23,14 @@ fn assert_parts_are_placed(profile: &Profile, run: &Finished) {
     assert!(functions.with("function", "compute").sum("system_s") < 0.03 * total_s("compute"), "{functions}");
 }
 
+fn has_stopped_sampling(profile: &Profile) -> bool {
+    let mut has_stopped = false;
+    for files in &Experiment::open(&profile.path).unwrap().launches[0].images {
+        Image::open(files, |fact| has_stopped |= matches!(fact, Fact::Notice(it) if it.kind == Notice::KERNEL_UNSAFE));
+    }
+    has_stopped
+}
+
 #[test]
 fn timed_planted_shares_of_kernel_time_come_out_for_any_user() {
     let scratch = Scratch::new();
@@ -32,6 +40,17 @@ fn timed_planted_shares_of_kernel_time_come_out_for_any_user() {
     let run = scratch.kymo_run(&["--force", "--sampler", "timer"], &program).succeed();
     assert_parts_are_placed(&scratch.profile(), &run);
     assert!(run.stderr.contains("The kernel took"), "{run}");
+}
+
+/// At this rate only some ticks are sampled, and they are too few to tell the parts apart.
+#[test]
+fn timed_kernel_time_is_placed_at_a_low_rate_too() {
+    let scratch = Scratch::new();
+    let profile = scratch.record(&["--rate", "60"], &[&scratch.compile("gcc", "time/kernel.c", FLAGS), "6"]);
+    let functions = profile.table_with("functions", &["--metric", "system"]);
+    let total_s = |name| functions.with("function", name).sum("total_s");
+    assert_near(total_s("main"), profile.table("processes").sum("system_s"), 0.3, &functions);
+    assert!(total_s("compute") < 0.05 * total_s("main"), "{functions}");
 }
 
 #[test]
@@ -49,13 +68,19 @@ fn a_program_with_an_io_uring_is_not_interrupted_and_has_its_kernel_time_in_one_
     let is_refused = scratch.command_line(&program).succeed().stdout.contains("refused");
     let profile = scratch.assert_unharmed(&[], &program);
     // Containers often forbid io_uring. The attempt still ends the sampling.
-    let mut has_stopped = false;
-    for files in &Experiment::open(&profile.path).unwrap().launches[0].images {
-        Image::open(files, |fact| has_stopped |= matches!(fact, Fact::Notice(it) if it.kind == Notice::KERNEL_UNSAFE));
-    }
+    let has_stopped = has_stopped_sampling(&profile);
     let functions = profile.table("functions");
     assert!(has_stopped && (is_refused || functions.with("function", "[system]").sum("self_s") > 0.1), "{functions}");
     assert_eq!(functions.warnings.contains("it uses io_uring"), !is_refused, "{functions}");
+}
+
+#[test]
+fn a_ring_that_is_made_unseen_has_at_most_one_wait_cut_short() {
+    let scratch = Scratch::new();
+    let run =
+        scratch.kymo_run(&["-q"], &[&scratch.compile("gcc", "time/never_retried.c", FLAGS), "unseen_ring"]).succeed();
+    assert!(told(&run, "early") <= 1.0, "{run}");
+    assert_eq!(has_stopped_sampling(&scratch.profile()), told(&run, "calls") > 0.0, "{run}");
 }
 
 #[test]

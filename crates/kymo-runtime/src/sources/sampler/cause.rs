@@ -15,9 +15,7 @@ pub enum Cause {
     UserTimer {
         periods: u64,
     },
-    KernelTimer {
-        periods: u64,
-    },
+    KernelTimer,
     /// Of the CPU clock, or of one of the settings' events.
     PerfOverflow,
     RateChange,
@@ -43,7 +41,7 @@ pub fn of(info: &libc::siginfo_t) -> Option<Cause> {
     let periods = 1 + info.overruns.max(0) as u64;
     match (info.code, info.value) {
         (libc::SI_TIMER, USER_TIMER_MARK) => Some(Cause::UserTimer { periods }),
-        (libc::SI_TIMER, KERNEL_TIMER_MARK) => Some(Cause::KernelTimer { periods }),
+        (libc::SI_TIMER, KERNEL_TIMER_MARK) => Some(Cause::KernelTimer),
         (libc::SI_TIMER, RATE_CHANGE_MARK) => Some(Cause::RateChange),
         (POLL_IN | POLL_HUP, _) if !is_from_programs_descriptor(info) => Some(Cause::PerfOverflow),
         _ => None,

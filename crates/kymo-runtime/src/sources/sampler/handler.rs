@@ -7,7 +7,6 @@ use kymo_format::sample::Sample;
 use kymo_format::situation::Situation;
 
 use super::cause::{self, Cause};
-use super::interruptions;
 use super::thread::{SAMPLED_THREAD, SampledThread, Sampling};
 use crate::os::Tid;
 use crate::os::signal::{bit, change_mask};
@@ -56,11 +55,8 @@ impl Interruption<'_> {
             _ if period_ns == 0 => {}
             Cause::RateChange => {}
             Cause::UserTimer { periods } => self.on_user_time(sampling, periods, is_recording),
-            Cause::KernelTimer { periods } => {
-                let kernel_ns = thread.kernel_timer.on_signal(periods, is_recording);
-                if kernel_ns > 0 {
-                    interruptions::check_result(&arch::interrupted_registers(self.context));
-                }
+            Cause::KernelTimer => {
+                let kernel_ns = thread.kernel_timer.on_signal(image, self.context, period_ns, is_recording);
                 if kernel_ns > 0 && is_recording {
                     self.on_kernel_time(sampling, kernel_ns, period_ns);
                 }

@@ -4,6 +4,7 @@
 //! signal would be pending inside a call. And `io_uring_enter` does that pending work itself, before it waits.
 
 use core::ffi::c_long;
+use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
@@ -13,6 +14,7 @@ use crate::arch::register::{COUNT, RETURN_ADDRESS};
 use crate::arch::{self, SYSTEM_CALL_CODE};
 use crate::os::binary::{self, Binary};
 use crate::os::pool::Pool;
+use crate::os::text::CStrBuffer;
 use crate::os::timer::SharedTimer;
 use crate::os::{self, foreign_memory, text};
 use crate::recorder::{self, Image};
@@ -80,21 +82,34 @@ pub fn check_new_libraries() {
     }
 }
 
-/// For whatever else runs the timer's work early: once a call has failed for no signal but this one, there are no more.
-pub fn check_result(registers: &[u64; COUNT]) {
+/// For a ring that was made unseen, and whatever else runs the timer's work early: the first signal that may have cut a call
+/// short is the last.
+pub fn check_call(registers: &[u64; COUNT]) {
     let ([result, ..], Some(address)) = (*registers, registers.get(usize::from(RETURN_ADDRESS))) else { return };
-    if result as i64 != -i64::from(libc::EINTR)
-        || foreign_memory::read(address.wrapping_sub(arch::SYSTEM_CALL_CODE.len() as u64)) != Some(SYSTEM_CALL_CODE)
-    {
-        return;
-    }
-    let mut pending = 0u64;
-    // SAFETY: the set is valid for writing, and of the size stated.
-    if unsafe { os::syscall(libc::SYS_rt_sigpending, [&raw mut pending as usize, size_of::<u64>()]) }.is_ok()
-        && pending == 0
+    if foreign_memory::read(address.wrapping_sub(SYSTEM_CALL_CODE.len() as u64)) == Some(SYSTEM_CALL_CODE)
+        && (result as i64 == -i64::from(libc::EINTR) && is_no_signal_pending() || is_call_on_ring(registers))
     {
         expect();
     }
+}
+
+fn is_no_signal_pending() -> bool {
+    let mut pending = 0u64;
+    // SAFETY: the set is valid for writing, and of the size stated.
+    unsafe { os::syscall(libc::SYS_rt_sigpending, [&raw mut pending as usize, size_of::<u64>()]) }.is_ok()
+        && pending == 0
+}
+
+/// One that has submitted something returns no error when its wait is interrupted.
+fn is_call_on_ring(registers: &[u64; COUNT]) -> bool {
+    let kept = |register: Option<usize>| registers.get(register?).copied();
+    let is_ring = |descriptor: i32| {
+        let (mut link, mut room) = (CStrBuffer::<40>::new(), [MaybeUninit::uninit(); 32]);
+        let link = link.format(format_args!("/proc/thread-self/fd/{descriptor}")).as_c_str();
+        rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut room).is_ok_and(|(it, _)| it == b"anon_inode:[io_uring]")
+    };
+    kept(arch::KEPT_CALL_NUMBER) == Some(libc::SYS_io_uring_enter as u64)
+        || kept(arch::KEPT_FIRST_ARGUMENT).and_then(|it| it.try_into().ok()).is_some_and(is_ring)
 }
 
 /// The C library has no other function for io_uring.

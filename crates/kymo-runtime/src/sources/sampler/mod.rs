@@ -3,7 +3,7 @@
 //! | Module | Raises the signal for |
 //! |---|---|
 //! | `trigger` | Time in user mode |
-//! | `kernel_timer` | Time in the kernel |
+//! | `kernel_timer`, `tick_schedule` | Time in the kernel |
 //! | `events` | The perf events of `--event` |
 //!
 //! `signals` chooses the signal, and shares it with the program.
@@ -15,6 +15,7 @@ mod handler;
 mod interruptions;
 mod kernel_timer;
 mod thread;
+mod tick_schedule;
 mod trigger;
 
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
