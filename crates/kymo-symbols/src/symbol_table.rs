@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind, elf};
 
 use super::unwind_ranges::UnwindRanges;
 use super::{Linkage, demangle, entry_point, openmp, plt};
@@ -20,6 +20,8 @@ pub enum Kind {
     Local,
     /// Read from the start-up code.
     Inferred,
+    /// A function that has variants. Its address is that of the resolver that chooses one.
+    Indirect,
     /// A PLT stub that jumps to the named function.
     Stub,
 }
@@ -232,5 +234,8 @@ fn function<'data>(symbol: &object::Symbol<'data, '_>, kind: Kind, ranges: &Unwi
         _ => return None,
     };
     let name = symbol.name().ok()?.split('@').next().filter(|name| !name.is_empty())?;
+    let is_indirect =
+        matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == elf::STT_GNU_IFUNC);
+    let kind = if is_indirect { Kind::Indirect } else { kind };
     Some(Symbol { is_weak: symbol.is_weak(), ..Symbol::new(start..end, name, kind) })
 }

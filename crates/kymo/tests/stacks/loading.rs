@@ -63,6 +63,16 @@ fn a_library_keeps_its_names_whatever_becomes_of_its_file() {
 }
 
 #[test]
+fn a_library_from_memory_keeps_its_names_if_it_is_sampled_as_it_loads() {
+    for build_id in BUILD_IDS {
+        let scratch = build(&[build_id, "-DSLOW_TO_LOAD"], &[]);
+        let table = record(&scratch, "./host memory plugin.so remove plugin.so call plugin_run").table("functions");
+        let is_named = |function| table.with("function", function).sum("self_s") > 0.0;
+        assert!(is_named("choose_slowly") && is_named("plugin_work"), "{build_id}: {table}");
+    }
+}
+
+#[test]
 fn a_deleted_library_keeps_its_names_in_a_run_that_is_killed() {
     let scratch = build(&[], &[]);
     let profile = record(&scratch, "./host open ./plugin.so remove plugin.so call plugin_run pause die; true");

@@ -3,14 +3,16 @@
 //! The kernel's own way, `/proc/self/map_files`, is for root alone.
 
 use core::ffi::CStr;
+use core::mem::MaybeUninit;
 
 use rustix::fd::OwnedFd;
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FileType, OFlags, RawDir};
 use rustix::io::Errno;
 
 use super::held;
 use super::remapped::Remapped;
 use crate::os::file;
+use crate::os::text::{CStrBuffer, PATH_BYTES};
 
 pub enum BinaryFile {
     Open(OwnedFd),
@@ -29,8 +31,13 @@ impl BinaryFile {
             let is_same = status.st_ino == inode && FileType::from_raw_mode(status.st_mode).is_file();
             is_same.then(|| Self::at_path(link))?
         };
-        let through_hold = held::links(start).find_map(|link| through_link(link.as_c_str()));
-        through_hold.or_else(|| through_link(c"/proc/self/exe")).or_else(|| Remapped::of(start).map(Self::Remapped))
+        let through_hold = || held::links(start).find_map(|link| through_link(link.as_c_str()));
+        (through_hold().or_else(|| through_link(c"/proc/self/exe")))
+            .or_else(|| Remapped::of(start).map(Self::Remapped))
+            // A sample can come inside `dlopen`, before the hold. A file that has no path even then is open in the program.
+            .or_else(|| find_in_deleted_files(through_link))
+            // The program closes it only once it is held.
+            .or_else(through_hold)
     }
 
     /// What tells this build from another of the same path: the size and the time of the last change or, where that is
@@ -96,4 +103,23 @@ impl BinaryFile {
         }
         Ok(())
     }
+}
+
+/// Gives `find` a link to each deleted file that the program has open.
+#[inline(never)]
+fn find_in_deleted_files<T>(find: impl Fn(&CStr) -> Option<T>) -> Option<T> {
+    let (mut buffer, mut room) = ([MaybeUninit::uninit(); 512], [MaybeUninit::uninit(); PATH_BYTES]);
+    let mut entries = RawDir::new(file::open(c"/proc/self/fd", OFlags::RDONLY | OFlags::DIRECTORY).ok()?, &mut buffer);
+    while let Some(Ok(entry)) = entries.next() {
+        let mut link = CStrBuffer::<32>::new();
+        let link = link.push(b"/proc/self/fd/").push(entry.file_name().to_bytes()).as_c_str();
+        // Reading a link asks no file system, and so cannot hang on one that is down.
+        let target = rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut room);
+        if target.is_ok_and(|(path, _)| path.ends_with(b" (deleted)"))
+            && let Some(found) = find(link)
+        {
+            return Some(found);
+        }
+    }
+    None
 }

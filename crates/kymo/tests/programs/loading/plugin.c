@@ -10,6 +10,17 @@ static FRAME void WORK(void) { burn(0.06); }
 
 FRAME void plugin_run(void) { WORK(); }
 
+#ifdef SLOW_TO_LOAD
+/* The loader calls this as it relocates the library, before any start-up code. */
+static void (*choose_slowly(void))(void) {
+    for (volatile long turn = 0; turn < 100000000; turn++) continue;
+    return plugin_run;
+}
+
+static void chosen(void) __attribute__((ifunc("choose_slowly")));
+void (*plugin_chosen)(void) = chosen;
+#endif
+
 static FRAME void *worker(void *unused) {
     WORK();
     pthread_exit(unused);
