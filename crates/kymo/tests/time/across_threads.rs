@@ -17,13 +17,14 @@ struct Case {
     part: Option<&'static str>,
 }
 
-fn cases() -> [Case; 6] {
+fn cases() -> [Case; 7] {
     let case = |scenario, function, omp_thread, part| Case { scenario, function, omp_thread, part };
     [
         case("team", "late_work", json!(2), None),
         case("sleepy_team", "late_sleep", json!(1), Some("blocked_s")),
         case("locked", "late_work", Value::Null, None),
         case("joined", "late_work", Value::Null, None),
+        case("joined_sleeper", "late_sleep", Value::Null, Some("blocked_s")),
         case("late_sleep", "late_sleep", Value::Null, Some("blocked_s")),
         case("late_reads", "late_reads", Value::Null, Some("system_s")),
     ]

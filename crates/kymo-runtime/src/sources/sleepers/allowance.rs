@@ -10,7 +10,9 @@ const WORKING_SHARE: core::ops::RangeInclusive<f64> = 0.002..=0.02;
 const YOUNG_NS: f64 = 2e9;
 const IDLE_SHARE: f64 = 0.0005;
 /// What idle threads may take at once, as at their start.
-const MOST_IDLE_CREDIT_NS: f64 = 1e6;
+const MOST_IDLE_CREDIT_NS: f64 = 2e6;
+/// Credit for several visits, which is worth a wake-up.
+const IDLE_TURN_NS: f64 = 1e5;
 
 #[derive(zerocopy::FromZeros)]
 pub struct Allowance {
@@ -35,8 +37,7 @@ impl Allowance {
 
     /// After the working threads' turn. A round that visited none of them woke for the idle ones.
     pub fn charge_working(&mut self, has_visited: bool) {
-        let cpu_ns = own_cpu_ns();
-        let round_ns = cpu_ns.saturating_sub(core::mem::replace(&mut self.charged_cpu_ns, cpu_ns));
+        let round_ns = self.take_uncharged_ns();
         // The lesser of two, since either may include the helper's other work.
         let round_ns = round_ns.min(core::mem::replace(&mut self.last_round_ns, round_ns));
         if has_visited {
@@ -46,19 +47,20 @@ impl Allowance {
         }
     }
 
-    /// False once the credit is spent.
-    pub fn charge_idle(&mut self, nanoseconds: u64) -> bool {
-        // A longer visit was preempted.
-        self.idle_debt_ns += (nanoseconds as f64).min(MOST_IDLE_CREDIT_NS / 4.0);
+    /// After the visit of an idle thread. False once the credit is spent.
+    pub fn charge_idle(&mut self) -> bool {
+        // A longer visit has read a binary's unwind tables, which happens once.
+        self.idle_debt_ns += (self.take_uncharged_ns() as f64).min(IDLE_TURN_NS);
         self.idle_debt_ns < MOST_IDLE_CREDIT_NS
     }
 
-    pub fn end_idle_visits(&mut self) {
-        self.charged_cpu_ns = own_cpu_ns();
+    /// Until the idle threads' next turn.
+    pub fn idle_wait_ns(&self) -> u64 {
+        ((self.idle_debt_ns + IDLE_TURN_NS - MOST_IDLE_CREDIT_NS) / IDLE_SHARE) as u64
     }
 
-    /// Until there is credit for several visits, which is worth a wake-up.
-    pub fn idle_wait_ns(&self) -> u64 {
-        ((self.idle_debt_ns - 0.9 * MOST_IDLE_CREDIT_NS) / IDLE_SHARE) as u64
+    fn take_uncharged_ns(&mut self) -> u64 {
+        let cpu_ns = own_cpu_ns();
+        cpu_ns.saturating_sub(core::mem::replace(&mut self.charged_cpu_ns, cpu_ns))
     }
 }

@@ -33,8 +33,10 @@ use crate::recorder::{Image, contended_locks, state, steering};
 
 /// A thread that was sampled twice within this many periods is working.
 const WORKING_PERIODS: u64 = 128;
-/// In a process with no more threads, and none that is working, all count as working.
+/// In a process with no more threads, all count as working while none is, or one that is waits for another.
 const FEW_THREADS: usize = 16;
+/// Other threads are visited at most once in this many periods, so that their first moments do not use up their allowance.
+const IDLE_PERIODS: u64 = 16;
 
 static STATE: AtomicRef<HelperOnly> = AtomicRef::new();
 
@@ -55,6 +57,8 @@ struct State {
     punctual_tid: u32,
     /// The place of the next idle thread to visit, where the allowance did not cover them all.
     next_idle: usize,
+    /// When a working thread was last found waiting for another thread.
+    waited_tick: u64,
     sampling: Sampling,
 }
 
@@ -128,13 +132,16 @@ impl State {
     /// Returns the nanoseconds until the next visit.
     fn visit_due_threads(&mut self, image: &Image, period_ns: u64) -> u64 {
         self.become_punctual();
-        let Self { watches, allowance, next_idle, sampling, .. } = self;
+        let Self { watches, allowance, next_idle, waited_tick, sampling, .. } = self;
         let moment = Moment::new(image, allowance.begin_round(image.age_us() * 1000, period_ns));
         contended_locks::unlist_old(moment.now_ns);
         let since_tick = moment.tick_before(WORKING_PERIODS * period_ns);
         let has_worked = |thread: &ThreadRecord| thread.situation.has_worked_since(since_tick);
-        let are_all_working = threads::all().nth(FEW_THREADS).is_none() && !threads::all().any(has_worked);
-        let is_working = |it: &ThreadRecord| are_all_working || it.number() == Some(0) || has_worked(it);
+        let are_all_working =
+            threads::all().nth(FEW_THREADS).is_none() && (*waited_tick > since_tick || !threads::all().any(has_worked));
+        // A team spins while it waits for a member that sleeps.
+        let is_needed = |it: &ThreadRecord| it.number() == Some(0) || it.situation.openmp_number.load(Relaxed) > 0;
+        let is_working = |it: &ThreadRecord| are_all_working || is_needed(it) || has_worked(it);
 
         let (mut due_ns, mut idle_due_ns, mut has_visited) = (moment.now_ns + watch::LONGEST_BUSY_NS, u64::MAX, false);
         for thread in threads::all() {
@@ -142,6 +149,9 @@ impl State {
             if is_working(thread) {
                 has_visited |= watch.visit_if_due(image, thread, sampling, moment);
                 due_ns = due_ns.min(watch.due_ns());
+                if watch.waits_for_thread() && (is_needed(thread) || has_worked(thread)) {
+                    *waited_tick = image.now();
+                }
             } else {
                 idle_due_ns = idle_due_ns.min(watch.due_ns());
             }
@@ -149,18 +159,17 @@ impl State {
         allowance.charge_working(has_visited);
 
         if idle_due_ns <= moment.now_ns && allowance.idle_wait_ns() == 0 {
+            let moment = moment.with_period(IDLE_PERIODS * period_ns);
             let in_turn =
                 threads::all().enumerate().skip(*next_idle).chain(threads::all().enumerate().take(*next_idle));
             for (place, thread) in in_turn.filter(|(_, thread)| !is_working(thread)) {
-                let started_tick = image.now();
                 if watch_of(watches, thread).is_some_and(|it| it.visit_if_due(image, thread, sampling, moment)) {
                     *next_idle = place + 1;
-                    if !allowance.charge_idle(moment.nanoseconds(image.now().saturating_sub(started_tick))) {
+                    if !allowance.charge_idle() {
                         break;
                     }
                 }
             }
-            allowance.end_idle_visits();
         }
         let idle_due_ns = idle_due_ns.max(moment.now_ns + moment.period_ns.max(allowance.idle_wait_ns()));
         due_ns.min(idle_due_ns).saturating_sub(image.age_us() * 1000)

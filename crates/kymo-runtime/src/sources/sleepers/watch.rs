@@ -5,7 +5,7 @@
 //! is visited less and less often. A sleep found after such a gap weighs what the kernel says that the thread has slept.
 
 use kymo_format::sample::Sample;
-use kymo_format::situation::{LockKind, Situation};
+use kymo_format::situation::{LockKind, Situation, SleepKind};
 use kymo_format::stack::{Frame, MAX_DEPTH};
 use zerocopy::FromZeros;
 
@@ -45,7 +45,11 @@ impl Moment {
         Self { now_ns: image.age_us() * 1000, period_ns, tick: image.now(), ticks_per_ns }
     }
 
-    pub fn nanoseconds(self, ticks: u64) -> u64 {
+    pub fn with_period(self, period_ns: u64) -> Self {
+        Self { period_ns, ..self }
+    }
+
+    fn nanoseconds(self, ticks: u64) -> u64 {
         (ticks as f64 / self.ticks_per_ns) as u64
     }
 
@@ -118,6 +122,11 @@ impl Watch {
 
     pub fn due_ns(&self) -> u64 {
         self.visits.due_ns
+    }
+
+    /// As of its last visit.
+    pub fn waits_for_thread(&self) -> bool {
+        self.visits.asleep_since_ns > 0 && self.sleep.situation.sleep_kind == SleepKind::Thread
     }
 
     pub fn visit_if_due(

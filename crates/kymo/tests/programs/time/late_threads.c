@@ -58,6 +58,16 @@ static void joined(void) {
     CHECK(pthread_create(&thread, NULL, hold, NULL) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+FRAME void *only_sleep(void *unused) {
+    late_sleep();
+    return unused;
+}
+
+static void joined_sleeper(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, only_sleep, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 static void *nothing(void *unused) { return unused; }
 
 int main(int argc, char **argv) {
@@ -76,6 +86,7 @@ int main(int argc, char **argv) {
             SCENARIO(sleepy_team);
             SCENARIO(locked);
             SCENARIO(joined);
+            SCENARIO(joined_sleeper);
             SCENARIO(late_sleep);
             SCENARIO(late_reads);
         }
