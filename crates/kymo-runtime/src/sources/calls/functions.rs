@@ -55,11 +55,14 @@ extern "C" fn enter(function: u64, return_address: u64, stack_pointer: u64, fram
         }
         let treatment = site.treatment;
         stack.open.push_within_capacity(OpenRegion { function, position, name: site.name, treatment });
-        let noted = match treatment {
-            Treatment::Record => stack.log.write_packed(|delta| site.forms.pack(delta)),
-            Treatment::Count => site.counter.map(|counter| counts::add(counter, 1)),
-            Treatment::Sum => None,
-            Treatment::Ignore => Some(()),
+        // A `match` would become an indirect jump.
+        let noted = if treatment == Treatment::Record {
+            stack.log.write_packed(|delta| site.forms.pack(delta))
+        } else if let Some(counter) = site.counter.filter(|_| treatment == Treatment::Count) {
+            counts::add(counter, 1);
+            Some(())
+        } else {
+            (treatment == Treatment::Ignore).then_some(())
         };
         if noted.is_none() {
             finish_entry(thread);
@@ -156,8 +159,8 @@ fn new_hook_site(image: &Image, thread: &mut RegionThread, function: u64, hook_s
 extern "C" fn __cyg_profile_func_exit(function: u64) {
     let stack_pointer = arch::stack_pointer();
     if let Some(mut thread) = thread::if_ready(stack_pointer)
-        && thread.stack.is_exit_of_top(function, stack_pointer)
         && function != 0
+        && thread.stack.is_exit_of_top(function, stack_pointer)
         && let RegionStack { open, log, .. } = &mut thread.stack
         && let Some(top) = open.last_fast()
         && (!top.is_timed() || log.write_packed(pack_exit).is_some())
