@@ -107,6 +107,7 @@ pub mod rank;
 pub mod read;
 #[cfg(test)]
 mod round_trips;
+pub mod runtime_libraries;
 pub mod sample;
 pub mod settings;
 pub mod situation;

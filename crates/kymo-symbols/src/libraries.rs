@@ -1,5 +1,7 @@
 //! Tells the libraries that come with a compiler, the C library or MPI from the program's own, by their file names.
 
+use kymo_format::runtime_libraries::{LANGUAGES, OPENMP};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {
     /// A language's runtime, whose functions a program calls by name or its compiler calls for it.
@@ -10,43 +12,6 @@ pub enum Library {
     Mpi,
 }
 
-const LANGUAGES: &[&str] = &[
-    // C and C++.
-    "libc",
-    "libm",
-    "libmvec",
-    "libpthread",
-    "librt",
-    "libdl",
-    "libgcc_s",
-    "libatomic",
-    "libstdc++",
-    "libc++",
-    "libc++abi",
-    // gfortran, and OpenCoarrays.
-    "libgfortran",
-    "libquadmath",
-    "libcaf_mpi",
-    "libcaf_mpich",
-    "libcaf_openmpi",
-    // The Flangs, and NVIDIA's compilers.
-    "libflang_rt",
-    "libFortranRuntime",
-    "libFortranDecimal",
-    "libflang",
-    "libflangrti",
-    "libpgmath",
-    "libnvf",
-    "libnvcpumath",
-    // Intel's compilers.
-    "libifcore",
-    "libifcoremt",
-    "libimf",
-    "libsvml",
-    "libintlc",
-    "libirc",
-];
-const OPENMP: [&str; 4] = ["libgomp", "libomp", "libomp5", "libiomp5"];
 const MPI_PREFIXES: [&str; 3] = ["libmpi", "libpmpi", "libfmpi"];
 
 impl Library {

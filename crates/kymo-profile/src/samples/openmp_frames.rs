@@ -1,12 +1,12 @@
 //! Continues a worker's stack in its opener's, and folds away the OpenMP runtime's frames.
 
+use kymo_format::runtime_libraries::OPENMP;
 use kymo_job::{Code, Instruction, Location};
 use kymo_symbols::UNKNOWN_HOST;
 
 use super::frame::Frame;
 
 pub const WAIT: &str = "[openmp wait]";
-const RUNTIMES: [&str; 4] = ["libgomp", "libomp", "libomp5", "libiomp5"];
 /// What a runtime calls for its own ends.
 const SYSTEM: [&str; 6] = ["libc", "libpthread", "libdl", "ld", "libhwloc", "[vdso]"];
 /// Entry points that do a job, and keep their names. Time in any other is waiting.
@@ -20,7 +20,7 @@ fn is_in(libraries: &[&str], code: &Code, instruction: Instruction) -> bool {
 }
 
 pub fn is_in_runtime(code: &Code, instruction: Instruction) -> bool {
-    is_in(&RUNTIMES, code, instruction)
+    is_in(&OPENMP, code, instruction)
 }
 
 /// libgomp is also the runtime of OpenACC and of `target`, which have no teams of their own.

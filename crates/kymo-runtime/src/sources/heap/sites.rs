@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::fact::Name;
 use kymo_format::heap::MAX_FRAMES;
+use kymo_format::runtime_libraries::{LANGUAGES, OPENMP};
 use kymo_format::stack::{Frame, Stack};
 
 use crate::arch;
@@ -28,9 +29,8 @@ const USUAL_FRAMES: usize = 6;
 
 /// File names, up to their first dot or dash.
 const CPP_RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libc++abi"];
-const OTHER_RUNTIMES: &str = "ld libc libm libdl libpthread librt libgcc_s libgomp libomp libiomp5 libnvomp \
-                              libquadmath libcaf_mpi libifport libintlc \
-                              libgfortran libflang libflangrti libflang_rt libFortranRuntime libifcore libifcoremt libnvf";
+/// Beside those that readers know as a language's or as OpenMP's.
+const OTHER_RUNTIMES: [&str; 2] = ["ld", "libnvomp"];
 
 static SITE_COUNT: AtomicU32 = AtomicU32::new(0);
 /// The site of what has no frame of its own, or comes past the limit.
@@ -210,7 +210,7 @@ fn owner_of(frame: Frame) -> Owner {
         Owner::Kymo
     } else if CPP_RUNTIMES.into_iter().any(is_named) {
         Owner::CppRuntime
-    } else if OTHER_RUNTIMES.split(' ').any(is_named) {
+    } else if LANGUAGES.iter().chain(&OPENMP).chain(&OTHER_RUNTIMES).copied().any(is_named) {
         Owner::OtherRuntime
     } else {
         Owner::Program
