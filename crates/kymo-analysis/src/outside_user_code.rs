@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kymo_job::{By, Location, Metric, Process, SourceSite, ThreadNumber, WORKING_SHARE};
-use kymo_profile::{is_mpi_call, program_site};
+use kymo_profile::{Lock, is_mpi_call, program_site};
 
 use crate::Analysis;
 use crate::wording::subject;
@@ -98,7 +98,7 @@ impl Analysis {
     }
 
     fn lock_time(&self) -> Option<String> {
-        let mut by_site: BTreeMap<(Location, &str), BTreeMap<Option<Location>, f64>> = BTreeMap::new();
+        let mut by_site: BTreeMap<(Location, Lock), BTreeMap<Option<Location>, f64>> = BTreeMap::new();
         for waits in self.job.selected().flat_map(|process| self.profile.lock_waits(process, &self.code)) {
             *by_site.entry((waits.site, waits.kind)).or_default().entry(waits.holder).or_default() += waits.wait_s;
         }
@@ -106,10 +106,10 @@ impl Analysis {
         let (wait_s, (site, kind), holders) = sums.max_by(|a, b| a.0.total_cmp(&b.0))?;
         let (holder, held_s) = holders.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let lock = match kind {
-            "omp_critical" => "a critical section",
-            "omp_atomic" => "an atomic update",
-            "mutex" => "a mutex",
-            _ => "a lock",
+            Lock::Critical => "a critical section",
+            Lock::Atomic => "an atomic update",
+            Lock::Mutex => "a mutex",
+            Lock::ReadWrite | Lock::OpenMp => "a lock",
         };
         let most = if held_s < NEARLY_ALL * wait_s { "most of all " } else { "" };
         let holder = holder.map(|holder| format!(", {most}while its holder was in {}", self.short_site(holder)));

@@ -23,7 +23,7 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
                 sleeps.is_none().then(|| openmp_waits(analysis, process, thread, site, wait_s / share)).flatten();
             let (waits, wait_s) = recorded.map_or((sleeps, wait_s), |all| (Some(all.count * share), all.time * share));
             let (function, at) = holder.map(|holder| (code.name(holder), code.site(holder))).unzip();
-            let key = vec![kind.into(), code.site(site).into(), function.into(), at.into()];
+            let key = vec![kind.name().into(), code.site(site).into(), function.into(), at.into()];
             rows.add(by.place(process, thread), key, &[waits.into(), wait_s.into()]);
         }
     }

@@ -57,7 +57,10 @@ impl<'a> SleepJudge<'a> {
             let modules = || frames().filter_map(|at| self.code.function(at.function).module.as_deref());
             let names = || frames().map(|&at| self.code.name(at));
             let (State::Asleep(kind), is_resting) = (weight.state, resting.contains(&weight.thread)) else { continue };
-            let is_runtimes_own = *reached_root && modules().all(|module| Library::of(module).is_some());
+            // The C library alone is on the stack of any thread as it starts and ends.
+            let is_parallel = |module| matches!(Library::of(module), Some(Library::OpenMp | Library::Mpi));
+            let is_runtimes_own =
+                *reached_root && modules().all(|module| Library::of(module).is_some()) && modules().any(is_parallel);
             let is_idle = if is_runtimes_own || is_resting && modules().all(|module| module.contains(".so")) {
                 true
             } else if names().any(|name| locks::kind_of_function(name).is_some() || name.contains("barrier_wait")) {
@@ -73,11 +76,14 @@ impl<'a> SleepJudge<'a> {
     }
 }
 
-/// For a weight whose stack has been named.
-pub fn judge_by_name(weight: &mut Weight, tree: &PathTree<Location>, code: &Code) {
-    if matches!(weight.state, State::Asleep(_))
-        && tree.upwards(weight.stack).any(|at| MPI_STARTS_AND_ENDS.contains(&code.name(at)))
-    {
+/// For a sleep whose stack has been named. `kymo` is the stack of all sleeps in kymo's own code.
+pub fn judge_by_name(weight: &mut Weight, tree: &PathTree<Location>, code: &Code, kymo: Node) {
+    if tree.upwards(weight.stack).any(|at| MPI_STARTS_AND_ENDS.contains(&code.name(at))) {
         weight.idleness = Idleness::StartingMpi;
+    }
+    // The program's frames above a sleep of kymo's own, as for a page of its files, have no part in it.
+    if tree.upwards(weight.stack).next() == tree.upwards(kymo).next() {
+        weight.stack = kymo;
+        weight.idleness = if weight.idleness == Idleness::Idle { Idleness::No } else { weight.idleness };
     }
 }

@@ -8,22 +8,44 @@ use kymo_job::{Code, FunctionId, Location, LockRole, LockTime, Process, ThreadNu
 use super::{Idleness, Profile, State, Weight, is_mpi_call, program_site};
 
 /// The C library's functions, whose names may have prefixes, each with the kind of its lock.
-const LOCK_FUNCTIONS: [(&str, &str); 11] = [
-    ("pthread_mutex_lock", "mutex"),
-    ("pthread_mutex_timedlock", "mutex"),
-    ("pthread_mutex_clocklock", "mutex"),
-    ("mtx_lock", "mutex"),
-    ("mtx_timedlock", "mutex"),
-    ("pthread_rwlock_rdlock", "rwlock"),
-    ("pthread_rwlock_wrlock", "rwlock"),
-    ("pthread_rwlock_timedrdlock", "rwlock"),
-    ("pthread_rwlock_timedwrlock", "rwlock"),
-    ("pthread_rwlock_clockrdlock", "rwlock"),
-    ("pthread_rwlock_clockwrlock", "rwlock"),
+const LOCK_FUNCTIONS: [(&str, Lock); 11] = [
+    ("pthread_mutex_lock", Lock::Mutex),
+    ("pthread_mutex_timedlock", Lock::Mutex),
+    ("pthread_mutex_clocklock", Lock::Mutex),
+    ("mtx_lock", Lock::Mutex),
+    ("mtx_timedlock", Lock::Mutex),
+    ("pthread_rwlock_rdlock", Lock::ReadWrite),
+    ("pthread_rwlock_wrlock", Lock::ReadWrite),
+    ("pthread_rwlock_timedrdlock", Lock::ReadWrite),
+    ("pthread_rwlock_timedwrlock", Lock::ReadWrite),
+    ("pthread_rwlock_clockrdlock", Lock::ReadWrite),
+    ("pthread_rwlock_clockwrlock", Lock::ReadWrite),
 ];
 /// A reader's function always runs while the lock has readers. One that does so less often than the best, by more than
 /// this share, only ran beside them.
 const READER_TOLERANCE: f64 = 0.1;
+
+/// A kind of lock, as the program knows it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    Mutex,
+    ReadWrite,
+    OpenMp,
+    Critical,
+    Atomic,
+}
+
+impl Lock {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutex => "mutex",
+            Self::ReadWrite => "rwlock",
+            Self::OpenMp => "omp_lock",
+            Self::Critical => "omp_critical",
+            Self::Atomic => "omp_atomic",
+        }
+    }
+}
 
 /// The part of one weight that concerns one lock.
 pub struct LockWeight {
@@ -37,7 +59,7 @@ pub struct LockWeight {
 /// One thread's waits at one site, while the holder was at one place.
 pub struct LockWaits {
     pub thread: ThreadNumber,
-    pub kind: &'static str,
+    pub kind: Lock,
     pub site: Location,
     /// `None` if no sample caught a holder.
     pub holder: Option<Location>,
@@ -46,7 +68,7 @@ pub struct LockWaits {
     pub sleeps: Option<f64>,
 }
 
-pub fn kind_of_function(name: &str) -> Option<&'static str> {
+pub fn kind_of_function(name: &str) -> Option<Lock> {
     let name = name.trim_start_matches("__GI_").trim_start_matches('_');
     LOCK_FUNCTIONS.iter().find(|(function, _)| name.starts_with(function)).map(|&(_, kind)| kind)
 }
@@ -68,7 +90,7 @@ impl Profile {
         let of_process = |it: &LockWeight| self.weights[it.weight].process as usize;
         let [start, end] = [0, 1].map(|more| self.locks.partition_point(|it| of_process(it) < process.index.0 + more));
         let parts = &self.locks[start..end];
-        let mut waits: BTreeMap<(ThreadNumber, &str, Location), Waiting> = BTreeMap::new();
+        let mut waits: BTreeMap<(ThreadNumber, Lock, Location), Waiting> = BTreeMap::new();
         for part in parts.iter().filter(|part| part.role == LockRole::Awaits) {
             if let Some(key) = self.wait_key(&self.weights[part.weight], part.lock, code) {
                 let waiting = waits.entry(key).or_default();
@@ -89,16 +111,16 @@ impl Profile {
     }
 
     /// `None` if the futex is no lock's, or the lock is a library's own affair.
-    fn wait_key(&self, weight: &Weight, lock: LockId, code: &Code) -> Option<(ThreadNumber, &'static str, Location)> {
+    fn wait_key(&self, weight: &Weight, lock: LockId, code: &Code) -> Option<(ThreadNumber, Lock, Location)> {
         let stack = self.tree.path(weight.stack);
         if weight.idleness != Idleness::No || self.ends_in_kymo(weight) || stack.iter().any(|&at| is_mpi_call(code, at))
         {
             return None;
         }
         let kind = match lock.kind() {
-            Some(LockKind::OpenMpLock) => "omp_lock",
-            Some(LockKind::OpenMpCritical) => "omp_critical",
-            Some(LockKind::OpenMpAtomic) => "omp_atomic",
+            Some(LockKind::OpenMpLock) => Lock::OpenMp,
+            Some(LockKind::OpenMpCritical) => Lock::Critical,
+            Some(LockKind::OpenMpAtomic) => Lock::Atomic,
             Some(LockKind::Futex) | None => stack.iter().rev().find_map(|&at| kind_of_function(code.name(at)))?,
         };
         Some((weight.thread, kind, program_site(code, &stack)?))
@@ -145,7 +167,7 @@ fn likely_readers(beside_readers: Holders, all_s: &BTreeMap<FunctionId, f64>) ->
 
 /// Of many locks that are taken at one site, most have no sample of a holder. Those that have stand for them.
 fn split_by_holder(
-    (thread, kind, site): (ThreadNumber, &'static str, Location),
+    (thread, kind, site): (ThreadNumber, Lock, Location),
     waiting: &Waiting,
     holders: &BTreeMap<LockId, Holders>,
 ) -> Vec<LockWaits> {
@@ -159,7 +181,7 @@ fn split_by_holder(
     let explained_s: f64 = shares.values().sum();
     let shares = if explained_s > 0.0 { shares } else { [(None, 1.0)].into() };
     let (whole, wait_s) = (shares.values().sum::<f64>(), waiting.by_lock.values().sum::<f64>() + waiting.kernel_s);
-    let sleeps = Some(waiting.sleeps as f64).filter(|_| !kind.starts_with("omp_"));
+    let sleeps = Some(waiting.sleeps as f64).filter(|_| matches!(kind, Lock::Mutex | Lock::ReadWrite));
     let part = |(holder, share): (Option<Location>, f64)| LockWaits {
         thread,
         kind,

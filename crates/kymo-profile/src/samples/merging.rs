@@ -6,7 +6,7 @@ use kymo_format::chunk::MetricId;
 use kymo_job::{Code, Instruction, Job, Leaf, Node, PathTree, Process};
 use rustc_hash::FxHashMap;
 
-use super::idleness::SleepJudge;
+use super::idleness::{self, SleepJudge};
 use super::locks::LockWeight;
 use super::naming::{InOpenMp, SampleNamer};
 use super::remainders::Rows;
@@ -76,18 +76,14 @@ impl MergedStacks {
         };
         let mut weights: Vec<Weight> = self.weights.into_iter().map(name).collect();
         let kymo = Some(namer.kymo);
-        weights.iter_mut().for_each(|weight| super::idleness::judge_by_name(weight, &tree, code));
-        // The program's frames above a sleep of kymo's own, as for a page of its files, have no part in it.
-        let is_asleep = |weight: &&mut Weight| matches!(weight.state, State::Asleep(_));
-        for weight in weights.iter_mut().filter(is_asleep) {
-            if tree.upwards(weight.stack).next() == kymo {
-                weight.stack = tree.insert(kymo);
-            }
+        let rows = Rows::new(&mut tree, rows, namer.kymo);
+        for weight in weights.iter_mut().filter(|weight| matches!(weight.state, State::Asleep(_))) {
+            idleness::judge_by_name(weight, &tree, code, rows.kymo);
         }
         let is_unsampled = |it: &&Process| job.period_s(it).is_none() && it.recorded.samples.totals().weight == 0;
         Profile {
             unsampled: job.selected().filter(is_unsampled).map(|process| process.index.0).collect(),
-            rows: Some(Rows::new(&mut tree, rows)),
+            rows: Some(rows),
             tree,
             weights,
             locks: self.locks,

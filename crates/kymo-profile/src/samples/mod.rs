@@ -28,7 +28,7 @@ use std::collections::BTreeMap;
 
 use kymo_format::situation::SleepKind;
 use kymo_job::{Code, FunctionId, Instruction, Leaf, Location, Metric, Node, PathTree, Process, ThreadNumber};
-pub use locks::LockWaits;
+pub use locks::{Lock, LockWaits};
 pub use merging::MergedStacks;
 pub use mpi_calls::{MpiCalls, is_mpi_call};
 use naming::InOpenMp;

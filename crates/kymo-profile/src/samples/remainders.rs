@@ -19,6 +19,8 @@ pub struct Rows {
     pub preempted: Node,
     pub unsampled: Node,
     pub paused: Node,
+    /// Unlike the others, it has samples: those of sleeps in kymo's own code.
+    pub kymo: Node,
 }
 
 impl Rows {
@@ -26,13 +28,13 @@ impl Rows {
         [SYSTEM, BLOCKED, PREEMPTED, UNSAMPLED, PAUSED].map(|name| code.sourceless(name, None))
     }
 
-    pub fn new(tree: &mut PathTree<Location>, locations: [Location; 5]) -> Self {
+    pub fn new(tree: &mut PathTree<Location>, locations: [Location; 5], kymo: Location) -> Self {
         let [system, blocked, preempted, unsampled, paused] = locations.map(|location| tree.insert([location]));
-        Self { system, blocked, preempted, unsampled, paused }
+        Self { system, blocked, preempted, unsampled, paused, kymo: tree.insert([kymo]) }
     }
 
     pub fn has(self, tree: &PathTree<Location>, location: Location) -> bool {
-        let Self { system, blocked, preempted, unsampled, paused } = self;
+        let Self { system, blocked, preempted, unsampled, paused, .. } = self;
         [system, blocked, preempted, unsampled, paused].iter().any(|&row| tree.upwards(row).next() == Some(location))
     }
 }
@@ -61,11 +63,13 @@ struct Placed {
     user_s: f64,
     kernel_s: f64,
     asleep_s: f64,
+    /// Two parts of that.
     idle_s: f64,
+    in_kymo_s: f64,
 }
 
 /// By thread. With `is_wall`, each thread's samples and remainder add up to its life.
-pub fn of(process: &Process, weights: &[Weight], is_wall: bool) -> Vec<Remainder> {
+pub fn of(process: &Process, weights: &[Weight], rows: Rows, is_wall: bool) -> Vec<Remainder> {
     let (threads, samples) = (process.threads(), &process.recorded.samples);
     let mut placed = vec![Placed::default(); threads.len()];
     for weight in weights {
@@ -78,6 +82,8 @@ pub fn of(process: &Process, weights: &[Weight], is_wall: bool) -> Vec<Remainder
             State::Event => {}
         }
         placed.idle_s += if weight.idleness == Idleness::Idle { seconds } else { 0.0 };
+        placed.in_kymo_s +=
+            if weight.stack == rows.kymo && matches!(weight.state, State::Asleep(_)) { seconds } else { 0.0 };
     }
     let sampled_s = |metric, thread: &Thread| samples.of_thread(metric, thread.number).unwrap_or_default().sampled_s();
     let unsampled_cpu_s = |thread: &Thread| (thread.cpu_s - sampled_s(MetricId::CPU, thread)).max(0.0);
@@ -90,15 +96,15 @@ pub fn of(process: &Process, weights: &[Weight], is_wall: bool) -> Vec<Remainder
         let (life, is_first) = (Life::of(process, thread), thread.number == ThreadNumber::MAIN);
         let (slept_s, sampled_sleep_s) = (thread.blocked_s.unwrap_or(0.0), sampled_s(MetricId::BLOCKED, thread));
         let is_over = sampled_sleep_s > slept_s && process.has_final_totals() && thread.blocked_s.is_some();
-        let has_no_stacks = placed.asleep_s == 0.0;
+        let in_program_s = placed.asleep_s - placed.in_kymo_s;
         let own_lack_s = unsampled_cpu_s(thread) + if is_first && !is_wall { outside_threads_s } else { 0.0 };
         let remainder = Remainder {
             thread: thread.number,
             system_s: if lacking_s > 0.0 { system_s * own_lack_s / lacking_s } else { system_s * f64::from(is_first) },
             blocked_s: (slept_s - sampled_sleep_s).max(0.0) * life.share,
-            is_idle: match has_no_stacks {
+            is_idle: match in_program_s == 0.0 {
                 true => resting.contains(&thread.number) || !is_first && !process.recorded.openmp.0.is_empty(),
-                false => placed.idle_s > placed.asleep_s / 2.0,
+                false => placed.idle_s > in_program_s / 2.0,
             },
             sleep_scale: if is_over { slept_s / sampled_sleep_s } else { 1.0 },
             scale: 1.0,

@@ -139,7 +139,8 @@ impl Profile {
 
     fn remainders(&self, process: &Process, is_wall: bool) -> Vec<Remainder> {
         // Nothing tells how much of it lay in the region.
-        if self.is_of_one_region { Vec::new() } else { remainders::of(process, self.weights_of(process), is_wall) }
+        let rows = self.rows.filter(|_| !self.is_of_one_region);
+        rows.map(|rows| remainders::of(process, self.weights_of(process), rows, is_wall)).unwrap_or_default()
     }
 
     fn visit_amounts(&self, process: &Process, view: View, mut visit: impl FnMut(ThreadNumber, Node, Amount)) {
