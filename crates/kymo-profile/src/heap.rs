@@ -124,7 +124,12 @@ fn site_among(locations: &[Location], code: &Code) -> SourceSite {
 /// Innermost first: from the program's own call, or else the outermost that was recorded, to no further than `main`.
 fn own_locations(code: &Code, process: &Process, name: &Name) -> Vec<Location> {
     let is_code = |frame: &Frame| ![Frame::default(), Frame::ELIDED].contains(frame);
-    let inlined = |frame| code.locations(process.recorded.modules.instruction(frame)).iter().rev().copied();
+    let inlined = |frame| {
+        let call = process.recorded.modules.instruction(frame);
+        // A runtime's entry point may have left no frame.
+        let entry = code.callee(call).map(Location::of).filter(|&entry| has_prefix(code, entry, &RUNTIME_PREFIXES));
+        entry.into_iter().chain(code.locations(call).iter().rev().copied())
+    };
     let mut all: Vec<Location> =
         [name.frame].into_iter().chain(name.callers()).filter(is_code).flat_map(inlined).collect();
     let is_main = |&location: &Location| code.is_fortran_program(location) || code.name(location) == "main";

@@ -11,8 +11,6 @@
 use crate::wire::{MAX_NUMBER_BYTES, Reader, Writer};
 
 pub const LIBRARY: &str = "libkymo_heap.so";
-/// Enough to get out of the standard containers in unoptimised code.
-pub const MAX_FRAMES: usize = 12;
 
 #[derive(Clone, Copy)]
 pub enum Measure {

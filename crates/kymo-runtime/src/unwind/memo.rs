@@ -77,14 +77,14 @@ impl WalkMemo {
 }
 
 impl Shape {
-    /// Shows `visit` each frame from the caller's own on. `stack_pointer` is that of one of kymo's own frames, always the same one,
-    /// from which on the words matter.
+    /// Shows `visit` each frame from the caller's own on, with whether it has a frame pointer. `stack_pointer` is that of one of
+    /// kymo's own frames, always the same one, from which on the words matter.
     #[inline(always)]
     pub fn of_walk(
         walker: &mut CallerWalker,
         image: &Image,
         stack_pointer: u64,
-        mut visit: impl FnMut(Frame) -> ControlFlow<()>,
+        mut visit: impl FnMut(Frame, bool) -> ControlFlow<()>,
     ) -> Self {
         let mut shape = Self { stack_pointer, end: stack_pointer, count: 0, offsets: [0; MOST_WORDS] };
         let (mut callee, mut frame_pointer_place, mut is_cut_short) = (None::<Rule>, None, false);
@@ -102,9 +102,9 @@ impl Shape {
                     place => shape.add(Some(place).filter(|_| kind == Kind::Call)),
                 }
             }
-            let flow = visit(entry.frame);
-            is_cut_short = flow.is_break();
             let base = entry.rule.frame_address;
+            let flow = visit(entry.frame, base.register == FRAME_POINTER);
+            is_cut_short = flow.is_break();
             // kymo's own frames are of fixed size.
             let is_own = || modules::by_id(entry.frame.module()).is_some_and(|module| module.is_runtime());
             let is_fixed = base.register == STACK_POINTER && !base.is_indirect;

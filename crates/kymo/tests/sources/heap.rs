@@ -116,6 +116,7 @@ fn the_peak_of_a_line_is_what_its_calls_held_at_once() {
         let peaks = ["four fields", "one array"].map(|mark| peak_at(&heap, "fields.f90", mark));
         assert_eq!(peaks, [32e6, 12e6], "{heap}");
         assert!(peak_at(&heap, "fields.f90", "in the runtime") >= 80_000.0, "{heap}");
+        assert!(peak_at(&heap, "fields.f90", "behind a jump") >= 80_000.0, "{heap}");
         let summary = profile.table("findings").containing("text", "peaked");
         assert!(summary.only().text("text").contains(&place_of("fields.f90", "four fields")), "{summary}");
     }
@@ -157,6 +158,17 @@ fn callers_are_told_apart_where_frames_vary_in_size() {
     let stacks = scratch.assert_unharmed(HEAP, &[&wrapper(&scratch, &["-O2"]), "varying_frames"]).table("heap_stacks");
     let allocations = ["shallow (", "deep ("].map(|caller| stacks.containing("callers", caller).sum("allocations"));
     assert_eq!(allocations, [300.0, 300.0], "{stacks}");
+}
+
+#[test]
+fn nested_containers_allocate_on_the_programs_line_at_any_optimisation() {
+    let scratch = Scratch::new();
+    for level in ["-O0", "-O2"] {
+        let program = scratch.compile("g++", "heap/nested.cpp", &["-g", level]);
+        let heap = scratch.assert_unharmed(&["--heap", "--force"], &[&program]).table("heap");
+        let allocations = |mark| heap.containing("site", &place_of("nested.cpp", mark)).sum("allocations");
+        assert_eq!(["cube", "shared", "copy"].map(allocations), [123.0, 2.0, 40_000.0], "{level}: {heap}");
+    }
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use core::ops::ControlFlow::{Break, Continue};
 
 use kymo_format::fact::Name;
-use kymo_format::heap::MAX_FRAMES;
 use kymo_format::stack::{Frame, Stack};
 use zerocopy::IntoBytes;
 
@@ -14,6 +13,9 @@ use crate::os::stack::StackBounds;
 use crate::recorder::{Image, names};
 use crate::unwind::modules::{self, Module, SeenGeneration};
 use crate::unwind::site;
+
+/// Enough to get out of the templates that launch a kernel.
+const MAX_FRAMES: usize = 12;
 
 /// The runtimes, drivers and vendors' libraries that lie between a program and a device.
 const DEVICE_LIBRARIES: &str = "libgomp libacchost libaccdevice libaccdevaux libacccuda libnvomp libomp libomptarget \

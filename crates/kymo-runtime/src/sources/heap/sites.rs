@@ -5,7 +5,6 @@ use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kymo_format::fact::Name;
-use kymo_format::heap::MAX_FRAMES;
 use kymo_format::runtime_libraries::{LANGUAGES, OPENMP};
 use kymo_format::stack::{Frame, Stack};
 
@@ -26,6 +25,11 @@ use crate::unwind::{modules, tail_call};
 const MAX_SITES: u32 = 1 << 17;
 /// Each further frame multiplies the sites of a large program.
 const USUAL_FRAMES: usize = 6;
+/// Under the C++ runtime, whose containers allocate from templates inside the program.
+const CPP_FRAMES: usize = 12;
+/// Unoptimised code inlines none of those, so there a frame counts for less. It is known by its frame pointer.
+const UNOPTIMISED_PER_FRAME: usize = 4;
+const MAX_FRAMES: usize = CPP_FRAMES * UNOPTIMISED_PER_FRAME;
 
 /// File names, up to their first dot or dash.
 const CPP_RUNTIMES: [&str; 3] = ["libstdc++", "libc++", "libc++abi"];
@@ -39,8 +43,7 @@ static UNKNOWN_SITE: AtomicU32 = AtomicU32::new(0);
 static FIRST_FRAMES: AtomicRef<[AtomicU32; MAX_NAMES as usize]> = AtomicRef::new();
 per_thread!(pub HEAP_SITE_FINDER: Exclusive<SiteFinder>);
 
-/// Whose code a frame is in. C++ containers allocate from templates inside the program, so a site under the C++ runtime
-/// keeps more frames.
+/// Whose code a frame is in.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
     Kymo,
@@ -120,10 +123,11 @@ impl SiteFinder {
     #[inline(never)]
     fn walk(&mut self, image: &Image, stack_pointer: u64) -> (u32, Shape) {
         // The first place is for a function that has left no frame.
-        let (mut frames, mut count, mut wanted, mut key) = ([Frame::default(); 1 + MAX_FRAMES], 0, USUAL_FRAMES, 0u64);
+        let (mut frames, mut count, mut key) = ([Frame::default(); 1 + MAX_FRAMES], 0, 0u64);
+        let (mut is_cpp, mut unoptimised, mut previous, mut repeats) = (false, 0, None, 0);
         // What a runtime allocates for itself, with no call of the program's beneath, goes by its innermost frame.
         let mut innermost = None;
-        let shape = Shape::of_walk(&mut self.walker, image, stack_pointer, |frame| {
+        let shape = Shape::of_walk(&mut self.walker, image, stack_pointer, |frame, has_frame_pointer| {
             let module = u64::from(frame.module()) + 1;
             let owner = self.owners.get(module).copied().unwrap_or_else(|| {
                 let owner = owner_of(frame);
@@ -132,14 +136,18 @@ impl SiteFinder {
             });
             match (owner, frames.get_mut(1 + count)) {
                 (Owner::Kymo, _) => return Continue(()),
+                // A tree is copied by recursion.
+                (Owner::Program, _) if is_cpp && previous == Some(frame) && repeats < MAX_FRAMES => repeats += 1,
                 (Owner::Program, Some(place)) => {
-                    (*place, count, key) = (frame, count + 1, mix(key, frame));
+                    (*place, count, key, previous) = (frame, count + 1, mix(key, frame), Some(frame));
+                    unoptimised += usize::from(is_cpp && has_frame_pointer);
                 }
-                (Owner::CppRuntime, _) => wanted = MAX_FRAMES,
+                (Owner::CppRuntime, _) => is_cpp = true,
                 _ => {}
             }
             innermost.get_or_insert(frame);
-            if count < wanted { Continue(()) } else { Break(()) }
+            let counted = count - unoptimised + unoptimised / UNOPTIMISED_PER_FRAME;
+            if counted < if is_cpp { CPP_FRAMES } else { USUAL_FRAMES } { Continue(()) } else { Break(()) }
         });
         if count == 0 {
             let [_, first, ..] = &mut frames;

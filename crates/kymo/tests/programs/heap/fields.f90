@@ -14,5 +14,5 @@ program fields
   call random_number(work)
   deallocate (u, v, w, p)
   table = spread(work(1:n/1000), 1, n/100000) ! [in the runtime]
-  print *, size(table)
+  print *, size(table), sum(cshift(table, n/100000, 2)**2) > 0 ! [behind a jump]
 end program
