@@ -41,7 +41,8 @@ impl Allowance {
         // The lesser of two, since either may include the helper's other work.
         let round_ns = round_ns.min(core::mem::replace(&mut self.last_round_ns, round_ns));
         if has_visited {
-            self.usual_round_ns = (15 * self.usual_round_ns + round_ns) / 16;
+            // Many threads may have begun to work at once.
+            self.usual_round_ns = ((15 * self.usual_round_ns + round_ns) / 16).max(round_ns / 4);
         } else {
             self.idle_debt_ns = (self.idle_debt_ns + round_ns as f64).min(self.idle_debt_ns.max(MOST_IDLE_CREDIT_NS));
         }

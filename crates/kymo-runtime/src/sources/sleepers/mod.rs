@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `outside` | Looks at one thread through `/proc`. |
 //! | `known_stacks` | Recognises the stack of a sleep that ended under that look. |
+//! | `priority` | Tells working threads from idle ones. |
 //! | `watch` | Decides when a thread is next visited, and what a sleep that is found weighs. |
 //! | `allowance` | Bounds what the visits cost. |
 //! | `current` | Tells live views where threads sleep now. |
@@ -13,6 +14,7 @@ mod allowance;
 mod current;
 mod known_stacks;
 mod outside;
+mod priority;
 mod watch;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,6 +23,7 @@ use kymo_format::chunk::MetricId;
 use zerocopy::FromZeros;
 
 use self::allowance::Allowance;
+use self::priority::Priority;
 use self::watch::{Moment, Watch};
 use super::Source;
 use crate::os::atomic_ref::AtomicRef;
@@ -31,11 +34,7 @@ use crate::recorder::thread_state::Exclusive;
 use crate::recorder::threads::{self, ThreadRecord};
 use crate::recorder::{Image, contended_locks, state, steering};
 
-/// A thread that was sampled twice within this many periods is working.
-const WORKING_PERIODS: u64 = 128;
-/// In a process with no more threads, all count as working while none is, or one that is waits for another.
-const FEW_THREADS: usize = 16;
-/// Other threads are visited at most once in this many periods, so that their first moments do not use up their allowance.
+/// Idle threads are visited at most once in this many periods, so that their first moments do not use up their allowance.
 const IDLE_PERIODS: u64 = 16;
 
 static STATE: AtomicRef<HelperOnly> = AtomicRef::new();
@@ -57,7 +56,7 @@ struct State {
     punctual_tid: u32,
     /// The place of the next idle thread to visit, where the allowance did not cover them all.
     next_idle: usize,
-    /// When a working thread was last found waiting for another thread.
+    /// When a leading thread was last found waiting for another thread.
     waited_tick: u64,
     sampling: Sampling,
 }
@@ -135,21 +134,15 @@ impl State {
         let Self { watches, allowance, next_idle, waited_tick, sampling, .. } = self;
         let moment = Moment::new(image, allowance.begin_round(image.age_us() * 1000, period_ns));
         contended_locks::unlist_old(moment.now_ns);
-        let since_tick = moment.tick_before(WORKING_PERIODS * period_ns);
-        let has_worked = |thread: &ThreadRecord| thread.situation.has_worked_since(since_tick);
-        let are_all_working =
-            threads::all().nth(FEW_THREADS).is_none() && (*waited_tick > since_tick || !threads::all().any(has_worked));
-        // A team spins while it waits for a member that sleeps.
-        let is_needed = |it: &ThreadRecord| it.number() == Some(0) || it.situation.openmp_number.load(Relaxed) > 0;
-        let is_working = |it: &ThreadRecord| are_all_working || is_needed(it) || has_worked(it);
+        let priority = Priority::new(moment, *waited_tick);
 
         let (mut due_ns, mut idle_due_ns, mut has_visited) = (moment.now_ns + watch::LONGEST_BUSY_NS, u64::MAX, false);
         for thread in threads::all() {
             let Some(watch) = watch_of(watches, thread) else { continue };
-            if is_working(thread) {
+            if priority.is_working(thread, watch) {
                 has_visited |= watch.visit_if_due(image, thread, sampling, moment);
                 due_ns = due_ns.min(watch.due_ns());
-                if watch.waits_for_thread() && (is_needed(thread) || has_worked(thread)) {
+                if watch.waits_for_thread() && priority.leads(thread) {
                     *waited_tick = image.now();
                 }
             } else {
@@ -162,8 +155,9 @@ impl State {
             let moment = moment.with_period(IDLE_PERIODS * period_ns);
             let in_turn =
                 threads::all().enumerate().skip(*next_idle).chain(threads::all().enumerate().take(*next_idle));
-            for (place, thread) in in_turn.filter(|(_, thread)| !is_working(thread)) {
-                if watch_of(watches, thread).is_some_and(|it| it.visit_if_due(image, thread, sampling, moment)) {
+            for (place, thread) in in_turn {
+                let idle = watch_of(watches, thread).filter(|watch| !priority.is_working(thread, watch));
+                if idle.is_some_and(|watch| watch.visit_if_due(image, thread, sampling, moment)) {
                     *next_idle = place + 1;
                     if !allowance.charge_idle() {
                         break;

@@ -26,6 +26,10 @@ const CREDIT_FACTOR: u64 = 50;
 /// It keeps no more than twice its longest gap between sleeps, within these bounds. One spell, as in `MPI_Init`, thus costs
 /// the work after it little.
 const KEPT_CREDIT_NS: [u64; 2] = [100_000_000, 2_000_000_000];
+/// One sleep of a thread that has woken more often between two visits stands for at most this part of the run so far. The rest
+/// of that time gets no stack.
+const FEW_TURNS: u64 = 4;
+const RUN_PARTS: u64 = 32;
 /// Weights are stored in this unit.
 const UNIT_NS: u64 = 1000;
 
@@ -99,6 +103,8 @@ struct Visits {
     unwritten_ns: u64,
     /// How often it had slept by its last sample, plus one. 0 until it has waited for a lock, since asking is slow.
     sleeps: u64,
+    lock_tick: u64,
+    still_ns: u64,
 }
 
 #[derive(FromZeros)]
@@ -122,6 +128,16 @@ impl Watch {
 
     pub fn due_ns(&self) -> u64 {
         self.visits.due_ns
+    }
+
+    /// For how long its visits have found that it has not run.
+    pub fn still_ns(&self) -> u64 {
+        self.visits.still_ns
+    }
+
+    /// When it was last found waiting for a lock, or 0.
+    pub fn lock_tick(&self) -> u64 {
+        self.visits.lock_tick
     }
 
     /// As of its last visit.
@@ -161,6 +177,7 @@ impl Watch {
             (moment.since_ns(last_tick), moment.since_ns(last_tick.max(state::change_tick())));
         if used_ns == 0 && self.visits.asleep_since_ns > 0 {
             self.visits.unwritten_ns += recorded_ns;
+            self.visits.still_ns += elapsed_ns;
             contended_locks::keep_listed(self.sleep.situation.awaited_lock, moment.now_ns);
             if self.visits.unwritten_ns >= self.visits.asleep_ns(moment) / (2 * SLEEP_PARTS) {
                 self.visits.add_credit(self.visits.unwritten_ns, moment);
@@ -168,7 +185,7 @@ impl Watch {
             }
         } else {
             self.write(image, thread.tid, sampling, moment);
-            self.visits.asleep_since_ns = 0;
+            (self.visits.asleep_since_ns, self.visits.still_ns) = (0, 0);
             let weight_ns = self.visits.weight_ns(record, thread.tid, elapsed_ns, used_ns, moment).min(recorded_ns);
             if weight_ns > 0
                 && let Some(sleep) = outside::find_sleep(image, record, thread.tid, &mut sampling.walker)
@@ -179,6 +196,9 @@ impl Watch {
                     (moment.now_ns.saturating_sub(weight_ns) + 1, weight_ns);
                 self.write(image, thread.tid, sampling, moment);
             }
+        }
+        if self.visits.asleep_since_ns > 0 && self.sleep.situation.awaited_lock.is_some() {
+            self.visits.lock_tick = moment.tick;
         }
         let was_steady = self.visits.steady_period_ns > 0;
         self.visits.plan(moment);
@@ -236,7 +256,8 @@ impl Visits {
         if scheduling.turns > earlier.turns && slept_ns >= elapsed_ns / CREDIT_FACTOR {
             self.add_credit(slept_ns, moment);
         }
-        slept_ns
+        let is_one_of_many = scheduling.turns > earlier.turns + FEW_TURNS;
+        if is_one_of_many { slept_ns.min((moment.now_ns / RUN_PARTS).max(2 * moment.period_ns)) } else { slept_ns }
     }
 
     fn add_credit(&mut self, slept_ns: u64, Moment { now_ns, period_ns, .. }: Moment) {
