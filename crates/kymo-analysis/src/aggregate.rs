@@ -5,12 +5,17 @@ use rustc_hash::FxHashMap;
 
 use crate::table::{Table, Value};
 
-fn place_columns(by: By) -> &'static [&'static str] {
+pub fn place_columns(by: By) -> &'static [&'static str] {
     match by {
         By::Job => &[],
         By::Rank => &["rank"],
         By::Thread => &["rank", "pid", "thread"],
     }
+}
+
+pub fn place_cells(by: By, place: Place) -> impl Iterator<Item = Value> {
+    let thread = Some(place.thread).filter(|&thread| thread != ThreadNumber::ANY);
+    [place.rank.into(), place.pid.into(), thread.into()].into_iter().take(place_columns(by).len())
 }
 
 pub struct Aggregator {
@@ -53,14 +58,11 @@ impl Aggregator {
 
     pub fn finish(mut self) -> Table {
         for ((place, key), sums) in self.rows {
-            let thread = Some(place.thread).filter(|&thread| thread != ThreadNumber::ANY);
-            let cells = [place.rank.into(), place.pid.into(), thread.into()];
             let sums = sums.into_iter().zip(&self.measures).map(|(sum, name)| match sum {
                 Value::Number(seconds) if name.ends_with("_s") => Value::seconds(seconds),
                 other => other,
             });
-            let cells = cells.into_iter().take(place_columns(self.by).len());
-            self.table.push_in_job(place.job, cells.chain(key).chain(sums).collect());
+            self.table.push_in_job(place.job, place_cells(self.by, place).chain(key).chain(sums).collect());
         }
         self.table.sorted()
     }

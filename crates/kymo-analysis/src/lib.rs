@@ -56,5 +56,5 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
-pub use views::{CallNode, SourceLine};
+pub use views::{CallNode, CallTree, SourceLine};
 pub use whole::Whole;

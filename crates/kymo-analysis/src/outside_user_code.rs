@@ -19,7 +19,8 @@ type BySite = BTreeMap<Option<(Location, Location)>, f64>;
 
 impl Analysis {
     pub fn outside_user_code(&self) -> Vec<String> {
-        [self.kernel_time(), self.blocked_time(), self.lock_time()].into_iter().flatten().collect()
+        let blocked = self.blocked_time().or_else(|| self.awaited_sleeps());
+        [self.kernel_time(), blocked, self.lock_time()].into_iter().flatten().collect()
     }
 
     fn site_and_callee(&self, stack: &[Location]) -> Option<(Location, Location)> {
@@ -69,7 +70,7 @@ impl Analysis {
             threads.map(|(process, (thread, by_site))| (by_site.values().sum::<f64>(), process, thread, by_site));
         let (blocked_s, process, thread, by_site) = sums.max_by(|a, b| a.0.total_cmp(&b.0))?;
         let (from_s, to_s) = process.range.clip(process.start_s, process.end_s)?;
-        let who = if self.job.selected().count() > 1 { subject::of(&[process]) } else { process.name().to_owned() };
+        let who = self.process_in_words(process);
         let who =
             if thread == ThreadNumber::MAIN { who } else { format!("In {who}, {}", process.thread_in_words(thread)) };
         (blocked_s > LEAST_S.max((to_s - from_s) * LEAST_SHARE)).then(|| {
@@ -78,6 +79,25 @@ impl Analysis {
                 to_s - from_s,
                 self.place_in_words(&by_site)
             )
+        })
+    }
+
+    fn process_in_words(&self, process: &Process) -> String {
+        if self.job.selected().nth(1).is_some() { subject::of(&[process]) } else { process.name().to_owned() }
+    }
+
+    /// Of the process whose first thread waited longest for threads that did not compute.
+    fn awaited_sleeps(&self) -> Option<String> {
+        let held_up = self.job.selected().filter_map(|process| Some((self.profile.held_up_s(process)?, process)));
+        let ((waited_s, process), mut by_site) = (held_up.max_by(|a, b| a.0.total_cmp(&b.0))?, BySite::new());
+        for sleep in self.profile.sleeps(process, &self.code).filter(|sleep| sleep.thread != ThreadNumber::MAIN) {
+            *by_site.entry(self.site_and_callee(&sleep.stack)).or_default() += sleep.seconds;
+        }
+        let ((from_s, to_s), blocked_s) = (process.range.clip(process.start_s, process.end_s)?, by_site.values().sum());
+        (waited_s.min(blocked_s) > LEAST_S.max((to_s - from_s) * LEAST_SHARE)).then(|| {
+            let (who, place) = (self.process_in_words(process), self.place_in_words(&by_site));
+            let waited = format!("{who} waited {waited_s:.2} s of {:.2} s for its other threads", to_s - from_s);
+            format!("{waited}, which were blocked for {blocked_s:.2} s in all{place}. See --table critical_path.")
         })
     }
 
@@ -115,7 +135,8 @@ impl Analysis {
         let holder = holder.map(|holder| format!(", {most}while its holder was in {}", self.short_site(holder)));
         (wait_s > LEAST_S.max(self.job.selected_wall_s() * self.job.concurrent_ranks() * LEAST_LOCK_SHARE)).then(|| {
             let (site, holder) = (self.short_site(site), holder.unwrap_or_default());
-            format!("Threads waited {wait_s:.2} s for {lock} in {site}{holder}. See --table locks.")
+            let least = if self.why_lock_waits_are_missing().is_some() { "at least " } else { "" };
+            format!("Threads waited {least}{wait_s:.2} s for {lock} in {site}{holder}. See --table locks.")
         })
     }
 }

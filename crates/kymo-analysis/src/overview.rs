@@ -88,7 +88,7 @@ impl Analysis {
             (first_s, last_s) = (first_s.min(from_s), last_s.max(to_s));
             columns.insert((process.shown_job, process.rank));
             pids.push((&process.recorded.identity.host, process.pid, process.recorded.identity.birth));
-            overview.threads = overview.threads.max(process.working_threads().len());
+            overview.threads = overview.threads.max(self.profile.active_threads(process));
             let summed = process.summed_threads();
             overview.summed_threads.count = overview.summed_threads.count.saturating_add(summed.count);
             overview.summed_threads.cpu_s += summed.cpu_s;

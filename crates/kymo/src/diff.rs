@@ -73,7 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     diff::align_names(&mut Vec::from_iter(old.runs.iter_mut().chain(&mut new.runs)));
     let changes = diff::compare(&old.runs, &new.runs, if args.weak { Scaling::Weak } else { Scaling::Strong });
-    let verdict = args.fail_above.map(|limit| gate::judge(&changes, args.row.as_deref(), limit)).transpose()?;
+    let verdict = args
+        .fail_above
+        .map(|limit| gate::judge(&changes, args.row.as_deref(), limit, &args.measure.metric))
+        .transpose()?;
     // A reader that leaves early must not turn a regression into a success.
     match args.print(changes, &old, &new) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),

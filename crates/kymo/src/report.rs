@@ -126,21 +126,27 @@ impl Args {
         analysis.gaps(Passes::empty()).iter().for_each(|gap| complain(&gap.text));
         analysis.why_idle_time_is_missing().filter(|_| self.by() != By::Thread).iter().for_each(complain);
         let (is_text, metric) = (self.format == Format::Text, analysis.metric());
-        let tree = || {
-            Vec::from_iter(
-                analysis.call_tree().into_iter().filter(|it| self.depth.is_none_or(|most| it.depth < most as usize)),
-            )
+        let trees = || {
+            let mut trees = analysis.call_trees(self.by());
+            for tree in &mut trees {
+                tree.nodes.retain(|node| self.depth.is_none_or(|most| node.depth < most as usize));
+            }
+            trees
         };
         match function {
             Some(function) if self.callers.is_some() => self.print(out, analysis.callers(function, self.by()))?,
             Some(function) if self.callees.is_some() => self.print(out, analysis.callees(function, self.by()))?,
             Some(function) if is_text => {
                 let lines = analysis.function_lines(function);
+                ensure!(
+                    !lines.rows().is_empty(),
+                    "{function} has no samples of --metric {metric}; try another, such as wall"
+                );
                 render::source(out, function, &lines, &self.source_map, recorded_at(path))?;
             }
             Some(function) => self.print(out, analysis.function_lines(function))?,
-            None if is_text => render::tree(out, &tree(), metric, self.top.unwrap_or(TEXT_ROWS))?,
-            None => self.print(out, render::tree_table(&tree(), metric))?,
+            None if is_text => render::trees(out, &trees(), metric, self.top.unwrap_or(TEXT_ROWS))?,
+            None => self.print(out, analysis.call_table(&trees(), self.by()))?,
         }
         Ok(())
     }
@@ -151,8 +157,8 @@ impl Args {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        if self.by.is_some() && (self.tree || self.source.is_some()) {
-            bail!("--tree and --source sum over ranks and threads; leave out --by, and choose ranks with --rank");
+        if self.by.is_some() && self.source.is_some() {
+            bail!("--source sums over ranks and threads; leave out --by, and choose ranks with --rank");
         }
         if self.by() == By::Thread && self.is_summary() {
             bail!("the summary does not split by thread; name a table, as in --table functions --by thread");

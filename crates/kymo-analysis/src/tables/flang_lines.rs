@@ -6,7 +6,7 @@ use kymo_profile::calls::{RegionId, is_throttling};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::Aggregator;
-use crate::{Analysis, By};
+use crate::{Analysis, By, Value};
 
 fn key(name: &Name) -> (&str, u32, &str) {
     (&name.file, name.line, &name.text)
@@ -36,7 +36,7 @@ pub fn add(analysis: &Analysis, by: By, rows: &mut Aggregator) {
             let count = Some(count).filter(|_| is_placed != Some(false));
             let is_timed = is_placed.is_none() && meaning.timed != RegionId::NONE;
             let time_s = is_timed.then(|| process.recorded.timeline.duration_s(ticks));
-            let key = vec![name.file.as_str().into(), name.line.into(), name.text.as_str().into()];
+            let key = vec![name.file.as_str().into(), name.line.into(), name.text.as_str().into(), Value::Null];
             let measures =
                 super::amounts::line_measures(analysis.metric(), <_>::default(), count.into(), time_s.into());
             rows.add(by.place(process, thread), key, &measures);

@@ -7,6 +7,8 @@ use crate::{Analysis, By};
 
 /// Less would print as 0.00.
 const LEAST_IDLE_S: f64 = 0.005;
+const LEAST_UNPLACED_S: f64 = 0.1;
+const LEAST_UNPLACED_SHARE: f64 = 0.1;
 
 impl TableKind {
     /// For a table that has no rows.
@@ -33,11 +35,32 @@ impl Analysis {
         })
     }
 
+    /// Where the threads that slept on locks had too few visits for their sleep to be placed.
+    pub(crate) fn why_lock_waits_are_missing(&self) -> Option<String> {
+        let (mut wait_s, mut unplaced_s) = (0.0, 0.0);
+        for process in self.job.selected() {
+            let mut waits = self.profile.lock_waits(process, &self.code);
+            waits.retain(|waits| waits.sleeps.is_some());
+            if !waits.is_empty() {
+                wait_s += waits.iter().map(|waits| waits.wait_s).sum::<f64>();
+                unplaced_s += self.profile.unplaced_sleep_s(process, &waits.iter().map(|it| it.thread).collect());
+            }
+        }
+        (unplaced_s > LEAST_UNPLACED_S.max(wait_s * LEAST_UNPLACED_SHARE)).then(|| {
+            format!(
+                "The waits may be longer: their threads slept for {unplaced_s:.2} s more, in no sample. See [blocked]."
+            )
+        })
+    }
+
     /// Why a table lacks rows, where no gap says so.
     pub fn why_left_out(&self, table: TableKind, by: By) -> Option<String> {
         let name = table.name;
         if ["functions", "stacks", "lines"].contains(&name) && by != By::Thread {
             return self.why_idle_time_is_missing();
+        }
+        if name == "locks" {
+            return self.why_lock_waits_are_missing();
         }
         if name == "messages" && messages::sums_collectives(self) {
             let advice = "Choose a few senders with --rank to see each pair.";

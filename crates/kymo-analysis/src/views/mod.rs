@@ -8,7 +8,7 @@ mod source_lines;
 
 use std::collections::BTreeSet;
 
-pub use call_tree::CallNode;
+pub use call_tree::{CallNode, CallTree};
 pub use source_lines::SourceLine;
 
 use crate::Analysis;

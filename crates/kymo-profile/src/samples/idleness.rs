@@ -14,6 +14,10 @@ const RESTING_SHARE: f64 = 0.002;
 const POOL_SHARE: f64 = 0.25;
 /// So many resting threads in one place are a pool too, whatever they sleep in.
 const LEAST_POOL: usize = 4;
+/// The least part of a process's life for which such a thread must have been there.
+const POOL_LIFE_SHARE: f64 = 0.5;
+/// Of the first thread's time.
+const LEAST_HELD_UP_SHARE: f64 = 0.1;
 const MPI_STARTS_AND_ENDS: [&str; 4] = ["MPI_Init", "MPI_Init_thread", "MPI_Session_init", "MPI_Finalize"];
 
 /// For one process.
@@ -28,6 +32,21 @@ pub fn resting_threads(threads: &[Thread]) -> BTreeSet<ThreadNumber> {
     let most_s = threads.iter().map(|thread| thread.cpu_s).fold(0.0, f64::max);
     let is_resting = |it: &&Thread| it.cpu_s < most_s * WORKING_SHARE || busy_share(it) < RESTING_SHARE;
     threads.iter().filter(is_resting).map(|it| it.number).filter(|&number| number != ThreadNumber::MAIN).collect()
+}
+
+/// How long a process's first thread waited for its others, if their computing explains too little of that.
+pub fn held_up_s<'a>(weights: impl Iterator<Item = &'a Weight>) -> Option<f64> {
+    let (mut first_ns, mut waited_ns, mut computed_ns) = (0.0, 0.0, 0.0);
+    for weight in weights.filter(|weight| weight.state != State::Event) {
+        let (is_first, nanoseconds) = (weight.thread == ThreadNumber::MAIN, weight.amount as f64);
+        first_ns += if is_first { nanoseconds } else { 0.0 };
+        match weight.state {
+            State::Asleep(SleepKind::Thread) if is_first && weight.idleness == Idleness::No => waited_ns += nanoseconds,
+            State::User | State::Kernel if !is_first => computed_ns += nanoseconds,
+            _ => {}
+        }
+    }
+    (waited_ns - computed_ns > LEAST_HELD_UP_SHARE * first_ns).then_some(waited_ns / 1e9)
 }
 
 fn busy_share(thread: &Thread) -> f64 {
@@ -48,8 +67,14 @@ impl<'a> SleepJudge<'a> {
         let threads = self.process.threads();
         let (resting, shares) =
             (resting_threads(&threads), BTreeMap::from_iter(threads.iter().map(|it| (it.number, busy_share(it)))));
+        // Where the program waits for sleepers, they are no pool.
+        let may_have_pool = held_up_s(weights.iter().map(|(weight, ..)| weight)).is_none();
+        let least_life_s = POOL_LIFE_SHARE * (self.process.end_s - self.process.start_s);
+        let lasts = |it: &&Thread| it.span_s.is_none_or(|(first_s, last_s)| last_s - first_s >= least_life_s);
+        let lasting = threads.iter().filter(lasts).map(|thread| thread.number);
+        let in_pool = BTreeSet::from_iter(lasting.filter(|thread| may_have_pool && resting.contains(thread)));
         let mut resting_at: BTreeMap<Node, BTreeSet<ThreadNumber>> = BTreeMap::new();
-        for (weight, ..) in weights.iter().filter(|(it, ..)| is_judged(it) && resting.contains(&it.thread)) {
+        for (weight, ..) in weights.iter().filter(|(it, ..)| is_judged(it) && in_pool.contains(&it.thread)) {
             resting_at.entry(weight.stack).or_default().insert(weight.thread);
         }
         for (weight, reached_root, _) in weights.iter_mut().filter(|(weight, ..)| is_judged(weight)) {
@@ -69,7 +94,8 @@ impl<'a> SleepJudge<'a> {
                 let is_in_team = modules().any(|module| Library::of(module) == Some(Library::OpenMp));
                 !is_in_team && (is_resting || shares.get(&weight.thread).is_some_and(|&share| share < POOL_SHARE))
             } else {
-                is_resting && (kind == SleepKind::Event || resting_at[&weight.stack].len() >= LEAST_POOL)
+                let is_pool = resting_at.get(&weight.stack).is_some_and(|threads| threads.len() >= LEAST_POOL);
+                is_resting && (kind == SleepKind::Event || is_pool)
             };
             weight.idleness = if is_idle { Idleness::Idle } else { Idleness::No };
         }

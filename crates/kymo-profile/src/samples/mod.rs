@@ -27,7 +27,9 @@ mod stacks;
 use std::collections::BTreeMap;
 
 use kymo_format::situation::SleepKind;
-use kymo_job::{Code, FunctionId, Instruction, Leaf, Location, Metric, Node, PathTree, Process, ThreadNumber};
+use kymo_job::{
+    Code, FunctionId, Instruction, Leaf, Location, Metric, Node, PathTree, Process, ThreadNumber, WORKING_SHARE,
+};
 pub use locks::{Lock, LockWaits};
 pub use merging::MergedStacks;
 pub use mpi_calls::{MpiCalls, is_mpi_call};
@@ -164,6 +166,25 @@ impl Profile {
             seconds: amount as f64 / 1e9,
         };
         self.weights_of(process).iter().filter(is_wanted).map(sleep)
+    }
+
+    /// How long the first thread waited for the others, if their computing explains too little of that.
+    pub fn held_up_s(&self, process: &Process) -> Option<f64> {
+        idleness::held_up_s(self.weights_of(process).iter())
+    }
+
+    /// The threads that work, and the others but the first that spend much time in sleeps that are not idle.
+    pub fn active_threads(&self, process: &Process) -> usize {
+        let mut asleep_s: BTreeMap<ThreadNumber, f64> = BTreeMap::new();
+        for weight in self.weights_of(process).iter().filter(|it| it.thread != ThreadNumber::MAIN) {
+            if matches!(weight.state, State::Asleep(_)) && weight.idleness == Idleness::No {
+                *asleep_s.entry(weight.thread).or_default() += weight.amount as f64 / 1e9;
+            }
+        }
+        let working = process.working_threads();
+        working.iter().for_each(|thread| _ = asleep_s.remove(&thread.number));
+        let least_s = WORKING_SHARE * (process.end_s - process.start_s);
+        working.len() + asleep_s.values().filter(|&&seconds| seconds >= least_s).count()
     }
 
     /// Whether an OpenMP runtime was seen to run the program's code.

@@ -110,8 +110,10 @@ pub fn of(process: &Process, weights: &[Weight], rows: Rows, is_wall: bool) -> V
             scale: 1.0,
             ..Remainder::default()
         };
-        if !is_wall || thread.span_s.is_none() {
+        if thread.span_s.is_none() || !is_wall && life.is_whole {
             return remainder;
+        } else if !is_wall {
+            return remainder.limited_to(life, placed);
         }
         let preempted_s = thread.preempted_s.unwrap_or(0.0) * life.share;
         let unsampled_s = (unsampled_cpu_s(thread) * life.share - remainder.system_s).max(0.0);
@@ -139,6 +141,7 @@ struct Life {
     paused_s: f64,
     /// What `recorded_s` is of the whole.
     share: f64,
+    is_whole: bool,
 }
 
 impl Life {
@@ -147,14 +150,30 @@ impl Life {
         let Some(((from_s, to_s), whole_s)) = thread.span_s.and_then(clipped) else { return Self::default() };
         let paused_s = process.paused_s(TimeRange { from_s, to_s });
         let recorded_s = (to_s - from_s - paused_s).max(0.0);
-        Self { recorded_s, paused_s, share: recorded_s / whole_s.max(f64::MIN_POSITIVE) }
+        Self {
+            recorded_s,
+            paused_s,
+            share: recorded_s / whole_s.max(f64::MIN_POSITIVE),
+            is_whole: recorded_s >= whole_s,
+        }
     }
 }
 
 impl Remainder {
+    fn placed_s(self, placed: Placed) -> f64 {
+        placed.user_s + placed.kernel_s + placed.asleep_s * self.sleep_scale
+    }
+
+    /// A share of the whole life's totals may be more than the samples leave of a part of it.
+    fn limited_to(self, life: Life, placed: Placed) -> Self {
+        let (left_s, all_s) = ((life.recorded_s - self.placed_s(placed)).max(0.0), self.system_s + self.blocked_s);
+        let share = if all_s > left_s { left_s / all_s } else { 1.0 };
+        Self { system_s: self.system_s * share, blocked_s: self.blocked_s * share, ..self }
+    }
+
     /// Shares out what the samples leave of a life, in the proportions that the parts have now.
     fn fitted_to(self, life: Life, placed: Placed, is_life_final: bool) -> Self {
-        let placed_s = placed.user_s + placed.kernel_s + placed.asleep_s * self.sleep_scale;
+        let placed_s = self.placed_s(placed);
         let left_s = (life.recorded_s - placed_s).max(0.0);
         let all_s = self.system_s + self.blocked_s + self.preempted_s + self.unsampled_s;
         let part = |part_s: f64| if all_s > 0.0 { left_s * part_s / all_s } else { 0.0 };

@@ -137,6 +137,11 @@ impl Profile {
         self.remainders(process, false).into_iter().filter(|it| !it.is_idle).map(|it| (it.thread, it.blocked_s))
     }
 
+    /// The same for some of its threads together, idle or not.
+    pub fn unplaced_sleep_s(&self, process: &Process, threads: &BTreeSet<ThreadNumber>) -> f64 {
+        self.remainders(process, false).iter().filter(|it| threads.contains(&it.thread)).map(|it| it.blocked_s).sum()
+    }
+
     fn remainders(&self, process: &Process, is_wall: bool) -> Vec<Remainder> {
         // Nothing tells how much of it lay in the region.
         let rows = self.rows.filter(|_| !self.is_of_one_region);
@@ -193,6 +198,11 @@ impl Stacks<'_> {
     /// The last location of each of those stacks, with its amount.
     pub fn leaves(&self) -> impl Iterator<Item = (Location, Amount)> {
         self.amounts.iter().filter_map(|(&node, &amount)| Some((self.tree.upwards(node).next()?, amount)))
+    }
+
+    /// Each of those stacks, innermost first, with its amount.
+    pub fn leaves_and_callers(&self) -> impl Iterator<Item = (impl Iterator<Item = Location>, Amount)> {
+        self.amounts.iter().map(|(&node, &amount)| (self.tree.upwards(node), amount))
     }
 
     /// Each function's own amount, and its total of the metric. Recursion counts once.

@@ -1,6 +1,7 @@
 //! `--fail-above`: whether one row has regressed.
 
 use anyhow::{Context, bail};
+use kymo_analysis::Metric;
 use kymo_analysis::diff::{Change, Part};
 
 use crate::names::{names_meant, nearest};
@@ -11,14 +12,15 @@ pub struct Verdict {
 }
 
 /// `limit` is a share of the row's old time.
-pub fn judge(changes: &[Change], row: Option<&str>, limit: f64) -> anyhow::Result<Verdict> {
+pub fn judge(changes: &[Change], row: Option<&str>, limit: f64, metric: &Metric) -> anyhow::Result<Verdict> {
     let change = row.map_or(Ok(&changes[0]), |typed| find(changes, typed))?;
     let name = if change.part == Part::Job { format!("the {} time", change.name) } else { change.name.clone() };
     let (excess_s, ideal_s) = change.excess_s().zip(change.ideal_s).with_context(|| {
         format!("{name} was not timed in every run; record it in all, with `--budget off` if it was throttled")
     })?;
     let (is_over, is_real) = (change.exceeds(limit) == Some(true), change.is_beyond_noise() == Some(true));
-    let noise = change.margin_s.map_or(String::new(), |_| format!(" ± {:.3}", change.noise_s));
+    let (decimals, unit) = if metric.is_time() { (3, "s".to_owned()) } else { (0, metric.to_string()) };
+    let noise = change.margin_s.map_or(String::new(), |_| format!(" ± {:.decimals$}", change.noise_s));
     let share = if ideal_s > 0.0 { format!(" ({:+.1}%)", 100.0 * excess_s / ideal_s) } else { String::new() };
     let due = if change.ideal_s == change.old_s { "" } else { " beside perfect scaling" };
     let limit = format!("the limit of {}%", (limit * 1e8).round() / 1e6);
@@ -30,7 +32,7 @@ pub fn judge(changes: &[Change], row: Option<&str>, limit: f64) -> anyhow::Resul
         (true, false) => ("Passed", format!("above {limit} but within the noise; more runs would tell")),
         (false, _) => ("Passed", format!("within {limit}")),
     };
-    let text = format!("{outcome}: {name} changed by {excess_s:+.3}{noise} s{share}{due}, {reason}.");
+    let text = format!("{outcome}: {name} changed by {excess_s:+.decimals$}{noise} {unit}{share}{due}, {reason}.");
     Ok(Verdict { fails: is_over && is_real, text })
 }
 

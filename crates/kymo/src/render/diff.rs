@@ -26,6 +26,13 @@ pub fn changes(changes: &[Change], metric: &Metric, is_scaling: bool) -> String 
         }
         if has_intervals {
             let verdict = match change.excess_s().filter(|_| change.is_beyond_noise() == Some(true)) {
+                Some(excess) if !metric.is_time() => {
+                    if excess >= 0.0 {
+                        "more"
+                    } else {
+                        "fewer"
+                    }
+                }
                 Some(0.0..) => "slower",
                 Some(_) => "faster",
                 None => "",

@@ -15,4 +15,4 @@ pub use diff::changes;
 pub use source::{SourceMap, source};
 pub use summary::{summary, summary_functions};
 pub use table::{Format, Rows, table};
-pub use tree::{tree, tree_table};
+pub use tree::trees;

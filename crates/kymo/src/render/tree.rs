@@ -2,15 +2,26 @@
 
 use std::io::{self, Write};
 
-use kymo_analysis::{CallNode, Metric, Table, Value};
+use kymo_analysis::{CallNode, CallTree, Metric};
 
-use super::columns::{Align, aligned};
+use super::columns::{Align, aligned, printable};
 
 /// Deeper nodes show their depth as a number.
 const MOST_INDENTED: usize = 30;
 
+/// Shows the `most` largest nodes of each.
+pub fn trees(out: &mut dyn Write, trees: &[CallTree], metric: &Metric, most: usize) -> io::Result<()> {
+    for (index, CallTree { title, nodes, .. }) in trees.iter().enumerate() {
+        if !title.is_empty() {
+            writeln!(out, "{}{}:", if index > 0 { "\n" } else { "" }, printable(title))?;
+        }
+        tree(out, nodes, metric, most)?;
+    }
+    if trees.is_empty() { tree(out, &[], metric, most) } else { Ok(()) }
+}
+
 /// Shows the `most` nodes with the largest totals, which always include their callers.
-pub fn tree(out: &mut dyn Write, nodes: &[CallNode], metric: &Metric, most: usize) -> io::Result<()> {
+fn tree(out: &mut dyn Write, nodes: &[CallNode], metric: &Metric, most: usize) -> io::Result<()> {
     let mut shown: Vec<usize> = (0..nodes.len()).collect();
     shown.sort_by(|&a, &b| nodes[b].total.total_cmp(&nodes[a].total));
     shown.truncate(most);
@@ -30,14 +41,4 @@ pub fn tree(out: &mut dyn Write, nodes: &[CallNode], metric: &Metric, most: usiz
         0 => Ok(()),
         rest => writeln!(out, "... and {rest} smaller; --top all shows every call."),
     }
-}
-
-pub fn tree_table(nodes: &[CallNode], metric: &Metric) -> Table {
-    let [own_column, total_column] = metric.columns();
-    let mut table = Table::new(&["depth", "function", total_column, own_column]);
-    let value = |figure: f64| if metric.is_time() { Value::Number(figure) } else { Value::Integer(figure as u64) };
-    for node in nodes {
-        table.push(vec![(node.depth as u64).into(), node.function.into(), value(node.total), value(node.own)]);
-    }
-    table
 }

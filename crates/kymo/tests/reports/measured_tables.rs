@@ -234,12 +234,12 @@ fn flang_lines_have_counts_and_their_own_time() {
             .calls(0, &events("0:= 0:+6 1:@8 2:+7 2.5:@10"))
             .calls(0, &events("2.5:=6,7 4:- 5:+4 6:@9 6.5:- 7:@8 8:@11 9:-"));
     });
-    let columns = ["file,line,function,self_s,count,time_s,system_s,blocked_s", ",,[blocked],0,,,0,10"];
-    let kept = ["f.f90,11,outer,0,1,1,0,0", "f.f90,12,outer,0,51,,0,0"];
-    let all = [&columns[..], &["f.f90,10,outer,0,2,4,0,0"], &kept, &["f.f90,20,inner,0,1,1.5,0,0"]];
+    let columns = ["file,line,function,self_s,count,time_s,system_s,blocked_s,called_from", ",,[blocked],0,,,0,10,"];
+    let kept = ["f.f90,11,outer,0,1,1,0,0,", "f.f90,12,outer,0,51,,0,0,"];
+    let all = [&columns[..], &["f.f90,10,outer,0,2,4,0,0,"], &kept, &["f.f90,20,inner,0,1,1.5,0,0,"]];
     fixture.assert_csv("--table lines", &all.concat());
     fixture.filter(&[], &["INNER"], None);
-    fixture.assert_csv("--table lines", &[&columns[..], &["f.f90,10,outer,0,2,6,0,0"], &kept].concat());
+    fixture.assert_csv("--table lines", &[&columns[..], &["f.f90,10,outer,0,2,6,0,0,"], &kept].concat());
     fixture.assert_csv("--table regions", &[REGIONS, "outer,fort,1,7.5,9,false", "a,user,1,1.5,1.5,false"]);
 }
 
@@ -340,12 +340,12 @@ fn generated_code_is_named_by_address_and_time() {
         image.busy(0, 0.0, 10.0, &[at(0x110)]);
     });
     let rows = [
-        "file,line,function,self_s,count,time_s,system_s,blocked_s",
-        "jit.py,,second,4.5,,,0,0",
-        ",,[generated code],2,,,0,0",
-        "jit.py,9,first,2,,,0,0",
-        "jit.py,,third,1.5,,,0,0",
-        ",,[blocked],0,,,0,10",
+        "file,line,function,self_s,count,time_s,system_s,blocked_s,called_from",
+        "jit.py,,second,4.5,,,0,0,",
+        ",,[generated code],2,,,0,0,",
+        "jit.py,9,first,2,,,0,0,",
+        "jit.py,,third,1.5,,,0,0,",
+        ",,[blocked],0,,,0,10,",
     ];
     fixture.assert_csv("--table lines", &rows);
 }

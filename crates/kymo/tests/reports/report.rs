@@ -54,10 +54,10 @@ fn stacks_and_lines_split_by_rank_and_thread() {
     fixture.assert_csv(
         "--table LINES --by Thread --rank 0",
         &[
-            "rank,pid,thread,file,line,function,self_s,count,time_s,system_s,blocked_s,omp_thread",
-            "0,1000,0,named_functions.c,3,kernel,1.5,,,0,0,",
-            "0,1000,0,,,MPI_Send,0.4,,,0,0,",
-            "0,1000,0,named_functions.c,5,solve,0.1,,,0,0,",
+            "rank,pid,thread,file,line,function,self_s,count,time_s,system_s,blocked_s,called_from,omp_thread",
+            "0,1000,0,named_functions.c,3,kernel,1.5,,,0,0,,",
+            "0,1000,0,,,MPI_Send,0.4,,,0,0,,",
+            "0,1000,0,named_functions.c,5,solve,0.1,,,0,0,,",
         ],
     );
     let unfolded = fixture.report("--table stacks --internals --top 1 --format csv");
@@ -230,7 +230,7 @@ fn bad_input_gets_one_line_with_the_cause() {
         ("exp --from 2 --to 1", "is not before"),
         ("exp --top 0", "from 1 up"),
         ("exp --tree --table stacks", "cannot be used with"),
-        ("exp --tree --by rank", "leave out --by"),
+        ("exp --source solve --by rank", "leave out --by"),
         ("exp --by thread", "name a table"),
         ("exp --debug-dir nowhere", "not a directory"),
         ("exp --source-map old", "two directories"),

@@ -89,6 +89,11 @@ fn openmps_threads_go_by_its_numbers_and_keep_kymos() {
         let threads = profile.table_with("processes", &["--by", "thread"]);
         let numbers = [0, 1, 2, 3].map(|thread| threads.with("thread", thread).only().value("omp_thread").clone());
         assert_eq!(numbers, [json!(0), Value::Null, json!(1), json!(2)], "{threads}");
+        let trees = profile.report(&["--tree", "--by", "thread"]).stdout;
+        assert!(
+            trees.split_once("), OpenMP thread 2:\n").is_some_and(|(_, tree)| tree.contains("late_work")),
+            "{trees}"
+        );
         let query = "select distinct thread, omp_thread from samples where function = 'late_work'";
         let sampled = scratch.kymo().args(["sql", EXPERIMENT, "--format", "csv", query]).succeed();
         assert_eq!(Vec::from_iter(sampled.stdout.lines()), ["thread,omp_thread", "3,2"]);

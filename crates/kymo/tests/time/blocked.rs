@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{FLAGS, line_of, record_unprivileged, told};
-use crate::support::{EXPERIMENT, KYMO, Mpi, Run, Scratch, assert_near};
+use crate::support::{EXPERIMENT, KYMO, Mpi, Run, Scratch, Table, assert_near};
 
 #[test]
 fn timed_long_and_short_sleeps_and_pipes_come_out_at_their_sites() {
@@ -68,10 +68,44 @@ fn a_parked_pool_is_left_out_of_sums_and_each_threads_wall_time_is_its_life() {
             .iter()
             .for_each(|row| *sums.entry(row.number("thread") as u32).or_insert(0.0) += row.number("self_s"));
         assert_eq!(sums.len(), 22, "{stacks}");
+        let options = [range, &["--tree", "--metric", "wall", "--by", "thread", "--format", "json"]].concat();
+        let roots = Table::parse(&profile.report(&options)).with("depth", 0);
         for thread in &by_thread("processes").rows {
-            assert_near(sums[&(thread.number("thread") as u32)], thread.number("wall_s"), 0.001, &stacks);
+            let (number, wall_s) = (thread.number("thread") as u32, thread.number("wall_s"));
+            assert_near(sums[&number], wall_s, 0.001, &stacks);
+            assert_near(roots.with("thread", number).sum("total_s"), wall_s, 0.001, &roots);
         }
     }
+}
+
+#[test]
+fn timed_a_crowd_of_workers_that_hardly_compute_has_its_sleeps_and_lock_waits_placed() {
+    let scratch = Scratch::new();
+    let run = scratch.kymo_run(&[], &[&scratch.compile("gcc", "time/workers.c", FLAGS), "crowd"]).succeed();
+    let (profile, blocked) = (scratch.profile(), ["--metric", "blocked"]);
+    let (functions, locks) = (profile.table_with("functions", &blocked), profile.table("locks"));
+    assert_near(functions.with("function", "query").sum("total_s"), told(&run, "querying"), 0.1, &functions);
+    assert_near(locks.sum("wait_s"), told(&run, "locking"), 0.1, &locks);
+}
+
+#[test]
+fn sleepers_that_the_first_thread_waits_for_are_no_pool_and_are_on_the_first_screen() {
+    let scratch = Scratch::new();
+    let run = scratch.kymo_run(&[], &[&scratch.compile("gcc", "time/workers.c", FLAGS), "downloads"]).succeed();
+    let summary = run.stderr.replace('\n', " ");
+    assert!(summary.contains(" 5 threads ") && summary.contains("from download (workers.c:"), "{run}");
+    let lines = scratch.profile().table_with("lines", &["--metric", "blocked"]);
+    assert!(lines.containing("called_from", "download (workers.c:").sum("self_s") > 1.6, "{lines}");
+    assert!(!lines.warnings.contains("idled"), "{lines}");
+}
+
+#[test]
+fn timed_a_window_has_none_of_the_kernel_time_around_it() {
+    let scratch = Scratch::new();
+    let program = [&scratch.compile("gcc", "time/workers.c", FLAGS), "kernel_around_sleep"];
+    let functions = scratch.record(&["--window", "0.5s-1s"], &program).table("functions");
+    assert!(functions.sum("self_s") < 0.03, "{functions}");
+    assert_near(functions.sum("blocked_s"), 0.5, 0.1, &functions);
 }
 
 #[test]

@@ -33,6 +33,9 @@ fn page_faults_are_counted_on_their_line_in_every_view() {
     assert_eq!(in_views, [in_touch; 5]);
     let folded = scratch.kymo().args(["export", EXPERIMENT, "--to", "folded", "-o", "-"]).args(metric).succeed();
     assert!(folded.stdout.contains(&format!("page_faults;touch {in_touch}\n")), "{folded}");
+    let gate = ["diff", EXPERIMENT, EXPERIMENT, "--row", "touch", "--fail-above", "10"];
+    let gate = scratch.kymo().args(gate).args(metric).succeed();
+    assert!(format!("{gate}").contains("touch changed by +0 page-faults"), "{gate}");
     assert!(profile.report(&metric).stdout.contains("page-faults"));
     // The event's signals are no samples of time.
     let process = profile.table("processes");
@@ -68,6 +71,9 @@ fn the_metrics_of_time_agree_with_one_another_in_tables_and_exports() {
             assert_eq!(exported[row.text("stack")], format!("{:.0}", row.number("self_s") * 1e6));
         }
     }
+    let refused = scratch.kymo().args(["report", EXPERIMENT, "--source", "even", "--metric", "blocked"]).finish();
+    let has_slept = of("blocked").containing("stack", "even").sum("self_s") > 0.0;
+    assert_eq!(refused.stderr.contains("has no samples of --metric blocked"), !has_slept, "{refused}");
     let query = "select sum(weight_s) as s from samples where state = 'blocked' and stack like '%late_sleep%'";
     assert!(json(&scratch, &["sql", EXPERIMENT, "--metric", "wall", query]).sum("s") > 0.5);
     let changes = json(&scratch, &["diff", EXPERIMENT, EXPERIMENT, "--metric", "blocked", "--inclusive"]);
