@@ -88,6 +88,10 @@ impl<'a> Declarations<'a> {
             return Some(function);
         }
 
+        if let Some(coroutine) = self.coroutine(&entry) {
+            return self.describe(coroutine, nesting + 1);
+        }
+
         let mut frame = SourceFrame { function_file, ..demangle::function(&symbol, dialect) };
         // All of a file's initialisers count as one function, wherever the compiler places each.
         if generated::is_stand_in(&frame.function) {
@@ -175,6 +179,25 @@ impl<'a> Declarations<'a> {
             Some(self.qualify(&scope, &scope_name, nesting + 1))
         });
         scope.map_or_else(|| name.to_owned(), |scope| format!("{scope}::{}", generated::member_of_closure(name)))
+    }
+
+    /// The coroutine that GCC split this function from: the one that keeps a pointer to the same frame.
+    fn coroutine(&self, part: &Entry) -> Option<EntryId> {
+        let name = part.name.as_deref().filter(|_| part.is_artificial && part.linkage_name.is_none())?;
+        let frame_of = |function: &Entry, tag| {
+            self.entries.children(function.origin, &[tag]).into_iter().find_map(|pointer| {
+                let pointee = self.entries.get(self.entries.get(pointer.of_type?)?.of_type?)?;
+                pointee.name.filter(|name| name.ends_with(demangle::COROUTINE_FRAME))
+            })
+        };
+        let frame = frame_of(part, gimli::DW_TAG_formal_parameter)?;
+        let is_coroutine = |other: Entry| {
+            other.name.as_ref().is_some_and(|other| other.starts_with(name))
+                && (other.linkage_name.as_deref() == frame.strip_suffix(demangle::COROUTINE_FRAME)
+                    || frame_of(&other, gimli::DW_TAG_formal_parameter).is_none()
+                        && frame_of(&other, gimli::DW_TAG_variable).as_ref() == Some(&frame))
+        };
+        self.entries.functions(part.origin.unit).find(|&id| self.entries.get(id).is_some_and(is_coroutine))
     }
 
     /// The function that an outlined body was written in.

@@ -9,11 +9,14 @@ use kymo_format::limits;
 use super::fortran::{self, Dialect};
 use super::{SourceFrame, generated, openmp, shorten};
 
+/// Follows a coroutine's symbol in GCC's name for the type that holds its state.
+pub const COROUTINE_FRAME: &str = ".Frame";
+
 /// The function that `symbol` is, or is a part of; without a file or line.
 pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     let host = openmp::host(symbol);
-    let is_coroutine_part = [".actor", ".destroy"].iter().any(|part| symbol.contains(part));
     let symbol = without_suffixes(host.unwrap_or(symbol));
+    let symbol = coroutine(symbol).unwrap_or(symbol);
     let (function, parameters) = match host {
         Some("") => (openmp::UNKNOWN_HOST.to_owned(), None),
         _ => (generated::stand_in(symbol).map(|words| (words.to_owned(), None)))
@@ -24,11 +27,19 @@ pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     };
     let (function, parameters) = match generated::stand_in(&function) {
         Some(words) => (words.to_owned(), None),
-        // GCC gives the parts of a coroutine a parameter of its own making.
-        None => (function, parameters.filter(|_| !is_coroutine_part)),
+        None => (function, parameters),
     };
     let is_fortran_program = function == fortran::MAIN_PROGRAM;
     SourceFrame { function, parameters, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+}
+
+/// The coroutine that GCC split this from. A part's name lacks the template arguments, but its one parameter points to
+/// a type called `SYMBOL.Frame`, which is mangled after its length.
+fn coroutine(part: &str) -> Option<&str> {
+    let stem = part.strip_suffix(COROUTINE_FRAME)?;
+    let start = (stem.match_indices("_Z").map(|(at, _)| at))
+        .find(|&at| stem[..at].ends_with(&(part.len() - at).to_string()))?;
+    Some(&stem[start..])
 }
 
 /// The C library's headers turn some calls into others: `printf` into `__printf_chk`, `scanf` into `__isoc99_scanf`.

@@ -149,6 +149,7 @@ impl<'a> Entries<'a> {
                 language: origin.language.or(entry.language),
                 is_external: entry.is_external || origin.is_external,
                 is_program: entry.is_program || origin.is_program,
+                is_artificial: entry.is_artificial || origin.is_artificial,
                 ..entry
             };
             next = self.origin(id);

@@ -257,7 +257,10 @@ impl Symbolizer<'_, '_> {
             && let Some(symbol) = self.symbols.containing(address)
         {
             let whole = demangle::function(symbol.name, Dialect::Gfortran);
-            let is_same = whole.function == frame.function || whole.function.contains(&format!("::{}", frame.function));
+            // A part of a coroutine lacks its template arguments too.
+            let rest = whole.function.strip_prefix(&frame.function);
+            let is_same = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('<'))
+                || whole.function.contains(&format!("::{}", frame.function));
             if is_same && frame.parameters.is_none() {
                 (frame.function, frame.parameters) = (whole.function, whole.parameters);
             }

@@ -48,6 +48,7 @@ fn cpp_names_lose_parameters_return_types_and_tags() {
         ("_ZTv0_n24_N1A1fEv", "A::f"),
         ("_ZTch0_v0_n32_N1A5cloneEv", "A::clone"),
         ("_Z4nextPZ4nextvE14_Z4nextv.Frame.actor", "next"),
+        ("_ZN1a1fEPZNS_1fIdEE1GT_E21_ZN1a1fIdEE1GT_.Frame.destroy.cold", "a::f<double>"),
         ("_sub_I_65535_0.0", "static initialisers"),
         ("_ZTW5cache", "thread-local initialisers"),
         ("_ZZ1fiEN5Local1gEv", "f::Local::g"),

@@ -79,3 +79,29 @@ fn lambdas_and_the_templates_that_take_them_are_told_apart() {
         assert_eq!(["launch_first", "launch_second"].map(name), lambdas.map(|it| format!("launch<main::{it}>")));
     }
 }
+
+#[test]
+fn a_coroutines_body_has_its_name_and_parameters() {
+    for compiler in ["g++ -O0 -g", "g++ -O2 -g", "g++ -O2 -g -flto", "g++ -O2 -g1", "g++ -O2", "clang++ -O0 -g"] {
+        let program = Program::build(&format!("{compiler} -std=c++20"), "coroutines.cpp");
+        let name = |label| {
+            let frame = program.innermost(label);
+            frame.function + &frame.parameters.unwrap_or_default().replace("long int", "long")
+        };
+        for (label, function) in [
+            ("int", "produce(int)"),
+            ("double", "produce(double)"),
+            ("static", "hidden(long)"),
+            ("convert", "convert<int>(char const*)"),
+            ("walk_int", "mesh::walk<int>(char const*)"),
+            ("walk_char", "mesh::walk<char>(char const*)"),
+        ] {
+            assert_eq!(name(label), function, "{compiler}");
+        }
+        let lambda = name("lambda");
+        assert!(
+            lambda.starts_with("main::{lambda") && lambda.ends_with("::operator()() const"),
+            "{compiler}: {lambda}"
+        );
+    }
+}
