@@ -132,7 +132,7 @@ fn cpp(symbol: &str) -> Option<(String, Option<String>)> {
     let spell = |options: DemangleOptions| {
         let mut name = Bounded(String::new());
         parsed.structured_demangle(&mut name, &options.no_return_type()).ok()?;
-        Some(generated::with_clang_lambdas(&without_abi_tags(&name.0)))
+        Some(generated::with_clang_lambdas(&without_empty_packs(&without_abi_tags(&name.0))))
     };
     let name = shorten::without_parameters(&spell(DemangleOptions::new().no_params())?);
     Some((name, spell(DemangleOptions::new()).and_then(|whole| shorten::parameters(&whole).map(str::to_owned))))
@@ -164,4 +164,36 @@ fn without_abi_tags(name: &str) -> String {
     let mut parts = name.split("[abi:");
     let first = parts.next().unwrap_or_default();
     parts.fold(first.to_owned(), |name, part| name + part.split_once(']').map_or(part, |(_, rest)| rest))
+}
+
+/// The demangler gives an empty parameter pack a place in its list, and spells its qualifiers: `f<int, >(int, const&)`.
+fn without_empty_packs(name: &str) -> String {
+    let mut kept = String::new();
+    for piece in name.split_inclusive([',', '>', ')']) {
+        let piece = if kept.ends_with(['<', '(']) { piece.trim_start() } else { piece };
+        kept += piece;
+        let Some(item) = kept.strip_suffix([',', '>', ')']) else { break };
+        let end = &piece[piece.len() - 1..];
+        let before = without_qualifiers(item);
+        let is_declarator = || before.strip_suffix('(').is_some_and(|it| it.ends_with([' ', '*', '&', '(']));
+        let (length, end) = match before.strip_suffix(',') {
+            Some(list) if end == ">" && list.ends_with('>') => (list.len(), " >"),
+            Some(list) => (list.len(), end),
+            None if !before.ends_with(['<', '(']) => continue,
+            None if end == "," => (before.len(), ""),
+            // As in `void (*)(int)`.
+            None if is_declarator() => continue,
+            None => (before.len(), end),
+        };
+        kept.truncate(length);
+        kept += end;
+    }
+    kept
+}
+
+fn without_qualifiers(mut text: &str) -> &str {
+    while let Some(rest) = ["&", "*", " ", "const", "volatile"].iter().find_map(|word| text.strip_suffix(word)) {
+        text = rest;
+    }
+    text
 }

@@ -102,3 +102,18 @@ fn the_list_of_functions_agrees_with_resolve() {
         assert_eq!(resolved.frames[&address][0].function, name);
     }
 }
+
+#[test]
+fn an_empty_parameter_pack_leaves_nothing_in_a_name() {
+    for compiler in ["g++ -g", "g++", "clang++ -g"] {
+        let program = Program::build(compiler, "packs.cpp");
+        for (label, function, parameters) in [
+            ("last", "last<List<int> >", "(List<int>)"),
+            ("leading", "leading<void (*)(char const*)>", "(List<>, void (*)(char const*))"),
+            ("only", "only<>", "()"),
+        ] {
+            let frame = program.innermost(label);
+            assert_eq!((&*frame.function, frame.parameters.as_deref()), (function, Some(parameters)), "{compiler}");
+        }
+    }
+}

@@ -49,6 +49,9 @@ fn cpp_names_lose_parameters_return_types_and_tags() {
         ("_ZTch0_v0_n32_N1A5cloneEv", "A::clone"),
         ("_Z4nextPZ4nextvE14_Z4nextv.Frame.actor", "next"),
         ("_ZN1a1fEPZNS_1fIdEE1GT_E21_ZN1a1fIdEE1GT_.Frame.destroy.cold", "a::f<double>"),
+        ("_Z1fIiJEvEvv", "f<int, void>"),
+        ("_Z1fIJEJEiEvv", "f<int>"),
+        ("_Z1fIXadL_ZN1AcmEiEEiEvv", "f<&A::operator,(int), int>"),
         ("_sub_I_65535_0.0", "static initialisers"),
         ("_ZTW5cache", "thread-local initialisers"),
         ("_ZZ1fiEN5Local1gEv", "f::Local::g"),
@@ -147,6 +150,8 @@ fn parameters_are_kept_beside_the_name() {
         ("_ZZ1fiENKUldE_clEd", Some("(double) const")),
         ("_Z1fPFviE", Some("(void (*)(int))")),
         ("_ZNK1AcviEv", Some("() const")),
+        ("_Z1fRA3_i", Some("(int (&) [3])")),
+        ("_Z1fIJEEvDpOT_i", Some("(int)")),
         ("f", None),
     ] {
         assert_eq!(demangle::function(symbol, Dialect::Unknown).parameters.as_deref(), parameters, "{symbol}");
