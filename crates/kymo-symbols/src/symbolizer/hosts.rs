@@ -10,7 +10,7 @@ use crate::machine_code::Operand;
 
 #[derive(Default)]
 pub struct Hosts {
-    /// For each function of the units read so far, the first call that calls it or may be passed its address.
+    /// For each function of the units read so far, the first call in another that calls it or may be passed its address.
     uses: HashMap<u64, u64>,
     /// By the address at which a body starts.
     found: HashMap<u64, Option<SourceFrame>>,
@@ -43,7 +43,10 @@ impl Symbolizer<'_, '_> {
                 _ => None,
             });
             for (used, call) in self.calls.pointers_taken(&function).into_iter().filter_map(next_call).chain(called) {
-                self.hosts.uses.entry(used).or_insert(call);
+                // With `-finstrument-functions`, a body passes its own address to the hooks.
+                if used != function.start {
+                    self.hosts.uses.entry(used).or_insert(call);
+                }
             }
         }
     }

@@ -105,3 +105,16 @@ fn a_coroutines_body_has_its_name_and_parameters() {
         );
     }
 }
+
+#[test]
+fn a_body_that_passes_its_address_to_a_hook_keeps_its_instance() {
+    for level in ["-O0", "-O2"] {
+        let program = Program::build(&format!("clang++ {level} -g -fopenmp -finstrument-functions"), "instances.cpp");
+        let instances = ["relax<float>", "relax<double>", "inlined<int>", "inlined<long>"];
+        assert_eq!(["float", "double", "int", "long"].map(|it| program.innermost(it).function), instances, "{level}");
+        // The hooks are passed where each body starts, and the instances of a template have equally many.
+        let listed = functions(&program.binary.path, &[]).unwrap();
+        let [float, double, int, long] = instances.map(|it| listed.iter().filter(|(_, name)| name == it).count());
+        assert!(float > 1 && float == double && int > 1 && int == long, "{level}: {listed:#x?}");
+    }
+}
