@@ -76,6 +76,10 @@ impl<'a> Declarations<'a> {
         let function_line = entry.line.and_then(|line| line.try_into().ok());
         let dialect = if is_fortran { Dialect::OtherFortran } else { Dialect::Unknown };
 
+        if openmp::is_declared_helper(&symbol) {
+            let frame = SourceFrame { function_file, ..demangle::function(&symbol, dialect) };
+            return Some(Function { frame, symbol, is_fortran, unhosted_line: None });
+        }
         if let Some(host) = outlined_from(&entry) {
             let found = self.host(id, &entry, host).and_then(|host| self.describe(host, nesting + 1));
             let mut function = found.unwrap_or_else(|| {

@@ -14,6 +14,12 @@ pub fn host(symbol: &str) -> Option<&str> {
     }
 }
 
+/// Whether clang made this of a `declare reduction` or `declare mapper`. It serves every function that uses the
+/// directive, and its line tells none of them.
+pub fn is_declared_helper(symbol: &str) -> bool {
+    [".omp_combiner.", ".omp_initializer.", ".omp_mapper."].iter().any(|prefix| symbol.starts_with(prefix))
+}
+
 /// `__omp_offloading_DEVICE_FILE_host_lLINE`
 fn offloaded(symbol: &str) -> Option<&str> {
     let rest = symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;

@@ -19,7 +19,7 @@ use crate::locate::{Elf, Files};
 use crate::machine_code::Operand;
 use crate::symbol_table::{Kind, SymbolTable};
 use crate::unwind_ranges::UnwindRanges;
-use crate::{SourceFrame, TailCalls, demangle, generated};
+use crate::{SourceFrame, TailCalls, UNKNOWN_HOST, demangle, generated};
 use folding::Aliases;
 use hosts::Hosts;
 
@@ -135,6 +135,11 @@ impl Symbolizer<'_, '_> {
         for InlineLevel { function, file, line, .. } in inline_levels.into_iter().rev() {
             // Without a name, inlined code stays with its caller, at the line of the call.
             let Some(Function { mut frame, symbol, unhosted_line, .. }) = function else { continue };
+            // What OpenMP made and no function owns counts as the function that it is inlined in.
+            if let Some(outer) = frames.last_mut().filter(|_| frame.function == UNKNOWN_HOST) {
+                (outer.file, outer.line) = (file, line);
+                continue;
+            }
             if symbol.starts_with("__") {
                 self.prefer_public_name(&mut frame, &symbol);
             }

@@ -1,7 +1,7 @@
 //! Functions that compilers and linkers fold, clone, outline or write themselves.
 
 use super::Program;
-use crate::functions;
+use crate::{UNKNOWN_HOST, functions};
 
 #[test]
 fn folded_functions_are_named_together() {
@@ -116,5 +116,19 @@ fn a_body_that_passes_its_address_to_a_hook_keeps_its_instance() {
         let listed = functions(&program.binary.path, &[]).unwrap();
         let [float, double, int, long] = instances.map(|it| listed.iter().filter(|(_, name)| name == it).count());
         assert!(float > 1 && float == double && int > 1 && int == long, "{level}: {listed:#x?}");
+    }
+}
+
+#[test]
+fn a_declared_reduction_is_not_named_after_the_function_above_it() {
+    // Where it is not inlined both functions call one copy, and only a stack tells which did.
+    for (compiler, hosts) in
+        [("g++ -O2", ["first", "second"]), ("clang++ -O2", ["first", "second"]), ("clang++ -O0", [UNKNOWN_HOST; 2])]
+    {
+        let program = Program::build(&format!("{compiler} -g -fopenmp"), "reductions.cpp");
+        for labels in [["first_combines", "second_combines"], ["first_starts", "second_starts"]] {
+            let names = |label| Vec::from_iter(program.frames(label).into_iter().map(|frame| frame.function));
+            assert_eq!(labels.map(names), hosts.map(|host| [host]), "{compiler}");
+        }
     }
 }
