@@ -1,9 +1,9 @@
-//! The stubs through which a file calls into shared libraries. They have no symbols.
+//! The stubs through which a file calls into shared libraries, and its own indirect functions. They have no symbols.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
 
 use super::arch;
 use super::machine_code::Code;
@@ -23,9 +23,25 @@ pub fn slots<'data>(file: &object::File<'data>) -> HashMap<u64, &'data str> {
 
 /// Each stub's addresses and the symbol that it jumps to.
 pub fn stubs<'data>(file: &object::File<'data>) -> Vec<(Range<u64>, &'data str)> {
-    let Some(disassembler) = arch::disassembler(file) else { return Vec::new() };
-    let slots = slots(file);
-    let stubs = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| {
+    stubs_through(file, &slots(file))
+}
+
+/// The stubs of the file's own indirect functions, each with the address of the resolver that chooses its code.
+pub fn indirect_stubs(file: &object::File) -> Vec<(Range<u64>, u64)> {
+    let irelative = if file.architecture() == object::Architecture::Aarch64 {
+        elf::R_AARCH64_IRELATIVE
+    } else {
+        elf::R_X86_64_IRELATIVE
+    };
+    let resolvers = (file.dynamic_relocations().into_iter().flatten())
+        .filter(|(_, relocation)| relocation.flags() == RelocationFlags::Elf { r_type: irelative })
+        .map(|(slot, relocation)| (slot, relocation.addend() as u64));
+    stubs_through(file, &resolvers.collect())
+}
+
+fn stubs_through<T: Copy>(file: &object::File, slots: &HashMap<u64, T>) -> Vec<(Range<u64>, T)> {
+    let Some(disassembler) = arch::disassembler(file).filter(|_| !slots.is_empty()) else { return Vec::new() };
+    let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| {
         let section = file.section_by_name(name)?;
         Some(disassembler.stubs(name, Code { address: section.address(), bytes: section.data().ok()? }))
     });

@@ -41,8 +41,13 @@ impl<'data> Symbol<'data> {
         Self { range, name, kind, is_weak: false, unit: None }
     }
 
+    /// lld may move an indirect function's own symbol to its stub, and leave only the resolver's.
+    fn is_indirect(&self) -> bool {
+        self.kind == Kind::Indirect || self.name.ends_with(".resolver")
+    }
+
     /// The symbol of the function that this is, or is a clone or a part of.
-    fn whole_name(&self) -> &'data str {
+    pub fn whole_name(&self) -> &'data str {
         demangle::without_suffixes(openmp::host(self.name).unwrap_or(self.name))
     }
 
@@ -79,6 +84,8 @@ pub struct SymbolTable<'data> {
     /// With the aliases, ascending.
     all: Vec<Symbol<'data>>,
     public_names: HashMap<&'data str, &'data str>,
+    /// By the start of an indirect function's stub.
+    resolvers: HashMap<u64, u64>,
     /// Indices of `all`, for each function and its clones and parts.
     by_whole_name: OnceCell<HashMap<&'data str, Vec<usize>>>,
 }
@@ -92,6 +99,15 @@ impl<'data> SymbolTable<'data> {
         });
         let stubs = plt::stubs(binary).into_iter().map(|(range, name)| Symbol::new(range, name, Kind::Stub));
         let mut all: Vec<Symbol> = exported.chain(internal).chain(inferred).chain(stubs).collect();
+        let mut resolvers = HashMap::new();
+        let indirect = Vec::from_iter(all.iter().filter(|symbol| symbol.is_indirect()).cloned());
+        for (range, resolver) in plt::indirect_stubs(binary) {
+            let functions = indirect.iter().filter(|symbol| symbol.range.start == resolver);
+            if let Some(function) = functions.min_by_key(|symbol| symbol.preference_order()) {
+                resolvers.insert(range.start, resolver);
+                all.push(Symbol::new(range, function.name, Kind::Stub));
+            }
+        }
         all.sort_unstable_by(|a, b| {
             a.range.start.cmp(&b.range.start).then_with(|| a.preference_order().cmp(&b.preference_order()))
         });
@@ -113,7 +129,7 @@ impl<'data> SymbolTable<'data> {
             }
         }
         let public_names = public_names.into_iter().map(|(alias, public)| (alias, public.name)).collect();
-        Self { symbols, all, public_names, by_whole_name: OnceCell::new() }
+        Self { symbols, all, public_names, resolvers, by_whole_name: OnceCell::new() }
     }
 
     pub fn containing(&self, address: u64) -> Option<&Symbol<'data>> {
@@ -124,6 +140,11 @@ impl<'data> SymbolTable<'data> {
     /// The name by which callers know the function that `internal` names.
     pub fn public_name(&self, internal: &str) -> Option<&'data str> {
         self.public_names.get(internal).copied()
+    }
+
+    /// For an address in the stub of one of the file's own indirect functions, where its resolver begins.
+    pub fn resolver(&self, address: u64) -> Option<u64> {
+        self.resolvers.get(&self.containing(address)?.range.start).copied()
     }
 
     pub fn starts(&self) -> impl Iterator<Item = u64> {

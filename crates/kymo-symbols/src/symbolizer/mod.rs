@@ -124,6 +124,9 @@ impl Symbolizer<'_, '_> {
 
     /// Outermost first, and never empty.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
+        if let Some(frames) = self.clone_behind_stub(address).and_then(|clone| self.nested_frames(clone)) {
+            return frames.into_iter().take(1).collect();
+        }
         let mut inline_levels = self.inline_levels(address);
         let InlineLevel { function, file, line, .. } = inline_levels.pop().unwrap_or_default();
         let mut frames = vec![SourceFrame { file, line, ..self.outermost(address, function) }];
@@ -169,6 +172,15 @@ impl Symbolizer<'_, '_> {
         frames
     }
 
+    /// A function with `target_clones` has the address of its stub, and passes that to the hooks. Any of the clones that
+    /// its resolver chooses among tells its parameters and file.
+    fn clone_behind_stub(&self, address: u64) -> Option<u64> {
+        let resolver = self.calls.function_at(self.symbols.resolver(address)?)?;
+        let function = |address| self.symbols.containing(address).map(|symbol| symbol.whole_name());
+        let mut choices = self.calls.pointers_taken(&resolver).into_iter().map(|(_, choice)| choice);
+        choices.find(|&choice| choice != resolver.start && function(choice) == function(address))
+    }
+
     fn is_start(&self, address: u64) -> bool {
         self.symbols.containing(address).is_some_and(|symbol| symbol.range.start == address)
     }
@@ -186,7 +198,8 @@ impl Symbolizer<'_, '_> {
     pub fn entries(&self) -> Vec<u64> {
         let is_entry = |&address: &u64| {
             self.symbols.containing(address).is_none_or(|symbol| {
-                symbol.range.start == address && symbol.kind != Kind::Stub && !symbol.name.contains(".cold")
+                let is_own = symbol.kind != Kind::Stub || self.clone_behind_stub(address).is_some();
+                symbol.range.start == address && is_own && !symbol.name.contains(".cold")
             })
         };
         let mut entries: Vec<u64> = self.symbols.starts().chain(self.ranges.starts()).filter(is_entry).collect();

@@ -1,9 +1,10 @@
 //! Each processor's code is read on any machine.
 
+use object::{Object, ObjectSection, ObjectSymbol};
 use tempfile::TempDir;
 
 use super::{record, shell};
-use crate::{Search, blocks, plt};
+use crate::{Search, blocks, plt, resolve};
 
 #[test]
 fn stubs_hooks_and_jump_tables_are_found() {
@@ -31,5 +32,26 @@ fn stubs_hooks_and_jump_tables_are_found() {
         let table = choose.blocks.iter().find(|block| block.successors.len() == 6);
         let cases = &table.unwrap_or_else(|| panic!("{flags}: {:#x?}", choose.blocks)).successors;
         assert!(cases.iter().all(|&case| choose.blocks[case].hook.is_some()), "{flags}");
+    }
+}
+
+#[test]
+fn the_stub_of_an_indirect_function_has_its_name() {
+    for target in ["x86_64-linux-gnu", "aarch64-linux-gnu"] {
+        let directory = TempDir::new().unwrap();
+        let flags = format!("--target={target} -shared -fPIC -nostdlib -fuse-ld=lld");
+        shell(&directory, &format!(r#"clang {flags} "$PROGRAMS/indirect.c" -o indirect.so"#));
+        let binary = record(directory.path().join("indirect.so"));
+
+        let bytes = std::fs::read(&binary.path).unwrap();
+        let file = object::File::parse(&*bytes).unwrap();
+        let stub = file.section_by_name(".iplt").unwrap().address();
+        let resolver = file.symbol_by_name("choose_add").unwrap().address();
+        assert_eq!(plt::indirect_stubs(&file), [(stub..stub + 16, resolver)], "{target}");
+
+        let (archive, cache) = (directory.path().join("archive"), directory.path().join("cache"));
+        let resolved = resolve(&binary, &[stub], &Search { archive, cache, debug_dirs: Vec::new() });
+        // lld may move the function's own symbol to the stub.
+        assert_eq!(resolved.frames[&stub][0].function.trim_end_matches("@plt"), "add", "{target}");
     }
 }

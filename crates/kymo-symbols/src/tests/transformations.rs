@@ -1,7 +1,7 @@
 //! Functions that compilers and linkers fold, clone, outline or write themselves.
 
 use super::Program;
-use crate::{UNKNOWN_HOST, functions};
+use crate::{UNKNOWN_HOST, functions, resolve};
 
 #[test]
 fn folded_functions_are_named_together() {
@@ -129,6 +129,27 @@ fn a_declared_reduction_is_not_named_after_the_function_above_it() {
         for labels in [["first_combines", "second_combines"], ["first_starts", "second_starts"]] {
             let names = |label| Vec::from_iter(program.frames(label).into_iter().map(|frame| frame.function));
             assert_eq!(labels.map(names), hosts.map(|host| [host]), "{compiler}");
+        }
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_stub_of_a_function_with_clones_is_that_function() {
+    for flags in ["-g", "", "-g -no-pie -fno-pic", "-g -fcf-protection -Wl,-z,ibtplt", "-g -fuse-ld=lld"] {
+        let program = Program::build(&format!("gcc -O2 -finstrument-functions {flags}"), "dispatched.c");
+        // Besides the hooks, main calls only the two stubs.
+        let calls = program.shell("objdump -d --no-show-raw-insn --disassemble=main app | grep call | grep -v __cyg");
+        let target = |call: &str| u64::from_str_radix(call.split_whitespace().nth(2).unwrap(), 16).unwrap();
+        let stubs = Vec::from_iter(calls.lines().map(target));
+        assert_eq!(stubs.len(), 2, "{flags}: {calls}");
+        let resolved = resolve(&program.binary, &stubs, &program.search);
+        let listed = functions(&program.binary.path, &[]).unwrap();
+        for (stub, name) in stubs.into_iter().zip(["flux", "pressure"]) {
+            let (frame, clone) = (&resolved.frames[&stub][0], program.innermost(name));
+            assert_eq!(frame.function, name, "{flags}");
+            assert_eq!((&frame.function_file, &frame.linkage), (&clone.function_file, &clone.linkage), "{flags}");
+            assert!(listed.contains(&(stub, name.to_owned())), "{flags}");
         }
     }
 }
