@@ -86,6 +86,7 @@ impl<'a> DebugInfo<'a> {
         let Some(unit) = unit_at(lines, units, address) else { return Vec::new() };
         let Ok(mut frames) = units.finish(lines.find_frames(address)) else { return Vec::new() };
         let declarations = units.declarations(unit);
+        let first_line = |copy| first_line(lines, unit, copy);
         let mut levels = Vec::new();
         loop {
             let frame = match frames.next() {
@@ -95,7 +96,9 @@ impl<'a> DebugInfo<'a> {
             };
             let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
             levels.push(InlineLevel {
-                function: frame.dw_die_offset.and_then(|offset| declarations.function(&unit.header, offset)),
+                function: frame
+                    .dw_die_offset
+                    .and_then(|offset| declarations.function(&unit.header, offset, first_line)),
                 file: file.map(|file| with_lost_bytes(file, declarations.unit_with_files(unit))),
                 line: line.filter(|&line| line != 0),
                 instance: frame.dw_die_offset.map(|offset| offset.0),
@@ -142,6 +145,22 @@ fn unit_at<'c, 'a>(
 ) -> Option<UnitRef<'c, Reader<'a>>> {
     // addr2line computes `address + 1`.
     if address == u64::MAX { None } else { units.finish(lines.find_dwarf_and_unit(address)) }
+}
+
+/// The lowest line of an inlined subroutine's code, where what is inlined in it counts as the line of its call.
+fn first_line<'a>(lines: &Context<Reader<'a>>, unit: UnitRef<Reader<'a>>, copy: UnitOffset) -> Option<u32> {
+    let line_at = |address| {
+        // Its unit is loaded already.
+        let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
+        let frame = std::iter::from_fn(|| frames.next().ok()?).find(|frame| frame.dw_die_offset == Some(copy))?;
+        frame.location?.line.filter(|&line| line != 0)
+    };
+    let mut ranges = unit.die_ranges(&unit.entry(copy).ok()?).ok()?;
+    let rows = std::iter::from_fn(|| ranges.next().ok()?).flat_map(|range| {
+        let rows = lines.find_location_range(range.begin, range.end).into_iter().flatten();
+        rows.map(move |(start, ..)| start.max(range.begin))
+    });
+    rows.filter(|&address| address != u64::MAX).filter_map(line_at).min()
 }
 
 /// addr2line replaces the bytes of a path that are not UTF-8. The unit's table of files still has them.

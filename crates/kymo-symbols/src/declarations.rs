@@ -34,6 +34,8 @@ pub struct Declarations<'a> {
     /// By unit: see [`Self::definitions`].
     definitions: Vec<OnceCell<Vec<(EntryId, Entry)>>>,
     known: HashMap<EntryId, Option<Function>>,
+    /// By unit and function: see [`Self::line_of_namesake`].
+    first_lines: HashMap<(usize, EntryId), Option<u32>>,
 }
 
 /// See [`openmp::host`].
@@ -53,7 +55,7 @@ impl<'a> Declarations<'a> {
 
     fn of(entries: Entries<'a>) -> Self {
         let definitions = (0..entries.unit_count()).map(|_| OnceCell::new()).collect();
-        Self { entries, definitions, known: HashMap::new() }
+        Self { entries, definitions, known: HashMap::new(), first_lines: HashMap::new() }
     }
 
     pub fn unit_with_files<'s>(&'s self, unit: UnitRef<'s, Reader<'a>>) -> UnitRef<'s, Reader<'a>> {
@@ -61,12 +63,42 @@ impl<'a> Declarations<'a> {
     }
 
     /// The function that the subprogram or inlined subroutine at `offset` is an instance of.
-    pub fn function(&mut self, unit: &UnitHeader<Reader<'a>>, offset: UnitOffset) -> Option<Function> {
+    ///
+    /// `first_line` gives the lowest line of the code of an inlined subroutine in that unit.
+    pub fn function(
+        &mut self,
+        unit: &UnitHeader<Reader<'a>>,
+        offset: UnitOffset,
+        first_line: impl Fn(UnitOffset) -> Option<u32>,
+    ) -> Option<Function> {
         let id = self.entries.id_at(false, offset.to_debug_info_offset(unit)?)?;
         if !self.known.contains_key(&id) {
-            self.known.insert(id, self.describe(id, 0));
+            let mut function = self.describe(id, 0);
+            if let Some(function) = function.as_mut().filter(|it| it.frame.function_line.is_none()) {
+                function.frame.function_line = self.line_of_namesake(id, first_line);
+            }
+            self.known.insert(id, function);
         }
         self.known[&id].clone()
+    }
+
+    /// Minimal debug information may give an inlined C++ function neither scopes nor a line, so every lambda is
+    /// `operator()`. The first line of its code then tells it from the others. Each copy may have lost different lines.
+    fn line_of_namesake(&mut self, copy: EntryId, first_line: impl Fn(UnitOffset) -> Option<u32>) -> Option<u32> {
+        let entry = self.entries.get(copy).filter(|it| it.tag == gimli::DW_TAG_inlined_subroutine)?;
+        let name = entry.name.as_deref().filter(|_| entry.is_cpp() && entry.linkage_name.is_none())?;
+        let key = (copy.unit, entry.origin);
+        if !self.first_lines.contains_key(&key) {
+            let has_namesake = || {
+                let mut others = self.definitions(entry.origin.unit).iter().map(|(_, other)| other);
+                others.any(|other| other.name == entry.name && other.origin != entry.origin)
+            };
+            // An artificial function with a namesake is a part of that, as a coroutine's is.
+            let is_ambiguous = name.starts_with("operator()") || !entry.is_artificial && has_namesake();
+            let copies = if is_ambiguous { self.entries.inlined_copies(copy.unit, entry.origin) } else { &[] };
+            self.first_lines.insert(key, copies.iter().copied().filter_map(first_line).min());
+        }
+        self.first_lines[&key]
     }
 
     fn describe(&self, id: EntryId, nesting: usize) -> Option<Function> {

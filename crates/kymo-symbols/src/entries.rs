@@ -44,6 +44,7 @@ struct LazyUnit<'a> {
     parsed: OnceCell<Option<Box<gimli::Unit<Reader<'a>>>>>,
     language: OnceCell<Option<DwLang>>,
     outline: OnceCell<Outline>,
+    inlined_copies: OnceCell<HashMap<EntryId, Vec<UnitOffset>>>,
 }
 
 /// The attributes of an entry, completed from the entries that it is an instance or the definition of.
@@ -103,8 +104,8 @@ impl<'a> Entries<'a> {
         for (is_supplementary, file) in [(false, Some(&*dwarf)), (true, dwarf.sup())] {
             let Some(mut headers) = file.map(Dwarf::units) else { continue };
             while let Ok(Some(header)) = headers.next() {
-                let (parsed, language, outline) = Default::default();
-                units.push(LazyUnit { is_supplementary, header, parsed, language, outline });
+                let (parsed, language, outline, inlined_copies) = Default::default();
+                units.push(LazyUnit { is_supplementary, header, parsed, language, outline, inlined_copies });
             }
         }
         Self { dwarf, units, skeleton: None, skeletons: OnceCell::new() }
@@ -229,6 +230,25 @@ impl<'a> Entries<'a> {
     pub fn functions(&self, unit: usize) -> impl Iterator<Item = EntryId> {
         let functions = self.outline(unit).scopes.iter().filter(|scope| scope.tag == gimli::DW_TAG_subprogram);
         functions.map(move |scope| EntryId { unit, offset: scope.offset })
+    }
+
+    /// The places in a unit where a function is inlined.
+    pub fn inlined_copies(&self, unit: usize, function: EntryId) -> &[UnitOffset] {
+        let read = || {
+            let (unit_ref, mut copies) = (self.unit(unit)?, HashMap::<_, Vec<_>>::new());
+            let mut entries = unit_ref.entries();
+            while let Some(entry) = entries.next_dfs().ok()? {
+                let id = EntryId { unit, offset: entry.offset() };
+                if entry.tag() == gimli::DW_TAG_inlined_subroutine
+                    && let Some(origin) = self.origin(id)
+                {
+                    copies.entry(origin).or_default().push(id.offset);
+                }
+            }
+            Some(copies)
+        };
+        let copies = self.units[unit].inlined_copies.get_or_init(|| read().unwrap_or_default());
+        copies.get(&function).map_or(&[], Vec::as_slice)
     }
 
     pub fn has_parameters(&self, unit: usize) -> bool {

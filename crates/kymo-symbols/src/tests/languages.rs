@@ -117,3 +117,13 @@ fn an_empty_parameter_pack_leaves_nothing_in_a_name() {
         }
     }
 }
+
+#[test]
+fn minimal_debug_information_tells_inlined_namesakes_apart_by_line() {
+    for compiler in ["clang++ -gline-tables-only", "clang++ -gline-tables-only -gsplit-dwarf", "g++ -g1"] {
+        let program = Program::build(&format!("{compiler} -O2"), "inlined_namesakes.cpp");
+        let line = |label| program.innermost(label).function_line;
+        let lines = ["early", "long", "short", "second", "row", "column"].map(line);
+        assert_eq!(lines, [16, 16, 16, 20, 7, 10].map(Some), "{compiler}");
+    }
+}
