@@ -9,11 +9,14 @@ use kymo_format::limits;
 use super::fortran::{self, Dialect};
 use super::{SourceFrame, generated, openmp, shorten};
 
+/// Follows a coroutine's symbol in GCC's name for the type that holds its state.
+pub const COROUTINE_FRAME: &str = ".Frame";
+
 /// The function that `symbol` is, or is a part of; without a file or line.
 pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     let host = openmp::host(symbol);
-    let is_coroutine_part = [".actor", ".destroy"].iter().any(|part| symbol.contains(part));
     let symbol = without_suffixes(host.unwrap_or(symbol));
+    let symbol = coroutine(symbol).unwrap_or(symbol);
     let (function, parameters) = match host {
         Some("") => (openmp::UNKNOWN_HOST.to_owned(), None),
         _ => (generated::stand_in(symbol).map(|words| (words.to_owned(), None)))
@@ -24,11 +27,19 @@ pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
     };
     let (function, parameters) = match generated::stand_in(&function) {
         Some(words) => (words.to_owned(), None),
-        // GCC gives the parts of a coroutine a parameter of its own making.
-        None => (function, parameters.filter(|_| !is_coroutine_part)),
+        None => (function, parameters),
     };
     let is_fortran_program = function == fortran::MAIN_PROGRAM;
     SourceFrame { function, parameters, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+}
+
+/// The coroutine that GCC split this from. A part's name lacks the template arguments, but its one parameter points to
+/// a type called `SYMBOL.Frame`, which is mangled after its length.
+fn coroutine(part: &str) -> Option<&str> {
+    let stem = part.strip_suffix(COROUTINE_FRAME)?;
+    let start = (stem.match_indices("_Z").map(|(at, _)| at))
+        .find(|&at| stem[..at].ends_with(&(part.len() - at).to_string()))?;
+    Some(&stem[start..])
 }
 
 /// The C library's headers turn some calls into others: `printf` into `__printf_chk`, `scanf` into `__isoc99_scanf`.
@@ -121,7 +132,7 @@ fn cpp(symbol: &str) -> Option<(String, Option<String>)> {
     let spell = |options: DemangleOptions| {
         let mut name = Bounded(String::new());
         parsed.structured_demangle(&mut name, &options.no_return_type()).ok()?;
-        Some(generated::with_clang_lambdas(&without_abi_tags(&name.0)))
+        Some(generated::with_clang_lambdas(&without_empty_packs(&without_abi_tags(&name.0))))
     };
     let name = shorten::without_parameters(&spell(DemangleOptions::new().no_params())?);
     Some((name, spell(DemangleOptions::new()).and_then(|whole| shorten::parameters(&whole).map(str::to_owned))))
@@ -153,4 +164,36 @@ fn without_abi_tags(name: &str) -> String {
     let mut parts = name.split("[abi:");
     let first = parts.next().unwrap_or_default();
     parts.fold(first.to_owned(), |name, part| name + part.split_once(']').map_or(part, |(_, rest)| rest))
+}
+
+/// The demangler gives an empty parameter pack a place in its list, and spells its qualifiers: `f<int, >(int, const&)`.
+fn without_empty_packs(name: &str) -> String {
+    let mut kept = String::new();
+    for piece in name.split_inclusive([',', '>', ')']) {
+        let piece = if kept.ends_with(['<', '(']) { piece.trim_start() } else { piece };
+        kept += piece;
+        let Some(item) = kept.strip_suffix([',', '>', ')']) else { break };
+        let end = &piece[piece.len() - 1..];
+        let before = without_qualifiers(item);
+        let is_declarator = || before.strip_suffix('(').is_some_and(|it| it.ends_with([' ', '*', '&', '(']));
+        let (length, end) = match before.strip_suffix(',') {
+            Some(list) if end == ">" && list.ends_with('>') => (list.len(), " >"),
+            Some(list) => (list.len(), end),
+            None if !before.ends_with(['<', '(']) => continue,
+            None if end == "," => (before.len(), ""),
+            // As in `void (*)(int)`.
+            None if is_declarator() => continue,
+            None => (before.len(), end),
+        };
+        kept.truncate(length);
+        kept += end;
+    }
+    kept
+}
+
+fn without_qualifiers(mut text: &str) -> &str {
+    while let Some(rest) = ["&", "*", " ", "const", "volatile"].iter().find_map(|word| text.strip_suffix(word)) {
+        text = rest;
+    }
+    text
 }

@@ -102,3 +102,28 @@ fn the_list_of_functions_agrees_with_resolve() {
         assert_eq!(resolved.frames[&address][0].function, name);
     }
 }
+
+#[test]
+fn an_empty_parameter_pack_leaves_nothing_in_a_name() {
+    for compiler in ["g++ -g", "g++", "clang++ -g"] {
+        let program = Program::build(compiler, "packs.cpp");
+        for (label, function, parameters) in [
+            ("last", "last<List<int> >", "(List<int>)"),
+            ("leading", "leading<void (*)(char const*)>", "(List<>, void (*)(char const*))"),
+            ("only", "only<>", "()"),
+        ] {
+            let frame = program.innermost(label);
+            assert_eq!((&*frame.function, frame.parameters.as_deref()), (function, Some(parameters)), "{compiler}");
+        }
+    }
+}
+
+#[test]
+fn minimal_debug_information_tells_inlined_namesakes_apart_by_line() {
+    for compiler in ["clang++ -gline-tables-only", "clang++ -gline-tables-only -gsplit-dwarf", "g++ -g1"] {
+        let program = Program::build(&format!("{compiler} -O2"), "inlined_namesakes.cpp");
+        let line = |label| program.innermost(label).function_line;
+        let lines = ["early", "long", "short", "second", "row", "column"].map(line);
+        assert_eq!(lines, [16, 16, 16, 20, 7, 10].map(Some), "{compiler}");
+    }
+}
