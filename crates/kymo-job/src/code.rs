@@ -37,6 +37,7 @@ pub struct Code {
     locations: FxHashMap<Instruction, Vec<Location>>,
     fortran_programs: BTreeSet<FunctionId>,
     outlined: FxHashSet<Instruction>,
+    shared_by_entries: FxHashSet<Instruction>,
     /// Base names of the binaries that were found, and have no line table.
     pub without_lines: BTreeSet<String>,
     /// One sentence for each binary whose names are missing.
@@ -122,6 +123,9 @@ impl Code {
     ) {
         if frames.first().is_some_and(|frame| frame.is_outlined) {
             self.outlined.insert(instruction);
+        }
+        if frames.first().is_some_and(|frame| frame.is_shared_by_entries) {
+            self.shared_by_entries.insert(instruction);
         }
         let location = |mut frame: SourceFrame| {
             let file = frame.file.take().map(|file| FileId(intern(&mut self.files, file)));
@@ -241,6 +245,11 @@ impl Code {
     /// Whether it is in the body of an OpenMP or OpenACC construct, which goes by its source function's name.
     pub fn is_outlined(&self, instruction: Instruction) -> bool {
         self.outlined.contains(&instruction)
+    }
+
+    /// Whether it is in code that goes by a function's name, though entering it is no call of that function.
+    pub fn is_in_part_of_function(&self, instruction: Instruction) -> bool {
+        self.is_outlined(instruction) || self.shared_by_entries.contains(&instruction)
     }
 
     pub fn source_site(&self, location: Location) -> SourceSite {

@@ -162,13 +162,14 @@ impl<'a> Declarations<'a> {
             }
             _ => {}
         }
-        frame.linkage = self.linkage(&entry, &frame.function);
+        frame.linkage = self.linkage(&entry, &frame);
         // The code that a procedure's ENTRY statements share is given the line where its module ends.
-        frame.function_line = function_line.filter(|_| fortran::shared_by_entries(&symbol).is_none());
+        frame.function_line = function_line.filter(|_| !frame.is_shared_by_entries);
         Some(Function { frame, symbol, is_fortran, unhosted_line: None })
     }
 
-    fn linkage(&self, entry: &Entry, name: &str) -> Linkage {
+    fn linkage(&self, entry: &Entry, SourceFrame { function: name, function_file, .. }: &SourceFrame) -> Linkage {
+        let is_own_to_unit = |file: &String| !entry.is_external && self.entries.is_compiled_repeatedly(file);
         let is_local_type =
             |text: &str| ["<lambda(", "{lambda", "{anonymous}", "(anonymous"].iter().any(|it| text.contains(it));
         // One line of a template makes a function for each type, and types of different files may be spelt alike.
@@ -177,6 +178,9 @@ impl<'a> Declarations<'a> {
             // A mangled name tells the instances of one unit apart, and a constructor has one entry for each variant.
             let copy = if entry.linkage_name.is_some() { 0 } else { entry.origin.offset.0 as u64 };
             return Linkage::InUnit { file, unit: entry.origin.unit as u32, copy };
+        }
+        if let Some(file) = function_file.clone().filter(is_own_to_unit) {
+            return Linkage::InUnit { file, unit: entry.origin.unit as u32, copy: 0 };
         }
         // A class inside a function is spelt without that function's parameters, so only its line tells which it is.
         let is_in_function = entry.linkage_name.as_ref().is_some_and(|symbol| symbol.starts_with("_ZZ"));

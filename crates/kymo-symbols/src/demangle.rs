@@ -14,6 +14,7 @@ pub const COROUTINE_FRAME: &str = ".Frame";
 
 /// The function that `symbol` is, or is a part of; without a file or line.
 pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
+    let is_shared_by_entries = fortran::shared_by_entries(symbol).is_some();
     let host = openmp::host(symbol);
     let symbol = without_suffixes(host.unwrap_or(symbol));
     let symbol = coroutine(symbol).unwrap_or(symbol);
@@ -30,7 +31,15 @@ pub fn function(symbol: &str, dialect: Dialect) -> SourceFrame {
         None => (function, parameters),
     };
     let is_fortran_program = function == fortran::MAIN_PROGRAM;
-    SourceFrame { function, parameters, is_fortran_program, is_outlined: host.is_some(), ..SourceFrame::default() }
+    let is_outlined = host.is_some();
+    SourceFrame {
+        function,
+        parameters,
+        is_fortran_program,
+        is_outlined,
+        is_shared_by_entries,
+        ..SourceFrame::default()
+    }
 }
 
 /// The coroutine that GCC split this from. A part's name lacks the template arguments, but its one parameter points to

@@ -96,6 +96,8 @@ pub struct Entries<'a> {
     skeleton: Option<(Arc<Dwarf<Reader<'a>>>, gimli::Unit<Reader<'a>>)>,
     /// Indices of `units`.
     skeletons: OnceCell<HashMap<DwoId, usize>>,
+    /// How many units were compiled from each source.
+    compilations: OnceCell<HashMap<PathBuf, u32>>,
 }
 
 impl<'a> Entries<'a> {
@@ -108,7 +110,7 @@ impl<'a> Entries<'a> {
                 units.push(LazyUnit { is_supplementary, header, parsed, language, outline, inlined_copies });
             }
         }
-        Self { dwarf, units, skeleton: None, skeletons: OnceCell::new() }
+        Self { dwarf, units, skeleton: None, skeletons: OnceCell::new(), compilations: OnceCell::new() }
     }
 
     /// The entries of a unit that was split from one of these.
@@ -283,6 +285,20 @@ impl<'a> Entries<'a> {
     /// The file that was given to the compiler.
     pub fn unit_name(&self, unit: usize) -> Option<String> {
         Some(source_path::escaped(OsStr::from_bytes(self.unit(unit)?.name?.slice()).as_ref()))
+    }
+
+    /// Whether several units were compiled from this file, as a rule with different macros.
+    pub fn is_compiled_repeatedly(&self, file: &str) -> bool {
+        let count = || {
+            let mut counts = HashMap::new();
+            let own_units = self.units.iter().filter(|unit| !unit.is_supplementary);
+            for unit in own_units.filter_map(|unit| self.dwarf.unit(unit.header).ok()).filter(|it| it.name.is_some()) {
+                let parts = unit.comp_dir.iter().chain(&unit.name).map(|part| OsStr::from_bytes(part.slice()));
+                *counts.entry(parts.collect()).or_default() += 1;
+            }
+            counts
+        };
+        self.compilations.get_or_init(count).get(&source_path::unescaped(file.as_ref())).is_some_and(|&it| it > 1)
     }
 
     pub fn id_at(&self, is_supplementary: bool, offset: gimli::DebugInfoOffset) -> Option<EntryId> {

@@ -103,6 +103,9 @@ pub struct SourceFrame {
     pub is_fortran_program: bool,
     /// An OpenMP or OpenACC outlined body; `function` is then its source function.
     pub is_outlined: bool,
+    /// Whether it is the code that a Fortran procedure shares with its `ENTRY` statements, each of which calls it.
+    #[serde(default)]
+    pub is_shared_by_entries: bool,
     /// Of a C++ function: `(int) const`. Of a generic one in Rust, its types: `<u8>`.
     pub parameters: Option<String>,
     /// Where its definition begins.

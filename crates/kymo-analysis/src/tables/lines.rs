@@ -15,7 +15,10 @@ pub fn build(analysis: &Analysis, by: By) -> Table {
         for (mut callers, amount) in stacks.leaves_and_callers() {
             let Some(leaf) = callers.next() else { continue };
             // The `mpi` table has the sites of MPI's calls.
-            let is_library = leaf.line.is_none() && !is_programs_own(code, leaf) && !is_mpi_call(code, leaf);
+            let is_library = leaf.line.is_none()
+                && code.function(leaf.function).module.is_some()
+                && !is_programs_own(code, leaf)
+                && !is_mpi_call(code, leaf);
             let site = is_library.then(|| callers.find(|&at| is_programs_own(code, at))).flatten();
             let site = site.map(|site| code.site(site));
             let key = vec![code.file(leaf).into(), leaf.line.into(), code.name(leaf).into(), site.into()];

@@ -70,7 +70,7 @@ pub struct Meaning {
     pub region: RegionId,
     /// `region`, unless that is throttled.
     pub timed: RegionId,
-    /// `region`, unless the id is a body outlined from it.
+    /// `region`, unless the id is a part of it, such as an outlined body.
     pub called: RegionId,
     /// Whether it is a user region, which is no callee of the line that opens it.
     pub is_user: bool,
@@ -172,8 +172,8 @@ impl Catalog {
                         ids.push((RegionId::NONE, false));
                         continue;
                     }
-                    let is_outlined = code.is_outlined(process.recorded.modules.instruction(name.frame));
-                    (RegionKind::Function, as_filtered(code, location.function), !is_outlined)
+                    let is_part = code.is_in_part_of_function(process.recorded.modules.instruction(name.frame));
+                    (RegionKind::Function, as_filtered(code, location.function), !is_part)
                 }
                 (fact::Name::FORT_FUNCTION, _) => (RegionKind::Fort, Shown::fortran(&name.text), true),
                 (fact::Name::FORT_LINE, _) => (RegionKind::Fort, Shown::fortran(&name.text), false),

@@ -113,7 +113,7 @@ pub fn of(process: &Process, weights: &[Weight], rows: Rows, is_wall: bool) -> V
         if thread.span_s.is_none() || !is_wall && life.is_whole {
             return remainder;
         } else if !is_wall {
-            return remainder.limited_to(life, placed);
+            return remainder.limited_to(life.recorded_s + if is_first { outside_threads_s } else { 0.0 }, placed);
         }
         let preempted_s = thread.preempted_s.unwrap_or(0.0) * life.share;
         let unsampled_s = (unsampled_cpu_s(thread) * life.share - remainder.system_s).max(0.0);
@@ -165,8 +165,8 @@ impl Remainder {
     }
 
     /// A share of the whole life's totals may be more than the samples leave of a part of it.
-    fn limited_to(self, life: Life, placed: Placed) -> Self {
-        let (left_s, all_s) = ((life.recorded_s - self.placed_s(placed)).max(0.0), self.system_s + self.blocked_s);
+    fn limited_to(self, part_s: f64, placed: Placed) -> Self {
+        let (left_s, all_s) = ((part_s - self.placed_s(placed)).max(0.0), self.system_s + self.blocked_s);
         let share = if all_s > left_s { left_s / all_s } else { 1.0 };
         Self { system_s: self.system_s * share, blocked_s: self.blocked_s * share, ..self }
     }

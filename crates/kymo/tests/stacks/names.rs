@@ -64,6 +64,29 @@ fn functions_of_two_libraries_are_told_apart_by_their_binaries() {
 }
 
 #[test]
+fn a_file_that_is_compiled_twice_has_two_of_each_static_function() {
+    let scratch = Scratch::new();
+    for (real, entry) in [("float", "in_single"), ("double", "in_double")] {
+        let flags = ["-O2", "-g", "-c", &format!("-DREAL={real}"), &format!("-DENTRY={entry}")];
+        scratch.compile_as(&format!("{real}.o"), "gcc", "names/precisions.c", &flags);
+    }
+    let program = scratch.compile("gcc", "names/precisions.c", &["-O2", "-g", "float.o", "double.o"]);
+    let kernels = scratch.record(&[], &[&program]).table("functions").containing("function", "kernel");
+    assert_eq!(set(kernels.texts("function")), set(["kernel [precisions.c #1]", "kernel [precisions.c #2]"]));
+}
+
+#[test]
+fn each_entry_of_a_fortran_procedure_has_its_own_calls() {
+    for flags in [&["-g"][..], &["-O2"]] {
+        let scratch = Scratch::new();
+        let program = scratch.compile("gfortran", "names/entries.f90", &[flags, &["-finstrument-functions"]].concat());
+        let regions = scratch.record(&[], &[&program]).table("regions");
+        let calls = ["prepare", "advance"].map(|name| regions.containing("name", name).sum("calls"));
+        assert_eq!(calls, [1.0, 3.0], "{regions}");
+    }
+}
+
+#[test]
 fn regions_and_line_counts_keep_namesakes_apart() {
     let scratch = Scratch::new();
     let program = namesakes(&scratch, "g++", &["-O1", "-g", "-finstrument-functions"]);
