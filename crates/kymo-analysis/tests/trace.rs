@@ -199,7 +199,8 @@ fn samples_are_those_of_the_selected_ranks_and_time() {
             });
             vec![Value::from(stack), Value::from(weight_ns as f64 / 1e9), 0.0.into(), 0.0.into()]
         };
-        let asleep = vec!["[blocked]".into(), 0.0.into(), 0.0.into(), 0.5.into()];
+        // The first thread's work ends at 0.5 s.
+        let asleep = vec!["[blocked]".into(), 0.0.into(), 0.0.into(), 0.3.into()];
         assert_eq!(analysis.table(TableKind::named("stacks").unwrap(), By::Job).rows(), [row(1), row(0), asleep]);
     });
 }
