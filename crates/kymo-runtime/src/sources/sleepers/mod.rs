@@ -36,6 +36,8 @@ use crate::recorder::{Image, contended_locks, state, steering};
 
 /// Idle threads are visited at most once in this many periods, so that their first moments do not use up their allowance.
 const IDLE_PERIODS: u64 = 16;
+/// How often it looks whether a pause is over.
+const PAUSED_NS: u64 = 64_000_000;
 
 static STATE: AtomicRef<HelperOnly> = AtomicRef::new();
 
@@ -84,7 +86,7 @@ impl Source for Sleepers {
                 own.for_each_thread(|thread, watch, sampling| turn.check(image, thread, &mut watch.current, sampling));
             }
             let period_ns = Some(steering::sampling_period_ns()).filter(|&period_ns| period_ns > 0)?;
-            if is_recording { Some(own.visit_due_threads(image, period_ns)) } else { Some(watch::LONGEST_BUSY_NS) }
+            if is_recording { Some(own.visit_due_threads(image, period_ns)) } else { Some(PAUSED_NS) }
         })
         .filter(|_| !state::current().is_stopped())
     }
@@ -136,7 +138,8 @@ impl State {
         contended_locks::unlist_old(moment.now_ns);
         let priority = Priority::new(moment, *waited_tick);
 
-        let (mut due_ns, mut idle_due_ns, mut has_visited) = (moment.now_ns + watch::LONGEST_BUSY_NS, u64::MAX, false);
+        let (mut due_ns, mut idle_due_ns, mut has_visited) =
+            (moment.now_ns + moment.longest_busy_ns(), u64::MAX, false);
         for thread in threads::all() {
             let Some(watch) = watch_of(watches, thread) else { continue };
             if priority.is_working(thread, watch) {

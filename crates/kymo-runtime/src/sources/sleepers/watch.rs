@@ -6,26 +6,31 @@
 
 use kymo_format::sample::Sample;
 use kymo_format::situation::{LockKind, Situation, SleepKind};
-use kymo_format::stack::{Frame, MAX_DEPTH};
+use kymo_format::stack::Frame;
 use zerocopy::FromZeros;
 
 use super::Sampling;
 use super::current::CurrentSleep;
 use super::outside::{self, Sleep};
 use crate::os::Tid;
+use crate::os::list::List;
 use crate::recorder::threads::{Scheduling, ThreadRecord, ThreadSnapshot};
 use crate::recorder::{Image, contended_locks, state};
+use crate::unwind::modules::{self, Module};
 
 /// The time to the next visit is this part of the time that the thread has been busy, or in its sleep.
 const BUSY_PARTS: u64 = 8;
 const SLEEP_PARTS: u64 = 32;
-pub const LONGEST_BUSY_NS: u64 = 64_000_000;
+/// A busy thread's visits are at most this part of the run apart, within these bounds.
+const BUSY_RUN_PARTS: u64 = 32;
+const LONGEST_BUSY_NS: [u64; 2] = [64_000_000, 256_000_000];
 const LONGEST_ASLEEP_NS: u64 = 500_000_000;
 /// Sleep earns a thread a visit each period for this many times as long, so it takes 2% of its time to keep them.
 const CREDIT_FACTOR: u64 = 50;
-/// It keeps no more than twice its longest gap between sleeps, within these bounds. One spell, as in `MPI_Init`, thus costs
-/// the work after it little.
-const KEPT_CREDIT_NS: [u64; 2] = [100_000_000, 2_000_000_000];
+/// It keeps no more than twice its longest gap between sleeps, so that one spell, as in `MPI_Init`, costs the work after it
+/// little. The upper bound covers the gaps between sleeps that are 3% of its time, and too short for a busy thread's visits.
+const LEAST_KEPT_CREDIT_NS: u64 = 100_000_000;
+const MOST_KEPT_BUSY_GAPS: u64 = 32;
 /// One sleep of a thread that has woken more often between two visits stands for at most this part of the run so far. The rest
 /// of that time gets no stack.
 const FEW_TURNS: u64 = 4;
@@ -53,6 +58,11 @@ impl Moment {
         Self { period_ns, ..self }
     }
 
+    /// Between two visits of a busy thread.
+    pub fn longest_busy_ns(self) -> u64 {
+        (self.now_ns / BUSY_RUN_PARTS).clamp(LONGEST_BUSY_NS[0], LONGEST_BUSY_NS[1])
+    }
+
     fn nanoseconds(self, ticks: u64) -> u64 {
         (ticks as f64 / self.ticks_per_ns) as u64
     }
@@ -72,6 +82,7 @@ impl Moment {
     }
 }
 
+/// Each round looks at all of these, so they are kept small and side by side.
 #[derive(FromZeros)]
 #[repr(C)]
 pub struct Watch {
@@ -85,6 +96,8 @@ pub struct Watch {
 #[derive(Default, FromZeros)]
 struct Visits {
     due_ns: u64,
+    /// How much sooner the visit may come.
+    slack_ns: u64,
     /// The period, if that is only one after the last visit. Else 0.
     steady_period_ns: u64,
     /// At the last visit, and 0 before the first.
@@ -112,8 +125,7 @@ struct Visits {
 struct FoundSleep {
     situation: Situation,
     reached_root: bool,
-    depth: usize,
-    frames: [Frame; MAX_DEPTH],
+    frames: List<Frame>,
 }
 
 impl Watch {
@@ -140,9 +152,12 @@ impl Watch {
         self.visits.lock_tick
     }
 
-    /// As of its last visit.
+    /// For one of the program's, as of its last visit.
     pub fn waits_for_thread(&self) -> bool {
-        self.visits.asleep_since_ns > 0 && self.sleep.situation.sleep_kind == SleepKind::Thread
+        let is_in_kymo = |frame: &Frame| modules::by_id(frame.module()).is_some_and(Module::is_runtime);
+        self.visits.asleep_since_ns > 0
+            && self.sleep.situation.sleep_kind == SleepKind::Thread
+            && !self.sleep.frames.last().is_some_and(is_in_kymo)
     }
 
     pub fn visit_if_due(
@@ -153,12 +168,12 @@ impl Watch {
         moment: Moment,
     ) -> bool {
         // A visit that is nearly due saves a wake-up of its own.
-        if self.visits.due_ns > moment.now_ns + moment.period_ns / 4 {
+        if self.visits.due_ns > moment.now_ns + self.visits.slack_ns.max(moment.period_ns / 4) {
             return false;
         }
         match record.snapshot().filter(|thread| thread.number.wrapping_add(1) == self.number) {
             Some(thread) => self.visit(image, record, thread, sampling, moment),
-            None => self.visits.due_ns = moment.now_ns + LONGEST_BUSY_NS,
+            None => self.visits.due_ns = moment.now_ns + moment.longest_busy_ns(),
         }
         true
     }
@@ -220,16 +235,17 @@ impl Watch {
             situation.sleeps = if earlier == 0 { 1 } else { sleeps.saturating_sub(earlier) as u32 };
         }
         self.visits.cpu_ns = thread.cpu_ns;
-        let FoundSleep { situation: kept, reached_root, depth, frames } = &mut self.sleep;
-        (*kept, *reached_root, *depth) = (situation, stack.reached_root, stack.frames.len());
-        frames.iter_mut().zip(stack.frames).for_each(|(place, &frame)| *place = frame);
+        let FoundSleep { situation: kept, reached_root, frames } = &mut self.sleep;
+        frames.truncate(0);
+        let is_whole = stack.frames.iter().all(|&frame| frames.push(frame).is_some());
+        (*kept, *reached_root) = (situation, stack.reached_root && is_whole);
     }
 
     fn write(&mut self, image: &Image, tid: Tid, sampling: &mut Sampling, moment: Moment) {
         let periods @ 1.. = core::mem::take(&mut self.visits.unwritten_ns) / UNIT_NS else { return };
-        let FoundSleep { mut situation, reached_root, depth, ref frames } = self.sleep;
+        let FoundSleep { mut situation, reached_root, ref frames } = self.sleep;
         contended_locks::note_held(&mut situation, || tid);
-        let (tick, stack) = (moment.tick, frames.get(..depth).unwrap_or_default());
+        let (tick, stack) = (moment.tick, &frames[..]);
         let sample = Sample { tick, periods, period: UNIT_NS, reached_root, situation, previous_cost_ticks: 0, stack };
         sampling.writer.add(image, &sample);
         self.sleep.situation.sleeps = 0;
@@ -260,22 +276,24 @@ impl Visits {
         if is_one_of_many { slept_ns.min((moment.now_ns / RUN_PARTS).max(2 * moment.period_ns)) } else { slept_ns }
     }
 
-    fn add_credit(&mut self, slept_ns: u64, Moment { now_ns, period_ns, .. }: Moment) {
+    fn add_credit(&mut self, slept_ns: u64, moment @ Moment { now_ns, period_ns, .. }: Moment) {
         // A long sleep needs few visits, and so earns few.
         let credit_ns = slept_ns.min(2 * period_ns) * CREDIT_FACTOR;
         if let earlier_ns @ 1.. = core::mem::replace(&mut self.credited_ns, now_ns) {
             self.longest_gap_ns = self.longest_gap_ns.max(now_ns.saturating_sub(earlier_ns).saturating_sub(slept_ns));
         }
-        let kept_ns = (2 * self.longest_gap_ns).clamp(KEPT_CREDIT_NS[0], KEPT_CREDIT_NS[1]);
+        let kept_ns =
+            (2 * self.longest_gap_ns).min(MOST_KEPT_BUSY_GAPS * moment.longest_busy_ns()).max(LEAST_KEPT_CREDIT_NS);
         self.steady_until_ns = (self.steady_until_ns.max(now_ns) + credit_ns).min(now_ns + kept_ns);
     }
 
     fn plan(&mut self, moment: Moment) {
         let interval_ns = match self.asleep_since_ns {
-            0 => (moment.now_ns.saturating_sub(self.steady_until_ns) / BUSY_PARTS).min(LONGEST_BUSY_NS),
+            0 => (moment.now_ns.saturating_sub(self.steady_until_ns) / BUSY_PARTS).min(moment.longest_busy_ns()),
             _ => (self.asleep_ns(moment) / SLEEP_PARTS).min(LONGEST_ASLEEP_NS),
         };
         self.steady_period_ns = if interval_ns <= moment.period_ns { moment.period_ns } else { 0 };
+        self.slack_ns = if self.steady_period_ns == 0 { interval_ns / 3 } else { 0 };
         self.due_ns = moment.now_ns + moment.varied(interval_ns.max(moment.period_ns));
     }
 }
