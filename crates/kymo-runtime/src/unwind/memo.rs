@@ -7,7 +7,7 @@ use core::ops::ControlFlow;
 
 use kymo_format::stack::Frame;
 
-use super::arch::return_address_place;
+use super::arch::{may_be_unoptimised, return_address_place};
 use super::frames::Visit;
 use super::modules::{self, SeenGeneration};
 use super::rule::{self, Kind, Rule, Saved};
@@ -77,7 +77,7 @@ impl WalkMemo {
 }
 
 impl Shape {
-    /// Shows `visit` each frame from the caller's own on, with whether it has a frame pointer. `stack_pointer` is that of one of
+    /// Shows `visit` each frame from the caller's own on, with whether it looks unoptimised. `stack_pointer` is that of one of
     /// kymo's own frames, always the same one, from which on the words matter.
     #[inline(always)]
     pub fn of_walk(
@@ -103,7 +103,7 @@ impl Shape {
                 }
             }
             let base = entry.rule.frame_address;
-            let flow = visit(entry.frame, base.register == FRAME_POINTER);
+            let flow = visit(entry.frame, may_be_unoptimised(&entry.rule));
             is_cut_short = flow.is_break();
             // kymo's own frames are of fixed size.
             let is_own = || modules::by_id(entry.frame.module()).is_some_and(|module| module.is_runtime());

@@ -27,7 +27,7 @@ const MAX_SITES: u32 = 1 << 17;
 const USUAL_FRAMES: usize = 6;
 /// Under the C++ runtime, whose containers allocate from templates inside the program.
 const CPP_FRAMES: usize = 12;
-/// Unoptimised code inlines none of those, so there a frame counts for less. It is known by its frame pointer.
+/// Unoptimised code inlines none of those, so there a frame counts for less.
 const UNOPTIMISED_PER_FRAME: usize = 4;
 const MAX_FRAMES: usize = CPP_FRAMES * UNOPTIMISED_PER_FRAME;
 
@@ -127,7 +127,7 @@ impl SiteFinder {
         let (mut is_cpp, mut unoptimised, mut previous, mut repeats) = (false, 0, None, 0);
         // What a runtime allocates for itself, with no call of the program's beneath, goes by its innermost frame.
         let mut innermost = None;
-        let shape = Shape::of_walk(&mut self.walker, image, stack_pointer, |frame, has_frame_pointer| {
+        let shape = Shape::of_walk(&mut self.walker, image, stack_pointer, |frame, is_unoptimised| {
             let module = u64::from(frame.module()) + 1;
             let owner = self.owners.get(module).copied().unwrap_or_else(|| {
                 let owner = owner_of(frame);
@@ -140,7 +140,7 @@ impl SiteFinder {
                 (Owner::Program, _) if is_cpp && previous == Some(frame) && repeats < MAX_FRAMES => repeats += 1,
                 (Owner::Program, Some(place)) => {
                     (*place, count, key, previous) = (frame, count + 1, mix(key, frame), Some(frame));
-                    unoptimised += usize::from(is_cpp && has_frame_pointer);
+                    unoptimised += usize::from(is_cpp && is_unoptimised);
                 }
                 (Owner::CppRuntime, _) => is_cpp = true,
                 _ => {}

@@ -216,3 +216,8 @@ fn past_stub(target: u64) -> Option<u64> {
     let start = if read::<u32>(target)? == LANDING_PAD { target + 4 } else { target };
     read(start).and_then(|code| got_entry(start, code, 17)).map_or(Some(target), read)
 }
+
+/// All code keeps a frame pointer. Unoptimised code saves few registers beside that and the return address.
+pub fn may_be_unoptimised(rule: &Rule) -> bool {
+    rule.saved.iter().filter(|&&saved| saved != Saved::Unchanged).count() <= 4
+}

@@ -157,3 +157,8 @@ fn fixed_frame_bytes(function: &[u8]) -> Option<u64> {
         _ => pushed,
     })
 }
+
+/// Only unoptimised code keeps a frame pointer, as a rule.
+pub fn may_be_unoptimised(rule: &Rule) -> bool {
+    rule.frame_address.register == FRAME_POINTER
+}
