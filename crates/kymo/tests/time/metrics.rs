@@ -71,9 +71,9 @@ fn the_metrics_of_time_agree_with_one_another_in_tables_and_exports() {
             assert_eq!(exported[row.text("stack")], format!("{:.0}", row.number("self_s") * 1e6));
         }
     }
-    let refused = scratch.kymo().args(["report", EXPERIMENT, "--source", "even", "--metric", "blocked"]).finish();
-    let has_slept = of("blocked").containing("stack", "even").sum("self_s") > 0.0;
-    assert_eq!(refused.stderr.contains("has no samples of --metric blocked"), !has_slept, "{refused}");
+    let source = scratch.kymo().args(["report", EXPERIMENT, "--source", "late_sleep", "--metric", "system"]).finish();
+    let has_kernel_time = of("system").containing("stack", "late_sleep").sum("self_s") > 0.0;
+    assert_eq!(source.stderr.contains("has no samples of --metric system"), !has_kernel_time, "{source}");
     let query = "select sum(weight_s) as s from samples where state = 'blocked' and stack like '%late_sleep%'";
     assert!(json(&scratch, &["sql", EXPERIMENT, "--metric", "wall", query]).sum("s") > 0.5);
     let changes = json(&scratch, &["diff", EXPERIMENT, EXPERIMENT, "--metric", "blocked", "--inclusive"]);
