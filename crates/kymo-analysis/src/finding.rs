@@ -16,6 +16,8 @@ pub struct Finding {
     pub evidence: serde_json::Value,
     /// The wall time that mending it would save.
     pub gain_s: Option<f64>,
+    /// Where no gain is known: the wall time that the fault concerns, which is the most that mending it could save.
+    pub concerns_s: Option<f64>,
     /// One sentence.
     pub advice: Option<String>,
     /// May hold the user's own text, such as paths.
