@@ -11,7 +11,10 @@ use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
 use kymo_symbols::Search;
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::workloads::Workloads;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, UsefulTimes};
+
+use crate::fixes::Gains;
 
 pub struct Analysis {
     pub(crate) search: Search,
@@ -40,6 +43,8 @@ pub struct Results {
     pub legs: OnceLock<Legs>,
     pub useful_times: OnceLock<UsefulTimes>,
     pub critical_path: OnceLock<CriticalPath>,
+    pub workloads: OnceLock<Workloads>,
+    pub gains: OnceLock<Gains>,
 }
 
 impl Analysis {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Analysis, By, DeviceOverview, MpiOverview, Overview, Passes, Table, TableKind};
+use crate::{Analysis, By, DeviceOverview, Finding, MpiOverview, Overview, Passes, Table, TableKind, Tuning, WallTime};
+
+/// Findings that concern less of the run are only in their table.
+const LEAST_SHOWN_SHARE: f64 = 0.02;
 
 #[derive(Serialize, Deserialize)]
 pub struct Answer<Body> {
@@ -19,13 +22,21 @@ pub struct Summary {
     /// The findings' texts: those that limit how far the figures can be trusted, and the others.
     pub warnings: Vec<String>,
     pub findings: Vec<String>,
+    /// How many findings are left out, since they concern too little of the run.
+    pub small_findings: usize,
+    pub wall_time: WallTime,
+    pub parallel_efficiency: Option<f64>,
+    /// What is so by design, and might pass for a fault.
+    pub remarks: Vec<String>,
+    /// Where there is no finding to show.
+    pub tuning: Option<Tuning>,
+    /// The arguments of `kymo report` that fit this run best.
+    pub next: Vec<String>,
     pub regions: Table,
     /// The region that was selected.
     pub region: Option<String>,
     pub mpi: Option<MpiOverview>,
     pub devices: Option<DeviceOverview>,
-    /// Sentences on much time in the kernel, asleep or at a lock.
-    pub outside_user_code: Vec<String>,
 }
 
 impl Analysis {
@@ -41,15 +52,26 @@ impl Analysis {
 
     /// The summary, which lists at most `functions` of the hottest functions.
     pub fn summary(&self, functions: usize) -> Answer<Summary> {
-        let found = self.findings();
-        let (regions, region) = (self.table(TableKind::REGIONS, By::Job), self.job.selection.region.clone());
-        let (mpi, devices, overview) = (self.mpi_overview(), self.device_overview(), self.overview(functions));
-        let (mut warnings, mut findings) = (Vec::new(), Vec::new());
-        for finding in found {
-            if finding.is_warning() { &mut warnings } else { &mut findings }.push(finding.text);
-        }
-        let outside_user_code = self.outside_user_code();
-        let summary = Summary { overview, warnings, findings, regions, region, mpi, devices, outside_user_code };
+        let (warnings, mut faults): (Vec<_>, Vec<_>) = self.findings().into_iter().partition(Finding::is_warning);
+        let (count, least_s) = (faults.len(), LEAST_SHOWN_SHARE * self.job.selected_wall_s());
+        faults.retain(|fault| fault.gain_s.or(fault.concerns_s).is_none_or(|size_s| size_s >= least_s));
+        let is_sound = faults.iter().all(|fault| fault.gain_s.or(fault.concerns_s).is_none());
+        let (tuning, regions) = (self.best_tuning().filter(|_| is_sound), self.table(TableKind::REGIONS, By::Job));
+        let summary = Summary {
+            overview: self.overview(functions),
+            warnings: warnings.into_iter().map(|warning| warning.text).collect(),
+            small_findings: count - faults.len(),
+            wall_time: self.wall_time_of(self.working_processes()),
+            parallel_efficiency: self.efficiencies().first().map(|&(_, parallel)| parallel),
+            remarks: self.remarks(),
+            next: self.next_step(faults.first(), tuning.as_ref(), !regions.rows().is_empty()),
+            findings: faults.iter().map(Finding::text_with_advice).collect(),
+            tuning,
+            regions,
+            region: self.job.selection.region.clone(),
+            mpi: self.mpi_overview(),
+            devices: self.device_overview(),
+        };
         self.answer(summary, Passes::FINDINGS)
     }
 }

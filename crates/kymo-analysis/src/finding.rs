@@ -52,6 +52,18 @@ impl Finding {
         self.is_gap() || [BUSY_MACHINE, PROFILING_COST].contains(&self.kind)
     }
 
+    pub fn text_with_advice(&self) -> String {
+        match self.advice.as_ref().filter(|advice| !self.text.contains(*advice)) {
+            Some(advice) => format!("{} {advice}", self.text),
+            None => self.text.clone(),
+        }
+    }
+
+    /// The gain, or else the time that it concerns, or else 0.
+    pub(crate) fn size_s(&self) -> f64 {
+        self.gain_s.or(self.concerns_s).unwrap_or(0.0)
+    }
+
     /// The gain, or 0.
     pub(crate) fn saves_s(&self) -> f64 {
         self.gain_s.unwrap_or(0.0)

@@ -6,6 +6,7 @@
 //! | sum | `planner` | Runs the passes of `kymo-profile` and `kymo-waits` that a question needs, once each. |
 //! | ask | `sources`, `gaps` | One module a source: what its figures lack, what it cost, and its `spans`. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
+//! | predict | `replaying`, `fixes`, `whatif`, `tuning` | Replays the findings' fixes, and the changes that a user supposes. |
 //! | keep | `answer`, `store`, `whole` | Keeps the summary and tables in the experiment. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
 //! | compare | `diff` | Sets the seconds of several runs against those of others, with their noise. |
@@ -19,14 +20,16 @@ pub mod diff;
 mod finding;
 mod findings;
 mod fingerprint;
+mod fixes;
 mod gaps;
 pub mod live;
 mod mpi_overview;
+mod next_step;
 mod opening;
-mod outside_user_code;
 mod overhead;
 mod overview;
 mod planner;
+mod replaying;
 mod source;
 mod sources;
 mod spans;
@@ -34,7 +37,10 @@ mod store;
 mod table;
 mod tables;
 pub mod trace;
+mod tuning;
 mod views;
+mod wall_time;
+mod whatif;
 mod whole;
 mod wording;
 
@@ -56,5 +62,8 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
+pub use tuning::Tuning;
 pub use views::{CallNode, CallTree, SourceLine};
+pub use wall_time::WallTime;
+pub use whatif::Supposition;
 pub use whole::Whole;

@@ -13,9 +13,12 @@ use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
 use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::workloads::Workloads;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
 
 use crate::Analysis;
+use crate::fixes::Gains;
+use crate::replaying::Replaying;
 
 bitflags::bitflags! {
     /// The passes that read records. A question names those that it needs, and gets their warnings and no others.
@@ -29,10 +32,12 @@ bitflags::bitflags! {
         const EFFICIENCY = 1 << 4 | Self::MPI_TOTALS.bits();
         const OPENMP = 1 << 5;
         const DEVICES = 1 << 6;
+        /// The replay of every fix that a finding may propose.
+        const GAINS = 1 << 7 | Self::MPI_TOTALS.bits() | Self::OPENMP.bits();
 
         /// The passes that count events, from which kymo's own overhead is estimated.
         const EVENTS = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
-        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits();
+        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits() | Self::EFFICIENCY.bits() | Self::GAINS.bits();
         /// The passes whose gaps also affect a timeline.
         const SPANS = Self::CALLS.bits() | Self::MPI_TOTALS.bits();
     }
@@ -71,14 +76,17 @@ impl Analysis {
         let mut blame = begun(passes.contains(Passes::BLAME), &results.blame);
         let mut legs = begun(passes.contains(Passes::CRITICAL_PATH), &results.legs);
         let mut useful_times = begun(passes.contains(Passes::EFFICIENCY), &results.useful_times);
-        if blame.is_none() && legs.is_none() && useful_times.is_none() && on_round.is_none() {
+        let fixes = (passes.contains(Passes::GAINS) && results.gains.get().is_none()).then(|| self.fixes());
+        if blame.is_none() && legs.is_none() && useful_times.is_none() && fixes.is_none() && on_round.is_none() {
             return;
         }
+        let mut replaying = fixes.as_ref().map(|(_, scenarios)| Replaying::new(self, scenarios));
         for threads in self.graph().worlds() {
             let consumers = [
                 blame.as_mut().map(|blame| blame.consumer(&threads, self.activities())),
                 legs.as_mut().map(|legs| legs.consumer(&threads)),
                 useful_times.as_mut().map(|times| times.consumer(&threads, self.mpi_totals())),
+                replaying.as_mut().map(|replaying| replaying.consumer(&threads)),
                 on_round.as_mut().map(|on_round| Box::new(on_round) as Box<dyn Consumer>),
             ];
             threads.stream(self.mpi_totals(), consumers.into_iter().flatten().collect());
@@ -86,6 +94,8 @@ impl Analysis {
         keep(blame, &results.blame);
         keep(legs, &results.legs);
         keep(useful_times, &results.useful_times);
+        let replay = replaying.map(Replaying::finish);
+        keep(replay.zip(fixes).map(|(replay, (fixes, _))| Gains::new(fixes, &replay)), &results.gains);
     }
 
     /// Like [`Self::follow_graph`] for `on_round` alone, with the threads and edges of OpenMP teams in the graph.
@@ -166,6 +176,16 @@ impl Analysis {
         self.followed(Passes::EFFICIENCY, &self.results.useful_times)
     }
 
+    pub(crate) fn workloads(&self) -> &Workloads {
+        self.results
+            .workloads
+            .get_or_init(|| Workloads::sum(&self.job, self.activities(), self.clocks(), &self.cluster))
+    }
+
+    pub(crate) fn gains(&self) -> &Gains {
+        self.followed(Passes::GAINS, &self.results.gains)
+    }
+
     pub(crate) fn critical_path(&self) -> &CriticalPath {
         self.follow_graph(Passes::CRITICAL_PATH, None);
         self.results
@@ -196,8 +216,8 @@ mod tests {
                 (Passes::MPI_TOTALS, results.mpi_totals.get().is_some()),
                 (Passes::BLAME, results.blame.get().is_some()),
                 (Passes::CRITICAL_PATH, results.legs.get().is_some()),
-                // This pass has no warnings of its own, and findings run it only if there are parallel regions.
-                (Passes::EFFICIENCY, results.useful_times.get().is_some() && kind.name != "findings"),
+                (Passes::EFFICIENCY, results.useful_times.get().is_some()),
+                (Passes::GAINS, results.gains.get().is_some()),
                 (Passes::OPENMP, results.openmp.get().is_some()),
                 (Passes::DEVICES, results.devices.get().is_some()),
             ];

@@ -75,7 +75,7 @@ fn tables(case: &Case, path: &Path, _: &Path) {
 fn summary(case: &Case, path: &Path, _: &Path) {
     let analysis = case.analysis(path);
     _ = (analysis.overview(5), analysis.mpi_overview(), analysis.device_overview(), analysis.findings());
-    _ = (analysis.call_tree(), analysis.source_lines(), analysis.outside_user_code());
+    _ = (analysis.call_tree(), analysis.source_lines(), analysis.worth_tuning());
     for function in analysis.function_names().into_iter().take(2) {
         _ = (analysis.callers(function, By::Job), analysis.callees(function, By::Rank));
         analysis.function_lines(function);

@@ -171,11 +171,15 @@ impl<'a> Clock<'a> {
         self.correction.applied_to(self.process.end_s * 1e9)
     }
 
+    /// From the process's start to its end.
+    pub fn life(&self) -> Range<Time> {
+        self.correction.applied_to(self.process.start_s * 1e9)..self.end()
+    }
+
     /// From the return of `MPI_Init` to the entry to `MPI_Finalize`, or else to the last record.
     pub fn mpi_span(&mut self) -> Range<Time> {
         let facts = &self.process.recorded.mpi;
-        let start =
-            facts.start.map_or(self.correction.applied_to(self.process.start_s * 1e9), |start| self.time(start.tick));
+        let start = facts.start.map_or(self.life().start, |start| self.time(start.tick));
         start..facts.finalize_tick.map_or(self.end(), |tick| self.time(tick))
     }
 

@@ -12,6 +12,15 @@ import { address } from './state.js';
 const TABLES = new Map(
   Object.entries({
     straggler: ['waits', 'critical_path'],
+    moving_imbalance: ['waits', 'critical_path'],
+    serialised: ['waits', 'critical_path'],
+    no_progress: ['waits'],
+    unexplained_wait: ['critical_path', 'waits'],
+    transfer: ['mpi', 'messages'],
+    lock_contention: ['locks'],
+    system_time: ['lines'],
+    blocked: ['lines'],
+    tiny_regions: ['openmp'],
     thread_imbalance: ['openmp'],
     serial: ['functions', 'openmp'],
     tiny_messages: ['message_sizes', 'mpi'],

@@ -62,7 +62,7 @@ export function createFindings(job) {
     const findings = [...summary.findings].sort((a, b) => Number(b.is_warning) - Number(a.is_warning));
     const cards = findings.map((finding) => card(finding, summary));
     const none = remark('No known pattern stands out. The functions with the most time are the place to start.');
-    const sentences = summary.outside_user_code.map((text) => make('div', { className: 'card' }, make('p', {}, text)));
+    const sentences = summary.remarks.map((text) => make('div', { className: 'card' }, make('p', {}, text)));
     const isClean = findings.every((it) => it.is_warning);
     refill(element, [
       make('div', { className: 'tiles' }, ...tiles(summary)),

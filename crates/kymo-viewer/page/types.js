@@ -51,7 +51,7 @@
 /**
  * @typedef {object} Summary
  * @property {Metric} metric
- * @property {string[]} outside_user_code Sentences on much time in the kernel, asleep or at a lock.
+ * @property {string[]} remarks What is so by design, and might pass for a fault.
  * @property {Finding[]} findings
  * @property {Hot[]} hottest
  * @property {[metric: string, value: number | null][] | null} efficiency

@@ -8,6 +8,11 @@ use kymo_symbols::libraries::Library;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+/// Parts of the names of functions that take or release a lock.
+const LOCK_CALLS: [&str; 3] = ["pthread_mutex_", "pthread_rwlock_", "pthread_spin_"];
+const OPENMP_LOCK_CALLS: [&str; 6] =
+    ["GOMP_critical_", "GOMP_atomic_", "__kmpc_critical", "__kmpc_end_critical", "omp_set_lock", "omp_unset_lock"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Activity {
     Code(Line),
@@ -74,6 +79,12 @@ impl Activity {
         }
     }
 
+    /// For a line: its place among [`Activities::all_locations`].
+    #[inline]
+    pub(crate) fn line_index(self) -> Option<usize> {
+        if let Self::Code(line) = self { Some(line.index as usize) } else { None }
+    }
+
     /// The same for all threads and states.
     pub fn line_alone(self) -> Self {
         self.in_state(State::User).on_thread(ThreadNumber::ANY)
@@ -102,8 +113,12 @@ pub struct Activities {
 enum Role {
     Program,
     Language,
+    /// Takes or releases a lock, in the C library.
+    Lock,
+    Yield,
     /// With whether it is an entry point that does a job.
     OpenMp(bool),
+    OpenMpLock,
     Mpi,
 }
 
@@ -111,8 +126,24 @@ enum Role {
 #[derive(Clone, Copy)]
 pub(crate) struct Seen {
     pub activity: Activity,
+    pub setting: Setting,
     /// Whether it ends in the OpenMP runtime, waiting for other threads.
     pub is_in_openmp_wait: bool,
+    /// Whether it ends in `sched_yield`, as the idle threads of some pools do.
+    pub is_yielding: bool,
+}
+
+/// What is known of a sample beside its line.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Setting {
+    /// A bit for each of a `FunctionMarks`' functions that is on the stack.
+    pub functions: u32,
+    pub is_in_team: bool,
+    /// In a call that the line made of its language's libraries.
+    pub is_in_library: bool,
+    pub is_in_lock_call: bool,
+    /// For another thread, or for a child process.
+    pub is_waiting: bool,
 }
 
 impl Activities {
@@ -124,11 +155,16 @@ impl Activities {
         locations.dedup();
         let mut libraries = FxHashMap::default();
         let describe = |(instruction, own, innermost): (Instruction, Option<Location>, Location)| {
+            let name = code.name(code.locations(instruction)[0]);
+            let has_part = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
             let role = match instruction {
                 Instruction::At(binary, _) => match *libraries.entry(binary).or_insert_with(|| library(binary, job)) {
                     Some(Library::Mpi) => Role::Mpi,
-                    Some(Library::OpenMp) => Role::OpenMp(is_openmp_work(code.name(code.locations(instruction)[0]))),
+                    Some(Library::OpenMp) if has_part(&OPENMP_LOCK_CALLS) => Role::OpenMpLock,
+                    Some(Library::OpenMp) => Role::OpenMp(is_openmp_work(name)),
                     None if own.is_some() => Role::Program,
+                    _ if has_part(&LOCK_CALLS) => Role::Lock,
+                    _ if has_part(&["sched_yield"]) => Role::Yield,
                     _ => Role::Language,
                 },
                 Instruction::Generated => Role::Program,
@@ -146,6 +182,15 @@ impl Activities {
 
     pub fn location(&self, activity: Activity) -> Option<Location> {
         if let Activity::Code(line) = activity { Some(self.locations[line.index as usize]) } else { None }
+    }
+
+    pub(crate) fn all_locations(&self) -> &[Location] {
+        &self.locations
+    }
+
+    /// `stack`, root first, with the functions that left it by a tail call.
+    pub(crate) fn instructions(&self, stack: &[Frame], process: &Process) -> impl Iterator<Item = Instruction> {
+        self.tail_callers.restore(stack.iter().map(|&frame| process.recorded.modules.instruction(frame)))
     }
 
     /// The function, and its site.
@@ -172,25 +217,36 @@ impl Activities {
 
     /// `stack` is root first.
     pub(crate) fn of_stack(&self, stack: &[Frame], process: &Process) -> Seen {
-        let only = |activity| Seen { activity, is_in_openmp_wait: false };
+        let only = |activity| Seen { activity, setting: <_>::default(), is_in_openmp_wait: false, is_yielding: false };
         if stack.last().is_some_and(|&leaf| process.recorded.modules.instruction(leaf) == Instruction::Runtime) {
             return only(Activity::Kymo);
         }
-        // The last is where the stack entered the OpenMP runtime, if it has not left again.
-        let (mut own, mut leaf, mut is_openmp_work) = (None, None, None);
-        for at in self.tail_callers.restore(stack.iter().map(|&frame| process.recorded.modules.instruction(frame))) {
-            match self.instructions.get(&at) {
-                Some((Role::Mpi, _)) => return only(Activity::OtherMpi),
-                Some(&(Role::Program, activity)) => (own, is_openmp_work) = (Some(activity), None),
-                Some(&(Role::OpenMp(is_work), activity)) => {
-                    (leaf, is_openmp_work) = (Some(activity), is_openmp_work.or(Some(is_work)));
+        let (mut own, mut leaf, mut is_in_team) = (None, None, false);
+        // These tell of the frames beneath the program's last. The first is from where they entered the OpenMP runtime.
+        let (mut is_openmp_work, mut is_in_library, mut is_in_lock_call, mut is_yielding) = (None, false, false, false);
+        for &(role, activity) in self.instructions(stack, process).filter_map(|at| self.instructions.get(&at)) {
+            match role {
+                Role::Mpi => return only(Activity::OtherMpi),
+                Role::Program => {
+                    (own, is_openmp_work, is_in_lock_call, is_yielding) = (Some(activity), None, false, false);
                 }
-                Some(&(Role::Language, activity)) => leaf = Some(activity),
-                None => {}
+                Role::OpenMp(_) | Role::OpenMpLock => {
+                    is_openmp_work.get_or_insert(role == Role::OpenMp(true));
+                    is_in_team = true;
+                }
+                Role::Language | Role::Lock | Role::Yield => {}
             }
+            is_in_lock_call |= matches!(role, Role::Lock | Role::OpenMpLock);
+            is_yielding |= role == Role::Yield;
+            (leaf, is_in_library) = (Some(activity), role != Role::Program);
         }
         let activity = own.or(leaf).or_else(|| Some(self.instructions.get(&Instruction::Unknown)?.1));
-        Seen { activity: activity.unwrap_or(Activity::Unsampled), is_in_openmp_wait: is_openmp_work == Some(false) }
+        Seen {
+            activity: activity.unwrap_or(Activity::Unsampled),
+            setting: Setting { is_in_team, is_in_library, is_in_lock_call, ..Setting::default() },
+            is_in_openmp_wait: is_openmp_work == Some(false),
+            is_yielding,
+        }
     }
 }
 

@@ -13,6 +13,8 @@ use crate::totals::MpiTotals;
 pub struct Efficiency {
     pub load_balance: f64,
     pub communication: f64,
+    /// The time that these are shares of.
+    pub run_s: f64,
 }
 
 /// One rank's share of the run, less what was paused or not selected.
@@ -43,7 +45,7 @@ impl UsefulTimes {
             run_s += ranks.values().map(|rank| rank.run_s).fold(0.0, f64::max);
         }
         let load_balance = if most_s > 0.0 { mean_s / most_s } else { 1.0 };
-        (run_s > 0.0).then(|| Efficiency { load_balance, communication: most_s / run_s })
+        (run_s > 0.0).then(|| Efficiency { load_balance, communication: most_s / run_s, run_s })
     }
 
     /// `None` unless it is a selected rank.

@@ -11,6 +11,8 @@
 //! | `samples` | What a thread did, or what the thread that it waited for did. |
 //! | `blame` | A consumer: what the late thread did more of, followed to its root. Scalasca calls this delay analysis. |
 //! | `critical_path` | A consumer: the chain of work that decided the run's length. |
+//! | `replay` | A consumer: how long the run would take if something changed. |
+//! | `workloads` | What each process's threads did, and while which work the others idled. |
 //! | `efficiency` | A consumer: each rank's time outside MPI. |
 //! | `openmp` | What the threads of OpenMP teams did. |
 
@@ -23,9 +25,11 @@ pub mod graph;
 #[allow(unsafe_code)]
 mod heap_ffi;
 pub mod openmp;
+pub mod replay;
 mod samples;
 mod totals;
 mod unsampled;
+pub mod workloads;
 
 pub use activity::{Activities, Activity, State};
 pub use blame::{Blame, Cause, Waits, WorldBlame};

@@ -28,7 +28,7 @@ impl Subject {
         let mut watch = Watch::new(&path, self.rank.clone());
         let warning = ask_for_snapshot(&path);
         let moment = watch.refresh()?;
-        scope::check_ranks(self.rank.as_ref(), &moment.ranks, &path)?;
+        scope::check_ranks(self.rank.as_ref(), &moment.ranks, &path, "--rank")?;
         warning.iter().chain(&moment.problems).for_each(complain);
         Ok((path, watch, moment))
     }

@@ -28,6 +28,7 @@ mod stacks;
 mod top;
 mod units;
 mod view;
+mod whatif;
 
 use std::io;
 use std::process::ExitCode;
@@ -55,6 +56,8 @@ enum Verb {
     Run(Box<run::Args>),
     /// Print an experiment's summary, or one of its tables
     Report(Box<report::Args>),
+    /// Predict the run's length with a function faster, gone or balanced, or on another network
+    Whatif(Box<whatif::Args>),
     /// Store an experiment's summary and tables; under mpirun, the ranks share the work
     Analyze(Box<analyze::Args>),
     /// Query an experiment's tables, samples, spans and messages
@@ -96,6 +99,7 @@ fn main() -> ExitCode {
         Err(error) => return refuse_usage(&error),
         Ok(Verb::Run(args)) => return run::run(*args),
         Ok(Verb::Report(args)) => report::run(*args),
+        Ok(Verb::Whatif(args)) => whatif::run(*args),
         Ok(Verb::Analyze(args)) => analyze::run(*args),
         Ok(Verb::Sql(args)) => sql::run(*args),
         Ok(Verb::Export(args)) => export::run(*args),

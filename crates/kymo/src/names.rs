@@ -1,5 +1,8 @@
 //! Matches a name as it was typed against those of an experiment.
 
+use std::collections::BTreeSet;
+
+use anyhow::{bail, ensure};
 use kymo_analysis::symbols;
 
 /// Of the names that are near a mistyped one, and of those that one stands for.
@@ -33,4 +36,21 @@ pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a
     names.sort_by_cached_key(|name| distance(name));
     names.truncate(MOST_SUGGESTIONS);
     names
+}
+
+/// The one of an experiment's functions that `typed` means.
+pub fn find_function<'a>(names: BTreeSet<&'a str>, typed: &str) -> anyhow::Result<&'a str> {
+    let (names, typed) = (Vec::from_iter(names), typed.trim());
+    ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
+    match names_meant(typed, &names)[..] {
+        [only] => Ok(only),
+        [] => {
+            let nearest = nearest(typed, names.into_iter()).join(", ");
+            bail!("no sampled function is called '{typed}'; the nearest are {nearest}")
+        }
+        ref many => {
+            let first = many[..many.len().min(MOST_CHOICES)].join("', '");
+            bail!("{} functions are called '{typed}'; give one's whole name, such as '{first}'", many.len())
+        }
+    }
 }

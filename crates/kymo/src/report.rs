@@ -8,7 +8,7 @@ use kymo_analysis::{Analysis, By, Options, Passes, Store, Table, TableKind, Valu
 
 use crate::complaint::complain;
 use crate::experiments::recorded_at;
-use crate::names::{MOST_CHOICES, names_meant, nearest};
+use crate::names::{find_function, nearest};
 use crate::render::{self, Format, SourceMap};
 use crate::row_limit::{TEXT_ROWS, row_limit};
 use crate::scope::Scope;
@@ -122,7 +122,7 @@ impl Args {
         function: Option<&String>,
     ) -> anyhow::Result<()> {
         let analysis = self.open(path, options)?;
-        let function = function.map(|typed| find_function(&analysis, typed)).transpose()?;
+        let function = function.map(|typed| find_function(analysis.function_names(), typed)).transpose()?;
         analysis.gaps(Passes::empty()).iter().for_each(|gap| complain(&gap.text));
         analysis.why_idle_time_is_missing().filter(|_| self.by() != By::Thread).iter().for_each(complain);
         let (is_text, metric) = (self.format == Format::Text, analysis.metric());
@@ -214,20 +214,4 @@ fn check_region(analysis: &Analysis) -> anyhow::Result<()> {
         nearest(region, names.into_iter()).join(", ")
     );
     Ok(())
-}
-
-fn find_function<'a>(analysis: &'a Analysis, typed: &str) -> anyhow::Result<&'a str> {
-    let (names, typed) = (Vec::from_iter(analysis.function_names()), typed.trim());
-    ensure!(!names.is_empty(), "there are no samples, so '{typed}' has no time; `kymo report` shows what was recorded");
-    match names_meant(typed, &names)[..] {
-        [only] => Ok(only),
-        [] => {
-            let nearest = nearest(typed, names.into_iter()).join(", ");
-            bail!("no sampled function is called '{typed}'; the nearest are {nearest}")
-        }
-        ref many => {
-            let first = many[..many.len().min(MOST_CHOICES)].join("', '");
-            bail!("{} functions are called '{typed}'; give one's whole name, such as '{first}'", many.len())
-        }
-    }
 }

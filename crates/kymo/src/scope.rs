@@ -104,7 +104,7 @@ impl Scope {
 
     /// Whether the options fit the experiment.
     pub fn check(&self, analysis: &Analysis, path: &Path) -> anyhow::Result<()> {
-        check_ranks(self.excerpt.rank.as_ref(), &analysis.ranks(), path)?;
+        check_ranks(self.excerpt.rank.as_ref(), &analysis.ranks(), path, "--rank")?;
         if analysis.selection().from_s.is_some_and(|from_s| from_s > analysis.end_s()) {
             complain(format_args!(
                 "--from is past the last record, at {:.3} s, so nothing is selected.",
@@ -116,9 +116,9 @@ impl Scope {
     }
 }
 
-pub fn check_ranks(wanted: Option<&Ranks>, recorded: &Ranks, experiment: &Path) -> anyhow::Result<()> {
+pub fn check_ranks(wanted: Option<&Ranks>, recorded: &Ranks, experiment: &Path, flag: &str) -> anyhow::Result<()> {
     let Some(wanted) = wanted else { return Ok(()) };
-    ensure!(recorded.count() > 0, "{} has no ranks; leave out --rank", experiment.display());
+    ensure!(recorded.count() > 0, "{} has no ranks; leave out {flag}", experiment.display());
     ensure!(wanted.overlaps(recorded), "{} has no {wanted}; choose from {recorded}", experiment.display());
     Ok(())
 }

@@ -50,7 +50,7 @@ fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
         Ok(SourceFile { text: source::read(&path)?, is_newer_than_run: source::is_newer(&path, recorded) })
     });
     let viewer = Viewer::open(path, Options { debug_dirs: args.excerpt.debug_dir.clone(), read_source })?;
-    check_ranks(args.excerpt.rank.as_ref(), &viewer.ranks(), path)?;
+    check_ranks(args.excerpt.rank.as_ref(), &viewer.ranks(), path, "--rank")?;
     check_metric(&args.excerpt.measure.metric, viewer.events().iter().map(String::as_str), path)?;
     let ([from_s, _], end_s) = (args.excerpt.range_s(), viewer.end_s());
     ensure!(from_s.unwrap_or(0.0) < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");

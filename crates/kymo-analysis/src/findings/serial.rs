@@ -1,11 +1,14 @@
-//! Time that an OpenMP program spends outside its parallel regions, on one thread.
+//! Time that an OpenMP program spends on one thread, outside its parallel regions or in a `single` or `master`.
 
-use kymo_job::{FunctionId, SourceSite};
+use kymo_job::{FunctionId, Process, SourceSite};
+use kymo_waits::openmp::ProcessTimes;
+use kymo_waits::replay::{Change, Left, Scenario, Work};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::Analysis;
 use crate::finding::{Evidence, Finding, ranks_of};
+use crate::fixes::{Fix, Suspects};
 
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.05;
@@ -14,31 +17,56 @@ const LEAST_NAMED_S: f64 = 0.005;
 /// A function with less of the serial time is not the place to mend.
 const LEAST_SHARE_TO_MEND: f64 = 0.25;
 
+/// Up to the end of its life, and whichever thread called it.
+fn outside_mpi_s(analysis: &Analysis, process: &Process) -> f64 {
+    let calls = analysis.mpi_totals().of(process).threads.values().flat_map(|thread| thread.calls.values());
+    let in_mpi_s: f64 = calls.map(|totals| process.recorded.timeline.duration_s(totals.ticks)).sum();
+    (process.recorded_s() - in_mpi_s).max(0.0)
+}
+
+/// Makes each process's time outside MPI shorter by so many seconds.
+pub fn shedding<'a>(analysis: &Analysis, shed_s: impl Iterator<Item = (&'a Process, f64)>) -> Change {
+    let left = |(process, shed_s): (&Process, f64)| {
+        (process.index, (1.0 - shed_s / outside_mpi_s(analysis, process).max(shed_s).max(f64::MIN_POSITIVE)) as f32)
+    };
+    Change::new(Work::All, Left::In(shed_s.map(left).collect()))
+}
+
+fn in_teams(analysis: &Analysis) -> impl Iterator<Item = (&Process, &ProcessTimes)> {
+    analysis.openmp().by_process(&analysis.job).filter(|(_, times)| times.threads > 1)
+}
+
+fn least_gain_s(analysis: &Analysis) -> f64 {
+    analysis.least_gain_s(LEAST_SHARE).max(LEAST_GAIN_S)
+}
+
+pub fn suspects(analysis: &Analysis) -> Suspects {
+    let shed_s = Vec::from_iter(in_teams(analysis).map(|(process, times)| {
+        (process, times.serial_s(Some(outside_mpi_s(analysis, process))) * (1.0 - 1.0 / f64::from(times.threads)))
+    }));
+    let is_suspect = shed_s.iter().any(|it| it.1 >= least_gain_s(analysis));
+    Vec::from_iter(is_suspect.then(|| (Fix::ShareSerial, Scenario::of([shedding(analysis, shed_s.into_iter())]))))
+}
+
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let (mut serial_s, mut parallel_s, mut gain_s, mut threads) = (0.0, 0.0, 0.0, 0);
+    let Some(gain_s) = analysis.gains().get(&Fix::ShareSerial).filter(|&it| it >= least_gain_s(analysis)) else {
+        return Vec::new();
+    };
+    let (mut serial_s, mut parallel_s, mut threads) = (0.0, 0.0, 0);
     let mut functions: FxHashMap<&str, (FunctionId, f64)> = FxHashMap::default();
     let weight = 1.0 / analysis.job.concurrent_ranks();
-    let in_teams = || analysis.openmp().by_process(&analysis.job).filter(|(_, times)| times.threads > 1);
-    for (process, times) in in_teams() {
-        let own_s = times.serial_s(analysis.useful_times().outside_mpi_s(process));
-        serial_s += own_s * weight;
+    for (process, times) in in_teams(analysis) {
+        serial_s += times.serial_s(Some(outside_mpi_s(analysis, process))) * weight;
         parallel_s += times.parallel_s * weight;
-        gain_s += own_s * (1.0 - 1.0 / f64::from(times.threads)) * weight;
         threads = times.threads.max(threads);
         for (function, seconds) in analysis.profile.serial_functions(process, &analysis.code) {
             functions.entry(&analysis.code.function(function).name).or_insert((function, 0.0)).1 += seconds * weight;
         }
     }
-    if gain_s < LEAST_GAIN_S.max(LEAST_SHARE * analysis.job.selected_wall_s()) {
-        return Vec::new();
-    }
     let sampled_s = functions.values().map(|it| it.1).sum();
     let hottest = functions.into_iter().max_by(|a, b| a.1.1.total_cmp(&b.1.1).then(b.0.cmp(a.0)));
     let hottest = hottest.map(|(_, it)| it).filter(|&(_, seconds)| seconds >= LEAST_NAMED_S);
-    let site = hottest.map(|(function, _)| {
-        let function = analysis.code.function(function);
-        SourceSite { file: function.file.clone(), ..SourceSite::named(&function.name) }
-    });
+    let site = hottest.map(|(function, _)| analysis.hottest_line(function));
     let is_to_mend =
         |site: &SourceSite| site.file.is_some() && hottest.is_some_and(|it| it.1 >= serial_s * LEAST_SHARE_TO_MEND);
     let to_mend = site.clone().filter(is_to_mend);
@@ -50,9 +78,11 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         hottest: site.zip(hottest.map(|it| it.1)),
         threads,
     };
-    let what = to_mend.as_ref().map_or("the work between the parallel regions".to_owned(), SourceSite::short);
+    let what = to_mend
+        .as_ref()
+        .map_or("the work between the parallel regions".to_owned(), |it| kymo_symbols::shorten(&it.function));
     let finding = Finding {
-        ranks: ranks_of(in_teams().map(|(process, _)| process)),
+        ranks: ranks_of(in_teams(analysis).map(|(process, _)| process)),
         sites: to_mend.into_iter().collect(),
         gain_s: Some(gain_s),
         advice: Some(format!("Share {what} among the threads.")),
@@ -89,5 +119,29 @@ impl Evidence for Serial {
             text += " Most of it raises no samples: the thread is asleep, in I/O, in the kernel or without a core.";
         }
         text + &format!(" Sharing it among {threads} threads would save about {:.2} s.", finding.saves_s())
+    }
+}
+
+/// Describes the process that loses most in the region.
+#[derive(Serialize)]
+pub struct InRegion {
+    pub region: SourceSite,
+    pub serial_s: f64,
+    pub region_s: f64,
+    pub threads: u32,
+}
+
+impl Evidence for InRegion {
+    const KIND: &str = Serial::KIND;
+
+    fn text(&self, finding: &Finding) -> String {
+        let Self { region, serial_s, region_s, threads } = self;
+        format!(
+            "{} is serial: one thread runs it while the others wait, for {serial_s:.2} s of the {region_s:.2} s in the \
+             parallel region at {}. Sharing it among {threads} threads would save about {:.2} s.",
+            finding.sites[0].short(),
+            region.short(),
+            finding.saves_s(),
+        )
     }
 }

@@ -151,13 +151,12 @@ impl Evidence for SharedCore {
 
     fn text(&self, finding: &Finding) -> String {
         format!(
-            "{} share {}{}, and take turns.{} A core for each would save about {:.2} s: check {}.",
+            "{} share {}{}, and take turns.{} A core for each would save about {:.2} s.",
             self.who,
             self.cores.called("core"),
             self.host.as_ref().map(|host| format!(" of {host}")).unwrap_or_default(),
             self.others.as_ref().map(|others| format!(" Cores are also shared in {others}.")).unwrap_or_default(),
             finding.saves_s(),
-            self.remedy,
         )
     }
 }

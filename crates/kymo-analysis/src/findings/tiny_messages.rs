@@ -1,99 +1,132 @@
-//! So many small messages that the cost of each call adds up.
+//! So many small messages or collectives that the cost of each call adds up.
 
-use kymo_format::mpi::{Traffic, size_class};
+use std::collections::{BTreeMap, BTreeSet};
+
+use kymo_format::mpi::{Operation, size_class};
 use kymo_job::mpi::SiteId;
-use kymo_job::{Process, ProcessIndex, ThreadNumber};
-use kymo_waits::{Activity, Cause, WorldBlame};
-use rustc_hash::FxHashMap;
+use kymo_waits::replay::{Change, Scenario, Work};
 use serde::Serialize;
 
 use super::mpi_call::MpiCall;
 use crate::Analysis;
-use crate::finding::{Evidence, Finding};
+use crate::finding::{Evidence, Finding, ranks_of};
+use crate::fixes::{Fix, Suspects};
 
 /// A message of fewer bytes costs much the same whatever its size.
 const TINY_BYTES: u64 = 1024;
 const LEAST_MESSAGES: u64 = 10_000;
 const LEAST_TINY_SHARE: f64 = 0.8;
-/// A site with fewer calls has too few messages to be worth packing together.
+/// A site with fewer calls in a thread has too few messages to be worth packing together.
 const LEAST_CALLS: u64 = 1_000;
 /// A call that takes longer is slow for another reason.
 const MOST_CALL_S: f64 = 50e-6;
-/// A recorded call reads the clock in the middle of its wrapper's work on either side. A counted one leaves that work out.
-const HOOK_SHARE_INSIDE: f64 = 0.5;
 const LEAST_GAIN_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.005;
 
-pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    analysis.blame().worlds.iter().filter_map(|world| in_world(analysis, world)).collect()
-}
-
-fn in_world(analysis: &Analysis, world: &WorldBlame) -> Option<Finding> {
-    let mut processes: Vec<&Process> =
-        world.threads.iter().map(|thread| &analysis.job.processes[thread.process.0]).collect();
-    processes.dedup_by_key(|process| process.index);
+/// How many tiny messages and barriers there were, and their bytes. `None` if they are few, or a minority.
+fn tiny(analysis: &Analysis) -> Option<(u64, u64)> {
     let (mut tiny, mut tiny_bytes, mut all) = (0u64, 0u64, 0u64);
-    let threads = processes.iter().flat_map(|process| analysis.mpi_totals().of(process).threads.values());
-    for (flow, totals) in
-        threads.flat_map(|thread| &thread.flows).filter(|(flow, _)| flow.traffic != Traffic::Collective)
-    {
-        all = all.saturating_add(totals.count);
-        if flow.size_class < size_class(TINY_BYTES) {
-            (tiny, tiny_bytes) = (tiny.saturating_add(totals.count), tiny_bytes.saturating_add(totals.bytes));
-        }
-    }
-    if tiny < LEAST_MESSAGES || (tiny as f64) < all as f64 * LEAST_TINY_SHARE {
-        return None;
-    }
-
-    let for_work = waits_for_work(world);
-    let mut by_site: FxHashMap<SiteId, f64> = FxHashMap::default();
-    let mut cost = |process: &Process| {
-        let mut cost_s = 0.0;
-        for (&thread, totals) in &analysis.mpi_totals().of(process).threads {
-            let hook_ticks = process.recorded.thread_costs.get(&thread).map_or(0, |cost| cost.hook_ticks);
-            let hooks_s = process.recorded.timeline.duration_s(hook_ticks) * process.selected_share();
-            let recorded_calls: f64 = totals.calls.values().map(|it| it.recorded_calls as f64).sum();
-            for (&site, it) in
-                totals.calls.iter().filter(|(_, it)| it.calls >= LEAST_CALLS && it.bytes / it.calls < 2 * TINY_BYTES)
-            {
-                let waited_s = for_work.get(&(process.index, thread, site)).copied().unwrap_or(0.0);
-                let recording_s = hooks_s * HOOK_SHARE_INSIDE * it.recorded_calls as f64 / recorded_calls.max(1.0);
-                let site_s = (process.recorded.timeline.duration_s(it.ticks) - waited_s - recording_s)
-                    .clamp(0.0, it.calls as f64 * MOST_CALL_S);
-                cost_s += site_s;
-                *by_site.entry(site).or_default() += if it.bytes > 0 { site_s } else { 0.0 };
+    let threads = analysis.job.processes.iter().flat_map(|process| analysis.mpi_totals().of(process).threads.values());
+    for thread in threads {
+        for (flow, totals) in &thread.flows {
+            all = all.saturating_add(totals.count);
+            if flow.size_class < size_class(TINY_BYTES) {
+                (tiny, tiny_bytes) = (tiny.saturating_add(totals.count), tiny_bytes.saturating_add(totals.bytes));
             }
         }
-        (cost_s, world.run_s(process), process.rank)
+        let is_barrier = |site: SiteId| analysis.mpi_sites().get(site).class.operation == Operation::Barrier;
+        for (_, totals) in thread.calls.iter().filter(|(site, _)| is_barrier(**site)) {
+            (tiny, all) = (tiny.saturating_add(totals.calls), all.saturating_add(totals.calls));
+        }
+    }
+    (tiny >= LEAST_MESSAGES && tiny as f64 >= all as f64 * LEAST_TINY_SHARE).then_some((tiny, tiny_bytes))
+}
+
+/// The sites that make or complete them.
+pub fn sites(analysis: &Analysis) -> BTreeSet<SiteId> {
+    let threads = tiny(analysis).into_iter().flat_map(|_| &analysis.job.processes);
+    let calls = threads.flat_map(|it| analysis.mpi_totals().of(it).threads.values()).flat_map(|thread| &thread.calls);
+    // By site: the most calls in one thread, and all calls and bytes.
+    let mut sums: BTreeMap<SiteId, (u64, f64, f64)> = BTreeMap::new();
+    for (&site, totals) in calls.filter(|(site, _)| analysis.is_communication(**site)) {
+        let (most, calls, bytes) = sums.entry(site).or_default();
+        (*most, *calls, *bytes) = (totals.calls.max(*most), *calls + totals.calls as f64, *bytes + totals.bytes as f64);
+    }
+    // One wait may complete thousands of them.
+    let has_only_tiny =
+        sums.values().all(|&(most, calls, bytes)| most < LEAST_CALLS || bytes / calls < 2.0 * TINY_BYTES as f64);
+    let is_tiny = |(site, (most, calls, bytes)): &(SiteId, (u64, f64, f64))| match analysis.mpi_sites().get(*site).class
+    {
+        class if class.is_wait() => has_only_tiny,
+        _ => *most >= LEAST_CALLS && bytes / calls < 2.0 * TINY_BYTES as f64,
     };
-    // The gain is the smallest saving among the ranks that take part: those with a quarter of the largest, or more.
-    let mut costs: Vec<_> = processes.iter().filter(|it| analysis.job.is_selected(it)).map(|it| cost(it)).collect();
-    let most_s = costs.iter().map(|cost| cost.0).fold(0.0, f64::max);
-    costs.retain(|cost| cost.0 >= most_s / 4.0);
-    let &(gain_s, run_s, _) = costs.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
-    let (site, _) = by_site.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))?;
-    if gain_s < LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE) {
+    sums.into_iter().filter(is_tiny).map(|(site, _)| site).collect()
+}
+
+pub fn suspects(analysis: &Analysis) -> Suspects {
+    let sites = Vec::from_iter(sites(analysis).into_iter().map(|site| (site, 1.0)));
+    let change = (!sites.is_empty()).then(|| Change::removing(Work::Transfers(sites)));
+    Vec::from_iter(change.map(|change| (Fix::FewerMessages, Scenario::of([change]))))
+}
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    Vec::from_iter(in_experiment(analysis))
+}
+
+fn in_experiment(analysis: &Analysis) -> Option<Finding> {
+    let wall_s = analysis.job.selected_wall_s();
+    let world = analysis.blame().worlds.first().zip(analysis.job.selected().find(|it| it.recorded.mpi.is_used))?;
+    let least_s = LEAST_GAIN_S.max(LEAST_GAIN_SHARE * world.0.run_s(world.1).min(wall_s));
+    let gain_s = analysis.gains().get(&Fix::FewerMessages).filter(|&gain_s| gain_s >= least_s)?;
+    let ((messages, bytes), sites) = (tiny(analysis)?, sites(analysis));
+    let (mut by_site, mut processes, mut calls) = (BTreeMap::<SiteId, f64>::new(), Vec::new(), 0.0);
+    for (process, thread, site, totals) in analysis.mpi_totals().calls(&analysis.job).filter(|it| sites.contains(&it.2))
+    {
+        let wait_s =
+            analysis.blame().waiting(analysis.mpi_sites(), process, thread, site, totals).wait_s.unwrap_or(0.0);
+        *by_site.entry(site).or_default() += (process.recorded.timeline.duration_s(totals.ticks) - wait_s).max(0.0);
+        calls += totals.calls as f64;
+        processes.push(process);
+    }
+    if by_site.values().sum::<f64>() > calls * MOST_CALL_S {
         return None;
     }
-    let call = MpiCall::new(analysis, site);
+    // The place to mend is where the messages are made.
+    let by_making = |(site, time_s): &(SiteId, f64)| (!analysis.mpi_sites().get(*site).class.is_wait(), *time_s);
+    let (site, _) = by_site
+        .into_iter()
+        .max_by(|a, b| by_making(a).partial_cmp(&by_making(b)).unwrap_or(std::cmp::Ordering::Equal))?;
+    let (call, is_collective) = (MpiCall::new(analysis, site), analysis.mpi_sites().get(site).class.is_collective());
+    let advice = match analysis.mpi_sites().get(site).class.operation {
+        Operation::Barrier => "Leave out the barriers that no result depends on.",
+        _ if is_collective => "Put the values in one array, and make one call for all of them.",
+        _ => "Pack what goes to one rank into one buffer, and send that.",
+    };
     let finding = Finding {
-        ranks: costs.iter().filter_map(|&(.., rank)| rank).collect(),
+        ranks: ranks_of(processes),
         sites: call.sites().collect(),
         gain_s: Some(gain_s),
-        advice: Some("Pack what goes to one rank into one buffer, and send that.".to_owned()),
+        advice: Some(advice.to_owned()),
         ..Finding::default()
     };
-    let share_of_time = (gain_s / run_s).min(1.0);
-    Some(finding.with_evidence(TinyMessages { messages: tiny, mean_bytes: tiny_bytes / tiny, share_of_time, call }))
+    let share_of_time = (gain_s / wall_s).min(1.0);
+    Some(finding.with_evidence(TinyMessages {
+        messages,
+        is_collective,
+        mean_bytes: bytes / messages,
+        share_of_time,
+        call,
+    }))
 }
 
 #[derive(Serialize)]
 struct TinyMessages {
+    /// Each member's part in a collective counts as one.
     messages: u64,
+    is_collective: bool,
     mean_bytes: u64,
     share_of_time: f64,
-    /// The call in which the tiny messages cost the most.
+    /// The call in which they cost the most.
     call: MpiCall,
 }
 
@@ -101,26 +134,13 @@ impl Evidence for TinyMessages {
     const KIND: &str = "tiny_messages";
 
     fn text(&self, finding: &Finding) -> String {
-        let Self { messages, mean_bytes, share_of_time, call } = self;
+        let Self { messages, is_collective, mean_bytes, share_of_time, call } = self;
         format!(
-            "{messages} tiny messages, of {mean_bytes} bytes on average, take {:.0}% of the time, most of all in {call}. \
+            "{messages} tiny {}, of {mean_bytes} bytes on average, take {:.0}% of the time, most of all in {call}. \
              Sending many as one would save about {:.2} s.",
+            if *is_collective { "collective calls" } else { "messages" },
             100.0 * share_of_time,
             finding.saves_s(),
         )
     }
-}
-
-/// By process, thread and site: the waiting that other MPI calls did not cause, which packing would not remove.
-fn waits_for_work(world: &WorldBlame) -> FxHashMap<(ProcessIndex, ThreadNumber, SiteId), f64> {
-    let mut sums = FxHashMap::default();
-    for waits in &world.waits {
-        let is_work = |cause: &&(Cause, f64)| {
-            !matches!(cause.0, Some((_, Activity::Call(_) | Activity::OtherMpi | Activity::Kymo)))
-        };
-        let thread = world.thread(waits.thread);
-        *sums.entry((thread.process, thread.thread, waits.key.site)).or_default() +=
-            world.causes(waits).iter().filter(is_work).map(|cause| cause.1).sum::<f64>();
-    }
-    sums
 }

@@ -17,7 +17,7 @@ mod marks;
 mod message_sizes;
 mod messages;
 mod mpi;
-mod omp_threads;
+pub(crate) mod omp_threads;
 mod openmp;
 mod processes;
 mod regions;
@@ -49,7 +49,7 @@ impl TableKind {
         Self::new("message_sizes", Passes::MPI_TOTALS, message_sizes::build),
         Self::new("waits", Passes::BLAME, waits::build),
         Self::new("critical_path", Passes::CRITICAL_PATH, critical_path::build),
-        Self::new("efficiency", Passes::EFFICIENCY.union(Passes::OPENMP), efficiency::build),
+        Self::new("efficiency", Passes::EFFICIENCY.union(Passes::GAINS), efficiency::build),
         Self::new("openmp", Passes::OPENMP, openmp::build),
         Self::new("locks", Passes::OPENMP, locks::build),
         Self::new("device", Passes::DEVICES, device::build),

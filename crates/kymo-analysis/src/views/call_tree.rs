@@ -7,6 +7,7 @@ use kymo_profile::{OwnAndTotal, Stacks};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::{place_cells, place_columns};
+use crate::tables::omp_threads;
 use crate::{Analysis, By, Table, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +62,7 @@ impl Analysis {
                 table.push_in_job(place.job, place_cells(by, *place).chain(cells).collect());
             }
         }
+        omp_threads::add(self, &mut table);
         table
     }
 

@@ -4,6 +4,7 @@
 use kymo_job::Location;
 
 use crate::aggregate::Aggregator;
+use crate::tables::omp_threads;
 use crate::{Analysis, By, Table, Value};
 
 impl Analysis {
@@ -37,6 +38,8 @@ impl Analysis {
                 }
             }
         }
-        rows.finish()
+        let mut table = rows.finish();
+        omp_threads::add(self, &mut table);
+        table
     }
 }

@@ -266,6 +266,13 @@ impl Process {
         spans.filter_map(|span| range.clip(seconds(span.start), seconds(span.end))).map(|(from, to)| to - from).sum()
     }
 
+    /// The selected part of its life in which recording was not paused.
+    pub fn recorded_s(&self) -> f64 {
+        self.range
+            .clip(self.start_s, self.end_s)
+            .map_or(0.0, |(from_s, to_s)| to_s - from_s - self.paused_s(self.range))
+    }
+
     pub fn selected_samples(&self) -> &Samples {
         self.samples_in_range.as_deref().unwrap_or(&self.recorded.samples)
     }

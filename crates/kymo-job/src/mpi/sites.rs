@@ -113,6 +113,10 @@ impl Sites {
         self.all.iter()
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = SiteId> + use<> {
+        (0..self.all.len() as u32).map(SiteId)
+    }
+
     /// The `call` and `site` columns.
     pub fn columns(&self, id: SiteId, code: &Code) -> (&str, Option<String>) {
         let site = self.get(id);

@@ -12,7 +12,7 @@ const HOTTEST: usize = 12;
 const MOST_SITES: usize = 3;
 
 pub fn answer(analysis: &Analysis) -> Value {
-    analysis.run(Passes::FINDINGS | Passes::EFFICIENCY);
+    analysis.run(Passes::FINDINGS);
     let (overview, mpi_calls) = (analysis.overview(HOTTEST), analysis.mpi_call_names());
     let spread = |(name, seconds): &(String, Vec<f64>)| {
         let by_rank = || seconds.iter().copied().zip(&overview.ranks);
@@ -39,7 +39,7 @@ pub fn answer(analysis: &Analysis) -> Value {
         json!({
             "kind": finding.kind,
             "is_warning": finding.is_warning(),
-            "text": finding.text,
+            "text": finding.text_with_advice(),
             "gain_s": finding.gain_s,
             "evidence": finding.evidence,
             "sites": finding.sites.iter().take(MOST_SITES).map(site).collect::<Value>(),
@@ -58,7 +58,7 @@ pub fn answer(analysis: &Analysis) -> Value {
         "overhead_s": overview.overhead_s,
         "samples": overview.samples,
         "paused_s": overview.paused.map(|paused| paused.paused_s),
-        "outside_user_code": analysis.outside_user_code(),
+        "remarks": analysis.remarks(),
         "without_lines": overview.without_lines,
         "ending": overview.ending.map(|ending| match ending {
             Ending::Exited(code) => format!("exit {code}"),

@@ -15,6 +15,8 @@ use crate::activity::{Activities, Activity};
 
 /// No excess is put down to chance beyond this many standard deviations.
 const MOST_DEVIATIONS: f64 = 2.0;
+/// Of the late thread's time in a function: what stray samples may put on a thread that has none of it.
+const STRAY_SHARE: f64 = 0.05;
 
 /// The shares of both lists together add up to 1, unless nothing is known.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +26,8 @@ pub struct Attribution {
     /// The late thread's own waits, which it passed on. Groups are by their index among that thread's, until
     /// `WorldBlame::new` numbers them through the whole world.
     pub passed_on: Vec<(u32, f32)>,
+    /// Whether the waiting thread had done next to none of the late one's chief work since they were synchronised.
+    pub is_one_sided: bool,
 }
 
 impl Attribution {
@@ -89,7 +93,9 @@ pub fn attribute(
                         pair.difference(evidence(index), &rest) >= SIGNIFICANT
                     };
                     let shares = if is_unlike_the_rest { &pair.shares(evidence(index)) } else { &shared };
-                    attributions[index] = Attribution::new(shares, &evidence(index).late);
+                    let mut attribution = Attribution::new(shares, &evidence(index).late);
+                    attribution.is_one_sided = pair.is_one_sided(&attribution, &pool.evidence);
+                    attributions[index] = attribution;
                 }
             }
         }
@@ -134,6 +140,20 @@ impl Pair<'_> {
 
     fn category(&self, doing: Doing) -> Category {
         if let Doing::Known(activity) = doing { Category::of(activity, self.activities) } else { Category::Waiting }
+    }
+
+    fn is_one_sided(&self, attribution: &Attribution, Evidence { late, own, .. }: &Evidence) -> bool {
+        let chief = attribution.own.iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        let chief = chief.map(|&(activity, _)| self.category(Doing::Known(activity)));
+        let time_ns = |sums: &ActivitySums| -> f64 {
+            match chief {
+                Some(function @ Category::Function(_)) => {
+                    sums.parts.iter().filter(|part| self.category(part.0) == function).map(|part| part.1).sum()
+                }
+                _ => sums.work_ns,
+            }
+        };
+        time_ns(own) < STRAY_SHARE * time_ns(late)
     }
 
     /// How surely either thread's time differs between `one` and `other`, to compare with [`SIGNIFICANT`].

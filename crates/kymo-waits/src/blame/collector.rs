@@ -245,7 +245,7 @@ fn add_counted(BlameState { estimates, history, groups, .. }: &mut BlameState, n
     let share = history.selected_share(span.clone());
     estimates.pass_unmatched(span);
     for dependency in node.dependencies {
-        if let Operation::Counted { site, calls, time_ns } = dependency.operation {
+        if let Operation::Counted { site, calls, time_ns, may_wait: true } = dependency.operation {
             let [calls, time_ns] = [calls, time_ns].map(f64::from);
             history.report.sites.entry(site).or_default().counted_ns += (time_ns * share).ceil() as Time;
             estimates
@@ -514,7 +514,8 @@ impl<'a> Context<'a> {
             index
         });
 
-        let WaitGroup { waited_ns, unexamined_ns, evidence, .. } = &mut state.groups[index];
+        let WaitGroup { waited_ns, count, unexamined_ns, evidence } = &mut state.groups[index];
+        *count = count.saturating_add(1);
         *waited_ns += selected_ns;
         *unexamined_ns += length_ns;
         let is_due = *unexamined_ns >= GRAIN_NS || built_up_ns >= 8 * GRAIN_NS || evidence.examined_ns == 0.0;

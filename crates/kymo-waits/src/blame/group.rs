@@ -115,6 +115,8 @@ impl Evidence {
 pub struct WaitGroup {
     /// Within the selected time.
     pub waited_ns: Time,
+    /// How many waits it has, selected or not.
+    pub count: u32,
     /// The waiting since the last wait that was examined.
     pub unexamined_ns: Time,
     pub evidence: Evidence,

@@ -47,6 +47,9 @@ pub struct Waits {
     pub thread: ThreadIndex,
     pub key: GroupKey,
     pub waited_s: f64,
+    pub count: u32,
+    /// Whether the thread had done next to none of the late one's chief work since they were synchronised.
+    pub is_one_sided: bool,
     /// Indices into the same world's waits.
     pub roots: Roots,
     /// What the late thread did itself, in shares that add up to 1.
@@ -120,7 +123,9 @@ impl WorldBlame {
         // The groups are freed afterwards. Freeing them meanwhile would make the threads wait for one another's heaps.
         let attributed = groups.par_iter().map(|(thread, groups)| {
             let attributions = attribution::attribute(groups, &reports[thread.index()], &reports, activities);
-            Vec::from_iter(groups.iter().zip(attributions).map(|((&key, group), it)| (key, group.waited_ns, it)))
+            Vec::from_iter(
+                groups.iter().zip(attributions).map(|((&key, group), it)| (key, group.waited_ns, group.count, it)),
+            )
         });
         let attributed = attributed.collect();
         heap_ffi::give_back_after(threads.own_count());
@@ -131,18 +136,20 @@ impl WorldBlame {
         let (firsts, count) = (Vec::from_iter(firsts), by_thread.iter().map(Vec::len).sum());
         let (mut attributions, mut waits) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for (thread, groups) in threads.all().zip(by_thread) {
-            for (key, waited_ns, mut attribution) in groups {
+            for (key, waited_ns, count, mut attribution) in groups {
                 for (group, _) in &mut attribution.passed_on {
                     *group += key.late.map_or(0, |late| firsts[late.index()]);
                 }
-                attributions.push(attribution);
                 waits.push(Waits {
                     thread,
                     key,
                     waited_s: seconds(waited_ns),
+                    count,
+                    is_one_sided: attribution.is_one_sided,
                     roots: Roots::new(),
                     direct_causes: Vec::new(),
                 });
+                attributions.push(attribution);
             }
         }
         let (roots, ()) = rayon::join(|| chains::roots(&attributions), || drop(groups));

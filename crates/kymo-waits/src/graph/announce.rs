@@ -96,6 +96,8 @@ impl Announcer<'_, '_> {
                 });
                 if is_blocking {
                     self.queue.push_dependency(self.joined.map_or(Operation::Unknown, Member::operation));
+                } else if let Some(Member { instance, .. }) = self.joined {
+                    self.queue.push_dependency(Operation::Start { instance });
                 }
             }
             Event::CollectiveDone { collective, .. } => {
@@ -180,10 +182,10 @@ impl CallVisitor for Announcer<'_, '_> {
                 self.collective_operation(&open.call, event);
             }
             Event::Counted { site, calls, ticks } => {
-                if let (site, Manner::Barrier | Manner::Exchange | Manner::Other) = open.site(site) {
-                    let time_ns = (open.process.recorded.timeline.duration_s(ticks) * 1e9) as f32;
-                    self.queue.push_dependency(Operation::Counted { site, calls: calls as f32, time_ns });
-                }
+                let (site, manner) = open.site(site);
+                let may_wait = matches!(manner, Manner::Barrier | Manner::Exchange | Manner::Other);
+                let time_ns = (open.process.recorded.timeline.duration_s(ticks) * 1e9) as f32;
+                self.queue.push_dependency(Operation::Counted { site, calls: calls as f32, time_ns, may_wait });
             }
             _ => {}
         }

@@ -7,6 +7,7 @@ use super::collectives::{Collectives, Needed, Updates};
 use super::keys::MatchKeys;
 use super::node::{Dependency, Operation, Receiver, WaitKind};
 use super::queue::{CallQueue, settled_at};
+use super::stalls::LEAST_STALL_NS;
 use super::threads::ThreadIndex;
 
 /// A send that returned within this time did not wait.
@@ -26,8 +27,8 @@ impl WaitClassifier<'_> {
     #[inline(never)]
     pub fn take_calls(&self, thread: ThreadIndex, queue: &mut CallQueue, keys: &mut MatchKeys, updates: &mut Updates) {
         let places = queue.take_until(self.horizon);
-        let CallQueue { calls, nodes, dependencies, overdue, first_serial, .. } = queue;
-        for node in &mut nodes[places] {
+        let CallQueue { calls, nodes, dependencies, overdue, first_serial, slow_nodes, .. } = queue;
+        for (node, place) in nodes[places.clone()].iter_mut().zip(places) {
             let (call, returned) = (&calls[node.call as usize], settled_at(calls, node.call as usize));
             // A partner counts only if it came later than `latest`, or at the same time with a greater kind.
             let mut latest = (call.entered, WaitKind::Team);
@@ -52,6 +53,9 @@ impl WaitClassifier<'_> {
                         (latest, node.awaited) = ((came, kind), Some(index));
                     }
                 }
+            }
+            if call.exited - latest.0 >= LEAST_STALL_NS && call.is_all_mpi() {
+                slow_nodes.push((place as u32, latest.0));
             }
         }
     }
@@ -79,6 +83,7 @@ impl WaitClassifier<'_> {
                 // Without gaps, a member that is yet to be read came after this call returned.
                 (matches!(needed, Needed::Unseen) && self.collectives.world_has_gaps, false)
             }
+            Operation::Start { .. } | Operation::Counted { may_wait: false, .. } => (false, false),
             Operation::Send { receiver: Receiver::Unknown, .. } | Operation::Counted { .. } => (true, false),
             Operation::Send { .. } if returned - call.entered < LEAST_BLOCKED_NS => (false, false),
             Operation::Send { receiver, .. } => (receiver == Receiver::HasGaps, receiver == Receiver::FullyRecorded),

@@ -18,6 +18,7 @@ use super::pace::{Backlog, Pace};
 use super::pairing::{Announcement, Pairing};
 use super::peers::Peers;
 use super::queue::CallQueue;
+use super::stalls::{self, ShardQueues};
 use super::team_nodes::TeamNodes;
 use super::threads::{ThreadIndex, WorldThreads};
 use crate::heap_ffi;
@@ -150,6 +151,9 @@ impl<'a> Matcher<'a> {
                 .map(|(shard, announcements)| shard.settle(threads, announcements, &classifier, &pace, sweep_every));
             let backlogs = threads.cluster.gather(backlogs.collect());
             pace.adjust(backlogs);
+            if !is_between_hosts {
+                stalls::find(threads, shards.iter_mut().map(Shard::queues).collect());
+            }
             on_round(&Round { threads, shards, earliest, horizon });
             progress.reach(horizon.max(span.start).abs_diff(span.start));
         }
@@ -182,6 +186,10 @@ impl<'a> Shard<'a> {
             mpi,
             teams: self.team_queues.get(place),
         })
+    }
+
+    fn queues(&mut self) -> ShardQueues<'_> {
+        ShardQueues { first: self.readers.first().map_or_else(<_>::default, |it| it.thread), queues: &mut self.queues }
     }
 
     fn read(

@@ -11,6 +11,7 @@
 //! | 1 | `between_hosts` | Replaces both in the first reading, which aligns the clocks. |
 //! | 2 | `pairing`, `collectives` | Give each end of a message the call at the other, and each member the last arrival. |
 //! | 3 | `classifier` | Takes the calls that returned by the round's horizon, and finds which of them waited. |
+//! | 4 | `stalls` | Asks the other end of each slow message whether it was outside MPI meanwhile. |
 
 mod announce;
 mod between_hosts;
@@ -24,6 +25,7 @@ mod pace;
 mod pairing;
 mod peers;
 mod queue;
+mod stalls;
 mod team_nodes;
 mod threads;
 
@@ -33,6 +35,7 @@ use rustc_hash::FxHashSet;
 
 use crate::heap_ffi;
 use crate::totals::{MpiTotals, Totals};
+pub use keys::Key;
 pub use mail::{Inbox, Outbox, Spare};
 use matcher::Matcher;
 pub use matcher::{Round, Shard, ThreadCalls};

@@ -40,10 +40,12 @@ pub enum Operation {
     /// Depends on the members that its pattern names, and the partner is the last of those to arrive. The others have
     /// the same `instance`. An edge for each would make the graph grow with the square of the ranks.
     Collective { instance: Key, communicator: u32, pattern: Pattern, is_root: bool, has_root: bool },
+    /// Begins a nonblocking collective, which others may wait for. It depends on nobody.
+    Start { instance: Key },
     /// An OpenMP fork, barrier or join. `region` is the process's own id for the parallel region.
     Team { kind: SyncKind, region: u32 },
     /// The calls of one site in a stretch that was only counted, whose partners are unknown.
-    Counted { site: SiteId, calls: f32, time_ns: f32 },
+    Counted { site: SiteId, calls: f32, time_ns: f32, may_wait: bool },
     /// A collective on a communicator whose members are unknown.
     Unknown,
 }
@@ -78,8 +80,8 @@ impl Dependency {
         match self.operation {
             Operation::Send { .. } => WaitKind::LateReceiver,
             Operation::Receive { .. } | Operation::Probe { .. } => WaitKind::LateSender,
-            Operation::Collective { .. } | Operation::Counted { .. } | Operation::Unknown => WaitKind::Collective,
             Operation::Team { .. } => WaitKind::Team,
+            _ => WaitKind::Collective,
         }
     }
 }
@@ -90,18 +92,21 @@ pub enum WaitKind {
     LateReceiver,
     LateSender,
     Collective,
+    /// Both ends had begun the message, and it stalled until the other called MPI again.
+    NoProgress,
     Team,
 }
 
 impl WaitKind {
     /// Each is at the index that is its number.
-    pub const IN_MPI: [Self; 3] = [Self::LateReceiver, Self::LateSender, Self::Collective];
+    pub const IN_MPI: [Self; 4] = [Self::LateReceiver, Self::LateSender, Self::Collective, Self::NoProgress];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::LateReceiver => "late_receiver",
             Self::LateSender => "late_sender",
             Self::Collective => "collective",
+            Self::NoProgress => "no_progress",
             Self::Team => "team",
         }
     }

@@ -22,6 +22,8 @@ pub(super) struct StoredNode {
     /// The dependency whose partner it waited for.
     pub awaited: Option<u32>,
     pub lacks_partner: bool,
+    /// Whether it is among the queue's `stalls`.
+    pub is_stalled: bool,
 }
 
 /// A place in each of the queue's lists.
@@ -54,6 +56,12 @@ pub struct CallQueue {
     pub(super) overdue: FxHashMap<Serial, (Call, Operation)>,
     /// The overdue dependencies that got their partners in this round.
     pub late_pairs: Vec<LatePair>,
+    /// The places of this round's nodes that went on for long after their partners had come, and when that was.
+    pub(super) slow_nodes: Vec<(u32, Time)>,
+    /// By the places of this round's nodes, ascending.
+    pub(super) stalls: Vec<(u32, Wait)>,
+    /// When the last call that has been dropped returned.
+    pub(super) dropped_until: Option<Time>,
 }
 
 impl CallQueue {
@@ -66,20 +74,23 @@ impl CallQueue {
     /// This round's calls that can depend on others.
     #[inline]
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        self.nodes[self.round.start.node..self.round.end.node].iter().map(
+        let places = self.round.start.node..self.round.end.node;
+        self.nodes[places.clone()].iter().zip(places).map(
             #[inline(always)]
-            |stored| {
+            |(stored, place)| {
                 let call = &self.calls[stored.call as usize];
-                let wait = stored.awaited.and_then(|awaited| {
-                    let dependency = &self.dependencies[awaited as usize];
-                    let late = dependency.partner()?;
-                    Some(Wait { kind: dependency.wait_kind(), late: late.thread, until: late.entered.min(call.exited) })
-                });
+                let wait = match stored.is_stalled {
+                    true => Some(self.stalls[self.stalls.partition_point(|it| (it.0 as usize) < place)].1),
+                    false => stored.awaited.and_then(|awaited| {
+                        let dependency = &self.dependencies[awaited as usize];
+                        let (late, kind) = (dependency.partner()?, dependency.wait_kind());
+                        Some(Wait { kind, late: late.thread, until: late.entered.min(call.exited) })
+                    }),
+                };
                 Node {
                     call,
                     index: stored.call as usize - self.round.start.call,
-                    dependencies: &self.dependencies
-                        [stored.dependencies.start as usize..stored.dependencies.end as usize],
+                    dependencies: self.dependencies_of(stored),
                     wait,
                     lacks_partner: stored.lacks_partner,
                 }
@@ -91,6 +102,17 @@ impl CallQueue {
     #[inline]
     pub fn calls_ahead(&self) -> &[Call] {
         &self.calls[self.round.end.call..]
+    }
+
+    /// Those of the first call ahead. Their partners may be yet to come.
+    pub fn dependencies_ahead(&self) -> &[Dependency] {
+        let next = self.nodes.get(self.round.end.node).filter(|node| node.call as usize == self.round.end.call);
+        next.map_or(&[], |node| self.dependencies_of(node))
+    }
+
+    #[inline(always)]
+    pub(super) fn dependencies_of(&self, node: &StoredNode) -> &[Dependency] {
+        &self.dependencies[node.dependencies.start as usize..node.dependencies.end as usize]
     }
 
     /// Adds a dependency of the call that is pushed next.
@@ -125,7 +147,8 @@ impl CallQueue {
                 polls.dependencies = dependencies.clone();
             }
             let lacks_partner = call.form == Form::Unfinished && call.manner != Manner::Local;
-            self.nodes.push(StoredNode { call: self.calls.len() as u32, dependencies, awaited: None, lacks_partner });
+            let call = self.calls.len() as u32;
+            self.nodes.push(StoredNode { call, dependencies, awaited: None, lacks_partner, is_stalled: false });
         }
         self.calls.push(call);
     }
@@ -158,6 +181,8 @@ impl CallQueue {
     pub(super) fn begin_round(&mut self) {
         self.round.start = self.round.end;
         self.late_pairs.clear();
+        self.slow_nodes.clear();
+        self.stalls.clear();
     }
 
     /// Gives the round the calls that are over by `horizon`, and returns the places of their nodes.
@@ -194,6 +219,7 @@ impl CallQueue {
         if ahead > FEW_CALLS && call < 2 * ahead {
             return;
         }
+        self.dropped_until = self.calls[..call].last().map(|last| last.exited).or(self.dropped_until);
         drop_front(&mut self.calls, call);
         drop_front(&mut self.nodes, node);
         drop_front(&mut self.dependencies, settled as usize);

@@ -50,6 +50,11 @@ impl ThreadIndex {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// This thread and the ones after it.
+    pub(crate) fn onwards(self) -> impl Iterator<Item = Self> {
+        (self.0..).map(Self)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -51,6 +51,8 @@ impl Share {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RegionTime {
+    /// The process's own ids for it, one for each stack that opened it.
+    pub ids: Vec<u32>,
     /// Of its largest team.
     pub threads: u32,
     pub by_thread: BTreeMap<ThreadNumber, Share>,
@@ -58,9 +60,20 @@ pub struct RegionTime {
     uneven: f64,
     /// The length of its recorded teams, selected or not.
     whole: f64,
+    /// The phases of its recorded teams, each from a fork or a barrier to the next, and their length.
+    recorded_phases: f64,
+    phases_time: f64,
 }
 
 impl RegionTime {
+    /// How often its threads met. What was only counted is taken to be like the records.
+    pub fn phases(&self) -> f64 {
+        let sum = |part: fn(&Share) -> f64| self.by_thread.values().map(part).sum::<f64>();
+        let of_records =
+            if self.phases_time > 0.0 { self.recorded_phases * sum(|it| it.time) / self.phases_time } else { 0.0 };
+        of_records.max(sum(|it| it.calls))
+    }
+
     /// The time that even work would save.
     pub fn imbalance_s(&self) -> f64 {
         // What was only counted has no barriers to go by, but the totals give a lower bound.
@@ -129,7 +142,10 @@ impl ProcessTimes {
             let region = regions.get(&id);
             let sum = times.by_site.entry(site(code, process, id)).or_default();
             sum.threads = sum.threads.max(time.threads);
+            sum.ids.push(id);
             sum.uneven += time.uneven * seconds_per_tick;
+            sum.recorded_phases += time.recorded_phases;
+            sum.phases_time += time.phases_time * seconds_per_tick;
             for (&thread, share) in &time.by_thread {
                 sum.by_thread.entry(thread).or_default().add(share, seconds_per_tick);
                 if region.is_some_and(|region| !region.is_nested) {

@@ -37,6 +37,12 @@ struct Team {
     /// Whether some thread's records have a stretch that was only counted.
     is_mixed: bool,
     uneven: f64,
+    /// When its latest phase began, and whether some of that was only counted.
+    phase_tick: u64,
+    is_phase_mixed: bool,
+    /// Its phases that were recorded whole, and their length.
+    recorded_phases: f64,
+    phases_time: f64,
 }
 
 #[derive(Default)]
@@ -196,7 +202,13 @@ impl<'a> TeamReader<'a> {
             Some(Event::Open { region }) => {
                 self.note_entry(thread, tick);
                 let parts = vec![Part::new(thread, Activity::ForkOrJoin, tick)];
-                self.threads[thread].opened.push(Team { region, open_tick: tick, parts, ..Team::default() });
+                self.threads[thread].opened.push(Team {
+                    region,
+                    open_tick: tick,
+                    phase_tick: tick,
+                    parts,
+                    ..Team::default()
+                });
                 visit(Synchronisation { kind: SyncKind::Fork, region, arrival, end_tick: tick, awaited: Some(&[]) });
             }
             Some(Event::Close) => {
@@ -319,6 +331,7 @@ impl<'a> TeamReader<'a> {
         team.parts[part].barriers_passed += u64::from(leaves_barrier);
         team.parts[part].switch(activity, tick, &self.selected);
         (team.last_arrival, team.is_mixed) = (last_arrival, is_mixed || activity == Activity::Mixed);
+        team.is_phase_mixed |= activity == Activity::Mixed;
         if is_first_to_leave {
             team.pass_barrier(tick, &self.selected);
         }
@@ -345,6 +358,8 @@ impl<'a> TeamReader<'a> {
         if calls + time > 0.0 {
             region.threads = region.threads.max(team.parts.len() as u32);
             region.uneven += team.uneven;
+            region.recorded_phases += team.recorded_phases;
+            region.phases_time += team.phases_time;
             (team.parts[0].share.calls, team.parts[0].share.time) = (calls, time);
             for part in &team.parts {
                 let share = Share { present: time, ..part.share };
@@ -358,6 +373,12 @@ impl Team {
     fn pass_barrier(&mut self, tick: u64, selected: &Spans) {
         self.parts.iter_mut().for_each(|part| part.settle(tick, selected));
         self.barriers_passed += 1;
+        let (began, is_mixed) =
+            (std::mem::replace(&mut self.phase_tick, tick), self.parts.iter().any(|it| it.activity == Activity::Mixed));
+        if !std::mem::replace(&mut self.is_phase_mixed, is_mixed) {
+            (self.recorded_phases, self.phases_time) =
+                (self.recorded_phases + 1.0, self.phases_time + tick.saturating_sub(began) as f64);
+        }
         let since_last =
             |part: &mut Part| part.share.busy() - std::mem::replace(&mut part.earlier_busy, part.share.busy());
         if !self.is_mixed {

@@ -3,18 +3,23 @@
 //! While the thread waits for another of its process, they are what that one was doing. That is how blame and the critical
 //! path cross threads.
 
+mod function_marks;
 mod other_threads;
 mod reader;
+mod side_by_side;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
+pub(crate) use function_marks::FunctionMarks;
 use kymo_format::chunk::MetricId;
 use kymo_job::{Clock, FAR, Process, ThreadNumber, Time};
 use other_threads::OtherThreads;
-use reader::{Awaited, Source, Stream, ThreadReader, ThreadSample};
+pub(crate) use reader::{Awaited, ThreadSample};
+use reader::{Source, Stream, ThreadReader};
+pub(crate) use side_by_side::SideBySide;
 
-use crate::activity::{Activities, Activity};
+use crate::activity::{Activities, Activity, Setting};
 use crate::graph::{ThreadIndex, WorldThreads};
 
 /// Samples that are decoded at once: of all the threads that this process works on, and at least of one.
@@ -30,6 +35,7 @@ pub struct Sample {
     pub time: Time,
     pub weight_ns: Time,
     pub activity: Activity,
+    pub(crate) setting: Setting,
 }
 
 pub struct Samples<'a> {
@@ -56,6 +62,7 @@ struct FullReader<'a> {
     others: Option<OtherThreads<'a>>,
     mpi_span: Range<Time>,
     slept: Slept,
+    follows_sleeps: bool,
 }
 
 /// The thread's own sampled sleep while MPI could be called.
@@ -85,10 +92,31 @@ impl<'a> Samples<'a> {
             Reader::Simple(Stream::new(process, MetricId::CPU, thread))
         } else {
             let (own, mpi_span, slept) = (ThreadReader::new(process, thread), clock.mpi_span(), Slept::default());
-            Reader::Full(Box::new(FullReader { thread, own, next: None, others: None, mpi_span, slept }))
+            let (next, others, follows_sleeps) = (None, None, false);
+            Reader::Full(Box::new(FullReader { thread, own, next, others, mpi_span, slept, follows_sleeps }))
         };
-        let source = Source { process, clock, activities, batch: (MOST_DECODED / readers).max(LEAST_BATCH) };
+        let batch = (MOST_DECODED / readers).max(LEAST_BATCH);
+        let source = Source { process, clock, activities, marks: None, batch };
         Self { next_time: -FAR, decoded: VecDeque::new(), last_decoded: -FAR, source, reader }
+    }
+
+    /// Makes each sample tell which of these functions are on its stack.
+    pub(crate) fn marking(mut self, marks: &'a FunctionMarks) -> Self {
+        self.source.marks = Some(marks);
+        self
+    }
+
+    /// For a thread that leaves the work to others. However it sleeps, it is taken to wait for them.
+    pub(crate) fn following_sleeps(mut self, does_so: bool) -> Self {
+        if let Reader::Full(reader) = &mut self.reader {
+            reader.follows_sleeps = does_so;
+        }
+        self
+    }
+
+    /// A reader of the same process's `threads`, whose samples are their own.
+    pub(crate) fn side_by_side(&self, threads: &[ThreadNumber]) -> SideBySide<'a> {
+        SideBySide::new(self.source.clone(), threads)
     }
 
     #[inline]
@@ -165,7 +193,10 @@ impl<'a> FullReader<'a> {
     }
 
     fn read_own(&mut self, source: &mut Source) -> Option<ThreadSample> {
-        let read = self.own.next(source)?;
+        let mut read = self.own.next(source)?;
+        if self.follows_sleeps && read.is_asleep && read.awaited == Awaited::Nobody && read.sample.activity.is_work() {
+            read.awaited = Awaited::Anybody;
+        }
         if read.is_asleep && self.mpi_span.contains(&read.sample.time) {
             let Slept { outside_mpi_ns, inside_mpi_ns } = &mut self.slept;
             let sum = if read.sample.activity == Activity::OtherMpi { inside_mpi_ns } else { outside_mpi_ns };

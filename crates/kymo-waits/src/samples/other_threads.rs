@@ -13,7 +13,6 @@ use rustc_hash::FxHashMap;
 
 use super::Sample;
 use super::reader::{Awaited, Source, ThreadReader, ThreadSample};
-use crate::activity::Activity;
 
 /// A long sample of waiting is followed at up to so many moments.
 const MOST_MOMENTS: Time = 64;
@@ -46,7 +45,7 @@ pub struct OtherThreads<'a> {
     unborn: Vec<(Time, Time, ThreadNumber, bool)>,
     alive: Vec<Other<'a>>,
     /// What each lock's holder was last seen doing.
-    holders: FxHashMap<LockId, Activity>,
+    holders: FxHashMap<LockId, Sample>,
     /// The thread that was chosen for the current wait, and until when that holds.
     chosen: Option<(Option<ThreadNumber>, Time)>,
 }
@@ -79,16 +78,16 @@ impl<'a> OtherThreads<'a> {
     /// Visits what the awaited threads did in the time of `waiting`, with the same weight in all. The wait lasts until
     /// about `wait_end`. Calls must come in the order of time.
     pub fn follow(&mut self, waiting: ThreadSample, wait_end: Time, mut visit: impl FnMut(Sample)) {
-        let Sample { time: end, weight_ns, activity: own } = waiting.sample;
+        let Sample { time: end, weight_ns, .. } = waiting.sample;
         let moments = (weight_ns / self.period_ns).clamp(1, MOST_MOMENTS);
         for moment in 1..=moments {
             let [from, time] = [moment - 1, moment].map(|moment| end - weight_ns + weight_ns * moment / moments);
-            let activity = self.cause(waiting.awaited, time.midpoint(from), wait_end).filter(|it| it.is_work());
-            visit(Sample { time, weight_ns: time - from, activity: activity.unwrap_or(own) });
+            let cause = self.cause(waiting.awaited, time.midpoint(from), wait_end).filter(|it| it.activity.is_work());
+            visit(Sample { time, weight_ns: time - from, ..cause.unwrap_or(waiting.sample) });
         }
     }
 
-    fn cause(&mut self, mut awaited: Awaited, time: Time, wait_end: Time) -> Option<Activity> {
+    fn cause(&mut self, mut awaited: Awaited, time: Time, wait_end: Time) -> Option<Sample> {
         self.reach(time);
         let mut last_seen = None;
         for link in 0..LONGEST_CHAIN {
@@ -112,7 +111,7 @@ impl<'a> OtherThreads<'a> {
             let Some((thread, sample)) = next else { break };
             // Where the team's other threads wait too, the time is the runtime's own.
             if sample.awaited != Awaited::Team {
-                last_seen = Some(sample.sample.activity.on_thread(thread));
+                last_seen = Some(on_thread(sample, thread));
             }
             awaited = sample.awaited;
         }
@@ -147,7 +146,7 @@ impl<'a> OtherThreads<'a> {
             }
         }
         let (_, thread, sample) = nearest?;
-        self.holders.insert(lock, sample.sample.activity.on_thread(thread));
+        self.holders.insert(lock, on_thread(sample, thread));
         Some((thread, sample))
     }
 
@@ -181,6 +180,10 @@ impl<'a> OtherThreads<'a> {
         let tied = candidates.into_iter().filter(|&(last, ..)| last >= latest - TIE_PERIODS * period_ns);
         tied.max_by_key(|&(last, work_ns, _)| (work_ns, last)).map(|(.., thread)| thread)
     }
+}
+
+fn on_thread(ThreadSample { sample, .. }: ThreadSample, thread: ThreadNumber) -> Sample {
+    Sample { activity: sample.activity.on_thread(thread), ..sample }
 }
 
 impl Other<'_> {

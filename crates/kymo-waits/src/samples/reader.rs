@@ -7,11 +7,11 @@ use kymo_format::chunk::MetricId;
 use kymo_format::read::Chunk;
 use kymo_format::sample::{self, Context};
 use kymo_format::situation::{LockId, SleepKind};
-use kymo_format::stack::Interned;
+use kymo_format::stack::{Frame, Interned};
 use kymo_job::{Clock, FAR, Process, ThreadNumber, Time};
 
-use super::Sample;
-use crate::activity::{Activities, Seen, State};
+use super::{FunctionMarks, Sample};
+use crate::activity::{Activities, Seen, Setting, State};
 
 thread_local! {
     /// Reused, since making a context clears 70 kB.
@@ -24,6 +24,7 @@ pub struct Source<'a> {
     pub process: &'a Process,
     pub clock: Clock<'a>,
     pub activities: &'a Activities,
+    pub marks: Option<&'a FunctionMarks>,
     /// The most samples that are decoded at once.
     pub batch: usize,
 }
@@ -48,6 +49,11 @@ pub struct ThreadSample {
     pub is_asleep: bool,
     /// Whether it sleeps until something happens outside the process, as an idle thread does.
     pub is_listening: bool,
+    pub awaits_child: bool,
+    /// The OpenMP region that the thread had last joined as a worker, or 0.
+    pub region: u32,
+    /// False if `held_lock` only had readers, of which the thread may be none.
+    pub surely_holds: bool,
 }
 
 /// One stream's samples of one thread.
@@ -65,8 +71,12 @@ impl<'a> Stream<'a> {
         let (recorded, sleeper) = (&process.recorded, Some(thread).filter(|_| metric == MetricId::BLOCKED));
         let mut chunks = recorded.sample_stream(metric, thread).chunks;
         if sleeper.is_some() {
-            let first_tick = recorded.threads.get(&thread).map_or(0, |usage| usage.first_tick);
-            let begun = chunks.partition_point(|chunk| chunk.header.first_tick <= first_tick);
+            let usage = recorded.threads.get(&thread);
+            let begun_by = |tick| chunks.partition_point(|chunk| chunk.header.first_tick <= tick);
+            let begun = begun_by(usage.map_or(0, |usage| usage.first_tick));
+            // Its last sleep may be stored just after its end.
+            let ended = usage.filter(|_| process.has_final_totals()).map(|usage| begun_by(usage.last_tick) + 1);
+            chunks = &chunks[..ended.unwrap_or(usize::MAX).clamp(begun, chunks.len())];
             chunks = recorded.samples.of_thread(metric, thread).map_or(&[], |_| &chunks[begun.saturating_sub(1)..]);
         }
         Self { chunks, skipped: 0, sleeper, last_time: -FAR }
@@ -88,8 +98,10 @@ impl<'a> Stream<'a> {
             }
             if wanted.contains(&count) {
                 by_stack.resize(by_stack.len().max(stack.id + 1), None);
-                let seen =
-                    *by_stack[stack.id].get_or_insert_with(|| source.activities.of_stack(sample.stack, source.process));
+                let mut seen = *by_stack[stack.id].get_or_insert_with(|| source.see(sample.stack));
+                if let Some(marks) = source.marks.filter(|_| seen.setting.is_in_team) {
+                    seen.setting.functions |= marks.of_region(source.process, sample.situation.region);
+                }
                 // A thread that moves between cores may see the counter step back.
                 self.last_time = source.clock.time(sample.tick).max(self.last_time);
                 visit(ThreadSample::new(sample, seen, self.last_time, self.sleeper.is_some()));
@@ -101,6 +113,16 @@ impl<'a> Stream<'a> {
         _ = CONTEXT.with_borrow_mut(|context| context.decode_while(chunk.header.first_tick, &records, take));
         (self.chunks, self.skipped) =
             if count > wanted.end { (self.chunks, wanted.end as u32) } else { (&self.chunks[1..], 0) };
+    }
+}
+
+impl Source<'_> {
+    fn see(&self, stack: &[Frame]) -> Seen {
+        let mut seen = self.activities.of_stack(stack, self.process);
+        if let Some(marks) = self.marks {
+            seen.setting.functions = marks.of(self.activities.instructions(stack, self.process));
+        }
+        seen
     }
 }
 
@@ -123,8 +145,13 @@ impl ThreadSample {
         };
         let (weight_ns, activity) = (sample.weight().min(1 << 48) as Time, seen.activity.in_state(state));
         let is_listening = matches!(situation.sleep_kind, SleepKind::Event | SleepKind::ThreadOrTime);
+        let awaits_child = situation.sleep_kind == SleepKind::Child;
+        let is_waiting = awaited != Awaited::Nobody || awaits_child || seen.is_yielding;
         Self {
-            sample: Sample { time, weight_ns, activity },
+            sample: Sample { time, weight_ns, activity, setting: Setting { is_waiting, ..seen.setting } },
+            awaits_child,
+            region: situation.region,
+            surely_holds: !situation.may_not_hold,
             awaited,
             held_lock: situation.held_lock,
             is_asleep,

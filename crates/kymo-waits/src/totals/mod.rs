@@ -26,6 +26,8 @@ pub struct CallTotals {
     pub counted_ticks: u64,
     /// Whether some of its figures were scaled from a part of its calls.
     pub is_estimated: bool,
+    /// Whether some of its calls waited for a message from any rank.
+    pub has_wildcards: bool,
 }
 
 /// Messages of one size class, to each rank of a target.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kymo_format::mpi::{Call, Event, Message, Posted, Target, Traffic, size_class};
+use kymo_format::mpi::{ANY_RANK, Call, Envelope, Event, Message, Posted, Target, Traffic, size_class};
 use kymo_job::mpi::{SiteId, Sites, polling_ticks};
 use kymo_job::{Process, ThreadNumber};
 use rustc_hash::FxHashMap;
@@ -83,6 +83,9 @@ impl<'a> ThreadSummer<'a> {
             Event::Polled { polls, ticks, is_estimated } => {
                 self.add_polls(call, polls, ticks);
                 self.calls.entry(call.site, call.site as usize).is_estimated |= is_estimated;
+            }
+            Event::Awaits { envelope: Envelope { peer: ANY_RANK, .. }, .. } => {
+                self.calls.entry(call.site, call.site as usize).has_wildcards = true;
             }
             Event::Counted { site, calls, ticks } => self.add_counted(call, site, calls, ticks),
             _ => {}
@@ -209,6 +212,7 @@ impl<'a> ThreadSummer<'a> {
             add(&mut totals.counted_calls, own.counted_calls);
             add(&mut totals.counted_ticks, own.counted_ticks);
             totals.is_estimated |= own.is_estimated;
+            totals.has_wildcards |= own.has_wildcards;
         }
         process.threads.insert(thread, ThreadTotals { flows: self.flows.entries.into_iter().collect(), ..self.totals });
         process.cancellations.extend(self.cancellations);

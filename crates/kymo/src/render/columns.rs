@@ -2,6 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
+/// Of the summary.
+pub const WIDTH: usize = 100;
+
 /// A longer cell pushes the rest of its own row along, and leaves the other rows as they are.
 const MOST_PADDED: usize = 60;
 

@@ -9,6 +9,7 @@ pub mod source;
 mod summary;
 mod table;
 mod tree;
+mod wall_time;
 
 pub use columns::printable;
 pub use diff::changes;

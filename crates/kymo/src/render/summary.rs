@@ -4,19 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use kymo_analysis::{Ending, Metric, MpiOverview, Overview, Paused, Rank, Summary, Table, Value, in_job, symbols};
+use kymo_analysis::{
+    Ending, Metric, MpiOverview, Overview, Paused, Rank, Summary, Table, Tuning, Value, in_job, symbols,
+};
 
-use super::columns::{Align, aligned, printable};
-use super::{device, mpi};
+use super::columns::{Align, WIDTH, aligned, printable};
+use super::{device, mpi, wall_time};
 
-const WIDTH: usize = 100;
 const HEIGHT: usize = 24;
 const FUNCTIONS: usize = 10;
+const USUAL_FUNCTIONS: usize = 4;
 const LEAST_FUNCTIONS: usize = 2;
 const REGIONS: usize = 5;
 const MPI_LINES: usize = 3;
 const MOST_FINDINGS: usize = 4;
-/// Of those, the places that warnings cannot take.
+/// The places that warnings cannot take, if there are more.
 const KEPT_FOR_FAULTS: usize = 2;
 /// With more ranks, the columns show the spread over the ranks, and not each rank.
 const MOST_RANK_COLUMNS: usize = 4;
@@ -33,32 +35,43 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let (Summary { regions, mpi, .. }, region) = (summary, summary.region.as_deref());
     let shown_regions = if region.is_some() { 0 } else { regions.rows().len().min(REGIONS) };
     let devices = summary.devices.as_ref().map(device::lines).unwrap_or_default();
-    let has_device_rows = summary.devices.as_ref().is_some_and(|it| !it.devices.is_empty());
     // The lists share the screen.
     let taken = shown_regions + devices.lines().count() + if mpi.is_some() { MPI_LINES } else { 0 };
     let mut overview = summary.overview.clone();
     overview.keep_hottest(functions.unwrap_or(FUNCTIONS.saturating_sub(taken).max(LEAST_FUNCTIONS)));
-    let path = printable(&experiment.to_string_lossy());
-    let report = format!("kymo report {}", shlex::try_quote(&path).unwrap_or_default());
-    let mut parts = [
-        header(&overview),
-        findings(&summary.warnings, &summary.findings, &report)
-            + &String::from_iter(summary.outside_user_code.iter().map(|text| paragraph(text, "", ""))),
-        hottest(&overview, mpi.as_ref()),
-        match region {
-            Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
-            None => measured(regions),
-        },
-        mpi.as_ref().map(mpi::lines).unwrap_or_default()
-            + &devices
-            + &notes(&overview, &report, shown_regions > 0, mpi.is_some(), has_device_rows),
-    ];
-    // Long findings leave less room for functions.
-    while functions.is_none() && overview.hottest.len() > LEAST_FUNCTIONS && joined(&parts).lines().count() > HEIGHT {
-        overview.keep_hottest(overview.hottest.len() - 1);
-        parts[2] = hottest(&overview, mpi.as_ref());
+    let experiment = quoted(&experiment.to_string_lossy());
+    let screen = |overview: &Overview, most_findings: usize| {
+        joined(&[
+            header(overview) + &wall_time::line(&summary.wall_time, summary.parallel_efficiency),
+            findings(&summary.warnings, &summary.findings, most_findings, &experiment) + &remarks(summary),
+            hottest(overview, mpi.as_ref()),
+            match region {
+                Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
+                None => measured(regions),
+            },
+            mpi.as_ref().map(mpi::lines).unwrap_or_default()
+                + &devices
+                + &notes(overview)
+                + &next(summary, &experiment),
+        ])
+    };
+    // Long findings leave less room for functions, and then for one another.
+    let mut most_findings = MOST_FINDINGS;
+    while functions.is_none() && screen(&overview, most_findings).lines().count() > HEIGHT {
+        match overview.hottest.len() {
+            count if count > USUAL_FUNCTIONS => overview.keep_hottest(count - 1),
+            _ if most_findings > KEPT_FOR_FAULTS + 1 => most_findings -= 1,
+            count if count > LEAST_FUNCTIONS => overview.keep_hottest(count - 1),
+            _ if most_findings > KEPT_FOR_FAULTS => most_findings -= 1,
+            _ => break,
+        }
     }
-    joined(&parts)
+    screen(&overview, most_findings)
+}
+
+/// As a word of a shell's command.
+fn quoted(text: &str) -> String {
+    shlex::try_quote(&printable(text)).unwrap_or_default().into_owned()
 }
 
 fn joined(parts: &[String]) -> String {
@@ -106,16 +119,37 @@ fn header(overview: &Overview) -> String {
     format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
 }
 
-fn findings(warnings: &[String], faults: &[String], report: &str) -> String {
-    let shown_warnings = warnings.iter().take(MOST_FINDINGS - faults.len().min(KEPT_FOR_FAULTS));
+fn findings(warnings: &[String], faults: &[String], most: usize, experiment: &str) -> String {
+    let shown_warnings = warnings.iter().take(most - faults.len().min(KEPT_FOR_FAULTS).min(most - 1));
     let findings =
         Vec::from_iter(shown_warnings.map(|text| (text, "! ", "  ")).chain(faults.iter().map(|text| (text, "", ""))));
-    let shown = findings.iter().take(MOST_FINDINGS);
+    let shown = findings.iter().take(most);
     let mut text: String = shown.map(|&(text, first, rest)| paragraph(text, first, rest)).collect();
-    if let more @ 1.. = (warnings.len() + faults.len()).saturating_sub(MOST_FINDINGS) {
-        text += &format!("! And {more} more: {report} --table findings\n");
+    if let more @ 1.. = (warnings.len() + faults.len()).saturating_sub(most) {
+        text += &format!("! And {more} more: kymo report {experiment} --table findings\n");
     }
     text
+}
+
+/// What is no finding.
+fn remarks(summary: &Summary) -> String {
+    let tuning = summary.tuning.iter().filter(|tuning| tuning.gain_s >= LEAST_SHOWN_S).map(|Tuning { site, gain_s }| {
+        format!(
+            "No fault stands out. {} is most worth tuning: twice its speed would save about {gain_s:.2} s, or {:.0}%.",
+            site.short(),
+            100.0 * gain_s / summary.overview.wall_s,
+        )
+    });
+    summary.remarks.iter().cloned().chain(tuning).map(|text| paragraph(&text, "", "")).collect()
+}
+
+fn next(summary: &Summary, experiment: &str) -> String {
+    if summary.overview.processes == 0 {
+        return String::new();
+    }
+    let arguments = Vec::from_iter(summary.next.iter().map(|argument| quoted(argument))).join(" ");
+    let whatif = if summary.overview.samples > 0 { format!("kymo whatif {experiment}, or ") } else { String::new() };
+    format!("Next: kymo report {experiment} {arguments}\n      or {whatif}kymo view {experiment}\n")
 }
 
 /// `first` and `rest` begin its lines.
@@ -236,7 +270,7 @@ fn paused_note(paused: Paused) -> String {
     }
 }
 
-fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, has_devices: bool) -> String {
+fn notes(overview: &Overview) -> String {
     if overview.processes == 0 {
         return String::new();
     }
@@ -280,15 +314,6 @@ fn notes(overview: &Overview, report: &str, has_regions: bool, has_mpi: bool, ha
             costs.join(" and "),
         ));
     }
-    let regions = if has_regions { "--table regions, " } else { "" };
-    let (first, others) = match overview.hottest.first() {
-        _ if has_devices => ("--table device", if has_mpi { "--table waits, --tree" } else { "--tree" }),
-        _ if has_mpi => ("--table waits", "--table critical_path, --table mpi, --tree"),
-        Some(_) => ("--tree", "--table functions, --callers FUNCTION"),
-        None => (if has_regions { "--table regions" } else { "--table processes" }, ""),
-    };
-    notes.push(format!("Next: {report} {first}"));
-    notes.extend((!others.is_empty()).then(|| format!("      or {regions}{others}, --source FUNCTION, or kymo view")));
     notes.iter().map(|note| printable(note) + "\n").collect()
 }
 
@@ -299,9 +324,10 @@ mod tests {
     #[test]
     fn warnings_never_crowd_out_the_first_faults() {
         let texts = |line: &str| Vec::from_iter(line.split_whitespace().map(str::to_owned));
-        let shown = |warnings, faults| findings(&texts(warnings), &texts(faults), "r").replace('\n', "|");
-        assert_eq!(shown("a b c d e", "X"), "! a|! b|! c|X|! And 2 more: r --table findings|");
-        assert_eq!(shown("a b c", "X Y Z"), "! a|! b|X|Y|! And 2 more: r --table findings|");
+        let shown =
+            |warnings, faults| findings(&texts(warnings), &texts(faults), MOST_FINDINGS, "e").replace('\n', "|");
+        assert_eq!(shown("a b c d e", "X"), "! a|! b|! c|X|! And 2 more: kymo report e --table findings|");
+        assert_eq!(shown("a b c", "X Y Z"), "! a|! b|X|Y|! And 2 more: kymo report e --table findings|");
         assert_eq!(shown("a", "X Y Z"), "! a|X|Y|Z|");
     }
 }

@@ -19,6 +19,12 @@ pub struct Straggler {
     /// Where most of it is.
     pub is_in_kernel: bool,
     pub is_asleep: bool,
+    /// Whether the surplus lies in many functions. The times are then those of all its work.
+    pub is_spread: bool,
+    /// Whether all its functions take longer by one factor.
+    pub is_slower_in_everything: bool,
+    /// Whether the gain is that of removing the work, and not of evening it out.
+    pub is_removed: bool,
     /// The straggler's time in the uneven work. `others_s` is the other ranks' mean.
     pub own_s: f64,
     pub others_s: f64,
@@ -43,6 +49,7 @@ impl Evidence for Straggler {
     fn text(&self, finding: &Finding) -> String {
         let (Self { own_s, others_s, victims, .. }, site) = (self, &finding.sites[0]);
         let doing = match site.function.as_str() {
+            _ if self.is_spread => format!("in many functions, {} most of all", site.short()),
             BLOCKED => format!("{BLOCKED}, asleep or in I/O"),
             SYSTEM => format!("in the kernel, {SYSTEM}"),
             UNSAMPLED => "outside MPI".to_owned(),
@@ -66,9 +73,14 @@ impl Evidence for Straggler {
             1 => format!("Rank {} spends {percent:.0}% of its time", victims.first_rank),
             count => format!("{count} ranks spend {percent:.0}% of their time"),
         };
+        let cause = match self.is_slower_in_everything {
+            true => " All its work takes longer by that factor, so it has more work or a slower core.",
+            false => "",
+        };
+        let fix = if self.is_removed { "Removing that" } else { "Even work" };
         format!(
-            "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike} \
-             {who} waiting for {whom}, {}in {}. Even work would save about {:.2} s.",
+            "Rank {} is {which} straggler: it spends {own_s:.2} s {doing}, {against}.{alike}{cause} \
+             {who} waiting for {whom}, {}in {}. {fix} would save about {:.2} s.",
             in_job(self.rank, self.job),
             if victims.share_in_call < 0.9 { "most of all " } else { "" },
             victims.call,

@@ -1,246 +1,149 @@
 //! A rank with more work than the others, which they wait for.
-//!
-//! Waits alone prove nothing: ranks that take turns, or lose their cores, wait too. So a function counts only where
-//! the rank that is blamed for it has more of it than the others do, both in CPU time and in wall time.
 
 mod evidence;
 
 use std::collections::BTreeMap;
 
 use kymo_job::mpi::SiteId;
-use kymo_job::{FunctionId, Process, ProcessIndex, SourceSite, ThreadNumber};
-use kymo_waits::{Activities, Activity, State, WorldBlame};
-use rustc_hash::FxHashMap;
+use kymo_job::{Process, ProcessIndex, SourceSite, ThreadNumber};
+use kymo_waits::{Activity, State, WorldBlame};
 
 use super::mpi_call::MpiCall;
+use super::rank_loads::{Excess, RankLoads, Work, largest};
+use super::turns;
 use crate::Analysis;
 use crate::finding::{Finding, ranks_of};
+use crate::fixes::Fix;
 use evidence::{Straggler, Victims};
 
 const MOST_NAMED: usize = 3;
-const LEAST_GAIN_SHARE: f64 = 0.05;
-const LEAST_GAIN_S: f64 = 0.02;
-const LEAST_DEVIATIONS: f64 = 3.0;
-const LEAST_RATIO: f64 = 1.1;
-/// On shared cores the same work takes uneven CPU time.
-const LEAST_RATIO_IF_BUSY: f64 = 1.5;
-const BUSY_STRETCH: f64 = 1.15;
-/// Time that raises no samples is estimated, and less of it than this may be error.
-const LEAST_UNSAMPLED_EXCESS_S: f64 = 0.05;
+const LEAST_GAIN_SHARE: f64 = 0.01;
+/// A function with less of a rank's whole surplus is only one of many that have it.
+const LEAST_SHARE_OF_SURPLUS: f64 = 0.6;
+/// No core is slower than its like by more.
+const MOST_CORE_FACTOR: f64 = 4.0;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Work {
-    Function(FunctionId),
-    /// Asleep in a call that the function made.
-    Sleep(FunctionId),
-    Blocked,
-    System,
-    Unsampled,
-}
-
-impl Work {
-    fn of(activity: Activity, activities: &Activities) -> Option<Self> {
-        match activity {
-            Activity::Blocked => Some(Self::Blocked),
-            Activity::System => Some(Self::System),
-            Activity::Unsampled => Some(Self::Unsampled),
-            _ if activity.state() == State::Asleep => activities.location(activity).map(|it| Self::Sleep(it.function)),
-            _ => activities.location(activity).map(|location| Self::Function(location.function)),
-        }
-    }
-}
-
-/// One process's work, in the threads that call MPI and those that they waited for.
-#[derive(Default)]
-struct Load {
-    seconds: BTreeMap<Work, f64>,
-    preempted_s: f64,
-    cpu_s: f64,
-    period_s: f64,
-    /// The waiting that it is to blame for, over all ranks.
-    caused_s: BTreeMap<Activity, f64>,
-}
-
-impl Load {
-    /// Wall time for each second of the work, which exceeds 1 by the process's waits for a core.
-    fn stretch(&self, work: Work) -> f64 {
-        if matches!(work, Work::Blocked | Work::Sleep(_)) { 1.0 } else { 1.0 + self.preempted_s / self.cpu_s.max(1e-9) }
-    }
-}
-
-/// A kind of work that some ranks have too much of.
-struct Excess {
-    work: Work,
-    /// Processes, the one that caused the most waiting first.
-    culprits: Vec<ProcessIndex>,
-    caused_s: f64,
-    /// The wall time that the first culprit would shed if the work were spread evenly.
-    surplus_s: f64,
-    own_s: f64,
-    others_s: f64,
+/// A rank's excess, and what mending it would gain.
+struct Case<'a> {
+    excess: &'a Excess,
+    gain_s: f64,
+    /// Whether the gain is that of removing the work, and not of evening it out.
+    is_removed: bool,
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let (blame, activities) = (analysis.blame(), analysis.activities());
-    let mut findings: Vec<_> = blame.worlds.iter().flat_map(|world| in_world(analysis, activities, world)).collect();
-    findings.sort_by(|a, b| b.gain_s.partial_cmp(&a.gain_s).unwrap_or(std::cmp::Ordering::Equal));
+    let mut findings = Vec::from_iter(RankLoads::of_all_jobs(analysis).flat_map(|ranks| in_job(analysis, &ranks)));
+    findings.sort_by(|a, b| b.saves_s().total_cmp(&a.saves_s()));
     findings.truncate(MOST_NAMED);
     findings
 }
 
-fn in_world(analysis: &Analysis, activities: &Activities, world: &WorldBlame) -> Vec<Finding> {
-    let loads = loads(activities, world);
-    let mut by_culprit: BTreeMap<ProcessIndex, Vec<Excess>> = BTreeMap::new();
-    excesses(activities, &loads).for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
-    let gain = |(process, excesses): (ProcessIndex, Vec<Excess>)| {
-        // A rank that works longer is also without a core for longer.
-        let preempted_s = loads[&process].caused_s.get(&Activity::Preempted).copied().unwrap_or(0.0);
-        let caused_s = excesses.iter().map(|excess| excess.caused_s).sum::<f64>() + preempted_s;
-        let gain_s = (caused_s / loads.len() as f64).min(excesses.iter().map(|excess| excess.surplus_s).sum());
-        let worst = excesses.into_iter().max_by(|a, b| a.caused_s.total_cmp(&b.caused_s))?;
-        let run_s = world.run_s(&analysis.job.processes[process.0]);
-        (gain_s >= LEAST_GAIN_S.max(run_s * LEAST_GAIN_SHARE)).then_some((gain_s, worst))
+fn in_job(analysis: &Analysis, ranks: &RankLoads) -> Vec<Finding> {
+    let mut by_culprit: BTreeMap<ProcessIndex, Vec<&Excess>> = BTreeMap::new();
+    ranks.excesses.iter().for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
+    let mut cases = Vec::from_iter(by_culprit.values().filter_map(|excesses| Case::of(analysis, ranks, excesses)));
+    // Ranks that run one after another are each late in turn.
+    let serialised_s = turns::serialised_gain_s(analysis, ranks).unwrap_or(0.0);
+    cases.retain(|it| {
+        it.gain_s >= analysis.least_gain_s(LEAST_GAIN_SHARE) && (it.is_removed || it.gain_s > 2.0 * serialised_s)
+    });
+    cases.sort_by(|a, b| b.gain_s.total_cmp(&a.gain_s));
+    cases.iter().take(MOST_NAMED).filter_map(|case| describe(analysis, ranks, case)).collect()
+}
+
+impl<'a> Case<'a> {
+    /// `excesses` are those of one rank.
+    fn of(analysis: &Analysis, ranks: &RankLoads, excesses: &[&'a Excess]) -> Option<Self> {
+        let all = excesses.iter().copied().find(|excess| excess.work == Work::All);
+        let parts = excesses.iter().copied().filter(|excess| excess.work != Work::All);
+        // What is lost by taking turns is another fault.
+        let of_all_s = ranks.even_gain_s(analysis, None)? - ranks.turns_gain_s(analysis);
+        let of_all = all.map(|excess| Self { excess, gain_s: of_all_s, is_removed: false });
+        let Some(worst) = parts.clone().max_by(|a, b| a.caused_s.total_cmp(&b.caused_s)) else { return of_all };
+        let function = worst.work.function();
+        let surplus_s: f64 = parts.filter(|it| it.work.function() == function).map(|it| it.surplus_s).sum();
+        if all.is_some_and(|all| surplus_s < LEAST_SHARE_OF_SURPLUS * all.surplus_s) {
+            return of_all;
+        }
+        let caused = caused(analysis, ranks, worst);
+        let is_removable = largest(&caused, |it| it.state() != State::User)?;
+        let removed_s = analysis.gains().get(&Fix::Remove(function)).filter(|_| is_removable);
+        let evened_s = ranks.even_gain_s(analysis, function).filter(|_| function.is_some());
+        // Where another rank is as late for other work, mending this one alone gains nothing.
+        let evened_s =
+            evened_s.filter(|&evened_s| all.is_none() || evened_s >= of_all_s / 2.0).or(all.map(|_| of_all_s));
+        Some(Self { excess: worst, gain_s: removed_s.or(evened_s)?, is_removed: removed_s.is_some() })
+    }
+}
+
+/// The waiting that the first culprit is blamed for, in the excess's function or else in its kind of work.
+fn caused(analysis: &Analysis, ranks: &RankLoads, excess: &Excess) -> Vec<(Activity, f64)> {
+    let is_alike = |work: Work| match excess.work {
+        Work::All => true,
+        Work::Function(_) | Work::Sleep(_) => work.function() == excess.work.function(),
+        other => work == other,
     };
-    let mut gains: Vec<_> = by_culprit.into_iter().filter_map(gain).collect();
-    gains.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let finding = |(gain_s, worst): (f64, Excess)| describe(analysis, world, &loads, &worst, gain_s);
-    gains.into_iter().take(MOST_NAMED).filter_map(finding).collect()
+    let caused = ranks.loads[&excess.culprits[0]].caused_s.iter().map(|(&activity, &seconds)| (activity, seconds));
+    caused.filter(|it| Work::of(it.0, analysis.activities()).is_some_and(is_alike)).collect()
 }
 
-/// Each process's work, and the waiting that it is to blame for.
-fn loads(activities: &Activities, world: &WorldBlame) -> BTreeMap<ProcessIndex, Load> {
-    let mut loads: BTreeMap<ProcessIndex, Load> = BTreeMap::new();
-    for thread in &world.threads {
-        let (load, unsampled) = (loads.entry(thread.process).or_default(), &thread.unsampled);
-        let sampled = thread.sampled_ns.iter().map(|(&activity, &nanoseconds)| (activity, nanoseconds as f64));
-        let mut times: Vec<_> = sampled.collect();
-        unsampled.fill(&mut times, thread.selected_outside_ns as f64, 1.0);
-        for (activity, time_s) in times.into_iter().map(|(activity, nanoseconds)| (activity, nanoseconds / 1e9)) {
-            match activity {
-                Activity::Preempted => load.preempted_s += time_s,
-                _ if activity.state() == State::Asleep => {}
-                _ => load.cpu_s += time_s,
-            }
-            if let Some(work) = Work::of(activity, activities) {
-                *load.seconds.entry(work).or_default() += time_s;
-            }
-        }
-        if unsampled.period_s == 0.0 && thread.times.outside_ns > 0 {
-            // Without samples, all of the time outside MPI is in the one sum.
-            let preempted_s =
-                unsampled.preempted_s * thread.selected_outside_ns as f64 / thread.times.outside_ns as f64;
-            *load.seconds.entry(Work::Unsampled).or_default() -= preempted_s;
-            (load.preempted_s, load.cpu_s) = (load.preempted_s + preempted_s, load.cpu_s - preempted_s);
-        }
-        load.period_s = unsampled.chance_period_s;
+/// Whether the rank's whole surplus lies in its functions as their time on the other ranks does.
+fn is_slower_in_everything(ranks: &RankLoads, process: ProcessIndex) -> bool {
+    let mut others_s: BTreeMap<Work, f64> = BTreeMap::new();
+    for (&work, seconds) in ranks.loads.iter().filter(|it| *it.0 != process).flat_map(|(_, load)| &load.seconds) {
+        *others_s.entry(work).or_default() += seconds / (ranks.loads.len() - 1) as f64;
     }
-    let mut by_root = vec![0.0; world.waits.len()];
-    for waits in &world.waits {
-        let roots = waits.roots.iter().filter_map(|&(root, share)| Some((root? as usize, f64::from(share))));
-        roots.for_each(|(root, share)| by_root[root] += waits.waited_s * share);
-    }
-    for (root, caused_s) in world.waits.iter().zip(by_root).filter(|(_, caused_s)| *caused_s > 0.0) {
-        let Some(load) = root.key.late.and_then(|thread| loads.get_mut(&world.thread(thread).process)) else {
-            continue;
-        };
-        for &(activity, share) in &root.direct_causes {
-            *load.caused_s.entry(activity).or_default() += caused_s * f64::from(share);
-        }
-    }
-    loads
+    let own_s = &ranks.loads[&process].seconds;
+    let of = |times: &BTreeMap<Work, f64>, work| times.get(&work).copied().unwrap_or(0.0);
+    let factor = of(own_s, Work::All) / of(&others_s, Work::All);
+    let unlike_s: f64 = own_s.iter().map(|(&work, own_s)| (own_s - factor * of(&others_s, work)).max(0.0)).sum();
+    factor <= MOST_CORE_FACTOR && unlike_s < (of(own_s, Work::All) - of(&others_s, Work::All)) / 4.0
 }
 
-fn excesses(activities: &Activities, loads: &BTreeMap<ProcessIndex, Load>) -> impl Iterator<Item = Excess> {
-    // By kind of work: its time without and with preemption, over all ranks; and the waiting that each rank caused.
-    let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
-    let mut caused: BTreeMap<Work, BTreeMap<ProcessIndex, f64>> = BTreeMap::new();
-    for (&process, load) in loads {
-        for (&work, &seconds) in &load.seconds {
-            let sum = sums.entry(work).or_default();
-            *sum = (sum.0 + seconds, sum.1 + seconds * load.stretch(work));
-        }
-        for (work, seconds) in
-            load.caused_s.iter().filter_map(|(&it, seconds)| Some((Work::of(it, activities)?, seconds)))
-        {
-            *caused.entry(work).or_default().entry(process).or_default() += seconds;
-        }
-    }
-    let is_busy = loads.values().any(|load| load.stretch(Work::System) > BUSY_STRETCH);
-    let (ranks, least_ratio) = (loads.len() as f64, if is_busy { LEAST_RATIO_IF_BUSY } else { LEAST_RATIO });
-    caused.into_iter().filter_map(move |(work, by_process)| {
-        let &(all_s, all_wall_s) = sums.get(&work).filter(|_| ranks > 1.0)?;
-        let excess = |(process, caused_s): (ProcessIndex, f64)| {
-            let load = &loads[&process];
-            let (own_s, stretch) = (*load.seconds.get(&work)?, load.stretch(work));
-            let (others_s, others_wall_s) =
-                ((all_s - own_s) / (ranks - 1.0), (all_wall_s - own_s * stretch) / (ranks - 1.0));
-            let chance_s = match work {
-                Work::Function(_) | Work::Sleep(_) => {
-                    LEAST_DEVIATIONS * ((own_s + others_s / (ranks - 1.0)) * load.period_s).sqrt()
-                }
-                _ => LEAST_UNSAMPLED_EXCESS_S,
-            };
-            let is_more = own_s > (others_s * least_ratio).max(others_s + chance_s)
-                && own_s * stretch > others_wall_s * least_ratio;
-            let surplus_s = (own_s * stretch - others_wall_s).min((own_s - others_s) * stretch) * (ranks - 1.0) / ranks;
-            is_more.then(|| Excess { work, culprits: vec![process], caused_s, surplus_s, own_s, others_s })
-        };
-        let mut excesses: Vec<Excess> = by_process.into_iter().filter_map(excess).collect();
-        excesses.sort_by(|a, b| b.caused_s.total_cmp(&a.caused_s));
-        excesses.into_iter().reduce(|mut first, other| {
-            first.caused_s += other.caused_s;
-            first.culprits.extend(other.culprits);
-            first
-        })
-    })
-}
-
-fn describe(
-    analysis: &Analysis,
-    world: &WorldBlame,
-    loads: &BTreeMap<ProcessIndex, Load>,
-    excess: &Excess,
-    gain_s: f64,
-) -> Option<Finding> {
-    let (victims, processes) = (victims(analysis, world, excess)?, &analysis.job.processes);
+fn describe(analysis: &Analysis, ranks: &RankLoads, &Case { excess, gain_s, is_removed }: &Case) -> Option<Finding> {
+    let (victims, processes) = (victims(analysis, ranks.blame, excess)?, &analysis.job.processes);
     let culprits = || excess.culprits.iter().map(|&process| &processes[process.0]);
-    let first: &Process = culprits().next()?;
-    let (mut thread, mut state) = (None, State::User);
-    let (site, advice) = match excess.work {
-        Work::Function(_) | Work::Sleep(_) => {
-            let caused = loads[&first.index].caused_s.iter().map(|(&activity, &seconds)| (activity, seconds));
-            let caused = Vec::from_iter(caused.filter(|it| Work::of(it.0, analysis.activities()) == Some(excess.work)));
-            let site = analysis.code.source_site(largest(&caused, |it| analysis.activities().location(it))??);
-            thread = other_thread(first, &caused);
-            state = largest(&caused, Activity::state)?;
-            let function = kymo_symbols::shorten(&site.function);
-            let advice = match state {
-                State::Asleep => format!("Shorten or overlap the sleep or I/O of {function}."),
-                State::Kernel => {
-                    format!("Cut the page faults or system calls of {function}, or spread them over the ranks.")
-                }
-                State::User if thread.is_some() => {
-                    format!("Spread the work of {function} evenly over ranks and threads.")
-                }
-                State::User => format!("Spread the work of {function} evenly over the ranks."),
-            };
-            (site, advice)
+    let (first, activities): (&Process, _) = (culprits().next()?, analysis.activities());
+    let mut caused = caused(analysis, ranks, excess);
+    let work = largest(&caused, |it| Work::of(it, activities))??;
+    caused.retain(|it| {
+        Work::of(it.0, activities)
+            .is_some_and(|it| it == work || it.function().is_some_and(|it| Some(it) == work.function()))
+    });
+    let (thread, is_spread) = (other_thread(first, &caused), excess.work == Work::All);
+    let is_off_cpu = !is_spread && largest(&caused, |it| it.state() != State::User)?;
+    let state = match is_off_cpu {
+        true => {
+            largest(&Vec::from_iter(caused.iter().copied().filter(|it| it.0.state() != State::User)), Activity::state)?
         }
-        Work::Blocked => (
-            SourceSite::named(evidence::BLOCKED),
-            "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".into(),
-        ),
-        Work::System => (
-            SourceSite::named(evidence::SYSTEM),
-            "Find its page faults or system calls with `kymo run --heap --io`.".into(),
-        ),
-        Work::Unsampled => (
-            SourceSite::named(evidence::UNSAMPLED),
-            "Run again with more samples (`--rate`), to see which function it is.".into(),
-        ),
+        false => State::User,
+    };
+    let site = match work {
+        Work::Blocked => SourceSite::named(evidence::BLOCKED),
+        Work::System => SourceSite::named(evidence::SYSTEM),
+        Work::Unsampled | Work::All => SourceSite::named(evidence::UNSAMPLED),
+        Work::Function(_) | Work::Sleep(_) => {
+            analysis.code.source_site(largest(&caused, |it| activities.location(it))??)
+        }
+    };
+    let is_slower_in_everything = !is_off_cpu && is_slower_in_everything(ranks, first.index);
+    let function = kymo_symbols::shorten(&site.function);
+    let advice = match (work, state) {
+        _ if is_spread => "Give it a smaller part of the problem, unless another core cures it.".to_owned(),
+        (Work::Blocked, _) => "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".to_owned(),
+        (Work::System, _) => "Find its page faults or system calls with `kymo run --heap --io`.".to_owned(),
+        (Work::Unsampled, _) => "Run again with more samples (`--rate`), to see which function it is.".to_owned(),
+        (_, State::Asleep) => format!("Shorten or overlap the sleep or I/O of {function}."),
+        (_, State::Kernel) => format!("Cut the page faults or system calls of {function}, as by reusing a buffer."),
+        (_, State::User) if thread.is_some() => format!("Spread the work of {function} evenly over ranks and threads."),
+        (_, State::User) => format!("Spread the work of {function} evenly over the ranks."),
     };
     let sites = [site].into_iter().chain(victims.call.sites()).collect();
-    let mut others = loads.keys().filter(|&&process| process != first.index);
+    let mut others = ranks.loads.keys().filter(|&&process| process != first.index);
+    let alike = ranks.excesses.iter().filter(|it| it.culprits[0] == first.index && !is_spread);
+    let alike =
+        alike.filter(|it| it.work == excess.work || it.work.function().is_some_and(|it| Some(it) == work.function()));
+    let [own_s, others_s] = alike.fold([0.0; 2], |sum, it| [sum[0] + it.own_s, sum[1] + it.others_s]);
     let evidence = Straggler {
         rank: first.rank.unwrap_or_default(),
         job: first.shown_job,
@@ -248,11 +151,14 @@ fn describe(
         thread,
         is_in_kernel: state == State::Kernel,
         is_asleep: state == State::Asleep,
-        own_s: excess.own_s,
-        others_s: excess.others_s,
+        is_spread,
+        is_slower_in_everything,
+        is_removed,
+        own_s: if is_spread { excess.own_s } else { own_s },
+        others_s: if is_spread { excess.others_s } else { others_s },
         only_other_rank: others
             .next()
-            .filter(|_| loads.len() == 2)
+            .filter(|_| ranks.loads.len() == 2)
             .map(|&only| processes[only.0].rank.unwrap_or_default()),
         victims,
     };
@@ -272,13 +178,6 @@ fn other_thread(process: &Process, caused: &[(Activity, f64)]) -> Option<String>
     let most = largest(caused, thread_of).filter(|&thread| thread != ThreadNumber::ANY)?;
     let is_alone = largest(caused, |it| thread_of(it) == most)?;
     Some(if is_alone { process.thread_in_words(most) } else { "its other threads".to_owned() })
-}
-
-/// The key whose activities have the most seconds.
-fn largest<Key: Ord>(activities: &[(Activity, f64)], key: impl Fn(Activity) -> Key) -> Option<Key> {
-    let mut sums: BTreeMap<Key, f64> = BTreeMap::new();
-    activities.iter().for_each(|&(activity, seconds)| *sums.entry(key(activity)).or_default() += seconds);
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
 }
 
 /// `None` if neither a culprit nor a victim is selected.

@@ -114,6 +114,11 @@ impl Class {
         self.form == Form::Blocking && matches!(self.operation, Operation::Complete | Operation::CompleteAny)
     }
 
+    pub fn is_collective(self) -> bool {
+        (Operation::Barrier as u32..=Operation::Communicator as u32).contains(&(self.operation as u32))
+            || self.operation == Operation::Finalize
+    }
+
     /// Whether it is a blocking collective in which every member needs every other. A member of the `v` and `w` forms
     /// may exchange nothing with some.
     pub fn needs_all_members(self) -> bool {

@@ -1,0 +1,65 @@
+//! The fixes that findings may propose, and what each would gain.
+//!
+//! One matching of the messages serves both blame and the replay. So each kind of finding first names its suspects, from
+//! the samples and totals alone. All are replayed, and the finding then takes the gains of those that blame confirms.
+
+use std::collections::BTreeMap;
+
+use kymo_job::{FunctionId, Location, ProcessIndex, SourceSite};
+use kymo_waits::replay::{Replay, Scenario};
+
+use crate::{Analysis, findings, tuning};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fix {
+    IdealNetwork,
+    /// On an ideal network, no rank waits for another.
+    NoWaits,
+    /// No message stalls.
+    Progress,
+    FewerMessages,
+    /// A function's work, or all, is even in the job with this first process.
+    EvenRanks(ProcessIndex, Option<FunctionId>),
+    /// A function's time in the kernel and asleep is gone. `None` stands for the time that is in no sample.
+    Remove(Option<FunctionId>),
+    ShareSerial,
+    MendRegion(SourceSite),
+    NoLock(Location),
+    Double(FunctionId),
+}
+
+pub type Suspects = Vec<(Fix, Scenario)>;
+
+/// Only the first process of a cluster has them.
+pub struct Gains(BTreeMap<Fix, f64>);
+
+impl Gains {
+    pub fn new(fixes: Vec<Fix>, replay: &Replay) -> Self {
+        Self(fixes.into_iter().enumerate().map(|(scenario, fix)| (fix, replay.gain_s(scenario))).collect())
+    }
+
+    /// `None` if it was no suspect.
+    pub fn get(&self, fix: &Fix) -> Option<f64> {
+        self.0.get(fix).copied()
+    }
+
+    /// 0 if it was no suspect.
+    pub fn of(&self, fix: &Fix) -> f64 {
+        self.get(fix).unwrap_or(0.0)
+    }
+}
+
+impl Analysis {
+    /// Every process of a cluster gets the scenarios, and the first their fixes too.
+    pub(crate) fn fixes(&self) -> (Vec<Fix>, Vec<Scenario>) {
+        // The first process alone could not run these passes.
+        _ = (self.workloads(), self.mpi_totals(), self.openmp());
+        let mut fixes = Vec::new();
+        let scenarios = self.cluster.broadcast(|| {
+            let scenarios;
+            (fixes, scenarios) = findings::suspects(self).into_iter().chain(tuning::suspects(self)).unzip();
+            scenarios
+        });
+        (fixes, scenarios)
+    }
+}

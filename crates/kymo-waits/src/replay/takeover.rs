@@ -1,0 +1,196 @@
+//! Limits what a process saves to what its other threads leave room for.
+//!
+//! The samples of a process's leader follow the thread that it waits for. Speeding that path up helps only until another
+//! thread takes over. Since the threads were last in step, each has room for its idle time and for what it saves itself,
+//! and so has each lock. The least room is all that the process can gain.
+
+use std::collections::BTreeMap;
+
+use kymo_format::situation::LockId;
+use kymo_job::{ThreadNumber, Time};
+
+use super::effects::{Effects, Plan};
+use super::savings::{Savings, chance_ns};
+use crate::activity::Activity;
+use crate::samples::{Awaited, Sample, SideBySide, ThreadSample};
+
+/// A thread that goes on after waiting for this many periods shows that the threads are in step.
+const LEAST_WAIT_PERIODS: Time = 4;
+/// A thread with no sample for so long may have ended. If it has not, it begins anew with its next.
+const FORGOTTEN_PERIODS: Time = 64;
+const MOST_LOCKS: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Resource {
+    Thread(ThreadNumber),
+    Lock(LockId),
+}
+
+/// One resource's use since the threads were last in step.
+struct Use {
+    /// Of its work alone.
+    work: Savings,
+    /// How often it went from work to idleness, or back.
+    turns: u32,
+    /// By lane: its time at locks that the lane removes.
+    locking_ns: Vec<f64>,
+    is_in_teams: bool,
+    last_seen: Time,
+    last_worked: Time,
+    /// Whether it has waited for other threads since then.
+    has_waited: bool,
+}
+
+pub struct Takeover<'a> {
+    workers: SideBySide<'a>,
+    uses: BTreeMap<Resource, Use>,
+    /// The path since the threads were last in step, in teams and outside them.
+    in_teams: Savings,
+    serial: Savings,
+    /// By lane: what has been saved of it so far.
+    granted_ns: Vec<f64>,
+    removes_locks: Vec<bool>,
+    period_ns: Time,
+    shares: Vec<f32>,
+}
+
+impl<'a> Takeover<'a> {
+    pub fn new(workers: SideBySide<'a>, plan: &Plan) -> Self {
+        let lanes = plan.lanes();
+        Self {
+            workers,
+            uses: BTreeMap::new(),
+            in_teams: Savings::new(lanes),
+            serial: Savings::new(lanes),
+            granted_ns: vec![0.0; lanes],
+            removes_locks: (0..lanes).map(|lane| plan.removes_locks(lane)).collect(),
+            period_ns: 1,
+            shares: vec![0.0; lanes],
+        }
+    }
+
+    /// Takes the workers' samples until `end`, and leaves out those before `start`.
+    pub fn read_workers(&mut self, plan: &Plan, effects: &Effects, (start, end): (Time, Time), spread_ns: &mut [f64]) {
+        while let Some((thread, own)) = self.workers.next_before(end) {
+            if own.sample.time >= start {
+                self.add_own(plan, effects, thread, &own, spread_ns);
+            }
+        }
+    }
+
+    fn add_own(
+        &mut self,
+        plan: &Plan,
+        effects: &Effects,
+        thread: ThreadNumber,
+        own: &ThreadSample,
+        spread: &mut [f64],
+    ) {
+        let (sample, resource) = (&own.sample, Resource::Thread(thread));
+        let is_work = sample.activity.is_work() && !sample.setting.is_waiting;
+        if !own.is_asleep {
+            self.period_ns = sample.weight_ns.max(1);
+        }
+        let least_wait_ns = LEAST_WAIT_PERIODS * self.period_ns;
+        let is_released = |it: &Use| is_work && it.has_waited && own.start() - it.last_worked >= least_wait_ns;
+        if self.uses.get(&resource).is_none_or(is_released) {
+            self.begin_in_step(own.start());
+        }
+        let lanes = plan.lanes();
+        let user = self.uses.entry(resource).or_insert_with(|| Use::new(lanes, own.start()));
+        user.last_seen = sample.time;
+        user.is_in_teams |= sample.setting.is_in_team;
+        let is_locking = sample.setting.is_in_lock_call || matches!(own.awaited, Awaited::HolderOf(_));
+        let unlocked = || plan.unlocked_lanes(effects, sample).filter(|_| is_locking);
+        unlocked().for_each(|lane| user.locking_ns[lane] += sample.weight_ns as f64);
+        if !is_work {
+            user.has_waited |= !is_locking && own.awaited != Awaited::Nobody;
+            return;
+        }
+        plan.savings(effects, sample, &mut self.shares, Some(spread));
+        unlocked().for_each(|lane| self.shares[lane] = 1.0);
+        user.add(sample, &self.shares, user.is_in_teams == sample.setting.is_in_team);
+        let (lock, is_in_teams) = (Resource::Lock(own.held_lock), user.is_in_teams);
+        let has_room = || self.uses.range(Resource::Lock(LockId::NONE)..).count() < MOST_LOCKS;
+        if own.held_lock.is_some() && own.surely_holds && (self.uses.contains_key(&lock) || has_room()) {
+            let held = self.uses.entry(lock).or_insert_with(|| Use::new(lanes, own.start()));
+            (held.is_in_teams, held.last_seen) = (is_in_teams, sample.time);
+            held.add(sample, &self.shares, true);
+        }
+    }
+
+    fn begin_in_step(&mut self, now: Time) {
+        self.uses.retain(|_, it| now - it.last_seen < FORGOTTEN_PERIODS * self.period_ns);
+        for it in self.uses.values_mut() {
+            it.work.clear();
+            it.locking_ns.fill(0.0);
+            (it.turns, it.last_worked) = (0, it.last_worked.max(now - self.period_ns));
+        }
+        self.in_teams.clear();
+        self.serial.clear();
+        self.granted_ns.fill(0.0);
+    }
+
+    /// Takes the path's next sample, with what each lane saves of it. Lowers `shares` to what the process saves.
+    pub fn limit(&mut self, sample: &Sample, shares: &mut [f32]) {
+        if sample.activity == Activity::Kymo || sample.weight_ns == 0 {
+            return;
+        }
+        if sample.setting.is_in_team { &mut self.in_teams } else { &mut self.serial }.add(sample.weight_ns, shares);
+        for (lane, share) in shares.iter_mut().enumerate().skip(1) {
+            let saved_ns = self.saved_ns(lane);
+            *share =
+                ((saved_ns - std::mem::replace(&mut self.granted_ns[lane], saved_ns)) / sample.weight_ns as f64) as f32;
+        }
+    }
+
+    /// Since the threads were last in step.
+    fn saved_ns(&self, lane: usize) -> f64 {
+        let (Self { in_teams, serial, .. }, period_ns) = (self, self.period_ns as f64);
+        let mut path_ns = in_teams.saved_ns(lane) + serial.saved_ns(lane);
+        if self.removes_locks[lane] {
+            path_ns += self.locking_ns(lane);
+        }
+        let mut saved_ns = path_ns;
+        for (resource, it) in &self.uses {
+            if self.removes_locks[lane] && matches!(resource, Resource::Lock(_)) {
+                continue;
+            }
+            // A team's threads idle between its regions, and gain no room in them by that.
+            let (had_ns, between_ns) = match it.is_in_teams {
+                true => (in_teams.weight_ns, serial.saved_ns(lane)),
+                false => (in_teams.weight_ns + serial.weight_ns, 0.0),
+            };
+            let room_ns = (had_ns - it.work.weight_ns).max(0.0) + it.work.saved_ns(lane) + between_ns;
+            let variation = in_teams.variation(lane) + serial.variation(lane) + it.work.variation(lane);
+            if room_ns < saved_ns && room_ns + chance_ns(variation + it.turns as f32, period_ns) < path_ns {
+                saved_ns = room_ns;
+            }
+        }
+        saved_ns
+    }
+
+    /// What the removed locks cost the threads: their mean, or the most of one if that is more beyond chance.
+    fn locking_ns(&self, lane: usize) -> f64 {
+        let at_locks = self.uses.values().filter(|it| it.locking_ns[lane] > 0.0);
+        let sum_ns: f64 = at_locks.clone().map(|it| it.locking_ns[lane]).sum();
+        let surely = |it: &Use| it.locking_ns[lane] - chance_ns(it.turns as f32, self.period_ns as f64);
+        at_locks.clone().map(surely).fold(sum_ns / at_locks.count().max(1) as f64, f64::max)
+    }
+}
+
+impl Use {
+    fn new(lanes: usize, now: Time) -> Self {
+        let (work, locking_ns) = (Savings::new(lanes), vec![0.0; lanes]);
+        Self { work, turns: 0, locking_ns, is_in_teams: false, last_seen: now, last_worked: now, has_waited: false }
+    }
+
+    fn add(&mut self, sample: &Sample, shares: &[f32], is_counted: bool) {
+        if is_counted {
+            let has_idled = sample.time - self.last_worked > sample.weight_ns + sample.weight_ns / 2;
+            self.turns = self.turns.saturating_add(2 * u32::from(has_idled));
+            self.work.add(sample.weight_ns, shares);
+        }
+        (self.last_worked, self.has_waited) = (sample.time, false);
+    }
+}
