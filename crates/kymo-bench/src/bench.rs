@@ -14,9 +14,10 @@ use crate::run::{Run, Running};
 
 /// Where kymo records, in a run's directory.
 pub const EXPERIMENT: &str = "experiment";
-/// Two ranks on a core each, kept to shared memory and loopback.
-const MPIRUN: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to core:overload-allowed \
-                      --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -np 2";
+/// Each library's launcher, with a core for each rank, and kept to shared memory and loopback.
+pub const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to core:overload-allowed \
+                            --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo";
+pub const MPICH: &str = "mpirun.mpich -launcher fork -hosts 127.0.0.1 -iface lo -genv UCX_TLS self,sm -bind-to core";
 
 pub struct Bench {
     kymo: String,
@@ -50,6 +51,11 @@ impl Bench {
         self.size(full, 2)
     }
 
+    /// For a file that lasts as long as the case.
+    pub fn scratch_path(&self, name: &str) -> Result<String> {
+        text(&self.directory.path().join(name))
+    }
+
     /// Builds `programs/NAME.c`, and gives the result's path.
     pub fn compile(&self, compiler: &str, name: &str, flags: &[&str]) -> Result<String> {
         let source = format!("{}/programs/{name}.c", env!("CARGO_MANIFEST_DIR"));
@@ -81,8 +87,9 @@ impl Bench {
         Running::start(self.command(words))?.finish()
     }
 
+    /// On two ranks of Open MPI.
     pub fn mpirun(&self, program: &[&str]) -> Result<Run> {
-        self.run(&MPIRUN.split_whitespace().chain(program.iter().copied()).collect::<Vec<_>>())
+        self.run(&OPEN_MPI.split_whitespace().chain(["-np", "2"]).chain(program.iter().copied()).collect::<Vec<_>>())
     }
 
     /// One table of what `recorded` recorded, as JSON.
@@ -105,10 +112,14 @@ pub fn forget_answers(experiment: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Of a table that kymo printed as JSON.
+pub fn rows(table: &Run) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str(&table.stdout)?)
+}
+
 /// The rows of a [`Bench::report`] that have `text` in `column`.
 pub fn rows_with(report: &Run, column: &str, text: &str) -> Result<Vec<Value>> {
-    let rows: Vec<Value> = serde_json::from_str(&report.stdout)?;
-    Ok(rows.into_iter().filter(|row| row[column] == text).collect())
+    Ok(rows(report)?.into_iter().filter(|row| row[column] == text).collect())
 }
 
 pub fn text(path: &Path) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cases;
+mod corpus;
 mod experiment;
 mod ffi;
 mod figure;
@@ -29,6 +30,8 @@ pub struct Options {
     /// Only check that the cases run: small sizes, two rounds, no verdicts
     #[arg(long)]
     quick: bool,
+    #[command(flatten)]
+    accuracy: cases::accuracy::Options,
     #[arg(long, hide = true)]
     kymo: PathBuf,
     /// For the `matching` case, which starts this program again.
@@ -51,7 +54,7 @@ pub fn run(options: Options) -> ExitCode {
     let mut status = ExitCode::SUCCESS;
     for &case in cases {
         eprintln!("Measuring {case}");
-        match Bench::new(&options.kymo, options.quick).and_then(|bench| case.measure(&bench)) {
+        match Bench::new(&options.kymo, options.quick).and_then(|bench| case.measure(&bench, &options.accuracy)) {
             Ok(figures) => results.extend(figures.into_iter().map(|figure| (case, figure))),
             Err(error) => {
                 eprintln!("{case} could not be measured: {error:#}");

@@ -4,6 +4,7 @@ use crate::bench::Bench;
 
 const SILICON_CARBIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kymo/tests/programs/silicon_carbide.in");
 const LONG_MELT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/long_melt.lammps");
+const MEDIUM_SILICON_CARBIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/medium_silicon_carbide.in");
 const LONG_SILICON_CARBIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/long_silicon_carbide.in");
 
 pub fn lammps(steps: &str) -> Vec<&str> {
@@ -13,6 +14,11 @@ pub fn lammps(steps: &str) -> Vec<&str> {
 /// With a finer grid and more k-points.
 pub fn long_espresso() -> Vec<&'static str> {
     vec!["pw.x", "-in", LONG_SILICON_CARBIDE]
+}
+
+/// With the long one's grid and fewer k-points, to run about as long as the melt.
+pub fn medium_espresso() -> Vec<&'static str> {
+    vec!["pw.x", "-in", MEDIUM_SILICON_CARBIDE]
 }
 
 /// Each one's name and command.

@@ -1,8 +1,8 @@
 //! One module a case.
 
+pub mod accuracy;
 mod calls;
 mod counters;
-mod estimates;
 mod export;
 mod heap;
 mod loops;
@@ -19,6 +19,7 @@ mod starts;
 mod startup;
 mod switching;
 mod viewer;
+mod whatif;
 mod wide;
 
 use std::fmt;
@@ -58,8 +59,10 @@ pub enum Case {
     Scale,
     /// The same calls on 100,000 ranks, and the memory of each rank of `analyze`
     Wide,
-    /// Findings' gains, against what mending the fault saves
-    Estimates,
+    /// The findings and their gains, on programs with a planted fault and on sound ones
+    Accuracy,
+    /// Predicting away a delay that was planted in LAMMPS and Quantum ESPRESSO
+    Whatif,
     /// What --heap adds to an allocation, against heaptrack
     Heap,
     /// The viewer's first picture and its zoom, on 100 million events
@@ -73,7 +76,7 @@ pub enum Case {
 }
 
 impl Case {
-    pub fn measure(self, bench: &Bench) -> Result<Vec<Figure>> {
+    pub fn measure(self, bench: &Bench, accuracy: &accuracy::Options) -> Result<Vec<Figure>> {
         match self {
             Self::Sampling => sampling::measure(bench),
             Self::Placing => placing::measure(bench),
@@ -89,7 +92,8 @@ impl Case {
             Self::Matching => matching::measure(bench),
             Self::Scale => scale::measure(bench),
             Self::Wide => wide::measure(bench),
-            Self::Estimates => estimates::measure(bench),
+            Self::Accuracy => accuracy::measure(bench, accuracy),
+            Self::Whatif => whatif::measure(bench),
             Self::Heap => heap::measure(bench),
             Self::Viewer => viewer::measure(bench),
             Self::Openacc => openacc::measure(bench),
