@@ -1,7 +1,9 @@
-// Preloaded into LAMMPS or Quantum ESPRESSO under Open MPI, this delays a function that each calls between its MPI calls.
+// Preloaded into LAMMPS or Quantum ESPRESSO under Open MPI, this delays a function that each calls between its MPI
+// calls.
 //
-// One call in DELAY_EVERY is delayed, on DELAY_RANK or else on every rank. The delay computes, or sleeps if DELAY_SLEEPS=1.
-// Without DELAY_EVERY there is none. Each rank adds a line to the file `spans`: its start, its end and its calls.
+// One call in DELAY_EVERY is delayed, on DELAY_RANK or else on every rank. The delay computes, or sleeps if
+// DELAY_SLEEPS=1. Without DELAY_EVERY there is none. Each rank adds a line to the file `spans`: its start, its end and
+// its calls.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>

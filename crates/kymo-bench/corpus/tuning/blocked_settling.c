@@ -1,4 +1,5 @@
-// Filters frames of a detector, and sleeps after it publishes each one, to let a reader catch up. The fix does not sleep.
+// Filters frames of a detector, and sleeps after it publishes each one, to let a reader catch up. The fix does not
+// sleep.
 //
 // build: gcc -g -O3 -march=native -ffast-math -lm
 // kind: blocked

@@ -6,7 +6,7 @@
 ! function: plasma::deposit_atomically
 module plasma
   implicit none
-  integer, parameter :: particles = 100000, cells = 8, substeps = 40
+  integer, parameter :: particles = 100000, cells = 8, substeps = 60
   real(8) :: position(particles), velocity(particles), charge(0:cells - 1)
 contains
   subroutine push()
@@ -51,7 +51,7 @@ end module
 program lock_atomic_deposit
   use plasma
   implicit none
-  integer, parameter :: steps = 550
+  integer, parameter :: steps = 450
   integer :: step, p
   character(8) :: argument
 

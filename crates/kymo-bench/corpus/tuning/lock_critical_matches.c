@@ -1,5 +1,5 @@
-// Finds the entry of a library that is nearest to each query. The whole search is in the critical section that guards the
-// counts of hits. The fix searches outside it.
+// Finds the entry of a library that is nearest to each query. The whole search is in the critical section that guards
+// the counts of hits. The fix searches outside it.
 //
 // build: clang -g -O3 -march=native -ffast-math -fopenmp -lm
 // threads: 2
@@ -9,12 +9,13 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ENTRIES = 600, FEATURES = 256, QUERIES = 330000 };
+enum { ENTRIES = 4000, FEATURES = 256, QUERIES = 28000 };
 
-static float library[ENTRIES][FEATURES];
+static _Alignas(64) float library[ENTRIES][FEATURES];
 static int hits[ENTRIES];
 
-static int nearest_entry(const float *query) {
+// Not inlined, so that the faulty and the fixed search are the same code.
+__attribute__((noinline)) static int nearest_entry(const float *query) {
   int nearest = 0;
   float least = 1e30f;
   for (int entry = 0; entry < ENTRIES; entry++) {
@@ -28,7 +29,7 @@ static int nearest_entry(const float *query) {
 static void classify(int searches_unlocked) {
 #pragma omp parallel for
   for (int number = 0; number < QUERIES; number++) {
-    float query[FEATURES];
+    _Alignas(64) float query[FEATURES];
     for (int f = 0; f < FEATURES; f++) query[f] = library[number % ENTRIES][f] + 0.001f * ((number + f) % 64);
     if (searches_unlocked) {
       int nearest = nearest_entry(query);

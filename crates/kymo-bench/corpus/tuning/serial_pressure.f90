@@ -6,24 +6,31 @@
 ! function: gas::update_pressure
 module gas
   implicit none
-  integer, parameter :: cells = 400000, block = 1000
+  integer, parameter :: cells = 40000, block = 1000, refinements = 40, substeps = 100
   real(8) :: density(cells), momentum(cells), pressure(cells)
 contains
   subroutine update_pressure(first, last)
     integer, intent(in) :: first, last
-    integer :: i
-    do i = first, last
-      pressure(i) = density(i)*sqrt(sqrt(density(i)))/(1 - 0.1d0*density(i)) - 0.05d0*density(i)**2
+    integer :: i, refinement
+    pressure(first:last) = 1
+    do refinement = 1, refinements
+      do i = first, last
+        pressure(i) = density(i)*sqrt(sqrt(pressure(i)))/(1 - 0.1d0*density(i))
+      end do
     end do
   end subroutine
 
   subroutine apply_fluxes()
-    integer :: i
-    !$omp parallel
-    !$omp do
-    do i = 2, cells - 1
-      momentum(i) = momentum(i)/(1 + 1d-3*momentum(i)**2) - 0.1d0*(pressure(i + 1) - pressure(i))
+    integer :: i, substep
+    !$omp parallel private(substep)
+    do substep = 1, substeps
+      !$omp do schedule(static)
+      do i = 2, cells - 1
+        momentum(i) = momentum(i)/(1 + 1d-5*momentum(i)**2) - 0.1d0/substeps*(pressure(i + 1) - pressure(i))
+      end do
+      !$omp end do nowait
     end do
+    !$omp barrier
     !$omp do
     do i = 2, cells - 1
       density(i) = density(i) - 0.1d0*(momentum(i) - momentum(i - 1))
@@ -35,7 +42,7 @@ end module
 program serial_pressure
   use gas
   implicit none
-  integer, parameter :: steps = 1800
+  integer, parameter :: steps = 800
   integer :: step, i
   character(8) :: argument
 

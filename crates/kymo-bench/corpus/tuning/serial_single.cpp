@@ -4,21 +4,26 @@
 // threads: 2
 // kind: serial
 // function: assemble_row
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <numeric>
 #include <string>
 #include <vector>
 
-constexpr int PANELS = 1000, STEPS = 850, ITERATIONS = 10;
+constexpr int PANELS = 600, QUADRATURE_POINTS = 16, STEPS = 300, ITERATIONS = 60;
 
 static std::vector<double> influence(PANELS * PANELS), charge(PANELS, 1), update(PANELS);
 
 static void assemble_row(int row, double gap) {
   double *entries = &influence[row * PANELS];
-  for (int column = 0; column < PANELS; column++) {
-    double distance = 0.01 * (row - column);
-    entries[column] = 1e-4 / std::sqrt(distance * distance + gap * gap);
+  std::fill_n(entries, PANELS, 0);
+  for (int point = 0; point < QUADRATURE_POINTS; point++) {
+    double place = row + (point + 0.5) / QUADRATURE_POINTS;
+    for (int column = 0; column < PANELS; column++) {
+      double distance = 0.01 * (place - column);
+      entries[column] += 1e-5 / std::sqrt(distance * distance + gap * gap);
+    }
   }
 }
 

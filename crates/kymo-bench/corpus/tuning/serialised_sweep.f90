@@ -1,5 +1,5 @@
-! Radiation crosses a slab, of which each rank has a part. Rank 1 can only start when rank 0 has swept every ray. The fix
-! passes the rays on in bundles, so that the ranks overlap.
+! Radiation crosses a slab, of which each rank has a part. Rank 1 can only start when rank 0 has swept every ray. The
+! fix passes the rays on in bundles, so that the ranks overlap.
 !
 ! build: mpif90.openmpi -g -O3 -march=native -ffast-math
 ! mpi: openmpi
@@ -41,7 +41,7 @@ end module
 program serialised_sweep
   use transport
   implicit none
-  integer, parameter :: iterations = 150
+  integer, parameter :: iterations = 130
   integer :: rank, error, iteration, ray
   real(8) :: escaping
   character(8) :: argument

@@ -1,5 +1,5 @@
-// Gas cools at rates from a table. In every twenty-fifth step both ranks build the table again, though it never changes.
-// The fix keeps it.
+// Gas cools at rates from a table. In every twenty-fifth step both ranks build the table again, though it never
+// changes. The fix keeps it.
 //
 // build: mpicxx.mpich -g -O3 -march=native -ffast-math
 // mpi: mpich
@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-constexpr int CELLS = 30000, SUBCYCLES = 500, ENTRIES = 4096, TRANSITIONS = 90000, STEPS = 250, TABLE_LIFE = 25;
+constexpr int CELLS = 30000, SUBCYCLES = 500, ENTRIES = 4096, TRANSITIONS = 90000, STEPS = 300, TABLE_LIFE = 25;
 
 static void build_cooling_table(std::vector<double> &table) {
   table.assign(ENTRIES, 0);

@@ -5,7 +5,7 @@
 // kind: none
 #include <stdio.h>
 
-enum { SIDE = 1000, POINTS = SIDE * SIDE, ITERATIONS = 3000 };
+enum { SIDE = 1000, POINTS = SIDE * SIDE, ITERATIONS = 2500 };
 
 static double solution[POINTS], residual[POINTS], direction[POINTS], product[POINTS];
 

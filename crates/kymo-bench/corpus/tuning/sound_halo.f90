@@ -36,7 +36,7 @@ end module
 program sound_halo
   use grid
   implicit none
-  integer, parameter :: steps = 1900
+  integer, parameter :: steps = 1600
   real(8), allocatable :: field(:, :), spare(:, :)
   real(8) :: total
   integer :: rank, error, step

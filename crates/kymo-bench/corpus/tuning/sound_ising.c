@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SIDE = 256, MEASUREMENTS = 75, SWEEPS = 60 };
+enum { SIDE = 256, MEASUREMENTS = 90, SWEEPS = 60 };
 static const double TEMPERATURE = 2.1;
 
 static int8_t spins[SIDE][SIDE];

@@ -35,7 +35,8 @@ static void *index_documents(void *first) {
 int main(void) {
   pthread_t threads[THREADS];
   for (int bucket = 0; bucket < BUCKETS; bucket++) pthread_mutex_init(&buckets[bucket].mutex, NULL);
-  for (intptr_t first = 0; first < THREADS; first++) pthread_create(&threads[first], NULL, index_documents, (void *)first);
+  for (intptr_t first = 0; first < THREADS; first++)
+    pthread_create(&threads[first], NULL, index_documents, (void *)first);
   for (int thread = 0; thread < THREADS; thread++) pthread_join(threads[thread], NULL);
   printf("result %ld\n", buckets[0].documents);
 }

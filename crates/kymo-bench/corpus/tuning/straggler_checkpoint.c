@@ -1,4 +1,5 @@
-// Heat flows through a plate. Rank 0 saves its field at every step, a row a system call. The fix saves it only at the end.
+// Heat flows through a plate. Rank 0 saves its field at every step, a row a system call. The fix saves it only at the
+// end.
 //
 // build: mpicc.openmpi -g -O3 -march=native
 // mpi: openmpi

@@ -1,4 +1,5 @@
-! The column physics of a weather model. Rank 0 has more columns, so it is slower in every scheme. The fix deals them evenly.
+! The column physics of a weather model. Rank 0 has more columns, so it is slower in every scheme. The fix deals them
+! evenly.
 !
 ! build: mpif90.mpich -g -O3 -march=native -ffast-math
 ! mpi: mpich
@@ -48,7 +49,7 @@ program straggler_columns
   use mpi
   use physics
   implicit none
-  integer, parameter :: columns = 6000, steps = 1400
+  integer, parameter :: columns = 6000, steps = 1600
   integer :: rank, error, cut, first, last, column, step
   real(8) :: total
   character(8) :: argument

@@ -1,5 +1,5 @@
-// The energy of a cluster, over each pair of atoms once. The first thread's half of the rows holds three quarters of the
-// pairs. The fix deals the rows out a few at a time.
+// The energy of a cluster, over each pair of atoms once. The first thread's half of the rows holds three quarters of
+// the pairs. The fix deals the rows out a few at a time.
 //
 // build: clang -g -O3 -march=native -ffast-math -fopenmp -lm
 // threads: 2

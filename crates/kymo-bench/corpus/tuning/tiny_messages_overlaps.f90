@@ -1,5 +1,5 @@
-! The overlaps of orbitals whose coefficients are spread over the ranks. Each element has a reduction of its own. The fix
-! reduces the matrix at once.
+! The overlaps of orbitals whose coefficients are spread over the ranks. Each element has a reduction of its own. The
+! fix reduces the matrix at once.
 !
 ! build: mpif90.mpich -g -O3 -march=native -ffast-math
 ! mpi: mpich

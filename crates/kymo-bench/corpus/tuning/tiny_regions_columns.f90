@@ -6,7 +6,7 @@
 ! function: poisson::relax_by_columns
 module poisson
   implicit none
-  integer, parameter :: rows = 1536, columns = 300
+  integer, parameter :: rows = 2048, columns = 225
   real(8) :: source(rows, columns)
 contains
   pure real(8) function relaxed(field, i, j)
@@ -45,7 +45,7 @@ end module
 program tiny_regions_columns
   use poisson
   implicit none
-  integer, parameter :: sweeps = 1500
+  integer, parameter :: sweeps = 1800
   real(8), allocatable :: field(:, :), spare(:, :)
   procedure(relax_at_once), pointer :: relax
   integer :: sweep
