@@ -22,8 +22,7 @@ pub struct Summary {
     /// The findings' texts: those that limit how far the figures can be trusted, and the others.
     pub warnings: Vec<String>,
     pub findings: Vec<String>,
-    /// How many findings are left out, since they concern too little of the run.
-    pub small_findings: usize,
+
     pub wall_time: WallTime,
     pub parallel_efficiency: Option<f64>,
     /// What is so by design, and might pass for a fault.
@@ -53,14 +52,14 @@ impl Analysis {
     /// The summary, which lists at most `functions` of the hottest functions.
     pub fn summary(&self, functions: usize) -> Answer<Summary> {
         let (warnings, mut faults): (Vec<_>, Vec<_>) = self.findings().into_iter().partition(Finding::is_warning);
-        let (count, least_s) = (faults.len(), LEAST_SHOWN_SHARE * self.job.selected_wall_s());
+        let least_s = LEAST_SHOWN_SHARE * self.job.selected_wall_s();
         faults.retain(|fault| fault.gain_s.or(fault.concerns_s).is_none_or(|size_s| size_s >= least_s));
         let is_sound = faults.iter().all(|fault| fault.gain_s.or(fault.concerns_s).is_none());
         let (tuning, regions) = (self.best_tuning().filter(|_| is_sound), self.table(TableKind::REGIONS, By::Job));
         let summary = Summary {
             overview: self.overview(functions),
             warnings: warnings.into_iter().map(|warning| warning.text).collect(),
-            small_findings: count - faults.len(),
+
             wall_time: self.wall_time_of(self.working_processes()),
             parallel_efficiency: self.efficiencies().first().map(|&(_, parallel)| parallel),
             remarks: self.remarks(),

@@ -1,7 +1,8 @@
 //! Where the wall time of the working threads went.
 
+use kymo_format::chunk::MetricId;
 use kymo_format::mpi::Operation;
-use kymo_job::{Process, WORKING_SHARE};
+use kymo_job::{Process, Thread, WORKING_SHARE};
 use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
@@ -44,6 +45,15 @@ impl WallTime {
         self.paused_s += other.paused_s;
         self
     }
+}
+
+/// For a process of one working thread: the selected part of its sleep that is in no sample.
+pub fn unplaced_sleep_s(process: &Process) -> f64 {
+    let of_thread = |thread: &Thread| {
+        let sampled = process.recorded.samples.of_thread(MetricId::BLOCKED, thread.number).unwrap_or_default();
+        Some((thread.blocked_s? - sampled.sampled_s()).max(0.0) * process.selected_share())
+    };
+    process.working_threads().iter().filter_map(of_thread).sum()
 }
 
 impl Analysis {
@@ -97,8 +107,16 @@ impl Analysis {
         time.preempted_s = take(process.working_threads().iter().filter_map(|thread| thread.preempted_s).sum());
         time.kernel_s = kernel_s + take(process.cpu.system_s - samples.kernel_weight as f64 / 1e9);
         time.computing_s = user_s + take(process.cpu.user_s - samples.user_ns() as f64 / 1e9);
-        let (idle_s, slept_s) = if width > 1.0 { (rest_s, 0.0) } else { (0.0, rest_s) };
-        (time.thread_waiting_s, time.blocked_s) = (waiting_s + idle_s, time.blocked_s + asleep_s + slept_s);
+        (time.thread_waiting_s, time.blocked_s) = (waiting_s, time.blocked_s + asleep_s);
+        if width > 1.0 {
+            time.thread_waiting_s += rest_s;
+        } else if self.mpi_totals().of(process).counted_calls > 0 {
+            // The time of calls that were only counted is an estimate, and a low one.
+            let slept_s = unplaced_sleep_s(process).min(rest_s);
+            (time.blocked_s, time.transfer_s) = (time.blocked_s + slept_s, time.transfer_s + rest_s - slept_s);
+        } else {
+            time.blocked_s += rest_s;
+        }
         WallTime { paused_s: process.paused_s(process.range), ..time }
     }
 }

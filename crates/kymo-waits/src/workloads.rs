@@ -2,6 +2,7 @@
 //! changes are worth a replay.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use kymo_job::{Clocks, Cluster, FunctionId, Job, Process, ThreadNumber, Time, mpi, seconds};
 use rustc_hash::FxHashMap;
@@ -60,6 +61,8 @@ pub struct LineTime {
     pub time_s: f32,
     /// The part of that in calls of the language's libraries.
     pub library_s: f32,
+    /// From its first sample to its last.
+    pub span_s: f32,
 }
 
 /// The sampled seconds of all workers.
@@ -155,22 +158,33 @@ impl Workload {
     }
 }
 
-/// Seconds in all, and in libraries.
 #[derive(Default)]
-struct Path(FxHashMap<Activity, (f64, f64)>);
+struct Path(FxHashMap<Activity, PathLine>);
+
+struct PathLine {
+    time_s: f64,
+    library_s: f64,
+    span: Range<Time>,
+}
 
 impl Path {
-    fn add(&mut self, Sample { weight_ns, activity, setting, .. }: Sample) {
+    fn add(&mut self, Sample { time, weight_ns, activity, setting }: Sample) {
         if activity.is_work() && !setting.is_waiting {
-            let (all_s, library_s) = self.0.entry(activity.on_thread(ThreadNumber::ANY)).or_default();
-            *all_s += seconds(weight_ns);
-            *library_s += if setting.is_in_library { seconds(weight_ns) } else { 0.0 };
+            let new = PathLine { time_s: 0.0, library_s: 0.0, span: time..time };
+            let line = self.0.entry(activity.on_thread(ThreadNumber::ANY)).or_insert(new);
+            line.time_s += seconds(weight_ns);
+            line.library_s += if setting.is_in_library { seconds(weight_ns) } else { 0.0 };
+            line.span.end = time;
         }
     }
 
     fn into_lines(self) -> Vec<LineTime> {
-        let line =
-            |(activity, (all_s, library_s))| LineTime { activity, time_s: all_s as f32, library_s: library_s as f32 };
+        let line = |(activity, PathLine { time_s, library_s, span })| LineTime {
+            activity,
+            time_s: time_s as f32,
+            library_s: library_s as f32,
+            span_s: seconds(span.end - span.start) as f32,
+        };
         let mut lines = Vec::from_iter(self.0.into_iter().map(line));
         lines.sort_unstable_by_key(|line| line.activity);
         lines
@@ -194,7 +208,7 @@ impl Split {
 /// The work that a team's threads did at about the same time.
 #[derive(Default)]
 struct TeamSlice {
-    span: std::ops::Range<Time>,
+    span: Range<Time>,
     region: u32,
     work: Vec<(Option<FunctionId>, ThreadNumber, Sample)>,
 }

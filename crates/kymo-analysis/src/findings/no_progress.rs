@@ -54,9 +54,10 @@ fn in_experiment(analysis: &Analysis) -> Option<Finding> {
     let mut stalls = Stalls::default();
     analysis.blame().worlds.iter().for_each(|world| stalls.add(world));
     let location = |activity| analysis.activities().location(activity);
-    let function = largest(&stalls.by_cause, |it| location(it).map(|it| it.function))?;
+    stalls.by_cause.retain(|it| location(it.0).is_some());
+    let function = largest(&stalls.by_cause, |it| location(it).map(|it| it.function)).flatten();
     stalls.by_cause.retain(|it| location(it.0).map(|it| it.function) == function);
-    let site = largest(&stalls.by_cause, location)?.map(|it| analysis.code.source_site(it));
+    let site = largest(&stalls.by_cause, location).flatten().map(|it| analysis.code.source_site(it));
     let site = site.unwrap_or_else(|| SourceSite::named(kymo_profile::UNSAMPLED));
     let most_s = stalls.by_culprit.values().copied().fold(0.0, f64::max);
     stalls.by_culprit.retain(|_, caused_s| *caused_s >= most_s * LEAST_SHARE_OF_WORST);

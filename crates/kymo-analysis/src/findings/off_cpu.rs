@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::Analysis;
 use crate::finding::{Evidence, Finding, ranks_of};
 use crate::fixes::{Fix, Suspects};
+use crate::wall_time::unplaced_sleep_s;
 
 const MOST_SUSPECTS: usize = 3;
 const LEAST_SUSPECT_SHARE: f64 = 0.01;
@@ -19,6 +20,8 @@ const LEAST_GAIN_SHARE: f64 = 0.1;
 const LEAST_GAIN_S: f64 = 0.1;
 /// A call with this much of its time in the kernel or asleep is there for that, and its user time would go with it.
 const LEAST_SHARE_OF_CALL: f64 = 1.0 / 3.0;
+/// Of fresh pages, in a virtual machine.
+const SLOWEST_TOUCH_BYTES_A_SECOND: f64 = 0.5e9;
 const NEARLY_ALL: f64 = 0.9;
 /// Parts of the names of the functions whose kernel time is that of getting and giving back memory.
 const MEMORY_CALLS: [&str; 9] =
@@ -34,6 +37,8 @@ struct OffCpu<'a> {
     kernel_s: f64,
     asleep_s: f64,
     by_process: Vec<(&'a Process, f64)>,
+    /// Whether some of its kernel time goes on for much of the run.
+    recurs: bool,
 }
 
 impl OffCpu<'_> {
@@ -43,6 +48,13 @@ impl OffCpu<'_> {
 
     fn is_in_kernel(&self) -> bool {
         self.kernel_s >= self.asleep_s
+    }
+
+    /// Whether touching the process's memory once would take as long, so that no reuse could save it.
+    fn may_be_first_touch(&self) -> bool {
+        let bytes = |process: &Process| process.recorded.usages.last().map_or(0, |usage| usage.max_rss_bytes) as f64;
+        !self.recurs
+            && self.by_process.iter().all(|&(process, time_s)| time_s <= bytes(process) / SLOWEST_TOUCH_BYTES_A_SECOND)
     }
 
     /// From 1, where one process has it all, to the number of processes.
@@ -70,6 +82,7 @@ fn by_function(analysis: &Analysis) -> Vec<OffCpu<'_>> {
             *if line.activity.state() == State::Kernel { &mut it.kernel_s } else { &mut it.asleep_s } += time_s;
             *it.by_line.entry(location).or_default() += time_s;
             it.lines.push(line.activity);
+            it.recurs |= line.activity.state() == State::Kernel && f64::from(line.span_s) >= process.recorded_s() / 2.0;
             match it.by_process.last_mut().filter(|last| last.0.index == process.index) {
                 Some(last) => last.1 += time_s,
                 None => it.by_process.push((process, time_s)),
@@ -102,9 +115,10 @@ fn unplaced(analysis: &Analysis) -> OffCpu<'_> {
         let sampled_s = split.user_s + split.kernel_s + split.asleep_s + split.waiting_s;
         let time_s = (process.recorded_s() - in_mpi_s - sampled_s - other_s).max(0.0);
         let kernel_s = (process.cpu.system_s - samples.kernel_weight as f64 / 1e9) * process.selected_share();
-        unplaced.kernel_s += kernel_s.clamp(0.0, time_s);
-        unplaced.asleep_s += time_s - kernel_s.clamp(0.0, time_s);
-        unplaced.by_process.push((process, time_s));
+        let kernel_s = kernel_s.max(0.0).min(time_s);
+        let asleep_s = unplaced_sleep_s(process).min(time_s - kernel_s);
+        (unplaced.kernel_s, unplaced.asleep_s) = (unplaced.kernel_s + kernel_s, unplaced.asleep_s + asleep_s);
+        unplaced.by_process.push((process, kernel_s + asleep_s));
     }
     unplaced
 }
@@ -152,25 +166,18 @@ fn describe(analysis: &Analysis, suspect: &OffCpu) -> Option<Finding> {
     affected.clone().find(|process| analysis.job.is_selected(process))?;
     let lines = suspect.by_line.iter().filter(|(line, _)| Some(line.function) == suspect.function);
     let line = lines.max_by(|a, b| a.1.total_cmp(b.1));
-    let (is_in_kernel, callee) = (suspect.is_in_kernel(), line.and_then(|(&line, _)| callee(analysis, line)));
-    let site = line.map(|(&line, _)| analysis.code.source_site(line));
-    let is_memory =
-        site.is_some() && callee.as_ref().is_none_or(|name| MEMORY_CALLS.iter().any(|it| name.contains(it)));
-    let advice = match (&callee, is_in_kernel) {
-        (_, true) if site.is_none() => "Find its page faults or system calls with `kymo run --heap --io`.".to_owned(),
-        (_, false) if site.is_none() => {
-            "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".to_owned()
-        }
-        (Some(callee), true) if !is_memory => format!("Gather the data, and call {callee} less often with more of it."),
-        (_, true) => "Allocate that memory once, and reuse it.".to_owned(),
-        (Some(callee), false) if callee.contains("sleep") => "Sleep less, or do other work meanwhile.".to_owned(),
-        (_, false) => "Do that less often, or on another thread while the work goes on.".to_owned(),
-    };
+    let (is_in_kernel, site) = (suspect.is_in_kernel(), line.map(|(&line, _)| analysis.code.source_site(line)));
+    let Remedy { callee, is_memory, mut advice } = Remedy::of(analysis, line.map(|it| *it.0), is_in_kernel);
+    let is_first_touch = is_memory && suspect.may_be_first_touch();
+    if is_first_touch {
+        advice = "Use less memory, or ask for huge pages with madvise.".to_owned();
+    }
     let all_s = if line.is_some() { suspect.by_line.values().sum() } else { suspect.kernel_s + suspect.asleep_s };
     let finding = Finding {
         ranks: ranks_of(affected.clone()),
         sites: vec![site.unwrap_or_else(|| SourceSite::named(if is_in_kernel { SYSTEM } else { BLOCKED }))],
-        gain_s: Some(gain_s),
+        gain_s: (!is_first_touch).then_some(gain_s),
+        concerns_s: is_first_touch.then_some(gain_s),
         advice: Some(advice),
         ..Finding::default()
     };
@@ -185,6 +192,38 @@ fn describe(analysis: &Analysis, suspect: &OffCpu) -> Option<Finding> {
     } else {
         finding.with_evidence(Blocked { place })
     })
+}
+
+/// What a line's time in the kernel or asleep is for, and what to do about it.
+pub struct Remedy {
+    /// The library's function that the line calls.
+    pub callee: Option<String>,
+    is_memory: bool,
+    pub advice: String,
+}
+
+impl Remedy {
+    /// `line` is `None` for time that is in no sample.
+    pub fn of(analysis: &Analysis, line: Option<Location>, is_in_kernel: bool) -> Self {
+        let callee = line.and_then(|line| callee(analysis, line));
+        let is_for_memory = |name: &String| MEMORY_CALLS.iter().any(|part| name.contains(part));
+        let is_memory = is_in_kernel && line.is_some() && callee.as_ref().is_none_or(is_for_memory);
+        let advice = match (&callee, is_in_kernel) {
+            (_, true) if line.is_none() => {
+                "Find its page faults or system calls with `kymo run --heap --io`.".to_owned()
+            }
+            (_, false) if line.is_none() => {
+                "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".to_owned()
+            }
+            (Some(callee), true) if !is_memory => {
+                format!("Gather the data, and call {callee} less often with more of it.")
+            }
+            (_, true) => "Allocate that memory once, and reuse it.".to_owned(),
+            (Some(callee), false) if callee.contains("sleep") => "Sleep less, or do other work meanwhile.".to_owned(),
+            (_, false) => "Do that less often, or on another thread while the work goes on.".to_owned(),
+        };
+        Self { callee, is_memory, advice }
+    }
 }
 
 /// The library's function in which most of a line's time in the kernel or asleep was. `None` if that is the line itself.
@@ -238,12 +277,17 @@ impl Evidence for SystemTime {
     fn text(&self, finding: &Finding) -> String {
         let what = match (self.is_memory, &self.place.callee, self.place.share_at_line) {
             (true, None, _) => "page faults",
-            (true, Some(_), _) => "page faults and for mapping memory",
+            (true, Some(_), _) => "page faults or for mapping memory",
             (false, _, Some(_)) => "system calls",
             (false, _, None) => "page faults or system calls",
         };
-        let (place, gain_s) = (self.place.in_words(finding), finding.saves_s());
-        format!("The kernel took {place}, for {what}. Removing that would save about {gain_s:.2} s.")
+        let place = self.place.in_words(finding);
+        match finding.gain_s {
+            Some(gain_s) => {
+                format!("The kernel took {place}, for {what}. Removing that would save about {gain_s:.2} s.")
+            }
+            None => format!("The kernel took {place}, for {what}. It looks like the first touch of that memory."),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use crate::Finding;
 
 /// A finding of the first kind goes if one of the others names its function, and is at least half as large. Those are
 /// nearer to the cause.
-const ECHOES: [(&str, &[&str]); 9] = [
+const ECHOES: [(&str, &[&str]); 8] = [
     ("system_time", &["straggler", "lock_contention", "tiny_regions"]),
     ("blocked", &["straggler", "lock_contention"]),
     ("serial", &["straggler", "system_time", "blocked", "tiny_regions", "slow_steps"]),
@@ -12,7 +12,6 @@ const ECHOES: [(&str, &[&str]); 9] = [
     ("moving_imbalance", &["thread_imbalance", "serial", "system_time", "blocked"]),
     ("slow_steps", &["straggler", "system_time", "blocked", "lock_contention"]),
     ("scalar_loop", &["straggler", "moving_imbalance", "serialised", "thread_imbalance", "serial", "slow_steps"]),
-    ("straggler", &["no_progress"]),
     ("serialised", &["no_progress"]),
 ];
 

@@ -21,7 +21,7 @@ const MOST_HOT: usize = 3;
 const LEAST_SUSPECT_SHARE: f64 = 0.01;
 const LEAST_HOT_SHARE: f64 = 0.1;
 const LEAST_DEVIATIONS: f64 = 3.0;
-pub const LEAST_RATIO: f64 = 1.1;
+const LEAST_RATIO: f64 = 1.1;
 /// On shared cores the same work takes uneven CPU time.
 const LEAST_RATIO_IF_BUSY: f64 = 1.5;
 const BUSY_STRETCH: f64 = 1.15;
@@ -66,7 +66,8 @@ pub struct RankLoads<'a> {
     /// Without those that only hand out work.
     pub loads: BTreeMap<ProcessIndex, Load>,
     pub excesses: Vec<Excess>,
-    pub is_busy: bool,
+    /// By which factor work must differ to count as uneven.
+    pub least_ratio: f64,
 }
 
 impl<'a> RankLoads<'a> {
@@ -74,8 +75,9 @@ impl<'a> RankLoads<'a> {
         analysis.job.worlds().zip(&analysis.blame().worlds).map(|(world, blame)| {
             let loads = loads(analysis.activities(), blame, &coordinators::of(analysis, &world));
             let is_busy = loads.values().any(|load| load.stretch(Work::System) > BUSY_STRETCH);
-            let excesses = excesses(analysis.activities(), &loads, is_busy).collect();
-            Self { blame, first: world.members[0].index, loads, excesses, is_busy }
+            let least_ratio = if is_busy { LEAST_RATIO_IF_BUSY } else { LEAST_RATIO };
+            let excesses = excesses(analysis.activities(), &loads, least_ratio).collect();
+            Self { blame, first: world.members[0].index, loads, excesses, least_ratio }
         })
     }
 
@@ -208,7 +210,7 @@ fn loads(
 fn excesses(
     activities: &Activities,
     loads: &BTreeMap<ProcessIndex, Load>,
-    is_busy: bool,
+    least_ratio: f64,
 ) -> impl Iterator<Item = Excess> {
     // By kind of work: its time without and with preemption, over all ranks; and the waiting that each rank caused.
     let mut sums: FxHashMap<Work, (f64, f64)> = FxHashMap::default();
@@ -226,7 +228,7 @@ fn excesses(
             }
         }
     }
-    let (ranks, least_ratio) = (loads.len() as f64, if is_busy { LEAST_RATIO_IF_BUSY } else { LEAST_RATIO });
+    let ranks = loads.len() as f64;
     caused.into_iter().filter_map(move |(work, by_process)| {
         let &(all_s, all_wall_s) = sums.get(&work).filter(|_| ranks > 1.0)?;
         let excess = |(process, caused_s): (ProcessIndex, f64)| {

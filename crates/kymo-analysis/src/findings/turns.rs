@@ -11,7 +11,7 @@ use kymo_waits::{Activity, Waits};
 use serde::Serialize;
 
 use super::mpi_call::MpiCall;
-use super::rank_loads::{LEAST_RATIO, RankLoads, Work, largest};
+use super::rank_loads::{RankLoads, Work, largest};
 use crate::Analysis;
 use crate::finding::{Evidence, Finding, ranks_of};
 use crate::fixes::{Fix, Suspects};
@@ -163,15 +163,14 @@ fn in_job(analysis: &Analysis, ranks: &RankLoads) -> Option<Finding> {
     let function = kymo_symbols::shorten(&work[0].function);
     if turns.is_serialised(analysis, ranks) {
         let call = call(&turns.in_order_by_site)?;
-        let advice = format!("Do what {function} can before {}, or pass the data on in smaller pieces.", call.name);
+        let advice = format!("Do the work that needs no message before {}, or send results on in pieces.", call.name);
         return Some(finding(gain_s, advice, &call).with_evidence(Serialised { work, share_of_time, call }));
     }
     let (chief, call) = (turns.function(analysis), call(&turns.by_site)?);
     let of_function =
         chief.filter(|it| it.1 >= LEAST_SHARE_OF_BLAME).and_then(|it| ranks.even_gain_s(analysis, Some(it.0)));
     let work_s = ranks.loads.values().filter_map(|load| load.seconds.get(&Work::All)).sum::<f64>();
-    // Ranks that share cores are late in turn whatever their work.
-    if ranks.is_busy || turns.waited_s() < (LEAST_RATIO - 1.0) * work_s {
+    if turns.waited_s() < (ranks.least_ratio - 1.0) * work_s {
         return None;
     }
     let advice = format!("Share out the work of {function} again as the load moves, or in finer pieces.");

@@ -23,7 +23,8 @@ use super::phases::{EPOCH_PERIODS, Phase, Phases};
 use super::synchronised::{AllToAll, Synchronised};
 use crate::activity::{Activities, Activity};
 use crate::graph::{
-    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, Spare, ThreadCalls, ThreadIndex, Wait, WorldThreads,
+    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, Spare, ThreadCalls, ThreadIndex, Wait, WaitKind,
+    WorldThreads,
 };
 use crate::unsampled::Unsampled;
 
@@ -280,6 +281,11 @@ fn settle(report: &mut ThreadReport, groups: &mut Groups, Settled { site, waits_
     }
 }
 
+/// A stall leaves its thread behind the other, by no doing of its own. So it is passed on to whoever then waits for it.
+fn synchronises(wait: Wait) -> bool {
+    wait.kind != WaitKind::NoProgress
+}
+
 /// The all-to-all that the call completed, if all of its members had arrived.
 #[inline]
 fn all_to_all(node: &Node) -> Option<AllToAll> {
@@ -363,7 +369,7 @@ impl<'a> Context<'a> {
             while let Some((Wait { late, until, .. }, node)) = waits.next_if(|(_, node)| node.call.exited < end) {
                 recent.add(late, until - node.call.entered);
                 // Members of an all-to-all already have the last arrival, so only the other waits need a message.
-                if all_to_all(&node).is_none() {
+                if all_to_all(&node).is_none() && node.wait.is_some_and(synchronises) {
                     self.threads.send(outbox, late, Awaited { late, waiter: own.thread, until });
                 }
             }
@@ -460,7 +466,7 @@ impl<'a> Context<'a> {
         synchronised.catch_up(call.entered);
         let shared = all_to_all.map(|it| it.communicator);
         let last = synchronised.last_with(late, self.threads.rank(late), self.threads.world.size, shared);
-        if all_to_all.is_none() {
+        if all_to_all.is_none() && synchronises(wait) {
             synchronised.add_pair(late, wait.until);
         }
         last.unwrap_or_else(|| self.starts[state.thread.index()].max(self.starts[late.index()])).min(call.entered)

@@ -365,14 +365,16 @@ impl<'a> Script<'a> {
             Operation::Counted { site, calls, time_ns, may_wait } => Some((site, calls, f64::from(time_ns), may_wait)),
             _ => None,
         });
-        // The calls' times are estimates, which may exceed the stretch.
-        let whole_ns = counted.clone().map(|it| it.2).sum::<f64>().max((call.exited - call.entered).max(1) as f64);
+        let (whole_ns, timed_ns) =
+            ((call.exited - call.entered).max(1) as f64, counted.clone().map(|it| it.2).sum::<f64>());
         let (share, mut work_ns) = (length_ns as f64 / whole_ns, length_ns);
+        // The calls' times are estimates, which may exceed the stretch.
+        let scale = self.work.correct_counted(length_ns as f64, timed_ns * share).min(whole_ns / timed_ns) * share;
         for (site, calls, time_ns, may_wait) in counted {
-            work_ns -= (time_ns * share) as Time;
+            work_ns -= (time_ns * scale) as Time;
             match may_wait && self.thinned.is_some() {
-                true => self.add_unmatched(site, f64::from(calls) * share, time_ns * share),
-                false => self.add_transfer(site, (time_ns * share) as Time),
+                true => self.add_unmatched(site, f64::from(calls) * share, time_ns * scale),
+                false => self.add_transfer(site, (time_ns * scale) as Time),
             }
         }
         let span = call.entered.max(self.selected.start)..call.exited.min(self.selected.end);

@@ -6,8 +6,9 @@
 
 use std::collections::BTreeMap;
 
+use kymo_format::chunk::MetricId;
 use kymo_format::situation::LockId;
-use kymo_job::{ThreadNumber, Time};
+use kymo_job::{Process, ThreadNumber, Time};
 
 use super::effects::{Effects, Plan};
 use super::savings::{Savings, chance_ns};
@@ -42,6 +43,7 @@ struct Use {
 }
 
 pub struct Takeover<'a> {
+    process: &'a Process,
     workers: SideBySide<'a>,
     uses: BTreeMap<Resource, Use>,
     /// The path since the threads were last in step, in teams and outside them.
@@ -55,9 +57,10 @@ pub struct Takeover<'a> {
 }
 
 impl<'a> Takeover<'a> {
-    pub fn new(workers: SideBySide<'a>, plan: &Plan) -> Self {
+    pub fn new(workers: SideBySide<'a>, process: &'a Process, plan: &Plan) -> Self {
         let lanes = plan.lanes();
         Self {
+            process,
             workers,
             uses: BTreeMap::new(),
             in_teams: Savings::new(lanes),
@@ -102,7 +105,9 @@ impl<'a> Takeover<'a> {
         user.is_in_teams |= sample.setting.is_in_team;
         let is_locking = sample.setting.is_in_lock_call || matches!(own.awaited, Awaited::HolderOf(_));
         let unlocked = || plan.unlocked_lanes(effects, sample).filter(|_| is_locking);
-        unlocked().for_each(|lane| user.locking_ns[lane] += sample.weight_ns as f64);
+        let weight_ns =
+            sample.weight_ns as f64 * if own.is_asleep && is_locking { sleep_scale(self.process, thread) } else { 1.0 };
+        unlocked().for_each(|lane| user.locking_ns[lane] += weight_ns);
         if !is_work {
             user.has_waited |= !is_locking && own.awaited != Awaited::Nobody;
             return;
@@ -162,6 +167,7 @@ impl<'a> Takeover<'a> {
                 false => (in_teams.weight_ns + serial.weight_ns, 0.0),
             };
             let room_ns = (had_ns - it.work.weight_ns).max(0.0) + it.work.saved_ns(lane) + between_ns;
+            let room_ns = if self.removes_locks[lane] { room_ns.max(it.locking_ns[lane]) } else { room_ns };
             let variation = in_teams.variation(lane) + serial.variation(lane) + it.work.variation(lane);
             if room_ns < saved_ns && room_ns + chance_ns(variation + it.turns as f32, period_ns) < path_ns {
                 saved_ns = room_ns;
@@ -177,6 +183,18 @@ impl<'a> Takeover<'a> {
         let surely = |it: &Use| it.locking_ns[lane] - chance_ns(it.turns as f32, self.period_ns as f64);
         at_locks.clone().map(surely).fold(sum_ns / at_locks.count().max(1) as f64, f64::max)
     }
+}
+
+/// The sleeps at a busy lock are brief, and the samples miss many. The kernel knows how long the thread slept in all.
+fn sleep_scale(process: &Process, thread: ThreadNumber) -> f64 {
+    let recorded = &process.recorded;
+    let sampled_s = recorded.samples.of_thread(MetricId::BLOCKED, thread).map_or(0.0, |totals| totals.sampled_s());
+    let Some(usage) = recorded.threads.get(&thread).filter(|_| sampled_s > 0.0 && recorded.pauses.spans.is_empty())
+    else {
+        return 1.0;
+    };
+    let life_s = recorded.timeline.duration_s(usage.last_tick.saturating_sub(usage.first_tick));
+    ((life_s - usage.cpu_ns as f64 / 1e9 - usage.preempted_ns as f64 / 1e9) / sampled_s).max(1.0)
 }
 
 impl Use {

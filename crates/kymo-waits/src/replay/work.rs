@@ -16,6 +16,8 @@ use crate::workloads::Crew;
 /// Of all threads together, and of one.
 const MOST_MIXES: usize = 1 << 19;
 const MIXES_IN_THREAD: Range<usize> = 6..1024;
+/// The time of counted calls is trusted as much as this many samples are.
+const TRUSTED_PERIODS: f64 = 16.0;
 const LEAST_COMPUTING_SHARE: f64 = 0.25;
 
 /// What the threads of a shard use in turn.
@@ -45,6 +47,16 @@ pub struct Stretch {
     pub has_calls: bool,
 }
 
+/// Of the stretches so far whose calls were only counted.
+#[derive(Default)]
+struct CountedCalls {
+    length_ns: f64,
+    timed_ns: f64,
+    /// Of their samples.
+    in_calls_ns: f64,
+    beside_calls_ns: f64,
+}
+
 pub struct WorkPricer<'a> {
     pub effects: Arc<Effects>,
     samples: Samples<'a>,
@@ -61,6 +73,7 @@ pub struct WorkPricer<'a> {
     sampled_ns: f64,
     /// Of the runs of polls so far: the time in user code, and all of it.
     between_polls_ns: (f64, f64),
+    counted: CountedCalls,
 }
 
 impl<'a> WorkPricer<'a> {
@@ -77,7 +90,7 @@ impl<'a> WorkPricer<'a> {
         let samples = Samples::of(process, thread, clock, activities, readers).marking(&plan.marks);
         let samples = samples.following_sleeps(is_leader && !crew.does_leader_work());
         let takeover = (is_leader && !crew.is_leader_alone())
-            .then(|| Box::new(Takeover::new(samples.side_by_side(&crew.workers), plan)));
+            .then(|| Box::new(Takeover::new(samples.side_by_side(&crew.workers), process, plan)));
         let usage = process.recorded.threads.get(&thread);
         let stretch = usage.map_or(1.0, |it| 1.0 + it.preempted_ns as f64 / it.cpu_ns.max(1) as f64);
         let spreads = plan.scenarios.iter().flat_map(|it| &it.changes).any(|change| change.is_spread);
@@ -93,6 +106,7 @@ impl<'a> WorkPricer<'a> {
             length_ns: 0.0,
             sampled_ns: 0.0,
             between_polls_ns: (0.0, 0.0),
+            counted: CountedCalls::default(),
         }
     }
 
@@ -111,6 +125,17 @@ impl<'a> WorkPricer<'a> {
         *computed_ns += samples.filter(is_computing).map(|sample| sample.weight_ns as f64).sum::<f64>();
         *all_ns += length_ns;
         self.sampling.period_ns == 0.0 || *computed_ns * self.sampling.stretch >= *all_ns * LEAST_COMPUTING_SHARE
+    }
+
+    /// Takes a stretch of counted calls, and their time as it was scaled from the few that read the clock. Returns what the
+    /// samples so far say that this must be multiplied by: the clock misses the way into a call and out of it.
+    pub fn correct_counted(&mut self, length_ns: f64, timed_ns: f64) -> f64 {
+        let it = &mut self.counted;
+        let sampled_ns = it.length_ns * it.in_calls_ns / (it.in_calls_ns + it.beside_calls_ns).max(1.0);
+        let trusted_ns = TRUSTED_PERIODS * self.sampling.period_ns + 1.0;
+        let factor = ((sampled_ns + trusted_ns) / (it.timed_ns + trusted_ns)).max(1.0);
+        (it.length_ns, it.timed_ns) = (it.length_ns + length_ns, it.timed_ns + timed_ns);
+        factor
     }
 
     /// Returns the nanoseconds that each lane saves. Stretches must come in the order of time.
@@ -156,7 +181,10 @@ impl<'a> WorkPricer<'a> {
                 if sample.activity == Activity::Kymo && sample.time >= self.selected_from {
                     self.wrappers_ns += sample.weight_ns as f64;
                 }
-            } else if !(*has_calls && sample.activity == Activity::OtherMpi) {
+            } else if *has_calls && sample.activity == Activity::OtherMpi {
+                self.counted.in_calls_ns += sample.weight_ns as f64;
+            } else {
+                self.counted.beside_calls_ns += if *has_calls { sample.weight_ns as f64 } else { 0.0 };
                 if let Some(takeover) = &mut self.takeover {
                     let until = (self.selected_from, sample.time + 1);
                     takeover.read_workers(plan, &self.effects, until, &mut self.spread_ns);

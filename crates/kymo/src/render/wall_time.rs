@@ -21,7 +21,7 @@ pub fn line(time: &WallTime, parallel_efficiency: Option<f64>) -> String {
     if shown.is_empty() {
         return String::new();
     }
-    let efficiency = parallel_efficiency.map(|share| format!("Parallel efficiency: {:.0}%.", 100.0 * share));
-    let sentences = Vec::from_iter([format!("Wall time: {}.", shown.join(", "))].into_iter().chain(efficiency));
-    sentences.join(if sentences.join(" ").len() <= WIDTH { " " } else { "\n" }) + "\n"
+    let text = format!("Wall time: {}.", shown.join(", "));
+    let efficiency = parallel_efficiency.map(|share| format!(" Parallel efficiency is {:.0}%.", 100.0 * share));
+    textwrap::fill(&(text + &efficiency.unwrap_or_default()), WIDTH) + "\n"
 }

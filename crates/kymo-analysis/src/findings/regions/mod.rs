@@ -52,9 +52,7 @@ impl<'a> Loss<'a> {
             && overhead_s + region.imbalance_s() >= LEAST_OVERHEAD_SHARE * time_s
             && overhead_s >= region.imbalance_s()
         {
-            // One thread alone would be faster, or else fewer and longer phases.
-            let lost_s = if work_s < time_s { time_s - work_s } else { overhead_s };
-            return Self { process, region, is_overhead: true, lost_s };
+            return Self { process, region, is_overhead: true, lost_s: overhead_s + region.imbalance_s() };
         }
         // A thread that waited for a core only seems to have more work.
         let preempted_s = process.threads().iter().filter_map(|thread| thread.preempted_s).fold(0.0, f64::max);
@@ -119,8 +117,8 @@ fn describe(analysis: &Analysis, site: &SourceSite, losses: &[Loss]) -> Option<F
     };
     if is_overhead {
         let (time_s, phases) = (region.by_thread.values().map(|it| it.time).sum::<f64>(), region.phases());
-        let advice = "Give it more work from one fork or barrier to the next, or run it on one thread.".to_owned();
-        return Some(finding(&None, advice).with_evidence(TinyRegions { phases: phases as u64, time_s, lost_s }));
+        let advice = "Share out a loop further out, so that the threads meet less often.".to_owned();
+        return Some(finding(&None, advice).with_evidence(TinyRegions { meetings: phases as u64, time_s }));
     }
     let (work, is_alone) = guilty_line(analysis, process, site).unzip();
     let work = work.map(|line| analysis.code.source_site(line));
@@ -172,22 +170,21 @@ fn guilty_line(analysis: &Analysis, process: &Process, site: &SourceSite) -> Opt
 /// Describes the process that loses most.
 #[derive(Serialize)]
 struct TinyRegions {
-    /// From a fork or a barrier to the next barrier or join.
-    phases: u64,
+    /// Its barriers and joins. Those that were only counted are estimated.
+    meetings: u64,
     time_s: f64,
-    lost_s: f64,
 }
 
 impl Evidence for TinyRegions {
     const KIND: &str = "tiny_regions";
 
     fn text(&self, finding: &Finding) -> String {
-        let Self { phases, time_s, .. } = self;
+        let Self { meetings, time_s } = self;
         format!(
-            "Forks, joins and barriers dominate the parallel region at {}: its threads meet {phases} times in {time_s:.2} s, \
+            "Forks, joins and barriers dominate the parallel region at {}: its threads meet about {meetings} times in {time_s:.2} s, \
              every {:.1} µs. Ending that cost would save about {:.2} s.",
             finding.sites[0].short(),
-            time_s / *phases as f64 * 1e6,
+            time_s / *meetings as f64 * 1e6,
             finding.saves_s(),
         )
     }

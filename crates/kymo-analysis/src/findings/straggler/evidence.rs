@@ -19,6 +19,8 @@ pub struct Straggler {
     /// Where most of it is.
     pub is_in_kernel: bool,
     pub is_asleep: bool,
+    /// The library's function in which that is.
+    pub callee: Option<String>,
     /// Whether the surplus lies in many functions. The times are then those of all its work.
     pub is_spread: bool,
     /// Whether all its functions take longer by one factor.
@@ -48,13 +50,14 @@ impl Evidence for Straggler {
 
     fn text(&self, finding: &Finding) -> String {
         let (Self { own_s, others_s, victims, .. }, site) = (self, &finding.sites[0]);
+        let callee = self.callee.as_ref().map(|callee| format!("{callee} from ")).unwrap_or_default();
         let doing = match site.function.as_str() {
             _ if self.is_spread => format!("in many functions, {} most of all", site.short()),
             BLOCKED => format!("{BLOCKED}, asleep or in I/O"),
             SYSTEM => format!("in the kernel, {SYSTEM}"),
             UNSAMPLED => "outside MPI".to_owned(),
-            _ if self.is_asleep => format!("blocked in {}", site.short()),
-            _ if self.is_in_kernel => format!("in {}, mostly in the kernel", site.short()),
+            _ if self.is_asleep => format!("blocked in {callee}{}", site.short()),
+            _ if self.is_in_kernel => format!("in {callee}{}, mostly in the kernel", site.short()),
             _ => format!("in {}", site.short()),
         };
         let doing = self.thread.as_ref().map_or(doing.clone(), |thread| format!("{doing}, mostly on {thread}"));

@@ -9,6 +9,7 @@ use kymo_job::{Process, ProcessIndex, SourceSite, ThreadNumber};
 use kymo_waits::{Activity, State, WorldBlame};
 
 use super::mpi_call::MpiCall;
+use super::off_cpu::Remedy;
 use super::rank_loads::{Excess, RankLoads, Work, largest};
 use super::turns;
 use crate::Analysis;
@@ -42,11 +43,10 @@ fn in_job(analysis: &Analysis, ranks: &RankLoads) -> Vec<Finding> {
     let mut by_culprit: BTreeMap<ProcessIndex, Vec<&Excess>> = BTreeMap::new();
     ranks.excesses.iter().for_each(|excess| by_culprit.entry(excess.culprits[0]).or_default().push(excess));
     let mut cases = Vec::from_iter(by_culprit.values().filter_map(|excesses| Case::of(analysis, ranks, excesses)));
-    // Ranks that run one after another are each late in turn.
-    let serialised_s = turns::serialised_gain_s(analysis, ranks).unwrap_or(0.0);
-    cases.retain(|it| {
-        it.gain_s >= analysis.least_gain_s(LEAST_GAIN_SHARE) && (it.is_removed || it.gain_s > 2.0 * serialised_s)
-    });
+    // Ranks that run one after another, or whose messages stall, are each late in turn.
+    let in_turn_s = turns::serialised_gain_s(analysis, ranks).unwrap_or(0.0) + analysis.gains().of(&Fix::Progress);
+    let stands_alone = |case: &Case| case.is_removed || case.gain_s > 2.0 * in_turn_s;
+    cases.retain(|case| case.gain_s >= analysis.least_gain_s(LEAST_GAIN_SHARE) && stands_alone(case));
     cases.sort_by(|a, b| b.gain_s.total_cmp(&a.gain_s));
     cases.iter().take(MOST_NAMED).filter_map(|case| describe(analysis, ranks, case)).collect()
 }
@@ -118,25 +118,25 @@ fn describe(analysis: &Analysis, ranks: &RankLoads, &Case { excess, gain_s, is_r
         }
         false => State::User,
     };
-    let site = match work {
-        Work::Blocked => SourceSite::named(evidence::BLOCKED),
-        Work::System => SourceSite::named(evidence::SYSTEM),
-        Work::Unsampled | Work::All => SourceSite::named(evidence::UNSAMPLED),
-        Work::Function(_) | Work::Sleep(_) => {
-            analysis.code.source_site(largest(&caused, |it| activities.location(it))??)
-        }
+    let line = largest(&caused, |it| activities.location(it))?;
+    let site = match (line, work) {
+        (Some(line), _) => analysis.code.source_site(line),
+        (None, Work::Blocked) => SourceSite::named(evidence::BLOCKED),
+        (None, Work::System) => SourceSite::named(evidence::SYSTEM),
+        (None, _) => SourceSite::named(evidence::UNSAMPLED),
     };
     let is_slower_in_everything = !is_off_cpu && is_slower_in_everything(ranks, first.index);
-    let function = kymo_symbols::shorten(&site.function);
-    let advice = match (work, state) {
+    let (function, mut callee) = (kymo_symbols::shorten(&site.function), None);
+    let advice = match line {
         _ if is_spread => "Give it a smaller part of the problem, unless another core cures it.".to_owned(),
-        (Work::Blocked, _) => "Find its sleep or I/O with `kymo run --io`, and shorten or overlap that.".to_owned(),
-        (Work::System, _) => "Find its page faults or system calls with `kymo run --heap --io`.".to_owned(),
-        (Work::Unsampled, _) => "Run again with more samples (`--rate`), to see which function it is.".to_owned(),
-        (_, State::Asleep) => format!("Shorten or overlap the sleep or I/O of {function}."),
-        (_, State::Kernel) => format!("Cut the page faults or system calls of {function}, as by reusing a buffer."),
-        (_, State::User) if thread.is_some() => format!("Spread the work of {function} evenly over ranks and threads."),
-        (_, State::User) => format!("Spread the work of {function} evenly over the ranks."),
+        _ if is_off_cpu => {
+            let remedy = Remedy::of(analysis, line, state == State::Kernel);
+            callee = remedy.callee;
+            remedy.advice
+        }
+        None => "Run again with more samples (`--rate`), to see which function it is.".to_owned(),
+        Some(_) if thread.is_some() => format!("Spread the work of {function} evenly over ranks and threads."),
+        Some(_) => format!("Spread the work of {function} evenly over the ranks."),
     };
     let sites = [site].into_iter().chain(victims.call.sites()).collect();
     let mut others = ranks.loads.keys().filter(|&&process| process != first.index);
@@ -151,6 +151,7 @@ fn describe(analysis: &Analysis, ranks: &RankLoads, &Case { excess, gain_s, is_r
         thread,
         is_in_kernel: state == State::Kernel,
         is_asleep: state == State::Asleep,
+        callee,
         is_spread,
         is_slower_in_everything,
         is_removed,
