@@ -1,14 +1,9 @@
 //! The fixes that findings may propose, and what each would gain.
-//!
-//! One matching of the messages serves both blame and the replay. So each kind of finding first names its suspects, from
-//! the samples and totals alone. All are replayed, and the finding then takes the gains of those that blame confirms.
 
 use std::collections::BTreeMap;
 
 use kymo_job::{FunctionId, Location, ProcessIndex, SourceSite};
 use kymo_waits::replay::{Replay, Scenario};
-
-use crate::{Analysis, findings, tuning};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fix {
@@ -46,20 +41,5 @@ impl Gains {
     /// 0 if it was no suspect.
     pub fn of(&self, fix: &Fix) -> f64 {
         self.get(fix).unwrap_or(0.0)
-    }
-}
-
-impl Analysis {
-    /// Every process of a cluster gets the scenarios, and the first their fixes too.
-    pub(crate) fn fixes(&self) -> (Vec<Fix>, Vec<Scenario>) {
-        // The first process alone could not run these passes.
-        _ = (self.workloads(), self.mpi_totals(), self.openmp());
-        let mut fixes = Vec::new();
-        let scenarios = self.cluster.broadcast(|| {
-            let scenarios;
-            (fixes, scenarios) = findings::suspects(self).into_iter().chain(tuning::suspects(self)).unzip();
-            scenarios
-        });
-        (fixes, scenarios)
     }
 }

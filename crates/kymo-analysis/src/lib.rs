@@ -6,7 +6,7 @@
 //! | sum | `planner` | Runs the passes of `kymo-profile` and `kymo-waits` that a question needs, once each. |
 //! | ask | `sources`, `gaps` | One module a source: what its figures lack, what it cost, and its `spans`. |
 //! | present | `tables`, `findings`, `views`, `overview` | One module a table, a kind of finding or a view. |
-//! | predict | `replaying`, `fixes`, `whatif`, `tuning` | Replays the findings' fixes, and the changes that a user supposes. |
+//! | predict | `replaying`, `suspects`, `fixes`, `whatif`, `tuning` | Replays the findings' fixes, and the changes that a user supposes. |
 //! | keep | `answer`, `store`, `whole` | Keeps the summary and tables in the experiment. |
 //! | stream | `trace` | Gives the single samples, spans and messages, for timelines and exports. |
 //! | compare | `diff` | Sets the seconds of several runs against those of others, with their noise. |
@@ -34,6 +34,7 @@ mod source;
 mod sources;
 mod spans;
 mod store;
+mod suspects;
 mod table;
 mod tables;
 pub mod trace;

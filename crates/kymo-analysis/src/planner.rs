@@ -76,7 +76,7 @@ impl Analysis {
         let mut blame = begun(passes.contains(Passes::BLAME), &results.blame);
         let mut legs = begun(passes.contains(Passes::CRITICAL_PATH), &results.legs);
         let mut useful_times = begun(passes.contains(Passes::EFFICIENCY), &results.useful_times);
-        let fixes = (passes.contains(Passes::GAINS) && results.gains.get().is_none()).then(|| self.fixes());
+        let fixes = (passes.contains(Passes::GAINS) && results.gains.get().is_none()).then(|| self.suspects());
         if blame.is_none() && legs.is_none() && useful_times.is_none() && fixes.is_none() && on_round.is_none() {
             return;
         }

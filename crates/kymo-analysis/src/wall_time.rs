@@ -67,6 +67,13 @@ impl Analysis {
         processes.map(|process| self.wall_time(process)).fold(WallTime::default(), WallTime::add)
     }
 
+    /// The selected and recorded part of its life in which the thread that it follows was not in MPI.
+    pub(crate) fn outside_mpi_s(&self, process: &Process) -> f64 {
+        let leader = self.mpi_totals().of(process).threads.get(&self.workloads().of(process).leader);
+        let calls = leader.into_iter().flat_map(|thread| thread.calls.values());
+        (process.recorded_s() - calls.map(|it| process.recorded.timeline.duration_s(it.ticks)).sum::<f64>()).max(0.0)
+    }
+
     /// The time in MPI of the thread that the process follows: in all, and waiting.
     fn time_in_mpi(&self, process: &Process) -> WallTime {
         let (leader, mut time) = (self.workloads().of(process).leader, WallTime::default());

@@ -2,6 +2,7 @@
 
 mod docs;
 mod experiments;
+mod gains;
 mod harm;
 mod instrumentation;
 mod launching;

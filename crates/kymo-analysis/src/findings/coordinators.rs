@@ -10,7 +10,14 @@ use crate::wording::subject;
 
 /// A few ranks that compute next to nothing, and wait for messages more than in collectives.
 pub fn of(analysis: &Analysis, world: &World) -> BTreeSet<ProcessIndex> {
-    let computed_s = |process: &Process| analysis.workloads().of(process).split.user_s;
+    let computed_s = |process: &Process| {
+        analysis
+            .workloads()
+            .of(process)
+            .split
+            .user_s
+            .min(analysis.outside_mpi_s(process) * f64::from(analysis.workloads().of(process).width))
+    };
     let most_s = world.members.iter().map(|process| computed_s(process)).fold(0.0, f64::max);
     let awaits_messages = |process: &Process| {
         let mut balance = 0.0;

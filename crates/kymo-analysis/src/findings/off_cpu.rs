@@ -107,13 +107,11 @@ fn unplaced(analysis: &Analysis) -> OffCpu<'_> {
     let is_sampled = |it: &&Process| analysis.job.period_s(it).is_some() && analysis.workloads().of(it).width == 1;
     for process in analysis.working_processes().filter(is_sampled) {
         let (split, samples) = (analysis.workloads().of(process).split, process.recorded.samples.totals());
-        let in_mpi = analysis.mpi_totals().of(process).threads.values().flat_map(|thread| thread.calls.values());
-        let in_mpi_s: f64 = in_mpi.map(|totals| process.recorded.timeline.duration_s(totals.ticks)).sum();
         let preempted_s: f64 = process.working_threads().iter().filter_map(|thread| thread.preempted_s).sum();
         let other_s =
             (preempted_s + (process.cpu.user_s - samples.user_ns() as f64 / 1e9).max(0.0)) * process.selected_share();
         let sampled_s = split.user_s + split.kernel_s + split.asleep_s + split.waiting_s;
-        let time_s = (process.recorded_s() - in_mpi_s - sampled_s - other_s).max(0.0);
+        let time_s = (analysis.outside_mpi_s(process) - sampled_s - other_s).max(0.0);
         let kernel_s = (process.cpu.system_s - samples.kernel_weight as f64 / 1e9) * process.selected_share();
         let kernel_s = kernel_s.max(0.0).min(time_s);
         let asleep_s = unplaced_sleep_s(process).min(time_s - kernel_s);

@@ -17,17 +17,10 @@ const LEAST_NAMED_S: f64 = 0.005;
 /// A function with less of the serial time is not the place to mend.
 const LEAST_SHARE_TO_MEND: f64 = 0.25;
 
-/// Up to the end of its life, and whichever thread called it.
-fn outside_mpi_s(analysis: &Analysis, process: &Process) -> f64 {
-    let calls = analysis.mpi_totals().of(process).threads.values().flat_map(|thread| thread.calls.values());
-    let in_mpi_s: f64 = calls.map(|totals| process.recorded.timeline.duration_s(totals.ticks)).sum();
-    (process.recorded_s() - in_mpi_s).max(0.0)
-}
-
 /// Makes each process's time outside MPI shorter by so many seconds.
 pub fn shedding<'a>(analysis: &Analysis, shed_s: impl Iterator<Item = (&'a Process, f64)>) -> Change {
     let left = |(process, shed_s): (&Process, f64)| {
-        (process.index, (1.0 - shed_s / outside_mpi_s(analysis, process).max(shed_s).max(f64::MIN_POSITIVE)) as f32)
+        (process.index, (1.0 - shed_s / analysis.outside_mpi_s(process).max(shed_s).max(f64::MIN_POSITIVE)) as f32)
     };
     Change::new(Work::All, Left::In(shed_s.map(left).collect()))
 }
@@ -42,7 +35,7 @@ fn least_gain_s(analysis: &Analysis) -> f64 {
 
 pub fn suspects(analysis: &Analysis) -> Suspects {
     let shed_s = Vec::from_iter(in_teams(analysis).map(|(process, times)| {
-        (process, times.serial_s(Some(outside_mpi_s(analysis, process))) * (1.0 - 1.0 / f64::from(times.threads)))
+        (process, times.serial_s(Some(analysis.outside_mpi_s(process))) * (1.0 - 1.0 / f64::from(times.threads)))
     }));
     let is_suspect = shed_s.iter().any(|it| it.1 >= least_gain_s(analysis));
     Vec::from_iter(is_suspect.then(|| (Fix::ShareSerial, Scenario::of([shedding(analysis, shed_s.into_iter())]))))
@@ -56,7 +49,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let mut functions: FxHashMap<&str, (FunctionId, f64)> = FxHashMap::default();
     let weight = 1.0 / analysis.job.concurrent_ranks();
     for (process, times) in in_teams(analysis) {
-        serial_s += times.serial_s(Some(outside_mpi_s(analysis, process))) * weight;
+        serial_s += times.serial_s(Some(analysis.outside_mpi_s(process))) * weight;
         parallel_s += times.parallel_s * weight;
         threads = times.threads.max(threads);
         for (function, seconds) in analysis.profile.serial_functions(process, &analysis.code) {

@@ -1,7 +1,10 @@
 //! Matching, blame and clocks, on synthetic experiments whose answers are exact. Times here are microseconds.
 
+mod faults;
 mod job;
 mod phases;
+mod program;
+mod replay;
 mod windows;
 
 use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};

@@ -1,12 +1,14 @@
 //! Blame in a job whose calls are recorded only in rare windows, each too short to hold a sample.
 
 use fastrand::Rng;
+use kymo_analysis::Supposition;
 use kymo_format::fact::Notice;
 use kymo_format::mpi::{Call, Event, Pattern};
 use kymo_format::synthetic::WORLD;
 use serde_json::json;
 
 use crate::job::{Job, name, waited};
+use crate::replay::{assert_within, predict, with_share};
 
 const STEP: u64 = 100;
 const EARLY_WORK: u64 = 10;
@@ -112,4 +114,20 @@ fn one_long_wait_in_a_window_stands_for_few_others() {
         let expected = ((steps - even_steps) * (LATE_WORK - EARLY_WORK)) as f64;
         assert!((on_uneven / expected - 1.0).abs() < 0.02, "step {slow_step}: {on_uneven} of {expected} µs");
     }
+}
+
+#[test]
+fn a_change_between_the_windows_gains_until_the_other_rank_is_the_busiest() {
+    let job = Job::new(2);
+    write(&job, &mut Rng::with_seed(1), None);
+    let (analysis, steps) = (job.open(), (13 * CYCLE_STEPS + WINDOW_STEPS) as f64);
+    let names = FUNCTIONS.concat().into_iter().map(name).collect::<Vec<_>>();
+    // The first of those functions also makes the call, which goes with it.
+    for (left, step) in [(1.0, STEP), (0.5, STEP / 2), (0.0, EARLY_WORK)] {
+        let scaled = names.iter().map(|name| (name.as_str(), left)).collect();
+        let (predicted_s, limits) = predict(&analysis, &Supposition { scaled, ..Supposition::default() });
+        assert_within(predicted_s, steps * step as f64 / 1e6, 0.1);
+        assert!(limits[0].contains("only counted"), "{limits:?}");
+    }
+    assert_within(with_share(&analysis, EARLY_FUNCTION, 0.0), steps * STEP as f64 / 1e6, 0.01);
 }

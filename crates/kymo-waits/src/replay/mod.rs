@@ -73,7 +73,8 @@ pub struct Replay {
 impl Replay {
     /// A consumer that adds the world of `threads` to this result.
     pub fn consumer<'a>(&'a mut self, threads: &'a WorldThreads<'a>, inputs: Inputs<'a>) -> Box<dyn Consumer + 'a> {
-        self.in_worlds.extend(threads.world.members.iter().map(|process| process.index));
+        // A rank that made no call has no thread there.
+        self.in_worlds.extend(threads.gather_by_thread(|thread| threads.process(thread).index));
         Box::new(WorldReplay::new(threads, inputs, self))
     }
 

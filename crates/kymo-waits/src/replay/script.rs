@@ -209,7 +209,7 @@ impl<'a> Script<'a> {
             likeness = FxBuildHasher.hash_one((
                 self.previous_site,
                 next_site,
-                length_ns.ilog2(),
+                length_class(length_ns),
                 desk.plan.dormant_at(end.midpoint(self.now)),
             ));
         }
@@ -387,4 +387,9 @@ impl<'a> Script<'a> {
 /// Whether a member that waits at all waits for every other. The graph has only its edge to the last.
 fn needs_all(pattern: Pattern) -> bool {
     matches!(pattern, Pattern::AllToAll | Pattern::AllToRoot | Pattern::Loose)
+}
+
+/// Four to each doubling. Programs often call MPI from one routine, and then only their lengths tell stretches apart.
+fn length_class(length_ns: Time) -> u32 {
+    (length_ns as f32).to_bits() >> (f32::MANTISSA_DIGITS - 3)
 }
