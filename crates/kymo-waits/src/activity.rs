@@ -131,6 +131,8 @@ pub(crate) struct Seen {
     pub is_in_openmp_wait: bool,
     /// Whether it ends in `sched_yield`, as the idle threads of some pools do.
     pub is_yielding: bool,
+    /// False where `activity` is a line of a library, for lack of any other.
+    pub has_own_line: bool,
 }
 
 /// What is known of a sample beside its line.
@@ -217,7 +219,13 @@ impl Activities {
 
     /// `stack` is root first.
     pub(crate) fn of_stack(&self, stack: &[Frame], process: &Process) -> Seen {
-        let only = |activity| Seen { activity, setting: <_>::default(), is_in_openmp_wait: false, is_yielding: false };
+        let only = |activity| Seen {
+            activity,
+            setting: <_>::default(),
+            is_in_openmp_wait: false,
+            is_yielding: false,
+            has_own_line: false,
+        };
         if stack.last().is_some_and(|&leaf| process.recorded.modules.instruction(leaf) == Instruction::Runtime) {
             return only(Activity::Kymo);
         }
@@ -246,6 +254,7 @@ impl Activities {
             setting: Setting { is_in_team, is_in_library, is_in_lock_call, ..Setting::default() },
             is_in_openmp_wait: is_openmp_work == Some(false),
             is_yielding,
+            has_own_line: own.is_some(),
         }
     }
 }

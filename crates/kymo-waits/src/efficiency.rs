@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use kymo_job::{Process, ProcessIndex, Time, paused_ns, seconds};
-use rayon::prelude::*;
 
-use crate::graph::{Consumer, Round, WorldThreads};
+use crate::graph::{Consumer, Round, Shard, Task, WorldThreads};
 use crate::totals::MpiTotals;
 
 #[derive(Clone, Copy)]
@@ -86,14 +85,17 @@ struct Timer<'a> {
 }
 
 impl Consumer for Timer<'_> {
-    fn consume(&mut self, round: &Round) {
-        self.by_shard.par_iter_mut().zip(round.shards).for_each(|(threads, shard)| {
-            for ((counted, in_mpi_ns), thread) in threads.iter_mut().zip(shard.threads()) {
-                for call in thread.mpi.calls() {
-                    *in_mpi_ns += call.in_mpi(counted.within(call.entered..call.exited.min(counted.own.end)));
+    fn tasks<'a>(&'a mut self, round: &'a Round) -> Vec<Task<'a>> {
+        let task = |(threads, shard): (&'a mut Vec<(CountedTime, Time)>, &'a Shard)| -> Task<'a> {
+            Box::new(move || {
+                for ((counted, in_mpi_ns), thread) in threads.iter_mut().zip(shard.threads()) {
+                    for call in thread.mpi.calls() {
+                        *in_mpi_ns += call.in_mpi(counted.within(call.entered..call.exited.min(counted.own.end)));
+                    }
                 }
-            }
-        });
+            })
+        };
+        self.by_shard.iter_mut().zip(round.shards).map(task).collect()
     }
 
     fn finish(self: Box<Self>) {

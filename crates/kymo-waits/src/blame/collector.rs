@@ -23,7 +23,7 @@ use super::phases::{EPOCH_PERIODS, Phase, Phases};
 use super::synchronised::{AllToAll, Synchronised};
 use crate::activity::{Activities, Activity};
 use crate::graph::{
-    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, Spare, ThreadCalls, ThreadIndex, Wait, WaitKind,
+    CallQueue, Inbox, Node, Operation, Outbox, Round, Shard, Spare, Task, ThreadCalls, ThreadIndex, Wait, WaitKind,
     WorldThreads,
 };
 use crate::unsampled::Unsampled;
@@ -110,6 +110,8 @@ struct ShardState<'a> {
     states: Vec<BlameState<'a>>,
     spare_awaited: Spare<Awaited>,
     spare_requests: Spare<Request>,
+    /// What the first step of a round leaves for the second.
+    surveyed: Option<(Vec<ThreadEpoch>, Outbox<Awaited>)>,
 }
 
 pub struct Collector<'a> {
@@ -163,31 +165,45 @@ impl<'a> Collector<'a> {
             last_classified: None,
             phases: Vec::new(),
         };
-        let shard = |states| ShardState { states, spare_awaited: Spare::default(), spare_requests: Spare::default() };
+        let shard = |states| ShardState {
+            states,
+            spare_awaited: Spare::default(),
+            spare_requests: Spare::default(),
+            surveyed: None,
+        };
         Self { context, shards: shards.into_iter().map(shard).collect() }
     }
 
+    /// The first step of a round.
+    pub fn tasks<'s>(&'s mut self, round: &'s Round) -> Vec<Task<'s>> {
+        let Self { context, shards } = self;
+        context.epochs = context.epoch(round.earliest)..context.epoch(round.horizon.max(round.earliest)) + 1;
+        let context = &*context;
+        let task = |(own, shard): (&'s mut ShardState<'a>, &'s Shard)| -> Task<'s> {
+            Box::new(move || {
+                let mut epochs = Vec::with_capacity(own.states.len() * context.epochs.clone().count());
+                let mut awaited = context.threads.outbox().reusing(&mut own.spare_awaited);
+                for (state, calls) in own.states.iter_mut().zip(shard.threads()) {
+                    let first = epochs.len();
+                    context.classify_epochs(state, calls.mpi, |phase| {
+                        epochs.push(ThreadEpoch { phase, waits: <_>::default() })
+                    });
+                    context.survey_waits(&mut state.recent_waits, calls, &mut epochs[first..], &mut awaited);
+                }
+                own.surveyed = Some((epochs, awaited));
+            })
+        };
+        shards.iter_mut().zip(round.shards).map(task).collect()
+    }
+
+    /// The other two.
     pub fn add_round(&mut self, round: &Round) {
         let (context, threads) = (&mut self.context, round.threads);
-        context.epochs = context.epoch(round.earliest)..context.epoch(round.horizon.max(round.earliest)) + 1;
-        let begin = |(ShardState { states, spare_awaited, .. }, shard): (&mut ShardState, &Shard)| {
-            let (mut epochs, mut awaited) = (
-                Vec::with_capacity(states.len() * context.epochs.clone().count()),
-                threads.outbox().reusing(spare_awaited),
-            );
-            for (state, own) in states.iter_mut().zip(shard.threads()) {
-                let first = epochs.len();
-                context
-                    .classify_epochs(state, own.mpi, |phase| epochs.push(ThreadEpoch { phase, waits: <_>::default() }));
-                context.survey_waits(&mut state.recent_waits, own, &mut epochs[first..], &mut awaited);
-            }
-            (epochs, awaited)
-        };
-        let (epochs, awaited): (Vec<_>, Vec<_>) = self.shards.par_iter_mut().zip(round.shards).map(begin).unzip();
+        let (epochs, awaited): (Vec<_>, Vec<_>) = self.shards.iter_mut().filter_map(|own| own.surveyed.take()).unzip();
         context.set_phases(&threads.cluster.gather(epochs).concat());
 
         let with_mail = self.shards.par_iter_mut().zip(round.shards).zip(threads.deliver(awaited));
-        let requests = with_mail.map(|((ShardState { states, spare_awaited, spare_requests }, shard), awaited)| {
+        let requests = with_mail.map(|((ShardState { states, spare_awaited, spare_requests, .. }, shard), awaited)| {
             *spare_awaited =
                 awaited.drain(|it| state_of(states, it.late).synchronised.was_awaited(it.waiter, it.until));
             let mut requests = threads.outbox().reusing(spare_requests);

@@ -31,7 +31,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::activity::{Activities, Activity};
-use crate::graph::{Consumer, Round, ThreadIndex, WorldThreads};
+use crate::graph::{Consumer, Round, Task, ThreadIndex, WorldThreads};
 use crate::heap_ffi;
 use crate::totals::CallTotals;
 use chains::Roots;
@@ -101,6 +101,10 @@ struct BlameConsumer<'a> {
 }
 
 impl Consumer for BlameConsumer<'_> {
+    fn tasks<'a>(&'a mut self, round: &'a Round) -> Vec<Task<'a>> {
+        self.collector.tasks(round)
+    }
+
     fn consume(&mut self, round: &Round) {
         self.collector.add_round(round);
     }

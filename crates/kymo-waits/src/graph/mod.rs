@@ -31,6 +31,7 @@ mod threads;
 
 use kymo_job::mpi::Sites;
 use kymo_job::{Clocks, Cluster, Job, ProcessIndex, World};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::heap_ffi;
@@ -43,9 +44,17 @@ pub use node::{CallId, Dependency, Node, Operation, Wait, WaitKind};
 pub use queue::CallQueue;
 pub use threads::{ThreadIndex, WorldThreads};
 
+pub type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
+
 /// Follows one world's graph. Every process of a cluster has one, and gives it the calls of its own shards.
 pub trait Consumer {
-    fn consume(&mut self, round: &Round);
+    /// What it has to do with a round before any shard hears of another: one task for each shard, and then any others.
+    /// All consumers' tasks for a shard run together, while its calls are in the cache.
+    fn tasks<'a>(&'a mut self, _round: &'a Round) -> Vec<Task<'a>> {
+        Vec::new()
+    }
+    /// After its tasks.
+    fn consume(&mut self, _round: &Round) {}
     /// After the last round.
     fn finish(self: Box<Self>) {}
 }
@@ -91,7 +100,10 @@ impl<'a> Graph<'a> {
 impl WorldThreads<'_> {
     /// Matches the world's messages once, for all of `consumers`. `totals` tell of cancelled sends and of gaps.
     pub fn stream(&self, totals: &MpiTotals, mut consumers: Vec<Box<dyn Consumer + '_>>) {
-        Matcher::new(self, Some(totals)).run(|round| consumers.iter_mut().for_each(|it| it.consume(round)));
+        Matcher::new(self, Some(totals)).run(|round| {
+            run_tasks(consumers.iter_mut().map(|it| it.tasks(round)), round.shards.len());
+            consumers.iter_mut().for_each(|it| it.consume(round));
+        });
         // The matcher is gone by now, so that finishing has its memory.
         for consumer in consumers {
             consumer.finish();
@@ -109,4 +121,15 @@ impl WorldThreads<'_> {
         heap_ffi::give_back_after(self.own_count());
         totals
     }
+}
+
+fn run_tasks<'a>(by_consumer: impl Iterator<Item = Vec<Task<'a>>>, shards: usize) {
+    let (mut by_shard, mut others) = (Vec::from_iter((0..shards).map(|_| Vec::new())), Vec::new());
+    for mut tasks in by_consumer {
+        others.extend(tasks.split_off(shards.min(tasks.len())));
+        by_shard.iter_mut().zip(tasks).for_each(|(of_shard, task)| of_shard.push(task));
+    }
+    let run_shards =
+        || by_shard.into_par_iter().with_max_len(1).for_each(|tasks| tasks.into_iter().for_each(|task| task()));
+    rayon::join(|| others.into_iter().for_each(|task| task()), run_shards);
 }

@@ -14,7 +14,7 @@ use crate::activity::{Activities, Activity};
 use crate::samples::{FunctionMarks, Sample};
 
 /// Of all scenarios together.
-pub const MOST_CHANGES: usize = u64::BITS as usize;
+const MOST_CHANGES: usize = u64::BITS as usize;
 
 /// A bit for each change.
 type Changes = u64;

@@ -28,11 +28,11 @@ mod work;
 use std::collections::BTreeSet;
 
 use counted::CountedReplay;
-pub use effects::{MOST_CHANGES, Plan};
+pub use effects::Plan;
 use kymo_format::fact::Notice;
 use kymo_job::{Process, ProcessIndex, ThreadNumber, Time};
 use leads::Leads;
-use mixes::SharedMixes;
+use mixes::{NewSamples, SharedMixes};
 use parts::Part;
 use points::Points;
 use rayon::prelude::*;
@@ -41,7 +41,7 @@ use script::{Ending, Script};
 use work::{Desk, WorkPricer};
 
 use crate::activity::Activities;
-use crate::graph::{Consumer, Graph, Round, ThreadIndex, WorldThreads};
+use crate::graph::{Consumer, Graph, Round, Shard, Task, ThreadIndex, WorldThreads};
 use crate::workloads::{Crew, Workloads};
 
 /// Ranks that were only counted are compared over this many sampling periods at a time.
@@ -132,15 +132,21 @@ fn new_script<'a>(
     Script::new(thread, index, work, cost_share, is_thinned)
 }
 
+#[derive(Default)]
+struct ShardReplay<'a> {
+    scripts: Vec<Script<'a>>,
+    points: Points,
+    new_samples: NewSamples,
+}
+
 struct WorldReplay<'a> {
     threads: &'a WorldThreads<'a>,
     inputs: Inputs<'a>,
-    /// By shard.
-    scripts: Vec<Vec<Script<'a>>>,
-    points: Vec<Points>,
+    shards: Vec<ShardReplay<'a>>,
     shared: SharedMixes,
-    /// These two are empty but on the first process of a cluster.
-    leads: Leads,
+    /// These three are empty but on the first process of a cluster. A round's points are walked during the next.
+    unwalked: Vec<Points>,
+    leads: Box<dyn Leads>,
     counted: CountedReplay,
     result: &'a mut Replay,
 }
@@ -148,38 +154,36 @@ struct WorldReplay<'a> {
 impl<'a> WorldReplay<'a> {
     fn new(threads: &'a WorldThreads<'a>, inputs: Inputs<'a>, result: &'a mut Replay) -> Self {
         let is_thinned = threads.gather_by_member(|it| it.recorded.has_notice(Notice::MPI_THINNED)).contains(&true);
-        let scripts = threads.by_shard(|it| {
+        let mut scripts = threads.by_shard(|it| {
             let thread = (threads.process(it), threads.number(it), threads.clock(it));
             new_script(thread, it, inputs, [threads.own_count(), threads.count()], is_thinned)
         });
         let enough_ns = threads.sampling_period_ns().unwrap_or(0).max(1_000_000) * COMPARED_PERIODS;
-        let mut replay = Self {
-            threads,
-            inputs,
-            points: scripts.iter().map(|_| Points::default()).collect(),
-            scripts,
-            shared: SharedMixes::new(threads.count()),
-            leads: Leads::new(if threads.cluster.is_first() { threads.count() } else { 0 }, inputs.plan.scenarios),
-            counted: CountedReplay::new(inputs.plan.lanes(), threads.world.members.len(), enough_ns as f64),
-            result,
-        };
-        for scripts in &mut replay.scripts {
+        for scripts in &mut scripts {
             for of_rank in scripts.chunk_by_mut(|a, b| threads.member(a.thread) == threads.member(b.thread)) {
                 let leader = of_rank[0].thread;
                 of_rank[1..].iter_mut().for_each(|script| script.parent = Some(leader));
             }
         }
-        replay
+        Self {
+            threads,
+            inputs,
+            shards: scripts.into_iter().map(|scripts| ShardReplay { scripts, ..<_>::default() }).collect(),
+            shared: SharedMixes::new(threads.count()),
+            unwalked: Vec::new(),
+            leads: leads::new(if threads.cluster.is_first() { threads.count() } else { 0 }, inputs.plan.scenarios),
+            counted: CountedReplay::new(inputs.plan.lanes(), threads.world.members.len(), enough_ns as f64),
+            result,
+        }
     }
 
-    /// Walks the shards' points, on the first process of the cluster.
-    fn walk(&mut self) {
-        let mut points = self.threads.cluster.gather_at_first(std::mem::take(&mut self.points));
-        self.leads.walk(&points);
-        self.counted.add(points.iter().flat_map(|it| &it.counted), self.inputs.plan.scenarios);
-        points.resize_with(self.scripts.len(), Points::default);
-        points.iter_mut().for_each(Points::clear);
-        self.points = points;
+    /// Hands the shards' points to the first process of the cluster, and gives them the memory of those before.
+    fn gather_points(&mut self) {
+        let mut walked = std::mem::take(&mut self.unwalked).into_iter();
+        let swap =
+            |own: &mut ShardReplay| std::mem::replace(&mut own.points, walked.next().unwrap_or_default().emptied());
+        self.unwalked = self.threads.cluster.gather_at_first(self.shards.iter_mut().map(swap).collect());
+        self.counted.add(self.unwalked.iter().flat_map(|it| &it.counted), self.inputs.plan.scenarios);
     }
 
     /// `endings` are by thread.
@@ -207,39 +211,48 @@ impl<'a> WorldReplay<'a> {
             removed_ns.sum::<f64>() / sharers.count().max(1) as f64
         };
         let saved_ns = |lane: usize| {
-            let early_ns = leaders.iter().map(|&(it, ending)| (end - ending.span.end) as f64 + self.leads.of(it)[lane]);
+            let early_ns = leaders.iter().map(|&(it, ending)| (end - ending.span.end) as f64 + self.leads.of(it, lane));
             early_ns.fold(f64::MAX, f64::min) + self.counted.saved_ns[lane] - shared_ns(lane)
         };
         Some(Part { span: start..end, saved_ns: (0..self.inputs.plan.lanes()).map(saved_ns).collect(), idle_ns: 0.0 })
     }
 }
 
-impl Consumer for WorldReplay<'_> {
-    fn consume(&mut self, round: &Round) {
+impl<'a> Consumer for WorldReplay<'a> {
+    fn tasks<'s>(&'s mut self, round: &'s Round) -> Vec<Task<'s>> {
         let (plan, shared) = (self.inputs.plan, Some(&self.shared).filter(|_| self.threads.count() > 1));
-        let shards = self.scripts.par_iter_mut().zip(&mut self.points).zip(round.shards);
-        let new_samples = shards.map(|((scripts, points), shard)| {
-            let mut desk = Desk::new(plan, shared);
-            for (script, own) in scripts.iter_mut().zip(shard.threads()) {
-                points.of_thread(own.thread, |points| script.follow(own.mpi, round.horizon, &mut desk, points));
-            }
-            desk.new_samples
-        });
-        let new_samples = self.threads.cluster.gather(new_samples.collect());
-        self.shared.add(new_samples);
-        self.walk();
+        let task = |(own, shard): (&'s mut ShardReplay<'a>, &'s Shard)| -> Task<'s> {
+            Box::new(move || {
+                let mut desk = Desk::new(plan, shared);
+                for (script, calls) in own.scripts.iter_mut().zip(shard.threads()) {
+                    own.points
+                        .of_thread(calls.thread, |points| script.follow(calls.mpi, round.horizon, &mut desk, points));
+                }
+                own.new_samples = desk.new_samples;
+            })
+        };
+        let walk: Task = Box::new(|| self.leads.walk(&self.unwalked));
+        self.shards.iter_mut().zip(round.shards).map(task).chain([walk]).collect()
+    }
+
+    fn consume(&mut self, _: &Round) {
+        let new_samples = self.shards.iter_mut().map(|own| std::mem::take(&mut own.new_samples));
+        self.shared.add(self.threads.cluster.gather(new_samples.collect()));
+        self.gather_points();
     }
 
     fn finish(mut self: Box<Self>) {
         let plan = self.inputs.plan;
-        let finish = |(scripts, points): (&mut Vec<Script>, &mut Points)| {
+        self.leads.walk(&self.unwalked);
+        let finish = |ShardReplay { scripts, points, .. }: &mut ShardReplay| {
             let mut desk = Desk::new(plan, None);
             let finish = |script: Script| points.of_thread(script.thread, |points| script.finish(&mut desk, points));
             Vec::from_iter(std::mem::take(scripts).into_iter().map(finish))
         };
-        let endings = self.scripts.par_iter_mut().zip(&mut self.points).flat_map_iter(finish).collect();
+        let endings = self.shards.par_iter_mut().flat_map_iter(finish).collect();
         let endings = self.threads.cluster.gather_at_first(endings);
-        self.walk();
+        self.gather_points();
+        self.leads.walk(&self.unwalked);
         if self.threads.cluster.is_first() {
             self.counted.compare(plan.scenarios);
             let part = self.part(&endings);

@@ -40,8 +40,8 @@ pub enum Source {
     Thread(ThreadIndex),
     /// A thread's return to MPI, which let a message go on.
     Stall(ThreadIndex),
-    /// The last of a collective's members to arrive.
-    LastOf(Key),
+    /// The last to arrive of the members of one of the `collectives`.
+    LastOf(u32),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -51,7 +51,8 @@ pub struct Points {
     pub points: Vec<Point>,
     pub saved_ns: Vec<f32>,
     pub edges: Vec<Edge>,
-    /// At collectives.
+    pub collectives: Vec<Key>,
+    /// At any collective.
     pub arrivals: Vec<(Key, ThreadIndex, Time)>,
     pub counted: Vec<(ThreadIndex, CountedTime)>,
     /// The thread whose points are being added, and where the edges of its next wait begin.
@@ -60,15 +61,16 @@ pub struct Points {
 }
 
 impl Points {
-    /// Empties it, and keeps its memory.
-    pub fn clear(&mut self) {
+    /// It keeps its memory.
+    pub fn emptied(mut self) -> Self {
         self.threads.clear();
         self.points.clear();
         self.saved_ns.clear();
         self.edges.clear();
         self.arrivals.clear();
         self.counted.clear();
-        self.first_edge = 0;
+        self.collectives.clear();
+        Self { first_edge: 0, ..self }
     }
 
     /// `add` adds the points of one thread.
@@ -91,6 +93,13 @@ impl Points {
     #[inline]
     pub fn add_edge(&mut self, source: Source, time: Time, hops: u8) {
         self.edges.push(Edge { source, time, lag_ns: 0.0, hops });
+    }
+
+    pub fn last_of(&mut self, instance: Key) -> Source {
+        if self.collectives.last() != Some(&instance) {
+            self.collectives.push(instance);
+        }
+        Source::LastOf(self.collectives.len() as u32 - 1)
     }
 
     #[inline]

@@ -67,6 +67,8 @@ pub struct Script<'a> {
     step_ns: Time,
     /// The smallest send that has been seen to wait for its receive.
     least_handshake_bytes: u64,
+    /// The communicator of its last collective, and the hops of that.
+    last_hops: Option<(u32, u8)>,
     /// Only in a world whose calls were thinned.
     thinned: Option<Box<Thinned>>,
     ending: Ending,
@@ -114,6 +116,7 @@ impl<'a> Script<'a> {
             last_blocked: span.start,
             step_ns: 0,
             least_handshake_bytes: MOST_EAGER_BYTES + 1,
+            last_hops: None,
             thinned: is_thinned.then(Box::default),
             ending: Ending { span, work_saved_ns: vec![0.0; lanes], ..Ending::default() },
         }
@@ -280,7 +283,7 @@ impl<'a> Script<'a> {
             return self.pass_unmatched(call, desk, points);
         }
         let (is_changeable, mut until) = (self.selected.contains(&call.exited), call.entered);
-        let mut depend = |source: Source, time: Time, hops: u8| {
+        let mut depend = |points: &mut Points, source: Source, time: Time, hops: u8| {
             until = until.max(time.min(call.exited));
             points.add_edge(source, time, if is_changeable { hops } else { 0 });
         };
@@ -288,7 +291,9 @@ impl<'a> Script<'a> {
             let Some(partner) = dependency.partner() else { continue };
             let (source, is_other) = (Source::Thread(partner.thread), partner.thread != self.thread);
             match dependency.operation {
-                Operation::Receive { .. } | Operation::Probe { .. } if is_other => depend(source, partner.entered, 1),
+                Operation::Receive { .. } | Operation::Probe { .. } if is_other => {
+                    depend(points, source, partner.entered, 1)
+                }
                 _ if partner.entered > call.exited => {}
                 Operation::Send { bytes, .. } if is_other => {
                     let has_waited = node.wait.is_some_and(|wait| wait.until == partner.entered);
@@ -296,21 +301,25 @@ impl<'a> Script<'a> {
                         self.least_handshake_bytes = self.least_handshake_bytes.min(bytes);
                     }
                     if has_waited || bytes >= self.least_handshake_bytes {
-                        depend(source, partner.entered, 1);
+                        depend(points, source, partner.entered, 1);
                     }
                 }
                 Operation::Collective { instance, communicator, pattern, .. } => {
                     let hops = self.hops(communicator, pattern);
                     if needs_all(pattern) {
-                        depend(Source::LastOf(instance), partner.entered, hops);
+                        let last = points.last_of(instance);
+                        depend(points, last, partner.entered, hops);
                     }
-                    depend(source, partner.entered, hops);
+                    // The others' arrivals may have been forgotten.
+                    if is_other {
+                        depend(points, source, partner.entered, hops);
+                    }
                 }
                 _ => {}
             }
         }
         if let Some(stall) = node.wait.filter(|wait| wait.kind == WaitKind::NoProgress) {
-            depend(Source::Stall(stall.late), stall.until, 1);
+            depend(points, Source::Stall(stall.late), stall.until, 1);
         }
         if points.has_new_edges() {
             if self.thinned.as_ref().is_some_and(|thinned| thinned.is_counted) {
@@ -332,10 +341,13 @@ impl<'a> Script<'a> {
     }
 
     /// How many messages a collective sends one after another, as a tree would.
-    fn hops(&self, communicator: u32, pattern: Pattern) -> u8 {
-        let communicator = self.process.recorded.mpi.definitions.communicator(communicator);
-        let size = communicator.map_or(2, |it| it.members.len() + it.remote.len());
-        if pattern == Pattern::Neighbours { 1 } else { size.next_power_of_two().ilog2() as u8 }
+    fn hops(&mut self, communicator: u32, pattern: Pattern) -> u8 {
+        if self.last_hops.is_none_or(|(known, _)| known != communicator) {
+            let members = self.process.recorded.mpi.definitions.communicator(communicator);
+            let size = members.map_or(2, |it| it.members.len() + it.remote.len());
+            self.last_hops = Some((communicator, size.next_power_of_two().ilog2() as u8));
+        }
+        self.last_hops.filter(|_| pattern != Pattern::Neighbours).map_or(1, |(_, hops)| hops)
     }
 
     #[inline(never)]

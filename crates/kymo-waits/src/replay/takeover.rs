@@ -1,8 +1,8 @@
-//! Limits what a process saves to what its other threads leave room for.
+//! What a process of several threads saves.
 //!
-//! The samples of a process's leader follow the thread that it waits for. Speeding that path up helps only until another
-//! thread takes over. Since the threads were last in step, each has room for its idle time and for what it saves itself,
-//! and so has each lock. The least room is all that the process can gain.
+//! Since its threads were last in step, the busiest thread or lock has decided how long that took. So the process saves
+//! what that one does, and while that one idled, what the work on the leader's path does. But this helps only until another
+//! takes over: each has room for its idle time and for what it saves itself, and the least room is all that can be gained.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use super::savings::{Savings, chance_ns};
 use crate::activity::Activity;
 use crate::samples::{Awaited, Sample, SideBySide, ThreadSample};
 
-/// A thread that goes on after waiting for this many periods shows that the threads are in step.
+/// A thread that goes on to work, or to another wait, after waiting for this many periods shows that the threads are in step.
 const LEAST_WAIT_PERIODS: Time = 4;
 /// A thread with no sample for so long may have ended. If it has not, it begins anew with its next.
 const FORGOTTEN_PERIODS: Time = 64;
@@ -31,6 +31,8 @@ enum Resource {
 struct Use {
     /// Of its work alone.
     work: Savings,
+    /// Its samples on the path.
+    on_path: Savings,
     /// How often it went from work to idleness, or back.
     turns: u32,
     /// By lane: its time at locks that the lane removes.
@@ -38,12 +40,20 @@ struct Use {
     is_in_teams: bool,
     last_seen: Time,
     last_worked: Time,
-    /// Whether it has waited for other threads since then.
-    has_waited: bool,
+    /// For other threads, since then.
+    wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy)]
+struct Wait {
+    /// The program's line, if the stack has any.
+    place: Option<Activity>,
+    since: Time,
 }
 
 pub struct Takeover<'a> {
     process: &'a Process,
+    leader: ThreadNumber,
     workers: SideBySide<'a>,
     uses: BTreeMap<Resource, Use>,
     /// The path since the threads were last in step, in teams and outside them.
@@ -57,10 +67,11 @@ pub struct Takeover<'a> {
 }
 
 impl<'a> Takeover<'a> {
-    pub fn new(workers: SideBySide<'a>, process: &'a Process, plan: &Plan) -> Self {
+    pub fn new(workers: SideBySide<'a>, process: &'a Process, leader: ThreadNumber, plan: &Plan) -> Self {
         let lanes = plan.lanes();
         Self {
             process,
+            leader,
             workers,
             uses: BTreeMap::new(),
             in_teams: Savings::new(lanes),
@@ -95,7 +106,12 @@ impl<'a> Takeover<'a> {
             self.period_ns = sample.weight_ns.max(1);
         }
         let least_wait_ns = LEAST_WAIT_PERIODS * self.period_ns;
-        let is_released = |it: &Use| is_work && it.has_waited && own.start() - it.last_worked >= least_wait_ns;
+        let is_locking = sample.setting.is_in_lock_call || matches!(own.awaited, Awaited::HolderOf(_));
+        let place = own.has_own_line.then(|| sample.activity.line_alone());
+        let wait = (!is_locking && own.awaited != Awaited::Nobody).then_some(Wait { place, since: own.start() });
+        let goes_on = |last: Wait| is_work || wait.is_some_and(|wait| wait.place != last.place);
+        let is_released =
+            |it: &Use| it.wait.is_some_and(|last| goes_on(last) && own.start() - last.since >= least_wait_ns);
         if self.uses.get(&resource).is_none_or(is_released) {
             self.begin_in_step(own.start());
         }
@@ -103,13 +119,17 @@ impl<'a> Takeover<'a> {
         let user = self.uses.entry(resource).or_insert_with(|| Use::new(lanes, own.start()));
         user.last_seen = sample.time;
         user.is_in_teams |= sample.setting.is_in_team;
-        let is_locking = sample.setting.is_in_lock_call || matches!(own.awaited, Awaited::HolderOf(_));
         let unlocked = || plan.unlocked_lanes(effects, sample).filter(|_| is_locking);
         let weight_ns =
             sample.weight_ns as f64 * if own.is_asleep && is_locking { sleep_scale(self.process, thread) } else { 1.0 };
         unlocked().for_each(|lane| user.locking_ns[lane] += weight_ns);
         if !is_work {
-            user.has_waited |= !is_locking && own.awaited != Awaited::Nobody;
+            user.wait = match user.wait {
+                Some(last) if !goes_on(last) => Some(last),
+                Some(_) => wait,
+                // The start of a sleep may be in no sample.
+                None => wait.map(|wait| Wait { since: wait.since.min(user.last_worked), ..wait }),
+            };
             return;
         }
         plan.savings(effects, sample, &mut self.shares, Some(spread));
@@ -128,8 +148,9 @@ impl<'a> Takeover<'a> {
         self.uses.retain(|_, it| now - it.last_seen < FORGOTTEN_PERIODS * self.period_ns);
         for it in self.uses.values_mut() {
             it.work.clear();
+            it.on_path.clear();
             it.locking_ns.fill(0.0);
-            (it.turns, it.last_worked) = (0, it.last_worked.max(now - self.period_ns));
+            (it.turns, it.last_worked, it.wait) = (0, it.last_worked.max(now - self.period_ns), None);
         }
         self.in_teams.clear();
         self.serial.clear();
@@ -142,19 +163,46 @@ impl<'a> Takeover<'a> {
             return;
         }
         if sample.setting.is_in_team { &mut self.in_teams } else { &mut self.serial }.add(sample.weight_ns, shares);
+        let user = self.uses.get_mut(&Resource::Thread(sample.activity.thread(self.leader)));
+        if let Some(user) = user.filter(|it| it.is_in_teams == sample.setting.is_in_team && !sample.setting.is_waiting)
+        {
+            user.on_path.add(sample.weight_ns, shares);
+        }
+        let busiest = self.busiest();
         for (lane, share) in shares.iter_mut().enumerate().skip(1) {
-            let saved_ns = self.saved_ns(lane);
-            *share =
-                ((saved_ns - std::mem::replace(&mut self.granted_ns[lane], saved_ns)) / sample.weight_ns as f64) as f32;
+            let saved_ns = self.saved_ns(lane, busiest.and_then(|it| self.uses.get(&it)));
+            let more_ns = saved_ns - std::mem::replace(&mut self.granted_ns[lane], saved_ns);
+            *share = (more_ns / sample.weight_ns as f64) as f32;
         }
     }
 
+    /// The part of the path that the threads share: in teams if there is any, else all.
+    fn shared(&self) -> (&Savings, bool) {
+        if self.in_teams.samples > 0 { (&self.in_teams, true) } else { (&self.serial, false) }
+    }
+
+    /// The leader, unless another has worked more.
+    fn busiest(&self) -> Option<Resource> {
+        let (shared, is_in_teams) = self.shared();
+        let busy_ns = |(&resource, it): (&Resource, &Use)| {
+            let head_start_ns = if resource == Resource::Thread(self.leader) { self.period_ns as f64 } else { 0.0 };
+            (resource, it.work.weight_ns.min(shared.weight_ns) + head_start_ns)
+        };
+        let sharers = self.uses.iter().filter(|(_, it)| it.is_in_teams == is_in_teams && it.work.samples > 0);
+        sharers.map(busy_ns).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(resource, _)| resource)
+    }
+
     /// Since the threads were last in step.
-    fn saved_ns(&self, lane: usize) -> f64 {
+    fn saved_ns(&self, lane: usize, busiest: Option<&Use>) -> f64 {
         let (Self { in_teams, serial, .. }, period_ns) = (self, self.period_ns as f64);
-        let mut path_ns = in_teams.saved_ns(lane) + serial.saved_ns(lane);
+        let (mut path_ns, (shared, _)) = (in_teams.saved_ns(lane) + serial.saved_ns(lane), self.shared());
         if self.removes_locks[lane] {
             path_ns += self.locking_ns(lane);
+        } else if let Some(Use { work, on_path, .. }) = busiest {
+            let (busy_ns, others_ns) = (work.weight_ns.min(shared.weight_ns), shared.weight_ns - on_path.weight_ns);
+            let of_others = (shared.saved_ns(lane) - on_path.saved_ns(lane)) / others_ns.max(period_ns);
+            let of_busiest_ns = busy_ns * work.saved_ns(lane) / work.weight_ns.max(1.0);
+            path_ns += of_busiest_ns + (shared.weight_ns - busy_ns) * of_others - shared.saved_ns(lane);
         }
         let mut saved_ns = path_ns;
         for (resource, it) in &self.uses {
@@ -200,7 +248,16 @@ fn sleep_scale(process: &Process, thread: ThreadNumber) -> f64 {
 impl Use {
     fn new(lanes: usize, now: Time) -> Self {
         let (work, locking_ns) = (Savings::new(lanes), vec![0.0; lanes]);
-        Self { work, turns: 0, locking_ns, is_in_teams: false, last_seen: now, last_worked: now, has_waited: false }
+        Self {
+            on_path: work.clone(),
+            work,
+            turns: 0,
+            locking_ns,
+            is_in_teams: false,
+            last_seen: now,
+            last_worked: now,
+            wait: None,
+        }
     }
 
     fn add(&mut self, sample: &Sample, shares: &[f32], is_counted: bool) {
@@ -209,6 +266,6 @@ impl Use {
             self.turns = self.turns.saturating_add(2 * u32::from(has_idled));
             self.work.add(sample.weight_ns, shares);
         }
-        (self.last_worked, self.has_waited) = (sample.time, false);
+        (self.last_worked, self.wait) = (sample.time, None);
     }
 }

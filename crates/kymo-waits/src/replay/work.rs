@@ -90,7 +90,7 @@ impl<'a> WorkPricer<'a> {
         let samples = Samples::of(process, thread, clock, activities, readers).marking(&plan.marks);
         let samples = samples.following_sleeps(is_leader && !crew.does_leader_work());
         let takeover = (is_leader && !crew.is_leader_alone())
-            .then(|| Box::new(Takeover::new(samples.side_by_side(&crew.workers), process, plan)));
+            .then(|| Box::new(Takeover::new(samples.side_by_side(&crew.workers), process, thread, plan)));
         let usage = process.recorded.threads.get(&thread);
         let stretch = usage.map_or(1.0, |it| 1.0 + it.preempted_ns as f64 / it.cpu_ns.max(1) as f64);
         let spreads = plan.scenarios.iter().flat_map(|it| &it.changes).any(|change| change.is_spread);

@@ -50,6 +50,8 @@ pub struct ThreadSample {
     /// Whether it sleeps until something happens outside the process, as an idle thread does.
     pub is_listening: bool,
     pub awaits_child: bool,
+    /// Whether its activity is a line of the program.
+    pub has_own_line: bool,
     /// The OpenMP region that the thread had last joined as a worker, or 0.
     pub region: u32,
     /// False if `held_lock` only had readers, of which the thread may be none.
@@ -150,6 +152,7 @@ impl ThreadSample {
         Self {
             sample: Sample { time, weight_ns, activity, setting: Setting { is_waiting, ..seen.setting } },
             awaits_child,
+            has_own_line: seen.has_own_line,
             region: situation.region,
             surely_holds: !situation.may_not_hold,
             awaited,
