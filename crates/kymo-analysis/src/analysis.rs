@@ -9,6 +9,7 @@ use kymo_profile::Profile;
 use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
+use kymo_profile::machine_code::HotCode;
 use kymo_symbols::Search;
 use kymo_waits::openmp::OpenMpTimes;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, UsefulTimes};
@@ -27,6 +28,8 @@ pub struct Analysis {
 pub struct Results {
     pub catalog: OnceLock<Catalog>,
     pub counted_code: OnceLock<CountedCode>,
+    pub hot_code: OnceLock<HotCode>,
+    pub sampled_code: OnceLock<HotCode>,
     pub call_times: OnceLock<CallTimes>,
     pub devices: OnceLock<DeviceTotals>,
     pub openmp: OnceLock<OpenMpTimes>,

@@ -14,6 +14,7 @@
 mod aggregate;
 mod analysis;
 mod answer;
+mod code_remark;
 mod device_overview;
 pub mod diff;
 mod finding;
@@ -40,6 +41,7 @@ mod wording;
 
 pub use analysis::Analysis;
 pub use answer::{Answer, Summary};
+pub use code_remark::{CodeRemark, InstructionKind};
 pub use device_overview::DeviceOverview;
 pub use finding::Finding;
 pub use fingerprint::Fingerprint;
@@ -56,5 +58,5 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
-pub use views::{CallNode, CallTree, SourceLine};
+pub use views::{CallNode, CallTree, Disassembly, SourceLine};
 pub use whole::Whole;

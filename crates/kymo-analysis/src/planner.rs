@@ -11,6 +11,7 @@ use kymo_job::{Clocks, ProcessIndex};
 use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
+use kymo_profile::machine_code::{HotCode, Hottest};
 use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
@@ -109,6 +110,20 @@ impl Analysis {
 
     pub(crate) fn counted_code(&self) -> &CountedCode {
         self.results.counted_code.get_or_init(|| CountedCode::read(&self.job, &self.code, &self.search))
+    }
+
+    /// The few functions that findings and the summary speak of.
+    pub(crate) fn hot_code(&self) -> &HotCode {
+        self.results.hot_code.get_or_init(|| self.machine_code(Hottest { count: 32, least_share: 0.005 }))
+    }
+
+    /// All that could have a row worth reading in a table.
+    pub(crate) fn sampled_code(&self) -> &HotCode {
+        self.results.sampled_code.get_or_init(|| self.machine_code(Hottest { count: 500, least_share: 0.0 }))
+    }
+
+    fn machine_code(&self, hottest: Hottest) -> HotCode {
+        HotCode::read(&self.job, &self.code, &self.profile, &self.search, hottest)
     }
 
     pub(crate) fn call_times(&self) -> &CallTimes {

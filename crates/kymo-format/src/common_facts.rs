@@ -155,6 +155,11 @@ facts! {
         images: u64,
     }
 
+    /// In a launch's `end`: the widest vectors that its host computes with. For SVE, their length.
+    VectorUnit {
+        bits: u32,
+    }
+
     /// Declares what the samples of the chunks with this [`crate::chunk::MetricId`] measure. CPU and blocked time, in
     /// nanoseconds, need none.
     Metric<'a> {

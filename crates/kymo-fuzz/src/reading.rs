@@ -79,6 +79,7 @@ fn summary(case: &Case, path: &Path, _: &Path) {
     for function in analysis.function_names().into_iter().take(2) {
         _ = (analysis.callers(function, By::Job), analysis.callees(function, By::Rank));
         analysis.function_lines(function);
+        _ = (analysis.disassemble(function), analysis.code_remark(function));
     }
     let runs = [false, true].map(|is_inclusive| diff::Run::of(&analysis, is_inclusive));
     diff::table(&diff::compare(&runs[..1], &runs[1..], diff::Scaling::Strong), analysis.metric());

@@ -12,7 +12,7 @@ use crate::cluster::Cluster;
 use crate::job::{Binaries, BinaryId, GENERATED, Instruction, NamedCode};
 use crate::location::{FileId, FunctionId, Location};
 use crate::namesakes::{self, Identity, Owner};
-use crate::site::SourceSite;
+use crate::site::{SourceSite, site_text};
 use crate::tail_calls::TailCallers;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -261,13 +261,7 @@ impl Code {
     /// function, for the second of several there.
     pub fn site(&self, location: Location) -> String {
         let (name, ordinal) = (self.name(location), location.ordinal.map(|it| format!(" #{it}")).unwrap_or_default());
-        match (self.file(location).map(namesakes::base_name), location.line) {
-            (Some(file), Some(line)) => {
-                // The name may hold the file already.
-                format!("{} ({file}:{line}{ordinal})", name.strip_suffix(&format!(" [{file}]")).unwrap_or(name))
-            }
-            _ => format!("{name}{ordinal}"),
-        }
+        site_text(name, self.file(location), location.line, &ordinal)
     }
 }
 

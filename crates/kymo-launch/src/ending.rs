@@ -6,10 +6,11 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use kymo_format::fact::{self, ChildEnd, Inventory};
+use kymo_format::fact::{self, ChildEnd, Inventory, VectorUnit};
 use kymo_format::layout;
 use kymo_format::read::{Launch, has_rank_file};
 
+use crate::arch;
 use crate::directory::Claim;
 use crate::files::{self, is_listed, names_in, unless_taken};
 use crate::job::Job;
@@ -27,7 +28,8 @@ pub enum SummaryTask {
 pub fn write_end(launch: &Path, end: ChildEnd) -> io::Result<()> {
     let partial = launch.join(format!("{}{}", layout::END, layout::PARTIAL_SUFFIX));
     let images = Launch::open(launch).map_or(0, |launch| launch.images.len() as u64);
-    let written = files::overwrite(&partial, &fact::to_chunk(&[end.into(), Inventory { images }.into()]));
+    let facts = [end.into(), Inventory { images }.into(), VectorUnit { bits: arch::vector_bits() }.into()];
+    let written = files::overwrite(&partial, &fact::to_chunk(&facts));
     // On a full disk even an empty file tells the other ranks that this one has finished.
     written.and(fs::rename(&partial, launch.join(layout::END)))
 }

@@ -117,6 +117,10 @@ impl<'a> DebugInfo<'a> {
         optimisation::is_on(unit_at(&self.lines, &mut self.units, address)?, function)
     }
 
+    pub fn compiler_flags(&mut self, address: u64) -> Option<String> {
+        optimisation::flags(unit_at(&self.lines, &mut self.units, address)?)
+    }
+
     /// All the code that was compiled together with this address.
     pub fn unit_ranges(&mut self, address: u64) -> Vec<Range<u64>> {
         let unit = unit_at(&self.lines, &mut self.units, address);

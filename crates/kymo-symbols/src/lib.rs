@@ -13,7 +13,8 @@
 //! | `unwind_ranges`, `calls` | Function boundaries in a stripped binary, and what each call calls |
 //! | `demangle`, `fortran`, `openmp`, `generated`, `shorten` | From a symbol to the name that a person wrote |
 //! | `libraries`, `source_path` | The runtime libraries' file names, and paths that are not UTF-8 |
-//! | `machine_code`, `arch`, `blocks` | Instructions and basic blocks |
+//! | `machine_code`, `operation`, `arch` | Instructions, and what each does |
+//! | `blocks`, `loops` | Basic blocks for line counts; loops and their vector widths |
 //! | `filters` | `--include` and `--exclude` |
 
 mod arch;
@@ -32,9 +33,11 @@ mod fortran;
 mod generated;
 pub mod libraries;
 mod locate;
+pub mod loops;
 mod machine_code;
 pub mod mapped_file;
 mod openmp;
+mod operation;
 mod optimisation;
 mod plt;
 mod replace_file;

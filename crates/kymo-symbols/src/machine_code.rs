@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection};
 
+use crate::operation::Operation;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
     Next,
@@ -39,6 +41,12 @@ pub struct Code<'data> {
 
 pub trait Disassembler {
     fn instructions(&self, code: Code) -> Vec<Instruction>;
+
+    /// What each of those does.
+    fn operations(&self, code: Code) -> Vec<Operation>;
+
+    /// Each of those in the GNU assembler's syntax.
+    fn texts(&self, code: Code) -> Vec<String>;
 
     /// The indirect jumps of a dense `switch` or `select case` whose table was found: each one's index, and its
     /// targets.

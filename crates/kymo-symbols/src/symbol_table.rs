@@ -168,6 +168,13 @@ impl<'data> SymbolTable<'data> {
         self.containing(start).and_then(|symbol| self.hot_part(symbol)).map_or(start, |symbol| symbol.range.start)
     }
 
+    /// Of the function that begins here.
+    pub fn cold_parts(&self, start: u64) -> Vec<Range<u64>> {
+        let is_own = |part: &&Symbol<'data>| self.hot_part(part).is_some_and(|hot| hot.range.start == start);
+        let relatives = self.containing(start).into_iter().flat_map(|symbol| self.relatives(symbol));
+        relatives.filter(is_own).map(|part| part.range.clone()).collect()
+    }
+
     fn hot_part(&self, cold: &Symbol<'data>) -> Option<&Symbol<'data>> {
         let (name, _) = cold.name.rsplit_once(".cold")?;
         self.relatives(cold).filter(|other| other.name == name).max_by_key(|other| other.unit == cold.unit)

@@ -15,7 +15,7 @@ use crate::scope::Scope;
 use crate::split::Split;
 
 /// The tables that `--region` narrows.
-const SAMPLED_TABLES: [&str; 3] = ["functions", "stacks", "lines"];
+const SAMPLED_TABLES: [&str; 4] = ["functions", "stacks", "lines", "loops"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +32,12 @@ pub struct Args {
     /// Print a function's time by what it calls
     #[arg(long, value_name = "FUNCTION", group = "view")]
     callees: Option<String>,
-    /// Print a function's source, with the time on each line
+    /// Print a function's source, with the time on each line and each loop's vector width
     #[arg(long, value_name = "FUNCTION", group = "view")]
     source: Option<String>,
+    /// Print a function's instructions, with their time, source lines and loops
+    #[arg(long, value_name = "FUNCTION", group = "view")]
+    disassemble: Option<String>,
     /// How to print rows; with no table named, JSON and CSV give the findings
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: Format,
@@ -80,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
     let (path, options) = args.scope.locate("--to", args.region.clone())?;
     let mut out = BufWriter::new(io::stdout().lock());
-    match args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref()) {
+    match args.callers.as_ref().or(args.callees.as_ref()).or(args.source.as_ref()).or(args.disassemble.as_ref()) {
         None if !args.tree => args.print_answer(&mut out, &path, options)?,
         function => args.print_view(&mut out, &path, options, function)?,
     }
@@ -136,6 +139,7 @@ impl Args {
         match function {
             Some(function) if self.callers.is_some() => self.print(out, analysis.callers(function, self.by()))?,
             Some(function) if self.callees.is_some() => self.print(out, analysis.callees(function, self.by()))?,
+            Some(function) if self.disassemble.is_some() => self.print_disassembly(out, &analysis, function, path)?,
             Some(function) if is_text => {
                 let lines = analysis.function_lines(function);
                 ensure!(
@@ -151,14 +155,34 @@ impl Args {
         Ok(())
     }
 
+    /// An order or a limit makes it a table, in text too.
+    fn print_disassembly(
+        &self,
+        out: &mut dyn Write,
+        analysis: &Analysis,
+        function: &str,
+        path: &Path,
+    ) -> anyhow::Result<()> {
+        let disassembly = analysis.disassemble(function).map_err(anyhow::Error::msg)?;
+        disassembly.problems.iter().for_each(complain);
+        if self.format != Format::Text || self.sort.is_some() || self.top.is_some_and(|rows| rows < usize::MAX) {
+            return self.print(out, disassembly.instructions);
+        }
+        Ok(render::disassembly(out, function, &disassembly.instructions, &self.source_map, recorded_at(path))?)
+    }
+
     fn is_summary(&self) -> bool {
-        let names_function = [&self.callers, &self.callees, &self.source].into_iter().any(Option::is_some);
+        let names_function =
+            [&self.callers, &self.callees, &self.source, &self.disassemble].into_iter().any(Option::is_some);
         self.format == Format::Text && self.table.is_none() && !self.tree && !names_function
     }
 
     fn check(&self) -> anyhow::Result<()> {
         if self.by.is_some() && self.source.is_some() {
             bail!("--source sums over ranks and threads; leave out --by, and choose ranks with --rank");
+        }
+        if self.by.is_some() && self.disassemble.is_some() {
+            bail!("--disassemble sums over ranks and threads; leave out --by, and choose ranks with --rank");
         }
         if self.by() == By::Thread && self.is_summary() {
             bail!("the summary does not split by thread; name a table, as in --table functions --by thread");

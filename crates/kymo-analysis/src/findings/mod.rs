@@ -1,16 +1,20 @@
 //! What is wrong with the program. One module a kind, and a line in [`KINDS`].
 
 mod busy_machine;
+mod concerned_time;
+mod contended_atomic;
 mod device;
 mod heap;
 mod io;
 mod mpi_call;
 mod profiling_cost;
+mod scalar_loop;
 mod serial;
 mod shared_core;
 mod straggler;
 mod thread_imbalance;
 mod tiny_messages;
+mod unoptimised;
 
 use crate::finding::PROFILING_COST;
 use crate::{Analysis, Finding, Passes};
@@ -22,6 +26,9 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     tiny_messages::find,
     thread_imbalance::find,
     serial::find,
+    contended_atomic::find,
+    unoptimised::find,
+    scalar_loop::find,
     device::find,
     shared_core::find,
     busy_machine::find,

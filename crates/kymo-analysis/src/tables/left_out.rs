@@ -2,7 +2,7 @@
 
 use kymo_format::settings::Flag;
 
-use super::{TableKind, messages};
+use super::{TableKind, loops, messages};
 use crate::{Analysis, By};
 
 /// Less would print as 0.00.
@@ -15,6 +15,7 @@ impl TableKind {
     pub(crate) fn why_empty(self) -> Option<String> {
         let source = match self.name {
             "regions" => "kymo_region_begin, or code built with -finstrument-functions",
+            "loops" => "samples in loops of the program's own machine code",
             "mpi" => "a program that calls a shared MPI library",
             "openmp" => "OpenMP's parallel regions",
             "locks" => "samples of threads that wait for a lock, and there are none",
@@ -58,6 +59,9 @@ impl Analysis {
         let name = table.name;
         if ["functions", "stacks", "lines"].contains(&name) && by != By::Thread {
             return self.why_idle_time_is_missing();
+        }
+        if name == "loops" {
+            return loops::why_left_out(self);
         }
         if name == "locks" {
             return self.why_lock_waits_are_missing();

@@ -13,6 +13,7 @@ mod io;
 mod left_out;
 mod lines;
 mod locks;
+mod loops;
 mod marks;
 mod message_sizes;
 mod messages;
@@ -41,6 +42,7 @@ impl TableKind {
         Self::FUNCTIONS,
         Self::STACKS,
         Self::LINES,
+        Self::new("loops", Passes::empty(), loops::build),
         Self::REGIONS,
         Self::new("marks", Passes::empty(), marks::build),
         Self::new("counters", Passes::empty(), counters::build),

@@ -7,8 +7,8 @@ use kymo_profile::OwnAndTotal;
 use crate::{Analysis, By, Table, Value};
 
 impl Analysis {
-    /// `file`, `line`, the metric's two columns and `count`, in the order of the source.
-    /// A line's total includes what it calls.
+    /// `file`, `line`, the metric's two columns, `count` and `vector_bits`, in the order of the source.
+    /// A line's total includes what it calls. Only a loop's own statement has `vector_bits`.
     pub fn function_lines(&self, function: &str) -> Table {
         let mut lines: BTreeMap<(Option<&str>, Option<u32>), OwnAndTotal> = BTreeMap::new();
         for stacks in self.profile.by_place(&self.job, By::Job).values() {
@@ -33,10 +33,15 @@ impl Analysis {
                 *sum = sum.saturating_add(count);
             }
         }
-        let mut table = Table::new(&[&["file", "line"][..], &self.metric().columns(), &["count"]].concat());
+        let loops = if lines.is_empty() { Vec::new() } else { self.loop_lines(function) };
+        let bits = BTreeMap::from_iter(loops.iter().map(|it| ((Some(&*it.file), Some(it.line)), it.width.bits(None))));
+        bits.keys().for_each(|&line| _ = lines.entry(line).or_default());
+        let mut table =
+            Table::new(&[&["file", "line"][..], &self.metric().columns(), &["count", "vector_bits"]].concat());
         for ((file, line), time) in lines {
             let [own, total] = [time.own, time.total].map(|amount| Value::from_amount(self.metric(), amount));
-            table.push(vec![file.into(), line.into(), own, total, counts.get(&(file, line)).copied().into()]);
+            let (count, bits) = (counts.get(&(file, line)).copied(), bits.get(&(file, line)).copied().flatten());
+            table.push(vec![file.into(), line.into(), own, total, count.into(), bits.into()]);
         }
         table
     }

@@ -1,6 +1,7 @@
 //! Ways to explore the sampled stacks. Functions are known by their names, which no two share.
 
 mod call_tree;
+mod disassembly;
 mod function_lines;
 mod matrix;
 mod neighbours;
@@ -9,6 +10,7 @@ mod source_lines;
 use std::collections::BTreeSet;
 
 pub use call_tree::{CallNode, CallTree};
+pub use disassembly::Disassembly;
 pub use source_lines::SourceLine;
 
 use crate::Analysis;

@@ -29,6 +29,8 @@ pub struct Launch {
     pub has_ended: bool,
     /// How it ended, unless that is lost.
     pub end: Option<ChildEnd>,
+    /// Of its host's vector unit. Known once it has ended, and not in version 1.
+    pub vector_bits: Option<u32>,
     /// What holds for all of its images.
     pub notices: Vec<Notice>,
     pub(super) damage: Vec<String>,
@@ -127,6 +129,7 @@ impl Launch {
         match fact {
             Fact::Notice(notice) => self.notices.push(notice),
             Fact::ChildEnd(end) => self.end = Some(end),
+            Fact::VectorUnit(unit) => self.vector_bits = Some(unit.bits),
             Fact::Inventory(inventory) if inventory.images > self.images.len() as u64 => {
                 let (path, lost) = (self.path(), inventory.images - self.images.len() as u64);
                 self.damage.push(format!("{} is missing the records of {lost} of its processes.", path.display()));

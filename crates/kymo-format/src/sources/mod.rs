@@ -95,6 +95,7 @@ fact_tags! {
     MpiGroup<'a> = 22,
     MpiCommunicator = 23,
     Affinity<'a> = 30,
+    VectorUnit = 35,
     Counter<'a> = 40,
     Acknowledgement<'a> = 41,
     CaptureRefused<'a> = 42,

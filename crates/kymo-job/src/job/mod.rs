@@ -227,6 +227,7 @@ impl Job {
                 later_world,
                 starts_s: starts_s[index],
                 settings: settings[image.launch],
+                vector_bits: launches[image.launch].vector_bits,
                 ..Process::new(ProcessIndex(self.processes.len()), image, links, exec_boundary)
             };
             let Recorded { identity, samples, calls, .. } = &*process.recorded;

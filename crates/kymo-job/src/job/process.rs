@@ -112,6 +112,8 @@ pub struct Process {
     pub later_world: Option<String>,
     /// An index into the job's `launch_settings`, unless they are lost.
     pub(super) settings: Option<u32>,
+    /// Of its host's vector unit, if the launcher recorded that.
+    pub vector_bits: Option<u32>,
     pub pid: u32,
     pub recorded: Held,
     pub is_top: bool,
@@ -184,6 +186,7 @@ impl Process {
             family: links.family,
             later_world: None,
             settings: None,
+            vector_bits: None,
             pid,
             recorded: recorded.into(),
             is_top,

@@ -74,6 +74,7 @@ impl MergedStacks {
             });
             Weight { stack, in_openmp, ..weight }
         };
+        let raw_stacks = self.weights.iter().map(|(weight, ..)| weight.stack).collect();
         let mut weights: Vec<Weight> = self.weights.into_iter().map(name).collect();
         let kymo = Some(namer.kymo);
         let rows = Rows::new(&mut tree, rows, namer.kymo);
@@ -86,6 +87,7 @@ impl MergedStacks {
             rows: Some(rows),
             tree,
             weights,
+            raw_stacks,
             locks: self.locks,
             metric: job.selection.metric.clone(),
             shows_idle_time: internals,

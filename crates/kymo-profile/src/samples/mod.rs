@@ -7,6 +7,7 @@
 //! | `idleness` | Tells sleeps that are there by design. |
 //! | `remainders` | Finds the time that no sample has placed. |
 //! | `stacks` | Sums one metric by stack. |
+//! | `raw_stacks` | Gives the samples by instruction. |
 //! | `locks` | Joins waits for locks to what their holders did. |
 
 mod frame;
@@ -18,6 +19,7 @@ mod naming;
 mod openmp_frames;
 mod own_code;
 mod program_site;
+mod raw_stacks;
 mod remainders;
 mod runtime_libraries;
 mod scaffolding;
@@ -38,7 +40,8 @@ pub use openmp_frames::{
     is_in_runtime as is_in_openmp_runtime, is_working as is_openmp_work, join as join_openmp_stacks,
 };
 pub use own_code::KYMO;
-pub use program_site::{is_programs_own, program_site};
+pub use program_site::{is_programs_own, is_standard_function, program_site};
+pub use raw_stacks::RawSamples;
 pub use remainders::{BLOCKED, PAUSED, PREEMPTED, SYSTEM, UNSAMPLED};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use single_stack::StackNamer;
@@ -82,6 +85,8 @@ pub struct Profile {
     pub tree: PathTree<Location>,
     /// By process.
     weights: Vec<Weight>,
+    /// For each of `weights`, its stack in `raw`. Few passes need it, so it lies apart.
+    raw_stacks: Vec<Node>,
     locks: Vec<locks::LockWeight>,
     metric: Metric,
     /// With `--internals`.
@@ -117,8 +122,12 @@ impl Profile {
     }
 
     fn weights_of(&self, process: &Process) -> &[Weight] {
+        &self.weights[self.weight_indices(process)]
+    }
+
+    fn weight_indices(&self, process: &Process) -> std::ops::Range<usize> {
         let before = |index: usize| self.weights.partition_point(|weight| (weight.process as usize) < index);
-        &self.weights[before(process.index.0)..before(process.index.0 + 1)]
+        before(process.index.0)..before(process.index.0 + 1)
     }
 
     fn ends_in_kymo(&self, weight: &Weight) -> bool {

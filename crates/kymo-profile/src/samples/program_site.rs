@@ -10,7 +10,11 @@ pub fn is_programs_own(code: &Code, location: Location) -> bool {
     let function = code.function(location.function);
     function.module.as_deref().is_some_and(|module| Library::of(module).is_none())
         && !function.name.ends_with("@plt")
-        && !STANDARD_PREFIXES.iter().any(|prefix| function.name.starts_with(prefix))
+        && !is_standard_function(&function.name)
+}
+
+pub fn is_standard_function(name: &str) -> bool {
+    STANDARD_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The innermost of the program's own locations in a stack, root first. Failing that, the innermost of all.

@@ -148,23 +148,44 @@ impl Profile {
         rows.map(|rows| remainders::of(process, self.weights_of(process), rows, is_wall)).unwrap_or_default()
     }
 
+    /// The index of each of a process's weights that has some of the selected metric, and that amount.
+    pub(super) fn visit_sampled_values(&self, process: &Process, mut visit: impl FnMut(usize, u64)) {
+        let view = View { metric: &self.metric, shows_idle_time: self.shows_idle_time };
+        self.visit_indexed_amounts(process, view, |index, _, _, Amount { value, .. }| {
+            if let Some(index) = index.filter(|_| value > 0) {
+                visit(index, value);
+            }
+        });
+    }
+
     fn visit_amounts(&self, process: &Process, view: View, mut visit: impl FnMut(ThreadNumber, Node, Amount)) {
+        self.visit_indexed_amounts(process, view, |_, thread, stack, amount| visit(thread, stack, amount));
+    }
+
+    /// With the index of each amount's weight. Unplaced time has none.
+    fn visit_indexed_amounts(
+        &self,
+        process: &Process,
+        view: View,
+        mut visit: impl FnMut(Option<usize>, ThreadNumber, Node, Amount),
+    ) {
         let (Some(rows), is_wall) = (self.rows, *view.metric == Metric::Wall) else { return };
         // Without the time in user code beside them, `[system]` and `[blocked]` would pass for the whole.
         let has_remainders = is_wall || view.metric.is_time() && !self.unsampled.contains(&process.index.0);
         let remainders = if has_remainders { self.remainders(process, is_wall) } else { Vec::new() };
-        let mut visit = |thread, stack, amount: Amount| {
+        let mut visit = |index, thread, stack, amount: Amount| {
             // Beside CPU time, a sleep has a row for its `blocked_s`.
             if amount.value > 0 || *view.metric == Metric::Cpu && amount.blocked_ns > 0 {
-                visit(thread, stack, amount);
+                visit(index, thread, stack, amount);
             }
         };
-        for &Weight { thread, stack, amount, state, idleness, .. } in self.weights_of(process) {
+        for index in self.weight_indices(process) {
+            let Weight { thread, stack, amount, state, idleness, .. } = self.weights[index];
             let remainder = remainders.binary_search_by_key(&thread, |it| it.thread).ok().map(|it| &remainders[it]);
             let is_asleep = matches!(state, State::Asleep(_));
             let scale = remainder.map_or(1.0, |it| it.scale * if is_asleep { it.sleep_scale } else { 1.0 });
             let amount = if scale == 1.0 { amount } else { (amount as f64 * scale).round() as u64 };
-            visit(thread, stack, view.amount(state, idleness, amount));
+            visit(Some(index), thread, stack, view.amount(state, idleness, amount));
         }
         for it in remainders {
             let idleness = if it.is_idle { Idleness::Idle } else { Idleness::No };
@@ -178,7 +199,7 @@ impl Profile {
             ];
             for (stack, state, idleness, seconds) in parts.into_iter().filter(|it| is_wall || it.3 >= LEAST_REMAINDER_S)
             {
-                visit(it.thread, stack, view.amount(state, idleness, (seconds * 1e9).round() as u64));
+                visit(None, it.thread, stack, view.amount(state, idleness, (seconds * 1e9).round() as u64));
             }
         }
     }

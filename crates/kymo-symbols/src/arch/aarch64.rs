@@ -1,9 +1,15 @@
 //! AArch64. No instruction holds a whole address, so this tracks the registers in which a few instructions build one
 //! up.
 
+mod operations;
+
 use std::ops::Range;
 
+use capstone::arch::BuildsCapstone;
+use capstone::arch::arm64::ArchMode;
+
 use crate::machine_code::{Code, Disassembler, Flow, Instruction, Operand, bytes_from};
+use crate::operation::Operation;
 
 const NOP: u32 = 0xd503_201f;
 const LANDING_PAD: u32 = 0xd503_245f;
@@ -17,6 +23,20 @@ pub struct Aarch64;
 impl Disassembler for Aarch64 {
     fn instructions(&self, code: Code) -> Vec<Instruction> {
         track_registers(code, |word, registers| Instruction { range: word.range(), flow: word.flow(registers) })
+    }
+
+    fn operations(&self, code: Code) -> Vec<Operation> {
+        self.texts(code).iter().map(|text| operations::describe(text)).collect()
+    }
+
+    fn texts(&self, code: Code) -> Vec<String> {
+        let decoder = capstone::Capstone::new().arm64().mode(ArchMode::Arm).build().ok();
+        let decoded = |word: Encoded| {
+            let found = decoder.as_ref()?.disasm_count(&word.bits.to_le_bytes(), word.address, 1).ok()?;
+            let instruction = found.first()?;
+            Some(format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned())
+        };
+        track_registers(code, |word, _| decoded(word).unwrap_or_else(|| format!(".inst {:#010x}", word.bits)))
     }
 
     fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)> {

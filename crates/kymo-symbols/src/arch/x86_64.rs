@@ -1,11 +1,17 @@
 //! x86-64.
 
+mod operations;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction as Decoded, Mnemonic, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Instruction as Decoded, InstructionInfoFactory,
+    Mnemonic, Register,
+};
 
 use crate::machine_code::{Code, Disassembler, Flow, Instruction, Operand, bytes_from};
+use crate::operation::Operation;
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const CLEAR_EBP: &[u8] = &[0x31, 0xed];
@@ -25,6 +31,25 @@ pub struct X86_64;
 impl Disassembler for X86_64 {
     fn instructions(&self, code: Code) -> Vec<Instruction> {
         decode(code).map(|it| Instruction { range: it.ip()..it.next_ip(), flow: flow(&it) }).collect()
+    }
+
+    fn operations(&self, code: Code) -> Vec<Operation> {
+        let mut factory = InstructionInfoFactory::new();
+        decode(code).map(|it| operations::describe(&it, factory.info(&it))).collect()
+    }
+
+    fn texts(&self, code: Code) -> Vec<String> {
+        let mut formatter = GasFormatter::new();
+        let options = formatter.options_mut();
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_rip_relative_addresses(true);
+        let text = |instruction: Decoded| {
+            let mut text = String::new();
+            formatter.format(&instruction, &mut text);
+            text
+        };
+        decode(code).map(text).collect()
     }
 
     fn jump_tables(&self, file: &object::File, code: Code) -> Vec<(usize, Vec<u64>)> {

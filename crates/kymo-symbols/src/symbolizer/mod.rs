@@ -243,6 +243,27 @@ impl Symbolizer<'_, '_> {
         self.debug.as_mut().and_then(|debug| debug.is_optimised(address)).unwrap_or(false)
     }
 
+    /// Those that GCC built this address with.
+    pub fn compiler_flags(&mut self, address: u64) -> Option<String> {
+        self.debug.as_mut()?.compiler_flags(address)
+    }
+
+    /// The code of the function that holds an address, and then its cold parts. Empty if nothing tells its bounds.
+    pub fn parts_of_function(&self, address: u64) -> Vec<Range<u64>> {
+        let part = self.calls.function_at(address);
+        let whole = part.and_then(|part| self.calls.function_at(self.symbols.start_of_whole(part.start)));
+        whole.map(|whole| [vec![whole.clone()], self.symbols.cold_parts(whole.start)].concat()).unwrap_or_default()
+    }
+
+    pub fn symbol_called(&self, target: Operand) -> Option<&str> {
+        self.calls.symbol(target)
+    }
+
+    /// As a person wrote it, and shortened.
+    pub fn name_called(&self, target: Operand) -> Option<String> {
+        Some(crate::shorten(&demangle::function(self.calls.symbol(target)?, self.dialect).function))
+    }
+
     /// Innermost first. Empty where DWARF is absent or damaged.
     fn inline_levels(&mut self, address: u64) -> Vec<InlineLevel> {
         self.debug.as_mut().map(|debug| debug.inline_levels(address)).unwrap_or_default()

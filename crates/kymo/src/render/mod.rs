@@ -3,6 +3,7 @@
 mod columns;
 mod device;
 mod diff;
+mod disassembly;
 pub mod moment;
 mod mpi;
 pub mod source;
@@ -12,6 +13,7 @@ mod tree;
 
 pub use columns::printable;
 pub use diff::changes;
+pub use disassembly::disassembly;
 pub use source::{SourceMap, source};
 pub use summary::{summary, summary_functions};
 pub use table::{Format, Rows, table};

@@ -1,4 +1,4 @@
-//! A function's source, with the time on each line and how often it ran.
+//! A function's source, with the time on each line, how often it ran, and each loop's vector width.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::SystemTime;
 
+use kymo_analysis::symbols::loops::Width;
 use kymo_analysis::symbols::source_path;
 use kymo_analysis::{Table, Value};
 
@@ -35,9 +36,11 @@ impl FromStr for SourceMap {
 struct LineFigures {
     amounts: [String; 2],
     count: Option<u64>,
+    /// Of the loop whose statement this is.
+    width: Option<Width>,
 }
 
-/// `lines` has the columns `file`, `line`, those of its metric, and `count`. `recorded` is when the run began.
+/// `lines` has the columns `file`, `line`, those of its metric, `count` and `vector_bits`. `recorded` is when the run began.
 pub fn source(
     out: &mut dyn Write,
     function: &str,
@@ -50,12 +53,13 @@ pub fn source(
     let (decimals, unit) = if columns[0].ends_with("_s") { (3, " s") } else { (0, "") };
     for row in lines.rows() {
         match &row[..] {
-            [Value::Text(file), Value::Integer(line), own, total, count] => {
+            [Value::Text(file), Value::Integer(line), own, total, count, bits] => {
+                let width = bits.number().map(|bits| Width::of_bits(bits as u32));
                 let count = if let Value::Integer(count) = count { Some(*count) } else { None };
                 let amounts = [own, total].map(|it| format!("{:.decimals$}", it.number().unwrap_or(0.0)));
-                files.entry(file).or_default().insert(*line, LineFigures { amounts, count });
+                files.entry(file).or_default().insert(*line, LineFigures { amounts, count, width });
             }
-            [.., total, _] => unplaced += total.number().unwrap_or(0.0),
+            [_, _, _, total, ..] => unplaced += total.number().unwrap_or(0.0),
             _ => {}
         }
     }
@@ -108,17 +112,22 @@ fn listing(text: &str, times: &BTreeMap<u64, LineFigures>, columns: &[String]) -
     let around =
         |&line: &u64| line.saturating_sub(CONTEXT_LINES).max(1)..=(line + CONTEXT_LINES).min(lines.len() as u64);
     let shown: BTreeSet<u64> = times.keys().flat_map(around).chain(times.keys().copied()).collect();
-    let mut rows = vec![["count", &columns[0], &columns[1], "line", ""].map(String::from).to_vec()];
+    let mut rows = vec![["count", &columns[0], &columns[1], "loop", "line", ""].map(String::from).to_vec()];
     for &line in &shown {
         if Some(&line) != shown.first() && !shown.contains(&(line - 1)) {
-            rows.push(["", "", "", "...", ""].map(String::from).to_vec());
+            rows.push(["", "", "", "", "...", ""].map(String::from).to_vec());
         }
         let [own, total] = times.get(&line).map(|time| time.amounts.clone()).unwrap_or_default();
         let code = lines.get((line as usize).wrapping_sub(1)).unwrap_or(&"");
         let count = times.get(&line).and_then(|time| time.count).map(|it| it.to_string()).unwrap_or_default();
-        rows.push(vec![count, own, total, line.to_string(), code.replace('\t', "    ")]);
+        let width = times.get(&line).and_then(|time| time.width).map(|it| it.to_string()).unwrap_or_default();
+        rows.push(vec![count, own, total, width, line.to_string(), code.replace('\t', "    ")]);
     }
-    let first = usize::from(times.values().all(|time| time.count.is_none()));
-    let rows: Vec<_> = rows.iter().map(|row| row[first..].to_vec()).collect();
-    aligned(&rows, &[Align::Right, Align::Right, Align::Right, Align::Right, Align::Left][first..])
+    let (has_counts, has_loops) =
+        (times.values().any(|it| it.count.is_some()), times.values().any(|it| it.width.is_some()));
+    for row in &mut rows {
+        let mut is_shown = [has_counts, true, true, has_loops, true, true].into_iter();
+        row.retain(|_| is_shown.next() == Some(true));
+    }
+    aligned(&rows, &[vec![Align::Right; rows[0].len() - 1], vec![Align::Left]].concat())
 }

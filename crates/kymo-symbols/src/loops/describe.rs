@@ -1,0 +1,140 @@
+//! Puts together what the other modules tell of one function.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::decoded::Decoded;
+use super::graph::Nest;
+use super::source::Frames;
+use super::{Function, Instruction, Iterations, Loop, build, dependences, skid, widths};
+use crate::SourceFrame;
+use crate::machine_code::Flow;
+use crate::operation::{Arithmetic, Width};
+use crate::symbolizer::Symbolizer;
+
+/// Following a longer loop's dependences would take long, and no compiler vectorises one.
+const MOST_FOLLOWED: usize = 4096;
+/// The headers in which compilers define their vector intrinsics.
+const INTRINSICS: [&str; 3] = ["intrin.h", "arm_neon.h", "arm_sve.h"];
+
+/// `texts` has one for each instruction in a listing, and is otherwise empty.
+pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer) -> Function {
+    let entry = code.instructions[code.entry].range.start;
+    let flags = symbolizer.compiler_flags(entry);
+    let unoptimised = build::unoptimised(code, flags.as_deref(), symbolizer.is_optimised(entry));
+    let nest = code.graph.loops(code.entry);
+    let mut frames = Frames::new(symbolizer);
+
+    let innermost = innermost_loops(&nest);
+    let mut bodies = own_instructions(&nest);
+    let mut loops = Vec::new();
+    for (number, body) in bodies.iter().enumerate() {
+        let addresses = |indices: &[usize]| Vec::from_iter(indices.iter().map(|&it| code.instructions[it].range.start));
+        let source = frames.of_loop(&addresses(&controlling(code, &nest, number, body)), &addresses(body));
+        let iterations = if innermost[number] { iterations(code, &nest, number, body) } else { Iterations::Irregular };
+        let header = code.instructions[nest.headers[number]].range.start;
+        loops.push(Loop { header, parent: nest.parents[number], frames: source, iterations, ..Loop::default() });
+    }
+    for number in (0..loops.len()).rev() {
+        loops[number].depth = 1 + loops[number].parent.map_or(0, |parent| loops[parent].depth);
+    }
+
+    let loop_of = with_peeled_iterations(code, &nest, &bodies, &innermost, &mut frames);
+    for (number, (it, body)) in loops.iter_mut().zip(&mut bodies).enumerate() {
+        body.retain(|&index| loop_of[index] == Some(number));
+        measure(it, code, body, flags.as_deref(), &mut frames);
+    }
+
+    let is_listing = !texts.is_empty();
+    let mut texts = texts.into_iter();
+    let instruction = |index: usize| {
+        let (range, work) = (code.instructions[index].range.clone(), code.operations[index].work);
+        let frames = if is_listing || work.is_atomic { frames.at(range.start).to_vec() } else { Vec::new() };
+        let (cause, text) = (skid::cause(code, &nest, index), texts.next().unwrap_or_default());
+        Instruction { range, work, in_loop: loop_of[index], cause, text, frames }
+    };
+    let instructions = (0..code.instructions.len()).map(instruction).collect();
+    Function { frame: frames.at(entry)[0].clone(), instructions, loops, unoptimised }
+}
+
+fn innermost_loops(nest: &Nest) -> Vec<bool> {
+    let mut is_innermost = vec![true; nest.headers.len()];
+    nest.parents.iter().flatten().for_each(|&parent| is_innermost[parent] = false);
+    is_innermost
+}
+
+/// For each loop, those that are in no loop inside it.
+fn own_instructions(nest: &Nest) -> Vec<Vec<usize>> {
+    let mut bodies = vec![Vec::new(); nest.headers.len()];
+    for (index, number) in nest.loop_of.iter().enumerate().filter_map(|(index, number)| Some((index, (*number)?))) {
+        bodies[number].push(index);
+    }
+    bodies
+}
+
+/// The conditional branches that repeat or leave a loop, or else all of its instructions.
+fn controlling(code: &Decoded, nest: &Nest, number: usize, body: &[usize]) -> Vec<usize> {
+    let is_control = |&index: &usize| {
+        let repeats_or_leaves = |&to: &usize| to == nest.headers[number] || !nest.contains(number, to);
+        matches!(code.instructions[index].flow, Flow::Branch(_))
+            && code.graph.successors[index].iter().any(repeats_or_leaves)
+    };
+    let branches = Vec::from_iter(body.iter().copied().filter(is_control));
+    if branches.is_empty() { body.to_vec() } else { branches }
+}
+
+fn iterations(code: &Decoded, nest: &Nest, number: usize, body: &[usize]) -> Iterations {
+    let is_control =
+        |index: usize| !matches!(code.instructions[index].flow, Flow::Next | Flow::Padding | Flow::Jump(_));
+    let is_branch = |index: usize| matches!(code.instructions[index].flow, Flow::Branch(_));
+    if body.len() > MOST_FOLLOWED || body.iter().filter(|&&index| is_control(index)).count() != 1 {
+        return Iterations::Irregular;
+    }
+    let next =
+        |&index: &usize| code.graph.successors[index].iter().copied().find(|&to| nest.loop_of[to] == Some(number));
+    let order = Vec::from_iter(std::iter::successors(Some(nest.headers[number]), next).take(body.len()));
+    let Some(branch) = order.iter().position(|&index| is_branch(index)) else { return Iterations::Irregular };
+    dependences::of_straight_loop(&Vec::from_iter(order.iter().map(|&index| &code.operations[index])), branch)
+}
+
+/// For each instruction, its loop in the source. A compiler unrolls the few iterations that a vector loop leaves over, so
+/// that they are in the loop around it, or in none. Their lines tell where they belong.
+fn with_peeled_iterations(
+    code: &Decoded,
+    nest: &Nest,
+    bodies: &[Vec<usize>],
+    is_innermost: &[bool],
+    frames: &mut Frames,
+) -> Vec<Option<usize>> {
+    let work = |index: usize| code.operations[index].work;
+    let is_work = |&index: &usize| work(index).arithmetic.is_some() || work(index).uses_memory;
+    let mut statement =
+        |index: usize| Some(frames.at(code.instructions[index].range.start)).filter(|it| it[0].line.is_some());
+    let mut owners: HashMap<Option<usize>, HashMap<Rc<[SourceFrame]>, usize>> = HashMap::new();
+    for (number, body) in bodies.iter().enumerate().filter(|&(number, _)| is_innermost[number]) {
+        if widths::widest(&Vec::from_iter(body.iter().map(|&index| work(index)))) != Width::Scalar {
+            let statements = body.iter().copied().filter(is_work).filter_map(&mut statement);
+            owners.entry(nest.parents[number]).or_default().extend(statements.map(|it| (it, number)));
+        }
+    }
+    let loop_of = |(index, &around): (usize, &Option<usize>)| {
+        let owner = owners.get(&around).filter(|_| is_work(&index)).and_then(|owners| owners.get(&statement(index)?));
+        owner.copied().or(around)
+    };
+    nest.loop_of.iter().enumerate().map(loop_of).collect()
+}
+
+fn measure(it: &mut Loop, code: &Decoded, body: &[usize], flags: Option<&str>, frames: &mut Frames) {
+    let works = Vec::from_iter(body.iter().map(|&index| code.operations[index].work));
+    (it.width, it.widest) = (widths::prevailing(&works), widths::widest(&works));
+    it.has_float = works.iter().any(|work| work.arithmetic == Some(Arithmetic::Float));
+    let Width::Bits(bits) = it.width else { return };
+    let mut arithmetic = body.iter().filter(|&&index| code.operations[index].work.arithmetic.is_some());
+    let is_unit_filled = arithmetic.clone().all(|&index| code.operations[index].is_baseline)
+        || bits == 256 && flags.is_some_and(build::excludes_avx_512);
+    let is_intrinsic = |&index: &usize| {
+        let frames = frames.at(code.instructions[index].range.start);
+        frames.iter().filter_map(|it| it.file.as_ref()).any(|file| INTRINSICS.iter().any(|name| file.ends_with(name)))
+    };
+    it.is_limited_by_target = is_unit_filled && !arithmetic.any(is_intrinsic);
+}
