@@ -15,6 +15,7 @@ mod aggregate;
 mod analysis;
 mod answer;
 mod code_remark;
+mod code_suspects;
 mod device_overview;
 pub mod diff;
 mod finding;

@@ -12,11 +12,12 @@ use kymo_profile::calls::{CallTimes, Catalog};
 use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
 use kymo_profile::machine_code::{HotCode, Hottest};
+use kymo_symbols::loops::Wanted;
 use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
 
-use crate::Analysis;
+use crate::{Analysis, code_suspects};
 
 bitflags::bitflags! {
     /// The passes that read records. A question names those that it needs, and gets their warnings and no others.
@@ -112,18 +113,27 @@ impl Analysis {
         self.results.counted_code.get_or_init(|| CountedCode::read(&self.job, &self.code, &self.search))
     }
 
-    /// The few functions that findings and the summary speak of.
+    /// The few functions that findings and the summary speak of. They have lines only if a finding may need them.
     pub(crate) fn hot_code(&self) -> &HotCode {
-        self.results.hot_code.get_or_init(|| self.machine_code(Hottest { count: 32, least_share: 0.005 }))
+        const HOTTEST: Hottest = Hottest { count: 32, least_share: 0.005 };
+        self.results.hot_code.get_or_init(|| {
+            let shapes = self.machine_code(HOTTEST, Wanted::Shapes);
+            if code_suspects::may_have_finding(&self.job, &shapes) {
+                self.machine_code(HOTTEST, Wanted::Loops)
+            } else {
+                shapes
+            }
+        })
     }
 
     /// All that could have a row worth reading in a table.
     pub(crate) fn sampled_code(&self) -> &HotCode {
-        self.results.sampled_code.get_or_init(|| self.machine_code(Hottest { count: 500, least_share: 0.0 }))
+        const HOTTEST: Hottest = Hottest { count: 500, least_share: 0.0 };
+        self.results.sampled_code.get_or_init(|| self.machine_code(HOTTEST, Wanted::Loops))
     }
 
-    fn machine_code(&self, hottest: Hottest) -> HotCode {
-        HotCode::read(&self.job, &self.code, &self.profile, &self.search, hottest)
+    fn machine_code(&self, hottest: Hottest, wanted: Wanted) -> HotCode {
+        HotCode::read(&self.job, &self.code, &self.profile, &self.search, hottest, wanted)
     }
 
     pub(crate) fn call_times(&self) -> &CallTimes {

@@ -214,6 +214,8 @@ pub struct Operation {
     pub addends: Registers,
     /// One of `writes`, where its new value is a sum.
     pub assignment: Option<(Register, Sum)>,
+    /// Whether it branches on the order of signed numbers.
+    pub is_signed_branch: bool,
     /// Whether it has effects that these fields do not tell.
     pub is_opaque: bool,
     /// Whether it is of the vector instructions that every such processor has: SSE2, or NEON.

@@ -6,6 +6,7 @@ mod harm;
 mod instrumentation;
 mod launching;
 mod live;
+mod loops;
 mod mpi;
 mod project;
 mod reports;

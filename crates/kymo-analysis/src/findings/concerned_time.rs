@@ -1,27 +1,18 @@
 //! How much of the run some machine code concerns, for the findings that have no gain.
 
+use std::collections::BTreeMap;
+
 use kymo_job::{Process, Ranks};
 use kymo_profile::machine_code::InstructionId;
 
 use crate::Analysis;
+use crate::code_suspects::least_s;
 use crate::finding::ranks_of;
-
-const LEAST_SHARE: f64 = 0.1;
-const LEAST_S: f64 = 0.05;
 
 pub struct ConcernedTime<'a> {
     /// The time of each process's thread that has the most, as a mean over the ranks.
     pub wall_s: f64,
     pub processes: Vec<&'a Process>,
-}
-
-/// Whether this much CPU time could be enough for a finding. It spares a visit to every thread.
-pub fn may_matter(analysis: &Analysis, cpu_ns: f64) -> bool {
-    cpu_ns / 1e9 >= LEAST_S && cpu_ns / 1e9 / analysis.job.concurrent_ranks() >= least_s(analysis)
-}
-
-fn least_s(analysis: &Analysis) -> f64 {
-    LEAST_S.max(LEAST_SHARE * analysis.job.selected_wall_s())
 }
 
 /// One thread's CPU time in user code.
@@ -37,7 +28,7 @@ pub fn by_thread(
     process: &Process,
     is_concerned: impl Fn(InstructionId) -> bool,
 ) -> Vec<ThreadTime> {
-    let (code, mut threads) = (analysis.hot_code(), std::collections::BTreeMap::<_, ThreadTime>::new());
+    let (code, mut threads) = (analysis.hot_code(), BTreeMap::<_, ThreadTime>::new());
     for samples in analysis.profile.raw_samples(process).filter(|samples| samples.user_ns > 0) {
         let (time, seconds) = (threads.entry(samples.thread).or_default(), samples.user_ns as f64 / 1e9);
         time.all_s += seconds;
@@ -62,7 +53,7 @@ impl<'a> ConcernedTime<'a> {
         // Processes that have no rank may have run side by side too.
         let wall_s =
             (seconds.iter().sum::<f64>() / analysis.job.concurrent_ranks()).min(analysis.job.selected_wall_s());
-        (wall_s >= least_s(analysis)).then_some(Self { wall_s, processes })
+        (wall_s >= least_s(&analysis.job)).then_some(Self { wall_s, processes })
     }
 
     pub fn ranks(&self) -> Ranks {

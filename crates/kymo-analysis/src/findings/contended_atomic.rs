@@ -10,8 +10,9 @@ use kymo_profile::is_programs_own;
 use kymo_profile::machine_code::{HotStack, InstructionId, own_site};
 use serde::Serialize;
 
-use super::concerned_time::{ConcernedTime, by_thread, may_matter};
+use super::concerned_time::{ConcernedTime, by_thread};
 use crate::Analysis;
+use crate::code_suspects::may_matter;
 use crate::finding::{Evidence, Finding};
 
 /// Of a thread's time in user code.
@@ -42,7 +43,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     lines.retain(|(_, line)| line.instructions.iter().filter(|&&id| seen.insert(id)).count() > 0);
     lines
         .into_iter()
-        .take_while(|(_, line)| may_matter(analysis, line.cpu_ns))
+        .take_while(|(_, line)| may_matter(&analysis.job, line.cpu_ns))
         .filter_map(|it| at_line(analysis, it))
         .collect()
 }
@@ -78,9 +79,7 @@ fn at_line(analysis: &Analysis, (site, line): (SourceSite, AtomicLine)) -> Optio
     let is_one_variable = line.instructions.iter().all(|&id| code.instruction(id).work.uses_global);
     let advice = match is_one_variable {
         true => "Let each thread work on a private copy, and combine the copies once at the end.",
-        false => {
-            "Let each thread work on a private copy, on a cache line of its own, and combine them once at the end."
-        }
+        false => "Sum in a local variable and update once, or at least give each thread's variable its own cache line.",
     };
     let finding = Finding {
         ranks: time.ranks(),

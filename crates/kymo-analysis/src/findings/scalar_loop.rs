@@ -9,8 +9,9 @@ use kymo_profile::machine_code::{DecodedFunctions, LoopId, Mix};
 use kymo_symbols::loops::{Iterations, Width};
 use serde::Serialize;
 
-use super::concerned_time::{ConcernedTime, may_matter};
+use super::concerned_time::ConcernedTime;
 use crate::Analysis;
+use crate::code_suspects::may_matter;
 use crate::finding::{Evidence, Finding};
 
 /// A loop with more of its samples on loads and stores may be waiting for memory, and vectors would not shorten that.
@@ -70,7 +71,7 @@ fn measure<'a>(
     loops: &[(LoopId, f64)],
     qualifies: impl Fn(&Process, LoopId) -> bool,
 ) -> Option<(LoopId, ConcernedTime<'a>)> {
-    if !may_matter(analysis, loops.iter().map(|(_, cpu_ns)| cpu_ns).sum()) {
+    if !may_matter(&analysis.job, loops.iter().map(|(_, cpu_ns)| cpu_ns).sum()) {
         return None;
     }
     let (code, ids) = (&analysis.hot_code().decoded, BTreeSet::from_iter(loops.iter().map(|&(id, _)| id)));

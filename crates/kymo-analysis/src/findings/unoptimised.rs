@@ -9,8 +9,9 @@ use kymo_profile::machine_code::{HotStack, InstructionId, Mix};
 use kymo_symbols::loops::Unoptimised;
 use serde::Serialize;
 
-use super::concerned_time::{ConcernedTime, may_matter};
+use super::concerned_time::ConcernedTime;
 use crate::Analysis;
+use crate::code_suspects::may_matter;
 use crate::finding::{Evidence, Finding};
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
@@ -31,10 +32,13 @@ fn in_binary(analysis: &Analysis, binary: BinaryId, stacks: &[&HotStack]) -> Opt
     for stack in stacks {
         functions.entry(stack.cause.function).or_default().add(code, stack.cause, stack.samples.user_ns);
     }
-    if !may_matter(analysis, functions.values().map(|mix| mix.all).sum()) {
+    if !may_matter(&analysis.job, functions.values().map(|mix| mix.all).sum()) {
         return None;
     }
-    let time = ConcernedTime::of(analysis, |_, cause: InstructionId| functions.contains_key(&cause.function))?;
+    // An atomic instruction is as slow in any build.
+    let is_concerned =
+        |cause: InstructionId| functions.contains_key(&cause.function) && !code.instruction(cause).work.is_atomic;
+    let time = ConcernedTime::of(analysis, |_, cause| is_concerned(cause))?;
 
     // The library's templates are as unoptimised as the file that uses them, and are not the place to mend.
     let is_own = |index: usize| !is_standard_function(&code.function(index).frame.function);

@@ -74,7 +74,7 @@ pub fn why_left_out(analysis: &Analysis) -> Option<String> {
     let problems = &code.decoded.problems;
     let mut sentences = Vec::from_iter(problems.iter().take(MOST_NAMED).cloned());
     if problems.len() > MOST_NAMED {
-        sentences.push(format!("So is the code of {} more functions or binaries.", problems.len() - MOST_NAMED));
+        sentences.push(format!("{} more functions or binaries are left out too.", problems.len() - MOST_NAMED));
     }
     if code.share_left_out >= LEAST_SHARE_MISSED {
         let percent = 100.0 * code.share_left_out;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Analysis, Table, Value};
 
-/// A function that is inlined in more places shows those that have the most samples.
+/// Of the sampled addresses in a function, the hottest choose which of its copies are decoded.
 const MOST_ADDRESSES: usize = 4096;
 
 pub struct Disassembly {
@@ -47,7 +47,8 @@ impl Analysis {
         }
         let (metric, amounts, host_bits) = (self.metric(), self.amounts(&code), self.host_vector_bits());
         let landed = if metric.is_time() { "landed_s" } else { "landed" };
-        let columns = ["kind", "loop", "depth", "vector_bits", "function", "file", "line", "symbol", "module"];
+        let columns =
+            ["kind", "loop", "loop_address", "depth", "vector_bits", "function", "file", "line", "symbol", "module"];
         let mut table = Table::new(&[&["address", "instruction"], &metric.columns()[..], &[landed], &columns].concat());
         let sites = FxHashMap::from_iter(code.loops().map(|id| (id, code.site(id).text)));
         for (number, (binary, whole)) in code.functions.iter().enumerate() {
@@ -62,7 +63,8 @@ impl Analysis {
                 let mut row = vec![format!("{:#x}", instruction.range.start).into(), instruction.text.as_str().into()];
                 row.extend([due.own, due.total, landed].map(|amount| Value::from_amount(metric, amount)));
                 row.extend([kind(instruction.work).into(), in_loop.map(|id| sites[&id].as_str()).into()]);
-                row.push(machine_loop.map_or(0, |it| it.depth).into());
+                row.push(machine_loop.filter(|_| !instruction.is_peeled).map(|it| format!("{:#x}", it.header)).into());
+                row.push(instruction.depth.into());
                 row.push(machine_loop.and_then(|it| it.width.bits(host_bits)).into());
                 row.extend([frame.function.as_str().into(), frame.file.as_deref().into(), frame.line.into()]);
                 row.extend([whole.frame.function.as_str().into(), module.as_ref().into()]);

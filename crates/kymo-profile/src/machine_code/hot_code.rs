@@ -39,7 +39,7 @@ pub struct HotStack {
 }
 
 impl HotCode {
-    pub fn read(job: &Job, names: &Code, profile: &Profile, search: &Search, hottest: Hottest) -> Self {
+    pub fn read(job: &Job, names: &Code, profile: &Profile, search: &Search, hottest: Hottest, wanted: Wanted) -> Self {
         let by_stack = sum_by_stack(job, profile);
         let all_ns: f64 = by_stack.iter().flatten().map(|samples| samples.user_ns as f64).sum();
         let with_leaf = |&samples: &RawSamples| Some((samples, own_leaf(&samples, names, profile)?));
@@ -56,7 +56,7 @@ impl HotCode {
 
         let addresses =
             own.iter().filter(|(_, leaf)| hot.contains(&leaf.function)).map(|it| (it.1.binary, it.1.address));
-        let decoded = DecodedFunctions::read(addresses, Wanted::Loops, (job, names, search));
+        let decoded = DecodedFunctions::read(addresses, wanted, (job, names, search));
         let share_left_out = cold.iter().map(|(_, ns)| ns).sum::<f64>() / all_ns.max(1.0);
         let mut code = Self { decoded, share_left_out, landings: vec![None; by_stack.len()], stacks: Vec::new() };
         for (samples, OwnLeaf { binary, address, function }) in own.drain(..) {

@@ -8,8 +8,8 @@ use crate::operation::Registers;
 /// first is enough to bear out the flags, and the second is needed without them.
 const SOME_IN_FRAME: f64 = 0.05;
 const MUCH_IN_FRAME: f64 = 0.2;
-/// An optimiser leaves values in the frame only once its registers run out, and no processor has under 16 of each kind.
-const MOST_REGISTERS_UNOPTIMISED: u32 = 12;
+/// An optimiser leaves values in the frame only once its registers run out, and every processor has 16 of each kind.
+const MOST_REGISTERS_UNOPTIMISED: u32 = 14;
 /// Values of `-march` that lack AVX-512.
 const WITHOUT_AVX_512: [&str; 12] = [
     "x86-64",
@@ -35,14 +35,22 @@ pub enum Unoptimised {
 
 /// `flags` are GCC's, and `is_described_as_optimised` is what the debug information of any compiler implies.
 pub fn unoptimised(code: &Decoded, flags: Option<&str>, is_described_as_optimised: bool) -> Option<Unoptimised> {
-    let in_frame = code.operations.iter().filter(|it| it.access.is_some_and(|access| access.is_in_frame)).count();
-    let share = in_frame as f64 / code.operations.len() as f64;
+    let share = share_in_frame(code);
     match flags {
         _ if is_described_as_optimised => None,
-        Some(_) => (share >= SOME_IN_FRAME).then_some(Unoptimised::ByFlags),
+        Some(_) => may_be_unoptimised(code).then_some(Unoptimised::ByFlags),
         None => (share >= MUCH_IN_FRAME && uses_few_registers(code) && reloads_needlessly(code))
             .then_some(Unoptimised::ByShape),
     }
+}
+
+pub fn may_be_unoptimised(code: &Decoded) -> bool {
+    share_in_frame(code) >= SOME_IN_FRAME && reloads_needlessly(code)
+}
+
+fn share_in_frame(code: &Decoded) -> f64 {
+    let in_frame = code.operations.iter().filter(|it| it.access.is_some_and(|access| access.is_in_frame)).count();
+    in_frame as f64 / code.operations.len() as f64
 }
 
 fn uses_few_registers(code: &Decoded) -> bool {

@@ -1,7 +1,7 @@
 //! Whether a loop's iterations could run side by side, as far as its registers and addresses tell.
 //!
 //! One iteration is followed symbolically. What cannot be followed counts against the loop, so that kymo seldom advises
-//! the impossible. Two different base addresses are taken for different arrays, which the code cannot show.
+//! the impossible. Addresses that the code does not derive from one another are taken for different arrays.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +31,8 @@ enum Origin {
     Register(Register),
     /// What the instruction with this index loads, from the same address in each iteration.
     Reloaded(usize),
+    /// What the instruction with this index, before the loop, leaves in a register.
+    Earlier(usize, Register),
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -79,8 +81,9 @@ struct Iteration<'a> {
     condition: Value,
 }
 
-/// `body` is in the order of execution, and `branch` is the index of its only conditional branch.
-pub fn of_straight_loop(body: &[&Operation], branch: usize) -> Iterations {
+/// `body` is in the order of execution, and `branch` is the index of its only conditional branch. `before` leads
+/// straight to it.
+pub fn of_straight_loop(before: &[&Operation], body: &[&Operation], branch: usize) -> Iterations {
     if body.iter().any(|operation| operation.is_opaque || operation.work.is_atomic) {
         return Iterations::Irregular;
     }
@@ -97,7 +100,41 @@ pub fn of_straight_loop(body: &[&Operation], branch: usize) -> Iterations {
     if iteration.condition.is_data || iteration.condition.is_float {
         return Iterations::Irregular;
     }
-    iteration.obstacle_in_memory().unwrap_or(verdict)
+    iteration.obstacle_in_memory(&FirstValues::after(before)).unwrap_or(verdict)
+}
+
+/// What the registers hold as the first iteration begins, in terms of earlier values.
+#[derive(Default)]
+struct FirstValues(BTreeMap<Register, Linear>);
+
+impl FirstValues {
+    fn after(before: &[&Operation]) -> Self {
+        let mut values = Self::default();
+        for (index, operation) in before.iter().enumerate() {
+            let assigned = operation.assignment.map(|(register, sum)| {
+                let mut value = Linear { constant: sum.constant, ..Linear::default() };
+                for (register, factor) in sum.terms.into_iter().flatten() {
+                    value.add(&values.of(Origin::Register(register)), factor.into());
+                }
+                (register, value)
+            });
+            values
+                .0
+                .extend(operation.writes.iter().map(|it| (it, Linear::of(Origin::Earlier(index, it)))).chain(assigned));
+        }
+        values
+    }
+
+    fn of(&self, origin: Origin) -> Linear {
+        let known = if let Origin::Register(register) = origin { self.0.get(&register) } else { None };
+        known.cloned().unwrap_or_else(|| Linear::of(origin))
+    }
+
+    fn put_in(&self, address: &Linear) -> Linear {
+        let mut first = Linear { constant: address.constant, ..Linear::default() };
+        address.factors.iter().for_each(|(&origin, &factor)| first.add(&self.of(origin), factor));
+        first
+    }
 }
 
 impl<'a> Iteration<'a> {
@@ -209,15 +246,16 @@ impl<'a> Iteration<'a> {
         stride.factors.is_empty().then_some(stride.constant)
     }
 
-    fn obstacle_in_memory(&self) -> Option<Iterations> {
-        let mut arrays: BTreeMap<_, (i64, Vec<(i64, &Access)>)> = BTreeMap::new();
+    fn obstacle_in_memory(&self, first_values: &FirstValues) -> Option<Iterations> {
+        let mut arrays: BTreeMap<_, Vec<(i64, &Access)>> = BTreeMap::new();
         for (access, address) in &self.accesses {
             let Some((address, stride)) = address.as_ref().and_then(|it| Some((it, self.stride(it)?))) else {
                 return Some(Iterations::Scattered);
             };
-            arrays.entry(&address.factors).or_insert((stride, Vec::new())).1.push((address.constant, access));
+            let Linear { factors, constant } = first_values.put_in(address);
+            arrays.entry((factors, stride)).or_default().push((constant, access));
         }
-        arrays.into_values().find_map(|(stride, accesses)| obstacle_in_array(stride, &accesses))
+        arrays.into_iter().find_map(|((_, stride), accesses)| obstacle_in_array(stride, &accesses))
     }
 }
 

@@ -6,14 +6,18 @@ use std::rc::Rc;
 use super::decoded::Decoded;
 use super::graph::Nest;
 use super::source::Frames;
-use super::{Function, Instruction, Iterations, Loop, build, dependences, skid, widths};
+use super::{Function, Instruction, Iterations, Loop, build, dependences, do_statements, skid, widths};
 use crate::SourceFrame;
 use crate::machine_code::Flow;
-use crate::operation::{Arithmetic, Width};
+use crate::operation::{Arithmetic, Width, Work};
 use crate::symbolizer::Symbolizer;
 
 /// Following a longer loop's dependences would take long, and no compiler vectorises one.
 const MOST_FOLLOWED: usize = 4096;
+/// How far before a loop its pointers are followed, to tell which point into one array.
+const MOST_FOLLOWED_BEFORE: usize = 32;
+/// Finding each takes a look at the whole function.
+const MOST_DO_STATEMENTS: usize = 256;
 /// The headers in which compilers define their vector intrinsics.
 const INTRINSICS: [&str; 3] = ["intrin.h", "arm_neon.h", "arm_sve.h"];
 
@@ -39,7 +43,18 @@ pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer)
         loops[number].depth = 1 + loops[number].parent.map_or(0, |parent| loops[parent].depth);
     }
 
-    let loop_of = with_peeled_iterations(code, &nest, &bodies, &innermost, &mut frames);
+    let is_vector =
+        |&number: &usize| innermost[number] && widths::widest(&works(code, &bodies[number])) != Width::Scalar;
+    let vector_loops = Vec::from_iter((0..loops.len()).filter(is_vector));
+    for &number in vector_loops.iter().take(MOST_DO_STATEMENTS) {
+        let line = do_statements::line(code, &loops, &bodies, number, &mut frames);
+        if let Some((statement, line)) = loops[number].frames.last_mut().zip(line) {
+            statement.line = Some(line);
+        }
+    }
+
+    let vector_bodies = vector_loops.iter().map(|&number| (number, &bodies[number][..]));
+    let loop_of = with_peeled_iterations(code, &nest, &loops, vector_bodies, &mut frames);
     for (number, (it, body)) in loops.iter_mut().zip(&mut bodies).enumerate() {
         body.retain(|&index| loop_of[index] == Some(number));
         measure(it, code, body, flags.as_deref(), &mut frames);
@@ -51,10 +66,22 @@ pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer)
         let (range, work) = (code.instructions[index].range.clone(), code.operations[index].work);
         let frames = if is_listing || work.is_atomic { frames.at(range.start).to_vec() } else { Vec::new() };
         let (cause, text) = (skid::cause(code, &nest, index), texts.next().unwrap_or_default());
-        Instruction { range, work, in_loop: loop_of[index], cause, text, frames }
+        let (in_loop, is_peeled) = (loop_of[index], loop_of[index] != nest.loop_of[index]);
+        let depth = nest.loop_of[index].map_or(0, |number| loops[number].depth);
+        Instruction { range, work, in_loop, is_peeled, depth, cause, text, frames }
     };
     let instructions = (0..code.instructions.len()).map(instruction).collect();
-    Function { frame: frames.at(entry)[0].clone(), instructions, loops, unoptimised }
+    Function {
+        frame: frames.at(entry)[0].clone(),
+        instructions,
+        loops,
+        unoptimised,
+        may_be_unoptimised: build::may_be_unoptimised(code),
+    }
+}
+
+fn works(code: &Decoded, body: &[usize]) -> Vec<Work> {
+    body.iter().map(|&index| code.operations[index].work).collect()
 }
 
 fn innermost_loops(nest: &Nest) -> Vec<bool> {
@@ -94,38 +121,49 @@ fn iterations(code: &Decoded, nest: &Nest, number: usize, body: &[usize]) -> Ite
         |&index: &usize| code.graph.successors[index].iter().copied().find(|&to| nest.loop_of[to] == Some(number));
     let order = Vec::from_iter(std::iter::successors(Some(nest.headers[number]), next).take(body.len()));
     let Some(branch) = order.iter().position(|&index| is_branch(index)) else { return Iterations::Irregular };
-    dependences::of_straight_loop(&Vec::from_iter(order.iter().map(|&index| &code.operations[index])), branch)
+    let sole_way_to = |&index: &usize| {
+        let mut from =
+            code.graph.predecessors[index].iter().copied().filter(|&from| nest.loop_of[from] != Some(number));
+        from.next().filter(|&only| from.next().is_none() && !matches!(code.instructions[only].flow, Flow::Call(_)))
+    };
+    let mut before =
+        Vec::from_iter(std::iter::successors(sole_way_to(&order[0]), sole_way_to).take(MOST_FOLLOWED_BEFORE));
+    before.reverse();
+    let [before, body] = [before, order].map(|indices| Vec::from_iter(indices.iter().map(|&it| &code.operations[it])));
+    dependences::of_straight_loop(&before, &body, branch)
 }
 
 /// For each instruction, its loop in the source. A compiler unrolls the few iterations that a vector loop leaves over, so
 /// that they are in the loop around it, or in none. Their lines tell where they belong.
-fn with_peeled_iterations(
+fn with_peeled_iterations<'a>(
     code: &Decoded,
     nest: &Nest,
-    bodies: &[Vec<usize>],
-    is_innermost: &[bool],
+    loops: &[Loop],
+    vector_bodies: impl Iterator<Item = (usize, &'a [usize])>,
     frames: &mut Frames,
 ) -> Vec<Option<usize>> {
-    let work = |index: usize| code.operations[index].work;
-    let is_work = |&index: &usize| work(index).arithmetic.is_some() || work(index).uses_memory;
-    let mut statement =
-        |index: usize| Some(frames.at(code.instructions[index].range.start)).filter(|it| it[0].line.is_some());
-    let mut owners: HashMap<Option<usize>, HashMap<Rc<[SourceFrame]>, usize>> = HashMap::new();
-    for (number, body) in bodies.iter().enumerate().filter(|&(number, _)| is_innermost[number]) {
-        if widths::widest(&Vec::from_iter(body.iter().map(|&index| work(index)))) != Width::Scalar {
-            let statements = body.iter().copied().filter(is_work).filter_map(&mut statement);
-            owners.entry(nest.parents[number]).or_default().extend(statements.map(|it| (it, number)));
+    let mut statement = |index: usize| {
+        let work = code.operations[index].work;
+        let frames =
+            (work.arithmetic.is_some() || work.uses_memory).then(|| frames.at(code.instructions[index].range.start));
+        frames.filter(|frames| frames[0].line.is_some())
+    };
+    let mut owners: HashMap<Rc<[SourceFrame]>, usize> = HashMap::new();
+    for (number, body) in vector_bodies {
+        for statement in body.iter().filter_map(|&index| statement(index)) {
+            owners.entry(statement).or_insert(number);
         }
     }
     let loop_of = |(index, &around): (usize, &Option<usize>)| {
-        let owner = owners.get(&around).filter(|_| is_work(&index)).and_then(|owners| owners.get(&statement(index)?));
-        owner.copied().or(around)
+        let owner = if owners.is_empty() { None } else { statement(index).and_then(|it| owners.get(&it).copied()) };
+        // Another version of the same loop keeps its instructions, since it has a width of its own.
+        owner.filter(|&owner| around.is_none_or(|around| loops[around].frames != loops[owner].frames)).or(around)
     };
     nest.loop_of.iter().enumerate().map(loop_of).collect()
 }
 
 fn measure(it: &mut Loop, code: &Decoded, body: &[usize], flags: Option<&str>, frames: &mut Frames) {
-    let works = Vec::from_iter(body.iter().map(|&index| code.operations[index].work));
+    let works = works(code, body);
     (it.width, it.widest) = (widths::prevailing(&works), widths::widest(&works));
     it.has_float = works.iter().any(|work| work.arithmetic == Some(Arithmetic::Float));
     let Width::Bits(bits) = it.width else { return };

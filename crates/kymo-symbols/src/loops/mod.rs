@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `decoded`, `graph` | A function's instructions, the flow between them, and its loops |
 //! | `widths`, `dependences` | A loop's vector width, and whether it could have one |
-//! | `source` | A loop's function and line |
+//! | `source`, `do_statements` | A loop's function and line |
 //! | `skid` | The instruction that a sample is due to |
 //! | `build` | Whether a function was optimised, and for which vector unit |
 //! | `describe` | Puts those together |
@@ -13,6 +13,7 @@ mod build;
 mod decoded;
 mod dependences;
 mod describe;
+mod do_statements;
 mod graph;
 mod skid;
 mod source;
@@ -36,6 +37,8 @@ const MOST_FUNCTION_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
+    /// Loops without their lines. It reads no debug information, which is the slow part.
+    Shapes,
     Loops,
     /// Also each instruction's text and frames.
     Listing,
@@ -57,6 +60,8 @@ pub struct Function {
     /// Each comes after those inside it.
     pub loops: Vec<Loop>,
     pub unoptimised: Option<Unoptimised>,
+    /// Whether its code leaves room for the compiler's flags to say so.
+    pub may_be_unoptimised: bool,
 }
 
 pub struct Instruction {
@@ -64,6 +69,10 @@ pub struct Instruction {
     pub work: Work,
     /// The index of its innermost loop. An unrolled remainder belongs to its vector loop.
     pub in_loop: Option<usize>,
+    /// Whether it lies outside that loop's cycle, as such a remainder does.
+    pub is_peeled: bool,
+    /// How many cycles it lies in.
+    pub depth: u32,
     /// The index of the instruction that a sample which lands here is due to.
     pub cause: usize,
     /// Only in a listing.
@@ -117,7 +126,8 @@ pub fn read(binary: &Binary, addresses: &BTreeSet<u64>, search: &Search, wanted:
     };
     let file = files.binary.object();
     let Some(disassembler) = arch::disassembler(&file) else { return refused("kymo knows only x86-64 and AArch64") };
-    symbolizer::with(&files, &module, |symbolizer| {
+    let lend = if wanted == Wanted::Shapes { symbolizer::with_symbols_only } else { symbolizer::with };
+    lend(&files, &module, |symbolizer: &mut Symbolizer| {
         let (mut read, mut entries) = (Functions::default(), BTreeSet::new());
         for &address in addresses {
             let parts = symbolizer.parts_of_function(address);

@@ -54,7 +54,7 @@ impl<'s, 'a, 'debug> Frames<'s, 'a, 'debug> {
 }
 
 /// Whether both are in the same inlined copy of a function, at this depth of inlining.
-fn is_same_copy(a: &[SourceFrame], b: &[SourceFrame], depth: usize) -> bool {
+pub fn is_same_copy(a: &[SourceFrame], b: &[SourceFrame], depth: usize) -> bool {
     a.len().min(b.len()) > depth
         && a[depth].function == b[depth].function
         && a[..depth].iter().zip(b).all(|(a, b)| (&a.function, a.line) == (&b.function, b.line))

@@ -56,6 +56,21 @@ pub fn unnamed(module: &str, address: u64) -> SourceFrame {
 pub fn with<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -> T) -> T {
     let storage = Storage::default();
     let (debug, refusal) = DebugInfo::read(files, &storage).map_or_else(|why| (None, Some(why)), |debug| (debug, None));
+    lend(files, module, debug, refusal, work)
+}
+
+/// The same without the debug information.
+pub fn with_symbols_only<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -> T) -> T {
+    lend(files, module, None, None, work)
+}
+
+fn lend<T>(
+    files: &Files,
+    module: &str,
+    debug: Option<DebugInfo>,
+    refusal: Option<String>,
+    work: impl FnOnce(&mut Symbolizer) -> T,
+) -> T {
     let (binary, debug_file) = (files.binary.object(), files.debug.as_ref().map(Elf::object));
     let ranges = UnwindRanges::read(&binary);
     let symbols = SymbolTable::read(&binary, debug_file.as_ref(), &ranges);

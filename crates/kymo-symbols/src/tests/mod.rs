@@ -3,6 +3,7 @@
 mod debug_forms;
 mod files;
 mod languages;
+mod loops;
 mod processors;
 mod spelling;
 mod transformations;

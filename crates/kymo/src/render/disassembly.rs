@@ -1,6 +1,6 @@
 //! A function's instructions with their time, beneath the source lines that they come from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;
@@ -86,11 +86,11 @@ pub fn disassembly(
 fn listing<'a>(rows: &[Row<'a>], amounts: &[String], sources: &mut Sources<'a>) -> String {
     let decimals = if amounts[0].ends_with("_s") { 3 } else { 0 };
     let mut lines = vec![vec![amounts[0].clone(), amounts[1].clone(), "address".to_owned(), String::new()]];
-    let mut previous = None;
+    let (mut previous, mut announced) = (None, BTreeSet::new());
     for &row in rows {
         let bars = "| ".repeat(row.integer("depth").unwrap_or(0).min(MOST_BARS));
         let mut note = |text: String| lines.push(vec![String::new(), String::new(), String::new(), text]);
-        let begins_loop = row.differs(previous, &["loop", "depth", "vector_bits"]);
+        let begins_loop = row.text("loop_address").is_some_and(|address| announced.insert(address));
         if let Some(site) = row.text("loop").filter(|_| begins_loop) {
             let width = row.integer("vector_bits").map_or(Width::Scalable, |bits| Width::of_bits(bits as u32));
             note(format!("{}+ loop in {site}, {width}", &bars[bars.len().min(2)..]));

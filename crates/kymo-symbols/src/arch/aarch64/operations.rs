@@ -56,6 +56,7 @@ pub fn describe(text: &str) -> Operation {
         operation.writes |= Register::FLAGS.into();
     }
     operation.reads |= Registers::from_iter(begins(&READING_FLAGS).then_some(Register::FLAGS));
+    operation.is_signed_branch = ["b.lt", "b.le", "b.gt", "b.ge"].contains(&name);
     operation.assignment = assignment(name, &operands);
     operation.addends = match name {
         "fadd" | "add" | "fmin" | "fmax" | "fminnm" | "fmaxnm" if of(1) != of(2) => of(1) | of(2),

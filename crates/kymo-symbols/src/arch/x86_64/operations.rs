@@ -44,6 +44,8 @@ pub fn describe(instruction: &Instruction, info: &InstructionInfo) -> Operation 
     let memory = info.used_memory().first().filter(|_| instruction.flow_control() == FlowControl::Next);
     operation.access = memory.map(|memory| access(instruction, memory));
     operation.is_opaque = is_x87 || info.used_memory().len() > 1 || instruction.is_string_instruction();
+    operation.is_signed_branch =
+        matches!(instruction.mnemonic(), Mnemonic::Jl | Mnemonic::Jle | Mnemonic::Jg | Mnemonic::Jge | Mnemonic::Js);
     let is_locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg && memory.is_some();
     operation.work = Work {
         uses_memory: memory.is_some(),
