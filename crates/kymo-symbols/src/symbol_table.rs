@@ -88,6 +88,8 @@ pub struct SymbolTable<'data> {
     resolvers: HashMap<u64, u64>,
     /// Indices of `all`, for each function and its clones and parts.
     by_whole_name: OnceCell<HashMap<&'data str, Vec<usize>>>,
+    /// Indices of `all`. This is much quicker to make than the last.
+    cold_by_hot_name: OnceCell<HashMap<&'data str, Vec<usize>>>,
 }
 
 impl<'data> SymbolTable<'data> {
@@ -129,7 +131,14 @@ impl<'data> SymbolTable<'data> {
             }
         }
         let public_names = public_names.into_iter().map(|(alias, public)| (alias, public.name)).collect();
-        Self { symbols, all, public_names, resolvers, by_whole_name: OnceCell::new() }
+        Self {
+            symbols,
+            all,
+            public_names,
+            resolvers,
+            by_whole_name: OnceCell::new(),
+            cold_by_hot_name: OnceCell::new(),
+        }
     }
 
     pub fn containing(&self, address: u64) -> Option<&Symbol<'data>> {
@@ -170,9 +179,21 @@ impl<'data> SymbolTable<'data> {
 
     /// Of the function that begins here.
     pub fn cold_parts(&self, start: u64) -> Vec<Range<u64>> {
-        let is_own = |part: &&Symbol<'data>| self.hot_part(part).is_some_and(|hot| hot.range.start == start);
-        let relatives = self.containing(start).into_iter().flat_map(|symbol| self.relatives(symbol));
-        relatives.filter(is_own).map(|part| part.range.clone()).collect()
+        let by_hot_name = self.cold_by_hot_name.get_or_init(|| {
+            let mut indices: HashMap<_, Vec<_>> = HashMap::new();
+            for (index, symbol) in self.all.iter().enumerate().filter(|(_, symbol)| symbol.name.contains(".cold")) {
+                indices.entry(symbol.name.rsplit_once(".cold").unwrap_or_default().0).or_default().push(index);
+            }
+            indices
+        });
+        let of_alias = |hot: &Symbol<'data>| {
+            let parts = by_hot_name.get(hot.name).map_or(&[][..], Vec::as_slice);
+            // Static functions of different files may share a name. The linker lists hidden ones under no file.
+            let is_global = hot.unit.is_none_or(|(_, file)| file.is_empty());
+            let is_own = |cold: &&Symbol| parts.len() == 1 && is_global || cold.unit == hot.unit;
+            Vec::from_iter(parts.iter().map(|&index| &self.all[index]).filter(is_own).map(|cold| cold.range.clone()))
+        };
+        self.starting_at(start).flat_map(of_alias).collect()
     }
 
     fn hot_part(&self, cold: &Symbol<'data>) -> Option<&Symbol<'data>> {

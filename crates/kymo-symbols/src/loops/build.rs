@@ -1,5 +1,7 @@
 //! How a function was built, from the compiler's flags where the debug information has them, and from its code.
 
+use std::collections::BTreeSet;
+
 use super::decoded::Decoded;
 use crate::machine_code::Flow;
 use crate::operation::Registers;
@@ -7,7 +9,7 @@ use crate::operation::Registers;
 /// Unoptimised code loads each variable from its frame for each use. These are shares of a function's instructions: the
 /// first is enough to bear out the flags, and the second is needed without them.
 const SOME_IN_FRAME: f64 = 0.05;
-const MUCH_IN_FRAME: f64 = 0.2;
+const MUCH_IN_FRAME: f64 = 0.1;
 /// An optimiser leaves values in the frame only once its registers run out, and every processor has 16 of each kind.
 const MOST_REGISTERS_UNOPTIMISED: u32 = 14;
 /// Values of `-march` that lack AVX-512.
@@ -58,11 +60,11 @@ fn uses_few_registers(code: &Decoded) -> bool {
     [Registers::GENERAL, Registers::VECTOR].iter().all(|&kind| (written & kind).count() <= MOST_REGISTERS_UNOPTIMISED)
 }
 
-/// Whether it loads a variable that it has just stored or loaded, with no call between that would have taken the register.
+/// Whether it loads a variable that it has just stored or loaded, with no call or branch between.
 fn reloads_needlessly(code: &Decoded) -> bool {
-    let mut used = std::collections::BTreeSet::new();
+    let mut used = BTreeSet::new();
     code.instructions.iter().zip(&code.operations).any(|(instruction, operation)| {
-        if matches!(instruction.flow, Flow::Call(_)) {
+        if ![Flow::Next, Flow::Jump(instruction.range.end)].contains(&instruction.flow) {
             used.clear();
         }
         let Some(access) = operation.access.filter(|access| access.is_in_frame) else { return false };

@@ -1,8 +1,8 @@
 //! Finds the `do` of a Fortran loop that GCC has vectorised.
 //!
 //! The new loop's branch has no line of its own, and so takes that of the body's last statement. What is left of the `do`
-//! is its test for an empty range, which compares signed numbers as the vectoriser's own tests never do, and the code that
-//! sets its variable for the remaining iterations.
+//! is its test for an empty range, which compares signed numbers where the vectoriser's own tests do not, and the code
+//! that sets its variable for the remaining iterations.
 
 use super::Loop;
 use super::decoded::Decoded;
@@ -28,21 +28,17 @@ pub fn line(code: &Decoded, loops: &[Loop], bodies: &[Vec<usize>], number: usize
     let body = Vec::from_iter(bodies[number].iter().copied().filter(is_work).filter_map(&mut line_of));
     let first = body.iter().copied().min().filter(|&first| first <= last)?;
 
-    let tests = (0..code.operations.len()).filter(|&index| code.operations[index].is_signed_branch);
-    let tested = tests.filter_map(&mut line_of).filter(|&line| line <= first).max();
     let following = after(code, &loops[number], loops, &bodies[number]);
+    let tests = (0..code.operations.len()).filter(|&index| code.operations[index].is_signed_branch);
+    let tests = tests.filter(|index| !following.contains(index));
+    let tested = tests.filter_map(&mut line_of).filter(|&line| line <= first).max();
     let resumed = following.into_iter().filter_map(&mut line_of).filter(|&line| line < first).max();
     // An array assignment has the test on its own line, and a loop with constant bounds has no such code.
     let Some(found) = tested.max(resumed) else { return Some(first) };
     let mut around = std::iter::successors(loops[number].parent, |&outer| loops[outer].parent);
+    let mut statements = bodies.iter().flatten().copied().filter(is_work).filter_map(line_of);
     let is_anothers = around.any(|outer| loops[outer].frames.get(depth).is_some_and(|it| it.line == Some(found)))
-        || bodies
-            .iter()
-            .flatten()
-            .copied()
-            .filter(is_work)
-            .filter_map(line_of)
-            .any(|line| found < line && line < first);
+        || statements.any(|line| found < line && line < first);
     Some(if is_anothers { first } else { found })
 }
 

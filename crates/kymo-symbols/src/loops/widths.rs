@@ -2,6 +2,9 @@
 
 use crate::operation::{Arithmetic, Width, Work};
 
+/// A loop in which fewer than one in this many instructions use vectors only handles the odd pair of fields with them.
+const MOST_INSTRUCTIONS_A_VECTOR_ONE: usize = 8;
+
 pub fn widest(body: &[Work]) -> Width {
     let arithmetic = body.iter().filter(|work| work.arithmetic.is_some()).map(|work| work.width).max();
     arithmetic.unwrap_or_else(|| of_copying(body))
@@ -12,7 +15,8 @@ pub fn widest(body: &[Work]) -> Width {
 pub fn prevailing(body: &[Work]) -> Width {
     let is_scalar = |work: &&Work| work.arithmetic == Some(Arithmetic::Float) && work.width == Width::Scalar;
     let (scalar, all) = (body.iter().filter(is_scalar).count(), body.iter().filter_map(|it| it.arithmetic).count());
-    if 2 * scalar > all { Width::Scalar } else { widest(body) }
+    let vector = body.iter().filter(|work| work.width != Width::Scalar).count();
+    if 2 * scalar > all || MOST_INSTRUCTIONS_A_VECTOR_ONE * vector < body.len() { Width::Scalar } else { widest(body) }
 }
 
 /// A loop with no arithmetic copies, fills or masks. Its width is that of most of its loads and stores.

@@ -1,5 +1,6 @@
 //! Loops in the machine code: the table, the listings and the findings. `kymo-symbols` compares widths with GCC's.
 
+mod aarch64;
 mod findings;
 mod listings;
 mod table;
