@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::decoded::Decoded;
 use super::graph::Nest;
 use super::source::Frames;
-use super::{Function, Instruction, Iterations, Loop, build, dependences, do_statements, skid, widths};
+use super::{Function, Instruction, Iterations, Loop, Wanted, build, dependences, do_statements, skid, widths};
 use crate::SourceFrame;
 use crate::machine_code::Flow;
 use crate::operation::{Arithmetic, Width, Work};
@@ -22,12 +22,12 @@ const MOST_DO_STATEMENTS: usize = 256;
 const INTRINSICS: [&str; 3] = ["intrin.h", "arm_neon.h", "arm_sve.h"];
 
 /// `texts` has one for each instruction in a listing, and is otherwise empty.
-pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer) -> Function {
+pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer, wanted: Wanted) -> Function {
     let entry = code.instructions[code.entry].range.start;
     let flags = symbolizer.compiler_flags(entry);
     let unoptimised = build::unoptimised(code, flags.as_deref(), symbolizer.is_optimised(entry));
     let nest = code.graph.loops(code.entry);
-    let mut frames = Frames::new(symbolizer);
+    let mut frames = Frames::new(Some(symbolizer).filter(|_| wanted != Wanted::Shapes));
 
     let innermost = innermost_loops(&nest);
     let mut bodies = own_instructions(&nest);
@@ -60,11 +60,11 @@ pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer)
         measure(it, code, body, flags.as_deref(), &mut frames);
     }
 
-    let is_listing = !texts.is_empty();
     let mut texts = texts.into_iter();
     let instruction = |index: usize| {
         let (range, work) = (code.instructions[index].range.clone(), code.operations[index].work);
-        let frames = if is_listing || work.is_atomic { frames.at(range.start).to_vec() } else { Vec::new() };
+        let frames =
+            if wanted == Wanted::Listing || work.is_atomic { frames.at(range.start).to_vec() } else { Vec::new() };
         let (cause, text) = (skid::cause(code, &nest, index), texts.next().unwrap_or_default());
         let (in_loop, is_peeled) = (loop_of[index], loop_of[index] != nest.loop_of[index]);
         let depth = nest.loop_of[index].map_or(0, |number| loops[number].depth);

@@ -37,7 +37,7 @@ const MOST_FUNCTION_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
-    /// Loops without their lines. It reads no debug information, which is the slow part.
+    /// Loops, with empty frames. It reads no debug information and names nothing, which are the slow parts.
     Shapes,
     Loops,
     /// Also each instruction's text and frames.
@@ -180,5 +180,5 @@ fn read_function(
             text.extend(callee.map(|name| format!(" <{name}>")));
         }
     }
-    Ok(describe::function(&code, texts, symbolizer))
+    Ok(describe::function(&code, texts, symbolizer, wanted))
 }

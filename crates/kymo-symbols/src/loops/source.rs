@@ -11,17 +11,20 @@ const MOST_LOOKED_UP: usize = 16;
 
 /// The frames at each address, each looked up once.
 pub struct Frames<'s, 'a, 'debug> {
-    symbolizer: &'s mut Symbolizer<'a, 'debug>,
+    /// Without one, every address has a single frame that is empty.
+    symbolizer: Option<&'s mut Symbolizer<'a, 'debug>>,
     known: HashMap<u64, Rc<[SourceFrame]>>,
 }
 
 impl<'s, 'a, 'debug> Frames<'s, 'a, 'debug> {
-    pub fn new(symbolizer: &'s mut Symbolizer<'a, 'debug>) -> Self {
+    pub fn new(symbolizer: Option<&'s mut Symbolizer<'a, 'debug>>) -> Self {
         Self { symbolizer, known: HashMap::new() }
     }
 
     pub fn at(&mut self, address: u64) -> Rc<[SourceFrame]> {
-        Rc::clone(self.known.entry(address).or_insert_with(|| self.symbolizer.frames(address).into()))
+        let mut look_up =
+            || self.symbolizer.as_mut().map_or_else(|| vec![SourceFrame::default()], |it| it.frames(address));
+        Rc::clone(self.known.entry(address).or_insert_with(|| look_up().into()))
     }
 
     /// The frames of a loop's own statement, outermost first.
