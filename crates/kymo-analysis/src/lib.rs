@@ -15,6 +15,8 @@
 mod aggregate;
 mod analysis;
 mod answer;
+mod code_remark;
+mod code_suspects;
 mod device_overview;
 pub mod diff;
 mod finding;
@@ -47,6 +49,7 @@ mod wording;
 
 pub use analysis::Analysis;
 pub use answer::{Answer, Summary};
+pub use code_remark::{CodeRemark, InstructionKind};
 pub use device_overview::DeviceOverview;
 pub use finding::Finding;
 pub use fingerprint::Fingerprint;
@@ -64,7 +67,7 @@ pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
 pub use tuning::Tuning;
-pub use views::{CallNode, CallTree, SourceLine};
 pub use wall_time::WallTime;
 pub use whatif::Supposition;
+pub use views::{CallNode, CallTree, Disassembly, SourceLine};
 pub use whole::Whole;

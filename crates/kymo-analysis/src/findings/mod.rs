@@ -2,6 +2,8 @@
 
 pub mod busy_machine;
 mod coordinators;
+mod concerned_time;
+mod contended_atomic;
 mod device;
 mod heap;
 mod io;
@@ -13,6 +15,7 @@ mod overlaps;
 mod profiling_cost;
 mod rank_loads;
 mod regions;
+mod scalar_loop;
 mod serial;
 mod shared_core;
 mod straggler;
@@ -20,6 +23,7 @@ mod tiny_messages;
 mod transfer;
 mod turns;
 mod unexplained_wait;
+mod unoptimised;
 
 use crate::finding::PROFILING_COST;
 use crate::fixes::Suspects;
@@ -37,6 +41,9 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     regions::find,
     serial::find,
     off_cpu::find,
+    contended_atomic::find,
+    unoptimised::find,
+    scalar_loop::find,
     device::find,
     shared_core::find,
     busy_machine::find,

@@ -56,6 +56,21 @@ pub fn unnamed(module: &str, address: u64) -> SourceFrame {
 pub fn with<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -> T) -> T {
     let storage = Storage::default();
     let (debug, refusal) = DebugInfo::read(files, &storage).map_or_else(|why| (None, Some(why)), |debug| (debug, None));
+    lend(files, module, debug, refusal, work)
+}
+
+/// The same without the debug information.
+pub fn with_symbols_only<T>(files: &Files, module: &str, work: impl FnOnce(&mut Symbolizer) -> T) -> T {
+    lend(files, module, None, None, work)
+}
+
+fn lend<T>(
+    files: &Files,
+    module: &str,
+    debug: Option<DebugInfo>,
+    refusal: Option<String>,
+    work: impl FnOnce(&mut Symbolizer) -> T,
+) -> T {
     let (binary, debug_file) = (files.binary.object(), files.debug.as_ref().map(Elf::object));
     let ranges = UnwindRanges::read(&binary);
     let symbols = SymbolTable::read(&binary, debug_file.as_ref(), &ranges);
@@ -241,6 +256,27 @@ impl Symbolizer<'_, '_> {
 
     pub fn is_optimised(&mut self, address: u64) -> bool {
         self.debug.as_mut().and_then(|debug| debug.is_optimised(address)).unwrap_or(false)
+    }
+
+    /// Those that GCC built this address with.
+    pub fn compiler_flags(&mut self, address: u64) -> Option<String> {
+        self.debug.as_mut()?.compiler_flags(address)
+    }
+
+    /// The code of the function that holds an address, and then its cold parts. Empty if nothing tells its bounds.
+    pub fn parts_of_function(&self, address: u64) -> Vec<Range<u64>> {
+        let part = self.calls.function_at(address);
+        let whole = part.and_then(|part| self.calls.function_at(self.symbols.start_of_whole(part.start)));
+        whole.map(|whole| [vec![whole.clone()], self.symbols.cold_parts(whole.start)].concat()).unwrap_or_default()
+    }
+
+    pub fn symbol_called(&self, target: Operand) -> Option<&str> {
+        self.calls.symbol(target)
+    }
+
+    /// As a person wrote it, and shortened.
+    pub fn name_called(&self, target: Operand) -> Option<String> {
+        Some(crate::shorten(&demangle::function(self.calls.symbol(target)?, self.dialect).function))
     }
 
     /// Innermost first. Empty where DWARF is absent or damaged.

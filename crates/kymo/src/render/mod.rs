@@ -3,6 +3,7 @@
 mod columns;
 mod device;
 mod diff;
+mod disassembly;
 pub mod moment;
 mod mpi;
 pub mod source;
@@ -13,6 +14,7 @@ mod wall_time;
 
 pub use columns::printable;
 pub use diff::changes;
+pub use disassembly::disassembly;
 pub use source::{SourceMap, source};
 pub use summary::{summary, summary_functions};
 pub use table::{Format, Rows, table};
