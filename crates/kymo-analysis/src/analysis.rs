@@ -11,6 +11,7 @@ use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
 use kymo_symbols::Search;
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::steps::{Cause, NoSteps, SlowSteps, StepWaits, Steps};
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, UsefulTimes};
 
 pub struct Analysis {
@@ -40,6 +41,9 @@ pub struct Results {
     pub legs: OnceLock<Legs>,
     pub useful_times: OnceLock<UsefulTimes>,
     pub critical_path: OnceLock<CriticalPath>,
+    pub steps: OnceLock<Result<Steps, NoSteps>>,
+    pub step_waits: OnceLock<StepWaits>,
+    pub slow_steps: OnceLock<Option<(SlowSteps, Option<Cause>)>>,
 }
 
 impl Analysis {

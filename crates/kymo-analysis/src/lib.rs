@@ -33,6 +33,7 @@ mod spans;
 mod store;
 mod table;
 mod tables;
+mod time_steps;
 pub mod trace;
 mod views;
 mod whole;
@@ -42,9 +43,11 @@ pub use analysis::Analysis;
 pub use answer::{Answer, Summary};
 pub use device_overview::DeviceOverview;
 pub use finding::Finding;
+pub use findings::SlowStepsRemedy;
 pub use fingerprint::Fingerprint;
 pub use kymo_job::{
-    By, Ending, Metric, Network, Rank, Ranks, Selection, SourceSite, ThreadNumber, counters, in_job, progress,
+    By, Ending, Metric, Network, Rank, Ranks, Selection, SourceSite, StepRange, ThreadNumber, counters, in_job,
+    progress,
 };
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
@@ -56,5 +59,6 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
+pub use time_steps::StepsOverview;
 pub use views::{CallNode, CallTree, SourceLine};
 pub use whole::Whole;

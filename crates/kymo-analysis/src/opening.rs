@@ -11,7 +11,8 @@ use kymo_symbols::Search;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use crate::Analysis;
+use crate::analysis::Results;
+use crate::{Analysis, time_steps};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -38,7 +39,11 @@ impl Analysis {
     pub(crate) fn read(experiment: Experiment, launches: &[PathBuf], options: Options, cluster: Cluster) -> Self {
         let search = options.search(&experiment.run_directory);
         let mut job = Job::read(experiment, launches, &cluster);
-        job.select(options.selection, &cluster);
+        let (mut selection, mut results) = (options.selection, Results::default());
+        if let Some(range) = selection.steps {
+            results.steps = time_steps::select(&job, range, &mut selection, &search, &cluster).into();
+        }
+        job.select(selection, &cluster);
         if job.selection.region.is_some() {
             select_region(&mut job, &search);
         }
@@ -46,7 +51,7 @@ impl Analysis {
             true => name_code(&mut job, &search, &cluster, options.internals),
             false => (Code::resolve(&job.binaries, std::iter::empty(), &search, &cluster), Profile::default()),
         };
-        Self { search, cluster, job, code, profile, results: <_>::default() }
+        Self { search, cluster, job, code, profile, results }
     }
 }
 

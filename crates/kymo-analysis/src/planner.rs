@@ -13,6 +13,7 @@ use kymo_profile::device::DeviceTotals;
 use kymo_profile::line_counts::CountedCode;
 use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::steps::{Cause, NoSteps, SlowSteps, StepWaits, Steps};
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
 
 use crate::Analysis;
@@ -29,10 +30,13 @@ bitflags::bitflags! {
         const EFFICIENCY = 1 << 4 | Self::MPI_TOTALS.bits();
         const OPENMP = 1 << 5;
         const DEVICES = 1 << 6;
+        const STEPS = 1 << 10;
+        const STEP_WAITS = 1 << 11 | Self::STEPS.bits() | Self::MPI_TOTALS.bits();
+        const SLOW_STEPS = 1 << 12 | Self::STEPS.bits();
 
         /// The passes that count events, from which kymo's own overhead is estimated.
         const EVENTS = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
-        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits();
+        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits() | Self::SLOW_STEPS.bits();
         /// The passes whose gaps also affect a timeline.
         const SPANS = Self::CALLS.bits() | Self::MPI_TOTALS.bits();
     }
@@ -44,12 +48,14 @@ impl Analysis {
     /// which then deadlocks waiting for the same pass.
     pub fn run(&self, passes: Passes) {
         self.follow_graph(passes, None);
-        let runs: [(Passes, &dyn Fn()); 5] = [
+        let runs: [(Passes, &dyn Fn()); 7] = [
             (Passes::CALLS, &|| _ = self.call_times()),
             (Passes::MPI_TOTALS, &|| _ = self.mpi_totals()),
             (Passes::CRITICAL_PATH, &|| _ = self.critical_path()),
             (Passes::OPENMP, &|| _ = self.openmp()),
             (Passes::DEVICES, &|| _ = self.devices()),
+            (Passes::STEPS, &|| _ = self.steps()),
+            (Passes::SLOW_STEPS, &|| _ = self.slow_steps()),
         ];
         for (_, run) in runs.iter().filter(|(pass, _)| passes.contains(*pass)) {
             run();
@@ -71,7 +77,8 @@ impl Analysis {
         let mut blame = begun(passes.contains(Passes::BLAME), &results.blame);
         let mut legs = begun(passes.contains(Passes::CRITICAL_PATH), &results.legs);
         let mut useful_times = begun(passes.contains(Passes::EFFICIENCY), &results.useful_times);
-        if blame.is_none() && legs.is_none() && useful_times.is_none() && on_round.is_none() {
+        let mut step_waits = begun(passes.contains(Passes::STEP_WAITS), &results.step_waits);
+        if blame.is_none() && legs.is_none() && useful_times.is_none() && step_waits.is_none() && on_round.is_none() {
             return;
         }
         for threads in self.graph().worlds() {
@@ -79,6 +86,7 @@ impl Analysis {
                 blame.as_mut().map(|blame| blame.consumer(&threads, self.activities())),
                 legs.as_mut().map(|legs| legs.consumer(&threads)),
                 useful_times.as_mut().map(|times| times.consumer(&threads, self.mpi_totals())),
+                step_waits.as_mut().and_then(|waits| waits.consumer(&threads, self.steps().ok()?)),
                 on_round.as_mut().map(|on_round| Box::new(on_round) as Box<dyn Consumer>),
             ];
             threads.stream(self.mpi_totals(), consumers.into_iter().flatten().collect());
@@ -86,6 +94,7 @@ impl Analysis {
         keep(blame, &results.blame);
         keep(legs, &results.legs);
         keep(useful_times, &results.useful_times);
+        keep(step_waits, &results.step_waits);
     }
 
     /// Like [`Self::follow_graph`] for `on_round` alone, with the threads and edges of OpenMP teams in the graph.
@@ -166,6 +175,25 @@ impl Analysis {
         self.followed(Passes::EFFICIENCY, &self.results.useful_times)
     }
 
+    pub(crate) fn steps(&self) -> Result<&Steps, NoSteps> {
+        let find = || Steps::find(&self.job, self.mpi_sites(), &self.code, &self.cluster);
+        self.results.steps.get_or_init(find).as_ref().map_err(|reason| *reason)
+    }
+
+    pub(crate) fn step_waits(&self) -> &StepWaits {
+        self.followed(Passes::STEP_WAITS, &self.results.step_waits)
+    }
+
+    pub(crate) fn slow_steps(&self) -> Option<&(SlowSteps, Option<Cause>)> {
+        let find = || {
+            let (job, steps) = (&self.job, self.steps().ok()?);
+            let slow = self.cluster.broadcast(|| SlowSteps::among(steps.selected(job), job.selected_wall_s() * 1e9))?;
+            let cause = Cause::find(self.graph(), self.activities(), steps, &slow);
+            Some((slow, cause))
+        };
+        self.results.slow_steps.get_or_init(find).as_ref()
+    }
+
     pub(crate) fn critical_path(&self) -> &CriticalPath {
         self.follow_graph(Passes::CRITICAL_PATH, None);
         self.results
@@ -200,6 +228,9 @@ mod tests {
                 (Passes::EFFICIENCY, results.useful_times.get().is_some() && kind.name != "findings"),
                 (Passes::OPENMP, results.openmp.get().is_some()),
                 (Passes::DEVICES, results.devices.get().is_some()),
+                (Passes::STEPS, results.steps.get().is_some()),
+                (Passes::STEP_WAITS, results.step_waits.get().is_some()),
+                (Passes::SLOW_STEPS, results.slow_steps.get().is_some()),
             ];
             let have_run = Passes::from_iter(have_run.into_iter().filter(|it| it.1).map(|it| it.0));
             assert_eq!(have_run, kind.passes, "{}", kind.name);

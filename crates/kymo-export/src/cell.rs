@@ -25,7 +25,7 @@ pub(crate) enum Type {
 
 /// The last words of integer columns' names, which give the type of a column whose cells are all null.
 const INTEGER_COLUMNS: &str = "job rank pid line count calls bytes sender receiver code signal threads tasks samples \
-                               stacks events allocations gangs workers length thread waits self total";
+                               stacks events allocations gangs workers length thread waits self total step steps";
 
 impl Type {
     /// The types must not depend on the run, so that several exports can be read as one.

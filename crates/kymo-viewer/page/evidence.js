@@ -15,6 +15,7 @@ const TABLES = new Map(
     thread_imbalance: ['openmp'],
     serial: ['functions', 'openmp'],
     tiny_messages: ['message_sizes', 'mpi'],
+    slow_steps: ['steps'],
     shared_core: ['processes'],
     busy_machine: ['processes'],
     profiling_cost: ['processes'],

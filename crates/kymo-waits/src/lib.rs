@@ -13,6 +13,7 @@
 //! | `critical_path` | A consumer: the chain of work that decided the run's length. |
 //! | `efficiency` | A consumer: each rank's time outside MPI. |
 //! | `openmp` | What the threads of OpenMP teams did. |
+//! | `steps` | The time steps, with a consumer for the waits in each, and what slow ones do. |
 
 mod activity;
 mod blame;
@@ -24,6 +25,7 @@ pub mod graph;
 mod heap_ffi;
 pub mod openmp;
 mod samples;
+pub mod steps;
 mod totals;
 mod unsampled;
 

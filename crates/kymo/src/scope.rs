@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use kymo_analysis::{Analysis, Metric, Options, Ranks, Selection};
+use kymo_analysis::{Analysis, Metric, Options, Ranks, Selection, StepRange};
 use kymo_format::event::Event;
 
 use crate::complaint::complain;
@@ -49,6 +49,9 @@ pub struct Excerpt {
     /// Only until this time
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     to: Option<Duration>,
+    /// Only these time steps, as in 61-70; `report --table steps` lists them
+    #[arg(long, alias = "steps", value_name = "N[-M]", conflicts_with_all = ["from", "to"])]
+    step: Option<StepRange>,
     #[command(flatten)]
     pub measure: Measure,
     /// Also look here for separate debug files; may be repeated
@@ -61,7 +64,7 @@ pub struct Scope {
     #[command(flatten)]
     pub excerpt: Excerpt,
     /// Only from each process's first mark labelled A to its next labelled B; `start` and `end` are marks too
-    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
+    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set, conflicts_with = "step")]
     between: Vec<String>,
     /// Show the frames inside MPI, OpenMP and the language's runtime libraries
     #[arg(long)]
@@ -80,19 +83,37 @@ impl Excerpt {
         self.experiment.clone().map_or_else(newest_experiment, Ok)
     }
 
-    pub fn range_s(&self) -> [Option<f64>; 2] {
+    fn range_s(&self) -> [Option<f64>; 2] {
         [self.from, self.to].map(|time| time.as_ref().map(Duration::as_secs_f64))
+    }
+
+    /// The selected time. For `--step`, that takes opening the experiment.
+    pub fn range_in(&self, experiment: &Path) -> anyhow::Result<[Option<f64>; 2]> {
+        if self.step.is_none() {
+            return Ok(self.range_s());
+        }
+        let selection = Selection { steps: self.step, ..Selection::default() };
+        let options = Options { selection, debug_dirs: self.debug_dir.clone(), ..Options::default() };
+        let analysis = Analysis::open(experiment, options)?;
+        check_steps(&analysis).map(|()| [analysis.selection().from_s, analysis.selection().to_s])
     }
 }
 
 impl Scope {
     /// `to_flag` is that of [`Excerpt::locate`], and `region` is that of [`Selection`].
     pub fn locate(&self, to_flag: &str, region: Option<String>) -> anyhow::Result<(PathBuf, Options)> {
-        let Excerpt { rank, debug_dir, measure, .. } = &self.excerpt;
+        let Excerpt { rank, step, debug_dir, measure, .. } = &self.excerpt;
         let (path, [from_s, to_s]) = (self.excerpt.locate(to_flag)?, self.excerpt.range_s());
         let between = self.between.clone().try_into().ok();
-        let selection =
-            Selection { metric: measure.metric.clone(), ranks: rank.clone(), from_s, to_s, between, region };
+        let selection = Selection {
+            metric: measure.metric.clone(),
+            ranks: rank.clone(),
+            from_s,
+            to_s,
+            steps: *step,
+            between,
+            region,
+        };
         Ok((path, Options { selection, debug_dirs: debug_dir.clone(), internals: self.internals }))
     }
 
@@ -112,8 +133,14 @@ impl Scope {
             ));
         }
         check_metric(analysis.metric(), analysis.events(), path)?;
+        check_steps(analysis)?;
         check_labels(analysis)
     }
+}
+
+fn check_steps(analysis: &Analysis) -> anyhow::Result<()> {
+    analysis.check_selected_steps().map_err(anyhow::Error::msg)?.iter().for_each(complain);
+    Ok(())
 }
 
 pub fn check_ranks(wanted: Option<&Ranks>, recorded: &Ranks, experiment: &Path) -> anyhow::Result<()> {

@@ -35,7 +35,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (path, [from_s, to_s]) = (args.excerpt.locate("--to")?, args.excerpt.range_s());
+    let path = args.excerpt.locate("--to")?;
+    let [from_s, to_s] = args.excerpt.range_in(&path)?;
     let filter = Filter { ranks: args.excerpt.rank.clone(), from_s, to_s, metric: args.excerpt.measure.metric.clone() };
     match &args.output {
         Some(output) => save(&args, &path, &filter, output),
@@ -43,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
+fn open(args: &Args, path: &Path, filter: &Filter) -> anyhow::Result<Viewer> {
     let (maps, recorded) = (args.source_map.clone(), recorded_at(path));
     let read_source = Box::new(move |file: &str| {
         let path = source::moved(Path::new(file), &maps);
@@ -52,7 +53,7 @@ fn open(args: &Args, path: &Path) -> anyhow::Result<Viewer> {
     let viewer = Viewer::open(path, Options { debug_dirs: args.excerpt.debug_dir.clone(), read_source })?;
     check_ranks(args.excerpt.rank.as_ref(), &viewer.ranks(), path)?;
     check_metric(&args.excerpt.measure.metric, viewer.events().iter().map(String::as_str), path)?;
-    let ([from_s, _], end_s) = (args.excerpt.range_s(), viewer.end_s());
+    let (from_s, end_s) = (filter.from_s, viewer.end_s());
     ensure!(from_s.unwrap_or(0.0) < end_s, "--from is past the last record, at {end_s:.3} s; give an earlier time");
     viewer.gaps().iter().for_each(complain);
     Ok(viewer)
@@ -62,7 +63,7 @@ fn serve(args: &Args, path: &Path, filter: &Filter) -> anyhow::Result<()> {
     // First, since indexing can take minutes.
     let port = args.port.unwrap_or(0);
     let server = Server::bind(port).with_context(|| format!("cannot listen on port {port}, so give another --port"))?;
-    let (viewer, port) = (open(args, path)?, server.port());
+    let (viewer, port) = (open(args, path, filter)?, server.port());
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "HOST".into());
     let user = std::env::var("USER").map(|user| user + "@").unwrap_or_default();
     let login = printable(&format!("{user}{}", host.trim()));
@@ -83,7 +84,7 @@ fn save(args: &Args, path: &Path, filter: &Filter, output: &Path) -> anyhow::Res
     let failure = || format!("cannot write {name}");
     // To refuse before the long part, during which Ctrl-C should leave nothing.
     reserve().with_context(failure)?;
-    let saved = open(args, path)?.save(filter, !args.no_source)?;
+    let saved = open(args, path, filter)?.save(filter, !args.no_source)?;
     let write = |destination: Destination| {
         let mut file = File::create(destination.draft())?;
         file.write_all(saved.html.as_bytes())?;

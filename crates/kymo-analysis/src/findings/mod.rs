@@ -8,12 +8,14 @@ mod mpi_call;
 mod profiling_cost;
 mod serial;
 mod shared_core;
+mod slow_steps;
 mod straggler;
 mod thread_imbalance;
 mod tiny_messages;
 
 use crate::finding::PROFILING_COST;
 use crate::{Analysis, Finding, Passes};
+pub use slow_steps::SlowStepsRemedy;
 
 /// Among findings of equal gain, this is their order.
 const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
@@ -22,6 +24,7 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     tiny_messages::find,
     thread_imbalance::find,
     serial::find,
+    slow_steps::find,
     device::find,
     shared_core::find,
     busy_machine::find,

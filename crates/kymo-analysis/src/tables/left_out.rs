@@ -59,6 +59,9 @@ impl Analysis {
         if ["functions", "stacks", "lines"].contains(&name) && by != By::Thread {
             return self.why_idle_time_is_missing();
         }
+        if name == "steps" {
+            return self.steps_note();
+        }
         if name == "locks" {
             return self.why_lock_waits_are_missing();
         }

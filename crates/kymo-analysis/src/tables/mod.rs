@@ -22,6 +22,7 @@ mod openmp;
 mod processes;
 mod regions;
 mod stacks;
+mod steps;
 mod waits;
 
 use crate::{Analysis, By, Passes, Table};
@@ -50,6 +51,7 @@ impl TableKind {
         Self::new("waits", Passes::BLAME, waits::build),
         Self::new("critical_path", Passes::CRITICAL_PATH, critical_path::build),
         Self::new("efficiency", Passes::EFFICIENCY.union(Passes::OPENMP), efficiency::build),
+        Self::new("steps", Passes::STEP_WAITS, steps::build),
         Self::new("openmp", Passes::OPENMP, openmp::build),
         Self::new("locks", Passes::OPENMP, locks::build),
         Self::new("device", Passes::DEVICES, device::build),

@@ -2,6 +2,7 @@
 
 mod job;
 mod phases;
+mod steps;
 mod windows;
 
 use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};

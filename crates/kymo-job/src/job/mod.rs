@@ -27,6 +27,7 @@ mod recorded;
 mod samples;
 mod selection;
 mod start_costs;
+mod step_range;
 mod time_range;
 mod timeline;
 mod worlds;
@@ -56,6 +57,7 @@ pub use process::{Ending, Process, ProcessIndex, SummedThreads, Thread, WORKING_
 use recorded::{ListedImage, Recorded};
 pub use samples::{Leaf, LockRole, LockTime, SampleTotals};
 pub use selection::{Selection, spelling};
+pub use step_range::StepRange;
 pub use time_range::TimeRange;
 pub use timeline::Timeline;
 pub use worlds::World;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kymo_format::read::Rank;
 
 use super::metric::Metric;
-use super::{Job, Process, TimeRange};
+use super::{Job, Process, StepRange, TimeRange};
 use crate::cluster::Cluster;
 use crate::ranks::Ranks;
 
@@ -17,6 +17,8 @@ pub struct Selection {
     pub ranks: Option<Ranks>,
     pub from_s: Option<f64>,
     pub to_s: Option<f64>,
+    /// Opening an analysis sets `from_s` and `to_s` to the time of these steps, if they exist.
+    pub steps: Option<StepRange>,
     /// Two labels: each process counts from its first mark with the first label to its next with the second.
     pub between: Option<[String; 2]>,
     /// Only the samples taken while this region or instrumented function was open.
@@ -29,7 +31,7 @@ impl Selection {
     }
 
     pub fn limits_time(&self) -> bool {
-        self.from_s.is_some() || self.to_s.is_some() || self.between.is_some()
+        self.from_s.is_some() || self.to_s.is_some() || self.steps.is_some() || self.between.is_some()
     }
 
     pub fn has_rank_of(&self, process: &Process) -> bool {

@@ -6,5 +6,6 @@ mod export_input;
 pub mod exports;
 mod measured_tables;
 mod report;
+mod steps;
 mod terminal;
 mod view;

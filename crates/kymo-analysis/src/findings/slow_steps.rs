@@ -1,0 +1,218 @@
+//! Time steps that take far longer than the rest, or that grow.
+
+use kymo_job::{FunctionId, SourceSite, StepRange, TimeRange, seconds};
+use kymo_waits::State;
+use kymo_waits::steps::{Cause, Culprit, Pattern, SlowSteps, Steps};
+use serde::Serialize;
+
+use super::mpi_call::MpiCall;
+use crate::finding::{Evidence, Finding, ranks_of};
+use crate::{Analysis, time_steps};
+
+/// A function is new in the slow steps if all typical ones together have less than this share of its time in those.
+const MOST_SHARE_IF_NEW: f64 = 0.02;
+/// A function with less of the excess is only the largest of many.
+const LEAST_SHARE_TO_NAME_ALONE: f64 = 0.5;
+
+/// The change that would make the slow steps typical.
+#[derive(Clone, Debug)]
+pub struct SlowStepsRemedy {
+    /// The slow steps, in order, in the time that `--from` counts.
+    pub ranges: Vec<TimeRange>,
+    pub function: FunctionId,
+    /// How many times as fast the function's own time would have to be in them. Infinite if typical steps lack it.
+    pub speedup: f64,
+}
+
+impl Analysis {
+    /// `None` unless there is a finding of the kind `slow_steps` that names a function.
+    pub fn slow_steps_remedy(&self) -> Option<SlowStepsRemedy> {
+        let (_, slow, cause) = reported(self)?;
+        let &Cause { culprit: Culprit::Function(location, _), time, .. } = cause? else { return None };
+        let ranges = slow.spans.iter().map(|span| TimeRange { from_s: seconds(span.start), to_s: seconds(span.end) });
+        let speedup = time.in_slow_ns / (time.in_slow_ns - time.excess_ns).max(0.0);
+        Some(SlowStepsRemedy { ranges: ranges.collect(), function: location.function, speedup })
+    }
+}
+
+/// Leaves out what a busy machine may have done: it slows steps at random, and in no one function.
+fn reported(analysis: &Analysis) -> Option<(&Steps, &SlowSteps, Option<&Cause>)> {
+    let (steps, (slow, cause)) = (analysis.steps().ok()?, analysis.slow_steps()?);
+    if let Some(Cause { culprit: Culprit::Function(..), time, .. }) = cause {
+        let stands_out = time.excess_ns >= slow.excess_ns * LEAST_SHARE_TO_NAME_ALONE;
+        return (stands_out || !slow.could_be_chance()).then_some((steps, slow, cause.as_ref()));
+    }
+    let preempted_s =
+        |process: &kymo_job::Process| process.working_threads().iter().filter_map(|it| it.preempted_s).sum();
+    let most_preempted_s = analysis.job.processes.iter().map(preempted_s).fold(0.0, f64::max);
+    let is_periodic = matches!(slow.pattern, Pattern::Periodic { .. });
+    (is_periodic || !slow.could_be_chance() && most_preempted_s < slow.excess_ns / 1e9 / 2.0).then_some((
+        steps,
+        slow,
+        cause.as_ref(),
+    ))
+}
+
+pub fn find(analysis: &Analysis) -> Vec<Finding> {
+    let Some((steps, slow, cause)) = reported(analysis) else { return Vec::new() };
+    let (sites, culprit) = cause.map(|cause| describe(analysis, slow, cause)).unzip();
+    let (sites, (first, last)) = (sites.unwrap_or_default(), slow.example);
+    let look = match &culprit {
+        Some(Extra { state: "mpi", .. }) => " --table mpi",
+        Some(Extra { state: "blocked", .. }) => " --tree --metric wall",
+        _ => " --tree",
+    };
+    let command = format!("`kymo report --step {}{look}`", StepRange { first, last });
+    let advice = match (&culprit, &slow.pattern) {
+        (Some(it), Pattern::Periodic { .. }) => {
+            format!("Make {} cheaper or rarer; {command} shows one such step.", it.name)
+        }
+        (Some(it), Pattern::Growing) => format!("Look for what piles up in {}, with {command}.", it.name),
+        (Some(it), _) if it.is_new => format!("See what calls {} there, with {command}.", it.name),
+        (Some(it), _) => format!("See why {} takes longer there, with {command}.", it.name),
+        (None, _) => format!("See what they do with {command}."),
+    };
+    let at_fault = cause.iter().flat_map(|cause| &cause.processes).map(|it| &analysis.job.processes[it.0]);
+    let mut ranks = ranks_of(at_fault);
+    let (is_on_some_ranks, reference) = (ranks.count() > 0, &analysis.job.processes[steps.process.0]);
+    if !is_on_some_ranks {
+        ranks = ranks_of(analysis.job.processes.iter().filter(|process| process.job == reference.job));
+    }
+    let evidence = Slow {
+        pattern: slow.pattern.clone(),
+        steps: steps.count(),
+        slow_steps: slow.count,
+        typical_s: slow.typical_ns / 1e9,
+        slow_s: slow.slow_ns / 1e9,
+        factor: slow.slow_ns / slow.typical_ns,
+        excess_s: slow.excess_ns / 1e9,
+        extra: culprit,
+        is_on_some_ranks,
+        job: reference.shown_job,
+        limit: time_steps::limit(steps),
+    };
+    let finding =
+        Finding { ranks, sites, concerns_s: Some(evidence.excess_s), advice: Some(advice), ..Finding::default() };
+    vec![finding.with_evidence(evidence)]
+}
+
+fn describe(analysis: &Analysis, slow: &SlowSteps, cause: &Cause) -> (Vec<SourceSite>, Extra) {
+    let (sites, name, place, state) = match cause.culprit {
+        Culprit::Function(location, state) => {
+            let site = analysis.code.source_site(location);
+            let (name, place) = (kymo_symbols::shorten(&site.function), site.short());
+            (vec![site], name, place, State::name(state))
+        }
+        Culprit::Call(site) => {
+            let call = MpiCall::new(analysis, site);
+            (call.sites().collect(), call.name.clone(), call.to_string(), "mpi")
+        }
+    };
+    let is_new =
+        cause.time.in_typical_ns < cause.time.in_slow_ns * MOST_SHARE_IF_NEW && slow.pattern != Pattern::Growing;
+    (sites, Extra { name, place, state, is_new, excess_s: cause.time.excess_ns.min(slow.excess_ns) / 1e9 })
+}
+
+#[derive(Serialize)]
+struct Slow {
+    pattern: Pattern,
+    /// Of the whole run.
+    steps: u64,
+    slow_steps: u64,
+    /// The times of one step, and their ratio.
+    typical_s: f64,
+    slow_s: f64,
+    factor: f64,
+    excess_s: f64,
+    extra: Option<Extra>,
+    is_on_some_ranks: bool,
+    job: Option<u32>,
+    /// Where the steps' numbers may not be the program's.
+    limit: Option<String>,
+}
+
+/// The function or MPI call whose time differs most.
+#[derive(Serialize)]
+struct Extra {
+    name: String,
+    place: String,
+    /// `user`, `system`, `blocked` or `mpi`.
+    state: &'static str,
+    /// Whether typical steps hardly have it.
+    is_new: bool,
+    excess_s: f64,
+}
+
+fn ordinal(number: u64) -> String {
+    let suffix = match (number % 10, number % 100) {
+        (_, 11..=13) => "th",
+        (1, _) => "st",
+        (2, _) => "nd",
+        (3, _) => "rd",
+        _ => "th",
+    };
+    format!("{number}{suffix}")
+}
+
+/// With two or three digits, in the unit that suits a step.
+fn duration(seconds: f64) -> String {
+    let (scale, unit) = [(1.0, "s"), (1e3, "ms")].into_iter().find(|it| seconds * it.0 >= 1.0).unwrap_or((1e6, "µs"));
+    format!("{} {unit}", rounded(seconds * scale))
+}
+
+fn rounded(number: f64) -> String {
+    format!("{number:.*}", usize::from(number < 9.95))
+}
+
+impl Slow {
+    fn what_is_slow(&self) -> String {
+        let (factor, slow, typical) = (rounded(self.factor), duration(self.slow_s), duration(self.typical_s));
+        let subject = match &self.pattern {
+            Pattern::Growing => return format!("The steps grow {factor}× over the run, from {typical} to {slow}."),
+            Pattern::Periodic { first, period } => format!("Every {} step, from step {first}, takes", ordinal(*period)),
+            Pattern::Scattered => format!("{} scattered steps of {} take", self.slow_steps, self.steps),
+            Pattern::Runs(runs) if self.slow_steps == 1 => format!("Step {} takes", runs[0].0),
+            Pattern::Runs(runs) => {
+                let run = |&(first, last): &(u64, u64)| {
+                    if first == last { first.to_string() } else { format!("{first} to {last}") }
+                };
+                let mut runs = Vec::from_iter(runs.iter().map(run));
+                let last = runs.pop().unwrap_or_default();
+                format!("Steps {}{}{last} take", runs.join(", "), if runs.is_empty() { "" } else { " and " })
+            }
+        };
+        format!("{subject} {factor}× as long as the others: {slow} against {typical}.")
+    }
+}
+
+impl Evidence for Slow {
+    const KIND: &str = "slow_steps";
+
+    fn text(&self, finding: &Finding) -> String {
+        let excess = format!("the extra {:.2} s", self.excess_s);
+        let cause = match &self.extra {
+            None => format!("No samples show where {excess} goes."),
+            Some(Extra { place, state, is_new, excess_s, .. }) => {
+                let part = match *excess_s >= self.excess_s * LEAST_SHARE_TO_NAME_ALONE {
+                    true => format!("Most of {excess} is"),
+                    false => format!("Of {excess}, the largest part, {excess_s:.2} s, is"),
+                };
+                let doing = match *state {
+                    "blocked" => "sleep or I/O in",
+                    "system" => "kernel time in",
+                    _ => "in",
+                };
+                let ranks = format!(" on {}", kymo_job::in_job(&finding.ranks, self.job));
+                let ranks = if self.is_on_some_ranks { ranks.as_str() } else { "" };
+                let novelty = match self.pattern {
+                    Pattern::Growing => "",
+                    _ if *is_new => ", which the others hardly run",
+                    _ => ", which the others run more briefly",
+                };
+                format!("{part} {doing} {place}{ranks}{novelty}.")
+            }
+        };
+        let sentences = [Some(self.what_is_slow()), Some(cause), self.limit.clone(), finding.advice.clone()];
+        Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+    }
+}

@@ -1,0 +1,111 @@
+//! The time steps in words: how many there are, what limits their numbers, or why there are none.
+
+use kymo_job::{Cluster, Code, Job, Selection, StepRange, mpi::Sites, seconds};
+use kymo_symbols::Search;
+use kymo_waits::steps::{LEAST_STEPS, NoSteps, Steps, Timing};
+use serde::{Deserialize, Serialize};
+
+use crate::Analysis;
+
+/// Of the whole run, whatever is selected.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepsOverview {
+    pub count: u64,
+    pub median_s: f64,
+    /// What comes in each step, as in `MPI_Allreduce from main (app.c:9)`. It may hold the user's own text.
+    pub marker: String,
+    /// A sentence, where the steps' numbers may not be the program's.
+    pub limit: Option<String>,
+}
+
+impl Analysis {
+    /// The error says why no steps were found. It is a clause, without a capital or a full stop.
+    pub fn steps_overview(&self) -> Result<StepsOverview, String> {
+        let steps = self.steps().map_err(why_none)?;
+        let (count, median_s, marker) = (steps.count(), steps.median_ns() / 1e9, steps.marker.clone());
+        Ok(StepsOverview { count, median_s, marker, limit: limit(steps) })
+    }
+
+    /// Whether the selected steps exist, and if so, sentences on how far they can be trusted.
+    pub fn check_selected_steps(&self) -> Result<Vec<String>, String> {
+        let Some(range @ StepRange { first, last }) = self.job.selection.steps else { return Ok(Vec::new()) };
+        let steps =
+            self.steps().map_err(|it| format!("--step needs time steps, and none were found: {}", why_none(it)))?;
+        let Some((from, to)) = steps.stretch_of(first).zip(steps.stretch_of(last)) else {
+            return Err(format!("--step {range} is past the last step; choose from 1-{}", steps.count()));
+        };
+        let estimate = (from.first != first || to.last() != last).then(|| {
+            format!(
+                "The times of --step {range} are estimated, since the calls around it have no records of their own."
+            )
+        });
+        Ok(limit(steps).into_iter().chain(estimate).collect())
+    }
+
+    /// What must be said beside the `steps` table.
+    pub(crate) fn steps_note(&self) -> Option<String> {
+        let steps = match self.steps() {
+            Ok(steps) => steps,
+            Err(reason) => return Some(format!("The steps table is empty: {}.", why_none(reason))),
+        };
+        let rows = steps.rows(&self.job);
+        let reference = &self.job.processes[steps.process.0];
+        let on_rank = reference.rank.map(|_| format!(" on rank {}", reference.rank_in_words())).unwrap_or_default();
+        let mut sentences = vec![format!("There are {} steps, marked by {}{on_rank}.", steps.count(), steps.marker)];
+        match rows.first() {
+            None => sentences.push("None is in the selected time.".to_owned()),
+            Some(row) if row.count > 1 => {
+                sentences.push(format!("Each row has the means of {} steps; choose fewer with --step.", row.count));
+            }
+            Some(_) => {}
+        }
+        if rows.iter().any(|row| row.timing >= Timing::Shared) {
+            sentences.push("Steps whose calls have no records of their own share their time evenly.".to_owned());
+        }
+        // With --step, that has been said already.
+        sentences.extend(limit(steps).filter(|_| self.job.selection.steps.is_none()));
+        Some(sentences.join(" "))
+    }
+}
+
+fn why_none(reason: NoSteps) -> String {
+    const MARK_THEM: &str = "put kymo_region_begin and kymo_region_end around a step to mark it";
+    match reason {
+        NoSteps::NoEvents => {
+            format!("no period can be found without MPI calls, OpenMP regions or user regions; {MARK_THEM}")
+        }
+        NoSteps::NoPeriod => format!(
+            "no period was found, since no MPI call, OpenMP region or user region recurs steadily {LEAST_STEPS} times \
+             or more over much of the run; {MARK_THEM}"
+        ),
+        NoSteps::RanksDiffer => format!("no period was found that the ranks share; {MARK_THEM}"),
+        NoSteps::OnlyCounted => "what repeats was in part only counted, so the steps cannot be numbered; record again \
+                                 with `--budget off` and a larger --max-size"
+            .to_owned(),
+        NoSteps::Damaged => "records are missing or damaged, so the steps cannot be numbered".to_owned(),
+    }
+}
+
+pub(crate) fn limit(steps: &Steps) -> Option<String> {
+    Some(match steps.uncounted_after? {
+        0 => "Recording began paused, so step 1 is the first that was recorded.".to_owned(),
+        step => format!("Recording was paused after step {step}, and later numbers leave out the steps of the pause."),
+    })
+}
+
+/// Finds the steps before the job is narrowed, and gives `selection` the time of those in `range`, if they exist.
+pub(crate) fn select(
+    job: &Job,
+    range: StepRange,
+    selection: &mut Selection,
+    search: &Search,
+    cluster: &Cluster,
+) -> Result<Steps, NoSteps> {
+    let named = cluster.is_first().then(|| job.named_instructions()).into_iter().flatten();
+    let code = Code::resolve(&job.binaries, named, search, cluster);
+    let steps = Steps::find(job, &Sites::new(job, &code, cluster), &code, cluster)?;
+    if let Some(span) = steps.span(range.first, range.last) {
+        (selection.from_s, selection.to_s) = (Some(seconds(span.start)), Some(seconds(span.end)));
+    }
+    Ok(steps)
+}
