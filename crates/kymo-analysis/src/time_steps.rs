@@ -87,10 +87,16 @@ fn why_none(reason: NoSteps) -> String {
 }
 
 pub(crate) fn limit(steps: &Steps) -> Option<String> {
-    Some(match steps.uncounted_after? {
+    let paused = steps.uncounted_after.map(|step| match step {
         0 => "Recording began paused, so step 1 is the first that was recorded.".to_owned(),
-        step => format!("Recording was paused after step {step}, and later numbers leave out the steps of the pause."),
-    })
+        _ => format!("Recording was paused after step {step}, and later numbers leave out the steps of the pause."),
+    });
+    let assumed = steps.assumed_calls.map(|calls| {
+        format!(
+            "The steps' numbers assume that each makes {calls} calls at one site, also where calls were only counted."
+        )
+    });
+    paused.into_iter().chain(assumed).reduce(|first, second| format!("{first} {second}"))
 }
 
 /// Finds the steps before the job is narrowed, and gives `selection` the time of those in `range`, if they exist.

@@ -38,8 +38,8 @@ impl Analysis {
 /// Leaves out what a busy machine may have done: it slows steps at random, and in no one function.
 fn reported(analysis: &Analysis) -> Option<(&Steps, &SlowSteps, Option<&Cause>)> {
     let (steps, (slow, cause)) = (analysis.steps().ok()?, analysis.slow_steps()?);
-    if let Some(Cause { culprit: Culprit::Function(..), time, .. }) = cause {
-        let stands_out = time.excess_ns >= slow.excess_ns * LEAST_SHARE_TO_NAME_ALONE;
+    if let Some(Cause { culprit: Culprit::Function(..), share, .. }) = cause {
+        let stands_out = *share >= LEAST_SHARE_TO_NAME_ALONE;
         return (stands_out || !slow.could_be_chance()).then_some((steps, slow, cause.as_ref()));
     }
     let preempted_s =
@@ -110,7 +110,7 @@ fn describe(analysis: &Analysis, slow: &SlowSteps, cause: &Cause) -> (Vec<Source
     };
     let is_new =
         cause.time.in_typical_ns < cause.time.in_slow_ns * MOST_SHARE_IF_NEW && slow.pattern != Pattern::Growing;
-    (sites, Extra { name, place, state, is_new, excess_s: cause.time.excess_ns.min(slow.excess_ns) / 1e9 })
+    (sites, Extra { name, place, state, is_new, excess_s: cause.share * slow.excess_ns / 1e9 })
 }
 
 #[derive(Serialize)]

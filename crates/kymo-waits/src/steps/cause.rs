@@ -11,10 +11,12 @@ use super::found::{Steps, references};
 use super::slow::SlowSteps;
 use crate::activity::{Activities, State};
 use crate::graph::Graph;
-use crate::samples::Samples;
+use crate::samples::{Sample, Samples};
 
 /// A process has the fault if its own work accounts for this share of the excess.
 const LEAST_EXPLAINED: f64 = 0.5;
+/// Fewer samples are not scaled up any further.
+const LEAST_SAMPLED_SHARE: f64 = 0.2;
 
 /// The time of one thing in all the slow steps, and in all the typical ones.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub struct Cause {
     pub culprit: Culprit,
     /// On the process where it is largest.
     pub time: Excess,
+    /// How much of the steps' excess that accounts for, up to 1.
+    pub share: f64,
     /// Those whose own work grows. Empty where all do, and for a call.
     pub processes: Vec<ProcessIndex>,
 }
@@ -46,10 +50,10 @@ pub struct Cause {
 #[derive(Serialize, Deserialize)]
 struct Difference {
     process: ProcessIndex,
-    /// Of all its time outside MPI.
-    work_excess_ns: f64,
-    function: Option<(Culprit, Excess)>,
-    call: Option<(Culprit, Excess)>,
+    /// How much of the steps' excess is in its time outside MPI.
+    work_share: f64,
+    function: Option<Cause>,
+    call: Option<Cause>,
 }
 
 struct Comparison {
@@ -58,6 +62,7 @@ struct Comparison {
     typical: Vec<Range<Time>>,
     /// How many slow steps there are for each typical one.
     ratio: f64,
+    excess_ns: f64,
 }
 
 impl Cause {
@@ -67,7 +72,12 @@ impl Cause {
         let Graph { job, clocks, cluster, .. } = graph;
         let corrected = |spans: &[Range<Time>]| spans.iter().map(|span| steps.corrected(span, clocks)).collect();
         let ratio = slow.count as f64 / slow.typical_count as f64;
-        let comparison = Comparison { slow: corrected(&slow.spans), typical: corrected(&slow.typical_spans), ratio };
+        let comparison = Comparison {
+            slow: corrected(&slow.spans),
+            typical: corrected(&slow.typical_spans),
+            ratio,
+            excess_ns: slow.excess_ns,
+        };
         let compare = |processes: &[ProcessIndex]| {
             let of_process = |it: &Process| {
                 processes.binary_search(&it.index).ok().map(|_| comparison.of(it, steps, graph, activities))
@@ -77,27 +87,25 @@ impl Cause {
             all.sort_by_key(|difference| difference.process);
             all
         };
-        let is_enough = |excess_ns: f64| excess_ns >= slow.excess_ns * LEAST_EXPLAINED;
 
         let mut chosen = cluster.broadcast(|| references(job));
         chosen.sort_unstable();
         let mut differences = compare(&chosen);
         // The other ranks are read only if a reference waits for one of them.
-        if !cluster.broadcast(|| differences.iter().all(|it| is_enough(it.work_excess_ns)))
+        if !cluster.broadcast(|| differences.iter().all(|it| it.work_share >= LEAST_EXPLAINED))
             && let Some(world) = job.worlds().find(|world| world.members.iter().any(|it| it.index == steps.process))
         {
             let mut others = Vec::from_iter(world.members.iter().map(|it| it.index).filter(|it| !chosen.contains(it)));
             others.sort_unstable();
             differences.extend(compare(&others));
         }
-        let at_fault = Vec::from_iter(differences.iter().filter(|it| is_enough(it.work_excess_ns)));
-        let functions = at_fault.iter().filter_map(|it| it.function);
-        if let Some((culprit, time)) = functions.max_by(|a, b| a.1.excess_ns.total_cmp(&b.1.excess_ns)) {
+        let at_fault = Vec::from_iter(differences.iter().filter(|it| it.work_share >= LEAST_EXPLAINED));
+        let functions = at_fault.iter().filter_map(|it| it.function.as_ref());
+        if let Some(cause) = functions.max_by(|a, b| a.time.excess_ns.total_cmp(&b.time.excess_ns)) {
             let processes = at_fault.iter().map(|it| it.process).filter(|_| at_fault.len() < differences.len());
-            return Some(Self { culprit, time, processes: processes.collect() });
+            return Some(Self { processes: processes.collect(), ..*cause });
         }
-        let (culprit, time) = differences.iter().find_map(|it| it.call).filter(|it| is_enough(it.1.excess_ns))?;
-        Some(Self { culprit, time, processes: Vec::new() })
+        differences.into_iter().find_map(|it| it.call).filter(|call| call.share >= LEAST_EXPLAINED)
     }
 }
 
@@ -118,14 +126,13 @@ impl Comparison {
         let is_reference = process.index == steps.process;
         let has_thread = is_reference || mpi::threads(process).any(|thread| thread == steps.thread);
         let thread = if has_thread { steps.thread } else { ThreadNumber::MAIN };
-        let mut samples =
-            Samples::of(process, thread, graph.clocks.of(process), activities, rayon::current_num_threads());
-        let mut lines = BTreeMap::<(Location, State), Excess>::new();
-        while let Some(sample) = samples.next_before(FAR) {
-            if let Some(location) = activities.location(sample.activity) {
-                self.add(lines.entry((location, sample.activity.state())).or_default(), sample.time, sample.weight_ns);
-            }
-        }
+        let samples = Samples::of(process, thread, graph.clocks.of(process), activities, rayon::current_num_threads());
+        let (lines, calls, sampled) = Default::default();
+        let mut sums = ThreadSums { comparison: self, activities, samples, lines, calls, sampled };
+        CallReader::new(process, thread, graph.clocks.correction(process), graph.sites).read(&mut sums);
+        sums.add_samples_before(FAR, false);
+        let ThreadSums { lines, calls, sampled, .. } = sums;
+
         let mut functions = BTreeMap::<FunctionId, Excess>::new();
         for ((location, _), line) in &lines {
             let sum = functions.entry(location.function).or_default();
@@ -133,17 +140,19 @@ impl Comparison {
             sum.in_typical_ns += line.in_typical_ns;
             sum.excess_ns += line.excess_ns;
         }
-        let work_excess_ns = functions.values().map(|it| it.excess_ns).sum();
+        // A thread that shares its core takes longer over all of its work, in slow and typical steps alike.
+        let all_ns: f64 = self.slow.iter().chain(&self.typical).map(|span| (span.end - span.start) as f64).sum();
+        let sampled_share = ((sampled.in_slow_ns + sampled.in_typical_ns) / all_ns).clamp(LEAST_SAMPLED_SHARE, 1.0);
+        let share = |excess_ns: f64| excess_ns / sampled_share / self.excess_ns;
+        let work_share = share(functions.values().map(|it| it.excess_ns).sum());
+        let cause = |culprit, time, share: f64| Cause { culprit, time, share: share.min(1.0), processes: Vec::new() };
         let function = largest(functions).and_then(|(function, time)| {
             let ((location, state), _) = largest(lines.into_iter().filter(|((it, _), _)| it.function == function))?;
-            Some((Culprit::Function(location, state), time))
+            Some(cause(Culprit::Function(location, state), time, share(time.excess_ns)))
         });
-        let mut calls = CallTimes { comparison: self, by_site: BTreeMap::new() };
-        if is_reference {
-            CallReader::new(process, thread, graph.clocks.correction(process), graph.sites).read(&mut calls);
-        }
-        let call = largest(calls.by_site).map(|(site, time)| (Culprit::Call(site), time));
-        Difference { process: process.index, work_excess_ns, function, call }
+        let call = largest(calls).filter(|_| is_reference);
+        let call = call.map(|(site, time)| cause(Culprit::Call(site), time, time.excess_ns / self.excess_ns));
+        Difference { process: process.index, work_share, function, call }
     }
 }
 
@@ -151,15 +160,35 @@ fn largest<K>(all: impl IntoIterator<Item = (K, Excess)>) -> Option<(K, Excess)>
     all.into_iter().max_by(|a, b| a.1.excess_ns.total_cmp(&b.1.excess_ns))
 }
 
-struct CallTimes<'a> {
+/// Reads one thread's samples and MPI calls side by side.
+struct ThreadSums<'a> {
     comparison: &'a Comparison,
-    by_site: BTreeMap<SiteId, Excess>,
+    activities: &'a Activities,
+    samples: Samples<'a>,
+    /// Outside MPI.
+    lines: BTreeMap<(Location, State), Excess>,
+    calls: BTreeMap<SiteId, Excess>,
+    /// Of all samples.
+    sampled: Excess,
 }
 
-impl CallVisitor for CallTimes<'_> {
+impl ThreadSums<'_> {
+    fn add_samples_before(&mut self, end: Time, is_in_mpi: bool) {
+        while let Some(Sample { time, weight_ns, activity }) = self.samples.next_before(end) {
+            self.comparison.add(&mut self.sampled, time, weight_ns);
+            if let Some(location) = self.activities.location(activity).filter(|_| !is_in_mpi) {
+                self.comparison.add(self.lines.entry((location, activity.state())).or_default(), time, weight_ns);
+            }
+        }
+    }
+}
+
+impl CallVisitor for ThreadSums<'_> {
     fn call(&mut self, call: Call, _: u64) -> bool {
+        self.add_samples_before(call.entered, false);
+        self.add_samples_before(call.exited, call.is_all_mpi());
         let (middle, length) = (call.entered.midpoint(call.exited), call.in_mpi(call.exited - call.entered));
-        self.comparison.add(self.by_site.entry(call.site).or_default(), middle, length);
+        self.comparison.add(self.calls.entry(call.site).or_default(), middle, length);
         true
     }
 }

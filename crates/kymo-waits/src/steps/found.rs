@@ -27,6 +27,8 @@ pub struct Steps {
     pub stretches: Vec<Stretch>,
     /// The last step before the first pause whose steps could not be counted. 0 if that precedes all steps.
     pub uncounted_after: Option<u64>,
+    /// Where steps are known only from the count of a site that is called several times in each: how many times.
+    pub assumed_calls: Option<u64>,
 }
 
 /// The more it says, the greater.
@@ -66,8 +68,8 @@ impl Steps {
             None
         };
         let steps = |found: Loop, thread, marker| {
-            let Loop { stretches, uncounted_after, .. } = found;
-            Self { process: process.index, thread, marker, stretches, uncounted_after }
+            let Loop { stretches, uncounted_after, assumed_calls, .. } = found;
+            Self { process: process.index, thread, marker, stretches, uncounted_after, assumed_calls }
         };
         let is_minor = |best: &Option<Self>, length: Time| {
             best.as_ref().is_none_or(|best| (best.length() as f64) < length as f64 * LEAST_SHARE_OF_LONGEST)

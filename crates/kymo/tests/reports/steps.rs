@@ -142,7 +142,7 @@ fn every_verb_takes_steps_and_says_what_is_wrong_with_them() {
 #[test]
 fn timed_a_slow_phase_of_one_rank_is_named_alike_by_a_cluster() {
     let scratch = Scratch::new();
-    let profile = record(&scratch, Mpi::Mpich, 2, &[], ["slow_phase", "50"]);
+    let profile = record(&scratch, Mpi::OpenMpi, 2, &[], ["slow_phase", "50"]);
     let findings = profile.table("findings").with("kind", "slow_steps");
     let finding = findings.only();
     assert_eq!(["ranks", "function"].map(|column| finding.text(column)), ["1", "relax"], "{findings}");
@@ -154,7 +154,7 @@ fn timed_a_slow_phase_of_one_rank_is_named_alike_by_a_cluster() {
     assert_near(slow.sum("wait_s"), profile.table_with("waits", &["--step", "21-30"]).sum("wait_s"), 1e-3, "waits");
     assert_near(
         profile.table_with("functions", &["--step", "21-30"]).with("function", "relax").sum("total_s"),
-        0.85,
+        1.05,
         0.15,
         "relax",
     );

@@ -1,7 +1,8 @@
 //! The third reading: where each step starts and ends.
 //!
 //! The work between one step's last marker and the next one's first may belong to either. The loop's two ends tell: if
-//! as much work precedes the very first marker, each step begins with it, and if it follows the very last, each ends so.
+//! the same calls or as much work precede the very first marker, each step begins with it. If they follow the very
+//! last, each ends with it.
 
 use std::ops::Range;
 
@@ -149,6 +150,25 @@ impl Reading {
         resumes.fold(start, Time::max)..later_pauses.fold(end, Time::min)
     }
 
+    /// Whether a symbol with over `least_count` occurrences has one between the start of `bounds` and that of `markers`,
+    /// and whether one has between their ends.
+    fn has_calls_of_steps_beyond(
+        &self,
+        survey: &Survey,
+        least_count: u64,
+        bounds: &Range<Time>,
+        markers: &Range<Time>,
+    ) -> [bool; 2] {
+        let all = || self.whereabouts.iter().zip(&survey.tallies).filter(|it| it.1.count > least_count).map(|it| it.0);
+        let (before, after) = (bounds.start + 1..markers.start, markers.end + 1..bounds.end);
+        let early = |it: &Whereabouts| [it.last_end_before, it.within.as_ref().map(|span| span.start)];
+        let late = |it: &Whereabouts| [it.first_start_after, it.within.as_ref().map(|span| span.end)];
+        [
+            all().flat_map(early).flatten().any(|time| before.contains(&time)),
+            all().flat_map(late).flatten().any(|time| after.contains(&time)),
+        ]
+    }
+
     /// From the last marker of the turn before this one to the first of this one.
     fn gap_before(&self, turn: u64) -> Option<Range<Time>> {
         Some(time_of(&self.ends, turn.checked_sub(1)?)?..time_of(&self.starts, turn)?)
@@ -205,7 +225,11 @@ pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (V
     let tail = Edge { room_ns: (bounds.end - span.end).max(0), gap_ns: usual_gap_ns(turns.end.saturating_sub(3)) };
     let is_tail_unknown = extent.is_cut_off && bounds.end == extent.span.end || last_end.is_none();
     let begins_with_work = head.gap_ns.min(tail.gap_ns) > negligible_ns
-        && if is_tail_unknown { !head.misfit().0 } else { head.misfit() < tail.misfit() };
+        && match reading.has_calls_of_steps_beyond(survey, turns.end / 2, &bounds, &span) {
+            [before, after] if before != after && !is_tail_unknown => before,
+            _ if is_tail_unknown => !head.misfit().0,
+            _ => head.misfit() < tail.misfit(),
+        };
 
     // Each is the start of its turn's step.
     let mut boundaries = Vec::new();

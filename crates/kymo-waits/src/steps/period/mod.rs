@@ -34,6 +34,8 @@ pub struct Loop {
     pub stretches: Vec<Stretch>,
     /// The last step before the first pause whose steps could not be counted. 0 if that precedes all steps.
     pub uncounted_after: Option<u64>,
+    /// Where steps are known only from the count of a marker that comes several times in each: how many times.
+    pub assumed_calls: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +68,9 @@ impl Loop {
             return Err(NoLoop::Unplaced);
         }
         let (stretches, uncounted_after) = cut::steps(sequence, &survey, &markers);
-        let found = Self { marker: marker.symbol, is_marked_by_body, stretches, uncounted_after };
+        let assumed_calls =
+            Some(markers.best_numbered.grouping.length).filter(|&calls| calls > 1 && survey.has_counted);
+        let found = Self { marker: marker.symbol, is_marked_by_body, stretches, uncounted_after, assumed_calls };
         if found.steps() >= LEAST_STEPS { Ok(found) } else { Err(NoLoop::NoPeriod) }
     }
 }

@@ -35,7 +35,7 @@ pub struct Markers<'a> {
     /// The first in each step, and the last.
     pub first: Marker<'a>,
     pub last: Marker<'a>,
-    /// The one with most occurrences whose number is known.
+    /// The one with most occurrences whose number is known. A burst's length may vary unseen, so those come last.
     pub best_numbered: Marker<'a>,
     pub most_time: &'a Candidate,
 }
@@ -72,7 +72,7 @@ pub fn markers(candidates: &[Candidate]) -> Option<Markers<'_>> {
     Some(Markers {
         first: marker(all().rev().min_by_key(|it| it.tally.first_start)?),
         last: marker(all().max_by_key(|it| it.tally.last_end)?),
-        best_numbered: marker(all().max_by_key(|it| (it.tally.numbered / it.grouping.length, it.tally.last_end))?),
+        best_numbered: marker(all().max_by_key(|it| (it.grouping.length == 1, it.tally.numbered, it.tally.last_end))?),
         most_time: all().max_by(|a, b| a.tally.own_share().total_cmp(&b.tally.own_share()))?,
     })
 }
@@ -108,9 +108,9 @@ fn encloses(outer: &Candidate, inner: &Candidate, all: &[Candidate]) -> bool {
     let turns = inner_turns(outer, inner);
     if turns.len() < 2 {
         // Its intervals were only counted, so the totals must tell.
-        let nearest_round = (inner.turns() as f64 / outer.turns() as f64 / 5.0).round() as u64 * 5;
-        return inner.turns() / outer.turns() >= 2
-            && inner.turns().abs_diff(nearest_round.saturating_mul(outer.turns())) > nearest_round;
+        let mut round_periods = (0..12).flat_map(|power| [5, 10, 20, 25, 40].map(|digits| digits * 10_u64.pow(power)));
+        let fits = |period: u64| inner.turns().abs_diff(period.saturating_mul(outer.turns())) <= period;
+        return inner.turns() / outer.turns() >= 2 && !round_periods.any(fits);
     }
     match period(outer, inner) {
         Some(1) => !has_steps_without(inner, outer),
@@ -154,6 +154,9 @@ fn has_stages(outer: &Candidate, inner: &Candidate, period: u64, all: &[Candidat
     if !is_round(period) {
         // What is done every so often comes within a period of each end, and seldom at a period's very end.
         return outside(outer).into_iter().flatten().any(|turns| turns % period == 0 || turns > period + 1);
+    }
+    if outside(outer).into_iter().all(|turns| turns > Some(period + 1)) {
+        return true;
     }
     // What is done every so often comes at one end of its period. A step's body may have parts at both.
     let alike = || all.iter().filter(|it| it.turns() == outer.turns()).map(outside);

@@ -9,7 +9,7 @@ use crate::steps::sequence::{Counter, Counting, Event, Extent, Role, Sequence, S
 
 /// A candidate recurs over this share of the run, and this share of what the widest does.
 const LEAST_COVER_OF_RUN: f64 = 0.1;
-const LEAST_COVER_OF_WIDEST: f64 = 0.6;
+const LEAST_COVER_OF_WIDEST: f64 = 0.4;
 /// Each pair of candidates is compared. The rarest are kept, since the others lie in inner loops.
 const MOST_CANDIDATES: usize = 64;
 
@@ -26,10 +26,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, span: Range<Time>, extent: &Extent) {
+    /// Unless it `follows_on`, others that were only counted may lie between it and the last.
+    fn add(&mut self, span: Range<Time>, follows_on: bool, extent: &Extent) {
         if self.count == 0 {
             self.first_start = span.start;
-        } else if span.start - self.last_end > self.longest_gap_ns {
+        } else if follows_on && span.start - self.last_end > self.longest_gap_ns {
             let recorded_ns = span.start - self.last_end - paused_ns(&extent.pauses, &(self.last_end..span.start));
             self.longest_gap_ns = self.longest_gap_ns.max(recorded_ns);
         }
@@ -65,15 +66,16 @@ impl Survey {
             match event {
                 Event::Seen(seen) => {
                     let tally = &mut tallies[seen.symbol];
-                    tally.add(seen.start..seen.end, extent);
+                    let is_numbered = counter.exactly(seen.symbol).is_some();
+                    tally.add(seen.start..seen.end, is_numbered, extent);
                     tally.count = counter.at_least(seen.symbol);
-                    tally.numbered += u64::from(counter.exactly(seen.symbol).is_some());
+                    tally.numbered += u64::from(is_numbered);
                     tally.own_ns = tally.own_ns.saturating_add(seen.end - seen.start);
                 }
                 Event::Counted { span, counts } => {
                     has_counted = true;
                     for &(symbol, _) in counts.iter().filter(|(_, count)| *count > 0) {
-                        tallies[symbol].add(span.clone(), extent);
+                        tallies[symbol].add(span.clone(), false, extent);
                         tallies[symbol].count = counter.at_least(symbol);
                     }
                 }

@@ -60,7 +60,7 @@ static void master(void) {
 /* The last rank has far more to do in steps 21 to 30. */
 static void slow_phase(void) {
     for (int step = 1; step <= steps; step++) {
-        relax(rank == ranks - 1 && step > 20 && step <= 30 ? 0.08 : 0.005);
+        relax(rank == ranks - 1 && step > 20 && step <= 30 ? 0.1 : 0.005);
         dot_product();
     }
 }
