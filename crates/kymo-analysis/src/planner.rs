@@ -32,7 +32,7 @@ bitflags::bitflags! {
         const DEVICES = 1 << 6;
         const STEPS = 1 << 10;
         const STEP_WAITS = 1 << 11 | Self::STEPS.bits() | Self::MPI_TOTALS.bits();
-        const SLOW_STEPS = 1 << 12 | Self::STEPS.bits();
+        const SLOW_STEPS = 1 << 12 | Self::STEPS.bits() | Self::BLAME.bits();
 
         /// The passes that count events, from which kymo's own overhead is estimated.
         const EVENTS = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
@@ -188,7 +188,7 @@ impl Analysis {
         let find = || {
             let (job, steps) = (&self.job, self.steps().ok()?);
             let slow = self.cluster.broadcast(|| SlowSteps::among(steps.selected(job), job.selected_wall_s() * 1e9))?;
-            let cause = Cause::find(self.graph(), self.activities(), steps, &slow);
+            let cause = Cause::find(self.graph(), self.activities(), self.blame(), steps, &slow);
             Some((slow, cause))
         };
         self.results.slow_steps.get_or_init(find).as_ref()

@@ -88,7 +88,7 @@ fn why_none(reason: NoSteps) -> String {
 
 pub(crate) fn limit(steps: &Steps) -> Option<String> {
     let paused = steps.uncounted_after.map(|step| match step {
-        0 => "Recording began paused, so step 1 is the first that was recorded.".to_owned(),
+        0 => "Recording was paused before step 1, which is only the first that was recorded.".to_owned(),
         _ => format!("Recording was paused after step {step}, and later numbers leave out the steps of the pause."),
     });
     let assumed = steps.assumed_calls.map(|calls| {

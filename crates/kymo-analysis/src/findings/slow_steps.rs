@@ -1,6 +1,6 @@
 //! Time steps that take far longer than the rest, or that grow.
 
-use kymo_job::{FunctionId, SourceSite, StepRange, TimeRange, seconds};
+use kymo_job::{FunctionId, Process, SourceSite, StepRange, TimeRange, seconds};
 use kymo_waits::State;
 use kymo_waits::steps::{Cause, Culprit, Pattern, SlowSteps, Steps};
 use serde::Serialize;
@@ -38,19 +38,19 @@ impl Analysis {
 /// Leaves out what a busy machine may have done: it slows steps at random, and in no one function.
 fn reported(analysis: &Analysis) -> Option<(&Steps, &SlowSteps, Option<&Cause>)> {
     let (steps, (slow, cause)) = (analysis.steps().ok()?, analysis.slow_steps()?);
-    if let Some(Cause { culprit: Culprit::Function(..), share, .. }) = cause {
-        let stands_out = *share >= LEAST_SHARE_TO_NAME_ALONE;
-        return (stands_out || !slow.could_be_chance()).then_some((steps, slow, cause.as_ref()));
-    }
-    let preempted_s =
-        |process: &kymo_job::Process| process.working_threads().iter().filter_map(|it| it.preempted_s).sum();
-    let most_preempted_s = analysis.job.processes.iter().map(preempted_s).fold(0.0, f64::max);
-    let is_periodic = matches!(slow.pattern, Pattern::Periodic { .. });
-    (is_periodic || !slow.could_be_chance() && most_preempted_s < slow.excess_ns / 1e9 / 2.0).then_some((
-        steps,
-        slow,
-        cause.as_ref(),
-    ))
+    let preempted_s = |process: &Process| process.working_threads().iter().filter_map(|it| it.preempted_s).sum();
+    let had_cores = || analysis.job.processes.iter().map(preempted_s).fold(0.0, f64::max) < slow.excess_ns / 1e9 / 2.0;
+    let is_real = match cause {
+        Some(cause @ Cause { culprit: Culprit::Function(..), .. }) => {
+            !slow.could_be_chance() || cause.share >= LEAST_SHARE_TO_NAME_ALONE && (is_new(cause) || had_cores())
+        }
+        _ => matches!(slow.pattern, Pattern::Periodic { .. }) || !slow.could_be_chance() && had_cores(),
+    };
+    is_real.then_some((steps, slow, cause.as_ref()))
+}
+
+fn is_new(cause: &Cause) -> bool {
+    cause.time.in_typical_ns < cause.time.in_slow_ns * MOST_SHARE_IF_NEW
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
@@ -108,8 +108,7 @@ fn describe(analysis: &Analysis, slow: &SlowSteps, cause: &Cause) -> (Vec<Source
             (call.sites().collect(), call.name.clone(), call.to_string(), "mpi")
         }
     };
-    let is_new =
-        cause.time.in_typical_ns < cause.time.in_slow_ns * MOST_SHARE_IF_NEW && slow.pattern != Pattern::Growing;
+    let is_new = is_new(cause) && slow.pattern != Pattern::Growing;
     (sites, Extra { name, place, state, is_new, excess_s: cause.share * slow.excess_ns / 1e9 })
 }
 

@@ -87,10 +87,10 @@ fn the_late_rank_of_a_chain_is_its_root() {
 
 #[test]
 fn a_slow_phase_is_put_down_to_the_function_that_grows_on_a_rank_that_is_no_reference() {
-    let job = job(6, 100, |step, rank| [if rank == 2 && (61..=70).contains(&step) { 68_000 } else { 3000 }, 2000]);
+    let job = job(80, 100, |step, rank| [if rank == 72 && (61..=70).contains(&step) { 68_000 } else { 3000 }, 2000]);
     let analysis = job.open();
     let [finding] = &slow_steps(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
-    assert_eq!((finding.ranks.list(), &finding.sites[0].function), ("2".to_owned(), &name(SOLVE)));
+    assert_eq!((finding.ranks.list(), &finding.sites[0].function), ("72".to_owned(), &name(SOLVE)));
     assert_eq!((finding.gain_s, finding.concerns_s), (None, Some(0.65)));
     assert_eq!(finding.evidence["pattern"], json!({"runs": [[61, 70]]}));
     assert_eq!(finding.evidence["extra"]["is_new"], false);

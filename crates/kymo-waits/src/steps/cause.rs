@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::found::{Steps, references};
 use super::slow::SlowSteps;
 use crate::activity::{Activities, State};
+use crate::blame::Blame;
 use crate::graph::Graph;
 use crate::samples::{Sample, Samples};
 
 /// A process has the fault if its own work accounts for this share of the excess.
 const LEAST_EXPLAINED: f64 = 0.5;
+/// So many ranks are compared beside the references, however wide the job is.
+const MOST_OTHERS: usize = 64;
 /// Fewer samples are not scaled up any further.
 const LEAST_SAMPLED_SHARE: f64 = 0.2;
 
@@ -42,7 +45,7 @@ pub struct Cause {
     pub time: Excess,
     /// How much of the steps' excess that accounts for, up to 1.
     pub share: f64,
-    /// Those whose own work grows. Empty where all do, and for a call.
+    /// Those whose own work grows. Empty where all that were compared do, and for a call.
     pub processes: Vec<ProcessIndex>,
 }
 
@@ -68,7 +71,7 @@ struct Comparison {
 impl Cause {
     /// `None` if nothing that was recorded accounts for the excess, as when a rank lost its core. Every process of the
     /// cluster must ask, and only the first gets the result.
-    pub fn find(graph: Graph, activities: &Activities, steps: &Steps, slow: &SlowSteps) -> Option<Self> {
+    pub fn find(graph: Graph, activities: &Activities, blame: &Blame, steps: &Steps, slow: &SlowSteps) -> Option<Self> {
         let Graph { job, clocks, cluster, .. } = graph;
         let corrected = |spans: &[Range<Time>]| spans.iter().map(|span| steps.corrected(span, clocks)).collect();
         let ratio = slow.count as f64 / slow.typical_count as f64;
@@ -91,14 +94,14 @@ impl Cause {
         let mut chosen = cluster.broadcast(|| references(job));
         chosen.sort_unstable();
         let mut differences = compare(&chosen);
-        // The other ranks are read only if a reference waits for one of them.
-        if !cluster.broadcast(|| differences.iter().all(|it| it.work_share >= LEAST_EXPLAINED))
-            && let Some(world) = job.worlds().find(|world| world.members.iter().any(|it| it.index == steps.process))
-        {
-            let mut others = Vec::from_iter(world.members.iter().map(|it| it.index).filter(|it| !chosen.contains(it)));
-            others.sort_unstable();
-            differences.extend(compare(&others));
-        }
+        // Other ranks are read only if a reference waits for them.
+        let others = cluster.broadcast(|| {
+            let is_explained = differences.iter().all(|it| it.work_share >= LEAST_EXPLAINED);
+            let mut others = if is_explained { Vec::new() } else { most_awaited(blame, steps.process) };
+            others.retain(|it| !chosen.contains(it));
+            others
+        });
+        differences.extend(compare(&others));
         let at_fault = Vec::from_iter(differences.iter().filter(|it| it.work_share >= LEAST_EXPLAINED));
         let functions = at_fault.iter().filter_map(|it| it.function.as_ref());
         if let Some(cause) = functions.max_by(|a, b| a.time.excess_ns.total_cmp(&b.time.excess_ns)) {
@@ -107,6 +110,24 @@ impl Cause {
         }
         differences.into_iter().find_map(|it| it.call).filter(|call| call.share >= LEAST_EXPLAINED)
     }
+}
+
+/// Of the world of `member`: the processes that others waited for most beyond their own waits, in order.
+fn most_awaited(blame: &Blame, member: ProcessIndex) -> Vec<ProcessIndex> {
+    let world = blame.worlds.iter().find(|world| world.threads.iter().any(|it| it.process == member));
+    let Some(world) = world else { return Vec::new() };
+    let mut lateness_s = BTreeMap::from_iter(world.threads.iter().map(|thread| (thread.process, 0.0)));
+    for waits in &world.waits {
+        *lateness_s.entry(world.thread(waits.thread).process).or_default() -= waits.waited_s;
+        if let Some(late) = waits.key.late {
+            *lateness_s.entry(world.thread(late).process).or_default() += waits.waited_s;
+        }
+    }
+    let mut all = Vec::from_iter(lateness_s);
+    all.sort_by(|a, b| f64::total_cmp(&b.1, &a.1));
+    let mut most = Vec::from_iter(all.into_iter().take(MOST_OTHERS).map(|(process, _)| process));
+    most.sort_unstable();
+    most
 }
 
 impl Comparison {

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use kymo_job::Time;
 
+/// Only damage gives a larger count, and sums of such would overflow.
+const MOST_IN_STRETCH: u64 = 1 << 36;
+
 /// Something that may repeat: an MPI site, a parallel region, a user region or a function.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Symbol {
@@ -111,7 +114,7 @@ impl<'a> Counter<'a> {
             Event::Counted { counts, .. } => {
                 self.stretches += 1;
                 for &(symbol, count) in counts {
-                    self.counts[symbol] = self.counts[symbol].saturating_add(count);
+                    self.counts[symbol] = self.counts[symbol].saturating_add(count.min(MOST_IN_STRETCH));
                     self.listed_at[symbol] = self.stretches;
                 }
             }

@@ -220,7 +220,8 @@ mod tests {
 
     #[test]
     fn each_pattern_is_told_despite_a_few_stray_slow_steps() {
-        let cases: [(fn(u64) -> bool, Pattern); 5] = [
+        type IsSlow = fn(u64) -> bool;
+        let cases: [(IsSlow, Pattern); 5] = [
             (|step| (61..=70).contains(&step), Pattern::Runs(vec![(61, 70)])),
             (|step| step > 40, Pattern::Runs(vec![(41, 100)])),
             (|step| matches!(step, 11..=15 | 81..=86), Pattern::Runs(vec![(11, 15), (81, 86)])),

@@ -91,7 +91,9 @@ fn lammps_has_the_steps_that_its_input_asks_for() {
     launcher.args(["-in", "/usr/share/lammps/examples/melt/in.melt"]).succeed();
     let profile = scratch.profile();
     steps_of(&profile, 250);
-    let exchanges = |steps| profile.table_with("mpi", &["--step", steps]).containing("site", "exchange").sum("calls");
+    let exchanges = |steps| {
+        profile.table_with("mpi", &["--step", steps, "--rank", "0"]).containing("site", "exchange").sum("calls")
+    };
     assert!(exchanges("21-39") == 0.0 && exchanges("40") > 0.0, "it finds neighbours in every 20th step");
 }
 

@@ -84,7 +84,7 @@ impl Reading {
         let span = first.candidate.tally.first_start..last.candidate.tally.last_end;
         let mut reading = Self { whereabouts: vec![Whereabouts::default(); symbols.len()], ..Self::default() };
         let (mut counter, spacing) = (Counter::new(symbols), turns.div_ceil(MOST_MARKS));
-        let is_kept = |turn: u64| turn < turns && (turn % spacing == 0 || turn.min(turns - turn) <= 5);
+        let is_kept = |turn: u64| turn < turns && (turn.is_multiple_of(spacing) || turn.min(turns - turn) <= 5);
         sequence.read(|event| {
             if let Event::Seen(Occurrence { symbol, start, end, position, .. }) = event {
                 let whereabouts = &mut reading.whereabouts[symbol];
@@ -224,7 +224,7 @@ pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (V
     let head = Edge { room_ns: (span.start - bounds.start).max(0), gap_ns: usual_gap_ns(turns.start + 1) };
     let tail = Edge { room_ns: (bounds.end - span.end).max(0), gap_ns: usual_gap_ns(turns.end.saturating_sub(3)) };
     let is_tail_unknown = extent.is_cut_off && bounds.end == extent.span.end || last_end.is_none();
-    let begins_with_work = head.gap_ns.min(tail.gap_ns) > negligible_ns
+    let begins_with_work = head.gap_ns.max(tail.gap_ns) > negligible_ns
         && match reading.has_calls_of_steps_beyond(survey, turns.end / 2, &bounds, &span) {
             [before, after] if before != after && !is_tail_unknown => before,
             _ if is_tail_unknown => !head.misfit().0,

@@ -244,6 +244,14 @@ fn the_set_ups_own_use_of_the_markers_is_no_step() {
 }
 
 #[test]
+fn work_stays_in_its_step_where_the_first_steps_have_little() {
+    for (seed, mut program) in programs() {
+        program.call(BARRIER).steps(100, |it, step| _ = it.work(step * step * 10).call(NORM));
+        program.call(BARRIER).assert_placed(seed);
+    }
+}
+
+#[test]
 fn a_long_set_up_without_calls_is_not_in_the_first_step() {
     let mut program = Program::new(0);
     program.work(900_000).steps(50, |it, _| _ = it.work(20_000).call(NORM));

@@ -146,3 +146,24 @@ impl Sequence for Regions<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_calls_lose_their_deepest_level_and_the_rest_keep_their_ends() {
+        let mut outer = OuterLevels { calls: Vec::new(), levels: u32::MAX, depth: 0, open: Vec::new() };
+        let length = MOST_KEPT as u64 / 4;
+        for begin in (0..10).map(|step| step * length) {
+            outer.begin(begin, 1, true);
+            for tick in begin..begin + length {
+                outer.begin(tick, 2, true);
+                outer.end(Span { id: 2, begin: tick, end: tick, depth: 1 });
+            }
+            outer.end(Span { id: 1, begin, end: begin + length, depth: 0 });
+        }
+        let kept = outer.calls.iter().map(|call| (call.id, call.begin, call.end));
+        assert!(kept.eq((0..10).map(|step| (1, step * length, (step + 1) * length))));
+    }
+}
