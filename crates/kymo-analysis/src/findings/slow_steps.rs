@@ -64,6 +64,9 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     };
     let command = format!("`kymo report --step {}{look}`", StepRange { first, last });
     let advice = match (&culprit, &slow.pattern) {
+        (Some(it), Pattern::Periodic { .. }) if it.state == "blocked" => {
+            format!("Make the sleep or I/O in {} shorter or rarer; {command} shows one such step.", it.name)
+        }
         (Some(it), Pattern::Periodic { .. }) => {
             format!("Make {} cheaper or rarer; {command} shows one such step.", it.name)
         }

@@ -91,6 +91,8 @@ pub trait Sequence {
     fn extent(&self) -> &Extent;
     /// In the order of their starts.
     fn read(&self, visit: impl FnMut(Event));
+    /// The thread's samples in no order, each with a hash of the calls that led to its function.
+    fn read_samples(&self, visit: impl FnMut(Time, u64));
 }
 
 /// Follows how often each symbol has occurred, and whether that is known exactly.

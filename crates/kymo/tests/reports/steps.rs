@@ -98,7 +98,7 @@ fn lammps_has_the_steps_that_its_input_asks_for() {
 }
 
 #[test]
-fn quantum_espresso_has_a_step_for_each_iteration_that_it_prints() {
+fn timed_quantum_espresso_has_a_step_for_each_iteration_that_it_prints() {
     let scratch = Scratch::new();
     let mut launcher = Mpi::OpenMpi.mpirun(&scratch, 2);
     launcher.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");

@@ -2,11 +2,12 @@
 //!
 //! The work between one step's last marker and the next one's first may belong to either. The loop's two ends tell: if
 //! the same calls or as much work precede the very first marker, each step begins with it. If they follow the very
-//! last, each ends with it.
+//! last, each ends with it. Where both ends have room for that work, the samples tell.
 
 use std::ops::Range;
 
 use kymo_job::{FAR, Time};
+use rustc_hash::FxHashSet;
 
 use super::LEAST_STEPS;
 use super::candidate::quantile;
@@ -204,6 +205,18 @@ impl Edge {
     }
 }
 
+/// For the work just before `markers`, and that just after: its samples with a stack that the loop has, less the others.
+fn samples_like_steps(sequence: &impl Sequence, markers: &Range<Time>, edges: [Edge; 2]) -> [i64; 2] {
+    let [before_ns, after_ns] = edges.map(|edge| edge.gap_ns.min(edge.room_ns));
+    let sides = [markers.start - before_ns..markers.start, markers.end..markers.end + after_ns];
+    let (mut in_loop, mut beside) = (FxHashSet::default(), [Vec::new(), Vec::new()]);
+    sequence.read_samples(|time, stack| match sides.iter().position(|side| side.contains(&time)) {
+        Some(side) => beside[side].push(stack),
+        None => in_loop.extend(markers.contains(&time).then_some(stack)),
+    });
+    beside.map(|stacks| stacks.iter().map(|stack| if in_loop.contains(stack) { 1 } else { -1 }).sum())
+}
+
 /// The steps, and [`super::Loop::uncounted_after`].
 pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (Vec<Stretch>, Option<u64>) {
     let (extent, tally) = (sequence.extent(), &markers.first.candidate.tally);
@@ -224,12 +237,16 @@ pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (V
     let head = Edge { room_ns: (span.start - bounds.start).max(0), gap_ns: usual_gap_ns(turns.start + 1) };
     let tail = Edge { room_ns: (bounds.end - span.end).max(0), gap_ns: usual_gap_ns(turns.end.saturating_sub(3)) };
     let is_tail_unknown = extent.is_cut_off && bounds.end == extent.span.end || last_end.is_none();
-    let begins_with_work = head.gap_ns.max(tail.gap_ns) > negligible_ns
-        && match reading.has_calls_of_steps_beyond(survey, turns.end / 2, &bounds, &span) {
-            [before, after] if before != after && !is_tail_unknown => before,
-            _ if is_tail_unknown => !head.misfit().0,
+    let begins_with_work = match reading.has_calls_of_steps_beyond(survey, turns.end / 2, &bounds, &span) {
+        [before, after] if before != after && !is_tail_unknown => before,
+        _ if head.gap_ns.max(tail.gap_ns) <= negligible_ns => false,
+        _ if is_tail_unknown => !head.misfit().0,
+        _ if head.misfit().0 || tail.misfit().0 => head.misfit() < tail.misfit(),
+        _ => match samples_like_steps(sequence, &span, [head, tail]) {
+            [before, after] if before != after => before > after,
             _ => head.misfit() < tail.misfit(),
-        };
+        },
+    };
 
     // Each is the start of its turn's step.
     let mut boundaries = Vec::new();

@@ -9,7 +9,7 @@ use crate::steps::sequence::{Counter, Counting, Event, Extent, Role, Sequence, S
 
 /// A candidate recurs over this share of the run, and this share of what the widest does.
 const LEAST_COVER_OF_RUN: f64 = 0.1;
-const LEAST_COVER_OF_WIDEST: f64 = 0.4;
+const LEAST_COVER_OF_WIDEST: f64 = 1.0 / 3.0;
 /// Each pair of candidates is compared. The rarest are kept, since the others lie in inner loops.
 const MOST_CANDIDATES: usize = 64;
 

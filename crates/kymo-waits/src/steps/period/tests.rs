@@ -32,6 +32,7 @@ struct Program {
     work: Time,
     /// When each step began.
     starts: Vec<Time>,
+    loop_end: Time,
 }
 
 impl Program {
@@ -40,8 +41,17 @@ impl Program {
         let mut symbols = [Symbol::default(); 9];
         (symbols[BARRIER].role, symbols[POLL].role) = (Role::Fence, Role::Incidental);
         let (random, extent) = (Rng::with_seed(seed), Extent::default());
-        let mut program =
-            Self { random, symbols, extent, calls: vec![], counted: vec![], made: [0; 9], work: 0, starts: vec![] };
+        let mut program = Self {
+            random,
+            symbols,
+            extent,
+            calls: vec![],
+            counted: vec![],
+            made: [0; 9],
+            work: 0,
+            starts: vec![],
+            loop_end: 0,
+        };
         for _ in 0..program.choose(0..=40) {
             program.work(20).call(READ);
         }
@@ -78,6 +88,7 @@ impl Program {
             self.starts.push(self.extent.span.end);
             body(self, step);
         }
+        self.loop_end = self.extent.span.end;
         self
     }
 
@@ -115,6 +126,13 @@ impl Sequence for Program {
         &self.extent
     }
 
+    /// One each millisecond. The loop's work has a stack of its own.
+    fn read_samples(&self, mut visit: impl FnMut(Time, u64)) {
+        for time in (0..self.extent.span.end).step_by(1_000_000) {
+            visit(time, u64::from(self.starts.first().is_some_and(|&start| (start..self.loop_end).contains(&time))));
+        }
+    }
+
     /// Every third stretch leaves its counts to the next, as one with little time does.
     fn read(&self, mut visit: impl FnMut(Event)) {
         let (mut next, mut counts) = (0, [0; 9]);
@@ -139,10 +157,11 @@ fn programs() -> impl Iterator<Item = (u64, Program)> {
 fn work_belongs_to_the_step_on_whichever_side_of_the_only_call_it_is() {
     for (seed, mut program) in programs() {
         let (count, is_before) = (program.choose(4..=300), seed % 2 == 0);
-        program.call(BARRIER).steps(count, |it, _| {
+        let [set_up, tear_down] = [(); 2].map(|()| program.choose(0..=2) * 20_000);
+        program.call(BARRIER).work(set_up).steps(count, |it, _| {
             _ = if is_before { it.work(5000).call(NORM) } else { it.call(NORM).work(5000) };
         });
-        program.call(BARRIER).assert_placed(seed);
+        program.work(tear_down).call(BARRIER).assert_placed(seed);
     }
 }
 

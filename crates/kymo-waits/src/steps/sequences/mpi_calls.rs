@@ -100,6 +100,10 @@ impl Sequence for MpiCalls<'_> {
         &self.extent
     }
 
+    fn read_samples(&self, visit: impl FnMut(Time, u64)) {
+        super::read_samples(self.process, self.thread, visit);
+    }
+
     fn read(&self, visit: impl FnMut(Event)) {
         let uncorrected = Correction::default();
         let mut reader = CallReader::new(self.process, self.thread, &uncorrected, self.sites);

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use kymo_format::fact::Name;
-use kymo_job::{Clock, Code, Correction, Process, ThreadNumber};
+use kymo_job::{Clock, Code, Correction, Process, ThreadNumber, Time};
 use kymo_profile::calls::{CallStream, Span, Visitor, is_throttling};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -132,6 +132,10 @@ impl Sequence for Regions<'_> {
 
     fn extent(&self) -> &Extent {
         &self.extent
+    }
+
+    fn read_samples(&self, visit: impl FnMut(Time, u64)) {
+        super::read_samples(self.process, self.thread, visit);
     }
 
     fn read(&self, mut visit: impl FnMut(Event)) {

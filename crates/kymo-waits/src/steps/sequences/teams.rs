@@ -69,6 +69,10 @@ impl Sequence for Teams<'_> {
         &self.extent
     }
 
+    fn read_samples(&self, visit: impl FnMut(Time, u64)) {
+        super::read_samples(self.process, self.thread, visit);
+    }
+
     fn read(&self, mut visit: impl FnMut(Event)) {
         let (image, uncorrected) = (&self.process.recorded.image, Correction::default());
         let mut clock = Clock::new(self.process, &uncorrected);

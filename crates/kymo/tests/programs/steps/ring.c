@@ -57,12 +57,14 @@ static void master(void) {
     }
 }
 
-/* The last rank has far more to do in steps 21 to 30. */
+/* The last rank has far more to do in steps 21 to 30. No call parts the loop from the work around it. */
 static void slow_phase(void) {
+    relax(0.06);
     for (int step = 1; step <= steps; step++) {
         relax(rank == ranks - 1 && step > 20 && step <= 30 ? 0.1 : 0.005);
         dot_product();
     }
+    relax(0.03);
 }
 
 static void checkpoints(void) {
