@@ -14,6 +14,8 @@ pub struct Symbol {
     /// How many spans are open around it.
     pub depth: u32,
     pub counting: Counting,
+    /// Whether programs mostly have it after a step's work, as they do a reduction. It decides where nothing else does.
+    pub follows_work: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

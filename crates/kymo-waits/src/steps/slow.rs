@@ -130,7 +130,7 @@ impl SlowSteps {
         // A single jump is a slow phase.
         let is_growing = parts.iter().all(|part| part.len() >= LEAST_STEPS_IN_PART)
             && medians[PARTS - 1] >= medians[0] * LEAST_GROWTH
-            && rises().filter(|&it| it <= 0.0).count() <= 1
+            && rises().filter(|&it| it <= 0.0).count() <= 2
             && rises().all(|it| it.abs() <= rise / 2.0);
         let later = &steps[parts[0].len()..];
         is_growing.then(|| Self::new(Pattern::Growing, later, parts[0], parts[PARTS - 1]))?

@@ -196,25 +196,31 @@ impl Edge {
         (ratio < 1.0 / MOST_EDGE_FACTOR, ratio.ln().abs())
     }
 
+    /// Whether the room has no more than a step's own work.
+    fn fits(self) -> bool {
+        self.room_ns as f64 <= self.gap_ns as f64 * MOST_EDGE_FACTOR
+    }
+
     /// How much of the room is the step's. `negligible_ns` needs no warning.
     fn taken(self, negligible_ns: Time) -> (Time, Timing) {
-        match self.room_ns as f64 <= self.gap_ns as f64 * MOST_EDGE_FACTOR {
+        match self.fits() {
             true => (self.room_ns, Timing::Measured),
             false => (self.gap_ns, if self.gap_ns <= negligible_ns { Timing::Measured } else { Timing::OpenEnded }),
         }
     }
 }
 
-/// For the work just before `markers`, and that just after: its samples with a stack that the loop has, less the others.
-fn samples_like_steps(sequence: &impl Sequence, markers: &Range<Time>, edges: [Edge; 2]) -> [i64; 2] {
-    let [before_ns, after_ns] = edges.map(|edge| edge.gap_ns.min(edge.room_ns));
-    let sides = [markers.start - before_ns..markers.start, markers.end..markers.end + after_ns];
-    let (mut in_loop, mut beside) = (FxHashSet::default(), [Vec::new(), Vec::new()]);
-    sequence.read_samples(|time, stack| match sides.iter().position(|side| side.contains(&time)) {
-        Some(side) => beside[side].push(stack),
-        None => in_loop.extend(markers.contains(&time).then_some(stack)),
+/// For the time within `bounds` before `markers`, and that after: whether it has a sample whose stack the loop has too.
+fn has_work_of_steps_beyond(sequence: &impl Sequence, bounds: &Range<Time>, markers: &Range<Time>) -> [bool; 2] {
+    let parts = [bounds.start..markers.start, markers.clone(), markers.end..bounds.end];
+    let mut stacks: [FxHashSet<u64>; 3] = Default::default();
+    sequence.read_samples(|time, stack| {
+        if let Some(part) = parts.iter().position(|part| part.contains(&time)) {
+            stacks[part].insert(stack);
+        }
     });
-    beside.map(|stacks| stacks.iter().map(|stack| if in_loop.contains(stack) { 1 } else { -1 }).sum())
+    let [before, in_loop, after] = stacks;
+    [before, after].map(|beyond| !beyond.is_disjoint(&in_loop))
 }
 
 /// The steps, and [`super::Loop::uncounted_after`].
@@ -242,9 +248,10 @@ pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (V
         _ if head.gap_ns.max(tail.gap_ns) <= negligible_ns => false,
         _ if is_tail_unknown => !head.misfit().0,
         _ if head.misfit().0 || tail.misfit().0 => head.misfit() < tail.misfit(),
-        _ => match samples_like_steps(sequence, &span, [head, tail]) {
-            [before, after] if before != after => before > after,
-            _ => head.misfit() < tail.misfit(),
+        _ => match has_work_of_steps_beyond(sequence, &bounds, &span) {
+            [before, after] if before != after => before,
+            _ if head.fits() != tail.fits() => head.fits(),
+            _ => sequence.symbols()[last.candidate.symbol].follows_work,
         },
     };
 

@@ -38,7 +38,8 @@ impl<'a> MpiCalls<'a> {
                 (_, Operation::Barrier) => Role::Fence,
                 _ => Role::Plain,
             };
-            symbols.push(Symbol { role, ..Symbol::default() });
+            let follows_work = site.class.needs_all_members() || site.class.operation == Operation::Reduce;
+            symbols.push(Symbol { role, follows_work, ..Symbol::default() });
             visits.push(site.caller.filter(|_| role != Role::Incidental).map(|caller| {
                 *by_function.entry(caller.function).or_insert_with(|| {
                     functions.push(caller);
@@ -53,7 +54,10 @@ impl<'a> MpiCalls<'a> {
             // Counts do not tell the order of the calls.
             visit_counting = Counting::Unplaced;
         }
-        symbols.resize(site_count + functions.len(), Symbol { role: Role::Visit, depth: 0, counting: visit_counting });
+        symbols.resize(
+            site_count + functions.len(),
+            Symbol { role: Role::Visit, counting: visit_counting, ..Symbol::default() },
+        );
 
         let uncorrected = Correction::default();
         let mut clock = Clock::new(process, &uncorrected);

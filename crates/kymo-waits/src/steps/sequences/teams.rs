@@ -34,7 +34,8 @@ impl<'a> Teams<'a> {
         let regions_by_id =
             FxHashMap::from_iter(ids.iter().map(|&id| (id, places.insert_full(location(code, process, id)).0)));
         let mut symbols =
-            [Symbol::default(), Symbol { role: Role::Merged, depth: 1, ..Symbol::default() }].repeat(places.len());
+            [Symbol::default(), Symbol { role: Role::Merged, depth: 1, follows_work: true, ..Symbol::default() }]
+                .repeat(places.len());
         for (count, name) in recorded.names.counted() {
             let measure = name.kind.checked_sub(Name::OPENMP_FIRST_MEASURE).map(|it| it as usize);
             if let Some(region) = regions_by_id.get(&name.line)
