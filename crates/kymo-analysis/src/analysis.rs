@@ -12,6 +12,7 @@ use kymo_profile::line_counts::CountedCode;
 use kymo_profile::machine_code::HotCode;
 use kymo_symbols::Search;
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::steps::{Cause, NoSteps, SlowSteps, StepWaits, Steps};
 use kymo_waits::workloads::Workloads;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, UsefulTimes};
 
@@ -48,6 +49,9 @@ pub struct Results {
     pub critical_path: OnceLock<CriticalPath>,
     pub workloads: OnceLock<Workloads>,
     pub gains: OnceLock<Gains>,
+    pub steps: OnceLock<Result<Steps, NoSteps>>,
+    pub step_waits: OnceLock<StepWaits>,
+    pub slow_steps: OnceLock<Option<(SlowSteps, Option<Cause>)>>,
 }
 
 impl Analysis {

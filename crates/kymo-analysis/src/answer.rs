@@ -1,8 +1,13 @@
 //! The summary or a table, whole, with what must be said beside it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Analysis, By, DeviceOverview, Finding, MpiOverview, Overview, Passes, Table, TableKind, Tuning, WallTime};
+use crate::{
+    Analysis, By, CodeRemark, DeviceOverview, Finding, MpiOverview, Overview, Passes, StepsOverview, Table, TableKind,
+    Tuning, WallTime,
+};
 
 /// Findings that concern less of the run are only in their table.
 const LEAST_SHOWN_SHARE: f64 = 0.02;
@@ -25,6 +30,9 @@ pub struct Summary {
 
     pub wall_time: WallTime,
     pub parallel_efficiency: Option<f64>,
+    pub steps: Option<StepsOverview>,
+    /// By the name of a hot function: what its machine code spends its time on.
+    pub code_remarks: BTreeMap<String, CodeRemark>,
     /// What is so by design, and might pass for a fault.
     pub remarks: Vec<String>,
     /// Where there is no finding to show.
@@ -56,8 +64,12 @@ impl Analysis {
         faults.retain(|fault| fault.gain_s.or(fault.concerns_s).is_none_or(|size_s| size_s >= least_s));
         let is_sound = faults.iter().all(|fault| fault.gain_s.or(fault.concerns_s).is_none());
         let (tuning, regions) = (self.best_tuning().filter(|_| is_sound), self.table(TableKind::REGIONS, By::Job));
+        let overview = self.overview(functions);
+        let remark = |(name, _): &(String, _)| Some((name.clone(), self.code_remark(name)?));
         let summary = Summary {
-            overview: self.overview(functions),
+            code_remarks: overview.hottest.iter().filter_map(remark).collect(),
+            steps: self.steps_overview().ok(),
+            overview,
             warnings: warnings.into_iter().map(|warning| warning.text).collect(),
 
             wall_time: self.wall_time_of(self.working_processes()),

@@ -20,6 +20,7 @@ pub enum Fix {
     ShareSerial,
     MendRegion(SourceSite),
     NoLock(Location),
+    TypicalSteps,
     Double(FunctionId),
 }
 

@@ -39,6 +39,7 @@ mod store;
 mod suspects;
 mod table;
 mod tables;
+mod time_steps;
 pub mod trace;
 mod tuning;
 mod views;
@@ -54,7 +55,8 @@ pub use device_overview::DeviceOverview;
 pub use finding::Finding;
 pub use fingerprint::Fingerprint;
 pub use kymo_job::{
-    By, Ending, Metric, Network, Rank, Ranks, Selection, SourceSite, ThreadNumber, counters, in_job, progress,
+    By, Ending, Metric, Network, Rank, Ranks, Selection, SourceSite, StepRange, ThreadNumber, counters, in_job,
+    progress,
 };
 pub use kymo_symbols::filters::excluded_functions;
 pub use kymo_symbols::{self as symbols, mapped_file};
@@ -66,8 +68,9 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
+pub use time_steps::StepsOverview;
 pub use tuning::Tuning;
+pub use views::{CallNode, CallTree, Disassembly, SourceLine};
 pub use wall_time::WallTime;
 pub use whatif::Supposition;
-pub use views::{CallNode, CallTree, Disassembly, SourceLine};
 pub use whole::Whole;

@@ -15,6 +15,7 @@ use kymo_profile::machine_code::{HotCode, Hottest};
 use kymo_symbols::loops::Wanted;
 use kymo_waits::graph::{Consumer, Graph, Round};
 use kymo_waits::openmp::OpenMpTimes;
+use kymo_waits::steps::{Cause, NoSteps, SlowSteps, StepWaits, Steps};
 use kymo_waits::workloads::Workloads;
 use kymo_waits::{Activities, Blame, CriticalPath, Legs, MpiTotals, Totals, UsefulTimes};
 
@@ -35,11 +36,14 @@ bitflags::bitflags! {
         const OPENMP = 1 << 5;
         const DEVICES = 1 << 6;
         /// The replay of every fix that a finding may propose.
-        const GAINS = 1 << 7 | Self::MPI_TOTALS.bits() | Self::OPENMP.bits();
+        const GAINS = 1 << 7 | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::STEPS.bits();
+        const STEPS = 1 << 8;
+        const STEP_WAITS = 1 << 9 | Self::STEPS.bits() | Self::MPI_TOTALS.bits();
+        const SLOW_STEPS = 1 << 10 | Self::STEPS.bits() | Self::BLAME.bits();
 
         /// The passes that count events, from which kymo's own overhead is estimated.
         const EVENTS = Self::CALLS.bits() | Self::MPI_TOTALS.bits() | Self::OPENMP.bits() | Self::DEVICES.bits();
-        const FINDINGS = Self::EVENTS.bits() | Self::BLAME.bits() | Self::EFFICIENCY.bits() | Self::GAINS.bits();
+        const FINDINGS = Self::EVENTS.bits() | Self::EFFICIENCY.bits() | Self::GAINS.bits() | Self::SLOW_STEPS.bits();
         /// The passes whose gaps also affect a timeline.
         const SPANS = Self::CALLS.bits() | Self::MPI_TOTALS.bits();
     }
@@ -51,12 +55,14 @@ impl Analysis {
     /// which then deadlocks waiting for the same pass.
     pub fn run(&self, passes: Passes) {
         self.follow_graph(passes, None);
-        let runs: [(Passes, &dyn Fn()); 5] = [
+        let runs: [(Passes, &dyn Fn()); 7] = [
             (Passes::CALLS, &|| _ = self.call_times()),
             (Passes::MPI_TOTALS, &|| _ = self.mpi_totals()),
             (Passes::CRITICAL_PATH, &|| _ = self.critical_path()),
             (Passes::OPENMP, &|| _ = self.openmp()),
             (Passes::DEVICES, &|| _ = self.devices()),
+            (Passes::STEPS, &|| _ = self.steps()),
+            (Passes::SLOW_STEPS, &|| _ = self.slow_steps()),
         ];
         for (_, run) in runs.iter().filter(|(pass, _)| passes.contains(*pass)) {
             run();
@@ -79,7 +85,14 @@ impl Analysis {
         let mut legs = begun(passes.contains(Passes::CRITICAL_PATH), &results.legs);
         let mut useful_times = begun(passes.contains(Passes::EFFICIENCY), &results.useful_times);
         let fixes = (passes.contains(Passes::GAINS) && results.gains.get().is_none()).then(|| self.suspects());
-        if blame.is_none() && legs.is_none() && useful_times.is_none() && fixes.is_none() && on_round.is_none() {
+        let mut step_waits = begun(passes.contains(Passes::STEP_WAITS), &results.step_waits);
+        if blame.is_none()
+            && legs.is_none()
+            && useful_times.is_none()
+            && step_waits.is_none()
+            && fixes.is_none()
+            && on_round.is_none()
+        {
             return;
         }
         let mut replaying = fixes.as_ref().map(|(_, scenarios)| Replaying::new(self, scenarios));
@@ -89,6 +102,7 @@ impl Analysis {
                 legs.as_mut().map(|legs| legs.consumer(&threads)),
                 useful_times.as_mut().map(|times| times.consumer(&threads, self.mpi_totals())),
                 replaying.as_mut().map(|replaying| replaying.consumer(&threads)),
+                step_waits.as_mut().and_then(|waits| waits.consumer(&threads, self.steps().ok()?)),
                 on_round.as_mut().map(|on_round| Box::new(on_round) as Box<dyn Consumer>),
             ];
             threads.stream(self.mpi_totals(), consumers.into_iter().flatten().collect());
@@ -98,6 +112,7 @@ impl Analysis {
         keep(useful_times, &results.useful_times);
         let replay = replaying.map(Replaying::finish);
         keep(replay.zip(fixes).map(|(replay, (fixes, _))| Gains::new(fixes, &replay)), &results.gains);
+        keep(step_waits, &results.step_waits);
     }
 
     /// Like [`Self::follow_graph`] for `on_round` alone, with the threads and edges of OpenMP teams in the graph.
@@ -211,6 +226,25 @@ impl Analysis {
         self.followed(Passes::GAINS, &self.results.gains)
     }
 
+    pub(crate) fn steps(&self) -> Result<&Steps, NoSteps> {
+        let find = || Steps::find(&self.job, self.mpi_sites(), &self.code, &self.cluster);
+        self.results.steps.get_or_init(find).as_ref().map_err(|reason| *reason)
+    }
+
+    pub(crate) fn step_waits(&self) -> &StepWaits {
+        self.followed(Passes::STEP_WAITS, &self.results.step_waits)
+    }
+
+    pub(crate) fn slow_steps(&self) -> Option<&(SlowSteps, Option<Cause>)> {
+        let find = || {
+            let (job, steps) = (&self.job, self.steps().ok()?);
+            let slow = self.cluster.broadcast(|| SlowSteps::among(steps.selected(job), job.selected_wall_s() * 1e9))?;
+            let cause = Cause::find(self.graph(), self.activities(), self.blame(), steps, &slow);
+            Some((slow, cause))
+        };
+        self.results.slow_steps.get_or_init(find).as_ref()
+    }
+
     pub(crate) fn critical_path(&self) -> &CriticalPath {
         self.follow_graph(Passes::CRITICAL_PATH, None);
         self.results
@@ -245,6 +279,9 @@ mod tests {
                 (Passes::GAINS, results.gains.get().is_some()),
                 (Passes::OPENMP, results.openmp.get().is_some()),
                 (Passes::DEVICES, results.devices.get().is_some()),
+                (Passes::STEPS, results.steps.get().is_some()),
+                (Passes::STEP_WAITS, results.step_waits.get().is_some()),
+                (Passes::SLOW_STEPS, results.slow_steps.get().is_some()),
             ];
             let have_run = Passes::from_iter(have_run.into_iter().filter(|it| it.1).map(|it| it.0));
             assert_eq!(have_run, kind.passes, "{}", kind.name);

@@ -12,7 +12,7 @@ impl Analysis {
     /// Every process of a cluster gets the scenarios, and the first their fixes too.
     pub(crate) fn suspects(&self) -> (Vec<Fix>, Vec<Scenario>) {
         // The first process alone could not run these passes.
-        _ = (self.workloads(), self.mpi_totals(), self.openmp());
+        _ = (self.workloads(), self.mpi_totals(), self.openmp(), self.steps());
         let mut fixes = Vec::new();
         let scenarios = self.cluster.broadcast(|| {
             let scenarios;

@@ -15,6 +15,7 @@
 //! | `workloads` | What each process's threads did, and while which work the others idled. |
 //! | `efficiency` | A consumer: each rank's time outside MPI. |
 //! | `openmp` | What the threads of OpenMP teams did. |
+//! | `steps` | The time steps, with a consumer for the waits in each, and what slow ones do. |
 
 mod activity;
 mod blame;
@@ -27,6 +28,7 @@ mod heap_ffi;
 pub mod openmp;
 pub mod replay;
 mod samples;
+pub mod steps;
 mod totals;
 mod unsampled;
 pub mod workloads;

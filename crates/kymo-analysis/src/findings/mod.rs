@@ -1,9 +1,9 @@
 //! What is wrong with the program. One module a kind, and a line in [`KINDS`].
 
 pub mod busy_machine;
-mod coordinators;
 mod concerned_time;
 mod contended_atomic;
+mod coordinators;
 mod device;
 mod heap;
 mod io;
@@ -18,6 +18,7 @@ mod regions;
 mod scalar_loop;
 mod serial;
 mod shared_core;
+mod slow_steps;
 mod straggler;
 mod tiny_messages;
 mod transfer;
@@ -44,6 +45,7 @@ const KINDS: &[fn(&Analysis) -> Vec<Finding>] = &[
     contended_atomic::find,
     unoptimised::find,
     scalar_loop::find,
+    slow_steps::find,
     device::find,
     shared_core::find,
     busy_machine::find,
@@ -63,6 +65,7 @@ const SUSPECTS: &[fn(&Analysis) -> Suspects] = &[
     regions::suspects,
     serial::suspects,
     off_cpu::suspects,
+    slow_steps::suspects,
 ];
 
 pub fn suspects(analysis: &Analysis) -> Suspects {
@@ -77,7 +80,8 @@ impl Analysis {
         findings.extend(unexplained_wait::find(self, &findings));
         let size = |finding: &Finding| match finding.kind {
             PROFILING_COST => f64::MAX,
-            _ => finding.gain_s.or(finding.concerns_s).unwrap_or(f64::MIN),
+            // Without a gain, it ranks as if the time that it concerns were halved.
+            _ => finding.gain_s.or(finding.concerns_s.map(|concerns_s| concerns_s / 2.0)).unwrap_or(f64::MIN),
         };
         findings.sort_by(|a, b| size(b).total_cmp(&size(a)));
         findings

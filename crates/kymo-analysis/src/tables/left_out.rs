@@ -63,6 +63,9 @@ impl Analysis {
         if name == "loops" {
             return loops::why_left_out(self);
         }
+        if name == "steps" {
+            return self.steps_note();
+        }
         if name == "locks" {
             return self.why_lock_waits_are_missing();
         }

@@ -5,6 +5,7 @@ mod job;
 mod phases;
 mod program;
 mod replay;
+mod steps;
 mod windows;
 
 use job::{Job, PACK, SOLVE, cells, microseconds, name, waited};

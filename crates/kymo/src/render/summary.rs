@@ -1,11 +1,12 @@
 //! The summary: one screen, whatever the size of the job.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use kymo_analysis::{
-    Ending, Metric, MpiOverview, Overview, Paused, Rank, Summary, Table, Tuning, Value, in_job, symbols,
+    CodeRemark, Ending, Metric, MpiOverview, Overview, Paused, Rank, StepsOverview, Summary, Table, Tuning, Value,
+    in_job, symbols,
 };
 
 use super::columns::{Align, WIDTH, aligned, printable};
@@ -23,6 +24,8 @@ const KEPT_FOR_FAULTS: usize = 2;
 /// With more ranks, the columns show the spread over the ranks, and not each rank.
 const MOST_RANK_COLUMNS: usize = 4;
 const NAME_CHARACTERS: usize = 50;
+/// Of a name with its remark.
+const LABEL_CHARACTERS: usize = 66;
 /// Less than this would print as 0.00.
 const LEAST_SHOWN_S: f64 = 0.005;
 
@@ -42,9 +45,10 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let experiment = quoted(&experiment.to_string_lossy());
     let screen = |overview: &Overview, most_findings: usize| {
         joined(&[
-            header(overview) + &wall_time::line(&summary.wall_time, summary.parallel_efficiency),
+            header(overview, summary.steps.as_ref())
+                + &wall_time::line(&summary.wall_time, summary.parallel_efficiency),
             findings(&summary.warnings, &summary.findings, most_findings, &experiment) + &remarks(summary),
-            hottest(overview, mpi.as_ref()),
+            hottest(overview, mpi.as_ref(), &summary.code_remarks),
             match region {
                 Some(region) => format!("These are only the samples taken in '{}'.\n", printable(region)),
                 None => measured(regions),
@@ -90,7 +94,7 @@ fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-fn header(overview: &Overview) -> String {
+fn header(overview: &Overview, steps: Option<&StepsOverview>) -> String {
     if overview.processes == 0 {
         return "No processes.\n".to_owned();
     }
@@ -116,7 +120,9 @@ fn header(overview: &Overview) -> String {
     let command = overview.command.as_deref().unwrap_or("[unknown]");
     let program_starts = command.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
     let command = if command.len() > NAME_CHARACTERS { &command[program_starts..] } else { command };
-    format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
+    let steps = steps.filter(|steps| steps.limit.is_none()).map(|steps| format!("    {} steps", steps.count));
+    let command = cut(&printable(command), NAME_CHARACTERS);
+    format!("{command}    {size}    {:.2} s{}{ending}\n", overview.wall_s, steps.unwrap_or_default())
 }
 
 fn findings(warnings: &[String], faults: &[String], most: usize, experiment: &str) -> String {
@@ -168,12 +174,14 @@ fn shown_functions(overview: &Overview) -> impl Iterator<Item = &(String, Vec<f6
     overview.hottest.iter().enumerate().filter(|(index, it)| *index == 0 || is_notable(&it.1)).map(|(_, it)| it)
 }
 
-fn hottest(overview: &Overview, mpi: Option<&MpiOverview>) -> String {
+fn hottest(overview: &Overview, mpi: Option<&MpiOverview>, remarks: &BTreeMap<String, CodeRemark>) -> String {
     let short: Vec<String> = overview.hottest.iter().map(|(name, _)| symbols::shorten(name)).collect();
     let mut lines: Vec<(String, &[f64])> = Vec::new();
     for ((name, seconds), short_name) in overview.hottest.iter().zip(&short) {
         let is_ambiguous = short.iter().filter(|other| *other == short_name).count() > 1;
-        let plain = || cut(if is_ambiguous { name } else { short_name }, NAME_CHARACTERS);
+        let remark = remarks.get(name).map(|remark| format!(" ({remark})")).unwrap_or_default();
+        let room = NAME_CHARACTERS.min(LABEL_CHARACTERS.saturating_sub(remark.len()));
+        let plain = || cut(if is_ambiguous { name } else { short_name }, room) + &remark;
         lines.push((mpi.and_then(|mpi| mpi::label(name, mpi)).unwrap_or_else(plain), seconds));
     }
     lines.push(("[other functions]".to_owned(), &overview.others));
