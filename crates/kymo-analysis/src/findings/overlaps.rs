@@ -3,7 +3,7 @@
 use crate::Finding;
 
 /// A finding of the first kind goes if one of the others names its function, and is at least half as large. Those are
-/// nearer to the cause.
+/// nearer to the cause, and take over its evidence.
 const ECHOES: [(&str, &[&str]); 8] = [
     ("system_time", &["straggler", "lock_contention", "tiny_regions"]),
     ("blocked", &["straggler", "lock_contention"]),
@@ -15,14 +15,25 @@ const ECHOES: [(&str, &[&str]); 8] = [
     ("serialised", &["no_progress"]),
 ];
 
-pub fn without_repeats(findings: Vec<Finding>) -> Vec<Finding> {
-    let is_echo = |finding: &Finding| {
+pub fn without_repeats(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let cause_of = |finding: &Finding| {
         let causes = ECHOES.iter().find(|(kind, _)| *kind == finding.kind).map_or(&[][..], |(_, causes)| causes);
-        let is_named_by = |other: &Finding| {
-            finding.sites.first().is_some_and(|own| other.sites.iter().any(|site| site.function == own.function))
-        };
-        let mut causes = findings.iter().filter(|other| causes.contains(&other.kind));
-        causes.any(|cause| is_named_by(cause) && cause.size_s() >= finding.size_s() / 2.0)
+        let function = &finding.sites.first()?.function;
+        findings.iter().position(|other| {
+            let is_named = other.sites.iter().any(|site| site.function == *function);
+            causes.contains(&other.kind) && is_named && other.size_s() >= finding.size_s() / 2.0
+        })
     };
-    findings.iter().filter(|finding| !is_echo(finding)).cloned().collect()
+    let causes = Vec::from_iter(findings.iter().map(cause_of));
+    for (echo, &cause) in causes.iter().enumerate() {
+        let Finding { kind, evidence, .. } = findings[echo].clone();
+        if let Some(cause) = cause.map(|cause| &mut findings[cause]) {
+            // When the fault shows is news.
+            if let Some(when) = evidence["which_steps"].as_str() {
+                cause.text = format!("{} {when}", cause.text);
+            }
+            cause.evidence[kind] = evidence;
+        }
+    }
+    findings.into_iter().zip(causes).filter(|(_, cause)| cause.is_none()).map(|(finding, _)| finding).collect()
 }

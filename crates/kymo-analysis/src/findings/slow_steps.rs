@@ -73,7 +73,8 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     if !is_on_some_ranks {
         ranks = ranks_of(analysis.job.processes.iter().filter(|process| process.job == reference.job));
     }
-    let evidence = Slow {
+    let mut evidence = Slow {
+        which_steps: String::new(),
         pattern: slow.pattern.clone(),
         steps: steps.count(),
         slow_steps: slow.count,
@@ -86,6 +87,7 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         job: reference.shown_job,
         limit: time_steps::limit(steps),
     };
+    evidence.which_steps = evidence.what_is_slow();
     // The replay shortens the work in those steps, and not their MPI calls.
     let is_work = matches!(cause, Some(Cause { culprit: Culprit::Function(..), .. }));
     let gain_s = analysis.gains().get(&Fix::TypicalSteps).filter(|_| is_work);
@@ -112,6 +114,8 @@ fn describe(analysis: &Analysis, slow: &SlowSteps, cause: &Cause) -> (Vec<Source
 
 #[derive(Serialize)]
 struct Slow {
+    /// A sentence, which a finding of the same fault repeats.
+    which_steps: String,
     pattern: Pattern,
     /// Of the whole run.
     steps: u64,
@@ -210,7 +214,7 @@ impl Evidence for Slow {
             }
         };
         let gain = finding.gain_s.map(|gain_s| format!("Typical steps would save about {gain_s:.2} s."));
-        let sentences = [Some(self.what_is_slow()), Some(cause), gain, self.limit.clone()];
+        let sentences = [Some(self.which_steps.clone()), Some(cause), gain, self.limit.clone()];
         Vec::from_iter(sentences.into_iter().flatten()).join(" ")
     }
 }

@@ -89,18 +89,29 @@ fn the_late_rank_of_a_chain_is_its_root() {
 fn a_slow_phase_is_put_down_to_the_function_that_grows_on_a_rank_that_is_no_reference() {
     let job = job(80, 100, |step, rank| [if rank == 72 && (61..=70).contains(&step) { 68_000 } else { 3000 }, 2000]);
     let analysis = job.open();
-    let [finding] = &slow_steps(&analysis)[..] else { panic!("{:?}", analysis.findings()) };
-    assert_eq!((finding.ranks.list(), &finding.sites[0].function), ("72".to_owned(), &name(SOLVE)));
-    assert_eq!((finding.gain_s, finding.concerns_s), (None, Some(0.65)));
-    assert_eq!(finding.evidence["pattern"], json!({"runs": [[61, 70]]}));
-    assert_eq!(finding.evidence["extra"]["is_new"], false);
-    assert_about(&finding.evidence["factor"], 14.0);
-    assert!(finding.advice.as_ref().unwrap().contains("--step 61-70"));
-
-    let remedy = analysis.slow_steps_remedy().unwrap();
-    assert_eq!(Vec::from_iter(remedy.ranges.iter().map(|it| (it.from_s, it.to_s))), [(0.3006, 1.0007)]);
-    assert_about(&json!(remedy.speedup), 68.0 / 3.0);
+    let [finding] = &Vec::from_iter(analysis.findings().into_iter().filter(|it| !it.is_warning()))[..] else {
+        panic!("{:?}", analysis.findings())
+    };
+    assert_eq!(
+        (finding.kind, finding.ranks.list(), &finding.sites[0].function),
+        ("straggler", "72".to_owned(), &name(SOLVE))
+    );
+    let steps = &finding.evidence["slow_steps"];
+    assert_eq!(steps["pattern"], json!({"runs": [[61, 70]]}));
+    assert_eq!([&steps["extra"]["is_new"], &steps["is_on_some_ranks"]], [false, true]);
+    assert_eq!(steps["extra"]["name"], name(SOLVE));
+    assert_about(&steps["factor"], 14.0);
+    assert!(finding.text.contains("Steps 61 to 70 take 14× as long"), "{}", finding.text);
     assert_eq!(slow_steps(&job.select(of_steps(1, 60))), []);
+}
+
+#[test]
+fn slow_steps_on_all_ranks_gain_their_excess() {
+    let job = job(2, 100, |step, _| [if (61..=70).contains(&step) { 68_000 } else { 3000 }, 2000]);
+    let [finding] = &slow_steps(&job.open())[..] else { panic!("{:?}", job.open().findings()) };
+    assert_eq!(finding.sites[0].function, name(SOLVE));
+    assert_about(&json!(finding.gain_s), 0.65);
+    assert!(finding.advice.as_ref().unwrap().contains("--step 61-70"));
 }
 
 #[test]

@@ -72,12 +72,14 @@ impl Workload<'_> {
     }
 
     /// The recorded run's seconds, those predicted without the delay, and an unchanged replay's over the recorded
-    /// run's less kymo's cost.
+    /// run's less the largest `overhead_s` of a rank.
     fn predict(&self, settings: &[&str]) -> Result<[f64; 3]> {
         let recorded = self.run(settings, &self.bench.under_kymo(&[], &self.command))?;
         let without = self.whatif(&recorded, &["--without", "planted_delay"])?;
         let unchanged = self.whatif(&recorded, &["--latency", "0"])?;
-        Ok([without.measured_s, without.predicted_s, unchanged.predicted_s / (unchanged.measured_s - unchanged.kymo_s)])
+        let processes = rows(&self.bench.report(&recorded, "processes")?)?;
+        let cost_s = processes.iter().filter_map(|row| row["overhead_s"].as_f64()).fold(0.0, f64::max);
+        Ok([without.measured_s, without.predicted_s, unchanged.predicted_s / (unchanged.measured_s - cost_s)])
     }
 
     fn whatif(&self, recorded: &Run, change: &[&str]) -> Result<Prediction> {
@@ -87,18 +89,13 @@ impl Workload<'_> {
             let seconds = rows.first().and_then(|row| row[name].as_f64());
             seconds.with_context(|| format!("no `{name}` in {}", answer.stdout))
         };
-        Ok(Prediction {
-            measured_s: column("measured_s")?,
-            predicted_s: column("predicted_s")?,
-            kymo_s: column("kymo_s")?,
-        })
+        Ok(Prediction { measured_s: column("measured_s")?, predicted_s: column("predicted_s")? })
     }
 }
 
 struct Prediction {
     measured_s: f64,
     predicted_s: f64,
-    kymo_s: f64,
 }
 
 /// From the first rank's start to the last rank's end, as kymo's `measured_s` is. `mpirun`'s own time is not in it.

@@ -195,7 +195,7 @@ struct ThreadSums<'a> {
 
 impl ThreadSums<'_> {
     fn add_samples_before(&mut self, end: Time, is_in_mpi: bool) {
-        while let Some(Sample { time, weight_ns, activity }) = self.samples.next_before(end) {
+        while let Some(Sample { time, weight_ns, activity, .. }) = self.samples.next_before(end) {
             self.comparison.add(&mut self.sampled, time, weight_ns);
             if let Some(location) = self.activities.location(activity).filter(|_| !is_in_mpi) {
                 self.comparison.add(self.lines.entry((location, activity.state())).or_default(), time, weight_ns);
