@@ -246,7 +246,7 @@ pub fn steps(sequence: &impl Sequence, survey: &Survey, markers: &Markers) -> (V
     let begins_with_work = match reading.has_calls_of_steps_beyond(survey, turns.end / 2, &bounds, &span) {
         [before, after] if before != after && !is_tail_unknown => before,
         _ if head.gap_ns.max(tail.gap_ns) <= negligible_ns => false,
-        _ if is_tail_unknown => !head.misfit().0,
+        _ if is_tail_unknown => !head.misfit().0 || has_work_of_steps_beyond(sequence, &bounds, &span)[0],
         _ if head.misfit().0 || tail.misfit().0 => head.misfit() < tail.misfit(),
         _ => match has_work_of_steps_beyond(sequence, &bounds, &span) {
             [before, after] if before != after => before,
