@@ -27,7 +27,7 @@ FRAME static void choose_time_step(void) {
 
 FRAME static void relax(double seconds) { burn(seconds); }
 
-FRAME static void write_checkpoint(void) { nap(60); }
+FRAME static void write_checkpoint(void) { nap(100); }
 
 /* The solver's iterations vary, and every tenth step gathers a result. */
 static void solver(void) {
@@ -67,10 +67,11 @@ static void slow_phase(void) {
     relax(0.03);
 }
 
+/* Its steps sleep, so that their length does not depend on the machine's load. */
 static void checkpoints(void) {
     for (int step = 1; step <= steps; step++) {
         exchange();
-        relax(0.004);
+        nap(12);
         dot_product();
         if (step % 10 == 0) write_checkpoint();
     }
