@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Analysis, By, CodeRemark, DeviceOverview, Finding, MpiOverview, Overview, Passes, StepsOverview, Table, TableKind,
-    Tuning, WallTime,
+    Analysis, By, CodeRemark, DeviceOverview, Finding, MpiOverview, Overview, Passes, Table, TableKind, Tuning,
+    WallTime,
 };
 
 /// Findings that concern less of the run are only in their table.
@@ -30,7 +30,7 @@ pub struct Summary {
 
     pub wall_time: WallTime,
     pub parallel_efficiency: Option<f64>,
-    pub steps: Option<StepsOverview>,
+
     /// By the name of a hot function: what its machine code spends its time on.
     pub code_remarks: BTreeMap<String, CodeRemark>,
     /// What is so by design, and might pass for a fault.
@@ -68,7 +68,7 @@ impl Analysis {
         let remark = |(name, _): &(String, _)| Some((name.clone(), self.code_remark(name)?));
         let summary = Summary {
             code_remarks: overview.hottest.iter().filter_map(remark).collect(),
-            steps: self.steps_overview().ok(),
+
             overview,
             warnings: warnings.into_iter().map(|warning| warning.text).collect(),
 

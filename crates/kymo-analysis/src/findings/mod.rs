@@ -89,7 +89,7 @@ impl Analysis {
 
     /// What is so by design, and might pass for a fault.
     pub fn remarks(&self) -> Vec<String> {
-        coordinators::remarks(self)
+        coordinators::remarks(self).into_iter().chain(slow_steps::remark(self)).collect()
     }
 
     /// The least gain that is worth a finding: `share` of the run, and more than a few samples.

@@ -15,6 +15,10 @@ use crate::{Analysis, time_steps};
 const MOST_SHARE_IF_NEW: f64 = 0.02;
 /// A function with less of the excess is only the largest of many.
 const LEAST_SHARE_TO_NAME_ALONE: f64 = 0.5;
+/// Regular work in every few steps is a fault only where it takes more of the run.
+const MOST_SHARE_BY_DESIGN: f64 = 0.2;
+
+type Reported<'a> = (&'a Steps, &'a SlowSteps, Option<&'a Cause>);
 
 pub fn suspects(analysis: &Analysis) -> Suspects {
     let (job, steps) = (&analysis.job, analysis.steps().ok());
@@ -28,7 +32,7 @@ pub fn suspects(analysis: &Analysis) -> Suspects {
 }
 
 /// Leaves out what a busy machine may have done: it slows steps at random, and in no one function.
-fn reported(analysis: &Analysis) -> Option<(&Steps, &SlowSteps, Option<&Cause>)> {
+fn reported(analysis: &Analysis) -> Option<Reported<'_>> {
     let (steps, (slow, cause)) = (analysis.steps().ok()?, analysis.slow_steps()?);
     let preempted_s = |process: &Process| process.working_threads().iter().filter_map(|it| it.preempted_s).sum();
     let had_cores = || analysis.job.processes.iter().map(preempted_s).fold(0.0, f64::max) < slow.excess_ns / 1e9 / 2.0;
@@ -46,7 +50,24 @@ fn is_new(cause: &Cause) -> bool {
 }
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
-    let Some((steps, slow, cause)) = reported(analysis) else { return Vec::new() };
+    Vec::from_iter(reported(analysis).filter(|it| !is_by_design(analysis, it)).map(|it| finding(analysis, it)))
+}
+
+pub fn remark(analysis: &Analysis) -> Option<String> {
+    let (steps, slow, cause) = reported(analysis).filter(|it| is_by_design(analysis, it))?;
+    let (every, place) = (what_is_slow(slow, steps.count()), describe(analysis, slow, cause?).1.place);
+    Some(format!("{every} That is regular work in {place}, and likely meant."))
+}
+
+/// Many programs rebuild a list or a table every few steps, so that the others can be fast.
+fn is_by_design(analysis: &Analysis, &(_, slow, cause): &Reported) -> bool {
+    let is_computing = |it: &Cause| matches!(it.culprit, Culprit::Function(_, State::User)) && it.processes.is_empty();
+    matches!(slow.pattern, Pattern::Periodic { .. })
+        && cause.is_some_and(is_computing)
+        && slow.excess_ns / 1e9 < MOST_SHARE_BY_DESIGN * analysis.job.selected_wall_s()
+}
+
+fn finding(analysis: &Analysis, (steps, slow, cause): Reported) -> Finding {
     let (sites, culprit) = cause.map(|cause| describe(analysis, slow, cause)).unzip();
     let (sites, (first, last)) = (sites.unwrap_or_default(), slow.example);
     let look = match &culprit {
@@ -73,8 +94,8 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
     if !is_on_some_ranks {
         ranks = ranks_of(analysis.job.processes.iter().filter(|process| process.job == reference.job));
     }
-    let mut evidence = Slow {
-        which_steps: String::new(),
+    let evidence = Slow {
+        which_steps: what_is_slow(slow, steps.count()),
         pattern: slow.pattern.clone(),
         steps: steps.count(),
         slow_steps: slow.count,
@@ -87,13 +108,13 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         job: reference.shown_job,
         limit: time_steps::limit(steps),
     };
-    evidence.which_steps = evidence.what_is_slow();
+
     // The replay shortens the work in those steps, and not their MPI calls.
     let is_work = matches!(cause, Some(Cause { culprit: Culprit::Function(..), .. }));
     let gain_s = analysis.gains().get(&Fix::TypicalSteps).filter(|_| is_work);
     let concerns_s = gain_s.is_none().then_some(evidence.excess_s);
     let finding = Finding { ranks, sites, gain_s, concerns_s, advice: Some(advice), ..Finding::default() };
-    vec![finding.with_evidence(evidence)]
+    finding.with_evidence(evidence)
 }
 
 fn describe(analysis: &Analysis, slow: &SlowSteps, cause: &Cause) -> (Vec<SourceSite>, Extra) {
@@ -165,25 +186,24 @@ fn rounded(number: f64) -> String {
     format!("{number:.*}", usize::from(number < 9.95))
 }
 
-impl Slow {
-    fn what_is_slow(&self) -> String {
-        let (factor, slow, typical) = (rounded(self.factor), duration(self.slow_s), duration(self.typical_s));
-        let subject = match &self.pattern {
-            Pattern::Growing => return format!("The steps grow {factor}× over the run, from {typical} to {slow}."),
-            Pattern::Periodic { first, period } => format!("Every {} step, from step {first}, takes", ordinal(*period)),
-            Pattern::Scattered => format!("{} scattered steps of {} take", self.slow_steps, self.steps),
-            Pattern::Runs(runs) if self.slow_steps == 1 => format!("Step {} takes", runs[0].0),
-            Pattern::Runs(runs) => {
-                let run = |&(first, last): &(u64, u64)| {
-                    if first == last { first.to_string() } else { format!("{first} to {last}") }
-                };
-                let mut runs = Vec::from_iter(runs.iter().map(run));
-                let last = runs.pop().unwrap_or_default();
-                format!("Steps {}{}{last} take", runs.join(", "), if runs.is_empty() { "" } else { " and " })
-            }
-        };
-        format!("{subject} {factor}× as long as the others: {slow} against {typical}.")
-    }
+fn what_is_slow(of: &SlowSteps, steps: u64) -> String {
+    let (factor, slow, typical) =
+        (rounded(of.slow_ns / of.typical_ns), duration(of.slow_ns / 1e9), duration(of.typical_ns / 1e9));
+    let subject = match &of.pattern {
+        Pattern::Growing => return format!("The steps grow {factor}× over the run, from {typical} to {slow}."),
+        Pattern::Periodic { first, period } => format!("Every {} step, from step {first}, takes", ordinal(*period)),
+        Pattern::Scattered => format!("{} scattered steps of {steps} take", of.count),
+        Pattern::Runs(runs) if of.count == 1 => format!("Step {} takes", runs[0].0),
+        Pattern::Runs(runs) => {
+            let run = |&(first, last): &(u64, u64)| {
+                if first == last { first.to_string() } else { format!("{first} to {last}") }
+            };
+            let mut runs = Vec::from_iter(runs.iter().map(run));
+            let last = runs.pop().unwrap_or_default();
+            format!("Steps {}{}{last} take", runs.join(", "), if runs.is_empty() { "" } else { " and " })
+        }
+    };
+    format!("{subject} {factor}× as long as the others: {slow} against {typical}.")
 }
 
 impl Evidence for Slow {

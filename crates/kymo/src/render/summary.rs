@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use kymo_analysis::{
-    CodeRemark, Ending, Metric, MpiOverview, Overview, Paused, Rank, StepsOverview, Summary, Table, Tuning, Value,
-    in_job, symbols,
+    CodeRemark, Ending, Metric, MpiOverview, Overview, Paused, Rank, Summary, Table, Tuning, Value, in_job, symbols,
 };
 
 use super::columns::{Align, WIDTH, aligned, printable};
@@ -45,8 +44,7 @@ pub fn summary(summary: &Summary, experiment: &Path, functions: Option<usize>) -
     let experiment = quoted(&experiment.to_string_lossy());
     let screen = |overview: &Overview, most_findings: usize| {
         joined(&[
-            header(overview, summary.steps.as_ref())
-                + &wall_time::line(&summary.wall_time, summary.parallel_efficiency),
+            header(overview) + &wall_time::line(&summary.wall_time, summary.parallel_efficiency),
             findings(&summary.warnings, &summary.findings, most_findings, &experiment) + &remarks(summary),
             hottest(overview, mpi.as_ref(), &summary.code_remarks),
             match region {
@@ -94,7 +92,7 @@ fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-fn header(overview: &Overview, steps: Option<&StepsOverview>) -> String {
+fn header(overview: &Overview) -> String {
     if overview.processes == 0 {
         return "No processes.\n".to_owned();
     }
@@ -120,9 +118,7 @@ fn header(overview: &Overview, steps: Option<&StepsOverview>) -> String {
     let command = overview.command.as_deref().unwrap_or("[unknown]");
     let program_starts = command.split(' ').next().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
     let command = if command.len() > NAME_CHARACTERS { &command[program_starts..] } else { command };
-    let steps = steps.filter(|steps| steps.limit.is_none()).map(|steps| format!("    {} steps", steps.count));
-    let command = cut(&printable(command), NAME_CHARACTERS);
-    format!("{command}    {size}    {:.2} s{}{ending}\n", overview.wall_s, steps.unwrap_or_default())
+    format!("{}    {size}    {:.2} s{ending}\n", cut(&printable(command), NAME_CHARACTERS), overview.wall_s)
 }
 
 fn findings(warnings: &[String], faults: &[String], most: usize, experiment: &str) -> String {
