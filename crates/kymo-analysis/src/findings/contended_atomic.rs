@@ -1,4 +1,4 @@
-//! Several threads of a process that spend most of their time on one line's atomic instructions.
+//! Several threads of a process that spend much of their time on one line's atomic instructions.
 //!
 //! Samples hold no data addresses and no counts of iterations. So they show contention only where the instruction itself
 //! names its variable. Elsewhere the threads may each have their own, and the text says so.
@@ -16,7 +16,7 @@ use crate::code_suspects::may_matter;
 use crate::finding::{Evidence, Finding};
 
 /// Of a thread's time in user code.
-const LEAST_SHARE: f64 = 0.5;
+const LEAST_SHARE: f64 = 0.25;
 /// A thread with less than this share of the busiest one's time there hardly gets in its way.
 const LEAST_SHARE_OF_BUSIEST: f64 = 0.1;
 /// How the functions begin that compilers call in place of an atomic instruction.

@@ -85,8 +85,11 @@ fn measure<'a>(
 /// `loops` are the copies of one in the source.
 fn scalar_loop(analysis: &Analysis, loops: &[(LoopId, f64)]) -> Option<Finding> {
     let (id, time) = measure(analysis, loops, |_, _| true)?;
-    let is_reduction = analysis.hot_code().decoded.machine_loop(id).iterations == Iterations::Reduction;
+    let machine_loop = analysis.hot_code().decoded.machine_loop(id);
+    let is_reduction = machine_loop.iterations == Iterations::Reduction;
     let advice = match is_reduction {
+        true if machine_loop.sets_errno => "Let the compiler reorder it and leave `errno` alone, with -O3 -ffast-math.",
+        false if machine_loop.sets_errno => "Its square root may set `errno`: build it with -O3 -fno-math-errno.",
         true => "Let the compiler reorder it, with `omp simd reduction` and -fopenmp-simd, or with -ffast-math.",
         false => "Build it with -O3 -march=native, and if its iterations are independent, mark it `omp simd`.",
     };

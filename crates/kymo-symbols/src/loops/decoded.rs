@@ -24,6 +24,8 @@ pub struct Decoded {
     pub operations: Vec<Operation>,
     pub graph: Graph,
     pub entry: usize,
+    /// The calls of the C library's square roots, ascending.
+    pub sqrt_calls: Vec<usize>,
 }
 
 /// `None` if the file does not hold all of it.
@@ -63,7 +65,12 @@ impl Decoded {
             successors[jump] = targets.into_iter().filter_map(index_of).collect();
         }
         let entry = index_of(entry)?;
-        Some(Self { instructions, operations, graph: Graph::new(successors), entry })
+        let is_sqrt = |it: &Instruction| match it.flow {
+            Flow::Call(target) => matches!(symbol(target), Some("sqrt" | "sqrtf")),
+            _ => false,
+        };
+        let sqrt_calls = (0..instructions.len()).filter(|&index| is_sqrt(&instructions[index])).collect();
+        Some(Self { instructions, operations, graph: Graph::new(successors), entry, sqrt_calls })
     }
 }
 

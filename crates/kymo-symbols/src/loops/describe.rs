@@ -16,6 +16,8 @@ use crate::symbolizer::Symbolizer;
 const MOST_FOLLOWED: usize = 4096;
 /// How far before a loop its pointers are followed, to tell which point into one array.
 const MOST_FOLLOWED_BEFORE: usize = 32;
+/// How many instructions may save registers before a call.
+const MOST_FOLLOWED_TO_CALL: usize = 96;
 /// Finding each takes a look at the whole function.
 const MOST_DO_STATEMENTS: usize = 256;
 /// The headers in which compilers define their vector intrinsics.
@@ -37,7 +39,8 @@ pub fn function(code: &Decoded, texts: Vec<String>, symbolizer: &mut Symbolizer,
         let source = frames.of_loop(&addresses(&controlling(code, &nest, number, body)), &addresses(body));
         let iterations = if innermost[number] { iterations(code, &nest, number, body) } else { Iterations::Irregular };
         let header = code.instructions[nest.headers[number]].range.start;
-        loops.push(Loop { header, parent: nest.parents[number], frames: source, iterations, ..Loop::default() });
+        let (parent, sets_errno) = (nest.parents[number], body.iter().any(|&it| errno_detour(code, it).is_some()));
+        loops.push(Loop { header, parent, frames: source, iterations, sets_errno, ..Loop::default() });
     }
     for number in (0..loops.len()).rev() {
         loops[number].depth = 1 + loops[number].parent.map_or(0, |parent| loops[parent].depth);
@@ -110,17 +113,38 @@ fn controlling(code: &Decoded, nest: &Nest, number: usize, body: &[usize]) -> Ve
     if branches.is_empty() { body.to_vec() } else { branches }
 }
 
+/// If this instruction chooses between the processor's square root and the C library's, the way to the library's.
+fn errno_detour(code: &Decoded, index: usize) -> Option<usize> {
+    let &[one, other] = &code.graph.successors[index][..] else { return None };
+    code.sqrt_calls.first()?;
+    let straight_on = |from: usize| {
+        let only = |&at: &usize| if let [only] = code.graph.successors[at][..] { Some(only) } else { None };
+        std::iter::successors(Some(from), only).take(MOST_FOLLOWED_TO_CALL)
+    };
+    let calls = |from: usize| straight_on(from).any(|at| code.sqrt_calls.binary_search(&at).is_ok());
+    let is_detour = |&(way, usual): &(usize, usize)| {
+        calls(way) && !calls(usual) && straight_on(usual).any(|at| code.operations[at].work.is_divide)
+    };
+    [(one, other), (other, one)].into_iter().find(is_detour).map(|(way, _)| way)
+}
+
 fn iterations(code: &Decoded, nest: &Nest, number: usize, body: &[usize]) -> Iterations {
-    let is_control =
-        |index: usize| !matches!(code.instructions[index].flow, Flow::Next | Flow::Padding | Flow::Jump(_));
-    let is_branch = |index: usize| matches!(code.instructions[index].flow, Flow::Branch(_));
-    if body.len() > MOST_FOLLOWED || body.iter().filter(|&&index| is_control(index)).count() != 1 {
+    let (header, is_inside) = (nest.headers[number], |&to: &usize| nest.loop_of[to] == Some(number));
+    let ways_on = |index: usize| {
+        let detour = errno_detour(code, index);
+        code.graph.successors[index].iter().copied().filter(move |&to| Some(to) != detour).filter(is_inside)
+    };
+    let next = |&index: &usize| ways_on(index).next().filter(|&to| to != header);
+    let order = Vec::from_iter(std::iter::successors(Some(header), next).take(body.len().min(MOST_FOLLOWED)));
+    let is_control = |&place: &usize| {
+        !matches!(code.instructions[order[place]].flow, Flow::Next | Flow::Padding | Flow::Jump(_))
+            && errno_detour(code, order[place]).is_none()
+    };
+    let [branch] = Vec::from_iter((0..order.len()).filter(is_control))[..] else { return Iterations::Irregular };
+    let is_straight = ways_on(order[branch]).count() == 1 && ways_on(order[order.len() - 1]).eq([header]);
+    if !is_straight || !matches!(code.instructions[order[branch]].flow, Flow::Branch(_)) {
         return Iterations::Irregular;
     }
-    let next =
-        |&index: &usize| code.graph.successors[index].iter().copied().find(|&to| nest.loop_of[to] == Some(number));
-    let order = Vec::from_iter(std::iter::successors(Some(nest.headers[number]), next).take(body.len()));
-    let Some(branch) = order.iter().position(|&index| is_branch(index)) else { return Iterations::Irregular };
     let sole_way_to = |&index: &usize| {
         let mut from =
             code.graph.predecessors[index].iter().copied().filter(|&from| nest.loop_of[from] != Some(number));

@@ -98,6 +98,8 @@ pub struct Loop {
     /// Whether the compiler made its vectors as wide as the processor that it built for allows.
     pub is_limited_by_target: bool,
     pub iterations: Iterations,
+    /// Whether it tests a square root's argument, so as to set `errno`. `iterations` leaves that test out.
+    pub sets_errno: bool,
 }
 
 impl Function {

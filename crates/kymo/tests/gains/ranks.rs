@@ -54,3 +54,10 @@ fn timed_sleep_between_polls_is_waiting_that_a_faster_partner_ends() {
     assert_gains(&scratch, &["--faster", "interior=3"], 0.3);
     assert!(faults(&profile).with("kind", "blocked").rows.is_empty(), "{}", faults(&profile));
 }
+
+#[test]
+fn timed_a_surplus_in_many_functions_is_that_of_their_caller() {
+    let scratch = Scratch::new();
+    let text = only_fault(&record(&scratch, Mpi::OpenMpi, "larger_part"), "straggler", "advance", Some(0.29));
+    assert!(text.contains("in many functions, most of them below advance (ranks.c:"), "{text}");
+}

@@ -6,6 +6,7 @@ use super::{KERNELS, VECTORISED, line_of, record};
 use crate::support::{Profile, Scratch};
 
 const ATOMICS: &str = "loops/atomics.c";
+const ROOTS: &str = "loops/roots.c";
 
 /// Those about machine code. A busy machine adds others.
 fn findings(profile: &Profile) -> Vec<Finding> {
@@ -48,6 +49,16 @@ fn timed_a_scalar_loop_is_reported_only_if_it_could_be_a_vector_one() {
 
     let finding = only(&record(&scratch, "gcc", &scalar, &["divide"]), "scalar_loop", (KERNELS, "divide"));
     assert!(finding.evidence["is_reduction"] == false && finding.evidence["vector_bits"] == 0, "{finding:#?}");
+}
+
+#[test]
+fn timed_a_square_root_that_may_set_errno_is_no_branch_of_the_programs() {
+    for compiler in ["gcc", "clang"] {
+        let scratch = Scratch::new();
+        let program = scratch.compile(compiler, ROOTS, &["-O3", "-g", "-lm"]);
+        let finding = only(&scratch.record(&[], &[&program]), "scalar_loop", (ROOTS, "roots"));
+        assert!(finding.advice.unwrap().contains("-fno-math-errno"));
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

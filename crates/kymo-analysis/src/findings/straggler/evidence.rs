@@ -23,6 +23,8 @@ pub struct Straggler {
     pub callee: Option<String>,
     /// Whether the surplus lies in many functions. The times are then those of all its work.
     pub is_spread: bool,
+    /// Whether the site is the caller of those functions, and not the largest of them.
+    pub is_caller: bool,
     /// Whether all its functions take longer by one factor.
     pub is_slower_in_everything: bool,
     /// Whether the gain is that of removing the work, and not of evening it out.
@@ -52,6 +54,7 @@ impl Evidence for Straggler {
         let (Self { own_s, others_s, victims, .. }, site) = (self, &finding.sites[0]);
         let callee = self.callee.as_ref().map(|callee| format!("{callee} from ")).unwrap_or_default();
         let doing = match site.function.as_str() {
+            _ if self.is_caller => format!("in many functions, most of them below {}", site.short()),
             _ if self.is_spread => format!("in many functions, {} most of all", site.short()),
             BLOCKED => format!("{BLOCKED}, asleep or in I/O"),
             SYSTEM => format!("in the kernel, {SYSTEM}"),

@@ -1,5 +1,6 @@
 //! A rank with more work than the others, which they wait for.
 
+mod common_caller;
 mod evidence;
 
 use std::collections::BTreeMap;
@@ -119,7 +120,8 @@ fn describe(analysis: &Analysis, ranks: &RankLoads, &Case { excess, gain_s, is_r
         false => State::User,
     };
     let line = largest(&caused, |it| activities.location(it))?;
-    let site = match (line, work) {
+    let caller = is_spread.then(|| common_caller::of(analysis, ranks, excess)).flatten();
+    let site = match (caller.or(line), work) {
         (Some(line), _) => analysis.code.source_site(line),
         (None, Work::Blocked) => SourceSite::named(evidence::BLOCKED),
         (None, Work::System) => SourceSite::named(evidence::SYSTEM),
@@ -153,6 +155,7 @@ fn describe(analysis: &Analysis, ranks: &RankLoads, &Case { excess, gain_s, is_r
         is_asleep: state == State::Asleep,
         callee,
         is_spread,
+        is_caller: caller.is_some(),
         is_slower_in_everything,
         is_removed,
         own_s: if is_spread { excess.own_s } else { own_s },

@@ -58,6 +58,23 @@ static void sleepy_master(void) {
     }
 }
 
+FRAME static void advect(double seconds) { burn(seconds); }
+FRAME static void diffuse(double seconds) { burn(seconds); }
+FRAME static void react(double seconds) { burn(seconds); }
+
+FRAME static void advance(double seconds) {
+    advect(seconds);
+    diffuse(seconds);
+    react(seconds);
+}
+
+static void larger_part(void) {
+    for (int step = 0; step < STEPS; step++) {
+        advance(rank == 0 ? 0.02 : 0.007);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -65,5 +82,6 @@ int main(int argc, char **argv) {
     SCENARIO(large);
     SCENARIO(tiny_collectives);
     SCENARIO(sleepy_master);
+    SCENARIO(larger_part);
     MPI_Finalize();
 }
