@@ -19,6 +19,8 @@ pub struct WallTime {
     pub transfer_s: f64,
     /// In `MPI_Init` and `MPI_Finalize`, beyond waiting.
     pub starting_mpi_s: f64,
+    /// In MPI calls that have samples and no records, so that waiting cannot be told from transfer.
+    pub unrecorded_mpi_s: f64,
     pub preempted_s: f64,
     pub paused_s: f64,
 }
@@ -30,7 +32,7 @@ impl WallTime {
 
     pub fn total_s(&self) -> f64 {
         let outside_mpi_s = self.computing_s + self.kernel_s + self.blocked_s + self.preempted_s + self.paused_s;
-        outside_mpi_s + self.waiting_s() + self.transfer_s + self.starting_mpi_s
+        outside_mpi_s + self.waiting_s() + self.transfer_s + self.starting_mpi_s + self.unrecorded_mpi_s
     }
 
     fn add(mut self, other: Self) -> Self {
@@ -41,6 +43,7 @@ impl WallTime {
         self.thread_waiting_s += other.thread_waiting_s;
         self.transfer_s += other.transfer_s;
         self.starting_mpi_s += other.starting_mpi_s;
+        self.unrecorded_mpi_s += other.unrecorded_mpi_s;
         self.preempted_s += other.preempted_s;
         self.paused_s += other.paused_s;
         self
@@ -93,7 +96,11 @@ impl Analysis {
     /// MPI's calls are timed, so the samples only share out the rest.
     fn wall_time(&self, process: &Process) -> WallTime {
         let (workload, mut time) = (self.workloads().of(process), self.time_in_mpi(process));
-        let (split, width, in_mpi_s) = (workload.split, f64::from(workload.width.max(1)), time.total_s());
+        let (split, width) = (workload.split, f64::from(workload.width.max(1)));
+        if !process.recorded.mpi.is_used {
+            time.unrecorded_mpi_s = split.in_mpi_s.min(process.recorded_s());
+        }
+        let in_mpi_s = time.total_s();
         let outside_s = (process.recorded_s() - in_mpi_s).max(0.0);
         // While one thread is in MPI, the others wait for it in no way of their own.
         let waiting_s = (split.waiting_s - (width - 1.0) * in_mpi_s).max(0.0);

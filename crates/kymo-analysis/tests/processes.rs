@@ -48,8 +48,9 @@ impl Fixture {
     }
 
     #[track_caller]
-    fn assert_findings(&self, parts: &[&str]) {
-        let texts: Vec<String> = self.open().findings().into_iter().map(|finding| finding.text).collect();
+    fn assert_warnings(&self, parts: &[&str]) {
+        let warnings = self.open().findings().into_iter().filter(|finding| finding.is_warning());
+        let texts = Vec::from_iter(warnings.map(|finding| finding.text));
         let all_match = texts.len() == parts.len() && texts.iter().zip(parts).all(|(text, part)| text.contains(part));
         assert!(all_match, "{texts:#?}");
     }
@@ -86,7 +87,7 @@ fn each_exec_image_has_its_own_share_of_the_time() {
         ["app exited 3 2.53 1.27 0.25 0.02 1.0", "sh exited null 1.0 0.3 0.25 0.0 0.0"]
     );
     assert_eq!(fixture.open().overview(1).ending, Some(Ending::Exited(3)));
-    fixture.assert_findings(&[]);
+    fixture.assert_warnings(&[]);
 }
 
 #[test]
@@ -95,7 +96,18 @@ fn a_fork_that_only_execs_has_no_row_and_an_unrecorded_target_is_named() {
     fixture.add(SyntheticImage::new(start(7, 1, "sh"), 0).exit(1.0, 0.0, 0.0));
     fixture.add(SyntheticImage::new(Start { forked: true, ..start(8, 7, "sh") }, 5).fact(exec(0.1, "/opt/static")));
     assert_eq!(fixture.rows(By::Job, "pid"), ["7"]);
-    fixture.assert_findings(&["/opt/static was started and left no record"]);
+    fixture.assert_warnings(&["/opt/static was started and left no record"]);
+}
+
+#[test]
+fn sleepers_side_by_side_gain_no_more_than_one_of_them_sleeps() {
+    let fixture = Fixture::new();
+    for pid in 7..12 {
+        fixture.add(SyntheticImage::new(start(pid, 1, "app"), 0).busy(0, 0.0, 0.2, STACK).exit(1.0, 0.2, 0.3));
+    }
+    let findings = fixture.open().findings();
+    let gain_s = findings.iter().find(|finding| finding.kind == "blocked").and_then(|finding| finding.gain_s);
+    assert!(gain_s.is_some_and(|gain_s| (gain_s - 0.5).abs() < 0.02), "{findings:#?}");
 }
 
 #[test]
@@ -129,7 +141,7 @@ fn parents_tell_how_and_when_their_children_ended() {
             "orphan incomplete null 0.2495 0.25"
         ]
     );
-    fixture.assert_findings(&["No end was seen for orphan (pid 9)"]);
+    fixture.assert_warnings(&["No end was seen for orphan (pid 9)"]);
 }
 
 #[test]
@@ -150,14 +162,14 @@ fn launchers_and_their_helpers_stay_out_and_missing_ranks_get_the_right_command(
     let fixture = Fixture::new();
     fixture.add(SyntheticImage::new(start(7, 1, "/usr/bin/mpirun.openmpi"), 0).exit(5.0, 0.0, 0.0));
     fixture.add(SyntheticImage::new(start(8, 7, "ssh"), 1).exit(5.0, 0.0, 0.0));
-    fixture.assert_findings(&[
+    fixture.assert_warnings(&[
         "none of its ranks. To reach other hosts, put kymo after the launcher: `mpirun.openmpi ... kymo run",
     ]);
     let rank = Start { rank: Some(0), ranks: Some(4), ..start(9, 7, "app") };
     fixture.add(SyntheticImage::new(rank, ticks(1.0)).exit(3.0, 0.0, 0.0));
     assert_eq!(fixture.rows(By::Job, "rank command"), ["0 app"]);
     assert!((fixture.open().end_s() - 2.0).abs() < 1e-9, "time counts from the rank's start");
-    fixture.assert_findings(&["no record of ranks 1-3"]);
+    fixture.assert_warnings(&["no record of ranks 1-3"]);
 }
 
 #[test]
@@ -205,10 +217,10 @@ fn threads_have_their_own_times_and_sleepers_do_not_count() {
     assert_eq!(fixture.rows(By::Job, columns), ["2 3.0 1.0 1.95 0.55 1 0.0000364"]);
     assert_eq!(fixture.rows(By::Thread, columns), ["1 3.0 1.0 1.95 0.05 1 0.0000364", "1 2.0 0.01 1.49 0.5 0 0.0"]);
     assert_eq!(fixture.open().overview(1).threads, 1);
-    fixture.assert_findings(&[]);
+    fixture.assert_warnings(&[]);
 
     fixture.add(image.fact(thread(1, 2.0, 0.45, 0.45)));
-    fixture.assert_findings(&["the program waited for a core 26% of the time"]);
+    fixture.assert_warnings(&["the program waited for a core 26% of the time"]);
 }
 
 #[test]
@@ -222,7 +234,7 @@ fn losses_notices_and_missed_time_are_each_explained() {
     fixture.add(image.fact(notice(Notice::PERF_REFUSED)).fact(notice(Notice::MAPPING_REFUSED)).exit(1.0, 0.0, 0.0));
     fixture.add(SyntheticImage::rank(3, 4).busy(0, 0.0, 0.5, STACK).exit(1.0, 1.0, 0.0));
     assert_eq!(fixture.rows(By::Job, "dropped_events"), ["7", "7", "0", "0"]);
-    fixture.assert_findings(&[
+    fixture.assert_warnings(&[
         "7 records of app (rank 0) were dropped: No space left on device",
         "--max-size",
         "refused a shared mapping to app (rank 2): No such device",
@@ -240,7 +252,7 @@ fn a_chunk_that_is_cleanly_missing_is_noticed() {
     let mut bytes = fs::read(&stream).unwrap();
     bytes.drain(first_chunk);
     fs::write(&stream, bytes).unwrap();
-    fixture.assert_findings(&["samples are missing from 1 of its chunks"]);
+    fixture.assert_warnings(&["samples are missing from 1 of its chunks"]);
 }
 
 #[test]

@@ -25,7 +25,8 @@ pub(crate) enum Type {
 
 /// The last words of integer columns' names, which give the type of a column whose cells are all null.
 const INTEGER_COLUMNS: &str = "job rank pid line count calls bytes sender receiver code signal threads tasks samples \
-                               stacks events allocations gangs workers length thread waits self total step steps";
+                               stacks events allocations gangs workers length thread waits self total step steps \
+                               bits depth";
 
 impl Type {
     /// The types must not depend on the run, so that several exports can be read as one.
@@ -37,7 +38,7 @@ impl Type {
     fn of<'a>(name: &str, mut values: impl Iterator<Item = &'a Value>) -> Self {
         let last_word = name.rsplit('_').next().unwrap_or(name);
         match values.find(|value| **value != Value::Null) {
-            _ if matches!(last_word, "s" | "value") => Self::Number,
+            _ if matches!(last_word, "s" | "value" | "share") => Self::Number,
             Some(Value::Bool(_)) => Self::Bool,
             Some(Value::Integer(_)) => Self::Integer,
             Some(Value::Number(_)) => Self::Number,

@@ -21,7 +21,7 @@ after(() => browser.close());
 /**
  * A test on one page, which must raise no error and ask nothing of anyone but its own server.
  * @param {string} title
- * @param {`${'FEW' | 'MANY' | 'LATE' | 'ODD' | 'ASLEEP'}_${'SERVED' | 'SAVED'}`} variable
+ * @param {`${'FEW' | 'UNEVEN' | 'MANY' | 'LATE' | 'ODD' | 'ASLEEP'}_${'SERVED' | 'SAVED'}`} variable
  * @param {(page: Page) => Promise<void>} use
  */
 function onPage(title, variable, use) {
@@ -98,7 +98,7 @@ async function pointAt(page, track, part) {
   }, part);
 }
 
-onPage('it opens on the findings, and each leads to its evidence', 'FEW_SERVED', async (page) => {
+onPage('it opens on the findings, and each leads to its evidence', 'UNEVEN_SERVED', async (page) => {
   await shows(page, '.card', /Rank 2 is the straggler.*late_sender/);
   await follow(page, 'Table of waits');
   await shows(page, '.split tbody tr', /^3late_senderMPI_Recvexchange \(named_functions.c:6\)2kernel/);

@@ -74,6 +74,7 @@ pub struct Split {
     pub asleep_s: f64,
     /// For other threads.
     pub waiting_s: f64,
+    pub in_mpi_s: f64,
     /// The part of `asleep_s` in which the thread waited for a child process.
     pub for_children_s: f64,
 }
@@ -194,7 +195,7 @@ impl Path {
 impl Split {
     fn add(&mut self, &ThreadSample { sample, awaits_child, .. }: &ThreadSample) {
         let sum = match sample.activity.state() {
-            _ if sample.activity == Activity::OtherMpi => return,
+            _ if sample.activity == Activity::OtherMpi => &mut self.in_mpi_s,
             _ if sample.setting.is_waiting && !awaits_child => &mut self.waiting_s,
             State::User => &mut self.user_s,
             State::Kernel => &mut self.kernel_s,

@@ -13,6 +13,8 @@ use crate::fixes::{Fix, Suspects};
 
 const MOST_NAMED: usize = 2;
 const LEAST_GAIN_SHARE: f64 = 0.01;
+/// Of the threads' time. So much waiting is worth a word even if the holders would be as late without it.
+const LEAST_SHARE_WITHOUT_GAIN: f64 = 0.15;
 /// A holder with this much of the waiting stands for all of it.
 const NEARLY_ALL: f64 = 0.9;
 
@@ -56,8 +58,15 @@ pub fn suspects(analysis: &Analysis) -> Suspects {
 
 pub fn find(analysis: &Analysis) -> Vec<Finding> {
     let finding = |Contention { site, kind, wait_s, mut waits }: Contention| {
-        let gain_s =
-            analysis.gains().get(&Fix::NoLock(site)).filter(|&it| it >= analysis.least_gain_s(LEAST_GAIN_SHARE))?;
+        let gain_s = analysis.gains().get(&Fix::NoLock(site))?;
+        let gain_s = Some(gain_s).filter(|&it| it >= analysis.least_gain_s(LEAST_GAIN_SHARE));
+        let of_thread = |(process, waits): &(&Process, LockWaits)| {
+            waits.wait_s / f64::from(analysis.workloads().of(process).width.max(1))
+        };
+        let mean_wait_s = waits.iter().map(of_thread).sum::<f64>() / analysis.job.concurrent_ranks();
+        if gain_s.is_none() && mean_wait_s < analysis.least_gain_s(LEAST_SHARE_WITHOUT_GAIN) {
+            return None;
+        }
         let (ranks, site) = (ranks_of(waits.iter().map(|&(process, _)| process)), analysis.code.source_site(site));
         waits.retain(|(_, waits)| waits.holder.is_some());
         let holder = most_waited(&waits, |it| it.holder.map(|holder| holder.function));
@@ -83,8 +92,15 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
         };
         let sites = [site].into_iter().chain(evidence.holder.clone()).collect();
         Some(
-            Finding { ranks, sites, gain_s: Some(gain_s), advice: Some(advice), ..Finding::default() }
-                .with_evidence(evidence),
+            Finding {
+                ranks,
+                sites,
+                gain_s,
+                concerns_s: gain_s.is_none().then_some(mean_wait_s),
+                advice: Some(advice),
+                ..Finding::default()
+            }
+            .with_evidence(evidence),
         )
     };
     contentions(analysis).into_iter().filter_map(finding).collect()
@@ -111,14 +127,17 @@ impl Evidence for LockContention {
     fn text(&self, finding: &Finding) -> String {
         let most = if self.holder_share < NEARLY_ALL { "most of all " } else { "" };
         let holder = self.holder.as_ref().map(|holder| format!(", {most}while its holder is in {}", holder.short()));
+        let gain = match finding.gain_s {
+            Some(gain_s) => format!("would save about {gain_s:.2} s"),
+            None => "saves time only if the waiting threads then take over some work".to_owned(),
+        };
         format!(
-            "Threads take turns at {} in {}: they wait {}{:.2} s for it{}. Ending those waits would save about {:.2} s.",
+            "Threads take turns at {} in {}: they wait {}{:.2} s for it{}. Ending those waits {gain}.",
             self.in_words,
             finding.sites[0].short(),
             if self.may_be_more { "at least " } else { "" },
             self.wait_s,
             holder.unwrap_or_default(),
-            finding.saves_s(),
         )
     }
 }

@@ -111,6 +111,7 @@ fn unplaced(analysis: &Analysis) -> OffCpu<'_> {
         let other_s =
             (preempted_s + (process.cpu.user_s - samples.user_ns() as f64 / 1e9).max(0.0)) * process.selected_share();
         let sampled_s = split.user_s + split.kernel_s + split.asleep_s + split.waiting_s;
+        let sampled_s = sampled_s + if process.recorded.mpi.is_used { 0.0 } else { split.in_mpi_s };
         let time_s = (analysis.outside_mpi_s(process) - sampled_s - other_s).max(0.0);
         let kernel_s = (process.cpu.system_s - samples.kernel_weight as f64 / 1e9) * process.selected_share();
         let kernel_s = kernel_s.max(0.0).min(time_s);
@@ -159,7 +160,9 @@ pub fn find(analysis: &Analysis) -> Vec<Finding> {
 
 fn describe(analysis: &Analysis, suspect: &OffCpu) -> Option<Finding> {
     let least_s = analysis.least_gain_s(LEAST_GAIN_SHARE).max(LEAST_GAIN_S);
-    let gain_s = analysis.gains().get(&Fix::Remove(suspect.function)).filter(|&gain_s| gain_s >= least_s)?;
+    // The replay cannot tell what the time in no sample was, and removes all of it.
+    let most_s = if suspect.function.is_some() { f64::MAX } else { suspect.most_s() };
+    let gain_s = Some(analysis.gains().get(&Fix::Remove(suspect.function))?.min(most_s)).filter(|&it| it >= least_s)?;
     let affected = suspect.by_process.iter().filter(|it| it.1 >= suspect.most_s() / 4.0).map(|&(process, _)| process);
     affected.clone().find(|process| analysis.job.is_selected(process))?;
     let lines = suspect.by_line.iter().filter(|(line, _)| Some(line.function) == suspect.function);
@@ -180,7 +183,8 @@ fn describe(analysis: &Analysis, suspect: &OffCpu) -> Option<Finding> {
         ..Finding::default()
     };
     let place = Place {
-        time_s: all_s / suspect.breadth(),
+        // The replay also counts the like time that the samples missed.
+        time_s: (all_s / suspect.breadth()).max(gain_s),
         wall_s: analysis.job.selected_wall_s(),
         share_at_line: line.map(|(_, line_s)| line_s / all_s),
         callee,

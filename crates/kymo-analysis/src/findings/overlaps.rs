@@ -7,7 +7,7 @@ use crate::Finding;
 const ECHOES: [(&str, &[&str]); 8] = [
     ("system_time", &["straggler", "lock_contention", "tiny_regions"]),
     ("blocked", &["straggler", "lock_contention"]),
-    ("serial", &["straggler", "system_time", "blocked", "tiny_regions", "slow_steps"]),
+    ("serial", &["straggler", "lock_contention", "system_time", "blocked", "tiny_regions", "slow_steps"]),
     ("thread_imbalance", &["straggler", "lock_contention", "system_time", "blocked"]),
     ("moving_imbalance", &["thread_imbalance", "serial", "system_time", "blocked"]),
     ("slow_steps", &["straggler", "system_time", "blocked", "lock_contention"]),

@@ -88,13 +88,20 @@ impl Replay {
             })
         };
         let endings = job.map(cluster, "Replaying", replay);
+        if !cluster.is_first() {
+            return;
+        }
+        let identities = job.processes.iter().map(|process| &process.recorded.identity);
+        let parents = rustc_hash::FxHashSet::from_iter(identities.map(|it| (&it.host, it.parent_pid)));
         for (process, ending) in job.processes.iter().zip(endings).filter_map(|(it, ending)| Some((it, ending?))) {
             let workload = inputs.workloads.of(process);
             let spread_ns = |lane: usize| ending.spread_ns.get(lane).unwrap_or(&0.0) / f64::from(workload.width);
             let saved_ns = ending.work_saved_ns.iter().enumerate().map(|(lane, saved_ns)| saved_ns - spread_ns(lane));
             // A script or a launcher may wait for its children in any way, such as at a pipe.
             let (life_s, cpu_s) = (process.end_s - process.start_s, process.cpu.total_s());
-            let idle_s = if cpu_s < life_s / 2.0 { life_s - cpu_s } else { workload.split.for_children_s };
+            let is_parent = !process.recorded.child_ends.is_empty()
+                || parents.contains(&(&process.recorded.identity.host, process.pid));
+            let idle_s = if is_parent && cpu_s < life_s / 2.0 { life_s - cpu_s } else { workload.split.for_children_s };
             self.parts.push(Part { saved_ns: saved_ns.collect(), span: ending.span, idle_ns: idle_s * 1e9 });
         }
     }

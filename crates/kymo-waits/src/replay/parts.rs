@@ -31,7 +31,8 @@ pub fn saved_ns(parts: &[Part], lane: usize) -> f64 {
             })
         };
         while let Some((part, held)) = open.pop_if(is_over) {
-            let saved_ns = part.saved_ns[lane] + held.saved_ns().min(part.idle_ns);
+            let length_ns = (part.span.end - part.span.start) as f64;
+            let saved_ns = (part.saved_ns[lane] + held.saved_ns().min(part.idle_ns)).min(length_ns);
             open.last_mut().map_or(&mut outermost, |(_, held)| held).0.push((part.span.clone(), saved_ns));
         }
         open.extend(next.map(|next| (next, Sequence::default())));
@@ -91,5 +92,6 @@ mod tests {
         let children = [(10..50, 20.0, 0.0), (50..90, 30.0, 0.0)];
         assert_eq!(saved(&[&[(0..100, 5.0, 80.0)], &children[..]].concat()), 55.0);
         assert_eq!(saved(&[&[(0..100, 5.0, 10.0)], &children[..]].concat()), 15.0);
+        assert_eq!(saved(&[&[(0..100, 90.0, 80.0)], &children[..]].concat()), 100.0);
     }
 }

@@ -175,7 +175,7 @@ impl<'a> Script<'a> {
     #[inline(always)]
     fn enter(&mut self, call: &Call, dependencies: &[Dependency], desk: &mut Desk, points: &mut Points) {
         self.work_until(call.entered, call.site, desk);
-        if self.carried_length_ns * CARRIED_PARTS > self.step_ns {
+        if self.carried_length_ns > self.step_ns / CARRIED_PARTS {
             self.add_point(call.entered, desk, points);
         }
         for dependency in dependencies.iter().filter(|_| call.form != Form::Polls) {

@@ -13,6 +13,7 @@ pub fn line(time: &WallTime, parallel_efficiency: Option<f64>) -> String {
         (time.waiting_s(), "waiting"),
         (time.transfer_s, "transfer"),
         (time.starting_mpi_s, "starting MPI"),
+        (time.unrecorded_mpi_s, "in MPI"),
         (time.preempted_s, "without a core"),
         (time.paused_s, "paused"),
     ];

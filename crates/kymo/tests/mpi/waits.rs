@@ -44,20 +44,27 @@ fn timed_a_chain_of_waits_leads_to_the_line_with_too_much_work() {
 fn timed_even_work_gains_what_was_predicted_and_ends_the_finding() {
     let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
     let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
-    let (uneven, before_s) = record(&scratch, mpi, 2, "uneven", &[&program, "sleep", "3", "100", "900"]);
-    let (even, after_s) = record(&scratch, mpi, 2, "even", &[&program, "sleep", "3", "500", "500"]);
+    let (uneven, before_s) = record(&scratch, mpi, 2, "uneven", &[&program, "burn", "3", "100", "900"]);
+    let (even, after_s) = record(&scratch, mpi, 2, "even", &[&program, "burn", "3", "500", "500"]);
     let [before_s, after_s] = [before_s, after_s].map(|printed| printed.trim().parse::<f64>().unwrap());
 
     let stragglers = findings(&uneven, "straggler");
     let text = stragglers.only().text("text");
-    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["1", "main"], "{text}");
-    assert!(
-        text.contains("blocked in main (imbalance.c:25)") && stragglers.only().text("advice").contains("sleep"),
-        "{stragglers}"
-    );
+    assert_eq!(["ranks", "function"].map(|column| stragglers.only().text(column)), ["1", "solve"], "{text}");
     assert_near(before_s - after_s, stragglers.only().number("gain_s"), 0.2, text);
     assert_eq!(findings(&even, "straggler").texts("text"), [""; 0]);
     assert_near(uneven.table("efficiency").with("metric", "load_balance").sum("value"), 5.0 / 9.0, 0.1, "balance");
+}
+
+#[test]
+fn timed_one_ranks_sleep_is_priced_as_removed() {
+    let (scratch, mpi) = (Scratch::new(), Mpi::OpenMpi);
+    let program = scratch.compile(mpi.c_compiler(), "imbalance.c", &["-O2", "-g"]);
+    let (profile, _) = record(&scratch, mpi, 2, "exp", &[&program, "sleep", "3", "0", "400"]);
+    let stragglers = findings(&profile, "straggler");
+    let (only, place) = (stragglers.only(), "blocked in usleep from main (imbalance.c:25)");
+    assert!(only.text("text").contains(place) && only.text("advice").starts_with("Sleep less"), "{stragglers}");
+    assert_near(only.number("gain_s"), 1.2, 0.1, &stragglers);
 }
 
 #[test]
@@ -87,7 +94,7 @@ fn timed_the_cost_of_recording_a_call_is_kymos_and_comes_first_where_it_is_large
     let first = &findings.rows[0];
     assert!(first.text("kind") == "profiling_cost" && first.text("advice").contains("--budget"), "{findings}");
     let summary = profile.report(&[]).stdout;
-    assert!(summary.lines().nth(2).unwrap().starts_with("! kymo itself took"), "{summary}");
+    assert!(summary.lines().nth(3).unwrap().starts_with("! kymo itself took"), "{summary}");
 }
 
 #[test]

@@ -1,25 +1,26 @@
-/* openmp_faults none|uneven|serial: the same four threads' work, done well or with one fault. Prints its seconds.
-   Work is sleep, so that its length does not depend on a free core. */
+/* openmp_faults none|uneven|serial: the same two threads' work, done well or with one fault. Prints its seconds. */
 #include <omp.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#define THREADS 4
-#define SHARE_US 200000
+#include "burn.h"
+
+#define THREADS 2
+#define SHARE_S 0.25
+
+FRAME static void work(int shares) { burn(shares * SHARE_S); }
 
 int main(int argc, char **argv) {
     double start = omp_get_wtime();
     int is_uneven = argc > 1 && !strcmp(argv[1], "uneven"), is_serial = argc > 1 && !strcmp(argv[1], "serial");
     if (is_serial)
-        usleep(THREADS * SHARE_US);
+        work(THREADS);
 #pragma omp parallel num_threads(THREADS)
     {
-        usleep(SHARE_US);
+        work(1);
         if (is_uneven)
-            usleep(omp_get_thread_num() == 2 ? THREADS * SHARE_US : 0);
+            work(omp_get_thread_num() == 1 ? THREADS : 0);
         else if (!is_serial)
-            usleep(SHARE_US);
+            work(1);
     }
     printf("%f\n", omp_get_wtime() - start);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use crate::support::{EXPERIMENT, Fixture, Run, Scratch, program_source};
+use crate::support::{EXPERIMENT, Fixture, Run, Scratch, Table, program_source};
 use kymo_format::fact::Start;
 use kymo_format::sample::Sample;
 use kymo_format::stack::Frame;
@@ -143,18 +143,21 @@ fn the_tree_callers_callees_and_source_agree_with_the_totals() {
 #[test]
 fn the_summary_gives_the_hot_functions_by_rank() {
     let summary = Fixture::two_ranks().report("");
+    let words = summary.split_whitespace().collect::<Vec<_>>().join(" ");
+    // The made-up samples lie on whichever instruction the compiler put first.
+    let words = words.replace(" (100% on memory)", "");
     let expected = [
-        "app    2 ranks × 1 thread    2.00 s    exit 0",
-        "",
-        "CPU seconds  rank 0  rank 1",
-        "MPI_Send       0.40    1.65",
-        "kernel         1.50    0.25",
-        "solve          0.10    0.10",
-        "",
+        "app 2 ranks × 1 thread 2.00 s exit 0",
+        "Wall time: 49% computing, 51% in MPI.",
+        "No fault stands out. kernel (named_functions.c:3) is most worth tuning: twice its speed would save about 0.12 s, or 6%.",
+        "CPU seconds rank 0 rank 1",
+        "MPI_Send 0.40 1.65",
+        "kernel 1.50 0.25",
+        "solve 0.10 0.10",
         "Profiling cost about 0.000 s, 0.0% of the CPU time, for 4000 samples.",
-        "Next: kymo report exp --tree",
+        "Next: kymo report exp --source kernel",
     ];
-    assert!(summary.starts_with(&expected.join("\n")), "{summary}");
+    assert!(words.starts_with(&expected.join(" ")), "{summary}");
 }
 
 #[test]
@@ -169,9 +172,9 @@ fn a_thousand_troubled_ranks_fit_one_screen() {
     }
     let summary = fixture.report("");
     assert!(summary.lines().count() <= 30, "{summary}");
-    let words = summary.split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = summary.split_whitespace().collect::<Vec<_>>().join(" ").replace(" (100% on memory)", "");
     for part in [
-        "exit 0 ! The machine was busy",
+        "40% without a core. ! The machine was busy",
         "no record of ranks 1,3,5,7,9,11,13,15 and 8992 more",
         "min mean max on rank kernel 0.02 0.02 0.50 700 kernel_edge 0.01 0.01 0.01 0",
     ] {
@@ -192,7 +195,7 @@ fn users_text_stays_text_in_every_format() {
     for options in [&[][..], &["--table", "processes"]] {
         assert!(profile.report(options).stdout.contains("\\u{1b}[2J\\nназад"));
     }
-    assert_eq!(profile.report(&["--format", "json"]).stdout, "[]\n");
+    assert_eq!(Table::parse(&profile.report(&["--format", "json"])).texts("kind"), ["blocked"]);
 }
 
 #[test]

@@ -145,11 +145,10 @@ fn every_verb_takes_steps_and_says_what_is_wrong_with_them() {
 fn timed_a_slow_phase_of_one_rank_is_named_alike_by_a_cluster() {
     let scratch = Scratch::new();
     let profile = record(&scratch, Mpi::OpenMpi, 2, &[], ["slow_phase", "50"]);
-    let findings = profile.table("findings").with("kind", "slow_steps");
+    let findings = profile.table("findings").filter(|row| row.text("text").contains("Steps 21 to 30 take"));
     let finding = findings.only();
     assert_eq!(["ranks", "function"].map(|column| finding.text(column)), ["1", "relax"], "{findings}");
-    assert!(finding.text("file").ends_with("ring.c") && finding.is_null("gain_s"), "{findings}");
-    assert!(finding.text("advice").contains("--step 21-30"), "{findings}");
+    assert!(finding.text("file").ends_with("ring.c") && finding.text("kind") == "straggler", "{findings}");
 
     let slow = profile.table_with("steps", &["--step", "21-30"]);
     assert_eq!(slow.with("late_rank", 1).rows.len(), 10, "{slow}");
@@ -171,7 +170,6 @@ fn timed_a_slow_phase_of_one_rank_is_named_alike_by_a_cluster() {
 fn timed_a_checkpoint_in_every_tenth_step_is_named_though_it_only_sleeps() {
     let scratch = Scratch::new();
     let profile = record(&scratch, Mpi::OpenMpi, 1, &[], ["checkpoints", "75"]);
-    let findings = profile.table("findings").with("kind", "slow_steps");
-    assert_eq!(findings.only().text("function"), "write_checkpoint", "{findings}");
-    assert!(findings.only().text("advice").contains("rarer; `kymo report --step 10 "), "{findings}");
+    let findings = profile.table("findings").with("function", "write_checkpoint");
+    assert!(findings.only().text("text").contains("Every 10th step, from step 10, takes"), "{findings}");
 }

@@ -19,6 +19,11 @@ const ODD_TEXT: &str = "=</script><img src=x onerror=\"document.title='run'\">;'
 /// rank, receives until 90 ms, and ends the step with an allreduce. So rank 3 waits 39 ms a step for its sender.
 /// Most ranks also wait 1 ms for their receiver.
 fn ring(ranks: u32, steps: u32) -> Fixture {
+    ring_receiving_until(ranks, steps, |_| 0.09)
+}
+
+/// `received_s` tells when in each step a rank's receive returns.
+fn ring_receiving_until(ranks: u32, steps: u32, received_s: fn(u32) -> f64) -> Fixture {
     let fixture = Fixture::new();
     let (kernel, exchange) = (fixture.stack("main solve kernel"), fixture.stack("main exchange"));
     let (spin, end_s) = (fixture.stack("main exchange mpi:PMPI_Send"), f64::from(steps) * 0.1);
@@ -33,7 +38,8 @@ fn ring(ranks: u32, steps: u32) -> Fixture {
         let site = exchange.iter().find(|frame| !kernel.contains(frame)).unwrap();
         let [send, receive, reduce] = ["MPI_Send", "MPI_Recv", "MPI_Allreduce"].map(|call| mpi.site(call, *site));
         for start_s in starts() {
-            let [sent, posted, received, end] = [work_s, work_s + 0.001, 0.09, 0.1].map(|at_s| ticks(start_s + at_s));
+            let times_s = [work_s, work_s + 0.001, received_s(rank), 0.1];
+            let [sent, posted, received, end] = times_s.map(|at_s| ticks(start_s + at_s));
             mpi.send(send, sent..posted, (rank + 1) % ranks, 0, 1000 * u64::from(rank + 1));
             let sender = (rank + ranks - 1) % ranks;
             mpi.receive(receive, posted..received, sender, 0, 1000 * u64::from(sender + 1));
@@ -404,7 +410,15 @@ fn the_page_works_in_a_browser_served_and_saved() {
     let (few, many, late, odd) = (ring(4, 10), ring(200, 1), one_late(100), record_odd_names());
     let asleep = Scratch::new();
     asleep.record(&[], &[&asleep.compile("gcc", "time/late_threads.c", &["-O2", "-g", "-fopenmp"]), "sleepy_team"]);
-    let scratches = [("FEW", &few.scratch), ("MANY", &many.scratch), ("LATE", &late.scratch), ("ODD", &odd)];
+    // The others' slow receives would hide what even work gains.
+    let uneven = ring_receiving_until(4, 10, |rank| if rank < 2 { 0.042 } else { 0.082 });
+    let scratches = [
+        ("FEW", &few.scratch),
+        ("UNEVEN", &uneven.scratch),
+        ("MANY", &many.scratch),
+        ("LATE", &late.scratch),
+        ("ODD", &odd),
+    ];
     let mut node = odd.command("node");
     let _servers = scratches.map(|(name, scratch)| {
         scratch.kymo().args(["view", "-o", "page.html"]).succeed();

@@ -206,13 +206,13 @@ fn timed_mending_a_fault_gains_what_its_finding_predicted() {
     };
     let (mended_s, _, findings) = run("none");
     assert!(findings.rows.is_empty(), "{findings}");
-    for (fault, kind, words) in [("uneven", "thread_imbalance", "thread 2 works"), ("serial", "serial", "is serial")] {
+    for (fault, kind, words) in [("uneven", "thread_imbalance", "thread 1 works"), ("serial", "serial", "is serial")] {
         let (faulty_s, summary, findings) = run(fault);
         assert_near(faulty_s - mended_s, findings.with("kind", kind).only().number("gain_s"), 0.2, &findings);
         assert!(summary.contains(words), "{summary}");
     }
     let efficiency = scratch.profile().table("efficiency");
-    assert_near(efficiency.with("metric", "openmp").only().number("value"), 0.4, 0.2, &efficiency);
+    assert_near(efficiency.with("metric", "openmp").only().number("value"), 2.0 / 3.0, 0.1, &efficiency);
 }
 
 #[test]

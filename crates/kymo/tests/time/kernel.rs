@@ -34,7 +34,8 @@ fn has_stopped_sampling(profile: &Profile) -> bool {
 #[test]
 fn timed_planted_shares_of_kernel_time_come_out_for_any_user() {
     let scratch = Scratch::new();
-    let program = [&scratch.compile("gcc", "time/kernel.c", FLAGS), "4"];
+    // At 250 ticks a second, a tenth of the smallest part is then three standard deviations.
+    let program = [&scratch.compile("gcc", "time/kernel.c", FLAGS), "12"];
     let run = record_unprivileged(&scratch, &[], &program);
     assert_parts_are_placed(&scratch.profile(), &run);
     let run = scratch.kymo_run(&["--force", "--sampler", "timer"], &program).succeed();

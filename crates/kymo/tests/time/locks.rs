@@ -20,7 +20,7 @@ fn assert_waits_are_blamed(compiler: &str, cases: &[(&str, &str, &str)]) {
         assert_near(locks.sum("wait_s"), told(&run, "waited"), 0.1, format!("{scenario}: {all}"));
         assert_near(locks.sum("waits"), told(&run, "waits"), 0.15, format!("{scenario}: {all}"));
         assert!(locks.with("holder_function", "update_table").sum("wait_s") > 0.85 * all.sum("wait_s"), "{all}");
-        assert!(run.stderr.replace('\n', " ").contains("while its holder was in update_table"), "{run}");
+        assert!(run.stderr.replace('\n', " ").contains("while its holder is in update_table"), "{run}");
     }
 }
 
