@@ -234,7 +234,7 @@ onPage('a saved page says that it has only the means of many ranks', 'MANY_SAVED
   await shows(page, '#left-out li', 'the timeline has their means');
 });
 
-onPage('a saved page zooms, and says where a range does not apply', 'FEW_SAVED', async (page) => {
+onPage('a saved page zooms, and says where a range does not apply', 'UNEVEN_SAVED', async (page) => {
   await shows(page, '.card', /Rank 2 is the straggler.*late_sender/);
   await page.goto(`${page.url()}#view=timeline&from=0.3&to=0.4`);
   await shows(page, '.axis', '100 ms');

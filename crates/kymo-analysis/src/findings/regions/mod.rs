@@ -23,8 +23,9 @@ const LEAST_GAIN_S: f64 = 0.05;
 const MOST_REGIONS: usize = 3;
 /// A rank with this much of the worst one's loss is at fault too.
 const NEAR_WORST: f64 = 0.5;
-/// A function that runs on one thread at a time for this much of its time is serial.
+/// A function is serial if one thread has nearly all of it, or if it mostly runs on one at a time. Samples blur the turns.
 const NEARLY_ALL: f64 = 0.95;
+const MOSTLY: f64 = 0.8;
 /// Forks and barriers take some microseconds, so they cannot cost much of a longer phase.
 const LONGEST_TINY_PHASE_S: f64 = 100e-6;
 /// Of a region's time.
@@ -164,7 +165,9 @@ fn guilty_line(analysis: &Analysis, process: &Process, site: &SourceSite) -> Opt
     let guilt = |it: &Sums| (most_s(it) * threads - busy_s(it)).max(it.idle_beside_s - least_idleness * busy_s(it));
     let sums = by_function.values().max_by(|a, b| guilt(a).total_cmp(&guilt(b)))?;
     let (&line, _) = sums.by_line_s.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-    Some((line, sums.alone_s.max(most_s(sums)) >= NEARLY_ALL * busy_s(sums)))
+    // In an uneven loop, less runs alone than the busiest thread has. More does only if threads take turns at all of it.
+    let takes_turns = sums.alone_s > most_s(sums).max(MOSTLY * busy_s(sums));
+    Some((line, takes_turns || most_s(sums) >= NEARLY_ALL * busy_s(sums)))
 }
 
 /// Describes the process that loses most.
