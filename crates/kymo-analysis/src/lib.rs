@@ -68,7 +68,6 @@ pub use planner::Passes;
 pub use store::Store;
 pub use table::{Table, Value};
 pub use tables::TableKind;
-pub use time_steps::StepsOverview;
 pub use tuning::Tuning;
 pub use views::{CallNode, CallTree, Disassembly, SourceLine};
 pub use wall_time::WallTime;

@@ -3,29 +3,10 @@
 use kymo_job::{Cluster, Code, Job, Selection, StepRange, mpi::Sites, seconds};
 use kymo_symbols::Search;
 use kymo_waits::steps::{LEAST_STEPS, NoSteps, Steps, Timing};
-use serde::{Deserialize, Serialize};
 
 use crate::Analysis;
 
-/// Of the whole run, whatever is selected.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StepsOverview {
-    pub count: u64,
-    pub median_s: f64,
-    /// What comes in each step, as in `MPI_Allreduce from main (app.c:9)`. It may hold the user's own text.
-    pub marker: String,
-    /// A sentence, where the steps' numbers may not be the program's.
-    pub limit: Option<String>,
-}
-
 impl Analysis {
-    /// The error says why no steps were found. It is a clause, without a capital or a full stop.
-    pub fn steps_overview(&self) -> Result<StepsOverview, String> {
-        let steps = self.steps().map_err(why_none)?;
-        let (count, median_s, marker) = (steps.count(), steps.median_ns() / 1e9, steps.marker.clone());
-        Ok(StepsOverview { count, median_s, marker, limit: limit(steps) })
-    }
-
     /// Whether the selected steps exist, and if so, sentences on how far they can be trusted.
     pub fn check_selected_steps(&self) -> Result<Vec<String>, String> {
         let Some(range @ StepRange { first, last }) = self.job.selection.steps else { return Ok(Vec::new()) };

@@ -53,8 +53,7 @@ fn each_step_has_its_time_its_waits_and_its_late_rank_whatever_is_selected() {
         json!([5, 0.005, 0.0015, 0.001, 2, 1, false]),
     ];
     assert_eq!(rows(&job.open()), json!(all));
-    let overview = job.open().steps_overview().unwrap();
-    assert_eq!((overview.count, overview.median_s, overview.limit), (5, 0.0013, None));
+    assert_eq!(job.select(of_steps(1, 5)).check_selected_steps(), Ok(Vec::new()));
 
     let middle = job.select(of_steps(2, 3));
     assert_eq!(rows(&middle), json!(all[1..3]));
@@ -145,7 +144,7 @@ fn a_warm_up_a_small_excess_and_a_lost_core_raise_no_alarm() {
     });
     for job in [warm_up, small, stalled] {
         let analysis = job.open();
-        assert!(analysis.steps_overview().is_ok());
+        assert_ne!(rows(&analysis), json!([]));
         assert_eq!(slow_steps(&analysis), []);
     }
 }
@@ -159,9 +158,9 @@ fn a_recording_that_begins_paused_says_what_its_first_step_is() {
         }
         (10_000..20_000).step_by(1000).for_each(|at| _ = own.barrier(at + 990..at + 1000));
     });
-    let overview = job.open().steps_overview().unwrap();
-    assert!(overview.count == 10 && overview.limit.is_some_and(|it| it.contains("first that was recorded")));
-    assert_eq!(job.select(of_steps(1, 2)).check_selected_steps().unwrap().len(), 1);
+    assert_eq!(rows(&job.open()).as_array().unwrap().len(), 10);
+    let limits = job.select(of_steps(1, 2)).check_selected_steps().unwrap();
+    assert!(matches!(&limits[..], [only] if only.contains("first that was recorded")), "{limits:?}");
 }
 
 #[test]

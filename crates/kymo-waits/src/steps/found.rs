@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::period::{Loop, NoLoop};
 use super::sequences::{MpiCalls, Regions, Teams};
-use super::stretch::{self, Stretch};
+use super::stretch::Stretch;
 
 /// A loop that lasts less than this share of another's time is a side show.
 const LEAST_SHARE_OF_LONGEST: f64 = 0.5;
@@ -104,10 +104,6 @@ impl Steps {
 
     pub fn count(&self) -> u64 {
         self.stretches.last().map_or(0, Stretch::last)
-    }
-
-    pub fn median_ns(&self) -> f64 {
-        stretch::median_ns(&self.stretches)
     }
 
     fn length(&self) -> Time {
