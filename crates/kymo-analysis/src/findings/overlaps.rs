@@ -2,7 +2,7 @@
 
 use crate::Finding;
 
-/// A finding of the first kind goes if one of the others names its function, and is at least half as large. Those are
+/// A finding of the first kind goes if one of the others names its function, and is not far smaller. Those are
 /// nearer to the cause, and take over its evidence.
 const ECHOES: [(&str, &[&str]); 8] = [
     ("system_time", &["straggler", "lock_contention", "tiny_regions"]),
@@ -19,9 +19,11 @@ pub fn without_repeats(mut findings: Vec<Finding>) -> Vec<Finding> {
     let cause_of = |finding: &Finding| {
         let causes = ECHOES.iter().find(|(kind, _)| *kind == finding.kind).map_or(&[][..], |(_, causes)| causes);
         let function = &finding.sites.first()?.function;
+        // Slow steps are priced as removed, which gains over twice what evening them out on two ranks does.
+        let least_s = finding.size_s() / if finding.kind == "slow_steps" { 4.0 } else { 2.0 };
         findings.iter().position(|other| {
             let is_named = other.sites.iter().any(|site| site.function == *function);
-            causes.contains(&other.kind) && is_named && other.size_s() >= finding.size_s() / 2.0
+            causes.contains(&other.kind) && is_named && other.size_s() >= least_s
         })
     };
     let causes = Vec::from_iter(findings.iter().map(cause_of));

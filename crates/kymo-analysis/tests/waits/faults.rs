@@ -194,3 +194,11 @@ fn a_finding_under_two_percent_of_the_run_is_in_the_table_and_not_in_the_summary
     assert_eq!(tuning.site.function, name(PACK));
     assert_within(tuning.gain_s, 10.0, 0.1);
 }
+
+#[test]
+fn a_stragglers_growing_steps_are_no_second_finding() {
+    let load = |step, rank| if rank == 0 { 1_000 + 100 * step * step } else { 1_000 + 5 * step * step };
+    let program = Program::of(2, 30, Exchange::Barrier, |step, rank| vec![(SOLVE, load(step, rank))]);
+    let found = faults(&program.record().open());
+    assert!(matches!(&found[..], [it] if it.kind == "straggler" && it.text.contains("The steps grow")), "{found:#?}");
+}
