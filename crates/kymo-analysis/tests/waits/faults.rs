@@ -202,3 +202,21 @@ fn a_stragglers_growing_steps_are_no_second_finding() {
     let found = faults(&program.record().open());
     assert!(matches!(&found[..], [it] if it.kind == "straggler" && it.text.contains("The steps grow")), "{found:#?}");
 }
+
+#[test]
+fn a_brief_stall_does_not_rename_the_long_wait_before_it() {
+    let (job, envelope) = (Job::new(2), |peer| Envelope { communicator: WORLD, peer, tag: 0 });
+    job.rank(0, 46_000, |own| {
+        let message = own.mpi.next_message(envelope(1), true, 1 << 20);
+        let posted = Posted { site: own.site("MPI_Isend"), tick: 40_000 * 1000 };
+        let sent = Event::Sent { message, is_synchronous: false, is_blocking: false };
+        own.run(SOLVE, 1..40_000).call("MPI_Isend", 40_000..40_001, &[], &[sent]);
+        let done = Event::SendDone { message, posted, is_synchronous: false };
+        own.run(PACK, 40_001..45_000).call("MPI_Wait", 45_000..45_500, &[], &[done]);
+    });
+    job.rank(1, 46_000, |own| {
+        let message = own.mpi.next_message(envelope(0), false, 1 << 20);
+        own.call("MPI_Recv", 1..45_500, &[], &[Event::Received { message, posted: None }]);
+    });
+    assert_eq!(waited(&job.open(), json!({"rank": 1, "kind": "late_sender"})), 39_999.0);
+}

@@ -54,7 +54,8 @@ impl WaitClassifier<'_> {
                     }
                 }
             }
-            if call.exited - latest.0 >= LEAST_STALL_NS && call.is_all_mpi() {
+            // A call has one kind of wait, so a stall must not hide a longer wait before it.
+            if call.exited - latest.0 >= LEAST_STALL_NS.max(latest.0 - call.entered) && call.is_all_mpi() {
                 slow_nodes.push((place as u32, latest.0));
             }
         }

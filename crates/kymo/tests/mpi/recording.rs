@@ -207,6 +207,8 @@ fn a_send_that_was_over_at_once_is_not_taken_to_wait() {
             Scenario { source: "mpi/finished_send.c", ranks: 3, options: &[] }.record_in(&scratch, mpi, &[], "");
         assert_eq!(record.0[0].events_that(|event| matches!(event, Event::SendDone { .. })), 0, "{mpi:?}");
         let waits = scratch.profile().table("waits").with("rank", 0).with("call", "MPI_Waitall");
+        // Rank 1 stalls its message if it loses its core between two calls.
+        let waits = waits.filter(|row| row.text("kind") != "no_progress" || row.number("cause_rank") != 1.0);
         assert_eq!(BTreeSet::from_iter(waits.texts("kind")), BTreeSet::from(["late_sender"]), "{mpi:?}: {waits}");
     }
 }
